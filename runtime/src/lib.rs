@@ -1,0 +1,4 @@
+//! What runs a compiled model: kernels, samplers and run files. It knows nothing of the compiler.
+
+pub mod kernels;
+pub mod target;

@@ -1,0 +1,7 @@
+//! A compiler for `.bfm` models. `docs/architecture.md` is the map.
+
+pub mod data;
+pub mod diagnostic;
+pub mod model;
+pub mod source;
+pub mod syntax;

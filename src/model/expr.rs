@@ -1,0 +1,131 @@
+//! Whole-array expressions. Every one is total: whatever could go wrong is a separate `Check`.
+
+use forge_runtime::kernels::{Function, Matrix, Variate};
+
+use super::{DataId, DimensionId, ExprId, LoopId, OdeId, Origin, ParamId, ScanId, Size};
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub op: Op,
+    pub element: Element,
+    /// An axis whose size is negative is empty.
+    pub shape: Vec<Size>,
+    pub stage: Stage,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Element {
+    Int,
+    Real,
+}
+
+/// The earliest time at which a value is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stage {
+    Constant,
+    Data,
+    Parameter,
+    Random,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Int(i64),
+    /// The bits of an `f64`.
+    Real(u64),
+    Dimension(DimensionId),
+    Data(DataId),
+    Param(ParamId),
+    Free(ParamId),
+    Counter(LoopId),
+    /// Within a scan's body, one of its states before the step.
+    State(ScanId, usize),
+    /// One of a scan's states after each step, stacked.
+    Scan(ScanId, usize),
+    OdeTime(OdeId),
+    OdeState(OdeId),
+    /// The solution `[T, D]`.
+    Ode(OdeId),
+    /// Element by element. Shapes align at the last axis and a constant size 1 stretches. Int
+    /// operands become reals wherever another operand or the operation needs that.
+    Apply(Scalar, Vec<ExprId>),
+    /// Broadcasts and converts like `Apply`. Nonzero is true.
+    If { condition: ExprId, then: ExprId, otherwise: ExprId },
+    /// One subscript for each leading axis. Arrays of indices broadcast together, and their axes
+    /// go where the first such array stood; a scalar index just drops its axis.
+    Index { base: ExprId, subscripts: Vec<Subscript> },
+    /// Along a new first axis. Int items become reals if the result is real.
+    Stack(Vec<ExprId>),
+    /// Along the first axis. Int items become reals if the result is real.
+    Concat(Vec<ExprId>),
+    Comprehension { over: LoopId, body: ExprId },
+    /// Over one axis, from 0, or over everything. The result has the element type of `array`.
+    Reduce { reduction: Reduction, array: ExprId, axis: Option<usize> },
+    /// `@` on reals of rank 1 or 2.
+    Product(ExprId, ExprId),
+    /// Adds row `i` of `values` to row `groups[i]` of the result. `groups` is in range, from 1.
+    SegmentSum { values: ExprId, groups: ExprId },
+    /// On reals of exactly the ranks that `Matrix` documents. `Order` counts from 0.
+    Matrix(Matrix, Vec<ExprId>),
+    /// The real scalar `value`, but with the given derivative in each of some real scalars, and
+    /// none in anything else. With no `partials` it stops the gradient.
+    Derived { value: ExprId, partials: Vec<(ExprId, ExprId)> },
+    /// A real scalar, drawn independently for each `site` and each iteration of `within`.
+    Random { variate: Variate, arguments: Vec<ExprId>, site: usize, within: Vec<LoopId> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subscript {
+    /// An int scalar or array, from 1. Unless `proved` to be in range whenever its loops run, it
+    /// has a `Check` and is clamped.
+    At { index: ExprId, proved: bool },
+    Slice { first: Size, length: Size, proved: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    Sum,
+    Product,
+    /// NaN if any element is.
+    Max,
+    Min,
+    /// The largest element that is not NaN, with no derivative: a shift that keeps `exp` in range.
+    Peak,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    // These keep ints, which wrap.
+    Negate,
+    Abs,
+    Add,
+    Subtract,
+    Multiply,
+    /// Floors. An int divided by zero gives 0.
+    FloorDivide,
+    /// Has the sign of the divisor. An int divided by zero leaves 0.
+    Remainder,
+    // These give an int, 0 or 1.
+    Equal,
+    NotEqual,
+    Less,
+    LessEqual,
+    /// Both sides are evaluated. Nonzero is true.
+    And,
+    Or,
+    Not,
+    // These give a real.
+    ToReal,
+    Divide,
+    Power,
+    Atan2,
+    Sqrt,
+    Floor,
+    Ceil,
+    Function(Function),
+    /// The first times the second, but 0 wherever the first is 0, whatever the second is.
+    Scale,
+    /// Floors a real to an int, saturating; NaN gives 0.
+    ToInt,
+}
