@@ -1,4 +1,5 @@
 //! What runs a compiled model: kernels, samplers and run files. It knows nothing of the compiler.
 
 pub mod kernels;
+pub mod random;
 pub mod target;
