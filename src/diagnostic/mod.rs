@@ -1,5 +1,11 @@
 //! Errors and warnings as data. The stage that finds a fault words it; this module shows it.
 
+mod json;
+mod render;
+
+pub use json::to_json;
+pub use render::render;
+
 use crate::source::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,5 +53,54 @@ impl Diagnostic {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::{File, Sources};
+
+    fn example() -> (Diagnostic, Sources) {
+        let mut sources = Sources::default();
+        let mut add = |name: &str, text: &str| {
+            sources.add(File { name: name.into(), text: text.into(), built_in: false })
+        };
+        let library = add("lib.bfm", "fn f(a) { a }\n");
+        let model = add("m.bfm", "use \"lib.bfm\"\nlet σ = f(1, 2)\n");
+        let diagnostic = Diagnostic::error("check::example", "`f` takes one argument")
+            .label(Span { file: model, start: 23, end: 30 }, "two are given")
+            .label(Span { file: library, start: 3, end: 4 }, "defined here")
+            .help("remove one");
+        (diagnostic, sources)
+    }
+
+    #[test]
+    fn labels_in_several_files_are_all_drawn() {
+        let (diagnostic, sources) = example();
+        insta::assert_snapshot!(render(&diagnostic, &sources, false));
+        assert!(render(&diagnostic, &sources, true).contains('\u{1b}'));
+    }
+
+    #[test]
+    fn a_warning_needs_no_label() {
+        let text = render(&Diagnostic::warning("a::b", "mind"), &Sources::default(), false);
+        assert_eq!(text, "warning[a::b]\n\n  ⚠ mind\n");
+    }
+
+    #[test]
+    fn json_counts_characters_from_one() {
+        let (diagnostic, sources) = example();
+        let expected = serde_json::json!({"diagnostics": [{
+            "severity": "error",
+            "code": "check::example",
+            "message": "`f` takes one argument",
+            "help": "remove one",
+            "labels": [
+                {"file": "m.bfm", "line": 2, "column": 9, "text": "two are given"},
+                {"file": "lib.bfm", "line": 1, "column": 4, "text": "defined here"},
+            ],
+        }]});
+        assert_eq!(to_json(&[diagnostic], &sources), expected);
     }
 }

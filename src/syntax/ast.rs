@@ -23,10 +23,17 @@ pub struct Statement {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum StatementKind {
-    Data { name: Name, ty: Type, from: Option<Columns> },
+    Data {
+        name: Name,
+        ty: Type,
+        from: Option<Columns>,
+    },
     Param(Unknown),
     Walker(Unknown),
-    Output { name: Name, value: Expr },
+    Output {
+        name: Name,
+        value: Expr,
+    },
     Definition(Definition),
     Use(Text),
     Shard(Vec<Name>),
@@ -34,13 +41,26 @@ pub enum StatementKind {
     Wavefunction(Expr),
     Potential(Expr),
     Let(Let),
-    Tilde { value: Expr, distribution: Call },
+    Tilde {
+        value: Expr,
+        distribution: Call,
+    },
     Target(Expr),
-    For { name: Name, range: Range, body: Vec<Statement> },
+    For {
+        name: Name,
+        range: Range,
+        body: Vec<Statement>,
+    },
     /// `else if` is an `otherwise` that holds one `If`.
-    If { condition: Expr, then: Vec<Statement>, otherwise: Vec<Statement> },
+    If {
+        condition: Expr,
+        then: Vec<Statement>,
+        otherwise: Vec<Statement>,
+    },
     /// Text that did not parse. Its error has been reported, so uses of `declares` should not be.
-    Broken { declares: Vec<Name> },
+    Broken {
+        declares: Vec<Name>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -130,15 +150,37 @@ pub enum ExprKind {
     Real(f64),
     Name(Name),
     Prefix(Prefix, Box<Expr>),
-    Infix { op: Infix, op_span: Span, left: Box<Expr>, right: Box<Expr> },
+    Infix {
+        op: Infix,
+        op_span: Span,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
     Call(Call),
-    Index { base: Box<Expr>, subscripts: Vec<Subscript> },
+    Index {
+        base: Box<Expr>,
+        subscripts: Vec<Subscript>,
+    },
     Tuple(Vec<Expr>),
     Stack(Vec<Expr>),
-    Comprehension { body: Box<Expr>, name: Name, range: Range },
+    Comprehension {
+        body: Box<Expr>,
+        name: Name,
+        range: Range,
+    },
     /// `else if` is an `otherwise` whose value is an `If`.
-    If { condition: Box<Expr>, then: Block, otherwise: Block },
-    Scan { name: Name, range: Range, states: Vec<Name>, start: Box<Expr>, body: Block },
+    If {
+        condition: Box<Expr>,
+        then: Block,
+        otherwise: Block,
+    },
+    Scan {
+        name: Name,
+        range: Range,
+        states: Vec<Name>,
+        start: Box<Expr>,
+        body: Block,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,3 +1,19 @@
-//! Text to syntax tree.
+//! Text to syntax tree. Parsing always yields a tree, and one error for each broken statement.
 
 pub mod ast;
+mod depth;
+mod errors;
+mod habits;
+mod lexer;
+mod lines;
+mod parser;
+#[cfg(test)]
+mod tests;
+
+lalrpop_util::lalrpop_mod!(
+    #[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
+    bfm
+);
+
+pub use depth::MAX_DEPTH;
+pub use parser::parse;

@@ -1,0 +1,224 @@
+//! Text to tokens. Lexing never fails: what is not of the language is a [`Token::Foreign`].
+
+use logos::Logos;
+
+#[derive(Logos, Clone, Copy, Debug, PartialEq)]
+#[logos(skip r"[ \t\x0C]+")]
+#[logos(skip(r"#[^\r\n]*", allow_greedy = true))]
+pub enum Token {
+    #[regex(r"[\p{L}_][\p{L}\p{M}\p{N}_]*")]
+    Name,
+    #[regex("[0-9]+", |lexer| lexer.slice().parse().ok())]
+    Int(i64),
+    #[regex(r"([0-9]+\.[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+", real)]
+    Real(f64),
+    #[token("\"", text)]
+    Text,
+    #[regex(r"\r\n?|\n")]
+    Newline,
+    /// Other languages' operators are lexed whole, so that the error can translate them.
+    #[regex(r"\*\*|\.[*/^]|%[*/]?%|[-*/]=")]
+    #[token("/*", block_comment)]
+    Foreign,
+    /// Stands in for a statement whose error has been reported, by its number.
+    Broken(usize),
+
+    #[token("data")]
+    Data,
+    #[token("param")]
+    Param,
+    #[token("walker")]
+    Walker,
+    #[token("let")]
+    Let,
+    #[token("output")]
+    Output,
+    #[token("target")]
+    Target,
+    #[token("fn")]
+    Fn,
+    #[token("dist")]
+    Dist,
+    #[token("export")]
+    Export,
+    #[token("use")]
+    Use,
+    #[token("for")]
+    For,
+    #[token("in")]
+    In,
+    #[token("if")]
+    If,
+    #[token("else")]
+    Else,
+    #[token("scan")]
+    Scan,
+    #[token("from")]
+    From,
+    #[token("wavefunction")]
+    Wavefunction,
+    #[token("potential")]
+    Potential,
+    #[token("shard")]
+    Shard,
+    #[token("replicate")]
+    Replicate,
+
+    #[token("(")]
+    OpenRound,
+    #[token(")")]
+    CloseRound,
+    #[token("[")]
+    OpenSquare,
+    #[token("]")]
+    CloseSquare,
+    #[token("{")]
+    OpenCurly,
+    #[token("}")]
+    CloseCurly,
+    #[token(",")]
+    Comma,
+    #[token(":")]
+    Colon,
+    #[token("=")]
+    Assign,
+    #[token("+=")]
+    PlusAssign,
+    #[token("~")]
+    Tilde,
+    #[token("|")]
+    Bar,
+    #[token("||")]
+    Or,
+    #[token("&&")]
+    And,
+    #[token("==")]
+    Equal,
+    #[token("!=")]
+    NotEqual,
+    #[token("<")]
+    Less,
+    #[token("<=")]
+    LessEqual,
+    #[token(">")]
+    Greater,
+    #[token(">=")]
+    GreaterEqual,
+    #[token("+")]
+    Plus,
+    #[token("-")]
+    Minus,
+    #[token("*")]
+    Star,
+    #[token("/")]
+    Slash,
+    #[token("//")]
+    DoubleSlash,
+    #[token("%")]
+    Percent,
+    #[token("@")]
+    At,
+    #[token("!")]
+    Bang,
+    #[token("^")]
+    Caret,
+}
+
+fn real(lexer: &mut logos::Lexer<Token>) -> Option<f64> {
+    lexer.slice().parse().ok().filter(|value: &f64| value.is_finite())
+}
+
+/// Takes the rest of a string, and says whether it is closed and its escapes are known.
+fn text(lexer: &mut logos::Lexer<Token>) -> bool {
+    let rest = lexer.remainder().as_bytes();
+    let (mut length, mut known) = (0, true);
+    loop {
+        match rest[length..] {
+            [b'\\', b'\\' | b'"', ..] => length += 2,
+            [b'"', ..] => break lexer.bump(length + 1),
+            [] | [b'\r' | b'\n', ..] => {
+                lexer.bump(length);
+                return false;
+            }
+            [byte, ..] => {
+                known &= byte != b'\\';
+                length += 1;
+            }
+        }
+    }
+    known
+}
+
+fn block_comment(lexer: &mut logos::Lexer<Token>) {
+    let rest = lexer.remainder();
+    lexer.bump(rest.find("*/").map_or(rest.len(), |at| at + 2));
+}
+
+impl Token {
+    /// Whether this keyword starts a statement that stands only at the top level.
+    pub fn is_top_level(self) -> bool {
+        use Token::*;
+        matches!(self, Data | Param | Walker | Output | Fn | Dist | Export | Use)
+            || matches!(self, Wavefunction | Potential | Shard | Replicate)
+    }
+
+    pub fn is_keyword(self) -> bool {
+        use Token::*;
+        self.is_top_level() || matches!(self, Let | Target | For | In | If | Else | Scan | From)
+    }
+
+    pub fn is_comparison(self) -> bool {
+        use Token::*;
+        matches!(self, Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual)
+    }
+
+    pub fn is_infix(self) -> bool {
+        use Token::*;
+        self.is_comparison()
+            || matches!(self, Or | And | Plus | Minus | Caret)
+            || matches!(self, Star | Slash | DoubleSlash | Percent | At)
+    }
+
+    /// The bracket that closes this one, if it opens one.
+    pub fn closer(self) -> Option<Token> {
+        match self {
+            Token::OpenRound => Some(Token::CloseRound),
+            Token::OpenSquare => Some(Token::CloseSquare),
+            Token::OpenCurly => Some(Token::CloseCurly),
+            _ => None,
+        }
+    }
+
+    pub fn is_closer(self) -> bool {
+        matches!(self, Token::CloseRound | Token::CloseSquare | Token::CloseCurly)
+    }
+
+    pub fn ends_value(self) -> bool {
+        self.is_closer() || matches!(self, Token::Name | Token::Int(_) | Token::Real(_))
+    }
+}
+
+/// A token and the bytes that it covers.
+#[derive(Clone, Copy, Debug)]
+pub struct Lexeme {
+    pub token: Token,
+    pub start: usize,
+    pub end: usize,
+}
+
+/// The tokens of `text`, with one `Newline` for each run of line breaks after a token.
+pub fn lex(text: &str) -> Vec<Lexeme> {
+    let mut lexer = Token::lexer(text);
+    if text.starts_with('\u{feff}') {
+        lexer.bump('\u{feff}'.len_utf8());
+    }
+    let mut lexemes: Vec<Lexeme> = Vec::with_capacity(text.len() / 3);
+    for (token, span) in lexer.spanned() {
+        let token = token.unwrap_or(Token::Foreign);
+        let at_line_start = lexemes.last().is_none_or(|last| last.token == Token::Newline);
+        if !(token == Token::Newline && at_line_start) {
+            lexemes.push(Lexeme { token, start: span.start, end: span.end });
+        }
+    }
+    lexemes
+}

@@ -1,0 +1,198 @@
+//! Runs the grammar on one statement at a time, and recovers from those that are broken.
+
+use std::ops::Range;
+
+use lalrpop_util::ParseError;
+
+use super::ast::{Expr, ExprKind, Name, Statement, StatementKind, Text};
+use super::bfm::TopLevelParser;
+use super::errors::{self, Fault};
+use super::lexer::{Lexeme, Token, lex};
+use super::{depth, habits, lines};
+use crate::diagnostic::Diagnostic;
+use crate::source::{FileId, Span};
+
+/// Each repair parses its top-level statement again, so their number is bounded.
+const MAX_REPAIRS: usize = 100;
+
+/// Parses a file. A statement that does not parse gives one error and a `Broken` in its place.
+pub fn parse(file: FileId, text: &str) -> (Vec<Statement>, Vec<Diagnostic>) {
+    let mut cx = Context { file, source: text, broken: Vec::new() };
+    let lines = lines::lines(&lex(text), text);
+    let mut errors = Vec::new();
+    let mut statements = Vec::new();
+    let mut rest = &lines.lexemes[..];
+    while !rest.is_empty() {
+        let length = statement_end(rest, 0);
+        statements.push(cx.statement(&rest[..length], &lines.unclosed, &mut errors));
+        rest = rest.get(length + 1..).unwrap_or_default();
+    }
+    (statements, errors)
+}
+
+/// What the grammar's actions and the error messages need of the file.
+pub struct Context<'a> {
+    file: FileId,
+    pub source: &'a str,
+    /// The names that each `Token::Broken` declares.
+    broken: Vec<Vec<Name>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn span(&self, start: usize, end: usize) -> Span {
+        Span { file: self.file, start, end }
+    }
+
+    pub fn span_of(&self, lexeme: &Lexeme) -> Span {
+        self.span(lexeme.start, lexeme.end)
+    }
+
+    pub fn spelling(&self, lexeme: &Lexeme) -> &'a str {
+        &self.source[lexeme.start..lexeme.end]
+    }
+
+    pub fn expr(&self, start: usize, kind: ExprKind, end: usize) -> Expr {
+        Expr { kind, span: self.span(start, end) }
+    }
+
+    pub fn name(&self, start: usize, end: usize) -> Name {
+        Name { text: self.source[start..end].to_owned(), span: self.span(start, end) }
+    }
+
+    pub fn text(&self, start: usize, end: usize) -> Text {
+        let mut chars = self.source[start + 1..end - 1].chars();
+        let mut value = String::new();
+        while let Some(c) = chars.next() {
+            value.extend(if c == '\\' { chars.next() } else { Some(c) });
+        }
+        Text { value, span: self.span(start, end) }
+    }
+
+    pub fn broken(&self, number: usize) -> StatementKind {
+        StatementKind::Broken { declares: self.broken[number].clone() }
+    }
+
+    /// Parses a top-level statement. The innermost line at fault is replaced by a `Broken` token
+    /// until the rest parses; where the grammar takes no such token, the line around it is next.
+    fn statement(
+        &mut self,
+        original: &[Lexeme],
+        unclosed: &[usize],
+        errors: &mut Vec<Diagnostic>,
+    ) -> Statement {
+        let mut lexemes = std::borrow::Cow::Borrowed(original);
+        if let Some(lexeme) = depth::too_deep(original) {
+            errors.push(errors::too_deep(self.span_of(lexeme)));
+        } else {
+            for _ in 0..MAX_REPAIRS {
+                let (at, expected) = match self.attempt(&lexemes, unclosed) {
+                    Ok(statement) => return statement,
+                    Err(failure) => failure,
+                };
+                let found = lexemes.get(at).map(|lexeme| lexeme.token);
+                let reported = matches!(found, Some(Token::Broken(_)));
+                let mut line = line_around(&lexemes, at);
+                if reported {
+                    line = line_around(&lexemes, opener_before(&lexemes, at).unwrap_or(0));
+                } else {
+                    errors.push(self.explain(&lexemes, line.clone(), at, &expected, unclosed));
+                }
+                if line.len() == lexemes.len() {
+                    break;
+                }
+                let (start, end) = (lexemes[line.start].start, lexemes[line.end - 1].end);
+                let token = Token::Broken(self.broken.len());
+                self.broken.push(habits::declared_names(self, &lexemes[line.clone()]));
+                lexemes.to_mut().splice(line, [Lexeme { token, start, end }]);
+            }
+        }
+        let declares = habits::declared_names(self, original);
+        let span = self.span(original[0].start, original[original.len() - 1].end);
+        Statement { kind: StatementKind::Broken { declares }, span }
+    }
+
+    /// The statement, or the position of the token at fault and what could have stood there.
+    fn attempt(
+        &self,
+        lexemes: &[Lexeme],
+        unclosed: &[usize],
+    ) -> Result<Statement, (usize, Vec<String>)> {
+        let mut taken = 0;
+        let tokens = lexemes.iter().map(|lexeme| {
+            taken += 1;
+            let open = !unclosed.is_empty() && is_unclosed(lexeme, unclosed);
+            (lexeme.start, if open { Token::Foreign } else { lexeme.token }, lexeme.end)
+        });
+        TopLevelParser::new().parse(self, tokens).map_err(|error| match error {
+            ParseError::UnrecognizedEof { expected, .. } => (lexemes.len(), expected),
+            ParseError::UnrecognizedToken { expected, .. } => (taken - 1, expected),
+            _ => (taken - 1, Vec::new()),
+        })
+    }
+
+    fn explain(
+        &self,
+        lexemes: &[Lexeme],
+        line: Range<usize>,
+        at: usize,
+        expected: &[String],
+        unclosed: &[usize],
+    ) -> Diagnostic {
+        let nested = line.len() < lexemes.len();
+        let (line, at) = (&lexemes[line.clone()], at - line.start);
+        if line.get(at).is_some_and(|found| is_unclosed(found, unclosed)) {
+            return errors::unclosed(self, &line[at..], unclosed);
+        }
+        errors::explain(&Fault { cx: self, line, at, expected, nested })
+    }
+}
+
+pub fn is_unclosed(lexeme: &Lexeme, unclosed: &[usize]) -> bool {
+    lexeme.token.closer().is_some() && unclosed.binary_search(&lexeme.start).is_ok()
+}
+
+/// Where the statement that begins at `start` ends. A `{` on a line of its own belongs to the
+/// statement before it, so that the two give one error.
+fn statement_end(lexemes: &[Lexeme], start: usize) -> usize {
+    let mut depth = 0_usize;
+    for (at, lexeme) in lexemes.iter().enumerate().skip(start) {
+        let token = lexeme.token;
+        if token.closer().is_some() {
+            depth += 1;
+        } else if depth == 0 && (token.is_closer() || ends_line(lexemes, at)) {
+            return at;
+        } else if token.is_closer() {
+            depth -= 1;
+        }
+    }
+    lexemes.len()
+}
+
+fn ends_line(lexemes: &[Lexeme], at: usize) -> bool {
+    lexemes[at].token == Token::Newline
+        && lexemes.get(at + 1).is_none_or(|next| next.token != Token::OpenCurly)
+}
+
+/// The innermost `{` that is open just before the token at `at`.
+fn opener_before(lexemes: &[Lexeme], at: usize) -> Option<usize> {
+    let mut depth = 0_usize;
+    lexemes[..at].iter().rposition(|lexeme| {
+        match lexeme.token {
+            Token::CloseCurly => depth += 1,
+            Token::OpenCurly if depth == 0 => return true,
+            Token::OpenCurly => depth -= 1,
+            _ => {}
+        }
+        false
+    })
+}
+
+/// The innermost line, within `{ }` or at the top level, that holds or ends at the token at `at`.
+fn line_around(lexemes: &[Lexeme], at: usize) -> Range<usize> {
+    let Some(opener) = opener_before(lexemes, at) else { return 0..lexemes.len() };
+    let mut line = opener + 1..statement_end(lexemes, opener + 1);
+    while line.end < at {
+        line = line.end + 1..statement_end(lexemes, line.end + 1);
+    }
+    if line.is_empty() { line_around(lexemes, opener) } else { line }
+}
