@@ -1,5 +1,23 @@
 //! Precompiled routines that generated code calls for whatever is expensive.
+//!
+//! Nothing here calls the system's C library for mathematics, so the bits do not depend on it.
 
+mod dispatch;
+mod elementary;
+mod isa;
+mod matrix;
 mod names;
+pub mod ode;
+mod product;
+mod tile;
+mod variate;
+mod vector;
 
+pub use dispatch::{Kernels, ScalarKernel, TileKernel, TileProduct, TileProductTransposed};
+pub use elementary::{atan2, pow};
+pub use isa::{Isa, IsaError};
+pub use matrix::MatrixScratch;
 pub use names::{Function, Matrix, Variate};
+
+/// The most rows in a tile.
+pub const TILE: usize = 128;

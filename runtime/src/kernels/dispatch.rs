@@ -1,0 +1,239 @@
+//! Compiles every kernel for every instruction set, and hands out those of one.
+
+use super::elementary::{self, Cos, Elementary, Erf, Erfc, Exp, Expm1};
+use super::elementary::{Lgamma, Log, Log1p, Sin, Tanh};
+use super::vector::{self, Lane, Pair};
+use super::{Function, Isa, IsaError, product, tile};
+
+pub type ScalarKernel = extern "C" fn(f64) -> f64;
+
+/// Sets `output[i]` to a function of `input[i]` alone, for `i < n`.
+///
+/// The buffers are distinct, and have room for `n` rounded up to 8. The input's padding may hold
+/// any bits, and the output's may be overwritten.
+pub type TileKernel = unsafe extern "C" fn(input: *const f64, output: *mut f64, n: usize);
+
+/// Adds `Σₖ x[k * stride + i] * v[k]` to `out[i]`, for `i < stride`, in order of `k`.
+///
+/// `stride` is a multiple of 8. `x` holds `stride * columns` values and `v` holds `columns`. `out`
+/// holds `stride` and overlaps neither.
+pub type TileProduct = unsafe extern "C" fn(
+    x: *const f64,
+    stride: usize,
+    columns: usize,
+    v: *const f64,
+    out: *mut f64,
+);
+
+/// Adds `Σᵢ x[k * stride + i] * w[i]`, over `i < n`, to `out[k]`, for `k < columns`.
+///
+/// `stride` is `n` rounded up to 8, and `n` is at least 1. `x` holds `stride * columns` values,
+/// zero in the padding rows. `w` holds `stride`, with any bits in its padding. `out` holds `columns`
+/// and overlaps neither.
+pub type TileProductTransposed = unsafe extern "C" fn(
+    x: *const f64,
+    stride: usize,
+    columns: usize,
+    w: *const f64,
+    n: usize,
+    out: *mut f64,
+);
+
+/// The kernels of an instruction set that this processor supports.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernels(&'static Table);
+
+/// Whoever calls an entry must know that the processor supports `isa`.
+#[derive(Debug)]
+struct Table {
+    isa: Isa,
+    function: fn(Function) -> (UncheckedScalarKernel, TileKernel),
+    product: TileProduct,
+    product_transposed: TileProductTransposed,
+    add: unsafe fn(&mut [f64], &[f64]),
+}
+
+type UncheckedScalarKernel = unsafe extern "C" fn(f64) -> f64;
+
+impl Kernels {
+    pub fn new(isa: Isa) -> Result<Self, IsaError> {
+        let tables = [
+            &portable::TABLE,
+            #[cfg(target_arch = "x86_64")]
+            &avx2::TABLE,
+            #[cfg(target_arch = "x86_64")]
+            &avx512::TABLE,
+            #[cfg(target_arch = "aarch64")]
+            &neon::TABLE,
+        ];
+        let table = tables.into_iter().find(|table| table.isa == isa && isa.is_supported());
+        table.map(Self).ok_or(IsaError::Unsupported(isa))
+    }
+
+    pub fn isa(self) -> Isa {
+        self.0.isa
+    }
+
+    /// Gives the same bits as [`Self::tile`].
+    pub fn scalar(self, function: Function) -> ScalarKernel {
+        let (scalar, _) = (self.0.function)(function);
+        // SAFETY: it requires only the instruction set, which `new` checked.
+        unsafe { std::mem::transmute::<UncheckedScalarKernel, ScalarKernel>(scalar) }
+    }
+
+    pub fn tile(self, function: Function) -> TileKernel {
+        (self.0.function)(function).1
+    }
+
+    pub fn tile_product(self) -> TileProduct {
+        self.0.product
+    }
+
+    pub fn tile_product_transposed(self) -> TileProductTransposed {
+        self.0.product_transposed
+    }
+
+    /// Adds element by element. The lengths must be equal.
+    pub fn add(self, into: &mut [f64], from: &[f64]) {
+        assert_eq!(into.len(), from.len());
+        // SAFETY: it requires only the instruction set, which `new` checked.
+        unsafe { (self.0.add)(into, from) }
+    }
+}
+
+/// `eight` has 8 lanes, and `group` as many as it takes to hide the latency of arithmetic.
+macro_rules! instruction_set {
+    (
+        $module:ident, $isa:ident, $($features:literal,)?
+        one: $one:ty, eight: $eight:ty, group: $group:ty
+    ) => {
+        mod $module {
+            use super::*;
+
+            pub static TABLE: Table =
+                Table { isa: Isa::$isa, function, product, product_transposed, add };
+
+            fn function(function: Function) -> (UncheckedScalarKernel, TileKernel) {
+                match function {
+                    Function::Exp => (scalar::<Exp>, wide::<Exp>),
+                    Function::Expm1 => (scalar::<Expm1>, wide::<Expm1>),
+                    Function::Log => (scalar::<Log>, wide::<Log>),
+                    Function::Log1p => (scalar::<Log1p>, wide::<Log1p>),
+                    Function::Sin => (scalar::<Sin>, wide::<Sin>),
+                    Function::Cos => (scalar::<Cos>, wide::<Cos>),
+                    Function::Tanh => (scalar::<Tanh>, wide::<Tanh>),
+                    Function::Erf => (scalar::<Erf>, wide::<Erf>),
+                    Function::Erfc => (scalar::<Erfc>, wide::<Erfc>),
+                    Function::Lgamma => (scalar::<Lgamma>, wide::<Lgamma>),
+                    Function::Tan => from_libm!(tan),
+                    Function::Asin => from_libm!(asin),
+                    Function::Acos => from_libm!(acos),
+                    Function::Atan => from_libm!(atan),
+                    Function::Sinh => from_libm!(sinh),
+                    Function::Cosh => from_libm!(cosh),
+                }
+            }
+
+            $(#[target_feature(enable = $features)])?
+            extern "C" fn scalar<F: Elementary>(x: f64) -> f64 {
+                elementary::scalar::<F, $one>(x)
+            }
+
+            $(#[target_feature(enable = $features)])?
+            unsafe extern "C" fn wide<F: Elementary>(input: *const f64, out: *mut f64, n: usize) {
+                // SAFETY: the caller keeps the contract of `TileKernel`.
+                let (input, out) = unsafe { tile::buffers(input, out, n) };
+                tile::map::<F, $group, $eight>(input, out, n);
+            }
+
+            $(#[target_feature(enable = $features)])?
+            unsafe extern "C" fn product(
+                x: *const f64,
+                stride: usize,
+                columns: usize,
+                v: *const f64,
+                out: *mut f64,
+            ) {
+                // SAFETY: the caller keeps the contract of `TileProduct`.
+                unsafe { product::forward::<$eight>(x, stride, columns, v, out) }
+            }
+
+            $(#[target_feature(enable = $features)])?
+            unsafe extern "C" fn product_transposed(
+                x: *const f64,
+                stride: usize,
+                columns: usize,
+                w: *const f64,
+                n: usize,
+                out: *mut f64,
+            ) {
+                // SAFETY: the caller keeps the contract of `TileProductTransposed`.
+                unsafe { product::transposed::<$eight>(x, stride, columns, w, n, out) }
+            }
+
+            $(#[target_feature(enable = $features)])?
+            fn add(into: &mut [f64], from: &[f64]) {
+                for (sum, term) in into.iter_mut().zip(from) {
+                    *sum += term;
+                }
+            }
+        }
+    };
+}
+
+macro_rules! from_libm {
+    ($name:ident) => {{
+        extern "C" fn scalar(x: f64) -> f64 {
+            libm::$name(x)
+        }
+        unsafe extern "C" fn looped(input: *const f64, output: *mut f64, n: usize) {
+            // SAFETY: the caller keeps the contract of `TileKernel`.
+            let (input, output) = unsafe { tile::buffers(input, output, n) };
+            for (y, &x) in output.iter_mut().zip(&input[..n]) {
+                *y = libm::$name(x);
+            }
+        }
+        (scalar, looped)
+    }};
+}
+
+instruction_set! {
+    portable, Portable,
+    one: Lane<false>, eight: Pair<Pair<Pair<Lane<false>>>>, group: Pair<Pair<Pair<Lane<false>>>>
+}
+
+#[cfg(target_arch = "x86_64")]
+instruction_set! {
+    avx2, Avx2, "avx2,fma",
+    one: Lane<true>, eight: Pair<vector::Avx2>, group: Pair<Pair<vector::Avx2>>
+}
+
+#[cfg(target_arch = "x86_64")]
+instruction_set! {
+    avx512, Avx512, "avx512f,avx2,fma",
+    one: Lane<true>, eight: vector::Avx512, group: Pair<Pair<vector::Avx512>>
+}
+
+#[cfg(target_arch = "aarch64")]
+instruction_set! {
+    neon, Neon, "neon",
+    one: Lane<true>, eight: Pair<Pair<vector::Neon>>, group: Pair<Pair<vector::Neon>>
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn add_reaches_every_element() {
+        for isa in Isa::supported() {
+            for length in 0..70 {
+                let multiples =
+                    |of: u32| (0..length).map(|i| f64::from(i * of)).collect::<Vec<_>>();
+                let mut sums = multiples(1);
+                Kernels::new(isa).unwrap().add(&mut sums, &multiples(2));
+                assert_eq!(sums, multiples(3));
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Logarithms.
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use super::{Elementary, LN_2, ROUNDER, Vector};
+
+/// `-(2 atanh(s) / s - 2) / s²`, in `s²`, for `|s| ≤ 3 - 2√2`.
+const CURVE: [f64; 7] = [
+    -0.6666666666666736,
+    -0.3999999999940539,
+    -0.28571428744097693,
+    -0.22222198421269884,
+    -0.1818357136433957,
+    -0.15313886675602248,
+    -0.14797464964876322,
+];
+
+/// The `k` that puts `x / 2ᵏ` between √½ and √2: as a number, and as bits to add to an exponent.
+#[inline(always)]
+fn exponent<V: Vector>(x: V) -> (V, V) {
+    let bits = x.sub_bits(V::splat(FRAC_1_SQRT_2)) & V::splat(f64::NEG_INFINITY);
+    // The shift brings in zeros, so a bias keeps negative exponents in order.
+    let biased = bits.exponent_to_bits() ^ V::splat(ROUNDER + 2048.0);
+    (biased - V::splat(ROUNDER + 2048.0), bits)
+}
+
+/// `k ln 2 + log(1 + f)`, for `1 + f` between √½ and √2.
+#[inline(always)]
+fn assemble<V: Vector>(k: V, f: V) -> V {
+    // With s = f / (2 + f), log(1 + f) = 2 atanh(s) and 2s = f - sf, whose first term is exact.
+    let s = f / (f + V::splat(2.0));
+    let square = s * s;
+    let slope = square.mul_add(square.polynomial(&CURVE), f);
+    let correction = s.mul_add(slope, k * V::splat(-LN_2[1]));
+    k.mul_add(V::splat(LN_2[0]), f - correction)
+}
+
+pub struct Log;
+
+impl Elementary for Log {
+    #[inline(always)]
+    fn covers<V: Vector>(x: V) -> V::Mask {
+        V::both(x.above(f64::MIN_POSITIVE), x.below(f64::INFINITY))
+    }
+
+    #[inline(always)]
+    fn evaluate<V: Vector>(x: V) -> V {
+        let (k, bits) = exponent(x);
+        assemble(k, x.sub_bits(bits) - V::splat(1.0))
+    }
+
+    fn rare(x: f64) -> f64 {
+        libm::log(x)
+    }
+}
+
+pub struct Log1p;
+
+impl Elementary for Log1p {
+    #[inline(always)]
+    fn covers<V: Vector>(x: V) -> V::Mask {
+        V::both(x.above(-1.0), x.below(1e300))
+    }
+
+    #[inline(always)]
+    fn evaluate<V: Vector>(x: V) -> V {
+        let one = V::splat(1.0);
+        let (k, bits) = exponent(x + one);
+        // The rounded sum only picks the scale: this form of (1 + x) / 2ᵏ - 1 keeps every bit of x.
+        let scale = one.sub_bits(bits);
+        assemble(k, x.mul_add(scale, scale - one)) | x.sign_bit()
+    }
+
+    fn rare(x: f64) -> f64 {
+        libm::log1p(x)
+    }
+}

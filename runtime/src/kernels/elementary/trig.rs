@@ -1,0 +1,88 @@
+//! Sine and cosine.
+
+use std::f64::consts::FRAC_2_PI;
+
+use super::{Elementary, ROUNDER, Vector};
+
+/// π / 2 in parts. All but the last have 33 bits, so their products with a quadrant are exact.
+const QUARTER_TURN: [f64; 4] =
+    [1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32];
+
+/// Keeps the quadrant within 20 bits.
+const LIMIT: f64 = 1e6;
+
+/// `(sin r - r) / r³`, in `r²`, for `|r| ≤ π / 4`.
+const SINE: [f64; 6] = [
+    -0.1666666666666663,
+    0.008333333333321973,
+    -0.00019841269829520535,
+    2.7557313606949655e-06,
+    -2.5050746425385666e-08,
+    1.5896187640408286e-10,
+];
+
+/// `(cos r - 1 + r² / 2) / r⁴`, likewise.
+const COSINE: [f64; 6] = [
+    0.041666666666666595,
+    -0.0013888888888873457,
+    2.480158728911521e-05,
+    -2.7557314256935547e-07,
+    2.087571142445913e-09,
+    -1.1359080712550331e-11,
+];
+
+/// `sin(x + quarter_turns π / 2)`.
+#[inline(always)]
+fn turned_sine<V: Vector>(x: V, quarter_turns: u64) -> V {
+    let rounded = x.mul_add(V::splat(FRAC_2_PI), V::splat(ROUNDER));
+    let k = rounded - V::splat(ROUNDER);
+    let mut r = x;
+    for part in QUARTER_TURN {
+        r = k.mul_add(V::splat(-part), r);
+    }
+    let (square, one) = (r * r, V::splat(1.0));
+    let sine = (r * square).mul_add(square.polynomial(&SINE), r);
+    let cosine = square.mul_add(square.mul_add(square.polynomial(&COSINE), V::splat(-0.5)), one);
+
+    // Each bit of the quadrant becomes a double that is positive or zero.
+    let quadrant = rounded.add_bits(V::splat_bits(quarter_turns)).bits_to_exponent();
+    let odd = (quadrant & V::splat_bits(1 << 52)).above(0.0);
+    let negative = (quadrant & V::splat_bits(2 << 52)).above(0.0);
+    V::select(odd, cosine, sine) ^ V::select(negative, V::splat(-0.0), V::splat(0.0))
+}
+
+pub struct Sin;
+
+impl Elementary for Sin {
+    #[inline(always)]
+    fn covers<V: Vector>(x: V) -> V::Mask {
+        x.abs().below(LIMIT)
+    }
+
+    #[inline(always)]
+    fn evaluate<V: Vector>(x: V) -> V {
+        turned_sine(x.abs(), 0) ^ x.sign_bit()
+    }
+
+    fn rare(x: f64) -> f64 {
+        libm::sin(x)
+    }
+}
+
+pub struct Cos;
+
+impl Elementary for Cos {
+    #[inline(always)]
+    fn covers<V: Vector>(x: V) -> V::Mask {
+        x.abs().below(LIMIT)
+    }
+
+    #[inline(always)]
+    fn evaluate<V: Vector>(x: V) -> V {
+        turned_sine(x, 1)
+    }
+
+    fn rare(x: f64) -> f64 {
+        libm::cos(x)
+    }
+}

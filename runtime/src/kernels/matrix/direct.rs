@@ -1,0 +1,77 @@
+//! Plain loops over small row-major matrices.
+
+use super::Triangle;
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(x, y)| x * y).sum()
+}
+
+pub fn multiply(k: usize, m: usize, a: &[f64], b: &[f64], out: &mut [f64]) {
+    for (i, row) in out.chunks_mut(m).enumerate() {
+        let terms = &a[i * k..][..k];
+        for (j, entry) in row.iter_mut().enumerate() {
+            *entry = terms.iter().enumerate().fold(0.0, |sum, (l, x)| sum + x * b[l * m + j]);
+        }
+    }
+}
+
+pub fn cholesky(n: usize, a: &[f64], out: &mut [f64]) -> Option<()> {
+    out.fill(0.0);
+    // Column by column, so that consecutive divisions do not wait for one another.
+    for j in 0..n {
+        let (row, below) = out[j * n..].split_at_mut(n);
+        let pivot = (a[j * n + j] - dot(&row[..j], &row[..j])).sqrt();
+        row[j] = (pivot > 0.0).then_some(pivot)?;
+        for i in j + 1..n {
+            let other = &mut below[(i - j - 1) * n..];
+            other[j] = (a[i * n + j] - dot(&other[..j], &row[..j])) / pivot;
+        }
+    }
+    Some(())
+}
+
+/// LU with partial pivoting, in place. Swaps `rows` along with the rows, and counts the swaps.
+pub fn factor(a: &mut [f64], rows: &mut [usize]) -> usize {
+    let n = rows.len();
+    let mut swaps = 0;
+    for j in 0..n {
+        let size = |i: usize| a[i * n + j].abs();
+        let best = (j + 1..n).fold(j, |best, i| if size(i) > size(best) { i } else { best });
+        let (row, below) = a[j * n..].split_at_mut(n);
+        if best != j {
+            row.swap_with_slice(&mut below[(best - j - 1) * n..][..n]);
+            rows.swap(j, best);
+            swaps += 1;
+        }
+        for other in below.chunks_mut(n) {
+            let multiple = other[j] / row[j];
+            other[j] = multiple;
+            for (entry, above) in other[j + 1..].iter_mut().zip(&row[j + 1..]) {
+                *entry -= multiple * above;
+            }
+        }
+    }
+    swaps
+}
+
+/// Replaces `b` by the solution.
+pub fn substitute(triangle: Triangle, n: usize, m: usize, a: &[f64], b: &mut [f64]) {
+    let forward = matches!(triangle, Triangle::Lower | Triangle::UnitLower);
+    let (down, across) = if triangle == Triangle::LowerTransposed { (1, n) } else { (n, 1) };
+    for step in 0..n {
+        let i = if forward { step } else { n - 1 - step };
+        let pivot = if triangle == Triangle::UnitLower { 1.0 } else { a[i * n + i] };
+        for column in 0..m {
+            let subtract =
+                |rest: f64, j: usize| rest - a[i * down + j * across] * b[j * m + column];
+            let given = b[i * m + column];
+            // The newest unknown comes last, so that the other terms need not wait for it.
+            let rest = if forward {
+                (0..i).fold(given, subtract)
+            } else {
+                (i + 1..n).rfold(given, subtract)
+            };
+            b[i * m + column] = rest / pivot;
+        }
+    }
+}

@@ -1,0 +1,158 @@
+use libm::{cos, exp, sin};
+
+use super::*;
+
+struct Outcome {
+    status: Status,
+    rows: Vec<f64>,
+    evaluations: usize,
+}
+
+impl Outcome {
+    fn failed(&self) -> bool {
+        self.status == Status::Failed && self.rows.iter().all(|y| y.is_nan())
+    }
+
+    #[track_caller]
+    fn assert_near(&self, expected: impl IntoIterator<Item = f64>, tolerance: f64) {
+        let expected: Vec<f64> = expected.into_iter().collect();
+        assert_eq!((self.status, self.rows.len()), (Status::Done, expected.len()));
+        for (found, expected) in self.rows.iter().zip(expected) {
+            assert!((found - expected).abs() <= tolerance, "{found} is not {expected}");
+        }
+    }
+}
+
+type Equations = fn(f64, &[f64], &mut [f64]);
+
+fn solve_with(
+    solver: &mut Solver,
+    f: Equations,
+    start: &[f64],
+    start_time: f64,
+    times: &[f64],
+    [rtol, atol]: [f64; 2],
+) -> Outcome {
+    let n = start.len();
+    let (mut point, mut slope) = (vec![0.0; n + 1], vec![f64::NAN; n]);
+    let (mut rows, mut evaluations) = (vec![77.0; n * times.len()], 0);
+    solver.begin(start, start_time, times, rtol, atol);
+    loop {
+        let status = solver.advance(&mut point, &slope, &mut rows);
+        if status != Status::Evaluate {
+            return Outcome { status, rows, evaluations };
+        }
+        assert!((start_time..=times[times.len() - 1]).contains(&point[0]));
+        f(point[0], &point[1..], &mut slope);
+        evaluations += 1;
+    }
+}
+
+fn solve(
+    f: Equations,
+    start: &[f64],
+    start_time: f64,
+    times: &[f64],
+    tolerances: [f64; 2],
+) -> Outcome {
+    solve_with(&mut Solver::default(), f, start, start_time, times, tolerances)
+}
+
+const USUAL: [f64; 2] = [1e-6; 2];
+const DECAY: Equations = |_, y, slope| slope[0] = -y[0];
+const SPRING: Equations = |_, y, slope| [slope[0], slope[1]] = [y[1], -y[0]];
+
+#[test]
+fn error_follows_the_tolerance_at_fifth_order_cost() {
+    let times: Vec<f64> = (1..=200).map(|i| f64::from(i) / 20.0).collect();
+    for tolerance in [1e-4, 1e-6, 1e-9, 1e-12] {
+        let outcome = solve(SPRING, &[0.0, 1.0], 0.0, &times, [tolerance; 2]);
+        outcome.assert_near(times.iter().flat_map(|&t| [sin(t), cos(t)]), 20.0 * tolerance);
+        assert!((outcome.evaluations as f64) < 20.0 * libm::pow(tolerance, -0.2));
+    }
+}
+
+#[test]
+fn the_interpolant_is_exact_for_quartics() {
+    let times = [-0.9, -0.2, 0.4, 1.3, 3.0];
+    solve(|t, _, slope| slope[0] = 4.0 * t * t * t, &[1.0], -1.0, &times, [1e-2; 2])
+        .assert_near(times.map(|t| t * t * t * t), 1e-12);
+}
+
+#[test]
+fn nonlinear_growth_and_its_sensitivity_match_the_closed_form() {
+    let logistic: Equations = |_, y, slope| {
+        slope[0] = y[0] * (1.0 - y[0]);
+        slope[1] = slope[0] + (1.0 - 2.0 * y[0]) * y[1];
+    };
+    let times = [0.5, 2.0, 4.5, 12.0];
+    let exact = times.map(|t| (t, 1.0 / (1.0 + 99.0 * exp(-t))));
+    for tolerances in [[1e-9, 1e-9], [1e-9, 0.0], [0.0, 1e-9]] {
+        solve(logistic, &[0.01, 0.0], 0.0, &times, tolerances)
+            .assert_near(exact.into_iter().flat_map(|(t, y)| [y, t * y * (1.0 - y)]), 1e-7);
+    }
+}
+
+#[test]
+fn idle_components_do_not_dilute_the_error() {
+    let padded: Equations = |t, y, slope| {
+        slope.fill(0.0);
+        DECAY(t, y, slope);
+    };
+    let alone = solve(DECAY, &[1.0], 0.0, &[5.0], USUAL);
+    assert_eq!(solve(padded, &[1.0; 100], 0.0, &[5.0], USUAL).rows[0], alone.rows[0]);
+}
+
+#[test]
+fn times_may_repeat_equal_the_start_or_be_absent() {
+    let times = [1e9, 1e9, 1e9_f64.next_up(), 1e9 + 1.0, 1e9 + 1.0];
+    for count in 0..=times.len() {
+        let expected = times[..count].iter().map(|t| exp(1e9 - t));
+        solve(DECAY, &[1.0], 1e9, &times[..count], USUAL).assert_near(expected, 1e-5);
+    }
+    solve(DECAY, &[0.0], 0.0, &[1e-320, 1e300], USUAL).assert_near([0.0; 2], 0.0);
+    solve(DECAY, &[], 0.0, &[1.0], USUAL).assert_near([], 0.0);
+}
+
+#[test]
+fn shorter_steps_get_past_a_jump_and_a_stray_nan() {
+    solve(|t, _, slope| slope[0] = f64::from(t > 1.0), &[0.0], 0.0, &[3.0], [1e-8; 2])
+        .assert_near([2.0], 1e-5);
+    let guarded: Equations = |_, y, slope| slope[0] = -y[0].sqrt() * y[0].sqrt();
+    solve(guarded, &[1.0], 0.0, &[100.0], USUAL).assert_near([0.0], 1e-6);
+}
+
+#[test]
+fn bad_arguments_fail_at_once() {
+    for (start, start_time, times, tolerances) in [
+        (1.0, 0.0, [2.0, 1.0], USUAL),
+        (1.0, 1.5, [1.0, 2.0], USUAL),
+        (1.0, 0.0, [1.0, f64::INFINITY], USUAL),
+        (1.0, f64::NAN, [1.0, 2.0], USUAL),
+        (f64::NAN, 0.0, [1.0, 2.0], USUAL),
+        (1.0, 0.0, [1.0, 2.0], [0.0, 0.0]),
+        (1.0, 0.0, [1.0, 2.0], [-1e-6, 1.0]),
+        (1.0, 0.0, [1.0, 2.0], [1e-6, f64::NAN]),
+    ] {
+        let outcome = solve(DECAY, &[start], start_time, &times, tolerances);
+        assert!(outcome.failed() && outcome.evaluations == 0);
+    }
+}
+
+#[test]
+fn hopeless_equations_fail_in_bounded_time_and_leave_no_trace() {
+    let hopeless: [Equations; 5] = [
+        |t, y, slope| slope[0] = 1e9 * (cos(t) - y[0]),
+        |_, y, slope| slope[0] = y[0] * y[0],
+        |_, y, slope| slope[0] = 1e3 * y[0],
+        |t, _, slope| slope[0] = (-t).sqrt(),
+        |_, _, slope| slope[0] = f64::INFINITY,
+    ];
+    let fresh = solve(SPRING, &[0.0, 1.0], 0.0, &[3.0], USUAL);
+    let solver = &mut Solver::default();
+    for f in hopeless {
+        let outcome = solve_with(solver, f, &[1.0], 0.0, &[0.0, 0.5, 2.0], USUAL);
+        assert!(outcome.failed() && outcome.evaluations < 101_000);
+        assert_eq!(solve_with(solver, SPRING, &[0.0, 1.0], 0.0, &[3.0], USUAL).rows, fresh.rows);
+    }
+}

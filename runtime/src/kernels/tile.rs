@@ -1,0 +1,56 @@
+//! Applies a function to a tile of values.
+
+use super::elementary::Elementary;
+use super::vector::{Lane, Vector};
+
+/// # Safety
+/// The arguments are those of a [`TileKernel`](super::TileKernel).
+#[inline(always)]
+pub unsafe fn buffers<'a>(
+    input: *const f64,
+    output: *mut f64,
+    n: usize,
+) -> (&'a [f64], &'a mut [f64]) {
+    use std::slice::{from_raw_parts, from_raw_parts_mut};
+    let padded = n.next_multiple_of(8);
+    // SAFETY: the buffers are distinct and that long.
+    unsafe { (from_raw_parts(input, padded), from_raw_parts_mut(output, padded)) }
+}
+
+/// Maps the first `n` values of buffers that are padded to a multiple of 8.
+#[inline(always)]
+pub fn map<F: Elementary, Group: Vector, Eight: Vector>(
+    input: &[f64],
+    output: &mut [f64],
+    n: usize,
+) {
+    let mut covered = true;
+    let mut done = 0;
+    for (from, to) in
+        input[..n].chunks_exact(Group::LANES).zip(output.chunks_exact_mut(Group::LANES))
+    {
+        let x = Group::load(from);
+        covered &= Group::all(F::covers(x));
+        F::evaluate(x).store(to);
+        done += Group::LANES;
+    }
+    while done < n {
+        // Junk could be subnormal, which is slow, or call for the second pass.
+        let x = Eight::load(&input[done..]).keep_first(n - done, 1.0);
+        covered &= Eight::all(F::covers(x));
+        F::evaluate(x).store(&mut output[done..]);
+        done += 8;
+    }
+    if !covered {
+        mend::<F>(&input[..n], output);
+    }
+}
+
+#[cold]
+fn mend<F: Elementary>(input: &[f64], output: &mut [f64]) {
+    for (y, &x) in output.iter_mut().zip(input) {
+        if !F::covers(Lane::<false>::splat(x)) {
+            *y = F::rare(x);
+        }
+    }
+}
