@@ -1,0 +1,113 @@
+//! Opens a data file and hands it to the reader of its format.
+
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::place::Place;
+use super::values::{Kind, Values};
+use super::{json, table};
+use crate::diagnostic::Diagnostic;
+
+/// A key or column to look for.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    pub kind: Kind,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// A declared array of this rank.
+    Array(usize),
+    /// The size of a dimension, which the data need not state.
+    Size,
+}
+
+#[derive(Debug)]
+pub struct Found {
+    /// Whether the name matched with its case and spaces.
+    pub exact: bool,
+    /// The file's name.
+    pub file: String,
+    /// A fault matters only if these values are the ones used.
+    pub values: Result<(Values, Place), Diagnostic>,
+}
+
+#[derive(Debug)]
+pub struct Contents {
+    pub file: String,
+    /// Every key or column.
+    pub names: Vec<String>,
+    /// For each thing wanted.
+    pub found: Vec<Option<Found>>,
+    pub warning: Option<Diagnostic>,
+}
+
+pub fn read(path: &Path, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
+    let file = path.display().to_string();
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let format = match extension.as_str() {
+        "parquet" | "pq" => Some("Parquet is not supported yet"),
+        "xlsx" | "xls" | "ods" => Some("workbooks are not supported"),
+        "rds" | "rdata" | "rda" | "r" => Some("R's own formats are not supported"),
+        "gz" | "zip" | "bz2" | "xz" | "zst" => Some("compressed files are not supported"),
+        _ => None,
+    };
+    if let Some(reason) = format {
+        let error = Diagnostic::error("data::file", format!("cannot read {file}: {reason}"));
+        return Err(error.help("save the data as CSV, TSV or JSON"));
+    }
+    let mut text = open(path)?;
+    let start = text.fill_buf().map_err(|error| unreadable(&file, &error))?;
+    let is_object = start.trim_ascii_start().starts_with(b"{");
+    match extension.as_str() {
+        "json" => json::read(file, text, wanted),
+        "tsv" | "tab" => table::read(file, text, b'\t', wanted),
+        _ if is_object => json::read(file, text, wanted),
+        _ => table::read(file, text, b',', wanted),
+    }
+}
+
+pub fn open(path: &Path) -> Result<impl BufRead + use<>, Diagnostic> {
+    let file = std::fs::File::open(path)
+        .map_err(|error| unreadable(&path.display().to_string(), &error))?;
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    Ok(BufReader::with_capacity(1 << 16, text))
+}
+
+pub fn unreadable(file: &str, error: &dyn std::error::Error) -> Diagnostic {
+    Diagnostic::error("data::file", format!("cannot read {file}: {error}"))
+}
+
+/// Text that is rewritten a buffer at a time on its way to a parser.
+pub struct Rewritten<R, F> {
+    inner: R,
+    /// Appends what stands for the given bytes; it is given none at the end.
+    rewrite: F,
+    pending: io::Cursor<Vec<u8>>,
+    ended: bool,
+}
+
+impl<R: BufRead, F: FnMut(&[u8], &mut Vec<u8>)> Rewritten<R, F> {
+    pub fn new(inner: R, rewrite: F) -> Self {
+        Self { inner, rewrite, pending: io::Cursor::default(), ended: false }
+    }
+}
+
+impl<R: BufRead, F: FnMut(&[u8], &mut Vec<u8>)> io::Read for Rewritten<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.pending.fill_buf()?.is_empty() && !self.ended {
+            self.pending.set_position(0);
+            self.pending.get_mut().clear();
+            let bytes = self.inner.fill_buf()?;
+            (self.rewrite)(bytes, self.pending.get_mut());
+            let length = bytes.len();
+            self.inner.consume(length);
+            self.ended = length == 0;
+        }
+        self.pending.read(buffer)
+    }
+}

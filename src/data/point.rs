@@ -1,0 +1,63 @@
+//! Values for a model's variables, as `--at` and `--init` take them.
+
+use std::path::Path;
+
+use forge_runtime::target::Variable;
+
+use super::file::{self, Found, Role, Wanted};
+use super::gather::{describe, nearest, unbox};
+use super::values::{Kind, quote};
+use super::{json, shapes};
+use crate::diagnostic::Diagnostic;
+
+/// Reads a JSON object of nested arrays. Gives each variable's row-major values, if it is there.
+pub fn load_point(
+    variables: &[Variable],
+    file: &Path,
+) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
+    let wanted = variables.iter().map(|v| Wanted {
+        name: &v.name,
+        kind: Kind::Real,
+        role: Role::Array(v.axes.len()),
+    });
+    let contents =
+        json::read(file.display().to_string(), file::open(file)?, &wanted.collect::<Vec<_>>())?;
+    let names = || variables.iter().map(|variable| &variable.name);
+    if let Some(key) = contents.names.iter().find(|&key| names().all(|name| name != key)) {
+        let message = format!(
+            "{} has a value for {}, which is not a variable of the model",
+            contents.file,
+            quote(key)
+        );
+        let parameters: Vec<_> =
+            variables.iter().filter(|v| v.is_parameter).map(|v| quote(&v.name)).collect();
+        return Err(Diagnostic::error("data::unknown", message).help(
+            match nearest(key, names()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None if parameters.is_empty() => "the model has no parameters".into(),
+                None => format!("its parameters are {}", parameters.join(", ")),
+            },
+        ));
+    }
+    variables
+        .iter()
+        .zip(contents.found)
+        .map(|(variable, found)| found.map(|f| reals(variable, f)).transpose())
+        .collect()
+}
+
+fn reals(variable: &Variable, found: Found) -> Result<Vec<f64>, Diagnostic> {
+    let (mut values, _) = found.values?;
+    let declared: Vec<_> = variable.axes.iter().map(|axis| axis.length).collect();
+    unbox(&mut values, declared.len());
+    if !shapes::fits(&values.shape, &declared) {
+        let (name, file) = (&variable.name, found.file);
+        let message = format!(
+            "`{name}` should be {}, but in {file} it is {}",
+            describe(&declared),
+            describe(&values.shape)
+        );
+        return Err(Diagnostic::error("data::shape", message));
+    }
+    Ok(values.words.into_iter().map(f64::from_bits).collect())
+}

@@ -1,0 +1,286 @@
+//! CSV and TSV as people save them, streamed a row at a time.
+
+use std::io::{BufRead, BufReader, Read};
+use std::sync::Arc;
+
+use csv::ByteRecord;
+
+use super::file::{Contents, Found, Rewritten, Role, Wanted, unreadable};
+use super::header::{self, Header, trim};
+use super::number::Notation;
+use super::place::{Lines, Place};
+use super::values::{Flaw, Kind, Values, quote};
+use crate::diagnostic::Diagnostic;
+
+/// The header is looked for in this many lines.
+const HEAD_LINES: usize = 100;
+
+/// `usual` is the delimiter that the file's name suggests.
+pub fn read(
+    file: String,
+    text: impl BufRead,
+    usual: u8,
+    wanted: &[Wanted],
+) -> Result<Contents, Diagnostic> {
+    let mut text = BufReader::new(Rewritten::new(text, unify_line_ends()));
+    let mut head = Vec::new();
+    for _ in 0..HEAD_LINES {
+        text.read_until(b'\n', &mut head).map_err(|error| unreadable(&file, &error))?;
+    }
+    if head.iter().take(2).any(|&byte| byte == 0)
+        || head.starts_with(b"PK\x03")
+        || head.starts_with(b"PAR1\x15")
+    {
+        return Err(Diagnostic::error(
+            "data::file",
+            format!("cannot read {file}: it is not UTF-8 text"),
+        )
+        .help("save the data as CSV in UTF-8"));
+    }
+    let Some(header) = header::find(&head, usual, wanted) else {
+        return Err(Diagnostic::error("data::format", format!("{file} is empty")));
+    };
+    let mut matches: Vec<_> = wanted.iter().map(|one| header.select(&file, one, wanted)).collect();
+    // A column is a dimension's size only in a table of single values.
+    let has_arrays = wanted
+        .iter()
+        .zip(&matches)
+        .any(|(w, m)| matches!((w.role, m), (Role::Array(1..), Some(_))));
+    let mut table = Table::new(&file, &header);
+    for (wanted, matched) in wanted.iter().zip(&mut matches) {
+        matched.take_if(|_| has_arrays && wanted.role == Role::Size);
+        for &at in matched.iter().flat_map(|matched| matched.columns.iter().flatten()) {
+            let (name, kind) = (trim(&header.names[at]), wanted.kind);
+            let at = at + usize::from(header.row_names);
+            table.columns.push(Column { at, name, kind, values: Ok(Values::default()) });
+        }
+    }
+    if !table.columns.is_empty() {
+        let line = head[..header.end].iter().filter(|&&byte| byte == b'\n').count() as u64;
+        table.read_rows(head[header.end..].chain(text), line)?;
+    }
+    let warning = match table.notation.doubt(&file, header.delimiter) {
+        Some(error) if error.is_error() => return Err(error),
+        warning => warning,
+    };
+    let (lines, mut columns) = (Arc::new(table.lines), table.columns.into_iter());
+    let found = wanted.iter().zip(matches).map(|(wanted, matched)| {
+        let matched = matched?;
+        let values = matched.columns.and_then(|positions| {
+            let own: Vec<_> = columns.by_ref().take(positions.len()).collect();
+            assemble(&file, own, &lines, wanted.role)
+        });
+        Some(Found { exact: matched.exact, file: file.clone(), values })
+    });
+    let found = found.collect();
+    let names =
+        header.names.iter().map(|name| trim(name).to_owned()).filter(|name| !name.is_empty());
+    Ok(Contents { names: names.collect(), found, warning, file })
+}
+
+/// Ends every line with `\n`, the last one too, so that the CSV parser's count of lines is right.
+fn unify_line_ends() -> impl FnMut(&[u8], &mut Vec<u8>) {
+    let mut last = b'\n';
+    move |bytes, out| {
+        if bytes.is_empty() && !matches!(last, b'\r' | b'\n') {
+            out.push(b'\n');
+        } else if last != b'\r' && !bytes.contains(&b'\r') {
+            out.extend_from_slice(bytes);
+            last = bytes.last().copied().unwrap_or(last);
+        } else {
+            for &byte in bytes {
+                if (last, byte) != (b'\r', b'\n') {
+                    out.push(if byte == b'\r' { b'\n' } else { byte });
+                }
+                last = byte;
+            }
+        }
+    }
+}
+
+fn assemble(
+    file: &str,
+    columns: Vec<Column>,
+    lines: &Arc<Lines>,
+    role: Role,
+) -> Result<(Values, Place), Diagnostic> {
+    let place = |column: &Column| Place::Column {
+        file: file.into(),
+        name: column.name.into(),
+        lines: lines.clone(),
+    };
+    let mut places: Vec<_> = columns.iter().map(place).collect();
+    let mut values =
+        columns.into_iter().map(|column| column.values).collect::<Result<Vec<_>, _>>()?;
+    if role == Role::Array(2) {
+        return Ok((Values::side_by_side(values), Place::Matrix(places)));
+    }
+    let (mut values, place) = (values.remove(0), places.remove(0));
+    // A table can hold a single value only by repeating it down a column.
+    if role == Role::Array(0) && values.words.windows(2).all(|pair| pair[0] == pair[1]) {
+        values.words.truncate(1);
+    }
+    values.shape = vec![values.words.len()];
+    Ok((values, place))
+}
+
+struct Column<'a> {
+    /// Its position in a row.
+    at: usize,
+    name: &'a str,
+    kind: Kind,
+    values: Result<Values, Diagnostic>,
+}
+
+struct Table<'a> {
+    file: &'a str,
+    header: &'a Header,
+    columns: Vec<Column<'a>>,
+    lines: Lines,
+    notation: Notation,
+}
+
+/// A reader that remembers whether it has been asked for more than it has.
+struct Watched<R> {
+    inner: R,
+    exhausted: bool,
+}
+
+impl<R: Read> Read for Watched<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.inner.read(buffer).inspect(|&length| self.exhausted = length == 0)
+    }
+}
+
+impl<'a> Table<'a> {
+    fn new(file: &'a str, header: &'a Header) -> Self {
+        Self {
+            file,
+            header,
+            columns: Vec::new(),
+            lines: Lines::default(),
+            notation: Notation::default(),
+        }
+    }
+
+    fn read_rows(&mut self, text: impl Read, header_line: u64) -> Result<(), Diagnostic> {
+        let names = &self.header.names;
+        let named =
+            names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
+        let mut reader =
+            header::reader(Watched { inner: text, exhausted: false }, self.header.delimiter);
+        let (mut record, mut last) = (ByteRecord::new(), ByteRecord::new());
+        // The lines on which the last row started and ended.
+        let (mut rows, mut last_start, mut last_end) = (0, header_line, header_line);
+        while reader.read_byte_record(&mut record).map_err(|error| unreadable(self.file, &error))? {
+            let end = header_line + reader.position().line() - 1;
+            let breaks = || record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
+            // Every line is ended, so only an open quote makes the parser look beyond the last.
+            if reader.get_ref().exhausted {
+                return Err(self
+                    .malformed(end + 1 - breaks(), "a quote is never closed".into())
+                    .help("a quote within a quoted cell is written twice"));
+            }
+            if record.iter().all(is_blank) {
+                continue;
+            }
+            let line = if end == last_end + 1 { end } else { end - breaks() };
+            if names.len() == 1 && line > last_end + 1 {
+                let place =
+                    format!("{}, line {}, column {}", self.file, last_end + 1, trim(&names[0]));
+                return Err(Flaw::Missing.error(&place, ""));
+            }
+            self.check_width(&record, named, line)?;
+            self.lines.push(rows, line);
+            self.push_row(&record, line);
+            (rows, last_start, last_end) = (rows + 1, line, end);
+            std::mem::swap(&mut record, &mut last);
+        }
+        self.check_not_totals(&last, last_start)
+    }
+
+    fn malformed(&self, line: u64, fault: String) -> Diagnostic {
+        Diagnostic::error("data::format", format!("{}, line {line}: {fault}", self.file))
+    }
+
+    fn check_width(&self, record: &ByteRecord, named: usize, line: u64) -> Result<(), Diagnostic> {
+        let (extra, width) = (usize::from(self.header.row_names), self.header.names.len());
+        let overflows =
+            record.len() > width + extra && !record.iter().skip(width + extra).all(is_blank);
+        if record.len() >= named + extra && !overflows {
+            return Ok(());
+        }
+        let cells =
+            if record.len() == 1 { "1 cell".into() } else { format!("{} cells", record.len()) };
+        let start = quote(&String::from_utf8_lossy(&record[0]));
+        let fault = format!(
+            "the row that starts with {start} has {cells}, where {} are expected",
+            width + extra
+        );
+        Err(self
+            .malformed(line, fault)
+            .help(match self.header.names.get(record.len().saturating_sub(extra)) {
+            Some(name) => {
+                format!("it ends before column {}; remove any notes from the table", trim(name))
+            }
+            None => {
+                "name every column, and quote text that holds the delimiter; with decimal commas, \
+                     separate the cells with `;` or start the file with the line `sep=;`"
+                    .into()
+            }
+        }))
+    }
+
+    fn push_row(&mut self, record: &ByteRecord, line: u64) {
+        // One check of the whole row is cheaper than one for each cell.
+        let row = str::from_utf8(record.as_slice()).ok();
+        for Column { at, name, kind, values: reading } in &mut self.columns {
+            let Ok(values) = reading else { continue };
+            let bytes = record.get(*at).unwrap_or_default();
+            let cell = row.zip(record.range(*at)).and_then(|(row, range)| row.get(range));
+            let pushed = match cell.or_else(|| str::from_utf8(bytes).ok()).map(trim) {
+                None => Err(Flaw::NotText),
+                Some(cell) if *kind == Kind::Index => values.push_label(cell),
+                Some(cell) => {
+                    self.notation.read(cell, line, name).and_then(|n| values.push_number(*kind, n))
+                }
+            };
+            if let Err(flaw) = pushed {
+                let place = format!("{}, line {line}, column {name}", self.file);
+                *reading = Err(flaw.error(&place, trim(&String::from_utf8_lossy(bytes))));
+            }
+        }
+    }
+
+    /// Refuses a last row that is called a total and is one.
+    fn check_not_totals(&self, last: &ByteRecord, line: u64) -> Result<(), Diagnostic> {
+        let is_title = |cell: &&[u8]| {
+            let cell = String::from_utf8_lossy(cell).to_lowercase();
+            matches!(cell.trim().trim_end_matches(':'), "total" | "totals" | "grand total" | "sum")
+        };
+        let Some(title) = last.iter().find(is_title) else { return Ok(()) };
+        let is_sum = |column: &Column| {
+            let real = |&word: &u64| {
+                if column.kind == Kind::Real { f64::from_bits(word) } else { word as i64 as f64 }
+            };
+            let Ok(Values { words, .. }) = &column.values else { return false };
+            let Some((total, rest @ [_, _, ..])) = words.split_last() else { return false };
+            let (total, sum) = (real(total), rest.iter().map(real).sum::<f64>());
+            column.kind != Kind::Index && (sum - total).abs() < 1e-3 * total.abs()
+        };
+        if !self.columns.iter().any(is_sum) {
+            return Ok(());
+        }
+        let title = quote(&String::from_utf8_lossy(title));
+        Err(self
+            .malformed(
+                line,
+                format!("the last row, {title}, holds the totals of the rows above it"),
+            )
+            .help("remove it, or rename it if it is an observation"))
+    }
+}
+
+fn is_blank(cell: &[u8]) -> bool {
+    cell.trim_ascii().is_empty()
+}

@@ -1,0 +1,177 @@
+//! One array as it is read, before its shape and labels are settled.
+
+use rustc_hash::FxHashMap;
+
+use super::number::Number;
+use crate::diagnostic::Diagnostic;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Real,
+    Int,
+    Index,
+}
+
+/// Why a cell cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    Missing,
+    NotNumber,
+    Quoted,
+    Grouped,
+    NotWhole,
+    TooLarge,
+    NotText,
+}
+
+impl Flaw {
+    pub fn error(self, place: &str, cell: &str) -> Diagnostic {
+        let cell = quote(cell);
+        let value =
+            |what: &str| Diagnostic::error("data::value", format!("{place}: {cell} {what}"));
+        match self {
+            Flaw::Missing => {
+                let shown = if cell == "``" { "the cell is empty".into() } else { cell };
+                Diagnostic::error("data::missing_value", format!("{place}: a value is missing ({shown})"))
+                    .help("fill it in, or remove its row")
+            }
+            Flaw::NotNumber => value("is not a number")
+                .help("a column of categories is declared as `index(J)[N]`; a number stands alone in its cell"),
+            Flaw::Quoted => value("is text, not a number").help("remove its quotes"),
+            Flaw::Grouped => value("seems to have a separator between thousands")
+                .help("save the numbers without thousands separators"),
+            Flaw::NotWhole => value("is not a whole number, which an `int` must be"),
+            Flaw::TooLarge => value("is too large to hold exactly")
+                .help("an `int` has 64 bits, and beyond 2^53 it is written without a point or exponent"),
+            Flaw::NotText => value("is not UTF-8 text").help("save the file as UTF-8"),
+        }
+    }
+}
+
+/// Users' text in backticks, on one line and of a readable length.
+pub fn quote(text: &str) -> String {
+    const LONGEST: usize = 60;
+    let mut quoted = String::from("`");
+    for c in text.chars().take(LONGEST) {
+        if c.is_control() { quoted.extend(c.escape_debug()) } else { quoted.push(c) }
+    }
+    quoted + if text.chars().nth(LONGEST).is_some() { "…`" } else { "`" }
+}
+
+/// The distinct spellings in an `index` array, in order of appearance.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Codes {
+    pub texts: Vec<String>,
+    numbers: FxHashMap<String, u64>,
+}
+
+impl Codes {
+    fn number_of(&mut self, text: &str) -> u64 {
+        self.numbers.get(text).copied().unwrap_or_else(|| {
+            let number = self.texts.len() as u64;
+            self.texts.push(text.to_owned());
+            self.numbers.insert(text.to_owned(), number);
+            number
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Values {
+    pub shape: Vec<usize>,
+    /// The bits of numbers, or positions in `codes` if there are any.
+    pub words: Vec<u64>,
+    pub codes: Option<Codes>,
+    /// Whether the file says that the codes are text, even those that look like numbers.
+    pub quoted: bool,
+}
+
+impl Values {
+    #[inline]
+    pub fn push_number(&mut self, kind: Kind, number: Number) -> Result<(), Flaw> {
+        match (kind, number) {
+            (Kind::Real, _) => self.words.push(number.real().to_bits()),
+            (Kind::Index, Number::Real(real)) if real.is_nan() => return Err(Flaw::Missing),
+            (Kind::Index, _) => match number.int() {
+                Ok(int) if self.codes.is_none() => self.words.push(int as u64),
+                Ok(_) | Err(Flaw::NotWhole) => self.push_code(&number.to_string()),
+                Err(flaw) => return Err(flaw),
+            },
+            (Kind::Int, _) => self.words.push(number.int()? as u64),
+        }
+        Ok(())
+    }
+
+    /// Adds an index by its spelling. Until one is not a plain int, they are held as ints.
+    pub fn push_label(&mut self, text: &str) -> Result<(), Flaw> {
+        if matches!(text, "" | "NA" | "NaN" | "nan" | "#N/A") {
+            return Err(Flaw::Missing);
+        }
+        let may_be_plain =
+            self.codes.is_none() && (text == "0" || matches!(text.as_bytes()[0], b'1'..=b'9'));
+        match may_be_plain.then(|| text.parse::<i64>()) {
+            Some(Ok(int)) => self.words.push(int as u64),
+            _ => self.push_code(text),
+        }
+        Ok(())
+    }
+
+    fn push_code(&mut self, text: &str) {
+        let number = self.encode().number_of(text);
+        self.words.push(number);
+    }
+
+    /// Holds the values as codes, if they are still ints.
+    pub fn encode(&mut self) -> &mut Codes {
+        self.codes.get_or_insert_with(|| {
+            let mut codes = Codes::default();
+            let mut seen = FxHashMap::default();
+            for word in &mut self.words {
+                let int = *word as i64;
+                *word = *seen.entry(int).or_insert_with(|| codes.number_of(&int.to_string()));
+            }
+            codes
+        })
+    }
+
+    /// How an element of an `index` array is spelt.
+    pub fn spelling(&self, offset: usize) -> String {
+        let word = self.words[offset];
+        match &self.codes {
+            Some(codes) => codes.texts[word as usize].clone(),
+            None => (word as i64).to_string(),
+        }
+    }
+
+    pub fn same_as(&self, other: &Values) -> bool {
+        (&self.shape, &self.words, &self.codes) == (&other.shape, &other.words, &other.codes)
+    }
+
+    /// The matrix with these columns, which are of one length.
+    pub fn side_by_side(mut columns: Vec<Values>) -> Values {
+        const CHUNK: usize = 1 << 12;
+        let (rows, width) = (columns[0].words.len(), columns.len());
+        let mut codes = columns.iter().any(|column| column.codes.is_some()).then(Codes::default);
+        if let Some(codes) = &mut codes {
+            for column in &mut columns {
+                let pooled: Vec<_> =
+                    column.encode().texts.iter().map(|t| codes.number_of(t)).collect();
+                column.words.iter_mut().for_each(|word| *word = pooled[*word as usize]);
+            }
+        }
+        // Filling from the end lets the columns shrink as the matrix's pages are first touched.
+        let mut words = vec![0; rows * width];
+        for first in (0..rows).step_by(CHUNK).rev() {
+            for (at, column) in columns.iter_mut().enumerate() {
+                for (row, word) in (first..).zip(column.words.drain(first..)) {
+                    words[row * width + at] = word;
+                }
+                if column.words.capacity() - first > rows / 8 {
+                    column.words.shrink_to_fit();
+                }
+            }
+        }
+        let quoted = columns.iter().any(|column| column.quoted);
+        Values { shape: vec![rows, width], words, codes, quoted }
+    }
+}
