@@ -9,8 +9,8 @@ pub type ScalarKernel = extern "C" fn(f64) -> f64;
 
 /// Sets `output[i]` to a function of `input[i]` alone, for `i < n`.
 ///
-/// The buffers are distinct, and have room for `n` rounded up to 8. The input's padding may hold
-/// any bits, and the output's may be overwritten.
+/// `n` is at most [`TILE`](super::TILE). The buffers are distinct, and have room for `n` rounded up
+/// to 8. The input's padding may hold any bits, and the output's may be overwritten.
 pub type TileKernel = unsafe extern "C" fn(input: *const f64, output: *mut f64, n: usize);
 
 /// Adds `Σₖ x[k * stride + i] * v[k]` to `out[i]`, for `i < stride`, in order of `k`.
@@ -28,8 +28,8 @@ pub type TileProduct = unsafe extern "C" fn(
 /// Adds `Σᵢ x[k * stride + i] * w[i]`, over `i < n`, to `out[k]`, for `k < columns`.
 ///
 /// `stride` is `n` rounded up to 8, and `n` is at least 1. `x` holds `stride * columns` values,
-/// zero in the padding rows. `w` holds `stride`, with any bits in its padding. `out` holds `columns`
-/// and overlaps neither.
+/// zero in the padding rows. `w` holds `stride`, with any bits in its padding. `out` holds
+/// `columns` and overlaps neither.
 pub type TileProductTransposed = unsafe extern "C" fn(
     x: *const f64,
     stride: usize,
@@ -101,7 +101,7 @@ impl Kernels {
     }
 }
 
-/// `eight` has 8 lanes, and `group` as many as it takes to hide the latency of arithmetic.
+/// `eight` has 8 lanes, and `group` a multiple of 8 that spans at least two registers.
 macro_rules! instruction_set {
     (
         $module:ident, $isa:ident, $($features:literal,)?
@@ -205,13 +205,13 @@ instruction_set! {
 #[cfg(target_arch = "x86_64")]
 instruction_set! {
     avx2, Avx2, "avx2,fma",
-    one: Lane<true>, eight: Pair<vector::Avx2>, group: Pair<Pair<vector::Avx2>>
+    one: Lane<true>, eight: Pair<vector::Avx2>, group: Pair<vector::Avx2>
 }
 
 #[cfg(target_arch = "x86_64")]
 instruction_set! {
     avx512, Avx512, "avx512f,avx2,fma",
-    one: Lane<true>, eight: vector::Avx512, group: Pair<Pair<vector::Avx512>>
+    one: Lane<true>, eight: vector::Avx512, group: Pair<vector::Avx512>
 }
 
 #[cfg(target_arch = "aarch64")]

@@ -68,8 +68,9 @@ pub unsafe fn transposed<V: Vector>(
     // SAFETY: `w` holds `stride` values, which is at least 8.
     let last = unsafe { V::read(w.add(last_row)) }.keep_first(n - last_row, 0.0);
     let next = x.wrapping_add(stride * columns * 3 / 2);
-    for k in (0..columns).step_by(4) {
-        let ahead = next.wrapping_add(k * stride / 2);
+    // The forward product read the last columns last, so they are the likeliest to be in cache.
+    for (done, k) in (0..columns).step_by(4).rev().enumerate() {
+        let ahead = next.wrapping_add(4 * done * stride / 2);
         // SAFETY: each call is given no more columns than are left.
         unsafe {
             let (x, out) = (x.add(k * stride), out.add(k));

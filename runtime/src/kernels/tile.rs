@@ -1,5 +1,8 @@
 //! Applies a function to a tile of values.
 
+use std::mem::MaybeUninit;
+
+use super::TILE;
 use super::elementary::Elementary;
 use super::vector::{Lane, Vector};
 
@@ -24,21 +27,26 @@ pub fn map<F: Elementary, Group: Vector, Eight: Vector>(
     output: &mut [f64],
     n: usize,
 ) {
-    let mut covered = true;
-    let mut done = 0;
-    for (from, to) in
-        input[..n].chunks_exact(Group::LANES).zip(output.chunks_exact_mut(Group::LANES))
-    {
+    let mut reduced = [MaybeUninit::uninit(); TILE / 8];
+    let reduced = &mut reduced[..n / Group::LANES];
+    let mut covers = Group::splat(0.0).below(1.0);
+    for (from, slot) in input.chunks_exact(Group::LANES).zip(reduced.iter_mut()) {
         let x = Group::load(from);
-        covered &= Group::all(F::covers(x));
-        F::evaluate(x).store(to);
-        done += Group::LANES;
+        covers = Group::both(covers, F::covers(x));
+        slot.write(F::reduce(x));
     }
+    let groups = input.chunks_exact(Group::LANES).zip(output.chunks_exact_mut(Group::LANES));
+    for ((from, to), slot) in groups.zip(reduced.iter()) {
+        // SAFETY: the first pass wrote every slot.
+        F::finish(Group::load(from), unsafe { slot.assume_init() }).store(to);
+    }
+    let mut covered = Group::all(covers);
+    let mut done = reduced.len() * Group::LANES;
     while done < n {
         // Junk could be subnormal, which is slow, or call for the second pass.
         let x = Eight::load(&input[done..]).keep_first(n - done, 1.0);
         covered &= Eight::all(F::covers(x));
-        F::evaluate(x).store(&mut output[done..]);
+        F::finish(x, F::reduce(x)).store(&mut output[done..]);
         done += 8;
     }
     if !covered {

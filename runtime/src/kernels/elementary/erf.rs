@@ -1,6 +1,6 @@
 //! The error function and its complement.
 
-use super::exp::normal_exp;
+use super::exp::Split;
 use super::{Elementary, Vector};
 
 /// `erf(x) / x - 1`, in `x²`, for `|x| ≤ 1`.
@@ -68,21 +68,29 @@ fn tail<V: Vector>(x: V) -> V {
         (square - high * high) - (x - high) * (x + high)
     };
     let ratio = x.polynomial(&NUMERATOR) / x.polynomial(&DENOMINATOR);
-    normal_exp(x * negated) * ratio.mul_add(excess, ratio)
+    Split::new(x * negated).exp() * ratio.mul_add(excess, ratio)
 }
 
 pub struct Erf;
 
 impl Elementary for Erf {
+    /// The result if the argument is near zero.
+    type Reduced<V: Vector> = V;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         x.below(f64::INFINITY)
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
+    fn reduce<V: Vector>(x: V) -> V {
+        centre(x)
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, inner: V) -> V {
         let size = x.abs().at_most(6.0);
-        let (near, inner) = (size.below(1.0), centre(x));
+        let near = size.below(1.0);
         if V::all(near) {
             return inner;
         }
@@ -97,15 +105,23 @@ impl Elementary for Erf {
 pub struct Erfc;
 
 impl Elementary for Erfc {
+    /// The result if the argument is near zero.
+    type Reduced<V: Vector> = V;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         x.below(LIMIT)
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
+    fn reduce<V: Vector>(x: V) -> V {
+        V::splat(1.0) - centre(x)
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, inner: V) -> V {
         let size = x.abs().at_most(LIMIT);
-        let (near, inner) = (size.below(0.5), V::splat(1.0) - centre(x));
+        let near = size.below(0.5);
         if V::all(near) {
             return inner;
         }

@@ -18,43 +18,68 @@ const CURVE: [f64; 10] = [
     2.505715370578561e-08,
 ];
 
-/// The logarithm of the least normal number.
-const SUBNORMAL_BELOW: f64 = -708.3964185322641;
+/// The greatest double whose exponential is subnormal.
+const LAST_SUBNORMAL: f64 = (-708.3964185322641_f64).next_down();
 
-/// Writes `x` as `k ln 2 + r`. Gives `k`, as bits to add to an exponent, and `r`.
-#[inline(always)]
-fn reduce<V: Vector>(x: V) -> (V, V) {
-    let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER));
-    let k = rounded - V::splat(ROUNDER);
-    let r = k.mul_add(V::splat(-LN_2[1]), k.mul_add(V::splat(-LN_2[0]), x));
-    (rounded.bits_to_exponent(), r)
+/// An argument written as `k ln 2 + r`.
+#[derive(Clone, Copy)]
+pub struct Split<V> {
+    /// As bits to add to an exponent.
+    k: V,
+    r: V,
 }
 
-/// Right wherever the result is a normal number. Elsewhere its exponent wraps around.
-#[inline(always)]
-pub fn normal_exp<V: Vector>(x: V) -> V {
-    let (k, r) = reduce(x);
-    ((r * r).mul_add(r.polynomial(&CURVE), r) + V::splat(1.0)).add_bits(k)
+impl<V: Vector> Split<V> {
+    #[inline(always)]
+    pub fn new(x: V) -> Self {
+        let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER));
+        let k = rounded - V::splat(ROUNDER);
+        let r = k.mul_add(V::splat(-LN_2[1]), k.mul_add(V::splat(-LN_2[0]), x));
+        Self { k: rounded.bits_to_exponent(), r }
+    }
+
+    /// Right wherever the result is a normal number. Elsewhere its exponent wraps around.
+    #[inline(always)]
+    pub fn exp(self) -> V {
+        let Self { k, r } = self;
+        ((r * r).mul_add(r.polynomial(&CURVE), r) + V::splat(1.0)).add_bits(k)
+    }
+
+    /// Right for arguments within ±708, but for the sign of zero.
+    #[inline(always)]
+    fn expm1(self) -> V {
+        let Self { k, r } = self;
+        let scale = V::splat(1.0).add_bits(k);
+        let linear = r.mul_add(scale, scale - V::splat(1.0));
+        (r * r * scale).mul_add(r.polynomial(&CURVE), linear)
+    }
 }
 
 pub struct Exp;
 
 impl Elementary for Exp {
+    type Reduced<V: Vector> = Split<V>;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         x.below(709.0)
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
-        if V::all(x.above(SUBNORMAL_BELOW)) {
-            return normal_exp(x);
+    fn reduce<V: Vector>(x: V) -> Split<V> {
+        Split::new(x.at_least(-746.0))
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, split: Split<V>) -> V {
+        let y = split.exp();
+        if V::all(x.above(LAST_SUBNORMAL)) {
+            return y;
         }
         // Multiplying into the subnormal range is slow on some processors. Adding 1 to the result
         // times 2¹⁰²² rounds it in the same way, and leaves its bits in the fraction.
-        let y = normal_exp(x.at_least(-746.0));
         let lifted = y.add_bits(V::splat_bits(1022 << 52)) + V::splat(1.0);
-        V::select(x.below(SUBNORMAL_BELOW), lifted.sub_bits(V::splat(1.0)), y)
+        V::select(x.above(LAST_SUBNORMAL), y, lifted.sub_bits(V::splat(1.0)))
     }
 
     fn rare(x: f64) -> f64 {
@@ -62,26 +87,24 @@ impl Elementary for Exp {
     }
 }
 
-/// Right for `|x| < 708`, but for the sign of zero.
-#[inline(always)]
-fn moderate_expm1<V: Vector>(x: V) -> V {
-    let (k, r) = reduce(x);
-    let scale = V::splat(1.0).add_bits(k);
-    let linear = r.mul_add(scale, scale - V::splat(1.0));
-    (r * r * scale).mul_add(r.polynomial(&CURVE), linear)
-}
-
 pub struct Expm1;
 
 impl Elementary for Expm1 {
+    type Reduced<V: Vector> = Split<V>;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         x.below(708.0)
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
-        moderate_expm1(x.at_least(-40.0)) | x.sign_bit()
+    fn reduce<V: Vector>(x: V) -> Split<V> {
+        Split::new(x.at_least(-40.0))
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, split: Split<V>) -> V {
+        split.expm1() | x.sign_bit()
     }
 
     fn rare(x: f64) -> f64 {
@@ -92,15 +115,22 @@ impl Elementary for Expm1 {
 pub struct Tanh;
 
 impl Elementary for Tanh {
+    type Reduced<V: Vector> = Split<V>;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         x.below(f64::INFINITY)
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
+    fn reduce<V: Vector>(x: V) -> Split<V> {
         let size = x.abs().at_most(20.0);
-        let growth = moderate_expm1(size + size);
+        Split::new(size + size)
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, split: Split<V>) -> V {
+        let growth = split.expm1();
         (growth / (growth + V::splat(2.0))) | x.sign_bit()
     }
 

@@ -1,11 +1,13 @@
 //! The logarithm of the gamma function.
+//!
+//! Near its zeros below -2, only the absolute error is small.
 
 use super::{Elementary, Log, Vector};
 
 const STIRLING_FROM: f64 = 7.0;
 
-/// The ratio is `lgamma(x) / ((x - 1)(x - 2))`, from ½ to 7. Taking out the zeros keeps the relative
-/// error small near them, and no terms cancel.
+/// The ratio is `lgamma(x) / ((x - 1)(x - 2))`, from ½ to 7. Taking out the zeros keeps the
+/// relative error small near them, and no terms cancel.
 const NUMERATOR: [f64; 11] = [
     2.820005925690541,
     139.78385558417483,
@@ -46,41 +48,44 @@ const REMAINDER: [f64; 5] = [
 /// `(ln 2π - 1) / 2`.
 const STIRLING_CONSTANT: f64 = 0.4189385332046727;
 
-/// Takes `x - 1` and `x - 2` from the caller, who may know them more exactly.
-#[inline(always)]
-fn moderate<V: Vector>(x: V, less_one: V, less_two: V) -> V {
-    // Adding zero makes the result at 1 positive zero.
-    less_one.mul_add(less_two, V::splat(0.0)) * x.polynomial(&NUMERATOR)
-        / x.polynomial(&DENOMINATOR)
-}
-
 pub struct Lgamma;
 
 impl Elementary for Lgamma {
+    /// `lgamma(x)` from ½ to 7, and `lgamma(x + 1)` below that.
+    type Reduced<V: Vector> = V;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         V::both(x.above(f64::MIN_POSITIVE), x.below(1e150))
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
-        let (one, two) = (V::splat(1.0), V::splat(2.0));
-        let (tiny, large) = (x.below(0.5), x.above(STIRLING_FROM));
-        if V::all(V::both(x.above(0.5), x.below(STIRLING_FROM))) {
-            return moderate(x, x - one, x - two);
+    fn reduce<V: Vector>(x: V) -> V {
+        if V::all(x.above(STIRLING_FROM)) {
+            return V::splat(0.0);
         }
-        let log = Log::evaluate(x);
+        let shift = V::select(x.below(0.5), V::splat(1.0), V::splat(0.0));
+        let (less_one, less_two) = (x - (V::splat(1.0) - shift), x - (V::splat(2.0) - shift));
+        // Adding zero makes the result at 1 positive zero.
+        let zeros = less_one.mul_add(less_two, V::splat(0.0));
+        zeros * (x + shift).polynomial(&NUMERATOR) / (x + shift).polynomial(&DENOMINATOR)
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, moderate: V) -> V {
+        if V::all(V::both(x.above(0.5), x.below(STIRLING_FROM))) {
+            return moderate;
+        }
+        let (one, log) = (V::splat(1.0), Log::finish(x, Log::reduce(x)));
         let inverse = one / x;
         let rest = inverse
             .mul_add((inverse * inverse).polynomial(&REMAINDER), V::splat(STIRLING_CONSTANT));
         let stirling = (x - V::splat(0.5)).mul_add(log - one, rest);
-        if V::all(large) {
-            return stirling;
-        }
-        // Below ½, lgamma(x) = lgamma(x + 1) - log x.
-        let shift = V::select(tiny, one, V::splat(0.0));
-        let shifted = moderate(x + shift, x - (one - shift), x - (two - shift));
-        V::select(large, stirling, V::select(tiny, shifted - log, shifted))
+        V::select(
+            x.above(STIRLING_FROM),
+            stirling,
+            V::select(x.below(0.5), moderate - log, moderate),
+        )
     }
 
     fn rare(x: f64) -> f64 {

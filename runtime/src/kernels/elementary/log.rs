@@ -24,29 +24,51 @@ fn exponent<V: Vector>(x: V) -> (V, V) {
     (biased - V::splat(ROUNDER + 2048.0), bits)
 }
 
-/// `k ln 2 + log(1 + f)`, for `1 + f` between √½ and √2.
-#[inline(always)]
-fn assemble<V: Vector>(k: V, f: V) -> V {
-    // With s = f / (2 + f), log(1 + f) = 2 atanh(s) and 2s = f - sf, whose first term is exact.
-    let s = f / (f + V::splat(2.0));
-    let square = s * s;
-    let slope = square.mul_add(square.polynomial(&CURVE), f);
-    let correction = s.mul_add(slope, k * V::splat(-LN_2[1]));
-    k.mul_add(V::splat(LN_2[0]), f - correction)
+/// An argument written as `2ᵏ (1 + f)`, with `1 + f` between √½ and √2.
+#[derive(Clone, Copy)]
+pub struct Split<V> {
+    k: V,
+    f: V,
+    /// `f / (2 + f)`, for which `log(1 + f) = 2 atanh(s)`.
+    s: V,
+}
+
+impl<V: Vector> Split<V> {
+    #[inline(always)]
+    fn new(k: V, f: V) -> Self {
+        Self { k, f, s: f / (f + V::splat(2.0)) }
+    }
+
+    #[inline(always)]
+    fn log(self) -> V {
+        // The series starts with 2s = f - sf, and f is exact.
+        let Self { k, f, s } = self;
+        let square = s * s;
+        let slope = square.mul_add(square.polynomial(&CURVE), f);
+        let correction = s.mul_add(slope, k * V::splat(-LN_2[1]));
+        k.mul_add(V::splat(LN_2[0]), f - correction)
+    }
 }
 
 pub struct Log;
 
 impl Elementary for Log {
+    type Reduced<V: Vector> = Split<V>;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         V::both(x.above(f64::MIN_POSITIVE), x.below(f64::INFINITY))
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
+    fn reduce<V: Vector>(x: V) -> Split<V> {
         let (k, bits) = exponent(x);
-        assemble(k, x.sub_bits(bits) - V::splat(1.0))
+        Split::new(k, x.sub_bits(bits) - V::splat(1.0))
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(_: V, split: Split<V>) -> V {
+        split.log()
     }
 
     fn rare(x: f64) -> f64 {
@@ -57,18 +79,25 @@ impl Elementary for Log {
 pub struct Log1p;
 
 impl Elementary for Log1p {
+    type Reduced<V: Vector> = Split<V>;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         V::both(x.above(-1.0), x.below(1e300))
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
+    fn reduce<V: Vector>(x: V) -> Split<V> {
         let one = V::splat(1.0);
         let (k, bits) = exponent(x + one);
         // The rounded sum only picks the scale: this form of (1 + x) / 2ᵏ - 1 keeps every bit of x.
         let scale = one.sub_bits(bits);
-        assemble(k, x.mul_add(scale, scale - one)) | x.sign_bit()
+        Split::new(k, x.mul_add(scale, scale - one))
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, split: Split<V>) -> V {
+        split.log() | x.sign_bit()
     }
 
     fn rare(x: f64) -> f64 {

@@ -1,12 +1,13 @@
 //! Functions of one or two reals, each written once for every vector width.
 //!
 //! Polynomials and ratios are weighted least-squares fits at Chebyshev nodes, made in 60 digits and
-//! rounded one coefficient at a time. Each adds under 0.5 ulp to its function's error.
+//! rounded one coefficient at a time.
 
 mod erf;
 mod exp;
 mod gamma;
 mod log;
+mod pow;
 #[cfg(test)]
 mod tests;
 mod trig;
@@ -15,16 +16,23 @@ pub use erf::{Erf, Erfc};
 pub use exp::{Exp, Expm1, Tanh};
 pub use gamma::Lgamma;
 pub use log::{Log, Log1p};
+pub use pow::pow;
 pub use trig::{Cos, Sin};
 
 use super::vector::Vector;
 
 /// A function with a wide algorithm for ordinary arguments, and `libm` for the rest.
+///
+/// The algorithm has two halves, and a tile takes a pass for each. Their shorter chains of
+/// dependent instructions overlap better, and their constants fit in registers.
 pub trait Elementary {
-    /// Where `evaluate` is right. It includes 1 and excludes NaN.
+    type Reduced<V: Vector>: Copy;
+
+    /// Where the algorithm is right. It includes 1 and excludes NaN.
     fn covers<V: Vector>(x: V) -> V::Mask;
+    fn reduce<V: Vector>(x: V) -> Self::Reduced<V>;
     /// A branch may skip work that no lane needs, but never changes the bits of a lane.
-    fn evaluate<V: Vector>(x: V) -> V;
+    fn finish<V: Vector>(x: V, reduced: Self::Reduced<V>) -> V;
     fn rare(x: f64) -> f64;
 }
 
@@ -32,7 +40,7 @@ pub trait Elementary {
 #[inline(always)]
 pub fn scalar<F: Elementary, V: Vector>(x: f64) -> f64 {
     let lane = V::splat(x);
-    if V::all(F::covers(lane)) { F::evaluate(lane).sum() } else { F::rare(x) }
+    if V::all(F::covers(lane)) { F::finish(lane, F::reduce(lane)).sum() } else { F::rare(x) }
 }
 
 /// Adding this rounds a small number to a whole one, and leaves that in the low bits.
@@ -40,16 +48,6 @@ const ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// ln 2 in two parts. The first has 32 bits, so its product with an exponent is exact.
 const LN_2: [f64; 2] = [0.6931471803691238, 1.9082149292705877e-10];
-
-/// As in C.
-pub extern "C" fn pow(base: f64, exponent: f64) -> f64 {
-    match exponent {
-        2.0 => base * base,
-        -1.0 => 1.0 / base,
-        0.5 if base > 0.0 => base.sqrt(),
-        _ => libm::pow(base, exponent),
-    }
-}
 
 /// As in C.
 pub extern "C" fn atan2(y: f64, x: f64) -> f64 {

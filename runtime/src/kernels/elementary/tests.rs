@@ -202,3 +202,15 @@ fn pow_and_atan2_follow_c() {
     assert_eq!(atan2(-0.0, -1.0), -std::f64::consts::PI);
     assert_eq!(atan2(1.0, 0.0), std::f64::consts::FRAC_PI_2);
 }
+
+#[test]
+fn powers_that_are_doubles_are_exact() {
+    for base in (1..2000).map(f64::from) {
+        let (mut power, mut exponent) = (1.0, 0.0);
+        while power < 9e15 && exponent < 60.0 {
+            assert_eq!(pow(base, exponent), power);
+            assert_eq!(pow(base * base, exponent / 2.0), power);
+            (power, exponent) = (power * base, exponent + 1.0);
+        }
+    }
+}

@@ -31,21 +31,34 @@ const COSINE: [f64; 6] = [
     -1.1359080712550331e-11,
 ];
 
-/// `sin(x + quarter_turns π / 2)`.
+/// An argument written as `k π / 2 + r`.
+#[derive(Clone, Copy)]
+pub struct Split<V> {
+    /// In the low bits.
+    k: V,
+    r: V,
+}
+
 #[inline(always)]
-fn turned_sine<V: Vector>(x: V, quarter_turns: u64) -> V {
+fn split<V: Vector>(x: V) -> Split<V> {
     let rounded = x.mul_add(V::splat(FRAC_2_PI), V::splat(ROUNDER));
     let k = rounded - V::splat(ROUNDER);
     let mut r = x;
     for part in QUARTER_TURN {
         r = k.mul_add(V::splat(-part), r);
     }
+    Split { k: rounded, r }
+}
+
+/// The sine of the argument plus `quarter_turns π / 2`.
+#[inline(always)]
+fn turned_sine<V: Vector>(Split { k, r }: Split<V>, quarter_turns: u64) -> V {
     let (square, one) = (r * r, V::splat(1.0));
     let sine = (r * square).mul_add(square.polynomial(&SINE), r);
     let cosine = square.mul_add(square.mul_add(square.polynomial(&COSINE), V::splat(-0.5)), one);
 
     // Each bit of the quadrant becomes a double that is positive or zero.
-    let quadrant = rounded.add_bits(V::splat_bits(quarter_turns)).bits_to_exponent();
+    let quadrant = k.add_bits(V::splat_bits(quarter_turns)).bits_to_exponent();
     let odd = (quadrant & V::splat_bits(1 << 52)).above(0.0);
     let negative = (quadrant & V::splat_bits(2 << 52)).above(0.0);
     V::select(odd, cosine, sine) ^ V::select(negative, V::splat(-0.0), V::splat(0.0))
@@ -54,14 +67,21 @@ fn turned_sine<V: Vector>(x: V, quarter_turns: u64) -> V {
 pub struct Sin;
 
 impl Elementary for Sin {
+    type Reduced<V: Vector> = Split<V>;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         x.abs().below(LIMIT)
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
-        turned_sine(x.abs(), 0) ^ x.sign_bit()
+    fn reduce<V: Vector>(x: V) -> Split<V> {
+        split(x.abs())
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, split: Split<V>) -> V {
+        turned_sine(split, 0) ^ x.sign_bit()
     }
 
     fn rare(x: f64) -> f64 {
@@ -72,14 +92,21 @@ impl Elementary for Sin {
 pub struct Cos;
 
 impl Elementary for Cos {
+    type Reduced<V: Vector> = Split<V>;
+
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
         x.abs().below(LIMIT)
     }
 
     #[inline(always)]
-    fn evaluate<V: Vector>(x: V) -> V {
-        turned_sine(x, 1)
+    fn reduce<V: Vector>(x: V) -> Split<V> {
+        split(x)
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(_: V, split: Split<V>) -> V {
+        turned_sine(split, 1)
     }
 
     fn rare(x: f64) -> f64 {

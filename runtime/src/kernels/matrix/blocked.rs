@@ -1,4 +1,6 @@
 //! Large row-major matrices, through faer on one thread.
+//!
+//! faer picks its own instructions, so its bits follow the processor and not `FORGE_ISA`.
 
 use std::mem::MaybeUninit;
 

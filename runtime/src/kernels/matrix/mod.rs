@@ -10,7 +10,7 @@ use std::f64::consts::LN_2;
 use super::Matrix;
 
 /// Up to these, faer's overhead costs more than its speed saves.
-const DIRECT_FACTOR_SIZE: usize = 16;
+const DIRECT_FACTOR_SIZE: usize = 24;
 const DIRECT_PRODUCT_TERMS: usize = 64;
 const DIRECT_SOLVE_TERMS: usize = 1024;
 

@@ -2,7 +2,7 @@ use super::*;
 use crate::random::Stream;
 
 /// On both sides of every switch to faer, and of faer's own block sizes.
-const SIZES: [usize; 12] = [1, 2, 3, 4, 5, 8, 16, 17, 33, 64, 65, 140];
+const SIZES: [usize; 12] = [1, 2, 3, 4, 5, 8, 24, 25, 33, 64, 65, 140];
 
 fn out_length(operation: Matrix, [n, _, m]: [usize; 3]) -> usize {
     match operation {

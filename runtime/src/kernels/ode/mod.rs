@@ -1,7 +1,7 @@
 //! An adaptive solver for ordinary differential equations: the Dormand-Prince 5(4) pair, with its
 //! fourth-order interpolant for the output times.
 //!
-//! The solver returns to its caller for each slope, so that generated code can inline the equations.
+//! The solver returns to its caller for each slope, so generated code can inline the equations.
 
 #[cfg(test)]
 mod tests;
@@ -85,20 +85,43 @@ pub struct Solver {
     time: f64,
     step_end: f64,
     just_rejected: bool,
-    state: Vec<f64>,
-    /// The state at the latest stage.
-    trial: Vec<f64>,
-    /// A row for each stage.
-    slopes: Vec<f64>,
+    components: Vec<Component>,
+}
+
+/// One component's part of the current step.
+#[derive(Clone, Copy, Debug, Default)]
+struct Component {
+    start: f64,
+    /// Set when the last stage is reached.
+    end: f64,
+    slopes: [f64; STAGES],
+}
+
+impl Component {
+    /// A zero weight still passes on a NaN.
+    #[inline(always)]
+    fn weigh(&self, weights: &[f64]) -> f64 {
+        self.slopes.iter().zip(weights).map(|(slope, weight)| weight * slope).sum()
+    }
+
+    /// The value when the fraction `gone` of the step has gone.
+    fn interpolate(&self, step: f64, gone: f64) -> f64 {
+        let left = 1.0 - gone;
+        let rise = self.end - self.start;
+        let quadratic = step * self.slopes[0] - rise;
+        let cubic = rise - step * self.slopes[STAGES - 1] - quadratic;
+        let quartic = step * self.weigh(&QUARTIC);
+        self.start + gone * (rise + left * (quadratic + gone * (cubic + left * quartic)))
+    }
 }
 
 impl Solver {
     /// Every component's estimated error in every step is kept within `atol + rtol * |y|`.
     pub fn begin(&mut self, start: &[f64], start_time: f64, times: &[f64], rtol: f64, atol: f64) {
         times.clone_into(&mut self.times);
-        start.clone_into(&mut self.state);
-        start.clone_into(&mut self.trial);
-        self.slopes.resize(STAGES * start.len(), 0.0);
+        self.components.clear();
+        self.components
+            .extend(start.iter().map(|&start| Component { start, ..Component::default() }));
         self.written = 0;
         self.rtol = rtol;
         self.atol = atol.max(f64::MIN_POSITIVE);
@@ -116,22 +139,17 @@ impl Solver {
     /// For `n` components, `point` holds `1 + n` values and `slope` holds `n`, which the first call
     /// ignores. `out` is `[times.len(), n]`, row-major, and the same buffer on every call.
     pub fn advance(&mut self, point: &mut [f64], slope: &[f64], out: &mut [f64]) -> Status {
-        let n = self.state.len();
+        let n = self.components.len();
         self.phase = match self.phase {
             Phase::Begun => self.start(point, out),
             Phase::Start => self.probe(point, &slope[..n]),
             Phase::Probe => self.first_step(point, &slope[..n]),
-            Phase::Stage(stage) => {
-                self.slopes[stage * n..][..n].copy_from_slice(&slope[..n]);
-                match stage {
-                    1 => self.ask::<2>(point),
-                    2 => self.ask::<3>(point),
-                    3 => self.ask::<4>(point),
-                    4 => self.ask::<5>(point),
-                    5 => self.ask::<6>(point),
-                    _ => self.finish_step(point, out),
-                }
-            }
+            Phase::Stage(1) => self.ask::<2>(point, slope),
+            Phase::Stage(2) => self.ask::<3>(point, slope),
+            Phase::Stage(3) => self.ask::<4>(point, slope),
+            Phase::Stage(4) => self.ask::<5>(point, slope),
+            Phase::Stage(5) => self.ask::<6>(point, slope),
+            Phase::Stage(_) => self.finish_step(point, &slope[..n], out),
             end @ (Phase::Done | Phase::Failed) => end,
         };
         match self.phase {
@@ -145,17 +163,16 @@ impl Solver {
     }
 
     fn start(&mut self, point: &mut [f64], out: &mut [f64]) -> Phase {
-        let n = self.state.len();
+        let n = self.components.len();
+        point[0] = self.time;
+        for (y, component) in point[1..].iter_mut().zip(&self.components) {
+            *y = component.start;
+        }
         while self.times.get(self.written) == Some(&self.time) {
-            out[self.written * n..][..n].copy_from_slice(&self.state);
+            out[self.written * n..][..n].copy_from_slice(&point[1..=n]);
             self.written += 1;
         }
-        if self.written == self.times.len() || n == 0 {
-            return Phase::Done;
-        }
-        point[0] = self.time;
-        point[1..=n].copy_from_slice(&self.state);
-        Phase::Start
+        if self.written == self.times.len() || n == 0 { Phase::Done } else { Phase::Start }
     }
 
     /// This and `first_step` choose the first step as Hairer, Nørsett and Wanner do.
@@ -163,25 +180,26 @@ impl Solver {
         if !slope.iter().all(|x| x.is_finite()) {
             return Phase::Failed;
         }
-        self.slopes[..slope.len()].copy_from_slice(slope);
-        let (size, speed) =
-            (self.norm(self.state.iter().copied()), self.norm(slope.iter().copied()));
+        for (component, &slope) in self.components.iter_mut().zip(slope) {
+            component.slopes[0] = slope;
+        }
+        let (size, speed) = (self.norm(|_, component| component.start), self.norm(|i, _| slope[i]));
         let step =
             if size.min(speed) < 1e-5 { 1e-6 * self.remaining() } else { 0.01 * size / speed };
         self.aim(step.max(self.least_first_step()));
         point[0] = self.step_end;
-        for ((y, start), slope) in point[1..].iter_mut().zip(&self.state).zip(slope) {
-            *y = start + self.step() * slope;
+        for (y, component) in point[1..].iter_mut().zip(&self.components) {
+            *y = component.start + self.step() * component.slopes[0];
         }
         Phase::Probe
     }
 
     fn first_step(&mut self, point: &mut [f64], slope: &[f64]) -> Phase {
-        let speed = self.norm(self.slopes.iter().copied());
-        let bend = self.norm(slope.iter().zip(&self.slopes).map(|(a, b)| a - b)) / self.step();
+        let speed = self.norm(|_, component| component.slopes[0]);
+        let bend = self.norm(|i, component| slope[i] - component.slopes[0]) / self.step();
         let step = inverse_fifth_root(100.0 * speed.max(bend)).min(100.0 * self.step());
         self.aim(step.max(self.least_first_step()));
-        self.ask::<1>(point)
+        self.ask::<1>(point, slope)
     }
 
     /// The guess can be zero when a component starts at zero with almost no absolute tolerance.
@@ -189,31 +207,45 @@ impl Solver {
         (1e-12 * self.remaining()).max(100.0 * f64::EPSILON * self.time.abs())
     }
 
-    fn ask<const STAGE: usize>(&mut self, point: &mut [f64]) -> Phase {
-        let (n, step) = (self.state.len(), self.step());
+    /// Records the slope of the stage before, which the first stage has already.
+    #[inline(always)]
+    fn ask<const STAGE: usize>(&mut self, point: &mut [f64], slope: &[f64]) -> Phase {
+        let (n, step) = (self.components.len(), self.step());
         point[0] =
             if NODES[STAGE] == 1.0 { self.step_end } else { self.time + NODES[STAGE] * step };
-        let slopes = self.rows::<STAGE>();
-        for (i, (y, start)) in point[1..=n].iter_mut().zip(&self.state).enumerate() {
-            *y = start + step * weigh(&WEIGHTS[STAGE], &slopes, i);
-        }
-        if STAGE == STAGES - 1 {
-            self.trial.copy_from_slice(&point[1..=n]);
+        let (older, newest) = (&WEIGHTS[STAGE][..STAGE - 1], step * WEIGHTS[STAGE][STAGE - 1]);
+        for ((component, y), &slope) in
+            self.components.iter_mut().zip(&mut point[1..=n]).zip(&slope[..n])
+        {
+            if STAGE > 1 {
+                component.slopes[STAGE - 1] = slope;
+            }
+            // Only the last product and sum wait for the caller's slope.
+            *y = (component.start + step * component.weigh(older))
+                + newest * component.slopes[STAGE - 1];
+            if STAGE == STAGES - 1 {
+                component.end = *y;
+            }
         }
         Phase::Stage(STAGE)
     }
 
-    fn finish_step(&mut self, point: &mut [f64], out: &mut [f64]) -> Phase {
-        let (n, step, error) = (self.state.len(), self.step(), self.error());
+    fn finish_step(&mut self, point: &mut [f64], slope: &[f64], out: &mut [f64]) -> Phase {
+        for (component, &slope) in self.components.iter_mut().zip(slope) {
+            component.slopes[STAGES - 1] = slope;
+        }
+        let (step, error) = (self.step(), self.error());
         let accepted = error <= 1.0;
         if accepted {
-            self.interpolate(out);
+            self.write_rows(out);
             if self.written == self.times.len() {
                 return Phase::Done;
             }
             self.time = self.step_end;
-            std::mem::swap(&mut self.state, &mut self.trial);
-            self.slopes.copy_within((STAGES - 1) * n.., 0);
+            for component in &mut self.components {
+                component.start = component.end;
+                component.slopes[0] = component.slopes[STAGES - 1];
+            }
         }
         let most_growth = if self.just_rejected { 1.0 } else { 10.0 };
         let next = step * (0.9 * inverse_fifth_root(error)).clamp(0.2, most_growth);
@@ -223,38 +255,30 @@ impl Solver {
             return Phase::Failed;
         }
         self.aim(next);
-        self.ask::<1>(point)
+        self.ask::<1>(point, slope)
     }
 
-    /// The worst error of the step as a multiple of its tolerance: infinite if anything is not finite.
+    /// The step's worst error as a multiple of its tolerance: infinite if anything is not finite.
     fn error(&self) -> f64 {
-        let slopes = self.rows::<STAGES>();
-        let mut worst: f64 = 0.0;
-        for (i, (before, after)) in self.state.iter().zip(&self.trial).enumerate() {
-            let error = weigh(&ERROR, &slopes, i).abs();
-            if !(error.is_finite() && after.is_finite()) {
+        let mut worst = 0.0;
+        for component in &self.components {
+            let size = component.start.abs().max(component.end.abs());
+            let error =
+                self.step() * component.weigh(&ERROR).abs() / (self.atol + self.rtol * size);
+            if !(error.is_finite() && component.end.is_finite()) {
                 return f64::INFINITY;
             }
-            worst = worst.max(error / (self.atol + self.rtol * before.abs().max(after.abs())));
+            worst = if error > worst { error } else { worst };
         }
-        worst * self.step()
+        worst
     }
 
     /// Writes the rows of the times that the step has reached.
-    fn interpolate(&mut self, out: &mut [f64]) {
-        let (n, step) = (self.state.len(), self.step());
-        while let Some(&time) = self.times.get(self.written).filter(|&&time| time <= self.step_end)
-        {
-            let gone = (time - self.time) / step;
-            let left = 1.0 - gone;
-            let slopes = self.rows::<STAGES>();
-            for (i, y) in out[self.written * n..][..n].iter_mut().enumerate() {
-                let rise = self.trial[i] - self.state[i];
-                let quadratic = step * slopes[0][i] - rise;
-                let cubic = rise - step * slopes[STAGES - 1][i] - quadratic;
-                let quartic = step * weigh(&QUARTIC, &slopes, i);
-                *y = self.state[i]
-                    + gone * (rise + left * (quadratic + gone * (cubic + left * quartic)));
+    fn write_rows(&mut self, out: &mut [f64]) {
+        let (n, step) = (self.components.len(), self.step());
+        for time in self.times[self.written..].iter().take_while(|&&time| time <= self.step_end) {
+            for (y, component) in out[self.written * n..][..n].iter_mut().zip(&self.components) {
+                *y = component.interpolate(step, (time - self.time) / step);
             }
             self.written += 1;
         }
@@ -278,23 +302,13 @@ impl Solver {
         self.last_time() - self.time
     }
 
-    fn rows<const COUNT: usize>(&self) -> [&[f64]; COUNT] {
-        let n = self.state.len();
-        std::array::from_fn(|stage| &self.slopes[stage * n..][..n])
-    }
-
     /// The largest component, as a multiple of the tolerance at the current state.
-    fn norm(&self, components: impl Iterator<Item = f64>) -> f64 {
-        let scaled =
-            components.zip(&self.state).map(|(x, y)| x.abs() / (self.atol + self.rtol * y.abs()));
-        scaled.fold(0.0, f64::max)
+    fn norm(&self, value: impl Fn(usize, &Component) -> f64) -> f64 {
+        let scaled = |(i, component): (usize, &Component)| {
+            value(i, component).abs() / (self.atol + self.rtol * component.start.abs())
+        };
+        self.components.iter().enumerate().map(scaled).fold(0.0, f64::max)
     }
-}
-
-/// A zero weight still passes on a NaN.
-#[inline(always)]
-fn weigh<const COUNT: usize>(weights: &[f64], slopes: &[&[f64]; COUNT], component: usize) -> f64 {
-    slopes.iter().zip(weights).map(|(slope, weight)| weight * slope[component]).sum()
 }
 
 /// Within 7%, which is enough for a step size: a double's bits are nearly linear in its logarithm.

@@ -73,6 +73,13 @@ fn error_follows_the_tolerance_at_fifth_order_cost() {
 }
 
 #[test]
+fn the_rough_root_is_within_seven_percent() {
+    for x in (-2000..2000).map(|i| exp(f64::from(i) / 7.0)) {
+        assert!((inverse_fifth_root(x) * libm::pow(x, 0.2) - 1.0).abs() < 0.07);
+    }
+}
+
+#[test]
 fn the_interpolant_is_exact_for_quartics() {
     let times = [-0.9, -0.2, 0.4, 1.3, 3.0];
     solve(|t, _, slope| slope[0] = 4.0 * t * t * t, &[1.0], -1.0, &times, [1e-2; 2])

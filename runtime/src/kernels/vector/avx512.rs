@@ -1,4 +1,7 @@
 //! Eight lanes, with AVX-512F.
+//!
+//! Not yet run on a processor that has it: its tests have passed only with LLVM splitting the
+//! vectors for AVX2.
 
 use std::arch::x86_64::*;
 

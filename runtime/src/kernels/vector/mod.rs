@@ -29,7 +29,7 @@ macro_rules! operators {
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsic {
     ($call:expr) => {
-        // SAFETY: it touches no memory, and the processor supports it, as the module's docs explain.
+        // SAFETY: it touches no memory, and the processor supports it (see the module's docs).
         unsafe { $call }
     };
 }

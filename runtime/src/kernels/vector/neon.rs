@@ -1,4 +1,6 @@
 //! Two lanes, with NEON.
+//!
+//! Not yet run on an Arm processor: its tests have passed only under QEMU.
 
 use std::arch::aarch64::*;
 
