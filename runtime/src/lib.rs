@@ -2,4 +2,7 @@
 
 pub mod kernels;
 pub mod random;
+pub mod run;
+pub mod sampler;
+pub mod statistics;
 pub mod target;

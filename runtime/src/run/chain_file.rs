@@ -1,0 +1,121 @@
+//! Appending draws to `chain-N.csv`.
+
+use std::fs::{File, OpenOptions};
+use std::io::{Read, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+use super::columns::Column;
+use crate::sampler::Transition;
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// How much of a chain file a checkpoint vouches for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Extent {
+    bytes: u64,
+    hash: [u8; 32],
+}
+
+/// The file is open only while it is written, so any number of chains fits the limit on open files.
+pub struct ChainFile {
+    path: PathBuf,
+    pending: Vec<u8>,
+    written: blake3::Hasher,
+}
+
+impl ChainFile {
+    /// A file that is to begin with `preamble`. Nothing is written yet.
+    pub fn new(path: PathBuf, preamble: String) -> ChainFile {
+        ChainFile { path, pending: preamble.into_bytes(), written: blake3::Hasher::new() }
+    }
+
+    /// Checks that the file begins as a checkpoint says. Nothing is written yet.
+    pub fn verify(path: PathBuf, extent: Extent) -> Result<ChainFile, Error> {
+        let mut file = ChainFile::new(path, String::new());
+        File::open(&file.path)
+            .and_then(|existing| file.written.update_reader(existing.take(extent.bytes)))
+            .map_err(Error::reading(&file.path))?;
+        if file.extent() != extent {
+            return Err(Error::damaged(
+                &file.path,
+                "it no longer holds the draws that the checkpoint records",
+            ));
+        }
+        Ok(file)
+    }
+
+    /// Creates the file, or cuts off whatever was written after the checkpoint.
+    pub fn prepare(&mut self) -> Result<(), Error> {
+        let file = OpenOptions::new().create(true).append(true).open(&self.path);
+        file.and_then(|file| file.set_len(self.written.count()))
+            .map_err(Error::writing(&self.path))?;
+        self.flush()
+    }
+
+    pub fn append(
+        &mut self,
+        transition: &Transition,
+        columns: &[Column],
+        row: &[u64],
+    ) -> Result<(), Error> {
+        for real in [transition.log_density, transition.accept_stat, transition.step_size] {
+            self.push_real(real);
+        }
+        for int in
+            [transition.depth.into(), transition.leapfrogs as i64, transition.divergent.into()]
+        {
+            self.push_int(int);
+        }
+        self.push_real(transition.energy);
+        for column in columns {
+            match row[column.slot] {
+                bits if column.variable.is_int => self.push_int(bits as i64),
+                bits => self.push_real(f64::from_bits(bits)),
+            }
+        }
+        self.pending.pop();
+        self.pending.push(b'\n');
+        if self.pending.len() < BUFFER_BYTES { Ok(()) } else { self.flush() }
+    }
+
+    pub fn flush(&mut self) -> Result<(), Error> {
+        if !self.pending.is_empty() {
+            self.open()?.write_all(&self.pending).map_err(Error::writing(&self.path))?;
+            self.written.update(&self.pending);
+            self.pending.clear();
+        }
+        Ok(())
+    }
+
+    /// Waits until what has been flushed is on the disk.
+    pub fn sync(&self) -> Result<(), Error> {
+        self.open()?.sync_data().map_err(Error::writing(&self.path))
+    }
+
+    /// What has been flushed.
+    pub fn extent(&self) -> Extent {
+        Extent { bytes: self.written.count(), hash: self.written.finalize().into() }
+    }
+
+    fn open(&self) -> Result<File, Error> {
+        OpenOptions::new().append(true).open(&self.path).map_err(Error::writing(&self.path))
+    }
+
+    /// The shortest text that reads back exactly, or Stan's spelling of what is not finite.
+    fn push_real(&mut self, value: f64) {
+        let mut buffer = zmij::Buffer::new();
+        self.push_field(if value.is_nan() { "nan" } else { buffer.format(value) });
+    }
+
+    fn push_int(&mut self, value: i64) {
+        self.push_field(itoa::Buffer::new().format(value));
+    }
+
+    fn push_field(&mut self, text: &str) {
+        self.pending.extend_from_slice(text.as_bytes());
+        self.pending.push(b',');
+    }
+}

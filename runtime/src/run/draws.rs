@@ -1,0 +1,107 @@
+//! Draws as numbers: kept while sampling, or read back from a chain file some columns at a time.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind};
+use std::ops::Range;
+use std::path::Path;
+
+use super::Error;
+use super::columns::Column;
+use crate::sampler::Transition;
+
+/// 128 MiB of them.
+pub const MAX_NUMBERS_IN_MEMORY: usize = 1 << 24;
+
+pub enum Draws<'a> {
+    /// Every column of each chain.
+    Memory(Vec<Block>),
+    /// In a run's folder, to be read in batches of at most so many numbers.
+    Files { folder: &'a Path, max_numbers: usize },
+}
+
+impl Draws<'_> {
+    pub fn in_folder(folder: &Path) -> Draws<'_> {
+        Draws::Files { folder, max_numbers: MAX_NUMBERS_IN_MEMORY }
+    }
+}
+
+/// Some neighbouring columns of one chain, row by row.
+pub struct Block {
+    width: usize,
+    values: Vec<f64>,
+}
+
+impl Block {
+    /// An empty block, with room for `rows`.
+    pub fn new(width: usize, rows: usize) -> Block {
+        Block { width, values: Vec::with_capacity(width * rows) }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.values.len() / self.width
+    }
+
+    pub fn column(&self, column: usize) -> impl Iterator<Item = f64> {
+        self.values.chunks_exact(self.width).map(move |row| row[column])
+    }
+
+    pub fn push_draw(&mut self, transition: &Transition, columns: &[Column], row: &[u64]) {
+        let Transition { log_density, accept_stat, step_size, depth, leapfrogs, divergent, energy } =
+            *transition;
+        self.values.extend([
+            log_density,
+            accept_stat,
+            step_size,
+            depth.into(),
+            leapfrogs as f64,
+            divergent.into(),
+            energy,
+        ]);
+        self.values.extend(columns.iter().map(|column| match row[column.slot] {
+            bits if column.variable.is_int => bits as i64 as f64,
+            bits => f64::from_bits(bits),
+        }));
+    }
+
+    /// Reads up to `max_rows` of a file whose header should be `header`. The file of an unfinished
+    /// run may be missing, or end in the middle of a line.
+    pub fn read(
+        path: &Path,
+        header: &str,
+        columns: Range<usize>,
+        max_rows: usize,
+    ) -> Result<Block, Error> {
+        let mut block = Block::new(columns.len(), 0);
+        let mut file = match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(block),
+            file => BufReader::with_capacity(1 << 16, file.map_err(Error::reading(path))?),
+        };
+        let commas = |line: &str| line.bytes().filter(|&byte| byte == b',').count();
+        let (mut text, mut number, mut expected_commas) = (String::new(), 0, None);
+        while block.rows() < max_rows {
+            text.clear();
+            number += 1;
+            file.read_line(&mut text).map_err(Error::reading(path))?;
+            let Some(line) = text.strip_suffix('\n').map(str::trim_end) else { break };
+            let damaged = |fault: &str| Error::damaged(path, format!("line {number} {fault}"));
+            match expected_commas {
+                _ if line.starts_with('#') => {}
+                None if line == header => expected_commas = Some(commas(header)),
+                None => return Err(damaged("does not name the columns that run.json lists")),
+                Some(expected) if commas(line) != expected => {
+                    return Err(damaged("has the wrong number of fields"));
+                }
+                Some(_) => {
+                    for field in line.split(',').skip(columns.start).take(columns.len()) {
+                        block.values.push(
+                            field
+                                .parse()
+                                .map_err(|_| damaged("has a field that is not a number"))?,
+                        );
+                    }
+                }
+            }
+        }
+        Ok(block)
+    }
+}

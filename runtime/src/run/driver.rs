@@ -1,0 +1,225 @@
+//! A run from end to end: taking the folder, sampling between checkpoints, finishing.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use super::chain_file::ChainFile;
+use super::checkpoint::Checkpoint;
+use super::columns::{self, SAMPLER_COLUMNS};
+use super::draws::{Block, Draws, MAX_NUMBERS_IN_MEMORY};
+use super::folder::{self, CHECKPOINT, Durability, Folder, MANIFEST, SUMMARY};
+use super::job::{Device, Job, Plan};
+use super::summarise::summarise;
+use super::{
+    Error, Event, IfExists, Manifest, Options, Outcome, Provenance, Settings, Stop, schedule,
+};
+use crate::sampler::ChainState;
+use crate::statistics::Totals;
+use crate::target::{Fault, Target};
+
+/// A run that finishes sooner is cheaper to repeat than to wait for the disk.
+const WORTH_SYNCING: Duration = Duration::from_secs(5);
+
+/// Samples `target` into the folder `options.out`. A refusal or a failed start changes nothing there.
+pub fn sample(
+    target: &dyn Target,
+    settings: &Settings,
+    provenance: &Provenance,
+    options: &Options,
+    observe: &mut dyn FnMut(Event),
+) -> Result<Outcome, Error> {
+    if let Some(fault) = settings.fault() {
+        return Err(Error::Settings(fault));
+    }
+    let columns = columns::columns(target.variables(), &settings.keep)?;
+    let goal = settings.iterations().min(options.stop_after.unwrap_or(u64::MAX));
+    let mut run = Run {
+        folder: Folder::lock(options.out)?,
+        manifest: Manifest::new(target, settings, provenance),
+        plan: Plan { target, settings, columns, goal },
+        options,
+        devices: (0..options.devices.clamp(1, settings.chains))
+            .map(|_| Device::new(target))
+            .collect(),
+        jobs: Vec::new(),
+        started: Instant::now(),
+        earlier_seconds: 0.0,
+        synced: false,
+    };
+    let recorded = Manifest::read(options.out)?;
+    let checkpoint = match &recorded {
+        Some(recorded) => run.checkpoint_to_resume(recorded)?,
+        None => None,
+    };
+    if let (Some(checkpoint), Some(recorded)) = (checkpoint, &recorded) {
+        run.resume(checkpoint, recorded, observe)?;
+    } else {
+        run.begin(recorded.as_ref(), provenance)?;
+    }
+    run.sample(observe).inspect_err(|error| run.give_way(error))
+}
+
+struct Run<'a> {
+    folder: Folder,
+    manifest: Manifest,
+    plan: Plan<'a>,
+    options: &'a Options<'a>,
+    devices: Vec<Device<'a>>,
+    jobs: Vec<Job>,
+    started: Instant,
+    /// Spent by the processes that came before this one.
+    earlier_seconds: f64,
+    /// Whether the folder has a checkpoint that a power cut must not lose.
+    synced: bool,
+}
+
+impl Run<'_> {
+    /// Decides about the run that is in the folder: refuse, go on from its checkpoint, or replace it.
+    fn checkpoint_to_resume(&self, recorded: &Manifest) -> Result<Option<Checkpoint>, Error> {
+        let folder = self.folder.path();
+        match self.options.if_exists {
+            _ if recorded.failure.is_some() => Ok(None),
+            IfExists::Replace => Ok(None),
+            IfExists::Refuse => Err(Error::Exists(folder.into())),
+            IfExists::Resume => match self.manifest.difference_from(recorded) {
+                Some(difference) => Err(Error::Changed { folder: folder.into(), difference }),
+                None => Checkpoint::read(folder, recorded.fingerprint()),
+            },
+        }
+    }
+
+    fn begin(&mut self, old: Option<&Manifest>, provenance: &Provenance) -> Result<(), Error> {
+        self.folder.check_room(&self.manifest, old)?;
+        let Plan { target, settings, columns, .. } = &self.plan;
+        let width = SAMPLER_COLUMNS.len() + columns.len();
+        let numbers = settings.rows().saturating_mul((settings.chains * width) as u64);
+        let header = columns::header(columns);
+        for index in 0..settings.chains {
+            let preamble = format!(
+                "# forge_version = {}\n# id = {}\n# seed = {}\n# num_warmup = {}\n# save_warmup = 0\n# thin = {}\n{header}\n",
+                provenance.platform.forge_version,
+                index + 1,
+                settings.tuning.seed,
+                settings.tuning.warmup,
+                settings.thin,
+            );
+            let file = ChainFile::new(self.folder.path().join(folder::chain_file(index)), preamble);
+            let state = ChainState::new(settings.tuning, index, target.dimension());
+            let mut job = Job::new(index, state, Totals::default(), file);
+            job.start(&self.plan, &mut self.devices[0])?;
+            job.kept = (numbers <= MAX_NUMBERS_IN_MEMORY as u64)
+                .then(|| Block::new(width, settings.rows() as usize));
+            self.jobs.push(job);
+        }
+        self.folder.begin(&self.manifest, old, &provenance.sources)?;
+        self.jobs.iter_mut().try_for_each(|job| job.file.prepare())
+    }
+
+    fn resume(
+        &mut self,
+        checkpoint: Checkpoint,
+        recorded: &Manifest,
+        observe: &mut dyn FnMut(Event),
+    ) -> Result<(), Error> {
+        for (index, saved) in checkpoint.chains.into_iter().enumerate() {
+            let file =
+                ChainFile::verify(self.folder.path().join(folder::chain_file(index)), saved.file)?;
+            self.jobs.push(Job::new(index, saved.state, saved.totals, file));
+        }
+        (self.earlier_seconds, self.started) = (checkpoint.sampling_seconds, Instant::now());
+        observe(Event::Resumed { iteration: self.slowest() });
+
+        let platform = self.manifest.platforms[0].clone();
+        if let Some(from) = recorded.platforms.iter().rfind(|&earlier| *earlier != platform) {
+            observe(Event::Moved { from });
+        }
+        self.manifest.platforms = [&recorded.platforms[..], &[platform]].concat();
+        self.manifest.platforms.dedup();
+        if self.slowest() < self.plan.settings.iterations() {
+            self.folder.remove(SUMMARY)?;
+        }
+        if self.manifest != *recorded {
+            self.folder.write_json(MANIFEST, &self.manifest, Durability::Synced)?;
+        }
+        self.folder.sync_beginning(&self.manifest)?;
+        self.synced = true;
+        self.jobs.iter_mut().try_for_each(|job| job.file.prepare())
+    }
+
+    fn sample(&mut self, observe: &mut dyn FnMut(Event)) -> Result<Outcome, Error> {
+        let options = self.options;
+        let outside_stop = || {
+            let late = options.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            let interrupted = options.interrupt.load(Ordering::Relaxed);
+            interrupted.then_some(Stop::Interrupt).or(late.then_some(Stop::Deadline))
+        };
+        loop {
+            let round = Instant::now();
+            schedule::run(&mut self.jobs, &self.plan, &mut self.devices, |progress| {
+                observe(Event::Progress(progress));
+                outside_stop().is_some() || round.elapsed() >= options.checkpoint_every
+            })?;
+            let iteration = self.slowest();
+            if iteration >= self.plan.settings.iterations() {
+                return self.finish();
+            }
+            self.save(Durability::Synced)?;
+            if let Some(reason) =
+                (iteration >= self.plan.goal).then_some(Stop::StopAfter).or_else(outside_stop)
+            {
+                return Ok(Outcome::Stopped { reason, iteration });
+            }
+        }
+    }
+
+    fn finish(&mut self) -> Result<Outcome, Error> {
+        let worth_syncing = self.synced || self.started.elapsed() >= WORTH_SYNCING;
+        let durability = if worth_syncing { Durability::Synced } else { Durability::Cached };
+        let checkpoint = self.save(durability)?;
+        let draws = match self.jobs.iter_mut().map(|job| job.kept.take()).collect() {
+            Some(blocks) => Draws::Memory(blocks),
+            None => Draws::in_folder(self.folder.path()),
+        };
+        let summary = summarise(&self.manifest, Some(&checkpoint), draws, self.options.devices)?;
+        self.folder.write_json(SUMMARY, &summary, durability)?;
+        Ok(Outcome::Finished(summary))
+    }
+
+    /// The draws reach the disk before the checkpoint that counts them.
+    fn save(&mut self, durability: Durability) -> Result<Checkpoint, Error> {
+        let checkpoint = Checkpoint {
+            fingerprint: self.manifest.fingerprint(),
+            sampling_seconds: self.earlier_seconds + self.started.elapsed().as_secs_f64(),
+            chains: self.jobs.iter().map(Job::save).collect(),
+        };
+        if durability == Durability::Synced {
+            self.jobs.iter().try_for_each(|job| job.file.sync())?;
+            if !std::mem::replace(&mut self.synced, true) {
+                self.folder.sync_beginning(&self.manifest)?;
+            }
+        }
+        self.folder.write(CHECKPOINT, &checkpoint.encode(), durability)?;
+        Ok(checkpoint)
+    }
+
+    /// A model that fails would fail again on resuming, so its run must not block a corrected one.
+    /// Draws that were made stay until then, and a resumed run stays for good.
+    fn give_way(&mut self, error: &Error) {
+        let is_models_fault =
+            matches!(error, Error::Improper { .. } | Error::Fault { fault: Fault::Check, .. });
+        if !is_models_fault || self.earlier_seconds > 0.0 {
+            return;
+        }
+        self.manifest.failure = Some(error.to_string());
+        // The model's error is the one to report, whatever happens here.
+        let _ = if self.jobs.iter().any(|job| job.totals.transitions > 1) {
+            self.folder.write_json(MANIFEST, &self.manifest, Durability::Cached)
+        } else {
+            self.folder.discard(&self.manifest)
+        };
+    }
+
+    fn slowest(&self) -> u64 {
+        self.jobs.iter().map(Job::iteration).min().unwrap_or(0)
+    }
+}

@@ -1,0 +1,168 @@
+//! A run's folder: the names in it, the lock on it, and writes that a crash cannot tear.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::{Error, Manifest, Source};
+
+pub const MANIFEST: &str = "run.json";
+pub const CHECKPOINT: &str = "checkpoint";
+pub const SUMMARY: &str = "summary.json";
+const SOURCES: &str = "source";
+const LOCK: &str = ".forge-lock";
+const PARTIAL: &str = ".forge-partial";
+
+/// For chain number `index`, from 0.
+pub fn chain_file(index: usize) -> String {
+    format!("chain-{}.csv", index + 1)
+}
+
+/// Made of a number alone, so that no name in a model can point outside the folder.
+pub fn source_file(index: usize) -> String {
+    if index == 0 { format!("{SOURCES}/model.bfm") } else { format!("{SOURCES}/use-{index}.bfm") }
+}
+
+/// The files of a run besides its manifest. The checkpoint is first, since it vouches for the rest.
+fn files_of(manifest: &Manifest) -> Vec<String> {
+    let chains = (0..manifest.settings.chains).map(chain_file);
+    let sources = (0..manifest.sources.len()).map(source_file);
+    [CHECKPOINT, SUMMARY].map(String::from).into_iter().chain(chains).chain(sources).collect()
+}
+
+/// Whether a write has to reach the disk, and so outlast a power cut, before the run goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Cached,
+    Synced,
+}
+
+/// A folder that no other forge process is writing. The lock ends with the process, however it ends.
+pub struct Folder {
+    path: PathBuf,
+    created: bool,
+    _lock: File,
+}
+
+impl Folder {
+    pub fn lock(path: &Path) -> Result<Folder, Error> {
+        let created = !path.exists();
+        fs::create_dir_all(path).map_err(Error::writing(path))?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(path.join(LOCK))
+            .map_err(Error::writing(path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Folder { path: path.into(), created, _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Error::Locked(path.into())),
+            Err(TryLockError::Error(cause)) => Err(Error::Write { path: path.join(LOCK), cause }),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Refuses if a run would overwrite a file that is not the `old` run's.
+    pub fn check_room(&self, new: &Manifest, old: Option<&Manifest>) -> Result<(), Error> {
+        let owned: std::collections::HashSet<_> = old.into_iter().flat_map(files_of).collect();
+        let mut others = files_of(new).into_iter().filter(|name| !owned.contains(name));
+        match others.find(|name| self.path.join(name).symlink_metadata().is_ok()) {
+            Some(name) => Err(Error::Foreign(self.path.join(name))),
+            None => Ok(()),
+        }
+    }
+
+    /// Replaces the `old` run. At every moment the manifest lists all files that are forge's own.
+    pub fn begin(
+        &self,
+        new: &Manifest,
+        old: Option<&Manifest>,
+        sources: &[Source],
+    ) -> Result<(), Error> {
+        for name in old.into_iter().flat_map(files_of) {
+            self.remove(&name)?;
+        }
+        self.write_json(MANIFEST, new, Durability::Cached)?;
+        let directory = self.path.join(SOURCES);
+        fs::create_dir_all(&directory).map_err(Error::writing(&directory))?;
+        for (index, source) in sources.iter().enumerate() {
+            self.write(&source_file(index), source.text.as_bytes(), Durability::Cached)?;
+        }
+        Ok(())
+    }
+
+    /// Removes a run that has nothing to show.
+    pub fn discard(&self, manifest: &Manifest) -> Result<(), Error> {
+        files_of(manifest).iter().try_for_each(|name| self.remove(name))?;
+        // This fails, as it should, if the user keeps something there.
+        let _ = fs::remove_dir(self.path.join(SOURCES));
+        self.remove(MANIFEST)
+    }
+
+    /// Waits until what `begin` wrote is on the disk.
+    pub fn sync_beginning(&self, manifest: &Manifest) -> Result<(), Error> {
+        let sources = (0..manifest.sources.len()).map(source_file);
+        let paths = sources
+            .chain([SOURCES, MANIFEST, "."].map(String::from))
+            .map(|name| self.path.join(name));
+        paths
+            .filter(|path| path.exists())
+            .try_for_each(|path| sync(&path).map_err(Error::writing(&path)))
+    }
+
+    pub fn write_json(
+        &self,
+        name: &str,
+        value: &impl Serialize,
+        durability: Durability,
+    ) -> Result<(), Error> {
+        let mut text = serde_json::to_vec_pretty(value).expect("every key is a string");
+        text.push(b'\n');
+        self.write(name, &text, durability)
+    }
+
+    /// A reader finds the old contents or the new, never a mixture.
+    pub fn write(&self, name: &str, bytes: &[u8], durability: Durability) -> Result<(), Error> {
+        let (partial, path) = (self.path.join(PARTIAL), self.path.join(name));
+        let synced = durability == Durability::Synced;
+        let replace = || {
+            let mut file = File::create(&partial)?;
+            file.write_all(bytes)?;
+            if synced {
+                file.sync_all()?;
+            }
+            fs::rename(&partial, &path)?;
+            if synced { sync(&self.path) } else { Ok(()) }
+        };
+        replace().map_err(Error::writing(&path))
+    }
+
+    pub fn remove(&self, name: &str) -> Result<(), Error> {
+        let path = self.path.join(name);
+        match fs::remove_file(&path) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::Write { path, cause }),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Folder {
+    /// Leaves no trace of a run that never began. What cannot be removed blocks nothing.
+    fn drop(&mut self) {
+        let _ = self.remove(PARTIAL);
+        if !self.path.join(MANIFEST).exists() {
+            let _ = self.remove(LOCK);
+            if self.created {
+                let _ = fs::remove_dir(&self.path);
+            }
+        }
+    }
+}
+
+fn sync(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}

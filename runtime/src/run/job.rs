@@ -1,0 +1,182 @@
+//! One chain at work: answering its requests and recording its draws.
+
+use super::chain_file::ChainFile;
+use super::checkpoint::SavedChain;
+use super::columns::{Column, columns};
+use super::draws::Block;
+use super::{Activity, Error, Progress, Settings, Site};
+use crate::sampler::{Breakdown, Chain, ChainState, Request, Transition};
+use crate::statistics::Totals;
+use crate::target::{Evaluator, Fault, Target, Variable};
+
+/// A constrained parameter gets this large only by running into the end of the floating-point range.
+const OVERFLOWING: f64 = 1e300;
+
+/// What all of a run's chains share.
+pub struct Plan<'a> {
+    pub target: &'a dyn Target,
+    pub settings: &'a Settings,
+    pub columns: Vec<Column<'a>>,
+    /// The iteration at which chains stop.
+    pub goal: u64,
+}
+
+/// One thread's means of evaluating the model.
+pub struct Device<'a> {
+    evaluator: Box<dyn Evaluator + 'a>,
+    row: Vec<u64>,
+}
+
+impl<'a> Device<'a> {
+    pub fn new(target: &'a dyn Target) -> Device<'a> {
+        let slots = target.variables().iter().map(Variable::elements).sum();
+        Device { evaluator: target.evaluator(), row: vec![0; slots] }
+    }
+}
+
+pub struct Job {
+    /// From 0.
+    pub index: usize,
+    pub chain: Chain,
+    pub totals: Totals,
+    pub file: ChainFile,
+    /// A copy of the file's rows, where they are few enough to keep for the summary.
+    pub kept: Option<Block>,
+    /// Failed in the trajectory under way. They count when it ends, since a restart repeats it.
+    failed_solves: u64,
+}
+
+impl Job {
+    pub fn new(index: usize, state: ChainState, totals: Totals, file: ChainFile) -> Job {
+        Job { index, chain: Chain::new(state), totals, file, kept: None, failed_solves: 0 }
+    }
+
+    pub fn iteration(&self) -> u64 {
+        self.chain.state().iteration()
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress { iteration: self.iteration(), divergences: self.totals.divergences }
+    }
+
+    pub fn save(&self) -> SavedChain {
+        SavedChain {
+            state: self.chain.state().clone(),
+            totals: self.totals,
+            file: self.file.extent(),
+        }
+    }
+
+    /// Finds a start, and writes nothing.
+    pub fn start(&mut self, plan: &Plan, device: &mut Device) -> Result<(), Error> {
+        while !self.chain.state().has_started() {
+            let Request { position, .. } = self.chain.request();
+            let overlaid = device.evaluator.start(position);
+            overlaid.map_err(|fault| self.fault_at_request(fault, Activity::Start))?;
+            self.step(plan, device)?;
+        }
+        Ok(())
+    }
+
+    /// Takes at least one gradient, then goes on until the plan's goal or until `should_yield`.
+    pub fn advance(
+        &mut self,
+        plan: &Plan,
+        device: &mut Device,
+        should_yield: impl Fn() -> bool,
+    ) -> Result<(), Error> {
+        let mut failed_before = device.evaluator.failed_solves();
+        let mut newly_failed = |device: &Device| {
+            let failed = device.evaluator.failed_solves();
+            failed - std::mem::replace(&mut failed_before, failed)
+        };
+        while self.iteration() < plan.goal {
+            if let Some(transition) = self.step(plan, device)? {
+                self.record(&transition, plan, device)?;
+                self.totals.failed_solves +=
+                    std::mem::take(&mut self.failed_solves) + newly_failed(device);
+            }
+            if should_yield() {
+                break;
+            }
+        }
+        self.failed_solves += newly_failed(device);
+        self.file.flush()
+    }
+
+    #[inline]
+    fn step(&mut self, plan: &Plan, device: &mut Device) -> Result<Option<Transition>, Error> {
+        let Request { position, gradient, .. } = self.chain.request();
+        let log_density = device.evaluator.gradient(position, gradient);
+        let log_density =
+            log_density.map_err(|fault| self.fault_at_request(fault, Activity::Gradient))?;
+        self.chain.feed(log_density).map_err(|breakdown| match breakdown {
+            Breakdown::NoStart => {
+                Error::NoStart(self.site(self.chain.state().position(), Activity::Gradient))
+            }
+            Breakdown::Runaway { coordinate } => Error::Improper {
+                chain: self.index + 1,
+                variable: parameter_at(coordinate, plan.target, device),
+            },
+        })
+    }
+
+    fn record(
+        &mut self,
+        transition: &Transition,
+        plan: &Plan,
+        device: &mut Device,
+    ) -> Result<(), Error> {
+        let Settings { tuning, thin, .. } = plan.settings;
+        let Some(draw) = (self.iteration() - 1).checked_sub(tuning.warmup) else { return Ok(()) };
+        self.totals.transitions += 1;
+        self.totals.divergences += u64::from(transition.divergent);
+        self.totals.max_depth_hits += u64::from(transition.depth == tuning.max_depth);
+        if !draw.is_multiple_of(*thin) {
+            return Ok(());
+        }
+        let (position, key) = (self.chain.state().position(), self.chain.state().output_key());
+        let recorded = device.evaluator.record(position, key, &mut device.row);
+        recorded.map_err(|fault| Error::Fault {
+            fault,
+            site: self.site(position, Activity::Record { key }),
+        })?;
+        let mut parameters = plan.columns.iter().take_while(|column| column.variable.is_parameter);
+        if let Some(column) =
+            parameters.find(|column| f64::from_bits(device.row[column.slot]).abs() > OVERFLOWING)
+        {
+            return Err(Error::Improper { chain: self.index + 1, variable: Some(column.name()) });
+        }
+        if let Some(kept) = &mut self.kept {
+            kept.push_draw(transition, &plan.columns, &device.row);
+        }
+        self.file.append(transition, &plan.columns, &device.row)
+    }
+
+    fn site(&self, position: &[f64], activity: Activity) -> Site {
+        Site {
+            chain: self.index + 1,
+            iteration: self.iteration(),
+            position: position.to_vec(),
+            activity,
+        }
+    }
+
+    fn fault_at_request(&mut self, fault: Fault, activity: Activity) -> Error {
+        let position = self.chain.request().position.to_vec();
+        Error::Fault { fault, site: self.site(&position, activity) }
+    }
+}
+
+/// The name of the first parameter element that an unconstrained coordinate moves.
+fn parameter_at(coordinate: usize, target: &dyn Target, device: &mut Device) -> Option<String> {
+    let mut position = vec![0.0; target.dimension()];
+    device.evaluator.record(&position, 0, &mut device.row).ok()?;
+    let before = device.row.clone();
+    position[coordinate] = 0.5;
+    device.evaluator.record(&position, 0, &mut device.row).ok()?;
+    let moved = |column: &&Column| {
+        column.variable.is_parameter && before[column.slot] != device.row[column.slot]
+    };
+    columns(target.variables(), &[]).ok()?.iter().find(moved).map(Column::name)
+}

@@ -1,0 +1,154 @@
+//! From a [`Target`](crate::target::Target) to a finished run folder.
+
+mod chain_file;
+mod checkpoint;
+mod columns;
+mod draws;
+mod driver;
+mod error;
+mod folder;
+mod job;
+mod manifest;
+mod schedule;
+mod summarise;
+
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::sampler::Tuning;
+use crate::statistics::Summary;
+pub use driver::sample;
+pub use error::{Activity, Error, Site};
+pub use manifest::Manifest;
+pub use summarise::summarise_folder;
+
+/// Everything the user chooses that decides what the chain files hold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub chains: usize,
+    /// Iterations after warm-up, before thinning.
+    pub draws: u64,
+    /// Every `thin`th of them is written, starting with the first.
+    pub thin: u64,
+    /// The variables to write; all of them if empty.
+    pub keep: Vec<String>,
+    #[serde(flatten)]
+    pub tuning: Tuning,
+}
+
+/// What the target was made from.
+#[derive(Clone, Debug)]
+pub struct Provenance {
+    /// The model's own file first, then those it uses.
+    pub sources: Vec<Source>,
+    pub data_hash: String,
+    /// A hash of the starting values, if any were given.
+    pub init_hash: Option<String>,
+    pub platform: Platform,
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+/// What the last bits of a gradient depend on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Platform {
+    pub forge_version: String,
+    pub backend: String,
+    pub instruction_set: String,
+}
+
+/// Where, on what and for how long to sample. None of it changes the draws.
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    pub out: &'a Path,
+    pub if_exists: IfExists,
+    pub devices: usize,
+    pub checkpoint_every: Duration,
+    pub deadline: Option<Instant>,
+    /// Each chain's iterations from the start of the run, warm-up included.
+    pub stop_after: Option<u64>,
+    /// Set from outside to stop with a checkpoint.
+    pub interrupt: &'a AtomicBool,
+}
+
+/// What to do about a run that is already in the folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    Refuse,
+    Replace,
+    Resume,
+}
+
+/// News from a run in progress.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// The run goes on from a checkpoint, in which every chain has at least this many iterations.
+    Resumed { iteration: u64 },
+    /// The run has been on another platform, so its bits may differ from an unbroken run's.
+    Moved { from: &'a Platform },
+    /// Sent many times a second, with an entry for each chain.
+    Progress(&'a [Progress]),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub iteration: u64,
+    pub divergences: u64,
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Finished(Summary),
+    /// There is a checkpoint, in which every chain has at least this many iterations.
+    Stopped {
+        reason: Stop,
+        iteration: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Interrupt,
+    Deadline,
+    StopAfter,
+}
+
+impl Settings {
+    pub const MAX_CHAINS: usize = 1 << 16;
+    pub const MAX_DEPTH: u32 = 30;
+
+    /// Why nothing can be sampled with these settings.
+    fn fault(&self) -> Option<&'static str> {
+        let Tuning { max_depth, target_accept, .. } = self.tuning;
+        let checks = [
+            ((1..=Self::MAX_CHAINS).contains(&self.chains), "the number of chains is out of range"),
+            ((1..=Self::MAX_DEPTH).contains(&max_depth), "the maximum depth is out of range"),
+            (
+                target_accept > 0.0 && target_accept < 1.0,
+                "the target acceptance is not between 0 and 1",
+            ),
+            (self.thin > 0, "the thinning is zero"),
+        ];
+        checks.into_iter().find_map(|(holds, fault)| (!holds).then_some(fault))
+    }
+
+    /// Each chain's iterations, warm-up included.
+    pub fn iterations(&self) -> u64 {
+        self.tuning.warmup.saturating_add(self.draws)
+    }
+
+    /// The rows of a finished chain file.
+    pub fn rows(&self) -> u64 {
+        self.draws.div_ceil(self.thin)
+    }
+}

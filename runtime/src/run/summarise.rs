@@ -1,0 +1,210 @@
+//! Summarising a run in bounded memory.
+
+use std::ops::Range;
+use std::path::Path;
+use std::thread;
+
+use super::checkpoint::Checkpoint;
+use super::columns::{self, DEPTH, DIVERGENT, ENERGY, LOG_DENSITY, SAMPLER_COLUMNS, STEP_SIZE};
+use super::draws::{Block, Draws};
+use super::{Error, Manifest, folder};
+use crate::statistics::{
+    ChainSummary, Estimates, Estimator, Summary, Totals, VariableSummary, energy_bfmi, is_constant,
+    warnings,
+};
+
+/// Summarises the draws that a folder holds so far. The run may be unfinished, or still going.
+pub fn summarise_folder(folder: &Path, threads: usize) -> Result<(Manifest, Summary), Error> {
+    let manifest = Manifest::read(folder)?.ok_or_else(|| Error::NotARun(folder.into()))?;
+    let checkpoint = Checkpoint::read(folder, manifest.fingerprint())?;
+    let summary = summarise(&manifest, checkpoint.as_ref(), Draws::in_folder(folder), threads)?;
+    Ok((manifest, summary))
+}
+
+pub(super) fn summarise(
+    manifest: &Manifest,
+    checkpoint: Option<&Checkpoint>,
+    draws: Draws,
+    threads: usize,
+) -> Result<Summary, Error> {
+    let columns = columns::columns(&manifest.variables, &manifest.settings.keep)?;
+    let variables = SAMPLER_COLUMNS.len()..SAMPLER_COLUMNS.len() + columns.len();
+    let (blocks, cut, scalars) = match draws {
+        Draws::Memory(blocks) => {
+            let cut = Cut::of(&blocks);
+            let scalars = estimate(
+                &cut.chains.iter().map(|&c| &blocks[c]).collect::<Vec<_>>(),
+                cut.rows,
+                variables,
+                threads,
+            )?;
+            (blocks, cut, scalars)
+        }
+        Draws::Files { folder, max_numbers } => {
+            let files = Files { folder, header: columns::header(&columns), threads };
+            let chains: Vec<_> = (0..manifest.settings.chains).collect();
+            let blocks =
+                files.read(&chains, 0..variables.start, manifest.settings.rows() as usize)?;
+            let cut = Cut::of(&blocks);
+            let scalars = files.estimate(&cut, variables, max_numbers)?;
+            (blocks, cut, scalars)
+        }
+    };
+
+    let chain_summary = |(place, &index): (usize, &usize)| {
+        let column = |column| blocks[index].column(column).collect::<Vec<_>>();
+        let mut parameters =
+            columns.iter().zip(&scalars).filter(|(column, _)| column.variable.is_parameter);
+        let still = is_constant(&column(LOG_DENSITY))
+            && parameters.all(|(_, scalar)| scalar.still_in.contains(&place));
+        ChainSummary {
+            chain: index + 1,
+            step_size: column(STEP_SIZE)[0],
+            e_bfmi: energy_bfmi(&column(ENERGY)),
+            stuck: manifest.dimension > 0 && cut.rows >= 4 && still,
+        }
+    };
+    let variable_summary = |(column, scalar): (&columns::Column, &Scalar)| VariableSummary {
+        name: column.name(),
+        is_parameter: column.variable.is_parameter,
+        estimates: scalar.estimates,
+    };
+    let saved = checkpoint.map_or(&[][..], |checkpoint| &checkpoint.chains);
+    // The checkpoint also counts thinned-out iterations, and the file may be ahead of the checkpoint.
+    let totals = blocks.iter().enumerate().map(|(index, block)| {
+        let counted = saved.get(index).map_or_else(Totals::default, |chain| chain.totals);
+        counted.combine(count(block, manifest.settings.tuning.max_depth), u64::max)
+    });
+    let mut summary = Summary {
+        variables: columns.iter().zip(&scalars).map(variable_summary).collect(),
+        totals: totals
+            .fold(Totals::default(), |sum, totals| sum.combine(totals, u64::saturating_add)),
+        gradients: saved.iter().map(|chain| chain.state.gradients()).sum(),
+        sampling_seconds: checkpoint.map_or(0.0, |checkpoint| checkpoint.sampling_seconds),
+        finished: blocks.iter().all(|block| block.rows() as u64 == manifest.settings.rows()),
+        draws_per_chain: cut.rows,
+        chains: cut.chains.iter().enumerate().map(chain_summary).collect(),
+        warnings: Vec::new(),
+    };
+    summary.warnings = warnings(&summary, &manifest.settings.tuning);
+    Ok(summary)
+}
+
+fn count(block: &Block, max_depth: u32) -> Totals {
+    let matching =
+        |column, value| block.column(column).filter(|&found| found == value).count() as u64;
+    Totals {
+        transitions: block.rows() as u64,
+        divergences: matching(DIVERGENT, 1.0),
+        max_depth_hits: matching(DEPTH, max_depth.into()),
+        failed_solves: 0,
+    }
+}
+
+/// The draws that are summarised: equally many from each chain that has any.
+struct Cut {
+    chains: Vec<usize>,
+    rows: usize,
+}
+
+impl Cut {
+    fn of(blocks: &[Block]) -> Cut {
+        let chains: Vec<_> = (0..blocks.len()).filter(|&index| blocks[index].rows() > 0).collect();
+        Cut { rows: chains.iter().map(|&index| blocks[index].rows()).min().unwrap_or(0), chains }
+    }
+}
+
+struct Scalar {
+    estimates: Estimates,
+    /// The chains, by their place in the cut, in which it never changes.
+    still_in: Vec<usize>,
+}
+
+struct Files<'a> {
+    folder: &'a Path,
+    header: String,
+    threads: usize,
+}
+
+impl Files<'_> {
+    fn read(
+        &self,
+        chains: &[usize],
+        columns: Range<usize>,
+        max_rows: usize,
+    ) -> Result<Vec<Block>, Error> {
+        let read = |place: usize| {
+            let path = self.folder.join(folder::chain_file(chains[place]));
+            Block::read(&path, &self.header, columns.clone(), max_rows)
+        };
+        in_parallel(0..chains.len(), self.threads, |share| share.map(read).collect())?
+            .into_iter()
+            .collect()
+    }
+
+    /// Goes through the files once for each batch of columns that fits in `max_numbers`.
+    fn estimate(
+        &self,
+        cut: &Cut,
+        columns: Range<usize>,
+        max_numbers: usize,
+    ) -> Result<Vec<Scalar>, Error> {
+        let batch = (max_numbers / (cut.chains.len() * cut.rows).max(1)).max(1);
+        let mut scalars = Vec::new();
+        for first in columns.clone().step_by(batch) {
+            let width = batch.min(columns.end - first);
+            let blocks = self.read(&cut.chains, first..first + width, cut.rows)?;
+            if blocks.iter().any(|block| block.rows() < cut.rows) {
+                return Err(Error::Locked(self.folder.into()));
+            }
+            scalars.extend(estimate(
+                &blocks.iter().collect::<Vec<_>>(),
+                cut.rows,
+                0..width,
+                self.threads,
+            )?);
+        }
+        Ok(scalars)
+    }
+}
+
+fn estimate(
+    chains: &[&Block],
+    rows: usize,
+    columns: Range<usize>,
+    threads: usize,
+) -> Result<Vec<Scalar>, Error> {
+    in_parallel(columns, threads, |share| {
+        let (mut estimator, mut draws) = (Estimator::new(chains.len(), rows), Vec::new());
+        let scalar = |column| {
+            draws.clear();
+            chains.iter().for_each(|chain| draws.extend(chain.column(column).take(rows)));
+            let still_in = (0..chains.len())
+                .filter(|place| is_constant(&draws[place * rows..][..rows]))
+                .collect();
+            Scalar { estimates: estimator.estimate(&draws), still_in }
+        };
+        share.map(scalar).collect()
+    })
+}
+
+/// Gives each thread one share of the range, and joins the results in order.
+fn in_parallel<T: Send>(
+    range: Range<usize>,
+    threads: usize,
+    work: impl Fn(Range<usize>) -> Vec<T> + Sync,
+) -> Result<Vec<T>, Error> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let size = range.len().div_ceil(threads.clamp(1, cores)).max(1);
+    let work = &work;
+    thread::scope(|scope| {
+        let shares = range.clone().step_by(size).map(|start| start..range.end.min(start + size));
+        let spawned =
+            shares.map(|share| thread::Builder::new().spawn_scoped(scope, move || work(share)));
+        let workers = spawned.collect::<Result<Vec<_>, _>>().map_err(Error::Thread)?;
+        let results = workers.into_iter().map(|worker| worker.join());
+        Ok(results
+            .flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect())
+    })
+}

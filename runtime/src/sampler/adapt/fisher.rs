@@ -1,0 +1,202 @@
+//! Metrics that minimise the Fisher divergence from a standard normal (arXiv 2603.18845).
+//!
+//! The best scale for a coordinate is `sqrt(sd(draws) / sd(gradients))`. On a normal posterior a few
+//! draws give it exactly, mixed or not, so windows start early and short.
+
+use serde::{Deserialize, Serialize};
+
+use super::directions::{self, Selection};
+use super::moments::Moments;
+use crate::sampler::metric::Metric;
+use crate::sampler::trajectory::Point;
+use crate::sampler::vector::Vector;
+use crate::sampler::{MetricKind, Tuning};
+
+const FIRST_WINDOW: u64 = 8;
+
+/// Up to this dimension `auto` looks at every direction from the start.
+const SMALL_DIMENSION: usize = 32;
+
+/// And up to this one once a low rank has proved too little. Beyond it, applying a dense metric
+/// tends to cost more than the gradient.
+const MAX_DENSE_DIMENSION: usize = 128;
+
+const MAX_RANK: usize = 24;
+
+/// Bounds the coordinates that one window stores, and so the size of a checkpoint.
+const MAX_STORED_COORDINATES: usize = 1 << 20;
+
+/// How far a scale may exceed the spread of the draws. It does not in equilibrium, and a gradient
+/// that has hardly varied yet would otherwise throw the chain far away.
+const MAX_EXTRAPOLATION: f64 = 100.0;
+
+/// Each estimate uses the window that has just ended and the one before it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FisherWindows {
+    /// The current window holds the iterations after `start`, up to and including `end`.
+    start: u64,
+    end: u64,
+    last_end: u64,
+    finished: u32,
+    both: Spread,
+    current: Spread,
+    /// Evenly spaced draws of both windows, oldest first, and how many are from the earlier one.
+    stored: Vec<Point>,
+    stored_earlier: usize,
+    /// The directions that the last estimate corrected most.
+    worst: Vec<Vector>,
+    /// Whether an estimate has needed most of the directions that a low rank allows.
+    outgrew_low_rank: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Spread {
+    positions: Moments,
+    gradients: Moments,
+}
+
+impl Spread {
+    fn new(dimension: usize) -> Spread {
+        Spread { positions: Moments::new(dimension), gradients: Moments::new(dimension) }
+    }
+
+    fn add(&mut self, draw: &Point) {
+        self.positions.add(&draw.position);
+        self.gradients.add(&draw.gradient);
+    }
+
+    fn scale(&self, coordinate: usize) -> Option<f64> {
+        let spread = self.positions.variance(coordinate).sqrt();
+        let steepness = self.gradients.variance(coordinate).sqrt();
+        let scale = if steepness == 0.0 {
+            spread
+        } else {
+            (spread / steepness).sqrt().min(MAX_EXTRAPOLATION * spread)
+        };
+        scale.is_normal().then_some(scale)
+    }
+}
+
+/// A normal's gradient at a distance of about one is about one over its variance.
+pub fn first_guess(gradient: &Vector) -> Metric {
+    Metric::diagonal(Vector::from_fn(gradient.dimension(), |i| match gradient.values()[i].abs() {
+        0.0 => 1.0,
+        slope => (1.0 / slope.sqrt()).clamp(1e-10, 1e6),
+    }))
+}
+
+impl FisherWindows {
+    pub fn new(tuning: &Tuning, dimension: usize) -> FisherWindows {
+        FisherWindows {
+            start: 0,
+            end: FIRST_WINDOW,
+            // The rest of warm-up tunes the step size for the final metric.
+            last_end: tuning.warmup - (tuning.warmup * 15 / 100).max(10),
+            finished: 0,
+            both: Spread::new(dimension),
+            current: Spread::new(dimension),
+            stored: Vec::new(),
+            stored_earlier: 0,
+            worst: Vec::new(),
+            outgrew_low_rank: false,
+        }
+    }
+
+    /// Early trees are kept shallow: a better metric is near, and costs less than long trajectories.
+    pub fn depth_limit(&self) -> u32 {
+        if self.end == self.last_end { u32::MAX } else { self.finished.max(3) + 2 }
+    }
+
+    /// `draw` is `None` where the chain stayed put, which says nothing new.
+    pub fn learn(
+        &mut self,
+        tuning: &Tuning,
+        iteration: u64,
+        draw: Option<&Point>,
+        old: &Metric,
+    ) -> Option<Metric> {
+        if iteration > self.end {
+            return None;
+        }
+        let dimension = old.scale().dimension();
+        let selection = self.selection(tuning.metric, dimension);
+        if let Some(draw) = draw {
+            self.both.add(draw);
+            self.current.add(draw);
+            let room = selection.map_or(0, |selection| room(selection, dimension));
+            if room > 0 && iteration.is_multiple_of((self.end - self.start).div_ceil(room)) {
+                self.stored.push(draw.clone());
+            }
+        }
+        if iteration < self.end {
+            return None;
+        }
+        let metric =
+            (self.both.positions.count() >= 3.0).then(|| self.estimate(old.scale(), selection));
+        self.open_next_window(dimension);
+        metric
+    }
+
+    fn estimate(&mut self, old_scale: &Vector, selection: Option<Selection>) -> Metric {
+        let dimension = old_scale.dimension();
+        let alone =
+            Vector::from_fn(dimension, |i| self.both.scale(i).unwrap_or(old_scale.values()[i]));
+        let Some(selection) = selection else { return Metric::diagonal(alone) };
+        let scale = directions::scale_apart_from(&self.worst, &self.stored, old_scale)
+            .unwrap_or_else(|| alone.clone());
+        let found = directions::find(&self.stored, &scale, selection);
+        self.outgrew_low_rank |= 3 * found.len() > 2 * MAX_RANK;
+        self.worst = found
+            .iter()
+            .take(MAX_RANK.min(dimension / 4))
+            .map(|worst| worst.vector.clone())
+            .collect();
+        if found.is_empty() { Metric::diagonal(alone) } else { Metric::new(scale, found) }
+    }
+
+    fn open_next_window(&mut self, dimension: usize) {
+        let length = (self.end - self.start) * 3 / 2;
+        self.start = self.end;
+        self.end = if self.start + 2 * length > self.last_end {
+            self.last_end
+        } else {
+            self.start + length
+        };
+        self.finished += 1;
+        self.both = std::mem::replace(&mut self.current, Spread::new(dimension));
+        let outdated = if self.start == self.end { self.stored.len() } else { self.stored_earlier };
+        self.stored.drain(..outdated);
+        self.stored_earlier = self.stored.len();
+    }
+
+    fn selection(&self, kind: MetricKind, dimension: usize) -> Option<Selection> {
+        match kind {
+            _ if dimension < 2 => None,
+            MetricKind::Stan | MetricKind::Diagonal => None,
+            MetricKind::Dense => Some(Selection::All),
+            MetricKind::Auto
+                if dimension
+                    <= if self.outgrew_low_rank {
+                        MAX_DENSE_DIMENSION
+                    } else {
+                        SMALL_DIMENSION
+                    } =>
+            {
+                Some(Selection::Confirmed { max_rank: dimension })
+            }
+            MetricKind::Auto | MetricKind::LowRank => {
+                Some(Selection::Confirmed { max_rank: MAX_RANK.min(dimension - 1) })
+            }
+        }
+    }
+}
+
+/// How many draws a window stores.
+fn room(selection: Selection, dimension: usize) -> u64 {
+    match selection {
+        Selection::All => (4 * dimension).max(256) as u64,
+        Selection::Confirmed { max_rank } => {
+            (4 * max_rank).max(128).min(MAX_STORED_COORDINATES / dimension) as u64
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Finding a rough step size, and refining it by dual averaging (Hoffman and Gelman 2014).
+
+use serde::{Deserialize, Serialize};
+
+/// Keeps a step size positive and finite however hopeless the posterior.
+const MAX_LOG_STEP: f64 = 300.0;
+
+/// Doubles or halves the step size until one leapfrog step crosses an acceptance of 0.8.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepSearch {
+    trials: u64,
+    growing: bool,
+}
+
+impl StepSearch {
+    pub fn trials(self) -> u64 {
+        self.trials
+    }
+
+    /// Sets the step size to try next, or returns `None` if this one will do.
+    pub fn next(self, accept_stat: f64, step_size: &mut f64) -> Option<StepSearch> {
+        let growing = accept_stat > 0.8;
+        let crossed = self.trials > 0 && growing != self.growing;
+        if crossed || libm::log(*step_size) < -MAX_LOG_STEP {
+            // Settle on the side that was accepted.
+            *step_size *= if self.growing { 0.5 } else { 1.0 };
+            return None;
+        }
+        *step_size *= if growing { 2.0 } else { 0.5 };
+        Some(StepSearch { trials: self.trials + 1, growing })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DualAveraging {
+    /// The log step size that iterates are pulled towards, and how hard.
+    centre: f64,
+    pull: f64,
+    count: f64,
+    mean_shortfall: f64,
+    mean_log_step: f64,
+}
+
+impl DualAveraging {
+    /// Stan's constants, which explore boldly.
+    pub fn stan(step_size: f64) -> DualAveraging {
+        DualAveraging::new(10.0 * step_size, 0.05)
+    }
+
+    /// Swings less, and so spends fewer gradients on steps that are far too short.
+    pub fn steady(step_size: f64, target_accept: f64) -> DualAveraging {
+        // Shortfalls from a high target are small, and need a weaker pull to move as far.
+        DualAveraging::new(step_size, (1.0 - target_accept).clamp(0.01, 0.2).sqrt() / 3.0)
+    }
+
+    fn new(step_size: f64, pull: f64) -> DualAveraging {
+        let centre = libm::log(step_size);
+        DualAveraging { centre, pull, count: 0.0, mean_shortfall: 0.0, mean_log_step: centre }
+    }
+
+    /// Takes in how far an iteration's acceptance fell short, and returns the next step size.
+    pub fn update(&mut self, shortfall: f64) -> f64 {
+        self.count += 1.0;
+        self.mean_shortfall += (shortfall - self.mean_shortfall) / (self.count + 10.0);
+        let root = self.count.sqrt();
+        let log_step = (self.centre - self.mean_shortfall * root / self.pull)
+            .clamp(-MAX_LOG_STEP, MAX_LOG_STEP);
+        self.mean_log_step += (log_step - self.mean_log_step) / (root * root.sqrt());
+        libm::exp(log_step)
+    }
+
+    /// Whether the first wide swings are over.
+    pub fn has_settled(&self) -> bool {
+        self.count >= 20.0
+    }
+
+    pub fn average(&self) -> f64 {
+        libm::exp(self.mean_log_step)
+    }
+}

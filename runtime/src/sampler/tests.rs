@@ -1,0 +1,286 @@
+use super::*;
+use crate::statistics::Estimator;
+
+/// Fills in the gradient and returns the log density.
+type Density<'a> = &'a dyn Fn(&[f64], &mut [f64]) -> f64;
+
+fn tuning(metric: MetricKind) -> Tuning {
+    Tuning { seed: 1, warmup: 1000, target_accept: 0.8, max_depth: 10, metric }
+}
+
+fn step(chain: &mut Chain, density: Density) -> Result<Option<Transition>, Breakdown> {
+    let Request { position, gradient, .. } = chain.request();
+    let log_density = density(position, gradient);
+    chain.feed(log_density)
+}
+
+/// Four chains, end to end.
+#[derive(Debug, Default)]
+struct Fit {
+    draws: Vec<Vec<f64>>,
+    transitions: Vec<Transition>,
+    gradients: u64,
+}
+
+fn fit(density: Density, dimension: usize, tuning: Tuning, draws: u64) -> Result<Fit, Breakdown> {
+    let mut fit = Fit::default();
+    for index in 0..4 {
+        let mut chain = Chain::new(ChainState::new(tuning, index, dimension));
+        while chain.state().iteration() < tuning.warmup + draws {
+            if let Some(transition) = step(&mut chain, density)?
+                && chain.state().iteration() > tuning.warmup
+            {
+                fit.draws.push(chain.state().position().to_vec());
+                fit.transitions.push(transition);
+            }
+        }
+        fit.gradients += chain.state().gradients();
+    }
+    Ok(fit)
+}
+
+impl Fit {
+    /// Checks an expectation to four Monte Carlo errors, and returns its effective sample size.
+    #[track_caller]
+    fn assert_mean(&self, expected: f64, quantity: impl Fn(&[f64]) -> f64) -> f64 {
+        let values: Vec<_> = self.draws.iter().map(|draw| quantity(draw)).collect();
+        let e = Estimator::new(4, values.len() / 4).estimate(&values);
+        assert!(
+            (e.mean - expected).abs() < 4.0 * e.mcse_mean && e.ess_bulk > 300.0,
+            "expected {expected}: {e:?}"
+        );
+        e.ess_bulk
+    }
+
+    #[track_caller]
+    fn assert_standard(&self, quantity: impl Fn(&[f64]) -> f64) -> f64 {
+        self.assert_mean(1.0, |x| quantity(x) * quantity(x));
+        self.assert_mean(0.0, quantity)
+    }
+}
+
+fn standard_normal(x: &[f64], gradient: &mut [f64]) -> f64 {
+    gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -x);
+    -0.5 * x.iter().map(|x| x * x).sum::<f64>()
+}
+
+/// Independent standard normals, whose sum is also observed to be 0 with this standard deviation.
+fn pinned_sum(noise: f64) -> impl Fn(&[f64], &mut [f64]) -> f64 {
+    move |x, gradient| {
+        let (prior, sum) = (standard_normal(x, gradient), x.iter().sum::<f64>() / noise);
+        gradient.iter_mut().for_each(|gradient| *gradient -= sum / noise);
+        prior - 0.5 * sum * sum
+    }
+}
+
+#[test]
+fn every_metric_draws_a_correlated_normal() {
+    for metric in MetricKind::ALL {
+        let fit = fit(&pinned_sum(0.5), 5, tuning(metric), 10_000).unwrap();
+        fit.assert_standard(|x| (x[0] - x[4]) / 2.0_f64.sqrt());
+        fit.assert_standard(|x| x.iter().sum::<f64>() * (0.2_f64 + 4.0).sqrt());
+        assert!(fit.transitions.iter().all(|transition| !transition.divergent));
+    }
+}
+
+#[test]
+fn a_skewed_posterior_is_drawn_without_bias_at_any_depth_or_step_size() {
+    // The logarithm of a gamma(2, 1) variate.
+    let density = |x: &[f64], gradient: &mut [f64]| {
+        gradient[0] = 2.0 - x[0].exp();
+        2.0 * x[0] - x[0].exp()
+    };
+    for (max_depth, target_accept) in [(1, 0.8), (2, 0.95), (10, 0.6), (10, 0.99)] {
+        let fit = fit(
+            &density,
+            1,
+            Tuning { max_depth, target_accept, ..tuning(MetricKind::Auto) },
+            25_000,
+        )
+        .unwrap();
+        fit.assert_mean(2.0, |x| x[0].exp());
+        fit.assert_mean(6.0, |x| (2.0 * x[0]).exp());
+        assert!(fit.transitions.iter().all(|t| t.depth <= max_depth && t.leapfrogs < 2 << t.depth));
+    }
+}
+
+#[test]
+fn heavy_tails_are_reached() {
+    let cauchy = |x: &[f64], gradient: &mut [f64]| {
+        gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -2.0 * x / (1.0 + x * x));
+        -x.iter().map(|x| (x * x).ln_1p()).sum::<f64>()
+    };
+    let fit = fit(&cauchy, 3, tuning(MetricKind::Auto), 5000).unwrap();
+    fit.assert_mean(0.5, |x| f64::from(x[0].abs() > 1.0));
+    fit.assert_mean(0.1, |x| f64::from(x[1].abs() > 6.313751514675043));
+}
+
+#[test]
+fn scales_twelve_orders_apart_are_learnt() {
+    let scales = [1e-6, 1e-3, 1.0, 1e3, 1e6];
+    let density = |x: &[f64], gradient: &mut [f64]| {
+        let z: [f64; 5] = std::array::from_fn(|i| x[i] / scales[i] - 50.0);
+        let log_density = standard_normal(&z, gradient);
+        gradient.iter_mut().zip(scales).for_each(|(gradient, scale)| *gradient /= scale);
+        log_density
+    };
+    let fit = fit(&density, 5, tuning(MetricKind::Auto), 1000).unwrap();
+    for (i, scale) in scales.into_iter().enumerate() {
+        fit.assert_standard(|x| x[i] / scale - 50.0);
+    }
+    assert!(fit.gradients < 8 * 8000, "{}", fit.gradients);
+}
+
+#[test]
+fn auto_removes_a_near_collinearity_in_small_and_large_models() {
+    for dimension in [2, 30, 300] {
+        let fit = fit(&pinned_sum(1e-3), dimension, tuning(MetricKind::Auto), 1000).unwrap();
+        let ess = fit.assert_standard(|x| (x[0] - x[1]) / 2.0_f64.sqrt());
+        fit.assert_standard(|x| x.iter().sum::<f64>() * (1.0 / dimension as f64 + 1e6).sqrt());
+        assert!(
+            fit.gradients as f64 / ess < 60.0,
+            "{} gradients in dimension {dimension}",
+            fit.gradients
+        );
+    }
+}
+
+#[test]
+fn auto_stays_diagonal_without_evidence() {
+    let logistic = |x: &[f64], gradient: &mut [f64]| {
+        gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -(0.5 * x).tanh());
+        -2.0 * x.iter().map(|x| (0.5 * x).cosh().ln()).sum::<f64>()
+    };
+    let mut chain = Chain::new(ChainState::new(tuning(MetricKind::Auto), 0, 40));
+    while chain.state().iteration() < 1000 {
+        step(&mut chain, &logistic).unwrap();
+    }
+    assert_eq!(serde_json::to_value(chain.state()).unwrap()["metric"]["shape"], "Identity");
+}
+
+#[test]
+fn any_length_of_warm_up_works() {
+    for metric in [MetricKind::Auto, MetricKind::Stan, MetricKind::Dense] {
+        for warmup in [0, 1, 5, 19, 20, 21, 33, 149, 150, 151] {
+            let fit = fit(&standard_normal, 3, Tuning { warmup, ..tuning(metric) }, 100).unwrap();
+            let steps = &fit.transitions[..100];
+            assert!(
+                steps.iter().all(|t| t.step_size.is_normal() && t.step_size == steps[0].step_size)
+            );
+            if metric == MetricKind::Auto {
+                let fit = self::fit(&standard_normal, 3, Tuning { warmup, ..tuning(metric) }, 1000)
+                    .unwrap();
+                fit.assert_standard(|x| x[2]);
+            }
+        }
+    }
+}
+
+#[test]
+fn what_is_not_finite_is_a_divergence() {
+    let walls = [
+        (f64::NEG_INFINITY, 0.0),
+        (f64::INFINITY, 0.0),
+        (f64::NAN, 0.0),
+        (0.0, f64::NAN),
+        (0.0, f64::INFINITY),
+    ];
+    for (log_density, slope) in walls {
+        let half_normal = |x: &[f64], gradient: &mut [f64]| {
+            gradient[0] = slope;
+            if x[0] < 0.0 { log_density } else { standard_normal(x, gradient) }
+        };
+        let fit = fit(&half_normal, 1, tuning(MetricKind::Auto), 2000).unwrap();
+        fit.assert_mean((2.0 / std::f64::consts::PI).sqrt(), |x| x[0]);
+        assert!(fit.transitions.iter().any(|transition| transition.divergent));
+    }
+}
+
+#[test]
+fn an_overflow_does_not_outlast_its_trajectory() {
+    let density = |x: &[f64], gradient: &mut [f64]| {
+        let log_density = pinned_sum(0.1)(x, gradient);
+        gradient[0] = if x[0].abs() > 2.5 { f64::INFINITY } else { gradient[0] };
+        log_density
+    };
+    let fit = fit(&density, 3, tuning(MetricKind::Dense), 1000).unwrap();
+    fit.assert_mean(0.0, |x| x[0]);
+}
+
+#[test]
+fn sharp_curvature_shortens_the_steps() {
+    // The logarithm of an exponential variate, which diverges now and then at an acceptance of 0.8.
+    let density = |x: &[f64], gradient: &mut [f64]| {
+        gradient[0] = 1.0 - x[0].exp();
+        x[0] - x[0].exp()
+    };
+    let acceptance =
+        |fit: &Fit| fit.transitions.iter().map(|t| t.accept_stat).sum::<f64>() / 4000.0;
+    let curved = fit(&density, 1, tuning(MetricKind::Auto), 1000).unwrap();
+    assert!(acceptance(&curved) > 0.88 && curved.transitions.iter().all(|t| !t.divergent));
+    for target_accept in [0.8, 0.95] {
+        let round =
+            fit(&standard_normal, 10, Tuning { target_accept, ..tuning(MetricKind::Auto) }, 1000)
+                .unwrap();
+        assert!(
+            (acceptance(&round) - target_accept).abs() < 0.2 * (1.0 - target_accept),
+            "{}",
+            acceptance(&round)
+        );
+    }
+}
+
+#[test]
+fn the_search_for_a_start_closes_in_on_zero_and_gives_up() {
+    let narrow =
+        |x: &[f64], gradient: &mut [f64]| standard_normal(x, gradient) + (1e-10 - x[0] * x[0]).ln();
+    assert!(fit(&narrow, 1, tuning(MetricKind::Auto), 1).is_ok());
+    assert_eq!(
+        fit(&|_, _| f64::NAN, 1, tuning(MetricKind::Auto), 1).unwrap_err(),
+        Breakdown::NoStart
+    );
+}
+
+#[test]
+fn an_improper_posterior_names_the_coordinate_that_runs_away() {
+    for metric in [MetricKind::Auto, MetricKind::Stan] {
+        for slope in [0.0, 1.0] {
+            let density = |x: &[f64], gradient: &mut [f64]| {
+                gradient[2] = slope;
+                standard_normal(&x[..2], gradient) + slope * x[2]
+            };
+            let found = fit(&density, 3, tuning(metric), 1000).map(|fit| fit.gradients);
+            assert_eq!(
+                found,
+                Err(Breakdown::Runaway { coordinate: 2 }),
+                "{metric:?} on a slope of {slope}"
+            );
+        }
+        assert!(matches!(fit(&|_, _| 0.0, 2, tuning(metric), 1), Err(Breakdown::Runaway { .. })));
+    }
+}
+
+#[test]
+fn a_chain_restored_at_any_gradient_goes_on_as_before() {
+    let density = pinned_sum(0.1);
+    for metric in MetricKind::ALL {
+        let state = ChainState::new(Tuning { warmup: 160, ..tuning(metric) }, 0, 6);
+        let (mut unbroken, mut restored) = (Chain::new(state.clone()), Chain::new(state));
+        for iteration in 1..200 {
+            for _ in 0..iteration % 7 {
+                if restored.state().iteration() < iteration {
+                    step(&mut restored, &density).unwrap();
+                }
+            }
+            restored = Chain::new(
+                postcard::from_bytes(&postcard::to_stdvec(restored.state()).unwrap()).unwrap(),
+            );
+            for chain in [&mut unbroken, &mut restored] {
+                while chain.state().iteration() < iteration {
+                    step(chain, &density).unwrap();
+                }
+            }
+            assert_eq!(restored.state(), unbroken.state());
+        }
+    }
+}

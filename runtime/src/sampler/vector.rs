@@ -1,0 +1,198 @@
+//! Vectors padded with zeros to whole groups of four, so that loops have no remainder and sums have
+//! one order whatever the width of the processor's registers.
+
+use std::array::from_fn;
+use std::ops::{Add, AddAssign, Deref, DerefMut, Mul, Sub};
+
+use serde::{Deserialize, Serialize};
+
+const WIDTH: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(C, align(32))]
+pub struct Lanes([f64; WIDTH]);
+
+impl Lanes {
+    pub const ZERO: Lanes = Lanes([0.0; WIDTH]);
+
+    #[inline(always)]
+    pub fn sum(self) -> f64 {
+        (self.0[0] + self.0[2]) + (self.0[1] + self.0[3])
+    }
+}
+
+/// Stops the optimiser from vectorising a loop across its iterations, which shuffles every operand.
+/// It then puts each `Lanes` in registers as it is.
+#[inline(always)]
+fn keep_lanes_together() {
+    // SAFETY: there is no instruction.
+    unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) }
+}
+
+macro_rules! lane_by_lane {
+    ($($name:ident $method:ident),*) => {$(
+        impl $name for Lanes {
+            type Output = Lanes;
+
+            #[inline(always)]
+            fn $method(self, other: Lanes) -> Lanes {
+                keep_lanes_together();
+                let (Lanes([a, b, c, d]), Lanes([e, f, g, h])) = (self, other);
+                Lanes([a.$method(e), b.$method(f), c.$method(g), d.$method(h)])
+            }
+        }
+    )*};
+}
+lane_by_lane!(Add add, Sub sub, Mul mul);
+
+impl Mul<f64> for Lanes {
+    type Output = Lanes;
+
+    #[inline(always)]
+    fn mul(self, factor: f64) -> Lanes {
+        self * Lanes([factor; WIDTH])
+    }
+}
+
+impl AddAssign for Lanes {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Lanes) {
+        *self = *self + other;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<f64>", into = "Vec<f64>")]
+pub struct Vector {
+    lanes: Box<[Lanes]>,
+    dimension: usize,
+}
+
+impl Vector {
+    pub fn zeros(dimension: usize) -> Vector {
+        Vector { lanes: vec![Lanes::ZERO; dimension.div_ceil(WIDTH)].into(), dimension }
+    }
+
+    pub fn from_fn(dimension: usize, mut element: impl FnMut(usize) -> f64) -> Vector {
+        let mut vector = Vector::zeros(dimension);
+        for (index, value) in vector.values_mut().iter_mut().enumerate() {
+            *value = element(index);
+        }
+        vector
+    }
+
+    #[inline(always)]
+    pub fn dimension(&self) -> usize {
+        self.dimension
+    }
+
+    #[inline(always)]
+    pub fn values(&self) -> &[f64] {
+        // SAFETY: `Lanes` is four `f64`s without padding, and the lanes cover `dimension` of them.
+        unsafe { std::slice::from_raw_parts(self.lanes.as_ptr().cast(), self.dimension) }
+    }
+
+    #[inline(always)]
+    pub fn values_mut(&mut self) -> &mut [f64] {
+        // SAFETY: as in `values`, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.lanes.as_mut_ptr().cast(), self.dimension) }
+    }
+}
+
+impl Deref for Vector {
+    type Target = [Lanes];
+
+    #[inline(always)]
+    fn deref(&self) -> &[Lanes] {
+        &self.lanes
+    }
+}
+
+impl DerefMut for Vector {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [Lanes] {
+        &mut self.lanes
+    }
+}
+
+impl From<Vec<f64>> for Vector {
+    fn from(values: Vec<f64>) -> Vector {
+        Vector::from_fn(values.len(), |index| values[index])
+    }
+}
+
+impl From<Vector> for Vec<f64> {
+    fn from(vector: Vector) -> Vec<f64> {
+        vector.values().to_vec()
+    }
+}
+
+/// Runs `work`, and whatever is inlined into it, in 256-bit registers where the processor has them.
+/// Rust neither fuses nor reorders arithmetic, so the results are the same either way.
+#[inline(always)]
+pub fn widened<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
+
+#[inline(always)]
+pub fn dot(a: &[Lanes], b: &[Lanes]) -> f64 {
+    let mut total = Lanes::ZERO;
+    for (&a, &b) in a.iter().zip(b) {
+        total += a * b;
+    }
+    total.sum()
+}
+
+#[inline(always)]
+pub fn add_scaled(total: &mut [Lanes], factor: f64, term: &[Lanes]) {
+    for (total, &term) in total.iter_mut().zip(term) {
+        *total += term * factor;
+    }
+}
+
+/// Adds a weighted sum of rows to `total`.
+#[inline(always)]
+pub fn add_rows(total: &mut [Lanes], weights: &[f64], rows: &[Vector]) {
+    let length = total.len();
+    let (row_groups, last_rows) = rows.as_chunks::<4>();
+    let (weight_groups, last_weights) = weights[..rows.len()].as_chunks::<4>();
+    for (rows, w) in row_groups.iter().zip(weight_groups) {
+        let [a, b, c, d] = from_fn(|row| &rows[row][..length]);
+        for (i, total) in total.iter_mut().enumerate() {
+            *total += (a[i] * w[0] + b[i] * w[1]) + (c[i] * w[2] + d[i] * w[3]);
+        }
+    }
+    for (row, &weight) in last_rows.iter().zip(last_weights) {
+        add_scaled(total, weight, row);
+    }
+}
+
+/// The product of each row with `vector`.
+#[inline(always)]
+pub fn dot_rows(products: &mut [f64], rows: &[Vector], vector: &[Lanes]) {
+    let (row_groups, last_rows) = rows.as_chunks::<4>();
+    let (product_groups, last_products) = products[..rows.len()].as_chunks_mut::<4>();
+    for (rows, products) in row_groups.iter().zip(product_groups) {
+        let rows: [_; 4] = from_fn(|row| &rows[row][..vector.len()]);
+        let mut totals = [Lanes::ZERO; 4];
+        for (i, &lanes) in vector.iter().enumerate() {
+            for (total, row) in totals.iter_mut().zip(rows) {
+                *total += row[i] * lanes;
+            }
+        }
+        // Opaque, or the optimiser spreads the four sums across a register and shuffles in the loop.
+        *products = std::hint::black_box(totals).map(Lanes::sum);
+    }
+    for (row, product) in last_rows.iter().zip(last_products) {
+        *product = dot(row, vector);
+    }
+}
