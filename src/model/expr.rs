@@ -51,36 +51,68 @@ pub enum Op {
     /// operands become reals wherever another operand or the operation needs that.
     Apply(Scalar, Vec<ExprId>),
     /// Broadcasts and converts like `Apply`. Nonzero is true.
-    If { condition: ExprId, then: ExprId, otherwise: ExprId },
+    If {
+        condition: ExprId,
+        then: ExprId,
+        otherwise: ExprId,
+    },
     /// One subscript for each leading axis. Arrays of indices broadcast together, and their axes
     /// go where the first such array stood; a scalar index just drops its axis.
-    Index { base: ExprId, subscripts: Vec<Subscript> },
+    Index {
+        base: ExprId,
+        subscripts: Vec<Subscript>,
+    },
     /// Along a new first axis. Int items become reals if the result is real.
     Stack(Vec<ExprId>),
     /// Along the first axis. Int items become reals if the result is real.
     Concat(Vec<ExprId>),
-    Comprehension { over: LoopId, body: ExprId },
+    Comprehension {
+        over: LoopId,
+        body: ExprId,
+    },
     /// Over one axis, from 0, or over everything. The result has the element type of `array`.
-    Reduce { reduction: Reduction, array: ExprId, axis: Option<usize> },
+    Reduce {
+        reduction: Reduction,
+        array: ExprId,
+        axis: Option<usize>,
+    },
     /// `@` on reals of rank 1 or 2.
     Product(ExprId, ExprId),
     /// Adds row `i` of `values` to row `groups[i]` of the result. `groups` is in range, from 1.
-    SegmentSum { values: ExprId, groups: ExprId },
+    SegmentSum {
+        values: ExprId,
+        groups: ExprId,
+    },
     /// On reals of exactly the ranks that `Matrix` documents. `Order` counts from 0.
     Matrix(Matrix, Vec<ExprId>),
     /// The real scalar `value`, but with the given derivative in each of some real scalars, and
     /// none in anything else. With no `partials` it stops the gradient.
-    Derived { value: ExprId, partials: Vec<(ExprId, ExprId)> },
+    Derived {
+        value: ExprId,
+        partials: Vec<(ExprId, ExprId)>,
+    },
     /// A real scalar, drawn independently for each `site` and each iteration of `within`.
-    Random { variate: Variate, arguments: Vec<ExprId>, site: usize, within: Vec<LoopId> },
+    Random {
+        variate: Variate,
+        arguments: Vec<ExprId>,
+        site: usize,
+        within: Vec<LoopId>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subscript {
     /// An int scalar or array, from 1. Unless `proved` to be in range whenever its loops run, it
     /// has a `Check` and is clamped.
-    At { index: ExprId, proved: bool },
-    Slice { first: Size, length: Size, proved: bool },
+    At {
+        index: ExprId,
+        proved: bool,
+    },
+    Slice {
+        first: Size,
+        length: Size,
+        proved: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

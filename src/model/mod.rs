@@ -2,8 +2,10 @@
 //! shape known by name. It is a graph of whole-array expressions, each remembering where it was
 //! written. It needs no data.
 
+mod describe;
 mod expr;
 mod size;
+mod walk;
 
 pub use expr::*;
 pub use size::Size;

@@ -1,0 +1,181 @@
+//! Inlining functions.
+
+use super::arguments::Signature;
+use super::distribution::Guards;
+use super::scope::{Callee, Function, Namespace, Value};
+use super::{Checked, Checker, Operand, library};
+use crate::diagnostic::Diagnostic;
+use crate::model::{self, CallId, Element, ExprId, Op, Origin, Stage};
+use crate::source::Span;
+use crate::syntax::ast::{Block, Call, Definition};
+
+/// The library's functions whose int results can be larger than their arguments.
+const MAY_OVERFLOW: [&str; 4] = ["abs", "square", "cumsum", "diff"];
+
+pub(super) fn clause<'d>(definition: &'d Definition, name: &str) -> Option<&'d Block> {
+    definition.clauses.iter().find(|clause| clause.name.text == name).map(|clause| &clause.body)
+}
+
+impl Checker {
+    pub(super) fn call(&mut self, call: &Call) -> Checked<Value> {
+        let callee = self.callee_named(&call.name, Namespace::Function);
+        let function = match callee.inspect_err(|_| self.survey_arguments(call))? {
+            Callee::BuiltIn(built_in) => return self.expand(built_in, call).map(Value::Array),
+            Callee::Defined(function) => function,
+        };
+        let written = self.match_call(call, &Signature::of(&function.definition.formals))?;
+        let arguments = self.operands(&written)?.all();
+        let value = self.inline(&function, &arguments)?;
+        if function.built_in
+            && MAY_OVERFLOW.contains(&call.name.text.as_str())
+            && let Value::Array(id) = value
+        {
+            self.require_exact(Operand { id, span: call.span }, |checker| {
+                let real = Operand { id: checker.real_of(arguments[0].id), ..arguments[0] };
+                checker.library_call(&call.name.text, &[real]).unwrap_or(id)
+            });
+        }
+        Ok(value)
+    }
+
+    /// Records that what `inner` makes comes from a call written at `span`.
+    pub(super) fn in_call<T>(
+        &mut self,
+        name: &str,
+        built_in: bool,
+        span: Span,
+        inner: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.nested(|checker| {
+            let site = Origin { span, call: checker.place.call };
+            checker.place.call = Some(CallId(checker.model.calls.len()));
+            checker.place.span = span;
+            checker.model.calls.push(model::Call { name: name.into(), built_in, site });
+            inner(checker)
+        })
+    }
+
+    /// Moves into the scope that a function's body sees.
+    pub(super) fn enter(&mut self, function: &Function) {
+        self.place.scope = self.names.open(function.scope);
+        self.place.in_library = function.built_in;
+    }
+
+    pub(super) fn library_call(&mut self, name: &str, arguments: &[Operand]) -> Checked<ExprId> {
+        let function = library::find(name).expect("the library defines what the checker calls");
+        let value = self.inline(&function, arguments)?;
+        Ok(self.single(value, self.place.span)?.id)
+    }
+
+    /// Calls a function of the library on values that the checker made itself.
+    pub(super) fn helper(&mut self, name: &str, arguments: &[ExprId]) -> Checked<ExprId> {
+        let span = self.place.span;
+        let arguments: Vec<_> = arguments.iter().map(|&id| Operand { id, span }).collect();
+        self.nested(|checker| {
+            checker.place.in_library = true;
+            checker.library_call(name, &arguments)
+        })
+    }
+
+    /// Maps the function over the axes that its typed formals leave over.
+    pub(super) fn inline(&mut self, function: &Function, arguments: &[Operand]) -> Checked<Value> {
+        let definition = &*function.definition;
+        self.in_call(&definition.name.text, function.built_in, self.place.span, |checker| {
+            let batches = checker.batches(definition, &definition.formals, arguments)?;
+            let shape = checker.broadcast_batches(&batches)?;
+            checker.enter(function);
+            let value = checker.map_value(&shape, |checker, position| {
+                let given = checker.elements(definition, &definition.formals, arguments, position);
+                let bound = checker.bind_formals(definition, &given)?;
+                checker.body(function, &bound)
+            })?;
+            let leading = batches.iter().filter(|batch| batch.shape == shape && !shape.is_empty());
+            if let Some(rows) =
+                leading.filter_map(|batch| checker.known[batch.operand.id].rows).next()
+            {
+                value.parts().iter().for_each(|&part| checker.known[part].rows = Some(rows));
+            }
+            if let (Value::Array(id), [only]) = (&value, &batches[..])
+                && !shape.is_empty()
+            {
+                let source = checker.known[only.operand.id].clone();
+                (checker.known[*id].column, checker.known[*id].draw) = (source.column, source.draw);
+            }
+            Ok(value)
+        })
+    }
+
+    fn body(&mut self, function: &Function, bound: &[Operand]) -> Checked<Value> {
+        let definition = &*function.definition;
+        let domain = self.domain(definition, &definition.formals, bound)?;
+        let varies = |argument: &Operand| self.stage(argument.id) == Stage::Parameter;
+        let derivative = clause(definition, "derivative")
+            .filter(|_| !self.place.derivative_stated && bound.iter().any(varies));
+        let first_made = self.model.exprs.len();
+
+        self.place.scope = self.names.open(self.place.scope);
+        self.place.derivative_stated |= derivative.is_some();
+        let mut value = self.open_block(&definition.body)?;
+        if let Some(derivative) = derivative {
+            let result = self.single(value, definition.body.value.span)?;
+            if !function.built_in {
+                self.demand_no_captures(first_made, result, bound)?;
+            }
+            value = Value::Array(self.derived(result, derivative, bound)?);
+        }
+        if domain.iter().flatten().all(|condition| condition.only_at_load) {
+            return Ok(value);
+        }
+        let result = self.single(value, definition.body.value.span)?;
+        Ok(Value::Array(self.guard_domain(result.id, domain, Guards::Added)))
+    }
+
+    fn derived(
+        &mut self,
+        result: Operand,
+        derivative: &Block,
+        bound: &[Operand],
+    ) -> Checked<ExprId> {
+        if self.is_int(result.id) {
+            return Ok(result.id);
+        }
+        self.demand_rank(result, 0, "the value of a function with a `derivative`")?;
+        let span = derivative.value.span;
+        let stated = self.block(derivative)?;
+        let stated = self.unpack(stated, bound.len(), span)?;
+        let mut partials = Vec::new();
+        for (&argument, id) in bound.iter().zip(stated) {
+            if self.stage(argument.id) == Stage::Parameter && !self.is_int(argument.id) {
+                self.demand_rank(argument, 0, "an argument of a function with a `derivative`")?;
+                self.demand_rank(Operand { id, span }, 0, "a stated derivative")?;
+                partials.push((argument.id, self.real_of(id)));
+            }
+        }
+        Ok(self.add(Op::Derived { value: result.id, partials }, Element::Real, Vec::new()))
+    }
+
+    /// A stated derivative has no entry for a parameter that the body reads from outside.
+    fn demand_no_captures(
+        &mut self,
+        first_made: usize,
+        result: Operand,
+        bound: &[Operand],
+    ) -> Checked<()> {
+        let made = self.model.exprs[first_made..].iter();
+        let mut read = made.flat_map(|expr| self.model.operands(&expr.op)).chain([result.id]);
+        let is_captured = |id: ExprId| {
+            id.0 < first_made
+                && self.stage(id) == Stage::Parameter
+                && !bound.iter().any(|argument| argument.id == id)
+        };
+        if !read.any(is_captured) {
+            return Ok(());
+        }
+        let message = "a function with a `derivative` uses a parameter that is not an argument";
+        self.fail(
+            Diagnostic::error("definition::derivative", message)
+                .label(result.span, "the derivative in that parameter would be lost")
+                .help("pass it as an argument, and state the derivative in it too"),
+        )
+    }
+}

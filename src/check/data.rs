@@ -1,0 +1,135 @@
+//! Data, the dimensions that it introduces, and its placement.
+
+use super::constraint::{Constraint, Kind};
+use super::{Checked, Checker, Operand};
+use crate::diagnostic::Diagnostic;
+use crate::model::{
+    self, Data, DataId, DataKind, Dimension, DimensionId, Element, ExprId, Op, Placement,
+};
+use crate::syntax::ast::{Columns, Name, Type};
+
+impl Checker {
+    pub(super) fn data(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<()> {
+        let groups = ty.arguments.iter().filter(|_| ty.kind.text == "index");
+        for size in groups.map(|argument| &argument.value).chain(&ty.shape) {
+            if let Some(name) = self.undeclared(size) {
+                let dimension = DimensionId(self.model.dimensions.len());
+                self.model.dimensions.push(Dimension {
+                    name: name.text.clone(),
+                    span: name.span,
+                    ordinal_use: None,
+                });
+                let id = self.at_name(name, |checker| {
+                    checker.add(Op::Dimension(dimension), Element::Int, Vec::new())
+                });
+                self.declare_array(name, Ok(id));
+            }
+        }
+        let id = self.data_array(name, ty, from);
+        self.declare_array(name, id);
+        // A key gives its dimension's labels, whether or not anything reads it.
+        let id = id?;
+        if self.known[id].groups.as_slice() != self.shape(id) || self.rank(id) == 0 {
+            self.expect_use(name);
+        }
+        Ok(())
+    }
+
+    /// Makes `name` the origin of what `inner` adds.
+    pub(super) fn at_name<T>(&mut self, name: &Name, inner: impl FnOnce(&mut Self) -> T) -> T {
+        self.nested(|checker| {
+            checker.place.span = name.span;
+            inner(checker)
+        })
+    }
+
+    fn data_array(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<ExprId> {
+        let (constraint, shape) = self.declared(ty, &name.text)?;
+        let bounds: Vec<_> = constraint.lower.into_iter().chain(constraint.upper).collect();
+        self.each(&bounds, |checker, &bound| checker.demand_data(bound, "a bound on data"))?;
+        let kind = match (constraint.kind, constraint.upper) {
+            (Kind::Index, Some(size)) => DataKind::Index(self.size(size.id)),
+            (Kind::Int, _) => DataKind::Int,
+            _ => DataKind::Real,
+        };
+        let from = match from {
+            None => model::From::Name(name.text.clone()),
+            Some(Columns::One(column)) => model::From::Name(column.value.clone()),
+            Some(Columns::Several(all)) => {
+                model::From::Columns(all.iter().map(|one| one.value.clone()).collect())
+            }
+        };
+
+        let data = DataId(self.model.data.len());
+        self.model.data.push(Data {
+            name: name.text.clone(),
+            span: name.span,
+            kind: kind.clone(),
+            shape: shape.clone(),
+            from,
+        });
+        let element = if constraint.kind.is_int() { Element::Int } else { Element::Real };
+        let id = self.at_name(name, |checker| checker.add(Op::Data(data), element, shape));
+        match kind {
+            DataKind::Index(size) => {
+                self.known[id].magnitude =
+                    self.known[bounds[1].id].magnitude.min(super::graph::LONGEST as f64);
+                self.known[id].groups = Some(size);
+            }
+            _ => self.require_declared(Operand { id, span: name.span }, &constraint, ty)?,
+        }
+        Ok(id)
+    }
+
+    fn require_declared(
+        &mut self,
+        data: Operand,
+        constraint: &Constraint,
+        ty: &Type,
+    ) -> Checked<()> {
+        for condition in self.conditions(constraint, data, &self.quoted(data.span, "the data"))? {
+            let error = Diagnostic::error("data::bounds", condition.message)
+                .label(ty.span, "declared here");
+            self.require(condition.holds, error, condition.values);
+        }
+        if let (Some(lower), Some(upper)) = (constraint.lower, constraint.upper)
+            && self.is_int(lower.id)
+            && self.is_int(upper.id)
+        {
+            self.known[data.id].magnitude =
+                self.known[lower.id].magnitude.max(self.known[upper.id].magnitude);
+        }
+        Ok(())
+    }
+
+    pub(super) fn place_data(&mut self, names: &[Name], sharded: bool) -> Checked<()> {
+        let placed = self.each(names, |checker, name| {
+            let value = checker.value_named(name)?;
+            let id = checker.single(value, name.span)?.id;
+            let fault = |message: &str| {
+                let message = format!("`{}` {message}", name.text);
+                Diagnostic::error("placement::invalid", message).label(name.span, "placed here")
+            };
+            let data = match checker.model[id].op {
+                Op::Data(_) if sharded && checker.rank(id) == 0 => {
+                    return checker.fail(fault("has no rows to shard"));
+                }
+                Op::Data(data) => data,
+                _ => {
+                    let help = "name the `data` arrays; what is computed from them follows";
+                    return checker.fail(fault("is not a data array").help(help));
+                }
+            };
+            let mut earlier = checker.model.placements.iter();
+            if let Some(other) =
+                earlier.find(|other| other.data == data && other.sharded != sharded)
+            {
+                let error = fault("is both sharded and replicated").label(other.span, "and here");
+                return checker.fail(error);
+            }
+            checker.model.placements.push(Placement { data, sharded, span: name.span });
+            Ok(())
+        });
+        placed.map(drop)
+    }
+}

@@ -1,0 +1,223 @@
+//! Random values from a distribution.
+
+use forge_runtime::kernels::Variate;
+
+use super::tails::Tail;
+use super::{Defined, Distribution, Form, Limits};
+use crate::check::arguments::Arguments;
+use crate::check::call::clause;
+use crate::check::formals::Domain;
+use crate::check::{Checked, Checker, Operand};
+use crate::diagnostic::Diagnostic;
+use crate::model::{ExprId, Scalar, Size, Subscript};
+use crate::syntax::ast::{Expr, ExprKind};
+
+/// Enough steps of `_probe` to pin down any real: one each for the lower bound, the sign and the
+/// side of 1, eleven to bracket the exponent, ten to find it and fifty-three for the digits.
+const BISECTIONS: i64 = 80;
+
+pub(in crate::check) fn draw(
+    checker: &mut Checker,
+    name: &str,
+    written: &Arguments<&Expr>,
+) -> Checked<ExprId> {
+    let span = checker.place.span;
+    let distribution = checker.distribution_argument(written.at(0));
+    let dims = checker.each(written.rest.iter().copied(), Checker::operand);
+    if !checker.place.in_output {
+        return checker.fail(
+            Diagnostic::error("stage::draw", "`draw` can stand only in an `output`")
+                .label(span, "drawn here")
+                .help("an unknown that the density uses is a `param` with a prior"),
+        );
+    }
+    let (distribution, dims) = (distribution?, checker.sizes(&dims?)?);
+    let (batch, event) = checker.draw_shape(&distribution, dims)?;
+    let id = checker.in_call(name, true, span, |checker| {
+        checker.map(&batch, |checker, position| checker.draw_one(&distribution, &event, position))
+    })?;
+    checker.known[id].draw = Some(span);
+    Ok(id)
+}
+
+impl Checker {
+    /// The positions to draw at, and the shape of one value. `dims` may leave the latter out where
+    /// the arguments give it.
+    fn draw_shape(
+        &mut self,
+        distribution: &Distribution,
+        mut dims: Vec<Size>,
+    ) -> Checked<(Vec<Size>, Vec<Size>)> {
+        let rank = distribution.event_rank();
+        let event = match self.event_shape(distribution) {
+            Some(event) if dims.is_empty() => return Ok((distribution.batch.clone(), event)),
+            Some(event) if !dims.ends_with(&event) => event,
+            _ if dims.len() >= rank => dims.split_off(dims.len() - rank),
+            _ => {
+                let sizes = ["K"].repeat(rank).join(", ");
+                let fault = format!(
+                    "needs the size of a value, as in `draw({}(…), {sizes})`",
+                    distribution.name
+                );
+                return self.lacks(distribution, &fault);
+            }
+        };
+        for batch in self.argument_batches(distribution) {
+            self.demand_batch_fits(&batch, &dims, "the result")?;
+        }
+        Ok((dims, event))
+    }
+
+    /// The shape of one value, where the arguments or the definition fix it.
+    fn event_shape(&self, distribution: &Distribution) -> Option<Vec<Size>> {
+        let Defined { function, arguments } = distribution.innermost();
+        let given = function.definition.formals[1..].iter().zip(arguments);
+        let sizes = given.flat_map(|(formal, argument)| {
+            let written = formal.ty.iter().flat_map(|ty| ty.shape.iter().rev());
+            written.zip(self.shape(argument.id).iter().rev())
+        });
+        let size_of = |wanted: &Expr| match &wanted.kind {
+            ExprKind::Int(size) => Some(Size::constant(*size)),
+            ExprKind::Name(name) => {
+                let is_it = |written: &Expr| matches!(&written.kind, ExprKind::Name(other) if other.text == name.text);
+                sizes.clone().find(|(written, _)| is_it(written)).map(|(_, size)| size.clone())
+            }
+            _ => None,
+        };
+        distribution.value_formal().ty.iter().flat_map(|ty| &ty.shape).map(size_of).collect()
+    }
+
+    fn draw_one(
+        &mut self,
+        distribution: &Distribution,
+        event: &[Size],
+        position: &[ExprId],
+    ) -> Checked<ExprId> {
+        self.within(distribution, |checker| {
+            let domain = checker.combinator_domain(distribution, position)?;
+            checker.require_domain(domain);
+            let value = match &distribution.form {
+                Form::Defined(defined) => {
+                    checker.defined_draw(distribution, defined, event, position)?
+                }
+                Form::Truncated(inner, limits) => {
+                    let limits = checker.limits_at(*limits, position);
+                    checker.inverted(inner, limits, position)?
+                }
+                Form::Censored(inner, limits) => {
+                    let Limits { lower, upper } = checker.limits_at(*limits, position);
+                    let mut value = checker.draw_one(inner, event, position)?;
+                    for (choose, bound) in [("_max2", lower), ("_min2", upper)] {
+                        value = bound.map_or(Ok(value), |bound| {
+                            checker.helper(choose, &[value, bound.id])
+                        })?;
+                    }
+                    value
+                }
+                Form::ZeroInflated(inner, chance) => {
+                    let chance = checker.element(chance.id, 0, position);
+                    let uniform = checker.random(Variate::Uniform, Vec::new());
+                    let (is_zero, zero) =
+                        (checker.apply(Scalar::Less, &[uniform, chance]), checker.int(0));
+                    let rest = checker.draw_one(inner, event, position)?;
+                    checker.select(is_zero, zero, rest)
+                }
+                Form::Mixture(inner, weights) => {
+                    let weights = checker.element(weights.id, 1, position);
+                    let component = checker.helper("_pick", &[weights])?;
+                    checker.draw_one(inner, event, &[position, &[component]].concat())?
+                }
+            };
+            if !distribution.value_kind().is_int() {
+                return Ok(checker.real_of(value));
+            }
+            let message =
+                format!("`{}` drew {{0}}, which does not fit in an int", distribution.name);
+            Ok(checker.checked_int(Operand { id: value, span: distribution.span }, &message))
+        })
+    }
+
+    fn require_domain(&mut self, domain: Domain) {
+        for condition in domain.into_iter().flatten() {
+            self.require_condition("data::domain", condition);
+        }
+    }
+
+    fn defined_draw(
+        &mut self,
+        distribution: &Distribution,
+        defined: &Defined,
+        event: &[Size],
+        position: &[ExprId],
+    ) -> Checked<ExprId> {
+        let Some(block) = clause(&defined.function.definition, "draw") else {
+            return self.lacks(
+                distribution,
+                match distribution.name.as_str() {
+                    "multinomial" => "has no total to draw; use `multinomial_trials(n, p)`",
+                    _ => "has no `draw`",
+                },
+            );
+        };
+        let value = self.stand_in(distribution, event);
+        let opened = self.open(defined, value, position)?;
+        self.require_domain(opened.domain);
+        let value = self.block(block)?;
+        let value = self.single(value, block.value.span)?;
+        if self.shape(value.id) != event {
+            let message = format!("`draw` must give one value, which {}", self.shape_phrase(event));
+            let error = self.with_shape(Diagnostic::error("shape::mismatch", message), value);
+            return self.fail(error);
+        }
+        Ok(value.id)
+    }
+
+    /// Inverts the truncated distribution function by bisection. It compares tails on the log
+    /// scale, from the nearer end, so it is exact however little mass lies between the limits.
+    fn inverted(
+        &mut self,
+        inner: &Distribution,
+        limits: Limits,
+        position: &[ExprId],
+    ) -> Checked<ExprId> {
+        let span = self.place.span;
+        let [lower, upper] = [(limits.lower, f64::NEG_INFINITY), (limits.upper, f64::INFINITY)]
+            .map(|(bound, default)| {
+                bound.unwrap_or_else(|| Operand { id: self.real(default), span })
+            });
+        let below = self.tail(inner, lower, Tail::BELOW, position)?;
+        let above = self.tail(inner, upper, Tail::ABOVE, position)?;
+        let mass = self.mass_within(inner, limits, position)?;
+        let has_mass = self.number_apply(f64::NEG_INFINITY, Scalar::Less, mass);
+        let message = format!(
+            "`{}` has no mass between {{0}} and {{1}}, or an argument out of range",
+            inner.name
+        );
+        let error = Diagnostic::error("data::domain", message).label(inner.span, "nothing to draw");
+        self.require(has_mass, error, vec![lower.id, upper.id]);
+
+        let uniform = self.random(Variate::Uniform, Vec::new());
+        let rest = self.number_apply(1.0, Scalar::Subtract, uniform);
+        let from_below = self.helper("_tail_reached", &[below, mass, uniform])?;
+        let from_above = self.helper("_tail_reached", &[above, mass, rest])?;
+        let use_lower = self.apply(Scalar::Less, &[from_below, from_above]);
+
+        let (over, step) = self.unnamed_loop(Size::constant(BISECTIONS));
+        let starts = [lower, upper].map(|bound| self.real_of(bound.id));
+        let brackets = self.recurrence(over, &starts, |checker, bracket| {
+            let probe =
+                Operand { id: checker.helper("_probe", &[step, bracket[0], bracket[1]])?, span };
+            let at_most = checker.tail(inner, probe, Tail::AT_MOST, position)?;
+            let beyond = checker.tail(inner, probe, Tail::ABOVE, position)?;
+            let passed_below = checker.apply(Scalar::LessEqual, &[from_below, at_most]);
+            let passed_above = checker.apply(Scalar::LessEqual, &[beyond, from_above]);
+            let passed = checker.select(use_lower, passed_below, passed_above);
+            Ok(vec![
+                checker.select(passed, bracket[0], probe.id),
+                checker.select(passed, probe.id, bracket[1]),
+            ])
+        })?;
+        let index = self.int(BISECTIONS);
+        Ok(self.index(brackets[1], vec![Subscript::At { index, proved: true }]))
+    }
+}

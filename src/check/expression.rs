@@ -1,0 +1,201 @@
+//! Expressions and blocks.
+
+use super::scope::{Meaning, Namespace, Value};
+use super::{Checked, Checker, Operand, Reported};
+use crate::diagnostic::Diagnostic;
+use crate::model::ExprId;
+use crate::source::Span;
+use crate::syntax::ast::{Block, Expr, ExprKind, Infix, Let, Name};
+
+/// The deepest nesting, counted through calls, that the checker's stack is trusted with.
+const DEEPEST: usize = 250;
+const MOST_WORK: usize = 1_000_000;
+
+impl Checker {
+    pub(super) fn value(&mut self, expr: &Expr) -> Checked<Value> {
+        self.deeper(expr.span, |checker| checker.value_here(expr))
+    }
+
+    /// Goes one level into the text at `span`, unless that passes a limit.
+    pub(super) fn deeper<T>(
+        &mut self,
+        span: Span,
+        inner: impl FnOnce(&mut Self) -> Checked<T>,
+    ) -> Checked<T> {
+        self.work += 1;
+        if self.place.depth >= DEEPEST || self.work > MOST_WORK {
+            return Err(self.over_limit(span));
+        }
+        let outer = std::mem::replace(&mut self.place.span, span);
+        self.place.depth += 1;
+        let value = inner(self);
+        self.place.depth -= 1;
+        self.place.span = outer;
+        value
+    }
+
+    fn value_here(&mut self, expr: &Expr) -> Checked<Value> {
+        let id = match &expr.kind {
+            ExprKind::Int(value) => self.int(*value),
+            ExprKind::Real(value) => self.real(*value),
+            ExprKind::Name(name) => return self.value_named(name),
+            ExprKind::Prefix(prefix, operand) => self.prefix(*prefix, operand)?,
+            ExprKind::Infix { .. } => self.infix_chain(expr)?,
+            ExprKind::Call(call) => return self.call(call),
+            ExprKind::Index { base, subscripts } => self.subscripted(base, subscripts)?,
+            ExprKind::Tuple(parts) => {
+                let parts = self.each(parts, Self::operand)?;
+                return Ok(Value::Tuple(parts.iter().map(|part| part.id).collect()));
+            }
+            ExprKind::Stack(items) => self.stacked(items)?,
+            ExprKind::Comprehension { body, name, range } => {
+                self.comprehended(body, name, range)?
+            }
+            ExprKind::If { condition, then, otherwise } => {
+                return self.conditional(condition, then, otherwise);
+            }
+            ExprKind::Scan { name, range, states, start, body } => {
+                return self.scan(name, range, states, start, body);
+            }
+        };
+        Ok(Value::Array(id))
+    }
+
+    #[cold]
+    fn over_limit(&mut self, span: Span) -> Reported {
+        let error = if self.work > MOST_WORK {
+            Diagnostic::error(
+                "limit::size",
+                "the model is too large once its functions are inlined",
+            )
+            .help("each call copies its function; name repeated calls with `let`, or use arrays")
+        } else {
+            Diagnostic::error("limit::depth", "expressions and calls are nested too deeply")
+                .help(format!("the limit is {DEEPEST} levels; name inner parts with `let`"))
+        };
+        if !self.diagnostics.iter().any(|earlier| earlier.code == error.code) {
+            self.report(error.label(span, "the limit is reached here"));
+        }
+        Reported
+    }
+
+    pub(super) fn operand(&mut self, expr: &Expr) -> Checked<Operand> {
+        let value = self.value(expr)?;
+        self.single(value, expr.span)
+    }
+
+    pub(super) fn single(&mut self, value: Value, span: Span) -> Checked<Operand> {
+        match value {
+            Value::Array(id) => Ok(Operand { id, span }),
+            Value::Tuple(parts) => self.fail(
+                Diagnostic::error("type::tuple", "a tuple cannot be used here")
+                    .label(span, format!("this is a tuple of {}", parts.len()))
+                    .help("take it apart with `let (a, b) = …`; an array is written `[a, b]`"),
+            ),
+        }
+    }
+
+    /// The parts of a value that must have `count` of them.
+    pub(super) fn unpack(
+        &mut self,
+        value: Value,
+        count: usize,
+        span: Span,
+    ) -> Checked<Vec<ExprId>> {
+        if value.parts().len() == count {
+            return Ok(value.parts().to_vec());
+        }
+        let phrase = |count| match count {
+            1 => "a single value".into(),
+            _ => format!("a tuple of {count}"),
+        };
+        self.fail(
+            Diagnostic::error("type::tuple", format!("{} is needed here", phrase(count)))
+                .label(span, format!("this is {}", phrase(value.parts().len()))),
+        )
+    }
+
+    pub(super) fn block(&mut self, block: &Block) -> Checked<Value> {
+        self.nested(|checker| checker.open_block(block))
+    }
+
+    /// Leaves the block's names in scope.
+    pub(super) fn open_block(&mut self, block: &Block) -> Checked<Value> {
+        for binding in &block.lets {
+            self.bind_let(binding);
+        }
+        self.value(&block.value)
+    }
+
+    pub(super) fn bind_let(&mut self, binding: &Let) {
+        let value = self.value(&binding.value);
+        match (&binding.names[..], value) {
+            ([name], Ok(tuple @ Value::Tuple(_))) => {
+                self.declare(name, Namespace::Value, Meaning::Value(tuple));
+            }
+            (names, value) => {
+                let parts =
+                    value.and_then(|value| self.unpack(value, names.len(), binding.value.span));
+                self.declare_parts(names, parts);
+            }
+        }
+        if let [name] = &binding.names[..] {
+            self.expect_use(name);
+        }
+    }
+
+    pub(super) fn declare_parts(&mut self, names: &[Name], parts: Checked<Vec<ExprId>>) {
+        for (at, name) in names.iter().enumerate() {
+            self.declare_array(name, parts.as_ref().map(|parts| parts[at]).map_err(|&error| error));
+        }
+    }
+
+    fn stacked(&mut self, items: &[Expr]) -> Checked<ExprId> {
+        let items = self.each(items, Self::operand)?;
+        if let Some(&odd) = items.iter().find(|item| self.shape(item.id) != self.shape(items[0].id))
+        {
+            let error = Diagnostic::error("shape::mismatch", "the items of a list differ in shape")
+                .help("`concat` joins arrays end to end, and `columns` stretches scalars");
+            let error = self.with_shape(self.with_shape(error, odd), items[0]);
+            return self.fail(error);
+        }
+        Ok(self.stack(items.iter().map(|item| item.id).collect()))
+    }
+
+    fn conditional(&mut self, written: &Expr, then: &Block, otherwise: &Block) -> Checked<Value> {
+        let Ok(condition) = self.operand(written) else {
+            return self.each([then, otherwise], Self::block).and(Err(Reported));
+        };
+        let branch = |checker: &mut Self, taken: bool| {
+            let block = if taken { then } else { otherwise };
+            checker.in_branch(condition.id, taken, |checker| checker.open_block(block))
+        };
+        let [yes, no] = match self.truth(condition.id).filter(|_| self.place.in_library) {
+            // The library's other branch matters only if it could make an int result real.
+            Some(truth) => {
+                let live = branch(self, truth)?;
+                if tests_rank(written) || !live.parts().iter().any(|&part| self.is_int(part)) {
+                    return Ok(live);
+                }
+                let dead = branch(self, !truth);
+                if truth { [Ok(live), dead] } else { [dead, Ok(live)] }
+            }
+            None => [true, false].map(|taken| branch(self, taken)),
+        };
+        let (yes, no) = (yes?, no?);
+        let no = self.unpack(no, yes.parts().len(), otherwise.value.span)?;
+        let parts = self.each(yes.parts().iter().zip(no), |checker, (&yes, no)| {
+            let yes = Operand { id: yes, span: then.value.span };
+            let no = Operand { id: no, span: otherwise.value.span };
+            checker.broadcast(&[condition, yes, no])?;
+            Ok(checker.select(condition.id, yes.id, no.id))
+        })?;
+        Ok(Value::from_parts(parts))
+    }
+}
+
+/// Whether a condition is `_rank(x) == n`, whose branches need not both make sense.
+fn tests_rank(condition: &Expr) -> bool {
+    matches!(&condition.kind, ExprKind::Infix { op: Infix::Equal, left, .. }
+        if matches!(&left.kind, ExprKind::Call(call) if call.name.text == "_rank"))
+}

@@ -1,0 +1,198 @@
+//! Giving arguments to the formals of a `fn` or `dist`.
+
+use super::constraint::{Condition, Kind};
+use super::shapes::Batch;
+use super::{Checked, Checker, Operand, call};
+use crate::diagnostic::Diagnostic;
+use crate::model::{ExprId, Scalar, Size};
+use crate::syntax::ast::{Definition, DefinitionKind, Formal};
+
+/// The conditions on a call's arguments, a group for each argument.
+pub(super) type Domain = Vec<Vec<Condition>>;
+
+/// How many last axes a formal uses. A function's untyped formal takes its argument whole.
+pub(super) fn core_rank(definition: &Definition, formal: &Formal) -> Option<usize> {
+    let untyped = (definition.kind == DefinitionKind::Distribution).then_some(0);
+    formal.ty.as_ref().map(|ty| ty.shape.len()).or(untyped)
+}
+
+fn is_value(definition: &Definition, formal: &Formal) -> bool {
+    definition.kind == DefinitionKind::Distribution && formal.name == definition.formals[0].name
+}
+
+impl Checker {
+    /// Such as "`sigma` in `normal`".
+    fn role(&self, definition: &Definition, formal: &Formal) -> String {
+        if is_value(definition, formal) {
+            format!("a value of `{}`", self.callee())
+        } else {
+            format!("`{}` in `{}`", formal.name.text, self.callee())
+        }
+    }
+
+    pub(super) fn batches(
+        &mut self,
+        definition: &Definition,
+        formals: &[Formal],
+        arguments: &[Operand],
+    ) -> Checked<Vec<Batch>> {
+        let typed = formals.iter().zip(arguments);
+        let typed = typed.filter_map(|(formal, &argument)| {
+            Some((formal, argument, core_rank(definition, formal)?))
+        });
+        self.each(typed, |checker, (formal, argument, rank)| {
+            // One number stands for a whole vector, as in `multi_normal(0, cov)`.
+            let fills = definition.kind == DefinitionKind::Distribution
+                && rank == 1
+                && !is_value(definition, formal)
+                && Kind::of(formal).core_rank() == 0;
+            if checker.rank(argument.id) < rank && !fills {
+                checker.demand_axes(argument, rank, &checker.role(definition, formal))?;
+            }
+            if Kind::of(formal).is_int() && !checker.is_int(argument.id) {
+                checker.demand_int(argument, &checker.role(definition, formal))?;
+            }
+            Ok(checker.batch(argument, rank))
+        })
+    }
+
+    /// The part of each argument that its formal takes at `position`.
+    pub(super) fn elements<'d>(
+        &mut self,
+        definition: &Definition,
+        formals: &'d [Formal],
+        arguments: &[Operand],
+        position: &[ExprId],
+    ) -> Vec<(&'d Formal, Operand)> {
+        let parts = formals.iter().zip(arguments).map(|(formal, &argument)| {
+            let part =
+                core_rank(definition, formal).map(|rank| self.element(argument.id, rank, position));
+            (formal, Operand { id: part.unwrap_or(argument.id), ..argument })
+        });
+        parts.collect()
+    }
+
+    /// Declares the formals and the sizes that their shapes name, and gives each formal's value.
+    pub(super) fn bind_formals(
+        &mut self,
+        definition: &Definition,
+        given: &[(&Formal, Operand)],
+    ) -> Checked<Vec<Operand>> {
+        let mut sources = Vec::new();
+        for &(formal, argument) in given {
+            let written = formal.ty.iter().flat_map(|ty| &ty.shape);
+            for (written, size) in written.zip(self.shape(argument.id).to_vec()) {
+                if let Some(name) = self.undeclared(written)
+                    && !definition.formals.iter().any(|formal| formal.name.text == name.text)
+                {
+                    let value = self.size_value(&size);
+                    self.declare_array(name, Ok(value));
+                    sources.push(argument);
+                }
+            }
+        }
+
+        let mut bound = Vec::new();
+        for &(formal, argument) in given {
+            let mut id = argument.id;
+            if let Some(ty) = &formal.ty {
+                if self.rank(id) < ty.shape.len() && self.undeclared(&ty.shape[0]).is_some() {
+                    self.demand_axes(argument, 1, &self.role(definition, formal))?;
+                }
+                let shape = self.declared_shape(ty)?;
+                if self.rank(id) == 0 {
+                    id = self.stretch(id, &shape);
+                } else if self.shape(id) != shape {
+                    return self.wrong_shape(
+                        self.role(definition, formal),
+                        argument,
+                        &shape,
+                        &sources,
+                    );
+                }
+            }
+            if Kind::of(formal).is_real() {
+                id = self.real_of(id);
+            }
+            // A formal is not a name that the caller chose, so it leaves a draw unnamed.
+            let draw = self.known[id].draw;
+            self.declare_array(&formal.name, Ok(id));
+            self.known[id].draw = draw;
+            bound.push(Operand { id, ..argument });
+        }
+        Ok(bound)
+    }
+
+    fn wrong_shape<T>(
+        &mut self,
+        role: String,
+        argument: Operand,
+        wanted: &[Size],
+        sources: &[Operand],
+    ) -> Checked<T> {
+        let ending = |id| format!("this ends in {}", self.model.describe_shape(self.shape(id)));
+        let message = format!("{role} must end in shape {}", self.model.describe_shape(wanted));
+        let mut error =
+            Diagnostic::error("shape::mismatch", message).label(argument.span, ending(argument.id));
+        if let Some(source) = sources.iter().find(|source| source.span != argument.span) {
+            error = error.label(source.span, ending(source.id));
+        }
+        self.fail(error)
+    }
+
+    /// What the types of `formals`, which are in scope, and a `requires` clause ask of the arguments.
+    pub(super) fn domain(
+        &mut self,
+        definition: &Definition,
+        formals: &[Formal],
+        bound: &[Operand],
+    ) -> Checked<Domain> {
+        let is_distribution = definition.kind == DefinitionKind::Distribution;
+        let mut domain = Vec::new();
+        for (formal, &argument) in formals.iter().zip(bound) {
+            let is_plain = formal.ty.as_ref().is_none_or(|ty| {
+                ty.arguments.is_empty()
+                    && matches!(Kind::of(formal), Kind::Real | Kind::Int | Kind::Number)
+            });
+            if is_plain && !is_distribution {
+                continue;
+            }
+            let constraint = self.formal_constraint(formal, argument)?;
+            let role = self.role(definition, formal);
+            let mut conditions = self.conditions(&constraint, argument, &role)?;
+            if is_plain && !self.is_int(argument.id) {
+                let holds = self.apply(Scalar::Equal, &[argument.id, argument.id]);
+                let condition = Condition::on(
+                    argument,
+                    holds,
+                    format!("{role} is {{0}}, but must be a number"),
+                );
+                conditions.push(Condition { only_at_load: true, ..condition });
+            }
+            domain.push(conditions);
+        }
+        if let Some(block) = call::clause(definition, "requires") {
+            let value = self.block(block)?;
+            let holds = self.single(value, block.value.span)?;
+            domain.push(vec![self.requirement(holds, formals, bound)]);
+        }
+        Ok(domain)
+    }
+
+    fn requirement(&mut self, holds: Operand, formals: &[Formal], bound: &[Operand]) -> Condition {
+        let text =
+            self.excerpt(holds.span).map(|text| format!("`{}`", text.trim_start_matches('_')));
+        let text = text.unwrap_or_else(|| "its `requires` clause to hold".into());
+        let mut message = format!("`{}` needs {text}", self.callee());
+        let mut values = Vec::new();
+        for (formal, argument) in formals.iter().zip(bound) {
+            if self.rank(argument.id) == 0 {
+                let joint = if values.is_empty() { ", but has" } else { "," };
+                message += &format!("{joint} {} = {{{}}}", formal.name.text, values.len());
+                values.push(argument.id);
+            }
+        }
+        let holds = self.apply_number(holds.id, Scalar::NotEqual, 0.0);
+        Condition { holds, values, message, span: self.place.span, only_at_load: false }
+    }
+}

@@ -1,0 +1,222 @@
+//! What is known about each expression beyond its type, worked out as it is made.
+
+use std::hash::{Hash, Hasher};
+use std::ops::{Index, IndexMut};
+
+use rustc_hash::{FxHashMap, FxHasher};
+
+use crate::check::Checker;
+use crate::model::{
+    DataId, Element, ExprId, LoopId, Op, Reduction, Scalar, Size, Stage, Subscript,
+};
+use crate::source::Span;
+
+/// No array is longer than this, and no loop runs more often.
+pub(in crate::check) const LONGEST: i64 = 1 << 40;
+
+/// How a value depends on the parameters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::check) enum Degree {
+    #[default]
+    Constant,
+    Linear,
+    NonLinear,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(in crate::check) struct Facts {
+    /// The value of an int scalar.
+    pub size: Option<Size>,
+    /// Bounds on every element of an int, which hold whether or not any check passes.
+    pub low: Option<Size>,
+    pub high: Option<Size>,
+    /// No element of an int is further from zero, once the checks have passed.
+    pub magnitude: f64,
+    /// `J`, for elements of an `index(J)` array.
+    pub groups: Option<Size>,
+    /// The loops whose counters or states it reads, sorted.
+    pub loops: Vec<LoopId>,
+    pub degree: Degree,
+    /// The data array whose rows are this value's rows.
+    pub rows: Option<DataId>,
+    /// Whether `columns` went into it, so that an axis of size 1 is surely meant to stretch.
+    pub column: bool,
+    /// The `draw` that it is made from element by element, with no name in between.
+    pub draw: Option<Span>,
+    /// Equal for expressions of the same structure.
+    pub fingerprint: u64,
+}
+
+#[derive(Default)]
+pub(in crate::check) struct Knowledge {
+    facts: Vec<Facts>,
+    /// The atoms, by fingerprint and loops read.
+    pub(super) atoms: FxHashMap<(u64, Vec<LoopId>), Vec<ExprId>>,
+}
+
+impl Index<ExprId> for Knowledge {
+    type Output = Facts;
+
+    fn index(&self, id: ExprId) -> &Facts {
+        &self.facts[id.0]
+    }
+}
+
+impl IndexMut<ExprId> for Knowledge {
+    fn index_mut(&mut self, id: ExprId) -> &mut Facts {
+        &mut self.facts[id.0]
+    }
+}
+
+impl Knowledge {
+    /// Forgets all but the first `count` expressions.
+    pub fn truncate(&mut self, count: usize) {
+        for facts in self.facts.split_off(count) {
+            if let Some(atoms) = self.atoms.get_mut(&(facts.fingerprint, facts.loops)) {
+                atoms.retain(|atom| atom.0 < count);
+            }
+        }
+    }
+
+    pub fn reads(&self, id: ExprId, over: LoopId) -> bool {
+        self[id].loops.contains(&over)
+    }
+
+    pub(super) fn is_truth_value(&self, id: ExprId) -> bool {
+        self[id].low == Some(Size::constant(0)) && self[id].high == Some(Size::constant(1))
+    }
+}
+
+impl Checker {
+    pub(super) fn learn(&mut self, id: ExprId, operands: &[ExprId]) {
+        let mut facts = Facts {
+            loops: self.loops_read(id, operands),
+            degree: self.degree(id, operands),
+            rows: self.rows(id, operands),
+            column: self.rank(id) > 0 && operands.iter().any(|&operand| self.known[operand].column),
+            fingerprint: self.fingerprint(id, operands),
+            ..Facts::default()
+        };
+        let expr = &self.model[id];
+        if let Op::Apply(..) = expr.op {
+            facts.draw = operands.iter().find_map(|&operand| self.known[operand].draw);
+        }
+        if let Op::Index { base, .. } = expr.op {
+            facts.groups = self.known[base].groups.clone();
+        }
+        if expr.element == Element::Int {
+            (facts.low, facts.high) = self.derive_bounds(id);
+            facts.magnitude = self.magnitude(id, operands);
+        }
+        self.known.facts.push(facts);
+        if self.is_int(id) && self.rank(id) == 0 {
+            self.known[id].size = Some(self.derive_size(id));
+        }
+    }
+
+    fn loops_read(&self, id: ExprId, operands: &[ExprId]) -> Vec<LoopId> {
+        let inputs = operands.iter().copied().chain(self.shape(id).iter().flat_map(Size::atoms));
+        let mut loops: Vec<_> =
+            inputs.flat_map(|input| &self.known[input].loops).copied().collect();
+        match &self.model[id].op {
+            Op::Counter(over) => loops.push(*over),
+            Op::State(scan, _) => loops.push(self.model[*scan].over),
+            Op::Random { within, .. } => loops.extend(within),
+            Op::Comprehension { over, .. } => loops.retain(|other| other != over),
+            Op::Scan(scan, _) => loops.retain(|&other| other != self.model[*scan].over),
+            _ => {}
+        }
+        loops.sort_unstable();
+        loops.dedup();
+        loops
+    }
+
+    fn degree(&self, id: ExprId, operands: &[ExprId]) -> Degree {
+        let degrees = || operands.iter().map(|&operand| self.known[operand].degree);
+        let fixed = |at: usize| self.known[operands[at]].degree == Degree::Constant;
+        let linear = match &self.model[id].op {
+            _ if self.stage(id) < Stage::Parameter => return Degree::Constant,
+            Op::Apply(Scalar::Add | Scalar::Subtract | Scalar::Negate | Scalar::ToReal, _) => true,
+            Op::Apply(Scalar::Multiply, _) | Op::Product(..) => fixed(0) || fixed(1),
+            Op::Apply(Scalar::Divide, _) => fixed(1),
+            Op::If { .. } => fixed(0),
+            Op::Reduce { reduction, .. } => *reduction == Reduction::Sum,
+            Op::Apply(..) | Op::Matrix(..) | Op::Derived { .. } | Op::Ode(_) => false,
+            _ => true,
+        };
+        if linear { degrees().fold(Degree::Linear, Degree::max) } else { Degree::NonLinear }
+    }
+
+    fn rows(&self, id: ExprId, operands: &[ExprId]) -> Option<DataId> {
+        match &self.model[id].op {
+            _ if self.rank(id) == 0 => None,
+            Op::Data(data) => Some(*data),
+            Op::Apply(..) | Op::If { .. } => self.rows_among(operands, self.shape(id)),
+            Op::Index { base, subscripts } => match &subscripts[0] {
+                Subscript::At { index, .. } => self.known[*index].rows,
+                Subscript::Slice { length, .. } if *length == self.shape(*base)[0] => {
+                    self.known[*base].rows
+                }
+                Subscript::Slice { .. } => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The data array whose rows are those of an elementwise result of this shape.
+    pub(in crate::check) fn rows_among(&self, items: &[ExprId], shape: &[Size]) -> Option<DataId> {
+        let aligned = |item: ExprId| {
+            self.rank(item) == shape.len() && self.shape(item).first() == shape.first()
+        };
+        items.iter().filter(|&&item| aligned(item)).find_map(|&item| self.known[item].rows)
+    }
+
+    fn fingerprint(&self, id: ExprId, operands: &[ExprId]) -> u64 {
+        let mut hasher = FxHasher::default();
+        match &self.model[id].op {
+            Op::Apply(scalar, _) => scalar.hash(&mut hasher),
+            leaf @ (Op::Int(_) | Op::Real(_) | Op::Dimension(_) | Op::Data(_) | Op::Param(_)) => {
+                leaf.hash(&mut hasher);
+            }
+            other => std::mem::discriminant(other).hash(&mut hasher),
+        }
+        for &operand in operands {
+            self.known[operand].fingerprint.hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    fn magnitude(&self, id: ExprId, operands: &[ExprId]) -> f64 {
+        let of = |at: usize| self.known[operands[at]].magnitude;
+        let largest = |from: usize| (from..operands.len()).map(of).fold(0.0, f64::max);
+        let length = |size: &Size| size.as_constant().unwrap_or(LONGEST).max(0) as f64;
+        match &self.model[id].op {
+            Op::Int(value) => value.unsigned_abs() as f64,
+            Op::Dimension(_) => LONGEST as f64,
+            Op::Counter(over) => {
+                let range = &self.model[*over];
+                range.first.constant.unsigned_abs() as f64
+                    + length(&range.length)
+                    + range.first.terms.len() as f64 * LONGEST as f64
+            }
+            Op::Apply(scalar, _) => match scalar {
+                Scalar::Add | Scalar::Subtract => of(0) + of(1),
+                Scalar::Multiply => of(0) * of(1),
+                Scalar::Negate | Scalar::Abs | Scalar::FloorDivide => of(0),
+                Scalar::Remainder => of(1),
+                Scalar::ToInt => f64::MAX,
+                _ => 1.0,
+            },
+            Op::Reduce { reduction: Reduction::Sum, array, .. } => {
+                let count: f64 = self.shape(*array).iter().map(length).product();
+                of(0) * count.min(LONGEST as f64)
+            }
+            Op::Reduce { reduction: Reduction::Product, .. } if of(0) > 1.0 => f64::MAX,
+            Op::SegmentSum { .. } => of(0) * LONGEST as f64,
+            Op::Reduce { .. } | Op::Index { .. } | Op::Comprehension { .. } => of(0),
+            Op::Stack(_) | Op::Concat(_) => largest(0),
+            Op::If { .. } => largest(1),
+            _ => f64::MAX,
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Ints as affine sizes, and proofs of inequalities between them.
+
+use super::facts::LONGEST;
+use crate::check::Checker;
+use crate::model::{DataKind, ExprId, LoopId, Op, Scalar, Size, Subscript};
+
+/// The most pairs of expressions that one comparison of structure looks at.
+const LONGEST_COMPARISON: usize = 1000;
+
+pub(in crate::check) type Bounds = (Option<Size>, Option<Size>);
+
+/// Whether arithmetic on this size stays far from overflow.
+fn is_modest(size: &Size) -> bool {
+    let mut numbers = size.terms.iter().map(|term| term.1).chain([size.constant]);
+    numbers.all(|number| (-LONGEST..=LONGEST).contains(&number))
+}
+
+impl Checker {
+    /// `id` is an int scalar.
+    pub(in crate::check) fn size(&self, id: ExprId) -> Size {
+        self.known[id].size.clone().expect("every int scalar has a size")
+    }
+
+    pub(in crate::check) fn size_value(&mut self, size: &Size) -> ExprId {
+        let mut total = None;
+        for &(atom, coefficient) in &size.terms {
+            let mut term = atom;
+            if coefficient != 1 {
+                let coefficient = self.int(coefficient);
+                term = self.apply(Scalar::Multiply, &[coefficient, atom]);
+            }
+            total = Some(total.map_or(term, |total| self.apply(Scalar::Add, &[total, term])));
+        }
+        match total {
+            Some(total) if size.constant == 0 => total,
+            Some(total) => {
+                let constant = self.int(size.constant);
+                self.apply(Scalar::Add, &[total, constant])
+            }
+            None => self.int(size.constant),
+        }
+    }
+
+    pub(super) fn derive_size(&mut self, id: ExprId) -> Size {
+        if let Some(size) = self.affine(id).filter(is_modest) {
+            return size;
+        }
+        let key = (self.known[id].fingerprint, self.known[id].loops.clone());
+        let mut earlier = self.known.atoms.get(&key).into_iter().flatten();
+        if let Some(&atom) = earlier.find(|&&atom| self.same(atom, id)) {
+            return Size::atom(atom);
+        }
+        self.known.atoms.entry(key).or_default().push(id);
+        Size::atom(id)
+    }
+
+    fn affine(&self, id: ExprId) -> Option<Size> {
+        let (scalar, operands) = match &self.model[id].op {
+            Op::Int(value) => return Some(Size::constant(*value)),
+            Op::Apply(scalar, operands) => (scalar, operands),
+            _ => return None,
+        };
+        let left = self.known[operands[0]].size.as_ref()?;
+        let right = self.known[*operands.last()?].size.as_ref()?;
+        match (scalar, left.as_constant(), right.as_constant()) {
+            (Scalar::Negate, ..) => Some(left.clone() * -1),
+            (Scalar::Add, ..) => Some(left.clone() + right),
+            (Scalar::Subtract, ..) => Some(left.clone() - right),
+            (Scalar::Multiply, Some(factor), _) => Some(right.clone() * factor),
+            (Scalar::Multiply, _, Some(factor)) => Some(left.clone() * factor),
+            _ => None,
+        }
+    }
+
+    /// Whether two expressions have the same structure, whatever their own loops are called.
+    pub(in crate::check) fn same(&self, a: ExprId, b: ExprId) -> bool {
+        let mut paired = Vec::new();
+        let mut pending = vec![(a, b)];
+        for _ in 0..LONGEST_COMPARISON {
+            let Some((a, b)) = pending.pop() else { return true };
+            if a == b {
+                continue;
+            }
+            let [left, right] = [a, b].map(|id| &self.model[id].op);
+            let [ours, theirs] = [left, right].map(|op| self.model.operands(op));
+            if ours.len() != theirs.len() || !self.same_operation(left, right, &mut paired) {
+                return false;
+            }
+            pending.extend(ours.into_iter().zip(theirs));
+        }
+        false
+    }
+
+    fn same_operation(&self, a: &Op, b: &Op, paired: &mut Vec<(LoopId, LoopId)>) -> bool {
+        let model = &self.model;
+        let mut pair = |l: LoopId, m: LoopId| {
+            paired.push((l, m));
+            model[l].first == model[m].first && model[l].length == model[m].length
+        };
+        match (a, b) {
+            (Op::Comprehension { over: l, .. }, Op::Comprehension { over: m, .. }) => pair(*l, *m),
+            (Op::Scan(s, i), Op::Scan(t, j)) => i == j && pair(model[*s].over, model[*t].over),
+            (Op::Counter(l), Op::Counter(m)) => paired.contains(&(*l, *m)),
+            (Op::State(s, i), Op::State(t, j)) => {
+                i == j && paired.contains(&(model[*s].over, model[*t].over))
+            }
+            (Op::Apply(f, _), Op::Apply(g, _)) => f == g,
+            (Op::Matrix(f, _), Op::Matrix(g, _)) => f == g,
+            (
+                Op::Reduce { reduction: f, axis: i, .. },
+                Op::Reduce { reduction: g, axis: j, .. },
+            ) => f == g && i == j,
+            (Op::Index { subscripts: s, .. }, Op::Index { subscripts: t, .. }) => {
+                let at = |one: &Subscript| matches!(one, Subscript::At { .. });
+                s.len() == t.len() && s.iter().zip(t).all(|(s, t)| s == t || at(s) && at(t))
+            }
+            (Op::If { .. }, Op::If { .. })
+            | (Op::Stack(_), Op::Stack(_))
+            | (Op::Concat(_), Op::Concat(_))
+            | (Op::Product(..), Op::Product(..))
+            | (Op::SegmentSum { .. }, Op::SegmentSum { .. }) => true,
+            _ => a == b,
+        }
+    }
+
+    /// Bounds on every element of an int.
+    pub(in crate::check) fn bounds(&self, id: ExprId) -> Bounds {
+        match &self.known[id].size {
+            Some(size) => (Some(size.clone()), Some(size.clone())),
+            None => (self.known[id].low.clone(), self.known[id].high.clone()),
+        }
+    }
+
+    /// Declared bounds play no part: they are tested along with code that must already be safe.
+    pub(super) fn derive_bounds(&self, id: ExprId) -> Bounds {
+        let constants = |low, high| (Some(Size::constant(low)), Some(Size::constant(high)));
+        let (low, high) = match &self.model[id].op {
+            Op::Dimension(_) => (Some(Size::constant(0)), None),
+            Op::Data(data) if let DataKind::Index(size) = &self.model[*data].kind => {
+                (Some(Size::constant(1)), Some(size.clone()))
+            }
+            Op::Counter(over) => {
+                let range = &self.model[*over];
+                (Some(range.first.clone()), Some(range.first.clone() + &range.length + -1))
+            }
+            Op::Index { base, subscripts } if subscripts.iter().all(is_proved) => {
+                self.bounds(*base)
+            }
+            Op::Stack(items) => {
+                let values: Option<Vec<_>> = items.iter().map(|&at| self.int_literal(at)).collect();
+                let values = values.iter().flatten().copied();
+                (values.clone().min().map(Size::constant), values.max().map(Size::constant))
+            }
+            Op::Apply(scalar, operands) => match scalar {
+                Scalar::Add | Scalar::Subtract if self.rank(id) > 0 => {
+                    let ((low, high), (least, most)) =
+                        (self.bounds(operands[0]), self.bounds(operands[1]));
+                    let (sign, down, up) =
+                        if *scalar == Scalar::Add { (1, least, most) } else { (-1, most, least) };
+                    let shift = |(bound, by): (Size, Size)| bound + &(by * sign);
+                    (low.zip(down).map(shift), high.zip(up).map(shift))
+                }
+                Scalar::Equal | Scalar::NotEqual | Scalar::Less | Scalar::LessEqual => {
+                    constants(0, 1)
+                }
+                Scalar::And | Scalar::Or | Scalar::Not => constants(0, 1),
+                _ => (None, None),
+            },
+            _ => (None, None),
+        };
+        (low.filter(is_modest), high.filter(is_modest))
+    }
+
+    /// Whether `small <= large` for any data. It assumes that a loop runs only if one of the sizes
+    /// `used` reads its counter, since an expression may be moved out of any other loop.
+    pub(in crate::check) fn proves_at_most(
+        &self,
+        small: &Size,
+        large: &Size,
+        used: &[&Size],
+    ) -> bool {
+        let is_running = |over: &LoopId| {
+            used.iter().flat_map(|size| size.atoms()).any(|atom| self.known.reads(atom, *over))
+        };
+        let mut slack = large.clone() - small;
+        // An atom's bounds mention only earlier atoms, so this ends.
+        while let Some((atom, coefficient)) = slack.terms.pop() {
+            let facts = &self.known[atom];
+            let worst = if coefficient > 0 { &facts.low } else { &facts.high };
+            let Some(worst) = worst.as_ref().filter(|_| facts.loops.iter().all(is_running)) else {
+                return false;
+            };
+            slack = slack + &(worst.clone() * coefficient);
+            if !is_modest(&slack) {
+                return false;
+            }
+        }
+        slack.constant >= 0
+    }
+
+    pub(in crate::check) fn proves_at_least(&self, size: &Size, least: i64) -> bool {
+        self.proves_at_most(&Size::constant(least), size, &[size])
+    }
+}
+
+fn is_proved(subscript: &Subscript) -> bool {
+    let (Subscript::At { proved, .. } | Subscript::Slice { proved, .. }) = subscript;
+    *proved
+}

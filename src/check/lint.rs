@@ -1,0 +1,164 @@
+//! Warnings: things that have a meaning, but probably not the one intended.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use super::constraint::{Constraint, Kind};
+use super::distribution::{Distribution, Limits};
+use super::graph::Degree;
+use super::{Checked, Checker, Operand};
+use crate::diagnostic::Diagnostic;
+use crate::model::{ExprId, Op, Size, Stage};
+use crate::source::{FileId, Span};
+use crate::syntax::ast::Name;
+
+#[derive(Default)]
+pub(super) struct Usage {
+    /// The names that ought to be used, by where they are declared.
+    expected: BTreeMap<Span, String>,
+    used: FxHashSet<Span>,
+    /// For each parameter, its declared constraint and whether its line has a prior.
+    params: Vec<(Constraint, bool)>,
+}
+
+impl Usage {
+    pub fn mark_used(&mut self, declaration: Span) {
+        self.used.insert(declaration);
+    }
+
+    pub fn declare_param(&mut self, declared: Constraint, has_prior: bool) {
+        self.params.push((declared, has_prior));
+    }
+}
+
+impl Checker {
+    /// Other files serve many models, so only names in the model's own file need a use.
+    pub(super) fn expect_use(&mut self, name: &Name) {
+        if name.span.file == FileId(0) && !name.text.starts_with('_') {
+            self.usage.expected.entry(name.span).or_insert_with(|| name.text.clone());
+        }
+    }
+
+    /// For each expression, whether `roots` depend on it.
+    pub(super) fn reachable(&self, roots: &[ExprId]) -> Vec<bool> {
+        let mut reached = vec![false; self.model.exprs.len()];
+        let mut pending = roots.to_vec();
+        while let Some(id) = pending.pop() {
+            if !std::mem::replace(&mut reached[id.0], true) {
+                pending.extend(self.model.operands(&self.model[id].op));
+            }
+        }
+        reached
+    }
+
+    /// The warnings that need the whole model, and one with no errors.
+    pub(super) fn lint(&mut self) {
+        let usage = std::mem::take(&mut self.usage);
+        let observed: Vec<_> = self.model.observations.iter().map(|seen| seen.value).collect();
+        let observed = self.reachable(&observed);
+        let mut unused = usage.expected;
+        unused.retain(|span, _| !usage.used.contains(span));
+
+        for (param, (declared, has_prior)) in self.model.params.clone().iter().zip(usage.params) {
+            // With no data, drawing from the priors is the purpose of the model.
+            if self.model.data.is_empty() && (has_prior || is_bounded(&declared)) {
+                unused.remove(&param.span);
+            }
+            if !observed[param.value.0] && !is_bounded(&declared) {
+                let message = format!("`{}` has no prior and no bounds", param.name);
+                self.report(
+                    Diagnostic::warning("lint::improper", message)
+                        .label(param.span, "flat over all the reals")
+                        .help("unless the data pins it down there is no posterior; add a prior with `~`"),
+                );
+            }
+        }
+        for (span, name) in unused {
+            self.report(
+                Diagnostic::warning("lint::unused", format!("`{name}` is never used"))
+                    .label(span, "declared here")
+                    .help("remove it, or start its name with `_`"),
+            );
+        }
+    }
+
+    pub(super) fn lint_jacobian(&mut self, value: Operand) {
+        if self.known[value.id].degree == Degree::NonLinear {
+            let message = "a non-linear function of a parameter stands left of `~`";
+            self.report(
+                Diagnostic::warning("lint::jacobian", message)
+                    .label(value.span, "no Jacobian is added for this")
+                    .help(
+                        "make this quantity the `param` and derive the other from it, or write \
+                         `target += logpdf(…)` and add the log Jacobian",
+                    ),
+            );
+        }
+    }
+
+    pub(super) fn lint_cut_prior(&mut self, value: Operand, prior: &Distribution) -> Checked<()> {
+        let Op::Param(param) = self.model[value.id].op else { return Ok(()) };
+        let declared = self.usage.params[param.0].0;
+        let varies = prior
+            .arguments()
+            .into_iter()
+            .find(|(_, argument)| self.stage(argument.id) == Stage::Parameter);
+        let Some((_, varying)) = varies.filter(|_| declared.lower.or(declared.upper).is_some())
+        else {
+            return Ok(());
+        };
+        if prior.value_kind().core_rank() > 0 {
+            return Ok(());
+        }
+        let Limits { lower, upper } = self.support_of(value.id, prior)?;
+        let cutting = |bound: Option<Operand>, end: Option<Operand>, outward: f64| {
+            let reach = end
+                .map_or(Some(f64::INFINITY), |end| self.literal(end.id).map(|end| end * outward));
+            bound.filter(|bound| match (self.literal(bound.id), reach) {
+                (Some(bound), Some(reach)) => bound * outward < reach,
+                _ => !end.is_some_and(|end| self.same(end.id, bound.id)),
+            })
+        };
+        if let Some(bound) =
+            cutting(declared.lower, lower, -1.0).or(cutting(declared.upper, upper, 1.0))
+        {
+            let name = &self.model[param].name;
+            let message =
+                format!("a bound cuts the prior of `{name}`, whose arguments depend on parameters");
+            self.report(
+                Diagnostic::warning("lint::cut_prior", message)
+                    .label(bound.span, "the mass beyond this bound is dropped")
+                    .label(varying.span, "and how much that is changes with this")
+                    .help(format!("to renormalise it, write `truncated({}(…), …)`", prior.name)),
+            );
+        }
+        Ok(())
+    }
+
+    /// `value` is being stretched to `shape`.
+    pub(super) fn lint_shared_draw(&mut self, value: ExprId, shape: &[Size]) {
+        if let Some(span) =
+            self.known[value].draw.filter(|_| self.shape(value) != shape && !self.place.in_library)
+        {
+            let shape = self.model.describe_shape(shape);
+            let sizes = &shape[1..shape.len() - 1];
+            self.report(
+                Diagnostic::warning(
+                    "lint::shared_draw",
+                    format!("one draw is repeated over shape {shape}"),
+                )
+                .label(span, "drawn once")
+                .help(format!(
+                    "write `draw(…, {sizes})` for independent draws, or name it as an `output` \
+                         of its own if it is meant to be shared"
+                )),
+            );
+        }
+    }
+}
+
+fn is_bounded(declared: &Constraint) -> bool {
+    declared.lower.or(declared.upper).is_some()
+        || !matches!(declared.kind, Kind::Real | Kind::Finite | Kind::Ordered | Kind::SumToZero)
+}

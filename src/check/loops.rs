@@ -1,0 +1,230 @@
+//! Comprehensions and scans.
+
+use rustc_hash::FxHashMap;
+
+use super::scope::Value;
+use super::{Checked, Checker, Operand, Reported};
+use crate::diagnostic::Diagnostic;
+use crate::model::{Element, ExprId, Loop, LoopId, Op, Scan, ScanId, Size, Stage};
+use crate::source::Span;
+use crate::syntax::ast::{Block, Expr, Name, Range};
+
+/// A state's type depends on the step, which depends on the state's type, so a scan is checked
+/// again until the two agree. Inner scans resume from the types that they last reached; starting
+/// afresh would take time exponential in the depth of nesting.
+#[derive(Default)]
+pub(super) struct ScanTypes {
+    /// By the places of the scan and of the calls that lead to it.
+    reached: FxHashMap<Vec<Span>, Vec<(Element, Stage)>>,
+    depth: usize,
+}
+
+/// How much of everything there was before an attempt at a scan.
+struct Mark {
+    exprs: usize,
+    checks: usize,
+    loops: usize,
+    scans: usize,
+    odes: usize,
+    calls: usize,
+    observations: usize,
+}
+
+impl Checker {
+    pub(super) fn named_loop(&mut self, name: &Name, range: &Range) -> Checked<(LoopId, ExprId)> {
+        let (first, length) = self.range(range)?;
+        let span = name.span.to(range.last.span);
+        let name = (!self.place.in_library).then(|| name.text.clone());
+        Ok(self.new_loop(Loop { name, span, first, length }))
+    }
+
+    /// Looks for independent errors in the body of a loop whose head has one.
+    pub(super) fn despite_broken<T>(
+        &mut self,
+        names: &[&Name],
+        inner: impl FnOnce(&mut Self) -> T,
+    ) {
+        let checks = self.model.checks.len();
+        self.nested(|checker| {
+            names.iter().for_each(|name| checker.declare_array(name, Err(Reported)));
+            checker.nested(inner);
+        });
+        self.model.checks.truncate(checks);
+    }
+
+    pub(super) fn comprehended(
+        &mut self,
+        body: &Expr,
+        name: &Name,
+        range: &Range,
+    ) -> Checked<ExprId> {
+        let Ok((over, counter)) = self.named_loop(name, range) else {
+            self.despite_broken(&[name], |checker| checker.value(body));
+            return Err(Reported);
+        };
+        let body = self.in_loop(over, |checker| {
+            checker.declare_array(name, Ok(counter));
+            checker.operand(body)
+        })?;
+        self.demand_rectangular(body.id, over, body.span)?;
+        Ok(self.comprehension(over, body.id))
+    }
+
+    pub(super) fn demand_rectangular(
+        &mut self,
+        item: ExprId,
+        over: LoopId,
+        span: Span,
+    ) -> Checked<()> {
+        if !self.shape(item).iter().flat_map(Size::atoms).any(|atom| self.known.reads(atom, over)) {
+            return Ok(());
+        }
+        let error = Diagnostic::error("shape::ragged", "the rows of this array differ in length")
+            .help("reduce each row, as with `sum`, or give all rows one length and mask with `if`");
+        let error = self.with_shape(error, Operand { id: item, span });
+        self.fail(error)
+    }
+
+    pub(super) fn scan(
+        &mut self,
+        name: &Name,
+        range: &Range,
+        states: &[Name],
+        start: &Expr,
+        body: &Block,
+    ) -> Checked<Value> {
+        let counter = self.named_loop(name, range);
+        let starts =
+            self.value(start).and_then(|value| self.unpack(value, states.len(), start.span));
+        let (Ok((over, counter)), Ok(starts)) = (counter, starts) else {
+            let names: Vec<_> = states.iter().chain([name]).collect();
+            self.despite_broken(&names, |checker| checker.block(body));
+            return Err(Reported);
+        };
+        let results = self.recurrence(over, &starts, |checker, current| {
+            checker.declare_array(name, Ok(counter));
+            checker.declare_parts(states, Ok(current.to_vec()));
+            let next = checker.block(body)?;
+            let next = checker.unpack(next, states.len(), body.value.span)?;
+            checker.each(
+                states.iter().zip(current).zip(&next),
+                |checker, ((state, &now), &next)| {
+                    let now = Operand { id: now, span: state.span };
+                    checker.demand_steady(now, Operand { id: next, span: body.value.span })
+                },
+            )?;
+            Ok(next)
+        })?;
+        Ok(Value::from_parts(results))
+    }
+
+    fn demand_steady(&mut self, state: Operand, next: Operand) -> Checked<()> {
+        if self.shape(state.id) == self.shape(next.id) {
+            return Ok(());
+        }
+        let name = self.quoted(state.span, "the state");
+        let error = Diagnostic::error("shape::mismatch", format!("{name} changes shape in a step"))
+            .help("start it with the shape that the step gives, as with `zeros` or `fill`");
+        let error = self.with_shape(self.with_shape(error, next), state);
+        self.fail(error)
+    }
+
+    /// Each state after each step. `step` must keep the shapes of the states.
+    pub(super) fn recurrence(
+        &mut self,
+        over: LoopId,
+        starts: &[ExprId],
+        mut step: impl FnMut(&mut Self, &[ExprId]) -> Checked<Vec<ExprId>>,
+    ) -> Checked<Vec<ExprId>> {
+        let calls = std::iter::successors(self.place.call, |&call| self.model[call].site.call);
+        let key: Vec<_> =
+            calls.map(|call| self.model[call].site.span).chain([self.place.span]).collect();
+        let least = vec![(Element::Int, Stage::Constant); starts.len()];
+        let mut types = self.scans.reached.get(&key).cloned().unwrap_or(least);
+        self.widen(&mut types, starts);
+
+        self.scans.depth += 1;
+        let scan = loop {
+            let mark = self.mark();
+            match self.attempt(over, starts, &mut types, &mut step) {
+                Ok(None) => self.rewind(mark),
+                Ok(Some(scan)) => break Ok(scan),
+                Err(reported) => break Err(reported),
+            }
+        };
+        self.scans.depth -= 1;
+        self.scans.reached.insert(key, types.clone());
+        if self.scans.depth == 0 {
+            self.scans.reached.clear();
+        }
+
+        let scan = scan?;
+        let results = starts.iter().zip(types).enumerate().map(|(at, (&start, (element, _)))| {
+            let shape = [&[self.model[over].length.clone()], self.shape(start)].concat();
+            self.add(Op::Scan(scan, at), element, shape)
+        });
+        Ok(results.collect())
+    }
+
+    /// The scan, unless the step shows that `types` had to be widened.
+    fn attempt(
+        &mut self,
+        over: LoopId,
+        starts: &[ExprId],
+        types: &mut [(Element, Stage)],
+        step: &mut dyn FnMut(&mut Self, &[ExprId]) -> Checked<Vec<ExprId>>,
+    ) -> Checked<Option<ScanId>> {
+        let scan = ScanId(self.model.scans.len());
+        self.model.scans.push(Scan { over, states: Vec::new() });
+        let current =
+            starts.iter().zip(&*types).enumerate().map(|(at, (&start, &(element, stage)))| {
+                self.add_at_stage(Op::State(scan, at), element, self.shape(start).to_vec(), stage)
+            });
+        let current: Vec<_> = current.collect();
+        let next = self.in_loop(over, |checker| step(checker, &current))?;
+        if self.widen(types, &next) {
+            return Ok(None);
+        }
+        for ((&start, next), &(element, _)) in starts.iter().zip(next).zip(&*types) {
+            let pair = [start, next]
+                .map(|id| if element == Element::Real { self.real_of(id) } else { id });
+            self.model.scans[scan.0].states.push(pair.into());
+        }
+        Ok(Some(scan))
+    }
+
+    /// Makes `types` cover `values`, and says whether that changed them.
+    fn widen(&self, types: &mut [(Element, Stage)], values: &[ExprId]) -> bool {
+        let mut changed = false;
+        for (known, &value) in types.iter_mut().zip(values) {
+            let element = if self.is_int(value) { known.0 } else { Element::Real };
+            let wider = (element, known.1.max(self.stage(value)));
+            changed |= std::mem::replace(known, wider) != wider;
+        }
+        changed
+    }
+
+    fn mark(&self) -> Mark {
+        let model = &self.model;
+        Mark {
+            exprs: model.exprs.len(),
+            checks: model.checks.len(),
+            loops: model.loops.len(),
+            scans: model.scans.len(),
+            odes: model.odes.len(),
+            calls: model.calls.len(),
+            observations: model.observations.len(),
+        }
+    }
+
+    fn rewind(&mut self, mark: Mark) {
+        self.known.truncate(mark.exprs);
+        self.model.exprs.truncate(mark.exprs);
+        self.model.checks.truncate(mark.checks);
+        self.model.loops.truncate(mark.loops);
+        self.model.scans.truncate(mark.scans);
+        self.model.odes.truncate(mark.odes);
+        self.model.calls.truncate(mark.calls);
+        self.model.observations.truncate(mark.observations);
+    }
+}

@@ -1,0 +1,162 @@
+//! From text to the typed model. The checker is an abstract interpreter: it runs the program on
+//! types and named shapes, inlining each function and distribution where it is called, and records
+//! what it does as the model's graph. It reads no data and opens no file.
+
+mod arguments;
+mod built_in;
+mod call;
+mod constraint;
+mod context;
+mod data;
+mod distribution;
+mod expression;
+mod formals;
+mod graph;
+mod import;
+mod library;
+mod lint;
+mod loops;
+mod mapping;
+mod operators;
+mod param;
+mod report;
+mod scope;
+mod shapes;
+mod statement;
+mod subscripts;
+mod survey;
+
+use std::io;
+use std::path::Path;
+
+pub use library::{Entry, reference};
+
+use crate::diagnostic::Diagnostic;
+use crate::model::{CallId, ExprId, LoopId, Model, Stage};
+use crate::source::{File, Sources, Span};
+use crate::syntax;
+
+#[derive(Debug)]
+pub struct Analysis {
+    /// The model's own file is the first.
+    pub sources: Sources,
+    pub diagnostics: Vec<Diagnostic>,
+    /// Present unless there is an error.
+    pub model: Option<Model>,
+}
+
+/// Gives the text of a file named by `use`.
+pub type Reader<'a> = &'a mut dyn FnMut(&Path) -> io::Result<String>;
+
+/// Checks the model whose path is `name`, and reports every independent fault.
+pub fn analyse(name: &str, text: String, read: Reader) -> Analysis {
+    let mut sources = Sources::default();
+    let file = sources.add(File { name: name.into(), text, built_in: false });
+    library::add_sources(&mut sources);
+    let (statements, diagnostics) = syntax::parse(file, &sources.file(file).text);
+
+    let mut checker = Checker::new(sources, diagnostics, Span { file, start: 0, end: 0 });
+    checker.program(&statements, read);
+    checker.settle_checks();
+    if !checker.has_errors() {
+        checker.lint();
+    }
+
+    let failed = checker.has_errors();
+    let Checker { sources, mut diagnostics, model, .. } = checker;
+    diagnostics.sort_by_key(|found| (!found.is_error(), found.labels.first().map(|at| at.span)));
+    Analysis { sources, diagnostics, model: (!failed).then_some(model) }
+}
+
+/// An error has been recorded, so whatever depends on this result stays silent.
+#[derive(Clone, Copy, Debug)]
+struct Reported;
+
+type Checked<T> = Result<T, Reported>;
+
+/// An array or scalar, and the text to blame for it.
+#[derive(Clone, Copy, Debug)]
+struct Operand {
+    id: ExprId,
+    span: Span,
+}
+
+/// Where the interpreter stands. Each nested construct restores it on the way out.
+#[derive(Clone, Copy)]
+struct Place {
+    span: Span,
+    call: Option<CallId>,
+    scope: scope::Scope,
+    /// The standard library may use primitives, and answers for its own indices and ints.
+    in_library: bool,
+    in_output: bool,
+    /// A stated derivative covers this code, so the functions that it calls need not state theirs.
+    derivative_stated: bool,
+    /// The latest stage among the conditions of the enclosing `if` statements.
+    branch_stage: Stage,
+    depth: usize,
+}
+
+struct Checker {
+    model: Model,
+    sources: Sources,
+    diagnostics: Vec<Diagnostic>,
+    place: Place,
+    names: scope::Names,
+    known: graph::Knowledge,
+    usage: lint::Usage,
+    imports: import::Imports,
+    scans: loops::ScanTypes,
+    /// The enclosing loops, outermost first.
+    loops: Vec<LoopId>,
+    /// Expressions visited and made. Inlining can make this exponential in the length of the text.
+    work: usize,
+    random_sites: usize,
+}
+
+impl Checker {
+    fn new(sources: Sources, diagnostics: Vec<Diagnostic>, span: Span) -> Self {
+        Self {
+            model: Model::default(),
+            sources,
+            diagnostics,
+            place: Place {
+                span,
+                call: None,
+                scope: scope::Scope::EMPTY,
+                in_library: false,
+                in_output: false,
+                derivative_stated: false,
+                branch_stage: Stage::Constant,
+                depth: 0,
+            },
+            names: Default::default(),
+            known: Default::default(),
+            usage: Default::default(),
+            imports: Default::default(),
+            scans: Default::default(),
+            loops: Vec::new(),
+            work: 0,
+            random_sites: 0,
+        }
+    }
+
+    /// Runs `inner` in a new scope, and then returns to the present place.
+    fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.place;
+        self.place.scope = self.names.open(outer.scope);
+        let result = inner(self);
+        self.place = outer;
+        result
+    }
+
+    /// Checks every item, even after one has failed, so that independent errors are all reported.
+    fn each<I, T>(
+        &mut self,
+        items: impl IntoIterator<Item = I>,
+        mut check: impl FnMut(&mut Self, I) -> Checked<T>,
+    ) -> Checked<Vec<T>> {
+        let results: Vec<_> = items.into_iter().map(|item| check(self, item)).collect();
+        results.into_iter().collect()
+    }
+}

@@ -1,0 +1,230 @@
+//! Parameters, and the transforms between their values and unconstrained coordinates.
+
+use super::constraint::{Constraint, Kind};
+use super::distribution::{Distribution, Limits};
+use super::{Checked, Checker, Operand};
+use crate::diagnostic::Diagnostic;
+use crate::model::{Element, ExprId, Op, Param, ParamId, Scalar, Size, Stage};
+use crate::source::Span;
+use crate::syntax::ast::{Name, Unknown};
+
+struct Transform {
+    free: ExprId,
+    constrained: ExprId,
+    log_jacobian: Option<ExprId>,
+    unconstrained: ExprId,
+}
+
+impl Checker {
+    pub(super) fn param(&mut self, unknown: &Unknown) -> Checked<()> {
+        let name = &unknown.name;
+        let declared = match &unknown.ty {
+            Some(ty) => self.declared(ty, &name.text),
+            None => Ok((Constraint::of(Kind::Real), Vec::new())),
+        };
+        let start = self.optional_operand(unknown.start.as_ref());
+        let prior = unknown.prior.as_ref().map(|prior| self.distribution(prior)).transpose();
+        let declared = declared.and_then(|declared| {
+            self.demand_continuous(
+                unknown,
+                declared.0.kind,
+                prior.as_ref().ok().and_then(Option::as_ref),
+            )?;
+            Ok(declared)
+        });
+
+        // A fault in the prior or the start leaves the type known, so later lines are still checked.
+        let param = ParamId(self.model.params.len());
+        let value = declared.as_ref().map_err(|&reported| reported).map(|(_, shape)| {
+            self.at_name(name, |checker| {
+                checker.add(Op::Param(param), Element::Real, shape.clone())
+            })
+        });
+        self.declare_array(name, value);
+        let ((declared, shape), value) = (declared?, value?);
+        self.model.params.push(Param {
+            name: name.text.clone(),
+            span: name.span,
+            value,
+            free: value,
+            constrained: value,
+            log_jacobian: None,
+            unconstrained: value,
+            start: None,
+        });
+        self.usage.declare_param(declared, unknown.prior.is_some());
+        self.expect_use(name);
+
+        let start =
+            start.and_then(|start| start.map(|start| self.start(start, name, &shape)).transpose());
+        let value = Operand { id: value, span: name.span };
+        let constraint = self.with_prior(declared, value, prior?.as_ref())?;
+        for (at, size) in shape.iter().enumerate() {
+            let is_sized_by_kind =
+                at + 1 == shape.len() && matches!(constraint.kind, Kind::Simplex | Kind::SumToZero);
+            let span = unknown.ty.as_ref().map_or(name.span, |ty| ty.shape[at].span);
+            self.require_extent(size, is_sized_by_kind.into(), span);
+        }
+        let transform =
+            self.at_name(name, |checker| checker.transform(param, value.id, &constraint))?;
+        let Transform { free, constrained, log_jacobian, unconstrained } = transform;
+        let entry = &mut self.model.params[param.0];
+        *entry = Param {
+            free,
+            constrained,
+            log_jacobian,
+            unconstrained,
+            start: start?,
+            ..entry.clone()
+        };
+        Ok(())
+    }
+
+    fn demand_continuous(
+        &mut self,
+        unknown: &Unknown,
+        kind: Kind,
+        prior: Option<&Distribution>,
+    ) -> Checked<()> {
+        let (span, label) = match (&unknown.ty, prior) {
+            (Some(ty), _) if kind.is_int() => (ty.span, "this is a type of ints"),
+            (_, Some(prior)) if prior.value_kind().is_int() => {
+                (prior.span, "this is a distribution of ints")
+            }
+            _ => return Ok(()),
+        };
+        let message =
+            format!("`{}` is discrete, but parameters must be continuous", unknown.name.text);
+        self.fail(Diagnostic::error("param::discrete", message).label(span, label).help(
+            "sum it out with `mixture`, or with `target += logsumexp([… for k in 1:K])`, where each \
+             item is the log probability of one value and of the data given that value",
+        ))
+    }
+
+    fn start(&mut self, start: Operand, name: &Name, shape: &[Size]) -> Checked<ExprId> {
+        self.demand_no_draw(start.id, start.span)?;
+        self.demand_fit(start, shape, &format!("`{}`", name.text))?;
+        let reals = self.real_of(start.id);
+        Ok(self.stretch(reals, shape))
+    }
+
+    /// Adds the prior's term, and gives the constraint that results from it and the declared one.
+    fn with_prior(
+        &mut self,
+        declared: Constraint,
+        value: Operand,
+        prior: Option<&Distribution>,
+    ) -> Checked<Constraint> {
+        let mut constraint = declared;
+        if declared.kind == Kind::Positive {
+            constraint.lower = Some(Operand { id: self.real(0.0), ..value });
+        }
+        if let Some(prior) = prior {
+            self.add_density(value, prior, self.place.span)?;
+            self.lint_cut_prior(value, prior)?;
+        }
+        match prior.filter(|_| declared.kind.core_rank() == 0) {
+            Some(prior) if prior.value_kind().core_rank() > 0 => {
+                constraint = Constraint::of(prior.value_kind());
+                if let Some(bound) = declared.lower.or(declared.upper) {
+                    let message = format!(
+                        "`{}` makes this a `{}`, which takes no bounds",
+                        prior.name,
+                        constraint.kind.name()
+                    );
+                    return self.fail(
+                        Diagnostic::error("param::bounds", message)
+                            .label(bound.span, "leave this out"),
+                    );
+                }
+            }
+            Some(prior) => {
+                let Limits { lower, upper } = self.support_of(value.id, prior)?;
+                (constraint.lower, constraint.upper) =
+                    (constraint.lower.or(lower), constraint.upper.or(upper));
+            }
+            None => {}
+        }
+        let bounds = constraint.lower.into_iter().chain(constraint.upper);
+        self.each(bounds, |checker, bound| checker.demand_no_draw(bound.id, bound.span))?;
+        if let Some(written) = declared.upper.or(declared.lower) {
+            self.require_room(&constraint, written.span);
+        }
+        Ok(constraint)
+    }
+
+    pub(super) fn support_of(&mut self, value: ExprId, prior: &Distribution) -> Checked<Limits> {
+        let event = self.shape(value)[self.rank(value) - prior.event_rank()..].to_vec();
+        self.support(prior, &event)
+    }
+
+    fn require_room(&mut self, constraint: &Constraint, span: Span) {
+        let (Some(lower), Some(upper)) = (constraint.lower, constraint.upper) else { return };
+        let holds = self.apply(Scalar::Less, &[lower.id, upper.id]);
+        if self.stage(holds) <= Stage::Data {
+            let error = Diagnostic::error(
+                "param::bounds",
+                "the lower bound {0} is not below the upper bound {1}",
+            );
+            self.require(holds, error.label(span, "this leaves no room"), vec![lower.id, upper.id]);
+        }
+    }
+
+    /// The library has `_KIND_of(free)`, `_KIND_log_jacobian(free)` and `_KIND_free(value)`, each
+    /// followed by the same further arguments.
+    fn transform(
+        &mut self,
+        param: ParamId,
+        value: ExprId,
+        constraint: &Constraint,
+    ) -> Checked<Transform> {
+        let mut shape = self.shape(value).to_vec();
+        let mut further = Vec::new();
+        let mut name = constraint.kind.name();
+        match constraint.kind {
+            Kind::Simplex | Kind::SumToZero => {
+                let last = shape.len() - 1;
+                shape[last].constant -= 1;
+            }
+            Kind::CorrCholesky => {
+                let size = self.size_value(&shape.split_off(shape.len() - 2)[0]);
+                let count = self.helper("_pair_count", &[size])?;
+                shape.push(self.size(count));
+                further = vec![size, count];
+            }
+            Kind::Ordered | Kind::PositiveOrdered => {}
+            _ => {
+                let ends =
+                    [(constraint.lower, f64::NEG_INFINITY), (constraint.upper, f64::INFINITY)];
+                let ends = ends.map(|(bound, default)| {
+                    bound.map_or_else(|| self.real(default), |bound| bound.id)
+                });
+                match ends.map(|end| self.literal(end)) {
+                    [Some(f64::NEG_INFINITY), Some(f64::INFINITY)] => name = "real",
+                    [Some(0.0), Some(f64::INFINITY)] => name = "positive",
+                    _ => (name, further) = ("interval", ends.to_vec()),
+                }
+            }
+        }
+
+        let free = self.add(Op::Free(param), Element::Real, shape);
+        if name == "real" {
+            return Ok(Transform {
+                free,
+                constrained: free,
+                log_jacobian: None,
+                unconstrained: value,
+            });
+        }
+        let mut call = |suffix: &str, argument: ExprId| {
+            self.helper(&format!("_{name}_{suffix}"), &[&[argument], &further[..]].concat())
+        };
+        let is_isometry = constraint.kind == Kind::SumToZero;
+        Ok(Transform {
+            free,
+            constrained: call("of", free)?,
+            log_jacobian: (!is_isometry).then(|| call("log_jacobian", free)).transpose()?,
+            unconstrained: call("free", value)?,
+        })
+    }
+}

@@ -1,0 +1,201 @@
+//! The rules for shapes and element types, and the errors for breaking them.
+
+use super::report::counted;
+use super::{Checked, Checker, Operand};
+use crate::diagnostic::Diagnostic;
+use crate::model::{Size, Stage};
+
+pub(super) fn is_one(size: &Size) -> bool {
+    size.as_constant() == Some(1)
+}
+
+/// The shape to which both broadcast.
+pub(super) fn joint_shape(a: &[Size], b: &[Size]) -> Option<Vec<Size>> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = long.to_vec();
+    for (size, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if is_one(size) {
+            *size = other.clone();
+        } else if size != other && !is_one(other) {
+            return None;
+        }
+    }
+    Some(shape)
+}
+
+pub(super) fn stretches_to(shape: &[Size], target: &[Size]) -> bool {
+    joint_shape(shape, target).is_some_and(|joint| joint == target)
+}
+
+/// Whether `short` would also fit against axes of `long` other than the last.
+fn fits_earlier(short: &[Size], long: &[Size]) -> bool {
+    !short.iter().all(is_one) && long[..long.len() - 1].windows(short.len()).any(|at| at == short)
+}
+
+/// An operand's part in broadcasting.
+#[derive(Clone)]
+pub(super) struct Batch {
+    pub operand: Operand,
+    /// The leading axes: those that the operation does not itself use.
+    pub shape: Vec<Size>,
+}
+
+impl Checker {
+    /// Such as "is a scalar" or "has shape [N, K]".
+    pub(super) fn shape_phrase(&self, shape: &[Size]) -> String {
+        match shape {
+            [] => "is a scalar".into(),
+            _ => format!("has shape {}", self.model.describe_shape(shape)),
+        }
+    }
+
+    /// Labels an operand with its shape.
+    pub(super) fn with_shape(&self, error: Diagnostic, operand: Operand) -> Diagnostic {
+        error.label(operand.span, format!("this {}", self.shape_phrase(self.shape(operand.id))))
+    }
+
+    pub(super) fn batch(&self, operand: Operand, core_rank: usize) -> Batch {
+        let shape = self.shape(operand.id);
+        Batch { operand, shape: shape[..shape.len().saturating_sub(core_rank)].to_vec() }
+    }
+
+    /// The shape of an elementwise operation.
+    pub(super) fn broadcast(&mut self, operands: &[Operand]) -> Checked<Vec<Size>> {
+        if operands.iter().all(|operand| self.rank(operand.id) == 0) {
+            return Ok(Vec::new());
+        }
+        let batches: Vec<_> = operands.iter().map(|&operand| self.batch(operand, 0)).collect();
+        self.broadcast_batches(&batches)
+    }
+
+    pub(super) fn broadcast_batches(&mut self, batches: &[Batch]) -> Checked<Vec<Size>> {
+        let mut shape = Vec::new();
+        for (at, batch) in batches.iter().enumerate() {
+            for earlier in &batches[..at] {
+                self.match_batches(earlier, batch)?;
+            }
+            shape = joint_shape(&shape, &batch.shape).expect("the shapes match in pairs");
+        }
+        for batch in batches.iter().filter(|batch| batch.shape != shape) {
+            self.lint_shared_draw(batch.operand.id, &shape);
+        }
+        Ok(shape)
+    }
+
+    fn match_batches(&mut self, a: &Batch, b: &Batch) -> Checked<()> {
+        let (long, short) = if a.shape.len() >= b.shape.len() { (a, b) } else { (b, a) };
+        let joint = joint_shape(&a.shape, &b.shape);
+        let fits_earlier = fits_earlier(&short.shape, &long.shape);
+        let made_as_column =
+            self.known[long.operand.id].column && !long.shape.ends_with(&short.shape);
+        if joint.is_some() && (!fits_earlier || made_as_column || self.place.in_library) {
+            return Ok(());
+        }
+
+        let describe = |batch: &Batch| self.model.describe_shape(&batch.shape);
+        let name = self.excerpt(short.operand.span).unwrap_or("v");
+        let error = if joint.is_some() {
+            let (short, long) = (describe(short), describe(long));
+            let message = format!("shape {short} could match {long} in more than one place");
+            Diagnostic::error("shape::ambiguous", message).help(format!(
+                "write `[{name}]` for a row, the same in every row, or `columns({name})` for a column"
+            ))
+        } else {
+            let message = format!("shapes {} and {} do not match", describe(a), describe(b));
+            Diagnostic::error("shape::mismatch", message).help(if fits_earlier {
+                format!("shapes align at their last axis; `columns({name})` makes a column")
+            } else {
+                "shapes align at their last axis, and sizes match by name".into()
+            })
+        };
+        let error = self.with_shape(self.with_shape(error, b.operand), a.operand);
+        self.fail(error)
+    }
+
+    /// `operand` must broadcast to `shape`, which is that of `target`.
+    pub(super) fn demand_fit(
+        &mut self,
+        operand: Operand,
+        shape: &[Size],
+        target: &str,
+    ) -> Checked<()> {
+        self.demand_batch_fits(&self.batch(operand, 0), shape, target)
+    }
+
+    pub(super) fn demand_batch_fits(
+        &mut self,
+        batch: &Batch,
+        shape: &[Size],
+        target: &str,
+    ) -> Checked<()> {
+        let operand = batch.operand;
+        if stretches_to(&batch.shape, shape) {
+            return self.match_batches(&Batch { operand, shape: shape.to_vec() }, batch);
+        }
+        let message = format!("this does not fit {target}, which {}", self.shape_phrase(shape));
+        let error = self.with_shape(Diagnostic::error("shape::mismatch", message), operand);
+        self.fail(error)
+    }
+
+    /// `what` names the role of `operand`, such as "an index".
+    pub(super) fn demand_int(&mut self, operand: Operand, what: &str) -> Checked<()> {
+        if self.is_int(operand.id) {
+            return Ok(());
+        }
+        let help = if self.stage(operand.id) == Stage::Parameter {
+            "parameters are continuous; to choose among cases, sum over them with `logsumexp`"
+        } else {
+            "declare whole-number data as `int`, divide with `//`, or round down with `int(…)`"
+        };
+        let error = Diagnostic::error("type::mismatch", format!("{what} must be an int"));
+        self.fail(error.label(operand.span, "this is real").help(help))
+    }
+
+    pub(super) fn demand_rank(&mut self, operand: Operand, rank: usize, what: &str) -> Checked<()> {
+        if self.rank(operand.id) == rank {
+            return Ok(());
+        }
+        let message = match rank {
+            0 => format!("{what} must be a scalar"),
+            _ => format!("{what} must have {}", counted(rank, "axis", "axes")),
+        };
+        let error = self.with_shape(Diagnostic::error("shape::rank", message), operand);
+        self.fail(error)
+    }
+
+    pub(super) fn demand_axes(
+        &mut self,
+        operand: Operand,
+        least: usize,
+        what: &str,
+    ) -> Checked<()> {
+        if self.rank(operand.id) >= least {
+            return Ok(());
+        }
+        let message = match least {
+            1 => format!("{what} must be an array"),
+            _ => format!("{what} must have at least {least} axes"),
+        };
+        let error = self.with_shape(Diagnostic::error("shape::rank", message), operand);
+        self.fail(error)
+    }
+
+    pub(super) fn demand_data(&mut self, operand: Operand, what: &str) -> Checked<()> {
+        let label = match self.stage(operand.id) {
+            Stage::Parameter if !self.place.in_library => "this depends on a parameter",
+            Stage::Random if !self.place.in_library => "this depends on a draw",
+            _ => return Ok(()),
+        };
+        let error =
+            Diagnostic::error("stage::parameter", format!("{what} must depend on data alone"));
+        self.fail(error.label(operand.span, label).help("use `if` to choose between values"))
+    }
+
+    /// `operand` as a size, or one end of a range.
+    pub(super) fn demand_size(&mut self, operand: Operand, what: &str) -> Checked<Size> {
+        self.demand_int(operand, what)?;
+        self.demand_rank(operand, 0, what)?;
+        self.demand_data(operand, what)?;
+        Ok(self.size(operand.id))
+    }
+}

@@ -1,0 +1,187 @@
+//! Statements, and the terms that they add to the log density.
+
+use super::scope::{Function, Meaning, Namespace};
+use super::{Checked, Checker, Reader, Reported};
+use crate::diagnostic::Diagnostic;
+use crate::model::{ExprId, Output, Stage, Term};
+use crate::source::Span;
+use crate::syntax::ast::{
+    Call, Definition, DefinitionKind, Expr, Name, Range, Statement, StatementKind,
+};
+
+impl Checker {
+    pub(super) fn program(&mut self, statements: &[Statement], read: Reader) {
+        for name in statements.iter().flat_map(declared_by) {
+            self.names.top_level.entry(name.text.clone()).or_insert(name.span);
+        }
+        for statement in statements {
+            match &statement.kind {
+                StatementKind::Use(path) => self.import(path, read),
+                _ => self.statement(statement),
+            }
+        }
+    }
+
+    pub(super) fn statement(&mut self, statement: &Statement) {
+        self.place.span = statement.span;
+        // The error is recorded, and the statements that follow are independent of it.
+        let (Ok(()) | Err(Reported)) = match &statement.kind {
+            StatementKind::Data { name, ty, from } => self.data(name, ty, from.as_ref()),
+            StatementKind::Param(unknown) => self.param(unknown),
+            StatementKind::Output { name, value } => self.output(name, value),
+            StatementKind::Definition(definition) => self.define(definition),
+            StatementKind::Shard(names) => self.place_data(names, true),
+            StatementKind::Replicate(names) => self.place_data(names, false),
+            StatementKind::Let(binding) => {
+                self.bind_let(binding);
+                Ok(())
+            }
+            StatementKind::Tilde { value, distribution } => self.tilde(value, distribution),
+            StatementKind::Target(value) => self
+                .operand(value)
+                .and_then(|value| self.add_term(value.id, Vec::new(), statement.span)),
+            StatementKind::For { name, range, body } => self.for_statement(name, range, body),
+            StatementKind::If { condition, then, otherwise } => {
+                self.if_statement(condition, then, otherwise)
+            }
+            StatementKind::Walker(unknown) => {
+                self.declare_array(&unknown.name, Err(Reported));
+                self.unsupported("walker models are", statement.span)
+            }
+            StatementKind::Wavefunction(_) | StatementKind::Potential(_) => {
+                self.unsupported("walker models are", statement.span)
+            }
+            StatementKind::Broken { declares } => {
+                for name in declares {
+                    for namespace in
+                        [Namespace::Value, Namespace::Function, Namespace::Distribution]
+                    {
+                        self.bind(name, namespace, Meaning::Broken);
+                    }
+                }
+                Ok(())
+            }
+            // The grammar keeps it at the top level, where `program` has dealt with it.
+            StatementKind::Use(_) => Ok(()),
+        };
+    }
+
+    fn statements(&mut self, statements: &[Statement]) {
+        statements.iter().for_each(|statement| self.statement(statement));
+    }
+
+    fn unsupported(&mut self, subject: &str, span: Span) -> Checked<()> {
+        let message = format!("{subject} not supported yet");
+        if self.diagnostics.iter().any(|earlier| earlier.message == message) {
+            return Err(Reported);
+        }
+        self.fail(Diagnostic::error("unsupported::feature", message).label(span, "used here"))
+    }
+
+    fn output(&mut self, name: &Name, value: &Expr) -> Checked<()> {
+        self.place.in_output = true;
+        let value = self.operand(value).map(|value| value.id);
+        self.place.in_output = false;
+        self.declare_array(name, value);
+        self.model.outputs.push(Output { name: name.text.clone(), span: name.span, value: value? });
+        Ok(())
+    }
+
+    pub(super) fn define(&mut self, definition: &Definition) -> Checked<()> {
+        let sound = match definition.kind {
+            DefinitionKind::Export => self.unsupported("`export fn` is", definition.name.span),
+            _ => self.survey_definition(definition),
+        };
+        let function = Function {
+            definition: definition.clone().into(),
+            scope: self.place.scope,
+            built_in: false,
+        };
+        let meaning = sound.map_or(Meaning::Broken, |()| Meaning::Function(function));
+        self.declare(&definition.name, Namespace::of(definition), meaning);
+        self.expect_use(&definition.name);
+        sound
+    }
+
+    fn tilde(&mut self, value: &Expr, distribution: &Call) -> Checked<()> {
+        let (value, distribution) = (self.operand(value), self.distribution(distribution));
+        let (value, distribution) = (value?, distribution?);
+        self.add_density(value, &distribution, self.place.span)?;
+        self.lint_jacobian(value);
+        self.lint_cut_prior(value, &distribution)
+    }
+
+    pub(super) fn add_term(
+        &mut self,
+        value: ExprId,
+        shown: Vec<(String, ExprId)>,
+        span: Span,
+    ) -> Checked<()> {
+        self.demand_no_draw(value, span)?;
+        let value = self.real_of(value);
+        self.model.terms.push(Term { span, within: Vec::new(), value, shown });
+        Ok(())
+    }
+
+    pub(super) fn demand_no_draw(&mut self, value: ExprId, span: Span) -> Checked<()> {
+        if self.stage(value) < Stage::Random {
+            return Ok(());
+        }
+        let mut error = Diagnostic::error("stage::draw", "the density cannot depend on a `draw`")
+            .label(span, "this is part of the density")
+            .help("an unknown that the density uses is a `param` with a prior");
+        let read = self.reachable(&[value]);
+        let is_drawn =
+            |output: &&Output| read[output.value.0] && self.stage(output.value) == Stage::Random;
+        if let Some(output) = self.model.outputs.iter().find(is_drawn) {
+            error = error.label(output.span, "drawn here");
+        }
+        self.fail(error)
+    }
+
+    fn for_statement(&mut self, name: &Name, range: &Range, body: &[Statement]) -> Checked<()> {
+        let Ok((over, counter)) = self.named_loop(name, range) else {
+            self.despite_broken(&[name], |checker| checker.statements(body));
+            return Err(Reported);
+        };
+        self.in_loop(over, |checker| {
+            checker.declare_array(name, Ok(counter));
+            checker.nested(|checker| checker.statements(body));
+        });
+        Ok(())
+    }
+
+    fn if_statement(
+        &mut self,
+        condition: &Expr,
+        then: &[Statement],
+        otherwise: &[Statement],
+    ) -> Checked<()> {
+        let condition = self.operand(condition).and_then(|condition| {
+            self.demand_rank(condition, 0, "the condition of an `if` statement")?;
+            self.demand_no_draw(condition.id, condition.span).map(|()| condition.id)
+        });
+        for (taken, body) in [(true, then), (false, otherwise)] {
+            match condition {
+                Ok(condition) => self.in_branch(condition, taken, |checker| {
+                    checker.place.branch_stage =
+                        checker.place.branch_stage.max(checker.stage(condition));
+                    checker.statements(body);
+                }),
+                Err(Reported) => self.despite_broken(&[], |checker| checker.statements(body)),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn declared_by(statement: &Statement) -> &[Name] {
+    use std::slice::from_ref;
+    match &statement.kind {
+        StatementKind::Data { name, .. } | StatementKind::Output { name, .. } => from_ref(name),
+        StatementKind::Param(unknown) => from_ref(&unknown.name),
+        StatementKind::Definition(definition) => from_ref(&definition.name),
+        StatementKind::Let(binding) => &binding.names,
+        _ => &[],
+    }
+}

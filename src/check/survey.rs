@@ -1,0 +1,182 @@
+//! Resolving the names in code that is not being inlined: a definition, which may never be called,
+//! and the arguments of a call that has failed.
+
+use super::report::{closest, listed};
+use super::scope::{Meaning, Namespace};
+use super::{Checked, Checker, Reported};
+use crate::diagnostic::Diagnostic;
+use crate::syntax::ast::{
+    Block, Call, Definition, DefinitionKind, Expr, ExprKind, Name, Range, Subscript,
+};
+
+/// The definition being surveyed, which may not call itself.
+type Owner<'d> = Option<&'d Definition>;
+
+impl Checker {
+    pub(super) fn survey_definition(&mut self, definition: &Definition) -> Checked<()> {
+        let errors =
+            |checker: &Self| checker.diagnostics.iter().filter(|found| found.is_error()).count();
+        let before = errors(self);
+        let owner = Some(definition).filter(|_| !self.place.in_library);
+        self.nested(|checker| {
+            checker.survey_formals(definition, owner);
+            let formals = checker.place.scope;
+            checker.place.scope = checker.names.open(formals);
+            checker.survey_open_block(&definition.body, owner);
+            let body = checker.place.scope;
+            for (at, clause) in definition.clauses.iter().enumerate() {
+                checker.survey_clause_name(definition, at);
+                checker.place.scope = if clause.name.text == "derivative" { body } else { formals };
+                checker.survey_block(&clause.body, owner);
+            }
+        });
+        if errors(self) == before { Ok(()) } else { Err(Reported) }
+    }
+
+    fn survey_formals(&mut self, definition: &Definition, owner: Owner) {
+        for formal in &definition.formals {
+            self.declare(&formal.name, Namespace::Value, Meaning::Broken);
+        }
+        let types = || definition.formals.iter().filter_map(|formal| formal.ty.as_ref());
+        for size in types().flat_map(|ty| &ty.shape) {
+            if let Some(name) = self.undeclared(size) {
+                self.declare(name, Namespace::Value, Meaning::Broken);
+            }
+        }
+        for ty in types() {
+            if self.kind(ty).is_ok() {
+                let bounds = ty.arguments.iter().map(|argument| &argument.value);
+                bounds.chain(&ty.shape).for_each(|expr| self.survey(expr, owner));
+            }
+        }
+    }
+
+    fn survey_clause_name(&mut self, definition: &Definition, at: usize) {
+        let allowed: &[&str] = match definition.kind {
+            DefinitionKind::Distribution => &["log_cdf", "log_ccdf", "draw", "requires"],
+            _ => &["derivative", "requires"],
+        };
+        let Name { text, span } = &definition.clauses[at].name;
+        let (message, help) = if !allowed.contains(&text.as_str()) {
+            let help = match closest(text, allowed.iter().copied()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => format!("the clauses that it can have are {}", listed(allowed)),
+            };
+            (format!("`{}` cannot have a clause `{text}`", definition.name.text), help)
+        } else if definition.clauses[..at].iter().any(|earlier| earlier.name.text == *text) {
+            (format!("`{}` has two clauses `{text}`", definition.name.text), "keep one".into())
+        } else {
+            return;
+        };
+        self.report(
+            Diagnostic::error("definition::clause", message).label(*span, "this clause").help(help),
+        );
+    }
+
+    pub(super) fn survey_arguments(&mut self, call: &Call) {
+        self.survey_arguments_of(call, None);
+    }
+
+    fn survey_arguments_of(&mut self, call: &Call, owner: Owner) {
+        for argument in &call.arguments {
+            match &argument.value.kind {
+                ExprKind::Name(name)
+                    if call.name.text == "ode" && self.undeclared(&argument.value).is_some() =>
+                {
+                    self.survey_callee(name, owner);
+                }
+                ExprKind::Name(name) if call.name.text == "ode" => {
+                    self.note_use(name, Namespace::Function);
+                    self.note_use(name, Namespace::Value);
+                }
+                _ => self.survey(&argument.value, owner),
+            }
+        }
+    }
+
+    fn survey_callee(&mut self, name: &Name, owner: Owner) {
+        let namespaces = [Namespace::Function, Namespace::Distribution];
+        let is_known = |namespace| self.exists(&name.text, namespace);
+        if let Some(owner) = owner.filter(|owner| owner.name.text == name.text)
+            && !namespaces.into_iter().any(|other| other != Namespace::of(owner) && is_known(other))
+        {
+            return self.report(
+                Diagnostic::error("name::recursion", format!("`{}` calls itself", name.text))
+                    .label(name.span, "called here")
+                    .help("there is no recursion; write a recurrence with `scan`"),
+            );
+        }
+        if namespaces.into_iter().any(is_known) {
+            namespaces.into_iter().for_each(|namespace| self.note_use(name, namespace));
+        } else {
+            self.report_unknown(name, Namespace::Function);
+        }
+    }
+
+    fn survey(&mut self, mut expr: &Expr, owner: Owner) {
+        while let ExprKind::Infix { left, right, .. } = &expr.kind {
+            self.survey(right, owner);
+            expr = left;
+        }
+        match &expr.kind {
+            ExprKind::Int(_) | ExprKind::Real(_) | ExprKind::Infix { .. } => {}
+            ExprKind::Name(name) if self.undeclared(expr).is_some() => {
+                self.report_unknown(name, Namespace::Value)
+            }
+            ExprKind::Name(name) => self.note_use(name, Namespace::Value),
+            ExprKind::Prefix(_, operand) => self.survey(operand, owner),
+            ExprKind::Call(call) => {
+                self.survey_callee(&call.name, owner);
+                self.survey_arguments_of(call, owner);
+            }
+            ExprKind::Index { base, subscripts } => {
+                self.survey(base, owner);
+                for subscript in subscripts {
+                    match subscript {
+                        Subscript::At(index) => self.survey(index, owner),
+                        Subscript::Range(range) => self.survey_range(range, owner),
+                        Subscript::Whole(_) => {}
+                    }
+                }
+            }
+            ExprKind::Tuple(items) | ExprKind::Stack(items) => {
+                items.iter().for_each(|item| self.survey(item, owner));
+            }
+            ExprKind::Comprehension { body, name, range } => {
+                self.survey_range(range, owner);
+                self.despite_broken(&[name], |checker| checker.survey(body, owner));
+            }
+            ExprKind::If { condition, then, otherwise } => {
+                self.survey(condition, owner);
+                self.survey_block(then, owner);
+                self.survey_block(otherwise, owner);
+            }
+            ExprKind::Scan { name, range, states, start, body } => {
+                self.survey_range(range, owner);
+                self.survey(start, owner);
+                let names: Vec<_> = [name].into_iter().chain(states).collect();
+                self.despite_broken(&names, |checker| checker.survey_block(body, owner));
+            }
+        }
+    }
+
+    fn survey_range(&mut self, range: &Range, owner: Owner) {
+        self.survey(&range.first, owner);
+        self.survey(&range.last, owner);
+    }
+
+    fn survey_block(&mut self, block: &Block, owner: Owner) {
+        self.nested(|checker| checker.survey_open_block(block, owner));
+    }
+
+    fn survey_open_block(&mut self, block: &Block, owner: Owner) {
+        for binding in &block.lets {
+            self.survey(&binding.value, owner);
+            self.declare_parts(&binding.names, Err(Reported));
+            if let [name] = &binding.names[..] {
+                self.expect_use(name);
+            }
+        }
+        self.survey(&block.value, owner);
+    }
+}
