@@ -189,6 +189,11 @@ impl Chain {
                 )
             },
         );
+        if state.phase == Phase::Transition
+            && state.adaptation.as_ref().is_some_and(Adaptation::may_climb)
+        {
+            self.trajectory.allow_climbing();
+        }
     }
 
     fn judge_start(&mut self, attempt: u64) -> Result<(), Breakdown> {
@@ -277,10 +282,11 @@ impl Chain {
 /// A coordinate that is on its way to infinity.
 fn runaway(from: &Point, to: &Point) -> Option<usize> {
     to.position.values().iter().enumerate().position(|(i, &position)| {
-        position.abs() > RUNAWAY_ON_SLOPE && {
-            let slope = to.gradient.values()[i];
-            position.abs() > RUNAWAY
-                || (slope == from.gradient.values()[i] && slope * position >= 0.0)
-        }
+        position.is_nan()
+            || position.abs() > RUNAWAY_ON_SLOPE && {
+                let slope = to.gradient.values()[i];
+                position.abs() > RUNAWAY
+                    || (slope == from.gradient.values()[i] && slope * position >= 0.0)
+            }
     })
 }

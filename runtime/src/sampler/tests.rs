@@ -146,6 +146,23 @@ fn auto_removes_a_near_collinearity_in_small_and_large_models() {
 }
 
 #[test]
+fn a_short_warm_up_reaches_a_posterior_that_is_far_from_the_start() {
+    // A flat prior on the mean and log sd of 1,000 values with mean 20,000 and sd 5,000.
+    let density = |x: &[f64], gradient: &mut [f64]| {
+        let (offset, precision) = (x[0] - 2e4, 1000.0 * (-2.0 * x[1]).exp());
+        let squares = precision * (offset * offset + 25e6);
+        gradient.copy_from_slice(&[-precision * offset, squares - 1000.0]);
+        -0.5 * squares - 1000.0 * x[1]
+    };
+    for seed in 0..10 {
+        let fit = fit(&density, 2, Tuning { seed, warmup: 100, ..tuning(MetricKind::Auto) }, 250)
+            .unwrap();
+        fit.assert_mean(2e4, |x| x[0]);
+        fit.assert_mean(25e6 * 1000.0 / 997.0, |x| (2.0 * x[1]).exp());
+    }
+}
+
+#[test]
 fn auto_stays_diagonal_without_evidence() {
     let logistic = |x: &[f64], gradient: &mut [f64]| {
         gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -(0.5 * x).tanh());

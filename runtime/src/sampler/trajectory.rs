@@ -91,6 +91,9 @@ pub struct Trajectory {
     leapfrogs: u64,
     accept_sum: f64,
     worst_error: f64,
+    /// The log density above which the trajectory is a climb, and whether it has become one.
+    summit: f64,
+    climbing: bool,
     divergent: bool,
     moved: bool,
 }
@@ -121,6 +124,8 @@ impl Trajectory {
             leapfrogs: 0,
             accept_sum: 0.0,
             worst_error: 0.0,
+            summit: f64::INFINITY,
+            climbing: false,
             divergent: false,
             moved: false,
         }
@@ -161,8 +166,16 @@ impl Trajectory {
         (self.step, self.max_depth) = (step, max_depth);
         (self.depth, self.leapfrogs, self.accept_sum, self.worst_error) = (0, 0, 0.0, 0.0);
         (self.divergent, self.moved) = (false, false);
+        (self.summit, self.climbing) = (f64::INFINITY, false);
         self.begin_subtree();
         self.begin_step(metric);
+    }
+
+    /// For warm-up only. A trajectory that gains more log density than any could in equilibrium
+    /// then stops at its highest point, where its speed would have thrown it far past the posterior.
+    pub fn allow_climbing(&mut self) {
+        let dimension = self.joint.dimension() as f64;
+        self.summit = self.chosen.point.log_density + 50.0 + 5.0 * dimension;
     }
 
     /// Takes in the gradient at the head. Returns whether the transition is over.
@@ -174,6 +187,9 @@ impl Trajectory {
         if !energy.is_finite() || energy - self.initial_energy > DIVERGENCE {
             self.divergent = true;
             return true;
+        }
+        if self.climbing || self.head.point.log_density > self.summit {
+            return self.climb(metric);
         }
         self.worst_error = self.worst_error.max(energy - self.initial_energy);
         self.weigh_head(energy);
@@ -212,6 +228,19 @@ impl Trajectory {
     /// Where the finished transition leads, unless it stays put.
     pub fn destination(&mut self) -> Option<&mut Point> {
         self.moved.then_some(&mut self.chosen.point)
+    }
+
+    /// Returns whether the climb is over.
+    #[cold]
+    fn climb(&mut self, metric: &Metric) -> bool {
+        self.accept_sum += 1.0;
+        if self.head.point.log_density <= self.summit {
+            return true;
+        }
+        self.chosen.point.copy_from(&self.head.point);
+        (self.summit, self.climbing, self.moved) = (self.head.point.log_density, true, true);
+        self.begin_step(metric);
+        self.leapfrogs + 1 == 1 << self.max_depth
     }
 
     #[inline(always)]

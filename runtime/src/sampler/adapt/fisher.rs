@@ -12,7 +12,7 @@ use crate::sampler::trajectory::Point;
 use crate::sampler::vector::Vector;
 use crate::sampler::{MetricKind, Tuning};
 
-const FIRST_WINDOW: u64 = 8;
+const FIRST_WINDOW: u64 = 5;
 
 /// Up to this dimension `auto` looks at every direction from the start.
 const SMALL_DIMENSION: usize = 32;
@@ -53,16 +53,22 @@ pub struct FisherWindows {
 struct Spread {
     positions: Moments,
     gradients: Moments,
+    lowest_log_density: f64,
 }
 
 impl Spread {
     fn new(dimension: usize) -> Spread {
-        Spread { positions: Moments::new(dimension), gradients: Moments::new(dimension) }
+        Spread {
+            positions: Moments::new(dimension),
+            gradients: Moments::new(dimension),
+            lowest_log_density: f64::MAX,
+        }
     }
 
     fn add(&mut self, draw: &Point) {
         self.positions.add(&draw.position);
         self.gradients.add(&draw.gradient);
+        self.lowest_log_density = self.lowest_log_density.min(draw.log_density);
     }
 
     fn scale(&self, coordinate: usize) -> Option<f64> {
@@ -104,7 +110,11 @@ impl FisherWindows {
 
     /// Early trees are kept shallow: a better metric is near, and costs less than long trajectories.
     pub fn depth_limit(&self) -> u32 {
-        if self.end == self.last_end { u32::MAX } else { self.finished.max(3) + 2 }
+        if self.end == self.last_end { u32::MAX } else { self.finished.max(5) }
+    }
+
+    pub fn is_learning(&self) -> bool {
+        self.start < self.end
     }
 
     /// `draw` is `None` where the chain stayed put, which says nothing new.
@@ -131,6 +141,12 @@ impl FisherWindows {
         if iteration < self.end {
             return None;
         }
+        // Draws from the climb towards the posterior's bulk say little about its shape.
+        let climb = self.current.lowest_log_density - self.both.lowest_log_density;
+        if climb > 10.0 + dimension as f64 {
+            self.both = self.current.clone();
+            self.stored.drain(..std::mem::take(&mut self.stored_earlier));
+        }
         let metric =
             (self.both.positions.count() >= 3.0).then(|| self.estimate(old.scale(), selection));
         self.open_next_window(dimension);
@@ -155,7 +171,9 @@ impl FisherWindows {
     }
 
     fn open_next_window(&mut self, dimension: usize) {
-        let length = (self.end - self.start) * 3 / 2;
+        // Short windows are cheap, and grow slowly while the chain may still be on its way.
+        let length = self.end - self.start;
+        let length = length + if length < 12 { 2 } else { length / 2 };
         self.start = self.end;
         self.end = if self.start + 2 * length > self.last_end {
             self.last_end

@@ -66,6 +66,11 @@ impl Adaptation {
         };
     }
 
+    /// Whether a trajectory may give up exactness to reach the posterior's bulk sooner.
+    pub fn may_climb(&self) -> bool {
+        matches!(&self.windows, Windows::Fisher(windows) if windows.is_learning())
+    }
+
     pub fn depth_limit(&self) -> u32 {
         match &self.windows {
             Windows::Fisher(windows) => windows.depth_limit(),
