@@ -16,6 +16,7 @@ impl Checker {
                 error,
                 values,
                 rows_of: None,
+                in_output: self.place.in_output,
             });
         }
     }

@@ -172,6 +172,8 @@ pub struct Check {
     pub values: Vec<ExprId>,
     /// The data array whose first axis is the first axis of `holds`, if there is an obvious one.
     pub rows_of: Option<DataId>,
+    /// Whether it guards an `output`, and so need hold only at the draws.
+    pub in_output: bool,
 }
 
 /// The counter of a `for`, comprehension or `scan`. It runs from `first`, `length` times, or not at

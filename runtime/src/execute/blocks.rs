@@ -1,0 +1,100 @@
+//! How rows are cut into blocks, and the fixed tree in which the blocks' results are added. Both
+//! depend on the model and data alone, which is why no layout can change a bit of the result.
+
+use std::ops::Range;
+
+use crate::kernels::TILE;
+
+/// Blocks are whole numbers of tiles.
+const GRAIN: usize = 2 * TILE;
+/// The size that gives 10,000 rows eight blocks.
+const SMALLEST: usize = 1280;
+/// A block has this many rows for each word of its result, so that adding results costs little.
+const ROWS_PER_WORD: usize = 8;
+/// But no result is so wide that fewer blocks than this are worth having.
+const FEWEST: usize = 8;
+/// Enough to keep a large cluster evenly loaded.
+const MOST: usize = 1 << 14;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocks {
+    pub rows: usize,
+    /// The rows in every block but the last.
+    pub size: usize,
+}
+
+impl Blocks {
+    /// The plan for `rows` rows, where a block's result takes `words` words.
+    pub fn new(rows: usize, words: usize) -> Self {
+        let ample = words.saturating_mul(ROWS_PER_WORD).min(rows / FEWEST / GRAIN * GRAIN);
+        Self { rows, size: ample.max(SMALLEST).max(rows.div_ceil(MOST)).next_multiple_of(GRAIN) }
+    }
+
+    pub fn is_single(self) -> bool {
+        self.rows <= self.size
+    }
+
+    pub fn count(self) -> usize {
+        self.rows.div_ceil(self.size)
+    }
+
+    pub fn rows_of(self, blocks: Range<usize>) -> Range<usize> {
+        let row = |block: usize| (block * self.size).min(self.rows);
+        row(blocks.start)..row(blocks.end)
+    }
+}
+
+/// The results of a run of blocks. Two are added as soon as they are the halves of an aligned run
+/// whose length is a power of two, so any way of sharing out the blocks makes the same additions.
+#[derive(Default)]
+pub struct Tree {
+    nodes: Vec<(Range<usize>, Vec<u64>)>,
+    spares: Vec<Vec<u64>>,
+}
+
+impl Tree {
+    pub fn clear(&mut self) {
+        self.spares.extend(self.nodes.drain(..).map(|(_, partial)| partial));
+    }
+
+    /// An empty buffer, which after the first evaluation is never a new one.
+    pub fn spare(&mut self) -> Vec<u64> {
+        let mut spare = self.spares.pop().unwrap_or_default();
+        spare.clear();
+        spare
+    }
+
+    /// Takes the result of the blocks that come next.
+    pub fn push(
+        &mut self,
+        blocks: Range<usize>,
+        partial: Vec<u64>,
+        add: impl Fn(&mut [u64], &[u64]),
+    ) {
+        self.nodes.push((blocks, partial));
+        while let [.., (left, _), (right, _)] = &self.nodes[..]
+            && left.len() == right.len()
+            && left.start.is_multiple_of(2 * left.len())
+        {
+            self.add_last(&add);
+        }
+    }
+
+    /// The total, once every block is in.
+    pub fn finish(&mut self, add: impl Fn(&mut [u64], &[u64])) -> &[u64] {
+        while self.nodes.len() > 1 {
+            self.add_last(&add);
+        }
+        &self.nodes[0].1
+    }
+
+    fn add_last(&mut self, add: &impl Fn(&mut [u64], &[u64])) {
+        if let (Some((blocks, last)), Some((earlier, total))) =
+            (self.nodes.pop(), self.nodes.last_mut())
+        {
+            add(total, &last);
+            earlier.end = blocks.end;
+            self.spares.push(last);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! `forge bench`: the time of a gradient, through the same evaluators that `forge run` uses.
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use forge_runtime::random::Stream;
+use forge_runtime::target::{Evaluator, Fault, Target};
+use serde_json::json;
+
+use super::session::{Failure, HardwareArgs, ModelArgs, Session};
+use super::{Format, print};
+use crate::compile::{Options, Purpose};
+
+/// The time that is reported is the median of this many batches.
+const BATCHES: usize = 21;
+const BATCH: Duration = Duration::from_millis(25);
+/// Each chain goes round this many different positions.
+const POSITIONS: u64 = 8;
+
+#[derive(Args)]
+pub struct BenchArgs {
+    #[command(flatten)]
+    model: ModelArgs,
+
+    /// How many chains ask for gradients
+    #[arg(long, value_name = "N", default_value = "1")]
+    chains: NonZeroUsize,
+
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    #[command(flatten)]
+    hardware: HardwareArgs,
+}
+
+/// One thread's share of the chains.
+struct Worker<'a> {
+    evaluator: Box<dyn Evaluator + 'a>,
+    /// By chain, then by turn.
+    positions: Vec<Vec<Vec<f64>>>,
+    gradient: Vec<f64>,
+}
+
+pub fn bench(args: &BenchArgs) -> Result<ExitCode, Failure> {
+    let (kernels, began) = (args.hardware.kernels()?, Instant::now());
+    let session = Session::open(&args.model.path, Options::new(Purpose::Sample))?;
+    let compile_seconds = began.elapsed().as_secs_f64();
+    let dataset = session.load(&args.model.data, kernels)?;
+    let posterior = session.posterior(&dataset, kernels)?;
+
+    let (chains, dimension) = (args.chains.get(), posterior.dimension());
+    let threads = chains.min(args.hardware.devices());
+    let workers = (0..threads).map(|thread| Worker {
+        evaluator: posterior.evaluator(),
+        positions: (thread..chains)
+            .step_by(threads)
+            .map(|chain| positions(chain as u64, dimension))
+            .collect(),
+        gradient: vec![0.0; dimension],
+    });
+    let mut workers: Vec<Worker> = workers.collect();
+    let mut time = |turns| {
+        time(&mut workers, turns).map_err(|(fault, position)| {
+            session.fail(&[posterior.explain_fault(fault, &position, None)])
+        })
+    };
+    // Finding the batch's length also warms up the caches.
+    let mut turns = 1;
+    while time(turns)? < BATCH {
+        turns *= 2;
+    }
+    let mut batches = (0..BATCHES).map(|_| time(turns)).collect::<Result<Vec<_>, _>>()?;
+    batches.sort();
+    let seconds = batches[BATCHES / 2].as_secs_f64() / (turns * chains) as f64;
+    match args.format {
+        Format::Json => print(json!({
+            "seconds_per_gradient": seconds,
+            "compile_seconds": compile_seconds,
+            "instruction_set": kernels.isa().name(),
+        })),
+        Format::Text => print(format_args!(
+            "gradient  {:.3} µs for each chain, with {} kernels\ncompile   {:.1} ms",
+            seconds * 1e6,
+            kernels.isa().name(),
+            compile_seconds * 1e3
+        )),
+    }
+}
+
+/// Points such as a sampler starts from.
+fn positions(chain: u64, dimension: usize) -> Vec<Vec<f64>> {
+    let position = |turn| {
+        let mut stream = Stream::new(0, chain, turn, 0);
+        (0..dimension).map(|_| 2.0 * stream.uniform() - 1.0).collect()
+    };
+    (0..POSITIONS).map(position).collect()
+}
+
+/// The wall time for every chain to take `turns` gradients.
+fn time(workers: &mut [Worker], turns: usize) -> Result<Duration, (Fault, Vec<f64>)> {
+    let began = Instant::now();
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            workers.iter_mut().map(|worker| scope.spawn(move || worker.work(turns))).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("evaluation does not panic"))
+    })?;
+    Ok(began.elapsed())
+}
+
+impl Worker<'_> {
+    fn work(&mut self, turns: usize) -> Result<(), (Fault, Vec<f64>)> {
+        for turn in 0..turns {
+            for chain in &self.positions {
+                let position = &chain[turn % POSITIONS as usize];
+                let density = self.evaluator.gradient(position, &mut self.gradient);
+                std::hint::black_box(density.map_err(|fault| (fault, position.clone()))?);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! `forge check`.
+
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::session::{self, Failure, ModelArgs};
+use super::{Format, print};
+use crate::check::Analysis;
+use crate::compile::{Options, Purpose, compile};
+use crate::diagnostic::{Diagnostic, to_json};
+use crate::model::Model;
+use crate::posterior::{Posterior, load_data};
+
+#[derive(Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    model: ModelArgs,
+
+    /// With `json`, the diagnostics go to standard output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
+    let Analysis { sources, mut diagnostics, model } = session::analyse(&args.model.path)?;
+    // A model that declares no data can be checked in full without any.
+    if let Some(model) = model.filter(|model| !args.model.data.is_empty() || model.data.is_empty())
+    {
+        diagnostics.extend(check_data(&model, &args.model)?);
+    }
+    let has_errors = diagnostics.iter().any(Diagnostic::is_error);
+    match args.format {
+        Format::Json => drop(print(to_json(&diagnostics, &sources))?),
+        Format::Text if diagnostics.is_empty() => {
+            session::note(format_args!("{}: no problems", args.model.path.display()))
+        }
+        Format::Text => session::show(&diagnostics, &sources),
+    }
+    if has_errors { Err(Failure::Reported) } else { Ok(ExitCode::SUCCESS) }
+}
+
+fn check_data(model: &Model, args: &ModelArgs) -> Result<Vec<Diagnostic>, Failure> {
+    let (compiled, kernels) = (compile(model, Options::new(Purpose::Check))?, session::kernels()?);
+    Ok(match load_data(model, &args.data, kernels) {
+        Ok(dataset) => {
+            let error = Posterior::new(model, &compiled, &dataset, kernels).err();
+            error.into_iter().chain(dataset.warnings).collect()
+        }
+        Err(errors) => errors,
+    })
+}

@@ -1,0 +1,74 @@
+//! The `forge` command. Only this module and `data` touch files or the terminal.
+
+mod bench;
+mod check;
+mod eval;
+mod explain;
+mod session;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+use session::Failure;
+
+/// The compiler recurses over the model, which may be thousands of statements deep.
+const STACK_BYTES: usize = 1 << 30;
+
+/// A compiler and runtime for Bayesian models
+#[derive(Parser)]
+#[command(name = "forge", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Report a model's errors and warnings, and with --data, the data's
+    Check(check::CheckArgs),
+    /// Print the log density and its gradient at one point
+    Eval(eval::EvalArgs),
+    /// Time the gradient as `run` evaluates it
+    Bench(bench::BenchArgs),
+    /// Show what the compiler makes of a model
+    Explain(explain::ExplainArgs),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| dispatch(command));
+    match thread.map_err(Failure::from).map(|thread| thread.join()) {
+        Ok(Ok(Ok(status))) => status,
+        Ok(Ok(Err(failure))) | Err(failure) => failure.report(),
+        // The panic has been printed.
+        Ok(Err(_)) => ExitCode::from(101),
+    }
+}
+
+fn dispatch(command: Command) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Check(args) => check::check(&args),
+        Command::Eval(args) => eval::eval(&args),
+        Command::Bench(args) => bench::bench(&args),
+        Command::Explain(args) => explain::explain(&args),
+    }
+}
+
+/// Writes a command's result. Unlike `println!`, it does not panic on a closed pipe.
+fn print(text: impl std::fmt::Display) -> Result<ExitCode, Failure> {
+    match writeln!(io::stdout().lock(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::Message(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

@@ -1,0 +1,148 @@
+//! What the commands share: reading a model and its data, and reporting what is wrong with them.
+
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use forge_runtime::kernels::{Isa, Kernels};
+
+use crate::check::{self, Analysis};
+use crate::compile::{self, Compiled, Options};
+use crate::data::Dataset;
+use crate::diagnostic::{Diagnostic, render};
+use crate::model::Model;
+use crate::posterior::{self, Posterior};
+use crate::source::Sources;
+
+#[derive(Args, Clone, Debug)]
+pub struct ModelArgs {
+    /// The model's file
+    #[arg(value_name = "MODEL")]
+    pub path: PathBuf,
+
+    /// A JSON, CSV or TSV file of data; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub data: Vec<PathBuf>,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Hardware")]
+pub struct HardwareArgs {
+    /// What to compute on
+    #[arg(long, value_enum, default_value_t)]
+    pub backend: Backend,
+
+    /// How many threads to use; the draws do not depend on it [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub devices: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Backend {
+    #[default]
+    Auto,
+    Cpu,
+    Cuda,
+}
+
+impl HardwareArgs {
+    pub fn kernels(&self) -> Result<Kernels, Failure> {
+        if self.backend == Backend::Cuda {
+            return Err(Failure::Message("the CUDA back end is not supported yet".into()));
+        }
+        kernels()
+    }
+
+    pub fn devices(&self) -> usize {
+        self.devices
+            .or_else(|| std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get)
+    }
+}
+
+pub fn kernels() -> Result<Kernels, Failure> {
+    Ok(Kernels::new(Isa::detect()?)?)
+}
+
+/// Why a command ends with status 1.
+#[derive(Debug)]
+pub enum Failure {
+    Message(String),
+    /// It has been shown already.
+    Reported,
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Failure::Message(error.to_string())
+    }
+}
+
+impl Failure {
+    pub fn report(self) -> ExitCode {
+        if let Failure::Message(message) = self {
+            note(format_args!("error: {message}"));
+        }
+        ExitCode::FAILURE
+    }
+}
+
+/// Writes a line to standard error. If that is closed, there is nobody to tell.
+pub fn note(line: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr().lock(), "{line}");
+}
+
+pub fn show(diagnostics: &[Diagnostic], sources: &Sources) {
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    for diagnostic in diagnostics {
+        note(render(diagnostic, sources, colour));
+    }
+}
+
+pub fn analyse(path: &Path) -> Result<Analysis, Failure> {
+    let text = std::fs::read_to_string(path);
+    let text =
+        text.map_err(|error| Failure::Message(format!("cannot read {}: {error}", path.display())))?;
+    Ok(check::analyse(&path.display().to_string(), text, &mut |used| std::fs::read_to_string(used)))
+}
+
+/// A model that has no errors, and its code.
+pub struct Session {
+    pub sources: Sources,
+    pub model: Model,
+    pub compiled: Compiled,
+}
+
+impl Session {
+    /// Reads and compiles a model, showing its warnings.
+    pub fn open(path: &Path, options: Options) -> Result<Session, Failure> {
+        let Analysis { sources, diagnostics, model } = analyse(path)?;
+        show(&diagnostics, &sources);
+        let model = model.ok_or(Failure::Reported)?;
+        let compiled = compile::compile(&model, options)?;
+        Ok(Session { sources, model, compiled })
+    }
+
+    pub fn fail(&self, errors: &[Diagnostic]) -> Failure {
+        show(errors, &self.sources);
+        Failure::Reported
+    }
+
+    pub fn load(&self, files: &[PathBuf], kernels: Kernels) -> Result<Dataset, Failure> {
+        let dataset = posterior::load_data(&self.model, files, kernels)
+            .map_err(|errors| self.fail(&errors))?;
+        show(&dataset.warnings, &self.sources);
+        Ok(dataset)
+    }
+
+    pub fn posterior<'a>(
+        &'a self,
+        dataset: &'a Dataset,
+        kernels: Kernels,
+    ) -> Result<Posterior<'a>, Failure> {
+        Posterior::new(&self.model, &self.compiled, dataset, kernels)
+            .map_err(|error| self.fail(&[error]))
+    }
+}

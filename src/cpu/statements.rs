@@ -1,0 +1,167 @@
+//! Statements as scalar code. Loops that are worth it are handed to `tile`.
+
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{InstBuilder, Value};
+use forge_runtime::execute::{Reduction, Routine};
+use forge_runtime::kernels::Matrix;
+
+use super::Import;
+use super::emitter::{Emitter, WORD};
+use crate::ir::{Id, Kind, Node};
+use crate::schedule::{Loop, Order, Pass, Statement, past_of, walk};
+
+impl Emitter<'_, '_> {
+    pub fn pass(&mut self, pass: &Pass, reductions: &[Reduction]) {
+        let mut scalars = Vec::new();
+        for (storage, reduction) in pass.reduced.iter().zip(reductions) {
+            let (array, partial) = (storage.array, self.read_scratch(reduction.partial));
+            if self.unit.graph.is_scalar(array) {
+                let initial = self.read(self.unit.graph.kind(array), partial, 0);
+                self.start_variable(array, initial);
+                scalars.push((array, reduction.partial));
+            } else {
+                self.values.insert(array, partial);
+            }
+        }
+        let (first, last) = self.rows;
+        if !self.tiled_loop(&pass.rows, first, last) {
+            self.scalar_loop(&pass.rows, first, last);
+        }
+        for (array, slot) in scalars {
+            let (total, partial) = (self.value(array), self.read_scratch(slot));
+            self.store(total, partial, 0);
+        }
+    }
+
+    pub fn statements(&mut self, statements: &[Statement]) {
+        statements.iter().for_each(|statement| self.statement(statement));
+    }
+
+    pub fn statement(&mut self, statement: &Statement) {
+        match statement {
+            &Statement::Compute(id) => {
+                let value = self.compute(id);
+                self.define(id, value);
+            }
+            &Statement::Declare(storage) => self.declare(storage),
+            Statement::Write(write) => {
+                let (at, value) = (self.values_of(&write.at), self.value(write.value));
+                self.write(write.to, &at, value);
+            }
+            Statement::Loop(repeat) => {
+                // Of a nest that is not over rows, the innermost loop is the one along memory.
+                let is_innermost =
+                    !walk(&repeat.body).any(|inner| matches!(inner, Statement::Loop(_)));
+                let (zero, extent) = (self.int(0), self.extent(repeat.counter));
+                if !(is_innermost && self.tiled_loop(repeat, zero, extent)) {
+                    self.scalar_loop(repeat, zero, extent);
+                }
+            }
+            Statement::When { condition, body } => {
+                let condition = self.value(*condition);
+                self.when(condition, |this| this.statements(body));
+            }
+            Statement::Solve { ode, body } => self.solve(*ode, body),
+        }
+    }
+
+    pub fn extent(&mut self, counter: Id) -> Value {
+        self.value(self.unit.graph.extent(counter))
+    }
+
+    fn scalar_loop(&mut self, repeat: &Loop, first: Value, last: Value) {
+        self.count(repeat.counter, repeat.order, (first, last), |this| {
+            this.statements(&repeat.body)
+        });
+    }
+
+    /// Runs `body` with `counter` at each index in turn.
+    pub fn count(
+        &mut self,
+        counter: Id,
+        order: Order,
+        (first, last): (Value, Value),
+        body: impl FnOnce(&mut Self),
+    ) {
+        self.repeat(first, last, 1, |this, mut index| {
+            if order == Order::Backward {
+                let top = this.plus(last, -1);
+                index = this.b.ins().isub(top, index);
+            }
+            this.values.insert(counter, index);
+            body(this);
+        });
+    }
+
+    fn compute(&mut self, id: Id) -> Value {
+        match self.unit.graph[id].clone() {
+            Node::Coordinates { offset, shape, .. } => {
+                let (position, offset) = (self.import(Import::Position), self.value(offset));
+                let address = self.advance(position, offset);
+                if shape.is_empty() { self.read(Kind::Real, address, 0) } else { address }
+            }
+            Node::Load(array, at) => {
+                let at = self.values_of(&at);
+                let address = self.address(array, &at);
+                self.read(self.unit.graph.kind(id), address, 0)
+            }
+            Node::History(recurrence, track) => {
+                self.value(past_of(self.unit.graph, recurrence, track))
+            }
+            Node::Matrix(op, arguments) => self.matrix(id, op, &arguments),
+            _ => {
+                let operands = self.unit.graph.operands(id).to_vec();
+                let operands = self.values_of(&operands);
+                self.operation(id, &operands)
+            }
+        }
+    }
+
+    fn matrix(&mut self, id: Id, op: Matrix, arguments: &[Id]) -> Value {
+        let (out, shape, left) = (self.allocate(id, 1), self.shape(id), self.shape(arguments[0]));
+        let (length, a) = (self.product(&shape), self.value(arguments[0]));
+        let k = left.get(1).copied().unwrap_or_else(|| self.int(1));
+        let (b, m) = match arguments.get(1) {
+            Some(&b) => (self.value(b), shape[1]),
+            None => (a, self.int(0)),
+        };
+        let index = Matrix::ALL.iter().position(|&known| known == op).expect("it is listed");
+        let (helpers, index) = (self.read_scratch(Routine::HELPERS), self.int(index as i64));
+        self.call(Routine::Matrix, &[helpers, index, left[0], k, m, a, b, out, length], None);
+        out
+    }
+
+    /// The solver asks for one slope at a time, so the slope's code stands inline.
+    fn solve(&mut self, id: Id, body: &[Statement]) {
+        let Node::Ode(ode) = self.unit.graph[id].clone() else {
+            unreachable!("only an ODE is solved")
+        };
+        // Twice the state has room for the time and the state.
+        let (out, point, shape) =
+            (self.allocate(id, 1), self.allocate(ode.state, 2), self.shape(id));
+        let (helpers, solver) =
+            (self.read_scratch(Routine::HELPERS), self.int(self.unit.solvers as i64));
+        self.unit.solvers += 1;
+        let mut arguments =
+            vec![helpers, solver, self.value(ode.start), shape[1], self.value(ode.times), shape[0]];
+        arguments.extend(self.values_of(&[ode.start_time, ode.tolerances[0], ode.tolerances[1]]));
+        self.call(Routine::BeginSolve, &arguments, None);
+
+        let (ask, answer, done) =
+            (self.b.create_block(), self.b.create_block(), self.b.create_block());
+        let slope = self.b.append_block_param(ask, I64);
+        self.b.ins().jump(ask, &[point.into()]);
+        self.b.switch_to_block(ask);
+        let is_wanted =
+            self.call_for(I64, Routine::AdvanceSolve, &[helpers, solver, point, slope, out]);
+        self.b.ins().brif(is_wanted, answer, &[], done, &[]);
+        self.b.switch_to_block(answer);
+        let (time, state) = (self.read(Kind::Real, point, 0), self.plus(point, WORD));
+        self.values.extend([(ode.time, time), (ode.state, state)]);
+        self.nested(|this| this.statements(body));
+        let slope = self.value(ode.slope);
+        self.b.ins().jump(ask, &[slope.into()]);
+        self.b.switch_to_block(done);
+        self.define(id, out);
+    }
+}

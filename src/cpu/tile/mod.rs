@@ -1,0 +1,166 @@
+//! Runs a loop a tile of rows at a time.
+//!
+//! A value that differs from row to row is *varying*; the rest are *uniform*, and stay scalar code.
+//! The loop's body becomes a sequence of sweeps, each a tight loop of cheap operations over the
+//! tile, with calls of wide kernels between them. Inner loops and branches go around sweeps, not
+//! inside them. What one sweep leaves for another lies in a *column*: one word for each row.
+
+mod plan;
+mod product;
+mod sweep;
+mod variation;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, Value};
+use forge_runtime::execute::Routine;
+use forge_runtime::kernels::TILE;
+
+use super::Import;
+use super::emitter::{Emitter, WORD};
+use crate::ir::{Id, Kind, Map};
+use crate::schedule::{Loop, Phase, Storage};
+use plan::{Plan, Task};
+use product::Product;
+use variation::Variation;
+
+/// A column is a cache line longer than a tile, so that columns do not compete for cache sets.
+const COLUMN: i64 = TILE as i64 + 8;
+
+struct Tile<'p> {
+    plan: &'p Plan,
+    variation: &'p Variation,
+    first: Value,
+    rows: Value,
+    /// `rows`, rounded up to a multiple of 8.
+    padded: Value,
+    columns: Map<Id, i64>,
+}
+
+impl Emitter<'_, '_> {
+    /// Emits the loop over `first..last` and gives true, unless it cannot be run in tiles.
+    pub fn tiled_loop(&mut self, repeat: &Loop, first: Value, last: Value) -> bool {
+        let Some(variation) =
+            Variation::of(self.unit.graph, repeat, self.unit.phase == Phase::Evaluation)
+        else {
+            return false;
+        };
+        let plan = plan::plan(self.unit.graph, &variation, &repeat.body);
+        self.repeat(first, last, TILE as i64, |this, first| {
+            let (left, most) = (this.b.ins().isub(last, first), this.int(TILE as i64));
+            let rows = this.b.ins().smin(left, most);
+            let (above, mask) = (this.plus(rows, 7), this.int(!7));
+            let padded = this.b.ins().band(above, mask);
+            let mut tile = Tile {
+                plan: &plan,
+                variation: &variation,
+                first,
+                rows,
+                padded,
+                columns: Map::default(),
+            };
+            tile.tasks(this, &plan.tasks);
+            this.unit.tile_words = this.unit.tile_words.max(tile.columns.len() * COLUMN as usize);
+        });
+        true
+    }
+}
+
+impl Tile<'_> {
+    /// Where a node's column starts, in bytes from the start of the tile memory.
+    fn column_offset(&mut self, id: Id) -> i64 {
+        let next = self.columns.len() as i64;
+        *self.columns.entry(id).or_insert(next) * COLUMN * WORD
+    }
+
+    fn column(&mut self, e: &mut Emitter, id: Id) -> Value {
+        let offset = self.column_offset(id);
+        e.plus(e.tiles, offset)
+    }
+
+    fn tasks(&mut self, e: &mut Emitter, tasks: &[Task]) {
+        for task in tasks {
+            match *task {
+                Task::Uniform(ref statement) => e.statement(statement),
+                Task::Declare(storage) => self.declare(e, storage),
+                Task::Sweep(index) => self.sweep(e, &self.plan.sweeps[index]),
+                Task::Kernel { function, input, output } => {
+                    let arguments = [self.column(e, input), self.column(e, output), self.rows];
+                    e.call(Routine::Tile(function), &arguments, None);
+                }
+                Task::Product(ref product) => self.product(e, product),
+                Task::Loop { counter, order, ref tasks } => {
+                    let range = (e.int(0), e.extent(counter));
+                    e.count(counter, order, range, |e| self.tasks(e, tasks));
+                }
+                Task::When { condition, ref tasks } => {
+                    let condition = e.value(condition);
+                    e.when(condition, |e| self.tasks(e, tasks));
+                }
+                Task::WhenAny { mask, ref tasks } => {
+                    let holds_anywhere = self.any(e, mask);
+                    e.when(holds_anywhere, |e| self.tasks(e, tasks));
+                }
+            }
+        }
+    }
+
+    /// A varying array has a column for each of its elements.
+    fn declare(&mut self, e: &mut Emitter, storage: Storage) {
+        let array = storage.array;
+        let (address, length) = if e.unit.graph.is_scalar(array) {
+            (self.column(e, array), self.padded)
+        } else {
+            let (address, mut shape) = (e.allocate(array, COLUMN), e.shape(array));
+            e.values.insert(array, address);
+            shape.push(e.int(COLUMN));
+            (address, e.product(&shape))
+        };
+        if let Some(identity) = e.identity(storage) {
+            e.fill(address, length, identity);
+        }
+    }
+
+    /// Where this tile of a data matrix starts.
+    fn matrix_tile(&self, e: &mut Emitter, matrix: Id) -> Value {
+        let mut factors = e.shape(matrix);
+        factors[0] = self.first;
+        let (base, before) = (e.import(Import::Tiled(matrix)), e.product(&factors));
+        e.advance(base, before)
+    }
+
+    fn product(&mut self, e: &mut Emitter, product: &Product) {
+        let (tile, columns) = (self.matrix_tile(e, product.matrix), e.shape(product.matrix)[1]);
+        let at = [e.values_of(&product.vector_at), vec![e.int(0)]].concat();
+        let (vector, column) = (e.address(product.vector, &at), self.column(e, product.column));
+        if product.is_transposed {
+            e.call(
+                Routine::TileProductTransposed,
+                &[tile, self.padded, columns, column, self.rows, vector],
+                None,
+            );
+        } else {
+            e.call(Routine::TileProduct, &[tile, self.padded, columns, vector, column], None);
+        }
+    }
+
+    /// Whether a column of booleans has a true one.
+    fn any(&mut self, e: &mut Emitter, mask: Id) -> Value {
+        let (column, zero, four) = (self.column(e, mask), e.int(0), e.int(!3));
+        let found = e.b.declare_var(e.type_of(zero));
+        e.b.def_var(found, zero);
+        let (whole, rows) = (e.b.ins().band(self.rows, four), self.rows);
+        for (first, last, step) in [(zero, whole, 4), (whole, rows, 1)] {
+            e.repeat(first, last, step, |e, row| {
+                let address = e.advance(column, row);
+                let words: Vec<Value> =
+                    (0..step).map(|i| e.read(Kind::Int, address, (i * WORD) as i32)).collect();
+                let so_far = e.b.use_var(found);
+                let all =
+                    words.into_iter().rev().fold(so_far, |all, word| e.b.ins().bor(all, word));
+                e.b.def_var(found, all);
+            });
+        }
+        let found = e.b.use_var(found);
+        e.compare(IntCC::NotEqual, found, 0)
+    }
+}

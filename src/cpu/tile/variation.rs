@@ -1,0 +1,110 @@
+//! What differs from row to row, and how.
+
+use crate::ir::{Binary, Graph, Id, Node, Set};
+use crate::schedule::{Loop, Order, Statement, Storage, walk};
+
+pub struct Variation {
+    pub row: Id,
+    /// The row's counter, and the states of the recurrences that run within a row.
+    variables: Vec<Id>,
+    /// The storage that is declared within the loop.
+    local: Set<Id>,
+    /// The loads that read a data matrix by row, and so can use its tiled copy.
+    tiled: Set<Id>,
+}
+
+impl Variation {
+    /// `None` unless all rows of the loop can go through its body in step.
+    pub fn of(graph: &Graph, repeat: &Loop, may_tile: bool) -> Option<Variation> {
+        let row = repeat.counter;
+        let mut variation =
+            Variation { row, variables: vec![row], local: Set::default(), tiled: Set::default() };
+        for statement in walk(&repeat.body) {
+            let is_in_step = match *statement {
+                Statement::Declare(Storage { array, owner, .. }) => {
+                    variation.local.insert(array);
+                    if array != owner && variation.varies(graph, owner) {
+                        variation.variables.push(array);
+                    }
+                    !variation.any_varies(graph, graph.shape(array))
+                }
+                Statement::Loop(ref inner) => !variation.varies(graph, graph.extent(inner.counter)),
+                Statement::Solve { ode, .. } => !variation.varies(graph, ode),
+                Statement::Compute(id) => match &graph[id] {
+                    Node::Matrix(..) => !variation.varies(graph, id),
+                    &Node::Load(array, ref at) => {
+                        if may_tile
+                            && graph.is_known_at_load(array)
+                            && at.len() > 1
+                            && at[0] == row
+                            && graph.shape(array)[0] == graph.extent(row)
+                            && !variation.any_varies(graph, &at[1..])
+                        {
+                            variation.tiled.insert(id);
+                        }
+                        true
+                    }
+                    _ => true,
+                },
+                Statement::Write(_) | Statement::When { .. } => true,
+            };
+            if !is_in_step {
+                return None;
+            }
+        }
+        (repeat.order == Order::Any).then_some(variation)
+    }
+
+    pub fn varies(&self, graph: &Graph, id: Id) -> bool {
+        graph.uses_any(id, &self.variables)
+    }
+
+    pub fn any_varies(&self, graph: &Graph, ids: &[Id]) -> bool {
+        ids.iter().any(|&id| self.varies(graph, id))
+    }
+
+    /// Whether a storage is one that every row of the tile writes to or has a copy of.
+    pub fn is_written_by_row(&self, graph: &Graph, storage: Storage) -> bool {
+        !self.local.contains(&storage.array) || self.varies(graph, storage.array)
+    }
+
+    pub fn is_tiled(&self, load: Id) -> bool {
+        self.tiled.contains(&load)
+    }
+
+    /// Whether an index goes up by one from each row to the next.
+    pub fn is_consecutive(&self, graph: &Graph, index: Id) -> bool {
+        match graph[index] {
+            Node::Binary(Binary::Add, a, b) if !self.varies(graph, a) => {
+                self.is_consecutive(graph, b)
+            }
+            Node::Binary(Binary::Add | Binary::Subtract, a, b) if !self.varies(graph, b) => {
+                self.is_consecutive(graph, a)
+            }
+            _ => index == self.row,
+        }
+    }
+
+    /// Whether neighbouring rows find their elements of an array side by side.
+    pub fn is_contiguous(&self, graph: &Graph, array: Id, at: &[Id]) -> bool {
+        match at.split_last() {
+            _ if self.varies(graph, array) => !self.any_varies(graph, at),
+            Some((&last, outer)) => {
+                self.is_consecutive(graph, last) && !self.any_varies(graph, outer)
+            }
+            None => false,
+        }
+    }
+
+    /// Whether a value is as cheap to compute again as to keep.
+    pub fn is_free(&self, graph: &Graph, id: Id) -> bool {
+        match graph[id] {
+            _ if self.is_consecutive(graph, id) || self.is_tiled(id) => true,
+            Node::Load(array, ref at) => {
+                !self.varies(graph, array) && self.is_contiguous(graph, array, at)
+            }
+            Node::Binary(Binary::Add, a, b) => graph.as_int(b).is_some() && self.is_free(graph, a),
+            _ => false,
+        }
+    }
+}

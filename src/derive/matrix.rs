@@ -1,0 +1,113 @@
+//! Derivatives of whole-matrix operations. `G` below is the result's adjoint.
+
+use forge_runtime::kernels::Matrix;
+
+use super::pullback::{Adjoint, Pullback};
+use crate::ir::{Graph, Id, Node, Scope, Unary};
+
+impl Pullback<'_> {
+    pub fn through_matrix(&mut self, id: Id, op: Matrix, arguments: &[Id], adjoint: &Adjoint) {
+        let graph = &mut *self.graph;
+        let (a, b, g) = (arguments[0], arguments[arguments.len() - 1], adjoint.value);
+        let owed = match op {
+            Matrix::Multiply => {
+                let at = transpose(graph, a);
+                vec![(a, times_transposed(graph, g, b)), (b, apply(graph, op, [at, g]))]
+            }
+            // X = A⁻¹B owes B the solution of the transposed system, and A the product -B̄Xᵀ.
+            Matrix::Solve | Matrix::SolveLower | Matrix::SolveLowerTransposed => {
+                let to_b = match op {
+                    Matrix::SolveLower => apply(graph, Matrix::SolveLowerTransposed, [a, g]),
+                    Matrix::SolveLowerTransposed => apply(graph, Matrix::SolveLower, [a, g]),
+                    _ => {
+                        let at = transpose(graph, a);
+                        apply(graph, op, [at, g])
+                    }
+                };
+                let (left, right) =
+                    if op == Matrix::SolveLowerTransposed { (id, to_b) } else { (to_b, id) };
+                let product = times_transposed(graph, left, right);
+                let to_a = entries(graph, a, |graph, i, j| {
+                    let entry = graph.load(product, &[i, j]);
+                    let entry = graph.negate(entry);
+                    if op == Matrix::Solve { entry } else { lower(graph, i, j, entry) }
+                });
+                vec![(a, to_a), (b, to_b)]
+            }
+            Matrix::Cholesky => vec![(a, of_cholesky(graph, id, g))],
+            Matrix::Determinant => {
+                let identity = entries(graph, a, |graph, i, j| {
+                    let (is_diagonal, one) = (graph.equal(i, j), graph.real(1.0));
+                    graph.masked(is_diagonal, one)
+                });
+                let (inverse, first) = (apply(graph, Matrix::Solve, [a, identity]), graph.int(0));
+                let weight = graph.load(g, &[first]);
+                let to_a = entries(graph, a, |graph, i, j| {
+                    let entry = graph.load(inverse, &[j, i]);
+                    graph.times(weight, entry)
+                });
+                vec![(a, to_a)]
+            }
+            Matrix::Order => Vec::new(),
+        };
+        // A failed operation is all NaN, which must not get out when nothing uses it.
+        let is_used = any_nonzero(graph, g);
+        let scopes = [&adjoint.scopes[..], &[Scope::When(is_used)]].concat();
+        for (argument, array) in owed {
+            self.seed_array(argument, &scopes, array);
+        }
+    }
+}
+
+/// With A = LLᵀ and Φ the lower triangle with half the diagonal, dL = L Φ(L⁻¹ dA L⁻ᵀ). So A is
+/// owed L⁻ᵀ Φ(LᵀG) L⁻¹, which is shared evenly between each entry and its mirror image.
+fn of_cholesky(graph: &mut Graph, l: Id, g: Id) -> Id {
+    let lt = transpose(graph, l);
+    let g = entries(graph, l, |graph, i, j| {
+        let entry = graph.load(g, &[i, j]);
+        lower(graph, i, j, entry)
+    });
+    let product = apply(graph, Matrix::Multiply, [lt, g]);
+    let symmetric = entries(graph, l, |graph, i, j| {
+        let (is_upper, half) = (graph.less(i, j), graph.real(0.5));
+        let (own, mirrored) = (graph.load(product, &[i, j]), graph.load(product, &[j, i]));
+        let entry = graph.select(is_upper, mirrored, own);
+        graph.times(entry, half)
+    });
+    let once = apply(graph, Matrix::SolveLowerTransposed, [l, symmetric]);
+    let once = transpose(graph, once);
+    apply(graph, Matrix::SolveLowerTransposed, [l, once])
+}
+
+fn apply(graph: &mut Graph, op: Matrix, arguments: [Id; 2]) -> Id {
+    graph.add(Node::Matrix(op, arguments.to_vec()))
+}
+
+fn entries(graph: &mut Graph, like: Id, entry: impl FnOnce(&mut Graph, Id, Id) -> Id) -> Id {
+    let shape = graph.shape(like).to_vec();
+    graph.build(&shape, |graph, at| entry(graph, at[0], at[1]))
+}
+
+fn lower(graph: &mut Graph, i: Id, j: Id, entry: Id) -> Id {
+    let (is_upper, zero) = (graph.less(i, j), graph.real(0.0));
+    graph.select(is_upper, zero, entry)
+}
+
+fn transpose(graph: &mut Graph, a: Id) -> Id {
+    let shape = [graph.shape(a)[1], graph.shape(a)[0]];
+    graph.build(&shape, |graph, at| graph.load(a, &[at[1], at[0]]))
+}
+
+fn times_transposed(graph: &mut Graph, a: Id, b: Id) -> Id {
+    let bt = transpose(graph, b);
+    apply(graph, Matrix::Multiply, [a, bt])
+}
+
+fn any_nonzero(graph: &mut Graph, array: Id) -> Id {
+    let shape = graph.shape(array).to_vec();
+    let at = graph.counters(&shape);
+    let element = graph.load(array, &at);
+    let magnitude = graph.unary(Unary::Abs, element);
+    let total = graph.sum(Scope::loops(&at), magnitude);
+    graph.is_nonzero(total)
+}

@@ -1,0 +1,184 @@
+//! The reverse sweep: gathers what each node's users owe it, and passes that on to its operands.
+
+use std::collections::BTreeMap;
+
+use forge_runtime::execute::Combine;
+
+use crate::ir::{Collect, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Stage};
+
+/// An addition to a node's adjoint. Its scopes are all those around the use.
+struct Contribution {
+    part: Part,
+    /// Whether the result cannot be finite unless the used value is, so that a zero adjoint need
+    /// not be guarded from it.
+    finite: bool,
+}
+
+/// A node's whole adjoint within some scopes.
+pub struct Adjoint {
+    pub scopes: Vec<Scope>,
+    /// Has the node's shape.
+    pub value: Id,
+    pub finite: bool,
+}
+
+pub struct Pullback<'a> {
+    pub graph: &'a mut Graph,
+    /// Where the sweep stops.
+    is_input: &'a dyn Fn(&Graph, Id) -> bool,
+    pending: BTreeMap<Id, Vec<Contribution>>,
+    /// What each track of a recurrence is owed; it is paid when the sweep reaches the recurrence.
+    pub owed_to_tracks: Map<Id, Vec<(usize, Part)>>,
+}
+
+impl<'a> Pullback<'a> {
+    pub fn new(graph: &'a mut Graph, is_input: &'a dyn Fn(&Graph, Id) -> bool) -> Self {
+        Self { graph, is_input, pending: BTreeMap::new(), owed_to_tracks: Map::default() }
+    }
+
+    pub fn is_active(&self, id: Id) -> bool {
+        self.graph.stage(id) == Stage::Parameter && self.graph.kind(id) == Kind::Real
+    }
+
+    pub fn contribute(&mut self, to: Id, part: Part, finite: bool) {
+        if self.is_active(to) && self.graph.as_real(part.value) != Some(0.0) {
+            self.pending.entry(to).or_default().push(Contribution { part, finite });
+        }
+    }
+
+    pub fn seed(&mut self, to: Id, part: Part) {
+        self.contribute(to, part, false);
+    }
+
+    pub fn seed_finite(&mut self, to: Id, part: Part) {
+        self.contribute(to, part, true);
+    }
+
+    /// Adds a whole array to the adjoint of `to`.
+    pub fn seed_array(&mut self, to: Id, scopes: &[Scope], array: Id) {
+        let shape = self.graph.shape(to).to_vec();
+        let at = self.graph.counters(&shape);
+        let value = self.graph.load(array, &at);
+        self.seed(to, Part { scopes: [scopes, &Scope::loops(&at)].concat(), at, value });
+    }
+
+    /// Pays each of `parts` its share of the adjoint of the array that they fill.
+    pub fn seed_parts(&mut self, parts: &[Part], adjoint: &Adjoint) {
+        for part in parts {
+            let value = self.graph.load(adjoint.value, &part.at);
+            let scopes = [&adjoint.scopes[..], &part.scopes].concat();
+            self.contribute(part.value, Part::scalar(scopes, value), adjoint.finite);
+        }
+    }
+
+    /// The parts of the adjoint of each input that was reached.
+    pub fn run(mut self) -> BTreeMap<Id, Vec<Part>> {
+        let mut inputs: BTreeMap<Id, Vec<Part>> = BTreeMap::new();
+        // Users have the larger ids, so each node is taken when all that it is owed is in.
+        while let Some((id, contributions)) = self.pending.pop_last() {
+            if (self.is_input)(self.graph, id) {
+                inputs.entry(id).or_default().extend(contributions.into_iter().map(|c| c.part));
+                continue;
+            }
+            match self.graph[id] {
+                Node::History(recurrence, track) => {
+                    let owed = contributions.into_iter().map(|c| (track, c.part));
+                    self.owed_to_tracks.entry(recurrence).or_default().extend(owed);
+                    self.pending.entry(recurrence).or_default();
+                }
+                Node::Recurrence(_) => self.through_recurrence(id),
+                _ => self.through_node(id, contributions),
+            }
+        }
+        inputs
+    }
+
+    fn through_node(&mut self, id: Id, contributions: Vec<Contribution>) {
+        let shape = self.graph.shape(id).to_vec();
+        let tagged = contributions.into_iter().map(|c| (c.finite, c.part));
+        for (scopes, group) in group_by_scope(self.graph, id, tagged) {
+            // A use that covers only some elements or iterations says nothing of the others.
+            let finite = shape.is_empty()
+                && group.iter().any(|(finite, part)| *finite && part.scopes.is_empty());
+            let parts = group.into_iter().map(|(_, part)| part).collect();
+            let value = self.graph.collect(Kind::Real, &shape, Fill::SUM, parts);
+            let adjoint = Adjoint { scopes, value, finite };
+            match self.graph[id].clone() {
+                Node::Load(array, at) => {
+                    self.seed(array, Part { scopes: adjoint.scopes, at, value })
+                }
+                Node::Collect(collect) => self.through_collect(id, &collect, &adjoint),
+                Node::Matrix(op, arguments) => self.through_matrix(id, op, &arguments, &adjoint),
+                _ => self.through_scalar(id, &adjoint),
+            }
+        }
+    }
+
+    fn through_collect(&mut self, id: Id, collect: &Collect, adjoint: &Adjoint) {
+        match collect.fill {
+            Fill::Set | Fill::Combine(Combine::Sum) => self.seed_parts(&collect.parts, adjoint),
+            Fill::Combine(Combine::Product) => self.through_product(id, collect, adjoint),
+            Fill::Combine(Combine::Max | Combine::Min) => {
+                unreachable!("lowering states the derivative of an extreme")
+            }
+        }
+    }
+
+    /// The derivative in one factor is the product of the others. Zeros are counted apart, so that
+    /// nothing is divided by one.
+    fn through_product(&mut self, id: Id, collect: &Collect, adjoint: &Adjoint) {
+        let graph = &mut *self.graph;
+        let one = graph.real(1.0);
+        let (mut nonzero, mut zeros) = (Vec::new(), Vec::new());
+        for part in &collect.parts {
+            let is_zero = graph.is_zero(part.value);
+            nonzero.push(Part { value: graph.select(is_zero, one, part.value), ..part.clone() });
+            zeros.push(Part { value: graph.masked(is_zero, one), ..part.clone() });
+        }
+        let nonzero = graph.collect(Kind::Real, &collect.shape, collect.fill, nonzero);
+        let zeros = graph.collect(Kind::Real, &collect.shape, Fill::SUM, zeros);
+        for part in &collect.parts {
+            let graph = &mut *self.graph;
+            let [all, nonzero, zeros, owed] =
+                [id, nonzero, zeros, adjoint.value].map(|array| graph.load(array, &part.at));
+            let (is_zero, is_only_zero) = (graph.is_zero(part.value), graph.equal(zeros, one));
+            let (at_zero, elsewhere) =
+                (graph.masked(is_only_zero, nonzero), graph.over(all, part.value));
+            let others = graph.select(is_zero, at_zero, elsewhere);
+            let value = graph.scale(owed, others);
+            self.seed(
+                part.value,
+                Part::scalar([&adjoint.scopes[..], &part.scopes].concat(), value),
+            );
+        }
+    }
+}
+
+/// Splits each part's scopes into those within which node `id` has one value, and the rest, which
+/// stay on the part to be summed over. Gives the parts that go with each of the former.
+pub fn group_by_scope<T>(
+    graph: &Graph,
+    id: Id,
+    parts: impl IntoIterator<Item = (T, Part)>,
+) -> Vec<(Vec<Scope>, Vec<(T, Part)>)> {
+    let mut groups: BTreeMap<Vec<Scope>, Vec<(T, Part)>> = BTreeMap::new();
+    for (tag, mut part) in parts {
+        let needed = |scope: &Scope| scope.counter().is_some_and(|counter| graph.uses(id, counter));
+        let outer = part.scopes.iter().rposition(needed).map_or(0, |last| last + 1);
+        let scopes = part.scopes.drain(..outer).collect();
+        groups.entry(scopes).or_default().push((tag, part));
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    // A branch that holds every use holds the node's own derivative too.
+    for (scopes, group) in &mut groups {
+        while let Some(&branch @ Scope::When(_)) = group[0].1.scopes.first()
+            && group.iter().all(|(_, part)| part.scopes.first() == Some(&branch))
+        {
+            scopes.push(branch);
+            for (_, part) in group.iter_mut() {
+                part.scopes.remove(0);
+            }
+        }
+    }
+    groups
+}

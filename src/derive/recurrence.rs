@@ -1,0 +1,63 @@
+//! The derivative of a recurrence, by the adjoint method. A second recurrence runs the other way
+//! and finds the adjoint of every state. Given those and the states themselves, the steps are
+//! independent of one another, and are differentiated like any other loop.
+
+use super::pullback::{Adjoint, Pullback, group_by_scope};
+use crate::ir::{Fill, Graph, Id, Kind, Node, Part, Recurrence, Scope, Stage, Substitution, Track};
+
+impl Pullback<'_> {
+    pub fn through_recurrence(&mut self, id: Id) {
+        let Node::Recurrence(forward) = self.graph[id].clone() else { unreachable!() };
+        let owed = self.owed_to_tracks.remove(&id).unwrap_or_default();
+        for (scopes, owed) in group_by_scope(self.graph, id, owed) {
+            let graph = &mut *self.graph;
+            let states = forward.tracks.iter().enumerate().map(|(index, track)| {
+                let history = graph.add(Node::History(id, index));
+                (track.past, graph.frozen(history))
+            });
+            let mut finished = Substitution::new(states.collect::<Vec<_>>());
+            let backward = reverse(graph, &forward, &owed, &mut finished);
+            for (index, track) in forward.tracks.iter().enumerate() {
+                let value = self.graph.add(Node::History(backward, index));
+                let adjoint = Adjoint { scopes: scopes.clone(), value, finite: false };
+                let mut parts = track.start.clone();
+                for mut step in track.step.clone() {
+                    finished.apply_to_part(self.graph, &mut step);
+                    parts.push(step.within(&[Scope::Loop(forward.counter)]));
+                }
+                self.seed_parts(&parts, &adjoint);
+            }
+        }
+    }
+}
+
+fn reverse(
+    graph: &mut Graph,
+    forward: &Recurrence,
+    owed: &[(usize, Part)],
+    finished: &mut Substitution,
+) -> Id {
+    let pasts: Vec<Id> = forward.tracks.iter().map(|track| track.past).collect();
+    let is_input = |graph: &Graph, id| pasts.contains(&id) || !graph.uses_any(id, &pasts);
+    let adjoints = pasts.iter().map(|&past| {
+        let shape = graph.shape(past).to_vec();
+        graph.bound(Kind::Real, shape, Stage::Parameter)
+    });
+    let adjoints: Vec<Id> = adjoints.collect();
+
+    let mut pullback = Pullback::new(graph, &is_input);
+    for (track, &value) in forward.tracks.iter().zip(&adjoints) {
+        pullback.seed_parts(&track.step, &Adjoint { scopes: Vec::new(), value, finite: false });
+    }
+    let mut steps = pullback.run();
+
+    let tracks = pasts.iter().zip(adjoints).enumerate().map(|(index, (state, past))| {
+        let mut step = steps.remove(state).unwrap_or_default();
+        step.iter_mut().for_each(|part| finished.apply_to_part(graph, part));
+        let start = owed.iter().filter(|(track, _)| *track == index).map(|(_, part)| part.clone());
+        Track { past, start: start.collect(), step }
+    });
+    let tracks = tracks.collect();
+    let (counter, backward) = (forward.counter, !forward.backward);
+    graph.add(Node::Recurrence(Recurrence { counter, backward, fill: Fill::SUM, tracks }))
+}

@@ -1,0 +1,168 @@
+//! Derivatives of the scalar operations.
+
+use std::f64::consts::FRAC_2_SQRT_PI;
+
+use forge_runtime::kernels::Function;
+
+use super::pullback::{Adjoint, Pullback};
+use crate::ir::{Binary, Graph, Id, Node, Part, Unary};
+
+/// How an operand's adjoint follows from the result's.
+enum Partial {
+    Times(Id),
+    Over(Id),
+    /// All of it where the condition holds, else none.
+    Where(Id),
+}
+
+impl Pullback<'_> {
+    pub fn through_scalar(&mut self, id: Id, adjoint: &Adjoint) {
+        use Partial::*;
+        let graph = &mut *self.graph;
+        let (one, minus_one) = (graph.real(1.0), graph.real(-1.0));
+        // Each rule says whether a finite result implies a finite operand and partial.
+        let rules: Vec<(Id, Partial, bool)> = match graph[id].clone() {
+            Node::Unary(Unary::Negate, a) => vec![(a, Times(minus_one), true)],
+            Node::Unary(Unary::Abs, a) => vec![(a, Times(sign(graph, a)), true)],
+            Node::Unary(Unary::Sqrt, a) => vec![(a, Over(graph.plus(id, id)), false)],
+            Node::Unary(Unary::Function(function), a) => {
+                let finite = matches!(function, Function::Log | Function::Log1p);
+                vec![(a, of_function(graph, function, a, id), finite)]
+            }
+            Node::Binary(Binary::Add, a, b) => vec![(a, Times(one), true), (b, Times(one), true)],
+            Node::Binary(Binary::Subtract, a, b) => {
+                vec![(a, Times(one), true), (b, Times(minus_one), true)]
+            }
+            Node::Binary(Binary::Multiply, a, b) if a == b => {
+                let two = graph.real(2.0);
+                let doubled = Adjoint {
+                    value: graph.times(adjoint.value, two),
+                    scopes: adjoint.scopes.clone(),
+                    ..*adjoint
+                };
+                return self.pay(a, &doubled, Times(a), true);
+            }
+            Node::Binary(op @ (Binary::Multiply | Binary::Scale), a, b) => {
+                let finite = op == Binary::Multiply;
+                vec![(a, Times(b), finite), (b, Times(a), finite)]
+            }
+            Node::Binary(Binary::Divide | Binary::Ratio, a, b) => {
+                // The divisor's share reuses the dividend's, so there is one division.
+                let share = apply(graph, adjoint.value, Over(b), adjoint.finite);
+                let share = Adjoint { value: share, scopes: adjoint.scopes.clone(), ..*adjoint };
+                let negated = graph.negate(id);
+                self.pay(a, &share, Times(one), true);
+                let owed = apply(self.graph, share.value, Times(negated), adjoint.finite);
+                return self.seed(b, Part::scalar(share.scopes, owed));
+            }
+            Node::Binary(Binary::Power, a, b) => {
+                // At a base of 0, both are the limits from above wherever those are finite.
+                let lower = graph.minus(b, one);
+                let lower = graph.binary(Binary::Power, a, lower);
+                let log = graph.call(Function::Log, a);
+                vec![
+                    (a, Times(graph.scale(b, lower)), false),
+                    (b, Times(graph.scale(id, log)), false),
+                ]
+            }
+            Node::Binary(Binary::Atan2, y, x) => {
+                let (yy, xx, minus_y) = (graph.times(y, y), graph.times(x, x), graph.negate(y));
+                let radius = graph.plus(yy, xx);
+                vec![
+                    (y, Times(graph.over(x, radius)), false),
+                    (x, Times(graph.over(minus_y, radius)), false),
+                ]
+            }
+            Node::Select(condition, a, b) => {
+                vec![(a, Where(condition), false), (b, Where(graph.not(condition)), false)]
+            }
+            Node::Derived { partials, .. } => {
+                partials.into_iter().map(|(x, dx)| (x, Times(dx), false)).collect()
+            }
+            Node::Binary(..) | Node::Ode(_) => {
+                unreachable!("lowering and `ode` state these derivatives")
+            }
+            _ => Vec::new(),
+        };
+        for (operand, partial, finite) in rules {
+            self.pay(operand, adjoint, partial, finite);
+        }
+    }
+
+    fn pay(&mut self, operand: Id, adjoint: &Adjoint, partial: Partial, keeps_finite: bool) {
+        if self.is_active(operand) {
+            let finite = adjoint.finite && keeps_finite;
+            let value = apply(self.graph, adjoint.value, partial, finite);
+            self.contribute(operand, Part::scalar(adjoint.scopes.clone(), value), finite);
+        }
+    }
+}
+
+/// A zero adjoint gives zero whatever the partial is, unless that is known to be `finite`.
+fn apply(graph: &mut Graph, adjoint: Id, partial: Partial, finite: bool) -> Id {
+    match partial {
+        Partial::Times(factor) if finite => graph.times(adjoint, factor),
+        Partial::Times(factor) => graph.scale(adjoint, factor),
+        Partial::Over(divisor) if finite => graph.binary(Binary::Ratio, adjoint, divisor),
+        Partial::Over(divisor) => {
+            let quotient = graph.binary(Binary::Ratio, adjoint, divisor);
+            let is_owed = graph.is_nonzero(adjoint);
+            graph.masked(is_owed, quotient)
+        }
+        Partial::Where(condition) => graph.masked(condition, adjoint),
+    }
+}
+
+fn sign(graph: &mut Graph, x: Id) -> Id {
+    let (zero, one, minus_one) = (graph.real(0.0), graph.real(1.0), graph.real(-1.0));
+    let (is_positive, is_negative) = (graph.less(zero, x), graph.less(x, zero));
+    let otherwise = graph.masked(is_negative, minus_one);
+    graph.select(is_positive, one, otherwise)
+}
+
+/// The derivative of `function` at `x`, where its value is `y`.
+fn of_function(graph: &mut Graph, function: Function, x: Id, y: Id) -> Partial {
+    use Function::*;
+    use Partial::{Over, Times};
+    let one = graph.real(1.0);
+    let one_plus_square = |graph: &mut Graph, v| {
+        let square = graph.times(v, v);
+        graph.plus(one, square)
+    };
+    let partial = match function {
+        Exp => return Times(y),
+        Expm1 => return Times(graph.call(Exp, x)),
+        Log => return Over(x),
+        Log1p => return Over(graph.plus(one, x)),
+        Sin => return Times(graph.call(Cos, x)),
+        Tan => return Times(one_plus_square(graph, y)),
+        Atan => return Over(one_plus_square(graph, x)),
+        Sinh => return Times(graph.call(Cosh, x)),
+        Cosh => return Times(graph.call(Sinh, x)),
+        // It has none here: the standard library states it.
+        Lgamma => return Times(graph.real(f64::NAN)),
+        Tanh => {
+            // 4e / (1 + e)² with e = exp(-2|x|), since 1 - y² cancels in the tails.
+            let (magnitude, minus_two) = (graph.unary(Unary::Abs, x), graph.real(-2.0));
+            let exponent = graph.times(magnitude, minus_two);
+            let (e, four) = (graph.call(Exp, exponent), graph.real(4.0));
+            let (top, sum) = (graph.times(e, four), graph.plus(one, e));
+            let bottom = graph.times(sum, sum);
+            return Times(graph.over(top, bottom));
+        }
+        Cos => graph.call(Sin, x),
+        Asin | Acos => {
+            let (below, above) = (graph.minus(one, x), graph.plus(one, x));
+            let product = graph.times(below, above);
+            let root = graph.unary(Unary::Sqrt, product);
+            graph.over(one, root)
+        }
+        Erf | Erfc => {
+            let square = graph.times(x, x);
+            let exponent = graph.negate(square);
+            let (bell, height) = (graph.call(Exp, exponent), graph.real(FRAC_2_SQRT_PI));
+            graph.times(bell, height)
+        }
+    };
+    Times(if matches!(function, Cos | Acos | Erfc) { graph.negate(partial) } else { partial })
+}

@@ -1,0 +1,174 @@
+//! Shorthand for adding nodes.
+
+use forge_runtime::kernels::Function;
+
+use super::arithmetic::truth;
+use super::{Binary, Collect, Fill, Graph, Id, Kind, Node, Part, Scope, Stage, Unary};
+
+macro_rules! binary_shorthand {
+    ($($name:ident => $op:ident),* $(,)?) => {$(
+        pub fn $name(&mut self, a: Id, b: Id) -> Id {
+            self.binary(Binary::$op, a, b)
+        }
+    )*};
+}
+
+impl Graph {
+    pub fn real(&mut self, value: f64) -> Id {
+        self.intern(Node::Literal(Kind::Real, value.to_bits()))
+    }
+
+    pub fn int(&mut self, value: i64) -> Id {
+        self.intern(Node::Literal(Kind::Int, value as u64))
+    }
+
+    pub fn boolean(&mut self, value: bool) -> Id {
+        self.intern(Node::Literal(Kind::Bool, truth(value)))
+    }
+
+    pub fn zero(&mut self, kind: Kind) -> Id {
+        self.intern(Node::Literal(kind, 0))
+    }
+
+    pub fn counter(&mut self, extent: Id) -> Id {
+        let tag = self.fresh_tag();
+        self.intern(Node::Counter { tag, extent })
+    }
+
+    pub fn counters(&mut self, shape: &[Id]) -> Vec<Id> {
+        shape.iter().map(|&extent| self.counter(extent)).collect()
+    }
+
+    pub fn bound(&mut self, kind: Kind, shape: Vec<Id>, stage: Stage) -> Id {
+        let tag = self.fresh_tag();
+        self.intern(Node::Bound { tag, kind, shape, stage })
+    }
+
+    pub fn unary(&mut self, op: Unary, a: Id) -> Id {
+        self.add(Node::Unary(op, a))
+    }
+
+    pub fn binary(&mut self, op: Binary, a: Id, b: Id) -> Id {
+        self.add(Node::Binary(op, a, b))
+    }
+
+    binary_shorthand! {
+        plus => Add, minus => Subtract, times => Multiply, scale => Scale, over => Divide,
+        equal => Equal, less => Less, and => And,
+    }
+
+    pub fn negate(&mut self, a: Id) -> Id {
+        self.unary(Unary::Negate, a)
+    }
+
+    pub fn not(&mut self, a: Id) -> Id {
+        self.unary(Unary::Not, a)
+    }
+
+    pub fn call(&mut self, function: Function, a: Id) -> Id {
+        self.unary(Unary::Function(function), a)
+    }
+
+    pub fn select(&mut self, condition: Id, then: Id, otherwise: Id) -> Id {
+        self.add(Node::Select(condition, then, otherwise))
+    }
+
+    /// `value` where `condition` holds, and 0 elsewhere.
+    pub fn masked(&mut self, condition: Id, value: Id) -> Id {
+        let zero = self.zero(self.kind(value));
+        self.select(condition, value, zero)
+    }
+
+    pub fn is_zero(&mut self, a: Id) -> Id {
+        let zero = self.zero(self.kind(a));
+        self.equal(a, zero)
+    }
+
+    pub fn is_nonzero(&mut self, a: Id) -> Id {
+        let is_zero = self.is_zero(a);
+        self.not(is_zero)
+    }
+
+    pub fn as_kind(&mut self, kind: Kind, a: Id) -> Id {
+        match (self.kind(a), kind) {
+            (Kind::Int, Kind::Real) => self.unary(Unary::ToReal, a),
+            _ => a,
+        }
+    }
+
+    pub fn offset(&mut self, a: Id, by: i64) -> Id {
+        let by = self.int(by);
+        self.plus(a, by)
+    }
+
+    /// The nearest index on an axis of this extent; 0 if the axis is empty.
+    pub fn clamp(&mut self, index: Id, extent: Id) -> Id {
+        let (zero, last) = (self.int(0), self.offset(extent, -1));
+        let capped = self.binary(Binary::Min, index, last);
+        self.binary(Binary::Max, capped, zero)
+    }
+
+    /// An element of an array, or a scalar itself.
+    pub fn load(&mut self, array: Id, at: &[Id]) -> Id {
+        if at.is_empty() { array } else { self.add(Node::Load(array, at.to_vec())) }
+    }
+
+    /// `value` with no derivative.
+    pub fn frozen(&mut self, value: Id) -> Id {
+        self.add(Node::Derived { value, partials: Vec::new() })
+    }
+
+    pub fn collect(&mut self, kind: Kind, shape: &[Id], fill: Fill, parts: Vec<Part>) -> Id {
+        self.add(Node::Collect(Collect { kind, shape: shape.to_vec(), fill, parts }))
+    }
+
+    pub fn sum(&mut self, scopes: Vec<Scope>, value: Id) -> Id {
+        self.collect(self.kind(value), &[], Fill::SUM, vec![Part::scalar(scopes, value)])
+    }
+
+    /// The array that holds `value` for each value of `counters`.
+    pub fn map(&mut self, counters: &[Id], value: Id) -> Id {
+        let shape: Vec<Id> = counters.iter().map(|&counter| self.extent(counter)).collect();
+        let part = Part { scopes: Scope::loops(counters), at: counters.to_vec(), value };
+        self.collect(self.kind(value), &shape, Fill::Set, vec![part])
+    }
+
+    /// The array whose elements `element` gives from their indices.
+    pub fn build(&mut self, shape: &[Id], element: impl FnOnce(&mut Self, &[Id]) -> Id) -> Id {
+        let counters = self.counters(shape);
+        let value = element(self, &counters);
+        self.map(&counters, value)
+    }
+
+    /// How many elements an array of this shape has.
+    pub fn elements(&mut self, shape: &[Id]) -> Id {
+        let one = self.int(1);
+        shape.iter().fold(one, |product, &extent| self.times(product, extent))
+    }
+
+    /// The row-major position of an element.
+    pub fn flatten(&mut self, shape: &[Id], at: &[Id]) -> Id {
+        let zero = self.int(0);
+        shape.iter().zip(at).fold(zero, |position, (&extent, &index)| {
+            let start = self.times(position, extent);
+            self.plus(start, index)
+        })
+    }
+
+    /// The elements of `arrays` (or scalars), each in row-major order, end to end.
+    pub fn join(&mut self, arrays: &[Id]) -> Id {
+        let mut length = self.int(0);
+        let mut parts = Vec::new();
+        for &array in arrays {
+            let shape = self.shape(array).to_vec();
+            let counters = self.counters(&shape);
+            let position = self.flatten(&shape, &counters);
+            let at = vec![self.plus(length, position)];
+            let value = self.load(array, &counters);
+            parts.push(Part { scopes: Scope::loops(&counters), at, value });
+            let elements = self.elements(&shape);
+            length = self.plus(length, elements);
+        }
+        self.collect(Kind::Real, &[length], Fill::Set, parts)
+    }
+}

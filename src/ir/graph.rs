@@ -1,0 +1,218 @@
+//! The store of nodes, and what is known of each.
+
+use forge_runtime::kernels::Matrix;
+
+use super::{Binary, Id, Input, Kind, Map, Node, Part, Set, Unary};
+
+/// The earliest time at which a value is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stage {
+    Constant,
+    Data,
+    Parameter,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    node: Node,
+    operands: Vec<Id>,
+    kind: Kind,
+    shape: Vec<Id>,
+    stage: Stage,
+    /// The variables used but not bound, sorted.
+    free: Vec<Id>,
+}
+
+/// Nodes are only ever added. A pass makes new roots, and leaves the old ones as they were.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    entries: Vec<Entry>,
+    interned: Map<Node, Id>,
+    tags: u32,
+}
+
+impl std::ops::Index<Id> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: Id) -> &Node {
+        &self.entry(id).node
+    }
+}
+
+impl Graph {
+    fn entry(&self, id: Id) -> &Entry {
+        &self.entries[id.0 as usize]
+    }
+
+    pub fn operands(&self, id: Id) -> &[Id] {
+        &self.entry(id).operands
+    }
+
+    pub fn kind(&self, id: Id) -> Kind {
+        self.entry(id).kind
+    }
+
+    pub fn shape(&self, id: Id) -> &[Id] {
+        &self.entry(id).shape
+    }
+
+    pub fn stage(&self, id: Id) -> Stage {
+        self.entry(id).stage
+    }
+
+    /// The variables that a node uses but does not bind, sorted.
+    pub fn free(&self, id: Id) -> &[Id] {
+        &self.entry(id).free
+    }
+
+    pub fn uses(&self, id: Id, variable: Id) -> bool {
+        self.free(id).binary_search(&variable).is_ok()
+    }
+
+    pub fn uses_any(&self, id: Id, variables: &[Id]) -> bool {
+        self.free(id).iter().any(|variable| variables.contains(variable))
+    }
+
+    pub fn uses_only(&self, id: Id, variables: &[Id]) -> bool {
+        self.free(id).iter().all(|variable| variables.contains(variable))
+    }
+
+    pub fn is_scalar(&self, id: Id) -> bool {
+        self.shape(id).is_empty() && !matches!(self[id], Node::Recurrence(_))
+    }
+
+    /// Whether a node can be computed once, when the data is loaded.
+    pub fn is_known_at_load(&self, id: Id) -> bool {
+        self.stage(id) <= Stage::Data && self.free(id).is_empty()
+    }
+
+    pub fn as_int(&self, id: Id) -> Option<i64> {
+        match self[id] {
+            Node::Literal(Kind::Int, bits) => Some(bits as i64),
+            _ => None,
+        }
+    }
+
+    pub fn as_real(&self, id: Id) -> Option<f64> {
+        match self[id] {
+            Node::Literal(Kind::Real, bits) => Some(f64::from_bits(bits)),
+            _ => None,
+        }
+    }
+
+    pub fn extent(&self, counter: Id) -> Id {
+        match self[counter] {
+            Node::Counter { extent, .. } => extent,
+            _ => unreachable!("only a counter has an extent"),
+        }
+    }
+
+    /// Everything that `roots` need, operands first.
+    pub fn reachable(&self, roots: &[Id]) -> Vec<Id> {
+        self.reachable_where(roots, |_| true)
+    }
+
+    /// Like `reachable`, but through the nodes that satisfy `enter` alone.
+    pub fn reachable_where(&self, roots: &[Id], enter: impl Fn(Id) -> bool) -> Vec<Id> {
+        let mut seen = Set::default();
+        let mut stack = roots.to_vec();
+        while let Some(id) = stack.pop() {
+            if enter(id) && seen.insert(id) {
+                stack.extend(self.operands(id));
+            }
+        }
+        let mut found: Vec<Id> = seen.into_iter().collect();
+        found.sort_unstable();
+        found
+    }
+
+    /// The counters and element of an array that is a plain map: one value for each index.
+    pub fn as_map(&self, id: Id) -> Option<&Part> {
+        let Node::Collect(collect) = &self[id] else { return None };
+        let [part] = &collect.parts[..] else { return None };
+        let is_map = collect.fill == super::Fill::Set
+            && !part.at.is_empty()
+            && part.scopes == super::Scope::loops(&part.at);
+        is_map.then_some(part)
+    }
+
+    pub(super) fn fresh_tag(&mut self) -> u32 {
+        self.tags += 1;
+        self.tags
+    }
+
+    /// Adds a node exactly as given. `add` simplifies it first.
+    pub(super) fn intern(&mut self, mut node: Node) -> Id {
+        if let Some(&id) = self.interned.get(&node) {
+            return id;
+        }
+        let operands: Vec<Id> = node.operands_mut().into_iter().map(|id| *id).collect();
+        let (kind, shape) = self.type_of(&node);
+        let id = Id(self.entries.len() as u32);
+        let own_stage = match node {
+            Node::Input { input: Input::Seed, .. } | Node::Coordinates { .. } => Stage::Parameter,
+            Node::Input { .. } => Stage::Data,
+            Node::Bound { stage, .. } => stage,
+            _ => Stage::Constant,
+        };
+        let stage = operands.iter().map(|&operand| self.stage(operand)).fold(own_stage, Stage::max);
+        let mut free = self.free_in(&node, &operands);
+        if matches!(node, Node::Counter { .. } | Node::Bound { .. }) {
+            free.push(id);
+        }
+        self.interned.insert(node.clone(), id);
+        self.entries.push(Entry { node, operands, kind, shape, stage, free });
+        id
+    }
+
+    fn free_in(&self, node: &Node, operands: &[Id]) -> Vec<Id> {
+        let bound = node.binds();
+        let all = operands.iter().flat_map(|&operand| self.free(operand)).copied();
+        let mut free: Vec<Id> = all.filter(|v| bound.binary_search(v).is_err()).collect();
+        free.sort_unstable();
+        free.dedup();
+        free
+    }
+
+    fn type_of(&mut self, node: &Node) -> (Kind, Vec<Id>) {
+        let scalar = |kind| (kind, Vec::new());
+        match *node {
+            Node::Literal(kind, _) => scalar(kind),
+            Node::Input { kind, ref shape, .. } | Node::Bound { kind, ref shape, .. } => {
+                (kind, shape.clone())
+            }
+            Node::Coordinates { ref shape, .. } => (Kind::Real, shape.clone()),
+            Node::Counter { .. } | Node::Unary(Unary::ToInt, _) => scalar(Kind::Int),
+            Node::Unary(Unary::ToReal, _) | Node::Random(..) | Node::Recurrence(_) => {
+                scalar(Kind::Real)
+            }
+            Node::Binary(Binary::Equal | Binary::Less | Binary::LessEqual, ..) => {
+                scalar(Kind::Bool)
+            }
+            Node::Unary(_, a)
+            | Node::Binary(_, a, _)
+            | Node::Select(_, a, _)
+            | Node::Load(a, _) => scalar(self.kind(a)),
+            Node::Collect(ref collect) => (collect.kind, collect.shape.clone()),
+            Node::History(recurrence, track) => {
+                let Node::Recurrence(recurrence) = &self[recurrence] else {
+                    unreachable!("a history is of a recurrence")
+                };
+                let past = recurrence.tracks[track].past;
+                (self.kind(past), self.shape(past).to_vec())
+            }
+            Node::Matrix(op, ref arguments) => {
+                let rows = self.shape(arguments[0])[0];
+                match op {
+                    Matrix::Order => (Kind::Int, vec![rows]),
+                    Matrix::Determinant => (Kind::Real, vec![self.int(2)]),
+                    _ => (Kind::Real, vec![rows, self.shape(arguments[arguments.len() - 1])[1]]),
+                }
+            }
+            Node::Ode(ref ode) => {
+                (Kind::Real, vec![self.shape(ode.times)[0], self.shape(ode.state)[0]])
+            }
+            Node::Derived { value, .. } => (self.kind(value), self.shape(value).to_vec()),
+        }
+    }
+}

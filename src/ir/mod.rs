@@ -1,0 +1,25 @@
+//! The array IR: a graph of pure, total operations on scalars and immutable arrays.
+//!
+//! There are no blocks. A node's place follows from the loop counters that it uses, so whatever is
+//! the same for all rows is outside the row loop by construction, and equal expressions are one
+//! node. Every array, sum and lazy branch is a [`Collect`] of parts. Sizes are run-time values.
+
+mod arithmetic;
+mod build;
+mod graph;
+mod interpret;
+mod node;
+mod print;
+mod rewrite;
+mod simplify;
+mod verify;
+
+pub use graph::{Graph, Stage};
+pub use interpret::{Inputs, Interpreter, Value};
+pub use node::*;
+pub use print::{describe, print};
+pub use rewrite::{Substitution, rewrite};
+pub use verify::verify;
+
+pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;
+pub type Set<T> = rustc_hash::FxHashSet<T>;

@@ -1,0 +1,297 @@
+//! The operations.
+
+use forge_runtime::execute::Combine;
+use forge_runtime::kernels::{Function, Matrix, Variate};
+
+use super::Stage;
+
+/// A node in a [`Graph`](super::Graph). Operands have smaller ids than their users.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(pub(super) u32);
+
+/// What a scalar or an array's element is. Each takes one 64-bit word; true has every bit set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Real,
+    Int,
+    Bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    Literal(Kind, u64),
+    Input {
+        input: Input,
+        kind: Kind,
+        shape: Vec<Id>,
+    },
+    /// One parameter's run of the position, read as a row-major array.
+    Coordinates {
+        parameter: usize,
+        offset: Id,
+        shape: Vec<Id>,
+    },
+    /// A loop's variable, in `0..extent`. The extent is never negative.
+    Counter {
+        tag: u32,
+        extent: Id,
+    },
+    /// A variable that a recurrence or an ODE binds.
+    Bound {
+        tag: u32,
+        kind: Kind,
+        shape: Vec<Id>,
+        stage: Stage,
+    },
+    Unary(Unary, Id),
+    Binary(Binary, Id, Id),
+    /// Condition, then, otherwise. Either arm may be evaluated needlessly.
+    Select(Id, Id, Id),
+    /// One element. Each index is in range, or is 0 on an empty axis.
+    Load(Id, Vec<Id>),
+    Collect(Collect),
+    /// Has no value of its own; see `History`.
+    Recurrence(Recurrence),
+    /// One of a recurrence's arrays, once it has run.
+    History(Id, usize),
+    Matrix(Matrix, Vec<Id>),
+    Ode(Ode),
+    /// `value`, with the stated derivative in each of some scalars and none in anything else.
+    Derived {
+        value: Id,
+        partials: Vec<(Id, Id)>,
+    },
+    /// Seed, key and two arguments.
+    Random(Variate, [Id; 4]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    Dimension(usize),
+    Data(usize),
+    /// Seeds the model's own draws; it changes with each draw.
+    Seed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    Negate,
+    Abs,
+    Not,
+    ToReal,
+    /// Truncates, saturating; NaN gives 0.
+    ToInt,
+    Sqrt,
+    Floor,
+    Ceil,
+    Function(Function),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+    /// A product that is 0 wherever the first factor is, even against NaN.
+    Scale,
+    Divide,
+    /// A quotient that may be computed as a product with the reciprocal.
+    Ratio,
+    /// On ints. Floors, and gives 0 for a divisor of 0.
+    FloorDivide,
+    /// The second operand if it is the larger, else the first.
+    Max,
+    Min,
+    Power,
+    Atan2,
+    /// Hashes two ints.
+    Mix,
+    Equal,
+    Less,
+    LessEqual,
+    And,
+    Or,
+}
+
+/// An array, or with no shape a scalar, into which each part puts values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Collect {
+    pub kind: Kind,
+    pub shape: Vec<Id>,
+    pub fill: Fill,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fill {
+    /// Every element is given exactly one value.
+    Set,
+    /// Elements start at the identity and take in any number of values.
+    Combine(Combine),
+}
+
+impl Fill {
+    pub const SUM: Fill = Fill::Combine(Combine::Sum);
+}
+
+/// `for each scope: array[at] ← value`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Part {
+    /// Outermost first.
+    pub scopes: Vec<Scope>,
+    pub at: Vec<Id>,
+    pub value: Id,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Scope {
+    /// Binds a `Counter`.
+    Loop(Id),
+    When(Id),
+}
+
+/// Arrays that are filled step by step, each step reading what earlier ones wrote.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Recurrence {
+    pub counter: Id,
+    pub backward: bool,
+    pub fill: Fill,
+    pub tracks: Vec<Track>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Track {
+    /// The `Bound` array as filled so far. A step reads only elements that are final.
+    pub past: Id,
+    pub start: Vec<Part>,
+    pub step: Vec<Part>,
+}
+
+/// The solution `[T, D]` of `d state / d time = slope`; NaN if the solver gives up.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Ode {
+    pub time: Id,
+    pub state: Id,
+    pub slope: Id,
+    pub start: Id,
+    pub start_time: Id,
+    pub times: Id,
+    /// Relative, then absolute.
+    pub tolerances: [Id; 2],
+}
+
+impl Scope {
+    pub fn id(self) -> Id {
+        match self {
+            Scope::Loop(id) | Scope::When(id) => id,
+        }
+    }
+
+    pub fn counter(self) -> Option<Id> {
+        match self {
+            Scope::Loop(counter) => Some(counter),
+            Scope::When(_) => None,
+        }
+    }
+
+    pub fn loops(counters: &[Id]) -> Vec<Scope> {
+        counters.iter().copied().map(Scope::Loop).collect()
+    }
+}
+
+impl Part {
+    /// A part of a scalar.
+    pub fn scalar(scopes: Vec<Scope>, value: Id) -> Part {
+        Part { scopes, at: Vec::new(), value }
+    }
+
+    pub fn counters(&self) -> impl Iterator<Item = Id> + '_ {
+        self.scopes.iter().filter_map(|scope| scope.counter())
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = Id> + '_ {
+        let scopes = self.scopes.iter().map(|scope| scope.id());
+        scopes.chain(self.at.iter().copied()).chain([self.value])
+    }
+
+    pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Id> {
+        let scopes = self.scopes.iter_mut().map(|(Scope::Loop(id) | Scope::When(id))| id);
+        scopes.chain(&mut self.at).chain([&mut self.value])
+    }
+
+    /// This part inside further scopes.
+    pub fn within(&self, outer: &[Scope]) -> Part {
+        Part { scopes: [outer, &self.scopes].concat(), ..self.clone() }
+    }
+}
+
+impl Node {
+    /// Every id in the node, the variables that it binds included.
+    pub fn operands_mut(&mut self) -> Vec<&mut Id> {
+        match self {
+            Node::Literal(..) => Vec::new(),
+            Node::Input { shape, .. } | Node::Bound { shape, .. } => shape.iter_mut().collect(),
+            Node::Coordinates { offset: first, shape: rest, .. } | Node::Load(first, rest) => {
+                [first].into_iter().chain(rest).collect()
+            }
+            Node::Counter { extent: a, .. } | Node::Unary(_, a) | Node::History(a, _) => vec![a],
+            Node::Binary(_, a, b) => vec![a, b],
+            Node::Select(condition, a, b) => vec![condition, a, b],
+            Node::Collect(Collect { shape, parts, .. }) => {
+                shape.iter_mut().chain(parts.iter_mut().flat_map(Part::operands_mut)).collect()
+            }
+            Node::Recurrence(Recurrence { counter, tracks, .. }) => {
+                let tracks = tracks.iter_mut().flat_map(|Track { past, start, step }| {
+                    let parts = start.iter_mut().chain(step);
+                    [past].into_iter().chain(parts.flat_map(Part::operands_mut))
+                });
+                [counter].into_iter().chain(tracks).collect()
+            }
+            Node::Matrix(_, arguments) => arguments.iter_mut().collect(),
+            Node::Ode(Ode { time, state, slope, start, start_time, times, tolerances }) => {
+                [time, state, slope, start, start_time, times]
+                    .into_iter()
+                    .chain(tolerances)
+                    .collect()
+            }
+            Node::Derived { value, partials } => {
+                [value].into_iter().chain(partials.iter_mut().flat_map(|(x, dx)| [x, dx])).collect()
+            }
+            Node::Random(_, operands) => operands.iter_mut().collect(),
+        }
+    }
+
+    /// Every list of parts in the node.
+    pub fn parts_mut(&mut self) -> Vec<&mut Vec<Part>> {
+        match self {
+            Node::Collect(collect) => vec![&mut collect.parts],
+            Node::Recurrence(Recurrence { tracks, .. }) => {
+                tracks.iter_mut().flat_map(|track| [&mut track.start, &mut track.step]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The variables that the node binds.
+    pub fn binds(&self) -> Vec<Id> {
+        let mut variables: Vec<Id> = match self {
+            Node::Collect(collect) => collect.parts.iter().flat_map(Part::counters).collect(),
+            Node::Recurrence(recurrence) => {
+                let parts = recurrence.tracks.iter().flat_map(|t| t.start.iter().chain(&t.step));
+                recurrence.variables().chain(parts.flat_map(Part::counters)).collect()
+            }
+            Node::Ode(ode) => vec![ode.time, ode.state],
+            _ => Vec::new(),
+        };
+        variables.sort_unstable();
+        variables.dedup();
+        variables
+    }
+}
+
+impl Recurrence {
+    /// What is bound within a step.
+    pub fn variables(&self) -> impl Iterator<Item = Id> + '_ {
+        self.tracks.iter().map(|track| track.past).chain([self.counter])
+    }
+}

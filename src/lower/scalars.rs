@@ -1,0 +1,94 @@
+//! Operators on single elements, with the language's conversions made explicit.
+
+use crate::ir::{Binary, Graph, Id, Kind, Unary};
+use crate::model::Scalar;
+
+/// A quotient in the standard library (`built_in`) may become a product with a reciprocal. A
+/// user's may not, since it could feed a `floor` or a comparison.
+pub fn apply(graph: &mut Graph, op: Scalar, operands: &[Id], built_in: bool) -> Id {
+    use Scalar::*;
+    let keeps_ints = matches!(
+        op,
+        Negate
+            | Abs
+            | Add
+            | Subtract
+            | Multiply
+            | FloorDivide
+            | Remainder
+            | ToInt
+            | Equal
+            | NotEqual
+            | Less
+            | LessEqual
+            | And
+            | Or
+            | Not
+    );
+    let on_ints = keeps_ints && operands.iter().all(|&id| graph.kind(id) == Kind::Int);
+    let kind = if on_ints { Kind::Int } else { Kind::Real };
+    let [a, b] = [operands[0], operands[operands.len() - 1]].map(|id| graph.as_kind(kind, id));
+    match op {
+        Negate => graph.negate(a),
+        Abs => graph.unary(Unary::Abs, a),
+        Add => graph.plus(a, b),
+        Subtract => graph.minus(a, b),
+        Multiply => graph.times(a, b),
+        Scale => graph.scale(a, b),
+        Divide => graph.binary(if built_in { Binary::Ratio } else { Binary::Divide }, a, b),
+        FloorDivide => floor_divide(graph, a, b),
+        Remainder => remainder(graph, a, b),
+        Power => graph.binary(Binary::Power, a, b),
+        Atan2 => graph.binary(Binary::Atan2, a, b),
+        Sqrt => graph.unary(Unary::Sqrt, a),
+        Floor => graph.unary(Unary::Floor, a),
+        Ceil => graph.unary(Unary::Ceil, a),
+        Function(function) => graph.call(function, a),
+        ToReal => a,
+        ToInt if on_ints => a,
+        ToInt => {
+            let whole = graph.unary(Unary::Floor, a);
+            graph.unary(Unary::ToInt, whole)
+        }
+        Equal | NotEqual | Less | LessEqual | And | Or | Not => {
+            let (holds, one) = (condition(graph, op, a, b), graph.int(1));
+            graph.masked(holds, one)
+        }
+    }
+}
+
+fn condition(graph: &mut Graph, op: Scalar, a: Id, b: Id) -> Id {
+    match op {
+        Scalar::Equal => graph.equal(a, b),
+        Scalar::NotEqual => {
+            let equal = graph.equal(a, b);
+            graph.not(equal)
+        }
+        Scalar::Less => graph.less(a, b),
+        Scalar::LessEqual => graph.binary(Binary::LessEqual, a, b),
+        Scalar::Not => graph.is_zero(a),
+        _ => {
+            let (a, b) = (graph.is_nonzero(a), graph.is_nonzero(b));
+            graph.binary(if op == Scalar::And { Binary::And } else { Binary::Or }, a, b)
+        }
+    }
+}
+
+fn floor_divide(graph: &mut Graph, a: Id, b: Id) -> Id {
+    if graph.kind(a) == Kind::Int {
+        return graph.binary(Binary::FloorDivide, a, b);
+    }
+    let quotient = graph.over(a, b);
+    graph.unary(Unary::Floor, quotient)
+}
+
+fn remainder(graph: &mut Graph, a: Id, b: Id) -> Id {
+    let quotient = floor_divide(graph, a, b);
+    let whole = graph.times(quotient, b);
+    let remainder = graph.minus(a, whole);
+    if graph.kind(a) == Kind::Real {
+        return remainder;
+    }
+    let is_defined = graph.is_nonzero(b);
+    graph.masked(is_defined, remainder)
+}

@@ -1,0 +1,69 @@
+//! Turns a select into a real branch where something costly is needed by one arm alone. Cheap arms
+//! are better both computed, since that vectorises.
+
+use crate::ir::{Binary, Fill, Graph, Id, Map, Node, Part, Scope, Set, Stage, Unary, rewrite};
+
+/// One arm of the selects on a condition.
+#[derive(Clone, Copy, PartialEq)]
+struct Arm {
+    condition: Id,
+    taken: bool,
+    /// Work that is done at load is no reason to branch at every evaluation.
+    is_repeated: bool,
+}
+
+pub fn make_costly_selects_lazy(graph: &mut Graph, roots: &mut [Id]) {
+    let needed_by = arms_that_alone_need(graph, roots);
+    let mut lazy = Set::default();
+    for (&id, arms) in needed_by.iter().filter(|(id, _)| is_costly(&graph[**id])) {
+        let saves = |arm: &&Arm| {
+            graph.uses_only(arm.condition, graph.free(id))
+                && (graph.stage(id) == Stage::Parameter || !arm.is_repeated)
+        };
+        lazy.extend(arms.iter().filter(saves).map(|arm| arm.condition));
+    }
+    rewrite(graph, roots, |graph, old, node| {
+        let (&Node::Select(condition, a, b), &Node::Select(holds, then, otherwise)) =
+            (&graph[old], &node)
+        else {
+            return graph.add(node);
+        };
+        let is_spared = |arm| needed_by[&arm].iter().any(|arm: &Arm| arm.condition == condition);
+        if !(lazy.contains(&condition) && (is_spared(a) || is_spared(b))) {
+            return graph.add(node);
+        }
+        let arms = [(holds, then), (graph.not(holds), otherwise)];
+        let parts = arms.map(|(when, value)| Part::scalar(vec![Scope::When(when)], value));
+        graph.collect(graph.kind(then), &[], Fill::Set, parts.to_vec())
+    });
+}
+
+/// For each node, the arms through which every path to it runs.
+fn arms_that_alone_need(graph: &Graph, roots: &[Id]) -> Map<Id, Vec<Arm>> {
+    let mut needed_by: Map<Id, Vec<Arm>> = roots.iter().map(|&root| (root, Vec::new())).collect();
+    for id in graph.reachable(roots).into_iter().rev() {
+        for (position, &operand) in graph.operands(id).iter().enumerate() {
+            let mut arms = needed_by[&id].clone();
+            if let (&Node::Select(condition, ..), 1 | 2) = (&graph[id], position) {
+                let is_repeated = graph.stage(id) == Stage::Parameter;
+                arms.push(Arm { condition, taken: position == 1, is_repeated });
+            }
+            needed_by
+                .entry(operand)
+                .and_modify(|known| known.retain(|arm| arms.contains(arm)))
+                .or_insert(arms);
+        }
+    }
+    needed_by
+}
+
+pub fn is_costly(node: &Node) -> bool {
+    match node {
+        Node::Unary(Unary::Function(_), _) | Node::Binary(Binary::Power | Binary::Atan2, ..) => {
+            true
+        }
+        Node::Random(..) | Node::Matrix(..) | Node::Recurrence(_) | Node::Ode(_) => true,
+        Node::Collect(collect) => collect.parts.iter().any(|part| part.counters().next().is_some()),
+        _ => false,
+    }
+}

@@ -1,0 +1,236 @@
+//! Takes out of a sum whatever is the same in all of its terms: addends, factors and divisors.
+
+use crate::ir::{
+    Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Stage, Unary, rewrite,
+};
+
+/// Divides by multiplying, where the reciprocal is computed less often than the quotient.
+pub fn hoist_reciprocals(graph: &mut Graph, roots: &mut [Id]) {
+    rewrite(graph, roots, |graph, _, node| match node {
+        Node::Binary(Binary::Ratio, a, b)
+            if graph.stage(a) == Stage::Parameter
+                && !graph.free(a).is_empty()
+                && (graph.stage(b) < Stage::Parameter || !graph.uses_only(a, graph.free(b))) =>
+        {
+            let one = graph.real(1.0);
+            let reciprocal = graph.over(one, b);
+            graph.times(a, reciprocal)
+        }
+        _ => graph.add(node),
+    });
+}
+
+/// Rewrites the log density, the first root, as a sum of `coefficient × Σ term`. What is the same
+/// for all rows is then multiplied by their number, and what depends on data alone is summed at
+/// load. Users' own sums are left as written: regrouping one could undo a cancellation.
+pub fn split_density(graph: &mut Graph, roots: &mut [Id]) {
+    let mut users: Map<Id, usize> = Map::default();
+    for id in graph.reachable(roots) {
+        for &operand in graph.operands(id) {
+            *users.entry(operand).or_default() += 1;
+        }
+    }
+    let Node::Collect(density) = graph[roots[0]].clone() else { return };
+    let mut parts = Vec::new();
+    for part in density.parts {
+        let first_loop = part.scopes.iter().position(|scope| scope.counter().is_some());
+        let Some((outer, inner)) = first_loop.map(|depth| part.scopes.split_at(depth)) else {
+            parts.push(part);
+            continue;
+        };
+        let one = graph.real(1.0);
+        let mut splitter = Splitter { graph, users: &users, sums: Vec::new() };
+        splitter.split(part.value, one, inner);
+        for sum in splitter.sums {
+            parts.push(Part::scalar(outer.to_vec(), sum.total(graph)));
+        }
+    }
+    roots[0] = graph.collect(Kind::Real, &[], Fill::SUM, parts);
+}
+
+/// `coefficient × Σ term`, or with no term, `coefficient × Σ 1`.
+struct Sum {
+    coefficient: Id,
+    scopes: Vec<Scope>,
+    term: Option<Id>,
+}
+
+impl Sum {
+    fn total(&self, graph: &mut Graph) -> Id {
+        let count = count(graph, &self.scopes);
+        let Some(term) = self.term else { return graph.scale(count, self.coefficient) };
+        let sum = graph.sum(self.scopes.clone(), term);
+        if graph.as_real(self.coefficient).is_some_and(f64::is_finite) {
+            return graph.times(self.coefficient, sum);
+        }
+        // An empty sum is 0 whatever its coefficient.
+        let has_terms = graph.is_nonzero(count);
+        let coefficient = graph.masked(has_terms, self.coefficient);
+        graph.times(coefficient, sum)
+    }
+}
+
+/// How many iterations some scopes have, as a real.
+fn count(graph: &mut Graph, scopes: &[Scope]) -> Id {
+    let mut counters: Vec<Id> = scopes.iter().filter_map(|scope| scope.counter()).collect();
+    let (mut product, one) = (graph.real(1.0), graph.real(1.0));
+    let mut irregular = Vec::new();
+    for &scope in scopes.iter().rev() {
+        counters.retain(|&counter| counter != scope.id());
+        let is_needed = irregular.iter().any(|inner: &Scope| graph.uses(inner.id(), scope.id()));
+        match scope {
+            _ if is_needed || graph.uses_any(scope.id(), &counters) => irregular.insert(0, scope),
+            Scope::When(condition) => product = graph.masked(condition, product),
+            Scope::Loop(counter) => {
+                let extent = graph.unary(Unary::ToReal, graph.extent(counter));
+                product = graph.times(product, extent);
+            }
+        }
+    }
+    let rest = graph.sum(irregular, one);
+    graph.times(product, rest)
+}
+
+struct Splitter<'a> {
+    graph: &'a mut Graph,
+    users: &'a Map<Id, usize>,
+    sums: Vec<Sum>,
+}
+
+impl Splitter<'_> {
+    fn split(&mut self, value: Id, coefficient: Id, scopes: &[Scope]) {
+        let graph = &mut *self.graph;
+        let counters: Vec<Id> = scopes.iter().filter_map(|scope| scope.counter()).collect();
+        let varies = |graph: &Graph, id| graph.uses_any(id, &counters);
+        if !varies(graph, value) {
+            let coefficient = graph.times(coefficient, value);
+            return self.sums.push(Sum { coefficient, scopes: scopes.to_vec(), term: None });
+        }
+        let is_own = self.users[&value] == 1 && graph.stage(value) == Stage::Parameter;
+        match graph[value].clone() {
+            Node::Unary(Unary::Negate, a) if is_own => {
+                let negated = graph.negate(coefficient);
+                self.split(a, negated, scopes);
+            }
+            Node::Binary(Binary::Multiply, a, b)
+                if is_own && varies(graph, a) != varies(graph, b) =>
+            {
+                let (factor, rest) = if varies(graph, a) { (b, a) } else { (a, b) };
+                let coefficient = graph.times(coefficient, factor);
+                self.split(rest, coefficient, scopes);
+            }
+            Node::Binary(op @ (Binary::Add | Binary::Subtract), a, b)
+                if is_own && !is_exact(graph, a) && !is_exact(graph, b) =>
+            {
+                let signed =
+                    if op == Binary::Add { coefficient } else { graph.negate(coefficient) };
+                self.split(a, coefficient, scopes);
+                self.split(b, signed, scopes);
+            }
+            Node::Collect(collect) if is_own && matches!(collect.fill, Fill::Set | Fill::SUM) => {
+                for part in collect.parts {
+                    self.split(part.value, coefficient, &[scopes, &part.scopes].concat());
+                }
+            }
+            _ => self.add_term(value, coefficient, scopes),
+        }
+    }
+
+    /// Terms that differ at most in sign share one accumulator.
+    fn add_term(&mut self, term: Id, coefficient: Id, scopes: &[Scope]) {
+        let graph = &mut *self.graph;
+        let negated = graph.negate(coefficient);
+        for sum in self.sums.iter_mut().filter(|sum| sum.scopes == scopes) {
+            if let Some(known) = &mut sum.term
+                && graph.stage(*known) == graph.stage(term)
+                && [coefficient, negated].contains(&sum.coefficient)
+            {
+                let op =
+                    if sum.coefficient == coefficient { Binary::Add } else { Binary::Subtract };
+                *known = graph.binary(op, *known, term);
+                return;
+            }
+        }
+        self.sums.push(Sum { coefficient, scopes: scopes.to_vec(), term: Some(term) });
+    }
+}
+
+/// A datum or coordinate has no rounding error, so a difference from it may cancel exactly.
+fn is_exact(graph: &Graph, id: Id) -> bool {
+    matches!(graph[id], Node::Load(array, _) if matches!(graph[array], Node::Input { .. } | Node::Coordinates { .. }))
+}
+
+/// Pulls constant factors out of the sums in derivatives. The density's own nodes, those under the
+/// first root, are computed anyway, so nothing is gained by taking them apart.
+pub fn factor_adjoints(graph: &mut Graph, roots: &mut [Id]) {
+    let primal: Set<Id> = graph.reachable(&roots[..1]).into_iter().collect();
+    rewrite(graph, roots, |graph, old, mut node| {
+        if let Node::Collect(sum) = &mut node
+            && (sum.kind, sum.fill, sum.shape.len()) == (Kind::Real, Fill::SUM, 0)
+            && !primal.contains(&old)
+        {
+            for part in &mut sum.parts {
+                factor_part(graph, part, &primal);
+            }
+        }
+        graph.add(node)
+    });
+}
+
+fn factor_part(graph: &mut Graph, part: &mut Part, primal: &Set<Id>) {
+    let Some(first_loop) = part.scopes.iter().position(|scope| scope.counter().is_some()) else {
+        return;
+    };
+    let counters: Vec<Id> = part.counters().collect();
+    let mut factoring = Factoring { graph, counters: &counters, primal, done: Map::default() };
+    let (coefficient, core) = factoring.factor(part.value);
+    let inner = part.scopes.split_off(first_loop);
+    let sum = if graph.uses_any(core, &counters) {
+        graph.sum(inner, core)
+    } else {
+        let count = count(graph, &inner);
+        graph.times(count, core)
+    };
+    // Zero on either side gives zero, as it did term by term.
+    let (product, has_terms) = (graph.scale(coefficient, sum), graph.is_nonzero(sum));
+    let is_safe = graph.as_real(coefficient).is_some_and(f64::is_finite);
+    part.value = if is_safe { product } else { graph.masked(has_terms, product) };
+}
+
+struct Factoring<'a> {
+    graph: &'a mut Graph,
+    counters: &'a [Id],
+    primal: &'a Set<Id>,
+    done: Map<Id, (Id, Id)>,
+}
+
+impl Factoring<'_> {
+    /// `value` as a coefficient that uses none of the counters, and what it multiplies.
+    fn factor(&mut self, value: Id) -> (Id, Id) {
+        let one = self.graph.real(1.0);
+        if !self.graph.uses_any(value, self.counters) {
+            return (value, one);
+        }
+        if let Some(&done) = self.done.get(&value) {
+            return done;
+        }
+        let factored = match self.graph[value] {
+            _ if self.primal.contains(&value) => (one, value),
+            Node::Unary(Unary::Negate, a) => {
+                let (coefficient, core) = self.factor(a);
+                (self.graph.negate(coefficient), core)
+            }
+            Node::Binary(op @ (Binary::Multiply | Binary::Scale), a, b) => {
+                let ((left, a), (right, b)) = (self.factor(a), self.factor(b));
+                (self.graph.binary(op, left, right), self.graph.binary(op, a, b))
+            }
+            Node::Binary(Binary::Ratio, a, b) => {
+                let (coefficient, core) = self.factor(a);
+                (coefficient, self.graph.binary(Binary::Ratio, core, b))
+            }
+            _ => (one, value),
+        };
+        self.done.insert(value, factored);
+        factored
+    }
+}

@@ -1,0 +1,38 @@
+//! Passes from IR to IR. Each takes the roots of a program and replaces them. What they do depends
+//! on the model alone, never on the machine or the layout.
+
+mod branch;
+mod factor;
+mod fuse;
+mod tabulate;
+mod unroll;
+
+use crate::ir::{Graph, Id};
+
+pub struct Pass {
+    pub name: &'static str,
+    pub run: fn(&mut Graph, &mut [Id]),
+}
+
+/// For every program, as it comes from lowering.
+pub const OPENING: &[Pass] = &[
+    Pass { name: "fuse", run: fuse::fuse },
+    Pass { name: "unroll", run: unroll::unroll },
+    Pass { name: "branch", run: branch::make_costly_selects_lazy },
+    Pass { name: "reciprocals", run: factor::hoist_reciprocals },
+];
+
+/// For a program whose first root is a log density, before it is differentiated.
+pub const BEFORE_DERIVATIVE: &[Pass] = &[
+    Pass { name: "split density", run: factor::split_density },
+    Pass { name: "tabulate invariants", run: tabulate::invariants },
+];
+
+/// For a program whose first root is a log density, and whose others hold its derivatives.
+pub const AFTER_DERIVATIVE: &[Pass] = &[
+    Pass { name: "reciprocals", run: factor::hoist_reciprocals },
+    Pass { name: "factor adjoints", run: factor::factor_adjoints },
+];
+
+/// For every program, last.
+pub const CLOSING: &[Pass] = &[Pass { name: "tabulate", run: tabulate::invariants_and_data }];

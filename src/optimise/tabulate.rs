@@ -1,0 +1,175 @@
+//! Hoisting by table. A value that uses no counter of a loop is outside it already. These passes
+//! handle the rest: a value that uses an inner counter but not an outer one, such as `log(sigma[k])`
+//! within a loop over rows, and a value that differs by row but depends on data alone.
+
+use super::branch::is_costly;
+use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Part, Scope, Stage, Substitution, Unary};
+
+pub fn invariants(graph: &mut Graph, roots: &mut [Id]) {
+    tabulate(graph, roots, false);
+}
+
+pub fn invariants_and_data(graph: &mut Graph, roots: &mut [Id]) {
+    tabulate(graph, roots, true);
+}
+
+fn tabulate(graph: &mut Graph, roots: &mut [Id], moves_to_load: bool) {
+    let mut pass = Tabulation { graph, done: Map::default(), tables: Map::default() };
+    for root in roots {
+        *root = pass.visit(*root, &[], moves_to_load);
+    }
+}
+
+struct Tabulation<'g> {
+    graph: &'g mut Graph,
+    done: Map<(Id, Vec<Id>, bool), Id>,
+    tables: Map<(Id, Vec<Id>), Id>,
+}
+
+impl Tabulation<'_> {
+    /// `around` is the variables bound around this use of `id`, outermost first.
+    fn visit(&mut self, id: Id, around: &[Id], moves_to_load: bool) -> Id {
+        if matches!(self.graph[id], Node::Counter { .. } | Node::Bound { .. } | Node::Literal(..)) {
+            return id;
+        }
+        let depth = around.iter().rposition(|&variable| self.graph.uses(id, variable));
+        let around = &around[..depth.map_or(0, |last| last + 1)];
+        let moves_to_load = moves_to_load && !self.graph.is_known_at_load(id);
+        let key = (id, around.to_vec(), moves_to_load);
+        if let Some(&done) = self.done.get(&key) {
+            return done;
+        }
+        let new = match self.axes(id, around, moves_to_load) {
+            Some(axes) => {
+                let table = self.table(id, &axes);
+                let (table, shape) =
+                    (self.visit(table, around, moves_to_load), self.graph.shape(id).to_vec());
+                self.graph.build(&shape, |graph, inner| graph.load(table, &[&axes, inner].concat()))
+            }
+            None => self.visit_operands(id, around, moves_to_load),
+        };
+        self.done.insert(key, new);
+        new
+    }
+
+    fn visit_operands(&mut self, id: Id, around: &[Id], moves_to_load: bool) -> Id {
+        let mut node = self.graph[id].clone();
+        match &mut node {
+            Node::Input { .. } | Node::Coordinates { .. } => return id,
+            Node::Collect(collect) => self.visit_parts(&mut collect.parts, around, moves_to_load),
+            Node::Recurrence(recurrence) => {
+                // With the counter innermost, whatever does not use the state is tabulated and so
+                // vectorised. Within an outer loop, that loop is the one to vectorise.
+                let mut step = [around, &recurrence.variables().collect::<Vec<_>>()].concat();
+                if !around.is_empty() {
+                    step[around.len()..].rotate_right(1);
+                }
+                for track in &mut recurrence.tracks {
+                    self.visit_parts(&mut track.start, around, moves_to_load);
+                    self.visit_parts(&mut track.step, &step, moves_to_load);
+                }
+            }
+            _ => {
+                let around = [around, &node.binds()].concat();
+                for operand in node.operands_mut() {
+                    *operand = self.visit(*operand, &around, moves_to_load);
+                }
+            }
+        }
+        self.graph.add(node)
+    }
+
+    fn visit_parts(&mut self, parts: &mut [Part], around: &[Id], moves_to_load: bool) {
+        for part in parts {
+            let mut around = around.to_vec();
+            for scope in &mut part.scopes {
+                match scope {
+                    Scope::Loop(counter) => around.push(*counter),
+                    Scope::When(condition) => {
+                        *condition = self.visit(*condition, &around, moves_to_load)
+                    }
+                }
+            }
+            for operand in part.at.iter_mut().chain([&mut part.value]) {
+                *operand = self.visit(*operand, &around, moves_to_load);
+            }
+        }
+    }
+
+    /// The counters over which to tabulate a node, if that pays.
+    fn axes(&self, id: Id, around: &[Id], moves_to_load: bool) -> Option<Vec<Id>> {
+        let graph = &*self.graph;
+        if around.is_empty() || matches!(graph[id], Node::Recurrence(_)) || is_plain(graph, id) {
+            return None;
+        }
+        let used_from = |first: usize| -> Option<Vec<Id>> {
+            let axes: Vec<Id> =
+                around[first..].iter().copied().filter(|&v| graph.uses(id, v)).collect();
+            let is_axis = |&v: &Id| match graph[v] {
+                Node::Counter { extent, .. } => !graph.uses_any(extent, &axes),
+                _ => false,
+            };
+            let is_fixed = |&extent: &Id| !graph.uses_any(extent, &axes);
+            (axes.iter().all(is_axis) && graph.shape(id).iter().all(is_fixed)).then_some(axes)
+        };
+        let at_load =
+            (moves_to_load && graph.stage(id) <= Stage::Data).then(|| used_from(0)).flatten();
+        at_load
+            .filter(|axes| is_worth_its_memory(graph, id, axes))
+            .or_else(|| used_from(around.iter().position(|&variable| !graph.uses(id, variable))?))
+    }
+
+    fn table(&mut self, id: Id, axes: &[Id]) -> Id {
+        let graph = &mut *self.graph;
+        *self.tables.entry((id, axes.to_vec())).or_insert_with(|| {
+            let extents = axes.iter().map(|&counter| graph.extent(counter));
+            let shape: Vec<Id> = extents.chain(graph.shape(id).iter().copied()).collect();
+            graph.build(&shape, |graph, at| {
+                let (outer, inner) = at.split_at(axes.len());
+                let entry = Substitution::new(axes.iter().copied().zip(outer.iter().copied()))
+                    .apply(graph, id);
+                graph.load(entry, inner)
+            })
+        })
+    }
+}
+
+/// Whether a node costs no more than reading it from a table would.
+fn is_plain(graph: &Graph, id: Id) -> bool {
+    match &graph[id] {
+        Node::Load(array, at) => {
+            graph.free(*array).is_empty() && at.iter().all(|&i| is_affine(graph, i))
+        }
+        &Node::Unary(Unary::Not, a) => is_plain(graph, a),
+        &Node::Binary(Binary::Add, a, b) if graph.as_int(b).is_some() => is_plain(graph, a),
+        Node::Collect(_) => graph.as_map(id).is_some_and(|part| is_plain(graph, part.value)),
+        _ => is_affine(graph, id),
+    }
+}
+
+fn is_affine(graph: &Graph, id: Id) -> bool {
+    match graph[id] {
+        Node::Counter { .. } => true,
+        _ if graph.free(id).is_empty() => true,
+        Node::Binary(Binary::Add | Binary::Subtract | Binary::Multiply, a, b) => {
+            graph.kind(id) == Kind::Int && is_affine(graph, a) && is_affine(graph, b)
+        }
+        _ => false,
+    }
+}
+
+/// A table with one axis is as small as a column of data. One with more must be no larger than an
+/// array that it reads, or else save costly work and not be a table of pairs.
+fn is_worth_its_memory(graph: &Graph, id: Id, axes: &[Id]) -> bool {
+    let extents =
+        axes.iter().map(|&axis| graph.extent(axis)).chain(graph.shape(id).iter().copied());
+    let long: Vec<Id> = extents.filter(|&extent| graph.as_int(extent).is_none()).collect();
+    if long.len() <= 1 {
+        return true;
+    }
+    let body = graph.reachable_where(&[id], |node| !graph.free(node).is_empty());
+    let covers = |&node: &Id| matches!(&graph[node], Node::Load(_, at) if axes.iter().all(|a| at.contains(a)));
+    let has_pairs = (1..long.len()).any(|later| long[..later].contains(&long[later]));
+    (graph.is_scalar(id) && body.iter().any(covers))
+        || (!has_pairs && body.iter().any(|&node| is_costly(&graph[node])))
+}

@@ -1,0 +1,200 @@
+//! Compiled code only says that something failed. This finds the statement, the row and the values.
+
+use forge_runtime::target::{Fault, Target};
+
+use super::{Posterior, Reference};
+use crate::diagnostic::Diagnostic;
+use crate::ir::Kind;
+use crate::lower::{Lowering, Probe, Space};
+use crate::model::{DataId, Enclosing, Op, Term};
+
+/// The first element that a probe finds.
+struct Found {
+    /// Such as `t = 3, row 2`; empty for a scalar.
+    place: String,
+    values: Vec<String>,
+}
+
+fn find(
+    reference: &Reference,
+    space: Space,
+    (within, rows_of): (&[Enclosing], Option<DataId>),
+    probe: impl FnOnce(&mut Lowering) -> Option<Probe>,
+) -> Option<Found> {
+    let mut lowering = Lowering::new(reference.model, space);
+    let (Probe { scopes, loops, at, values }, graph) = (probe(&mut lowering)?, &lowering.graph);
+    let words = reference
+        .interpreter(graph)
+        .first(&scopes, &[&loops[..], &at, &values].concat())
+        .ok()??;
+    let (counters, rest) = words.split_at(loops.len());
+    let (at, words) = rest.split_at(at.len());
+
+    let loops = within.iter().filter_map(|enclosing| match enclosing {
+        Enclosing::Loop(over) => Some(&reference.model[*over]),
+        Enclosing::Branch(..) => None,
+    });
+    // A loop that the compiler made runs along an array, so its counter is an index.
+    let (mut place, mut indices) = (Vec::new(), Vec::new());
+    for (over, &value) in loops.zip(counters) {
+        match &over.name {
+            Some(name) => place.push(format!("{name} = {}", value as i64)),
+            None => indices.push(value),
+        }
+    }
+    indices.extend(at.iter().map(|index| index + 1));
+    match indices[..] {
+        [] => {}
+        [row] => place.push(format!("row {row}")),
+        _ => place.push(format!("element {indices:?}")),
+    }
+    let mut place = place.join(", ");
+    if let Some(data) = rows_of {
+        let file = reference
+            .dataset
+            .place(data, indices.first().map_or(0, |row| row.saturating_sub(1) as usize));
+        place = if place.is_empty() { file } else { format!("{place}: {file}") };
+    }
+    let show = |(&id, &word)| match graph.kind(id) {
+        Kind::Real => show_real(f64::from_bits(word)),
+        _ => (word as i64).to_string(),
+    };
+    Some(Found { place, values: values.iter().zip(words).map(show).collect() })
+}
+
+fn show_real(x: f64) -> String {
+    format!("{x:?}").trim_end_matches(".0").into()
+}
+
+fn in_brackets(place: &str) -> String {
+    if place.is_empty() { String::new() } else { format!(" ({place})") }
+}
+
+/// The error of the first of these checks that fails.
+pub fn first_failure(
+    reference: &Reference,
+    space: Space,
+    mut checks: impl Iterator<Item = usize>,
+) -> Option<Diagnostic> {
+    checks.find_map(|check| {
+        let check = &reference.model.checks[check];
+        let found = find(reference, space, (&check.within, check.rows_of), |lowering| {
+            lowering.probe_check(check)
+        })?;
+        let mut error = check.error.clone();
+        for (index, value) in found.values.iter().enumerate() {
+            error.message = error.message.replace(&format!("{{{index}}}"), value);
+        }
+        error.message += &in_brackets(&found.place);
+        Some(error)
+    })
+}
+
+pub fn out_of_memory() -> Diagnostic {
+    Diagnostic::error("limit::memory", Fault::Memory.to_string())
+        .help("look for a size that is larger than you meant, or an array over pairs of rows")
+}
+
+pub fn unexplained() -> Diagnostic {
+    Diagnostic::error(
+        "run::check",
+        "a check on the model's values failed, by no more than rounding",
+    )
+}
+
+impl Posterior<'_> {
+    /// Why evaluating at `position` gave `fault`. `key` is that of the draw, if one was recorded.
+    pub fn explain_fault(&self, fault: Fault, position: &[f64], key: Option<u64>) -> Diagnostic {
+        if fault == Fault::Memory {
+            return out_of_memory();
+        }
+        let (reference, compiled) = (self.reference.at(position, key.unwrap_or(0)), self.compiled);
+        let checks = reference.model.checks.iter().enumerate();
+        let checks = checks.filter(|(index, check)| {
+            check.in_output == key.is_some() && !compiled.load_checks.contains(index)
+        });
+        first_failure(&reference, compiled.space, checks.map(|(index, _)| index))
+            .unwrap_or_else(unexplained)
+    }
+
+    /// Why a sampler cannot start from `position`.
+    pub fn explain_start(&self, position: &[f64]) -> Diagnostic {
+        let (reference, model) = (self.reference.at(position, 0), self.reference.model);
+        let error =
+            |message: String| Diagnostic::error("run::start", format!("cannot start: {message}"));
+        let not_finite = |values: &[f64]| values.iter().any(|x| !x.is_finite());
+        if let Some(param) = self.param_where(position, not_finite) {
+            return error(format!(
+                "the starting value of `{}` is not inside its constraint",
+                param.name
+            ))
+            .label(param.span, "declared here")
+            .help("start it strictly between its bounds");
+        }
+        let is_broken =
+            |id| reference.reals(Space::Unconstrained, id).is_ok_and(|values| not_finite(&values));
+        if let Some(param) =
+            model.params.iter().find(|p| [p.value].into_iter().chain(p.log_jacobian).any(is_broken))
+        {
+            return error(format!("the bounds of `{}` leave it no value", param.name))
+                .label(param.span, "declared here");
+        }
+        if let Some((term, found)) =
+            model.terms.iter().find_map(|term| Some((term, self.find_in_term(&reference, term)?)))
+        {
+            let value = if found.values[0] == "inf" { "infinite" } else { "zero" };
+            let shown = term
+                .shown
+                .iter()
+                .zip(&found.values[1..])
+                .map(|((name, _), value)| format!("{name} = {value}"));
+            let shown: Vec<String> = shown.collect();
+            let label = if shown.is_empty() {
+                format!("this adds {}", found.values[0])
+            } else {
+                shown.join(", ")
+            };
+            return error(format!(
+                "this statement makes the density {value}{}",
+                in_brackets(&found.place)
+            ))
+            .label(term.span, label);
+        }
+        let mut gradient = vec![0.0; position.len()];
+        let evaluated = self.evaluator().gradient(position, &mut gradient);
+        match self
+            .param_where(&gradient, not_finite)
+            .filter(|_| evaluated.is_ok_and(f64::is_finite))
+        {
+            Some(param) => error(format!("the gradient in `{}` is not finite", param.name))
+                .label(param.span, "declared here")
+                .help("look for a function that is infinitely steep there, such as `sqrt` at 0"),
+            None => error("the log density overflows, though each of its terms is finite".into()),
+        }
+    }
+
+    fn find_in_term(&self, reference: &Reference, term: &Term) -> Option<Found> {
+        let model = reference.model;
+        let rows_of = term.shown.first().and_then(|&(_, value)| match model[value].op {
+            Op::Data(data) => Some(data),
+            _ => None,
+        });
+        find(reference, self.compiled.space, (&term.within, rows_of), |lowering| {
+            lowering.probe_term(term)
+        })
+    }
+
+    /// The first parameter whose share of `coordinates` passes a test.
+    fn param_where(
+        &self,
+        mut coordinates: &[f64],
+        test: impl Fn(&[f64]) -> bool,
+    ) -> Option<&crate::model::Param> {
+        let params = self.reference.model.params.iter().enumerate();
+        params.into_iter().find_map(|(index, param)| {
+            let share;
+            (share, coordinates) = coordinates.split_at(self.coordinates_of(index));
+            test(share).then_some(param)
+        })
+    }
+}

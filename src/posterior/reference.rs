@@ -1,0 +1,87 @@
+//! The model run by the interpreter, straight from lowering. It answers the rare questions, such as
+//! sizes, starts and which row is at fault, and is what compiled code is tested against.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use forge_runtime::kernels::Kernels;
+use forge_runtime::target::Fault;
+
+use crate::data::Dataset;
+use crate::ir::{Graph, Id, Input, Inputs, Interpreter, Value};
+use crate::lower::{Lowering, Space};
+use crate::model::{ExprId, Model, Size};
+
+#[derive(Clone, Copy)]
+pub struct Reference<'a> {
+    pub model: &'a Model,
+    pub dataset: &'a Dataset,
+    pub kernels: Kernels,
+    pub position: &'a [f64],
+    pub seed: u64,
+}
+
+pub fn words(dataset: &Dataset, input: Input) -> Cow<'_, [u64]> {
+    const LOADED: &str = "a size refers only to what is already loaded";
+    match input {
+        Input::Dimension(id) => {
+            vec![dataset.dimensions[id].as_ref().expect(LOADED).size as u64].into()
+        }
+        Input::Data(id) => (&dataset.arrays[id].as_ref().expect(LOADED).words[..]).into(),
+        Input::Seed => unreachable!("the seed is not data"),
+    }
+}
+
+impl Inputs for Reference<'_> {
+    fn input(&self, input: Input) -> Vec<u64> {
+        if input == Input::Seed { vec![self.seed] } else { words(self.dataset, input).into_owned() }
+    }
+
+    fn position(&self) -> &[f64] {
+        self.position
+    }
+}
+
+impl<'a> Reference<'a> {
+    pub fn new(model: &'a Model, dataset: &'a Dataset, kernels: Kernels) -> Self {
+        Self { model, dataset, kernels, position: &[], seed: 0 }
+    }
+
+    pub fn at(self, position: &'a [f64], seed: u64) -> Self {
+        Self { position, seed, ..self }
+    }
+
+    pub fn interpreter<'s>(&'s self, graph: &'s Graph) -> Interpreter<'s> {
+        Interpreter::new(graph, self, self.kernels)
+    }
+
+    /// Evaluates whatever `lower` makes.
+    pub fn evaluate(
+        &self,
+        space: Space,
+        lower: impl FnOnce(&mut Lowering) -> Id,
+    ) -> Result<Rc<Value>, Fault> {
+        let mut lowering = Lowering::new(self.model, space);
+        let id = lower(&mut lowering);
+        self.interpreter(&lowering.graph).value(id)
+    }
+
+    pub fn reals(&self, space: Space, id: ExprId) -> Result<Vec<f64>, Fault> {
+        Ok(self.evaluate(space, |lowering| lowering.reals(id))?.reals())
+    }
+
+    /// A size that takes more memory than there is to compute counts as too large.
+    pub fn size(&self, size: &Size) -> i64 {
+        let value = || self.evaluate(Space::Declared, |lowering| lowering.size(size));
+        size.as_constant()
+            .unwrap_or_else(|| value().map_or(i64::MAX, |value| value.words[0] as i64))
+    }
+
+    /// The shape of an array that has been computed.
+    pub fn extents(&self, graph: &Graph, array: Id) -> Vec<usize> {
+        let mut interpreter = self.interpreter(graph);
+        let extent =
+            |&extent| interpreter.word(extent).expect("it has been computed before") as usize;
+        graph.shape(array).iter().map(extent).collect()
+    }
+}
