@@ -32,6 +32,7 @@ pub fn resolve(
 ) -> Result<Option<Dimension>, Diagnostic> {
     let key = group.key(sources)?;
     if key.is_none() && (group.dimension.is_none() || group.witness.is_some()) {
+        group.check_no_flawed_key(sources)?;
         for &id in &group.members {
             group.take_as_positions(id, &mut sources[id])?;
         }
@@ -199,6 +200,21 @@ impl Group<'_> {
             .help("declare a permutation as `int[N]`, or sort the rows by the key"))
     }
 
+    /// An array of shape `[J]` that repeats something other than a position was meant as a key.
+    fn check_no_flawed_key(&self, sources: &[Source]) -> Result<(), Diagnostic> {
+        for &id in self.members.iter().filter(|&&id| self.has_key_shape(id)) {
+            let values = &sources[id].values;
+            let is_label = |int: Option<i64>| int.is_none_or(|int| int > values.words.len() as i64);
+            if ints(values).any(is_label)
+                && let Some(at) = first_repeat(values)
+                && ints(values).nth(at).is_some_and(is_label)
+            {
+                return Err(self.repeated(id, &sources[id], at));
+            }
+        }
+        Ok(())
+    }
+
     fn take_as_positions(&self, id: usize, source: &mut Source) -> Result<(), Diagnostic> {
         let Some(at) = ints(&source.values).position(|int| int.is_none()) else {
             if source.values.codes.is_some() {
@@ -211,11 +227,6 @@ impl Group<'_> {
         let (place, value) =
             (source.place.element(&source.values.shape, at), source.values.spelling(at));
         let (is_text, value) = (source.values.quoted || number(&value).is_none(), quote(&value));
-        if let Some(repeat) =
-            first_repeat(&source.values).filter(|_| is_text && self.has_key_shape(id))
-        {
-            return Err(self.repeated(id, source, repeat));
-        }
         let Some(witness) = self.witness.filter(|_| is_text) else {
             let message = format!(
                 "{place}: {value} is not a position, as the values of `{}` must be",

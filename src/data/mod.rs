@@ -14,6 +14,8 @@ mod place;
 mod point;
 mod shapes;
 mod table;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::path::PathBuf;
