@@ -128,6 +128,8 @@ fn keyword(fault: &Fault) -> Option<Diagnostic> {
         (!starts_statement && !goes_on).then_some(fault.at)?
     } else if fault.at == 1 && fault.line[0].token.is_keyword() {
         (matches!(found, Some(Tilde | OpenSquare))).then_some(0)?
+    } else if fault.at > 0 && fault.token(fault.at - 1) == Some(Scan) {
+        fault.at - 1
     } else {
         return None;
     };
@@ -152,6 +154,7 @@ fn misplaced(fault: &Fault) -> Option<Diagnostic> {
         (fault.line[0].token, fault.token(fault.at), fault.spelling(fault.at));
     let previous = fault.at.checked_sub(1).and_then(|at| fault.token(at));
     let after_value = previous.is_some_and(Token::ends_value);
+    let gives_value = fault.expects("+") || (fault.at > 3 && matches!(first, Let | Output));
     let in_block = "a block is any number of `let` lines and then one expression, its value";
     let (message, help): (String, &str) = match found {
         Some(Foreign) if matches!(word, ")" | "]" | "}") => {
@@ -182,7 +185,7 @@ fn misplaced(fault: &Fault) -> Option<Diagnostic> {
         Some(Newline) if fault.expects("{") => {
             ("the `{` is on the next line".into(), "move it up to the end of this line")
         }
-        Some(Colon) if after_value && fault.expects("+") && !fault.expects("{") => (
+        Some(Colon) if after_value && gives_value && !fault.expects("{") => (
             "a range stands only in a loop or a subscript".into(),
             "for an array of the numbers, write `[i for i in A:B]`",
         ),

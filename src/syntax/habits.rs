@@ -206,7 +206,8 @@ fn declared_by(cx: &Context, line: &[Lexeme]) -> Vec<Lexeme> {
                 .filter(|pair| matches!(pair[0].token, OpenSquare | OpenRound | Comma));
             let bare =
                 bare.map(|pair| pair[1]).filter(|l| !matches!(cx.spelling(l), "lower" | "upper"));
-            let name = names(&line[1..]).into_iter().take(1);
+            let head = line.iter().position(|l| l.token == Colon).unwrap_or(line.len());
+            let name = names(&line[..head]).into_iter().take(1);
             name.chain(bare.filter(|lexeme| lexeme.token == Name)).collect()
         }
         (Let | Param | Walker | Output | Fn | Dist, Name)

@@ -51,8 +51,8 @@ impl<'a> Context<'a> {
         &self.source[lexeme.start..lexeme.end]
     }
 
-    pub fn expr(&self, start: usize, kind: ExprKind, end: usize) -> Expr {
-        Expr { kind, span: self.span(start, end) }
+    pub fn expr(&self, start: usize, kind: ExprKind, end: usize) -> Box<Expr> {
+        Box::new(Expr { kind, span: self.span(start, end) })
     }
 
     pub fn name(&self, start: usize, end: usize) -> Name {
@@ -86,7 +86,7 @@ impl<'a> Context<'a> {
         } else {
             for _ in 0..MAX_REPAIRS {
                 let (at, expected) = match self.attempt(&lexemes, unclosed) {
-                    Ok(statement) => return statement,
+                    Ok(statement) => return *statement,
                     Err(failure) => failure,
                 };
                 let found = lexemes.get(at).map(|lexeme| lexeme.token);
@@ -116,7 +116,7 @@ impl<'a> Context<'a> {
         &self,
         lexemes: &[Lexeme],
         unclosed: &[usize],
-    ) -> Result<Statement, (usize, Vec<String>)> {
+    ) -> Result<Box<Statement>, (usize, Vec<String>)> {
         let mut taken = 0;
         let tokens = lexemes.iter().map(|lexeme| {
             taken += 1;
@@ -145,6 +145,10 @@ impl<'a> Context<'a> {
         }
         errors::explain(&Fault { cx: self, line, at, expected, nested })
     }
+}
+
+pub fn unboxed<T>(items: impl IntoIterator<Item = Box<T>>) -> Vec<T> {
+    items.into_iter().map(|item| *item).collect()
 }
 
 pub fn is_unclosed(lexeme: &Lexeme, unclosed: &[usize]) -> bool {
