@@ -1,0 +1,187 @@
+//! The flags of `forge run`.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use clap::{Args, value_parser};
+use forge_runtime::run::{IfExists, Settings};
+use forge_runtime::sampler::{MetricKind, Tuning};
+
+use crate::cli::session::{HardwareArgs, ModelArgs};
+
+/// Far more than could ever be run, and far from overflowing.
+const MAX_ITERATIONS: u64 = 1_000_000_000_000;
+
+const SAMPLING: &str = "Sampling";
+const STOPPING: &str = "Stopping and resuming";
+
+/// Settings have no default here, because a resumed run takes those that are left out from its folder.
+#[derive(Args, Clone, Debug)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub model: ModelArgs,
+
+    /// The run's folder [default: a new one under runs/]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+
+    /// Replace the run in --out; other files there are left alone
+    #[arg(long, conflicts_with = "resume")]
+    pub force: bool,
+
+    /// Independent chains [default: 4]
+    #[arg(long, value_name = "N", help_heading = SAMPLING)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=Settings::MAX_CHAINS as u64))]
+    pub chains: Option<usize>,
+
+    /// Iterations of each chain that tune the sampler and are not kept [default: 1000]
+    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(..=MAX_ITERATIONS))]
+    pub warmup: Option<u64>,
+
+    /// Iterations of each chain after warm-up [default: 1000]
+    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(1..=MAX_ITERATIONS))]
+    pub draws: Option<u64>,
+
+    /// Closer to 1 gives shorter steps and fewer divergences [default: 0.8]
+    #[arg(long, value_name = "P", help_heading = SAMPLING, value_parser = probability)]
+    pub target_accept: Option<f64>,
+
+    /// An iteration takes fewer than 2^N gradients [default: 10]
+    #[arg(long, value_name = "N", help_heading = SAMPLING)]
+    #[arg(value_parser = value_parser!(u32).range(1..=Settings::MAX_DEPTH as i64))]
+    pub max_depth: Option<u32>,
+
+    /// How warm-up learns the posterior's scales and correlations [default: auto]
+    #[arg(long, help_heading = SAMPLING, value_parser = metric())]
+    pub metric: Option<MetricKind>,
+
+    /// A JSON file of starting values; parameters it leaves out start at random
+    #[arg(long, value_name = "FILE", help_heading = SAMPLING)]
+    pub init: Option<PathBuf>,
+
+    /// Write every Nth draw [default: 1]
+    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(1..))]
+    pub thin: Option<u64>,
+
+    /// Write only these parameters and outputs, separated by commas [default: all]
+    #[arg(long, value_name = "NAMES", help_heading = SAMPLING, value_delimiter = ',')]
+    pub keep: Vec<String>,
+
+    /// The same seed gives the same draws [default: random, and recorded]
+    #[arg(long, value_name = "N", help_heading = SAMPLING)]
+    pub seed: Option<u64>,
+
+    /// Go on from the checkpoint in --out, or start if there is none; a larger --draws extends a run
+    #[arg(long, help_heading = STOPPING, requires = "out")]
+    pub resume: bool,
+
+    /// Time between checkpoints
+    #[arg(long, value_name = "SECONDS", help_heading = STOPPING, default_value = "60", value_parser = duration)]
+    pub checkpoint_every: Duration,
+
+    /// Stop with a checkpoint after this long, such as 90, 15m, 1h30m or 01:30:00
+    #[arg(long, value_name = "DURATION", help_heading = STOPPING, value_parser = duration)]
+    pub time_limit: Option<Duration>,
+
+    /// Stop with a checkpoint when each chain has done N iterations in all, warm-up included
+    #[arg(long, value_name = "N", help_heading = STOPPING)]
+    pub stop_after: Option<u64>,
+
+    #[command(flatten)]
+    pub hardware: HardwareArgs,
+}
+
+impl RunArgs {
+    pub fn if_exists(&self) -> IfExists {
+        match (self.resume, self.force) {
+            (true, _) => IfExists::Resume,
+            (_, true) => IfExists::Replace,
+            _ => IfExists::Refuse,
+        }
+    }
+
+    /// The flags that were given, over the settings of the run being resumed or else the defaults.
+    pub fn settings(&self, recorded: Option<Settings>) -> Settings {
+        let Settings { chains, draws, thin, keep, tuning } = recorded.unwrap_or_else(defaults);
+        let named = self.keep.iter().map(|name| name.trim().to_owned());
+        Settings {
+            chains: self.chains.unwrap_or(chains),
+            draws: self.draws.unwrap_or(draws),
+            thin: self.thin.unwrap_or(thin),
+            keep: if self.keep.is_empty() { keep } else { named.collect() },
+            tuning: Tuning {
+                seed: self.seed.unwrap_or(tuning.seed),
+                warmup: self.warmup.unwrap_or(tuning.warmup),
+                target_accept: self.target_accept.unwrap_or(tuning.target_accept),
+                max_depth: self.max_depth.unwrap_or(tuning.max_depth),
+                metric: self.metric.unwrap_or(tuning.metric),
+            },
+        }
+    }
+}
+
+fn defaults() -> Settings {
+    // Short enough to retype, and for any JSON reader to hold exactly.
+    let seed = RandomState::new().hash_one(()) >> 32;
+    let tuning =
+        Tuning { seed, warmup: 1000, target_accept: 0.8, max_depth: 10, metric: MetricKind::Auto };
+    Settings { chains: 4, draws: 1000, thin: 1, keep: Vec::new(), tuning }
+}
+
+fn metric() -> impl TypedValueParser<Value = MetricKind> {
+    let named = |name: String| {
+        MetricKind::ALL.into_iter().find(|kind| kind.name() == name).ok_or("no such metric")
+    };
+    PossibleValuesParser::new(MetricKind::ALL.map(MetricKind::name)).try_map(named)
+}
+
+fn probability(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|&p| p > 0.0 && p < 1.0)
+        .ok_or("expected a number strictly between 0 and 1")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|&number| number >= 0.0);
+    let with_unit = |part: &str| {
+        let units = [("d", 86400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0)];
+        units
+            .into_iter()
+            .find_map(|(unit, seconds)| Some(number(part.strip_suffix(unit)?)? * seconds))
+    };
+    let seconds = match text.split(':').collect::<Vec<_>>()[..] {
+        [""] => None,
+        [hours, minutes, seconds] => [hours, minutes, seconds]
+            .into_iter()
+            .try_fold(0.0, |total, part| Some(60.0 * total + number(part)?)),
+        _ => {
+            number(text).or_else(|| text.split_inclusive(char::is_alphabetic).map(with_unit).sum())
+        }
+    };
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or("expected seconds, or a duration such as 15m, 1h30m or 01:30:00")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_seconds_units_or_a_clock() {
+        for (text, seconds) in [
+            ("0.25", 0.25),
+            ("90s", 90.0),
+            ("1h30m", 5400.0),
+            ("1.5d", 129600.0),
+            ("01:02:03", 3723.0),
+        ] {
+            assert_eq!(duration(text), Ok(Duration::from_secs_f64(seconds)));
+        }
+        for text in ["", "-1", "nan", "inf", "1h30", "5ms", "10:00", "h", "1e99"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! `forge run`: sampling into a folder, with progress, signals and a summary.
+
+mod args;
+mod progress;
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use forge_runtime::run::{
+    self, Activity, Error, Event, Manifest, Options, Outcome, Platform, Provenance, Settings,
+    Source, Stop,
+};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
+
+use super::session::{Failure, Session, note};
+use super::summary;
+use crate::compile::{self, Purpose};
+use crate::data::{Dataset, load_point};
+use crate::posterior::Posterior;
+pub use args::RunArgs;
+use progress::Bars;
+
+/// `EX_TEMPFAIL`: there is a checkpoint to resume from.
+const STOPPED: u8 = 75;
+
+pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
+    let deadline = args.time_limit.and_then(|limit| Instant::now().checked_add(limit));
+    let kernels = args.hardware.kernels()?;
+    let session = Session::open(&args.model.path, compile::Options::new(Purpose::Sample))?;
+    let dataset = session.load(&args.model.data, kernels)?;
+    let mut posterior = session.posterior(&dataset, kernels)?;
+    let starts = args.init.as_ref().map(|file| load_point(posterior.parameters(), file));
+    let starts = starts.transpose().map_err(|error| session.fail(&[error]))?;
+    let provenance = provenance(&session, &dataset, starts.as_deref(), kernels.isa().name());
+    if let Some(starts) = starts {
+        posterior.start_at(starts);
+    }
+
+    let settings = args.settings(recorded_settings(args)?);
+    let interrupt = watch_signals()?;
+    let out = args.out.clone().map_or_else(|| claim_new_folder(&args.model.path), Ok)?;
+    let options = Options {
+        out: &out,
+        if_exists: args.if_exists(),
+        devices: args.hardware.devices(),
+        checkpoint_every: args.checkpoint_every,
+        deadline,
+        stop_after: args.stop_after,
+        interrupt: &interrupt,
+    };
+    let outcome =
+        run::sample(&posterior, &settings, &provenance, &options, &mut observer(&settings));
+    match outcome {
+        Ok(Outcome::Finished(summary)) => {
+            let status = summary::show(&summary, &out, true);
+            let (chains, draws) = (summary.chains.len(), summary.draws_per_chain);
+            let (seconds, seed) = (summary.sampling_seconds, settings.tuning.seed);
+            note(format_args!(
+                "{chains} × {draws} draws in {seconds:.2} s with seed {seed}, saved in {}",
+                out.display()
+            ));
+            status
+        }
+        Ok(Outcome::Stopped { reason, iteration }) => {
+            let reason = match reason {
+                Stop::Interrupt => "by a signal",
+                Stop::Deadline => "by --time-limit",
+                Stop::StopAfter => "by --stop-after",
+            };
+            let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+            let command = resume_command(words, args, &out);
+            let all = settings.iterations();
+            note(format_args!(
+                "stopped {reason} after {iteration} of {all} iterations. To go on:\n  {command}"
+            ));
+            Ok(ExitCode::from(STOPPED))
+        }
+        Err(error) => {
+            if args.out.is_none() {
+                // This succeeds only if the run left nothing there.
+                let _ = std::fs::remove_dir(&out);
+            }
+            Err(explain(&error, &session, &posterior))
+        }
+    }
+}
+
+fn provenance(
+    session: &Session,
+    dataset: &Dataset,
+    starts: Option<&[Option<Vec<f64>>]>,
+    isa: &str,
+) -> Provenance {
+    let files = session.sources.files().iter().filter(|file| !file.built_in);
+    let hash = |starts| blake3::hash(serde_json::json!(starts).to_string().as_bytes()).to_string();
+    Provenance {
+        sources: files
+            .map(|file| Source { name: file.name.clone(), text: file.text.clone() })
+            .collect(),
+        data_hash: blake3::Hash::from(dataset.hash()).to_string(),
+        init_hash: starts.map(hash),
+        platform: Platform {
+            forge_version: env!("CARGO_PKG_VERSION").into(),
+            backend: "cpu".into(),
+            instruction_set: isa.into(),
+        },
+    }
+}
+
+/// The settings of the run that is being resumed, if there is one.
+fn recorded_settings(args: &RunArgs) -> Result<Option<Settings>, Failure> {
+    let Some(out) = args.out.as_ref().filter(|_| args.resume) else { return Ok(None) };
+    let manifest = Manifest::read(out).map_err(|error| summary::failure(&error))?;
+    Ok(manifest.filter(|manifest| manifest.failure.is_none()).map(|manifest| manifest.settings))
+}
+
+/// Returns the flag that a request to stop sets.
+fn watch_signals() -> io::Result<Arc<AtomicBool>> {
+    let interrupt = Arc::default();
+    for signal in [SIGINT, SIGTERM, SIGUSR1] {
+        signal_hook::flag::register(signal, Arc::clone(&interrupt))?;
+    }
+    // With a handler, a write past the limit on file size fails like any other.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    Ok(interrupt)
+}
+
+/// Creates `runs/MODEL-N`, so that runs started together get a folder each.
+fn claim_new_folder(model: &Path) -> Result<PathBuf, Failure> {
+    let (runs, stem) = (Path::new("runs"), model.file_stem().unwrap_or_default().to_string_lossy());
+    let claim = || {
+        std::fs::create_dir_all(runs)?;
+        let mut number = 1_u64;
+        loop {
+            let folder = runs.join(format!("{stem}-{number}"));
+            match std::fs::create_dir(&folder) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+                created => return created.map(|()| folder),
+            }
+        }
+    };
+    claim().map_err(|error| {
+        Failure::Message(format!(
+            "cannot make a folder under runs/: {error}; choose one with --out"
+        ))
+    })
+}
+
+fn observer(settings: &Settings) -> impl FnMut(Event) {
+    let mut bars = None;
+    move |event| match event {
+        Event::Progress(progress) => {
+            bars.get_or_insert_with(|| Bars::new(settings, progress)).show(progress)
+        }
+        Event::Resumed { iteration } => {
+            note(format_args!(
+                "resuming after {iteration} of {} iterations",
+                settings.iterations()
+            ));
+        }
+        Event::Moved { from: Platform { forge_version, backend, instruction_set } } => {
+            note(format_args!(
+                "note: part of this run was on forge {forge_version}, {backend}, {instruction_set}. Its draws are \
+             valid, but their bits may differ from an unbroken run's."
+            ))
+        }
+    }
+}
+
+/// The command line `words` again, changed so that it goes on to the end.
+fn resume_command(mut words: impl Iterator<Item = String>, args: &RunArgs, out: &Path) -> String {
+    let mut command: Vec<String> = words.by_ref().take(2).collect();
+    if !args.resume {
+        command.push("--resume".into());
+    }
+    if args.out.is_none() {
+        command.extend(["--out".into(), out.display().to_string()]);
+    }
+    while let Some(word) = words.next() {
+        if word == "--stop-after" {
+            words.next();
+        } else if word != "--force" && !word.starts_with("--stop-after=") {
+            command.push(word);
+        }
+    }
+    summary::shell_words(&command)
+}
+
+/// Where the model is at fault, the compiler finds the statement and the values.
+fn explain(error: &Error, session: &Session, posterior: &Posterior) -> Failure {
+    let diagnostic = match error {
+        Error::NoStart(site) => posterior.explain_start(&site.position),
+        Error::Fault { fault, site } => {
+            let key = if let Activity::Record { key } = site.activity { Some(key) } else { None };
+            posterior.explain_fault(*fault, &site.position, key)
+        }
+        _ => return summary::failure(error),
+    };
+    session.fail(&[diagnostic]);
+    summary::failure(error)
+}

@@ -1,0 +1,113 @@
+//! `forge summary`, and the summary that `forge run` ends with.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use forge_runtime::run::{Error, summarise_folder};
+use forge_runtime::statistics::{Summary, VariableSummary};
+
+use super::session::{Failure, note};
+use super::table::{printable, table};
+use super::{Format, print};
+
+#[derive(Args)]
+pub struct SummaryArgs {
+    /// A run's folder; the run may be unfinished
+    #[arg(value_name = "RUN")]
+    folder: PathBuf,
+
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    /// Show only these variables or elements, in full, such as 'sigma,L[2,1]'
+    #[arg(long, value_name = "NAMES")]
+    only: Vec<String>,
+
+    /// Show every element of long arrays
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Failure> {
+    let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let (manifest, mut summary) =
+        summarise_folder(&args.folder, threads).map_err(|error| failure(&error))?;
+    if !args.only.is_empty() {
+        select(&mut summary.variables, &args.only)?;
+    }
+    if let Some(failure) = &manifest.failure {
+        note(format_args!("warning: this run failed: {}", printable(failure)));
+    }
+    if !summary.finished {
+        let (draws, all, chains) =
+            (summary.draws_per_chain, manifest.settings.rows(), summary.chains.len());
+        note(match draws {
+            0 => "note: the run is unfinished, and has no draws yet".into(),
+            _ => format!(
+                "note: the run is unfinished: these are {draws} of {all} draws in each of {chains} chains"
+            ),
+        });
+    }
+    match args.format {
+        Format::Json => print(serde_json::to_string_pretty(&summary)?),
+        Format::Text if summary.draws_per_chain == 0 => Ok(ExitCode::SUCCESS),
+        Format::Text => show(&summary, &args.folder, !args.all && args.only.is_empty()),
+    }
+}
+
+/// Prints the table, and then to standard error the warnings.
+pub fn show(summary: &Summary, folder: &Path, abridge: bool) -> Result<ExitCode, Failure> {
+    let table = table(&summary.variables, abridge);
+    let status = print(table.text.trim_end());
+    if table.hidden > 0 {
+        let command = shell_words(&["forge", "summary", &folder.display().to_string(), "--all"]);
+        note(format_args!("note: {} rows are left out; `{command}` shows them", table.hidden));
+    }
+    for warning in &summary.warnings {
+        note(format_args!("warning: {}\n  help: {}", printable(&warning.message), warning.help));
+    }
+    status
+}
+
+pub fn failure(error: &Error) -> Failure {
+    let message = printable(&error.to_string());
+    Failure::Message(match error.help() {
+        Some(help) => format!("{message}\n  help: {help}"),
+        None => message,
+    })
+}
+
+/// A command that can be pasted into a shell.
+pub fn shell_words(words: &[impl AsRef<str>]) -> String {
+    shlex::try_join(words.iter().map(AsRef::as_ref)).expect("a command line has no NUL")
+}
+
+fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(), Failure> {
+    let names: Vec<&str> = lists.iter().flat_map(|list| split_names(list)).collect();
+    let is_named =
+        |element: &VariableSummary, name: &str| element.name == name || element.variable() == name;
+    if let Some(name) =
+        names.iter().find(|name| !elements.iter().any(|element| is_named(element, name)))
+    {
+        let mut known: Vec<_> = elements.iter().map(VariableSummary::variable).collect();
+        known.dedup();
+        return Err(Failure::Message(format!(
+            "the run has no `{name}`\n  help: It has: {}.",
+            known.join(", ")
+        )));
+    }
+    elements.retain(|element| names.iter().any(|name| is_named(element, name)));
+    Ok(())
+}
+
+/// Splits at the commas that are outside brackets.
+fn split_names(list: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let separates = move |c| {
+        depth += i32::from(c == '[') - i32::from(c == ']');
+        c == ',' && depth == 0
+    };
+    list.split(separates).map(str::trim)
+}

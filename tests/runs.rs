@@ -1,0 +1,204 @@
+//! `forge run` and `forge summary` as processes: signals, crashes, full disks and usage.
+
+use std::fs;
+use std::process::{Child, Command, Output, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use forge_runtime::random::Stream;
+use serde_json::Value;
+
+const FORGE: &str = env!("CARGO_BIN_EXE_forge");
+const MODEL: &str =
+    "param mu ~ normal(0, 1)\nparam z: real[2, 2] ~ normal(mu, 1)\noutput k = draw(poisson(4))\n";
+
+/// A scratch folder that holds `model.bfm`.
+struct Project(tempfile::TempDir);
+
+impl Project {
+    fn new(model: &str) -> Project {
+        let project = Project(tempfile::tempdir().unwrap());
+        project.write("model.bfm", model);
+        project
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.0.path().join(name).exists()
+    }
+
+    /// `forge` in a script is this build, and replaces the shell.
+    fn spawn(&self, script: &str) -> Child {
+        let script = format!("forge() {{ exec \"$FORGE\" \"$@\"; }}; {script}");
+        let mut command = Command::new("sh");
+        command.args(["-c", &script]).env("FORGE", FORGE).current_dir(self.0.path());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// Returns standard output and standard error.
+    #[track_caller]
+    fn expect(&self, status: i32, script: &str) -> (String, String) {
+        outputs(status, self.spawn(script))
+    }
+
+    fn chains(&self, out: &str) -> [Vec<u8>; 2] {
+        [1, 2]
+            .map(|chain| fs::read(self.0.path().join(format!("{out}/chain-{chain}.csv"))).unwrap())
+    }
+}
+
+#[track_caller]
+fn outputs(expected: i32, child: Child) -> (String, String) {
+    let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+    let (stdout, stderr) = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
+    assert_eq!(status.code(), Some(expected), "{stderr}");
+    (stdout, stderr)
+}
+
+#[test]
+fn a_run_prints_what_its_folder_summarises() {
+    let project = Project::new(MODEL);
+    let (table, notes) = project.expect(0, "forge run model.bfm");
+    assert!(notes.ends_with("saved in runs/model-1\n") && !notes.contains('\u{1b}'), "{notes}");
+    project.expect(0, "forge run model.bfm --draws 10");
+    assert!(project.has("runs/model-2/summary.json"));
+
+    fs::remove_file(project.0.path().join("model.bfm")).unwrap();
+    assert_eq!(project.expect(0, "forge summary runs/model-1").0, table);
+    let (json, _) = project.expect(0, "forge summary runs/model-1 --format json --only 'z[2,1],k'");
+    let json: Value = serde_json::from_str(&json).unwrap();
+    assert!(json["variables"].as_object().unwrap().keys().eq(["z[2,1]", "k"]));
+    assert!(
+        project.expect(1, "forge summary runs/model-1 --only nu").1.contains("It has: mu, z, k.")
+    );
+    assert!(project.expect(1, "forge summary runs").1.contains("not a run's folder"));
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    let project = Project::new(MODEL);
+    let wrong = [
+        "--chains 0",
+        "--draws 0",
+        "--thin 0",
+        "--target-accept 1",
+        "--max-depth 31",
+        "--metric best",
+    ];
+    for flags in
+        wrong.into_iter().chain(["--resume", "--out a --resume --force", "--time-limit soon"])
+    {
+        project.expect(2, &format!("forge run model.bfm {flags}"));
+    }
+    assert!(!project.has("runs"));
+}
+
+#[test]
+fn the_printed_command_resumes_with_the_recorded_seed() {
+    let project = Project::new(MODEL);
+    fs::rename(project.0.path().join("model.bfm"), project.0.path().join("it's $mine.bfm"))
+        .unwrap();
+    let (_, notes) = project.expect(75, "forge run it*.bfm --chains 2 --stop-after 1200 --force");
+    let (_, arguments) = notes.split_once(" run ").unwrap();
+    let (_, notes) = project.expect(0, &format!("forge run {arguments}"));
+    let seed = notes.split_once("seed ").unwrap().1.split_once(',').unwrap().0;
+    project.expect(0, &format!("forge run it*.bfm --chains 2 --seed {seed} --out whole"));
+    assert!(project.chains("runs/it's $mine-1") == project.chains("whole"));
+}
+
+#[test]
+fn signals_and_the_time_limit_stop_a_run_that_holds_its_folder() {
+    let project = Project::new(MODEL);
+    for signal in ["INT", "TERM", "USR1"] {
+        let endless = format!("forge run model.bfm --warmup 1000000000 --resume --out {signal}");
+        let child = project.spawn(&endless);
+        for _ in (0..6000).take_while(|_| !project.has(&format!("{signal}/run.json"))) {
+            sleep(Duration::from_millis(5));
+        }
+        let second =
+            project.spawn(&format!("{endless} --time-limit 0")).wait_with_output().unwrap();
+        project.expect(0, &format!("kill -{signal} {}", child.id()));
+        assert!(outputs(75, child).1.contains("stopped by a signal"));
+        assert!(String::from_utf8_lossy(&second.stderr).contains("another forge process"));
+        assert!(
+            project
+                .expect(75, &format!("{endless} --time-limit 0.05"))
+                .1
+                .contains("resuming after")
+        );
+    }
+}
+
+#[test]
+fn runs_killed_at_random_moments_end_with_the_same_draws() {
+    let project = Project::new(MODEL);
+    let run = "forge run model.bfm --chains 2 --warmup 40000 --draws 60000 --thin 20 --seed 3";
+    project.expect(0, &format!("{run} --out whole"));
+    let mut random = Stream::new(1, 0, 0, 0);
+    for devices in (1..=3).cycle().take(12) {
+        let mut child = project
+            .spawn(&format!("{run} --out parts --resume --checkpoint-every 0 --devices {devices}"));
+        sleep(Duration::from_secs_f64(0.1 * random.uniform()));
+        child.kill().unwrap();
+        assert!(matches!(child.wait().unwrap().code(), None | Some(0)));
+    }
+    project.expect(0, &format!("{run} --out parts --resume"));
+    assert!(project.chains("parts") == project.chains("whole"));
+}
+
+#[test]
+fn a_full_disk_gives_a_message_and_loses_nothing() {
+    let project = Project::new(MODEL);
+    let run = "forge run model.bfm --chains 2 --seed 3 --resume";
+    project.expect(0, &format!("{run} --out whole"));
+    for blocks in [0, 20] {
+        assert!(
+            project
+                .expect(1, &format!("ulimit -f {blocks}; {run} --out parts"))
+                .1
+                .contains("cannot write")
+        );
+    }
+    project.expect(75, &format!("{run} --out parts --stop-after 1010"));
+    assert!(
+        project.expect(1, &format!("ulimit -f 100; {run} --out parts")).1.contains("cannot write")
+    );
+    project.expect(0, &format!("{run} --out parts"));
+    assert!(project.chains("parts") == project.chains("whole"));
+}
+
+#[test]
+fn a_closed_pipe_does_not_cost_the_run() {
+    let project = Project::new(MODEL);
+    let mut child = project.spawn("forge run model.bfm --out fit");
+    drop((child.stdout.take(), child.stderr.take()));
+    assert!(child.wait().unwrap().success() && project.has("fit/summary.json"));
+}
+
+#[test]
+fn starting_values_rescue_a_failed_start_and_cannot_change_on_resuming() {
+    let project = Project::new("param x ~ normal(100, 1)\ntarget += log(x - 50)\n");
+    assert!(project.expect(1, "forge run model.bfm").1.contains("target += log(x - 50)"));
+    assert!(!project.has("runs/model-1"));
+    project.write("init.json", r#"{"x": 60}"#);
+    project.expect(0, "forge run model.bfm --init init.json --out fit");
+    project.write("init.json", r#"{"x": 61}"#);
+    assert!(
+        project
+            .expect(1, "forge run model.bfm --init init.json --out fit --resume")
+            .1
+            .contains("--init")
+    );
+}
+
+#[test]
+fn an_improper_posterior_is_named() {
+    for declaration in ["real", "real(lower = 0)"] {
+        let project =
+            Project::new(&format!("param mu ~ normal(0, 1)\nparam loose: {declaration}\n"));
+        assert!(project.expect(1, "forge run model.bfm --seed 1").1.contains("`loose` ran away"));
+    }
+}
