@@ -2,15 +2,17 @@
 
 use super::arguments::Signature;
 use super::distribution::Guards;
+use super::graph::Facts;
 use super::scope::{Callee, Function, Namespace, Value};
+use super::shapes::Batch;
 use super::{Checked, Checker, Operand, library};
 use crate::diagnostic::Diagnostic;
-use crate::model::{self, CallId, Element, ExprId, Op, Origin, Stage};
+use crate::model::{self, CallId, Element, ExprId, Op, Origin, Size, Stage};
 use crate::source::Span;
 use crate::syntax::ast::{Block, Call, Definition};
 
 /// The library's functions whose int results can be larger than their arguments.
-const MAY_OVERFLOW: [&str; 4] = ["abs", "square", "cumsum", "diff"];
+const MAY_OVERFLOW: [&str; 3] = ["abs", "cumsum", "diff"];
 
 pub(super) fn clause<'d>(definition: &'d Definition, name: &str) -> Option<&'d Block> {
     definition.clauses.iter().find(|clause| clause.name.text == name).map(|clause| &clause.body)
@@ -25,9 +27,15 @@ impl Checker {
         };
         let written = self.match_call(call, &Signature::of(&function.definition.formals))?;
         let arguments = self.operands(&written)?.all();
-        let value = self.inline(&function, &arguments)?;
-        if function.built_in
-            && MAY_OVERFLOW.contains(&call.name.text.as_str())
+        if self.place.in_library || !function.built_in {
+            return self.inline(&function, &arguments);
+        }
+
+        self.given.clone_from(&arguments);
+        let value = self.inline(&function, &arguments);
+        self.given.clear();
+        let value = value?;
+        if MAY_OVERFLOW.contains(&call.name.text.as_str())
             && let Value::Array(id) = value
         {
             self.require_exact(Operand { id, span: call.span }, |checker| {
@@ -89,20 +97,22 @@ impl Checker {
                 let bound = checker.bind_formals(definition, &given)?;
                 checker.body(function, &bound)
             })?;
-            let leading = batches.iter().filter(|batch| batch.shape == shape && !shape.is_empty());
-            if let Some(rows) =
-                leading.filter_map(|batch| checker.known[batch.operand.id].rows).next()
-            {
-                value.parts().iter().for_each(|&part| checker.known[part].rows = Some(rows));
-            }
-            if let (Value::Array(id), [only]) = (&value, &batches[..])
-                && !shape.is_empty()
-            {
-                let source = checker.known[only.operand.id].clone();
-                (checker.known[*id].column, checker.known[*id].draw) = (source.column, source.draw);
+            if !shape.is_empty() {
+                value.parts().iter().for_each(|&part| checker.inherit(part, &batches, &shape));
             }
             Ok(value)
         })
+    }
+
+    /// A mapped result keeps what is known of its arguments, as an operator's result does.
+    fn inherit(&mut self, result: ExprId, batches: &[Batch], shape: &[Size]) {
+        for batch in batches {
+            let Facts { rows, column, draw, .. } = self.known[batch.operand.id];
+            let facts = &mut self.known[result];
+            facts.rows = facts.rows.or(rows.filter(|_| batch.shape == shape));
+            facts.column |= column;
+            facts.draw = facts.draw.or(draw);
+        }
     }
 
     fn body(&mut self, function: &Function, bound: &[Operand]) -> Checked<Value> {

@@ -81,7 +81,10 @@ impl Checker {
 
     pub(super) fn operand(&mut self, expr: &Expr) -> Checked<Operand> {
         let value = self.value(expr)?;
-        self.single(value, expr.span)
+        let operand = self.single(value, expr.span)?;
+        // An argument that the library passes on as it is still stands for the user's text.
+        let given = self.given.iter().filter(|_| self.place.in_library);
+        Ok(given.copied().find(|given| given.id == operand.id).unwrap_or(operand))
     }
 
     pub(super) fn single(&mut self, value: Value, span: Span) -> Checked<Operand> {
@@ -122,13 +125,18 @@ impl Checker {
     /// Leaves the block's names in scope.
     pub(super) fn open_block(&mut self, block: &Block) -> Checked<Value> {
         for binding in &block.lets {
-            self.bind_let(binding);
+            let bound = self.bind_let(binding);
+            // Later faults in the library would only repeat this one, at the same call.
+            if self.place.in_library {
+                bound?;
+            }
         }
         self.value(&block.value)
     }
 
-    pub(super) fn bind_let(&mut self, binding: &Let) {
+    pub(super) fn bind_let(&mut self, binding: &Let) -> Checked<()> {
         let value = self.value(&binding.value);
+        let outcome = if value.is_ok() { Ok(()) } else { Err(Reported) };
         match (&binding.names[..], value) {
             ([name], Ok(tuple @ Value::Tuple(_))) => {
                 self.declare(name, Namespace::Value, Meaning::Value(tuple));
@@ -142,6 +150,7 @@ impl Checker {
         if let [name] = &binding.names[..] {
             self.expect_use(name);
         }
+        outcome
     }
 
     pub(super) fn declare_parts(&mut self, names: &[Name], parts: Checked<Vec<ExprId>>) {

@@ -140,7 +140,7 @@ impl Checker {
         self.fail(error)
     }
 
-    /// What the types of `formals`, which are in scope, and a `requires` clause ask of the arguments.
+    /// What the types of `formals`, which are in scope, and a `requires` clause ask of them.
     pub(super) fn domain(
         &mut self,
         definition: &Definition,

@@ -1,13 +1,17 @@
-//! The part of the standard library that is written in `.bfm`, embedded and parsed once.
+//! The part of the standard library that is written in `.bfm`, embedded in the binary.
 
-use std::sync::{Arc, LazyLock};
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use rustc_hash::FxHashMap;
 
 use super::built_in;
 use super::scope::{Function, Namespace, Scope};
 use crate::source::{File, FileId, Sources};
-use crate::syntax::ast::{Definition, Statement, StatementKind};
+use crate::syntax::{
+    self,
+    ast::{Definition, StatementKind},
+};
 
 macro_rules! embed {
     ($($group:literal),* $(,)?) => {
@@ -32,18 +36,47 @@ const FILES: &[(&str, &str)] = embed![
     "transforms",
 ];
 
-static DEFINITIONS: LazyLock<FxHashMap<String, Arc<Definition>>> = LazyLock::new(|| {
-    let statements = (0..FILES.len()).flat_map(|at| parse(at).0);
-    let definitions = statements.filter_map(|statement| match statement.kind {
-        StatementKind::Definition(found) => Some((found.name.text.clone(), Arc::new(found))),
-        _ => None,
-    });
-    definitions.collect()
+/// The text of one definition. A model needs few of them, so each is parsed when first wanted.
+struct Item {
+    file: usize,
+    bytes: Range<usize>,
+    parsed: OnceLock<Option<Arc<Definition>>>,
+}
+
+/// A definition runs from a line that starts with `fn` or `dist` to the next such line.
+static ITEMS: LazyLock<FxHashMap<&str, Item>> = LazyLock::new(|| {
+    let mut items = FxHashMap::default();
+    for (file, (_, text)) in FILES.iter().enumerate() {
+        let (mut start, mut end) = (text.len(), text.len());
+        for line in text.split_inclusive('\n').rev() {
+            start -= line.len();
+            let header = line.strip_prefix("fn ").or_else(|| line.strip_prefix("dist "));
+            if let Some((name, _)) = header.and_then(|header| header.split_once('(')) {
+                items.insert(name, Item { file, bytes: start..end, parsed: OnceLock::new() });
+                end = start;
+            }
+        }
+    }
+    items
 });
 
+impl Item {
+    fn definition(&self) -> Option<&Arc<Definition>> {
+        let parse = || {
+            // Blanks in place of what comes before keep the spans right.
+            let text = " ".repeat(self.bytes.start) + &FILES[self.file].1[self.bytes.clone()];
+            match syntax::parse(file_id(self.file), &text).0.pop()?.kind {
+                StatementKind::Definition(definition) => Some(Arc::new(definition)),
+                _ => None,
+            }
+        };
+        self.parsed.get_or_init(parse).as_ref()
+    }
+}
+
 /// In every compilation these files directly follow the model's own.
-fn parse(at: usize) -> (Vec<Statement>, Vec<crate::diagnostic::Diagnostic>) {
-    crate::syntax::parse(FileId(at as u32 + 1), FILES[at].1)
+fn file_id(file: usize) -> FileId {
+    FileId(file as u32 + 1)
 }
 
 pub(super) fn add_sources(sources: &mut Sources) {
@@ -57,12 +90,12 @@ pub(super) fn add_sources(sources: &mut Sources) {
 }
 
 pub(super) fn find(name: &str) -> Option<Function> {
-    let definition = DEFINITIONS.get(name)?.clone();
+    let definition = ITEMS.get(name)?.definition()?.clone();
     Some(Function { definition, scope: Scope::EMPTY, built_in: true })
 }
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
-    DEFINITIONS.keys().map(String::as_str)
+    ITEMS.keys().copied()
 }
 
 /// One function or distribution that users can call.
@@ -80,8 +113,11 @@ pub struct Entry {
 
 /// Everything built in, group by group.
 pub fn reference() -> Vec<Entry> {
-    let mut public: Vec<_> =
-        DEFINITIONS.values().filter(|d| !d.name.text.starts_with('_')).collect();
+    let mut public: Vec<_> = ITEMS
+        .values()
+        .filter_map(Item::definition)
+        .filter(|d| !d.name.text.starts_with('_'))
+        .collect();
     public.sort_by_key(|definition| definition.name.span);
     let mut entries = built_in::entries();
     entries.extend(public.into_iter().map(|definition| entry(definition)));
@@ -116,14 +152,15 @@ mod tests {
     #[test]
     fn the_library_parses_and_defines_each_name_once() {
         let mut seen: Vec<String> = built_in::names().map(String::from).collect();
-        for (at, (group, _)) in FILES.iter().enumerate() {
-            let (statements, diagnostics) = parse(at);
+        for (at, (group, text)) in FILES.iter().enumerate() {
+            let (statements, diagnostics) = syntax::parse(file_id(at), text);
             assert_eq!(diagnostics, [], "in {group}");
             for statement in statements {
                 let StatementKind::Definition(definition) = statement.kind else {
                     panic!("{group} holds something other than a definition");
                 };
                 assert!(!seen.contains(&definition.name.text), "{:?} again", definition.name);
+                assert_eq!(*find(&definition.name.text).unwrap().definition, definition);
                 seen.push(definition.name.text);
             }
         }
@@ -136,7 +173,7 @@ mod tests {
         add_sources(&mut sources);
         let mut checker = Checker::new(sources, Vec::new(), Span { file, start: 0, end: 0 });
         checker.place.in_library = true;
-        for definition in DEFINITIONS.values() {
+        for definition in ITEMS.values().filter_map(Item::definition) {
             checker.survey_definition(definition).ok();
         }
         let faults = checker.diagnostics.iter().map(|fault| render(fault, &checker.sources, false));

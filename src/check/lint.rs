@@ -57,12 +57,13 @@ impl Checker {
         let usage = std::mem::take(&mut self.usage);
         let observed: Vec<_> = self.model.observations.iter().map(|seen| seen.value).collect();
         let observed = self.reachable(&observed);
+        let priors = usage.params.iter().filter(|(_, has_prior)| *has_prior).count();
         let mut unused = usage.expected;
         unused.retain(|span, _| !usage.used.contains(span));
 
         for (param, (declared, has_prior)) in self.model.params.clone().iter().zip(usage.params) {
-            // With no data, drawing from the priors is the purpose of the model.
-            if self.model.data.is_empty() && (has_prior || is_bounded(&declared)) {
+            // With no other terms, drawing from the priors is the purpose of the model.
+            if self.model.terms.len() == priors && (has_prior || is_bounded(&declared)) {
                 unused.remove(&param.span);
             }
             if !observed[param.value.0] && !is_bounded(&declared) {
@@ -70,7 +71,7 @@ impl Checker {
                 self.report(
                     Diagnostic::warning("lint::improper", message)
                         .label(param.span, "flat over all the reals")
-                        .help("unless the data pins it down there is no posterior; add a prior with `~`"),
+                        .help("there is no posterior unless the data pins it down; add a prior"),
                 );
             }
         }

@@ -14,10 +14,12 @@ use crate::syntax::ast::{Block, Expr, Name, Range};
 /// afresh would take time exponential in the depth of nesting.
 #[derive(Default)]
 pub(super) struct ScanTypes {
-    /// By the places of the scan and of the calls that lead to it.
-    reached: FxHashMap<Vec<Span>, Vec<(Element, Stage)>>,
+    reached: FxHashMap<Site, Vec<(Element, Stage)>>,
     depth: usize,
 }
+
+/// The places of a scan and of the calls that lead to it, and the types of its starts.
+type Site = (Vec<Span>, Vec<Element>);
 
 /// How much of everything there was before an attempt at a scan.
 struct Mark {
@@ -137,8 +139,9 @@ impl Checker {
         mut step: impl FnMut(&mut Self, &[ExprId]) -> Checked<Vec<ExprId>>,
     ) -> Checked<Vec<ExprId>> {
         let calls = std::iter::successors(self.place.call, |&call| self.model[call].site.call);
-        let key: Vec<_> =
-            calls.map(|call| self.model[call].site.span).chain([self.place.span]).collect();
+        let spans = calls.map(|call| self.model[call].site.span).chain([self.place.span]);
+        let key =
+            (spans.collect(), starts.iter().map(|&start| self.model[start].element).collect());
         let least = vec![(Element::Int, Stage::Constant); starts.len()];
         let mut types = self.scans.reached.get(&key).cloned().unwrap_or(least);
         self.widen(&mut types, starts);
@@ -172,7 +175,7 @@ impl Checker {
         over: LoopId,
         starts: &[ExprId],
         types: &mut [(Element, Stage)],
-        step: &mut dyn FnMut(&mut Self, &[ExprId]) -> Checked<Vec<ExprId>>,
+        step: &mut impl FnMut(&mut Self, &[ExprId]) -> Checked<Vec<ExprId>>,
     ) -> Checked<Option<ScanId>> {
         let scan = ScanId(self.model.scans.len());
         self.model.scans.push(Scan { over, states: Vec::new() });

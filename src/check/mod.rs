@@ -107,6 +107,8 @@ struct Checker {
     usage: lint::Usage,
     imports: import::Imports,
     scans: loops::ScanTypes,
+    /// The arguments of the user's call into the library that is being inlined.
+    given: Vec<Operand>,
     /// The enclosing loops, outermost first.
     loops: Vec<LoopId>,
     /// Expressions visited and made. Inlining can make this exponential in the length of the text.
@@ -135,6 +137,7 @@ impl Checker {
             usage: Default::default(),
             imports: Default::default(),
             scans: Default::default(),
+            given: Vec::new(),
             loops: Vec::new(),
             work: 0,
             random_sites: 0,

@@ -33,7 +33,7 @@ impl Checker {
             Ok(declared)
         });
 
-        // A fault in the prior or the start leaves the type known, so later lines are still checked.
+        // A fault in the prior or the start leaves the type known, so later lines are checked.
         let param = ParamId(self.model.params.len());
         let value = declared.as_ref().map_err(|&reported| reported).map(|(_, shape)| {
             self.at_name(name, |checker| {
@@ -96,13 +96,13 @@ impl Checker {
         let message =
             format!("`{}` is discrete, but parameters must be continuous", unknown.name.text);
         self.fail(Diagnostic::error("param::discrete", message).label(span, label).help(
-            "sum it out with `mixture`, or with `target += logsumexp([… for k in 1:K])`, where each \
-             item is the log probability of one value and of the data given that value",
+            "sum it out with `mixture`, or with `target += logsumexp([… for k in 1:K])`, where \
+             each item is the log probability of one value and of the data given that value",
         ))
     }
 
     fn start(&mut self, start: Operand, name: &Name, shape: &[Size]) -> Checked<ExprId> {
-        self.demand_no_draw(start.id, start.span)?;
+        self.demand_data(start, "a start")?;
         self.demand_fit(start, shape, &format!("`{}`", name.text))?;
         let reals = self.real_of(start.id);
         Ok(self.stretch(reals, shape))

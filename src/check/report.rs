@@ -33,6 +33,7 @@ impl Checker {
     /// Moves a fault in the standard library to the user's call, and adds the user's call chain.
     pub(super) fn located(&self, mut diagnostic: Diagnostic) -> Diagnostic {
         let in_library = |span: Span| self.sources.file(span.file).built_in;
+        diagnostic.labels.dedup();
         let mut calls = self.written_calls().peekable();
         if let Some(call) = calls.peek()
             && diagnostic.labels.first().is_some_and(|label| in_library(label.span))
@@ -42,6 +43,9 @@ impl Checker {
             }
             diagnostic.labels.clear();
             diagnostic = diagnostic.label(call.site.span, "in this call");
+        }
+        if calls.peek().is_some() {
+            diagnostic.labels.retain(|label| !in_library(label.span));
         }
         for call in calls.filter(|call| !call.built_in).take(LONGEST_CHAIN) {
             let site = call.site.span;

@@ -3,7 +3,7 @@
 use super::report::counted;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Size, Stage};
+use crate::model::{DataKind, Size, Stage};
 
 pub(super) fn is_one(size: &Size) -> bool {
     size.as_constant() == Some(1)
@@ -97,19 +97,36 @@ impl Checker {
         let error = if joint.is_some() {
             let (short, long) = (describe(short), describe(long));
             let message = format!("shape {short} could match {long} in more than one place");
-            Diagnostic::error("shape::ambiguous", message).help(format!(
-                "write `[{name}]` for a row, the same in every row, or `columns({name})` for a column"
-            ))
+            Diagnostic::error("shape::ambiguous", message)
+                .help(format!("write `[{name}]` for a row, or `columns({name})` for a column"))
         } else {
             let message = format!("shapes {} and {} do not match", describe(a), describe(b));
             Diagnostic::error("shape::mismatch", message).help(if fits_earlier {
                 format!("shapes align at their last axis; `columns({name})` makes a column")
             } else {
-                "shapes align at their last axis, and sizes match by name".into()
+                let gather = self.gather_hint(a, b).or_else(|| self.gather_hint(b, a));
+                gather.unwrap_or_else(|| {
+                    "shapes align at their last axis, and sizes match by name".into()
+                })
             })
         };
         let error = self.with_shape(self.with_shape(error, b.operand), a.operand);
         self.fail(error)
+    }
+
+    /// Advice for when an `index` array leads from the rows of one operand to those of the other.
+    fn gather_hint(&self, rows: &Batch, groups: &Batch) -> Option<String> {
+        let index = self.model.data.iter().find(|data| {
+            matches!(&data.kind, DataKind::Index(size) if groups.shape.first() == Some(size))
+                && rows.shape.starts_with(&data.shape)
+                && !data.shape.is_empty()
+        })?;
+        let name =
+            self.excerpt(groups.operand.span).filter(|text| !text.contains(' ')).unwrap_or("v");
+        Some(format!(
+            "sizes match by name; `{name}[{}]` gives each row its group's value",
+            index.name
+        ))
     }
 
     /// `operand` must broadcast to `shape`, which is that of `target`.
@@ -188,7 +205,16 @@ impl Checker {
         };
         let error =
             Diagnostic::error("stage::parameter", format!("{what} must depend on data alone"));
-        self.fail(error.label(operand.span, label).help("use `if` to choose between values"))
+        self.fail(error.label(operand.span, label))
+    }
+
+    /// A drawn value never meets a gradient, and its checks are made at each draw.
+    pub(super) fn demand_data_or_draw(&mut self, operand: Operand, what: &str) -> Checked<()> {
+        if self.stage(operand.id) == Stage::Random {
+            Ok(())
+        } else {
+            self.demand_data(operand, what)
+        }
     }
 
     /// `operand` as a size, or one end of a range.

@@ -32,10 +32,7 @@ impl Checker {
             StatementKind::Definition(definition) => self.define(definition),
             StatementKind::Shard(names) => self.place_data(names, true),
             StatementKind::Replicate(names) => self.place_data(names, false),
-            StatementKind::Let(binding) => {
-                self.bind_let(binding);
-                Ok(())
-            }
+            StatementKind::Let(binding) => self.bind_let(binding),
             StatementKind::Tilde { value, distribution } => self.tilde(value, distribution),
             StatementKind::Target(value) => self
                 .operand(value)

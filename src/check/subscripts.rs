@@ -3,7 +3,7 @@
 use super::report::counted;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{ExprId, Scalar, Size, Stage, Subscript};
+use crate::model::{ExprId, Scalar, Size, Subscript};
 use crate::source::Span;
 use crate::syntax::ast;
 
@@ -65,10 +65,7 @@ impl Checker {
             ast::Subscript::At(index) => {
                 let index = self.operand(index)?;
                 self.demand_int(index, "an index")?;
-                // A drawn index never meets a gradient, and is checked at each draw.
-                if self.stage(index.id) != Stage::Random {
-                    self.demand_data(index, "an index")?;
-                }
+                self.demand_data_or_draw(index, "an index")?;
                 Written::At(index)
             }
             ast::Subscript::Range(range) => {

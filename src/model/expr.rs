@@ -147,6 +147,8 @@ pub enum Scalar {
     And,
     Or,
     Not,
+    /// Whether it is nonzero, with the hint that it hardly ever is.
+    Rarely,
     // These give a real.
     ToReal,
     Divide,

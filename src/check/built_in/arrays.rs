@@ -3,16 +3,14 @@
 use crate::check::arguments::Arguments;
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Element, ExprId, Op, Reduction, Scalar, Size, Stage, Subscript};
+use crate::model::{Element, ExprId, Op, Reduction, Scalar, Size, Subscript};
 use crate::source::Span;
 
 type Given = Arguments<Operand>;
 
 pub(super) fn to_int(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     let value = given.at(0);
-    if checker.stage(value.id) != Stage::Random {
-        checker.demand_data(value, "the argument of `int`")?;
-    }
+    checker.demand_data_or_draw(value, "the argument of `int`")?;
     Ok(checker.checked_int(value, "{0} does not fit in an int"))
 }
 
@@ -91,7 +89,7 @@ pub(super) fn segment_sum(checker: &mut Checker, name: &str, given: &Given) -> C
     let role = format!("`g` in `{name}`");
     checker.demand_int(groups, &role)?;
     checker.demand_rank(groups, 1, &role)?;
-    checker.demand_data(groups, &role)?;
+    checker.demand_data_or_draw(groups, &role)?;
     let rows = checker.shape(groups.id).to_vec();
     let values = match at {
         0 => checker.tabulate(&rows, |checker, _| checker.int(1)),
@@ -184,6 +182,7 @@ impl Checker {
         if let Some(size) = facts.groups.clone().or(literal) {
             return Ok(size);
         }
+        self.demand_data(groups, &format!("without a `size`, `g` in `{name}`"))?;
         self.require_element(name, groups, &self.shape(groups.id)[0].clone());
         let largest = self.in_call("max", true, self.place.span, |checker| {
             checker.reduce(Reduction::Max, groups.id, None)

@@ -24,6 +24,7 @@ pub(super) const TABLE: &[BuiltIn] = &[
     primitive("_abs(x)", |checker, _, given| checker.arithmetic(Scalar::Abs, &given.all())),
     primitive("_atan2(y, x)", |checker, _, given| checker.arithmetic(Scalar::Atan2, &given.all())),
     primitive("_scale(a, b)", |checker, _, given| checker.arithmetic(Scalar::Scale, &given.all())),
+    primitive("_rarely(x)", |checker, _, given| checker.arithmetic(Scalar::Rarely, &given.all())),
     primitive("_real(x)", |checker, _, given| Ok(checker.real_of(given.at(0).id))),
     primitive("_int(x)", |checker, _, given| Ok(checker.floored(given.at(0).id))),
     primitive("_constant(x)", |checker, _, given| Ok(checker.without_gradient(given.at(0).id))),

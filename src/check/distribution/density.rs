@@ -38,7 +38,7 @@ impl Checker {
                     let body = checker.density(inner, value, position, guards)?;
                     let mass = checker.mass_within(inner, limits, position)?;
                     (
-                        checker.apply(Scalar::Subtract, &[body, mass]),
+                        checker.helper("_renormalised", &[body, mass])?,
                         checker.limit_conditions(limits, value),
                     )
                 }

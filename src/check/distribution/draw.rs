@@ -79,7 +79,10 @@ impl Checker {
         let size_of = |wanted: &Expr| match &wanted.kind {
             ExprKind::Int(size) => Some(Size::constant(*size)),
             ExprKind::Name(name) => {
-                let is_it = |written: &Expr| matches!(&written.kind, ExprKind::Name(other) if other.text == name.text);
+                let is_it = |written: &Expr| match &written.kind {
+                    ExprKind::Name(other) => other.text == name.text,
+                    _ => false,
+                };
                 sizes.clone().find(|(written, _)| is_it(written)).map(|(_, size)| size.clone())
             }
             _ => None,

@@ -1,4 +1,4 @@
-//! Log probabilities of tails and intervals. Each tail is worked out from the same tail of the parts.
+//! Log probabilities of tails and intervals. Each tail comes from the same tail of the parts.
 
 use super::{Defined, Distribution, Form, Guards, Limits};
 use crate::check::call::clause;
@@ -163,7 +163,7 @@ impl Checker {
             )?
         };
         let whole = self.mass_within(inner, limits, position)?;
-        Ok(self.apply(Scalar::Subtract, &[part, whole]))
+        self.helper("_renormalised", &[part, whole])
     }
 
     /// log P(lower ≤ X ≤ upper).

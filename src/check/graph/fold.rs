@@ -1,5 +1,5 @@
-//! Arithmetic on literals, so that sizes are known and guards that must hold disappear. Only exactly
-//! rounded operations are folded, since their bits are the same on every back end.
+//! Arithmetic on literals, so that sizes are known and guards that must hold disappear. Only
+//! exactly rounded operations are folded, since their bits are the same on every back end.
 
 use crate::check::Checker;
 use crate::model::{ExprId, Op, Scalar};
@@ -80,6 +80,7 @@ fn to_int(scalar: Scalar, a: f64, b: f64) -> Option<i64> {
         Scalar::Less => (a < b).into(),
         Scalar::LessEqual => (a <= b).into(),
         Scalar::Not => (a == 0.0).into(),
+        Scalar::Rarely => (a != 0.0).into(),
         Scalar::ToInt => a.floor() as i64,
         _ => return None,
     })

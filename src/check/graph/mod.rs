@@ -4,7 +4,7 @@ mod facts;
 mod fold;
 mod sizes;
 
-pub(super) use facts::{Degree, Knowledge, LONGEST};
+pub(super) use facts::{Degree, Facts, Knowledge, LONGEST};
 
 use super::Checker;
 use super::shapes::joint_shape;
@@ -85,7 +85,7 @@ impl Checker {
             Negate | Abs | Add | Subtract | Multiply | FloorDivide | Remainder => {
                 self.common_element(operands)
             }
-            Equal | NotEqual | Less | LessEqual | And | Or | Not | ToInt => Element::Int,
+            Equal | NotEqual | Less | LessEqual | And | Or | Not | Rarely | ToInt => Element::Int,
             ToReal | Divide | Power | Atan2 | Sqrt | Floor | Ceil | Function(_) | Scale => {
                 Element::Real
             }
