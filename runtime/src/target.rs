@@ -37,6 +37,8 @@ pub enum Fault {
     Check,
     #[error("the model needs an array that does not fit in memory")]
     Memory,
+    #[error("the compiler failed")]
+    Compiler,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use super::print;
 use super::session::{Failure, ModelArgs, Session};
 use crate::compile::{Listing, Options, Purpose};
+use crate::cpu;
 
 #[derive(Args)]
 pub struct ExplainArgs {
@@ -16,6 +17,10 @@ pub struct ExplainArgs {
     /// The stage whose output to show
     #[arg(long, value_enum, value_name = "STAGE", default_value = "loops")]
     emit: Stage,
+
+    /// Show the gradient that handles extreme arguments, in place of the one for ordinary ones
+    #[arg(long)]
+    careful: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -26,6 +31,8 @@ enum Stage {
     Loops,
     /// What is handed to Cranelift
     Clif,
+    /// The machine code for this processor
+    Asm,
     #[value(hide = true)]
     Cuda,
     #[value(hide = true)]
@@ -36,12 +43,20 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
     let listing = Some(match args.emit {
         Stage::Ir => Listing::Ir,
         Stage::Loops => Listing::Loops,
-        Stage::Clif => Listing::Clif,
+        Stage::Clif => Listing::Code(cpu::Listing::Clif),
+        Stage::Asm => Listing::Code(cpu::Listing::Assembly),
         Stage::Cuda | Stage::Ptx => {
             return Err(Failure::Message("the CUDA back end is not supported yet".into()));
         }
     });
     let session =
         Session::open(&args.model.path, Options { listing, ..Options::new(Purpose::Sample) })?;
-    print(session.compiled.listing.trim_end())
+    let compiled = &session.compiled;
+    let gradient = if args.careful {
+        Some(compiled.careful(&session.model)?)
+    } else {
+        compiled.ordinary.as_ref()
+    };
+    let modules = gradient.into_iter().chain(&compiled.record).chain([&compiled.checks]);
+    print(modules.map(|module| &module.listing[..]).collect::<String>().trim_end())
 }

@@ -4,17 +4,18 @@ mod bench;
 mod check;
 mod eval;
 mod explain;
+mod run;
 mod session;
+mod summary;
+mod table;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
+use crate::compile::STACK_BYTES;
 use session::Failure;
-
-/// The compiler recurses over the model, which may be thousands of statements deep.
-const STACK_BYTES: usize = 1 << 30;
 
 /// A compiler and runtime for Bayesian models
 #[derive(Parser)]
@@ -26,6 +27,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Sample a model's posterior into a folder, and print a summary
+    Run(Box<run::RunArgs>),
+    /// Print the summary of a run, finished or not
+    Summary(summary::SummaryArgs),
     /// Report a model's errors and warnings, and with --data, the data's
     Check(check::CheckArgs),
     /// Print the log density and its gradient at one point
@@ -56,6 +61,8 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Result<ExitCode, Failure> {
     match command {
+        Command::Run(args) => run::run(&args),
+        Command::Summary(args) => summary::summary(&args),
         Command::Check(args) => check::check(&args),
         Command::Eval(args) => eval::eval(&args),
         Command::Bench(args) => bench::bench(&args),

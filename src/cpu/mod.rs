@@ -35,7 +35,7 @@ pub struct Executable {
     pub imports: Vec<(Import, Slot)>,
     /// Where each root is left: a scalar itself, or an array's address.
     pub exports: Vec<Slot>,
-    /// Cranelift's IR, if it was asked for.
+    /// The code as text, if that was asked for.
     pub listing: String,
     _code: Code,
 }
@@ -63,7 +63,13 @@ pub struct Request<'a> {
     pub roots: &'a [Id],
     pub phase: Phase,
     pub verify: bool,
-    pub listing: bool,
+    pub listing: Option<Listing>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Clif,
+    Assembly,
 }
 
 /// What a program's functions share.
@@ -114,7 +120,9 @@ struct Compiler<'a> {
     builder: FunctionBuilderContext,
     /// For each row axis, how many words its widest pass reduces.
     widest: Map<Id, Id>,
-    listing: Option<Vec<String>>,
+    listing: Option<Listing>,
+    /// Each function's listing, last first.
+    texts: Vec<String>,
 }
 
 pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, String> {
@@ -149,12 +157,12 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
     };
     unit.scratch.take(Routine::WORDS);
     let exports: Vec<Slot> = request.roots.iter().map(|&root| unit.slot(root)).collect();
-    let listing = request.listing.then(Vec::new);
+    let (listing, texts) = (request.listing, Vec::new());
     let mut compiler =
-        Compiler { unit, module, builder: FunctionBuilderContext::new(), widest, listing };
+        Compiler { unit, module, builder: FunctionBuilderContext::new(), widest, listing, texts };
     let steps = compiler.steps(request.steps)?;
 
-    let Compiler { unit, mut module, listing, .. } = compiler;
+    let Compiler { unit, mut module, texts, .. } = compiler;
     module.finalize_definitions().map_err(|error| error.to_string())?;
     let mut tiles = Layout::default();
     tiles.take(unit.tile_words);
@@ -163,7 +171,7 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
         program: Program { steps: link(steps, &module), frame, scratch, tiles, solvers },
         imports: unit.imports,
         exports,
-        listing: listing.into_iter().flatten().rev().collect::<Vec<_>>().join("\n"),
+        listing: texts.into_iter().rev().collect::<Vec<_>>().join("\n"),
         _code: Code(Some(module)),
     })
 }
@@ -282,14 +290,16 @@ impl Compiler<'_> {
             Emitter::new(&mut context.func, &mut self.builder, &mut self.unit, is_pass);
         body(&mut emitter);
         emitter.finish(self.module.target_config());
-        if let Some(listing) = &mut self.listing {
-            listing.push(context.func.display().to_string());
-        }
+        self.texts.extend(
+            (self.listing == Some(Listing::Clif)).then(|| context.func.display().to_string()),
+        );
+        context.set_disasm(self.listing == Some(Listing::Assembly));
         let function = self.module.declare_anonymous_function(&context.func.signature);
         let function = function.map_err(|error| error.to_string())?;
         self.module
             .define_function(function, &mut context)
             .map_err(|error| format!("{error:?}"))?;
+        self.texts.extend(context.compiled_code().and_then(|code| code.vcode.clone()));
         Ok(function)
     }
 }

@@ -50,6 +50,7 @@ impl Emitter<'_, '_> {
                 self.b.ins().bxor(a, yes)
             }
             Unary::Not => self.b.ins().bnot(a),
+            Unary::Rarely => a,
             Unary::Negate => self.b.ins().fneg(a),
             Unary::Abs => self.b.ins().fabs(a),
             Unary::ToReal => self.b.ins().fcvt_from_sint(F64, a),

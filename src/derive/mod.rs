@@ -11,14 +11,27 @@ mod scalar;
 use crate::ir::{Fill, Graph, Id, Kind, Node, Part, rewrite};
 use pullback::Pullback;
 
+/// Where a zero adjoint is kept from meeting an infinite or NaN partial, at the cost of a select.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caution {
+    Always,
+    /// Only in a branch that may not be taken. Elsewhere the gradient may come out as NaN.
+    AfterBranches,
+}
+
 /// The scalar `value`, and its derivative in each parameter's coordinates. The derivatives mean
 /// nothing where the value is not finite.
-pub fn gradient(graph: &mut Graph, value: Id, coordinates: &[Id]) -> (Id, Vec<Id>) {
+pub fn gradient(
+    graph: &mut Graph,
+    value: Id,
+    coordinates: &[Id],
+    caution: Caution,
+) -> (Id, Vec<Id>) {
     let value = ode::with_sensitivities(graph, value);
     let one = graph.real(1.0);
     let is_input = |graph: &Graph, id| matches!(graph[id], Node::Coordinates { .. });
-    let mut pullback = Pullback::new(graph, &is_input);
-    pullback.seed_finite(value, Part::scalar(Vec::new(), one));
+    let mut pullback = Pullback::new(graph, caution, &is_input);
+    pullback.seed(value, Part::scalar(Vec::new(), one));
     let mut adjoints = vec![Vec::new(); coordinates.len()];
     for (input, parts) in pullback.run() {
         if let Node::Coordinates { parameter, .. } = graph[input] {

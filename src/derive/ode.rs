@@ -3,6 +3,7 @@
 //! For each input θ, S = ∂y/∂θ obeys dS/dt = (∂f/∂y) S + ∂f/∂θ. These equations are solved along
 //! with y, under the same error control. The solution then carries them as stated derivatives.
 
+use super::Caution;
 use super::pullback::Pullback;
 use crate::ir::{Fill, Graph, Id, Kind, Node, Ode, Part, Scope, Stage, Substitution, rewrite};
 
@@ -43,7 +44,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     let outer = graph.free(id).to_vec();
     let is_input = |graph: &Graph, id| id == ode.state || graph.uses_only(id, &outer);
     let (component, one) = (graph.counter(size), graph.real(1.0));
-    let mut pullback = Pullback::new(graph, &is_input);
+    let mut pullback = Pullback::new(graph, Caution::Always, &is_input);
     pullback.seed(ode.slope, Part { scopes: Vec::new(), at: vec![component], value: one });
     let mut jacobians = pullback.run();
     let each_component = vec![Scope::Loop(component)];

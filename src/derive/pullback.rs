@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use forge_runtime::execute::Combine;
 
+use super::Caution;
 use crate::ir::{Collect, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Stage};
 
 /// An addition to a node's adjoint. Its scopes are all those around the use.
 struct Contribution {
     part: Part,
-    /// Whether the result cannot be finite unless the used value is, so that a zero adjoint need
-    /// not be guarded from it.
-    finite: bool,
+    guarded: bool,
 }
 
 /// A node's whole adjoint within some scopes.
@@ -19,11 +18,13 @@ pub struct Adjoint {
     pub scopes: Vec<Scope>,
     /// Has the node's shape.
     pub value: Id,
-    pub finite: bool,
+    /// Whether it may be zero where the node's derivative is not finite, and must then win.
+    pub guarded: bool,
 }
 
 pub struct Pullback<'a> {
     pub graph: &'a mut Graph,
+    pub caution: Caution,
     /// Where the sweep stops.
     is_input: &'a dyn Fn(&Graph, Id) -> bool,
     pending: BTreeMap<Id, Vec<Contribution>>,
@@ -32,26 +33,26 @@ pub struct Pullback<'a> {
 }
 
 impl<'a> Pullback<'a> {
-    pub fn new(graph: &'a mut Graph, is_input: &'a dyn Fn(&Graph, Id) -> bool) -> Self {
-        Self { graph, is_input, pending: BTreeMap::new(), owed_to_tracks: Map::default() }
+    pub fn new(
+        graph: &'a mut Graph,
+        caution: Caution,
+        is_input: &'a dyn Fn(&Graph, Id) -> bool,
+    ) -> Self {
+        Self { graph, caution, is_input, pending: BTreeMap::new(), owed_to_tracks: Map::default() }
     }
 
     pub fn is_active(&self, id: Id) -> bool {
         self.graph.stage(id) == Stage::Parameter && self.graph.kind(id) == Kind::Real
     }
 
-    pub fn contribute(&mut self, to: Id, part: Part, finite: bool) {
+    pub fn contribute(&mut self, to: Id, part: Part, guarded: bool) {
         if self.is_active(to) && self.graph.as_real(part.value) != Some(0.0) {
-            self.pending.entry(to).or_default().push(Contribution { part, finite });
+            self.pending.entry(to).or_default().push(Contribution { part, guarded });
         }
     }
 
     pub fn seed(&mut self, to: Id, part: Part) {
         self.contribute(to, part, false);
-    }
-
-    pub fn seed_finite(&mut self, to: Id, part: Part) {
-        self.contribute(to, part, true);
     }
 
     /// Adds a whole array to the adjoint of `to`.
@@ -67,7 +68,7 @@ impl<'a> Pullback<'a> {
         for part in parts {
             let value = self.graph.load(adjoint.value, &part.at);
             let scopes = [&adjoint.scopes[..], &part.scopes].concat();
-            self.contribute(part.value, Part::scalar(scopes, value), adjoint.finite);
+            self.contribute(part.value, Part::scalar(scopes, value), adjoint.guarded);
         }
     }
 
@@ -95,17 +96,18 @@ impl<'a> Pullback<'a> {
 
     fn through_node(&mut self, id: Id, contributions: Vec<Contribution>) {
         let shape = self.graph.shape(id).to_vec();
-        let tagged = contributions.into_iter().map(|c| (c.finite, c.part));
+        let tagged = contributions.into_iter().map(|c| (c.guarded, c.part));
         for (scopes, group) in group_by_scope(self.graph, id, tagged) {
-            // A use that covers only some elements or iterations says nothing of the others.
-            let finite = shape.is_empty()
-                && group.iter().any(|(finite, part)| *finite && part.scopes.is_empty());
+            let is_branched =
+                |part: &Part| part.scopes.iter().any(|scope| scope.counter().is_none());
+            let guarded = self.caution == Caution::Always
+                || group.iter().all(|(guarded, part)| *guarded || is_branched(part));
             let parts = group.into_iter().map(|(_, part)| part).collect();
             let value = self.graph.collect(Kind::Real, &shape, Fill::SUM, parts);
-            let adjoint = Adjoint { scopes, value, finite };
+            let adjoint = Adjoint { scopes, value, guarded };
             match self.graph[id].clone() {
                 Node::Load(array, at) => {
-                    self.seed(array, Part { scopes: adjoint.scopes, at, value })
+                    self.contribute(array, Part { scopes: adjoint.scopes, at, value }, guarded)
                 }
                 Node::Collect(collect) => self.through_collect(id, &collect, &adjoint),
                 Node::Matrix(op, arguments) => self.through_matrix(id, op, &arguments, &adjoint),

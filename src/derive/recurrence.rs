@@ -2,6 +2,7 @@
 //! and finds the adjoint of every state. Given those and the states themselves, the steps are
 //! independent of one another, and are differentiated like any other loop.
 
+use super::Caution;
 use super::pullback::{Adjoint, Pullback, group_by_scope};
 use crate::ir::{Fill, Graph, Id, Kind, Node, Part, Recurrence, Scope, Stage, Substitution, Track};
 
@@ -16,10 +17,10 @@ impl Pullback<'_> {
                 (track.past, graph.frozen(history))
             });
             let mut finished = Substitution::new(states.collect::<Vec<_>>());
-            let backward = reverse(graph, &forward, &owed, &mut finished);
+            let backward = reverse(graph, self.caution, &forward, &owed, &mut finished);
             for (index, track) in forward.tracks.iter().enumerate() {
                 let value = self.graph.add(Node::History(backward, index));
-                let adjoint = Adjoint { scopes: scopes.clone(), value, finite: false };
+                let adjoint = Adjoint { scopes: scopes.clone(), value, guarded: false };
                 let mut parts = track.start.clone();
                 for mut step in track.step.clone() {
                     finished.apply_to_part(self.graph, &mut step);
@@ -33,6 +34,7 @@ impl Pullback<'_> {
 
 fn reverse(
     graph: &mut Graph,
+    caution: Caution,
     forward: &Recurrence,
     owed: &[(usize, Part)],
     finished: &mut Substitution,
@@ -45,9 +47,9 @@ fn reverse(
     });
     let adjoints: Vec<Id> = adjoints.collect();
 
-    let mut pullback = Pullback::new(graph, &is_input);
+    let mut pullback = Pullback::new(graph, caution, &is_input);
     for (track, &value) in forward.tracks.iter().zip(&adjoints) {
-        pullback.seed_parts(&track.step, &Adjoint { scopes: Vec::new(), value, finite: false });
+        pullback.seed_parts(&track.step, &Adjoint { scopes: Vec::new(), value, guarded: false });
     }
     let mut steps = pullback.run();
 

@@ -20,96 +20,84 @@ impl Pullback<'_> {
         use Partial::*;
         let graph = &mut *self.graph;
         let (one, minus_one) = (graph.real(1.0), graph.real(-1.0));
-        // Each rule says whether a finite result implies a finite operand and partial.
-        let rules: Vec<(Id, Partial, bool)> = match graph[id].clone() {
-            Node::Unary(Unary::Negate, a) => vec![(a, Times(minus_one), true)],
-            Node::Unary(Unary::Abs, a) => vec![(a, Times(sign(graph, a)), true)],
-            Node::Unary(Unary::Sqrt, a) => vec![(a, Over(graph.plus(id, id)), false)],
+        let rules: Vec<(Id, Partial)> = match graph[id].clone() {
+            Node::Unary(Unary::Negate, a) => vec![(a, Times(minus_one))],
+            Node::Unary(Unary::Abs, a) => vec![(a, Times(sign(graph, a)))],
+            Node::Unary(Unary::Sqrt, a) => vec![(a, Over(graph.plus(id, id)))],
             Node::Unary(Unary::Function(function), a) => {
-                let finite = matches!(function, Function::Log | Function::Log1p);
-                vec![(a, of_function(graph, function, a, id), finite)]
+                vec![(a, of_function(graph, function, a, id))]
             }
-            Node::Binary(Binary::Add, a, b) => vec![(a, Times(one), true), (b, Times(one), true)],
-            Node::Binary(Binary::Subtract, a, b) => {
-                vec![(a, Times(one), true), (b, Times(minus_one), true)]
-            }
+            Node::Binary(Binary::Add, a, b) => vec![(a, Times(one)), (b, Times(one))],
+            Node::Binary(Binary::Subtract, a, b) => vec![(a, Times(one)), (b, Times(minus_one))],
             Node::Binary(Binary::Multiply, a, b) if a == b => {
                 let two = graph.real(2.0);
-                let doubled = Adjoint {
-                    value: graph.times(adjoint.value, two),
-                    scopes: adjoint.scopes.clone(),
-                    ..*adjoint
-                };
-                return self.pay(a, &doubled, Times(a), true);
+                let doubled = adjoint.with(graph.times(adjoint.value, two));
+                return self.pay(a, &doubled, Times(a));
             }
-            Node::Binary(op @ (Binary::Multiply | Binary::Scale), a, b) => {
-                let finite = op == Binary::Multiply;
-                vec![(a, Times(b), finite), (b, Times(a), finite)]
+            Node::Binary(Binary::Multiply | Binary::Scale, a, b) => {
+                vec![(a, Times(b)), (b, Times(a))]
             }
             Node::Binary(Binary::Divide | Binary::Ratio, a, b) => {
                 // The divisor's share reuses the dividend's, so there is one division.
-                let share = apply(graph, adjoint.value, Over(b), adjoint.finite);
-                let share = Adjoint { value: share, scopes: adjoint.scopes.clone(), ..*adjoint };
-                let negated = graph.negate(id);
-                self.pay(a, &share, Times(one), true);
-                let owed = apply(self.graph, share.value, Times(negated), adjoint.finite);
-                return self.seed(b, Part::scalar(share.scopes, owed));
+                let (share, negated) =
+                    (adjoint.with(apply(graph, adjoint, Over(b))), graph.negate(id));
+                self.pay(a, &share, Times(one));
+                return self.pay(b, &share, Times(negated));
             }
             Node::Binary(Binary::Power, a, b) => {
                 // At a base of 0, both are the limits from above wherever those are finite.
                 let lower = graph.minus(b, one);
                 let lower = graph.binary(Binary::Power, a, lower);
                 let log = graph.call(Function::Log, a);
-                vec![
-                    (a, Times(graph.scale(b, lower)), false),
-                    (b, Times(graph.scale(id, log)), false),
-                ]
+                vec![(a, Times(graph.scale(b, lower))), (b, Times(graph.scale(id, log)))]
             }
             Node::Binary(Binary::Atan2, y, x) => {
                 let (yy, xx, minus_y) = (graph.times(y, y), graph.times(x, x), graph.negate(y));
                 let radius = graph.plus(yy, xx);
-                vec![
-                    (y, Times(graph.over(x, radius)), false),
-                    (x, Times(graph.over(minus_y, radius)), false),
-                ]
+                vec![(y, Times(graph.over(x, radius))), (x, Times(graph.over(minus_y, radius)))]
             }
             Node::Select(condition, a, b) => {
-                vec![(a, Where(condition), false), (b, Where(graph.not(condition)), false)]
+                vec![(a, Where(condition)), (b, Where(graph.not(condition)))]
             }
             Node::Derived { partials, .. } => {
-                partials.into_iter().map(|(x, dx)| (x, Times(dx), false)).collect()
+                partials.into_iter().map(|(x, dx)| (x, Times(dx))).collect()
             }
             Node::Binary(..) | Node::Ode(_) => {
                 unreachable!("lowering and `ode` state these derivatives")
             }
             _ => Vec::new(),
         };
-        for (operand, partial, finite) in rules {
-            self.pay(operand, adjoint, partial, finite);
+        for (operand, partial) in rules {
+            self.pay(operand, adjoint, partial);
         }
     }
 
-    fn pay(&mut self, operand: Id, adjoint: &Adjoint, partial: Partial, keeps_finite: bool) {
+    fn pay(&mut self, operand: Id, adjoint: &Adjoint, partial: Partial) {
         if self.is_active(operand) {
-            let finite = adjoint.finite && keeps_finite;
-            let value = apply(self.graph, adjoint.value, partial, finite);
-            self.contribute(operand, Part::scalar(adjoint.scopes.clone(), value), finite);
+            let guarded = adjoint.guarded || matches!(partial, Partial::Where(_));
+            let value = apply(self.graph, adjoint, partial);
+            self.contribute(operand, Part::scalar(adjoint.scopes.clone(), value), guarded);
         }
     }
 }
 
-/// A zero adjoint gives zero whatever the partial is, unless that is known to be `finite`.
-fn apply(graph: &mut Graph, adjoint: Id, partial: Partial, finite: bool) -> Id {
+impl Adjoint {
+    fn with(&self, value: Id) -> Adjoint {
+        Adjoint { scopes: self.scopes.clone(), value, guarded: self.guarded }
+    }
+}
+
+fn apply(graph: &mut Graph, &Adjoint { value, guarded, .. }: &Adjoint, partial: Partial) -> Id {
     match partial {
-        Partial::Times(factor) if finite => graph.times(adjoint, factor),
-        Partial::Times(factor) => graph.scale(adjoint, factor),
-        Partial::Over(divisor) if finite => graph.binary(Binary::Ratio, adjoint, divisor),
-        Partial::Over(divisor) => {
-            let quotient = graph.binary(Binary::Ratio, adjoint, divisor);
-            let is_owed = graph.is_nonzero(adjoint);
+        Partial::Times(factor) if guarded => graph.scale(value, factor),
+        Partial::Times(factor) => graph.times(value, factor),
+        Partial::Over(divisor) if guarded => {
+            let (quotient, is_owed) =
+                (graph.binary(Binary::Ratio, value, divisor), graph.is_nonzero(value));
             graph.masked(is_owed, quotient)
         }
-        Partial::Where(condition) => graph.masked(condition, adjoint),
+        Partial::Over(divisor) => graph.binary(Binary::Ratio, value, divisor),
+        Partial::Where(condition) => graph.masked(condition, value),
     }
 }
 

@@ -17,6 +17,7 @@ pub fn unary(op: Unary, kind: Kind, word: u64) -> Option<u64> {
         (Unary::Negate, _) => (-x).to_bits(),
         (Unary::Abs, _) => x.abs().to_bits(),
         (Unary::Not, _) => !word,
+        (Unary::Rarely, _) => word,
         (Unary::ToReal, _) => (n as f64).to_bits(),
         (Unary::ToInt, _) => x as i64 as u64,
         (Unary::Sqrt, _) => x.sqrt().to_bits(),

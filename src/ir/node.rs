@@ -78,6 +78,8 @@ pub enum Unary {
     Negate,
     Abs,
     Not,
+    /// The boolean itself, with the hint that it is hardly ever true.
+    Rarely,
     ToReal,
     /// Truncates, saturating; NaN gives 0.
     ToInt,

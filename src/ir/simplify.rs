@@ -223,7 +223,7 @@ impl Graph {
     fn simplify_load(&mut self, array: Id, at: &[Id]) -> Option<Id> {
         let Node::Collect(collect) = &self[array] else { return None };
         if let Some(part) = self.as_map(array) {
-            let safe = self.is_view(part) && self.reads_safely(array, at);
+            let safe = self.is_view(array, part) && self.reads_safely(array, at);
             let (counters, value) = (part.at.clone(), part.value);
             let pairs = counters.into_iter().zip(at.iter().copied());
             return safe.then(|| Substitution::new(pairs).apply(self, value));
@@ -254,13 +254,21 @@ impl Graph {
     }
 
     /// Whether a map only moves elements about, as a slice, gather or broadcast does.
-    fn is_view(&self, part: &Part) -> bool {
-        let mut stack = vec![part.value];
+    fn is_view(&self, map: Id, part: &Part) -> bool {
+        // A column of data is better gathered, clamped and converted once, at load.
+        let is_column = self.is_known_at_load(map) && part.at.len() == 1;
+        let (mut stack, mut has_load) = (vec![part.value], false);
         for _ in 0..VIEW_SIZE {
             stack.retain(|&id| self.uses_any(id, &part.at));
             let Some(id) = stack.pop() else { return true };
             match self[id] {
                 Node::Counter { .. } => {}
+                Node::Load(..) if std::mem::replace(&mut has_load, true) && is_column => {
+                    return false;
+                }
+                Node::Unary(..) | Node::Binary(Binary::Min | Binary::Max, ..) if is_column => {
+                    return false;
+                }
                 Node::Load(..) | Node::Unary(Unary::ToReal, _) => stack.extend(self.operands(id)),
                 Node::Binary(Binary::Add | Binary::Subtract | Binary::Min | Binary::Max, a, b)
                     if self.kind(id) == Kind::Int =>

@@ -52,7 +52,7 @@ impl Verifier<'_> {
                 operands,
                 match op {
                     Unary::Negate | Unary::Abs => &[Real, Int],
-                    Unary::Not => &[Bool],
+                    Unary::Not | Unary::Rarely => &[Bool],
                     Unary::ToReal => &[Int],
                     _ => &[Real],
                 },

@@ -10,7 +10,7 @@ pub use statements::Probe;
 
 use crate::ir::{Binary, Graph, Id, Input, Kind, Map, Node};
 use crate::model::{
-    DataId, DataKind, Element, ExprId, LoopId, Model, OdeId, Op, ParamId, ScanId, Size,
+    DataId, DataKind, Element, ExprId, LoopId, Model, OdeId, Op, ParamId, Scalar, ScanId, Size,
 };
 
 /// What the position's coordinates are.
@@ -28,6 +28,7 @@ pub struct Lowering<'m> {
     pub graph: Graph,
     model: &'m Model,
     space: Space,
+    keeps_hints: bool,
     /// The extents of the axes along which the data has rows.
     row_axes: Vec<Id>,
     lowered: Map<ExprId, Id>,
@@ -47,6 +48,7 @@ impl<'m> Lowering<'m> {
             graph,
             model,
             space,
+            keeps_hints: false,
             row_axes: Vec::new(),
             lowered: Map::default(),
             counters: Map::default(),
@@ -55,6 +57,11 @@ impl<'m> Lowering<'m> {
             recurrences: Map::default(),
             ode_variables: Map::default(),
         }
+    }
+
+    /// From now on, marks the conditions that the standard library says are rare.
+    pub fn keep_hints(&mut self) {
+        self.keeps_hints = true;
     }
 
     /// Declares the row axes, along which work is kept row by row. Gives their extents.
@@ -169,6 +176,12 @@ impl<'m> Lowering<'m> {
             &Op::OdeTime(ode) => self.ode_variables(ode).0,
             &Op::OdeState(ode) => self.ode_variables(ode).1,
             &Op::Ode(ode) => self.ode(ode),
+            Op::Apply(Scalar::Rarely, operands) if !self.keeps_hints => {
+                self.elementwise(id, operands, |this, elements| {
+                    let operands = [elements[0], this.graph.int(0)];
+                    scalars::apply(&mut this.graph, Scalar::NotEqual, &operands, true)
+                })
+            }
             Op::Apply(op, operands) => self.elementwise(id, operands, |this, elements| {
                 let built_in = model[id].origin.call.is_some_and(|call| model[call].built_in);
                 scalars::apply(&mut this.graph, *op, elements, built_in)

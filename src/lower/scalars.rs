@@ -24,6 +24,7 @@ pub fn apply(graph: &mut Graph, op: Scalar, operands: &[Id], built_in: bool) -> 
             | And
             | Or
             | Not
+            | Rarely
     );
     let on_ints = keeps_ints && operands.iter().all(|&id| graph.kind(id) == Kind::Int);
     let kind = if on_ints { Kind::Int } else { Kind::Real };
@@ -50,7 +51,7 @@ pub fn apply(graph: &mut Graph, op: Scalar, operands: &[Id], built_in: bool) -> 
             let whole = graph.unary(Unary::Floor, a);
             graph.unary(Unary::ToInt, whole)
         }
-        Equal | NotEqual | Less | LessEqual | And | Or | Not => {
+        Equal | NotEqual | Less | LessEqual | And | Or | Not | Rarely => {
             let (holds, one) = (condition(graph, op, a, b), graph.int(1));
             graph.masked(holds, one)
         }
@@ -67,6 +68,10 @@ fn condition(graph: &mut Graph, op: Scalar, a: Id, b: Id) -> Id {
         Scalar::Less => graph.less(a, b),
         Scalar::LessEqual => graph.binary(Binary::LessEqual, a, b),
         Scalar::Not => graph.is_zero(a),
+        Scalar::Rarely => {
+            let holds = graph.is_nonzero(a);
+            graph.unary(Unary::Rarely, holds)
+        }
         _ => {
             let (a, b) = (graph.is_nonzero(a), graph.is_nonzero(b));
             graph.binary(if op == Scalar::And { Binary::And } else { Binary::Or }, a, b)

@@ -63,6 +63,16 @@ impl Sum {
         if graph.as_real(self.coefficient).is_some_and(f64::is_finite) {
             return graph.times(self.coefficient, sum);
         }
+        // The derivative could not start until such a count was known, which takes a pass.
+        let is_in_rows = |scope: &Scope| !graph.free(scope.id()).is_empty();
+        if self
+            .scopes
+            .iter()
+            .any(|scope| is_in_rows(scope) && graph.stage(scope.id()) == Stage::Parameter)
+        {
+            let term = graph.times(self.coefficient, term);
+            return graph.sum(self.scopes.clone(), term);
+        }
         // An empty sum is 0 whatever its coefficient.
         let has_terms = graph.is_nonzero(count);
         let coefficient = graph.masked(has_terms, self.coefficient);

@@ -1,11 +1,14 @@
 //! Passes from IR to IR. Each takes the roots of a program and replaces them. What they do depends
 //! on the model alone, never on the machine or the layout.
 
+mod assume;
 mod branch;
 mod factor;
 mod fuse;
 mod tabulate;
 mod unroll;
+
+pub use assume::assume_ordinary;
 
 use crate::ir::{Graph, Id};
 
@@ -15,9 +18,17 @@ pub struct Pass {
 }
 
 /// For every program, as it comes from lowering.
-pub const OPENING: &[Pass] = &[
-    Pass { name: "fuse", run: fuse::fuse },
-    Pass { name: "unroll", run: unroll::unroll },
+pub const FUSING: &[Pass] =
+    &[Pass { name: "fuse", run: fuse::fuse }, Pass { name: "unroll", run: unroll::unroll }];
+
+/// For a program whose first root is a log density that has been assumed ordinary.
+pub const ORDINARY: &[Pass] = &[
+    Pass { name: "drop implied guards", run: assume::drop_implied_guards },
+    Pass { name: "gather addends", run: assume::gather_addends },
+];
+
+/// For every program, once it is fused.
+pub const HOISTING: &[Pass] = &[
     Pass { name: "branch", run: branch::make_costly_selects_lazy },
     Pass { name: "reciprocals", run: factor::hoist_reciprocals },
 ];

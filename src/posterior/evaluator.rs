@@ -3,18 +3,25 @@
 use forge_runtime::execute::{Instance, Slot};
 use forge_runtime::target::{Evaluator, Fault};
 
-use super::Posterior;
-use crate::cpu::{Executable, Import};
+use super::{Loaded, Posterior};
+use crate::cpu::Import;
 use crate::ir::{Input, Node};
 use crate::lower::Space;
 use crate::model::ParamId;
 
-pub struct Native<'a> {
-    posterior: &'a Posterior<'a>,
+// The exports of a gradient program. Those of the record program follow the first.
+const FAILURES: usize = 0;
+const DENSITY: usize = 1;
+const GRADIENT: usize = 2;
+const DOUBTS: usize = 3;
+
+pub struct Native<'a, 'm> {
+    posterior: &'a Posterior<'m>,
     /// What the programs read the position from. It never moves, and has room past its end for
     /// clamped reads of an empty parameter.
-    position: Box<[f64]>,
-    gradient: Option<Bound<'a>>,
+    position: Vec<f64>,
+    ordinary: Option<Bound<'a>>,
+    careful: Option<Bound<'a>>,
     record: Option<Bound<'a>>,
 }
 
@@ -26,38 +33,29 @@ struct Bound<'a> {
 }
 
 impl<'a> Bound<'a> {
-    fn new(posterior: &Posterior, executable: &'a Executable, position: &[f64]) -> Self {
-        let (mut instance, mut seed) =
-            (Instance::new(&executable.program, posterior.kernels()), None);
-        for &(import, slot) in &executable.imports {
-            let word = if import == Import::Position {
-                position.as_ptr() as u64
-            } else {
-                posterior.imports[&import]
-            };
-            instance.frame.set(slot, word);
-            if let Import::Node(id) = import
-                && let Node::Input { input: Input::Seed, .. } = posterior.compiled.graph[id]
-            {
-                seed = Some(slot);
+    fn new(loaded: &'a Loaded<'a>, position: &[f64]) -> Self {
+        let seed = loaded.main().imports.iter().find_map(|&(import, slot)| match import {
+            Import::Node(id) => {
+                matches!(loaded.module.graph[id], Node::Input { input: Input::Seed, .. })
+                    .then_some(slot)
             }
-        }
-        Self { instance, exports: &executable.exports, seed }
+            _ => None,
+        });
+        Self { instance: loaded.instance(position), exports: &loaded.main().exports, seed }
     }
 
-    /// The last export counts the checks that failed.
     fn run(&mut self) -> Result<(), Fault> {
-        // SAFETY: `new` set every import, and the posterior and the position outlive `self`.
+        // SAFETY: `new` set every import, and the loaded module and the position outlive `self`.
         unsafe { self.instance.run() }?;
-        if f64::from_bits(self.word(self.exports.len() - 1)) == 0.0 {
-            Ok(())
-        } else {
-            Err(Fault::Check)
-        }
+        if self.real(FAILURES) == 0.0 { Ok(()) } else { Err(Fault::Check) }
     }
 
     fn word(&self, export: usize) -> u64 {
         self.instance.frame.get(self.exports[export])
+    }
+
+    fn real(&self, export: usize) -> f64 {
+        f64::from_bits(self.word(export))
     }
 
     /// # Safety
@@ -68,21 +66,26 @@ impl<'a> Bound<'a> {
             std::slice::from_raw_parts(self.word(export) as *const u64, into.len())
         });
     }
+
+    /// `gradient` is as long as the position.
+    fn gradient(&mut self, gradient: &mut [f64]) -> Result<f64, Fault> {
+        self.run()?;
+        // SAFETY: it has run, and its gradient is as long as the position too.
+        unsafe { self.copy(GRADIENT, bytemuck::cast_slice_mut(gradient)) };
+        let density = self.real(DENSITY);
+        Ok(if density.is_nan() { f64::NEG_INFINITY } else { density })
+    }
 }
 
-impl<'a> Native<'a> {
-    pub fn new(posterior: &'a Posterior<'a>) -> Self {
+impl<'a, 'm> Native<'a, 'm> {
+    pub fn new(posterior: &'a Posterior<'m>) -> Self {
         let empty = posterior.parameters().iter().filter(|parameter| parameter.elements() == 0);
         let slack =
             empty.map(|parameter| parameter.axes.iter().map(|axis| axis.length.max(1)).product());
-        let position =
-            vec![0.0; posterior.dimension + slack.max().unwrap_or(0) + 1].into_boxed_slice();
-        let bind = |executable: &'a Option<Executable>| {
-            executable.as_ref().map(|e| Bound::new(posterior, e, &position))
-        };
-        let (gradient, record) =
-            (bind(&posterior.compiled.gradient), bind(&posterior.compiled.record));
-        Self { posterior, position, gradient, record }
+        let position = vec![0.0; posterior.dimension + slack.max().unwrap_or(0) + 1];
+        let [ordinary, record] = [&posterior.ordinary, &posterior.record]
+            .map(|loaded| loaded.as_ref().map(|loaded| Bound::new(loaded, &position)));
+        Self { posterior, position, ordinary, careful: None, record }
     }
 
     fn move_to(&mut self, position: &[f64]) {
@@ -90,15 +93,23 @@ impl<'a> Native<'a> {
     }
 }
 
-impl Evaluator for Native<'_> {
+impl Evaluator for Native<'_, '_> {
     fn gradient(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
         self.move_to(position);
-        let program = self.gradient.as_mut().expect("the model was compiled to be evaluated");
-        program.run()?;
-        // SAFETY: the gradient is as long as the position.
-        unsafe { program.copy(1, bytemuck::cast_slice_mut(&mut gradient[..position.len()])) };
-        let density = f64::from_bits(program.word(0));
-        Ok(if density.is_nan() { f64::NEG_INFINITY } else { density })
+        let gradient = &mut gradient[..position.len()];
+        if let Some(ordinary) = &mut self.ordinary {
+            let density = ordinary.gradient(gradient)?;
+            let has_nan = || gradient.iter().fold(false, |found, x| found | x.is_nan());
+            let is_sure = density == f64::NEG_INFINITY || (density.is_finite() && !has_nan());
+            if is_sure && ordinary.real(DOUBTS) == 0.0 {
+                return Ok(density);
+            }
+        }
+        let careful = match &mut self.careful {
+            Some(careful) => careful,
+            none => none.insert(Bound::new(self.posterior.careful()?, &self.position)),
+        };
+        careful.gradient(gradient)
     }
 
     fn record(&mut self, position: &[f64], key: u64, mut row: &mut [u64]) -> Result<(), Fault> {
@@ -108,7 +119,7 @@ impl Evaluator for Native<'_> {
             program.instance.frame.set(slot, key);
         }
         program.run()?;
-        for (export, variable) in self.posterior.variables.iter().enumerate() {
+        for (export, variable) in (FAILURES + 1..).zip(&self.posterior.variables) {
             let share;
             (share, row) = row.split_at_mut(variable.elements());
             if variable.axes.is_empty() {
@@ -145,10 +156,7 @@ impl Evaluator for Native<'_> {
     }
 
     fn failed_solves(&self) -> u64 {
-        self.gradient
-            .iter()
-            .chain(&self.record)
-            .map(|program| program.instance.failed_solves())
-            .sum()
+        let programs = [&self.ordinary, &self.careful, &self.record].into_iter().flatten();
+        programs.map(|program| program.instance.failed_solves()).sum()
     }
 }

@@ -105,16 +105,27 @@ pub fn unexplained() -> Diagnostic {
 impl Posterior<'_> {
     /// Why evaluating at `position` gave `fault`. `key` is that of the draw, if one was recorded.
     pub fn explain_fault(&self, fault: Fault, position: &[f64], key: Option<u64>) -> Diagnostic {
-        if fault == Fault::Memory {
-            return out_of_memory();
+        let reference = self.reference.at(position, key.unwrap_or(0));
+        match fault {
+            Fault::Memory => out_of_memory(),
+            Fault::Compiler => {
+                let bug = self.compiled.careful(reference.model).err();
+                Diagnostic::error(
+                    "run::compiler",
+                    bug.map_or(fault.to_string(), |bug| bug.to_string()),
+                )
+            }
+            Fault::Check => {
+                let checks = reference.model.checks.iter().enumerate();
+                let checks = checks.filter(|(_, check)| check.in_output == key.is_some());
+                first_failure(
+                    &reference,
+                    self.compiled.options.space(),
+                    checks.map(|(index, _)| index),
+                )
+                .unwrap_or_else(unexplained)
+            }
         }
-        let (reference, compiled) = (self.reference.at(position, key.unwrap_or(0)), self.compiled);
-        let checks = reference.model.checks.iter().enumerate();
-        let checks = checks.filter(|(index, check)| {
-            check.in_output == key.is_some() && !compiled.load_checks.contains(index)
-        });
-        first_failure(&reference, compiled.space, checks.map(|(index, _)| index))
-            .unwrap_or_else(unexplained)
     }
 
     /// Why a sampler cannot start from `position`.
@@ -179,7 +190,7 @@ impl Posterior<'_> {
             Op::Data(data) => Some(data),
             _ => None,
         });
-        find(reference, self.compiled.space, (&term.within, rows_of), |lowering| {
+        find(reference, self.compiled.options.space(), (&term.within, rows_of), |lowering| {
             lowering.probe_term(term)
         })
     }

@@ -2,22 +2,22 @@
 
 mod evaluator;
 mod explain;
+mod loaded;
 mod reference;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
-use forge_runtime::execute::{Instance, tiled};
 use forge_runtime::kernels::Kernels;
-use forge_runtime::target::{Axis, Evaluator, Target, Variable};
+use forge_runtime::target::{Axis, Evaluator, Fault, Target, Variable};
 
-use crate::compile::Compiled;
-use crate::cpu::{Executable, Import};
+use crate::compile::{Compiled, Module, Purpose};
 use crate::data::{self, Dataset};
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Id, Input, Map, Node};
 use crate::lower::Space;
 use crate::model::{Element, ExprId, Model, Size};
 use crate::source::Span;
+use loaded::Loaded;
 pub use reference::Reference;
 
 /// The most numbers that a position, or the record of one draw, may hold.
@@ -38,11 +38,10 @@ pub struct Posterior<'a> {
     compiled: &'a Compiled,
     variables: Vec<Variable>,
     dimension: usize,
-    /// The value of each import, but for those that change from one evaluation to the next.
-    imports: Map<Import, u64>,
-    /// Arrays that `imports` point into, beside those of the data.
-    copies: Vec<Vec<u64>>,
-    loaded: Instance<'a>,
+    /// Absent if the data is not ordinary.
+    ordinary: Option<Loaded<'a>>,
+    careful: OnceLock<Result<Loaded<'a>, Fault>>,
+    record: Option<Loaded<'a>>,
     /// Values from `--init`, by parameter.
     starts: Vec<Option<Vec<f64>>>,
 }
@@ -55,112 +54,39 @@ impl<'a> Posterior<'a> {
         dataset: &'a Dataset,
         kernels: Kernels,
     ) -> Result<Self, Diagnostic> {
+        let reference = Reference::new(model, dataset, kernels);
+        check_data(&reference, &compiled.checks)?;
         let mut posterior = Self {
-            reference: Reference::new(model, dataset, kernels),
+            reference,
             compiled,
             variables: Vec::new(),
             dimension: 0,
-            imports: Map::default(),
-            copies: Vec::new(),
-            loaded: Instance::new(&compiled.load.program, kernels),
+            ordinary: None,
+            careful: OnceLock::new(),
+            record: None,
             starts: vec![None; model.params.len()],
         };
-        posterior.load()?;
         posterior.measure()?;
-        for program in compiled.gradient.iter().chain(&compiled.record) {
-            posterior.prepare(program);
+        let load = |module: &'a Option<Module>| {
+            let loaded = module.as_ref().map(|module| Loaded::new(module, reference));
+            loaded.transpose().map_err(|_| explain::out_of_memory())
+        };
+        posterior.record = load(&compiled.record)?;
+        posterior.ordinary =
+            load(&compiled.ordinary)?.filter(|loaded| loaded.objections().count() == 0);
+        if posterior.ordinary.is_none() && compiled.options.purpose != Purpose::Check {
+            posterior.careful().map_err(|fault| posterior.explain_fault(fault, &[], None))?;
         }
         Ok(posterior)
     }
 
-    fn load(&mut self) -> Result<(), Diagnostic> {
-        let Compiled { load, load_checks, prepared, .. } = self.compiled;
-        self.prepare(load);
-        for (import, slot) in &load.imports {
-            self.loaded.frame.set(*slot, self.imports[import]);
-        }
-        // SAFETY: every import is set, from data of the declared shapes.
-        let outcome = unsafe { self.loaded.run() };
-        let (failures, results) = load.exports.split_at(load_checks.len());
-        let has_failed =
-            |slot| outcome.is_err() || f64::from_bits(self.loaded.frame.get(slot)) != 0.0;
-        let failed = load_checks.iter().zip(failures).filter(|(_, slot)| has_failed(**slot));
-        if let Some(error) = explain::first_failure(
-            &self.reference,
-            Space::Unconstrained,
-            failed.map(|(&check, _)| check),
-        ) {
-            return Err(error);
-        }
-        outcome.map_err(|_| explain::out_of_memory())?;
-        if failures.iter().any(|&slot| has_failed(slot)) {
-            return Err(explain::unexplained());
-        }
-        let words = results.iter().map(|&slot| self.loaded.frame.get(slot));
-        self.imports.extend(prepared.iter().map(|&id| Import::Node(id)).zip(words));
-        Ok(())
-    }
-
-    /// Finds the value of each of a program's imports that loading did not compute.
-    fn prepare(&mut self, program: &Executable) {
-        for &(import, _) in &program.imports {
-            let word = match import {
-                _ if self.imports.contains_key(&import) => continue,
-                Import::Node(id) => self.given(id),
-                Import::Tiled(id) => {
-                    let address = self
-                        .imports
-                        .get(&Import::Node(id))
-                        .copied()
-                        .unwrap_or_else(|| self.given(id));
-                    let shape = self.reference.extents(&self.compiled.graph, id);
-                    // SAFETY: the address is of an array of this shape, which `self` keeps alive.
-                    let matrix = unsafe {
-                        std::slice::from_raw_parts(address as *const u64, shape.iter().product())
-                    };
-                    let columns = shape[1..].iter().product();
-                    self.keep(
-                        if columns == 0 { Vec::new() } else { tiled(matrix, columns) },
-                        &shape,
-                    )
-                }
-                Import::Position => 0,
-            };
-            self.imports.insert(import, word);
-        }
-    }
-
-    fn given(&mut self, id: Id) -> u64 {
-        let (graph, dataset) = (&self.compiled.graph, self.reference.dataset);
-        match graph[id] {
-            Node::Literal(_, word) => word,
-            Node::Input { input: Input::Seed, .. } => 0,
-            Node::Input { input, .. } => match reference::words(dataset, input) {
-                words if graph.is_scalar(id) => words[0],
-                std::borrow::Cow::Borrowed(words) if !words.is_empty() => words.as_ptr() as u64,
-                _ => self.keep(Vec::new(), &self.reference.extents(graph, id)),
-            },
-            _ => unreachable!("loading computes every other import"),
-        }
-    }
-
-    /// The address of `words`, which now live as long as `self`. An empty array is padded with
-    /// ones, which are valid as indices, since generated code may read it at a clamped index.
-    fn keep(&mut self, mut words: Vec<u64>, shape: &[usize]) -> u64 {
-        if words.is_empty() {
-            words = vec![
-                1;
-                shape
-                    .iter()
-                    .map(|&extent| extent.max(1))
-                    .product::<usize>()
-                    .next_multiple_of(8)
-                    * 8
-            ];
-        }
-        let address = words.as_ptr() as u64;
-        self.copies.push(words);
-        address
+    fn careful(&self) -> Result<&Loaded<'a>, Fault> {
+        let load = || {
+            let module =
+                self.compiled.careful(self.reference.model).map_err(|_| Fault::Compiler)?;
+            Loaded::new(module, self.reference)
+        };
+        self.careful.get_or_init(load).as_ref().map_err(|fault| *fault)
     }
 
     /// Finds the shape of each variable.
@@ -188,7 +114,11 @@ impl<'a> Posterior<'a> {
 
     fn coordinates_of(&self, param: usize) -> usize {
         let param = &self.reference.model.params[param];
-        self.elements(if self.compiled.space == Space::Declared { param.value } else { param.free })
+        self.elements(if self.compiled.options.space() == Space::Declared {
+            param.value
+        } else {
+            param.free
+        })
     }
 
     fn elements(&self, id: ExprId) -> usize {
@@ -221,6 +151,25 @@ impl<'a> Posterior<'a> {
     pub fn start_at(&mut self, values: Vec<Option<Vec<f64>>>) {
         self.starts = values;
     }
+}
+
+fn check_data(reference: &Reference, checks: &Module) -> Result<(), Diagnostic> {
+    let failed: Vec<usize> = match Loaded::new(checks, *reference) {
+        Ok(loaded) => loaded.objections().collect(),
+        // A failed check may be why memory ran out.
+        Err(_) => {
+            let can_fail =
+                |&check: &usize| checks.graph.as_real(checks.objections[check]) != Some(0.0);
+            let suspects = (0..checks.objections.len()).filter(can_fail);
+            let error = explain::first_failure(reference, Space::Declared, suspects);
+            return Err(error.unwrap_or_else(explain::out_of_memory));
+        }
+    };
+    if failed.is_empty() {
+        return Ok(());
+    }
+    let error = explain::first_failure(reference, Space::Declared, failed.into_iter());
+    Err(error.unwrap_or_else(explain::unexplained))
 }
 
 fn too_large(name: &str, span: Span, axes: &[Axis]) -> Diagnostic {

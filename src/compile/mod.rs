@@ -1,0 +1,126 @@
+//! From a typed model to machine code. It needs no data.
+//!
+//! The gradient has two variants. The *ordinary* one assumes that no argument is extreme and that
+//! no zero adjoint meets an infinity, and checks that cheaply as it goes. Where it was wrong, the
+//! *careful* one, which assumes nothing, gives the answer. Which is used depends only on the model,
+//! the data and the position. Most runs never need the careful one, so it is compiled on demand.
+
+mod pipeline;
+
+use std::sync::OnceLock;
+
+use crate::cpu::{self, Executable};
+use crate::ir::{Graph, Id};
+use crate::lower::Space;
+use crate::model::Model;
+use pipeline::Pipeline;
+
+/// The compiler recurses over the model, which may be thousands of statements deep.
+pub const STACK_BYTES: usize = 1 << 30;
+
+/// What the code is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Only checks the data.
+    Check,
+    /// The density of the parameters as declared.
+    Evaluate,
+    /// The density of the free coordinates, and what each draw records.
+    Sample,
+}
+
+/// A stage whose output can be shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Ir,
+    Loops,
+    Code(cpu::Listing),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub purpose: Purpose,
+    pub optimise: bool,
+    /// Whether to check the IR after each pass, and Cranelift's too.
+    pub verify: bool,
+    pub listing: Option<Listing>,
+}
+
+/// A fault in the compiler, not in the model.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("forge has a bug: {stage} went wrong: {fault}")]
+pub struct Bug {
+    stage: &'static str,
+    fault: String,
+}
+
+/// A program, with the one that prepares its data.
+pub struct Module {
+    pub graph: Graph,
+    /// Gives each of `prepared`.
+    pub load: Executable,
+    /// All that depends on data alone and takes computing.
+    pub prepared: Vec<Id>,
+    /// Reals, known at load, of which any but 0 means that the data is unfit for this module.
+    pub objections: Vec<Id>,
+    pub main: Option<Executable>,
+    pub listing: String,
+}
+
+pub struct Compiled {
+    pub options: Options,
+    /// Has no main program. It objects once for each of the model's checks, counting the failures
+    /// of those that can be made at load.
+    pub checks: Module,
+    /// Gives the failures of its checks, the log density, the gradient, and a real that is 0 if its
+    /// assumptions held.
+    pub ordinary: Option<Module>,
+    careful: OnceLock<Result<Module, Bug>>,
+    /// Gives the failures of its checks, then each parameter and output.
+    pub record: Option<Module>,
+}
+
+impl Options {
+    /// Setting `FORGE_VERIFY` turns verification on.
+    pub fn new(purpose: Purpose) -> Self {
+        let verify = std::env::var_os("FORGE_VERIFY").is_some();
+        Self { purpose, optimise: true, verify, listing: None }
+    }
+
+    pub fn space(self) -> Space {
+        if self.purpose == Purpose::Evaluate { Space::Declared } else { Space::Unconstrained }
+    }
+}
+
+pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
+    let pipeline = || Pipeline::new(model, options);
+    let has_ordinary = options.optimise && options.purpose != Purpose::Check;
+    with_deep_stack(|| {
+        Ok(Compiled {
+            options,
+            checks: pipeline().checks()?,
+            ordinary: has_ordinary.then(|| pipeline().ordinary_gradient()).transpose()?,
+            careful: OnceLock::new(),
+            record: (options.purpose == Purpose::Sample)
+                .then(|| pipeline().record())
+                .transpose()?,
+        })
+    })
+}
+
+impl Compiled {
+    /// Gives what `ordinary` does.
+    pub fn careful(&self, model: &Model) -> Result<&Module, Bug> {
+        let compile = || with_deep_stack(|| Pipeline::new(model, self.options).careful_gradient());
+        self.careful.get_or_init(compile).as_ref().map_err(Bug::clone)
+    }
+}
+
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Bug> + Send) -> Result<T, Bug> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread =
+            thread.map_err(|error| Bug { stage: "starting a thread", fault: error.to_string() })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

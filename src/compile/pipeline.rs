@@ -1,0 +1,171 @@
+//! The stages that each of a model's programs goes through.
+
+use super::{Bug, Listing, Module, Options};
+use crate::cpu::{self, Executable, Import, Request};
+use crate::derive::{self, Caution};
+use crate::ir::{self, Id, Stage};
+use crate::lower::Lowering;
+use crate::model::Model;
+use crate::optimise::{self, Pass};
+use crate::schedule::{self, Phase};
+use crate::shard;
+
+pub struct Pipeline<'m> {
+    model: &'m Model,
+    lowering: Lowering<'m>,
+    row_axes: Vec<Id>,
+    options: Options,
+    listing: String,
+}
+
+impl<'m> Pipeline<'m> {
+    pub fn new(model: &'m Model, options: Options) -> Self {
+        let mut lowering = Lowering::new(model, options.space());
+        let row_axes = lowering.set_row_axes(&shard::row_axes(model));
+        Self { model, lowering, row_axes, options, listing: String::new() }
+    }
+
+    pub fn checks(mut self) -> Result<Module, Bug> {
+        let zero = self.lowering.graph.real(0.0);
+        let failures = self.model.checks.iter().map(|check| {
+            let failures = self.lowering.failures(check);
+            if self.lowering.graph.is_known_at_load(failures) { failures } else { zero }
+        });
+        let mut failures: Vec<Id> = failures.collect();
+        self.optimise_values(&mut failures)?;
+        self.finish("checks", &[], failures)
+    }
+
+    pub fn record(mut self) -> Result<Module, Bug> {
+        let params = self.model.params.iter().map(|param| param.value);
+        let values = params.chain(self.model.outputs.iter().map(|output| output.value));
+        let mut roots: Vec<Id> = values.map(|value| self.lowering.expr(value)).collect();
+        roots.insert(0, self.run_time_failures(true));
+        self.optimise_values(&mut roots)?;
+        self.finish("record", &roots, Vec::new())
+    }
+
+    pub fn ordinary_gradient(mut self) -> Result<Module, Bug> {
+        self.lowering.keep_hints();
+        let mut roots = self.density()?;
+        let [doubts, data_doubts] =
+            optimise::assume_ordinary(&mut self.lowering.graph, &mut roots[0]);
+        let mut roots = [roots[0], roots[1], doubts, data_doubts];
+        self.run(optimise::ORDINARY, &mut roots)?;
+        let mut roots = self.differentiate(&mut roots, Caution::AfterBranches)?;
+        let objections = roots.split_off(4);
+        self.finish("gradient", &roots, objections)
+    }
+
+    pub fn careful_gradient(mut self) -> Result<Module, Bug> {
+        let [density, failures] = self.density()?;
+        let no_doubts = self.lowering.graph.real(0.0);
+        let roots = self.differentiate(&mut [density, failures, no_doubts], Caution::Always)?;
+        self.finish("careful gradient", &roots, Vec::new())
+    }
+
+    /// How many elements fail the checks that could not be made at load.
+    fn run_time_failures(&mut self, in_output: bool) -> Id {
+        let zero = self.lowering.graph.real(0.0);
+        self.model.checks.iter().filter(|check| check.in_output == in_output).fold(
+            zero,
+            |total, check| {
+                let (failures, graph) = (self.lowering.failures(check), &mut self.lowering.graph);
+                if graph.stage(failures) == Stage::Parameter {
+                    graph.plus(total, failures)
+                } else {
+                    total
+                }
+            },
+        )
+    }
+
+    /// The log density and the failures of its checks, fused.
+    fn density(&mut self) -> Result<[Id; 2], Bug> {
+        let mut roots = [self.lowering.density(), self.run_time_failures(false)];
+        self.verify("lowering", &roots)?;
+        self.run(optimise::FUSING, &mut roots)?;
+        Ok(roots)
+    }
+
+    /// Takes the density, the failures and any further roots. Gives the failures, the density, its
+    /// gradient and the further roots.
+    fn differentiate(&mut self, roots: &mut [Id], caution: Caution) -> Result<Vec<Id>, Bug> {
+        self.run(optimise::HOISTING, roots)?;
+        self.run(optimise::BEFORE_DERIVATIVE, roots)?;
+        let (coordinates, graph) = (self.lowering.coordinates(), &mut self.lowering.graph);
+        let (density, derivatives) = derive::gradient(graph, roots[0], &coordinates, caution);
+        let mut roots = [&[density, roots[1], graph.join(&derivatives)], &roots[2..]].concat();
+        self.verify("differentiation", &roots)?;
+        derive::erase_derivatives(&mut self.lowering.graph, &mut roots);
+        self.run(optimise::AFTER_DERIVATIVE, &mut roots)?;
+        self.run(optimise::CLOSING, &mut roots)?;
+        roots.swap(0, 1);
+        Ok(roots)
+    }
+
+    /// Optimises a program that is not differentiated.
+    fn optimise_values(&mut self, roots: &mut [Id]) -> Result<(), Bug> {
+        self.verify("lowering", roots)?;
+        derive::erase_derivatives(&mut self.lowering.graph, roots);
+        [optimise::FUSING, optimise::HOISTING, optimise::CLOSING]
+            .iter()
+            .try_for_each(|passes| self.run(passes, roots))
+    }
+
+    fn run(&mut self, passes: &[Pass], roots: &mut [Id]) -> Result<(), Bug> {
+        for pass in passes.iter().filter(|_| self.options.optimise) {
+            (pass.run)(&mut self.lowering.graph, roots);
+            self.verify(pass.name, roots)?;
+        }
+        Ok(())
+    }
+
+    fn verify(&self, stage: &'static str, roots: &[Id]) -> Result<(), Bug> {
+        if !self.options.verify {
+            return Ok(());
+        }
+        ir::verify(&self.lowering.graph, roots).map_err(|fault| Bug { stage, fault })
+    }
+
+    fn finish(mut self, name: &str, roots: &[Id], objections: Vec<Id>) -> Result<Module, Bug> {
+        let main =
+            (!roots.is_empty()).then(|| self.emit(name, roots, Phase::Evaluation)).transpose()?;
+        let imports =
+            main.iter().flat_map(|main| &main.imports).filter_map(|(import, _)| match *import {
+                Import::Node(id) | Import::Tiled(id) => Some(id),
+                Import::Position => None,
+            });
+        let mut prepared: Vec<Id> = imports.chain(objections.iter().copied()).collect();
+        prepared.retain(|&id| !Phase::Load.is_given(&self.lowering.graph, id));
+        prepared.sort_unstable();
+        prepared.dedup();
+        let load = self.emit(&format!("{name}, at load"), &prepared, Phase::Load)?;
+        Ok(Module {
+            graph: self.lowering.graph,
+            load,
+            prepared,
+            objections,
+            main,
+            listing: self.listing,
+        })
+    }
+
+    fn emit(&mut self, name: &str, roots: &[Id], phase: Phase) -> Result<Executable, Bug> {
+        let (graph, Options { verify, listing, .. }) = (&mut self.lowering.graph, self.options);
+        let statements = schedule::schedule(graph, roots, &self.row_axes, phase);
+        let steps = schedule::split_into_steps(graph, statements, &self.row_axes);
+        let code_listing = if let Some(Listing::Code(form)) = listing { Some(form) } else { None };
+        let request = Request { steps: &steps, roots, phase, verify, listing: code_listing };
+        let executable = cpu::compile(graph, &request)
+            .map_err(|fault| Bug { stage: "code generation", fault })?;
+        let text = match listing.filter(|_| !roots.is_empty()) {
+            None => return Ok(executable),
+            Some(Listing::Ir) => ir::print(graph, roots),
+            Some(Listing::Loops) => schedule::print(graph, &steps),
+            Some(Listing::Code(_)) => executable.listing.clone(),
+        };
+        self.listing += &format!("; {name}, giving {}\n{text}\n", graph.list(roots));
+        Ok(executable)
+    }
+}

@@ -1,0 +1,237 @@
+//! Specialises a log density to ordinary arguments, and works out how to tell when they are not.
+
+use std::collections::BTreeMap;
+
+use forge_runtime::kernels::Function;
+
+use crate::ir::{
+    Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Stage, Unary, rewrite,
+};
+
+/// A bound this large is tested on the sum of what it bounds, which costs one addition.
+const VAST: f64 = 1e100;
+
+/// Takes each condition that the standard library marks as rare to be false, and each condition on
+/// data that keeps a value from being infinite or NaN to be true. Gives two reals that are 0 where
+/// all of that holds: one that depends on parameters, and one known at load.
+pub fn assume_ordinary(graph: &mut Graph, density: &mut Id) -> [Id; 2] {
+    let mut assumer = Assumer {
+        depths: nesting(graph, *density),
+        graph,
+        assumed: BTreeMap::new(),
+        done: Map::default(),
+    };
+    *density = assumer.rebuild(*density);
+    let mut doubts = [assumer.graph.real(0.0); 2];
+    for (condition, loops) in assumer.assumed {
+        let doubt = doubt(graph, condition, Scope::loops(&loops));
+        let total = &mut doubts[usize::from(graph.is_known_at_load(doubt))];
+        *total = graph.plus(*total, doubt);
+    }
+    doubts
+}
+
+/// For each counter's tag, a number that is larger for an inner loop than for one around it.
+fn nesting(graph: &Graph, root: Id) -> Map<u32, usize> {
+    let mut depths = Map::default();
+    for id in graph.reachable(&[root]).into_iter().rev().filter(|&id| !graph[id].binds().is_empty())
+    {
+        for &operand in graph.operands(id) {
+            if let Node::Counter { tag, .. } = graph[operand] {
+                let next = depths.len();
+                depths.entry(tag).or_insert(next);
+            }
+        }
+    }
+    depths
+}
+
+struct Assumer<'g> {
+    graph: &'g mut Graph,
+    depths: Map<u32, usize>,
+    /// What is taken to hold, and in which loops.
+    assumed: BTreeMap<Id, Vec<Id>>,
+    done: Map<Id, Id>,
+}
+
+impl Assumer<'_> {
+    fn rebuild(&mut self, id: Id) -> Id {
+        if let Some(&done) = self.done.get(&id) {
+            return done;
+        }
+        let new = match self.graph[id] {
+            Node::Unary(Unary::Rarely, condition) => {
+                let condition = self.rebuild(condition);
+                let usual = self.graph.not(condition);
+                if self.assume(usual) { self.graph.boolean(false) } else { condition }
+            }
+            Node::Select(condition, then, otherwise) => self.select(condition, then, otherwise),
+            _ => {
+                let mut node = self.graph[id].clone();
+                node.operands_mut()
+                    .into_iter()
+                    .for_each(|operand| *operand = self.rebuild(*operand));
+                self.graph.add(node)
+            }
+        };
+        self.done.insert(id, new);
+        new
+    }
+
+    /// An arm that is assumed away is not entered, so nothing in it is assumed or tested.
+    fn select(&mut self, condition: Id, then: Id, otherwise: Id) -> Id {
+        let condition = self.rebuild(condition);
+        let (is_on_data, negated) =
+            (self.graph.stage(condition) == Stage::Data, self.graph.not(condition));
+        for (holds, taken, other) in [(condition, then, otherwise), (negated, otherwise, then)] {
+            let is_guard = is_on_data
+                && is_never_finite(self.graph, other)
+                && !is_never_finite(self.graph, taken);
+            if holds == self.graph.boolean(true) || (is_guard && self.assume(holds)) {
+                return self.rebuild(taken);
+            }
+        }
+        let (then, otherwise) = (self.rebuild(then), self.rebuild(otherwise));
+        self.graph.select(condition, then, otherwise)
+    }
+
+    /// Fails for a condition on the state of a recurrence or ODE, which cannot be tested apart.
+    fn assume(&mut self, condition: Id) -> bool {
+        let depth = |&variable: &Id| match self.graph[variable] {
+            Node::Counter { tag, .. } => Some((self.depths[&tag], variable)),
+            _ => None,
+        };
+        let loops: Option<BTreeMap<usize, Id>> =
+            self.graph.free(condition).iter().map(depth).collect();
+        let Some(loops) = loops.filter(|_| self.graph.stage(condition) > Stage::Constant) else {
+            return false;
+        };
+        self.assumed.insert(condition, loops.into_values().collect());
+        true
+    }
+}
+
+fn is_never_finite(graph: &Graph, id: Id) -> bool {
+    match graph[id] {
+        Node::Select(_, a, b) => is_never_finite(graph, a) && is_never_finite(graph, b),
+        _ => graph.as_real(id).is_some_and(|x| !x.is_finite()),
+    }
+}
+
+/// A real that is 0 only if `condition` holds throughout `loops`.
+fn doubt(graph: &mut Graph, condition: Id, loops: Vec<Scope>) -> Id {
+    let (zero, one) = (graph.real(0.0), graph.real(1.0));
+    if let Node::Binary(Binary::Less, value, bound) = graph[condition]
+        && graph.as_real(bound).is_some_and(|bound| bound >= VAST)
+    {
+        let is_square = matches!(graph[value], Node::Binary(Binary::Multiply, a, b) if a == b);
+        let magnitude = if is_square { value } else { graph.unary(Unary::Abs, value) };
+        let total = graph.sum(loops, magnitude);
+        let holds = graph.less(total, bound);
+        return graph.select(holds, zero, one);
+    }
+    let failure = graph.select(condition, zero, one);
+    graph.sum(loops, failure)
+}
+
+/// Drops each addend that is NaN unless some argument is finite, where the rest of the term would
+/// then not be finite either. The density may be `inf` in place of NaN, so that needs a second look.
+pub fn drop_implied_guards(graph: &mut Graph, roots: &mut [Id]) {
+    let Node::Collect(mut density) = graph[roots[0]].clone() else { return };
+    for Part { value, .. } in &mut density.parts {
+        let finite = finite_with(graph, *value);
+        *value = without_guards(graph, *value, &finite);
+    }
+    roots[0] = graph.collect(Kind::Real, &[], Fill::SUM, density.parts);
+}
+
+/// The nodes that must be finite if `root` is.
+fn finite_with(graph: &Graph, root: Id) -> Set<Id> {
+    let (mut finite, mut stack) = (Set::default(), vec![root]);
+    while let Some(id) = stack.pop() {
+        match graph[id] {
+            _ if !finite.insert(id) => {}
+            Node::Binary(Binary::Add | Binary::Subtract | Binary::Multiply, a, b) => {
+                stack.extend([a, b])
+            }
+            Node::Binary(Binary::Divide | Binary::Ratio, a, _)
+            | Node::Derived { value: a, .. }
+            | Node::Unary(
+                Unary::Negate | Unary::Abs | Unary::Function(Function::Log | Function::Log1p),
+                a,
+            ) => stack.push(a),
+            _ => {}
+        }
+    }
+    finite
+}
+
+fn without_guards(graph: &mut Graph, term: Id, finite: &Set<Id>) -> Id {
+    let is_sum = |id| matches!(graph[id], Node::Binary(Binary::Add, ..));
+    let mut replaced: Map<Id, Id> = Map::default();
+    for sum in graph.reachable_where(&[term], is_sum) {
+        let [a, b] = [0, 1].map(|side| {
+            let addend = graph.operands(sum)[side];
+            replaced
+                .get(&addend)
+                .copied()
+                .or_else(|| implied_guard(graph, addend, finite))
+                .unwrap_or(addend)
+        });
+        replaced.insert(sum, graph.plus(a, b));
+    }
+    replaced.get(&term).copied().unwrap_or(term)
+}
+
+/// The 0 of a guard that cannot fail while the `finite` nodes are.
+fn implied_guard(graph: &mut Graph, id: Id, finite: &Set<Id>) -> Option<Id> {
+    let Node::Select(condition, zero, bad) = graph[id] else { return None };
+    let Node::Binary(Binary::Less, value, bound) = graph[condition] else { return None };
+    if graph.as_real(zero) != Some(0.0)
+        || !is_never_finite(graph, bad)
+        || graph.as_real(bound) != Some(f64::INFINITY)
+    {
+        return None;
+    }
+    let witness = match graph[value] {
+        Node::Unary(Unary::Abs, signed) => signed,
+        _ => graph.call(Function::Exp, value),
+    };
+    (finite.contains(&value) || finite.contains(&witness)).then_some(zero)
+}
+
+/// Turns `(v + a) + b` into `v + (a + b)` where only `v` changes in the innermost loop. It is a
+/// product, and so already has a rounding error as large as any that this can add.
+pub fn gather_addends(graph: &mut Graph, roots: &mut [Id]) {
+    rewrite(graph, roots, |graph, _, node| {
+        let id = graph.add(node);
+        let Some((inner, outer)) = split_addend(graph, id) else { return id };
+        match split_addend(graph, inner) {
+            Some((varying, addend)) if is_rounded(graph, varying) => {
+                let both = graph.plus(addend, outer);
+                let is_hoisted = !graph.uses_only(varying, graph.free(both));
+                if is_hoisted { graph.plus(varying, both) } else { id }
+            }
+            _ => id,
+        }
+    });
+}
+
+fn is_rounded(graph: &Graph, id: Id) -> bool {
+    matches!(graph[id], Node::Binary(Binary::Multiply, a, b) if graph.stage(id) == Stage::Parameter
+        && [a, b].iter().any(|&factor| matches!(graph[factor], Node::Binary(Binary::Multiply, ..))))
+}
+
+/// A real sum as the operand that uses more loops, and the signed addend that uses fewer.
+fn split_addend(graph: &mut Graph, id: Id) -> Option<(Id, Id)> {
+    let Node::Binary(op @ (Binary::Add | Binary::Subtract), a, b) = graph[id] else { return None };
+    let is_outer = |graph: &Graph, x| {
+        graph.kind(x) == Kind::Real && graph.free(x).len() < graph.free(id).len()
+    };
+    match (op, is_outer(graph, a), is_outer(graph, b)) {
+        (Binary::Add, true, false) => Some((b, a)),
+        (Binary::Add, false, true) => Some((a, b)),
+        (Binary::Subtract, false, true) => Some((a, graph.negate(b))),
+        _ => None,
+    }
+}
