@@ -3,6 +3,7 @@
 
 mod messages;
 mod page;
+mod random;
 mod subscripts;
 
 use std::collections::BTreeSet;
@@ -42,7 +43,8 @@ fn report(entry: &Entry, files: &Files) -> String {
     let output = cargo_bin_cmd!("forge").current_dir(&folder).args(arguments).output().unwrap();
     let report = String::from_utf8(output.stderr).unwrap();
     assert_eq!(output.status.success(), !report.contains("error["), "{}: {report}", entry.code);
-    report
+    // A run first says what hardware it has.
+    report.find("error[").map_or(report.clone(), |at| report[at..].into())
 }
 
 fn codes(report: &str) -> Vec<&str> {
@@ -77,7 +79,8 @@ fn each_mended_example_is_clean() {
 fn the_page_has_exactly_the_codes_in_the_source() {
     let mut in_source = BTreeSet::new();
     collect_codes(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &mut in_source);
-    let on_page: BTreeSet<_> = page::entries().into_iter().map(|entry| entry.code).collect();
+    let mut on_page: BTreeSet<_> = page::entries().into_iter().map(|entry| entry.code).collect();
+    on_page.extend(page::codes_with_no_example().map(String::from));
     let odd: Vec<_> = in_source.symmetric_difference(&on_page).collect();
     assert!(odd.is_empty(), "in only one of src/ and docs/diagnostics.md: {odd:?}");
 }

@@ -1,6 +1,6 @@
 //! The wording of further faults, and models that must raise nothing.
 
-use crate::{analyse_text, rendered};
+use crate::{analyse, analyse_text, rendered};
 
 /// Each paragraph of a file is a model.
 fn models(text: &str) -> impl Iterator<Item = &str> {
@@ -38,6 +38,18 @@ fn sound_models_raise_nothing() {
     for model in models(include_str!("models/sound.txt")) {
         assert_eq!(rendered(&analyse_text(model)), "", "{model}");
     }
+}
+
+#[test]
+fn a_file_used_by_two_paths_gives_its_definitions_once() {
+    let files = [
+        ("model.bfm", "use \"lib/a.bfm\"\nuse \"./lib/b.bfm\"\noutput x = f(1) + g(1)"),
+        ("lib/a.bfm", "use \"b.bfm\"\nfn f(x) { g(x) }"),
+        ("lib/b.bfm", "data ignored: real\nlet scale = 2\nfn g(x) { scale * x }"),
+    ];
+    let analysis = analyse(&files.map(|(name, text)| (name.into(), text.into())).into());
+    assert_eq!(rendered(&analysis), "");
+    assert!(analysis.model.unwrap().data.is_empty());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+const PAGE: &str = include_str!("../../docs/diagnostics.md");
 pub const MODEL: &str = "model.bfm";
 
 /// Texts by file name.
@@ -28,7 +29,13 @@ impl Entry {
 }
 
 pub fn entries() -> Vec<Entry> {
-    include_str!("../../docs/diagnostics.md").split("\n### `").skip(1).map(entry).collect()
+    PAGE.split("\n### `").skip(1).map(entry).collect()
+}
+
+/// The codes in the table that ends the page.
+pub fn codes_with_no_example() -> impl Iterator<Item = &'static str> {
+    let (_, table) = PAGE.split_once("\n## Codes with no example").unwrap();
+    table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next())
 }
 
 fn entry(section: &str) -> Entry {

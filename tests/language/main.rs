@@ -1,6 +1,6 @@
-//! Array functions, multivariate distributions and combinators, through `forge run`. Each paragraph
-//! of a table is one model. Its lines are declarations, or claims `GOT => WANTED`, which may end in
-//! `within TOLERANCE`.
+//! Array functions, multivariate distributions, combinators and transforms, through `forge run`.
+//! Each paragraph of a table is one model. Its lines are declarations, or claims `GOT => WANTED`
+//! about the mean over draws, which may end in `within TOLERANCE`.
 
 use std::fs;
 
@@ -8,19 +8,23 @@ use assert_cmd::cargo::cargo_bin_cmd;
 
 const RELATIVE_TOLERANCE: f64 = 1e-11;
 
-/// The name and value of each column in the one draw of a model.
-fn simulate(model: &str) -> Vec<(String, f64)> {
+const ONE_DRAW: &str = "--warmup 0 --draws 1";
+
+/// The name and mean of each column in a run.
+fn simulate(model: &str, length: &str) -> Vec<(String, f64)> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("model.bfm"), model).unwrap();
-    let arguments = "run model.bfm --chains 1 --draws 1 --seed 1 --out fit".split(' ');
-    cargo_bin_cmd!("forge").current_dir(&folder).args(arguments).assert().success();
+    let arguments = format!("run model.bfm --chains 1 --seed 1 --out fit {length}");
+    cargo_bin_cmd!("forge").current_dir(&folder).args(arguments.split(' ')).assert().success();
     let text = fs::read_to_string(folder.path().join("fit/chain-1.csv")).unwrap();
-    let mut lines = text.lines().filter(|line| !line.starts_with('#')).map(|line| line.split(','));
-    let cells = lines.next().unwrap().zip(lines.next().unwrap());
-    cells.map(|(name, cell)| (name.into(), cell.parse().unwrap())).collect()
+    let lines = text.lines().filter(|line| !line.starts_with('#'));
+    let rows: Vec<Vec<_>> = lines.map(|line| line.split(',').collect()).collect();
+    let (names, draws) = rows.split_first().unwrap();
+    let total = |at: usize| draws.iter().map(|draw| draw[at].parse::<f64>().unwrap()).sum::<f64>();
+    (0..names.len()).map(|at| (names[at].into(), total(at) / draws.len() as f64)).collect()
 }
 
-fn check_table(table: &str) {
+fn check_table(table: &str, length: &str) {
     for paragraph in table.split("\n\n") {
         let (mut model, mut claims) = (String::new(), Vec::new());
         for (at, line) in paragraph.lines().enumerate() {
@@ -33,7 +37,7 @@ fn check_table(table: &str) {
             claims.push((at, line, within.parse::<f64>().unwrap()));
         }
 
-        let cells = simulate(&model);
+        let cells = simulate(&model, length);
         let elements = |name: String| -> (Vec<_>, Vec<_>) {
             let own = cells.iter().filter(|cell| cell.0.split('.').next() == Some(&name));
             own.map(|cell| (&cell.0[name.len()..], cell.1)).unzip()
@@ -52,15 +56,25 @@ fn check_table(table: &str) {
 
 #[test]
 fn arrays_have_their_values() {
-    check_table(include_str!("arrays.txt"));
+    check_table(include_str!("arrays.txt"), ONE_DRAW);
 }
 
 #[test]
 fn distributions_have_their_values() {
-    check_table(include_str!("distributions.txt"));
+    check_table(include_str!("distributions.txt"), ONE_DRAW);
 }
 
 #[test]
 fn draws_have_their_moments() {
-    check_table(include_str!("draws.txt"));
+    check_table(include_str!("draws.txt"), ONE_DRAW);
+}
+
+#[test]
+fn constrained_parameters_have_their_moments() {
+    check_table(include_str!("parameters.txt"), "--warmup 500 --draws 8000");
+}
+
+#[test]
+fn constrained_parameters_start_where_they_are_told() {
+    check_table(include_str!("starts.txt"), ONE_DRAW);
 }
