@@ -123,6 +123,7 @@ fn fixed(value: f64, decimals: usize) -> String {
     match value {
         _ if value.is_nan() => "-".into(),
         _ if value.abs() >= 1e15 => format!("{value:.1e}"),
+        _ if value.abs() < 0.5 * 0.1_f64.powi(decimals as i32) => format!("{:.decimals$}", 0.0),
         _ => format!("{value:.decimals$}"),
     }
 }

@@ -282,11 +282,13 @@ impl Chain {
 /// A coordinate that is on its way to infinity.
 fn runaway(from: &Point, to: &Point) -> Option<usize> {
     to.position.values().iter().enumerate().position(|(i, &position)| {
-        position.is_nan()
-            || position.abs() > RUNAWAY_ON_SLOPE && {
-                let slope = to.gradient.values()[i];
-                position.abs() > RUNAWAY
-                    || (slope == from.gradient.values()[i] && slope * position >= 0.0)
-            }
+        if position.abs() <= RUNAWAY_ON_SLOPE {
+            return false;
+        }
+        // A slope that has raised the density by next to nothing may just belong to a vast posterior.
+        let slope = to.gradient.values()[i];
+        let is_endless =
+            slope == from.gradient.values()[i] && (slope == 0.0 || slope * position > 1.0);
+        is_endless || position.is_nan() || position.abs() > RUNAWAY
     })
 }

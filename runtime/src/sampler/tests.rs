@@ -278,6 +278,17 @@ fn an_improper_posterior_names_the_coordinate_that_runs_away() {
 }
 
 #[test]
+fn a_vast_posterior_is_not_taken_for_an_improper_one() {
+    let density = |x: &[f64], gradient: &mut [f64]| {
+        let z = x[0] / 1e30 - 100.0;
+        gradient[0] = -z / 1e30;
+        -0.5 * z * z
+    };
+    let fit = fit(&density, 1, tuning(MetricKind::Auto), 1000).unwrap();
+    fit.assert_standard(|x| x[0] / 1e30 - 100.0);
+}
+
+#[test]
 fn a_chain_restored_at_any_gradient_goes_on_as_before() {
     let density = pinned_sum(0.1);
     for metric in MetricKind::ALL {

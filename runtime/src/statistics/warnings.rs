@@ -80,7 +80,7 @@ fn disagreement(summary: &Summary) -> Finding {
     let unmixed = worst_first(summary, |e| (e.r_hat > MAX_R_HAT).then_some(-e.r_hat));
     let names = list(unmixed.iter().map(|v| format!("{} ({:.3})", v.name, v.estimates.r_hat)))?;
     let help = "Try more --warmup and --draws. If that does not help, the posterior may have several modes, or \
-                parameters that the data and priors do not pin down.";
+                be improper, with parameters that the data and priors do not pin down.";
     Some((
         format!("the chains have not converged: R-hat is above {MAX_R_HAT} for {names}"),
         help.into(),

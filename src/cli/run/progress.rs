@@ -44,12 +44,12 @@ impl Bars {
     pub fn show(&self, progress: &[Progress]) {
         for (bar, chains) in self.bars.iter().zip(progress.chunks(self.chains_per_bar)) {
             let iteration = mean_iteration(chains);
-            bar.set_position(iteration);
             bar.set_message(match chains.iter().map(|chain| chain.divergences).sum::<u64>() {
                 0 if iteration < self.warmup => "warming up".into(),
                 0 => "drawing".into(),
                 divergences => format!("drawing, {divergences} divergent"),
             });
+            bar.set_position(iteration);
         }
     }
 }
