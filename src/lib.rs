@@ -9,6 +9,7 @@ pub mod derive;
 pub mod diagnostic;
 pub mod ir;
 pub mod lower;
+pub mod mesh;
 pub mod model;
 pub mod optimise;
 pub mod posterior;

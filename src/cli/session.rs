@@ -34,9 +34,9 @@ pub struct HardwareArgs {
     #[arg(long, value_enum, default_value_t)]
     pub backend: Backend,
 
-    /// How many threads to use; the draws do not depend on it [default: one for each core]
-    #[arg(long, value_name = "N")]
-    pub devices: Option<NonZeroUsize>,
+    /// How many devices to use; the draws do not depend on it [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub devices: Option<u16>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -45,6 +45,23 @@ pub enum Backend {
     Auto,
     Cpu,
     Cuda,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct ShardArgs {
+    /// Whether devices share out a chain's rows; `on` requires that to be safe
+    #[arg(long, value_enum, value_name = "WHEN", env = "FORGE_SHARD", default_value_t)]
+    #[arg(num_args = 0..=1, default_missing_value = "on")]
+    pub shard: ShardMode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum ShardMode {
+    /// Where that is safe and faster
+    #[default]
+    Auto,
+    On,
+    Off,
 }
 
 impl HardwareArgs {
@@ -56,10 +73,12 @@ impl HardwareArgs {
     }
 
     pub fn devices(&self) -> usize {
-        self.devices
-            .or_else(|| std::thread::available_parallelism().ok())
-            .map_or(1, NonZeroUsize::get)
+        self.devices.map_or_else(cores, usize::from)
     }
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
 pub fn kernels() -> Result<Kernels, Failure> {

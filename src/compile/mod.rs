@@ -13,6 +13,7 @@ use crate::cpu::{self, Executable};
 use crate::ir::{Graph, Id};
 use crate::lower::Space;
 use crate::model::Model;
+use crate::schedule::Workload;
 use pipeline::Pipeline;
 
 /// The compiler recurses over the model, which may be thousands of statements deep.
@@ -63,13 +64,16 @@ pub struct Module {
     pub prepared: Vec<Id>,
     /// Reals, known at load, of which any but 0 means that the data is unfit for this module.
     pub objections: Vec<Id>,
-    pub main: Option<Executable>,
+    pub main: Executable,
+    pub workload: Workload,
+    /// Their extents, in the order of `shard::row_axes`.
+    pub row_axes: Vec<Id>,
     pub listing: String,
 }
 
 pub struct Compiled {
     pub options: Options,
-    /// Has no main program. It objects once for each of the model's checks, counting the failures
+    /// Its main program is empty. It objects once for each of the model's checks, counting the failures
     /// of those that can be made at load.
     pub checks: Module,
     /// Gives the failures of its checks, the log density, the gradient, and a real that is 0 if its

@@ -7,7 +7,7 @@ use crate::ir::{self, Id, Stage};
 use crate::lower::Lowering;
 use crate::model::Model;
 use crate::optimise::{self, Pass};
-use crate::schedule::{self, Phase};
+use crate::schedule::{self, Phase, Workload};
 use crate::shard;
 
 pub struct Pipeline<'m> {
@@ -129,43 +129,56 @@ impl<'m> Pipeline<'m> {
     }
 
     fn finish(mut self, name: &str, roots: &[Id], objections: Vec<Id>) -> Result<Module, Bug> {
-        let main =
-            (!roots.is_empty()).then(|| self.emit(name, roots, Phase::Evaluation)).transpose()?;
-        let imports =
-            main.iter().flat_map(|main| &main.imports).filter_map(|(import, _)| match *import {
-                Import::Node(id) | Import::Tiled(id) => Some(id),
-                Import::Position => None,
-            });
+        let (main, workload) = self.emit(name, roots, Phase::Evaluation)?;
+        let imports = main.imports.iter().filter_map(|(import, _)| match *import {
+            Import::Node(id) | Import::Tiled(id) => Some(id),
+            Import::Position => None,
+        });
         let mut prepared: Vec<Id> = imports.chain(objections.iter().copied()).collect();
         prepared.retain(|&id| !Phase::Load.is_given(&self.lowering.graph, id));
         prepared.sort_unstable();
         prepared.dedup();
-        let load = self.emit(&format!("{name}, at load"), &prepared, Phase::Load)?;
+        let (load, _) = self.emit(&format!("{name}, at load"), &prepared, Phase::Load)?;
         Ok(Module {
             graph: self.lowering.graph,
             load,
             prepared,
             objections,
             main,
+            workload,
+            row_axes: self.row_axes,
             listing: self.listing,
         })
     }
 
-    fn emit(&mut self, name: &str, roots: &[Id], phase: Phase) -> Result<Executable, Bug> {
+    fn emit(
+        &mut self,
+        name: &str,
+        roots: &[Id],
+        phase: Phase,
+    ) -> Result<(Executable, Workload), Bug> {
         let (graph, Options { verify, listing, .. }) = (&mut self.lowering.graph, self.options);
         let statements = schedule::schedule(graph, roots, &self.row_axes, phase);
         let steps = schedule::split_into_steps(graph, statements, &self.row_axes);
         let code_listing = if let Some(Listing::Code(form)) = listing { Some(form) } else { None };
-        let request = Request { steps: &steps, roots, phase, verify, listing: code_listing };
+        let workload = schedule::measure(graph, &steps, phase);
+        let request = Request {
+            steps: &steps,
+            workload: &workload,
+            roots,
+            phase,
+            verify,
+            listing: code_listing,
+        };
         let executable = cpu::compile(graph, &request)
             .map_err(|fault| Bug { stage: "code generation", fault })?;
         let text = match listing.filter(|_| !roots.is_empty()) {
-            None => return Ok(executable),
+            None => return Ok((executable, workload)),
             Some(Listing::Ir) => ir::print(graph, roots),
             Some(Listing::Loops) => schedule::print(graph, &steps),
             Some(Listing::Code(_)) => executable.listing.clone(),
         };
         self.listing += &format!("; {name}, giving {}\n{text}\n", graph.list(roots));
-        Ok(executable)
+        Ok((executable, workload))
     }
 }

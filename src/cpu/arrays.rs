@@ -16,8 +16,9 @@ const LARGEST_UNROLLED: i64 = 16;
 
 impl Emitter<'_, '_> {
     pub fn product(&mut self, factors: &[Value]) -> Value {
-        let one = self.int(1);
-        factors.iter().fold(one, |product, &factor| self.b.ins().imul(product, factor))
+        let product =
+            factors.iter().copied().reduce(|product, factor| self.b.ins().imul(product, factor));
+        product.unwrap_or_else(|| self.int(1))
     }
 
     /// The row-major position of an element.
@@ -141,10 +142,10 @@ impl Emitter<'_, '_> {
         }
     }
 
-    pub fn write_at(&mut self, to: Storage, address: Value, value: Value) {
+    pub fn write_at(&mut self, to: Storage, (address, offset): (Value, i32), value: Value) {
         let kind = self.unit.graph.kind(to.array);
-        let new = self.combined(to.fill, |this| this.read(kind, address, 0), value);
-        self.store(new, address, 0);
+        let new = self.combined(to.fill, |this| this.read(kind, address, offset), value);
+        self.store(new, address, offset);
     }
 
     pub fn write(&mut self, to: Storage, at: &[Value], value: Value) {
@@ -158,6 +159,6 @@ impl Emitter<'_, '_> {
         } else {
             self.address(to.array, at)
         };
-        self.write_at(to, address, value);
+        self.write_at(to, (address, 0), value);
     }
 }

@@ -41,14 +41,9 @@ pub fn scalar_type(kind: Kind) -> Type {
     }
 }
 
-/// For memory that this function may write. Vectors in it need not be aligned.
+/// Every address is in bounds, and a vector need not be aligned.
 pub fn plain() -> MemFlagsData {
     MemFlagsData::new().with_notrap()
-}
-
-/// For a slot that does not change while this function runs.
-fn fixed() -> MemFlagsData {
-    plain().with_readonly().with_can_move()
 }
 
 pub fn offset(slot: Slot) -> i32 {
@@ -118,8 +113,16 @@ impl<'a, 'u> Emitter<'a, 'u> {
     }
 
     pub fn times(&mut self, value: Value, factor: i64) -> Value {
+        if factor == 1 {
+            return value;
+        }
         let factor = self.int(factor);
         self.b.ins().imul(value, factor)
+    }
+
+    /// The same int in a register of its own.
+    pub fn copy(&mut self, value: Value) -> Value {
+        self.plus(value, 0)
     }
 
     pub fn compare(&mut self, how: IntCC, value: Value, with: i64) -> Value {
@@ -129,7 +132,8 @@ impl<'a, 'u> Emitter<'a, 'u> {
 
     /// The address `words` words on from `base`.
     pub fn advance(&mut self, base: Value, words: Value) -> Value {
-        let bytes = self.times(words, WORD);
+        let shift = self.int(WORD.ilog2().into());
+        let bytes = self.b.ins().ishl(words, shift);
         self.b.ins().iadd(base, bytes)
     }
 
@@ -138,16 +142,12 @@ impl<'a, 'u> Emitter<'a, 'u> {
         if self.unit.graph.is_scalar(id) { self.unit.graph.kind(id) } else { Kind::Int }
     }
 
-    fn read_with(&mut self, flags: MemFlagsData, kind: Kind, address: Value, offset: i32) -> Value {
-        if kind != Kind::Bool {
-            return self.b.ins().load(scalar_type(kind), flags, address, offset);
-        }
-        let word = self.b.ins().load(I64, flags, address, offset);
-        self.compare(IntCC::NotEqual, word, 0)
-    }
-
     pub fn read(&mut self, kind: Kind, address: Value, offset: i32) -> Value {
-        self.read_with(plain(), kind, address, offset)
+        if kind != Kind::Bool {
+            return self.b.ins().load(scalar_type(kind), plain(), address, offset);
+        }
+        let word = self.b.ins().load(I64, plain(), address, offset);
+        self.compare(IntCC::NotEqual, word, 0)
     }
 
     pub fn store(&mut self, mut value: Value, address: Value, offset: i32) {
@@ -167,14 +167,8 @@ impl<'a, 'u> Emitter<'a, 'u> {
         if let Some(&value) = self.values.get(&id) {
             return value;
         }
-        let graph = &*self.unit.graph;
-        let is_filled_here = !self.is_pass
-            && graph.is_scalar(id)
-            && matches!(graph[id], Node::Collect(_))
-            && !self.unit.phase.is_given(graph, id);
         let slot = self.unit.slot(id);
-        let flags = if is_filled_here { plain() } else { fixed() };
-        self.read_with(flags, self.held_as(id), self.frame, offset(slot))
+        self.read(self.held_as(id), self.frame, offset(slot))
     }
 
     pub fn values_of(&mut self, ids: &[Id]) -> Vec<Value> {
@@ -188,7 +182,7 @@ impl<'a, 'u> Emitter<'a, 'u> {
 
     pub fn import(&mut self, import: Import) -> Value {
         let slot = self.unit.import(import);
-        self.read_with(fixed(), Kind::Int, self.frame, offset(slot))
+        self.read(Kind::Int, self.frame, offset(slot))
     }
 
     pub fn read_scratch(&mut self, slot: Slot) -> Value {

@@ -16,8 +16,8 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, default_libcall_names};
 use forge_runtime::execute::{self, Entry, Layout, Program, Reduction, Routine, Slot};
 
-use crate::ir::{Binary, Fill, Graph, Id, Kind, Map};
-use crate::schedule::{Order, Pass, Phase, Step};
+use crate::ir::{Fill, Graph, Id, Kind, Map};
+use crate::schedule::{Order, Pass, Phase, Step, Workload};
 use emitter::Emitter;
 
 /// A word of the frame that the host fills in before the program runs.
@@ -60,6 +60,7 @@ impl Drop for Code {
 /// What to compile.
 pub struct Request<'a> {
     pub steps: &'a [Step],
+    pub workload: &'a Workload,
     pub roots: &'a [Id],
     pub phase: Phase,
     pub verify: bool,
@@ -118,18 +119,19 @@ struct Compiler<'a> {
     unit: Unit<'a>,
     module: JITModule,
     builder: FunctionBuilderContext,
-    /// For each row axis, how many words its widest pass reduces.
-    widest: Map<Id, Id>,
+    workload: &'a Workload,
     listing: Option<Listing>,
     /// Each function's listing, last first.
     texts: Vec<String>,
 }
 
 pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, String> {
+    // The schedule has placed every value already. Cranelift's optimiser would hoist them across
+    // kernel calls, which makes for spills within the hot loops.
     let mut flags = settings::builder();
     let verify = if request.verify { "true" } else { "false" };
     for (name, value) in [
-        ("opt_level", "speed"),
+        ("opt_level", "none"),
         ("enable_verifier", verify),
         ("is_pic", "false"),
         ("enable_probestack", "true"),
@@ -142,8 +144,6 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
         isa.map_err(|e| e.to_string())?,
         default_libcall_names(),
     ));
-    let mut widest = Map::default();
-    measure_passes(graph, request.steps, request.phase, &mut widest);
     let mut unit = Unit {
         graph,
         phase: request.phase,
@@ -158,8 +158,14 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
     unit.scratch.take(Routine::WORDS);
     let exports: Vec<Slot> = request.roots.iter().map(|&root| unit.slot(root)).collect();
     let (listing, texts) = (request.listing, Vec::new());
-    let mut compiler =
-        Compiler { unit, module, builder: FunctionBuilderContext::new(), widest, listing, texts };
+    let mut compiler = Compiler {
+        unit,
+        module,
+        builder: FunctionBuilderContext::new(),
+        workload: request.workload,
+        listing,
+        texts,
+    };
     let steps = compiler.steps(request.steps)?;
 
     let Compiler { unit, mut module, texts, .. } = compiler;
@@ -174,34 +180,6 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
         listing: texts.into_iter().rev().collect::<Vec<_>>().join("\n"),
         _code: Code(Some(module)),
     })
-}
-
-/// Every pass along one axis cuts it into the same blocks, sized for the widest of them.
-fn measure_passes(graph: &mut Graph, steps: &[Step], phase: Phase, widest: &mut Map<Id, Id>) {
-    for step in steps {
-        match step {
-            Step::Serial(_) => {}
-            Step::When { steps, .. } | Step::Repeat { steps, .. } => {
-                measure_passes(graph, steps, phase, widest)
-            }
-            Step::Pass(pass) => {
-                let mut words = graph.int(0);
-                for storage in &pass.reduced {
-                    let shape = graph.shape(storage.array).to_vec();
-                    let elements = graph.elements(&shape);
-                    let sum = graph.plus(words, elements);
-                    if phase.is_given(graph, sum) {
-                        words = sum;
-                    }
-                }
-                let known = widest.entry(graph.extent(pass.rows.counter)).or_insert(words);
-                let larger = graph.binary(Binary::Max, *known, words);
-                if phase.is_given(graph, larger) {
-                    *known = larger;
-                }
-            }
-        }
-    }
 }
 
 fn link(steps: Vec<Unlinked>, module: &JITModule) -> Vec<execute::Step> {
@@ -268,7 +246,7 @@ impl Compiler<'_> {
         });
         let reductions: Vec<Reduction> = reductions.collect();
         let extent = unit.graph.extent(pass.rows.counter);
-        let (rows, widest) = (unit.slot(extent), unit.slot(self.widest[&extent]));
+        let (rows, widest) = (unit.slot(extent), unit.slot(self.workload.axes[&extent].widest));
         let function = self.function(true, |emitter| emitter.pass(pass, &reductions))?;
         Ok(Box::new(move |module| {
             execute::Step::Pass(execute::Pass {

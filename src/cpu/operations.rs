@@ -10,6 +10,8 @@ use forge_runtime::kernels::Variate;
 use super::emitter::Emitter;
 use crate::ir::{Binary, Graph, Id, Kind, Node, Unary};
 
+const SIGN: u64 = 1 << 63;
+
 /// Whether `operation` takes this node's operands as pairs.
 pub fn works_on_pairs(graph: &Graph, id: Id) -> bool {
     let is_call = matches!(
@@ -51,6 +53,15 @@ impl Emitter<'_, '_> {
             }
             Unary::Not => self.b.ins().bnot(a),
             Unary::Rarely => a,
+            // Cranelift would build these masks anew in each iteration.
+            Unary::Negate if ty == F64X2 => {
+                let signs = self.constant_pair(SIGN);
+                self.b.ins().bxor(a, signs)
+            }
+            Unary::Abs if ty == F64X2 => {
+                let magnitudes = self.constant_pair(!SIGN);
+                self.b.ins().band(a, magnitudes)
+            }
             Unary::Negate => self.b.ins().fneg(a),
             Unary::Abs => self.b.ins().fabs(a),
             Unary::ToReal => self.b.ins().fcvt_from_sint(F64, a),
@@ -150,8 +161,13 @@ impl Emitter<'_, '_> {
     }
 
     fn zero(&mut self, ty: Type) -> Value {
-        let zero = self.literal(Kind::Real, 0);
-        if ty == F64 { zero } else { self.pair([zero, zero]) }
+        if ty == F64 { self.literal(Kind::Real, 0) } else { self.constant_pair(0) }
+    }
+
+    fn constant_pair(&mut self, bits: u64) -> Value {
+        let constant =
+            self.b.func.dfg.constants.insert([bits.to_le_bytes(); 2].as_flattened().into());
+        self.b.ins().vconst(F64X2, constant)
     }
 
     /// Two reals or booleans as a vector.
@@ -160,8 +176,11 @@ impl Emitter<'_, '_> {
             I8 => (I64X2, lanes.map(|lane| self.b.ins().bmask(I64, lane))),
             _ => (F64X2, lanes),
         };
-        let both = self.b.ins().splat(ty, first);
-        if lanes[0] == lanes[1] { both } else { self.b.ins().insertlane(both, second, 1) }
+        if lanes[0] == lanes[1] {
+            return self.b.ins().splat(ty, first);
+        }
+        let low = self.b.ins().scalar_to_vector(ty, first);
+        self.b.ins().insertlane(low, second, 1)
     }
 
     pub fn lane_of(&mut self, pair: Value, lane: usize) -> Value {

@@ -159,7 +159,7 @@ impl Graph {
     }
 
     /// Splits an int into a part that is not a literal and a literal addend.
-    fn split_offset(&self, id: Id) -> Option<(Id, i64)> {
+    pub fn split_offset(&self, id: Id) -> Option<(Id, i64)> {
         match self[id] {
             Node::Binary(Binary::Add, base, offset) => Some((base, self.as_int(offset)?)),
             _ => None,

@@ -14,7 +14,8 @@ pub fn invariants_and_data(graph: &mut Graph, roots: &mut [Id]) {
 }
 
 fn tabulate(graph: &mut Graph, roots: &mut [Id], moves_to_load: bool) {
-    let mut pass = Tabulation { graph, done: Map::default(), tables: Map::default() };
+    let mut pass =
+        Tabulation { graph, done: Map::default(), tables: Map::default(), states: Map::default() };
     for root in roots {
         *root = pass.visit(*root, &[], moves_to_load);
     }
@@ -24,6 +25,8 @@ struct Tabulation<'g> {
     graph: &'g mut Graph,
     done: Map<(Id, Vec<Id>, bool), Id>,
     tables: Map<(Id, Vec<Id>), Id>,
+    /// All that a recurrence carries, or an ODE binds, changes at once. One of them stands for all.
+    states: Map<Id, Vec<Id>>,
 }
 
 impl Tabulation<'_> {
@@ -32,7 +35,7 @@ impl Tabulation<'_> {
         if matches!(self.graph[id], Node::Counter { .. } | Node::Bound { .. } | Node::Literal(..)) {
             return id;
         }
-        let depth = around.iter().rposition(|&variable| self.graph.uses(id, variable));
+        let depth = around.iter().rposition(|&variable| self.uses(id, variable));
         let around = &around[..depth.map_or(0, |last| last + 1)];
         let moves_to_load = moves_to_load && !self.graph.is_known_at_load(id);
         let key = (id, around.to_vec(), moves_to_load);
@@ -52,6 +55,17 @@ impl Tabulation<'_> {
         new
     }
 
+    fn uses(&self, id: Id, variable: Id) -> bool {
+        let states = self.states.get(&variable);
+        states.map_or_else(|| self.graph.uses(id, variable), |all| self.graph.uses_any(id, all))
+    }
+
+    fn as_one(&mut self, variables: Vec<Id>) -> Option<Id> {
+        let first = *variables.first()?;
+        self.states.insert(first, variables);
+        Some(first)
+    }
+
     fn visit_operands(&mut self, id: Id, around: &[Id], moves_to_load: bool) -> Id {
         let mut node = self.graph[id].clone();
         match &mut node {
@@ -60,7 +74,8 @@ impl Tabulation<'_> {
             Node::Recurrence(recurrence) => {
                 // With the counter innermost, whatever does not use the state is tabulated and so
                 // vectorised. Within an outer loop, that loop is the one to vectorise.
-                let mut step = [around, &recurrence.variables().collect::<Vec<_>>()].concat();
+                let state = self.as_one(recurrence.tracks.iter().map(|track| track.past).collect());
+                let mut step = [around, state.as_slice(), &[recurrence.counter]].concat();
                 if !around.is_empty() {
                     step[around.len()..].rotate_right(1);
                 }
@@ -70,7 +85,7 @@ impl Tabulation<'_> {
                 }
             }
             _ => {
-                let around = [around, &node.binds()].concat();
+                let around = [around, self.as_one(node.binds()).as_slice()].concat();
                 for operand in node.operands_mut() {
                     *operand = self.visit(*operand, &around, moves_to_load);
                 }
@@ -104,7 +119,7 @@ impl Tabulation<'_> {
         }
         let used_from = |first: usize| -> Option<Vec<Id>> {
             let axes: Vec<Id> =
-                around[first..].iter().copied().filter(|&v| graph.uses(id, v)).collect();
+                around[first..].iter().copied().filter(|&v| self.uses(id, v)).collect();
             let is_axis = |&v: &Id| match graph[v] {
                 Node::Counter { extent, .. } => !graph.uses_any(extent, &axes),
                 _ => false,
@@ -116,7 +131,7 @@ impl Tabulation<'_> {
             (moves_to_load && graph.stage(id) <= Stage::Data).then(|| used_from(0)).flatten();
         at_load
             .filter(|axes| is_worth_its_memory(graph, id, axes))
-            .or_else(|| used_from(around.iter().position(|&variable| !graph.uses(id, variable))?))
+            .or_else(|| used_from(around.iter().position(|&variable| !self.uses(id, variable))?))
     }
 
     fn table(&mut self, id: Id, axes: &[Id]) -> Id {

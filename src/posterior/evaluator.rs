@@ -1,6 +1,6 @@
 //! Evaluates a posterior by running its machine code.
 
-use forge_runtime::execute::{Instance, Slot};
+use forge_runtime::execute::{Instance, Slot, Team};
 use forge_runtime::target::{Evaluator, Fault};
 
 use super::{Loaded, Posterior};
@@ -20,6 +20,7 @@ pub struct Native<'a, 'm> {
     /// What the programs read the position from. It never moves, and has room past its end for
     /// clamped reads of an empty parameter.
     position: Vec<f64>,
+    team: Team,
     ordinary: Option<Bound<'a>>,
     careful: Option<Bound<'a>>,
     record: Option<Bound<'a>>,
@@ -34,19 +35,19 @@ struct Bound<'a> {
 
 impl<'a> Bound<'a> {
     fn new(loaded: &'a Loaded<'a>, position: &[f64]) -> Self {
-        let seed = loaded.main().imports.iter().find_map(|&(import, slot)| match import {
+        let seed = loaded.module.main.imports.iter().find_map(|&(import, slot)| match import {
             Import::Node(id) => {
                 matches!(loaded.module.graph[id], Node::Input { input: Input::Seed, .. })
                     .then_some(slot)
             }
             _ => None,
         });
-        Self { instance: loaded.instance(position), exports: &loaded.main().exports, seed }
+        Self { instance: loaded.instance(position), exports: &loaded.module.main.exports, seed }
     }
 
-    fn run(&mut self) -> Result<(), Fault> {
+    fn run(&mut self, team: &mut Team) -> Result<(), Fault> {
         // SAFETY: `new` set every import, and the loaded module and the position outlive `self`.
-        unsafe { self.instance.run() }?;
+        unsafe { self.instance.run(team) }?;
         if self.real(FAILURES) == 0.0 { Ok(()) } else { Err(Fault::Check) }
     }
 
@@ -68,8 +69,8 @@ impl<'a> Bound<'a> {
     }
 
     /// `gradient` is as long as the position.
-    fn gradient(&mut self, gradient: &mut [f64]) -> Result<f64, Fault> {
-        self.run()?;
+    fn gradient(&mut self, team: &mut Team, gradient: &mut [f64]) -> Result<f64, Fault> {
+        self.run(team)?;
         // SAFETY: it has run, and its gradient is as long as the position too.
         unsafe { self.copy(GRADIENT, bytemuck::cast_slice_mut(gradient)) };
         let density = self.real(DENSITY);
@@ -85,7 +86,8 @@ impl<'a, 'm> Native<'a, 'm> {
         let position = vec![0.0; posterior.dimension + slack.max().unwrap_or(0) + 1];
         let [ordinary, record] = [&posterior.ordinary, &posterior.record]
             .map(|loaded| loaded.as_ref().map(|loaded| Bound::new(loaded, &position)));
-        Self { posterior, position, ordinary, careful: None, record }
+        let team = Team::new(posterior.team.0, posterior.team.1);
+        Self { posterior, team, position, ordinary, careful: None, record }
     }
 
     fn move_to(&mut self, position: &[f64]) {
@@ -98,7 +100,7 @@ impl Evaluator for Native<'_, '_> {
         self.move_to(position);
         let gradient = &mut gradient[..position.len()];
         if let Some(ordinary) = &mut self.ordinary {
-            let density = ordinary.gradient(gradient)?;
+            let density = ordinary.gradient(&mut self.team, gradient)?;
             let has_nan = || gradient.iter().fold(false, |found, x| found | x.is_nan());
             let is_sure = density == f64::NEG_INFINITY || (density.is_finite() && !has_nan());
             if is_sure && ordinary.real(DOUBTS) == 0.0 {
@@ -109,7 +111,7 @@ impl Evaluator for Native<'_, '_> {
             Some(careful) => careful,
             none => none.insert(Bound::new(self.posterior.careful()?, &self.position)),
         };
-        careful.gradient(gradient)
+        careful.gradient(&mut self.team, gradient)
     }
 
     fn record(&mut self, position: &[f64], key: u64, mut row: &mut [u64]) -> Result<(), Fault> {
@@ -118,7 +120,7 @@ impl Evaluator for Native<'_, '_> {
         if let Some(slot) = program.seed {
             program.instance.frame.set(slot, key);
         }
-        program.run()?;
+        program.run(&mut self.team)?;
         for (export, variable) in (FAILURES + 1..).zip(&self.posterior.variables) {
             let share;
             (share, row) = row.split_at_mut(variable.elements());

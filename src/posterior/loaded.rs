@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use forge_runtime::execute::{Instance, tiled};
+use forge_runtime::execute::{Blocks, Instance, Team, tiled};
 use forge_runtime::target::Fault;
 
 use super::reference::{self, Reference};
 use crate::compile::Module;
-use crate::cpu::{Executable, Import};
+use crate::cpu::Import;
 use crate::ir::{Id, Input, Map, Node};
+use crate::mesh::{AxisCost, Cost};
 
 pub struct Loaded<'a> {
     pub module: &'a Module,
@@ -30,11 +31,11 @@ impl<'a> Loaded<'a> {
             loaded.loading.frame.set(slot, word);
         }
         // SAFETY: every import is set, from data of the declared shapes.
-        unsafe { loaded.loading.run() }?;
+        unsafe { loaded.loading.run(&mut Team::solo()) }?;
         for (&id, &slot) in module.prepared.iter().zip(&module.load.exports) {
             loaded.imports.insert(Import::Node(id), loaded.loading.frame.get(slot));
         }
-        let main = module.main.iter().flat_map(|main| &main.imports).map(|&(import, _)| import);
+        let main = module.main.imports.iter().map(|&(import, _)| import);
         for import in main.chain(module.objections.iter().map(|&id| Import::Node(id))) {
             loaded.resolve(import);
         }
@@ -52,14 +53,27 @@ impl<'a> Loaded<'a> {
             .map(|(place, _)| place)
     }
 
-    pub fn main(&self) -> &'a Executable {
-        self.module.main.as_ref().expect("only the checks have no main program")
+    pub fn cost(&self) -> Cost {
+        let Module { graph, workload, row_axes, .. } = self.module;
+        let mut interpreter = self.reference.interpreter(graph);
+        let mut word = |id| interpreter.word(id).unwrap_or(0);
+        let axes = row_axes.iter().map(|rows| {
+            let work = workload
+                .axes
+                .get(rows)
+                .map(|work| [work.widest, work.passes, work.time].map(&mut word));
+            let [words, passes, time] = work.unwrap_or_default();
+            let (words, passes, time) =
+                (words as usize, f64::from_bits(passes), f64::from_bits(time));
+            AxisCost { blocks: Blocks::new(word(*rows) as usize, words), words, passes, time }
+        });
+        Cost { axes: axes.collect(), serial: f64::from_bits(word(workload.serial)) }
     }
 
     /// The main program, reading from `position`. It is valid while that and `self` are.
     pub fn instance(&self, position: &[f64]) -> Instance<'a> {
-        let mut instance = Instance::new(&self.main().program, self.reference.kernels);
-        for (import, slot) in &self.main().imports {
+        let mut instance = Instance::new(&self.module.main.program, self.reference.kernels);
+        for (import, slot) in &self.module.main.imports {
             let word = if *import == Import::Position {
                 position.as_ptr() as u64
             } else {

@@ -15,6 +15,7 @@ use crate::compile::{Compiled, Module, Purpose};
 use crate::data::{self, Dataset};
 use crate::diagnostic::Diagnostic;
 use crate::lower::Space;
+use crate::mesh::Cost;
 use crate::model::{Element, ExprId, Model, Size};
 use crate::source::Span;
 use loaded::Loaded;
@@ -42,6 +43,8 @@ pub struct Posterior<'a> {
     ordinary: Option<Loaded<'a>>,
     careful: OnceLock<Result<Loaded<'a>, Fault>>,
     record: Option<Loaded<'a>>,
+    /// How many devices share the rows in each evaluator, and how many threads they run on.
+    team: (usize, usize),
     /// Values from `--init`, by parameter.
     starts: Vec<Option<Vec<f64>>>,
 }
@@ -64,6 +67,7 @@ impl<'a> Posterior<'a> {
             ordinary: None,
             careful: OnceLock::new(),
             record: None,
+            team: (1, 1),
             starts: vec![None; model.params.len()],
         };
         posterior.measure()?;
@@ -139,8 +143,20 @@ impl<'a> Posterior<'a> {
         Axis { name, length: self.reference.size(size).max(0) as usize, labels }
     }
 
-    pub fn kernels(&self) -> Kernels {
-        self.reference.kernels
+    /// Uses the careful gradient everywhere, so that it can be tested and timed.
+    pub fn be_careful(&mut self) {
+        self.ordinary = None;
+    }
+
+    /// What a gradient takes.
+    pub fn cost(&self) -> Cost {
+        let loaded = self.ordinary.as_ref().or_else(|| self.careful.get()?.as_ref().ok());
+        loaded.expect("the model was compiled to be evaluated").cost()
+    }
+
+    /// Has each evaluator share the rows among `devices` devices, which run on `threads` threads.
+    pub fn shard(&mut self, devices: usize, threads: usize) {
+        self.team = (devices, threads);
     }
 
     pub fn parameters(&self) -> &[Variable] {

@@ -7,10 +7,12 @@
 mod order;
 mod passes;
 mod print;
+mod workload;
 
 pub use order::schedule;
 pub use passes::{Pass, Step, split_into_steps};
 pub use print::print;
+pub use workload::{Workload, measure};
 
 use crate::ir::{Fill, Graph, Id, Node};
 

@@ -38,6 +38,11 @@ impl Blocks {
         self.rows.div_ceil(self.size)
     }
 
+    /// The blocks that one of `devices` devices owns.
+    pub fn share(self, device: usize, devices: usize) -> Range<usize> {
+        self.count() * device / devices..self.count() * (device + 1) / devices
+    }
+
     pub fn rows_of(self, blocks: Range<usize>) -> Range<usize> {
         let row = |block: usize| (block * self.size).min(self.rows);
         row(blocks.start)..row(blocks.end)
@@ -80,6 +85,15 @@ impl Tree {
         }
     }
 
+    /// Takes copies of the results in a tree of the blocks that come next.
+    pub fn absorb(&mut self, other: &Tree, add: impl Fn(&mut [u64], &[u64]) + Copy) {
+        for (blocks, partial) in &other.nodes {
+            let mut copy = self.spare();
+            copy.extend(partial);
+            self.push(blocks.clone(), copy, add);
+        }
+    }
+
     /// The total, once every block is in.
     pub fn finish(&mut self, add: impl Fn(&mut [u64], &[u64])) -> &[u64] {
         while self.nodes.len() > 1 {
@@ -95,6 +109,51 @@ impl Tree {
             add(total, &last);
             earlier.end = blocks.end;
             self.spares.push(last);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::mix;
+
+    /// An operation that is neither associative nor commutative, so any change of tree shows.
+    fn add(into: &mut [u64], from: &[u64]) {
+        into[0] = mix(into[0], from[0]);
+    }
+
+    fn total(blocks: Blocks, devices: usize) -> u64 {
+        let mut total = Tree::default();
+        for device in 0..devices {
+            let mut tree = Tree::default();
+            blocks
+                .share(device, devices)
+                .for_each(|block| tree.push(block..block + 1, vec![block as u64], add));
+            total.absorb(&tree, add);
+        }
+        total.finish(add)[0]
+    }
+
+    #[test]
+    fn any_number_of_devices_makes_the_same_additions() {
+        for count in 1..70 {
+            let blocks = Blocks { rows: count * GRAIN - 3, size: GRAIN };
+            assert!(
+                (2..80).all(|devices| total(blocks, devices) == total(blocks, 1)),
+                "{count} blocks"
+            );
+        }
+        assert_eq!(total(Blocks { rows: 5, size: 1 }, 3), mix(mix(mix(0, 1), mix(2, 3)), 4));
+    }
+
+    #[test]
+    fn ten_thousand_rows_make_eight_blocks_however_wide_the_result() {
+        for rows in (10_000..40_000).step_by(7) {
+            assert!(
+                [1, 500, usize::MAX].iter().all(|&words| Blocks::new(rows, words).count() >= 8),
+                "{rows} rows"
+            );
         }
     }
 }

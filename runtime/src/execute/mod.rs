@@ -3,20 +3,23 @@
 
 mod blocks;
 mod combine;
+mod device;
 mod memory;
 mod routines;
+mod team;
 mod tiled;
 
 pub use blocks::Blocks;
 pub use combine::Combine;
 pub use memory::{Layout, Memory};
 pub use routines::Routine;
+pub use team::Team;
 pub use tiled::tiled;
 
 use crate::kernels::Kernels;
 use crate::target::Fault;
 use blocks::Tree;
-use routines::Helpers;
+use device::Device;
 
 /// Takes the frame, the device's scratch and tiles, and for a pass the rows `first..last`. Gives 0,
 /// or 1 if memory ran out.
@@ -68,50 +71,46 @@ pub struct Reduction {
     pub is_int: bool,
 }
 
-/// One thread's working memory.
-pub struct Device {
-    kernels: Kernels,
-    scratch: Memory,
-    tiles: Memory,
-    helpers: Box<Helpers>,
-    tree: Tree,
-}
-
 /// A program with the memory to evaluate it at one position at a time.
 pub struct Instance<'p> {
     program: &'p Program,
     pub frame: Memory,
-    device: Device,
+    kernels: Kernels,
+    /// The first also does the serial steps.
+    devices: Vec<Device>,
+    /// Where the devices' results meet.
+    total: Tree,
 }
 
 impl<'p> Instance<'p> {
     pub fn new(program: &'p Program, kernels: Kernels) -> Self {
-        Self { program, frame: Memory::new(&program.frame), device: Device::new(program, kernels) }
+        let (frame, devices) = (Memory::new(&program.frame), vec![Device::new(program, kernels)]);
+        Self { program, frame, kernels, devices, total: Tree::default() }
     }
 
     /// # Safety
     /// The program's entries are live code that keeps to its layouts, and each slot that it imports
     /// holds a value, or the address of an array, of the shape that it was compiled for.
-    pub unsafe fn run(&mut self) -> Result<(), Fault> {
+    pub unsafe fn run(&mut self, team: &mut Team) -> Result<(), Fault> {
         // SAFETY: the caller's promise.
-        unsafe { self.run_steps(&self.program.steps) }
+        unsafe { self.run_steps(&self.program.steps, team) }
     }
 
     pub fn failed_solves(&self) -> u64 {
-        self.device.helpers.failed_solves
+        self.devices.iter().map(|device| device.helpers.failed_solves).sum()
     }
 
     /// # Safety
     /// As for `run`.
-    unsafe fn run_steps(&mut self, steps: &[Step]) -> Result<(), Fault> {
+    unsafe fn run_steps(&mut self, steps: &[Step], team: &mut Team) -> Result<(), Fault> {
         for step in steps {
             // SAFETY: the caller's promise, with the steps taken in their order.
             unsafe {
                 match *step {
-                    Step::Serial(entry) => self.device.call(entry, &self.frame, 0..0)?,
-                    Step::Pass(ref pass) => self.run_pass(pass)?,
+                    Step::Serial(entry) => self.devices[0].call(entry, &self.frame, 0..0)?,
+                    Step::Pass(ref pass) => self.run_pass(pass, team)?,
                     Step::When { condition, ref steps } if self.frame.get(condition) != 0 => {
-                        self.run_steps(steps)?;
+                        self.run_steps(steps, team)?;
                     }
                     Step::When { .. } => {}
                     Step::Repeat { counter, extent, backward, ref steps } => {
@@ -119,7 +118,7 @@ impl<'p> Instance<'p> {
                         for index in 0..extent {
                             self.frame
                                 .set(counter, if backward { extent - 1 - index } else { index });
-                            self.run_steps(steps)?;
+                            self.run_steps(steps, team)?;
                         }
                     }
                 }
@@ -130,20 +129,31 @@ impl<'p> Instance<'p> {
 
     /// # Safety
     /// As for `run`, with the steps before this one done.
-    unsafe fn run_pass(&mut self, pass: &Pass) -> Result<(), Fault> {
-        let (frame, device) = (&self.frame, &mut self.device);
+    unsafe fn run_pass(&mut self, pass: &Pass, team: &mut Team) -> Result<(), Fault> {
+        let (frame, kernels, shards) = (&self.frame, self.kernels, team.devices());
         let blocks = Blocks::new(frame.get(pass.rows) as usize, frame.get(pass.widest) as usize);
         if blocks.is_single() {
+            let device = &mut self.devices[0];
             for reduction in &pass.reductions {
                 device.scratch.set(reduction.partial, reduction.address(frame) as u64);
             }
             // SAFETY: the caller's promise.
             return unsafe { device.call(pass.entry, frame, 0..blocks.rows) };
         }
-        // SAFETY: the caller's promise.
-        unsafe { device.run_blocks(pass, frame, blocks, 0..blocks.count()) }?;
-        let kernels = device.kernels;
-        let mut sum = device.tree.finish(|into, from| pass.combine(frame, kernels, into, from));
+        self.devices.resize_with(shards, || Device::new(self.program, kernels));
+        team.each(&mut self.devices, |place, device| {
+            // SAFETY: the caller's promise, and the shares do not overlap.
+            device.outcome = unsafe {
+                device.run_blocks(pass, frame, kernels, (blocks, blocks.share(place, shards)))
+            };
+        });
+        let add = |into: &mut [u64], from: &[u64]| pass.combine(frame, kernels, into, from);
+        self.total.clear();
+        for device in &self.devices {
+            device.outcome?;
+            self.total.absorb(&device.tree, add);
+        }
+        let mut sum = self.total.finish(add);
         for reduction in &pass.reductions {
             let share;
             (share, sum) = sum.split_at(reduction.length(frame));
@@ -183,67 +193,5 @@ impl Pass {
                 &from[share],
             );
         }
-    }
-}
-
-impl Device {
-    fn new(program: &Program, kernels: Kernels) -> Self {
-        let mut scratch = Memory::new(&program.scratch);
-        for (slot, routine) in Routine::all().enumerate() {
-            scratch.set(slot, routine.address(kernels) as u64);
-        }
-        let (tiles, helpers) =
-            (Memory::new(&program.tiles), Box::new(Helpers::new(program.solvers)));
-        Self { kernels, scratch, tiles, helpers, tree: Tree::default() }
-    }
-
-    /// # Safety
-    /// As for `Instance::run`.
-    unsafe fn call(
-        &mut self,
-        entry: Entry,
-        frame: &Memory,
-        rows: std::ops::Range<usize>,
-    ) -> Result<(), Fault> {
-        self.scratch.set(Routine::HELPERS, &raw mut *self.helpers as u64);
-        let (scratch, tiles) = (self.scratch.address(), self.tiles.address());
-        // SAFETY: the caller's promise.
-        match unsafe { entry(frame.address(), scratch, tiles, rows.start, rows.end) } {
-            0 => Ok(()),
-            _ => Err(Fault::Memory),
-        }
-    }
-
-    /// Leaves the results of a run of blocks in the tree.
-    ///
-    /// # Safety
-    /// As for `Instance::run`.
-    unsafe fn run_blocks(
-        &mut self,
-        pass: &Pass,
-        frame: &Memory,
-        blocks: Blocks,
-        run: std::ops::Range<usize>,
-    ) -> Result<(), Fault> {
-        self.tree.clear();
-        for block in run {
-            let mut partial = self.tree.spare();
-            for reduction in &pass.reductions {
-                let identity = reduction.combine.identity(reduction.is_int);
-                partial.resize(partial.len() + reduction.length(frame), identity);
-            }
-            let mut address = partial.as_mut_ptr();
-            for reduction in &pass.reductions {
-                self.scratch.set(reduction.partial, address as u64);
-                address = address.wrapping_add(reduction.length(frame));
-            }
-            // SAFETY: the caller's promise; each partial is as long as its total.
-            unsafe { self.call(pass.entry, frame, blocks.rows_of(block..block + 1)) }?;
-            let kernels = self.kernels;
-            self.tree.push(block..block + 1, partial, |into, from| {
-                pass.combine(frame, kernels, into, from)
-            });
-        }
-        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use super::chain_file::ChainFile;
 use super::checkpoint::Checkpoint;
 use super::columns::{self, SAMPLER_COLUMNS};
 use super::draws::{Block, Draws, MAX_NUMBERS_IN_MEMORY};
-use super::folder::{self, CHECKPOINT, Durability, Folder, MANIFEST, SUMMARY};
+use super::folder::{self, CHECKPOINT, Durability, Folder, MANIFEST, SHARD_REPORT, SUMMARY};
 use super::job::{Device, Job, Plan};
 use super::summarise::summarise;
 use super::{
@@ -56,6 +56,8 @@ pub fn sample(
     } else {
         run.begin(recorded.as_ref(), provenance)?;
     }
+    let report = options.report.following(options.out);
+    run.folder.write_json(SHARD_REPORT, &report, Durability::Cached)?;
     run.sample(observe).inspect_err(|error| run.give_way(error))
 }
 

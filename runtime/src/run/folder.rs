@@ -11,6 +11,7 @@ use super::{Error, Manifest, Source};
 pub const MANIFEST: &str = "run.json";
 pub const CHECKPOINT: &str = "checkpoint";
 pub const SUMMARY: &str = "summary.json";
+pub const SHARD_REPORT: &str = "shard_report.json";
 const SOURCES: &str = "source";
 const LOCK: &str = ".forge-lock";
 const PARTIAL: &str = ".forge-partial";
@@ -29,7 +30,7 @@ pub fn source_file(index: usize) -> String {
 fn files_of(manifest: &Manifest) -> Vec<String> {
     let chains = (0..manifest.settings.chains).map(chain_file);
     let sources = (0..manifest.sources.len()).map(source_file);
-    [CHECKPOINT, SUMMARY].map(String::from).into_iter().chain(chains).chain(sources).collect()
+    [CHECKPOINT, SUMMARY, SHARD_REPORT].map(String::from).into_iter().chain(chains).chain(sources).collect()
 }
 
 /// Whether a write has to reach the disk, and so outlast a power cut, before the run goes on.

@@ -10,6 +10,7 @@ mod folder;
 mod job;
 mod manifest;
 mod schedule;
+mod shard_report;
 mod summarise;
 
 #[cfg(test)]
@@ -26,6 +27,7 @@ use crate::statistics::Summary;
 pub use driver::sample;
 pub use error::{Activity, Error, Site};
 pub use manifest::Manifest;
+pub use shard_report::ShardReport;
 pub use summarise::summarise_folder;
 
 /// Everything the user chooses that decides what the chain files hold.
@@ -72,7 +74,9 @@ pub struct Platform {
 pub struct Options<'a> {
     pub out: &'a Path,
     pub if_exists: IfExists,
+    /// How many chains run at once.
     pub devices: usize,
+    pub report: &'a ShardReport,
     pub checkpoint_every: Duration,
     pub deadline: Option<Instant>,
     /// Each chain's iterations from the start of the run, warm-up included.

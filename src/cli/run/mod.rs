@@ -47,6 +47,7 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
         out: &out,
         if_exists: args.if_exists(),
         devices: args.hardware.devices(),
+        report: &Default::default(),
         checkpoint_every: args.checkpoint_every,
         deadline,
         stop_after: args.stop_after,

@@ -7,6 +7,7 @@
 
 mod plan;
 mod product;
+mod rows;
 mod sweep;
 mod variation;
 

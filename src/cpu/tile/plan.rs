@@ -7,7 +7,7 @@ use forge_runtime::kernels::Function;
 
 use super::product::{self, Product};
 use super::variation::Variation;
-use crate::ir::{Graph, Id, Map, Node, Set, Unary};
+use crate::ir::{Binary, Graph, Id, Map, Node, Set, Unary};
 use crate::schedule::{Loop, Order, Statement, Storage, Write, walk};
 
 pub struct Plan {
@@ -230,13 +230,29 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether one addition or product of values at hand can take the place of a store and a load.
+    fn is_cheaper_again(&self, sweep: &Sweep, id: Id) -> bool {
+        let is_stored = |id| {
+            self.homes.get(&id).is_none_or(|&home| {
+                self.sweeps.get(home).is_some_and(|home| home.keeps.contains(&id))
+            })
+        };
+        let is_at_hand =
+            |&id: &Id| !self.varies(id) || sweep.computes.contains(&id) || is_stored(id);
+        let is_one_instruction = matches!(
+            self.graph[id],
+            Node::Binary(Binary::Add | Binary::Subtract | Binary::Multiply, ..)
+        );
+        is_one_instruction && !is_stored(id) && self.graph.operands(id).iter().all(is_at_hand)
+    }
+
     fn demand(&mut self, sweep: &mut Sweep, id: Id) {
         if !self.varies(id) || sweep.computes.contains(&id) {
             return;
         }
         if self.pending.remove(&id) {
             self.homes.insert(id, self.sweeps.len());
-        } else if !self.variation.is_free(self.graph, id) {
+        } else if !self.variation.is_free(self.graph, id) && !self.is_cheaper_again(sweep, id) {
             if let Some(&home) = self.homes.get(&id) {
                 self.sweeps[home].keeps.insert(id);
             }

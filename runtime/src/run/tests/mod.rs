@@ -166,6 +166,7 @@ impl Trial {
             out: &self.out,
             if_exists,
             devices: self.devices,
+            report: &Default::default(),
             checkpoint_every: Duration::from_secs(60),
             deadline: None,
             stop_after: self.stop_after.take(),

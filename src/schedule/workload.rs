@@ -1,0 +1,126 @@
+//! How much work a schedule is, as expressions in the data's sizes.
+
+use super::{Phase, Statement, Step};
+use crate::ir::{Binary, Graph, Id, Map, Node, Unary};
+
+// Rough nanoseconds. They decide only which layout is fastest, never a result.
+const CHEAP: f64 = 0.15;
+const FUNCTION: f64 = 1.2;
+const SOLVER_EVALUATIONS: f64 = 200.0;
+/// Stands for the length of a loop that is not known at load.
+const UNKNOWN_LENGTH: f64 = 16.0;
+
+#[derive(Clone)]
+pub struct Workload {
+    /// A real: the nanoseconds spent outside passes.
+    pub serial: Id,
+    /// By the extent of a row axis.
+    pub axes: Map<Id, AxisWork>,
+}
+
+#[derive(Clone, Copy)]
+pub struct AxisWork {
+    /// An int: the most words that one pass reduces. All passes along an axis cut it into the same
+    /// blocks, which are sized by this.
+    pub widest: Id,
+    /// Reals: how many passes there are, and the nanoseconds that they take together.
+    pub passes: Id,
+    pub time: Id,
+}
+
+pub fn measure(graph: &mut Graph, steps: &[Step], phase: Phase) -> Workload {
+    let (serial, once) = (graph.real(0.0), graph.real(1.0));
+    let mut meter = Meter { graph, phase, workload: Workload { serial, axes: Map::default() } };
+    meter.steps(steps, once);
+    meter.workload
+}
+
+struct Meter<'g> {
+    graph: &'g mut Graph,
+    phase: Phase,
+    workload: Workload,
+}
+
+impl Meter<'_> {
+    fn steps(&mut self, steps: &[Step], repeats: Id) {
+        for step in steps {
+            match step {
+                Step::Serial(statements) => {
+                    let time = self.time(statements);
+                    let time = self.graph.times(time, repeats);
+                    self.workload.serial = self.graph.plus(self.workload.serial, time);
+                }
+                Step::When { steps, .. } => self.steps(steps, repeats),
+                Step::Repeat { counter, steps, .. } => {
+                    let repeats = self.times_length(repeats, self.graph.extent(*counter));
+                    self.steps(steps, repeats);
+                }
+                Step::Pass(pass) => {
+                    let (rows, per_row) =
+                        (self.graph.extent(pass.rows.counter), self.time(&pass.rows.body));
+                    let (time, graph) = (self.times_length(per_row, rows), &mut *self.graph);
+                    let (none, zero) = (graph.int(0), graph.real(0.0));
+                    let words = pass.reduced.iter().fold(none, |words, storage| {
+                        let shape = graph.shape(storage.array).to_vec();
+                        let elements = graph.elements(&shape);
+                        let sum = graph.plus(words, elements);
+                        if self.phase.is_given(graph, sum) { sum } else { words }
+                    });
+                    let axis = self.workload.axes.entry(rows).or_insert(AxisWork {
+                        widest: words,
+                        passes: zero,
+                        time: zero,
+                    });
+                    let (widest, time) =
+                        (graph.binary(Binary::Max, axis.widest, words), graph.times(time, repeats));
+                    axis.widest =
+                        if self.phase.is_given(graph, widest) { widest } else { axis.widest };
+                    (axis.passes, axis.time) =
+                        (graph.plus(axis.passes, repeats), graph.plus(axis.time, time));
+                }
+            }
+        }
+    }
+
+    fn times_length(&mut self, time: Id, extent: Id) -> Id {
+        let graph = &mut *self.graph;
+        let length = if graph.is_known_at_load(extent) {
+            graph.unary(Unary::ToReal, extent)
+        } else {
+            graph.real(UNKNOWN_LENGTH)
+        };
+        graph.times(time, length)
+    }
+
+    fn time(&mut self, statements: &[Statement]) -> Id {
+        let (mut plain, mut total) = (0.0, self.graph.real(0.0));
+        for statement in statements {
+            let time = match statement {
+                Statement::Loop(repeat) => {
+                    let body = self.time(&repeat.body);
+                    self.times_length(body, self.graph.extent(repeat.counter))
+                }
+                Statement::When { body, .. } => self.time(body),
+                Statement::Solve { body, .. } => {
+                    let (body, evaluations) =
+                        (self.time(body), self.graph.real(SOLVER_EVALUATIONS));
+                    self.graph.times(body, evaluations)
+                }
+                &Statement::Compute(id) if let Node::Matrix(_, arguments) = &self.graph[id] => {
+                    let sides =
+                        [self.graph.shape(id), &self.graph.shape(arguments[0])[..1]].concat();
+                    let each = self.graph.real(CHEAP);
+                    sides.into_iter().fold(each, |time, side| self.times_length(time, side))
+                }
+                _ => {
+                    let is_function = matches!(statement, &Statement::Compute(id) if matches!(self.graph[id], Node::Unary(Unary::Function(_), _)));
+                    plain += if is_function { FUNCTION } else { CHEAP };
+                    continue;
+                }
+            };
+            total = self.graph.plus(total, time);
+        }
+        let plain = self.graph.real(plain);
+        self.graph.plus(total, plain)
+    }
+}

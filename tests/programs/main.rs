@@ -1,0 +1,72 @@
+//! Properties of the compiler, over seeded random models.
+
+mod case;
+mod generate;
+
+use forge_runtime::target::Target;
+
+use case::{Case, Results, evaluate, for_each_seed};
+
+fn assert_close(what: &str, got: &[f64], expected: &[f64], tolerance: f64) {
+    assert_eq!(got.len(), expected.len(), "{what}");
+    let scale = expected.iter().fold(1.0, |largest: f64, x| largest.max(x.abs()));
+    for (index, (got, expected)) in got.iter().zip(expected).enumerate() {
+        assert!(
+            (got - expected).abs() <= tolerance * scale,
+            "{what} [{index}] is {got}, not {expected}"
+        );
+    }
+}
+
+fn assert_agree(what: &str, got: &Results, expected: &Results) {
+    assert_close(&format!("the {what} density"), &[got.density], &[expected.density], 1e-11);
+    assert_close(&format!("the {what} gradient"), &got.gradient, &expected.gradient, 1e-10);
+    assert_close(&format!("the {what} record"), &got.record, &expected.record, 1e-11);
+}
+
+/// Row counts on either side of a vector, an unrolled loop and a tile.
+#[test]
+fn compiled_code_agrees_with_the_interpreter_and_finite_differences() {
+    for_each_seed(200, |seed| {
+        let crosses_rows = seed % 2 == 0;
+        let rows: &[usize] =
+            if crosses_rows { &[0, 1, 2, 5, 11] } else { &[0, 1, 2, 3, 7, 127, 128, 131] };
+        let mut case = Case::new(seed, crosses_rows, rows);
+        let compiled = [case.compile(false), case.compile(true)];
+        let dimension = case.posterior(&compiled[0]).dimension();
+        let (position, direction) =
+            (case.generator.reals(dimension), case.generator.reals(dimension));
+        let expected = case.interpreted(&position);
+        assert_agree("plain", &evaluate(&case.posterior(&compiled[0]), &position), &expected);
+        let mut posterior = case.posterior(&compiled[1]);
+        assert_agree("optimised", &evaluate(&posterior, &position), &expected);
+        posterior.be_careful();
+        assert_agree("careful", &evaluate(&posterior, &position), &expected);
+
+        let step = 1e-6;
+        let density = |by: f64| {
+            case.interpreted_density(
+                &position.iter().zip(&direction).map(|(x, d)| x + by * d).collect::<Vec<_>>(),
+            )
+        };
+        let slope = (density(step) - density(-step)) / (2.0 * step);
+        let derivative: f64 = expected.gradient.iter().zip(&direction).map(|(g, d)| g * d).sum();
+        let rounding = 4.0 * f64::EPSILON * expected.density.abs() / step;
+        assert_close("the directional derivative", &[derivative], &[slope], 1e-6 + rounding);
+    });
+}
+
+#[test]
+fn many_blocks_add_up_to_what_the_interpreter_gives() {
+    for_each_seed(16, |seed| {
+        let mut case = Case::new(1_000_000 + seed, false, &[1281, 2600]);
+        let compiled = case.compile(true);
+        let dimension = case.posterior(&compiled).dimension();
+        let position = case.generator.reals(dimension);
+        assert_agree(
+            "optimised",
+            &evaluate(&case.posterior(&compiled), &position),
+            &case.interpreted(&position),
+        );
+    });
+}
