@@ -1,0 +1,125 @@
+//! An operation that no rule allows, before it is put into words.
+
+use crate::model::{CallId, DataId, ExprId, LoopId, Model, Origin};
+
+/// The most data arrays that are remembered for one value, which keeps the analysis linear.
+const MOST_SOURCES: usize = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Class {
+    CrossPosition,
+    Pairwise,
+    Contraction,
+    LinearAlgebra,
+    Segment,
+    LeadingAxis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    /// One row, chosen by position.
+    Element,
+    Slice,
+    Recurrence,
+    /// Any other operation along the row axis.
+    Along,
+    TwoRows,
+    /// Work on all rows, repeated for each row.
+    Nested,
+    Contraction,
+    Matrix,
+    Density,
+    Gather,
+    Groups,
+    /// The operation puts another axis before the rows.
+    Moved,
+    /// The data is declared with another axis before the rows.
+    Declared(DataId),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Breach {
+    pub cause: Cause,
+    pub origin: Origin,
+    /// The sharded data that would have to be replicated.
+    pub sources: Vec<DataId>,
+    /// The loops that play a part.
+    pub loops: Vec<LoopId>,
+    /// Where the rows at fault are read.
+    pub reads: Vec<ExprId>,
+    /// A later breach that describes the same fault better.
+    pub superseded_by: Option<usize>,
+}
+
+impl Class {
+    pub fn code(self) -> &'static str {
+        match self {
+            Class::CrossPosition => "shard::cross_position",
+            Class::Pairwise => "shard::pairwise",
+            Class::Contraction => "shard::contraction",
+            Class::LinearAlgebra => "shard::linear_algebra",
+            Class::Segment => "shard::segment",
+            Class::LeadingAxis => "shard::leading_axis",
+        }
+    }
+}
+
+impl Cause {
+    pub fn class(self) -> Class {
+        match self {
+            Cause::Element | Cause::Slice | Cause::Recurrence | Cause::Along => {
+                Class::CrossPosition
+            }
+            Cause::TwoRows | Cause::Nested => Class::Pairwise,
+            Cause::Contraction => Class::Contraction,
+            Cause::Matrix | Cause::Density => Class::LinearAlgebra,
+            Cause::Gather | Cause::Groups => Class::Segment,
+            Cause::Moved | Cause::Declared(_) => Class::LeadingAxis,
+        }
+    }
+
+    /// What it means for a built-in to work along the rows, whatever it is made of.
+    fn of_built_in(name: &str) -> Option<Cause> {
+        Some(match name {
+            "diff" | "cumsum" | "sort" | "reverse" | "convolve" | "hmm_marginal" => Cause::Along,
+            "cholesky" | "solve" | "solve_lower" | "inverse" | "log_det" | "sign_det" => {
+                Cause::Matrix
+            }
+            "multi_normal"
+            | "multi_normal_cholesky"
+            | "multi_student_t"
+            | "dirichlet"
+            | "lkj_cholesky"
+            | "multinomial"
+            | "multinomial_trials" => Cause::Density,
+            "segment_sum" | "bincount" => Cause::Groups,
+            _ => return None,
+        })
+    }
+}
+
+impl Breach {
+    pub fn new(cause: Cause, origin: Origin, sources: Vec<DataId>) -> Self {
+        Self { cause, origin, sources, loops: Vec::new(), reads: Vec::new(), superseded_by: None }
+    }
+}
+
+pub(super) fn add_sources(sources: &mut Vec<DataId>, more: &[DataId]) {
+    for data in more {
+        if let (Err(at), true) = (sources.binary_search(data), sources.len() < MOST_SOURCES) {
+            sources.insert(at, *data);
+        }
+    }
+}
+
+/// The built-ins between an operation and the user's own text, innermost first.
+pub(super) fn built_ins(model: &Model, origin: Origin) -> impl Iterator<Item = CallId> + '_ {
+    let calls = std::iter::successors(origin.call, |&call| model[call].site.call);
+    calls.take_while(|&call| model[call].built_in)
+}
+
+/// The outermost of those that must not work along the rows at all, and why.
+pub(super) fn coupling_built_in(model: &Model, origin: Origin) -> Option<(CallId, Cause)> {
+    let with_cause = |call: CallId| Some((call, Cause::of_built_in(&model[call].name)?));
+    built_ins(model, origin).filter_map(with_cause).last()
+}
