@@ -9,7 +9,8 @@ use forge_runtime::random::Stream;
 use forge_runtime::target::{Evaluator, Fault, Target};
 use serde_json::json;
 
-use super::session::{Failure, HardwareArgs, ModelArgs, Session};
+use super::layout::LayoutArgs;
+use super::session::{Failure, ModelArgs, Session};
 use super::{Format, print};
 use crate::compile::{Options, Purpose};
 
@@ -32,7 +33,7 @@ pub struct BenchArgs {
     format: Format,
 
     #[command(flatten)]
-    hardware: HardwareArgs,
+    layout: LayoutArgs,
 }
 
 /// One thread's share of the chains.
@@ -44,14 +45,16 @@ struct Worker<'a> {
 }
 
 pub fn bench(args: &BenchArgs) -> Result<ExitCode, Failure> {
-    let (kernels, began) = (args.hardware.kernels()?, Instant::now());
+    let (kernels, began) = (args.layout.hardware.kernels()?, Instant::now());
     let session = Session::open(&args.model.path, Options::new(Purpose::Sample))?;
     let compile_seconds = began.elapsed().as_secs_f64();
+    let request = args.layout.request(&session)?;
     let dataset = session.load(&args.model.data, kernels)?;
-    let posterior = session.posterior(&dataset, kernels)?;
+    let mut posterior = session.posterior(&dataset, kernels)?;
+    let layout = request.apply(&session, &mut posterior, args.chains.get())?;
 
     let (chains, dimension) = (args.chains.get(), posterior.dimension());
-    let threads = chains.min(args.hardware.devices());
+    let threads = chains.min(layout.mesh.groups());
     let workers = (0..threads).map(|thread| Worker {
         evaluator: posterior.evaluator(),
         positions: (thread..chains)
@@ -78,10 +81,12 @@ pub fn bench(args: &BenchArgs) -> Result<ExitCode, Failure> {
         Format::Json => print(json!({
             "seconds_per_gradient": seconds,
             "compile_seconds": compile_seconds,
+            "shards": layout.mesh.shards,
             "instruction_set": kernels.isa().name(),
         })),
         Format::Text => print(format_args!(
-            "gradient  {:.3} µs for each chain, with {} kernels\ncompile   {:.1} ms",
+            "{}\ngradient  {:.3} µs for each chain, with {} kernels\ncompile   {:.1} ms",
+            layout.describe(chains),
             seconds * 1e6,
             kernels.isa().name(),
             compile_seconds * 1e3

@@ -4,18 +4,22 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::session::{self, Failure, ModelArgs};
+use super::session::{self, Failure, ModelArgs, ShardArgs, ShardMode};
 use super::{Format, print};
 use crate::check::Analysis;
 use crate::compile::{Options, Purpose, compile};
 use crate::diagnostic::{Diagnostic, to_json};
 use crate::model::Model;
 use crate::posterior::{Posterior, load_data};
+use crate::shard;
 
 #[derive(Args)]
 pub struct CheckArgs {
     #[command(flatten)]
     model: ModelArgs,
+
+    #[command(flatten)]
+    shard: ShardArgs,
 
     /// With `json`, the diagnostics go to standard output
     #[arg(long, value_enum, default_value_t)]
@@ -24,6 +28,11 @@ pub struct CheckArgs {
 
 pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
     let Analysis { sources, mut diagnostics, model } = session::analyse(&args.model.path)?;
+    if let Some(model) = model.as_ref().filter(|_| args.shard.shard == ShardMode::On) {
+        let plan = shard::analyse(model, &sources);
+        diagnostics.splice(..0, plan.faults);
+        diagnostics.extend(plan.warnings);
+    }
     // A model that declares no data can be checked in full without any.
     if let Some(model) = model.filter(|model| !args.model.data.is_empty() || model.data.is_empty())
     {

@@ -4,22 +4,23 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
-use super::print;
-use super::session::{Failure, ModelArgs, Session};
+use super::session::{self, Failure, ModelArgs, Session};
+use super::{plan, print};
+use crate::check::Analysis;
 use crate::compile::{Listing, Options, Purpose};
-use crate::cpu;
+use crate::{cpu, shard};
 
 #[derive(Args)]
 pub struct ExplainArgs {
     #[command(flatten)]
     model: ModelArgs,
 
-    /// The stage whose output to show
-    #[arg(long, value_enum, value_name = "STAGE", default_value = "loops")]
-    emit: Stage,
+    /// The stage whose output to show, in place of the shard plan
+    #[arg(long, value_enum, value_name = "STAGE")]
+    emit: Option<Stage>,
 
     /// Show the gradient that handles extreme arguments, in place of the one for ordinary ones
-    #[arg(long)]
+    #[arg(long, requires = "emit")]
     careful: bool,
 }
 
@@ -40,7 +41,17 @@ enum Stage {
 }
 
 pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
-    let listing = Some(match args.emit {
+    if let Some(stage) = args.emit {
+        return emit(args, stage);
+    }
+    let Analysis { sources, diagnostics, model } = session::analyse(&args.model.path)?;
+    session::show(&diagnostics, &sources);
+    let model = model.ok_or(Failure::Reported)?;
+    print(plan::describe(&model, &sources, &shard::analyse(&model, &sources)))
+}
+
+fn emit(args: &ExplainArgs, stage: Stage) -> Result<ExitCode, Failure> {
+    let listing = Some(match stage {
         Stage::Ir => Listing::Ir,
         Stage::Loops => Listing::Loops,
         Stage::Clif => Listing::Code(cpu::Listing::Clif),

@@ -4,6 +4,8 @@ mod bench;
 mod check;
 mod eval;
 mod explain;
+mod layout;
+mod plan;
 mod run;
 mod session;
 mod summary;
@@ -37,7 +39,7 @@ enum Command {
     Eval(eval::EvalArgs),
     /// Time the gradient as `run` evaluates it
     Bench(bench::BenchArgs),
-    /// Show what the compiler makes of a model
+    /// Show how a model is sharded, or with --emit, what the compiler makes of it
     Explain(explain::ExplainArgs),
 }
 

@@ -1,9 +1,9 @@
 //! List scheduling, one block at a time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Loop, Order, Phase, Statement, Storage, Write};
-use crate::ir::{Graph, Id, Map, Node, Part, Scope, Set, Substitution};
+use crate::ir::{Graph, Id, Map, Node, Part, Scope, Set, Substitution, Unary};
 
 /// The statements that compute `roots`.
 pub fn schedule(graph: &mut Graph, roots: &[Id], row_axes: &[Id], phase: Phase) -> Vec<Statement> {
@@ -127,7 +127,7 @@ impl Scheduler<'_> {
         let mut agenda = Agenda::default();
         let mut wanted: Vec<Id> = self.frontier(roots.iter().copied());
         let mut local = Set::default();
-        while !(wanted.is_empty() && jobs.is_empty()) {
+        loop {
             for job in jobs.drain(..) {
                 let shape = graph.shape(job.to.array).iter().copied();
                 let is_local = local.contains(&job.to.owner);
@@ -136,7 +136,13 @@ impl Scheduler<'_> {
                 wanted.extend(&needs);
                 agenda.jobs.push((job, needs));
             }
-            let Some(id) = wanted.pop().filter(|&id| local.insert(id)) else { continue };
+            if wanted.is_empty() {
+                wanted = self.needed_by_both_arms(&agenda, &local);
+            }
+            let Some(id) = wanted.pop() else { break };
+            if !local.insert(id) {
+                continue;
+            }
             let needs = match &graph[id] {
                 Node::Collect(collect) => self.frontier(collect.shape.iter().copied()),
                 Node::Recurrence(recurrence) => {
@@ -159,6 +165,30 @@ impl Scheduler<'_> {
         }
         agenda.nodes.sort_unstable_by_key(|(id, _)| *id);
         agenda
+    }
+
+    /// What is needed whether or not some condition holds. Computing it in each arm would double
+    /// the code at every level of nesting.
+    fn needed_by_both_arms(&self, agenda: &Agenda, local: &Set<Id>) -> Vec<Id> {
+        let graph = &*self.graph;
+        let mut arms: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
+        for (job, _) in &agenda.jobs {
+            if let Some(&Scope::When(condition)) = job.part.scopes.first() {
+                arms.entry(condition).or_default().extend(job.part.operands());
+            }
+        }
+        let is_due = |id| !local.contains(&id) && !self.is_there(id);
+        let shared = arms.iter().flat_map(|(&condition, first)| {
+            let Node::Unary(Unary::Not, opposite) = graph[condition] else { return Vec::new() };
+            let second =
+                graph.reachable_where(arms.get(&opposite).map_or(&[], Vec::as_slice), is_due);
+            let is_shared =
+                |id| second.binary_search(&id).is_ok() && graph.uses_only(id, &self.bound);
+            let own = graph.reachable_where(first, |id| is_due(id) && !is_shared(id));
+            let used = own.iter().flat_map(|&id| graph.operands(id)).chain(first);
+            used.copied().filter(|&id| is_shared(id)).collect()
+        });
+        shared.collect()
     }
 
     /// What a branch uses of this block's own nodes, which it should wait for and not repeat.

@@ -10,7 +10,7 @@ use forge::source::Sources;
 use forge_runtime::kernels::{Isa, Kernels};
 use forge_runtime::target::{Target, Variable};
 
-use crate::generate::Generator;
+use crate::generate::{DECLARATIONS, Generator};
 
 pub const KEY: u64 = 77;
 
@@ -43,24 +43,27 @@ pub fn for_each_seed(count: u64, test: impl Fn(u64) + Send) {
 }
 
 impl Case {
-    pub fn new(seed: u64, crosses_rows: bool, rows: &[usize]) -> Case {
+    pub fn random(seed: u64, crosses_rows: bool, rows: &[usize]) -> Case {
         let mut generator = Generator::new(seed, crosses_rows);
         let (text, rows) = (generator.model(), generator.pick(rows));
         // The last of these is the one that failed.
-        println!(
-            "seed {seed}, {rows} rows:\n{}",
-            text.lines().skip(17).collect::<Vec<_>>().join("\n")
-        );
+        println!("seed {seed}, {rows} rows:\n{}", text.trim_start_matches(DECLARATIONS));
+        let (data, kernels) =
+            (generator.data(rows), Kernels::new(generator.pick(&Isa::supported())).unwrap());
+        Case { generator, kernels, ..Case::of(&text, &data) }
+    }
+
+    pub fn of(text: &str, data: &serde_json::Value) -> Case {
         let Analysis { sources, diagnostics, model } =
-            analyse("random.bfm", text, &mut |_| unreachable!());
+            analyse("model.bfm", text.into(), &mut |_| unreachable!());
         let model = model.unwrap_or_else(|| {
             panic!("{}", forge::diagnostic::render(&diagnostics[0], &sources, false))
         });
         let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
-        std::fs::write(&file, generator.data(rows).to_string()).unwrap();
-        let kernels = Kernels::new(generator.pick(&Isa::supported())).unwrap();
+        std::fs::write(&file, data.to_string()).unwrap();
+        let kernels = Kernels::new(Isa::detect().unwrap()).unwrap();
         let dataset = load_data(&model, &[file.path().into()], kernels).unwrap();
-        Case { generator, model, sources, dataset, kernels }
+        Case { generator: Generator::new(0, false), model, sources, dataset, kernels }
     }
 
     pub fn compile(&self, optimise: bool) -> Compiled {

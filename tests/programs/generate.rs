@@ -3,7 +3,7 @@
 use forge_runtime::random::Stream;
 use serde_json::{Value, json};
 
-const DECLARATIONS: &str = "\
+pub const DECLARATIONS: &str = "\
 data x: real[N]
 data y: real[N]
 data X: real[N, K]

@@ -2,7 +2,12 @@
 
 mod case;
 mod generate;
+mod promises;
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use forge::shard;
 use forge_runtime::target::Target;
 
 use case::{Case, Results, evaluate, for_each_seed};
@@ -31,7 +36,7 @@ fn compiled_code_agrees_with_the_interpreter_and_finite_differences() {
         let crosses_rows = seed % 2 == 0;
         let rows: &[usize] =
             if crosses_rows { &[0, 1, 2, 5, 11] } else { &[0, 1, 2, 3, 7, 127, 128, 131] };
-        let mut case = Case::new(seed, crosses_rows, rows);
+        let mut case = Case::random(seed, crosses_rows, rows);
         let compiled = [case.compile(false), case.compile(true)];
         let dimension = case.posterior(&compiled[0]).dimension();
         let (position, direction) =
@@ -59,7 +64,7 @@ fn compiled_code_agrees_with_the_interpreter_and_finite_differences() {
 #[test]
 fn many_blocks_add_up_to_what_the_interpreter_gives() {
     for_each_seed(16, |seed| {
-        let mut case = Case::new(1_000_000 + seed, false, &[1281, 2600]);
+        let mut case = Case::random(1_000_000 + seed, false, &[1281, 2600]);
         let compiled = case.compile(true);
         let dimension = case.posterior(&compiled).dimension();
         let position = case.generator.reals(dimension);
@@ -69,4 +74,35 @@ fn many_blocks_add_up_to_what_the_interpreter_gives() {
             &case.interpreted(&position),
         );
     });
+}
+
+/// The check on the IR is what fails if the analysis lets through an operation that couples rows.
+#[test]
+fn a_model_is_refused_or_gives_the_same_bits_on_any_number_of_devices() {
+    let [accepted, refused] = [0, 0].map(AtomicUsize::new);
+    for_each_seed(160, |seed| {
+        let crosses_rows = seed % 4 != 0;
+        let mut case = Case::random(2_000_000 + seed, crosses_rows, &[3, 1281, 5003, 10_007]);
+        let plan = shard::analyse(&case.model, &case.sources);
+        if !plan.faults.is_empty() {
+            refused.fetch_add(1, Relaxed);
+            return;
+        }
+        accepted.fetch_add(1, Relaxed);
+        shard::verify(&case.model, &plan).unwrap();
+        let compiled = case.compile(true);
+        let dimension = case.posterior(&compiled).dimension();
+        let position = case.generator.reals(dimension);
+        let mut posterior = case.posterior(&compiled);
+        let whole = evaluate(&posterior, &position);
+        for devices in 2..=7 {
+            posterior.shard(devices, devices.min(3));
+            assert!(evaluate(&posterior, &position) == whole, "{devices} devices differ from one");
+        }
+    });
+    let counts = [accepted, refused].map(AtomicUsize::into_inner);
+    assert!(
+        counts.iter().all(|count| count * 8 > counts[0] + counts[1]),
+        "too few of one kind: {counts:?}"
+    );
 }

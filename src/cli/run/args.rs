@@ -9,7 +9,8 @@ use clap::{Args, value_parser};
 use forge_runtime::run::{IfExists, Settings};
 use forge_runtime::sampler::{MetricKind, Tuning};
 
-use crate::cli::session::{HardwareArgs, ModelArgs};
+use crate::cli::layout::LayoutArgs;
+use crate::cli::session::ModelArgs;
 
 /// Far more than could ever be run, and far from overflowing.
 const MAX_ITERATIONS: u64 = 1_000_000_000_000;
@@ -90,7 +91,7 @@ pub struct RunArgs {
     pub stop_after: Option<u64>,
 
     #[command(flatten)]
-    pub hardware: HardwareArgs,
+    pub layout: LayoutArgs,
 }
 
 impl RunArgs {

@@ -29,8 +29,9 @@ const STOPPED: u8 = 75;
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
     let deadline = args.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-    let kernels = args.hardware.kernels()?;
+    let kernels = args.layout.hardware.kernels()?;
     let session = Session::open(&args.model.path, compile::Options::new(Purpose::Sample))?;
+    let request = args.layout.request(&session)?;
     let dataset = session.load(&args.model.data, kernels)?;
     let mut posterior = session.posterior(&dataset, kernels)?;
     let starts = args.init.as_ref().map(|file| load_point(posterior.parameters(), file));
@@ -41,13 +42,15 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
     }
 
     let settings = args.settings(recorded_settings(args)?);
+    let layout = request.apply(&session, &mut posterior, settings.chains)?;
+    note(layout.describe(settings.chains));
     let interrupt = watch_signals()?;
     let out = args.out.clone().map_or_else(|| claim_new_folder(&args.model.path), Ok)?;
     let options = Options {
         out: &out,
         if_exists: args.if_exists(),
-        devices: args.hardware.devices(),
-        report: &Default::default(),
+        devices: layout.mesh.groups(),
+        report: &layout.report,
         checkpoint_every: args.checkpoint_every,
         deadline,
         stop_after: args.stop_after,

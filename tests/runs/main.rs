@@ -1,5 +1,7 @@
 //! `forge run` and `forge summary` as processes: signals, crashes, full disks and usage.
 
+mod layouts;
+
 use std::fs;
 use std::process::{Child, Command, Output, Stdio};
 use std::thread::sleep;
