@@ -211,6 +211,11 @@ impl Flow<'_> {
         if class == Class::LeadingAxis && value.moved.is_some() {
             return;
         }
+        // So are a pair of rows and the nested loops that bring them together.
+        let follows_pair = value.breach.is_some_and(|at| self.breaches[at].cause == Cause::TwoRows);
+        if breach.cause == Cause::Nested && follows_pair {
+            return;
+        }
         let at = self.breaches.len();
         for &input in inputs {
             let Some(moved) = self[input].moved else { continue };

@@ -7,6 +7,8 @@ mod flow;
 mod order;
 mod report;
 mod rules;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 pub use axes::{RowAxis, Witness, row_axes, row_axes_with_witnesses};

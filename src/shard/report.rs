@@ -154,12 +154,19 @@ impl Reporter<'_> {
         let mut error = Diagnostic::error(fault.cause.class().code(), message)
             .help(format!("{help}. Without `--shard on`, the chains run in parallel instead"));
         for (span, text) in labels {
-            let is_new = error.labels.iter().all(|label| label.span != span);
+            let is_new = error.labels.iter().all(|label| !self.collide(label.span, span));
             if is_new && !self.sources.file(span.file).built_in {
                 error = error.label(span, text);
             }
         }
         error
+    }
+
+    /// Labels that overlap within a line cannot both be drawn in their places.
+    fn collide(&self, a: Span, b: Span) -> bool {
+        let is_one_line = |span| !self.sources.text(span).contains('\n');
+        let overlap = a.file == b.file && a.start < b.end && b.start < a.end;
+        a == b || overlap && is_one_line(a) && is_one_line(b)
     }
 
     fn axes_of(&self, data: &[DataId]) -> Vec<&RowAxis> {

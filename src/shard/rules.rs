@@ -17,6 +17,9 @@ impl Flow<'_> {
 
         let placed = match &model[id].op {
             &Op::Data(data) => vec![self.data_layout(data)],
+            Op::Apply(..) if self.is_joint_value(origin, inputs) => {
+                self.without_rule(Cause::Density, origin, inputs)?
+            }
             Op::Apply(..) | Op::If { .. } | Op::Param(_) => {
                 self.shifted(inputs, |input| rank(id) - rank(input))
             }
@@ -91,6 +94,12 @@ impl Flow<'_> {
 
     fn axis(&self, id: ExprId) -> Option<usize> {
         if let Layout::Axis(axis) = self[id].layout { Some(axis) } else { None }
+    }
+
+    /// Whether a multivariate distribution takes the rows of one of `inputs` as its own axis.
+    fn is_joint_value(&self, origin: Origin, inputs: &[ExprId]) -> bool {
+        inputs.iter().any(|&input| self.axis(input).is_some())
+            && matches!(coupling_built_in(self.model, origin), Some((_, Cause::Density)))
     }
 
     /// The row axes of `items`, each behind some new axes.
