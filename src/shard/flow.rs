@@ -117,7 +117,7 @@ impl Flow<'_> {
     }
 
     /// A breach that replicating the data behind `culprits` would mend.
-    pub fn breach(&self, cause: Cause, origin: Origin, culprits: &[ExprId]) -> Breach {
+    pub fn breach(&self, cause: Cause, origin: Origin, culprits: &[ExprId]) -> Box<Breach> {
         let mut breach = Breach::new(cause, origin, self.inherited(culprits).sources);
         for &culprit in culprits {
             if let Layout::Row { over, read } = self[culprit].layout {
@@ -125,7 +125,7 @@ impl Flow<'_> {
                 breach.reads.push(read);
             }
         }
-        breach
+        Box::new(breach)
     }
 
     /// All that passes from inputs to a result, but for the layout.
@@ -144,7 +144,7 @@ impl Flow<'_> {
         self.note_reads(id, &inputs);
         match self.layout(id, &inputs) {
             Ok(layout) => value.layout = layout,
-            Err(breach) => self.record(breach, &inputs, &mut value),
+            Err(breach) => self.record(*breach, &inputs, &mut value),
         }
         match &model[id].op {
             &Op::Data(data) => add_sources(&mut value.sources, &[data]),
@@ -288,7 +288,7 @@ impl Flow<'_> {
                 _ => Err(self.nested(origin, &inputs, outermost.as_slice())),
             });
         let verdict = verdict.unwrap_or_else(|breach| {
-            self.record(breach, &inputs, &mut value);
+            self.record(*breach, &inputs, &mut value);
             Verdict::Replicated
         });
         let varies = inputs.iter().any(|&input| model[input].stage >= Stage::Parameter);

@@ -6,10 +6,10 @@ use super::flow::{Flow, Layout};
 use crate::ir::Set;
 use crate::model::{ExprId, LoopId, Op, Origin, Scalar, Size, Subscript};
 
-type Layouts = Result<Vec<Layout>, Breach>;
+type Layouts = Result<Vec<Layout>, Box<Breach>>;
 
 impl Flow<'_> {
-    pub(super) fn layout(&self, id: ExprId, inputs: &[ExprId]) -> Result<Layout, Breach> {
+    pub(super) fn layout(&self, id: ExprId, inputs: &[ExprId]) -> Result<Layout, Box<Breach>> {
         let (model, origin) = (self.model, self.model[id].origin);
         let rank = |id: ExprId| model[id].shape.len();
         let mut rows: Vec<Layout> = inputs.iter().map(|&input| self[input].layout).collect();
@@ -58,7 +58,7 @@ impl Flow<'_> {
         mut layouts: impl Iterator<Item = Layout>,
         origin: Origin,
         inputs: &[ExprId],
-    ) -> Result<Layout, Breach> {
+    ) -> Result<Layout, Box<Breach>> {
         layouts.try_fold(Layout::Replicated, |so_far, next| match (so_far, next) {
             (Layout::Replicated, only) | (only, Layout::Replicated) => Ok(only),
             (Layout::Axis(a), Layout::Axis(b)) if a == b => Ok(so_far),
@@ -67,7 +67,12 @@ impl Flow<'_> {
         })
     }
 
-    pub(super) fn nested(&self, origin: Origin, culprits: &[ExprId], loops: &[LoopId]) -> Breach {
+    pub(super) fn nested(
+        &self,
+        origin: Origin,
+        culprits: &[ExprId],
+        loops: &[LoopId],
+    ) -> Box<Breach> {
         let mut breach = self.breach(Cause::Nested, origin, culprits);
         breach.loops.extend(loops);
         breach
@@ -182,7 +187,7 @@ impl Flow<'_> {
         rows: &Size,
         subscript: &Subscript,
         axis: usize,
-    ) -> Result<Layout, Breach> {
+    ) -> Result<Layout, Box<Breach>> {
         let (model, origin) = (self.model, self.model[id].origin);
         let (cause, chosen_by) = match subscript {
             Subscript::Slice { first, length, proved } => {
@@ -208,7 +213,7 @@ impl Flow<'_> {
         };
         let (loops, is_looked_up) = self.trace(chosen_by);
         let cause = if cause == Cause::Element && is_looked_up { Cause::Gather } else { cause };
-        Err(Breach { loops, ..self.breach(cause, origin, &[base]) })
+        Err(Box::new(Breach { loops, ..*self.breach(cause, origin, &[base]) }))
     }
 
     /// The loops that indices move with, and whether they do so by way of an array.
