@@ -4,6 +4,7 @@ pub mod check;
 pub mod cli;
 pub mod compile;
 pub mod cpu;
+pub mod cuda;
 pub mod data;
 pub mod derive;
 pub mod diagnostic;

@@ -5,7 +5,11 @@ use forge_runtime::execute::Blocks;
 /// Nanoseconds to start a pass on other devices and hear back, and to fetch one word from one.
 const ROUND_TRIP: f64 = 1500.0;
 const WORD: f64 = 1.0;
-/// Sharding must promise this much, since the estimates are rough.
+/// Nanoseconds for a round of a pass on a GPU, and how many cores' work a GPU does. Both are
+/// cautious guesses, not measurements.
+const GPU_ROUND: f64 = 40_000.0;
+const GPU_CORES: f64 = 40.0;
+/// Sharding, or a GPU, must promise this much, since the estimates are rough.
 const WORTHWHILE: f64 = 0.85;
 
 /// What one gradient takes, on this data.
@@ -66,18 +70,40 @@ impl Cost {
         self.serial + self.axes.iter().map(axis).sum::<f64>()
     }
 
+    /// The nanoseconds for `chains` chains to take a gradient each, on `gpus` GPUs that share rows.
+    fn on_gpus(&self, chains: usize, gpus: usize) -> f64 {
+        let (chains, gpus) = (chains as f64, gpus as f64);
+        let axis = |axis: &AxisCost| {
+            let round = GPU_ROUND + WORD * chains * axis.words as f64;
+            axis.passes * gpus * round + chains * axis.time / (GPU_CORES * gpus)
+        };
+        chains * self.serial + self.axes.iter().map(axis).sum::<f64>()
+    }
+
+    pub fn is_faster_on_a_gpu(&self, chains: usize, cores: usize) -> bool {
+        let on_cores = self.gradient(1) * chains as f64
+            / cores.min(chains) as f64
+            / self.best_shards(chains, cores).1;
+        self.on_gpus(chains, 1) < WORTHWHILE * on_cores
+    }
+
+    /// Like `best_shards`, on GPUs, each of which runs all of its chains at once.
+    pub fn best_gpu_shards(&self, chains: usize, gpus: usize) -> (usize, f64) {
+        best(gpus, |shards| self.on_gpus(chains.div_ceil(gpus / shards), shards))
+    }
+
     /// The number of shards with which `chains` chains finish soonest on `cores` cores, and the
     /// estimated speed-up over not sharding.
     pub fn best_shards(&self, chains: usize, cores: usize) -> (usize, f64) {
         // Chains take turns, so every group stays busy for as long as there are chains to spare.
-        let time = |shards: usize| self.gradient(shards) / (cores / shards).min(chains) as f64;
-        let best =
-            (2..=cores).fold(
-                1,
-                |best, shards| if time(shards) < WORTHWHILE * time(best) { shards } else { best },
-            );
-        (best, time(1) / time(best))
+        best(cores, |shards| self.gradient(shards) / (cores / shards).min(chains) as f64)
     }
+}
+
+fn best(devices: usize, time: impl Fn(usize) -> f64) -> (usize, f64) {
+    let better = |best, shards| if time(shards) < WORTHWHILE * time(best) { shards } else { best };
+    let best = (2..=devices).fold(1, better);
+    (best, time(1) / time(best))
 }
 
 #[cfg(test)]
@@ -102,6 +128,13 @@ mod tests {
         for rows in [0, 8, 1000, 2000] {
             assert_eq!(cost(rows).best_shards(1, 64), (1, 1.0), "{rows} rows");
         }
+    }
+
+    #[test]
+    fn only_much_work_goes_to_a_gpu_and_only_very_much_to_several() {
+        assert!(!cost(10_000).is_faster_on_a_gpu(4, 4) && cost(1_000_000).is_faster_on_a_gpu(4, 4));
+        assert_eq!(cost(1_000_000).best_gpu_shards(1, 4).0, 1);
+        assert_eq!(cost(1_000_000_000).best_gpu_shards(1, 4).0, 4);
     }
 
     #[test]

@@ -19,6 +19,18 @@ pub trait Evaluator: Send {
     /// The log density, Jacobians included. Where it is not finite the gradient means nothing.
     fn gradient(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Fault>;
 
+    /// How many positions it would rather be asked about at once.
+    fn lanes(&self) -> usize {
+        1
+    }
+
+    /// Answers each query as `gradient` would.
+    fn gradients(&mut self, queries: &mut [Query]) {
+        for query in queries {
+            query.answer = self.gradient(query.position, query.gradient);
+        }
+    }
+
     /// Fills `row` with every variable in turn, each in row-major order, as the bits of an `f64`
     /// or `i64`. `key` seeds the model's own random draws.
     fn record(&mut self, position: &[f64], key: u64, row: &mut [u64]) -> Result<(), Fault>;
@@ -30,6 +42,18 @@ pub trait Evaluator: Send {
     fn failed_solves(&self) -> u64;
 }
 
+pub struct Query<'a> {
+    pub position: &'a [f64],
+    pub gradient: &'a mut [f64],
+    pub answer: Result<f64, Fault>,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(position: &'a [f64], gradient: &'a mut [f64]) -> Self {
+        Self { position, gradient, answer: Ok(f64::NAN) }
+    }
+}
+
 /// Why a run cannot go on. The compiler can say more, given the position and key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -39,6 +63,8 @@ pub enum Fault {
     Memory,
     #[error("the compiler failed")]
     Compiler,
+    #[error("a GPU failed")]
+    Device,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

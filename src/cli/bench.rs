@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use forge_runtime::random::Stream;
-use forge_runtime::target::{Evaluator, Fault, Target};
+use forge_runtime::target::{Evaluator, Fault, Query, Target};
 use serde_json::json;
 
 use super::layout::LayoutArgs;
-use super::session::{Failure, ModelArgs, Session};
+use super::session::{Failure, ModelArgs, Session, kernels};
 use super::{Format, print};
 use crate::compile::{Options, Purpose};
 
@@ -41,11 +41,11 @@ struct Worker<'a> {
     evaluator: Box<dyn Evaluator + 'a>,
     /// By chain, then by turn.
     positions: Vec<Vec<Vec<f64>>>,
-    gradient: Vec<f64>,
+    gradients: Vec<Vec<f64>>,
 }
 
 pub fn bench(args: &BenchArgs) -> Result<ExitCode, Failure> {
-    let (kernels, began) = (args.layout.hardware.kernels()?, Instant::now());
+    let (kernels, began) = (kernels()?, Instant::now());
     let session = Session::open(&args.model.path, Options::new(Purpose::Sample))?;
     let compile_seconds = began.elapsed().as_secs_f64();
     let request = args.layout.request(&session)?;
@@ -61,7 +61,7 @@ pub fn bench(args: &BenchArgs) -> Result<ExitCode, Failure> {
             .step_by(threads)
             .map(|chain| positions(chain as u64, dimension))
             .collect(),
-        gradient: vec![0.0; dimension],
+        gradients: vec![vec![0.0; dimension]; chains.div_ceil(threads)],
     });
     let mut workers: Vec<Worker> = workers.collect();
     let mut time = |turns| {
@@ -81,6 +81,7 @@ pub fn bench(args: &BenchArgs) -> Result<ExitCode, Failure> {
         Format::Json => print(json!({
             "seconds_per_gradient": seconds,
             "compile_seconds": compile_seconds,
+            "backend": layout.report.backend,
             "shards": layout.mesh.shards,
             "instruction_set": kernels.isa().name(),
         })),
@@ -117,10 +118,24 @@ fn time(workers: &mut [Worker], turns: usize) -> Result<Duration, (Fault, Vec<f6
 impl Worker<'_> {
     fn work(&mut self, turns: usize) -> Result<(), (Fault, Vec<f64>)> {
         for turn in 0..turns {
-            for chain in &self.positions {
-                let position = &chain[turn % POSITIONS as usize];
-                let density = self.evaluator.gradient(position, &mut self.gradient);
-                std::hint::black_box(density.map_err(|fault| (fault, position.clone()))?);
+            let chains = self
+                .positions
+                .iter()
+                .map(|chain| &chain[turn % POSITIONS as usize])
+                .zip(&mut self.gradients);
+            if self.evaluator.lanes() == 1 {
+                for (position, gradient) in chains {
+                    self.evaluator
+                        .gradient(position, gradient)
+                        .map_err(|fault| (fault, position.clone()))?;
+                }
+                continue;
+            }
+            let mut queries: Vec<Query> =
+                chains.map(|(position, gradient)| Query::new(position, gradient)).collect();
+            self.evaluator.gradients(&mut queries);
+            for query in queries {
+                query.answer.map_err(|fault| (fault, query.position.to_vec()))?;
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use forge_runtime::target::{Axis, Target};
 use serde_json::{Map, Value, json};
 
 use super::print;
-use super::session::{Failure, HardwareArgs, ModelArgs, Session};
+use super::session::{Failure, HardwareArgs, ModelArgs, Session, kernels};
 use crate::compile::{Options, Purpose};
 use crate::data::load_point;
 use crate::diagnostic::Diagnostic;
@@ -27,10 +27,13 @@ pub struct EvalArgs {
 }
 
 pub fn eval(args: &EvalArgs) -> Result<ExitCode, Failure> {
-    let kernels = args.hardware.kernels()?;
+    let (kernels, gpus) = (kernels()?, args.hardware.demanded_gpus()?);
     let session = Session::open(&args.model.path, Options::new(Purpose::Evaluate))?;
     let dataset = session.load(&args.model.data, kernels)?;
-    let posterior = session.posterior(&dataset, kernels)?;
+    let mut posterior = session.posterior(&dataset, kernels)?;
+    if let Some(gpu) = gpus.into_iter().next() {
+        posterior.accelerate(vec![vec![gpu]], 1).map_err(Failure::of)?;
+    }
 
     let values =
         load_point(posterior.variables(), &args.at).map_err(|error| session.fail(&[error]))?;

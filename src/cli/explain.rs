@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
+use forge_runtime::cuda::nvrtc;
 
-use super::session::{self, Failure, ModelArgs, Session};
+use super::session::{Failure, ModelArgs, Session};
 use super::{plan, print};
-use crate::check::Analysis;
 use crate::compile::{Listing, Options, Purpose};
+use crate::cuda::Generated;
 use crate::{cpu, shard};
 
 #[derive(Args)]
@@ -22,6 +23,10 @@ pub struct ExplainArgs {
     /// Show the gradient that handles extreme arguments, in place of the one for ordinary ones
     #[arg(long, requires = "emit")]
     careful: bool,
+
+    /// The GPU architecture for `ptx` and `registers`
+    #[arg(long, value_name = "ARCH", default_value = "sm_90")]
+    cuda_arch: String,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -34,40 +39,55 @@ enum Stage {
     Clif,
     /// The machine code for this processor
     Asm,
-    #[value(hide = true)]
+    /// The passes over the rows, as CUDA C++
     Cuda,
-    #[value(hide = true)]
+    /// The same, compiled by NVRTC
     Ptx,
+    /// The registers and spills of each kernel
+    Registers,
 }
 
 pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
-    if let Some(stage) = args.emit {
-        return emit(args, stage);
-    }
-    let Analysis { sources, diagnostics, model } = session::analyse(&args.model.path)?;
-    session::show(&diagnostics, &sources);
-    let model = model.ok_or(Failure::Reported)?;
-    print(plan::describe(&model, &sources, &shard::analyse(&model, &sources)))
-}
-
-fn emit(args: &ExplainArgs, stage: Stage) -> Result<ExitCode, Failure> {
-    let listing = Some(match stage {
-        Stage::Ir => Listing::Ir,
-        Stage::Loops => Listing::Loops,
-        Stage::Clif => Listing::Code(cpu::Listing::Clif),
-        Stage::Asm => Listing::Code(cpu::Listing::Assembly),
-        Stage::Cuda | Stage::Ptx => {
-            return Err(Failure::Message("the CUDA back end is not supported yet".into()));
-        }
-    });
+    let listing = match args.emit {
+        Some(Stage::Ir) => Some(Listing::Ir),
+        Some(Stage::Loops) => Some(Listing::Loops),
+        Some(Stage::Clif) => Some(Listing::Code(cpu::Listing::Clif)),
+        Some(Stage::Asm) => Some(Listing::Code(cpu::Listing::Assembly)),
+        _ => None,
+    };
     let session =
         Session::open(&args.model.path, Options { listing, ..Options::new(Purpose::Sample) })?;
-    let compiled = &session.compiled;
-    let gradient = if args.careful {
-        Some(compiled.careful(&session.model)?)
+    let Session { model, sources, compiled } = &session;
+    if listing.is_some() {
+        let gradient =
+            if args.careful { Some(compiled.careful(model)?) } else { compiled.ordinary.as_ref() };
+        let modules = gradient.into_iter().chain(&compiled.record).chain([&compiled.checks]);
+        return print(modules.map(|module| &module.listing[..]).collect::<String>().trim_end());
+    }
+    let kernels =
+        compiled.for_gpus(model, !args.careful)?.kernels.as_ref().expect("it has kernels");
+    let nvrtc = || nvrtc::compile(&kernels.source, &args.cuda_arch);
+    match args.emit {
+        Some(Stage::Cuda) => print(kernels.source.trim_end()),
+        Some(Stage::Ptx) => print(nvrtc()?.ptx.trim_end()),
+        Some(_) => print(nvrtc()?.log.trim_end()),
+        None => print(format_args!(
+            "{}\n\n{}",
+            plan::describe(model, sources, &shard::analyse(model, sources)),
+            on_gpus(kernels)
+        )),
+    }
+}
+
+fn on_gpus(kernels: &Generated) -> String {
+    let passes = (1..).zip(&kernels.on_host).map(|(number, why)| match why {
+        None => format!("  pass {number} over the rows runs on the GPUs\n"),
+        Some(why) => format!("  pass {number} over the rows stays on the host, since {why}\n"),
+    });
+    let rest = if kernels.on_host.is_empty() {
+        "no work is by row, so all of it stays"
     } else {
-        compiled.ordinary.as_ref()
+        "all other work stays"
     };
-    let modules = gradient.into_iter().chain(&compiled.record).chain([&compiled.checks]);
-    print(modules.map(|module| &module.listing[..]).collect::<String>().trim_end())
+    format!("With --backend cuda\n{}  {rest} on the host", passes.collect::<String>())
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod devices;
 mod eval;
 mod explain;
 mod layout;
@@ -41,6 +42,8 @@ enum Command {
     Bench(bench::BenchArgs),
     /// Show how a model is sharded, or with --emit, what the compiler makes of it
     Explain(explain::ExplainArgs),
+    /// List the cores and GPUs that forge can use, or say why not
+    Devices,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -68,6 +71,7 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         Command::Check(args) => check::check(&args),
         Command::Eval(args) => eval::eval(&args),
         Command::Bench(args) => bench::bench(&args),
+        Command::Devices => devices::devices(),
         Command::Explain(args) => explain::explain(&args),
     }
 }

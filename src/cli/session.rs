@@ -30,11 +30,11 @@ pub struct ModelArgs {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Hardware")]
 pub struct HardwareArgs {
-    /// What to compute on
+    /// What to compute on; `auto` takes the GPUs where they should be faster
     #[arg(long, value_enum, default_value_t)]
     pub backend: Backend,
 
-    /// How many devices to use; the draws do not depend on it [default: one for each core]
+    /// How many devices to use; the draws do not depend on it [default: every core, or every GPU]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     pub devices: Option<u16>,
 }
@@ -65,13 +65,6 @@ pub enum ShardMode {
 }
 
 impl HardwareArgs {
-    pub fn kernels(&self) -> Result<Kernels, Failure> {
-        if self.backend == Backend::Cuda {
-            return Err(Failure::Message("the CUDA back end is not supported yet".into()));
-        }
-        kernels()
-    }
-
     pub fn devices(&self) -> usize {
         self.devices.map_or_else(cores, usize::from)
     }
@@ -100,6 +93,10 @@ impl<E: std::error::Error> From<E> for Failure {
 }
 
 impl Failure {
+    pub fn of(error: impl std::fmt::Display) -> Self {
+        Failure::Message(error.to_string())
+    }
+
     pub fn report(self) -> ExitCode {
         if let Failure::Message(message) = self {
             note(format_args!("error: {message}"));

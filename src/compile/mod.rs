@@ -10,6 +10,7 @@ mod pipeline;
 use std::sync::OnceLock;
 
 use crate::cpu::{self, Executable};
+use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
 use crate::lower::Space;
 use crate::model::Model;
@@ -65,6 +66,8 @@ pub struct Module {
     /// Reals, known at load, of which any but 0 means that the data is unfit for this module.
     pub objections: Vec<Id>,
     pub main: Executable,
+    /// The passes of `main`, if it was compiled for GPUs.
+    pub kernels: Option<Generated>,
     pub workload: Workload,
     /// Their extents, in the order of `shard::row_axes`.
     pub row_axes: Vec<Id>,
@@ -80,6 +83,8 @@ pub struct Compiled {
     /// assumptions held.
     pub ordinary: Option<Module>,
     careful: OnceLock<Result<Module, Bug>>,
+    /// Careful, then ordinary.
+    for_gpus: [OnceLock<Result<Module, Bug>>; 2],
     /// Gives the failures of its checks, then each parameter and output.
     pub record: Option<Module>,
 }
@@ -105,6 +110,7 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
             checks: pipeline().checks()?,
             ordinary: has_ordinary.then(|| pipeline().ordinary_gradient()).transpose()?,
             careful: OnceLock::new(),
+            for_gpus: Default::default(),
             record: (options.purpose == Purpose::Sample)
                 .then(|| pipeline().record())
                 .transpose()?,
@@ -117,6 +123,21 @@ impl Compiled {
     pub fn careful(&self, model: &Model) -> Result<&Module, Bug> {
         let compile = || with_deep_stack(|| Pipeline::new(model, self.options).careful_gradient());
         self.careful.get_or_init(compile).as_ref().map_err(Bug::clone)
+    }
+
+    /// The ordinary or the careful gradient, with CUDA kernels.
+    pub fn for_gpus(&self, model: &Model, is_ordinary: bool) -> Result<&Module, Bug> {
+        let variant =
+            if is_ordinary { Pipeline::ordinary_gradient } else { Pipeline::careful_gradient };
+        let compile = || with_deep_stack(|| variant(Pipeline::new(model, self.options).for_gpus()));
+        self.for_gpus[usize::from(is_ordinary)].get_or_init(compile).as_ref().map_err(Bug::clone)
+    }
+}
+
+impl Module {
+    /// Why each pass that has no kernel stays on the host.
+    pub fn on_host(&self) -> impl Iterator<Item = &'static str> {
+        self.kernels.iter().flat_map(|kernels| kernels.on_host.iter().flatten().copied())
     }
 }
 

@@ -2,12 +2,13 @@
 
 use super::{Bug, Listing, Module, Options};
 use crate::cpu::{self, Executable, Import, Request};
+use crate::cuda::{self, Generated};
 use crate::derive::{self, Caution};
 use crate::ir::{self, Id, Stage};
 use crate::lower::Lowering;
 use crate::model::Model;
 use crate::optimise::{self, Pass};
-use crate::schedule::{self, Phase, Workload};
+use crate::schedule::{self, Phase, Step, Workload};
 use crate::shard;
 
 pub struct Pipeline<'m> {
@@ -15,6 +16,7 @@ pub struct Pipeline<'m> {
     lowering: Lowering<'m>,
     row_axes: Vec<Id>,
     options: Options,
+    for_gpus: bool,
     listing: String,
 }
 
@@ -22,7 +24,12 @@ impl<'m> Pipeline<'m> {
     pub fn new(model: &'m Model, options: Options) -> Self {
         let mut lowering = Lowering::new(model, options.space());
         let row_axes = lowering.set_row_axes(&shard::row_axes(model));
-        Self { model, lowering, row_axes, options, listing: String::new() }
+        Self { model, lowering, row_axes, options, for_gpus: false, listing: String::new() }
+    }
+
+    /// Has the passes of the main program written as CUDA too.
+    pub fn for_gpus(self) -> Self {
+        Self { for_gpus: true, ..self }
     }
 
     pub fn checks(mut self) -> Result<Module, Bug> {
@@ -129,7 +136,10 @@ impl<'m> Pipeline<'m> {
     }
 
     fn finish(mut self, name: &str, roots: &[Id], objections: Vec<Id>) -> Result<Module, Bug> {
-        let (main, workload) = self.emit(name, roots, Phase::Evaluation)?;
+        let steps = self.schedule(roots, Phase::Evaluation);
+        let kernels = self.for_gpus.then(|| cuda::generate(&mut self.lowering.graph, &steps));
+        let kept = kernels.iter().flat_map(Generated::operands).collect::<Vec<_>>();
+        let (main, workload) = self.emit(name, &steps, (roots, &kept), Phase::Evaluation)?;
         let imports = main.imports.iter().filter_map(|(import, _)| match *import {
             Import::Node(id) | Import::Tiled(id) => Some(id),
             Import::Position => None,
@@ -138,44 +148,46 @@ impl<'m> Pipeline<'m> {
         prepared.retain(|&id| !Phase::Load.is_given(&self.lowering.graph, id));
         prepared.sort_unstable();
         prepared.dedup();
-        let (load, _) = self.emit(&format!("{name}, at load"), &prepared, Phase::Load)?;
+        let steps = self.schedule(&prepared, Phase::Load);
+        let (load, _) =
+            self.emit(&format!("{name}, at load"), &steps, (&prepared, &[]), Phase::Load)?;
+        let Self { lowering, row_axes, listing, .. } = self;
         Ok(Module {
-            graph: self.lowering.graph,
+            graph: lowering.graph,
             load,
             prepared,
             objections,
             main,
+            kernels,
             workload,
-            row_axes: self.row_axes,
-            listing: self.listing,
+            row_axes,
+            listing,
         })
+    }
+
+    fn schedule(&mut self, roots: &[Id], phase: Phase) -> Vec<Step> {
+        let statements = schedule::schedule(&mut self.lowering.graph, roots, &self.row_axes, phase);
+        schedule::split_into_steps(&self.lowering.graph, statements, &self.row_axes)
     }
 
     fn emit(
         &mut self,
         name: &str,
-        roots: &[Id],
+        steps: &[Step],
+        (roots, kept): (&[Id], &[Id]),
         phase: Phase,
     ) -> Result<(Executable, Workload), Bug> {
-        let (graph, Options { verify, listing, .. }) = (&mut self.lowering.graph, self.options);
-        let statements = schedule::schedule(graph, roots, &self.row_axes, phase);
-        let steps = schedule::split_into_steps(graph, statements, &self.row_axes);
-        let code_listing = if let Some(Listing::Code(form)) = listing { Some(form) } else { None };
-        let workload = schedule::measure(graph, &steps, phase);
-        let request = Request {
-            steps: &steps,
-            workload: &workload,
-            roots,
-            phase,
-            verify,
-            listing: code_listing,
-        };
+        let (graph, Options { verify, listing: shown, .. }) =
+            (&mut self.lowering.graph, self.options);
+        let listing = if let Some(Listing::Code(form)) = shown { Some(form) } else { None };
+        let workload = schedule::measure(graph, steps, phase);
+        let request = Request { steps, workload: &workload, roots, kept, phase, verify, listing };
         let executable = cpu::compile(graph, &request)
             .map_err(|fault| Bug { stage: "code generation", fault })?;
-        let text = match listing.filter(|_| !roots.is_empty()) {
+        let text = match shown.filter(|_| !roots.is_empty()) {
             None => return Ok((executable, workload)),
             Some(Listing::Ir) => ir::print(graph, roots),
-            Some(Listing::Loops) => schedule::print(graph, &steps),
+            Some(Listing::Loops) => schedule::print(graph, steps),
             Some(Listing::Code(_)) => executable.listing.clone(),
         };
         self.listing += &format!("; {name}, giving {}\n{text}\n", graph.list(roots));

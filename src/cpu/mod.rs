@@ -35,6 +35,8 @@ pub struct Executable {
     pub imports: Vec<(Import, Slot)>,
     /// Where each root is left: a scalar itself, or an array's address.
     pub exports: Vec<Slot>,
+    /// Where nodes are left from one step to the next.
+    pub slots: Map<Id, Slot>,
     /// The code as text, if that was asked for.
     pub listing: String,
     _code: Code,
@@ -62,6 +64,8 @@ pub struct Request<'a> {
     pub steps: &'a [Step],
     pub workload: &'a Workload,
     pub roots: &'a [Id],
+    /// Nodes that must have slots, though no function here may read them.
+    pub kept: &'a [Id],
     pub phase: Phase,
     pub verify: bool,
     pub listing: Option<Listing>,
@@ -157,6 +161,9 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
     };
     unit.scratch.take(Routine::WORDS);
     let exports: Vec<Slot> = request.roots.iter().map(|&root| unit.slot(root)).collect();
+    for &id in request.kept {
+        unit.slot(id);
+    }
     let (listing, texts) = (request.listing, Vec::new());
     let mut compiler = Compiler {
         unit,
@@ -177,6 +184,7 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
         program: Program { steps: link(steps, &module), frame, scratch, tiles, solvers },
         imports: unit.imports,
         exports,
+        slots: unit.slots,
         listing: texts.into_iter().rev().collect::<Vec<_>>().join("\n"),
         _code: Code(Some(module)),
     })
@@ -247,9 +255,11 @@ impl Compiler<'_> {
         let reductions: Vec<Reduction> = reductions.collect();
         let extent = unit.graph.extent(pass.rows.counter);
         let (rows, widest) = (unit.slot(extent), unit.slot(self.workload.axes[&extent].widest));
+        let number = pass.number;
         let function = self.function(true, |emitter| emitter.pass(pass, &reductions))?;
         Ok(Box::new(move |module| {
             execute::Step::Pass(execute::Pass {
+                number,
                 entry: entry(module, function),
                 rows,
                 widest,

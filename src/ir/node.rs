@@ -9,6 +9,12 @@ use super::Stage;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Id(pub(super) u32);
 
+impl Id {
+    pub fn number(self) -> u32 {
+        self.0
+    }
+}
+
 /// What a scalar or an array's element is. Each takes one 64-bit word; true has every bit set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {

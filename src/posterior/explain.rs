@@ -115,6 +115,13 @@ impl Posterior<'_> {
                     bug.map_or(fault.to_string(), |bug| bug.to_string()),
                 )
             }
+            Fault::Device => {
+                let failure = self.acceleration.as_ref().and_then(|gpus| gpus.failure());
+                Diagnostic::error(
+                    "run::device",
+                    failure.map_or(fault.to_string(), |error| error.to_string()),
+                )
+            }
             Fault::Check => {
                 let checks = reference.model.checks.iter().enumerate();
                 let checks = checks.filter(|(_, check)| check.in_output == key.is_some());

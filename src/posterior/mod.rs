@@ -1,5 +1,7 @@
 //! A compiled model joined to its data: what samplers and `forge eval` work with.
 
+mod accelerated;
+mod bound;
 mod evaluator;
 mod explain;
 mod loaded;
@@ -8,6 +10,7 @@ mod reference;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use forge_runtime::cuda::Gpu;
 use forge_runtime::kernels::Kernels;
 use forge_runtime::target::{Axis, Evaluator, Fault, Target, Variable};
 
@@ -18,6 +21,7 @@ use crate::lower::Space;
 use crate::mesh::Cost;
 use crate::model::{Element, ExprId, Model, Size};
 use crate::source::Span;
+use accelerated::{Accelerated, Acceleration};
 use loaded::Loaded;
 pub use reference::Reference;
 
@@ -45,6 +49,7 @@ pub struct Posterior<'a> {
     record: Option<Loaded<'a>>,
     /// How many devices share the rows in each evaluator, and how many threads they run on.
     team: (usize, usize),
+    acceleration: Option<Acceleration<'a>>,
     /// Values from `--init`, by parameter.
     starts: Vec<Option<Vec<f64>>>,
 }
@@ -68,6 +73,7 @@ impl<'a> Posterior<'a> {
             careful: OnceLock::new(),
             record: None,
             team: (1, 1),
+            acceleration: None,
             starts: vec![None; model.params.len()],
         };
         posterior.measure()?;
@@ -159,6 +165,24 @@ impl<'a> Posterior<'a> {
         self.team = (devices, threads);
     }
 
+    /// Whether the data lets the ordinary gradient be used.
+    pub fn is_ordinary(&self) -> bool {
+        self.ordinary.is_some()
+    }
+
+    /// Moves the passes over the rows to GPUs. Each group of them shares out the rows and serves one
+    /// evaluator; together they run `chains` chains.
+    pub fn accelerate(
+        &mut self,
+        groups: Vec<Vec<Box<dyn Gpu>>>,
+        chains: usize,
+    ) -> Result<(), Box<dyn std::error::Error>> {
+        let module = self.compiled.for_gpus(self.reference.model, self.is_ordinary())?;
+        self.acceleration =
+            Some(Acceleration::new(Loaded::new(module, self.reference)?, groups, chains)?);
+        Ok(())
+    }
+
     pub fn parameters(&self) -> &[Variable] {
         &self.variables[..self.reference.model.params.len()]
     }
@@ -208,6 +232,9 @@ impl Target for Posterior<'_> {
     }
 
     fn evaluator(&self) -> Box<dyn Evaluator + '_> {
-        Box::new(evaluator::Native::new(self))
+        match &self.acceleration {
+            Some(acceleration) => Box::new(Accelerated::new(self, acceleration)),
+            None => Box::new(evaluator::Native::new(self)),
+        }
     }
 }

@@ -10,7 +10,7 @@ mod print;
 mod workload;
 
 pub use order::schedule;
-pub use passes::{Pass, Step, split_into_steps};
+pub use passes::{Pass, Step, passes, split_into_steps};
 pub use print::print;
 pub use workload::{Workload, measure};
 

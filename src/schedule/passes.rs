@@ -1,6 +1,6 @@
 //! Cuts a schedule at its passes over the rows, which run block by block, perhaps on many devices.
 
-use super::{Loop, Order, Statement, Storage, walk};
+use super::{Loop, Order, Statement, Storage, Write, walk};
 use crate::ir::{Fill, Graph, Id, Node, Set};
 
 #[derive(Clone, Debug)]
@@ -13,6 +13,8 @@ pub enum Step {
 
 #[derive(Clone, Debug)]
 pub struct Pass {
+    /// Its place among the program's passes.
+    pub number: usize,
     pub rows: Loop,
     /// What the rows add to jointly. Each block gets its own copy. The pass's other writes go to
     /// elements that belong to one row.
@@ -20,7 +22,17 @@ pub struct Pass {
 }
 
 pub fn split_into_steps(graph: &Graph, statements: Vec<Statement>, row_axes: &[Id]) -> Vec<Step> {
-    Splitter { graph, row_axes, per_row: Set::default() }.split(statements)
+    Splitter { graph, row_axes, per_row: Set::default(), passes: 0 }.split(statements)
+}
+
+/// By their numbers.
+pub fn passes(steps: &[Step]) -> Vec<&Pass> {
+    let passes = steps.iter().flat_map(|step| match step {
+        Step::Serial(_) => Vec::new(),
+        Step::Pass(pass) => vec![pass],
+        Step::When { steps, .. } | Step::Repeat { steps, .. } => passes(steps),
+    });
+    passes.collect()
 }
 
 struct Splitter<'a> {
@@ -28,6 +40,7 @@ struct Splitter<'a> {
     row_axes: &'a [Id],
     /// The arrays that passes have filled row by row.
     per_row: Set<Id>,
+    passes: usize,
 }
 
 impl Splitter<'_> {
@@ -68,25 +81,49 @@ impl Splitter<'_> {
         rows.order == Order::Any
             && self.row_axes.contains(&graph.extent(rows.counter))
             && walk(&rows.body).any(reads_rows)
+            && !reads_any(graph, rows, &outer_writes(rows).reduced)
     }
 
     fn pass(&mut self, rows: Loop) -> Pass {
-        let (mut local, mut reduced, mut written) = (Set::default(), Vec::new(), Vec::new());
-        for statement in walk(&rows.body) {
-            match statement {
-                Statement::Declare(storage) => drop(local.insert(storage.array)),
-                Statement::Write(write) if !local.contains(&write.to.array) => {
-                    let is_own =
-                        write.to.fill == Fill::Set || write.at.first() == Some(&rows.counter);
-                    if !is_own && !reduced.contains(&write.to) {
-                        reduced.push(write.to);
-                    }
-                    written.push(write.to);
-                }
-                _ => {}
-            }
-        }
-        self.per_row.extend(written.iter().filter(|to| !reduced.contains(to)).map(|to| to.array));
-        Pass { rows, reduced }
+        let OuterWrites { own, reduced } = outer_writes(&rows);
+        self.per_row.extend(own.iter().map(|to| to.array));
+        self.passes += 1;
+        Pass { number: self.passes - 1, rows, reduced }
     }
+}
+
+/// What a loop writes that was declared outside it.
+struct OuterWrites {
+    /// No two iterations write one element of these.
+    own: Vec<Storage>,
+    reduced: Vec<Storage>,
+}
+
+fn outer_writes(rows: &Loop) -> OuterWrites {
+    let (mut local, mut writes) = (Set::default(), Vec::<&Write>::new());
+    for statement in walk(&rows.body) {
+        match statement {
+            Statement::Declare(storage) => drop(local.insert(storage.array)),
+            Statement::Write(write) if !local.contains(&write.to.array) => writes.push(write),
+            _ => {}
+        }
+    }
+    let is_own = |to: &Storage| {
+        let on_axis =
+            |axis| writes.iter().all(|write| write.to != *to || write.at[axis] == rows.counter);
+        let rank = writes.iter().find(|write| write.to == *to).map_or(0, |write| write.at.len());
+        to.fill == Fill::Set || (0..rank).any(on_axis)
+    };
+    let mut seen = Set::default();
+    let (own, reduced) =
+        writes.iter().map(|write| write.to).filter(|to| seen.insert(to.array)).partition(is_own);
+    OuterWrites { own, reduced }
+}
+
+/// A step of a recurrence may read one row of the array whose next row it adds to. Each block would
+/// then read its own empty copy, so such a loop is not run as a pass.
+fn reads_any(graph: &Graph, rows: &Loop, storage: &[Storage]) -> bool {
+    walk(&rows.body).any(|statement| {
+        matches!(*statement, Statement::Compute(id) if matches!(graph[id], Node::Load(array, _) if storage.iter().any(|to| to.array == array)))
+    })
 }

@@ -85,21 +85,26 @@ impl Tree {
         }
     }
 
-    /// Takes copies of the results in a tree of the blocks that come next.
-    pub fn absorb(&mut self, other: &Tree, add: impl Fn(&mut [u64], &[u64]) + Copy) {
-        for (blocks, partial) in &other.nodes {
-            let mut copy = self.spare();
-            copy.extend(partial);
-            self.push(blocks.clone(), copy, add);
-        }
+    pub fn results(&self) -> impl Iterator<Item = (Range<usize>, &[u64])> {
+        self.nodes.iter().map(|(blocks, partial)| (blocks.clone(), &partial[..]))
     }
 
-    /// The total, once every block is in.
-    pub fn finish(&mut self, add: impl Fn(&mut [u64], &[u64])) -> &[u64] {
+    /// The total of the results of all blocks, which come in order. `None` if there are none.
+    pub fn total<'r>(
+        &mut self,
+        results: impl Iterator<Item = (Range<usize>, &'r [u64])>,
+        add: impl Fn(&mut [u64], &[u64]) + Copy,
+    ) -> Option<&[u64]> {
+        self.clear();
+        for (blocks, partial) in results {
+            let mut copy = self.spare();
+            copy.extend(partial);
+            self.push(blocks, copy, add);
+        }
         while self.nodes.len() > 1 {
             self.add_last(&add);
         }
-        &self.nodes[0].1
+        self.nodes.first().map(|(_, total)| &total[..])
     }
 
     fn add_last(&mut self, add: &impl Fn(&mut [u64], &[u64])) {
@@ -124,15 +129,13 @@ mod tests {
     }
 
     fn total(blocks: Blocks, devices: usize) -> u64 {
-        let mut total = Tree::default();
-        for device in 0..devices {
-            let mut tree = Tree::default();
+        let mut trees: Vec<Tree> = (0..devices).map(|_| Tree::default()).collect();
+        for (device, tree) in trees.iter_mut().enumerate() {
             blocks
                 .share(device, devices)
                 .for_each(|block| tree.push(block..block + 1, vec![block as u64], add));
-            total.absorb(&tree, add);
         }
-        total.finish(add)[0]
+        Tree::default().total(trees.iter().flat_map(Tree::results), add).unwrap()[0]
     }
 
     #[test]

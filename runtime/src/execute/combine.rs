@@ -2,6 +2,7 @@
 
 use crate::kernels::Kernels;
 
+/// The CUDA prelude numbers these in the same order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Combine {
     Sum,

@@ -4,6 +4,7 @@
 mod blocks;
 mod combine;
 mod device;
+mod instance;
 mod memory;
 mod routines;
 mod team;
@@ -11,15 +12,13 @@ mod tiled;
 
 pub use blocks::Blocks;
 pub use combine::Combine;
+pub use instance::{Instance, Passes, run_together};
 pub use memory::{Layout, Memory};
 pub use routines::Routine;
 pub use team::Team;
 pub use tiled::tiled;
 
 use crate::kernels::Kernels;
-use crate::target::Fault;
-use blocks::Tree;
-use device::Device;
 
 /// Takes the frame, the device's scratch and tiles, and for a pass the rows `first..last`. Gives 0,
 /// or 1 if memory ran out.
@@ -52,6 +51,8 @@ pub enum Step {
 }
 
 pub struct Pass {
+    /// Its place among the program's passes.
+    pub number: usize,
     pub entry: Entry,
     pub rows: Slot,
     /// How many words any pass along this axis reduces, at most.
@@ -71,98 +72,18 @@ pub struct Reduction {
     pub is_int: bool,
 }
 
-/// A program with the memory to evaluate it at one position at a time.
-pub struct Instance<'p> {
-    program: &'p Program,
-    pub frame: Memory,
-    kernels: Kernels,
-    /// The first also does the serial steps.
-    devices: Vec<Device>,
-    /// Where the devices' results meet.
-    total: Tree,
-}
-
-impl<'p> Instance<'p> {
-    pub fn new(program: &'p Program, kernels: Kernels) -> Self {
-        let (frame, devices) = (Memory::new(&program.frame), vec![Device::new(program, kernels)]);
-        Self { program, frame, kernels, devices, total: Tree::default() }
-    }
-
-    /// # Safety
-    /// The program's entries are live code that keeps to its layouts, and each slot that it imports
-    /// holds a value, or the address of an array, of the shape that it was compiled for.
-    pub unsafe fn run(&mut self, team: &mut Team) -> Result<(), Fault> {
-        // SAFETY: the caller's promise.
-        unsafe { self.run_steps(&self.program.steps, team) }
-    }
-
-    pub fn failed_solves(&self) -> u64 {
-        self.devices.iter().map(|device| device.helpers.failed_solves).sum()
-    }
-
-    /// # Safety
-    /// As for `run`.
-    unsafe fn run_steps(&mut self, steps: &[Step], team: &mut Team) -> Result<(), Fault> {
-        for step in steps {
-            // SAFETY: the caller's promise, with the steps taken in their order.
-            unsafe {
-                match *step {
-                    Step::Serial(entry) => self.devices[0].call(entry, &self.frame, 0..0)?,
-                    Step::Pass(ref pass) => self.run_pass(pass, team)?,
-                    Step::When { condition, ref steps } if self.frame.get(condition) != 0 => {
-                        self.run_steps(steps, team)?;
-                    }
-                    Step::When { .. } => {}
-                    Step::Repeat { counter, extent, backward, ref steps } => {
-                        let extent = self.frame.get(extent);
-                        for index in 0..extent {
-                            self.frame
-                                .set(counter, if backward { extent - 1 - index } else { index });
-                            self.run_steps(steps, team)?;
-                        }
-                    }
-                }
-            }
+impl Program {
+    /// By their numbers.
+    pub fn passes(&self) -> Vec<&Pass> {
+        fn within(steps: &[Step]) -> Vec<&Pass> {
+            let passes = steps.iter().flat_map(|step| match step {
+                Step::Serial(_) => Vec::new(),
+                Step::Pass(pass) => vec![pass],
+                Step::When { steps, .. } | Step::Repeat { steps, .. } => within(steps),
+            });
+            passes.collect()
         }
-        Ok(())
-    }
-
-    /// # Safety
-    /// As for `run`, with the steps before this one done.
-    unsafe fn run_pass(&mut self, pass: &Pass, team: &mut Team) -> Result<(), Fault> {
-        let (frame, kernels, shards) = (&self.frame, self.kernels, team.devices());
-        let blocks = Blocks::new(frame.get(pass.rows) as usize, frame.get(pass.widest) as usize);
-        if blocks.is_single() {
-            let device = &mut self.devices[0];
-            for reduction in &pass.reductions {
-                device.scratch.set(reduction.partial, reduction.address(frame) as u64);
-            }
-            // SAFETY: the caller's promise.
-            return unsafe { device.call(pass.entry, frame, 0..blocks.rows) };
-        }
-        self.devices.resize_with(shards, || Device::new(self.program, kernels));
-        team.each(&mut self.devices, |place, device| {
-            // SAFETY: the caller's promise, and the shares do not overlap.
-            device.outcome = unsafe {
-                device.run_blocks(pass, frame, kernels, (blocks, blocks.share(place, shards)))
-            };
-        });
-        let add = |into: &mut [u64], from: &[u64]| pass.combine(frame, kernels, into, from);
-        self.total.clear();
-        for device in &self.devices {
-            device.outcome?;
-            self.total.absorb(&device.tree, add);
-        }
-        let mut sum = self.total.finish(add);
-        for reduction in &pass.reductions {
-            let share;
-            (share, sum) = sum.split_at(reduction.length(frame));
-            // SAFETY: the total has that many words, and nothing else refers to them now.
-            let total =
-                unsafe { std::slice::from_raw_parts_mut(reduction.address(frame), share.len()) };
-            reduction.combine.fold(reduction.is_int, kernels, total, share);
-        }
-        Ok(())
+        within(&self.steps)
     }
 }
 

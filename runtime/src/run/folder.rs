@@ -30,7 +30,12 @@ pub fn source_file(index: usize) -> String {
 fn files_of(manifest: &Manifest) -> Vec<String> {
     let chains = (0..manifest.settings.chains).map(chain_file);
     let sources = (0..manifest.sources.len()).map(source_file);
-    [CHECKPOINT, SUMMARY, SHARD_REPORT].map(String::from).into_iter().chain(chains).chain(sources).collect()
+    [CHECKPOINT, SUMMARY, SHARD_REPORT]
+        .map(String::from)
+        .into_iter()
+        .chain(chains)
+        .chain(sources)
+        .collect()
 }
 
 /// Whether a write has to reach the disk, and so outlast a power cut, before the run goes on.

@@ -7,7 +7,7 @@ use super::draws::Block;
 use super::{Activity, Error, Progress, Settings, Site};
 use crate::sampler::{Breakdown, Chain, ChainState, Request, Transition};
 use crate::statistics::Totals;
-use crate::target::{Evaluator, Fault, Target, Variable};
+use crate::target::{Evaluator, Fault, Query, Target, Variable};
 
 /// A constrained parameter gets this large only by running into the end of the floating-point range.
 const OVERFLOWING: f64 = 1e300;
@@ -25,12 +25,24 @@ pub struct Plan<'a> {
 pub struct Device<'a> {
     evaluator: Box<dyn Evaluator + 'a>,
     row: Vec<u64>,
+    counted_solves: u64,
 }
 
 impl<'a> Device<'a> {
     pub fn new(target: &'a dyn Target) -> Device<'a> {
         let slots = target.variables().iter().map(Variable::elements).sum();
-        Device { evaluator: target.evaluator(), row: vec![0; slots] }
+        Device { evaluator: target.evaluator(), row: vec![0; slots], counted_solves: 0 }
+    }
+
+    /// How many chains it takes at once.
+    pub fn lanes(&self) -> usize {
+        self.evaluator.lanes()
+    }
+
+    /// The solves that have failed since this was last asked.
+    fn newly_failed_solves(&mut self) -> u64 {
+        let failed = self.evaluator.failed_solves();
+        failed - std::mem::replace(&mut self.counted_solves, failed)
     }
 }
 
@@ -73,41 +85,76 @@ impl Job {
             let Request { position, .. } = self.chain.request();
             let overlaid = device.evaluator.start(position);
             overlaid.map_err(|fault| self.fault_at_request(fault, Activity::Start))?;
-            self.step(plan, device)?;
+            let answer = self.ask(device);
+            self.feed(answer, plan, device)?;
         }
+        device.newly_failed_solves();
         Ok(())
     }
 
-    /// Takes at least one gradient, then goes on until the plan's goal or until `should_yield`.
+    /// Takes at least one gradient for each job that has not reached the plan's goal, then goes on
+    /// until all have or until `should_yield`. The jobs ask for their gradients together, wherever
+    /// they are in their trajectories.
     pub fn advance(
-        &mut self,
+        jobs: &mut [&mut Job],
         plan: &Plan,
         device: &mut Device,
         should_yield: impl Fn() -> bool,
     ) -> Result<(), Error> {
-        let mut failed_before = device.evaluator.failed_solves();
-        let mut newly_failed = |device: &Device| {
-            let failed = device.evaluator.failed_solves();
-            failed - std::mem::replace(&mut failed_before, failed)
-        };
-        while self.iteration() < plan.goal {
-            if let Some(transition) = self.step(plan, device)? {
-                self.record(&transition, plan, device)?;
-                self.totals.failed_solves +=
-                    std::mem::take(&mut self.failed_solves) + newly_failed(device);
+        let is_due = |job: &Job| job.iteration() < plan.goal;
+        while jobs.iter().any(|job| is_due(job)) {
+            if let [job] = jobs {
+                let answer = job.ask(device);
+                job.proceed(answer, plan, device)?;
+            } else {
+                let queries = jobs.iter_mut().filter(|job| is_due(job)).map(|job| {
+                    let Request { position, gradient, .. } = job.chain.request();
+                    Query::new(position, gradient)
+                });
+                let mut queries: Vec<Query> = queries.collect();
+                device.evaluator.gradients(&mut queries);
+                let answers: Vec<_> = queries.into_iter().map(|query| query.answer).collect();
+                for (job, answer) in jobs.iter_mut().filter(|job| is_due(job)).zip(answers) {
+                    job.proceed(answer, plan, device)?;
+                }
             }
             if should_yield() {
                 break;
             }
         }
-        self.failed_solves += newly_failed(device);
-        self.file.flush()
+        jobs[0].failed_solves += device.newly_failed_solves();
+        jobs.iter_mut().try_for_each(|job| job.file.flush())
     }
 
     #[inline]
-    fn step(&mut self, plan: &Plan, device: &mut Device) -> Result<Option<Transition>, Error> {
+    fn ask(&mut self, device: &mut Device) -> Result<f64, Fault> {
         let Request { position, gradient, .. } = self.chain.request();
-        let log_density = device.evaluator.gradient(position, gradient);
+        device.evaluator.gradient(position, gradient)
+    }
+
+    /// Takes an answer, and records the draw if that ends an iteration.
+    #[inline]
+    fn proceed(
+        &mut self,
+        answer: Result<f64, Fault>,
+        plan: &Plan,
+        device: &mut Device,
+    ) -> Result<(), Error> {
+        if let Some(transition) = self.feed(answer, plan, device)? {
+            self.record(&transition, plan, device)?;
+            self.totals.failed_solves +=
+                std::mem::take(&mut self.failed_solves) + device.newly_failed_solves();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn feed(
+        &mut self,
+        log_density: Result<f64, Fault>,
+        plan: &Plan,
+        device: &mut Device,
+    ) -> Result<Option<Transition>, Error> {
         let log_density =
             log_density.map_err(|fault| self.fault_at_request(fault, Activity::Gradient))?;
         self.chain.feed(log_density).map_err(|breakdown| match breakdown {

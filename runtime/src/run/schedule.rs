@@ -76,18 +76,26 @@ impl<'a> Round<'a> {
     }
 
     fn work(&self, plan: &Plan, device: &mut Device) {
-        let mut next = self.queue().waiting.pop_front();
-        while let Some(job) = next {
+        let lanes = device.lanes();
+        let take = |queue: &mut Queue<'a>| -> Vec<&'a mut Job> {
+            queue.waiting.drain(..lanes.min(queue.waiting.len())).collect()
+        };
+        let mut jobs = take(&mut self.queue());
+        while !jobs.is_empty() {
             let turn = self.turn.load(Relaxed);
-            if let Err(error) = job.advance(plan, device, || self.turn.load(Relaxed) != turn) {
+            if let Err(error) =
+                Job::advance(&mut jobs, plan, device, || self.turn.load(Relaxed) != turn)
+            {
                 return self.fail(error);
             }
             let mut queue = self.queue();
-            queue.progress[job.index] = job.progress();
-            if job.iteration() < plan.goal {
-                queue.waiting.push_back(job);
+            for job in jobs {
+                queue.progress[job.index] = job.progress();
+                if job.iteration() < plan.goal {
+                    queue.waiting.push_back(job);
+                }
             }
-            next = if self.paused.load(Relaxed) { None } else { queue.waiting.pop_front() };
+            jobs = if self.paused.load(Relaxed) { Vec::new() } else { take(&mut queue) };
         }
     }
 

@@ -9,6 +9,12 @@ use super::folder::SHARD_REPORT;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ShardReport {
+    /// `cpu`, `cuda` or `cuda-emulator`.
+    pub backend: String,
+    pub backend_reason: String,
+    pub gpus: Vec<String>,
+    /// Why each pass over the rows that a GPU does not run stays on the host.
+    pub passes_on_host: Vec<String>,
     pub n_devices: usize,
     pub n_processes: usize,
     /// How many devices share one chain's rows.
@@ -29,7 +35,9 @@ impl ShardReport {
         // The draws do not depend on the history, so a report that is lost is no reason to stop.
         let text = std::fs::read(folder.join(SHARD_REPORT)).unwrap_or_default();
         let Ok(earlier) = serde_json::from_slice::<ShardReport>(&text) else { return self.clone() };
-        let layout = |report: &ShardReport| (report.n_devices, report.n_processes, report.n_shards);
+        let layout = |report: &ShardReport| {
+            (report.backend.clone(), report.n_devices, report.n_processes, report.n_shards)
+        };
         let moved = (layout(self) != layout(&earlier)).then_some(self.n_processes);
         ShardReport {
             process_counts: earlier.process_counts.into_iter().chain(moved).collect(),

@@ -16,7 +16,7 @@ use forge_runtime::run::{
 };
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
-use super::session::{Failure, Session, note};
+use super::session::{Failure, Session, kernels, note};
 use super::summary;
 use crate::compile::{self, Purpose};
 use crate::data::{Dataset, load_point};
@@ -29,20 +29,24 @@ const STOPPED: u8 = 75;
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
     let deadline = args.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-    let kernels = args.layout.hardware.kernels()?;
+    let kernels = kernels()?;
     let session = Session::open(&args.model.path, compile::Options::new(Purpose::Sample))?;
     let request = args.layout.request(&session)?;
     let dataset = session.load(&args.model.data, kernels)?;
     let mut posterior = session.posterior(&dataset, kernels)?;
     let starts = args.init.as_ref().map(|file| load_point(posterior.parameters(), file));
     let starts = starts.transpose().map_err(|error| session.fail(&[error]))?;
-    let provenance = provenance(&session, &dataset, starts.as_deref(), kernels.isa().name());
+    let settings = args.settings(recorded_settings(args)?);
+    let layout = request.apply(&session, &mut posterior, settings.chains)?;
+    let platform = Platform {
+        forge_version: env!("CARGO_PKG_VERSION").into(),
+        backend: layout.report.backend.clone(),
+        instruction_set: kernels.isa().name().into(),
+    };
+    let provenance = provenance(&session, &dataset, starts.as_deref(), platform);
     if let Some(starts) = starts {
         posterior.start_at(starts);
     }
-
-    let settings = args.settings(recorded_settings(args)?);
-    let layout = request.apply(&session, &mut posterior, settings.chains)?;
     note(layout.describe(settings.chains));
     let interrupt = watch_signals()?;
     let out = args.out.clone().map_or_else(|| claim_new_folder(&args.model.path), Ok)?;
@@ -97,7 +101,7 @@ fn provenance(
     session: &Session,
     dataset: &Dataset,
     starts: Option<&[Option<Vec<f64>>]>,
-    isa: &str,
+    platform: Platform,
 ) -> Provenance {
     let files = session.sources.files().iter().filter(|file| !file.built_in);
     let hash = |starts| blake3::hash(serde_json::json!(starts).to_string().as_bytes()).to_string();
@@ -107,11 +111,7 @@ fn provenance(
             .collect(),
         data_hash: blake3::Hash::from(dataset.hash()).to_string(),
         init_hash: starts.map(hash),
-        platform: Platform {
-            forge_version: env!("CARGO_PKG_VERSION").into(),
-            backend: "cpu".into(),
-            instruction_set: isa.into(),
-        },
+        platform,
     }
 }
 

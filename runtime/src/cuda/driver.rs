@@ -1,0 +1,247 @@
+//! Real GPUs, through the CUDA driver. This file has not been run on hardware.
+//!
+//! A GPU moves between threads, so every method makes its context current first. All work goes on
+//! one stream. Copies pass through pinned memory, so that an upload does not wait for the GPU.
+
+use std::ffi::{CString, c_void};
+
+use cudarc::driver::result::{self, DriverError, stream::StreamKind};
+use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
+
+use super::{Error, Gpu, THREADS, nvrtc};
+
+/// The size of the pinned buffer. Larger copies go in pieces.
+const STAGING_WORDS: usize = 1 << 20;
+
+struct Device {
+    name: String,
+    architecture: String,
+    device: sys::CUdevice,
+    context: sys::CUcontext,
+    stream: sys::CUstream,
+    staging: *mut u64,
+    /// How much of `staging` holds uploads that may still be under way.
+    staged: usize,
+    allocations: Vec<sys::CUdeviceptr>,
+    modules: Vec<sys::CUmodule>,
+    kernels: Vec<sys::CUfunction>,
+}
+
+// SAFETY: the driver's handles may be used from any thread on which their context is current.
+unsafe impl Send for Device {}
+
+fn while_(doing: &'static str) -> impl Fn(DriverError) -> Error {
+    move |error| {
+        let described = error.error_string().map(|text| text.to_string_lossy().into_owned());
+        Error::Device { doing, cause: described.unwrap_or_else(|_| format!("{:?}", error.0)) }
+    }
+}
+
+/// The driver itself honours `CUDA_VISIBLE_DEVICES`.
+pub fn open(most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
+    // SAFETY: this only opens the system's library. Any other call would panic without it.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Error::NoDriver);
+    }
+    let count = match result::init().and_then(|()| result::device::get_count()) {
+        Ok(0) | Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => return Err(Error::NoGpu),
+        count => count.map_err(while_("starting the driver"))?,
+    };
+    let mut version = 0;
+    // SAFETY: it writes one int.
+    unsafe { sys::cuDriverGetVersion(&mut version) }
+        .result()
+        .map_err(while_("starting the driver"))?;
+    // A cubin loads on any driver of its compiler's major version, or a later one.
+    let (driver, compiler) = (version / 1000, nvrtc::version()?.0);
+    if driver < compiler {
+        return Err(Error::OldDriver { driver, compiler });
+    }
+    let device = |ordinal| {
+        Ok(Box::new(Device::new(ordinal).map_err(while_("being opened"))?) as Box<dyn Gpu>)
+    };
+    (0..count).take(most).map(device).collect()
+}
+
+impl Device {
+    fn new(ordinal: i32) -> Result<Device, DriverError> {
+        use CUdevice_attribute::*;
+        let device = result::device::get(ordinal)?;
+        // SAFETY: the device is one that the driver has just given.
+        let (major, minor, name, context) = unsafe {
+            (
+                result::device::get_attribute(
+                    device,
+                    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                )?,
+                result::device::get_attribute(
+                    device,
+                    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                )?,
+                result::device::get_name(device)?,
+                result::primary_ctx::retain(device)?,
+            )
+        };
+        let mut gpu = Device {
+            name,
+            architecture: format!("sm_{major}{minor}"),
+            device,
+            context,
+            stream: std::ptr::null_mut(),
+            staging: std::ptr::null_mut(),
+            staged: 0,
+            allocations: Vec::new(),
+            modules: Vec::new(),
+            kernels: Vec::new(),
+        };
+        gpu.enter()?;
+        gpu.stream = result::stream::create(StreamKind::NonBlocking)?;
+        // SAFETY: the memory is written before it is read.
+        gpu.staging = unsafe { result::malloc_host(8 * STAGING_WORDS, 0) }?.cast();
+        Ok(gpu)
+    }
+
+    fn enter(&self) -> Result<(), DriverError> {
+        // SAFETY: the context is retained until `self` is dropped.
+        unsafe { result::ctx::set_current(self.context) }
+    }
+
+    /// Waits for the stream, after which all of the staging buffer is free.
+    fn wait(&mut self) -> Result<(), DriverError> {
+        self.staged = 0;
+        // SAFETY: the stream is this device's own.
+        unsafe { result::stream::synchronize(self.stream) }
+    }
+
+    /// Room in the staging buffer that no copy under way is using.
+    fn stage(&mut self, words: usize) -> Result<*mut u64, DriverError> {
+        if self.staged + words > STAGING_WORDS {
+            self.wait()?;
+        }
+        self.staged += words;
+        Ok(self.staging.wrapping_add(self.staged - words))
+    }
+
+    fn send(&mut self, to: u64, from: &[u64]) -> Result<(), DriverError> {
+        self.enter()?;
+        for (piece, to) in from.chunks(STAGING_WORDS).zip((to..).step_by(8 * STAGING_WORDS)) {
+            let staged = self.stage(piece.len())?;
+            // SAFETY: the room is as long as the piece, and is left alone until the next `wait`.
+            unsafe {
+                staged.copy_from(piece.as_ptr(), piece.len());
+                sys::cuMemcpyHtoDAsync_v2(to, staged.cast(), 8 * piece.len(), self.stream)
+                    .result()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fetch(&mut self, from: u64, into: &mut [u64]) -> Result<(), DriverError> {
+        self.enter()?;
+        for (piece, from) in into.chunks_mut(STAGING_WORDS).zip((from..).step_by(8 * STAGING_WORDS))
+        {
+            let staged = self.stage(piece.len())?;
+            // SAFETY: the room is as long as the piece, and is read only once the copy has ended.
+            unsafe {
+                sys::cuMemcpyDtoHAsync_v2(staged.cast(), from, 8 * piece.len(), self.stream)
+                    .result()?;
+                self.wait()?;
+                staged.copy_to(piece.as_mut_ptr(), piece.len());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Gpu for Device {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn free_bytes(&mut self) -> Result<usize, Error> {
+        let memory = self.enter().and_then(|()| result::mem_get_info());
+        Ok(memory.map_err(while_("measuring its memory"))?.0)
+    }
+
+    fn allocate(&mut self, words: usize) -> Result<u64, Error> {
+        let needed = words.max(1).saturating_mul(8);
+        // SAFETY: the memory is written before it is read.
+        match self.enter().and_then(|()| unsafe { result::malloc_sync(needed) }) {
+            Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => {
+                Err(Error::Memory { needed, free: self.free_bytes()? })
+            }
+            address => address
+                .inspect(|&address| self.allocations.push(address))
+                .map_err(while_("allocating")),
+        }
+    }
+
+    fn upload(&mut self, to: u64, from: &[u64]) -> Result<(), Error> {
+        self.send(to, from).map_err(while_("receiving data"))
+    }
+
+    fn download(&mut self, from: u64, into: &mut [u64]) -> Result<(), Error> {
+        self.fetch(from, into).map_err(while_("running a kernel"))
+    }
+
+    fn load(&mut self, source: &str, kernels: &[String]) -> Result<(), Error> {
+        let cubin = nvrtc::cached_cubin(source, &self.architecture)?;
+        // SAFETY: the image is a whole cubin, and the module is kept until `self` is dropped.
+        let module =
+            self.enter().and_then(|()| unsafe { result::module::load_data(cubin.as_ptr().cast()) });
+        let module = module.map_err(while_("loading the kernels"))?;
+        self.modules.push(module);
+        let kernels = kernels.iter().map(|name| {
+            let name = CString::new(name.as_str()).expect("the compiler names the kernels");
+            // SAFETY: the module is loaded.
+            unsafe { result::module::get_function(module, name) }
+                .map_err(while_("loading the kernels"))
+        });
+        self.kernels = kernels.collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    unsafe fn launch(
+        &mut self,
+        kernel: usize,
+        blocks: usize,
+        mut table: u64,
+        mut chains: usize,
+    ) -> Result<(), Error> {
+        let too_large = |_| Error::Device {
+            doing: "launching a kernel",
+            cause: format!("{blocks} thread blocks are too many"),
+        };
+        let (grid, block) =
+            ((i32::try_from(blocks).map_err(too_large)? as u32, 1, 1), (THREADS as u32, 1, 1));
+        let mut arguments: [*mut c_void; 2] = [(&raw mut table).cast(), (&raw mut chains).cast()];
+        // SAFETY: every kernel takes these two words, which the driver copies before it returns.
+        let launch = |()| unsafe {
+            result::launch_kernel(self.kernels[kernel], grid, block, 0, self.stream, &mut arguments)
+        };
+        self.enter().and_then(launch).map_err(while_("launching a kernel"))
+    }
+}
+
+impl Drop for Device {
+    /// Nothing can be done about a failure here, and the process is about to end.
+    fn drop(&mut self) {
+        let _ = self.enter().and_then(|()| self.wait());
+        // SAFETY: each handle is this device's own, is not in use, and is not used again.
+        unsafe {
+            for &address in &self.allocations {
+                let _ = result::free_sync(address);
+            }
+            for &module in &self.modules {
+                let _ = result::module::unload(module);
+            }
+            if !self.staging.is_null() {
+                let _ = result::free_host(self.staging.cast());
+            }
+            if !self.stream.is_null() {
+                let _ = result::stream::destroy(self.stream);
+            }
+            let _ = result::primary_ctx::release(self.device);
+        }
+    }
+}

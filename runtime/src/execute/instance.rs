@@ -1,0 +1,187 @@
+//! Evaluating a program: for one chain, or for several in step, so that they can share each pass.
+
+use std::ops::Range;
+
+use super::blocks::Tree;
+use super::device::Device;
+use super::{Blocks, Memory, Pass, Program, Step, Team};
+use crate::kernels::Kernels;
+use crate::target::Fault;
+
+/// A program with the memory to evaluate it at one position at a time.
+pub struct Instance<'p> {
+    program: &'p Program,
+    pub frame: Memory,
+    kernels: Kernels,
+    /// The first also does the serial steps.
+    devices: Vec<Device>,
+    /// Where the devices' results meet.
+    total: Tree,
+}
+
+/// Whatever runs the passes over the rows.
+pub trait Passes {
+    /// # Safety
+    /// As for `run_together`, with the steps before this pass done.
+    unsafe fn run(&mut self, pass: &Pass, instances: &mut [&mut Instance]) -> Result<(), Fault>;
+}
+
+/// Runs instances of one program. They may be left in another order.
+///
+/// # Safety
+/// The program's entries are live code that keeps to its layouts, and each slot that it imports
+/// holds a value, or the address of an array, of the shape that it was compiled for.
+pub unsafe fn run_together(
+    instances: &mut [&mut Instance],
+    passes: &mut impl Passes,
+) -> Result<(), Fault> {
+    let Some(program) = instances.first().map(|instance| instance.program) else { return Ok(()) };
+    // SAFETY: the caller's promise.
+    unsafe { run_steps(&program.steps, instances, passes) }
+}
+
+/// # Safety
+/// As for `run_together`, with the steps before these done.
+unsafe fn run_steps(
+    steps: &[Step],
+    instances: &mut [&mut Instance],
+    passes: &mut impl Passes,
+) -> Result<(), Fault> {
+    if instances.is_empty() {
+        return Ok(());
+    }
+    for step in steps {
+        // SAFETY: the caller's promise, with the steps taken in their order.
+        unsafe {
+            match *step {
+                Step::Serial(entry) => {
+                    instances
+                        .iter_mut()
+                        .try_for_each(|one| one.devices[0].call(entry, &one.frame, 0..0))?;
+                }
+                Step::Pass(ref pass) => passes.run(pass, instances)?,
+                Step::When { condition, ref steps } => {
+                    run_steps(steps, those(instances, |frame| frame.get(condition) != 0), passes)?;
+                }
+                Step::Repeat { counter, extent, backward, ref steps } => {
+                    for index in
+                        0..instances.iter().map(|one| one.frame.get(extent)).max().unwrap_or(0)
+                    {
+                        let going = those(instances, |frame| index < frame.get(extent));
+                        for Instance { frame, .. } in going.iter_mut().map(|one| &mut **one) {
+                            frame.set(
+                                counter,
+                                if backward { frame.get(extent) - 1 - index } else { index },
+                            );
+                        }
+                        run_steps(steps, going, passes)?;
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Moves the instances that pass a test to the front, and gives those.
+fn those<'s, 'i, 'p>(
+    instances: &'s mut [&'i mut Instance<'p>],
+    test: impl Fn(&Memory) -> bool,
+) -> &'s mut [&'i mut Instance<'p>] {
+    let mut count = 0;
+    for place in 0..instances.len() {
+        if test(&instances[place].frame) {
+            instances.swap(count, place);
+            count += 1;
+        }
+    }
+    &mut instances[..count]
+}
+
+impl<'p> Instance<'p> {
+    pub fn new(program: &'p Program, kernels: Kernels) -> Self {
+        let (frame, devices) = (Memory::new(&program.frame), vec![Device::new(program, kernels)]);
+        Self { program, frame, kernels, devices, total: Tree::default() }
+    }
+
+    /// # Safety
+    /// As for `run_together`.
+    pub unsafe fn run(&mut self, team: &mut Team) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { run_together(&mut [self], team) }
+    }
+
+    pub fn failed_solves(&self) -> u64 {
+        self.devices.iter().map(|device| device.helpers.failed_solves).sum()
+    }
+
+    /// Adds to a pass's totals the results of all of its blocks, given in order as runs of them.
+    ///
+    /// # Safety
+    /// As for `Passes::run`.
+    pub unsafe fn add_results<'r>(
+        &mut self,
+        pass: &Pass,
+        results: impl Iterator<Item = (Range<usize>, &'r [u64])>,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe { add_results(pass, &self.frame, self.kernels, &mut self.total, results) }
+    }
+
+    /// # Safety
+    /// As for `Passes::run`.
+    unsafe fn run_pass(&mut self, pass: &Pass, team: &mut Team) -> Result<(), Fault> {
+        let (frame, kernels, shards) = (&self.frame, self.kernels, team.devices());
+        let blocks = Blocks::new(frame.get(pass.rows) as usize, frame.get(pass.widest) as usize);
+        if blocks.is_single() {
+            let device = &mut self.devices[0];
+            for reduction in &pass.reductions {
+                device.scratch.set(reduction.partial, reduction.address(frame) as u64);
+            }
+            // SAFETY: the caller's promise.
+            return unsafe { device.call(pass.entry, frame, 0..blocks.rows) };
+        }
+        self.devices.resize_with(shards, || Device::new(self.program, kernels));
+        team.each(&mut self.devices, |place, device| {
+            // SAFETY: the caller's promise, and the shares do not overlap.
+            device.outcome = unsafe {
+                device.run_blocks(pass, frame, kernels, (blocks, blocks.share(place, shards)))
+            };
+        });
+        self.devices.iter().try_for_each(|device| device.outcome)?;
+        let results = self.devices.iter().flat_map(|device| device.tree.results());
+        // SAFETY: the caller's promise.
+        unsafe { add_results(pass, frame, kernels, &mut self.total, results) };
+        Ok(())
+    }
+}
+
+/// # Safety
+/// As for `Passes::run`.
+unsafe fn add_results<'r>(
+    pass: &Pass,
+    frame: &Memory,
+    kernels: Kernels,
+    tree: &mut Tree,
+    results: impl Iterator<Item = (Range<usize>, &'r [u64])>,
+) {
+    let Some(mut sum) = tree.total(results, |into, from| pass.combine(frame, kernels, into, from))
+    else {
+        return;
+    };
+    for reduction in &pass.reductions {
+        let share;
+        (share, sum) = sum.split_at(reduction.length(frame));
+        // SAFETY: the total has that many words, and nothing else refers to them now.
+        let total =
+            unsafe { std::slice::from_raw_parts_mut(reduction.address(frame), share.len()) };
+        reduction.combine.fold(reduction.is_int, kernels, total, share);
+    }
+}
+
+impl Passes for Team {
+    unsafe fn run(&mut self, pass: &Pass, instances: &mut [&mut Instance]) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        instances.iter_mut().try_for_each(|instance| unsafe { instance.run_pass(pass, self) })
+    }
+}
