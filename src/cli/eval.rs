@@ -8,7 +8,7 @@ use forge_runtime::target::{Axis, Target};
 use serde_json::{Map, Value, json};
 
 use super::print;
-use super::session::{Failure, HardwareArgs, ModelArgs, Session, kernels};
+use super::session::{Failure, HardwareArgs, ModelArgs, Session, kernels, show};
 use crate::compile::{Options, Purpose};
 use crate::data::load_point;
 use crate::diagnostic::Diagnostic;
@@ -51,6 +51,7 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Failure> {
     let density = posterior.evaluator().gradient(&position, &mut gradient);
     let density = density
         .map_err(|fault| session.fail(&[posterior.explain_fault(fault, &position, None)]))?;
+    show(&posterior.explain_point(&position, density), &session.sources);
     if !density.is_finite() {
         gradient.fill(f64::NAN);
     }

@@ -18,7 +18,7 @@ use crate::schedule::Workload;
 use pipeline::Pipeline;
 
 /// The compiler recurses over the model, which may be thousands of statements deep.
-pub const STACK_BYTES: usize = 1 << 30;
+pub const STACK_BYTES: usize = 1 << 28;
 
 /// What the code is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -31,14 +31,17 @@ pub fn roles(graph: &Graph, pass: &Pass, defined: &Set<Id>) -> Result<BTreeMap<I
     for statement in walk(&pass.rows.body) {
         match statement {
             &Statement::Compute(id) => match &graph[id] {
-                Node::Load(array, _) if defined.contains(array) => {}
-                &Node::Load(array, _) if !graph.is_known_at_load(array) => {
-                    drop(roles.entry(array).or_insert(Role::Input))
+                &Node::Load(array, ref at) if !defined.contains(&array) => {
+                    let is_data = graph.is_known_at_load(array);
+                    let role = roles.entry(array).or_insert(if is_data {
+                        Role::DataByRow
+                    } else {
+                        Role::Input
+                    });
+                    if is_data && !is_own_row(array, at) {
+                        *role = Role::Data;
+                    }
                 }
-                &Node::Load(array, ref at) if is_own_row(array, at) => {
-                    drop(roles.entry(array).or_insert(Role::DataByRow))
-                }
-                &Node::Load(array, _) => drop(roles.insert(array, Role::Data)),
                 Node::Matrix(..) => return Err("each row factorises or sorts something"),
                 _ => {}
             },

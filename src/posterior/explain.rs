@@ -3,10 +3,10 @@
 use forge_runtime::target::{Fault, Target};
 
 use super::{Posterior, Reference};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Label};
 use crate::ir::Kind;
 use crate::lower::{Lowering, Probe, Space};
-use crate::model::{DataId, Enclosing, Op, Term};
+use crate::model::{DataId, Enclosing, Op, Param, Term};
 
 /// The first element that a probe finds.
 struct Found {
@@ -157,26 +157,8 @@ impl Posterior<'_> {
             return error(format!("the bounds of `{}` leave it no value", param.name))
                 .label(param.span, "declared here");
         }
-        if let Some((term, found)) =
-            model.terms.iter().find_map(|term| Some((term, self.find_in_term(&reference, term)?)))
-        {
-            let value = if found.values[0] == "inf" { "infinite" } else { "zero" };
-            let shown = term
-                .shown
-                .iter()
-                .zip(&found.values[1..])
-                .map(|((name, _), value)| format!("{name} = {value}"));
-            let shown: Vec<String> = shown.collect();
-            let label = if shown.is_empty() {
-                format!("this adds {}", found.values[0])
-            } else {
-                shown.join(", ")
-            };
-            return error(format!(
-                "this statement makes the density {value}{}",
-                in_brackets(&found.place)
-            ))
-            .label(term.span, label);
+        if let Some((message, label)) = self.broken_term(&reference) {
+            return error(message).label(label.span, label.text);
         }
         let mut gradient = vec![0.0; position.len()];
         let evaluated = self.evaluator().gradient(position, &mut gradient);
@@ -189,6 +171,46 @@ impl Posterior<'_> {
                 .help("look for a function that is infinitely steep there, such as `sqrt` at 0"),
             None => error("the log density overflows, though each of its terms is finite".into()),
         }
+    }
+
+    /// What a user should know about a point, on the parameters' declared scale, with this density.
+    pub fn explain_point(&self, position: &[f64], density: f64) -> Vec<Diagnostic> {
+        let reference = self.reference.at(position, 0);
+        let warning = |message| Diagnostic::warning("run::point", message);
+        let is_outside = |param: &&Param| {
+            let free = reference.reals(Space::Declared, param.unconstrained);
+            free.is_ok_and(|free| free.iter().any(|x| x.is_nan()))
+        };
+        let outside = reference.model.params.iter().filter(is_outside).map(|param| {
+            warning(format!("the value of `{}` is not inside its constraint", param.name))
+                .label(param.span, "declared here")
+        });
+        let broken = (!density.is_finite()).then(|| self.broken_term(&reference)).flatten();
+        outside
+            .chain(broken.map(|(message, label)| warning(message).label(label.span, label.text)))
+            .collect()
+    }
+
+    /// The first statement that adds something that is not finite.
+    fn broken_term(&self, reference: &Reference) -> Option<(String, Label)> {
+        let terms = &reference.model.terms;
+        let (term, found) =
+            terms.iter().find_map(|term| Some((term, self.find_in_term(reference, term)?)))?;
+        let density = if found.values[0] == "inf" { "infinite" } else { "zero" };
+        let shown = term
+            .shown
+            .iter()
+            .zip(&found.values[1..])
+            .map(|((name, _), value)| format!("{name} = {value}"));
+        let shown: Vec<String> = shown.collect();
+        let text = if shown.is_empty() {
+            format!("this adds {}", found.values[0])
+        } else {
+            shown.join(", ")
+        };
+        let message =
+            format!("this statement makes the density {density}{}", in_brackets(&found.place));
+        Some((message, Label { span: term.span, text }))
     }
 
     fn find_in_term(&self, reference: &Reference, term: &Term) -> Option<Found> {
@@ -207,7 +229,7 @@ impl Posterior<'_> {
         &self,
         mut coordinates: &[f64],
         test: impl Fn(&[f64]) -> bool,
-    ) -> Option<&crate::model::Param> {
+    ) -> Option<&Param> {
         let params = self.reference.model.params.iter().enumerate();
         params.into_iter().find_map(|(index, param)| {
             let share;

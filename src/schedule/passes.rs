@@ -70,18 +70,27 @@ impl Splitter<'_> {
         matches!(statement, Statement::Loop(rows) if self.is_row_work(rows))
     }
 
-    /// A loop along a row axis that reads only parameters, such as a prior, is not row work.
+    /// A loop along a row axis that reads only parameters, such as a prior, is not row work. Nor is
+    /// one that reads no data and gathers results by row into another array, such as the gradient.
     fn is_row_work(&self, rows: &Loop) -> bool {
         let graph = self.graph;
-        let reads_rows = |statement: &Statement| match statement {
-            &Statement::Compute(id) => matches!(&graph[id], Node::Load(array, at)
-                if at[0] == rows.counter && (graph.is_known_at_load(*array) || self.per_row.contains(array))),
-            _ => false,
+        if rows.order != Order::Any || !self.row_axes.contains(&graph.extent(rows.counter)) {
+            return false;
+        }
+        let reads = |is_wanted: &dyn Fn(Id, &[Id]) -> bool| {
+            walk(&rows.body).any(|statement| {
+                matches!(*statement, Statement::Compute(id) if matches!(&graph[id], Node::Load(array, at) if is_wanted(*array, at)))
+            })
         };
-        rows.order == Order::Any
-            && self.row_axes.contains(&graph.extent(rows.counter))
-            && walk(&rows.body).any(reads_rows)
-            && !reads_any(graph, rows, &outer_writes(rows).reduced)
+        let OuterWrites { own, reduced } = outer_writes(rows);
+        let gathers =
+            own.iter().any(|to| !graph.shape(to.array).contains(&graph.extent(rows.counter)));
+        let is_by_row =
+            |array| graph.is_known_at_load(array) || (self.per_row.contains(&array) && !gathers);
+        // A step of a recurrence may read one row of the array whose next row it adds to. In a
+        // pass, each block would read its own empty copy.
+        reads(&|array, at| at[0] == rows.counter && is_by_row(array))
+            && !reads(&|array, _| reduced.iter().any(|to| to.array == array))
     }
 
     fn pass(&mut self, rows: Loop) -> Pass {
@@ -118,12 +127,4 @@ fn outer_writes(rows: &Loop) -> OuterWrites {
     let (own, reduced) =
         writes.iter().map(|write| write.to).filter(|to| seen.insert(to.array)).partition(is_own);
     OuterWrites { own, reduced }
-}
-
-/// A step of a recurrence may read one row of the array whose next row it adds to. Each block would
-/// then read its own empty copy, so such a loop is not run as a pass.
-fn reads_any(graph: &Graph, rows: &Loop, storage: &[Storage]) -> bool {
-    walk(&rows.body).any(|statement| {
-        matches!(*statement, Statement::Compute(id) if matches!(graph[id], Node::Load(array, _) if storage.iter().any(|to| to.array == array)))
-    })
 }

@@ -1,7 +1,10 @@
 //! Properties of the compiler, over seeded random models.
 
 mod case;
+#[path = "../support/emulator.rs"]
+mod emulator;
 mod generate;
+mod kernels;
 mod promises;
 
 use std::sync::atomic::AtomicUsize;

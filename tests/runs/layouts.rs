@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Project;
 
-const GROUPED: &str = "\
+pub const GROUPED: &str = "\
 data x: real[N]
 data y: real[N]
 data g: index(J)[N]
@@ -23,7 +23,7 @@ const LAGGED: &str =
 const RUN: &str = "forge run model.bfm --data data.json --chains 2 --seed 3";
 const SHORT: &str = "--warmup 20 --draws 10";
 
-fn project(model: &str, rows: usize) -> Project {
+pub fn project(model: &str, rows: usize) -> Project {
     let (project, mut random) = (Project::new(model), Stream::new(2, 0, 0, 0));
     let [x, y] = [0, 1].map(|_| (0..rows).map(|_| random.normal()).collect::<Vec<_>>());
     let g: Vec<usize> = (0..rows).map(|row| 1 + row % 3).collect();
@@ -31,7 +31,7 @@ fn project(model: &str, rows: usize) -> Project {
     project
 }
 
-fn report(project: &Project, out: &str) -> Value {
+pub fn report(project: &Project, out: &str) -> Value {
     serde_json::from_slice(
         &std::fs::read(project.0.path().join(out).join("shard_report.json")).unwrap(),
     )

@@ -1,5 +1,8 @@
 //! `forge run` and `forge summary` as processes: signals, crashes, full disks and usage.
 
+#[path = "../support/emulator.rs"]
+mod emulator;
+mod gpus;
 mod layouts;
 
 use std::fs;
@@ -203,4 +206,32 @@ fn an_improper_posterior_is_named() {
             Project::new(&format!("param mu ~ normal(0, 1)\nparam loose: {declaration}\n"));
         assert!(project.expect(1, "forge run model.bfm --seed 1").1.contains("`loose` ran away"));
     }
+}
+
+#[test]
+fn a_finished_run_that_has_lost_something_is_neither_summarised_nor_overwritten() {
+    let project = Project::new(MODEL);
+    let run = "forge run model.bfm --chains 2 --draws 50 --resume --out fit";
+    project.expect(0, run);
+    project.expect(0, "head -n 20 fit/chain-2.csv > cut; mv cut fit/chain-2.csv");
+    assert!(project.expect(1, "forge summary fit").1.contains("chain-2.csv is damaged"));
+    let chains = project.chains("fit");
+    let (_, said) = project.expect(1, &format!("rm fit/checkpoint; {run}"));
+    assert!(
+        said.contains("its checkpoint is missing") && project.chains("fit") == chains,
+        "{said}"
+    );
+}
+
+#[test]
+fn eval_says_what_is_wrong_with_a_point() {
+    let project = Project::new("data x: real[N]\nparam s: real(lower = 0)\nx ~ normal(0, s)\n");
+    project.write("data.json", r#"{"x": [1, 2]}"#);
+    project.write("at.json", r#"{"s": -1}"#);
+    let (printed, said) = project.expect(0, "forge eval model.bfm --data data.json --at at.json");
+    assert_eq!(printed.trim(), r#"{"log_density":"-inf","gradient":{"s":"nan"}}"#);
+    assert!(
+        said.contains("`s` is not inside its constraint") && said.contains("sigma = -1"),
+        "{said}"
+    );
 }

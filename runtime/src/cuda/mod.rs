@@ -12,6 +12,7 @@ mod image;
 pub mod nvrtc;
 mod resident;
 
+pub use emulator::open as open_emulated;
 pub use group::Group;
 pub use image::{Array, Image, Kernel, PRELUDE, Role, Site};
 

@@ -85,7 +85,13 @@ impl Run<'_> {
             IfExists::Refuse => Err(Error::Exists(folder.into())),
             IfExists::Resume => match self.manifest.difference_from(recorded) {
                 Some(difference) => Err(Error::Changed { folder: folder.into(), difference }),
-                None => Checkpoint::read(folder, recorded.fingerprint()),
+                None => match Checkpoint::read(folder, recorded.fingerprint())? {
+                    None if folder.join(SUMMARY).exists() => Err(Error::damaged(
+                        folder,
+                        "the run has finished, and its checkpoint is missing",
+                    )),
+                    checkpoint => Ok(checkpoint),
+                },
             },
         }
     }

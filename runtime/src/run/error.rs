@@ -30,7 +30,7 @@ pub enum Error {
     /// The site is the last attempt.
     #[error("chain {} found no start with a finite log density and gradient in {START_ATTEMPTS} tries", .0.chain)]
     NoStart(Site),
-    #[error("chain {} stopped after {} iterations: {fault}", site.chain, site.iteration)]
+    #[error("chain {} stopped in iteration {}: {fault}", site.chain, site.iteration + 1)]
     Fault { fault: Fault, site: Site },
     #[error(
         "the posterior seems to be improper: in chain {chain}, {} ran away towards infinity",

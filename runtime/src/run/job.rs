@@ -142,8 +142,8 @@ impl Job {
     ) -> Result<(), Error> {
         if let Some(transition) = self.feed(answer, plan, device)? {
             self.record(&transition, plan, device)?;
-            self.totals.failed_solves +=
-                std::mem::take(&mut self.failed_solves) + device.newly_failed_solves();
+            let failed = std::mem::take(&mut self.failed_solves) + device.newly_failed_solves();
+            self.totals.failed_solves += if self.totals.transitions > 0 { failed } else { 0 };
         }
         Ok(())
     }

@@ -4,9 +4,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::thread;
 
+use super::chain_file::ChainFile;
 use super::checkpoint::Checkpoint;
 use super::columns::{self, DEPTH, DIVERGENT, ENERGY, LOG_DENSITY, SAMPLER_COLUMNS, STEP_SIZE};
 use super::draws::{Block, Draws};
+use super::folder::chain_file;
 use super::{Error, Manifest, folder};
 use crate::statistics::{
     ChainSummary, Estimates, Estimator, Summary, Totals, VariableSummary, energy_bfmi, is_constant,
@@ -17,6 +19,11 @@ use crate::statistics::{
 pub fn summarise_folder(folder: &Path, threads: usize) -> Result<(Manifest, Summary), Error> {
     let manifest = Manifest::read(folder)?.ok_or_else(|| Error::NotARun(folder.into()))?;
     let checkpoint = Checkpoint::read(folder, manifest.fingerprint())?;
+    for (index, saved) in
+        checkpoint.iter().flat_map(|checkpoint| checkpoint.chains.iter().enumerate())
+    {
+        ChainFile::verify(folder.join(chain_file(index)), saved.file)?;
+    }
     let summary = summarise(&manifest, checkpoint.as_ref(), Draws::in_folder(folder), threads)?;
     Ok((manifest, summary))
 }
