@@ -53,8 +53,7 @@ def phylogeny(rng: Random) -> None:
     # Neighbouring tips i and i + 1 part at splits[i]; any two part at the earliest between them.
     splits = [round(0.95 * math.sqrt(rng.random()), 2) for _ in range(count - 1)]
     shared = [
-        [min(splits[min(i, j) : max(i, j)], default=1) for j in range(count)]
-        for i in range(count)
+        [min(splits[min(i, j) : max(i, j)], default=1) for j in range(count)] for i in range(count)
     ]
 
     def drift(first: int, last: int, time: float, value: float) -> list[float]:

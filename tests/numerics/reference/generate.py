@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import exact
 import points
 from exact import Formula, Real
-from mpmath import mp  # type: ignore[import-untyped]
+from mpmath import mp
 from points import Point
 
 LONGEST_BETA_BINOMIAL = 10**6
