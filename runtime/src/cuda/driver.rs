@@ -45,6 +45,14 @@ pub fn open(most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
     }
     let count = match result::init().and_then(|()| result::device::get_count()) {
         Ok(0) | Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => return Err(Error::NoGpu),
+        // A stub cannot be asked to describe its error.
+        Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+            return Err(Error::Device {
+                doing: "starting the driver",
+                cause: "libcuda.so is the toolkit's stub; take its folder off LD_LIBRARY_PATH"
+                    .into(),
+            });
+        }
         count => count.map_err(while_("starting the driver"))?,
     };
     let mut version = 0;

@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use cudarc::nvrtc::{result, sys};
+use cudarc::nvrtc::sys::{nvrtcProgram, nvrtcResult};
 use libloading::Library;
 
 use super::Error;
@@ -21,58 +21,115 @@ pub struct Output {
     pub log: String,
 }
 
+/// Calls a function of NVRTC, given each argument with its C type. cudarc's own calls cannot be
+/// pointed at a file: they take the system's `libnvrtc.so` before the one in `FORGE_NVRTC`.
+macro_rules! call {
+    ($library:expr, $name:expr, $($argument:expr => $kind:ty),*) => {
+        match $library.get::<unsafe extern "C" fn($($kind),*) -> nvrtcResult>($name) {
+            Ok(function) => match function($($argument),*) {
+                nvrtcResult::NVRTC_SUCCESS => Ok(()),
+                cause => Err(format!("{cause:?}")),
+            },
+            Err(cause) => Err(cause.to_string()),
+        }
+    };
+}
+
+struct Nvrtc {
+    library: Library,
+    version: (i32, i32),
+}
+
 /// The major and minor version of NVRTC, which this opens.
 pub fn version() -> Result<(i32, i32), Error> {
-    static VERSION: OnceLock<Option<(i32, i32)>> = OnceLock::new();
-    VERSION.get_or_init(open).ok_or(Error::NoCompiler)
+    Ok(nvrtc()?.version)
 }
 
-fn open() -> Option<(i32, i32)> {
-    // Libraries that are open already are found by name, wherever they came from.
+fn nvrtc() -> Result<&'static Nvrtc, Error> {
+    static NVRTC: OnceLock<Option<Nvrtc>> = OnceLock::new();
+    NVRTC.get_or_init(open).as_ref().ok_or(Error::NoCompiler)
+}
+
+/// The files in `FORGE_NVRTC` whose names start so.
+fn named_by_user(start: &str) -> Vec<PathBuf> {
     let folder = std::env::var_os("FORGE_NVRTC").and_then(|folder| std::fs::read_dir(folder).ok());
-    let paths: Vec<PathBuf> =
-        folder.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    for name in ["libnvrtc-builtins.so", "libnvrtc.so"] {
-        let is_it = |path: &&PathBuf| {
-            path.file_name().is_some_and(|file| file.to_string_lossy().starts_with(name))
-        };
-        // SAFETY: the user names these as NVRTC. They stay open for good.
-        paths.iter().filter(is_it).for_each(|path| std::mem::forget(unsafe { Library::new(path) }));
-    }
-    let (mut major, mut minor) = (0, 0);
-    // SAFETY: cudarc panics on a missing library, so the call waits on the probe.
-    let found = unsafe {
-        sys::is_culib_present() && sys::nvrtcVersion(&mut major, &mut minor).result().is_ok()
-    };
-    (found && major >= OLDEST).then_some((major, minor))
+    let files = folder.into_iter().flatten().flatten();
+    files
+        .filter(|file| file.file_name().to_string_lossy().starts_with(start))
+        .map(|file| file.path())
+        .collect()
 }
 
-fn text(characters: Vec<c_char>) -> String {
-    String::from_utf8_lossy(bytemuck::cast_slice(&characters)).trim_end_matches('\0').into()
+fn open() -> Option<Nvrtc> {
+    // NVRTC opens its builtins by name, which finds a library that is open already.
+    for path in named_by_user("libnvrtc-builtins.so") {
+        // SAFETY: the user names this as part of NVRTC. It stays open for good.
+        std::mem::forget(unsafe { Library::new(path) });
+    }
+    let installed = ["libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12"].map(PathBuf::from);
+    named_by_user("libnvrtc.so").iter().chain(&installed).find_map(|path| {
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: the library is NVRTC, and the call writes two ints.
+        let library = unsafe {
+            let library = Library::new(path).ok()?;
+            call!(library, "nvrtcVersion", &mut major => *mut i32, &mut minor => *mut i32).ok()?;
+            library
+        };
+        (major >= OLDEST).then_some(Nvrtc { library, version: (major, minor) })
+    })
+}
+
+/// # Safety
+/// `program` is alive, and `getter` is one of NVRTC's that has a partner ending in `Size`.
+unsafe fn fetch(library: &Library, program: nvrtcProgram, getter: &str) -> Result<Vec<u8>, String> {
+    let mut size = 0;
+    // SAFETY: the caller's promise; the buffer has the size that NVRTC asked for.
+    unsafe {
+        call!(library, format!("{getter}Size"), program => nvrtcProgram, &mut size => *mut usize)?;
+        let mut bytes = vec![0u8; size];
+        call!(library, getter, program => nvrtcProgram, bytes.as_mut_ptr() => *mut u8)?;
+        Ok(bytes)
+    }
+}
+
+fn text(bytes: Vec<u8>) -> String {
+    String::from_utf8_lossy(&bytes).trim_end_matches('\0').into()
 }
 
 /// `architecture` is such as `sm_90`.
 pub fn compile(source: &str, architecture: &str) -> Result<Output, Error> {
-    version()?;
-    let failed = |cause: &dyn std::fmt::Debug| Error::Compile(format!("{cause:?}"));
-    let source = CString::new(source).map_err(|cause| failed(&cause))?;
-    let program =
-        result::create_program(&source, Some(c"forge.cu")).map_err(|cause| failed(&cause))?;
-    let target = format!("--gpu-architecture={}", architecture.replace('\0', ""));
-    // SAFETY: the program and its source live until it is destroyed below, and the buffer for the
-    // cubin has the size that NVRTC asked for.
+    let library = &nvrtc()?.library;
+    let c_string =
+        |text: &str| CString::new(text).map_err(|cause| Error::Compile(cause.to_string()));
+    let (source, target) = (c_string(source)?, format!("--gpu-architecture={architecture}"));
+    let options = OPTIONS.into_iter().chain([target.as_str()]).map(c_string);
+    let options = options.collect::<Result<Vec<CString>, Error>>()?;
+    let pointers: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
+    let mut program: nvrtcProgram = std::ptr::null_mut();
+    // SAFETY: the types are those of nvrtc.h, and the strings outlive the program.
     unsafe {
-        let compiled = result::compile_program(program, &[&OPTIONS[..], &[&target]].concat());
-        let log = result::get_program_log(program).map(text).unwrap_or_default();
+        call!(library, "nvrtcCreateProgram",
+            &mut program => *mut nvrtcProgram,
+            source.as_ptr() => *const c_char,
+            c"forge.cu".as_ptr() => *const c_char,
+            0 => i32,
+            std::ptr::null() => *const *const c_char,
+            std::ptr::null() => *const *const c_char
+        )
+        .map_err(Error::Compile)?;
+        let compiled = call!(library, "nvrtcCompileProgram",
+            program => nvrtcProgram,
+            pointers.len() as i32 => i32,
+            pointers.as_ptr() => *const *const c_char
+        );
+        let log = fetch(library, program, "nvrtcGetProgramLog").map(text).unwrap_or_default();
         let output = compiled.and_then(|()| {
-            let mut size = 0;
-            sys::nvrtcGetCUBINSize(program, &mut size).result()?;
-            let mut cubin = vec![0u8; size];
-            sys::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast()).result()?;
-            Ok(Output { cubin, ptx: text(result::get_ptx(program)?), log: log.clone() })
+            let cubin = fetch(library, program, "nvrtcGetCUBIN")?;
+            let ptx = text(fetch(library, program, "nvrtcGetPTX")?);
+            Ok(Output { cubin, ptx, log: log.clone() })
         });
-        let _ = result::destroy_program(program);
-        output.map_err(|cause| Error::Compile(format!("{cause:?}\n{log}")))
+        let _ = call!(library, "nvrtcDestroyProgram", &mut program => *mut nvrtcProgram);
+        output.map_err(|cause| Error::Compile(format!("{cause}\n{log}")))
     }
 }
 
