@@ -5,6 +5,7 @@ mod case;
 mod emulator;
 mod generate;
 mod kernels;
+mod planted;
 mod promises;
 
 use std::sync::atomic::AtomicUsize;
