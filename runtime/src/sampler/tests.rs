@@ -176,6 +176,29 @@ fn auto_stays_diagonal_without_evidence() {
 }
 
 #[test]
+fn auto_corrects_a_curved_posterior_only_where_it_is_collinear() {
+    // Two coordinates with a pinned sum, and four bananas.
+    let shape = |noise| {
+        let density = |x: &[f64], gradient: &mut [f64]| {
+            let mut log_density = pinned_sum(noise)(&x[..2], gradient);
+            for (x, gradient) in x.chunks(2).zip(gradient.chunks_mut(2)).skip(1) {
+                let gap = x[1] - x[0] * x[0];
+                gradient.copy_from_slice(&[2.0 * x[0] * gap - x[0], -gap]);
+                log_density -= 0.5 * (x[0] * x[0] + gap * gap);
+            }
+            log_density
+        };
+        let mut chain = Chain::new(ChainState::new(tuning(MetricKind::Auto), 0, 10));
+        while chain.state().iteration() < 1000 {
+            step(&mut chain, &density).unwrap();
+        }
+        serde_json::to_value(chain.state()).unwrap()["metric"]["shape"].take()
+    };
+    assert_eq!(shape(0.4), "Identity");
+    assert_ne!(shape(1e-3), "Identity");
+}
+
+#[test]
 fn any_length_of_warm_up_works() {
     for metric in [MetricKind::Auto, MetricKind::Stan, MetricKind::Dense] {
         for warmup in [0, 1, 5, 19, 20, 21, 33, 149, 150, 151] {

@@ -19,6 +19,13 @@ const RIDGE: f64 = 1e-6;
 /// A direction is worth correcting if its log variance is further than this from zero.
 const WORTHWHILE: f64 = 0.5;
 
+/// A posterior is curved if the best linear fit leaves this Fisher divergence. Removing its
+/// correlations shortens trajectories, which then cross its curved directions too slowly.
+const CURVED: f64 = 5.0;
+
+/// That is a price worth paying if the log variances to be corrected span this much.
+const COLLINEAR: f64 = 7.0;
+
 #[derive(Clone, Copy)]
 pub enum Selection {
     /// As many directions as the draws can determine.
@@ -100,11 +107,17 @@ pub fn find(points: &[Point], scale: &Vector, selection: Selection) -> Vec<Direc
     let sample = Sample { draws: &draws, gradients: &gradients };
     let count = match selection {
         Selection::All => rank,
-        Selection::Confirmed { .. } => match count_confirmed(sample.split_at(fitted)) {
-            0 => return Vec::new(),
+        Selection::Confirmed { .. } => match weigh(sample.split_at(fitted)) {
+            Evidence { confirmed: 0, .. } => return Vec::new(),
+            // Within a subspace the divergence would count correlations with the rest too.
+            Evidence { span, divergence, .. }
+                if basis.is_none() && divergence > CURVED && span < COLLINEAR =>
+            {
+                return Vec::new();
+            }
             // With this many draws the milder directions are well determined too.
             _ if basis.is_none() && points.len() >= 5 * dimension => dimension,
-            count => count,
+            Evidence { confirmed, .. } => confirmed,
         },
     };
     let Some(Eigen { values, mut vectors }) = best_covariance(sample) else { return Vec::new() };
@@ -171,18 +184,36 @@ fn best_covariance(sample: Sample) -> Option<Eigen> {
     best.values.iter().all(|&value| value > 0.0).then_some(best)
 }
 
-/// How many directions are too wide, or too narrow, both where they were fitted and in other draws.
-fn count_confirmed((fitted, held_out): (Sample, Sample)) -> usize {
-    let Some(fit) = best_covariance(fitted) else { return 0 };
-    let threshold = WORTHWHILE + 1.0 / (held_out.draws.len() as f64).sqrt();
+/// What held-out draws say about a fitted covariance.
+#[derive(Default)]
+struct Evidence {
+    /// How many directions are too wide, or too narrow, both in the fit and in these draws.
+    confirmed: usize,
+    /// The range of their log variances, and of zero.
+    span: f64,
+    /// The Fisher divergence that the fit leaves, which is zero on a normal posterior.
+    divergence: f64,
+}
+
+fn weigh((fitted, held_out): (Sample, Sample)) -> Evidence {
+    let mut evidence = Evidence::default();
+    let Some(fit) = best_covariance(fitted) else { return evidence };
+    let count = held_out.draws.len() as f64;
+    let threshold = WORTHWHILE + 1.0 / count.sqrt();
     let along = |rows| transpose(&product_transposed(rows, &fit.vectors));
-    let (draws, gradients) = (along(held_out.draws), along(held_out.gradients));
-    let holds = |&i: &usize| {
-        let claimed = libm::log(fit.values[i]);
-        let found = 0.5 * libm::log(scatter(draws[i].values()) / scatter(gradients[i].values()));
-        claimed.abs() > WORTHWHILE && found * claimed.signum() > threshold
-    };
-    (0..fit.values.len()).filter(holds).count()
+    let (mut narrowest, mut widest) = (0.0_f64, 0.0_f64);
+    let samples = along(held_out.draws).into_iter().zip(along(held_out.gradients));
+    for ((mut draws, gradients), &variance) in samples.zip(&fit.values) {
+        let claimed = libm::log(variance);
+        let found = 0.5 * libm::log(scatter(draws.values()) / scatter(gradients.values()));
+        if claimed.abs() > WORTHWHILE && found * claimed.signum() > threshold {
+            evidence.confirmed += 1;
+            (narrowest, widest) = (narrowest.min(found), widest.max(found));
+        }
+        add_scaled(&mut draws, variance, &gradients);
+        evidence.divergence += scatter(draws.values()) / (variance * count);
+    }
+    Evidence { span: widest - narrowest, ..evidence }
 }
 
 fn scatter(values: &[f64]) -> f64 {
