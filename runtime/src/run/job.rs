@@ -93,8 +93,8 @@ impl Job {
         while self.iteration() < plan.goal {
             if let Some(transition) = self.step(plan, device)? {
                 self.record(&transition, plan, device)?;
-                self.totals.failed_solves +=
-                    std::mem::take(&mut self.failed_solves) + newly_failed(device);
+                let failed = std::mem::take(&mut self.failed_solves) + newly_failed(device);
+                self.totals.failed_solves += if self.totals.transitions > 0 { failed } else { 0 };
             }
             if should_yield() {
                 break;

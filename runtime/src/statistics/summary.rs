@@ -37,7 +37,7 @@ pub struct Totals {
     pub transitions: u64,
     pub divergences: u64,
     pub max_depth_hits: u64,
-    /// Warm-up included.
+    /// ODE solves given up after warm-up.
     pub failed_solves: u64,
 }
 

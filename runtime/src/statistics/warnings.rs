@@ -125,9 +125,9 @@ fn low_e_bfmi(summary: &Summary) -> Finding {
 
 fn failed_solves(totals: Totals) -> Finding {
     (totals.failed_solves > 0).then(|| {
-        let message = format!("the ODE solver gave up {} times, warm-up included", totals.failed_solves);
-        let help = "Such points are rejected, which is harmless early in warm-up. If there are divergences too, \
-                    use priors that rule out stiff or exploding solutions.";
+        let message = format!("the ODE solver gave up {} times after warm-up", totals.failed_solves);
+        let help = "Such points are rejected, so part of the posterior may be missing. Use priors that rule out \
+                    stiff or exploding solutions.";
         (message, help.into())
     })
 }
