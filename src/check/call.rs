@@ -137,7 +137,9 @@ impl Checker {
             return Ok(value);
         }
         let result = self.single(value, definition.body.value.span)?;
-        Ok(Value::Array(self.guard_domain(result.id, domain, Guards::Added)))
+        let is_checked = !function.built_in && self.place.branch_stage <= Stage::Data;
+        let guards = if is_checked { Guards::Checked } else { Guards::Added };
+        Ok(Value::Array(self.guard_domain(result.id, domain, guards)))
     }
 
     fn derived(

@@ -9,7 +9,7 @@ use super::distribution::{Distribution, Limits};
 use super::graph::Degree;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{ExprId, Op, Size, Stage};
+use crate::model::{ExprId, Op, ParamId, Size, Stage};
 use crate::source::{FileId, Span};
 use crate::syntax::ast::Name;
 
@@ -20,6 +20,8 @@ pub(super) struct Usage {
     used: FxHashSet<Span>,
     /// For each parameter, its declared constraint and whether its line has a prior.
     params: Vec<(Constraint, bool)>,
+    /// The constraints that result from the parameters' types and priors together.
+    settled: BTreeMap<usize, Constraint>,
 }
 
 impl Usage {
@@ -29,6 +31,10 @@ impl Usage {
 
     pub fn declare_param(&mut self, declared: Constraint, has_prior: bool) {
         self.params.push((declared, has_prior));
+    }
+
+    pub fn settle_param(&mut self, param: ParamId, constraint: Constraint) {
+        self.settled.insert(param.0, constraint);
     }
 }
 
@@ -135,6 +141,95 @@ impl Checker {
             );
         }
         Ok(())
+    }
+
+    /// A parameter that can leave the support of its distribution meets a wall there.
+    pub(super) fn lint_support(&mut self, value: Operand, prior: &Distribution) -> Checked<()> {
+        let whole = match self.model[value.id].op {
+            Op::Index { base, .. } => base,
+            _ => value.id,
+        };
+        let Op::Param(param) = self.model[whole].op else { return Ok(()) };
+        let Some(&own) = self.usage.settled.get(&param.0) else { return Ok(()) };
+        if self.place.branch_stage > Stage::Data {
+            return Ok(());
+        }
+        let (name, declared_at) = (self.model[param].name.clone(), self.model[param].span);
+        let is_unbounded = !is_bounded(&own);
+        if prior.name == "von_mises" && is_unbounded && value.span == declared_at {
+            self.report(
+                Diagnostic::warning("lint::improper", format!("the angle `{name}` has no bounds"))
+                    .label(prior.span, "this repeats over all the reals")
+                    .help("declare it as `real(lower = -pi, upper = pi)`"),
+            );
+        }
+        let wanted = prior.value_kind();
+        let help = if wanted.core_rank() > 0 {
+            (own.kind.core_rank() == 0).then(|| format!("declare it as a `{}`", wanted.name()))
+        } else {
+            let support = self.support_of(value.id, prior)?;
+            self.escapes_support(&own, support).then(|| match own.kind {
+                Kind::Ordered => "declare it as `positive_ordered`, or choose another prior".into(),
+                kind if kind.core_rank() > 0 => {
+                    format!("choose a prior that covers all that a `{}` can hold", kind.name())
+                }
+                _ => "give it the same bounds in its type, such as `real(lower = 0)`, or declare \
+                      none and put the prior on its own line"
+                    .into(),
+            })
+        };
+        if let Some(help) = help {
+            let message = format!("`{name}` can leave the support of `{}`", prior.name);
+            self.report(
+                Diagnostic::warning("lint::support", message)
+                    .label(prior.span, "the sampler diverges at the edge of this")
+                    .label(declared_at, "nothing here keeps it inside")
+                    .help(help),
+            );
+        }
+        Ok(())
+    }
+
+    /// Bounds that are not both plain numbers are taken to agree.
+    fn escapes_support(&self, own: &Constraint, support: Limits) -> bool {
+        let implied = match own.kind {
+            Kind::PositiveOrdered => [Some(0.0), None],
+            Kind::Simplex => [Some(0.0), Some(1.0)],
+            Kind::CorrCholesky => [Some(-1.0), Some(1.0)],
+            _ => [None, None],
+        };
+        let sides = [(own.lower, support.lower, -1.0), (own.upper, support.upper, 1.0)];
+        sides.into_iter().zip(implied).any(|((bound, end, outward), implied)| {
+            let Some(end) = end.map(|end| self.literal(end.id)) else { return false };
+            let reach = bound
+                .map_or(implied.or(Some(f64::INFINITY * outward)), |bound| self.literal(bound.id));
+            match (reach, end) {
+                (Some(reach), Some(end)) => reach * outward > end * outward,
+                (reach, _) => reach.is_some_and(f64::is_infinite),
+            }
+        })
+    }
+
+    /// A `~` in a loop, with the same left side each time round.
+    pub(super) fn lint_repeated(&mut self, value: Operand, distribution: &Distribution) {
+        let Some(&over) = self.loops.last().filter(|_| !self.place.in_if) else { return };
+        let moves = |operand: Operand| self.known.reads(operand.id, over);
+        // One number may be compared with each row in turn, as in `0 ~ normal(residual[i], 1)`.
+        let is_compared = self.rank(value.id) == distribution.event_rank()
+            && distribution.arguments().into_iter().any(|(_, argument)| moves(argument));
+        if moves(value) || is_compared || self.stage(value.id) == Stage::Constant {
+            return;
+        }
+        let subject = self.quoted(value.span, "the value");
+        self.report(
+            Diagnostic::warning(
+                "lint::repeated",
+                format!("{subject} is counted once per iteration"),
+            )
+            .label(value.span, "this is the same each time")
+            .label(self.model[over].span, "in this loop")
+            .help("index it by the loop's variable, or move the statement out of the loop"),
+        );
     }
 
     /// `value` is being stretched to `shape`.

@@ -10,6 +10,7 @@ mod context;
 mod data;
 mod distribution;
 mod expression;
+mod foreign;
 mod formals;
 mod graph;
 mod import;
@@ -92,6 +93,8 @@ struct Place {
     in_output: bool,
     /// A stated derivative covers this code, so the functions that it calls need not state theirs.
     derivative_stated: bool,
+    /// Whether an `if` statement encloses this code.
+    in_if: bool,
     /// The latest stage among the conditions of the enclosing `if` statements.
     branch_stage: Stage,
     depth: usize,
@@ -129,6 +132,7 @@ impl Checker {
                 in_library: false,
                 in_output: false,
                 derivative_stated: false,
+                in_if: false,
                 branch_stage: Stage::Constant,
                 depth: 0,
             },

@@ -18,19 +18,20 @@ struct Transform {
 impl Checker {
     pub(super) fn param(&mut self, unknown: &Unknown) -> Checked<()> {
         let name = &unknown.name;
+        self.reserve_column(name);
         let declared = match &unknown.ty {
             Some(ty) => self.declared(ty, &name.text),
             None => Ok((Constraint::of(Kind::Real), Vec::new())),
         };
         let start = self.optional_operand(unknown.start.as_ref());
         let prior = unknown.prior.as_ref().map(|prior| self.distribution(prior)).transpose();
-        let declared = declared.and_then(|declared| {
-            self.demand_continuous(
-                unknown,
-                declared.0.kind,
-                prior.as_ref().ok().and_then(Option::as_ref),
-            )?;
-            Ok(declared)
+        let declared = declared.and_then(|(constraint, shape)| {
+            let prior = prior.as_ref().ok().and_then(Option::as_ref);
+            self.demand_continuous(unknown, constraint.kind, prior)?;
+            match prior.filter(|prior| unknown.ty.is_none() && prior.event_rank() > 0) {
+                Some(prior) => Ok((constraint, self.shape_from_prior(name, prior)?)),
+                None => Ok((constraint, shape)),
+            }
         });
 
         // A fault in the prior or the start leaves the type known, so later lines are checked.
@@ -58,7 +59,12 @@ impl Checker {
         let start =
             start.and_then(|start| start.map(|start| self.start(start, name, &shape)).transpose());
         let value = Operand { id: value, span: name.span };
-        let constraint = self.with_prior(declared, value, prior?.as_ref())?;
+        let prior = prior?;
+        let constraint = self.with_prior(declared, value, prior.as_ref())?;
+        self.usage.settle_param(param, constraint);
+        if let Some(prior) = &prior {
+            self.lint_support(value, prior)?;
+        }
         for (at, size) in shape.iter().enumerate() {
             let is_sized_by_kind =
                 at + 1 == shape.len() && matches!(constraint.kind, Kind::Simplex | Kind::SumToZero);
@@ -99,6 +105,23 @@ impl Checker {
             "sum it out with `mixture`, or with `target += logsumexp([… for k in 1:K])`, where \
              each item is the log probability of one value and of the data given that value",
         ))
+    }
+
+    /// The shape of one value of a multivariate prior.
+    fn shape_from_prior(&mut self, name: &Name, prior: &Distribution) -> Checked<Vec<Size>> {
+        let size = prior.sizing_argument().and_then(|argument| self.shape(argument.id).last());
+        if let Some(size) = size.filter(|_| prior.batch.is_empty()) {
+            return Ok(vec![size.clone()]);
+        }
+        let axes = prior.batch.iter().map(|size| self.model.describe_size(size));
+        let last = size.map_or("K".into(), |size| self.model.describe_size(size));
+        let axes: Vec<_> = axes.chain(vec![last; prior.event_rank()]).collect();
+        let (text, kind) = (&name.text, prior.value_kind().name());
+        self.fail(
+            Diagnostic::error("shape::rank", format!("`{text}` needs a shape"))
+                .label(prior.span, "this is a distribution of arrays")
+                .help(format!("give it a type, as in `param {text}: {kind}[{}]`", axes.join(", "))),
+        )
     }
 
     fn start(&mut self, start: Operand, name: &Name, shape: &[Size]) -> Checked<ExprId> {

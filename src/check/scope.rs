@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::built_in::{self, BuiltIn};
+use super::foreign;
 use super::report::closest;
 use super::{Checked, Checker, Reported, library};
 use crate::diagnostic::Diagnostic;
@@ -287,7 +288,9 @@ impl Checker {
         let message = format!("unknown {} `{text}`", namespace.noun());
         let mut error =
             Diagnostic::error("name::unknown", message).label(name.span, "not declared");
-        error.help = closest(text, candidates).map(|near| format!("did you mean `{near}`?"));
+        let is_distribution = |text: &str| self.exists(text, Namespace::Distribution);
+        error.help = foreign::advice(text, namespace, is_distribution)
+            .or_else(|| closest(text, candidates).map(|near| format!("did you mean `{near}`?")));
         self.report(error);
     }
 

@@ -75,7 +75,17 @@ impl Checker {
         self.fail(Diagnostic::error("unsupported::feature", message).label(span, "used here"))
     }
 
+    /// Readers of the chain files take a column that ends in `__` for one of the sampler's own.
+    pub(super) fn reserve_column(&mut self, name: &Name) {
+        if name.text.ends_with("__") {
+            let message = "names that end in `__` are kept for the sampler's columns";
+            let error = Diagnostic::error("name::duplicate", message);
+            self.report(error.label(name.span, "choose another name"));
+        }
+    }
+
     fn output(&mut self, name: &Name, value: &Expr) -> Checked<()> {
+        self.reserve_column(name);
         self.place.in_output = true;
         let value = self.operand(value).map(|value| value.id);
         self.place.in_output = false;
@@ -105,6 +115,8 @@ impl Checker {
         let (value, distribution) = (value?, distribution?);
         self.add_density(value, &distribution, self.place.span)?;
         self.lint_jacobian(value);
+        self.lint_repeated(value, &distribution);
+        self.lint_support(value, &distribution)?;
         self.lint_cut_prior(value, &distribution)
     }
 
@@ -161,6 +173,7 @@ impl Checker {
         for (taken, body) in [(true, then), (false, otherwise)] {
             match condition {
                 Ok(condition) => self.in_branch(condition, taken, |checker| {
+                    checker.place.in_if = true;
                     checker.place.branch_stage =
                         checker.place.branch_stage.max(checker.stage(condition));
                     checker.statements(body);

@@ -3,7 +3,7 @@
 use super::report::counted;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{ExprId, Scalar, Size, Subscript};
+use crate::model::{ExprId, Op, Scalar, Size, Subscript};
 use crate::source::Span;
 use crate::syntax::ast;
 
@@ -65,6 +65,7 @@ impl Checker {
             ast::Subscript::At(index) => {
                 let index = self.operand(index)?;
                 self.demand_int(index, "an index")?;
+                self.demand_no_mask(index)?;
                 self.demand_data_or_draw(index, "an index")?;
                 Written::At(index)
             }
@@ -74,6 +75,23 @@ impl Checker {
             }
             ast::Subscript::Whole(_) => Written::Whole,
         })
+    }
+
+    /// A comparison gives 0 or 1, so as an index it would pick the first element or none.
+    fn demand_no_mask(&mut self, index: Operand) -> Checked<()> {
+        use Scalar::{And, Equal, Less, LessEqual, Not, NotEqual, Or};
+        let op = &self.model[index.id].op;
+        let Op::Apply(Less | LessEqual | Equal | NotEqual | And | Or | Not, _) = op else {
+            return Ok(());
+        };
+        self.fail(
+            Diagnostic::error("type::mismatch", "a condition cannot be an index")
+                .label(index.span, "this is 0 or 1, and does not select rows")
+                .help(
+                    "there are no masks; write `for i in 1:N { if f[i] == 1 { … } }` for some \
+                     rows' terms, or `sum(if f == 1 { x } else { 0 })` for their total",
+                ),
+        )
     }
 
     pub(super) fn subscript_at(&mut self, base: Operand, index: Operand, size: &Size) -> Subscript {

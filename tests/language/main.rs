@@ -78,3 +78,45 @@ fn constrained_parameters_have_their_moments() {
 fn constrained_parameters_start_where_they_are_told() {
     check_table(include_str!("starts.txt"), ONE_DRAW);
 }
+
+/// What a command says on standard error about a model and its data.
+fn complaints(command: &str, model: &str, data: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("model.bfm"), model).unwrap();
+    fs::write(folder.path().join("data.json"), data).unwrap();
+    let arguments = format!("{command} model.bfm --data data.json");
+    let output = cargo_bin_cmd!("forge").current_dir(&folder).args(arguments.split(' ')).output();
+    String::from_utf8(output.unwrap().stderr).unwrap()
+}
+
+#[test]
+fn data_that_breaks_a_typed_argument_is_caught_at_load_where_it_is_used() {
+    let said = |value| {
+        let model = format!("data y: real[N]\nfn f(x: positive) {{ log(x) }}\noutput a = {value}");
+        complaints("check", &model, r#"{"y": [1, -1]}"#)
+    };
+    assert!(said("f(y)").contains("`x` in `f` is -1, but must be positive and finite (row 2"));
+    assert!(!said("if y > 0 { f(y) } else { 0 }").contains("error"));
+}
+
+#[test]
+fn a_failed_start_calls_a_literal_the_value() {
+    let model = "param a ~ normal(0, 1)\n2 ~ uniform(a - 100, a - 99)";
+    assert!(complaints("run --seed 1", model, "{}").contains("value = 2, lower = "));
+}
+
+#[test]
+fn only_failed_solves_after_warm_up_are_reported() {
+    // The solution explodes before time 1 wherever k > 0, as it does at half of all starts.
+    let gives_up = |prior| {
+        let model = format!(
+            "param k ~ {prior}\nfn slope(t, y) {{ exp(k) * y^2 }}\n\
+             0 ~ normal(1 / ode(slope, [1], 0, [1])[1, 1], 10)"
+        );
+        let said = complaints("run --seed 1 --chains 8 --warmup 100 --draws 20", &model, "{}");
+        assert!(said.contains("saved in"), "{said}");
+        said.contains("the ODE solver gave up")
+    };
+    assert!(!gives_up("normal(-3, 0.1)"));
+    assert!(gives_up("normal(0, 1)"));
+}

@@ -128,8 +128,11 @@ impl Checker {
     /// A range that runs backwards is empty, but its size by name is negative and cannot be added.
     fn require_length(&mut self, array: Operand, length: &Size) {
         let message = format!("the length {} is {{0}}", self.model.describe_size(length));
-        let error =
-            Diagnostic::error("data::size", message).label(array.span, "its length is negative");
+        let error = Diagnostic::error("data::size", message)
+            .label(array.span, "its length is negative")
+            .help(
+                "if the data may be this short, put the statement under a test such as `if N > 0`",
+            );
         self.require_size(length, 0, error);
     }
 

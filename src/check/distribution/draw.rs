@@ -28,7 +28,10 @@ pub(in crate::check) fn draw(
         return checker.fail(
             Diagnostic::error("stage::draw", "`draw` can stand only in an `output`")
                 .label(span, "drawn here")
-                .help("an unknown that the density uses is a `param` with a prior"),
+                .help(
+                    "to simulate a value, write `output` in place of `let`; an unknown that the \
+                     density uses is a `param` with a prior",
+                ),
         );
     }
     let (distribution, dims) = (distribution?, checker.sizes(&dims?)?);

@@ -97,6 +97,21 @@ impl Distribution {
         self.value_formal().ty.as_ref().map_or(0, |ty| ty.shape.len())
     }
 
+    /// The argument whose last axis is named like the only axis of a value.
+    pub fn sizing_argument(&self) -> Option<Operand> {
+        fn last_axis(formal: &Formal) -> Option<&str> {
+            match &formal.ty.as_ref()?.shape.last()?.kind {
+                ExprKind::Name(name) => Some(&name.text),
+                _ => None,
+            }
+        }
+        let Defined { function, arguments } = self.innermost();
+        let axis = last_axis(self.value_formal()).filter(|_| self.event_rank() == 1)?;
+        let formals = function.definition.formals[1..].iter();
+        let sized = formals.zip(arguments).filter(|(formal, _)| last_axis(formal) == Some(axis));
+        sized.map(|(_, &argument)| argument).next_back()
+    }
+
     /// Every argument by name, outermost first.
     pub fn arguments(&self) -> Vec<(&str, Operand)> {
         let mut own: Vec<(&str, Operand)> = match &self.form {

@@ -56,7 +56,8 @@ impl Checker {
             checker.density(distribution, value, position, guards)
         })?;
 
-        let name = self.excerpt(value.span).unwrap_or("value");
+        let is_number = |text: &&str| text.parse::<f64>().is_ok();
+        let name = self.excerpt(value.span).filter(|text| !is_number(text)).unwrap_or("value");
         let named = [(name, value)].into_iter().chain(distribution.arguments());
         let whole_arrays = self.argument_batches(distribution).into_iter().chain([own]);
         let elementwise: Vec<_> =
