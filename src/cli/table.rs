@@ -17,12 +17,12 @@ pub struct Table {
 }
 
 enum Line {
-    Cells([String; HEADINGS.len()]),
+    Cells(Box<[String; HEADINGS.len()]>),
     Remark(String),
 }
 
 pub fn table(elements: &[VariableSummary], abridge: bool) -> Table {
-    let (mut lines, mut hidden) = (vec![Line::Cells(HEADINGS.map(String::from))], 0);
+    let (mut lines, mut hidden) = (vec![Line::Cells(HEADINGS.map(String::from).into())], 0);
     for array in elements.chunk_by(|a, b| a.variable() == b.variable()) {
         let is_long = abridge && elements.len() > LONG_TABLE && array.len() > LONG_ARRAY;
         let (shown, rest) = array.split_at(if is_long { FIRST_FEW } else { array.len() });
@@ -77,7 +77,7 @@ fn cells(element: &VariableSummary) -> Line {
     // Heavy tails inflate the standard deviation, which would round the quantiles away.
     let spread = if q95 > q5 { sd.min(q95 - q5) } else { sd };
     let value = |value| rounded(value, spread);
-    Line::Cells([
+    Line::Cells(Box::new([
         printable(&element.name),
         if mean.is_nan() { "nan".into() } else { value(mean) },
         rounded(mcse_mean, 0.1 * spread),
@@ -88,7 +88,7 @@ fn cells(element: &VariableSummary) -> Line {
         fixed(ess_bulk, 0),
         fixed(ess_tail, 0),
         fixed(r_hat, 3),
-    ])
+    ]))
 }
 
 /// Stands for the elements that are left out, so that the worst of them cannot hide.
