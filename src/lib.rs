@@ -1,20 +1,24 @@
 //! A compiler for `.bfm` models. `docs/architecture.md` is the map.
+//!
+//! There is no stable API yet. Modules are public only for the `forge` command and its tests.
+
+#![doc(hidden)]
 
 pub mod check;
 pub mod cli;
 pub mod compile;
-pub mod cpu;
-pub mod cuda;
+mod cpu;
+mod cuda;
 pub mod data;
 pub mod derive;
 pub mod diagnostic;
-pub mod ir;
+mod ir;
 pub mod lower;
-pub mod mesh;
+mod mesh;
 pub mod model;
-pub mod optimise;
+mod optimise;
 pub mod posterior;
-pub mod schedule;
+mod schedule;
 pub mod shard;
 pub mod source;
-pub mod syntax;
+mod syntax;

@@ -1,4 +1,8 @@
 //! What runs a compiled model: kernels, samplers and run files. It knows nothing of the compiler.
+//!
+//! This crate is internal to forge, and has no stable API.
+
+#![doc(hidden)]
 
 pub mod cuda;
 pub mod execute;

@@ -15,5 +15,4 @@ lalrpop_util::lalrpop_mod!(
     bfm
 );
 
-pub use depth::MAX_DEPTH;
 pub use parser::parse;
