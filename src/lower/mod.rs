@@ -2,6 +2,7 @@
 //! elements. Fusing them is the optimiser's job.
 
 mod arrays;
+mod division;
 mod dynamics;
 mod scalars;
 mod statements;

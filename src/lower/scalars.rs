@@ -1,5 +1,6 @@
 //! Operators on single elements, with the language's conversions made explicit.
 
+use super::division::{floor_divide, remainder};
 use crate::ir::{Binary, Graph, Id, Kind, Unary};
 use crate::model::Scalar;
 
@@ -77,23 +78,4 @@ fn condition(graph: &mut Graph, op: Scalar, a: Id, b: Id) -> Id {
             graph.binary(if op == Scalar::And { Binary::And } else { Binary::Or }, a, b)
         }
     }
-}
-
-fn floor_divide(graph: &mut Graph, a: Id, b: Id) -> Id {
-    if graph.kind(a) == Kind::Int {
-        return graph.binary(Binary::FloorDivide, a, b);
-    }
-    let quotient = graph.over(a, b);
-    graph.unary(Unary::Floor, quotient)
-}
-
-fn remainder(graph: &mut Graph, a: Id, b: Id) -> Id {
-    let quotient = floor_divide(graph, a, b);
-    let whole = graph.times(quotient, b);
-    let remainder = graph.minus(a, whole);
-    if graph.kind(a) == Kind::Real {
-        return remainder;
-    }
-    let is_defined = graph.is_nonzero(b);
-    graph.masked(is_defined, remainder)
 }
