@@ -156,13 +156,16 @@ impl<'a> Pullback<'a> {
     }
 }
 
+/// Some scopes, and the tagged parts that lie within them.
+type Group<T> = (Vec<Scope>, Vec<(T, Part)>);
+
 /// Splits each part's scopes into those within which node `id` has one value, and the rest, which
 /// stay on the part to be summed over. Gives the parts that go with each of the former.
 pub fn group_by_scope<T>(
     graph: &Graph,
     id: Id,
     parts: impl IntoIterator<Item = (T, Part)>,
-) -> Vec<(Vec<Scope>, Vec<(T, Part)>)> {
+) -> Vec<Group<T>> {
     let mut groups: BTreeMap<Vec<Scope>, Vec<(T, Part)>> = BTreeMap::new();
     for (tag, mut part) in parts {
         let needed = |scope: &Scope| scope.counter().is_some_and(|counter| graph.uses(id, counter));

@@ -183,12 +183,8 @@ impl Graph {
                 left.or(right)?;
                 let ((x, m), (y, n)) = (left.unwrap_or((a, 0)), right.unwrap_or((b, 0)));
                 let base = self.binary(op, x, y);
-                Some(
-                    self.offset(
-                        base,
-                        if op == Add { m.wrapping_add(n) } else { m.wrapping_sub(n) },
-                    ),
-                )
+                let offset = if op == Add { m.wrapping_add(n) } else { m.wrapping_sub(n) };
+                Some(self.offset(base, offset))
             }
             _ => None,
         }
@@ -281,6 +277,19 @@ impl Graph {
         false
     }
 
+    /// The array of which `collect` is a plain copy. A scan's past is not one: it goes on changing.
+    fn copied_array(&self, collect: &Collect) -> Option<Id> {
+        let [part] = &collect.parts[..] else { return None };
+        let Node::Load(source, ref at) = self[part.value] else { return None };
+        let is_copy = *at == part.at
+            && part.scopes == Scope::loops(at)
+            && at.iter().map(|&counter| self.extent(counter)).eq(collect.shape.iter().copied())
+            && self.shape(source) == collect.shape
+            && !self.uses_any(source, at)
+            && !matches!(self[source], Node::Bound { .. });
+        is_copy.then_some(source)
+    }
+
     fn simplify_collect(&mut self, collect: &mut Collect) -> Option<Id> {
         let sums = collect.fill == Fill::SUM;
         collect.parts.retain_mut(|part| {
@@ -292,16 +301,8 @@ impl Graph {
             });
             !never && !(sums && self.number(part.value) == Some(0.0))
         });
-        if let [part] = &collect.parts[..]
-            && let Node::Load(source, at) = &self[part.value]
-            && *at == part.at
-            && part.scopes == Scope::loops(at)
-            && at.iter().map(|&counter| self.extent(counter)).eq(collect.shape.iter().copied())
-            && self.shape(*source) == collect.shape
-            && !self.uses_any(*source, at)
-            && !matches!(self[*source], Node::Bound { .. })
-        {
-            return Some(*source);
+        if let Some(source) = self.copied_array(collect) {
+            return Some(source);
         }
         if !collect.shape.is_empty() || collect.parts.iter().any(|part| !part.scopes.is_empty()) {
             return None;

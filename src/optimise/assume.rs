@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use forge_runtime::kernels::Function;
 
+use super::terms_of;
 use crate::ir::{
     Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Stage, Unary, rewrite,
 };
@@ -137,12 +138,12 @@ fn doubt(graph: &mut Graph, condition: Id, loops: Vec<Scope>) -> Id {
 /// Drops each addend that is NaN unless some argument is finite, where the rest of the term would
 /// then not be finite either. The density may be `inf` in place of NaN, so that needs a second look.
 pub fn drop_implied_guards(graph: &mut Graph, roots: &mut [Id]) {
-    let Node::Collect(mut density) = graph[roots[0]].clone() else { return };
-    for Part { value, .. } in &mut density.parts {
+    let mut terms = terms_of(graph, roots[0]);
+    for Part { value, .. } in &mut terms {
         let finite = finite_with(graph, *value);
         *value = without_guards(graph, *value, &finite);
     }
-    roots[0] = graph.collect(Kind::Real, &[], Fill::SUM, density.parts);
+    roots[0] = graph.collect(Kind::Real, &[], Fill::SUM, terms);
 }
 
 /// The nodes that must be finite if `root` is.
@@ -218,8 +219,10 @@ pub fn gather_addends(graph: &mut Graph, roots: &mut [Id]) {
 }
 
 fn is_rounded(graph: &Graph, id: Id) -> bool {
-    matches!(graph[id], Node::Binary(Binary::Multiply, a, b) if graph.stage(id) == Stage::Parameter
-        && [a, b].iter().any(|&factor| matches!(graph[factor], Node::Binary(Binary::Multiply, ..))))
+    let is_product = |&id: &Id| matches!(graph[id], Node::Binary(Binary::Multiply, ..));
+    is_product(&id)
+        && graph.stage(id) == Stage::Parameter
+        && graph.operands(id).iter().any(is_product)
 }
 
 /// A real sum as the operand that uses more loops, and the signed addend that uses fewer.

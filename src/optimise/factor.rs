@@ -1,5 +1,6 @@
 //! Takes out of a sum whatever is the same in all of its terms: addends, factors and divisors.
 
+use super::terms_of;
 use crate::ir::{
     Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Stage, Unary, rewrite,
 };
@@ -30,9 +31,8 @@ pub fn split_density(graph: &mut Graph, roots: &mut [Id]) {
             *users.entry(operand).or_default() += 1;
         }
     }
-    let Node::Collect(density) = graph[roots[0]].clone() else { return };
     let mut parts = Vec::new();
-    for part in density.parts {
+    for part in terms_of(graph, roots[0]) {
         let first_loop = part.scopes.iter().position(|scope| scope.counter().is_some());
         let Some((outer, inner)) = first_loop.map(|depth| part.scopes.split_at(depth)) else {
             parts.push(part);
@@ -167,7 +167,8 @@ impl Splitter<'_> {
 
 /// A datum or coordinate has no rounding error, so a difference from it may cancel exactly.
 fn is_exact(graph: &Graph, id: Id) -> bool {
-    matches!(graph[id], Node::Load(array, _) if matches!(graph[array], Node::Input { .. } | Node::Coordinates { .. }))
+    let Node::Load(array, _) = graph[id] else { return false };
+    matches!(graph[array], Node::Input { .. } | Node::Coordinates { .. })
 }
 
 /// Pulls constant factors out of the sums in derivatives. The density's own nodes, those under the

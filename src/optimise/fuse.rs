@@ -8,8 +8,8 @@ use crate::ir::{Graph, Id, Map, Node, Set};
 pub fn fuse(graph: &mut Graph, roots: &mut [Id]) {
     let nodes = graph.reachable(roots);
     let uses = Uses::new(graph, roots, &nodes);
-    let mut fusion =
-        Fusion { graph, aliases: Map::default(), fused: Map::default(), done: Map::default() };
+    let (aliases, resolved, fused, done) = Default::default();
+    let mut fusion = Fusion { graph, aliases, resolved, fused, done };
     for &array in nodes.iter().rev() {
         fusion.consider(array, &uses);
     }
@@ -55,6 +55,8 @@ struct Fusion<'g> {
     graph: &'g mut Graph,
     /// What each counter of a fused map stands for.
     aliases: Map<Id, Id>,
+    /// What `resolve` has given since the aliases last changed.
+    resolved: Map<Id, Id>,
     /// The element of each fused map.
     fused: Map<Id, Id>,
     done: Map<Id, Id>,
@@ -85,6 +87,7 @@ impl Fusion<'_> {
         let outer: Vec<Id> = outer.iter().flat_map(|&id| self.graph.free(id)).copied().collect();
         if at.iter().all(|&index| self.visits_once(index, &outer, uses)) {
             self.aliases.extend(part.at.iter().copied().zip(at));
+            self.resolved.clear();
             self.fused.insert(array, part.value);
         }
     }
@@ -96,8 +99,11 @@ impl Fusion<'_> {
 
     /// An index in terms of the counters that will be left.
     fn resolve(&mut self, index: Id) -> Id {
+        if let Some(&resolved) = self.resolved.get(&index) {
+            return resolved;
+        }
         let mut node = self.graph[index].clone();
-        match node {
+        let resolved = match node {
             Node::Counter { .. } => self.aliases.get(&index).copied().unwrap_or(index),
             Node::Binary(..) | Node::Load(..) if !self.graph.free(index).is_empty() => {
                 for operand in node.operands_mut() {
@@ -106,7 +112,9 @@ impl Fusion<'_> {
                 self.graph.add(node)
             }
             _ => index,
-        }
+        };
+        self.resolved.insert(index, resolved);
+        resolved
     }
 
     /// Whether an index runs along its axis at most once while the `outer` variables stand still.

@@ -10,7 +10,7 @@ mod unroll;
 
 pub use assume::assume_ordinary;
 
-use crate::ir::{Graph, Id};
+use crate::ir::{Fill, Graph, Id, Node, Part};
 
 pub struct Pass {
     pub name: &'static str,
@@ -47,3 +47,12 @@ pub const AFTER_DERIVATIVE: &[Pass] = &[
 
 /// For every program, last.
 pub const CLOSING: &[Pass] = &[Pass { name: "tabulate", run: tabulate::invariants_and_data }];
+
+/// The parts that add up to a log density. One with a single term has been simplified to that term,
+/// which may be a product or any other `Collect`.
+fn terms_of(graph: &Graph, density: Id) -> Vec<Part> {
+    match &graph[density] {
+        Node::Collect(sum) if sum.fill == Fill::SUM => sum.parts.clone(),
+        _ => vec![Part::scalar(Vec::new(), density)],
+    }
+}

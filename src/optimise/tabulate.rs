@@ -162,15 +162,15 @@ fn is_plain(graph: &Graph, id: Id) -> bool {
     }
 }
 
-fn is_affine(graph: &Graph, id: Id) -> bool {
-    match graph[id] {
-        Node::Counter { .. } => true,
-        _ if graph.free(id).is_empty() => true,
-        Node::Binary(Binary::Add | Binary::Subtract | Binary::Multiply, a, b) => {
-            graph.kind(id) == Kind::Int && is_affine(graph, a) && is_affine(graph, b)
-        }
-        _ => false,
-    }
+fn is_affine(graph: &Graph, index: Id) -> bool {
+    let is_leaf = |id| matches!(graph[id], Node::Counter { .. }) || graph.free(id).is_empty();
+    let is_step = |id| {
+        matches!(graph[id], Node::Binary(Binary::Add | Binary::Subtract | Binary::Multiply, ..))
+            && graph.kind(id) == Kind::Int
+    };
+    let steps = graph.reachable_where(&[index], |id| is_step(id) && !is_leaf(id));
+    let mut operands = steps.iter().flat_map(|&step| graph.operands(step)).chain([&index]);
+    operands.all(|&id| is_step(id) || is_leaf(id))
 }
 
 /// A table with one axis is as small as a column of data. One with more must be no larger than an
@@ -183,7 +183,10 @@ fn is_worth_its_memory(graph: &Graph, id: Id, axes: &[Id]) -> bool {
         return true;
     }
     let body = graph.reachable_where(&[id], |node| !graph.free(node).is_empty());
-    let covers = |&node: &Id| matches!(&graph[node], Node::Load(_, at) if axes.iter().all(|a| at.contains(a)));
+    let covers = |&node: &Id| match &graph[node] {
+        Node::Load(_, at) => axes.iter().all(|axis| at.contains(axis)),
+        _ => false,
+    };
     let has_pairs = (1..long.len()).any(|later| long[..later].contains(&long[later]));
     (graph.is_scalar(id) && body.iter().any(covers))
         || (!has_pairs && body.iter().any(|&node| is_costly(&graph[node])))

@@ -1,13 +1,19 @@
-//! Unrolls short loops of known length, so that small arrays dissolve into scalars.
+//! Unrolls short loops and scans of known length, so that small arrays dissolve into scalars.
 
-use crate::ir::{Graph, Id, Map, Part, Substitution, rewrite};
+use crate::ir::{Fill, Graph, Id, Map, Node, Part, Recurrence, Substitution, rewrite};
 
 const LONGEST: i64 = 8;
-/// The most nodes that unrolling one part may make.
+/// The most nodes that unrolling one part or scan may make.
 const BUDGET: i64 = 600;
 
 pub fn unroll(graph: &mut Graph, roots: &mut [Id]) {
+    let mut histories: Map<Id, Option<Vec<Id>>> = Map::default();
     rewrite(graph, roots, |graph, _, mut node| {
+        if let Node::History(scan, track) = node
+            && let Some(arrays) = histories.entry(scan).or_insert_with(|| unroll_scan(graph, scan))
+        {
+            return arrays[track];
+        }
         let mut unroller = Unroller { graph, copies: Map::default() };
         for parts in node.parts_mut() {
             for part in std::mem::take(parts) {
@@ -18,6 +24,58 @@ pub fn unroll(graph: &mut Graph, roots: &mut [Id]) {
     });
 }
 
+fn short_length(graph: &Graph, counter: Id) -> Option<i64> {
+    graph.as_int(graph.extent(counter)).filter(|&length| length <= LONGEST)
+}
+
+/// How many of the nodes under `ids` are made anew when `variables` are replaced.
+fn copied_nodes(graph: &Graph, ids: impl Iterator<Item = Id>, variables: &[Id]) -> i64 {
+    let body = graph.reachable_where(&Vec::from_iter(ids), |id| !graph.free(id).is_empty());
+    body.into_iter().filter(|&id| graph.uses_any(id, variables)).count() as i64
+}
+
+/// The history of each state, if the scan is short and its states have dissolved into scalars.
+/// It takes a scan as lowering makes it, whose step reads one row and writes the next.
+fn unroll_scan(graph: &mut Graph, id: Id) -> Option<Vec<Id>> {
+    let Node::Recurrence(scan) = graph[id].clone() else { unreachable!("it has a history") };
+    let Recurrence { counter, ref tracks, .. } = scan;
+    let length = short_length(graph, counter)?;
+    let parts = || tracks.iter().flat_map(|track| track.start.iter().chain(&track.step));
+    let variables: Vec<Id> = scan.variables().collect();
+    if parts().any(|part| !part.scopes.is_empty())
+        || length * copied_nodes(graph, parts().flat_map(Part::operands), &variables) > BUDGET
+    {
+        return None;
+    }
+    let mut rows: Vec<Vec<Part>> = tracks.iter().map(|track| track.start.clone()).collect();
+    let mut written = rows.clone();
+    for step in 0..length {
+        let mut pairs = vec![(counter, graph.int(step))];
+        for (track, row) in tracks.iter().zip(&rows) {
+            pairs.push((track.past, in_every_row(graph, track.past, row)));
+        }
+        let mut substitution = Substitution::new(pairs);
+        for ((track, row), written) in tracks.iter().zip(&mut rows).zip(&mut written) {
+            row.clone_from(&track.step);
+            row.iter_mut().for_each(|part| substitution.apply_to_part(graph, part));
+            written.extend_from_slice(row);
+        }
+    }
+    let histories = tracks.iter().zip(written).map(|(track, parts)| {
+        let shape = graph.shape(track.past).to_vec();
+        graph.collect(graph.kind(track.past), &shape, Fill::Set, parts)
+    });
+    Some(histories.collect())
+}
+
+/// An array like `past` that repeats the one row which `row` writes.
+fn in_every_row(graph: &mut Graph, past: Id, row: &[Part]) -> Id {
+    let shape = graph.shape(past).to_vec();
+    let parts = row.iter().map(|part| Part { at: part.at[1..].to_vec(), ..part.clone() });
+    let state = graph.collect(graph.kind(past), &shape[1..], Fill::Set, parts.collect());
+    graph.build(&shape, |graph, at| graph.load(state, &at[1..]))
+}
+
 struct Unroller<'g> {
     graph: &'g mut Graph,
     /// By counter and iteration, so that parts which shared a loop go on sharing their work.
@@ -26,13 +84,11 @@ struct Unroller<'g> {
 
 impl Unroller<'_> {
     fn length(&self, counter: Id) -> Option<i64> {
-        self.graph.as_int(self.graph.extent(counter)).filter(|&length| length <= LONGEST)
+        short_length(self.graph, counter)
     }
 
     fn fits(&self, part: &Part, counters: &[Id]) -> bool {
-        let operands: Vec<Id> = part.operands().collect();
-        let body = self.graph.reachable_where(&operands, |id| !self.graph.free(id).is_empty());
-        let size = body.into_iter().filter(|&id| self.graph.uses_any(id, counters)).count() as i64;
+        let size = copied_nodes(self.graph, part.operands(), counters);
         counters.iter().filter_map(|&counter| self.length(counter)).fold(size, i64::saturating_mul)
             <= BUDGET
     }

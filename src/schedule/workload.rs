@@ -113,8 +113,7 @@ impl Meter<'_> {
                     sides.into_iter().fold(each, |time, side| self.times_length(time, side))
                 }
                 _ => {
-                    let is_function = matches!(statement, &Statement::Compute(id) if matches!(self.graph[id], Node::Unary(Unary::Function(_), _)));
-                    plain += if is_function { FUNCTION } else { CHEAP };
+                    plain += if calls_function(self.graph, statement) { FUNCTION } else { CHEAP };
                     continue;
                 }
             };
@@ -123,4 +122,9 @@ impl Meter<'_> {
         let plain = self.graph.real(plain);
         self.graph.plus(total, plain)
     }
+}
+
+fn calls_function(graph: &Graph, statement: &Statement) -> bool {
+    let &Statement::Compute(id) = statement else { return false };
+    matches!(graph[id], Node::Unary(Unary::Function(_), _))
 }
