@@ -143,6 +143,11 @@ impl Emitter<'_, '_> {
         self.b.ins().bitselect(mask, then, otherwise)
     }
 
+    /// The conjunction of some conditions, if there are any.
+    pub fn all_of(&mut self, conditions: Vec<Value>) -> Option<Value> {
+        conditions.into_iter().reduce(|all, condition| self.b.ins().band(all, condition))
+    }
+
     /// A real where the condition holds, and 0 elsewhere.
     pub fn masked(&mut self, condition: Value, value: Value) -> Value {
         if self.type_of(condition) == I8 {

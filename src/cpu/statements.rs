@@ -1,5 +1,8 @@
 //! Statements as scalar code. Loops that are worth it are handed to `tile`.
 
+use std::collections::BTreeSet;
+
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{InstBuilder, Value};
 use forge_runtime::execute::{Reduction, Routine};
@@ -9,6 +12,11 @@ use super::Import;
 use super::emitter::{Emitter, WORD};
 use crate::ir::{Id, Kind, Node};
 use crate::schedule::{Loop, Order, Pass, Statement, past_of, walk};
+
+/// A loop that is no pass is tiled around its inner loops if none of them is longer than this,
+const SHORT_LOOP: i64 = 32;
+/// and it is this many times as long as each.
+const MUCH_LONGER: i64 = 8;
 
 impl Emitter<'_, '_> {
     pub fn pass(&mut self, pass: &Pass, reductions: &[Reduction]) {
@@ -48,15 +56,7 @@ impl Emitter<'_, '_> {
                 let (at, value) = (self.values_of(&write.at), self.value(write.value));
                 self.write(write.to, &at, value);
             }
-            Statement::Loop(repeat) => {
-                // Of a nest that is not over rows, the innermost loop is the one along memory.
-                let is_innermost =
-                    !walk(&repeat.body).any(|inner| matches!(inner, Statement::Loop(_)));
-                let (zero, extent) = (self.int(0), self.extent(repeat.counter));
-                if !(is_innermost && self.tiled_loop(repeat, zero, extent)) {
-                    self.scalar_loop(repeat, zero, extent);
-                }
-            }
+            Statement::Loop(repeat) => self.serial_loop(repeat),
             Statement::When { condition, body } => {
                 let condition = self.value(*condition);
                 self.when(condition, |this| this.statements(body));
@@ -67,6 +67,45 @@ impl Emitter<'_, '_> {
 
     pub fn extent(&mut self, counter: Id) -> Value {
         self.value(self.unit.graph.extent(counter))
+    }
+
+    fn serial_loop(&mut self, repeat: &Loop) {
+        let (zero, extent) = (self.int(0), self.extent(repeat.counter));
+        let inner = walk(&repeat.body).filter_map(|statement| match statement {
+            Statement::Loop(inner) => Some(self.unit.graph.extent(inner.counter)),
+            _ => None,
+        });
+        let inner: BTreeSet<Id> = inner.collect();
+        if inner.is_empty() && self.tiled_loop(repeat, zero, extent) {
+            return;
+        }
+        // The sizes choose whether tiles take all of the iterations or none.
+        let tiled = self.dwarfs(repeat.counter, &inner).and_then(|dwarfs| {
+            let last = self.b.ins().select(dwarfs, extent, zero);
+            self.tiled_loop(repeat, zero, last).then_some(last)
+        });
+        self.scalar_loop(repeat, tiled.unwrap_or(zero), extent);
+    }
+
+    /// Whether a loop is a better one to tile than those within it, which run along memory and have
+    /// the extents `inner`. `None` if it cannot be, whatever the data.
+    fn dwarfs(&mut self, counter: Id, inner: &BTreeSet<Id>) -> Option<Value> {
+        let (graph, outer) = (&*self.unit.graph, self.unit.graph.extent(counter));
+        let may_be_short = |&extent: &Id| {
+            extent != outer
+                && self.unit.phase.is_given(graph, extent)
+                && graph.as_int(extent).is_none_or(|length| length <= SHORT_LOOP)
+        };
+        let may_be_long = graph.as_int(outer).is_none_or(|length| length > SHORT_LOOP);
+        if !(may_be_long && inner.iter().all(may_be_short)) {
+            return None;
+        }
+        let lengths = self.values_of(&Vec::from_iter(inner.iter().copied()));
+        let longest = lengths.into_iter().reduce(|a, b| self.b.ins().smax(a, b))?;
+        let (least, length) = (self.times(longest, MUCH_LONGER), self.value(outer));
+        let is_short = self.compare(IntCC::SignedLessThanOrEqual, longest, SHORT_LOOP);
+        let is_long = self.b.ins().icmp(IntCC::SignedGreaterThanOrEqual, length, least);
+        self.all_of(vec![is_short, is_long])
     }
 
     fn scalar_loop(&mut self, repeat: &Loop, first: Value, last: Value) {

@@ -97,7 +97,7 @@ impl Tile<'_> {
                     let condition = e.value(condition);
                     e.when(condition, |e| self.tasks(e, tasks));
                 }
-                Task::WhenAny { mask, ref tasks } => {
+                Task::WhenAny { ref mask, ref tasks } => {
                     let holds_anywhere = self.any(e, mask);
                     e.when(holds_anywhere, |e| self.tasks(e, tasks));
                 }
@@ -144,21 +144,24 @@ impl Tile<'_> {
         }
     }
 
-    /// Whether a column of booleans has a true one.
-    fn any(&mut self, e: &mut Emitter, mask: Id) -> Value {
-        let (column, zero, four) = (self.column(e, mask), e.int(0), e.int(!3));
+    /// Whether all of a mask's conditions hold in some row.
+    fn any(&mut self, e: &mut Emitter, mask: &[Id]) -> Value {
+        let columns: Vec<Value> = mask.iter().map(|&condition| self.column(e, condition)).collect();
+        let (zero, fours) = (e.int(0), e.int(!3));
         let found = e.b.declare_var(e.type_of(zero));
         e.b.def_var(found, zero);
-        let (whole, rows) = (e.b.ins().band(self.rows, four), self.rows);
-        for (first, last, step) in [(zero, whole, 4), (whole, rows, 1)] {
+        let whole = e.b.ins().band(self.rows, fours);
+        for (first, last, step) in [(zero, whole, 4), (whole, self.rows, 1)] {
             e.repeat(first, last, step, |e, row| {
-                let address = e.advance(column, row);
-                let words: Vec<Value> =
-                    (0..step).map(|i| e.read(Kind::Int, address, (i * WORD) as i32)).collect();
-                let so_far = e.b.use_var(found);
-                let all =
-                    words.into_iter().rev().fold(so_far, |all, word| e.b.ins().bor(all, word));
-                e.b.def_var(found, all);
+                let starts: Vec<Value> = columns.iter().map(|&at| e.advance(at, row)).collect();
+                let mut so_far = e.b.use_var(found);
+                for offset in (0..step).map(|skip| (skip * WORD) as i32) {
+                    let words = starts.iter().map(|&start| e.read(Kind::Int, start, offset));
+                    let words = words.collect();
+                    let holds = e.all_of(words).expect("a branch has a condition");
+                    so_far = e.b.ins().bor(so_far, holds);
+                }
+                e.b.def_var(found, so_far);
             });
         }
         let found = e.b.use_var(found);

@@ -7,8 +7,11 @@ use forge_runtime::kernels::Function;
 
 use super::product::{self, Product};
 use super::variation::Variation;
-use crate::ir::{Binary, Graph, Id, Map, Node, Set, Unary};
+use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Set, Unary};
 use crate::schedule::{Loop, Order, Statement, Storage, Write, walk};
+
+/// Varying conditions, which pick the rows where all of them hold.
+pub type Mask = Vec<Id>;
 
 pub struct Plan {
     pub tasks: Vec<Task>,
@@ -35,9 +38,9 @@ pub enum Task {
         condition: Id,
         tasks: Vec<Task>,
     },
-    /// Runs for the whole tile if any row takes the branch. The writes within it are masked.
+    /// Runs for the whole tile if the mask holds in any row.
     WhenAny {
-        mask: Id,
+        mask: Mask,
         tasks: Vec<Task>,
     },
 }
@@ -48,8 +51,7 @@ pub struct Sweep {
     pub computes: Set<Id>,
     /// What it leaves in columns.
     pub keeps: BTreeSet<Id>,
-    /// Each with the rows that take part, if not all do.
-    pub writes: Vec<(Write, Option<Id>)>,
+    pub writes: Vec<(Write, Mask)>,
 }
 
 pub fn plan(graph: &mut Graph, variation: &Variation, body: &[Statement]) -> Plan {
@@ -59,8 +61,9 @@ pub fn plan(graph: &mut Graph, variation: &Variation, body: &[Statement]) -> Pla
         sweeps: Vec::new(),
         pending: Set::default(),
         homes: Map::default(),
+        branches: Vec::new(),
     };
-    let tasks = planner.block(body, None);
+    let tasks = planner.block(body);
     Plan { tasks, sweeps: planner.sweeps }
 }
 
@@ -72,12 +75,27 @@ struct Planner<'a> {
     pending: Set<Id>,
     /// The sweep that computes each value. One that has none and is not pending is in its column.
     homes: Map<Id, usize>,
+    /// The open branches on varying conditions, outermost first.
+    branches: Vec<Branch>,
+}
+
+struct Branch {
+    condition: Id,
+    /// Storage that lives within the branch, and so needs no shield from the rows that skip it.
+    declared: Set<Id>,
 }
 
 #[derive(Default)]
 struct Block {
     tasks: Vec<Task>,
-    writes: Vec<(Write, Option<Id>)>,
+    writes: Vec<(Write, Mask)>,
+}
+
+fn storage_written(body: &[Statement]) -> impl Iterator<Item = Storage> {
+    walk(body).filter_map(|statement| match statement {
+        Statement::Write(write) => Some(write.to),
+        _ => None,
+    })
 }
 
 impl Planner<'_> {
@@ -85,7 +103,7 @@ impl Planner<'_> {
         self.variation.varies(self.graph, id)
     }
 
-    fn block(&mut self, body: &[Statement], mask: Option<Id>) -> Vec<Task> {
+    fn block(&mut self, body: &[Statement]) -> Vec<Task> {
         let mut block = Block::default();
         for statement in body {
             match *statement {
@@ -94,29 +112,28 @@ impl Planner<'_> {
                     self.put_off(id);
                 }
                 Statement::Declare(storage) if self.varies(storage.array) => {
-                    block.tasks.push(Task::Declare(storage))
+                    if let Some(branch) = self.branches.last_mut() {
+                        branch.declared.insert(storage.array);
+                    }
+                    block.tasks.push(Task::Declare(storage));
                 }
                 Statement::Write(ref write)
                     if self.variation.is_written_by_row(self.graph, write.to) =>
                 {
                     self.await_operands(&mut block, statement);
-                    block.writes.push((write.clone(), mask));
+                    block.writes.push((write.clone(), self.mask_from(self.depth_of(write.to))));
                 }
                 Statement::Loop(ref repeat) => {
                     self.prepare(&mut block, statement, None);
-                    self.inner_loop(&mut block, repeat, mask);
+                    self.inner_loop(&mut block, repeat);
                 }
                 Statement::When { condition, ref body } if self.varies(condition) => {
-                    let mask = mask.map_or(condition, |outer| self.graph.and(outer, condition));
-                    if mask != condition {
-                        self.put_off(mask);
-                    }
-                    self.prepare(&mut block, statement, Some(mask));
-                    block.tasks.push(Task::WhenAny { mask, tasks: self.block(body, Some(mask)) });
+                    self.prepare(&mut block, statement, Some(condition));
+                    block.tasks.push(self.branch(condition, body));
                 }
                 Statement::When { condition, ref body } => {
                     self.prepare(&mut block, statement, None);
-                    block.tasks.push(Task::When { condition, tasks: self.block(body, mask) });
+                    block.tasks.push(Task::When { condition, tasks: self.block(body) });
                 }
                 _ => block.tasks.push(Task::Uniform(statement.clone())),
             }
@@ -125,15 +142,36 @@ impl Planner<'_> {
         block.tasks
     }
 
-    fn inner_loop(&mut self, block: &mut Block, repeat: &Loop, mask: Option<Id>) {
-        let products = mask
-            .is_none()
+    /// How many of the open branches were open when a storage was declared.
+    fn depth_of(&self, storage: Storage) -> usize {
+        let declares = |branch: &Branch| branch.declared.contains(&storage.array);
+        self.branches.iter().rposition(declares).map_or(0, |position| position + 1)
+    }
+
+    fn mask_from(&self, depth: usize) -> Mask {
+        self.branches[depth..].iter().map(|branch| branch.condition).collect()
+    }
+
+    fn branch(&mut self, condition: Id, body: &[Statement]) -> Task {
+        self.branches.push(Branch { condition, declared: Set::default() });
+        // An int may become an index, so it is filled even in the rows that an outer branch skips.
+        let ints = storage_written(body).filter(|to| self.graph.kind(to.array) == Kind::Int);
+        let mask = self.mask_from(ints.map(|to| self.depth_of(to)).max().unwrap_or(0));
+        let tasks = self.block(body);
+        self.branches.pop();
+        Task::WhenAny { mask, tasks }
+    }
+
+    fn inner_loop(&mut self, block: &mut Block, repeat: &Loop) {
+        let takes_all_rows =
+            storage_written(&repeat.body).all(|to| self.depth_of(to) == self.branches.len());
+        let products = takes_all_rows
             .then(|| product::recognise(self.graph, self.variation, repeat))
             .flatten();
         let general = |this: &mut Self| Task::Loop {
             counter: repeat.counter,
             order: repeat.order,
-            tasks: this.block(&repeat.body, mask),
+            tasks: this.block(&repeat.body),
         };
         let Some((products, is_exact)) = products else { return block.tasks.push(general(self)) };
         let weights =
@@ -168,10 +206,11 @@ impl Planner<'_> {
     }
 
     /// Does all that must come before a loop or branch.
-    fn prepare(&mut self, block: &mut Block, statement: &Statement, mask: Option<Id>) {
+    fn prepare(&mut self, block: &mut Block, statement: &Statement, condition: Option<Id>) {
         self.await_operands(block, statement);
         let reads = walk(statement.body()).flat_map(|inner| inner.reads(self.graph));
-        let wanted: Vec<Id> = reads.filter(|id| self.pending.contains(id)).chain(mask).collect();
+        let wanted: Vec<Id> =
+            reads.filter(|id| self.pending.contains(id)).chain(condition).collect();
         self.flush(block, &wanted);
     }
 
@@ -212,13 +251,7 @@ impl Planner<'_> {
         ready
     }
 
-    fn sweep(
-        &mut self,
-        block: &mut Block,
-        keeps: &[Id],
-        uses: &[Id],
-        writes: Vec<(Write, Option<Id>)>,
-    ) {
+    fn sweep(&mut self, block: &mut Block, keeps: &[Id], uses: &[Id], writes: Vec<(Write, Mask)>) {
         let mut sweep = Sweep { writes, ..Sweep::default() };
         for &id in keeps.iter().chain(uses) {
             self.demand(&mut sweep, id);

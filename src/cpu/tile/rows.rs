@@ -85,7 +85,7 @@ impl<'t, 'p> Rows<'t, 'p> {
             }
         }
         for ((write, mask), total) in sweep.writes.iter().zip(totals) {
-            self.write(e, write, *mask, *total);
+            self.write(e, write, mask, *total);
         }
     }
 
@@ -229,13 +229,9 @@ impl<'t, 'p> Rows<'t, 'p> {
             [ref outer @ .., last] => {
                 // Indices in the data count from 1, and the address takes that off for nothing.
                 let is_near = |&(_, by): &(Id, i64)| by.unsigned_abs() < 1 << 20;
-                let (last, by) = e
-                    .unit
-                    .graph
-                    .split_offset(last)
-                    .filter(is_near)
-                    .filter(|_| self.sweep.computes.contains(&last))
-                    .unwrap_or((last, 0));
+                let split = e.unit.graph.split_offset(last).filter(is_near);
+                let (last, by) =
+                    split.filter(|_| self.sweep.computes.contains(&last)).unwrap_or((last, 0));
                 let (base, at) =
                     (self.lane(e, array, 0), self.lanes(e, &[outer, &[last]].concat(), lane));
                 return (self.tile.element(e, array, base, &at), (by * WORD) as i32);
@@ -244,15 +240,14 @@ impl<'t, 'p> Rows<'t, 'p> {
         (address, offset + lane as i32 * WORD as i32)
     }
 
-    fn write(&mut self, e: &mut Emitter, write: &Write, mask: Option<Id>, total: Option<Variable>) {
+    fn write(&mut self, e: &mut Emitter, write: &Write, mask: &[Id], total: Option<Variable>) {
         let (array, kind) = (write.to.array, e.unit.graph.kind(write.value));
         let contiguous = self.contiguous(e, array, &write.at, false);
         if self.is_paired(kind) && (contiguous.is_some() || total.is_some()) {
             return self.write_pair(e, write, mask, contiguous, total);
         }
         for lane in 0..self.width {
-            let (value, mask) =
-                (self.lane(e, write.value, lane), mask.map(|mask| self.lane(e, mask, lane)));
+            let (value, mask) = (self.lane(e, write.value, lane), self.lanes(e, mask, lane));
             let place = match contiguous {
                 Some((address, offset)) => Some((address, offset + lane as i32 * WORD as i32)),
                 None => (!write.at.is_empty()).then(|| self.scattered(e, array, &write.at, lane)),
@@ -261,7 +256,7 @@ impl<'t, 'p> Rows<'t, 'p> {
                 Some(place) => e.write_at(write.to, place, value),
                 None => e.write(write.to, &[], value),
             };
-            match mask {
+            match e.all_of(mask) {
                 Some(mask) => e.when(mask, put),
                 None => put(e),
             }
@@ -273,12 +268,12 @@ impl<'t, 'p> Rows<'t, 'p> {
         &mut self,
         e: &mut Emitter,
         write: &Write,
-        mask: Option<Id>,
+        mask: &[Id],
         place: Option<Place>,
         total: Option<Variable>,
     ) {
-        let (mut value, mut mask) =
-            (self.pair(e, write.value), mask.map(|mask| self.pair(e, mask)));
+        let conditions = mask.iter().map(|&condition| self.pair(e, condition)).collect();
+        let (mut value, mut mask) = (self.pair(e, write.value), e.all_of(conditions));
         if let Some(mask) = mask.take_if(|_| write.to.fill == Fill::SUM) {
             value = e.masked(mask, value);
         }
@@ -293,7 +288,11 @@ impl<'t, 'p> Rows<'t, 'p> {
             let old = old(e);
             new = e.select(mask, new, old);
         }
-        total.into_iter().for_each(|total| e.b.def_var(total, new));
-        place.into_iter().for_each(|(address, offset)| e.store(new, address, offset));
+        if let Some(total) = total {
+            e.b.def_var(total, new);
+        }
+        if let Some((address, offset)) = place {
+            e.store(new, address, offset);
+        }
     }
 }

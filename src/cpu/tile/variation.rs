@@ -29,7 +29,8 @@ impl Variation {
                     !variation.any_varies(graph, graph.shape(array))
                 }
                 Statement::Loop(ref inner) => !variation.varies(graph, graph.extent(inner.counter)),
-                Statement::Solve { ode, .. } => !variation.varies(graph, ode),
+                // Even the same one for all rows: its slope's loops would take this tile's columns.
+                Statement::Solve { .. } => false,
                 Statement::Compute(id) => match &graph[id] {
                     Node::Matrix(..) => !variation.varies(graph, id),
                     &Node::Load(array, ref at) => {
