@@ -20,6 +20,19 @@ param e: real[N] ~ normal(0, 1)
 param v: ordered[3] ~ normal(0, 2)
 param p: real[K] ~ dirichlet(fill(2, K))
 fn squash(z) { z / sqrt(1 + z^2) }
+fn smooth_norm(b: real, c: real) {
+  let r = sqrt(1 + b^2 + c^2)
+  r
+} derivative { (b / r, c / r) }
+fn kalman(z: real[M], gain: real) {
+  let (m, q) = scan t in 1:M from (m, q) = (0.0, 1.0) {
+    (m + q * (z[t] - m) / (q + 1), gain^2 * q / (q + 1) + 0.5)
+  }
+  m / (1 + q)
+}
+# The solution is a cubic, which the solver finds exactly whatever its steps.
+fn drift(t, z, push) { [z[2], mean(push) + t] }
+dist bump(z: real | centre: real) { -smooth_norm(z - centre, centre) }
 y ~ normal(a, 1 + s)
 ";
 
@@ -52,6 +65,8 @@ const ANY_SHAPE: Forms = &[
     "(if {*} > 0.21 && {} < 0.9 { log1p(square({*})) } else { {*} })",
     "logpdf(student_t(3 + s, {*}, 1 + s), {})",
     "log_cdf(normal({*}, 2), {})",
+    "(smooth_norm({*}, {}) - 1)",
+    "(({*} + 0.123) % (0.7 + s))",
 ];
 
 const SCALAR: Forms = &[
@@ -72,6 +87,9 @@ const SCALAR: Forms = &[
     "log_det({KK} / (4 * K) + 3 * eye(K))",
     "last(scan $ in 1:K from m = {} { <K squash(m * {} + {})> })",
     "sum([sum([<K {} * j> for j in 1:$]) for $ in 1:K]) / K^2",
+    "(ode(drift, [{}, {}], squash({}) - 2, [squash({}), 2], {K})[2, 1] / 20)",
+    "hmm_marginal(outer({K}, {3}), softmax(outer({3}, v)), log_softmax({3}))",
+    "({3}[1 + sum(w > 0.13) % 3] * sum({K} > 0.13) / K)",
 ];
 
 const ROWS: Forms = &[
@@ -85,11 +103,17 @@ const ROWS: Forms = &[
     "(if hit { {N} } else { {N} })",
     "(columns({N}, {N}, {}) @ {3})",
     "logpdf(mixture(p, normal({K}, 1 + s)), {N})",
+    "({N} * (count // 2 - hit))",
+    "{3}[if x > 0.13 { 1 } else { 1 + (count + hit) % 3 }]",
+    "[<N if {} > 0.13 { sin({J}[[g[$], 1][1 + (x[$] > 0.21)]]) } else { {} }> for $ in 1:N]",
+    "[<N if {} > 0.13 { sin({J}[if hit[$] { max(fill(g[$], K)) } else { 1 }]) } else { {} }> for $ in 1:N]",
 ];
 
 const ACROSS_ROWS: Forms = &[
     "(cumsum({N}) / (N + 1))",
     "reverse({N})",
+    "kalman({N}, {})",
+    "[{K} @ {K} * sin($) for $ in 1:N + 30][2:N + 1]",
     "sort({N})",
     "concat([0], {N})[1:N]",
     "concat({N}, [{}])[2:N + 1]",
@@ -104,6 +128,8 @@ const ACROSS_ROWS: Forms = &[
 const INNER: Forms = &[
     "(sum({NK}, over = N) / (N + 1))",
     "softmax({K})",
+    "kalman({K}, {})",
+    "[<K sum({N}) / (N + 1)> for $ in 1:K]",
     "cumsum({K})",
     "reverse({K})",
     "sort({K})",
@@ -125,7 +151,14 @@ fn forms(shape: &str) -> (Forms, Forms) {
         "J" => (&["alpha", "u"], &["({J} - mean({J}))", "fill({}, J)"]),
         "3" => (
             &["v", "[0.5, -1, a]"],
-            &["[{}, {}, {}]", "softmax({3})", "concat({3}[2:3], [{}])", "{3}[[3, 1, 1]]"],
+            &[
+                "[{}, {}, {}]",
+                "softmax({3})",
+                "concat({3}[2:3], [{}])",
+                "{3}[[3, 1, 1]]",
+                "kalman({3}, {})",
+                "cumsum({3})",
+            ],
         ),
         "NK" => (
             &["X"],
@@ -159,6 +192,14 @@ const STATEMENTS: Forms = &[
     "y ~ mixture(softmax({3}), normal({3}, s + 1))",
     "y ~ truncated(normal({N}, 2), lower = -9)",
     "X ~ multi_normal({K}, outer(beta, beta) + eye(K))",
+    "y ~ bump({N})",
+    "max(y, -0.3) ~ censored(normal({N}, 1 + s), lower = -0.3)",
+    "1 + hit ~ categorical(softmax({3}))",
+    "for $ in 1:N { <N 1 + count[$] % 3 ~ categorical_logit({3})> }",
+    "let ($m, $v, $c) = scan $ in 1:K from ($m, $v, $c) = ({}, {3}, 1) {
+       <K (squash($m * {} + $v[2] / $c), squash($v * $m + {3}), 1 + ($c + ($m > 0.13)) % 3)>
+     }
+     target += $m * $c + $v[:, 1]",
     "target += {}",
     "target += -square({K})",
     "target += squash({NK})",

@@ -1,6 +1,7 @@
 //! Properties of the compiler, over seeded random models.
 
 mod case;
+mod corners;
 mod generate;
 mod promises;
 

@@ -50,6 +50,30 @@ fn no_gradient_after_the_first_allocates() {
     });
 }
 
+fn loops_of_gradient(model: &str, data: &Value) -> String {
+    let options = Options { listing: Some(Listing::Loops), ..Options::new(Purpose::Sample) };
+    let listing = compile(&Case::of(model, data).model, options).unwrap().ordinary.unwrap().listing;
+    listing.split("; gradient, at load").next().unwrap().into()
+}
+
+#[test]
+fn a_kalman_filter_takes_time_in_proportion_to_its_steps() {
+    let model = "data y: real[T]\nparam q: real(lower = 0)\n\
+        let (m, v) = scan t in 1:T from (m, v) = (0.0, 1.0) {\n\
+        (m + v / (v + 1) * (y[t] - m), v / (v + 1) + q)\n}\ny ~ normal(m, sqrt(v))\n";
+    let gradient = loops_of_gradient(model, &json!({ "y": [1] }));
+    let loops: Vec<&str> = gradient.lines().filter(|line| line.contains(" below ")).collect();
+    assert!(loops.iter().any(|line| line.starts_with("backward")), "{gradient}");
+    assert!(loops.iter().all(|line| !line.starts_with(' ')), "{gradient}");
+}
+
+#[test]
+fn a_short_scan_is_straight_line_code() {
+    let model = "param v: ordered[3]\ntarget += -sum(v^2)\n";
+    let gradient = loops_of_gradient(model, &json!({}));
+    assert!(!gradient.contains("forward") && !gradient.contains("backward"), "{gradient}");
+}
+
 #[test]
 fn value_and_gradient_take_one_pass_over_the_rows() {
     let declarations = "data X: real[N, K]\ndata y: real[N]\ndata n: int[N]\ndata g: index(J)[N]\n\
@@ -61,13 +85,8 @@ fn value_and_gradient_take_one_pass_over_the_rows() {
         "target += sum(n * eta - exp(eta))\ny ~ mixture(softmax(b), normal(b, s))",
     ];
     for statements in cases {
-        let case = Case::of(
-            &format!("{declarations}{statements}\n"),
-            &json!({ "X": [[1]], "y": [1], "n": [1], "g": [1] }),
-        );
-        let options = Options { listing: Some(Listing::Loops), ..Options::new(Purpose::Sample) };
-        let listing = compile(&case.model, options).unwrap().ordinary.unwrap().listing;
-        let gradient = listing.split("; gradient, at load").next().unwrap();
+        let data = json!({ "X": [[1]], "y": [1], "n": [1], "g": [1] });
+        let gradient = loops_of_gradient(&format!("{declarations}{statements}\n"), &data);
         assert_eq!(gradient.matches("pass for").count(), 1, "{statements}\n{gradient}");
     }
 }
