@@ -299,7 +299,8 @@ impl Graph {
                 Scope::Loop(counter) => self.as_int(self.extent(counter)) == Some(0),
                 Scope::When(condition) => self.literal(condition).is_some(),
             });
-            !never && !(sums && self.number(part.value) == Some(0.0))
+            let adds_nothing = sums && self.number(part.value) == Some(0.0);
+            !(never || adds_nothing)
         });
         if let Some(source) = self.copied_array(collect) {
             return Some(source);
