@@ -7,6 +7,7 @@ mod device;
 mod instance;
 mod memory;
 mod routines;
+mod summed;
 mod team;
 mod tiled;
 

@@ -2,7 +2,7 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use super::{Slot, memory};
+use super::{Slot, memory, summed};
 use crate::kernels::ode::{Solver, Status};
 use crate::kernels::{self, Function, Kernels, Matrix, MatrixScratch, Variate};
 use crate::random;
@@ -11,6 +11,7 @@ use crate::random;
 pub enum Routine {
     Scalar(Function),
     Tile(Function),
+    Log1pSummed,
     TileProduct,
     TileProductTransposed,
     Power,
@@ -25,9 +26,10 @@ pub enum Routine {
 }
 
 impl Routine {
-    const OTHERS: [Routine; 11] = {
+    const OTHERS: [Routine; 12] = {
         use Routine::*;
         [
+            Log1pSummed,
             TileProduct,
             TileProductTransposed,
             Power,
@@ -62,6 +64,7 @@ impl Routine {
         match self {
             Routine::Scalar(function) => kernels.scalar(function) as *const (),
             Routine::Tile(function) => kernels.tile(function) as *const (),
+            Routine::Log1pSummed => summed::log1p_summed as *const (),
             Routine::TileProduct => kernels.tile_product() as *const (),
             Routine::TileProductTransposed => kernels.tile_product_transposed() as *const (),
             Routine::Power => kernels::pow as *const (),

@@ -8,6 +8,7 @@
 mod plan;
 mod product;
 mod rows;
+mod summed;
 mod sweep;
 mod variation;
 
@@ -86,7 +87,12 @@ impl Tile<'_> {
                 Task::Sweep(index) => self.sweep(e, &self.plan.sweeps[index]),
                 Task::Kernel { function, input, output } => {
                     let arguments = [self.column(e, input), self.column(e, output), self.rows];
-                    e.call(Routine::Tile(function), &arguments, None);
+                    if self.plan.summed.contains(&output) {
+                        let log1p = e.read_scratch(Routine::Tile(function).slot());
+                        e.call(Routine::Log1pSummed, &[&[log1p], &arguments[..]].concat(), None);
+                    } else {
+                        e.call(Routine::Tile(function), &arguments, None);
+                    }
                 }
                 Task::Product(ref product) => self.product(e, product),
                 Task::Loop { counter, order, ref tasks } => {

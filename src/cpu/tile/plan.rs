@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use forge_runtime::kernels::Function;
 
 use super::product::{self, Product};
+use super::summed;
 use super::variation::Variation;
 use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Set, Unary};
 use crate::schedule::{Loop, Order, Statement, Storage, Write, walk};
@@ -16,6 +17,8 @@ pub type Mask = Vec<Id>;
 pub struct Plan {
     pub tasks: Vec<Task>,
     pub sweeps: Vec<Sweep>,
+    /// The kernels' results of which only the sum over the rows is used.
+    pub summed: Set<Id>,
 }
 
 pub enum Task {
@@ -64,7 +67,7 @@ pub fn plan(graph: &mut Graph, variation: &Variation, body: &[Statement]) -> Pla
         branches: Vec::new(),
     };
     let tasks = planner.block(body);
-    Plan { tasks, sweeps: planner.sweeps }
+    Plan { tasks, sweeps: planner.sweeps, summed: summed::logarithms(graph, variation, body) }
 }
 
 struct Planner<'a> {
