@@ -4,6 +4,7 @@
 
 #![doc(hidden)]
 
+pub mod cluster;
 pub mod cuda;
 pub mod execute;
 pub mod kernels;

@@ -1,0 +1,56 @@
+//! The processes of one job, and the few collective operations that forge needs between them.
+
+mod threads;
+
+pub use threads::on_threads;
+
+/// A set of processes. All of them make the same calls in the same order, one at a time.
+///
+/// No operation returns an error: where one fails, a peer is lost, and the job ends with a message.
+pub trait World: Send + Sync {
+    /// From 0.
+    fn rank(&self) -> usize;
+
+    fn size(&self) -> usize;
+
+    /// Fills `all` with each process's words in rank order. Process `r` gives `counts[r]` of them.
+    fn all_gather(&self, mine: &[u64], counts: &[usize], all: &mut [u64]);
+
+    /// Gives process 0 each process's bytes in rank order, and the others nothing.
+    fn gather(&self, mine: &[u8]) -> Vec<Vec<u8>>;
+
+    /// Gives every process the bytes of `root`. What the others pass is ignored.
+    fn broadcast(&self, root: usize, bytes: Vec<u8>) -> Vec<u8>;
+
+    /// The processes that pass the same `group`, in their order here.
+    fn split(&self, group: usize) -> Box<dyn World>;
+}
+
+/// A job of one process.
+pub struct Solo;
+
+impl World for Solo {
+    fn rank(&self) -> usize {
+        0
+    }
+
+    fn size(&self) -> usize {
+        1
+    }
+
+    fn all_gather(&self, mine: &[u64], _: &[usize], all: &mut [u64]) {
+        all.copy_from_slice(mine);
+    }
+
+    fn gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
+        vec![mine.to_vec()]
+    }
+
+    fn broadcast(&self, _: usize, bytes: Vec<u8>) -> Vec<u8> {
+        bytes
+    }
+
+    fn split(&self, _: usize) -> Box<dyn World> {
+        Box::new(Solo)
+    }
+}
