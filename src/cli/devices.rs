@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use forge_runtime::cuda::{self, Gpu, nvrtc};
 
+use super::cluster::allowance;
 use super::print;
 use super::session::{Backend, Failure, HardwareArgs, Session, cores, kernels};
 use crate::posterior::Posterior;
@@ -11,7 +12,7 @@ use crate::posterior::Posterior;
 pub fn devices() -> Result<ExitCode, Failure> {
     let mut lines =
         vec![format!("cpu: {} cores, with {} kernels", cores(), kernels()?.isa().name())];
-    match cuda::open(usize::MAX) {
+    match cuda::open(allowance().gpus, usize::MAX) {
         Ok(gpus) => {
             for (number, mut gpu) in gpus.into_iter().enumerate() {
                 let free = gpu.free_bytes()? >> 20;
@@ -47,7 +48,8 @@ impl HardwareArgs {
 
     fn open_gpus(&self) -> Result<Vec<Box<dyn Gpu>>, String> {
         let wanted = self.devices.map(usize::from);
-        let gpus = cuda::open(wanted.unwrap_or(usize::MAX)).map_err(|error| error.to_string())?;
+        let gpus = cuda::open(allowance().gpus, wanted.unwrap_or(usize::MAX))
+            .map_err(|error| error.to_string())?;
         match wanted {
             Some(wanted) if gpus.len() < wanted => {
                 Err(format!("--devices is {wanted}, and only {} can be seen", gpus.len()))

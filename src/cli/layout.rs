@@ -2,11 +2,11 @@
 
 use std::num::NonZeroUsize;
 
-use clap::error::ErrorKind;
-use clap::{Args, CommandFactory};
+use clap::Args;
 use forge_runtime::cuda::{self, Gpu};
 use forge_runtime::run::ShardReport;
 
+use super::cluster::misused;
 use super::devices::Hardware;
 use super::session::{Failure, HardwareArgs, Session, ShardArgs, ShardMode, cores, note, show};
 use crate::mesh::{Cost, Mesh};
@@ -83,10 +83,6 @@ impl LayoutArgs {
         }
         Ok(Request { hardware: &self.hardware, gpus: self.hardware.demanded_gpus()?, choice, plan })
     }
-}
-
-fn misused(message: &str) -> ! {
-    super::Cli::command().error(ErrorKind::ArgumentConflict, message).exit()
 }
 
 impl Choice {

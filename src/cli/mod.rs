@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod cluster;
 mod devices;
 mod eval;
 mod explain;
@@ -11,6 +12,7 @@ mod run;
 mod session;
 mod summary;
 mod table;
+mod voice;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -54,7 +56,7 @@ enum Format {
 }
 
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = Cli::try_parse().unwrap_or_else(|error| voice::misused(error)).command;
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| dispatch(command));
     match thread.map_err(Failure::from).map(|thread| thread.join()) {
         Ok(Ok(Ok(status))) => status,
@@ -65,6 +67,9 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> Result<ExitCode, Failure> {
+    if !matches!(command, Command::Run(_) | Command::Devices) {
+        cluster::refuse_launcher();
+    }
     match command {
         Command::Run(args) => run::run(&args),
         Command::Summary(args) => summary::summary(&args),
@@ -78,6 +83,9 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
 
 /// Writes a command's result. Unlike `println!`, it does not panic on a closed pipe.
 fn print(text: impl std::fmt::Display) -> Result<ExitCode, Failure> {
+    if voice::is_muted() {
+        return Ok(ExitCode::SUCCESS);
+    }
     match writeln!(io::stdout().lock(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::Message(format!("cannot write to standard output: {error}")))

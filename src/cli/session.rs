@@ -1,13 +1,13 @@
 //! What the commands share: reading a model and its data, and reporting what is wrong with them.
 
-use std::io::{self, IsTerminal, Write};
-use std::num::NonZeroUsize;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use forge_runtime::kernels::{Isa, Kernels};
 
+use super::{cluster, voice};
 use crate::check::{self, Analysis};
 use crate::compile::{self, Compiled, Options};
 use crate::data::Dataset;
@@ -70,8 +70,9 @@ impl HardwareArgs {
     }
 }
 
+/// This process's, once those on its node have shared them out.
 pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+    cluster::allowance().core_count()
 }
 
 pub fn kernels() -> Result<Kernels, Failure> {
@@ -99,21 +100,24 @@ impl Failure {
 
     pub fn report(self) -> ExitCode {
         if let Failure::Message(message) = self {
-            note(format_args!("error: {message}"));
+            voice::complain(format_args!("error: {message}"));
         }
         ExitCode::FAILURE
     }
 }
 
-/// Writes a line to standard error. If that is closed, there is nobody to tell.
+/// Writes a line to standard error; in a job of several processes, only process 0 does.
 pub fn note(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr().lock(), "{line}");
+    if !voice::is_muted() {
+        voice::say(line);
+    }
 }
 
 pub fn show(diagnostics: &[Diagnostic], sources: &Sources) {
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     for diagnostic in diagnostics {
-        note(render(diagnostic, sources, colour));
+        let text = render(diagnostic, sources, colour);
+        if diagnostic.is_error() { voice::complain(text) } else { note(text) }
     }
 }
 

@@ -1,8 +1,23 @@
 //! The processes of one job, and the few collective operations that forge needs between them.
 
+mod error;
+mod job;
+mod launcher;
+mod mpi;
+mod node;
 mod threads;
 
+pub use error::Error;
+pub use job::Job;
+pub use launcher::Launcher;
+pub use node::{Allowance, Share};
 pub use threads::on_threads;
+
+/// Ends the process at once. Exit handlers are skipped, since MPI's may wait for lost peers.
+pub fn exit(status: u8) -> ! {
+    // SAFETY: it does not return.
+    unsafe { libc::_exit(status.into()) }
+}
 
 /// A set of processes. All of them make the same calls in the same order, one at a time.
 ///

@@ -38,7 +38,7 @@ fn while_(doing: &'static str) -> impl Fn(DriverError) -> Error {
 }
 
 /// The driver itself honours `CUDA_VISIBLE_DEVICES`.
-pub fn open(most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
+pub fn open(share: crate::cluster::Share, most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
     // SAFETY: this only opens the system's library. Any other call would panic without it.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::NoDriver);
@@ -68,7 +68,7 @@ pub fn open(most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
     let device = |ordinal| {
         Ok(Box::new(Device::new(ordinal).map_err(while_("being opened"))?) as Box<dyn Gpu>)
     };
-    (0..count).take(most).map(device).collect()
+    share.of(count as usize).take(most).map(|ordinal| device(ordinal as i32)).collect()
 }
 
 impl Device {

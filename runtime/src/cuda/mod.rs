@@ -80,9 +80,12 @@ pub fn is_emulated() -> bool {
 }
 
 /// The first `most` of the GPUs that this process may use; there is at least one.
-pub fn open(most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
+pub fn open(share: crate::cluster::Share, most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
     match std::env::var_os(emulator::VARIABLE) {
-        Some(setting) => emulator::open(&setting.to_string_lossy(), most),
-        None => driver::open(most),
+        Some(setting) => {
+            let mut all = emulator::open(&setting.to_string_lossy(), usize::MAX)?;
+            Ok(all.drain(share.of(all.len())).take(most).collect())
+        }
+        None => driver::open(share, most),
     }
 }

@@ -9,6 +9,7 @@ use clap::{Args, value_parser};
 use forge_runtime::run::{IfExists, Settings};
 use forge_runtime::sampler::{MetricKind, Tuning};
 
+use crate::cli::cluster::{ClusterArgs, Given};
 use crate::cli::layout::LayoutArgs;
 use crate::cli::session::ModelArgs;
 
@@ -21,6 +22,9 @@ const STOPPING: &str = "Stopping and resuming";
 /// Settings have no default here, because a resumed run takes those that are left out from its folder.
 #[derive(Args, Clone, Debug)]
 pub struct RunArgs {
+    #[command(flatten)]
+    pub given: Given,
+
     #[command(flatten)]
     pub model: ModelArgs,
 
@@ -92,6 +96,9 @@ pub struct RunArgs {
 
     #[command(flatten)]
     pub layout: LayoutArgs,
+
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
 }
 
 impl RunArgs {
@@ -145,7 +152,7 @@ fn probability(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number strictly between 0 and 1")
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let number = |text: &str| text.trim().parse::<f64>().ok().filter(|&number| number >= 0.0);
     let with_unit = |part: &str| {
         let units = [("d", 86400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0)];

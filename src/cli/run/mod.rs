@@ -16,27 +16,33 @@ use forge_runtime::run::{
 };
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
-use super::session::{Failure, Session, kernels, note};
+use super::cluster::Cluster;
+use super::session::{Failure, Session, note};
 use super::summary;
 use crate::compile::{self, Purpose};
 use crate::data::{Dataset, load_point};
 use crate::posterior::Posterior;
-pub use args::RunArgs;
+pub use args::{RunArgs, duration};
 use progress::Bars;
 
 /// `EX_TEMPFAIL`: there is a checkpoint to resume from.
-const STOPPED: u8 = 75;
+pub const STOPPED: u8 = 75;
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
+    args.cluster.join(&args.given, |cluster| run_on(cluster, args))
+}
+
+fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     let deadline = args.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-    let kernels = kernels()?;
+    let kernels = cluster.kernels()?;
     let session = Session::open(&args.model.path, compile::Options::new(Purpose::Sample))?;
+    cluster.agree_on_model(&session)?;
     let request = args.layout.request(&session)?;
     let dataset = session.load(&args.model.data, kernels)?;
     let mut posterior = session.posterior(&dataset, kernels)?;
     let starts = args.init.as_ref().map(|file| load_point(posterior.parameters(), file));
     let starts = starts.transpose().map_err(|error| session.fail(&[error]))?;
-    let settings = args.settings(recorded_settings(args)?);
+    let settings = cluster.decide(|| Ok(args.settings(recorded_settings(args)?)))?;
     let layout = request.apply(&session, &mut posterior, settings.chains)?;
     let platform = Platform {
         forge_version: env!("CARGO_PKG_VERSION").into(),
@@ -44,6 +50,11 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
         instruction_set: kernels.isa().name().into(),
     };
     let provenance = provenance(&session, &dataset, starts.as_deref(), platform);
+    cluster.agree("data", &provenance.data_hash)?;
+    cluster.agree("starting values", &provenance.init_hash)?;
+    if cluster.world.size() > 1 {
+        return Err(Failure::of("a run cannot span processes"));
+    }
     if let Some(starts) = starts {
         posterior.start_at(starts);
     }

@@ -1,0 +1,122 @@
+//! Joining the processes of a launch into a job, and leaving it so that a fault is told once.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use super::mpi::{Communicator, Library, Mpi};
+use super::{Allowance, Error, Launcher, World};
+
+/// How long a process that has failed waits for the others to end too, before it ends them.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long a signal between processes may take.
+const HEARSAY: Duration = Duration::from_millis(500);
+/// In place of an exit status: the process has failed, and can say why.
+const COMPLAINT: u8 = u8::MAX;
+
+/// This process's part in an MPI job.
+pub struct Job {
+    mpi: &'static Mpi,
+    world: Communicator,
+    /// Kept for leaving, which a process may do while the others wait for it in `world`.
+    exit: Communicator,
+    allowance: Allowance,
+}
+
+impl Job {
+    /// Waits for the launcher's other processes. MPI's wait cannot be broken off, so after
+    /// `timeout` another thread calls `give_up`, which must end the process.
+    pub fn join(
+        launcher: &Launcher,
+        timeout: Duration,
+        give_up: impl FnOnce(Error) + Send,
+    ) -> Result<Job, Error> {
+        let library = Library::find(&launcher.abis)?;
+        let mpi = std::thread::scope(|scope| {
+            let (_waiting, ended) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                if ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
+                    give_up(Error::Late { waited: timeout });
+                }
+            });
+            Mpi::initialise(library)
+        })?;
+        let world = mpi.world();
+        if world.rank() != launcher.rank || launcher.size.is_some_and(|size| size != world.size()) {
+            let (file, found) = (mpi.library.file.clone(), world.size());
+            mpi.finalise();
+            return Err(Error::WrongLauncher { launcher: launcher.name, file, found });
+        }
+        Ok(Job::new(mpi, world))
+    }
+
+    fn new(mpi: &'static Mpi, mut world: Communicator) -> Job {
+        // The others would wait for a thread that has panicked.
+        let print = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            print(panic);
+            mpi.abort(101)
+        }));
+        let allowance = Allowance::on(&world.node());
+        let mut crowded = vec![0; world.size()];
+        world.all_gather(&[allowance.is_crowded().into()], &vec![1; world.size()], &mut crowded);
+        world.is_crowded = crowded.contains(&1);
+        Job { mpi, exit: world.group(0), world, allowance }
+    }
+
+    pub fn world(&self) -> &dyn World {
+        &self.world
+    }
+
+    pub fn allowance(&self) -> Allowance {
+        self.allowance
+    }
+
+    /// Gives the exit status of the whole job, from this process's. Of the processes that have a
+    /// `complaint`, the first passes it to `tell`. If the others go on working, it ends them.
+    pub fn leave(self, status: u8, complaint: Option<String>, tell: impl FnOnce(&str)) -> u8 {
+        let (mine, patience) = match complaint {
+            Some(_) => (COMPLAINT, GRACE),
+            None => (status, Duration::MAX),
+        };
+        let Some(all) = self.exit.poll(mine, patience) else {
+            self.await_the_floor();
+            tell(&self.sign(complaint.unwrap_or_default()));
+            self.mpi.abort(status)
+        };
+        let speaker = all.iter().position(|&status| status == COMPLAINT);
+        if let Some(complaint) = complaint.filter(|_| speaker == Some(self.exit.rank())) {
+            let is_general = all.iter().all(|&status| status == COMPLAINT);
+            tell(&if is_general { complaint } else { self.sign(complaint) });
+        }
+        let status = self.exit.broadcast(speaker.unwrap_or(0), vec![status])[0];
+        self.mpi.finalise();
+        status
+    }
+
+    /// Returns if no earlier process has failed too, or if that one does not end the job.
+    fn await_the_floor(&self) {
+        let (rank, size) = (self.exit.rank(), self.exit.size());
+        (rank + 1..size).for_each(|later| self.exit.signal(later));
+        let is_outranked = (0..10).any(|_| {
+            std::thread::sleep(HEARSAY / 10);
+            (0..rank).any(|earlier| self.exit.is_signalled_by(earlier))
+        });
+        if is_outranked {
+            std::thread::sleep(10 * GRACE);
+        }
+    }
+
+    fn sign(&self, complaint: String) -> String {
+        match self.exit.rank() {
+            0 => complaint,
+            rank => format!("{complaint}\n  note: this happened in process {rank}, on {}", host()),
+        }
+    }
+}
+
+fn host() -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: it writes at most the length given.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
+}

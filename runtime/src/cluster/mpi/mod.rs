@@ -1,0 +1,108 @@
+//! MPI, as far as forge needs it.
+
+mod communicator;
+mod library;
+
+use std::ffi::c_int;
+use std::io::Write;
+use std::ptr::null_mut;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::Error;
+pub use communicator::Communicator;
+pub use library::{Abi, Library, VARIABLE};
+use library::{Functions, Handle, Status};
+
+/// A wait gives its core to other threads at first, and sleeps between polls after this long.
+const EAGER: Duration = Duration::from_micros(200);
+const NAP: Duration = Duration::from_micros(50);
+/// How long a launcher gets to end a job that has lost a process, and to say which.
+const LAUNCHERS_TURN: Duration = Duration::from_secs(3);
+
+/// An initialised library.
+pub struct Mpi {
+    pub library: Library,
+    /// Any thread may call, but one at a time.
+    turn: Mutex<()>,
+}
+
+impl Mpi {
+    /// Waits for the other processes. A process can do this once.
+    pub fn initialise(library: Library) -> Result<&'static Mpi, Error> {
+        let (wanted, mut provided) = (library.serialized(), 0);
+        let mpi = Box::leak(Box::new(Mpi { library, turn: Mutex::new(()) }));
+        let unusable = |cause: &str| {
+            Err(Error::Unusable { file: mpi.library.file.clone(), cause: cause.into() })
+        };
+        // SAFETY: the arguments of `main` may be left out.
+        let code = unsafe {
+            (mpi.library.functions.Init_thread)(null_mut(), null_mut(), wanted, &mut provided)
+        };
+        if code != 0 {
+            return unusable("MPI_Init failed");
+        }
+        if provided < wanted {
+            return unusable("it was built without MPI_THREAD_SERIALIZED");
+        }
+        let handles = &mpi.library.handles;
+        for communicator in [handles.world, handles.alone] {
+            // SAFETY: both handles are predefined.
+            mpi.call(|f| unsafe { (f.Comm_set_errhandler)(communicator, handles.errors_return) });
+        }
+        Ok(mpi)
+    }
+
+    pub fn world(&'static self) -> Communicator {
+        Communicator::new(self, self.library.handles.world)
+    }
+
+    /// The last call, on the thread that made the first. The work is done, so errors do not count.
+    pub fn finalise(&self) {
+        // SAFETY: it takes no arguments.
+        let _ = self.try_call(|f| unsafe { (f.Finalize)() });
+    }
+
+    /// Ends every process of the job. It does not wait its turn, which may never come.
+    pub fn abort(&self, status: u8) -> ! {
+        // SAFETY: the handle is predefined, and nothing runs afterwards.
+        unsafe { (self.library.functions.Abort)(self.library.handles.world, status.into()) };
+        super::exit(status)
+    }
+
+    fn try_call(&self, call: impl FnOnce(&Functions) -> c_int) -> Result<(), String> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        match call(&self.library.functions) {
+            0 => Ok(()),
+            code => Err(self.library.describe(code)),
+        }
+    }
+
+    fn call(&self, call: impl FnOnce(&Functions) -> c_int) {
+        if let Err(cause) = self.try_call(call) {
+            std::thread::sleep(LAUNCHERS_TURN);
+            let _ = writeln!(std::io::stderr(), "error: a process of the job is lost: {cause}");
+            self.abort(1);
+        }
+    }
+
+    /// Starts a non-blocking operation, and says whether it ended within `patience`.
+    fn complete(
+        &self,
+        patience: Duration,
+        start: impl FnOnce(&Functions, &mut Handle) -> c_int,
+    ) -> bool {
+        let (mut request, mut is_done, began) = (0, 0, Instant::now());
+        self.call(|f| start(f, &mut request));
+        loop {
+            // SAFETY: the request is live until the flag is set.
+            self.call(|f| unsafe { (f.Test)(&mut request, &mut is_done, &mut Status::default()) });
+            match began.elapsed() {
+                _ if is_done != 0 => return true,
+                waited if waited > patience => return false,
+                waited if waited > EAGER => std::thread::sleep(NAP),
+                _ => std::thread::yield_now(),
+            }
+        }
+    }
+}

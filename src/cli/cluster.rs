@@ -1,0 +1,211 @@
+//! A command as one of several processes: joining them, and checking that they mean the same.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use clap::error::ErrorKind;
+use clap::{ArgMatches, Args, Command, CommandFactory, FromArgMatches};
+use forge_runtime::cluster::{self, Allowance, Error, Job, Launcher, Solo, World};
+use forge_runtime::kernels::{Isa, Kernels};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::run::{STOPPED, duration};
+use super::session::{Failure, Session};
+use super::voice;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Flags that may differ between processes. Files are compared by their contents.
+const OWN_FLAGS: [&str; 7] = [
+    "path",
+    "data",
+    "init",
+    "devices",
+    "process_id",
+    "coordinator_address",
+    "initialization_timeout",
+];
+
+static ALLOWANCE: Mutex<Allowance> = Mutex::new(Allowance::WHOLE);
+
+/// This process's part of its node. `session::cores` and the opening of GPUs keep within it.
+pub fn allowance() -> Allowance {
+    *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Clusters (mpirun and srun need none of these)")]
+pub struct ClusterArgs {
+    /// How long to wait for the other processes to start [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    initialization_timeout: Option<Duration>,
+}
+
+impl ClusterArgs {
+    /// Does `work` as one process of the launch, if there is one. Only process 0 prints. An error
+    /// on any process is told once and ends them all, even those that are waiting for it.
+    pub fn join(
+        &self,
+        given: &Given,
+        work: impl FnOnce(&Cluster) -> Result<ExitCode, Failure>,
+    ) -> Result<ExitCode, Failure> {
+        let Some(job) = self.job() else { return work(&Cluster { world: &Solo }) };
+        voice::join(job.world().rank());
+        *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner) = job.allowance();
+        let cluster = Cluster { world: job.world() };
+        let ended = cluster.agree_on_command(given).and_then(|()| work(&cluster));
+        let ended = ended.unwrap_or_else(Failure::report);
+        let status = [0, STOPPED].into_iter().find(|&status| ExitCode::from(status) == ended);
+        Ok(job.leave(status.unwrap_or(1), voice::leave(), |error| voice::say(error)).into())
+    }
+
+    fn job(&self) -> Option<Job> {
+        let launcher = Launcher::detect();
+        if launcher.is_none() && self.initialization_timeout.is_some() {
+            misused("--initialization-timeout needs mpirun, srun or --coordinator-address");
+        }
+        let launcher = launcher.filter(Launcher::may_have_peers)?;
+        let timeout = self.initialization_timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let joined = Job::join(&launcher, timeout, |error| give_up(&error));
+        Some(joined.unwrap_or_else(|error| give_up(&error)))
+    }
+}
+
+fn give_up(error: &Error) -> ! {
+    voice::once(|| voice::say(format_args!("error: {error}")));
+    cluster::exit(1)
+}
+
+pub fn misused(message: &str) -> ! {
+    voice::misused(super::Cli::command().error(ErrorKind::ArgumentConflict, message))
+}
+
+/// For the commands that do not span processes.
+pub fn refuse_launcher() {
+    if let Some(Launcher { name, .. }) = Launcher::detect().filter(Launcher::may_have_peers) {
+        misused(&format!(
+            "this command works in one process, and {name} has started several. Run it without \
+             the launcher, or set FORGE_MPI=off to have each process run it"
+        ));
+    }
+}
+
+/// The processes that a command runs as. All of them call the same methods in the same order.
+pub struct Cluster<'a> {
+    pub world: &'a dyn World,
+}
+
+impl Cluster<'_> {
+    /// The kernels of the level of instructions that every process has.
+    pub fn kernels(&self) -> Result<Kernels, Failure> {
+        let (best, size) = (Isa::detect()?, self.world.size());
+        let mut all = vec![0; size];
+        self.world.all_gather(&[best as u64], &vec![1; size], &mut all);
+        let somewhere = |isa: Isa| all.contains(&(isa as u64));
+        Ok(Kernels::new(match best {
+            _ if somewhere(Isa::Portable) => Isa::Portable,
+            Isa::Avx512 if somewhere(Isa::Avx2) => Isa::Avx2,
+            best => best,
+        })?)
+    }
+
+    /// What process 0 comes up with, for all: a random seed, or what it reads in the run's folder.
+    pub fn decide<T: Serialize + DeserializeOwned>(
+        &self,
+        decide: impl FnOnce() -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        if self.world.rank() != 0 {
+            let decided = serde_json::from_slice(&self.world.broadcast(0, Vec::new()))?;
+            return Result::<T, ()>::map_err(decided, |()| Failure::Reported);
+        }
+        let decided = decide();
+        self.world.broadcast(0, serde_json::to_vec(&decided.as_ref().map_err(drop))?);
+        decided
+    }
+
+    pub fn agree_on_model(&self, session: &Session) -> Result<(), Failure> {
+        let texts: Vec<_> = session.sources.files().iter().map(|file| &file.text).collect();
+        self.agree("model", &texts)
+    }
+
+    /// Fails unless every process has the same `value`.
+    pub fn agree(&self, what: &str, value: &impl Serialize) -> Result<(), Failure> {
+        let hash = blake3::hash(&serde_json::to_vec(value)?).to_string();
+        self.compare(hash, |rank, _, _| {
+            format!("processes 0 and {rank} differ in their {what}\n  help: {SAME}")
+        })
+    }
+
+    fn agree_on_command(&self, given: &Given) -> Result<(), Failure> {
+        self.compare(env!("CARGO_PKG_VERSION").to_owned(), |rank, first, other| {
+            format!("process 0 is forge {first}, and process {rank} is forge {other}")
+        })?;
+        self.compare(given.0.clone(), |rank, first, other| {
+            let mut flags = first.keys().chain(other.keys());
+            let flag = flags.find(|&flag| first.get(flag) != other.get(flag));
+            let flag = flag.expect("the flags differ");
+            let [first, other] =
+                [first, other].map(|flags| flags.get(flag).map_or("not given", String::as_str));
+            format!(
+                "processes differ in their settings: --{flag} is {first} in process 0, and \
+                 {other} in process {rank}\n  help: {SAME}"
+            )
+        })
+    }
+
+    /// If some process's value is not process 0's, fails with what `describe` makes of the two.
+    fn compare<T: Serialize + DeserializeOwned + PartialEq>(
+        &self,
+        mine: T,
+        describe: impl FnOnce(usize, &T, &T) -> String,
+    ) -> Result<(), Failure> {
+        let all = self.world.gather(&serde_json::to_vec(&mine)?);
+        self.decide(|| {
+            for (rank, other) in all.iter().enumerate() {
+                let other = serde_json::from_slice(other)?;
+                if mine != other {
+                    return Err(Failure::Message(describe(rank, &mine, &other)));
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+const SAME: &str =
+    "Give every process the same files and flags. For separate runs, set FORGE_MPI=off.";
+
+/// The flags of a command that its processes must have in common, as they were typed. It has to be
+/// the first field of the command's arguments, since later ones take their values away.
+#[derive(Clone, Debug)]
+pub struct Given(BTreeMap<String, String>);
+
+impl FromArgMatches for Given {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Given, clap::Error> {
+        // A group of flags is named after its struct.
+        let is_common = |id: &&str| id.starts_with(char::is_lowercase) && !OWN_FLAGS.contains(id);
+        let flag = |id: &str| {
+            let values = matches.get_raw(id).into_iter().flatten();
+            let values: Vec<_> = values.map(|value| value.to_string_lossy()).collect();
+            (id.replace('_', "-"), values.join(","))
+        };
+        Ok(Given(matches.ids().map(clap::Id::as_str).filter(is_common).map(flag).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Given::from_arg_matches(matches).map(|given| *self = given)
+    }
+}
+
+impl Args for Given {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
+    }
+}

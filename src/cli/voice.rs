@@ -1,0 +1,65 @@
+//! Makes the processes of a job speak as one.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use forge_runtime::cluster::Launcher;
+
+/// Long enough for a launcher's other processes to come to the same fault.
+const LINGER: Duration = Duration::from_secs(2);
+
+static IS_MUTED: AtomicBool = AtomicBool::new(false);
+/// In a job, errors wait here until it is known which process tells its own.
+static COMPLAINTS: Mutex<Option<Vec<String>>> = Mutex::new(None);
+
+/// From here on only process 0 prints, and errors are held back.
+pub fn join(rank: usize) {
+    IS_MUTED.store(rank != 0, Ordering::Relaxed);
+    *COMPLAINTS.lock().unwrap_or_else(PoisonError::into_inner) = Some(Vec::new());
+}
+
+/// The errors that were held back, if there are any.
+pub fn leave() -> Option<String> {
+    let held = COMPLAINTS.lock().unwrap_or_else(PoisonError::into_inner).take();
+    held.filter(|held| !held.is_empty()).map(|held| held.join("\n"))
+}
+
+pub fn is_muted() -> bool {
+    IS_MUTED.load(Ordering::Relaxed)
+}
+
+pub fn complain(error: impl Display) {
+    match COMPLAINTS.lock().unwrap_or_else(PoisonError::into_inner).as_mut() {
+        Some(held) => held.push(error.to_string()),
+        None => say(error),
+    }
+}
+
+/// Writes a line to standard error in one piece. If that is closed, there is nobody to tell.
+pub fn say(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Has one of a launcher's processes on each node `speak`, for when they cannot confer through
+/// MPI. They have a parent in common, and the first to lock its entry in /proc speaks.
+pub fn once(speak: impl FnOnce()) {
+    if !Launcher::detect().is_some_and(|launcher| launcher.may_have_peers()) {
+        return speak();
+    }
+    let parent = File::open(format!("/proc/{}", std::os::unix::process::parent_id()));
+    if !parent.as_ref().is_ok_and(|parent| parent.try_lock().is_err()) {
+        speak();
+    }
+    // Besides, a launcher kills the speaker as soon as another process fails.
+    std::thread::sleep(LINGER);
+}
+
+/// Ends the process for wrong usage, or after printing help.
+pub fn misused(error: clap::Error) -> ! {
+    once(|| drop(error.print()));
+    std::process::exit(error.exit_code())
+}
