@@ -1,13 +1,16 @@
 //! A command as one of several processes: joining them, and checking that they mean the same.
 
 use std::collections::BTreeMap;
+use std::env::VarError;
+use std::num::NonZeroU16;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, CommandFactory, FromArgMatches};
-use forge_runtime::cluster::{self, Allowance, Error, Job, Launcher, Solo, World};
+use forge_runtime::cluster::{self, Allowance, ByHand, Error, Job, Launcher, Secret, Solo, World};
 use forge_runtime::kernels::{Isa, Kernels};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,6 +20,7 @@ use super::session::{Failure, Session};
 use super::voice;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+const SHORTEST_SECRET: usize = 16;
 
 /// Flags that may differ between processes. Files are compared by their contents.
 const OWN_FLAGS: [&str; 7] = [
@@ -39,6 +43,19 @@ pub fn allowance() -> Allowance {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Clusters (mpirun and srun need none of these)")]
 pub struct ClusterArgs {
+    /// For a launch by hand: where process 0 listens, and the others call
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    #[arg(requires_all = ["num_processes", "process_id"])]
+    coordinator_address: Option<String>,
+
+    /// For a launch by hand: how many processes there are
+    #[arg(long, value_name = "N", requires = "coordinator_address")]
+    num_processes: Option<NonZeroU16>,
+
+    /// For a launch by hand: which of them this is, from 0
+    #[arg(long, value_name = "ID", requires = "coordinator_address")]
+    process_id: Option<u16>,
+
     /// How long to wait for the other processes to start [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     initialization_timeout: Option<Duration>,
@@ -46,13 +63,15 @@ pub struct ClusterArgs {
 
 impl ClusterArgs {
     /// Does `work` as one process of the launch, if there is one. Only process 0 prints. An error
-    /// on any process is told once and ends them all, even those that are waiting for it.
+    /// on any process is told once and ends them all, even those that are waiting for it. A launch
+    /// by hand may keep its secret in `folder`.
     pub fn join(
         &self,
         given: &Given,
+        folder: Option<&Path>,
         work: impl FnOnce(&Cluster) -> Result<ExitCode, Failure>,
     ) -> Result<ExitCode, Failure> {
-        let Some(job) = self.job() else { return work(&Cluster { world: &Solo }) };
+        let Some(job) = self.job(folder) else { return work(&Cluster { world: &Solo }) };
         voice::join(job.world().rank());
         *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner) = job.allowance();
         let cluster = Cluster { world: job.world() };
@@ -62,15 +81,46 @@ impl ClusterArgs {
         Ok(job.leave(status.unwrap_or(1), voice::leave(), |error| voice::say(error)).into())
     }
 
-    fn job(&self) -> Option<Job> {
-        let launcher = Launcher::detect();
-        if launcher.is_none() && self.initialization_timeout.is_some() {
-            misused("--initialization-timeout needs mpirun, srun or --coordinator-address");
-        }
-        let launcher = launcher.filter(Launcher::may_have_peers)?;
+    fn job(&self, folder: Option<&Path>) -> Option<Job> {
         let timeout = self.initialization_timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let joined = Job::join(&launcher, timeout, |error| give_up(&error));
+        let joined = match (self.by_hand(folder), Launcher::detect()) {
+            (Some(launch), _) => Job::join_by_hand(&launch, timeout, give_up),
+            (None, Some(launcher)) if launcher.may_have_peers() => {
+                Job::join(&launcher, timeout, give_up)
+            }
+            (None, None) if self.initialization_timeout.is_some() => {
+                misused("--initialization-timeout needs mpirun, srun or --coordinator-address")
+            }
+            (None, _) => return None,
+        };
         Some(joined.unwrap_or_else(|error| give_up(&error)))
+    }
+
+    fn by_hand(&self, folder: Option<&Path>) -> Option<ByHand> {
+        let address = self.coordinator_address.clone()?;
+        let (rank, size) = (self.process_id?.into(), self.num_processes?.get().into());
+        if rank >= size {
+            misused(&format!("--process-id counts from 0, so it must be below {size}"));
+        }
+        let secret = match (std::env::var("FORGE_SECRET"), folder) {
+            (Ok(text), _) if text.len() >= SHORTEST_SECRET => Secret::Text(text),
+            (Err(VarError::NotPresent), Some(folder)) => Secret::InFolder(folder.into()),
+            _ => misused(&format!(
+                "a launch by hand needs a secret: either set FORGE_SECRET to the same text of \
+                 {SHORTEST_SECRET} or more characters everywhere, or leave it unset and give an \
+                 --out that all processes share"
+            )),
+        };
+        Some(ByHand { address, rank, size, secret })
+    }
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    match text.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<NonZeroU16>().is_ok() => {
+            Ok(text.into())
+        }
+        _ => Err("expected a host and a port, such as 10.0.0.1:7000"),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Why a job does not form.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -29,4 +30,31 @@ pub enum Error {
          help: Check that each one runs `forge run`, or raise --initialization-timeout."
     )]
     Late { waited: Duration },
+    #[error(
+        "a launch by hand needs an MPI library of the MPICH family that speaks PMI-1, and {} is \
+         not one\n  \
+         help: MPICH works, and Open MPI does not. Name another library in FORGE_MPI, or use mpirun.",
+        file.display()
+    )]
+    NotByHand { file: PathBuf },
+    #[error(
+        "cannot listen on {address}: {cause}\n  \
+         help: --coordinator-address is an address of process 0's machine, with a free port."
+    )]
+    Listen { address: String, cause: io::Error },
+    #[error(
+        "process 0 did not answer at {address} within --initialization-timeout: {cause}\n  \
+         help: Start it with --process-id 0, and an address that this machine can reach."
+    )]
+    Unreachable { address: String, cause: io::Error },
+    #[error(
+        "not admitted: {0}\n  \
+         help: Give every process the same --out on a shared file system, or the same FORGE_SECRET."
+    )]
+    Secret(String),
+    /// Process 0 has ended a launch by hand, for this reason.
+    #[error("{0}")]
+    Ended(String),
+    #[error("cannot set up the job: {0}")]
+    System(io::Error),
 }

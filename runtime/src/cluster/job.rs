@@ -3,8 +3,8 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use super::mpi::{Communicator, Library, Mpi};
-use super::{Allowance, Error, Launcher, World};
+use super::mpi::{Abi, Communicator, Library, Mpi};
+use super::{Allowance, ByHand, Error, Launcher, World};
 
 /// How long a process that has failed waits for the others to end too, before it ends them.
 const GRACE: Duration = Duration::from_secs(2);
@@ -20,26 +20,18 @@ pub struct Job {
     /// Kept for leaving, which a process may do while the others wait for it in `world`.
     exit: Communicator,
     allowance: Allowance,
+    /// Then each process has a terminal of its own.
+    is_by_hand: bool,
 }
 
+/// Tells an error and ends the process.
+pub type GiveUp = fn(&Error) -> !;
+
 impl Job {
-    /// Waits for the launcher's other processes. MPI's wait cannot be broken off, so after
-    /// `timeout` another thread calls `give_up`, which must end the process.
-    pub fn join(
-        launcher: &Launcher,
-        timeout: Duration,
-        give_up: impl FnOnce(Error) + Send,
-    ) -> Result<Job, Error> {
-        let library = Library::find(&launcher.abis)?;
-        let mpi = std::thread::scope(|scope| {
-            let (_waiting, ended) = mpsc::channel::<()>();
-            scope.spawn(move || {
-                if ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
-                    give_up(Error::Late { waited: timeout });
-                }
-            });
-            Mpi::initialise(library)
-        })?;
+    /// Waits for the launcher's other processes. MPI's waits cannot be broken off, so it is another
+    /// thread that calls `give_up` after `timeout`.
+    pub fn join(launcher: &Launcher, timeout: Duration, give_up: GiveUp) -> Result<Job, Error> {
+        let mpi = initialise(Library::find(&launcher.abis)?, timeout, give_up)?;
         let world = mpi.world();
         if world.rank() != launcher.rank || launcher.size.is_some_and(|size| size != world.size()) {
             let (file, found) = (mpi.library.file.clone(), world.size());
@@ -47,6 +39,22 @@ impl Job {
             return Err(Error::WrongLauncher { launcher: launcher.name, file, found });
         }
         Ok(Job::new(mpi, world))
+    }
+
+    /// Like `join`, with no launcher. `give_up` is also called if a process is lost later.
+    pub fn join_by_hand(launch: &ByHand, timeout: Duration, give_up: GiveUp) -> Result<Job, Error> {
+        let library = Library::find(&[Abi::Mpich, Abi::Standard, Abi::OpenMpi])?;
+        let unfit = Error::NotByHand { file: library.file.clone() };
+        if library.abi == Abi::OpenMpi {
+            return Err(unfit);
+        }
+        launch.assemble(timeout, give_up)?;
+        let mpi = initialise(library, timeout, give_up)?;
+        let world = mpi.world();
+        if world.size() != launch.size {
+            return Err(unfit);
+        }
+        Ok(Job { is_by_hand: true, ..Job::new(mpi, world) })
     }
 
     fn new(mpi: &'static Mpi, mut world: Communicator) -> Job {
@@ -60,7 +68,7 @@ impl Job {
         let mut crowded = vec![0; world.size()];
         world.all_gather(&[allowance.is_crowded().into()], &vec![1; world.size()], &mut crowded);
         world.is_crowded = crowded.contains(&1);
-        Job { mpi, exit: world.group(0), world, allowance }
+        Job { mpi, exit: world.group(0), world, allowance, is_by_hand: false }
     }
 
     pub fn world(&self) -> &dyn World {
@@ -71,11 +79,13 @@ impl Job {
         self.allowance
     }
 
-    /// Gives the exit status of the whole job, from this process's. Of the processes that have a
-    /// `complaint`, the first passes it to `tell`. If the others go on working, it ends them.
+    /// Gives the exit status of the whole job, from this process's. The `complaint` of the first
+    /// process that has one goes to `tell`, once. If the others go on working, it ends them.
     pub fn leave(self, status: u8, complaint: Option<String>, tell: impl FnOnce(&str)) -> u8 {
         let (mine, patience) = match complaint {
             Some(_) => (COMPLAINT, GRACE),
+            // It has heard of another's error, and that one should get to tell it.
+            None if status == 1 => (status, 10 * GRACE),
             None => (status, Duration::MAX),
         };
         let Some(all) = self.exit.poll(mine, patience) else {
@@ -83,14 +93,16 @@ impl Job {
             tell(&self.sign(complaint.unwrap_or_default()));
             self.mpi.abort(status)
         };
-        let speaker = all.iter().position(|&status| status == COMPLAINT);
-        if let Some(complaint) = complaint.filter(|_| speaker == Some(self.exit.rank())) {
-            let is_general = all.iter().all(|&status| status == COMPLAINT);
-            tell(&if is_general { complaint } else { self.sign(complaint) });
+        let speaker = all.iter().position(|&status| status == COMPLAINT).unwrap_or(0);
+        let is_general = all.iter().all(|&status| status == COMPLAINT);
+        let complaint = complaint.map(|text| if is_general { text } else { self.sign(text) });
+        let verdict = [&[status], complaint.unwrap_or_default().as_bytes()].concat();
+        let verdict = self.exit.broadcast(speaker, verdict);
+        if verdict.len() > 1 && (self.is_by_hand || self.exit.rank() == 0) {
+            tell(&String::from_utf8_lossy(&verdict[1..]));
         }
-        let status = self.exit.broadcast(speaker.unwrap_or(0), vec![status])[0];
         self.mpi.finalise();
-        status
+        verdict[0]
     }
 
     /// Returns if no earlier process has failed too, or if that one does not end the job.
@@ -112,6 +124,17 @@ impl Job {
             rank => format!("{complaint}\n  note: this happened in process {rank}, on {}", host()),
         }
     }
+}
+
+fn initialise(library: Library, timeout: Duration, give_up: GiveUp) -> Result<&'static Mpi, Error> {
+    let (_waiting, ended) = mpsc::channel::<()>();
+    let watch = move || {
+        if ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
+            give_up(&Error::Late { waited: timeout });
+        }
+    };
+    std::thread::Builder::new().spawn(watch).map_err(Error::System)?;
+    Mpi::initialise(library)
 }
 
 fn host() -> String {

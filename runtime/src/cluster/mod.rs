@@ -1,6 +1,7 @@
 //! The processes of one job, and the few collective operations that forge needs between them.
 
 mod error;
+mod hand;
 mod job;
 mod launcher;
 mod mpi;
@@ -8,6 +9,7 @@ mod node;
 mod threads;
 
 pub use error::Error;
+pub use hand::{ByHand, Secret};
 pub use job::Job;
 pub use launcher::Launcher;
 pub use node::{Allowance, Share};

@@ -29,7 +29,7 @@ use progress::Bars;
 pub const STOPPED: u8 = 75;
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
-    args.cluster.join(&args.given, |cluster| run_on(cluster, args))
+    args.cluster.join(&args.given, args.out.as_deref(), |cluster| run_on(cluster, args))
 }
 
 fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {

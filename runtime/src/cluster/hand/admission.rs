@@ -1,0 +1,117 @@
+//! The run's secret, and how two processes show each other that they hold it without sending it.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use blake3::Hash;
+use serde::{Deserialize, Serialize};
+
+use super::wire::Wire;
+use crate::cluster::Error;
+
+const FILE: &str = ".forge-secret";
+
+pub type Key = [u8; 32];
+type Nonce = [u8; 32];
+
+pub enum Secret {
+    Text(String),
+    /// Process 0 makes one up, and keeps it in this folder until all have arrived.
+    InFolder(PathBuf),
+}
+
+/// Removes the secret's file, and a folder that was made only for it.
+pub struct Issued {
+    file: PathBuf,
+    made: Option<PathBuf>,
+}
+
+impl Drop for Issued {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.file);
+        let _ = self.made.as_ref().map(fs::remove_dir);
+    }
+}
+
+impl Secret {
+    pub(super) fn is_file(&self) -> bool {
+        matches!(self, Secret::InFolder(_))
+    }
+
+    pub(super) fn issue(&self) -> Result<(Key, Option<Issued>), Error> {
+        let issued = match self {
+            Secret::Text(_) => None,
+            Secret::InFolder(folder) => Some(write_new(folder).map_err(|cause| {
+                Error::Secret(format!("cannot write {}: {cause}", folder.join(FILE).display()))
+            })?),
+        };
+        Ok((self.key()?, issued))
+    }
+
+    fn key(&self) -> Result<Key, Error> {
+        let secret = match self {
+            Secret::Text(text) => text.clone().into_bytes(),
+            Secret::InFolder(folder) => fs::read(folder.join(FILE)).map_err(|cause| {
+                Error::Secret(format!("cannot read {}: {cause}", folder.join(FILE).display()))
+            })?,
+        };
+        Ok(blake3::derive_key("forge: admission to a launch by hand, version 1", &secret))
+    }
+}
+
+fn write_new(folder: &Path) -> io::Result<Issued> {
+    let issued =
+        Issued { file: folder.join(FILE), made: (!folder.exists()).then(|| folder.into()) };
+    fs::create_dir_all(folder)?;
+    // Only its owner can read a temporary file.
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(&nonce()?)?;
+    file.persist(&issued.file)?;
+    Ok(issued)
+}
+
+fn nonce() -> io::Result<Nonce> {
+    let mut nonce = Nonce::default();
+    getrandom::fill(&mut nonce).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(nonce)
+}
+
+/// The place in the job that a process claims.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Ticket {
+    pub rank: usize,
+    pub size: usize,
+}
+
+/// Each side proves itself under its own `role`, so that neither proof can stand for the other.
+/// Hashes are compared in constant time.
+fn proof(key: &Key, role: &str, nonces: [Nonce; 2], ticket: Ticket) -> Hash {
+    blake3::keyed_hash(key, serde_json::json!([role, nonces, ticket]).to_string().as_bytes())
+}
+
+/// The caller's side. The outer error is the connection's, and the inner one a refusal.
+pub fn apply(wire: &mut Wire, ticket: Ticket, secret: &Secret) -> io::Result<Result<(), Error>> {
+    let nonces = [wire.receive()?, nonce()?];
+    // Process 0 has answered, so its file is there.
+    let key = match secret.key() {
+        Ok(key) => key,
+        Err(error) => return Ok(Err(error)),
+    };
+    wire.send(&(ticket, nonces[1], proof(&key, "caller", nonces, ticket).as_bytes()))?;
+    Ok(match wire.receive::<Option<Key>>()? {
+        Some(shown) if proof(&key, "coordinator", nonces, ticket) == shown => Ok(()),
+        _ => Err(Error::Secret("this process and process 0 hold different secrets".into())),
+    })
+}
+
+/// Process 0's side. Gives the caller's ticket, if it holds the secret.
+pub fn examine(wire: &mut Wire, key: &Key) -> io::Result<Option<Ticket>> {
+    let challenge = nonce()?;
+    wire.send(&challenge)?;
+    let (ticket, theirs, shown): (Ticket, Nonce, Key) = wire.receive()?;
+    let nonces = [challenge, theirs];
+    let is_holder = proof(key, "caller", nonces, ticket) == shown;
+    wire.send(&is_holder.then(|| *proof(key, "coordinator", nonces, ticket).as_bytes()))?;
+    Ok(is_holder.then_some(ticket))
+}

@@ -1,0 +1,114 @@
+//! A launch by hand. Process 0 stands in for `mpiexec`: it serves the PMI-1 protocol, by which
+//! libraries of the MPICH family find each other, to the processes that hold the run's secret.
+
+mod admission;
+mod coordinator;
+mod pmi;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::io::{self, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::IntoRawFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use super::Error;
+use super::job::GiveUp;
+pub use admission::Secret;
+use admission::Ticket;
+use wire::{Notice, Wire};
+
+const RETRY: Duration = Duration::from_millis(100);
+/// Process 0 knows who is missing, so it gets this long to say so first.
+const DEFERENCE: Duration = Duration::from_secs(1);
+
+/// One process's part in a launch by hand.
+pub struct ByHand {
+    /// `HOST:PORT`
+    pub address: String,
+    pub rank: usize,
+    pub size: usize,
+    pub secret: Secret,
+}
+
+impl ByHand {
+    /// Waits for all processes, and leaves a way to them in the environment for MPI to find. If the
+    /// job breaks later, another thread calls `give_up`.
+    pub(super) fn assemble(&self, timeout: Duration, give_up: GiveUp) -> Result<(), Error> {
+        let (near, far) = UnixStream::pair().map_err(Error::System)?;
+        let wire = self.meet(timeout)?;
+        relay(wire, near, give_up).map_err(Error::System)?;
+        let socket = far.into_raw_fd() as usize;
+        for (name, value) in [("PMI_FD", socket), ("PMI_RANK", self.rank), ("PMI_SIZE", self.size)]
+        {
+            // SAFETY: no other thread reads the environment this early.
+            unsafe { std::env::set_var(name, value.to_string()) };
+        }
+        Ok(())
+    }
+
+    fn meet(&self, timeout: Duration) -> Result<Wire, Error> {
+        let began = Instant::now();
+        // Process 0 then calls at its own door, like the others.
+        let _issued = if self.rank == 0 {
+            let unbound = |cause| Error::Listen { address: self.address.clone(), cause };
+            let listener = TcpListener::bind(&self.address).map_err(unbound)?;
+            let (key, issued) = self.secret.issue()?;
+            coordinator::serve(listener, key, self.size, timeout).map_err(Error::System)?;
+            issued
+        } else {
+            None
+        };
+        let mut wire = loop {
+            match self.call() {
+                Ok(wire) => break wire,
+                // The file may be an earlier launch's, or on its way through a network file system.
+                Err(Error::Secret(_)) if self.secret.is_file() && began.elapsed() < timeout => {}
+                Err(Error::Unreachable { .. }) if began.elapsed() < timeout => {}
+                Err(error) => return Err(error),
+            }
+            std::thread::sleep(RETRY);
+        };
+        let left = timeout.saturating_sub(began.elapsed()).saturating_add(DEFERENCE);
+        match wire.wait_at_most(Some(left)).and_then(|()| wire.receive()) {
+            Ok(Notice::Assembled) => wire.wait_at_most(None).map(|()| wire).map_err(Error::System),
+            Ok(Notice::Ended(why)) => Err(Error::Ended(why)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err(Error::Late { waited: timeout })
+            }
+            _ => Err(Error::Ended(coordinator::gone(0))),
+        }
+    }
+
+    fn call(&self) -> Result<Wire, Error> {
+        let unreachable = |cause| Error::Unreachable { address: self.address.clone(), cause };
+        let mut wire = Wire::connect(&self.address).map_err(unreachable)?;
+        let ticket = Ticket { rank: self.rank, size: self.size };
+        admission::apply(&mut wire, ticket, &self.secret).map_err(unreachable)??;
+        Ok(wire)
+    }
+}
+
+/// Passes MPI's requests on to process 0, and its answers back.
+fn relay(mut wire: Wire, mut mpi: UnixStream, give_up: GiveUp) -> io::Result<()> {
+    let (mut requests, mut coordinator): (_, TcpStream) = (mpi.try_clone()?, wire.writer()?);
+    std::thread::Builder::new().spawn(move || io::copy(&mut requests, &mut coordinator))?;
+    std::thread::Builder::new().spawn(move || {
+        loop {
+            match wire.receive() {
+                Ok(Notice::Answer(line)) => {
+                    if mpi.write_all(format!("{line}\n").as_bytes()).is_err()
+                        || line == pmi::FAREWELL
+                    {
+                        return;
+                    }
+                }
+                Ok(Notice::Ended(why)) => give_up(&Error::Ended(why)),
+                _ => give_up(&Error::Ended(coordinator::gone(0))),
+            }
+        }
+    })?;
+    Ok(())
+}
