@@ -34,7 +34,8 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
         diagnostics.extend(plan.warnings);
     }
     // A model that declares no data can be checked in full without any.
-    if let Some(model) = model.filter(|model| !args.model.data.is_empty() || model.data.is_empty())
+    if let Some(model) =
+        model.filter(|model| !args.model.data.files.is_empty() || model.data.is_empty())
     {
         diagnostics.extend(check_data(&model, &args.model)?);
     }
@@ -51,7 +52,7 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
 
 fn check_data(model: &Model, args: &ModelArgs) -> Result<Vec<Diagnostic>, Failure> {
     let (compiled, kernels) = (compile(model, Options::new(Purpose::Check))?, session::kernels()?);
-    Ok(match load_data(model, &args.data, kernels) {
+    Ok(match load_data(model, &args.data.files, args.data.missing(), kernels) {
         Ok(dataset) => {
             let error = Posterior::new(model, &compiled, &dataset, kernels).err();
             error.into_iter().chain(dataset.warnings).collect()

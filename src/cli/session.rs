@@ -10,7 +10,7 @@ use forge_runtime::kernels::{Isa, Kernels};
 use super::{cluster, voice};
 use crate::check::{self, Analysis};
 use crate::compile::{self, Compiled, Options};
-use crate::data::Dataset;
+use crate::data::{Dataset, Missing};
 use crate::diagnostic::{Diagnostic, render};
 use crate::model::Model;
 use crate::posterior::{self, Posterior};
@@ -22,9 +22,25 @@ pub struct ModelArgs {
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
 
-    /// A JSON, CSV or TSV file of data; may be repeated
-    #[arg(long, value_name = "FILE")]
-    pub data: Vec<PathBuf>,
+    #[command(flatten)]
+    pub data: DataArgs,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct DataArgs {
+    /// A JSON, CSV, TSV or Parquet file of data; may be repeated
+    #[arg(long = "data", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// Leave out each row in which a value that the model uses is missing, and say how many
+    #[arg(long)]
+    pub drop_missing: bool,
+}
+
+impl DataArgs {
+    pub fn missing(&self) -> Missing {
+        if self.drop_missing { Missing::Drop } else { Missing::Refuse }
+    }
 }
 
 #[derive(Args, Clone, Debug)]
@@ -150,8 +166,8 @@ impl Session {
         Failure::Reported
     }
 
-    pub fn load(&self, files: &[PathBuf], kernels: Kernels) -> Result<Dataset, Failure> {
-        let dataset = posterior::load_data(&self.model, files, kernels)
+    pub fn load(&self, data: &DataArgs, kernels: Kernels) -> Result<Dataset, Failure> {
+        let dataset = posterior::load_data(&self.model, &data.files, data.missing(), kernels)
             .map_err(|errors| self.fail(&errors))?;
         show(&dataset.warnings, &self.sources);
         Ok(dataset)

@@ -1,13 +1,13 @@
 //! Opens a data file and hands it to the reader of its format.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::place::Place;
 use super::values::{Kind, Values};
-use super::{json, table};
+use super::{json, parquet, table};
 use crate::diagnostic::Diagnostic;
 
 /// A key or column to look for.
@@ -50,7 +50,6 @@ pub fn read(path: &Path, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
     let file = path.display().to_string();
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let format = match extension.as_str() {
-        "parquet" | "pq" => Some("Parquet is not supported yet"),
         "xlsx" | "xls" | "ods" => Some("workbooks are not supported"),
         "rds" | "rdata" | "rda" | "r" => Some("R's own formats are not supported"),
         "gz" | "zip" | "bz2" | "xz" | "zst" => Some("compressed files are not supported"),
@@ -58,12 +57,19 @@ pub fn read(path: &Path, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
     };
     if let Some(reason) = format {
         let error = Diagnostic::error("data::file", format!("cannot read {file}: {reason}"));
-        return Err(error.help("save the data as CSV, TSV or JSON"));
+        return Err(error.help("save the data as CSV, TSV, Parquet or JSON"));
     }
-    let mut text = open(path)?;
-    let start = text.fill_buf().map_err(|error| unreadable(&file, &error))?;
+    let (mut rest, mut start) = (open(path)?, Vec::new());
+    rest.by_ref()
+        .take(1 << 10)
+        .read_to_end(&mut start)
+        .map_err(|error| unreadable(&file, &error))?;
+    let text = start.chain(rest);
     let is_object = start.trim_ascii_start().starts_with(b"{");
+    let is_parquet = start.starts_with(b"PAR1\x15");
     match extension.as_str() {
+        _ if is_parquet => parquet::read(file, path, wanted),
+        "parquet" | "pq" => parquet::read(file, path, wanted),
         "json" => json::read(file, text, wanted),
         "tsv" | "tab" => table::read(file, text, b'\t', wanted),
         _ if is_object => json::read(file, text, wanted),
@@ -97,7 +103,7 @@ impl<R: BufRead, F: FnMut(&[u8], &mut Vec<u8>)> Rewritten<R, F> {
     }
 }
 
-impl<R: BufRead, F: FnMut(&[u8], &mut Vec<u8>)> io::Read for Rewritten<R, F> {
+impl<R: BufRead, F: FnMut(&[u8], &mut Vec<u8>)> Read for Rewritten<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.pending.fill_buf()?.is_empty() && !self.ended {
             self.pending.set_position(0);

@@ -48,11 +48,10 @@ pub fn gather(model: &Model, files: &[PathBuf]) -> Result<Gathered, Vec<Diagnost
             .flat_map(wanted_for)
             .any(|w| w.name == wanted.name && w.role != Role::Array(0));
         let found = contents.iter_mut().filter_map(|contents| contents.found[number].take());
-        let integers =
-            found.filter(|_| !is_array).filter_map(|found| match found.values.ok()?.0.words[..] {
-                [word] => Some((word as i64, found.file)),
-                _ => None,
-            });
+        let integers = found.filter(|_| !is_array).filter_map(|found| {
+            let (Values { words, gaps, .. }, _) = found.values.ok()?;
+            (words.len() == 1 && gaps.is_empty()).then(|| (words[0] as i64, found.file))
+        });
         integers.collect()
     });
     let stated = stated.collect();
@@ -165,7 +164,7 @@ fn join(data: &Data, mut parts: Vec<Source>) -> Result<Source, Diagnostic> {
         format!("`{name}` is declared {declared}, but in {file} it is {found}"),
     );
     Err(match source.place {
-        Place::Column { .. } if rank > 2 => {
+        Place::Column { .. } | Place::Field { .. } if rank > 2 => {
             error.help("an array with more than two axes comes from JSON")
         }
         _ if rank == 0 => error.help("give its type a shape, as in `real[N]`"),
@@ -178,7 +177,7 @@ fn absent(contents: &[Contents], wanted: &Wanted) -> Diagnostic {
     let name = quote(wanted.name);
     if contents.is_empty() {
         return Diagnostic::error("data::missing", format!("the model needs data for {name}"))
-            .help("give a JSON, CSV or TSV file with `--data FILE`");
+            .help("give a JSON, CSV, TSV or Parquet file with `--data FILE`");
     }
     let files: Vec<_> = contents.iter().map(|contents| contents.file.as_str()).collect();
     let mut help = Vec::new();

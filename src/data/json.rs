@@ -9,7 +9,7 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visito
 use super::file::{Contents, Found, Rewritten, Wanted, unreadable};
 use super::number::Number;
 use super::place::{Place, path};
-use super::values::{Flaw, Kind, Values, quote};
+use super::values::{Cell, Kind, Values, quote};
 use crate::diagnostic::Diagnostic;
 
 pub fn read(file: String, text: impl BufRead, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
@@ -138,27 +138,19 @@ struct Nest<'a> {
 
 impl Nest<'_> {
     #[inline]
-    fn element<E>(
-        &mut self,
-        shown: &dyn fmt::Display,
-        push: impl Fn(Kind, &mut Values) -> Result<(), Flaw>,
-    ) -> Result<(), E> {
+    fn element<E>(&mut self, cell: Cell) -> Result<(), E> {
         self.rank.get_or_insert(self.index.len());
         if self.lengths.len() != self.index.len() {
             self.ragged(|_| "is a single value, where those before it are arrays".into());
         }
         for (kind, reading) in &mut self.readings {
             if let Ok(values) = reading
-                && let Err(flaw) = push(*kind, values)
+                && let Err(flaw) = values.push_cell(*kind, cell)
             {
-                *reading = Err(flaw.error(&self.place.at(&self.index), &shown.to_string()));
+                *reading = Err(flaw.error(&self.place.at(&self.index), &cell.to_string()));
             }
         }
         Ok(())
-    }
-
-    fn number<E>(&mut self, number: Number) -> Result<(), E> {
-        self.element(&number, |kind, values| values.push_number(kind, number))
     }
 
     #[cold]
@@ -195,40 +187,27 @@ impl<'de> Visitor<'de> for &mut Nest<'_> {
     }
 
     fn visit_f64<E>(self, real: f64) -> Result<(), E> {
-        self.number(Number::Real(real))
+        self.element(Cell::Number(Number::Real(real)))
     }
 
     fn visit_i64<E>(self, int: i64) -> Result<(), E> {
-        self.number(Number::Int(int))
+        self.element(Cell::Number(Number::Int(int)))
     }
 
     fn visit_u64<E>(self, int: u64) -> Result<(), E> {
-        let number = i64::try_from(int).map_or(Number::Real(int as f64), Number::Int);
-        self.element(&int, |kind, values| values.push_number(kind, number))
+        self.element(Cell::Number(int.into()))
     }
 
     fn visit_bool<E>(self, truth: bool) -> Result<(), E> {
-        self.element(&truth, |kind, values| match kind {
-            Kind::Index => values.push_label(if truth { "true" } else { "false" }),
-            _ => values.push_number(kind, Number::Int(truth.into())),
-        })
+        self.element(Cell::Truth(truth))
     }
 
     fn visit_unit<E>(self) -> Result<(), E> {
-        self.element(&"null", |_, _| Err(Flaw::Missing))
+        self.element(Cell::Null)
     }
 
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        self.element(&text, |kind, values| {
-            if kind == Kind::Index {
-                values.quoted = true;
-                return values.push_label(text.trim());
-            }
-            match Number::parse(text)? {
-                number if number.real().is_finite() => Err(Flaw::Quoted),
-                number => values.push_number(kind, number),
-            }
-        })
+        self.element(Cell::Text(text))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {

@@ -1,15 +1,19 @@
 //! Data files to the arrays that a model declares.
 //!
-//! Each file is read once, for the names that the model wants (`file`, `json`, `table`). Then each
-//! declaration takes its values from one of them (`gather`), the dimensions get their sizes and
-//! labels (`labels`), and every shape and index is checked (`shapes`).
+//! Each file is read once, for the names that the model wants (`file`, `json`, `table`, `parquet`).
+//! Then each declaration takes its values from one of them (`gather`), rows with a missing value are
+//! refused or dropped (`missing`), the dimensions get their sizes and labels (`labels`), and every
+//! shape and index is checked (`shapes`).
 
+mod columns;
 mod file;
 mod gather;
 mod header;
 mod json;
 mod labels;
+mod missing;
 mod number;
+mod parquet;
 mod place;
 mod point;
 mod shapes;
@@ -20,6 +24,7 @@ mod values;
 
 use std::path::PathBuf;
 
+pub use missing::Missing;
 pub use point::load_point;
 
 use crate::diagnostic::Diagnostic;
@@ -58,9 +63,10 @@ pub struct Dataset {
 pub fn load(
     model: &Model,
     files: &[PathBuf],
+    missing: Missing,
     evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    shapes::settle(model, gather::gather(model, files)?, evaluate)
+    shapes::settle(model, gather::gather(model, files)?, missing, evaluate)
 }
 
 impl Dataset {

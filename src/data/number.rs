@@ -46,6 +46,12 @@ impl Number {
     }
 }
 
+impl From<u64> for Number {
+    fn from(int: u64) -> Number {
+        i64::try_from(int).map_or(Number::Real(int as f64), Number::Int)
+    }
+}
+
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.int() {

@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
-/// The line of each row of a table, held as the first `(row, line)` of each unbroken run.
+/// The line of each row of a table, held as the first `(row, line)` of each evenly spaced run, and
+/// its spacing.
 #[derive(Clone, Debug, Default)]
-pub struct Lines(Vec<(usize, u64)>);
+pub struct Lines(Vec<(usize, u64, u64)>);
 
 impl Lines {
     pub fn push(&mut self, row: usize, line: u64) {
-        if self.0.last().is_none_or(|&(first, at)| at + (row - first) as u64 != line) {
-            self.0.push((row, line));
+        match self.0.last_mut() {
+            Some((first, at, step)) if row == *first + 1 => *step = line - *at,
+            Some((first, at, step)) if *at + (row - *first) as u64 * *step == line => {}
+            _ => self.0.push((row, line, 1)),
         }
     }
 
     fn of(&self, row: usize) -> Option<u64> {
-        let &(first, line) = self.0[..self.0.partition_point(|run| run.0 <= row)].last()?;
-        Some(line + (row - first) as u64)
+        let &(first, line, step) = self.0[..self.0.partition_point(|run| run.0 <= row)].last()?;
+        Some(line + (row - first) as u64 * step)
     }
 }
 
@@ -30,14 +33,28 @@ pub enum Place {
         name: String,
         lines: Arc<Lines>,
     },
+    /// A column of a table that has no lines.
+    Field {
+        file: String,
+        name: String,
+    },
     /// The columns of a matrix, of which there is at least one.
     Matrix(Vec<Place>),
+    /// What is left of an array without these positions, in order, along one axis.
+    Thinned {
+        whole: Box<Place>,
+        axis: usize,
+        dropped: Arc<[usize]>,
+    },
 }
 
 impl Place {
     pub fn file(&self) -> &str {
         match self {
-            Place::Key { file, .. } | Place::Column { file, .. } => file,
+            Place::Key { file, .. } | Place::Column { file, .. } | Place::Field { file, .. } => {
+                file
+            }
+            Place::Thinned { whole, .. } => whole.file(),
             Place::Matrix(columns) => columns[0].file(),
         }
     }
@@ -53,9 +70,26 @@ impl Place {
                     None => format!("{file}, column {name}"),
                 }
             }
+            (Place::Field { file, name }, []) => format!("{file}, column {name}"),
+            (Place::Field { file, name }, [row, within @ ..]) => {
+                format!("{file}, row {}, column {}", row + 1, path(name, within))
+            }
+            (Place::Thinned { whole, axis, dropped }, _) => {
+                let mut index = index.to_vec();
+                if let Some(at) = index.get_mut(*axis) {
+                    *at = dropped.iter().fold(*at, |at, &gone| at + usize::from(gone <= at));
+                }
+                whole.at(&index)
+            }
             (Place::Matrix(columns), &[row, column]) => columns[column].at(&[row]),
             (Place::Matrix(columns), _) => match &columns[..] {
-                [first, .., Place::Column { name: last, .. } | Place::Key { key: last, .. }] => {
+                [
+                    first,
+                    ..,
+                    Place::Column { name: last, .. }
+                    | Place::Field { name: last, .. }
+                    | Place::Key { key: last, .. },
+                ] => {
                     format!("{} to {last}", first.at(index))
                 }
                 _ => columns[0].at(index),
@@ -66,8 +100,14 @@ impl Place {
     /// The place of an element, by its row-major offset in an array of this shape.
     pub fn element(&self, shape: &[usize], mut offset: usize) -> String {
         let mut index = vec![0; shape.len()];
-        for (at, &length) in index.iter_mut().zip(shape).rev() {
+        for (at, &length) in index.iter_mut().zip(shape).skip(1).rev() {
             (*at, offset) = (offset % length, offset / length);
+        }
+        match (index.first_mut(), self) {
+            (Some(row), _) => *row = offset,
+            // A single value that is repeated down a column.
+            (None, Place::Column { .. } | Place::Field { .. }) => index.push(offset),
+            _ => {}
         }
         self.at(&index)
     }

@@ -5,9 +5,9 @@ use std::path::Path;
 use forge_runtime::target::Variable;
 
 use super::file::{self, Found, Role, Wanted};
-use super::gather::{describe, nearest, unbox};
+use super::gather::{Source, describe, nearest, unbox};
 use super::values::{Kind, quote};
-use super::{json, shapes};
+use super::{json, missing, shapes};
 use crate::diagnostic::Diagnostic;
 
 /// Reads a JSON object of nested arrays. Gives each variable's row-major values, if it is there.
@@ -47,7 +47,12 @@ pub fn load_point(
 }
 
 fn reals(variable: &Variable, found: Found) -> Result<Vec<f64>, Diagnostic> {
-    let (mut values, _) = found.values?;
+    let (values, place) = found.values?;
+    let source = Source { values, place };
+    if let Some(error) = missing::first_gap(&source) {
+        return Err(error);
+    }
+    let mut values = source.values;
     let declared: Vec<_> = variable.axes.iter().map(|axis| axis.length).collect();
     unbox(&mut values, declared.len());
     if !shapes::fits(&values.shape, &declared) {

@@ -2,9 +2,10 @@
 
 use super::gather::{Gathered, Source, all, describe};
 use super::labels::{self, Group};
+use super::missing::{self, Missing};
 use super::{Array, Dataset, Dimension};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Data, DataKind, DimensionId, Model, Op, Size};
+use crate::model::{Data, DataKind, DimensionId, Model, Size};
 
 /// What gave a dimension its size.
 #[derive(Clone)]
@@ -19,13 +20,20 @@ pub struct Witness {
 pub fn settle(
     model: &Model,
     gathered: Gathered,
+    missing: Missing,
     evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    let Gathered { mut sources, stated, warnings } = gathered;
+    let Gathered { mut sources, stated, mut warnings } = gathered;
+    if missing == Missing::Refuse {
+        missing::refuse(model, &sources)?;
+    }
     let mut witnesses = all(stated
         .iter()
         .enumerate()
         .map(|(id, stated)| witness(model, DimensionId(id), stated, &sources)))?;
+    if missing == Missing::Drop {
+        warnings.extend(missing::drop_rows(model, &mut sources, &mut witnesses)?);
+    }
     let sized = |witness: &Option<Witness>| {
         Some(Dimension { size: witness.as_ref().map_or(0, |w| w.size), labels: None })
     };
@@ -36,7 +44,7 @@ pub fn settle(
         places: sources.iter().map(|source| source.place.clone()).collect(),
     };
     all(groups(model).into_iter().map(|(size, members)| {
-        let id = as_dimension(model, size);
+        let id = model.dimension_of(size);
         let (dimension, witness) =
             (id.map(|id| &model[id]), id.and_then(|id| witnesses[id.0].as_ref()));
         let group = Group { model, size, members, dimension, witness };
@@ -52,7 +60,7 @@ pub fn settle(
     let mut errors = Vec::new();
     for (id, (data, source)) in model.data.iter().zip(sources).enumerate() {
         let mut measure = |size: &Size| {
-            let (length, reason) = match (size.as_constant(), as_dimension(model, size)) {
+            let (length, reason) = match (size.as_constant(), model.dimension_of(size)) {
                 (Some(constant), _) => (constant, None),
                 (_, Some(id)) => witnesses[id.0]
                     .as_ref()
@@ -84,13 +92,6 @@ pub fn settle(
         }
     }
     if errors.is_empty() { Ok(dataset) } else { Err(errors) }
-}
-
-fn as_dimension(model: &Model, size: &Size) -> Option<DimensionId> {
-    match model[size.as_atom()?].op {
-        Op::Dimension(id) => Some(id),
-        _ => None,
-    }
 }
 
 /// The `index` arrays, grouped by what they index.
@@ -134,7 +135,7 @@ fn witness(
     for (number, (data, source)) in model.data.iter().zip(sources).enumerate() {
         let lengths = shown(&source.values.shape, data.shape.len());
         for (axis, (declared, &size)) in data.shape.iter().zip(lengths).enumerate() {
-            if as_dimension(model, declared) == Some(id) {
+            if model.dimension_of(declared) == Some(id) {
                 let along = if data.shape.len() == 1 {
                     String::new()
                 } else {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use csv::ByteRecord;
 
-use super::file::{Contents, Found, Rewritten, Role, Wanted, unreadable};
-use super::header::{self, Header, trim};
+use super::columns::{self, Selection, trim};
+use super::file::{Contents, Rewritten, Wanted, unreadable};
+use super::header::{self, Header};
 use super::number::Notation;
 use super::place::{Lines, Place};
 use super::values::{Flaw, Kind, Values, quote};
@@ -27,10 +28,7 @@ pub fn read(
     for _ in 0..HEAD_LINES {
         text.read_until(b'\n', &mut head).map_err(|error| unreadable(&file, &error))?;
     }
-    if head.iter().take(2).any(|&byte| byte == 0)
-        || head.starts_with(b"PK\x03")
-        || head.starts_with(b"PAR1\x15")
-    {
+    if head.iter().take(2).any(|&byte| byte == 0) || head.starts_with(b"PK\x03") {
         return Err(Diagnostic::error(
             "data::file",
             format!("cannot read {file}: it is not UTF-8 text"),
@@ -40,20 +38,11 @@ pub fn read(
     let Some(header) = header::find(&head, usual, wanted) else {
         return Err(Diagnostic::error("data::format", format!("{file} is empty")));
     };
-    let mut matches: Vec<_> = wanted.iter().map(|one| header.select(&file, one, wanted)).collect();
-    // A column is a dimension's size only in a table of single values.
-    let has_arrays = wanted
-        .iter()
-        .zip(&matches)
-        .any(|(w, m)| matches!((w.role, m), (Role::Array(1..), Some(_))));
+    let selection = Selection::new(&file, &header.names, wanted);
     let mut table = Table::new(&file, &header);
-    for (wanted, matched) in wanted.iter().zip(&mut matches) {
-        matched.take_if(|_| has_arrays && wanted.role == Role::Size);
-        for &at in matched.iter().flat_map(|matched| matched.columns.iter().flatten()) {
-            let (name, kind) = (trim(&header.names[at]), wanted.kind);
-            let at = at + usize::from(header.row_names);
-            table.columns.push(Column { at, name, kind, values: Ok(Values::default()) });
-        }
+    for (at, kind) in selection.columns() {
+        let (name, at) = (trim(&header.names[at]), at + usize::from(header.row_names));
+        table.columns.push(Column { at, name, kind, values: Ok(Values::default()) });
     }
     if !table.columns.is_empty() {
         let line = head[..header.end].iter().filter(|&&byte| byte == b'\n').count() as u64;
@@ -63,19 +52,14 @@ pub fn read(
         Some(error) if error.is_error() => return Err(error),
         warning => warning,
     };
-    let (lines, mut columns) = (Arc::new(table.lines), table.columns.into_iter());
-    let found = wanted.iter().zip(matches).map(|(wanted, matched)| {
-        let matched = matched?;
-        let values = matched.columns.and_then(|positions| {
-            let own: Vec<_> = columns.by_ref().take(positions.len()).collect();
-            assemble(&file, own, &lines, wanted.role)
-        });
-        Some(Found { exact: matched.exact, file: file.clone(), values })
-    });
-    let found = found.collect();
-    let names =
-        header.names.iter().map(|name| trim(name).to_owned()).filter(|name| !name.is_empty());
-    Ok(Contents { names: names.collect(), found, warning, file })
+    let lines = Arc::new(table.lines);
+    let found =
+        selection.assemble(table.columns.into_iter().map(|Column { name, values, .. }| {
+            let place =
+                Place::Column { file: file.clone(), name: name.into(), lines: lines.clone() };
+            values.map(|values| (Values { shape: vec![values.words.len()], ..values }, place))
+        }));
+    Ok(Contents { names: columns::listed(&header.names), found, warning, file })
 }
 
 /// Ends every line with `\n`, the last one too, so that the CSV parser's count of lines is right.
@@ -96,32 +80,6 @@ fn unify_line_ends() -> impl FnMut(&[u8], &mut Vec<u8>) {
             }
         }
     }
-}
-
-fn assemble(
-    file: &str,
-    columns: Vec<Column>,
-    lines: &Arc<Lines>,
-    role: Role,
-) -> Result<(Values, Place), Diagnostic> {
-    let place = |column: &Column| Place::Column {
-        file: file.into(),
-        name: column.name.into(),
-        lines: lines.clone(),
-    };
-    let mut places: Vec<_> = columns.iter().map(place).collect();
-    let mut values =
-        columns.into_iter().map(|column| column.values).collect::<Result<Vec<_>, _>>()?;
-    if role == Role::Array(2) {
-        return Ok((Values::side_by_side(values), Place::Matrix(places)));
-    }
-    let (mut values, place) = (values.remove(0), places.remove(0));
-    // A table can hold a single value only by repeating it down a column.
-    if role == Role::Array(0) && values.words.windows(2).all(|pair| pair[0] == pair[1]) {
-        values.words.truncate(1);
-    }
-    values.shape = vec![values.words.len()];
-    Ok((values, place))
 }
 
 struct Column<'a> {
@@ -181,14 +139,17 @@ impl<'a> Table<'a> {
                     .malformed(end + 1 - breaks(), "a quote is never closed".into())
                     .help("a quote within a quoted cell is written twice"));
             }
-            if record.iter().all(is_blank) {
+            // pandas writes the empty cell of a one-column table as `""`.
+            let is_empty_cell = names.len() == 1 && record.len() == 1 && record[0].is_empty();
+            if record.iter().all(is_blank) && !is_empty_cell {
                 continue;
             }
             let line = if end == last_end + 1 { end } else { end - breaks() };
-            if names.len() == 1 && line > last_end + 1 {
-                let place =
-                    format!("{}, line {}, column {}", self.file, last_end + 1, trim(&names[0]));
-                return Err(Flaw::Missing.error(&place, ""));
+            // In a table of one column, an empty line is an empty cell.
+            for empty in (last_end + 1..line).filter(|_| names.len() == 1) {
+                self.lines.push(rows, empty);
+                self.push_row(&ByteRecord::new(), empty);
+                rows += 1;
             }
             self.check_width(&record, named, line)?;
             self.lines.push(rows, line);
@@ -245,9 +206,13 @@ impl<'a> Table<'a> {
                     self.notation.read(cell, line, name).and_then(|n| values.push_number(*kind, n))
                 }
             };
-            if let Err(flaw) = pushed {
+            let Err(flaw) = pushed else { continue };
+            let cell = String::from_utf8_lossy(bytes);
+            if flaw == Flaw::Missing {
+                values.push_gap(trim(&cell));
+            } else {
                 let place = format!("{}, line {line}, column {name}", self.file);
-                *reading = Err(flaw.error(&place, trim(&String::from_utf8_lossy(bytes))));
+                *reading = Err(flaw.error(&place, trim(&cell)));
             }
         }
     }

@@ -1,9 +1,12 @@
+mod missing;
+mod parquet;
+
 use std::path::PathBuf;
 
 use forge_runtime::target::{Axis, Variable};
 use tempfile::TempDir;
 
-use super::{Dataset, load, load_point};
+use super::{Dataset, Missing, load, load_point};
 use crate::diagnostic::Diagnostic;
 use crate::model::{DataId, Model, Op, Size};
 
@@ -25,6 +28,14 @@ fn write(folder: &TempDir, name: &str, bytes: &[u8]) -> PathBuf {
 }
 
 fn try_load(text: &str, files: &[(&str, impl AsRef<[u8]>)]) -> Result<Dataset, String> {
+    load_with(text, files, Missing::Refuse)
+}
+
+fn load_with(
+    text: &str,
+    files: &[(&str, impl AsRef<[u8]>)],
+    missing: Missing,
+) -> Result<Dataset, String> {
     let (model, folder) = (model(text), TempDir::new().unwrap());
     let paths: Vec<_> = files.iter().map(|(name, b)| write(&folder, name, b.as_ref())).collect();
     let mut evaluate = |dataset: &Dataset, size: &Size| {
@@ -35,7 +46,7 @@ fn try_load(text: &str, files: &[(&str, impl AsRef<[u8]>)]) -> Result<Dataset, S
         };
         size.constant + size.terms.iter().map(|&(id, n)| n * atom(&model[id].op)).sum::<i64>()
     };
-    load(&model, &paths, &mut evaluate).map_err(|errors| {
+    load(&model, &paths, missing, &mut evaluate).map_err(|errors| {
         let text: String = errors.iter().map(show).collect();
         text.replace(&format!("{}/", folder.path().display()), "")
     })
@@ -268,7 +279,8 @@ fn faults_name_their_place_and_cause() {
         (XY, &[("a.csv", "x,y\n1,2"), ("b.csv", "y\n3")]),
         (XY, &[("a.csv", "x\n1\n2"), ("b.csv", "y\n3")]),
         (XY, &[("d.json", r#"{"N": 17, "x": [1], "y": [1]}"#)]),
-        (XY, &[("d.json", r#"{"x": [1, null], "y": [1, "2"]}"#)]),
+        (XY, &[("d.json", r#"{"x": [1, null], "y": [1, 2]}"#)]),
+        (XY, &[("d.json", r#"{"x": [1, 2], "y": [1, "2"]}"#)]),
         (XY, &[("d.json", r#"{"x": {"0": 1}, "y": [[1], [2]]}"#)]),
         (XY, &[("d.json", r#"{"x": [1], "x": [2]}"#)]),
         (XY, &[("d.json", r#"[{"x": 1, "y": 2}]"#)]),

@@ -1,5 +1,7 @@
 //! One array as it is read, before its shape and labels are settled.
 
+use std::fmt;
+
 use rustc_hash::FxHashMap;
 
 use super::number::Number;
@@ -10,6 +12,26 @@ pub enum Kind {
     Real,
     Int,
     Index,
+}
+
+/// A value from a file that tells numbers from text.
+#[derive(Clone, Copy, Debug)]
+pub enum Cell<'a> {
+    Null,
+    Truth(bool),
+    Number(Number),
+    Text(&'a str),
+}
+
+impl fmt::Display for Cell<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Cell::Null => f.write_str("null"),
+            Cell::Truth(truth) => truth.fmt(f),
+            Cell::Number(number) => number.fmt(f),
+            Cell::Text(text) => text.fmt(f),
+        }
+    }
 }
 
 /// Why a cell cannot be used.
@@ -33,11 +55,10 @@ impl Flaw {
             Flaw::Missing => {
                 let shown = if cell == "``" { "the cell is empty".into() } else { cell };
                 Diagnostic::error("data::missing_value", format!("{place}: a value is missing ({shown})"))
-                    .help("fill it in, or remove its row")
             }
             Flaw::NotNumber => value("is not a number")
                 .help("a column of categories is declared as `index(J)[N]`; a number stands alone in its cell"),
-            Flaw::Quoted => value("is text, not a number").help("remove its quotes"),
+            Flaw::Quoted => value("is text, not a number").help("store it as a number, with no quotes"),
             Flaw::Grouped => value("seems to have a separator between thousands")
                 .help("save the numbers without thousands separators"),
             Flaw::NotWhole => value("is not a whole number, which an `int` must be"),
@@ -84,20 +105,71 @@ pub struct Values {
     pub codes: Option<Codes>,
     /// Whether the file says that the codes are text, even those that look like numbers.
     pub quoted: bool,
+    /// The offsets of the missing values, in order. Their words mean nothing.
+    pub gaps: Vec<usize>,
+    /// How the file writes the first of them.
+    pub gap_spelling: String,
 }
 
 impl Values {
+    /// Every value of every format arrives here.
+    #[inline]
+    fn push(&mut self, word: u64) {
+        self.words.push(word);
+    }
+
+    pub fn push_gap(&mut self, spelling: &str) {
+        if self.gaps.is_empty() {
+            self.gap_spelling = spelling.into();
+        }
+        self.gaps.push(self.words.len());
+        self.push(0);
+    }
+
+    /// Puts missing values before those that have been read.
+    pub fn prepend_gaps(&mut self, count: usize, spelling: &str) {
+        if count > 0 {
+            self.gap_spelling = spelling.into();
+            self.gaps = (0..count).chain(self.gaps.iter().map(|gap| gap + count)).collect();
+            self.words.splice(..0, std::iter::repeat_n(0, count));
+        }
+    }
+
+    #[inline]
+    pub fn push_cell(&mut self, kind: Kind, cell: Cell) -> Result<(), Flaw> {
+        let pushed = match (cell, kind) {
+            (Cell::Null, _) => Err(Flaw::Missing),
+            (Cell::Number(number), _) => self.push_number(kind, number),
+            (Cell::Truth(truth), Kind::Index) => {
+                self.push_label(if truth { "true" } else { "false" })
+            }
+            (Cell::Truth(truth), _) => self.push_number(kind, Number::Int(truth.into())),
+            (Cell::Text(text), Kind::Index) => {
+                self.push_label(text.trim()).map(|()| self.quoted = true)
+            }
+            (Cell::Text(text), _) => Number::parse(text).and_then(|number| match number {
+                number if number.real().is_finite() => Err(Flaw::Quoted),
+                number => self.push_number(kind, number),
+            }),
+        };
+        if pushed == Err(Flaw::Missing) {
+            self.push_gap(&cell.to_string());
+            return Ok(());
+        }
+        pushed
+    }
+
     #[inline]
     pub fn push_number(&mut self, kind: Kind, number: Number) -> Result<(), Flaw> {
         match (kind, number) {
-            (Kind::Real, _) => self.words.push(number.real().to_bits()),
-            (Kind::Index, Number::Real(real)) if real.is_nan() => return Err(Flaw::Missing),
+            (Kind::Real, _) => self.push(number.real().to_bits()),
+            (_, Number::Real(real)) if real.is_nan() => return Err(Flaw::Missing),
             (Kind::Index, _) => match number.int() {
-                Ok(int) if self.codes.is_none() => self.words.push(int as u64),
+                Ok(int) if self.codes.is_none() => self.push(int as u64),
                 Ok(_) | Err(Flaw::NotWhole) => self.push_code(&number.to_string()),
                 Err(flaw) => return Err(flaw),
             },
-            (Kind::Int, _) => self.words.push(number.int()? as u64),
+            (Kind::Int, _) => self.push(number.int()? as u64),
         }
         Ok(())
     }
@@ -110,7 +182,7 @@ impl Values {
         let may_be_plain =
             self.codes.is_none() && (text == "0" || matches!(text.as_bytes()[0], b'1'..=b'9'));
         match may_be_plain.then(|| text.parse::<i64>()) {
-            Some(Ok(int)) => self.words.push(int as u64),
+            Some(Ok(int)) => self.push(int as u64),
             _ => self.push_code(text),
         }
         Ok(())
@@ -118,7 +190,7 @@ impl Values {
 
     fn push_code(&mut self, text: &str) {
         let number = self.encode().number_of(text);
-        self.words.push(number);
+        self.push(number);
     }
 
     /// Holds the values as codes, if they are still ints.
@@ -144,7 +216,37 @@ impl Values {
     }
 
     pub fn same_as(&self, other: &Values) -> bool {
-        (&self.shape, &self.words, &self.codes) == (&other.shape, &other.words, &other.codes)
+        (&self.shape, &self.words, &self.codes, &self.gaps)
+            == (&other.shape, &other.words, &other.codes, &other.gaps)
+    }
+
+    /// For an array of reals.
+    pub fn take_nan_as_missing(&mut self) {
+        let first = self.gaps.first().copied();
+        self.gaps
+            .extend((0..self.words.len()).filter(|&at| f64::from_bits(self.words[at]).is_nan()));
+        self.gaps.sort_unstable();
+        if self.gaps.first().copied() != first {
+            self.gap_spelling = "NaN".into();
+        }
+    }
+
+    /// Takes out these positions along an axis, and the codes that only they had.
+    pub fn remove(&mut self, axis: usize, positions: &[usize]) {
+        let (length, inner) = (self.shape[axis], self.shape[axis + 1..].iter().product::<usize>());
+        let mut stays = vec![true; length];
+        positions.iter().for_each(|&position| stays[position] = false);
+        let mut offsets = 0..;
+        self.words.retain(|_| offsets.next().is_some_and(|offset| stays[offset / inner % length]));
+        self.shape[axis] -= positions.len();
+        if let Some(old) = self.codes.take() {
+            let (codes, mut numbers) =
+                (self.codes.insert(Codes::default()), vec![None; old.texts.len()]);
+            for word in &mut self.words {
+                let at = *word as usize;
+                *word = *numbers[at].get_or_insert_with(|| codes.number_of(&old.texts[at]));
+            }
+        }
     }
 
     /// The matrix with these columns, which are of one length.
@@ -172,6 +274,11 @@ impl Values {
             }
         }
         let quoted = columns.iter().any(|column| column.quoted);
-        Values { shape: vec![rows, width], words, codes, quoted }
+        let gaps = (columns.iter().enumerate())
+            .flat_map(|(at, column)| column.gaps.iter().map(move |row| row * width + at));
+        let mut gaps: Vec<_> = gaps.collect();
+        gaps.sort_unstable();
+        let gap_spelling = gaps.first().map_or("", |gap| &columns[gap % width].gap_spelling).into();
+        Values { shape: vec![rows, width], words, codes, quoted, gaps, gap_spelling }
     }
 }

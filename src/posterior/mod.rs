@@ -15,7 +15,7 @@ use forge_runtime::kernels::Kernels;
 use forge_runtime::target::{Axis, Evaluator, Fault, Target, Variable};
 
 use crate::compile::{Compiled, Module, Purpose};
-use crate::data::{self, Dataset};
+use crate::data::{self, Dataset, Missing};
 use crate::diagnostic::Diagnostic;
 use crate::lower::Space;
 use crate::mesh::Cost;
@@ -31,9 +31,10 @@ const MOST_ELEMENTS: usize = 1 << 28;
 pub fn load_data(
     model: &Model,
     files: &[PathBuf],
+    missing: Missing,
     kernels: Kernels,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    data::load(model, files, &mut |dataset, size| {
+    data::load(model, files, missing, &mut |dataset, size| {
         Reference::new(model, dataset, kernels).size(size)
     })
 }

@@ -2,7 +2,7 @@
 
 use forge::check::{Analysis, analyse};
 use forge::compile::{Compiled, Options, Purpose, compile};
-use forge::data::Dataset;
+use forge::data::{Dataset, Missing};
 use forge::lower::Space;
 use forge::model::Model;
 use forge::posterior::{Posterior, Reference, load_data};
@@ -62,7 +62,7 @@ impl Case {
         let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
         std::fs::write(&file, data.to_string()).unwrap();
         let kernels = Kernels::new(Isa::detect().unwrap()).unwrap();
-        let dataset = load_data(&model, &[file.path().into()], kernels).unwrap();
+        let dataset = load_data(&model, &[file.path().into()], Missing::Refuse, kernels).unwrap();
         Case { generator: Generator::new(0, false), model, sources, dataset, kernels }
     }
 
