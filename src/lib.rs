@@ -21,4 +21,5 @@ pub mod posterior;
 mod schedule;
 pub mod shard;
 pub mod source;
+mod stored;
 mod syntax;

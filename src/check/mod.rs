@@ -32,12 +32,14 @@ use std::path::Path;
 
 pub use library::{Entry, reference};
 
+use serde::{Deserialize, Serialize};
+
 use crate::diagnostic::Diagnostic;
 use crate::model::{CallId, ExprId, LoopId, Model, Stage};
 use crate::source::{File, Sources, Span};
 use crate::syntax;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Analysis {
     /// The model's own file is the first.
     pub sources: Sources,

@@ -85,6 +85,10 @@ impl HardwareArgs {
             Err(why) => return cpu(&why),
         };
         let module = session.compiled.for_gpus(&session.model, posterior.is_ordinary())?;
+        let binaries = &module.kernels.as_ref().expect("it has kernels").binaries;
+        if let Err(why) = found.iter().try_for_each(|gpu| gpu.can_load(binaries)) {
+            return cpu(&why.to_string());
+        }
         match module.on_host().next() {
             Some(why) => cpu(&format!("a pass over the rows cannot run on a GPU: {why}")),
             None => gpus(found, "the GPUs should be faster"),

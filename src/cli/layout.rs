@@ -53,7 +53,7 @@ impl LayoutArgs {
         if mode == ShardMode::Off && shards.is_some_and(|shards| shards > 1) {
             misused("--shards needs sharding, and --shard is off");
         }
-        let plan = shard::analyse(&session.model, &session.sources);
+        let plan = session.compiled.plan(&session.model, &session.sources).clone();
         show(&plan.warnings, &session.sources);
         let is_demanded = mode == ShardMode::On || shards.is_some_and(|shards| shards > 1);
         let choice = match plan.faults.first() {

@@ -7,7 +7,8 @@
 
 mod pipeline;
 
-use std::sync::OnceLock;
+use forge_runtime::cuda::{self, Binary};
+use serde::{Deserialize, Serialize};
 
 use crate::cpu::{self, Executable};
 use crate::cuda::Generated;
@@ -15,13 +16,16 @@ use crate::ir::{Graph, Id};
 use crate::lower::Space;
 use crate::model::Model;
 use crate::schedule::Workload;
+use crate::shard::{self, Plan};
+use crate::source::Sources;
+use crate::stored::{Literal, OnDemand, leak};
 use pipeline::Pipeline;
 
 /// The compiler recurses over the model, which may be thousands of statements deep.
 pub const STACK_BYTES: usize = 1 << 28;
 
 /// What the code is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
     /// Only checks the data.
     Check,
@@ -39,24 +43,31 @@ pub enum Listing {
     Code(cpu::Listing),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Options {
     pub purpose: Purpose,
     pub optimise: bool,
+    /// Absent for all that this processor has.
+    pub level: Option<cpu::Level>,
     /// Whether to check the IR after each pass, and Cranelift's too.
+    #[serde(skip)]
     pub verify: bool,
+    #[serde(skip)]
     pub listing: Option<Listing>,
 }
 
 /// A fault in the compiler, not in the model.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("forge has a bug: {stage} went wrong: {fault}")]
+#[derive(Serialize, Deserialize)]
 pub struct Bug {
-    stage: &'static str,
+    #[serde(deserialize_with = "leak")]
+    stage: Literal,
     fault: String,
 }
 
 /// A program, with the one that prepares its data.
+#[derive(Serialize, Deserialize)]
 pub struct Module {
     pub graph: Graph,
     /// Gives each of `prepared`.
@@ -74,6 +85,7 @@ pub struct Module {
     pub listing: String,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Compiled {
     pub options: Options,
     /// Its main program is empty. It objects once for each of the model's checks, counting the failures
@@ -82,18 +94,19 @@ pub struct Compiled {
     /// Gives the failures of its checks, the log density, the gradient, and a real that is 0 if its
     /// assumptions held.
     pub ordinary: Option<Module>,
-    careful: OnceLock<Result<Module, Bug>>,
+    careful: OnDemand<Result<Module, Bug>>,
     /// Careful, then ordinary.
-    for_gpus: [OnceLock<Result<Module, Bug>>; 2],
+    for_gpus: [OnDemand<Result<Module, Bug>>; 2],
     /// Gives the failures of its checks, then each parameter and output.
     pub record: Option<Module>,
+    plan: OnDemand<Plan>,
 }
 
 impl Options {
     /// Setting `FORGE_VERIFY` turns verification on.
     pub fn new(purpose: Purpose) -> Self {
         let verify = std::env::var_os("FORGE_VERIFY").is_some();
-        Self { purpose, optimise: true, verify, listing: None }
+        Self { purpose, optimise: true, level: None, verify, listing: None }
     }
 
     pub fn space(self) -> Space {
@@ -109,8 +122,9 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
             options,
             checks: pipeline().checks()?,
             ordinary: has_ordinary.then(|| pipeline().ordinary_gradient()).transpose()?,
-            careful: OnceLock::new(),
+            careful: OnDemand::default(),
             for_gpus: Default::default(),
+            plan: OnDemand::default(),
             record: (options.purpose == Purpose::Sample)
                 .then(|| pipeline().record())
                 .transpose()?,
@@ -132,16 +146,43 @@ impl Compiled {
         let compile = || with_deep_stack(|| variant(Pipeline::new(model, self.options).for_gpus()));
         self.for_gpus[usize::from(is_ordinary)].get_or_init(compile).as_ref().map_err(Bug::clone)
     }
+
+    pub fn plan(&self, model: &Model, sources: &Sources) -> &Plan {
+        self.plan.get_or_init(|| shard::analyse(model, sources))
+    }
+
+    /// Makes all that is otherwise made on demand.
+    pub fn complete(&self, model: &Model, sources: &Sources) -> Result<(), Bug> {
+        if self.options.purpose != Purpose::Check {
+            self.plan(model, sources);
+            self.careful(model)?;
+            self.for_gpus(model, false)?;
+            self.for_gpus(model, true)?;
+        }
+        Ok(())
+    }
+
+    /// Has NVRTC compile every kernel so far, for each of these architectures.
+    pub fn compile_kernels(&mut self, architectures: &[u32]) -> Result<(), cuda::Error> {
+        let modules = self.for_gpus.iter_mut().filter_map(|module| module.get_mut()?.as_mut().ok());
+        for Generated { source, binaries, .. } in modules.flat_map(|module| &mut module.kernels) {
+            let compiled = architectures.iter().map(|&number| Binary::compile(source, number));
+            *binaries = compiled.collect::<Result<_, _>>()?;
+        }
+        Ok(())
+    }
 }
 
 impl Module {
     /// Why each pass that has no kernel stays on the host.
-    pub fn on_host(&self) -> impl Iterator<Item = &'static str> {
-        self.kernels.iter().flat_map(|kernels| kernels.on_host.iter().flatten().copied())
+    pub fn on_host(&self) -> impl Iterator<Item = &str> {
+        self.kernels.iter().flat_map(|kernels| kernels.on_host.iter().flatten().map(String::as_str))
     }
 }
 
-fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Bug> + Send) -> Result<T, Bug> {
+pub(crate) fn with_deep_stack<T: Send>(
+    work: impl FnOnce() -> Result<T, Bug> + Send,
+) -> Result<T, Bug> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let thread =

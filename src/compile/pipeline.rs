@@ -177,11 +177,12 @@ impl<'m> Pipeline<'m> {
         (roots, kept): (&[Id], &[Id]),
         phase: Phase,
     ) -> Result<(Executable, Workload), Bug> {
-        let (graph, Options { verify, listing: shown, .. }) =
+        let (graph, Options { level, verify, listing: shown, .. }) =
             (&mut self.lowering.graph, self.options);
         let listing = if let Some(Listing::Code(form)) = shown { Some(form) } else { None };
         let workload = schedule::measure(graph, steps, phase);
-        let request = Request { steps, workload: &workload, roots, kept, phase, verify, listing };
+        let request =
+            Request { steps, workload: &workload, roots, kept, phase, level, verify, listing };
         let executable = cpu::compile(graph, &request)
             .map_err(|fault| Bug { stage: "code generation", fault })?;
         let text = match shown.filter(|_| !roots.is_empty()) {

@@ -5,23 +5,28 @@
 //! multiplication with an addition, so results do not depend on the processor it compiles for.
 
 mod arrays;
+mod code;
 mod emitter;
+mod level;
 mod operations;
 mod statements;
 mod tile;
 
-use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::Context;
+use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::FunctionBuilderContext;
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{FuncId, Module, default_libcall_names};
-use forge_runtime::execute::{self, Entry, Layout, Program, Reduction, Routine, Slot};
+use forge_runtime::execute::{self, Layout, Program, Reduction, Routine, Slot};
+use serde::{Deserialize, Serialize};
 
 use crate::ir::{Fill, Graph, Id, Kind, Map};
 use crate::schedule::{Order, Pass, Phase, Step, Workload};
+pub use code::Code;
+use code::{Function, Unlinked};
 use emitter::Emitter;
+pub use level::Level;
 
 /// A word of the frame that the host fills in before the program runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Import {
     /// A scalar, or the address of an array, which has at least one element along each axis.
     Node(Id),
@@ -30,8 +35,9 @@ pub enum Import {
     Position,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Executable {
-    pub program: Program,
+    pub program: Code,
     pub imports: Vec<(Import, Slot)>,
     /// Where each root is left: a scalar itself, or an array's address.
     pub exports: Vec<Slot>,
@@ -39,24 +45,6 @@ pub struct Executable {
     pub slots: Map<Id, Slot>,
     /// The code as text, if that was asked for.
     pub listing: String,
-    _code: Code,
-}
-
-/// Keeps the program's entries alive.
-struct Code(Option<JITModule>);
-
-// SAFETY: once the code is final, nothing touches the module until it is dropped.
-unsafe impl Send for Code {}
-// SAFETY: as above.
-unsafe impl Sync for Code {}
-
-impl Drop for Code {
-    fn drop(&mut self) {
-        if let Some(module) = self.0.take() {
-            // SAFETY: an instance borrows the program, so none outlives the executable.
-            unsafe { module.free_memory() }
-        }
-    }
 }
 
 /// What to compile.
@@ -67,6 +55,8 @@ pub struct Request<'a> {
     /// Nodes that must have slots, though no function here may read them.
     pub kept: &'a [Id],
     pub phase: Phase,
+    /// Absent for all that this processor has.
+    pub level: Option<Level>,
     pub verify: bool,
     pub listing: Option<Listing>,
 }
@@ -116,12 +106,10 @@ impl Unit<'_> {
     }
 }
 
-/// A step whose functions have no addresses yet.
-type Unlinked = Box<dyn FnOnce(&JITModule) -> execute::Step>;
-
 struct Compiler<'a> {
     unit: Unit<'a>,
-    module: JITModule,
+    isa: OwnedTargetIsa,
+    functions: Vec<Function>,
     builder: FunctionBuilderContext,
     workload: &'a Workload,
     listing: Option<Listing>,
@@ -130,24 +118,6 @@ struct Compiler<'a> {
 }
 
 pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, String> {
-    // The schedule has placed every value already. Cranelift's optimiser would hoist them across
-    // kernel calls, which makes for spills within the hot loops.
-    let mut flags = settings::builder();
-    let verify = if request.verify { "true" } else { "false" };
-    for (name, value) in [
-        ("opt_level", "none"),
-        ("enable_verifier", verify),
-        ("is_pic", "false"),
-        ("enable_probestack", "true"),
-        ("probestack_strategy", "inline"),
-    ] {
-        flags.set(name, value).map_err(|error| error.to_string())?;
-    }
-    let isa = cranelift_native::builder()?.finish(settings::Flags::new(flags));
-    let module = JITModule::new(JITBuilder::with_isa(
-        isa.map_err(|e| e.to_string())?,
-        default_libcall_names(),
-    ));
     let mut unit = Unit {
         graph,
         phase: request.phase,
@@ -167,7 +137,8 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
     let (listing, texts) = (request.listing, Vec::new());
     let mut compiler = Compiler {
         unit,
-        module,
+        isa: level::isa(request.level, request.verify)?,
+        functions: Vec::new(),
         builder: FunctionBuilderContext::new(),
         workload: request.workload,
         listing,
@@ -175,67 +146,48 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
     };
     let steps = compiler.steps(request.steps)?;
 
-    let Compiler { unit, mut module, texts, .. } = compiler;
-    module.finalize_definitions().map_err(|error| error.to_string())?;
+    let Compiler { unit, functions, texts, .. } = compiler;
     let mut tiles = Layout::default();
     tiles.take(unit.tile_words);
     let (frame, scratch, solvers) = (unit.frame, unit.scratch, unit.solvers);
+    let program = Program { steps, frame, scratch, tiles, solvers };
     Ok(Executable {
-        program: Program { steps: link(steps, &module), frame, scratch, tiles, solvers },
+        program: Unlinked { program, functions }.try_into()?,
         imports: unit.imports,
         exports,
         slots: unit.slots,
         listing: texts.into_iter().rev().collect::<Vec<_>>().join("\n"),
-        _code: Code(Some(module)),
     })
 }
 
-fn link(steps: Vec<Unlinked>, module: &JITModule) -> Vec<execute::Step> {
-    steps.into_iter().map(|step| step(module)).collect()
-}
-
-fn entry(module: &JITModule, function: FuncId) -> Entry {
-    // SAFETY: `Emitter::new` gives every function this signature.
-    unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(function)) }
-}
-
 impl Compiler<'_> {
-    fn steps(&mut self, steps: &[Step]) -> Result<Vec<Unlinked>, String> {
+    fn steps(&mut self, steps: &[Step]) -> Result<Vec<execute::Step<usize>>, String> {
         let mut compiled =
             steps.iter().rev().map(|step| self.step(step)).collect::<Result<Vec<_>, _>>()?;
         compiled.reverse();
         Ok(compiled)
     }
 
-    fn step(&mut self, step: &Step) -> Result<Unlinked, String> {
+    fn step(&mut self, step: &Step) -> Result<execute::Step<usize>, String> {
         Ok(match step {
             Step::Serial(statements) => {
                 let function = self.function(false, |emitter| emitter.statements(statements))?;
-                Box::new(move |module| execute::Step::Serial(entry(module, function)))
+                execute::Step::Serial(function)
             }
             Step::Pass(pass) => self.pass(pass)?,
             Step::When { condition, steps } => {
                 let (condition, steps) = (self.unit.slot(*condition), self.steps(steps)?);
-                Box::new(move |module| execute::Step::When {
-                    condition,
-                    steps: link(steps, module),
-                })
+                execute::Step::When { condition, steps }
             }
             Step::Repeat { counter, order, steps } => {
                 let extent = self.unit.slot(self.unit.graph.extent(*counter));
                 let (counter, backward) = (self.unit.slot(*counter), *order == Order::Backward);
-                let steps = self.steps(steps)?;
-                Box::new(move |module| execute::Step::Repeat {
-                    counter,
-                    extent,
-                    backward,
-                    steps: link(steps, module),
-                })
+                execute::Step::Repeat { counter, extent, backward, steps: self.steps(steps)? }
             }
         })
     }
 
-    fn pass(&mut self, pass: &Pass) -> Result<Unlinked, String> {
+    fn pass(&mut self, pass: &Pass) -> Result<execute::Step<usize>, String> {
         let unit = &mut self.unit;
         let reductions = pass.reduced.iter().map(|storage| {
             let Fill::Combine(combine) = storage.fill else {
@@ -256,38 +208,33 @@ impl Compiler<'_> {
         let extent = unit.graph.extent(pass.rows.counter);
         let (rows, widest) = (unit.slot(extent), unit.slot(self.workload.axes[&extent].widest));
         let number = pass.number;
-        let function = self.function(true, |emitter| emitter.pass(pass, &reductions))?;
-        Ok(Box::new(move |module| {
-            execute::Step::Pass(execute::Pass {
-                number,
-                entry: entry(module, function),
-                rows,
-                widest,
-                reductions,
-            })
-        }))
+        let entry = self.function(true, |emitter| emitter.pass(pass, &reductions))?;
+        Ok(execute::Step::Pass(execute::Pass { number, entry, rows, widest, reductions }))
     }
 
     fn function(
         &mut self,
         is_pass: bool,
         body: impl FnOnce(&mut Emitter),
-    ) -> Result<FuncId, String> {
-        let mut context = self.module.make_context();
+    ) -> Result<usize, String> {
+        let mut context = Context::new();
+        context.func.signature.call_conv = self.isa.default_call_conv();
         let mut emitter =
             Emitter::new(&mut context.func, &mut self.builder, &mut self.unit, is_pass);
         body(&mut emitter);
-        emitter.finish(self.module.target_config());
+        emitter.finish(self.isa.frontend_config());
         self.texts.extend(
             (self.listing == Some(Listing::Clif)).then(|| context.func.display().to_string()),
         );
         context.set_disasm(self.listing == Some(Listing::Assembly));
-        let function = self.module.declare_anonymous_function(&context.func.signature);
-        let function = function.map_err(|error| error.to_string())?;
-        self.module
-            .define_function(function, &mut context)
-            .map_err(|error| format!("{error:?}"))?;
-        self.texts.extend(context.compiled_code().and_then(|code| code.vcode.clone()));
-        Ok(function)
+        let code = context.compile(&*self.isa, &mut Default::default());
+        let code = code.map_err(|error| format!("{:?}", error.inner))?;
+        if let [relocation, ..] = code.buffer.relocs() {
+            return Err(format!("the code needs linking: {relocation:?}"));
+        }
+        self.texts.extend(code.vcode.clone());
+        let (bytes, alignment) = (code.code_buffer().to_vec(), code.buffer.alignment);
+        self.functions.push(Function { bytes, alignment });
+        Ok(self.functions.len() - 1)
     }
 }

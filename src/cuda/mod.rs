@@ -5,25 +5,28 @@ mod expression;
 mod kernel;
 mod operands;
 
-use forge_runtime::cuda::{Image, Kernel, PRELUDE};
+use forge_runtime::cuda::{Binary, Image, Kernel, PRELUDE};
 use forge_runtime::execute::Slot;
+use serde::{Deserialize, Serialize};
 
 use crate::ir::{Graph, Id};
 use crate::schedule::{Step, passes};
 
+#[derive(Default, Serialize, Deserialize)]
 pub struct Generated {
     pub source: String,
+    /// Empty unless it was built ahead of time.
+    pub binaries: Vec<Binary>,
     kernels: Vec<Kernel<Id>>,
     /// For each pass, why it stays on the host, if it does.
-    pub on_host: Vec<Option<&'static str>>,
+    pub on_host: Vec<Option<String>>,
 }
 
 pub fn generate(graph: &mut Graph, steps: &[Step]) -> Generated {
-    let mut generated =
-        Generated { source: PRELUDE.into(), kernels: Vec::new(), on_host: Vec::new() };
+    let mut generated = Generated { source: PRELUDE.into(), ..Generated::default() };
     for pass in passes(steps) {
         let kernel = kernel::generate(graph, pass, generated.kernels.len());
-        generated.on_host.push(kernel.as_ref().err().copied());
+        generated.on_host.push(kernel.as_ref().err().map(|why| why.to_string()));
         if let Ok((text, kernel)) = kernel {
             generated.source += &text;
             generated.kernels.push(kernel);
@@ -44,6 +47,7 @@ impl Generated {
 
     pub fn link(&self, slot: impl Fn(Id) -> Slot) -> Image {
         let kernels = self.kernels.iter().map(|kernel| kernel.clone().map(&slot));
-        Image { source: self.source.clone(), kernels: kernels.collect() }
+        let (source, binaries) = (self.source.clone(), self.binaries.clone());
+        Image { source, binaries, kernels: kernels.collect() }
     }
 }

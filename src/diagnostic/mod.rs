@@ -6,25 +6,29 @@ mod render;
 pub use json::to_json;
 pub use render::render;
 
-use crate::source::Span;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use crate::source::Span;
+use crate::stored::{Literal, leak};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Severity {
     Error,
     Warning,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Label {
     pub span: Span,
     pub text: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub severity: Severity,
     /// Stable, of the form `stage::fault`, with an entry in `docs/diagnostics.md`.
-    pub code: &'static str,
+    #[serde(deserialize_with = "leak")]
+    pub code: Literal,
     pub message: String,
     /// The first label is the place at fault.
     pub labels: Vec<Label>,

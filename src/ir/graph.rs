@@ -1,11 +1,12 @@
 //! The store of nodes, and what is known of each.
 
 use forge_runtime::kernels::Matrix;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Binary, Id, Input, Kind, Map, Node, Part, Set, Unary};
 
 /// The earliest time at which a value is known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Stage {
     Constant,
     Data,
@@ -29,6 +30,25 @@ pub struct Graph {
     entries: Vec<Entry>,
     interned: Map<Node, Id>,
     tags: u32,
+}
+
+/// The nodes alone are stored, since all else follows from them.
+impl Serialize for Graph {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let nodes: Vec<&Node> = self.entries.iter().map(|entry| &entry.node).collect();
+        (nodes, self.tags).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Graph {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (nodes, tags) = <(Vec<Node>, u32)>::deserialize(deserializer)?;
+        let mut graph = Graph { tags, ..Graph::default() };
+        for node in nodes {
+            graph.intern(node);
+        }
+        Ok(graph)
+    }
 }
 
 impl std::ops::Index<Id> for Graph {

@@ -2,11 +2,12 @@
 
 use forge_runtime::execute::Combine;
 use forge_runtime::kernels::{Function, Matrix, Variate};
+use serde::{Deserialize, Serialize};
 
 use super::Stage;
 
 /// A node in a [`Graph`](super::Graph). Operands have smaller ids than their users.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Id(pub(super) u32);
 
 impl Id {
@@ -16,14 +17,14 @@ impl Id {
 }
 
 /// What a scalar or an array's element is. Each takes one 64-bit word; true has every bit set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
     Real,
     Int,
     Bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Node {
     Literal(Kind, u64),
     Input {
@@ -71,7 +72,7 @@ pub enum Node {
     Random(Variate, [Id; 4]),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Input {
     Dimension(usize),
     Data(usize),
@@ -79,7 +80,7 @@ pub enum Input {
     Seed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Unary {
     Negate,
     Abs,
@@ -95,7 +96,7 @@ pub enum Unary {
     Function(Function),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Binary {
     Add,
     Subtract,
@@ -122,7 +123,7 @@ pub enum Binary {
 }
 
 /// An array, or with no shape a scalar, into which each part puts values.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Collect {
     pub kind: Kind,
     pub shape: Vec<Id>,
@@ -130,7 +131,7 @@ pub struct Collect {
     pub parts: Vec<Part>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Fill {
     /// Every element is given exactly one value.
     Set,
@@ -143,7 +144,7 @@ impl Fill {
 }
 
 /// `for each scope: array[at] ← value`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Part {
     /// Outermost first.
     pub scopes: Vec<Scope>,
@@ -151,7 +152,7 @@ pub struct Part {
     pub value: Id,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Scope {
     /// Binds a `Counter`.
     Loop(Id),
@@ -159,7 +160,7 @@ pub enum Scope {
 }
 
 /// Arrays that are filled step by step, each step reading what earlier ones wrote.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Recurrence {
     pub counter: Id,
     pub backward: bool,
@@ -167,7 +168,7 @@ pub struct Recurrence {
     pub tracks: Vec<Track>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Track {
     /// The `Bound` array as filled so far. A step reads only elements that are final.
     pub past: Id,
@@ -176,7 +177,7 @@ pub struct Track {
 }
 
 /// The solution `[T, D]` of `d state / d time = slope`; NaN if the solver gives up.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ode {
     pub time: Id,
     pub state: Id,

@@ -1,10 +1,11 @@
 //! Whole-array expressions. Every one is total: whatever could go wrong is a separate `Check`.
 
 use forge_runtime::kernels::{Function, Matrix, Variate};
+use serde::{Deserialize, Serialize};
 
 use super::{DataId, DimensionId, ExprId, LoopId, OdeId, Origin, ParamId, ScanId, Size};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Expr {
     pub op: Op,
     pub element: Element,
@@ -14,14 +15,14 @@ pub struct Expr {
     pub origin: Origin,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Element {
     Int,
     Real,
 }
 
 /// The earliest time at which a value is known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Stage {
     Constant,
     Data,
@@ -29,7 +30,7 @@ pub enum Stage {
     Random,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
     Int(i64),
     /// The bits of an `f64`.
@@ -100,7 +101,7 @@ pub enum Op {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Subscript {
     /// An int scalar or array, from 1. Unless `proved` to be in range whenever its loops run, it
     /// has a `Check` and is clamped.
@@ -115,7 +116,7 @@ pub enum Subscript {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Reduction {
     Sum,
     Product,
@@ -126,7 +127,7 @@ pub enum Reduction {
     Peak,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Scalar {
     // These keep ints, which wrap.
     Negate,

@@ -10,12 +10,14 @@ mod walk;
 pub use expr::*;
 pub use size::Size;
 
+use serde::{Deserialize, Serialize};
+
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 
 macro_rules! ids {
     ($($id:ident => $field:ident: $item:ty),* $(,)?) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub struct $id(pub usize);
 
         impl std::ops::Index<$id> for Model {
@@ -39,7 +41,7 @@ ids! {
     CallId => calls: Call,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Model {
     /// Operands stand before their users.
     pub exprs: Vec<Expr>,
@@ -61,14 +63,14 @@ pub struct Model {
 }
 
 /// Where something was written, and the innermost call through which it was inlined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub span: Span,
     pub call: Option<CallId>,
 }
 
 /// One inlining of a `fn` or `dist`, or one use of a built-in that expands to several operations.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     pub name: String,
     pub built_in: bool,
@@ -76,7 +78,7 @@ pub struct Call {
 }
 
 /// A size that a `data` declaration introduces.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dimension {
     pub name: String,
     pub span: Span,
@@ -85,7 +87,7 @@ pub struct Dimension {
     pub ordinal_use: Option<Span>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Data {
     pub name: String,
     pub span: Span,
@@ -95,7 +97,7 @@ pub struct Data {
     pub from: From,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum DataKind {
     Real,
     Int,
@@ -104,13 +106,13 @@ pub enum DataKind {
 }
 
 /// Which key or columns hold a data array.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum From {
     Name(String),
     Columns(Vec<String>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Param {
     pub name: String,
     pub span: Span,
@@ -129,7 +131,7 @@ pub struct Param {
     pub start: Option<ExprId>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Output {
     pub name: String,
     pub span: Span,
@@ -137,7 +139,7 @@ pub struct Output {
 }
 
 /// One level of the loops and branches around a term or check.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Enclosing {
     Loop(LoopId),
     /// Holds where a scalar is nonzero (`true`) or zero (`false`).
@@ -145,7 +147,7 @@ pub enum Enclosing {
 }
 
 /// A `~` or `target +=`: adds every element of `value`, in every iteration of `within`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Term {
     pub span: Span,
     /// Outermost first.
@@ -159,7 +161,7 @@ pub struct Term {
 
 /// A condition that must hold for every element of `holds`, in every iteration of `within`.
 /// It is tested at load if all of that depends on data alone, and otherwise at each evaluation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Check {
     /// Outermost first. Includes the loops of enclosing comprehensions and scans.
     pub within: Vec<Enclosing>,
@@ -178,7 +180,7 @@ pub struct Check {
 
 /// The counter of a `for`, comprehension or `scan`. It runs from `first`, `length` times, or not at
 /// all if `length` is negative.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Loop {
     /// Absent where the compiler made the loop, as in mapping a function over an array.
     pub name: Option<String>,
@@ -187,7 +189,7 @@ pub struct Loop {
     pub length: Size,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scan {
     pub over: LoopId,
     /// Each state's start and next value, which have one type and shape.
@@ -195,7 +197,7 @@ pub struct Scan {
 }
 
 /// `dy/dt = slope`, from `start` `[D]` at `start_time`, reported at `times` `[T]`. All are real.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ode {
     /// `[D]`, in terms of this ODE's `Op::OdeTime` and `Op::OdeState`.
     pub slope: ExprId,
@@ -207,14 +209,14 @@ pub struct Ode {
 }
 
 /// The value of a `~`, `logpdf`, `log_cdf` or `log_ccdf` in a user's file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Observation {
     pub value: ExprId,
     pub origin: Origin,
 }
 
 /// One name in a `shard` or `replicate` statement.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Placement {
     pub data: DataId,
     pub sharded: bool,

@@ -2,11 +2,13 @@
 
 use std::ops::{Add, Mul, Sub};
 
+use serde::{Deserialize, Serialize};
+
 use super::ExprId;
 
 /// An int that is known as `constant + Σ coefficient × atom`. An atom is an int scalar that is not
 /// affine in anything else: a dimension, an int datum, a loop counter, `max(g)`, `N // 2`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Size {
     pub constant: i64,
     /// Sorted by atom, with no zero coefficient.

@@ -1,5 +1,7 @@
 //! How much work a schedule is, as expressions in the data's sizes.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Phase, Statement, Step};
 use crate::ir::{Binary, Graph, Id, Map, Node, Unary};
 
@@ -10,7 +12,7 @@ const SOLVER_EVALUATIONS: f64 = 200.0;
 /// Stands for the length of a loop that is not known at load.
 const UNKNOWN_LENGTH: f64 = 16.0;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Workload {
     /// A real: the nanoseconds spent outside passes.
     pub serial: Id,
@@ -18,7 +20,7 @@ pub struct Workload {
     pub axes: Map<Id, AxisWork>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct AxisWork {
     /// An int: the most words that one pass reduces. All passes along an axis cut it into the same
     /// blocks, which are sized by this.

@@ -14,11 +14,13 @@ mod verify;
 pub use axes::{RowAxis, Witness, row_axes, row_axes_with_witnesses};
 pub use verify::{verify, verify_rows};
 
+use serde::{Deserialize, Serialize};
+
 use crate::diagnostic::Diagnostic;
 use crate::model::{DataId, Model, Size};
 use crate::source::Sources;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub row_axes: Vec<Size>,
     /// By `DataId`. If there are faults, this is the placement that they rule out.
@@ -34,14 +36,14 @@ pub struct Plan {
     pub terms: Vec<Verdict>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Placement {
     Sharded,
     Replicated,
     ReplicatedByCaller,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
     /// Each device adds up its own rows of this axis.
     Sharded(Size),

@@ -8,14 +8,16 @@ use std::ffi::{CString, c_void};
 use cudarc::driver::result::{self, DriverError, stream::StreamKind};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 
-use super::{Error, Gpu, THREADS, nvrtc};
+use super::{Binary, Error, Gpu, THREADS, nvrtc};
 
 /// The size of the pinned buffer. Larger copies go in pieces.
 const STAGING_WORDS: usize = 1 << 20;
 
 struct Device {
     name: String,
-    architecture: String,
+    architecture: u32,
+    /// The major version of CUDA that the driver supports.
+    driver: i32,
     device: sys::CUdevice,
     context: sys::CUcontext,
     stream: sys::CUstream,
@@ -60,19 +62,15 @@ pub fn open(share: crate::cluster::Share, most: usize) -> Result<Vec<Box<dyn Gpu
     unsafe { sys::cuDriverGetVersion(&mut version) }
         .result()
         .map_err(while_("starting the driver"))?;
-    // A cubin loads on any driver of its compiler's major version, or a later one.
-    let (driver, compiler) = (version / 1000, nvrtc::version()?.0);
-    if driver < compiler {
-        return Err(Error::OldDriver { driver, compiler });
-    }
     let device = |ordinal| {
-        Ok(Box::new(Device::new(ordinal).map_err(while_("being opened"))?) as Box<dyn Gpu>)
+        let device = Device::new(ordinal, version / 1000).map_err(while_("being opened"))?;
+        Ok(Box::new(device) as Box<dyn Gpu>)
     };
     share.of(count as usize).take(most).map(|ordinal| device(ordinal as i32)).collect()
 }
 
 impl Device {
-    fn new(ordinal: i32) -> Result<Device, DriverError> {
+    fn new(ordinal: i32, driver: i32) -> Result<Device, DriverError> {
         use CUdevice_attribute::*;
         let device = result::device::get(ordinal)?;
         // SAFETY: the device is one that the driver has just given.
@@ -92,7 +90,8 @@ impl Device {
         };
         let mut gpu = Device {
             name,
-            architecture: format!("sm_{major}{minor}"),
+            architecture: (10 * major + minor) as u32,
+            driver,
             device,
             context,
             stream: std::ptr::null_mut(),
@@ -192,11 +191,26 @@ impl Gpu for Device {
         self.fetch(from, into).map_err(while_("running a kernel"))
     }
 
-    fn load(&mut self, source: &str, kernels: &[String]) -> Result<(), Error> {
-        let cubin = nvrtc::cached_cubin(source, &self.architecture)?;
-        // SAFETY: the image is a whole cubin, and the module is kept until `self` is dropped.
+    fn can_load(&self, binaries: &[Binary]) -> Result<(), Error> {
+        let compiler = match Binary::choose(binaries, self.architecture)? {
+            Some(binary) => binary.compiler,
+            None => nvrtc::version()?.0,
+        };
+        // A cubin loads on any driver of its compiler's major version, or a later one.
+        let driver = self.driver;
+        if driver < compiler { Err(Error::OldDriver { driver, compiler }) } else { Ok(()) }
+    }
+
+    fn load(&mut self, source: &str, binaries: &[Binary], kernels: &[String]) -> Result<(), Error> {
+        self.can_load(binaries)?;
+        let image = match Binary::choose(binaries, self.architecture)? {
+            Some(binary) => binary.image(self.architecture).to_vec(),
+            None => nvrtc::cached_cubin(source, &format!("sm_{}", self.architecture))?,
+        };
+        // SAFETY: the image is a whole cubin or PTX text, and the module is kept until `self` is
+        // dropped.
         let module =
-            self.enter().and_then(|()| unsafe { result::module::load_data(cubin.as_ptr().cast()) });
+            self.enter().and_then(|()| unsafe { result::module::load_data(image.as_ptr().cast()) });
         let module = module.map_err(while_("loading the kernels"))?;
         self.modules.push(module);
         let kernels = kernels.iter().map(|name| {

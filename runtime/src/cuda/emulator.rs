@@ -7,10 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use libloading::Library;
 
-use super::{Error, Gpu, THREADS};
+use super::{Binary, Error, Gpu, THREADS};
 
 pub const VARIABLE: &str = "FORGE_CUDA_EMULATOR";
 const HEADER: &str = include_str!("emulator.hpp");
+/// The emulator runs the source, but refuses the binaries that a GPU of this architecture would.
+const ARCHITECTURE: u32 = 90;
 /// New memory holds this NaN, so that reading it too early shows.
 const POISON: u64 = 0x7ff8_dead_dead_dead;
 
@@ -122,7 +124,12 @@ impl Gpu for Emulator {
         Ok(())
     }
 
-    fn load(&mut self, source: &str, kernels: &[String]) -> Result<(), Error> {
+    fn can_load(&self, binaries: &[Binary]) -> Result<(), Error> {
+        Binary::choose(binaries, ARCHITECTURE).map(drop)
+    }
+
+    fn load(&mut self, source: &str, binaries: &[Binary], kernels: &[String]) -> Result<(), Error> {
+        self.can_load(binaries)?;
         let compile =
             || compile(source, kernels).map_err(|error| Error::Compile(error.to_string()));
         self.compiled.get_or_init(compile).as_ref().map(drop).map_err(Error::clone)

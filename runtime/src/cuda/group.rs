@@ -44,7 +44,7 @@ impl Group {
         let (shards, passes, mut lanes, mut members) =
             (gpus.len(), program.passes(), chains, Vec::new());
         for (place, mut gpu) in gpus.into_iter().enumerate() {
-            gpu.load(&image.source, &names)?;
+            gpu.load(&image.source, &image.binaries, &names)?;
             let mut uploads = Uploads::new();
             let residents = image.kernels.iter().map(|kernel| {
                 // SAFETY: the caller's promise.

@@ -1,5 +1,8 @@
 //! What the compiler hands over: source text, and where in a chain's frame each kernel's operands are.
 
+use serde::{Deserialize, Serialize};
+
+use super::Binary;
 use crate::execute::Slot;
 
 /// What every generated source starts with.
@@ -7,12 +10,14 @@ pub const PRELUDE: &str = include_str!("prelude.cuh");
 
 pub struct Image {
     pub source: String,
+    /// If there are none, the source is compiled for the GPU at hand.
+    pub binaries: Vec<Binary>,
     /// Kernel `n` is called `pass_n`.
     pub kernels: Vec<Kernel>,
 }
 
 /// `S` is a slot, or before linking, whatever the compiler names one by.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Kernel<S = Slot> {
     /// The number of the pass that it runs.
     pub pass: usize,
@@ -26,7 +31,7 @@ pub struct Kernel<S = Slot> {
     pub scratch: S,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Array<S = Slot> {
     pub address: S,
     /// The product of its extents after the first.
@@ -36,7 +41,7 @@ pub struct Array<S = Slot> {
     pub role: Role,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// Data of which each row reads only its own part. A GPU gets its own rows, once.
     DataByRow,
@@ -49,7 +54,7 @@ pub enum Role {
 }
 
 /// A statement that adds to one of the pass's reductions.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Site<S = Slot> {
     pub reduction: usize,
     /// Whether it leaves terms for each row, rather than for each strip.

@@ -5,6 +5,7 @@
 //! for a scatter, one value for each row. `gather` adds each block's terms through an index that was
 //! sorted at load, so there are no atomics. `fold` adds blocks in the same fixed tree as on the CPU.
 
+mod binary;
 mod driver;
 mod emulator;
 mod group;
@@ -12,6 +13,7 @@ mod image;
 pub mod nvrtc;
 mod resident;
 
+pub use binary::Binary;
 pub use emulator::open as open_emulated;
 pub use group::Group;
 pub use image::{Array, Image, Kernel, PRELUDE, Role, Site};
@@ -31,9 +33,13 @@ pub enum Error {
     )]
     NoCompiler,
     #[error(
-        "the NVIDIA driver supports CUDA {driver}, and NVRTC is from CUDA {compiler}; update the driver, or use an older NVRTC"
+        "the NVIDIA driver supports CUDA {driver}, and the kernels are compiled by NVRTC {compiler}; update the driver, or use an older NVRTC"
     )]
     OldDriver { driver: i32, compiler: i32 },
+    #[error(
+        "the model was built for {built}, and the GPU is sm_{found}; build it with --cuda-arch sm_{found}"
+    )]
+    Architecture { built: String, found: u32 },
     #[error("the kernels did not compile: {0}")]
     Compile(String),
     #[error("the GPU has too little memory: another {} MB are needed, and {} MB are free; shard over more GPUs, or use --backend cpu", .needed.div_ceil(1 << 20), .free >> 20)]
@@ -61,8 +67,12 @@ pub trait Gpu: Send {
     /// Waits for all that was asked before.
     fn download(&mut self, from: u64, into: &mut [u64]) -> Result<(), Error>;
 
-    /// Compiles CUDA C++, whose kernels `launch` then knows by their place in `kernels`.
-    fn load(&mut self, source: &str, kernels: &[String]) -> Result<(), Error>;
+    /// Whether `load` has the means: one of these that suits, or if there are none, a compiler.
+    fn can_load(&self, binaries: &[Binary]) -> Result<(), Error>;
+
+    /// Loads CUDA C++, or one of its binaries if it has any. `launch` then knows the kernels by
+    /// their place in `kernels`.
+    fn load(&mut self, source: &str, binaries: &[Binary], kernels: &[String]) -> Result<(), Error>;
 
     /// # Safety
     /// `table` describes memory of this GPU that the kernel may use for that many chains.

@@ -1,9 +1,11 @@
 //! The ways in which a reduction combines values.
 
+use serde::{Deserialize, Serialize};
+
 use crate::kernels::Kernels;
 
 /// The CUDA prelude numbers these in the same order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Combine {
     Sum,
     Product,

@@ -2,12 +2,14 @@
 
 use std::alloc::{self, alloc_zeroed, dealloc, handle_alloc_error};
 
+use serde::{Deserialize, Serialize};
+
 use super::Slot;
 
 /// Tile kernels want whole cache lines.
 const ALIGNMENT: usize = 64;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
     words: usize,
     buffers: Vec<Slot>,

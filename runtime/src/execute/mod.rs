@@ -19,6 +19,8 @@ pub use routines::Routine;
 pub use team::Team;
 pub use tiled::tiled;
 
+use serde::{Deserialize, Serialize};
+
 use crate::kernels::Kernels;
 
 /// Takes the frame, the device's scratch and tiles, and for a pass the rows `first..last`. Gives 0,
@@ -34,8 +36,10 @@ pub type Entry = unsafe extern "C" fn(
 /// A word of the frame or the scratch.
 pub type Slot = usize;
 
-pub struct Program {
-    pub steps: Vec<Step>,
+/// `F` is a function, or before linking, whatever the compiler names one by.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Program<F = Entry> {
+    pub steps: Vec<Step<F>>,
     /// What one evaluation keeps from step to step. Passes only read it, save for their own rows.
     pub frame: Layout,
     /// What each device needs for a pass. It starts with the addresses of the routines.
@@ -44,17 +48,19 @@ pub struct Program {
     pub solvers: usize,
 }
 
-pub enum Step {
-    Serial(Entry),
-    Pass(Pass),
-    When { condition: Slot, steps: Vec<Step> },
-    Repeat { counter: Slot, extent: Slot, backward: bool, steps: Vec<Step> },
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Step<F = Entry> {
+    Serial(F),
+    Pass(Pass<F>),
+    When { condition: Slot, steps: Vec<Step<F>> },
+    Repeat { counter: Slot, extent: Slot, backward: bool, steps: Vec<Step<F>> },
 }
 
-pub struct Pass {
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pass<F = Entry> {
     /// Its place among the program's passes.
     pub number: usize,
-    pub entry: Entry,
+    pub entry: F,
     pub rows: Slot,
     /// How many words any pass along this axis reduces, at most.
     pub widest: Slot,
@@ -62,6 +68,7 @@ pub struct Pass {
 }
 
 /// Something that all the rows of a pass add to.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Reduction {
     /// Holds a scalar itself, or an array's address.
     pub total: Slot,
@@ -71,6 +78,28 @@ pub struct Reduction {
     pub partial: Slot,
     pub combine: Combine,
     pub is_int: bool,
+}
+
+impl<F> Program<F> {
+    pub fn link(self, entry: &impl Fn(F) -> Entry) -> Program {
+        fn link<F>(steps: Vec<Step<F>>, entry: &impl Fn(F) -> Entry) -> Vec<Step> {
+            let linked = steps.into_iter().map(|step| match step {
+                Step::Serial(function) => Step::Serial(entry(function)),
+                Step::Pass(Pass { number, entry: function, rows, widest, reductions }) => {
+                    Step::Pass(Pass { number, entry: entry(function), rows, widest, reductions })
+                }
+                Step::When { condition, steps } => {
+                    Step::When { condition, steps: link(steps, entry) }
+                }
+                Step::Repeat { counter, extent, backward, steps } => {
+                    Step::Repeat { counter, extent, backward, steps: link(steps, entry) }
+                }
+            });
+            linked.collect()
+        }
+        let Program { steps, frame, scratch, tiles, solvers } = self;
+        Program { steps: link(steps, entry), frame, scratch, tiles, solvers }
+    }
 }
 
 impl Program {

@@ -1,9 +1,11 @@
 //! The primitives: all that a back end must provide. The standard library builds the rest on them.
 
+use serde::{Deserialize, Serialize};
+
 macro_rules! primitives {
     ($(#[$doc:meta])* $kind:ident { $($(#[$about:meta])* $variant:ident = $name:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum $kind {
             $($(#[$about])* $variant,)*
         }

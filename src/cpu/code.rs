@@ -1,0 +1,80 @@
+//! Machine code as bytes, which need no relocation, and the same in executable memory.
+
+use cranelift_codegen::ir::Signature;
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{Module, default_libcall_names};
+use forge_runtime::execute::{Entry, Program};
+use serde::{Deserialize, Serialize, Serializer};
+
+#[derive(Serialize, Deserialize)]
+pub struct Function {
+    pub bytes: Vec<u8>,
+    pub alignment: u32,
+}
+
+/// The program names each function by its place.
+#[derive(Serialize, Deserialize)]
+pub struct Unlinked {
+    pub program: Program<usize>,
+    pub functions: Vec<Function>,
+}
+
+/// A program that can be run. It is stored unlinked.
+#[derive(Deserialize)]
+#[serde(try_from = "Unlinked")]
+pub struct Code {
+    program: Program,
+    unlinked: Unlinked,
+    /// Present until this is dropped.
+    memory: Option<JITModule>,
+}
+
+// SAFETY: once the code is final, nothing touches the module until it is dropped.
+unsafe impl Sync for Code {}
+
+impl TryFrom<Unlinked> for Code {
+    type Error = String;
+
+    fn try_from(unlinked: Unlinked) -> Result<Code, String> {
+        let describe = |error: cranelift_module::ModuleError| error.to_string();
+        let mut memory =
+            JITModule::new(JITBuilder::new(default_libcall_names()).map_err(describe)?);
+        let (signature, mut ids) = (Signature::new(memory.isa().default_call_conv()), Vec::new());
+        for Function { bytes, alignment } in &unlinked.functions {
+            let id = memory.declare_anonymous_function(&signature).map_err(describe)?;
+            memory
+                .define_function_bytes(id, u64::from(*alignment), bytes, &[])
+                .map_err(describe)?;
+            ids.push(id);
+        }
+        memory.finalize_definitions().map_err(describe)?;
+        // SAFETY: `Emitter::new` gives every function this signature.
+        let program = unlinked.program.clone().link(&|place| unsafe {
+            std::mem::transmute::<*const u8, Entry>(memory.get_finalized_function(ids[place]))
+        });
+        Ok(Code { program, unlinked, memory: Some(memory) })
+    }
+}
+
+impl std::ops::Deref for Code {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.program
+    }
+}
+
+impl Serialize for Code {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.unlinked.serialize(serializer)
+    }
+}
+
+impl Drop for Code {
+    fn drop(&mut self) {
+        if let Some(memory) = self.memory.take() {
+            // SAFETY: an instance borrows the program, so none outlives this.
+            unsafe { memory.free_memory() }
+        }
+    }
+}
