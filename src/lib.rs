@@ -4,6 +4,7 @@
 
 #![doc(hidden)]
 
+mod built;
 pub mod check;
 pub mod cli;
 pub mod compile;

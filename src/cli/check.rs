@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use clap::Args;
 
+use super::input::{self, Supply};
 use super::session::{self, Failure, ModelArgs, ShardArgs, ShardMode};
 use super::{Format, print};
 use crate::check::Analysis;
-use crate::compile::{Options, Purpose, compile};
+use crate::compile::{Options, Purpose};
 use crate::diagnostic::{Diagnostic, to_json};
 use crate::model::Model;
 use crate::posterior::{Posterior, load_data};
@@ -27,7 +28,7 @@ pub struct CheckArgs {
 }
 
 pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
-    let Analysis { sources, mut diagnostics, model } = session::analyse(&args.model.path)?;
+    let (Analysis { sources, mut diagnostics, model }, supply) = input::read(&args.model.path)?;
     if let Some(model) = model.as_ref().filter(|_| args.shard.shard == ShardMode::On) {
         let plan = shard::analyse(model, &sources);
         diagnostics.splice(..0, plan.faults);
@@ -37,7 +38,7 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
     if let Some(model) =
         model.filter(|model| !args.model.data.files.is_empty() || model.data.is_empty())
     {
-        diagnostics.extend(check_data(&model, &args.model)?);
+        diagnostics.extend(check_data(&model, &supply, &args.model)?);
     }
     let has_errors = diagnostics.iter().any(Diagnostic::is_error);
     match args.format {
@@ -50,8 +51,13 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
     if has_errors { Err(Failure::Reported) } else { Ok(ExitCode::SUCCESS) }
 }
 
-fn check_data(model: &Model, args: &ModelArgs) -> Result<Vec<Diagnostic>, Failure> {
-    let (compiled, kernels) = (compile(model, Options::new(Purpose::Check))?, session::kernels()?);
+fn check_data(
+    model: &Model,
+    supply: &Supply,
+    args: &ModelArgs,
+) -> Result<Vec<Diagnostic>, Failure> {
+    let (compiled, kernels) =
+        (supply.compiled(model, Options::new(Purpose::Check))?, session::kernels()?);
     Ok(match load_data(model, &args.data.files, args.data.missing(), kernels) {
         Ok(dataset) => {
             let error = Posterior::new(model, &compiled, &dataset, kernels).err();

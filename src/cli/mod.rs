@@ -1,11 +1,13 @@
 //! The `forge` command. Only this module and `data` touch files or the terminal.
 
 mod bench;
+mod build;
 mod check;
 mod cluster;
 mod devices;
 mod eval;
 mod explain;
+mod input;
 mod layout;
 mod plan;
 mod run;
@@ -44,6 +46,8 @@ enum Command {
     Bench(bench::BenchArgs),
     /// Show how a model is sharded, or with --emit, what the compiler makes of it
     Explain(explain::ExplainArgs),
+    /// Compile ahead of time, to a built model, an executable or a C library
+    Build(build::BuildArgs),
     /// List the cores and GPUs that forge can use, or say why not
     Devices,
 }
@@ -56,7 +60,11 @@ enum Format {
 }
 
 pub fn main() -> ExitCode {
-    let command = Cli::try_parse().unwrap_or_else(|error| voice::misused(error)).command;
+    let command = match build::executable::arguments() {
+        Ok(Some(args)) => Command::Run(Box::new(args)),
+        Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::misused(error)).command,
+        Err(failure) => return failure.report(),
+    };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| dispatch(command));
     match thread.map_err(Failure::from).map(|thread| thread.join()) {
         Ok(Ok(Ok(status))) => status,
@@ -76,6 +84,7 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         Command::Check(args) => check::check(&args),
         Command::Eval(args) => eval::eval(&args),
         Command::Bench(args) => bench::bench(&args),
+        Command::Build(args) => build::build(&args),
         Command::Devices => devices::devices(),
         Command::Explain(args) => explain::explain(&args),
     }

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 use forge_runtime::kernels::{Isa, Kernels};
 
-use super::{cluster, voice};
-use crate::check::{self, Analysis};
-use crate::compile::{self, Compiled, Options};
+use super::{cluster, input, voice};
+use crate::check::Analysis;
+use crate::compile::{Compiled, Options};
 use crate::data::{Dataset, Missing};
 use crate::diagnostic::{Diagnostic, render};
 use crate::model::Model;
@@ -18,7 +18,7 @@ use crate::source::Sources;
 
 #[derive(Args, Clone, Debug)]
 pub struct ModelArgs {
-    /// The model's file
+    /// The model's file: .bfm text, or what `forge build` made
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
 
@@ -137,13 +137,6 @@ pub fn show(diagnostics: &[Diagnostic], sources: &Sources) {
     }
 }
 
-pub fn analyse(path: &Path) -> Result<Analysis, Failure> {
-    let text = std::fs::read_to_string(path);
-    let text =
-        text.map_err(|error| Failure::Message(format!("cannot read {}: {error}", path.display())))?;
-    Ok(check::analyse(&path.display().to_string(), text, &mut |used| std::fs::read_to_string(used)))
-}
-
 /// A model that has no errors, and its code.
 pub struct Session {
     pub sources: Sources,
@@ -154,10 +147,10 @@ pub struct Session {
 impl Session {
     /// Reads and compiles a model, showing its warnings.
     pub fn open(path: &Path, options: Options) -> Result<Session, Failure> {
-        let Analysis { sources, diagnostics, model } = analyse(path)?;
+        let (Analysis { sources, diagnostics, model }, supply) = input::read(path)?;
         show(&diagnostics, &sources);
         let model = model.ok_or(Failure::Reported)?;
-        let compiled = compile::compile(&model, options)?;
+        let compiled = supply.compiled(&model, options)?;
         Ok(Session { sources, model, compiled })
     }
 

@@ -16,6 +16,7 @@ use forge_runtime::run::{
 };
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
+use super::build::executable;
 use super::cluster::Cluster;
 use super::session::{Failure, Session, note};
 use super::summary;
@@ -188,7 +189,8 @@ fn observer(settings: &Settings) -> impl FnMut(Event) {
 
 /// The command line `words` again, changed so that it goes on to the end.
 fn resume_command(mut words: impl Iterator<Item = String>, args: &RunArgs, out: &Path) -> String {
-    let mut command: Vec<String> = words.by_ref().take(2).collect();
+    let leading = if executable::carries_model() { 1 } else { 2 };
+    let mut command: Vec<String> = words.by_ref().take(leading).collect();
     if !args.resume {
         command.push("--resume".into());
     }

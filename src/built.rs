@@ -1,0 +1,148 @@
+//! A built model's file: a signature, a little-endian `u32` version, an [`Envelope`] in postcard's
+//! encoding, and the BLAKE3 hash of all that.
+//!
+//! The envelope never changes within a version, and holds the model's sources. What was compiled
+//! from them is in the compiler's own types and calls the runtime's own table, so only the same
+//! build of forge reads that. Any other compiles the sources afresh.
+
+use std::io;
+use std::path::Path;
+
+use forge_runtime::cuda;
+use serde::{Deserialize, Serialize};
+
+use crate::check::{self, Analysis};
+use crate::compile::{Bug, Compiled, Options, Purpose, compile};
+use crate::cpu::Level;
+
+const SIGNATURE: &[u8] = b"\x89forge model\n";
+const VERSION: u32 = 1;
+/// Ends an executable that carries a built model, after the model and its length as a `u64`.
+const TRAILER: &[u8] = b"\x89forge model ends\n";
+/// A hash of the sources of this compiler and runtime, and of the platform that they are for.
+const FINGERPRINT: &str = env!("FORGE_FINGERPRINT");
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<'a> {
+    release: &'a str,
+    fingerprint: &'a str,
+    /// Names and texts, the model's own file first.
+    sources: Vec<(&'a str, &'a str)>,
+    /// An `Analysis`, then `Programs`.
+    contents: &'a [u8],
+}
+
+/// The code for each purpose, which is decoded only if it is wanted.
+#[derive(Serialize, Deserialize)]
+pub struct Programs {
+    level: Level,
+    compiled: Vec<(Purpose, Vec<u8>)>,
+}
+
+pub struct Opened {
+    pub analysis: Analysis,
+    /// Or else the name of the other build of forge that made the file.
+    pub programs: Result<Programs, String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is damaged: {0}; build it again")]
+    Damaged(String),
+    #[error("it is in format {0}, and this forge knows formats up to {VERSION}; update forge")]
+    Newer(u32),
+    #[error("it was built for --cpu {}, and this processor lacks {lacking}{}", .level.name(),
+        if *.level == Level::Portable { "" } else { "; build it with --cpu portable" })]
+    Processor { level: Level, lacking: String },
+    #[error(transparent)]
+    Compiler(#[from] Bug),
+    #[error(transparent)]
+    Cuda(#[from] cuda::Error),
+}
+
+fn damaged(reason: impl ToString) -> Error {
+    Error::Damaged(reason.to_string())
+}
+
+fn encode(value: &impl Serialize, head: Vec<u8>) -> Vec<u8> {
+    postcard::to_extend(value, head).expect("every sequence has a known length")
+}
+
+/// Compiles all that a run could need of a model that has no errors, and gives the file's bytes.
+pub fn build(analysis: &Analysis, level: Level, architectures: &[u32]) -> Result<Vec<u8>, Error> {
+    let (model, sources) = (analysis.model.as_ref().expect("it has no errors"), &analysis.sources);
+    let mut programs = Programs { level, compiled: Vec::new() };
+    for purpose in [Purpose::Check, Purpose::Evaluate, Purpose::Sample] {
+        let mut compiled = compile(model, Options { level: Some(level), ..Options::new(purpose) })?;
+        compiled.complete(model, sources)?;
+        compiled.compile_kernels(architectures)?;
+        programs.compiled.push((purpose, encode(&compiled, Vec::new())));
+    }
+    let own = sources.files().iter().filter(|file| !file.built_in);
+    let envelope = Envelope {
+        release: env!("CARGO_PKG_VERSION"),
+        fingerprint: FINGERPRINT,
+        sources: own.map(|file| (&file.name[..], &file.text[..])).collect(),
+        contents: &encode(&(analysis, programs), Vec::new()),
+    };
+    let mut bytes = encode(&envelope, [SIGNATURE, &VERSION.to_le_bytes()].concat());
+    bytes.extend_from_slice(blake3::hash(&bytes).as_bytes());
+    Ok(bytes)
+}
+
+/// An executable with a built model after it, which `open` can find.
+pub fn append(executable: &[u8], built: &[u8]) -> Vec<u8> {
+    [executable, built, &(built.len() as u64).to_le_bytes(), TRAILER].concat()
+}
+
+/// Whether a file is meant as a built model, sound or not, and not as text.
+pub fn is_built(path: &Path, bytes: &[u8]) -> bool {
+    path.extension().is_some_and(|extension| extension == "forge")
+        || bytes.starts_with(SIGNATURE)
+        || bytes.starts_with(b"\x7fELF")
+}
+
+pub fn open(file: &[u8]) -> Result<Opened, Error> {
+    let appended = file.strip_suffix(TRAILER).and_then(|rest| {
+        let (rest, length) = rest.split_last_chunk()?;
+        rest.get(rest.len().checked_sub(u64::from_le_bytes(*length) as usize)?..)
+    });
+    let (signed, hash) = (appended.unwrap_or(file).split_last_chunk::<32>())
+        .ok_or_else(|| damaged("it is cut short"))?;
+    let (version, envelope) = (signed.strip_prefix(SIGNATURE).and_then(<[u8]>::split_first_chunk))
+        .ok_or_else(|| damaged("no model is to be found in it"))?;
+    if blake3::hash(signed) != *hash {
+        return Err(damaged("its checksum does not match"));
+    }
+    let version = u32::from_le_bytes(*version);
+    if version > VERSION {
+        return Err(Error::Newer(version));
+    }
+    let Envelope { release, fingerprint, sources, contents } =
+        postcard::from_bytes(envelope).map_err(damaged)?;
+    if fingerprint == FINGERPRINT {
+        let (analysis, programs) = postcard::from_bytes(contents).map_err(damaged)?;
+        return Ok(Opened { analysis, programs: Ok(programs) });
+    }
+    let &(name, text) = sources.first().ok_or_else(|| damaged("it has no source"))?;
+    let analysis = check::analyse(name, text.into(), &mut |used| {
+        let found = sources.iter().find(|(name, _)| Path::new(name) == used);
+        found.map(|&(_, text)| text.into()).ok_or(io::ErrorKind::NotFound.into())
+    });
+    Ok(Opened { analysis, programs: Err(format!("forge {release}, build {fingerprint}")) })
+}
+
+impl Programs {
+    /// What `compile` would give, if that is here.
+    pub fn load(&self, options: Options) -> Result<Option<Compiled>, Error> {
+        let stored = self.compiled.iter().find(|(purpose, _)| options == Options::new(*purpose));
+        let Some((_, bytes)) = stored else { return Ok(None) };
+        let lacking = self.level.lacking().map_err(damaged)?.join(", ");
+        if !lacking.is_empty() {
+            return Err(Error::Processor { level: self.level, lacking });
+        }
+        let mut compiled: Compiled = postcard::from_bytes(bytes).map_err(damaged)?;
+        compiled.options = options;
+        Ok(Some(compiled))
+    }
+}

@@ -1,0 +1,108 @@
+//! `forge build`.
+
+pub mod executable;
+
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::input;
+use super::session::{Failure, ShardArgs, ShardMode, note, show};
+use crate::cpu::Level;
+use crate::{built, shard};
+
+#[derive(Args)]
+pub struct BuildArgs {
+    /// The model's file
+    #[arg(value_name = "MODEL")]
+    path: PathBuf,
+
+    /// The file to write, such as model.forge
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+
+    /// Make an executable that needs no forge, and takes the flags of `run`
+    #[arg(long)]
+    exe: bool,
+
+    /// The processors to build for; the results do not depend on it
+    #[arg(long, value_name = "LEVEL", default_value = "portable", value_parser = level())]
+    cpu: Level,
+
+    /// Compile kernels for these GPUs too, such as sm_80,sm_90; it needs NVRTC, and no GPU
+    #[arg(long, value_name = "ARCHS", value_delimiter = ',', value_parser = architecture)]
+    cuda_arch: Vec<u32>,
+
+    #[command(flatten)]
+    shard: ShardArgs,
+}
+
+fn level() -> impl TypedValueParser<Value = Level> {
+    let names = Level::ALL.iter().map(|level| level.name()).chain(["native"]);
+    PossibleValuesParser::new(names).map(|name| {
+        Level::ALL.iter().copied().find(|level| level.name() == name).unwrap_or_else(Level::native)
+    })
+}
+
+fn architecture(text: &str) -> Result<u32, &'static str> {
+    let number = text.trim().strip_prefix("sm_").and_then(|number| number.parse().ok());
+    number.ok_or("expected `sm_` and a number, such as sm_90")
+}
+
+pub fn build(args: &BuildArgs) -> Result<ExitCode, Failure> {
+    let (analysis, _) = input::read(&args.path)?;
+    show(&analysis.diagnostics, &analysis.sources);
+    let model = analysis.model.as_ref().ok_or(Failure::Reported)?;
+    let mut architectures = args.cuda_arch.clone();
+    architectures.sort_unstable();
+    architectures.dedup();
+    if args.shard.shard == ShardMode::On {
+        let plan = shard::analyse(model, &analysis.sources);
+        show(&[&plan.faults[..], &plan.warnings].concat(), &analysis.sources);
+        if !plan.faults.is_empty() {
+            return Err(Failure::Reported);
+        }
+    }
+    // The bytes must not depend on where the model lies.
+    let name = Path::new(args.path.file_name().unwrap_or_default());
+    let (analysis, _) = input::read_within(folder_of(&args.path), name)?;
+    let built = built::build(&analysis, args.cpu, &architectures)?;
+    if args.exe {
+        args.write(&args.output, &executable::make(&built)?, 0o777)?;
+    } else {
+        args.write(&args.output, &built, 0o666)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+impl BuildArgs {
+    /// Replaces the file in one step, so that a job which is using the old one is not disturbed.
+    fn write(&self, path: &Path, bytes: &[u8], mode: u32) -> Result<(), Failure> {
+        let write = || {
+            if path.exists() && !path.is_file() {
+                return Err(io::Error::other("it is not a plain file"));
+            }
+            if path.canonicalize().ok() == Some(self.path.canonicalize()?) {
+                return Err(io::Error::other("it is the model itself"));
+            }
+            let mut file = tempfile::Builder::new()
+                .permissions(Permissions::from_mode(mode))
+                .tempfile_in(folder_of(path))?;
+            file.write_all(bytes)?;
+            file.persist(path).map(drop).map_err(|failure| failure.error)
+        };
+        write()
+            .map_err(|cause| Failure::of(format!("cannot write {}: {cause}", path.display())))?;
+        note(format_args!("wrote {}", path.display()));
+        Ok(())
+    }
+}

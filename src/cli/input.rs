@@ -1,0 +1,56 @@
+//! The file that a command takes as its model: text, or what `forge build` made of it.
+
+use std::path::{Path, PathBuf};
+
+use super::session::{Failure, note};
+use crate::built::{self, Opened, Programs};
+use crate::check::{self, Analysis};
+use crate::compile::{self, Compiled, Options};
+use crate::model::Model;
+
+/// Where a model's code comes from.
+pub struct Supply {
+    path: PathBuf,
+    programs: Option<Programs>,
+}
+
+fn unusable(path: &Path, cause: impl std::fmt::Display) -> Failure {
+    Failure::Message(format!("cannot read {}: {cause}", path.display()))
+}
+
+pub fn read(path: &Path) -> Result<(Analysis, Supply), Failure> {
+    read_within(Path::new(""), path)
+}
+
+/// As if `folder` were the working directory, so that no name in the result mentions it.
+pub fn read_within(folder: &Path, name: &Path) -> Result<(Analysis, Supply), Failure> {
+    let path = folder.join(name);
+    let bytes = std::fs::read(&path).map_err(|cause| unusable(&path, cause))?;
+    if !built::is_built(&path, &bytes) {
+        let text = String::from_utf8(bytes).map_err(|cause| unusable(&path, cause))?;
+        let read = &mut |used: &Path| std::fs::read_to_string(folder.join(used));
+        let analysis = check::analyse(&name.display().to_string(), text, read);
+        return Ok((analysis, Supply { path, programs: None }));
+    }
+    let Opened { analysis, programs } =
+        built::open(&bytes).map_err(|cause| unusable(&path, cause))?;
+    if let Err(maker) = &programs {
+        note(format_args!(
+            "note: {} is from another forge ({maker}), so its source is compiled afresh",
+            path.display()
+        ));
+    }
+    Ok((analysis, Supply { path, programs: programs.ok() }))
+}
+
+impl Supply {
+    /// Compiles only what the file does not hold.
+    pub fn compiled(&self, model: &Model, options: Options) -> Result<Compiled, Failure> {
+        let stored = self.programs.as_ref().map_or(Ok(None), |programs| programs.load(options));
+        match stored {
+            Ok(Some(compiled)) => Ok(compiled),
+            Ok(None) => Ok(compile::compile(model, options)?),
+            Err(cause) => Err(Failure::of(format!("cannot run {}: {cause}", self.path.display()))),
+        }
+    }
+}
