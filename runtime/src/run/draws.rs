@@ -41,6 +41,10 @@ impl Block {
         self.values.len() / self.width
     }
 
+    pub fn values(&self) -> &[f64] {
+        &self.values
+    }
+
     pub fn column(&self, column: usize) -> impl Iterator<Item = f64> {
         self.values.chunks_exact(self.width).map(move |row| row[column])
     }
@@ -72,36 +76,51 @@ impl Block {
         max_rows: usize,
     ) -> Result<Block, Error> {
         let mut block = Block::new(columns.len(), 0);
-        let mut file = match File::open(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(block),
-            file => BufReader::with_capacity(1 << 16, file.map_err(Error::reading(path))?),
-        };
-        let commas = |line: &str| line.bytes().filter(|&byte| byte == b',').count();
-        let (mut text, mut number, mut expected_commas) = (String::new(), 0, None);
-        while block.rows() < max_rows {
-            text.clear();
-            number += 1;
-            file.read_line(&mut text).map_err(Error::reading(path))?;
-            let Some(line) = text.strip_suffix('\n').map(str::trim_end) else { break };
-            let damaged = |fault: &str| Error::damaged(path, format!("line {number} {fault}"));
-            match expected_commas {
-                _ if line.starts_with('#') => {}
-                None if line == header => expected_commas = Some(commas(header)),
-                None => return Err(damaged("does not name the columns that run.json lists")),
-                Some(expected) if commas(line) != expected => {
-                    return Err(damaged("has the wrong number of fields"));
-                }
-                Some(_) => {
-                    for field in line.split(',').skip(columns.start).take(columns.len()) {
-                        block.values.push(
-                            field
-                                .parse()
-                                .map_err(|_| damaged("has a field that is not a number"))?,
-                        );
-                    }
-                }
-            }
-        }
+        read_rows(path, header, columns, max_rows, |row| {
+            block.values.extend_from_slice(row);
+            Ok::<_, Error>(())
+        })?;
         Ok(block)
     }
+}
+
+/// Like `Block::read`, but hands over one row at a time.
+pub fn read_rows<E: From<Error>>(
+    path: &Path,
+    header: &str,
+    columns: Range<usize>,
+    max_rows: usize,
+    mut take: impl FnMut(&[f64]) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut file = match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        file => BufReader::with_capacity(1 << 16, file.map_err(Error::reading(path))?),
+    };
+    let commas = |line: &str| line.bytes().filter(|&byte| byte == b',').count();
+    let (mut text, mut number, mut expected_commas) = (String::new(), 0, None);
+    let (mut row, mut rows) = (vec![0.0; columns.len()], 0);
+    while rows < max_rows {
+        text.clear();
+        number += 1;
+        file.read_line(&mut text).map_err(Error::reading(path))?;
+        let Some(line) = text.strip_suffix('\n').map(str::trim_end) else { break };
+        let damaged = |fault: &str| Error::damaged(path, format!("line {number} {fault}"));
+        match expected_commas {
+            _ if line.starts_with('#') => {}
+            None if line == header => expected_commas = Some(commas(header)),
+            None => Err(damaged("does not name the columns that run.json lists"))?,
+            Some(expected) if commas(line) != expected => {
+                Err(damaged("has the wrong number of fields"))?
+            }
+            Some(_) => {
+                for (value, field) in row.iter_mut().zip(line.split(',').skip(columns.start)) {
+                    *value =
+                        field.parse().map_err(|_| damaged("has a field that is not a number"))?;
+                }
+                take(&row)?;
+                rows += 1;
+            }
+        }
+    }
+    Ok(())
 }

@@ -145,6 +145,7 @@ impl Run<'_> {
         self.manifest.platforms.dedup();
         if self.slowest() < self.plan.settings.iterations() {
             self.folder.remove(SUMMARY)?;
+            self.folder.remove(folder::ZARR)?;
         }
         if self.manifest != *recorded {
             self.folder.write_json(MANIFEST, &self.manifest, Durability::Synced)?;
@@ -188,6 +189,7 @@ impl Run<'_> {
             Some(blocks) => Draws::Memory(blocks),
             None => Draws::in_folder(self.folder.path()),
         };
+        super::zarr::write(&self.folder, &self.manifest, &draws, durability)?;
         let summary = summarise(&self.manifest, Some(&checkpoint), draws, self.options.devices)?;
         self.folder.write_json(SUMMARY, &summary, durability)?;
         Ok(Outcome::Finished(summary))

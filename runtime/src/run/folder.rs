@@ -12,9 +12,11 @@ pub const MANIFEST: &str = "run.json";
 pub const CHECKPOINT: &str = "checkpoint";
 pub const SUMMARY: &str = "summary.json";
 pub const SHARD_REPORT: &str = "shard_report.json";
+pub const ZARR: &str = "posterior.zarr";
 const SOURCES: &str = "source";
 const LOCK: &str = ".forge-lock";
 const PARTIAL: &str = ".forge-partial";
+const PARTIAL_TREE: &str = ".forge-partial-tree";
 
 /// For chain number `index`, from 0.
 pub fn chain_file(index: usize) -> String {
@@ -30,7 +32,7 @@ pub fn source_file(index: usize) -> String {
 fn files_of(manifest: &Manifest) -> Vec<String> {
     let chains = (0..manifest.settings.chains).map(chain_file);
     let sources = (0..manifest.sources.len()).map(source_file);
-    [CHECKPOINT, SUMMARY, SHARD_REPORT]
+    [CHECKPOINT, SUMMARY, ZARR, SHARD_REPORT]
         .map(String::from)
         .into_iter()
         .chain(chains)
@@ -147,9 +149,37 @@ impl Folder {
         replace().map_err(Error::writing(&path))
     }
 
+    /// Replaces a folder with the one that `fill` makes at the path it is given. `fill` returns
+    /// all that it wrote. A reader finds the old folder, the new one or none, never a part.
+    pub fn write_tree(
+        &self,
+        name: &str,
+        durability: Durability,
+        fill: impl FnOnce(PathBuf) -> Result<Vec<PathBuf>, Error>,
+    ) -> Result<(), Error> {
+        let (partial, path) = (self.path.join(PARTIAL_TREE), self.path.join(name));
+        self.remove(PARTIAL_TREE)?;
+        self.remove(name)?;
+        let written = fill(partial.clone())?;
+        if durability == Durability::Synced {
+            written.iter().try_for_each(|path| sync(path)).map_err(Error::writing(&path))?;
+        }
+        fs::rename(&partial, &path).map_err(Error::writing(&path))
+    }
+
     pub fn remove(&self, name: &str) -> Result<(), Error> {
         let path = self.path.join(name);
-        match fs::remove_file(&path) {
+        let removed = match name {
+            PARTIAL_TREE => fs::remove_dir_all(&path),
+            // Zarr readers fill in missing chunks, so a half-removed store must not keep its name.
+            ZARR if path.is_dir() => {
+                self.remove(PARTIAL_TREE)?;
+                let partial = self.path.join(PARTIAL_TREE);
+                fs::rename(&path, &partial).and_then(|()| fs::remove_dir_all(&partial))
+            }
+            _ => fs::remove_file(&path),
+        };
+        match removed {
             Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::Write { path, cause }),
             _ => Ok(()),
         }
@@ -160,6 +190,7 @@ impl Drop for Folder {
     /// Leaves no trace of a run that never began. What cannot be removed blocks nothing.
     fn drop(&mut self) {
         let _ = self.remove(PARTIAL);
+        let _ = self.remove(PARTIAL_TREE);
         if !self.path.join(MANIFEST).exists() {
             let _ = self.remove(LOCK);
             if self.created {

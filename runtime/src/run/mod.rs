@@ -12,6 +12,7 @@ mod manifest;
 mod schedule;
 mod shard_report;
 mod summarise;
+mod zarr;
 
 #[cfg(test)]
 mod tests;

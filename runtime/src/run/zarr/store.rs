@@ -1,0 +1,155 @@
+//! Zarr version 3, as much as a writer of uncompressed arrays needs.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+
+/// File systems allow 255 bytes, and a name may gain a suffix.
+const LONGEST_NAME: usize = 200;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Real,
+    Int,
+    Bool,
+    Text,
+}
+
+/// A group or an array that has its folder, and may be waiting for its description.
+pub struct Node {
+    /// From the store's root.
+    path: String,
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+pub struct Dimension {
+    pub name: String,
+    pub length: usize,
+    /// How much of it one chunk covers.
+    pub chunk: usize,
+}
+
+pub struct Store {
+    root: PathBuf,
+    /// Every node's description, which the root repeats so that a reader opens one file.
+    described: Map<String, Value>,
+    written: Vec<PathBuf>,
+}
+
+impl Store {
+    pub fn create(root: PathBuf) -> io::Result<Store> {
+        fs::create_dir(&root)?;
+        Ok(Store { written: vec![root.clone()], root, described: Map::new() })
+    }
+
+    pub fn group(&mut self, name: &str, attributes: Value) -> io::Result<Node> {
+        let node = self.claim(name.into())?;
+        self.describe(&node, group(attributes))?;
+        Ok(node)
+    }
+
+    /// Makes room for an array, under the nearest name to `wanted` that Zarr allows and is free.
+    pub fn reserve(&mut self, group: &Node, wanted: &str) -> io::Result<Node> {
+        let name = &wanted[..wanted.floor_char_boundary(LONGEST_NAME)];
+        let prefix = if name.starts_with("__") { "x" } else { "" };
+        self.claim(format!("{}/{prefix}{name}", group.path))
+    }
+
+    /// Asks the file system what is free, since some take `K` and `k` for one name.
+    fn claim(&mut self, mut path: String) -> io::Result<Node> {
+        loop {
+            match fs::create_dir(self.root.join(&path)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => path.push('_'),
+                made => break made?,
+            }
+        }
+        self.written.push(self.root.join(&path));
+        Ok(Node { path })
+    }
+
+    pub fn array(&mut self, node: &Node, kind: Kind, dimensions: &[Dimension]) -> io::Result<()> {
+        let bytes = json!({"name": "bytes", "configuration": {"endian": "little"}});
+        let (data_type, fill_value, codec) = match kind {
+            Kind::Real => ("float64", json!("NaN"), bytes),
+            Kind::Int => ("int64", json!(0), bytes),
+            Kind::Bool => ("bool", json!(false), bytes),
+            Kind::Text => ("string", json!(""), json!({"name": "vlen-utf8", "configuration": {}})),
+        };
+        let each = |field: fn(&Dimension) -> Value| dimensions.iter().map(field).collect::<Value>();
+        let description = json!({
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": each(|dimension| dimension.length.into()),
+            "dimension_names": each(|dimension| dimension.name.as_str().into()),
+            "data_type": data_type,
+            "fill_value": fill_value,
+            "chunk_grid": {
+                "name": "regular",
+                "configuration": {"chunk_shape": each(|dimension| dimension.chunk.max(1).into())},
+            },
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "codecs": [codec],
+            "attributes": {},
+        });
+        self.describe(node, description)
+    }
+
+    pub fn chunk(
+        &mut self,
+        node: &Node,
+        place: &[usize],
+        fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let key: String = place.iter().map(|index| format!(".{index}")).collect();
+        self.file(&format!("{}/c{key}", node.path), fill)
+    }
+
+    /// Writes the root, and returns every file and folder of the store.
+    pub fn finish(mut self, attributes: Value) -> io::Result<Vec<PathBuf>> {
+        let mut root = group(attributes);
+        root["consolidated_metadata"] = json!({"kind": "inline", "must_understand": false});
+        root["consolidated_metadata"]["metadata"] = std::mem::take(&mut self.described).into();
+        self.file("zarr.json", |file| Ok(serde_json::to_writer(file, &root)?))?;
+        Ok(self.written)
+    }
+
+    fn describe(&mut self, node: &Node, description: Value) -> io::Result<()> {
+        let name = format!("{}/zarr.json", node.path);
+        self.file(&name, |file| Ok(serde_json::to_writer(file, &description)?))?;
+        self.described.insert(node.path.clone(), description);
+        Ok(())
+    }
+
+    fn file(
+        &mut self,
+        name: &str,
+        fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let path = self.root.join(name);
+        let mut file = BufWriter::with_capacity(1 << 16, File::create(&path)?);
+        fill(&mut file)?;
+        self.written.push(path);
+        file.flush()
+    }
+}
+
+fn group(attributes: Value) -> Value {
+    json!({"zarr_format": 3, "node_type": "group", "attributes": attributes})
+}
+
+/// A chunk in the `vlen-utf8` codec: a count, then each text after its length.
+pub fn write_texts(file: &mut impl Write, texts: &[String]) -> io::Result<()> {
+    let count = |count: usize| u32::try_from(count).map(u32::to_le_bytes).map_err(io::Error::other);
+    file.write_all(&count(texts.len())?)?;
+    texts.iter().try_for_each(|text| {
+        file.write_all(&count(text.len())?)?;
+        file.write_all(text.as_bytes())
+    })
+}
