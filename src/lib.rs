@@ -19,6 +19,7 @@ mod mesh;
 pub mod model;
 mod optimise;
 pub mod posterior;
+pub mod predict;
 mod schedule;
 pub mod shard;
 pub mod source;

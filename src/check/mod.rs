@@ -53,12 +53,22 @@ pub type Reader<'a> = &'a mut dyn FnMut(&Path) -> io::Result<String>;
 
 /// Checks the model whose path is `name`, and reports every independent fault.
 pub fn analyse(name: &str, text: String, read: Reader) -> Analysis {
+    analyse_with(name, text, read, false)
+}
+
+/// Like `analyse`, but each `~` on data also gets its `replica`.
+pub fn analyse_to_predict(name: &str, text: String, read: Reader) -> Analysis {
+    analyse_with(name, text, read, true)
+}
+
+fn analyse_with(name: &str, text: String, read: Reader, replicates: bool) -> Analysis {
     let mut sources = Sources::default();
     let file = sources.add(File { name: name.into(), text, built_in: false });
     library::add_sources(&mut sources);
     let (statements, diagnostics) = syntax::parse(file, &sources.file(file).text);
 
     let mut checker = Checker::new(sources, diagnostics, Span { file, start: 0, end: 0 });
+    checker.replicates = replicates;
     checker.program(&statements, read);
     checker.settle_checks();
     if !checker.has_errors() {
@@ -119,6 +129,7 @@ struct Checker {
     /// Expressions visited and made. Inlining can make this exponential in the length of the text.
     work: usize,
     random_sites: usize,
+    replicates: bool,
 }
 
 impl Checker {
@@ -147,6 +158,7 @@ impl Checker {
             loops: Vec::new(),
             work: 0,
             random_sites: 0,
+            replicates: false,
         }
     }
 

@@ -52,6 +52,7 @@ impl Checker {
             log_jacobian: None,
             unconstrained: value,
             start: None,
+            is_confined: false,
         });
         self.usage.declare_param(declared, unknown.prior.is_some());
         self.expect_use(name);
@@ -74,6 +75,7 @@ impl Checker {
         let transform =
             self.at_name(name, |checker| checker.transform(param, value.id, &constraint))?;
         let Transform { free, constrained, log_jacobian, unconstrained } = transform;
+        let is_confined = self.confines(&constraint);
         let entry = &mut self.model.params[param.0];
         *entry = Param {
             free,
@@ -81,9 +83,18 @@ impl Checker {
             log_jacobian,
             unconstrained,
             start: start?,
+            is_confined,
             ..entry.clone()
         };
         Ok(())
+    }
+
+    fn confines(&self, constraint: &Constraint) -> bool {
+        let is_finite = |bound: Option<Operand>| {
+            bound.is_some_and(|bound| self.literal(bound.id).is_none_or(f64::is_finite))
+        };
+        matches!(constraint.kind, Kind::Simplex | Kind::CorrCholesky)
+            || (is_finite(constraint.lower) && is_finite(constraint.upper))
     }
 
     fn demand_continuous(

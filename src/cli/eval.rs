@@ -68,6 +68,6 @@ fn nest(axes: &[Axis], elements: &mut impl Iterator<Item = f64>) -> Value {
     }
 }
 
-fn number(x: f64) -> Value {
+pub fn number(x: f64) -> Value {
     if x.is_finite() { x.into() } else { x.to_string().to_lowercase().into() }
 }

@@ -8,8 +8,11 @@ mod devices;
 mod eval;
 mod explain;
 mod input;
+mod fit;
 mod layout;
+mod loo;
 mod plan;
+mod predict;
 mod run;
 mod session;
 mod summary;
@@ -38,6 +41,12 @@ enum Command {
     Run(Box<run::RunArgs>),
     /// Print the summary of a run, finished or not
     Summary(summary::SummaryArgs),
+    /// Draw what a run's model predicts, for its own rows or for new ones
+    Predict(predict::PredictArgs),
+    /// Estimate how well a run predicts each observation, had it been left out
+    Loo(loo::LooArgs),
+    /// Rank runs on the same observations by how well they predict them
+    Compare(loo::CompareArgs),
     /// Report a model's errors and warnings, and with --data, the data's
     Check(check::CheckArgs),
     /// Print the log density and its gradient at one point
@@ -81,6 +90,9 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
     match command {
         Command::Run(args) => run::run(&args),
         Command::Summary(args) => summary::summary(&args),
+        Command::Predict(args) => predict::predict(&args),
+        Command::Loo(args) => loo::loo(&args),
+        Command::Compare(args) => loo::compare(&args),
         Command::Check(args) => check::check(&args),
         Command::Eval(args) => eval::eval(&args),
         Command::Bench(args) => bench::bench(&args),

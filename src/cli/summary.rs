@@ -40,6 +40,9 @@ pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Failure> {
     if let Some(failure) = &manifest.failure {
         note(format_args!("warning: this run failed: {}", printable(failure)));
     }
+    if manifest.prior {
+        note("note: these are draws of the prior alone");
+    }
     if !summary.finished {
         let (draws, all, chains) =
             (summary.draws_per_chain, manifest.settings.rows(), summary.chains.len());

@@ -6,9 +6,9 @@ const HEADINGS: [&str; 10] =
     ["", "mean", "mcse", "sd", "5%", "50%", "95%", "ess_bulk", "ess_tail", "r_hat"];
 
 /// A longer table is abridged: arrays with more than `LONG_ARRAY` elements show their first few.
-const LONG_TABLE: usize = 40;
-const LONG_ARRAY: usize = 10;
-const FIRST_FEW: usize = 4;
+pub const LONG_TABLE: usize = 40;
+pub const LONG_ARRAY: usize = 10;
+pub const FIRST_FEW: usize = 4;
 
 pub struct Table {
     pub text: String,
@@ -41,20 +41,33 @@ pub fn table(elements: &[VariableSummary], abridge: bool) -> Table {
     for line in lines {
         match line {
             Line::Remark(remark) => text += &remark,
-            Line::Cells(cells) => {
-                text.extend(cells.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
-                    let padding = " ".repeat(width - cell.chars().count());
-                    if column == 0 {
-                        format!("{cell}{padding}")
-                    } else {
-                        format!("  {padding}{cell}")
-                    }
-                }))
-            }
+            Line::Cells(cells) => text += &padded(&*cells, &widths),
         }
         text.push('\n');
     }
     Table { text, hidden }
+}
+
+/// Rows of a name and some figures, under their headings. Each line ends in a newline.
+pub fn aligned<'a>(
+    headings: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
+    let mut lines = vec![Vec::from_iter(headings.into_iter().map(String::from))];
+    lines.extend(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect()));
+    let width = |column: usize| {
+        lines.iter().filter_map(|line| Some(line.get(column)?.chars().count())).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..lines[0].len()).map(width).collect();
+    lines.iter().map(|line| padded(line, &widths) + "\n").collect()
+}
+
+fn padded(cells: &[String], widths: &[usize]) -> String {
+    let pad = |(column, (cell, &width)): (usize, (&String, &usize))| match column {
+        0 => format!("{cell:<width$}"),
+        _ => format!("  {cell:>width$}"),
+    };
+    cells.iter().zip(widths).enumerate().map(pad).collect()
 }
 
 /// Labels come from data, and must not move the cursor or start a line.
@@ -105,7 +118,7 @@ fn remark(rest: &[VariableSummary]) -> Line {
 }
 
 /// To the decimal place of the second digit of `spread`, or to four digits if there is no spread.
-fn rounded(value: f64, spread: f64) -> String {
+pub fn rounded(value: f64, spread: f64) -> String {
     let exponent = |number: f64| number.abs().log10().floor() as i32;
     if !value.is_normal() {
         return fixed(value, 0);
@@ -119,7 +132,7 @@ fn rounded(value: f64, spread: f64) -> String {
 }
 
 /// A figure that could not be estimated is a dash.
-fn fixed(value: f64, decimals: usize) -> String {
+pub fn fixed(value: f64, decimals: usize) -> String {
     match value {
         _ if value.is_nan() => "-".into(),
         _ if value.abs() >= 1e15 => format!("{value:.1e}"),

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::cpu::{self, Executable};
 use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
-use crate::lower::Space;
+use crate::lower::{Scatter, Space};
 use crate::model::Model;
 use crate::schedule::Workload;
 use crate::shard::{self, Plan};
@@ -130,6 +130,11 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
                 .transpose()?,
         })
     })
+}
+
+/// A program of the parameters as declared. It gives the failures of its checks, then each array.
+pub fn compile_derived(model: &Model, arrays: &[Scatter]) -> Result<Module, Bug> {
+    with_deep_stack(|| Pipeline::new(model, Options::new(Purpose::Evaluate)).derived(arrays))
 }
 
 impl Compiled {

@@ -5,7 +5,7 @@ use crate::cpu::{self, Executable, Import, Request};
 use crate::cuda::{self, Generated};
 use crate::derive::{self, Caution};
 use crate::ir::{self, Id, Stage};
-use crate::lower::Lowering;
+use crate::lower::{Lowering, Scatter};
 use crate::model::Model;
 use crate::optimise::{self, Pass};
 use crate::schedule::{self, Phase, Step, Workload};
@@ -50,6 +50,14 @@ impl<'m> Pipeline<'m> {
         roots.insert(0, self.run_time_failures(true));
         self.optimise_values(&mut roots)?;
         self.finish("record", &roots, Vec::new())
+    }
+
+    pub fn derived(mut self, arrays: &[Scatter]) -> Result<Module, Bug> {
+        let [in_density, in_output] = [false, true].map(|which| self.run_time_failures(which));
+        let mut roots = vec![self.lowering.graph.plus(in_density, in_output)];
+        roots.extend(arrays.iter().map(|array| self.lowering.scatter(array)));
+        self.optimise_values(&mut roots)?;
+        self.finish("derived", &roots, Vec::new())
     }
 
     pub fn ordinary_gradient(mut self) -> Result<Module, Bug> {

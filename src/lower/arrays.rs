@@ -11,8 +11,14 @@ use crate::model::{ExprId, LoopId, Reduction, Subscript};
 const SMALL_MATRIX: i64 = 8;
 
 impl Lowering<'_> {
-    pub(super) fn index(&mut self, id: ExprId, base: ExprId, subscripts: &[Subscript]) -> Id {
-        let (model, array, extents) = (self.model, self.expr(base), self.shape_of(base));
+    /// Picks from `array`, which has the shape of `base`.
+    pub(super) fn index(
+        &mut self,
+        id: ExprId,
+        (base, array): (ExprId, Id),
+        subscripts: &[Subscript],
+    ) -> Id {
+        let (model, extents) = (self.model, self.shape_of(base));
         let gathered_rank = subscripts.iter().fold(0, |rank, subscript| match subscript {
             Subscript::At { index, .. } => rank.max(model[*index].shape.len()),
             Subscript::Slice { .. } => rank,

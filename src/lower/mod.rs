@@ -5,8 +5,10 @@ mod arrays;
 mod division;
 mod dynamics;
 mod scalars;
+mod scatter;
 mod statements;
 
+pub use scatter::{Placed, Scatter};
 pub use statements::Probe;
 
 use crate::ir::{Binary, Graph, Id, Input, Kind, Map, Node};
@@ -195,7 +197,10 @@ impl<'m> Lowering<'m> {
                     graph.select(condition, arms[0], arms[1])
                 })
             }
-            Op::Index { base, subscripts } => self.index(id, *base, subscripts),
+            Op::Index { base, subscripts } => {
+                let array = self.expr(*base);
+                self.index(id, (*base, array), subscripts)
+            }
             Op::Stack(items) => self.stack(id, items),
             Op::Concat(items) => self.concat(id, items),
             &Op::Comprehension { over, body } => self.comprehension(over, body),

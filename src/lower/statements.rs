@@ -16,7 +16,7 @@ pub struct Probe {
 }
 
 impl Lowering<'_> {
-    fn scopes(&mut self, within: &[Enclosing]) -> Vec<Scope> {
+    pub(super) fn scopes(&mut self, within: &[Enclosing]) -> Vec<Scope> {
         let scope = |&enclosing: &Enclosing| match enclosing {
             Enclosing::Loop(over) => Scope::Loop(self.counter(over)),
             Enclosing::Branch(condition, taken) => {

@@ -129,6 +129,8 @@ pub struct Param {
     pub unconstrained: ExprId,
     /// With the shape of `value`.
     pub start: Option<ExprId>,
+    /// Whether its constraint leaves it a finite volume, so that a flat prior is proper.
+    pub is_confined: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -213,6 +215,13 @@ pub struct Ode {
 pub struct Observation {
     pub value: ExprId,
     pub origin: Origin,
+    /// How many of the last axes of `value` make one value of the distribution.
+    pub event_rank: usize,
+    /// The log density or log probability that is taken.
+    pub result: ExprId,
+    /// For a `~` on data, where `check::analyse_to_predict` made the model: a draw with the shape of
+    /// `value`, or why there can be none.
+    pub replica: Option<Result<ExprId, String>>,
 }
 
 /// One name in a `shard` or `replicate` statement.

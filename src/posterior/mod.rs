@@ -2,6 +2,7 @@
 
 mod accelerated;
 mod bound;
+mod derived;
 mod evaluator;
 mod explain;
 mod loaded;
@@ -22,6 +23,7 @@ use crate::mesh::Cost;
 use crate::model::{Element, ExprId, Model, Size};
 use crate::source::Span;
 use accelerated::{Accelerated, Acceleration};
+pub use derived::{Derived, Deriver};
 use loaded::Loaded;
 pub use reference::Reference;
 

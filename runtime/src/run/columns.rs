@@ -26,10 +26,18 @@ pub struct Column<'a> {
     /// Its place in what `Evaluator::record` fills.
     pub slot: usize,
     /// Its place in the variable, first index fastest.
-    element: usize,
+    pub element: usize,
 }
 
-impl Column<'_> {
+impl<'a> Column<'a> {
+    /// The element that is at `slot` when the variable lies alone, in row-major order.
+    pub fn at(variable: &'a Variable, slot: usize) -> Self {
+        let (element, _) = variable.axes.iter().rev().fold((0, slot), |(element, rest), axis| {
+            (element * axis.length + rest % axis.length, rest / axis.length)
+        });
+        Column { variable, slot, element }
+    }
+
     /// Such as `L.2.1`.
     pub fn heading(&self) -> String {
         let indices: String =

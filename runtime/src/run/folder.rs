@@ -13,6 +13,7 @@ pub const CHECKPOINT: &str = "checkpoint";
 pub const SUMMARY: &str = "summary.json";
 pub const SHARD_REPORT: &str = "shard_report.json";
 pub const ZARR: &str = "posterior.zarr";
+pub const PREDICTIONS: &str = "predictions.csv";
 const SOURCES: &str = "source";
 const LOCK: &str = ".forge-lock";
 const PARTIAL: &str = ".forge-partial";
@@ -32,7 +33,7 @@ pub fn source_file(index: usize) -> String {
 fn files_of(manifest: &Manifest) -> Vec<String> {
     let chains = (0..manifest.settings.chains).map(chain_file);
     let sources = (0..manifest.sources.len()).map(source_file);
-    [CHECKPOINT, SUMMARY, ZARR, SHARD_REPORT]
+    [CHECKPOINT, SUMMARY, ZARR, SHARD_REPORT, PREDICTIONS]
         .map(String::from)
         .into_iter()
         .chain(chains)

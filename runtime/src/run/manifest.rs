@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{MANIFEST, source_file};
-use super::{Error, Platform, Provenance, Settings};
+use super::{DataFiles, Error, Platform, Provenance, Settings};
 use crate::target::{Target, Variable};
 
 const FORMAT: &str = "forge run";
@@ -18,6 +18,11 @@ pub struct Manifest {
     format: Format,
     pub settings: Settings,
     pub sources: Vec<SourceCopy>,
+    /// Whether these are draws of the prior alone.
+    #[serde(default)]
+    pub prior: bool,
+    #[serde(default)]
+    pub data_files: DataFiles,
     pub data_hash: String,
     pub init_hash: Option<String>,
     /// Each platform that the run has been on, in turn.
@@ -63,6 +68,8 @@ impl Manifest {
             format: Format { format: FORMAT.into(), format_version: VERSION },
             settings,
             sources: copies.collect(),
+            prior: provenance.prior,
+            data_files: provenance.data_files.clone(),
             data_hash: provenance.data_hash.clone(),
             init_hash: provenance.init_hash.clone(),
             platforms: vec![provenance.platform.clone()],
@@ -103,6 +110,10 @@ impl Manifest {
     pub(super) fn difference_from(&self, recorded: &Manifest) -> Option<String> {
         if !self.source_hashes().eq(recorded.source_hashes()) {
             return Some("the model has changed".into());
+        }
+        if self.prior != recorded.prior {
+            let (then, now) = if self.prior { ("without", "with") } else { ("with", "without") };
+            return Some(format!("it began {then} --prior, and this command is {now} it"));
         }
         if self.data_hash != recorded.data_hash {
             return Some("the data have changed".into());

@@ -11,6 +11,7 @@ mod job;
 mod manifest;
 mod schedule;
 mod shard_report;
+mod stored;
 mod summarise;
 mod zarr;
 
@@ -25,10 +26,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::sampler::Tuning;
 use crate::statistics::Summary;
+pub use columns::Column;
 pub use driver::sample;
 pub use error::{Activity, Error, Site};
+pub use folder::PREDICTIONS;
 pub use manifest::Manifest;
 pub use shard_report::ShardReport;
+pub use stored::{DataFiles, each_draw, read_sources};
 pub use summarise::summarise_folder;
 
 /// Everything the user chooses that decides what the chain files hold.
@@ -50,6 +54,9 @@ pub struct Settings {
 pub struct Provenance {
     /// The model's own file first, then those it uses.
     pub sources: Vec<Source>,
+    /// Whether the model's likelihood was left out.
+    pub prior: bool,
+    pub data_files: DataFiles,
     pub data_hash: String,
     /// A hash of the starting values, if any were given.
     pub init_hash: Option<String>,

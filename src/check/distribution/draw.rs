@@ -44,6 +44,30 @@ pub(in crate::check) fn draw(
 }
 
 impl Checker {
+    /// A draw in the shape of `value`, or why there can be none. Neither is a fault of the model.
+    pub(super) fn replica(
+        &mut self,
+        distribution: &Distribution,
+        value: Operand,
+    ) -> Result<ExprId, String> {
+        let (work, earlier) = (self.work, std::mem::take(&mut self.diagnostics));
+        let (checks, observations) = (self.model.checks.len(), self.model.observations.len());
+        let shape = self.shape(value.id).to_vec();
+        let (batch, event) = shape.split_at(shape.len() - distribution.event_rank());
+        let drawn = self.nested(|checker| {
+            checker.place.in_output = true;
+            checker.map(batch, |checker, position| checker.draw_one(distribution, event, position))
+        });
+        self.work = work;
+        self.model.observations.truncate(observations);
+        let mut faults = std::mem::replace(&mut self.diagnostics, earlier);
+        faults.retain(Diagnostic::is_error);
+        drawn.map_err(|_| {
+            self.model.checks.truncate(checks);
+            faults.pop().map(|fault| fault.message).unwrap_or_default()
+        })
+    }
+
     /// The positions to draw at, and the shape of one value. `dims` may leave the latter out where
     /// the arguments give it.
     fn draw_shape(

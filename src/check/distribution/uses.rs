@@ -19,12 +19,13 @@ pub(in crate::check) fn function_of(
     let (distribution, value) =
         (checker.distribution_argument(written.at(0)), checker.operand(written.at(1)));
     let (distribution, value) = (distribution?, value?);
+    let observation = checker.model.observations.len();
     let own = checker.observe(&distribution, value, name != "logpdf")?;
     let mut batches = checker.argument_batches(&distribution);
     batches.push(own);
     let shape = checker.broadcast_batches(&batches)?;
 
-    checker.in_call(name, true, checker.place.span, |checker| {
+    let result = checker.in_call(name, true, checker.place.span, |checker| {
         checker.map(&shape, |checker, position| {
             let value = checker.part(value, distribution.event_rank(), position);
             match name {
@@ -33,7 +34,12 @@ pub(in crate::check) fn function_of(
                 _ => checker.tail(&distribution, value, Tail::ABOVE, position),
             }
         })
-    })
+    })?;
+    // The library's own uses are not recorded.
+    if let Some(observation) = checker.model.observations.get_mut(observation) {
+        observation.result = result;
+    }
+    Ok(result)
 }
 
 impl Checker {
@@ -44,6 +50,7 @@ impl Checker {
         distribution: &Distribution,
         span: Span,
     ) -> Checked<()> {
+        let observation = self.model.observations.len();
         let own = self.observe(distribution, value, false)?;
         for batch in self.argument_batches(distribution) {
             self.demand_unstretched(&own, &batch)?;
@@ -55,6 +62,11 @@ impl Checker {
             let value = checker.part(value, distribution.event_rank(), position);
             checker.density(distribution, value, position, guards)
         })?;
+
+        self.model.observations[observation].result = density;
+        if self.replicates && self.stage(value.id) <= Stage::Data {
+            self.model.observations[observation].replica = Some(self.replica(distribution, value));
+        }
 
         let is_number = |text: &&str| text.parse::<f64>().is_ok();
         let name = self.excerpt(value.span).filter(|text| !is_number(text)).unwrap_or("value");
@@ -99,10 +111,13 @@ impl Checker {
         }
         if !self.place.in_library {
             let origin = Origin { span: value.span, call: self.place.call };
-            self.model.observations.push(Observation { value: value.id, origin });
+            let (value, event_rank) = (value.id, distribution.event_rank());
+            let observation =
+                Observation { value, origin, event_rank, result: value, replica: None };
+            self.model.observations.push(observation);
             let is_ordinal = uses_order
                 || definition.formals.iter().any(|formal| Kind::of(formal) == Kind::Ordered);
-            if let Some(groups) = &self.known[value.id].groups
+            if let Some(groups) = &self.known[value].groups
                 && let Some(dimension) = self.model.dimension_of(groups).filter(|_| is_ordinal)
             {
                 self.model.dimensions[dimension.0].ordinal_use.get_or_insert(distribution.span);

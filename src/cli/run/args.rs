@@ -36,6 +36,10 @@ pub struct RunArgs {
     #[arg(long, conflicts_with = "resume")]
     pub force: bool,
 
+    /// Sample the prior alone, leaving out every statement that observes data
+    #[arg(long, help_heading = SAMPLING)]
+    pub prior: bool,
+
     /// Independent chains [default: 4]
     #[arg(long, value_name = "N", help_heading = SAMPLING)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=Settings::MAX_CHAINS as u64))]

@@ -1,6 +1,7 @@
 //! `forge run`: sampling into a folder, with progress, signals and a summary.
 
 mod args;
+mod prior;
 mod progress;
 
 use std::io::{self, ErrorKind};
@@ -11,8 +12,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use forge_runtime::run::{
-    self, Activity, Error, Event, Manifest, Options, Outcome, Platform, Provenance, Settings,
-    Source, Stop,
+    self, Activity, DataFiles, Error, Event, Manifest, Options, Outcome, Platform, Provenance,
+    Settings, Source, Stop,
 };
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
@@ -36,7 +37,10 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
 fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     let deadline = args.time_limit.and_then(|limit| Instant::now().checked_add(limit));
     let kernels = cluster.kernels()?;
-    let session = Session::open(&args.model.path, compile::Options::new(Purpose::Sample))?;
+    let mut session = Session::open(&args.model.path, compile::Options::new(Purpose::Sample))?;
+    if args.prior {
+        prior::leave_out_likelihood(&mut session)?;
+    }
     cluster.agree_on_model(&session)?;
     let request = args.layout.request(&session)?;
     let dataset = session.load(&args.model.data, kernels)?;
@@ -56,6 +60,7 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     if cluster.world.size() > 1 {
         return Err(Failure::of("a run cannot span processes"));
     }
+    let provenance = provenance(args, &session, &dataset, starts.as_deref(), platform);
     if let Some(starts) = starts {
         posterior.start_at(starts);
     }
@@ -110,6 +115,7 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
 }
 
 fn provenance(
+    args: &RunArgs,
     session: &Session,
     dataset: &Dataset,
     starts: Option<&[Option<Vec<f64>>]>,
@@ -121,6 +127,8 @@ fn provenance(
         sources: files
             .map(|file| Source { name: file.name.clone(), text: file.text.clone() })
             .collect(),
+        prior: args.prior,
+        data_files: DataFiles::new(&args.model.data, false),
         data_hash: blake3::Hash::from(dataset.hash()).to_string(),
         init_hash: starts.map(hash),
         platform,

@@ -146,6 +146,8 @@ impl Trial {
             toy: Toy::default(),
             settings: Settings { chains: 3, draws: 200, thin: 1, keep: Vec::new(), tuning },
             provenance: Provenance {
+                prior: false,
+                data_files: Default::default(),
                 sources: vec![Source { name: "../toy.bfm".into(), text: "# toy\n".into() }],
                 data_hash: "data".into(),
                 init_hash: None,

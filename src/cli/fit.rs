@@ -1,0 +1,46 @@
+//! What the commands that go on from a run share.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::session::{Failure, cores, kernels, note, show};
+use super::summary;
+use super::table::printable;
+use crate::predict::{Error, Fit};
+
+#[derive(Args)]
+pub struct FitArgs {
+    /// A data file of the run itself, where that has moved; may be repeated
+    #[arg(long, value_name = "FILE")]
+    fit_data: Vec<PathBuf>,
+}
+
+impl FitArgs {
+    /// Opens a run, and says what is doubtful about its draws.
+    pub fn open(&self, folder: &Path) -> Result<Fit, Failure> {
+        let fit = Fit::open(folder, &self.fit_data, kernels()?, cores()).map_err(failure)?;
+        let (folder, summary) = (folder.display(), &fit.summary);
+        if !summary.finished {
+            note(format_args!("note: {folder} is unfinished, with {} draws so far", fit.draws()));
+        }
+        for warning in &summary.warnings {
+            note(format_args!("warning: in {folder}, {}", printable(&warning.message)));
+        }
+        Ok(fit)
+    }
+}
+
+pub fn failure(error: Error) -> Failure {
+    match error {
+        Error::Run(error) => summary::failure(&error),
+        Error::Bug(bug) => bug.into(),
+        Error::Model(errors, sources) => {
+            show(&errors, &sources);
+            Failure::Reported
+        }
+        Error::Refused { message, help } => {
+            Failure::Message(format!("{}\n  help: {}", printable(&message), printable(&help)))
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! `forge predict`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use clap::builder::RangedU64ValueParser;
+use forge_runtime::run::{self, Column, PREDICTIONS};
+use forge_runtime::statistics::{Estimates, Estimator};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use super::eval::number;
+use super::fit::{FitArgs, failure};
+use super::session::{Failure, note, show};
+use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, rounded};
+use super::{Format, print};
+use crate::predict::{Draw, Error, Evaluation, Prediction};
+
+/// The most draws of single elements that the table may rest on: 512 MiB of them.
+const MOST_HELD: usize = 1 << 26;
+
+#[derive(Args)]
+pub struct PredictArgs {
+    /// A run's folder
+    #[arg(value_name = "RUN")]
+    folder: PathBuf,
+
+    /// The CSV file to write the draws to [default: predictions.csv in the run's folder]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+
+    /// Replace the file in --out
+    #[arg(long, requires = "out")]
+    force: bool,
+
+    /// Use only this many of the run's draws, evenly spaced [default: all]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    draws: Option<usize>,
+
+    /// The same seed gives the same predictions [default: the run's]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+
+    /// Show every element of long arrays
+    #[arg(long)]
+    all: bool,
+
+    /// A table for people, or JSON with every element for scripts
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    #[command(flatten)]
+    fit: FitArgs,
+}
+
+/// One element that is predicted.
+struct Element<'a> {
+    column: Column<'a>,
+    /// Its place among a draw's values.
+    place: usize,
+    observed: Option<f64>,
+}
+
+/// Keeps the two kinds of failure apart until they are reported.
+enum Stopped {
+    Predicting(Error),
+    Writing(io::Error),
+}
+
+pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
+    if let Some(out) = args.out.as_ref().filter(|out| !args.force && out.exists()) {
+        let message = format!("{} exists\n  help: Pass --force to replace it.", out.display());
+        return Err(Failure::Message(message));
+    }
+    let fit = args.fit.open(&args.folder)?;
+    let prediction = Prediction::new(&fit).map_err(failure)?;
+    let seed = args.seed.unwrap_or(fit.manifest.settings.tuning.seed);
+    let (evaluation, warnings) = prediction.start(seed).map_err(failure)?;
+    show(&warnings, &fit.sources);
+    if evaluation.width() == 0 {
+        return Err(Failure::of(
+            "there is nothing to predict: no `~` on data can be drawn, and no `output` has a value",
+        ));
+    }
+
+    let draws = args.draws.map_or(fit.draws(), |draws| draws.min(fit.draws()));
+    let arrays = elements(&evaluation);
+    let abridge = !args.all && args.format == Format::Text && evaluation.width() > LONG_TABLE;
+    let few = |array: &[Element]| {
+        if abridge && array.len() > LONG_ARRAY { FIRST_FEW } else { array.len() }
+    };
+    let shown: Vec<&Element> = arrays.iter().flat_map(|array| &array[..few(array)]).collect();
+    if shown.len().saturating_mul(draws) > MOST_HELD {
+        return Err(Failure::Message(format!(
+            "{draws} draws of {} elements are too many to summarise\n  help: Use fewer --draws, or \
+             leave out --all and --format and read the file of draws.",
+            shown.len()
+        )));
+    }
+
+    let out = args.out.clone().unwrap_or_else(|| args.folder.join(PREDICTIONS));
+    let mut held = vec![Vec::with_capacity(draws); shown.len()];
+    let hold = |draw: &Draw| {
+        held.iter_mut()
+            .zip(&shown)
+            .for_each(|(held, element)| held.push(draw.values[element.place]));
+    };
+    write(&out, &evaluation, &arrays, draws, hold).map_err(|stopped| match stopped {
+        Stopped::Predicting(error) => failure(error),
+        Stopped::Writing(error) => Failure::Message(format!(
+            "cannot write {}: {error}\n  help: Choose another file with --out.",
+            out.display()
+        )),
+    })?;
+
+    let mut estimator = Estimator::new(1, draws);
+    let rows =
+        shown.iter().zip(&held).map(|(&element, draws)| (element, estimator.estimate(draws)));
+    let status = match args.format {
+        Format::Text => print(to_text(rows).trim_end()),
+        Format::Json => print(serde_json::to_string_pretty(&to_json(rows, draws, seed))?),
+    };
+    if let hidden @ 1.. = evaluation.width() - shown.len() {
+        note(format_args!("note: {hidden} rows are left out; --all shows them"));
+    }
+    let kind = if fit.manifest.prior { "prior" } else { "posterior" };
+    note(format_args!(
+        "{draws} {kind} predictive draws with seed {seed}, saved in {}",
+        out.display()
+    ));
+    status
+}
+
+/// Each quantity's elements, in the order of a chain file: first index fastest.
+fn elements<'a>(evaluation: &'a Evaluation) -> Vec<Vec<Element<'a>>> {
+    let mut places = 0..;
+    let arrays = evaluation.quantities.iter().map(|quantity| {
+        let elements = quantity.columns().zip(&mut places).map(|(column, place)| {
+            let observed = quantity.observed.as_ref().map(|observed| observed[column.slot]);
+            Element { column, place, observed }
+        });
+        let mut elements: Vec<_> = elements.collect();
+        elements.sort_by_key(|element| element.column.element);
+        elements
+    });
+    arrays.collect()
+}
+
+/// The file appears only once it is whole.
+fn write(
+    out: &Path,
+    evaluation: &Evaluation,
+    arrays: &[Vec<Element>],
+    draws: usize,
+    mut observe: impl FnMut(&Draw),
+) -> Result<(), Stopped> {
+    let folder = out.parent().unwrap_or(Path::new("."));
+    let partial =
+        tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+    let mut file = csv::WriterBuilder::new().has_headers(false).from_writer(partial.as_file());
+    let headings = arrays.iter().flatten().map(|element| element.column.heading());
+    file.write_record(["chain__".into(), "draw__".into()].into_iter().chain(headings))?;
+    evaluation.each_batch(draws, |batch| {
+        for draw in batch {
+            observe(draw);
+            let cells = arrays.iter().flatten().map(|element| match draw.values[element.place] {
+                value if element.column.variable.is_int => Cell::Int(value as i64),
+                value => Cell::Real(value),
+            });
+            file.serialize((draw.chain, draw.number, cells.collect::<Vec<_>>()))?;
+        }
+        Ok::<_, Stopped>(())
+    })?;
+    file.flush()?;
+    drop(file);
+    Ok(NamedTempFile::persist(partial, out).map(drop).map_err(|failed| failed.error)?)
+}
+
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+enum Cell {
+    Int(i64),
+    Real(f64),
+}
+
+fn to_text<'a>(rows: impl Iterator<Item = (&'a Element<'a>, Estimates)>) -> String {
+    let rows: Vec<_> = rows.collect();
+    let columns = if rows.iter().any(|(element, _)| element.observed.is_some()) { 7 } else { 6 };
+    let rows = rows.iter().map(|(element, estimates)| {
+        let Estimates { mean, sd, quantiles: [q5, _, q50, _, q95], .. } = *estimates;
+        let spread = if q95 > q5 { sd.min(q95 - q5) } else { sd };
+        let is_whole = |value: f64| element.column.variable.is_int && value.fract() == 0.0;
+        let value =
+            |value| if is_whole(value) { rounded(value, 10.0) } else { rounded(value, spread) };
+        let moments = [mean, sd].map(|moment| rounded(moment, spread));
+        let values = [q5, q50, q95].into_iter().chain(element.observed).map(value);
+        [element.column.name()].into_iter().chain(moments).chain(values).collect()
+    });
+    aligned(["", "mean", "sd", "5%", "50%", "95%", "observed"].into_iter().take(columns), rows)
+}
+
+fn to_json<'a>(
+    rows: impl Iterator<Item = (&'a Element<'a>, Estimates)>,
+    draws: usize,
+    seed: u64,
+) -> Value {
+    let variables = rows.map(|(element, Estimates { mean, sd, quantiles, .. })| {
+        let quantiles = ["q5", "q25", "q50", "q75", "q95"].into_iter().zip(quantiles);
+        let observed = element.observed.map(|observed| ("observed", observed));
+        let fields = [("mean", mean), ("sd", sd)].into_iter().chain(quantiles).chain(observed);
+        (element.column.name(), Value::from_iter(fields.map(|(key, value)| (key, number(value)))))
+    });
+    json!({ "draws": draws, "seed": seed, "variables": Value::from_iter(variables) })
+}
+
+impl From<Error> for Stopped {
+    fn from(error: Error) -> Self {
+        Stopped::Predicting(error)
+    }
+}
+
+impl From<run::Error> for Stopped {
+    fn from(error: run::Error) -> Self {
+        Stopped::Predicting(error.into())
+    }
+}
+
+impl From<io::Error> for Stopped {
+    fn from(error: io::Error) -> Self {
+        Stopped::Writing(error)
+    }
+}
+
+impl From<csv::Error> for Stopped {
+    fn from(error: csv::Error) -> Self {
+        Stopped::Writing(error.into())
+    }
+}

@@ -1,0 +1,80 @@
+//! Arrays that are computed afterwards from the parameters of a draw.
+
+use forge_runtime::execute::Team;
+use forge_runtime::target::{Axis, Fault, Variable};
+
+use super::bound::Bound;
+use super::{Loaded, MOST_ELEMENTS, Posterior, Reference, explain, too_large};
+use crate::compile::Module;
+use crate::diagnostic::Diagnostic;
+use crate::lower::Space;
+use crate::model::Size;
+use crate::source::Span;
+
+/// A program from `compile_derived`, joined to its data.
+pub struct Derived<'a> {
+    posterior: Posterior<'a>,
+    loaded: Loaded<'a>,
+}
+
+/// Scratch space for one draw at a time.
+pub struct Deriver<'a> {
+    reference: Reference<'a>,
+    bound: Bound<'a>,
+    team: Team,
+}
+
+impl Posterior<'_> {
+    /// The axes of a further array, which is called `name` and comes from `span`.
+    pub fn axes(&self, name: &str, span: Span, shape: &[Size]) -> Result<Vec<Axis>, Diagnostic> {
+        let axes: Vec<Axis> = shape.iter().map(|size| self.axis(size)).collect();
+        let elements = axes.iter().fold(1, |n: usize, axis| n.saturating_mul(axis.length.max(1)));
+        if elements > MOST_ELEMENTS { Err(too_large(name, span, &axes)) } else { Ok(axes) }
+    }
+}
+
+impl<'a> Derived<'a> {
+    /// `module` is of the model of `posterior`.
+    pub fn new(mut posterior: Posterior<'a>, module: &'a Module) -> Result<Self, Diagnostic> {
+        posterior.dimension = posterior.parameters().iter().map(Variable::elements).sum();
+        let loaded =
+            Loaded::new(module, posterior.reference).map_err(|_| explain::out_of_memory())?;
+        Ok(Self { posterior, loaded })
+    }
+
+    pub fn deriver(&self) -> Deriver<'_> {
+        let bound = Bound::new(&self.loaded, &self.posterior);
+        Deriver { reference: self.posterior.reference, bound, team: Team::solo() }
+    }
+}
+
+impl Deriver<'_> {
+    /// The program's first arrays, end to end. `key` seeds the model's random draws.
+    ///
+    /// # Safety
+    /// Each of `arrays` has as many elements as the program's array in that place.
+    pub unsafe fn derive(
+        &mut self,
+        (position, key): (&[f64], u64),
+        arrays: &[Variable],
+    ) -> Result<Vec<f64>, Diagnostic> {
+        let flat = |array: &Variable| Variable {
+            axes: vec![Axis { name: None, length: array.elements(), labels: None }],
+            name: String::new(),
+            ..*array
+        };
+        let arrays: Vec<_> = arrays.iter().map(flat).collect();
+        let mut row = vec![0.0; arrays.iter().map(Variable::elements).sum()];
+        let words = bytemuck::cast_slice_mut(&mut row);
+        match self.bound.record((position, key), &mut self.team, &arrays, words) {
+            Ok(()) => Ok(row),
+            Err(Fault::Memory) => Err(explain::out_of_memory()),
+            Err(_) => {
+                let reference = self.reference.at(position, key);
+                let checks = 0..reference.model.checks.len();
+                let failure = explain::first_failure(&reference, Space::Declared, checks);
+                Err(failure.unwrap_or_else(explain::unexplained))
+            }
+        }
+    }
+}

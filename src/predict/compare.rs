@@ -1,0 +1,74 @@
+//! Ranking models by how well they predict the same observations.
+
+use super::loo::{Loo, Total};
+
+/// One model among several.
+#[derive(Debug)]
+pub struct Ranked {
+    /// Its place among those that were given.
+    pub index: usize,
+    /// From the best model's `elpd_loo`.
+    pub difference: Total,
+    /// Its share in the mixture of all that predicts best: Yao, Vehtari, Simpson and Gelman (2018).
+    pub weight: f64,
+}
+
+/// The models, best first, or else the place of one that observes other values than the first.
+pub fn compare(models: &[Loo]) -> Result<Vec<Ranked>, usize> {
+    // Two models may state their variables in different orders, or under different names.
+    let aligned = models.iter().map(|model| {
+        let mut variables: Vec<_> = model.variables.iter().collect();
+        variables.sort_by_key(|variable| variable.hash);
+        let points = variables.iter().flat_map(|variable| &variable.points);
+        let scores: Vec<f64> = points.map(|point| point.elpd_loo).collect();
+        (variables.iter().map(|one| (one.hash, one.points.len())).collect::<Vec<_>>(), scores)
+    });
+    let (observed, scores): (Vec<_>, Vec<_>) = aligned.unzip();
+    if let Some(odd) = observed.iter().position(|own| *own != observed[0]) {
+        return Err(odd);
+    }
+    let (weights, mut order) = (stack(&scores), Vec::from_iter(0..models.len()));
+    order.sort_by(|&a, &b| models[b].elpd_loo().value.total_cmp(&models[a].elpd_loo().value));
+    let ranked = order.iter().map(|&index| {
+        let differences = scores[index].iter().zip(&scores[order[0]]).map(|(own, best)| own - best);
+        Ranked { index, difference: Total::of(differences), weight: weights[index] }
+    });
+    Ok(ranked.collect())
+}
+
+/// The weights that maximise Σᵢ log Σₘ weightₘ exp(scoreₘᵢ). That is concave, so it is enough to
+/// keep moving weight, as far as pays, from the model with the lowest slope to that with the highest.
+fn stack(scores: &[Vec<f64>]) -> Vec<f64> {
+    const MOVES: usize = 1000;
+    const BISECTIONS: usize = 40;
+    let (models, points) = (scores.len(), scores.first().map_or(0, Vec::len));
+    let peak = |at: usize| scores.iter().map(|own| own[at]).fold(f64::MIN, f64::max);
+    let density = |own: &Vec<f64>| Vec::from_iter((0..points).map(|at| (own[at] - peak(at)).exp()));
+    let densities: Vec<_> = scores.iter().map(density).collect();
+    let mut weights = vec![1.0 / models as f64; models];
+    for _ in 0..MOVES {
+        let mix = |at: usize| densities.iter().zip(&weights).map(|(own, w)| w * own[at]).sum();
+        let mixture: Vec<f64> = (0..points).map(mix).collect();
+        let slope = |own: &Vec<f64>| own.iter().zip(&mixture).map(|(own, all)| own / all).sum();
+        let slopes: Vec<f64> = densities.iter().map(slope).collect();
+        let by_slope = |&a: &usize, &b: &usize| slopes[a].total_cmp(&slopes[b]);
+        let from = (0..models).filter(|&model| weights[model] > 0.0).min_by(by_slope);
+        let Some((from, to)) = from.zip((0..models).max_by(by_slope)) else { break };
+        if slopes[to] - slopes[from] < 1e-9 * points as f64 {
+            break;
+        }
+        let pays = |moved: f64| {
+            let gaps = densities[to].iter().zip(&densities[from]).map(|(to, from)| to - from);
+            let slopes = gaps.zip(&mixture).map(|(gap, all)| gap / (all + moved * gap).max(0.0));
+            slopes.sum::<f64>() > 0.0
+        };
+        let mut moved = weights[from];
+        if !pays(moved) {
+            let halves = (1..=BISECTIONS).map(|step| weights[from] * 0.5_f64.powi(step as i32));
+            moved = halves.fold(0.0, |low, half| if pays(low + half) { low + half } else { low });
+        }
+        weights[from] -= moved;
+        weights[to] += moved;
+    }
+    weights
+}
