@@ -1,4 +1,4 @@
-//! The `forge` command. Only this module and `data` touch files or the terminal.
+//! The `forge` command. Only this module touches the terminal, and only it, `data` and `predict` files.
 
 mod bench;
 mod build;

@@ -166,3 +166,64 @@ impl LogSum {
         self.peak + self.scaled.ln()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn point(draws: usize, efficiency: f64, log_likelihood: impl Fn(f64) -> f64) -> Point {
+        let mut accumulator = Accumulator::new(tail_length(draws, efficiency));
+        for draw in 0..draws {
+            accumulator.add(log_likelihood(((draw * 37 % draws) as f64 + 0.5) / draws as f64));
+        }
+        accumulator.finish()
+    }
+
+    /// The references are from arviz-stats 1.3.3, and NumPy for the variance.
+    #[test]
+    fn the_figures_are_those_of_arviz() {
+        let cases = [
+            (
+                1000,
+                0.5,
+                1.0,
+                [-0.21915501628248, 0.41171862755012, 0.04802648538925, 0.04584869435588],
+            ),
+            (
+                1000,
+                3.0,
+                0.4,
+                [-5.37431045617111, 0.75056845673102, 1.34457582813063, 1.19403868697612],
+            ),
+            (
+                4000,
+                6.0,
+                1.3,
+                [-22.2119007452575, 1.34212743112641, 6.79021422766078, 4.74690500054597],
+            ),
+            (
+                100,
+                2.0,
+                1.0,
+                [-2.36983416248154, 0.52620789257836, 0.53465940322364, 0.52702017942661],
+            ),
+        ];
+        for (draws, y, efficiency, expected) in cases {
+            let Point { elpd_loo, lppd, p_waic, pareto_k } =
+                point(draws, efficiency, |u| -0.5 * (y - 0.2 * (u / (1.0 - u)).ln()).powi(2));
+            for (found, expected) in
+                [elpd_loo, pareto_k, lppd - elpd_loo, p_waic].iter().zip(expected)
+            {
+                assert!((found - expected).abs() < 1e-10, "{found} is not {expected}");
+            }
+        }
+    }
+
+    #[test]
+    fn ratios_with_no_tail_are_left_as_they_are() {
+        let constant = point(100, 1.0, |_| -3.0);
+        assert!((constant.elpd_loo + 3.0).abs() < 1e-14 && constant.pareto_k == f64::NEG_INFINITY);
+        let stepped = point(100, 1.0, |u| if u < 0.5 { 0.25_f64.ln() } else { 0.0 });
+        assert!((stepped.elpd_loo - 0.4_f64.ln()).abs() < 1e-14 && stepped.pareto_k.is_nan());
+    }
+}

@@ -1,0 +1,49 @@
+//! What a run's folder must hold for the commands that go on from it.
+
+use super::*;
+
+#[test]
+fn a_run_needs_neither_its_model_nor_its_directory() {
+    let (project, elsewhere) = (Project::conjugate(), Project::new(json!({})));
+    project.write("noise.bfm", "fn noise() { 1 }");
+    let model = format!("use \"noise.bfm\"\n{CONJUGATE}y ~ normal(mu, noise())");
+    project.fit("run", &model, "--draws 100 --thin 3");
+    let expected = project.json("loo run");
+    assert_eq!(expected["draws"], 4 * 34);
+    fs::remove_file(project.path("noise.bfm")).unwrap();
+    fs::remove_file(project.path("run.bfm")).unwrap();
+    fs::rename(project.path("run"), elsewhere.path("moved")).unwrap();
+    assert_eq!(elsewhere.json("loo moved"), expected);
+
+    project.write("data.json", r#"{"y": [1, 2]}"#);
+    elsewhere.says(1, "loo moved", "is not what moved had");
+    fs::remove_file(project.path("data.json")).unwrap();
+    elsewhere.says(1, "predict moved", "which is gone");
+    elsewhere.write("same.csv", &format!("y\n{}\n", Y.map(|y| y.to_string()).join("\n")));
+    assert_eq!(elsewhere.json("loo moved --fit-data same.csv"), expected);
+
+    elsewhere.write("moved/source/use-1.bfm", "fn noise() { 2 }");
+    elsewhere.says(1, "loo moved --fit-data same.csv", "not the text that was sampled");
+}
+
+#[test]
+fn a_run_needs_draws_of_every_parameter() {
+    let project = Project::conjugate();
+    let model = format!("{CONJUGATE}y ~ normal(mu, 1)\noutput twice = 2 * mu");
+    project.fit("enough", &model, "--draws 20 --keep mu");
+    assert_eq!(names(&project.json("predict enough")).last(), Some(&"twice"));
+    project.fit("short", &model, "--draws 20 --keep twice");
+    project.says(1, "predict short", "did not keep the parameter `mu`");
+    project.says(1, "predict nowhere", "not a run's folder");
+
+    let run = "run short.bfm --data data.json --out stopped --resume --stop-after";
+    project.forge(75, &format!("{run} 10"));
+    project.says(1, "predict stopped", "no draws yet");
+    project.forge(75, &format!("{run} 1005"));
+    project.says(0, "predict stopped", "unfinished, with 20 draws");
+    project.says(1, "loo stopped", "only 20 draws");
+
+    // Predictions must not outlive the draws that they came from.
+    project.fit("enough", &model, "--draws 20 --force");
+    assert!(!project.path("enough/predictions.csv").exists());
+}

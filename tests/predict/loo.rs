@@ -1,0 +1,136 @@
+//! `forge loo` and `forge compare`.
+
+use std::f64::consts::TAU;
+
+use forge::predict::{self, Fit};
+use forge_runtime::kernels::{Isa, Kernels};
+
+use super::*;
+
+fn log_normal(x: f64, mean: f64, variance: f64) -> f64 {
+    -0.5 * ((x - mean).powi(2) / variance + (TAU * variance).ln())
+}
+
+/// The density of one row, given the others.
+fn exact(row: usize) -> f64 {
+    let (mean, variance) = posterior(&[&Y[..row], &Y[row + 1..]].concat());
+    log_normal(Y[row], mean, 1.0 + variance)
+}
+
+#[test]
+fn every_spelling_of_a_likelihood_gives_exact_leave_one_out_in_the_order_of_the_file() {
+    let project = Project::new(json!({ "y": Y, "order": [8, 3, 1, 2, 7, 6, 4, 5] }));
+    let likelihoods = [
+        "y ~ normal(mu, 1)",
+        "data order: int[N]\ny[order] ~ normal(mu, 1)",
+        "y[5:N] ~ normal(mu, 1)\nfor i in 1:4 { y[i] ~ normal(mu, 1) }",
+        "for i in 1:N { if i % 2 { y[i] ~ normal(mu, 1) } else { target += logpdf(normal(mu, 1), y[i]) } }",
+        "target += sum(logpdf(normal(mu, 1), y))",
+        "target += sum([logpdf(normal(mu, 1), y[i]) for i in 1:N])",
+        "target += logsumexp(log(0.5) + logpdf(normal([mu, mu], 1), columns(y)), axis = 2)",
+        "for i in 1:N { target += logsumexp([log(0.5) + logpdf(normal(mu, 1), y[i]) for k in 1:2]) }",
+        "columns(y) ~ multi_normal([mu], [[1]])",
+    ];
+    for (index, likelihood) in likelihoods.iter().enumerate() {
+        project.fit(&format!("run{index}"), &format!("{CONJUGATE}{likelihood}"), "");
+        let loo = project.json(&format!("loo run{index} --pointwise"));
+        for row in 0..Y.len() {
+            assert_near(&loo["pointwise"]["elpd_loo"][row], exact(row), 0.06);
+        }
+        assert!(loo["pointwise"]["name"][2].as_str().unwrap().ends_with("[3]"), "{likelihood}");
+        assert_eq!((&loo["observations"], &loo["unreliable"]), (&json!(8), &json!(0)));
+    }
+    project.forge(0, "compare run0 run1 run3 run6 run8");
+}
+
+#[test]
+fn waic_has_its_closed_form_and_no_figure_depends_on_memory_or_threads() {
+    let project = Project::conjugate();
+    project.fit("run", &format!("{CONJUGATE}y ~ normal(mu, 1)"), "--draws 4000");
+    let (loo, (mean, variance)) = (project.json("loo run"), posterior(&Y));
+    let p_waic: f64 =
+        Y.iter().map(|y| variance * (y - mean).powi(2) + variance.powi(2) / 2.0).sum();
+    let lppd: f64 = Y.iter().map(|&y| log_normal(y, mean, 1.0 + variance)).sum();
+    assert_near(&loo["p_waic"], p_waic, 0.06);
+    assert_near(&loo["elpd_waic"], lppd - p_waic, 0.08);
+    assert_near(&loo["elpd_loo"], (0..Y.len()).map(exact).sum(), 0.08);
+
+    let points = |threads, room| {
+        let kernels = Kernels::new(Isa::detect().unwrap()).unwrap();
+        let fit = Fit::open(&project.path("run"), &[], kernels, threads).unwrap();
+        predict::loo(&fit, &[], room).unwrap().points().copied().collect::<Vec<_>>()
+    };
+    assert_eq!(points(1, 2000), points(3, usize::MAX));
+}
+
+#[test]
+fn an_observation_that_sways_the_fit_is_named() {
+    let project = Project::new(json!({ "y": Y, "lone": [0, 0, 0, 0, 0, 1, 0, 0] }));
+    let likelihood = "data lone: real[N]\nparam b ~ normal(0, 30)\ny ~ normal(mu + b * lone, 1)";
+    project.fit("run", &format!("{CONJUGATE}{likelihood}"), "");
+    project.says(0, "loo run", "Pareto k is above 0.70 at 1 observation, most at y[6]");
+}
+
+#[test]
+fn a_likelihood_with_no_clear_pointwise_meaning_is_refused() {
+    let project = Project::conjugate();
+    let cases = [
+        ("target += -0.5 * (y - mu)^2", "takes no `logpdf`"),
+        ("target += cumsum(logpdf(normal(mu, 1), y))", "joins several observations"),
+        (
+            "target += hmm_marginal(logpdf(normal([mu, 0], 1), columns(y)), fill(0.5, 2, 2), [0, 0])",
+            "joins several",
+        ),
+        ("target += logpdf(normal([mu, mu], 1), columns(y))", "several terms for one"),
+        (
+            "for i in 2:N { target += logpdf(normal(mu, 1), y[i]) + logpdf(normal(mu, 1), y[i - 1]) }",
+            "different values",
+        ),
+        ("y ~ normal(mu, 1)\ntarget += -N * log_ccdf(normal(mu, 1), -5)", "normalise"),
+        ("y ~ normal(mu, 1)\ny ~ normal(mu, 2)", "more than once"),
+        ("y ~ multi_normal(fill(mu, N), eye(N))", "a single observation"),
+    ];
+    for (likelihood, words) in cases {
+        project.fit("run", &format!("{CONJUGATE}{likelihood}"), "--draws 50 --force");
+        project.says(1, "loo run", words);
+    }
+    project.fit(
+        "both",
+        &format!("{CONJUGATE}y ~ normal(mu, 1)\ntarget += -mu^2 / sd(y)"),
+        "--draws 50",
+    );
+    project.says(1, "loo both", "--only");
+    project.says(0, "loo both --only y", "in no observation's log likelihood");
+    project.says(1, "loo both --only x", "It observes: y.");
+}
+
+#[test]
+fn models_are_ranked_and_weighed_only_on_the_same_observations() {
+    // Each model gives its own rows all the density that there is, so the weights are their shares.
+    let y = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 20.0, 20.0];
+    let project = Project::new(json!({ "y": y }));
+    for (name, likelihood) in [
+        ("low", "y ~ normal(0, 1)"),
+        ("high", "y ~ normal(20, 1)"),
+        ("middle", "y ~ normal(10, 1)"),
+        ("scaled", "2 * y ~ normal(0, 2)"),
+        ("fewer", "y[2:N] ~ normal(0, 1)"),
+    ] {
+        project.fit(name, &format!("data y: real[N]\n{likelihood}"), "--draws 20");
+    }
+    let runs = &project.json("compare high low middle")["runs"];
+    assert_eq!(
+        [0, 1, 2].map(|rank| runs[rank]["run"].as_str().unwrap()),
+        ["low", "middle", "high"]
+    );
+    for (rank, weight) in [0.75, 0.0, 0.25].into_iter().enumerate() {
+        assert_near(&runs[rank]["weight"], weight, 1e-8);
+    }
+    // Six differences of -200 and two of 200.
+    assert_near(&runs[2]["elpd_diff"], -800.0, 1e-9);
+    assert_near(&runs[2]["se_diff"], (6.0 * 100_f64.powi(2) + 2.0 * 300_f64.powi(2)).sqrt(), 1e-9);
+    assert!(project.forge(0, "compare low high").0.contains("by less than two standard errors"));
+    project.says(1, "compare low scaled", "observe different values");
+    project.says(1, "compare low fewer", "fewer has 7 observations of `y`");
+    project.forge(2, "compare low");
+}
