@@ -9,7 +9,7 @@ use forge_runtime::statistics::Summary;
 
 use super::Error;
 use crate::check::{self, Analysis};
-use crate::data::Dataset;
+use crate::data::{Dataset, Missing};
 use crate::diagnostic::Diagnostic;
 use crate::model::Model;
 use crate::posterior;
@@ -87,7 +87,8 @@ impl Fit {
         if files.is_empty() && !self.model.data.is_empty() {
             return Err(Error::refused(format!("{folder} does not say where its data is"), HELP));
         }
-        let dataset = posterior::load_data(&self.model, &files, self.kernels)
+        let missing = if recorded.drop_missing { Missing::Drop } else { Missing::Refuse };
+        let dataset = posterior::load_data(&self.model, &files, missing, self.kernels)
             .map_err(|errors| self.fail(errors))?;
         if blake3::Hash::from(dataset.hash()).to_string() != self.manifest.data_hash {
             let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();

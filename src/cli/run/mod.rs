@@ -54,13 +54,12 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
         backend: layout.report.backend.clone(),
         instruction_set: kernels.isa().name().into(),
     };
-    let provenance = provenance(&session, &dataset, starts.as_deref(), platform);
+    let provenance = provenance(args, &session, &dataset, starts.as_deref(), platform);
     cluster.agree("data", &provenance.data_hash)?;
     cluster.agree("starting values", &provenance.init_hash)?;
     if cluster.world.size() > 1 {
         return Err(Failure::of("a run cannot span processes"));
     }
-    let provenance = provenance(args, &session, &dataset, starts.as_deref(), platform);
     if let Some(starts) = starts {
         posterior.start_at(starts);
     }
@@ -128,7 +127,7 @@ fn provenance(
             .map(|file| Source { name: file.name.clone(), text: file.text.clone() })
             .collect(),
         prior: args.prior,
-        data_files: DataFiles::new(&args.model.data, false),
+        data_files: DataFiles::new(&args.model.data.files, args.model.data.drop_missing),
         data_hash: blake3::Hash::from(dataset.hash()).to_string(),
         init_hash: starts.map(hash),
         platform,
