@@ -2,6 +2,7 @@
 
 mod files;
 mod resuming;
+mod store;
 
 use std::collections::BTreeMap;
 use std::fs;
