@@ -9,6 +9,12 @@ const WORD: f64 = 1.0;
 /// cautious guesses, not measurements.
 const GPU_ROUND: f64 = 40_000.0;
 const GPU_CORES: f64 = 40.0;
+/// Nanoseconds for a collective among processes: for each doubling of their number, and for each
+/// word that every one of them ends up with. docs/clusters.md says what these rest on.
+const HOP: f64 = 5000.0;
+const GATHERED_WORD: f64 = 4.0;
+/// With this many rows it is worth a little time to have each process hold only its own.
+const BULKY: usize = 1_000_000;
 /// Sharding, or a GPU, must promise this much, since the estimates are rough.
 const WORTHWHILE: f64 = 0.85;
 
@@ -20,39 +26,69 @@ pub struct Cost {
     pub axes: Vec<AxisCost>,
 }
 
+#[derive(Clone, Copy)]
 pub struct AxisCost {
     pub blocks: Blocks,
     /// The words that each device hands back from a pass.
     pub words: usize,
     pub passes: f64,
     pub time: f64,
+    /// The words that the passes fill by row, of which every process needs all.
+    pub filled: f64,
+}
+
+/// What a job has to compute on.
+#[derive(Clone, Copy)]
+pub struct Resources {
+    pub processes: usize,
+    /// The cores or GPUs of each.
+    pub devices: usize,
+    pub are_gpus: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mesh {
+    pub processes: usize,
+    /// In each process.
     pub devices: usize,
-    /// How many devices share one chain's rows.
+    /// How many devices share one chain's rows: some of one process's, or all of several.
     pub shards: usize,
 }
 
 impl Mesh {
-    /// How many chains can run at once.
+    /// How many processes share one chain's rows.
+    pub fn crew(self) -> usize {
+        self.shards.div_ceil(self.devices)
+    }
+
+    /// How many of a process's devices do.
+    pub fn local_shards(self) -> usize {
+        self.shards.min(self.devices)
+    }
+
+    /// How many evaluators a process can run at once.
     pub fn groups(self) -> usize {
-        self.devices / self.shards
+        self.devices / self.local_shards()
+    }
+
+    /// The most of `chains` that fall to one process.
+    pub fn local_chains(self, chains: usize) -> usize {
+        chains.div_ceil(self.processes / self.crew())
     }
 
     /// How many threads each group gets, so that together they have no more than the cores.
     pub fn threads_per_group(self, chains: usize, cores: usize) -> usize {
-        (cores / self.groups().min(chains)).clamp(1, self.shards)
+        (cores / self.groups().min(self.local_chains(chains))).clamp(1, self.local_shards())
     }
 
-    /// The rows of an axis that each device works on.
+    /// The rows of an axis that each device works on, process by process.
     pub fn rows_per_device(self, blocks: Blocks) -> Vec<usize> {
+        let crew = self.crew() * self.devices;
         let rows = |device| match device / self.shards < self.groups() {
             true => blocks.rows_of(blocks.share(device % self.shards, self.shards)).len(),
             false => 0,
         };
-        (0..self.devices).map(rows).collect()
+        (0..self.processes * self.devices).map(|device| rows(device % crew)).collect()
     }
 }
 
@@ -89,20 +125,71 @@ impl Cost {
 
     /// Like `best_shards`, on GPUs, each of which runs all of its chains at once.
     pub fn best_gpu_shards(&self, chains: usize, gpus: usize) -> (usize, f64) {
-        best(gpus, |shards| self.on_gpus(chains.div_ceil(gpus / shards), shards))
+        best(2..=gpus, |shards| self.on_gpus(chains.div_ceil(gpus / shards), shards))
     }
 
     /// The number of shards with which `chains` chains finish soonest on `cores` cores, and the
     /// estimated speed-up over not sharding.
     pub fn best_shards(&self, chains: usize, cores: usize) -> (usize, f64) {
         // Chains take turns, so every group stays busy for as long as there are chains to spare.
-        best(cores, |shards| self.gradient(shards) / (cores / shards).min(chains) as f64)
+        best(2..=cores, |shards| self.gradient(shards) / (cores / shards).min(chains) as f64)
+    }
+
+    /// The part of it that falls to the busiest of `crew` processes.
+    fn part(&self, crew: usize) -> Cost {
+        let axes = self.axes.iter().map(|&axis| {
+            let blocks = axis.blocks.count().div_ceil(crew);
+            let rows = axis.blocks.rows_of(0..blocks).len();
+            let time = axis.time * rows as f64 / axis.blocks.rows.max(1) as f64;
+            AxisCost { blocks: Blocks { rows, ..axis.blocks }, time, ..axis }
+        });
+        Cost { serial: self.serial, axes: axes.collect() }
+    }
+
+    /// The nanoseconds that `crew` processes spend in collectives, for a gradient of each of `chains`.
+    fn meetings(&self, chains: usize, crew: usize) -> f64 {
+        let axis = |axis: &AxisCost| {
+            let nodes = (0..crew).flat_map(|place| Blocks::nodes(axis.blocks.share(place, crew)));
+            let words = axis.passes * (nodes.count() * axis.words) as f64 + axis.filled;
+            axis.passes * HOP * (crew as f64).log2().ceil() + GATHERED_WORD * chains as f64 * words
+        };
+        self.axes.iter().filter(|axis| !axis.blocks.is_single()).map(axis).sum()
+    }
+
+    /// The nanoseconds for `chains` chains to take a gradient each, in crews of `crew` processes.
+    fn in_crews(&self, chains: usize, job: Resources, crew: usize) -> f64 {
+        let (chains, devices) = (chains.div_ceil(job.processes / crew), job.devices);
+        match (crew, job.are_gpus) {
+            (1, false) => {
+                let (_, gain) = self.best_shards(chains, devices);
+                self.gradient(1) * chains as f64 / devices.min(chains) as f64 / gain
+            }
+            (1, true) => {
+                self.on_gpus(chains.div_ceil(devices), 1) / self.best_gpu_shards(chains, devices).1
+            }
+            (_, false) => {
+                self.part(crew).gradient(devices) * chains as f64 + self.meetings(chains, crew)
+            }
+            (_, true) => self.part(crew).on_gpus(chains, devices) + self.meetings(chains, crew),
+        }
+    }
+
+    /// How many processes should share a chain's rows, and the estimated speed-up over none doing so.
+    pub fn best_crew(&self, chains: usize, job: Resources) -> (usize, f64) {
+        let time = |crew| self.in_crews(chains, job, crew);
+        let crews = (2..=job.processes).filter(|&crew| job.processes.is_multiple_of(crew));
+        let (fastest, _) = best(crews.clone(), time);
+        let is_bulky = self.axes.iter().any(|axis| axis.blocks.rows >= BULKY);
+        let leanest = crews.rev().find(|&crew| is_bulky && WORTHWHILE * time(crew) < time(fastest));
+        let crew = leanest.unwrap_or(fastest);
+        (crew, time(1) / time(crew))
     }
 }
 
-fn best(devices: usize, time: impl Fn(usize) -> f64) -> (usize, f64) {
+/// The best of 1 and the `others`, and how many times as fast as 1 it is.
+fn best(others: impl Iterator<Item = usize>, time: impl Fn(usize) -> f64) -> (usize, f64) {
     let better = |best, shards| if time(shards) < WORTHWHILE * time(best) { shards } else { best };
-    let best = (2..=devices).fold(1, better);
+    let best = others.fold(1, better);
     (best, time(1) / time(best))
 }
 
@@ -111,8 +198,13 @@ mod tests {
     use super::*;
 
     fn cost(rows: usize) -> Cost {
-        let axis =
-            AxisCost { blocks: Blocks::new(rows, 4), words: 4, passes: 1.0, time: rows as f64 };
+        let axis = AxisCost {
+            blocks: Blocks::new(rows, 4),
+            words: 4,
+            passes: 1.0,
+            time: rows as f64,
+            filled: 0.0,
+        };
         Cost { serial: 100.0, axes: vec![axis] }
     }
 
@@ -138,16 +230,33 @@ mod tests {
     }
 
     #[test]
+    fn processes_share_rows_where_that_is_faster_or_the_rows_are_many() {
+        let crew = |rows, chains, processes| {
+            cost(rows).best_crew(chains, Resources { processes, devices: 1, are_gpus: false }).0
+        };
+        assert_eq!([crew(200_000, 4, 4), crew(200_000, 4, 8), crew(200_000, 1, 3)], [1, 2, 3]);
+        assert_eq!([crew(2000, 1, 4), crew(10_000_000, 4, 4)], [1, 4]);
+        assert!(crew(200_000, 1, 1000) < 50);
+    }
+
+    #[test]
     fn each_group_holds_every_row_once() {
         let blocks = Blocks::new(10_007, 5);
         assert_eq!(
-            Mesh { devices: 4, shards: 4 }.rows_per_device(blocks),
+            Mesh { processes: 1, devices: 4, shards: 4 }.rows_per_device(blocks),
             [2560, 2560, 2560, 2327]
         );
         assert_eq!(
-            Mesh { devices: 5, shards: 2 }.rows_per_device(blocks),
+            Mesh { processes: 1, devices: 5, shards: 2 }.rows_per_device(blocks),
             [5120, 4887, 5120, 4887, 0]
         );
-        assert_eq!(Mesh { devices: 3, shards: 3 }.rows_per_device(Blocks::new(2, 5)), [0, 0, 2]);
+        let across =
+            |devices, shards| Mesh { processes: 2, devices, shards }.rows_per_device(blocks);
+        assert_eq!(across(2, 4), [2560, 2560, 2560, 2327]);
+        assert_eq!(across(3, 2), [5120, 4887, 0, 5120, 4887, 0]);
+        assert_eq!(
+            Mesh { processes: 1, devices: 3, shards: 3 }.rows_per_device(Blocks::new(2, 5)),
+            [0, 0, 2]
+        );
     }
 }

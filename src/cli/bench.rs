@@ -9,8 +9,9 @@ use forge_runtime::random::Stream;
 use forge_runtime::target::{Evaluator, Fault, Query, Target};
 use serde_json::json;
 
-use super::layout::LayoutArgs;
-use super::session::{Failure, ModelArgs, Session, kernels};
+use super::cluster::{Cluster, ClusterArgs, Given};
+use super::layout::{LayoutArgs, least};
+use super::session::{Failure, ModelArgs, Session};
 use super::{Format, print};
 use crate::compile::{Options, Purpose};
 
@@ -23,6 +24,9 @@ const POSITIONS: u64 = 8;
 #[derive(Args)]
 pub struct BenchArgs {
     #[command(flatten)]
+    given: Given,
+
+    #[command(flatten)]
     model: ModelArgs,
 
     /// How many chains ask for gradients
@@ -34,6 +38,9 @@ pub struct BenchArgs {
 
     #[command(flatten)]
     layout: LayoutArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 /// One thread's share of the chains.
@@ -45,29 +52,38 @@ struct Worker<'a> {
 }
 
 pub fn bench(args: &BenchArgs) -> Result<ExitCode, Failure> {
-    let (kernels, began) = (kernels()?, Instant::now());
+    args.cluster.join(&args.given, None, |cluster| bench_on(cluster, args))
+}
+
+fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Failure> {
+    let (kernels, began) = (cluster.kernels()?, Instant::now());
     let session = Session::open(&args.model.path, Options::new(Purpose::Sample))?;
     let compile_seconds = began.elapsed().as_secs_f64();
-    let request = args.layout.request(&session)?;
-    let dataset = session.load(&args.model.data, kernels)?;
-    let mut posterior = session.posterior(&dataset, kernels)?;
+    cluster.agree_on_model(&session)?;
+    let mut request = args.layout.request(&session)?;
+    let seat = request.seat(cluster, (&session, &args.model.data, kernels), args.chains.get())?;
+    let mut posterior = seat.posterior(&session)?;
     let layout = request.apply(&session, &mut posterior, args.chains.get())?;
 
     let (chains, dimension) = (args.chains.get(), posterior.dimension());
-    let threads = chains.min(layout.mesh.groups());
+    let own: Vec<usize> = seat.crews(&layout).chains(chains).collect();
+    let threads = own.len().min(layout.mesh.groups());
     let workers = (0..threads).map(|thread| Worker {
         evaluator: posterior.evaluator(),
-        positions: (thread..chains)
+        positions: (own[thread..].iter())
             .step_by(threads)
-            .map(|chain| positions(chain as u64, dimension))
+            .map(|&chain| positions(chain as u64, dimension))
             .collect(),
-        gradients: vec![vec![0.0; dimension]; chains.div_ceil(threads)],
+        gradients: vec![vec![0.0; dimension]; own.len().div_ceil(threads)],
     });
     let mut workers: Vec<Worker> = workers.collect();
     let mut time = |turns| {
-        time(&mut workers, turns).map_err(|(fault, position)| {
+        let own = time(&mut workers, turns).map_err(|(fault, position)| {
             session.fail(&[posterior.explain_fault(fault, &position, None)])
-        })
+        })?;
+        // A batch takes as long as its slowest process.
+        let [spare] = least(cluster.world, [usize::MAX - own.as_nanos() as usize]);
+        Ok::<_, Failure>(Duration::from_nanos((usize::MAX - spare) as u64))
     };
     // Finding the batch's length also warms up the caches.
     let mut turns = 1;
@@ -82,6 +98,7 @@ pub fn bench(args: &BenchArgs) -> Result<ExitCode, Failure> {
             "seconds_per_gradient": seconds,
             "compile_seconds": compile_seconds,
             "backend": layout.report.backend,
+            "processes": layout.mesh.processes,
             "shards": layout.mesh.shards,
             "instruction_set": kernels.isa().name(),
         })),

@@ -7,7 +7,7 @@ use forge_runtime::cuda::{self, Gpu, nvrtc};
 use super::cluster::allowance;
 use super::print;
 use super::session::{Backend, Failure, HardwareArgs, Session, cores, kernels};
-use crate::posterior::Posterior;
+use crate::mesh::Cost;
 
 pub fn devices() -> Result<ExitCode, Failure> {
     let mut lines =
@@ -62,7 +62,7 @@ impl HardwareArgs {
         &self,
         demanded: Vec<Box<dyn Gpu>>,
         session: &Session,
-        posterior: &Posterior,
+        (cost, is_ordinary): (&Cost, bool),
         chains: usize,
     ) -> Result<Hardware, Failure> {
         let cpu = |reason: &str| {
@@ -77,14 +77,14 @@ impl HardwareArgs {
             Backend::Auto => {}
         }
         // Starting the driver takes longer than a small fit, so it is asked only if it could help.
-        if !posterior.cost().is_faster_on_a_gpu(chains, self.devices().min(cores())) {
+        if !cost.is_faster_on_a_gpu(chains, self.devices().min(cores())) {
             return cpu("the model is too small to gain from a GPU");
         }
         let found = match self.open_gpus() {
             Ok(found) => found,
             Err(why) => return cpu(&why),
         };
-        let module = session.compiled.for_gpus(&session.model, posterior.is_ordinary())?;
+        let module = session.compiled.for_gpus(&session.model, is_ordinary)?;
         let binaries = &module.kernels.as_ref().expect("it has kernels").binaries;
         if let Err(why) = found.iter().try_for_each(|gpu| gpu.can_load(binaries)) {
             return cpu(&why.to_string());

@@ -1,17 +1,21 @@
 //! From `--devices`, `--shard` and `--shards` to a mesh, with the reason for it.
 
+mod seat;
+
 use std::num::NonZeroUsize;
 
 use clap::Args;
+use forge_runtime::cluster::{Solo, World};
 use forge_runtime::cuda::{self, Gpu};
 use forge_runtime::run::ShardReport;
 
 use super::cluster::misused;
 use super::devices::Hardware;
 use super::session::{Failure, HardwareArgs, Session, ShardArgs, ShardMode, cores, note, show};
-use crate::mesh::{Cost, Mesh};
+use crate::mesh::{Cost, Mesh, Resources};
 use crate::posterior::Posterior;
 use crate::shard::{self, Placement, Plan};
+pub use seat::least;
 
 #[derive(Args, Clone, Debug)]
 pub struct LayoutArgs {
@@ -32,6 +36,14 @@ pub struct Request<'a> {
     gpus: Vec<Box<dyn Gpu>>,
     choice: Choice,
     plan: Plan,
+    settled: Option<Settled>,
+}
+
+struct Settled {
+    hardware: Hardware,
+    mesh: Mesh,
+    is_sharded: bool,
+    reason: String,
 }
 
 enum Choice {
@@ -81,19 +93,42 @@ impl LayoutArgs {
         if let (Choice::Unsharded(reason), true) = (&choice, is_demanded) {
             note(format_args!("warning: not sharding, since {reason}"));
         }
-        Ok(Request { hardware: &self.hardware, gpus: self.hardware.demanded_gpus()?, choice, plan })
+        Ok(Request {
+            hardware: &self.hardware,
+            gpus: self.hardware.demanded_gpus()?,
+            choice,
+            plan,
+            settled: None,
+        })
     }
 }
 
 impl Choice {
     /// How many devices share a chain's rows, if they are shared out at all, and why.
-    fn settle(self, hardware: &Hardware, cost: &Cost, chains: usize) -> (Option<usize>, String) {
-        let devices = hardware.devices;
-        match self {
-            Choice::Unsharded(reason) => (None, reason),
+    /// Each process has `local` devices, of which `job` counts those that can work at once.
+    fn settle(
+        &self,
+        job: Resources,
+        local: usize,
+        cost: &Cost,
+        chains: usize,
+    ) -> (Option<usize>, String) {
+        let devices = local * job.processes;
+        match *self {
+            Choice::Unsharded(ref reason) => (None, reason.clone()),
             Choice::Shards(Some(shards)) if shards > devices => misused(&format!(
                 "--shards {shards} needs that many devices, and there are {devices}; see --devices"
             )),
+            Choice::Shards(Some(shards))
+                if shards > local
+                    && !(shards.is_multiple_of(local) && devices.is_multiple_of(shards)) =>
+            {
+                misused(&format!(
+                    "--shards {shards} does not divide {} of {} each into equal groups of whole processes",
+                    count(job.processes, "process"),
+                    count(local, "device"),
+                ))
+            }
             Choice::Shards(shards) => {
                 if devices == 1 {
                     note("warning: there is one device, so sharding gains nothing");
@@ -101,18 +136,26 @@ impl Choice {
                 (Some(shards.unwrap_or(devices)), "sharding was asked for".into())
             }
             Choice::Fastest => {
-                let (devices, best) = match hardware.gpus.len() {
-                    0 => (devices.min(cores()), cost.best_shards(chains, devices.min(cores()))),
-                    gpus => (gpus, cost.best_gpu_shards(chains, gpus)),
+                let faster =
+                    |gain: f64| format!("sharding should be about {gain:.1} times as fast");
+                if let (crew @ 2.., gain) = cost.best_crew(chains, job) {
+                    let leaner = "sharding lets each process hold only its own rows";
+                    return (
+                        Some(crew * local),
+                        if gain < 1.05 { leaner.into() } else { faster(gain) },
+                    );
+                }
+                let own = chains.div_ceil(job.processes);
+                let best = match job.are_gpus {
+                    false => cost.best_shards(own, job.devices),
+                    true => cost.best_gpu_shards(own, job.devices),
                 };
                 match best {
-                    (1, _) if chains >= devices => {
+                    (1, _) if chains >= job.devices * job.processes => {
                         (None, "the chains keep every device busy".into())
                     }
                     (1, _) => (None, "a gradient is too quick to gain from sharding".into()),
-                    (shards, gain) => {
-                        (Some(shards), format!("sharding should be about {gain:.1} times as fast"))
-                    }
+                    (shards, gain) => (Some(shards), faster(gain)),
                 }
             }
         }
@@ -120,27 +163,63 @@ impl Choice {
 }
 
 impl Request<'_> {
-    /// Settles the layout, and has `posterior` use it.
-    pub fn apply(
-        self,
+    fn may_shard(&self) -> bool {
+        !matches!(self.choice, Choice::Unsharded(_))
+    }
+
+    /// Processes that share rows must be alike, so each uses what the poorest of them has.
+    fn settle(
+        &mut self,
         session: &Session,
-        posterior: &mut Posterior,
+        world: &dyn World,
+        (cost, is_ordinary): (&Cost, bool),
         chains: usize,
-    ) -> Result<Layout, Failure> {
-        let (Request { hardware, gpus, choice, plan }, model, cost) =
-            (self, &session.model, posterior.cost());
-        let hardware = hardware.choose(gpus, session, posterior, chains)?;
-        let (shards, reason) = choice.settle(&hardware, &cost, chains);
+    ) -> Result<Settled, Failure> {
+        let demanded = std::mem::take(&mut self.gpus);
+        let mut hardware = self.hardware.choose(demanded, session, (cost, is_ordinary), chains)?;
+        let [gpus, cpus, cores] =
+            least(world, [hardware.gpus.len(), self.hardware.devices(), cores()]);
+        if gpus == 0 && !hardware.gpus.is_empty() {
+            hardware.reason = "not every process has a GPU".into();
+        }
+        hardware.gpus.truncate(gpus);
+        let (processes, are_gpus) = (world.size(), gpus > 0);
+        let (devices, at_once) = if are_gpus { (gpus, gpus) } else { (cpus, cpus.min(cores)) };
+        if least(world, [(hardware.devices == devices).into()]) == [0] {
+            note(format_args!(
+                "note: each process uses {}, as one has no more",
+                count(devices, "device")
+            ));
+        }
+        let job = Resources { processes, devices: at_once, are_gpus };
+        let (shards, reason) = self.choice.settle(job, devices, cost, chains);
         if shards.is_some() {
             let bug = |fault| {
                 format!("forge has a bug: the sharded program would read across rows: {fault}")
             };
-            shard::verify(model, &plan).map_err(|fault| Failure::Message(bug(fault)))?;
+            shard::verify(&session.model, &self.plan)
+                .map_err(|fault| Failure::Message(bug(fault)))?;
         }
-        let mesh = Mesh { devices: hardware.devices, shards: shards.unwrap_or(1) };
+        let mesh = Mesh { processes, devices, shards: shards.unwrap_or(1) };
+        Ok(Settled { hardware, mesh, is_sharded: shards.is_some(), reason })
+    }
+
+    /// Has `posterior` use the layout, which is for one process unless `seat` has settled it.
+    pub fn apply(
+        mut self,
+        session: &Session,
+        posterior: &mut Posterior,
+        chains: usize,
+    ) -> Result<Layout, Failure> {
+        let (model, cost) = (&session.model, posterior.cost());
+        let Settled { hardware, mesh, is_sharded, reason } = match self.settled.take() {
+            Some(settled) => settled,
+            None => self.settle(session, &Solo, (&cost, posterior.is_ordinary()), chains)?,
+        };
+        let plan = self.plan;
         let placed = |wanted: Placement| {
             let placements = plan.placements.iter().map(|&placement| match placement {
-                Placement::Sharded if shards.is_none() => Placement::Replicated,
+                Placement::Sharded if !is_sharded => Placement::Replicated,
                 placement => placement,
             });
             let data =
@@ -153,8 +232,8 @@ impl Request<'_> {
             backend_reason: hardware.reason,
             gpus: hardware.gpus.iter().map(|gpu| gpu.name().into()).collect(),
             passes_on_host: Vec::new(),
-            n_devices: mesh.devices,
-            n_processes: 1,
+            n_devices: mesh.processes * mesh.devices,
+            n_processes: mesh.processes,
             n_shards: mesh.shards,
             sharded: placed(Placement::Sharded),
             replicated: placed(Placement::Replicated),
@@ -163,15 +242,15 @@ impl Request<'_> {
                 .map(|(size, axis)| (model.describe_size(size), mesh.rows_per_device(axis.blocks)))
                 .collect(),
             reason,
-            process_counts: vec![1],
+            process_counts: vec![mesh.processes],
         };
         if hardware.gpus.is_empty() {
-            posterior.shard(mesh.shards, mesh.threads_per_group(chains, cores()));
+            posterior.shard(mesh.local_shards(), mesh.threads_per_group(chains, cores()));
             return Ok(Layout { mesh, report });
         }
-        let mut gpus = hardware.gpus.into_iter();
-        let groups =
-            (0..mesh.groups().min(chains)).map(|_| gpus.by_ref().take(mesh.shards).collect());
+        let (mut gpus, chains) = (hardware.gpus.into_iter(), mesh.local_chains(chains));
+        let groups = (0..mesh.groups().min(chains))
+            .map(|_| gpus.by_ref().take(mesh.local_shards()).collect());
         posterior.accelerate(groups.collect(), chains).map_err(Failure::of)?;
         report.backend = if cuda::is_emulated() { "cuda-emulator" } else { "cuda" }.into();
         let module = session.compiled.for_gpus(model, posterior.is_ordinary())?;
@@ -186,14 +265,20 @@ impl Request<'_> {
 impl Layout {
     /// The line that a run starts with.
     pub fn describe(&self, chains: usize) -> String {
-        let count = |n: usize, noun: &str| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
-        let Mesh { devices, shards } = self.mesh;
+        let Mesh { processes, devices, shards } = self.mesh;
         let device = match &self.report.backend[..] {
             "cpu" => "CPU device",
             "cuda" => "GPU",
             _ => "emulated GPU",
         };
         let rows = if shards > 1 { format!(", each sharded over {shards}") } else { String::new() };
-        format!("{} on {} in 1 process{rows}", count(chains, "chain"), count(devices, device))
+        let (devices, processes) =
+            (count(devices * processes, device), count(processes, "process"));
+        format!("{} on {devices} in {processes}{rows}", count(chains, "chain"))
     }
+}
+
+fn count(n: usize, noun: &str) -> String {
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{n} {noun}{}", if n == 1 { "" } else { plural })
 }

@@ -84,7 +84,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> Result<ExitCode, Failure> {
-    if !matches!(command, Command::Run(_) | Command::Devices) {
+    if !matches!(command, Command::Run(_) | Command::Bench(_) | Command::Devices) {
         cluster::refuse_launcher();
     }
     match command {

@@ -82,6 +82,10 @@ pub struct Module {
     pub workload: Workload,
     /// Their extents, in the order of `shard::row_axes`.
     pub row_axes: Vec<Id>,
+    /// In order, the arrays of which a process needs more than its own rows.
+    pub whole: Vec<Id>,
+    /// The length and the widest result of each row axis, in each of the two programs.
+    pub cuts: Vec<[Id; 2]>,
     pub listing: String,
 }
 
@@ -175,6 +179,16 @@ impl Compiled {
             *binaries = compiled.collect::<Result<_, _>>()?;
         }
         Ok(())
+    }
+
+    /// Every module that a run may come to load.
+    pub fn modules(&self, model: &Model, on_gpus: bool) -> Result<Vec<&Module>, Bug> {
+        let mut modules = vec![&self.checks, self.careful(model)?];
+        modules.extend(self.ordinary.iter().chain(&self.record));
+        if on_gpus {
+            modules.extend([self.for_gpus(model, false)?, self.for_gpus(model, true)?]);
+        }
+        Ok(modules)
     }
 }
 

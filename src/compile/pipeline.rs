@@ -144,9 +144,12 @@ impl<'m> Pipeline<'m> {
     }
 
     fn finish(mut self, name: &str, roots: &[Id], objections: Vec<Id>) -> Result<Module, Bug> {
-        let steps = self.schedule(roots, Phase::Evaluation);
+        let mut steps = self.schedule(roots, Phase::Evaluation);
         let kernels = self.for_gpus.then(|| cuda::generate(&mut self.lowering.graph, &steps));
         let kept = kernels.iter().flat_map(Generated::operands).collect::<Vec<_>>();
+        let wanted = kernels.iter().flat_map(Generated::whole_operands);
+        let wanted: Vec<Id> = wanted.chain(roots.iter().copied()).collect();
+        let whole = schedule::localise(&self.lowering.graph, &mut steps, &wanted);
         let (main, workload) = self.emit(name, &steps, (roots, &kept), Phase::Evaluation)?;
         let imports = main.imports.iter().filter_map(|(import, _)| match *import {
             Import::Node(id) | Import::Tiled(id) => Some(id),
@@ -156,9 +159,16 @@ impl<'m> Pipeline<'m> {
         prepared.retain(|&id| !Phase::Load.is_given(&self.lowering.graph, id));
         prepared.sort_unstable();
         prepared.dedup();
-        let steps = self.schedule(&prepared, Phase::Load);
-        let (load, _) =
+        let mut steps = self.schedule(&prepared, Phase::Load);
+        let whole = schedule::localise(&self.lowering.graph, &mut steps, &whole);
+        let (load, loading) =
             self.emit(&format!("{name}, at load"), &steps, (&prepared, &[]), Phase::Load)?;
+        let none = self.lowering.graph.int(0);
+        let cuts = self.row_axes.iter().flat_map(|rows| {
+            [&workload, &loading]
+                .map(|work| [*rows, work.axes.get(rows).map_or(none, |a| a.widest)])
+        });
+        let cuts = cuts.collect();
         let Self { lowering, row_axes, listing, .. } = self;
         Ok(Module {
             graph: lowering.graph,
@@ -169,6 +179,8 @@ impl<'m> Pipeline<'m> {
             kernels,
             workload,
             row_axes,
+            whole,
+            cuts,
             listing,
         })
     }

@@ -15,7 +15,7 @@ mod tile;
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::FunctionBuilderContext;
-use forge_runtime::execute::{self, Layout, Program, Reduction, Routine, Slot};
+use forge_runtime::execute::{self, Filled, Layout, Program, Reduction, Routine, Slot};
 use serde::{Deserialize, Serialize};
 
 use crate::ir::{Fill, Graph, Id, Kind, Map};
@@ -207,9 +207,17 @@ impl Compiler<'_> {
         let reductions: Vec<Reduction> = reductions.collect();
         let extent = unit.graph.extent(pass.rows.counter);
         let (rows, widest) = (unit.slot(extent), unit.slot(self.workload.axes[&extent].widest));
+        let exchange = pass.exchange.as_ref().map(|arrays| {
+            let filled = arrays.iter().map(|&(array, axis)| {
+                let shape = unit.graph.shape(array).to_vec();
+                let shape = shape.into_iter().map(|extent| unit.slot(extent)).collect();
+                Filled { address: unit.slot(array), shape, axis }
+            });
+            filled.collect()
+        });
         let number = pass.number;
         let entry = self.function(true, |emitter| emitter.pass(pass, &reductions))?;
-        Ok(execute::Step::Pass(execute::Pass { number, entry, rows, widest, reductions }))
+        Ok(execute::Step::Pass(execute::Pass { number, entry, rows, widest, reductions, exchange }))
     }
 
     fn function(

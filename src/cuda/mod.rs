@@ -45,6 +45,12 @@ impl Generated {
         operands
     }
 
+    /// The operands that the host reads whole, though no step does.
+    pub fn whole_operands(&self) -> impl Iterator<Item = Id> {
+        let sites = self.kernels.iter().flat_map(|kernel| &kernel.sites);
+        sites.filter(|site| !site.is_by_row).map(|site| site.targets)
+    }
+
     pub fn link(&self, slot: impl Fn(Id) -> Slot) -> Image {
         let kernels = self.kernels.iter().map(|kernel| kernel.clone().map(&slot));
         let (source, binaries) = (self.source.clone(), self.binaries.clone());

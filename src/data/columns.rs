@@ -56,11 +56,13 @@ impl<'a> Selection<'a> {
         Self { file, wanted, matches }
     }
 
-    /// Each column's position in the table, and what to read it as.
-    pub fn columns(&self) -> impl Iterator<Item = (usize, Kind)> {
+    /// Each column's position in the table, what to read it as, and where its values go.
+    pub fn columns(&self) -> impl Iterator<Item = (usize, Kind, Values)> {
         self.wanted.iter().zip(&self.matches).flat_map(|(wanted, matched)| {
             let positions = matched.iter().flat_map(|matched| matched.columns.iter().flatten());
-            positions.map(|&at| (at, wanted.kind))
+            let is_one = positions.clone().count() == 1;
+            let window = wanted.window.map(|w| if is_one { w.clone() } else { w.on_column() });
+            positions.map(move |&at| (at, wanted.kind, Values::new(wanted.kind, window.clone())))
         })
     }
 

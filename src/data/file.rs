@@ -7,6 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::place::Place;
 use super::values::{Kind, Values};
+use super::window::Window;
 use super::{json, parquet, table};
 use crate::diagnostic::Diagnostic;
 
@@ -16,6 +17,15 @@ pub struct Wanted<'a> {
     pub name: &'a str,
     pub kind: Kind,
     pub role: Role,
+    /// Absent if all rows are to be kept.
+    pub window: Option<&'a Window>,
+}
+
+impl Wanted<'_> {
+    /// Where its values are to go.
+    pub fn values(&self) -> Values {
+        Values::new(self.kind, self.window.cloned())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

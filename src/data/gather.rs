@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::file::{self, Contents, Found, Role, Wanted};
 use super::place::Place;
 use super::values::{Kind, Values, quote};
+use super::window::Window;
 use crate::diagnostic::Diagnostic;
 use crate::model::{Data, DataKind, From, Model};
 
@@ -23,13 +24,28 @@ pub struct Gathered {
     pub warnings: Vec<Diagnostic>,
 }
 
-pub fn gather(model: &Model, files: &[PathBuf]) -> Result<Gathered, Vec<Diagnostic>> {
+/// `windows` is by `DataId`.
+pub fn gather(
+    model: &Model,
+    files: &[PathBuf],
+    windows: &[Option<Window>],
+) -> Result<Gathered, Vec<Diagnostic>> {
     let sizes = model.dimensions.iter().map(|d| Wanted {
         name: &d.name,
         kind: Kind::Int,
         role: Role::Size,
+        window: None,
     });
-    let wanted: Vec<_> = model.data.iter().flat_map(wanted_for).chain(sizes).collect();
+    let windows = model.data.iter().enumerate().map(|(id, data)| {
+        let window = windows.get(id)?.as_ref()?;
+        Some(if matches!(data.from, From::Name(_)) { window.clone() } else { window.on_column() })
+    });
+    let windows: Vec<_> = windows.collect();
+    let arrays = model.data.iter().enumerate().flat_map(|(id, data)| {
+        let window = windows[id].as_ref();
+        wanted_for(data).into_iter().map(move |wanted| Wanted { window, ..wanted })
+    });
+    let wanted: Vec<_> = arrays.chain(sizes).collect();
     let mut contents = all(files.iter().map(|path| file::read(path, &wanted)))?;
     let mut requests = wanted.iter().enumerate();
     let sources = all(model.data.iter().map(|data| {
@@ -79,10 +95,13 @@ fn wanted_for(data: &Data) -> Vec<Wanted<'_>> {
         DataKind::Index(_) => Kind::Index,
     };
     match &data.from {
-        From::Name(name) => vec![Wanted { name, kind, role: Role::Array(data.shape.len()) }],
-        From::Columns(names) => {
-            names.iter().map(|name| Wanted { name, kind, role: Role::Array(1) }).collect()
+        From::Name(name) => {
+            vec![Wanted { name, kind, role: Role::Array(data.shape.len()), window: None }]
         }
+        From::Columns(names) => names
+            .iter()
+            .map(|name| Wanted { name, kind, role: Role::Array(1), window: None })
+            .collect(),
     }
 }
 
@@ -114,7 +133,7 @@ fn choose(contents: &mut [Contents], number: usize, wanted: &Wanted) -> Result<S
 
 /// R writes a single value as an array of one, or the reverse.
 pub fn unbox(values: &mut Values, rank: usize) {
-    if rank <= 1 && values.shape.len() <= 1 && values.words.len() == 1 {
+    if rank <= 1 && values.shape.len() <= 1 && values.count() == 1 {
         values.shape = vec![1; rank];
     }
 }
@@ -137,7 +156,7 @@ fn join(data: &Data, mut parts: Vec<Source>) -> Result<Source, Diagnostic> {
     let source = if matches!(data.from, From::Name(_)) || (parts.len() == 1 && rank == 1) {
         parts.remove(0)
     } else {
-        let length = [parts[0].values.words.len()];
+        let length = [parts[0].values.count()];
         if let Some(odd) = parts.iter().position(|part| part.values.shape != length) {
             let From::Columns(names) = &data.from else { unreachable!("one name gives one part") };
             let (column, Source { values, place }) = (quote(&names[odd]), &parts[odd]);

@@ -102,7 +102,7 @@ impl<'de> Visitor<'de> for Object<'_> {
                     key: &key,
                     readings: askers
                         .iter()
-                        .map(|&w| (self.wanted[w].kind, Ok(Values::default())))
+                        .map(|&w| (self.wanted[w].kind, Ok(self.wanted[w].values())))
                         .collect(),
                     index: Vec::new(),
                     lengths: Vec::new(),

@@ -86,7 +86,8 @@ pub fn resolve(
         if let Some((key, at)) =
             key.zip(values.words.iter().position(|&word| table[word as usize].is_none()))
         {
-            let (place, value) = (place.element(&values.shape, at), values.spelling(at));
+            let (place, value) =
+                (place.element(&values.shape, values.offset(at)), values.spelling(at));
             let message = format!(
                 "{place}: {} is not among the labels in `{}`",
                 quote(&value),
@@ -141,6 +142,11 @@ fn ints(values: &Values) -> impl Iterator<Item = Option<i64>> {
     })
 }
 
+/// Whether every element is an int, kept or not.
+fn are_ints(values: &Values) -> bool {
+    !values.quoted && texts(values).iter().all(|text| number(text).is_some_and(|n| n.int().is_ok()))
+}
+
 /// The offset of the first element that repeats an earlier one.
 fn first_repeat(values: &Values) -> Option<usize> {
     let mut seen = FxHashSet::default();
@@ -184,8 +190,7 @@ impl Group<'_> {
         let is_identity = ints(&sources[key].values).zip(1..).all(|(int, at)| int == Some(at));
         let others: Vec<_> = self.members.iter().copied().filter(|&id| id != key).collect();
         if others.is_empty()
-            || (is_identity
-                && others.iter().all(|&id| ints(&sources[id].values).all(|int| int.is_some())))
+            || (is_identity && others.iter().all(|&id| are_ints(&sources[id].values)))
         {
             return Ok(None);
         }
@@ -224,8 +229,10 @@ impl Group<'_> {
             }
             return Ok(());
         };
-        let (place, value) =
-            (source.place.element(&source.values.shape, at), source.values.spelling(at));
+        let (place, value) = (
+            source.place.element(&source.values.shape, source.values.offset(at)),
+            source.values.spelling(at),
+        );
         let (is_text, value) = (source.values.quoted || number(&value).is_none(), quote(&value));
         let Some(witness) = self.witness.filter(|_| is_text) else {
             let message = format!(

@@ -101,7 +101,7 @@ fn survey(
 ) -> (Arc<[usize]>, Diagnostic) {
     let rows_lacking = |&at: &usize| {
         let values = &sources[at].values;
-        let width = values.words.len() / rows;
+        let width = values.count() / rows;
         let mut own: Vec<_> = values.gaps.iter().map(|offset| offset / width).collect();
         own.dedup();
         own

@@ -3,7 +3,7 @@
 //! Each file is read once, for the names that the model wants (`file`, `json`, `table`, `parquet`).
 //! Then each declaration takes its values from one of them (`gather`), rows with a missing value are
 //! refused or dropped (`missing`), the dimensions get their sizes and labels (`labels`), and every
-//! shape and index is checked (`shapes`).
+//! shape and index is checked (`shapes`). A process may keep only some of the rows (`window`).
 
 mod columns;
 mod file;
@@ -21,11 +21,14 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod values;
+mod window;
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 pub use missing::Missing;
 pub use point::load_point;
+pub use window::Window;
 
 use crate::diagnostic::Diagnostic;
 use crate::model::{DataId, Model, Size};
@@ -34,7 +37,7 @@ use crate::model::{DataId, Model, Size};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Array {
     pub shape: Vec<usize>,
-    /// The bits of `f64`s or `i64`s, as the declaration says.
+    /// The bits of `f64`s or `i64`s, as the declaration says. See also `Dataset::held`.
     pub words: Vec<u64>,
 }
 
@@ -54,6 +57,10 @@ pub struct Dataset {
     pub arrays: Vec<Option<Array>>,
     /// What was read one way but may have been meant another. Show these to the user.
     pub warnings: Vec<Diagnostic>,
+    /// The length of each row axis that processes share out, and the rows that this one holds.
+    pub own_rows: Vec<(usize, Range<usize>)>,
+    /// By `DataId`.
+    parts: Vec<Option<window::Part>>,
     /// By `DataId`.
     places: Vec<place::Place>,
 }
@@ -66,7 +73,18 @@ pub fn load(
     missing: Missing,
     evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    shapes::settle(model, gather::gather(model, files)?, missing, evaluate)
+    load_through(model, files, missing, &[], evaluate)
+}
+
+/// Like `load`, but of each array that has a window, by `DataId`, it keeps only those rows.
+pub fn load_through(
+    model: &Model,
+    files: &[PathBuf],
+    missing: Missing,
+    windows: &[Option<Window>],
+    evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
+) -> Result<Dataset, Vec<Diagnostic>> {
+    shapes::settle(model, gather::gather(model, files, windows)?, missing, evaluate)
 }
 
 impl Dataset {
@@ -80,30 +98,59 @@ impl Dataset {
 
     /// A digest of the sizes, labels and values, whatever files they came from.
     pub fn hash(&self) -> [u8; 32] {
-        fn words(hasher: &mut blake3::Hasher, words: impl ExactSizeIterator<Item = u64>) {
-            let mut bytes = (words.len() as u64).to_le_bytes().to_vec();
-            for word in words {
-                bytes.extend(word.to_le_bytes());
-                if bytes.len() >= 1 << 16 {
-                    hasher.update(&bytes);
-                    bytes.clear();
-                }
+        self.hash_with(|_, _| unreachable!("all rows are held"))
+    }
+
+    /// The `hash`, where `fetch` gives some words from an offset on, of an array that is not all held.
+    pub fn hash_with(&self, fetch: impl Fn(DataId, usize) -> Vec<u64>) -> [u8; 32] {
+        self.digest(|hasher, data, length| {
+            let mut offset = 0;
+            while offset < length {
+                let page = fetch(data, offset);
+                offset += page.len();
+                feed(hasher, &page);
             }
-            hasher.update(&bytes);
+        })
+    }
+
+    /// A digest that processes have in common if they have read the same, whichever rows they hold.
+    pub fn fingerprint(&self) -> [u8; 32] {
+        self.digest(|hasher, data, _| {
+            self.parts[data.0].iter().for_each(|part| feed(hasher, &[part.digest]));
+        })
+    }
+
+    /// `feed_part` stands in for the words of an array that is not all held, given their number.
+    fn digest(&self, feed_part: impl Fn(&mut blake3::Hasher, DataId, usize)) -> [u8; 32] {
+        fn list(hasher: &mut blake3::Hasher, numbers: impl IntoIterator<Item = usize>) {
+            let words: Vec<u64> = numbers.into_iter().map(|number| number as u64).collect();
+            feed(hasher, &[words.len() as u64]);
+            feed(hasher, &words);
         }
         let mut hasher = blake3::Hasher::new();
-        let counts = [self.dimensions.len(), self.arrays.len()];
-        words(&mut hasher, counts.into_iter().map(|count| count as u64));
+        list(&mut hasher, [self.dimensions.len(), self.arrays.len()]);
         for dimension in self.dimensions.iter().flatten() {
             let labels = dimension.labels.as_deref().unwrap_or_default();
-            words(&mut hasher, std::iter::once(dimension.size as u64));
-            words(&mut hasher, labels.iter().map(|label| label.len() as u64));
+            list(&mut hasher, [dimension.size]);
+            list(&mut hasher, labels.iter().map(String::len));
             hasher.update(labels.concat().as_bytes());
         }
-        for array in self.arrays.iter().flatten() {
-            words(&mut hasher, array.shape.iter().map(|&length| length as u64));
-            words(&mut hasher, array.words.iter().copied());
+        for (id, array) in self.arrays.iter().flatten().enumerate() {
+            let length: usize = array.shape.iter().product();
+            list(&mut hasher, array.shape.iter().copied());
+            feed(&mut hasher, &[length as u64]);
+            match self.held(DataId(id)) {
+                None => feed(&mut hasher, &array.words),
+                Some(_) => feed_part(&mut hasher, DataId(id), length),
+            }
         }
         *hasher.finalize().as_bytes()
+    }
+}
+
+fn feed(hasher: &mut blake3::Hasher, words: &[u64]) {
+    for words in words.chunks(1 << 13) {
+        let bytes: Vec<[u8; 8]> = words.iter().map(|word| word.to_le_bytes()).collect();
+        hasher.update(bytes.as_flattened());
     }
 }

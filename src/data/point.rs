@@ -16,6 +16,7 @@ pub fn load_point(
     file: &Path,
 ) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
     let wanted = variables.iter().map(|v| Wanted {
+        window: None,
         name: &v.name,
         kind: Kind::Real,
         role: Role::Array(v.axes.len()),

@@ -41,6 +41,8 @@ pub fn settle(
         dimensions: witnesses.iter().map(sized).collect(),
         arrays: vec![None; sources.len()],
         warnings,
+        own_rows: Vec::new(),
+        parts: Vec::new(),
         places: sources.iter().map(|source| source.place.clone()).collect(),
     };
     all(groups(model).into_iter().map(|(size, members)| {
@@ -57,6 +59,7 @@ pub fn settle(
         }
         Ok(())
     }))?;
+    dataset.parts = sources.iter().map(|source| source.values.part()).collect();
     let mut errors = Vec::new();
     for (id, (data, source)) in model.data.iter().zip(sources).enumerate() {
         let mut measure = |size: &Size| {
@@ -204,7 +207,7 @@ fn check_range(
         return Ok(());
     };
     let (place, value, name) =
-        (place.element(&values.shape, at), values.words[at] as i64, &data.name);
+        (place.element(&values.shape, values.offset(at)), values.words[at] as i64, &data.name);
     let because = reason.map_or(String::new(), |reason| format!(", since {reason}"));
     let message =
         format!("{place}: {value} is out of range: `{name}` must lie in 1:{size}{because}");

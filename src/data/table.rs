@@ -40,9 +40,9 @@ pub fn read(
     };
     let selection = Selection::new(&file, &header.names, wanted);
     let mut table = Table::new(&file, &header);
-    for (at, kind) in selection.columns() {
+    for (at, kind, values) in selection.columns() {
         let (name, at) = (trim(&header.names[at]), at + usize::from(header.row_names));
-        table.columns.push(Column { at, name, kind, values: Ok(Values::default()) });
+        table.columns.push(Column { at, name, kind, values: Ok(values) });
     }
     if !table.columns.is_empty() {
         let line = head[..header.end].iter().filter(|&&byte| byte == b'\n').count() as u64;
@@ -57,7 +57,7 @@ pub fn read(
         selection.assemble(table.columns.into_iter().map(|Column { name, values, .. }| {
             let place =
                 Place::Column { file: file.clone(), name: name.into(), lines: lines.clone() };
-            values.map(|values| (Values { shape: vec![values.words.len()], ..values }, place))
+            values.map(|values| (Values { shape: vec![values.count()], ..values }, place))
         }));
     Ok(Contents { names: columns::listed(&header.names), found, warning, file })
 }
@@ -225,12 +225,8 @@ impl<'a> Table<'a> {
         };
         let Some(title) = last.iter().find(is_title) else { return Ok(()) };
         let is_sum = |column: &Column| {
-            let real = |&word: &u64| {
-                if column.kind == Kind::Real { f64::from_bits(word) } else { word as i64 as f64 }
-            };
-            let Ok(Values { words, .. }) = &column.values else { return false };
-            let Some((total, rest @ [_, _, ..])) = words.split_last() else { return false };
-            let (total, sum) = (real(total), rest.iter().map(real).sum::<f64>());
+            let Ok(values) = &column.values else { return false };
+            let Some((total, sum)) = values.last_and_sum(column.kind) else { return false };
             column.kind != Kind::Index && (sum - total).abs() < 1e-3 * total.abs()
         };
         if !self.columns.iter().any(is_sum) {

@@ -5,6 +5,7 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use super::number::Number;
+use super::window::Sieve;
 use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,6 +13,13 @@ pub enum Kind {
     Real,
     Int,
     Index,
+}
+
+impl Kind {
+    /// The number that a word stands for.
+    pub fn real(self, word: u64) -> f64 {
+        if self == Kind::Real { f64::from_bits(word) } else { word as i64 as f64 }
+    }
 }
 
 /// A value from a file that tells numbers from text.
@@ -109,20 +117,24 @@ pub struct Values {
     pub gaps: Vec<usize>,
     /// How the file writes the first of them.
     pub gap_spelling: String,
+    /// Present if `words` has only some of the rows. All else is of the whole array.
+    pub sieve: Option<Box<Sieve>>,
 }
 
 impl Values {
     /// Every value of every format arrives here.
     #[inline]
     fn push(&mut self, word: u64) {
-        self.words.push(word);
+        if self.sieve.as_mut().is_none_or(|sieve| sieve.admits(word)) {
+            self.words.push(word);
+        }
     }
 
     pub fn push_gap(&mut self, spelling: &str) {
         if self.gaps.is_empty() {
             self.gap_spelling = spelling.into();
         }
-        self.gaps.push(self.words.len());
+        self.gaps.push(self.count());
         self.push(0);
     }
 
@@ -131,7 +143,10 @@ impl Values {
         if count > 0 {
             self.gap_spelling = spelling.into();
             self.gaps = (0..count).chain(self.gaps.iter().map(|gap| gap + count)).collect();
-            self.words.splice(..0, std::iter::repeat_n(0, count));
+            match &mut self.sieve {
+                Some(sieve) => sieve.prepend_gaps(count),
+                None => drop(self.words.splice(..0, std::iter::repeat_n(0, count))),
+            }
         }
     }
 
@@ -189,7 +204,8 @@ impl Values {
     }
 
     fn push_code(&mut self, text: &str) {
-        let number = self.encode().number_of(text);
+        let is_dropped = self.sieve.as_ref().is_some_and(|sieve| sieve.is_dropping());
+        let number = if is_dropped { 0 } else { self.encode().number_of(text) };
         self.push(number);
     }
 
@@ -216,15 +232,18 @@ impl Values {
     }
 
     pub fn same_as(&self, other: &Values) -> bool {
-        (&self.shape, &self.words, &self.codes, &self.gaps)
-            == (&other.shape, &other.words, &other.codes, &other.gaps)
+        (&self.shape, &self.words, &self.codes, &self.gaps, self.part())
+            == (&other.shape, &other.words, &other.codes, &other.gaps, other.part())
     }
 
     /// For an array of reals.
     pub fn take_nan_as_missing(&mut self) {
         let first = self.gaps.first().copied();
-        self.gaps
-            .extend((0..self.words.len()).filter(|&at| f64::from_bits(self.words[at]).is_nan()));
+        let is_nan = |&at: &usize| f64::from_bits(self.words[at]).is_nan();
+        match &self.sieve {
+            Some(sieve) => self.gaps.extend(&sieve.nans),
+            None => self.gaps.extend((0..self.words.len()).filter(is_nan)),
+        }
         self.gaps.sort_unstable();
         if self.gaps.first().copied() != first {
             self.gap_spelling = "NaN".into();
@@ -234,11 +253,15 @@ impl Values {
     /// Takes out these positions along an axis, and the codes that only they had.
     pub fn remove(&mut self, axis: usize, positions: &[usize]) {
         let (length, inner) = (self.shape[axis], self.shape[axis + 1..].iter().product::<usize>());
+        self.shape[axis] -= positions.len();
+        // A window lets no dropped row through.
+        if self.sieve.is_some() {
+            return;
+        }
         let mut stays = vec![true; length];
         positions.iter().for_each(|&position| stays[position] = false);
         let mut offsets = 0..;
         self.words.retain(|_| offsets.next().is_some_and(|offset| stays[offset / inner % length]));
-        self.shape[axis] -= positions.len();
         if let Some(old) = self.codes.take() {
             let (codes, mut numbers) =
                 (self.codes.insert(Codes::default()), vec![None; old.texts.len()]);
@@ -253,6 +276,7 @@ impl Values {
     pub fn side_by_side(mut columns: Vec<Values>) -> Values {
         const CHUNK: usize = 1 << 12;
         let (rows, width) = (columns[0].words.len(), columns.len());
+        let (shape, sieve) = (vec![columns[0].count(), width], Sieve::side_by_side(&columns));
         let mut codes = columns.iter().any(|column| column.codes.is_some()).then(Codes::default);
         if let Some(codes) = &mut codes {
             for column in &mut columns {
@@ -279,6 +303,6 @@ impl Values {
         let mut gaps: Vec<_> = gaps.collect();
         gaps.sort_unstable();
         let gap_spelling = gaps.first().map_or("", |gap| &columns[gap % width].gap_spelling).into();
-        Values { shape: vec![rows, width], words, codes, quoted, gaps, gap_spelling }
+        Values { shape, words, codes, quoted, gaps, gap_spelling, sieve }
     }
 }

@@ -17,6 +17,16 @@ use super::{
 pub trait Inputs {
     fn input(&self, input: Input) -> Vec<u64>;
     fn position(&self) -> &[f64];
+
+    /// Whether an input is too large to have at once, and is read by `page` instead.
+    fn is_paged(&self, _: Input) -> bool {
+        false
+    }
+
+    /// At least one of its words, from an offset on.
+    fn page(&self, input: Input, offset: usize) -> Result<Vec<u64>, Fault> {
+        Ok(self.input(input).split_off(offset))
+    }
 }
 
 /// A row-major array of words; a scalar has an empty shape.
@@ -68,13 +78,15 @@ pub struct Interpreter<'a> {
     /// Values, with the time at which each was set. One is stale if a variable in it is newer.
     held: Map<Id, (Held, u64)>,
     clock: u64,
+    /// The latest page of each input that has them, and its offset.
+    pages: Map<Id, (usize, Vec<u64>)>,
 }
 
 type Visit<'v, 'a> = dyn FnMut(&mut Interpreter<'a>) -> Result<ControlFlow<()>, Fault> + 'v;
 
 impl<'a> Interpreter<'a> {
     pub fn new(graph: &'a Graph, inputs: &'a dyn Inputs, kernels: Kernels) -> Self {
-        Self { graph, inputs, kernels, held: Map::default(), clock: 0 }
+        Self { graph, inputs, kernels, held: Map::default(), clock: 0, pages: Map::default() }
     }
 
     pub fn value(&mut self, id: Id) -> Result<Rc<Value>, Fault> {
@@ -192,6 +204,9 @@ impl<'a> Interpreter<'a> {
                 let taken = if self.word(condition)? != 0 { a } else { b };
                 self.word(taken)?
             }
+            Node::Load(array, ref at) if let Some(input) = self.paged(array) => {
+                self.load_from_page((array, input), at)?
+            }
             Node::Load(array, ref at) => {
                 let (array, at) = (self.value(array)?, self.indices(at)?);
                 array.position(&at).map_or(0, |position| array.words[position])
@@ -219,10 +234,33 @@ impl<'a> Interpreter<'a> {
         Ok(Held::Word(word))
     }
 
+    fn paged(&self, array: Id) -> Option<Input> {
+        let Node::Input { input, .. } = self.graph[array] else { return None };
+        self.inputs.is_paged(input).then_some(input)
+    }
+
+    fn load_from_page(&mut self, (array, input): (Id, Input), at: &[Id]) -> Result<u64, Fault> {
+        let (shape, at) = (self.indices(self.graph.shape(array))?, self.indices(at)?);
+        let offset =
+            shape.iter().zip(at).fold(0, |offset, (extent, index)| offset * extent + index);
+        let (first, words) = self.pages.entry(array).or_default();
+        if !(*first..*first + words.len()).contains(&offset) {
+            (*first, *words) = (offset, self.inputs.page(input, offset)?);
+        }
+        Ok(words[offset - *first])
+    }
+
     fn compute_array(&mut self, id: Id) -> Result<Value, Fault> {
         let graph = self.graph;
         let shape = self.indices(graph.shape(id))?;
         match &graph[id] {
+            Node::Input { .. } if let Some(input) = self.paged(id) => {
+                let mut words = Vec::new();
+                while words.len() < shape.iter().product() {
+                    words.extend(self.inputs.page(input, words.len())?);
+                }
+                Ok(Value { shape, words })
+            }
             Node::Input { input, .. } => Ok(Value { shape, words: self.inputs.input(*input) }),
             Node::Coordinates { offset, .. } => {
                 let (offset, length) = (self.word(*offset)? as usize, shape.iter().product());

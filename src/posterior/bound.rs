@@ -1,6 +1,6 @@
 //! A loaded program with a position of its own to read.
 
-use forge_runtime::execute::{Instance, Slot, Team};
+use forge_runtime::execute::{Instance, Peers, Shares, Slot, Team, run_together};
 use forge_runtime::target::{Fault, Variable};
 
 use super::{Loaded, Posterior};
@@ -20,6 +20,26 @@ pub struct Bound<'a> {
     dimension: usize,
     exports: &'a [Slot],
     seed: Option<Slot>,
+    peers: Option<&'a Peers>,
+}
+
+/// Runs the passes on `local` devices, and shares them with any peers.
+///
+/// # Safety
+/// As for `run_together`.
+#[inline]
+pub unsafe fn run(
+    instances: &mut [&mut Instance],
+    local: &mut impl Shares,
+    peers: Option<&Peers>,
+) -> Result<(), Fault> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match peers {
+            None => run_together(instances, local),
+            Some(peers) => peers.run(instances, local),
+        }
+    }
 }
 
 impl<'a> Bound<'a> {
@@ -41,6 +61,7 @@ impl<'a> Bound<'a> {
             dimension,
             exports: &main.exports,
             seed: seed.map(|import| import.1),
+            peers: loaded.reference.peers,
         }
     }
 
@@ -51,7 +72,7 @@ impl<'a> Bound<'a> {
     fn run(&mut self, position: &[f64], team: &mut Team) -> Result<(), Fault> {
         self.move_to(position);
         // SAFETY: `new` set every import, and what they point to lives as long as `self`.
-        unsafe { self.instance.run(team) }
+        unsafe { run(&mut [&mut self.instance], team, self.peers) }
     }
 
     fn word(&self, export: usize) -> u64 {

@@ -10,7 +10,7 @@ use crate::model::ParamId;
 
 pub struct Native<'a, 'm> {
     posterior: &'a Posterior<'m>,
-    team: Team,
+    pub team: Team,
     ordinary: Option<Bound<'a>>,
     careful: Option<Bound<'a>>,
     record: Option<Bound<'a>>,

@@ -95,6 +95,16 @@ pub fn out_of_memory() -> Diagnostic {
         .help("look for a size that is larger than you meant, or an array over pairs of rows")
 }
 
+pub fn failed_load(fault: Fault) -> Diagnostic {
+    match fault {
+        Fault::Memory => out_of_memory(),
+        _ => Diagnostic::error(
+            "run::compiler",
+            "forge has a bug: a process lacks rows that it needs",
+        ),
+    }
+}
+
 pub fn unexplained() -> Diagnostic {
     Diagnostic::error(
         "run::check",

@@ -2,18 +2,18 @@
 
 use std::borrow::Cow;
 
-use forge_runtime::execute::{Blocks, Instance, Team, tiled};
+use forge_runtime::execute::{Instance, Team, tiled};
 use forge_runtime::target::Fault;
 
 use super::reference::{self, Reference};
 use crate::compile::Module;
 use crate::cpu::Import;
 use crate::ir::{Id, Input, Map, Node};
-use crate::mesh::{AxisCost, Cost};
+use crate::model::DataId;
 
 pub struct Loaded<'a> {
     pub module: &'a Module,
-    reference: Reference<'a>,
+    pub reference: Reference<'a>,
     /// The word for each import, but for those that change from one evaluation to the next.
     imports: Map<Import, u64>,
     /// With `loading` and the data, this holds every array that `imports` point to.
@@ -23,6 +23,9 @@ pub struct Loaded<'a> {
 
 impl<'a> Loaded<'a> {
     pub fn new(module: &'a Module, reference: Reference<'a>) -> Result<Self, Fault> {
+        if !reference.holds_enough_for(module) {
+            return Err(Fault::Compiler);
+        }
         let loading = Instance::new(&module.load.program, reference.kernels);
         let mut loaded =
             Self { module, reference, imports: Map::default(), copies: Vec::new(), loading };
@@ -30,8 +33,14 @@ impl<'a> Loaded<'a> {
             let word = loaded.resolve(import);
             loaded.loading.frame.set(slot, word);
         }
-        // SAFETY: every import is set, from data of the declared shapes.
-        unsafe { loaded.loading.run(&mut Team::solo()) }?;
+        let Reference { dataset, peers, .. } = reference;
+        // SAFETY: every import is set, from data of the declared shapes, of which enough is held.
+        unsafe {
+            match peers.filter(|_| dataset.is_shared_out()) {
+                Some(peers) => peers.prepare(&mut loaded.loading, &|n| dataset.own_rows_of(n)),
+                None => loaded.loading.run(&mut Team::solo()),
+            }
+        }?;
         for (&id, &slot) in module.prepared.iter().zip(&module.load.exports) {
             loaded.imports.insert(Import::Node(id), loaded.loading.frame.get(slot));
         }
@@ -51,23 +60,6 @@ impl<'a> Loaded<'a> {
             .enumerate()
             .filter(move |(_, id)| is_raised(id))
             .map(|(place, _)| place)
-    }
-
-    pub fn cost(&self) -> Cost {
-        let Module { graph, workload, row_axes, .. } = self.module;
-        let mut interpreter = self.reference.interpreter(graph);
-        let mut word = |id| interpreter.word(id).unwrap_or(0);
-        let axes = row_axes.iter().map(|rows| {
-            let work = workload
-                .axes
-                .get(rows)
-                .map(|work| [work.widest, work.passes, work.time].map(&mut word));
-            let [words, passes, time] = work.unwrap_or_default();
-            let (words, passes, time) =
-                (words as usize, f64::from_bits(passes), f64::from_bits(time));
-            AxisCost { blocks: Blocks::new(word(*rows) as usize, words), words, passes, time }
-        });
-        Cost { axes: axes.collect(), serial: f64::from_bits(word(workload.serial)) }
     }
 
     /// The main program, reading from `position`. It is valid while that and `self` are.
@@ -90,17 +82,28 @@ impl<'a> Loaded<'a> {
         }
         let word = match import {
             Import::Node(id) => self.given(id),
-            Import::Tiled(id) => {
-                let address = self.resolve(Import::Node(id)) as *const u64;
-                let shape = self.reference.extents(&self.module.graph, id);
-                // SAFETY: the address is of an array of this shape, which `self` keeps alive.
-                let matrix = unsafe { std::slice::from_raw_parts(address, shape.iter().product()) };
-                self.keep(tiled(matrix, shape[1..].iter().product()), &shape)
-            }
+            Import::Tiled(id) => self.tiled(id),
             Import::Position => 0,
         };
         self.imports.insert(import, word);
         word
+    }
+
+    fn tiled(&mut self, id: Id) -> u64 {
+        let (Module { graph, whole, row_axes, .. }, dataset) =
+            (self.module, self.reference.dataset);
+        let address = self.resolve(Import::Node(id)) as *const u64;
+        let shape = self.reference.extents(graph, id);
+        let is_by_row = row_axes.contains(&graph.shape(id)[0]) && !whole.contains(&id);
+        let rows = if is_by_row { dataset.own_rows_of(shape[0]) } else { 0..shape[0] };
+        let width = shape[1..].iter().product();
+        if rows.is_empty() && shape[0] * width > 0 {
+            return 0;
+        }
+        let start = address.wrapping_add(rows.start * width);
+        // SAFETY: the address is of an array of this shape, whose held rows `self` keeps alive.
+        let matrix = unsafe { std::slice::from_raw_parts(start, rows.len() * width) };
+        origin(self.keep(tiled(matrix, width), &shape), rows.start * width)
     }
 
     fn given(&mut self, id: Id) -> u64 {
@@ -108,6 +111,12 @@ impl<'a> Loaded<'a> {
         match graph[id] {
             Node::Literal(_, word) => word,
             Node::Input { input: Input::Seed, .. } => 0,
+            Node::Input { input: Input::Data(data), .. }
+                if self.reference.dataset.held(DataId(data)).is_some() =>
+            {
+                let (first, words) = self.reference.dataset.words(DataId(data));
+                origin(words.as_ptr() as u64, first)
+            }
             Node::Input { input, .. } => match reference::words(self.reference.dataset, input) {
                 words if graph.is_scalar(id) => words[0],
                 Cow::Borrowed(words) if !words.is_empty() => words.as_ptr() as u64,
@@ -128,4 +137,9 @@ impl<'a> Loaded<'a> {
         self.copies.push(words);
         address
     }
+}
+
+/// Where an array would start, if its word `first` is at `address`. Generated code counts from there.
+fn origin(address: u64, first: usize) -> u64 {
+    address.wrapping_sub((first * size_of::<u64>()) as u64)
 }

@@ -5,13 +5,16 @@ mod bound;
 mod derived;
 mod evaluator;
 mod explain;
+mod holdings;
 mod loaded;
 mod reference;
+mod together;
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use forge_runtime::cuda::Gpu;
+use forge_runtime::execute::Peers;
 use forge_runtime::kernels::Kernels;
 use forge_runtime::target::{Axis, Evaluator, Fault, Target, Variable};
 
@@ -22,8 +25,9 @@ use crate::lower::Space;
 use crate::mesh::Cost;
 use crate::model::{Element, ExprId, Model, Size};
 use crate::source::Span;
-use accelerated::{Accelerated, Acceleration};
+use accelerated::Acceleration;
 pub use derived::{Derived, Deriver};
+pub use holdings::{Files, Holding};
 use loaded::Loaded;
 pub use reference::Reference;
 
@@ -65,7 +69,12 @@ impl<'a> Posterior<'a> {
         dataset: &'a Dataset,
         kernels: Kernels,
     ) -> Result<Self, Diagnostic> {
-        let reference = Reference::new(model, dataset, kernels);
+        Self::of(Reference::new(model, dataset, kernels), compiled)
+    }
+
+    /// Like `new`, with any peers that the reference has.
+    pub fn of(reference: Reference<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
+        let model = reference.model;
         check_data(&reference, &compiled.checks)?;
         let mut posterior = Self {
             reference,
@@ -82,7 +91,7 @@ impl<'a> Posterior<'a> {
         posterior.measure()?;
         let load = |module: &'a Option<Module>| {
             let loaded = module.as_ref().map(|module| Loaded::new(module, reference));
-            loaded.transpose().map_err(|_| explain::out_of_memory())
+            loaded.transpose().map_err(explain::failed_load)
         };
         posterior.record = load(&compiled.record)?;
         posterior.ordinary =
@@ -155,12 +164,23 @@ impl<'a> Posterior<'a> {
     /// Uses the careful gradient everywhere, so that it can be tested and timed.
     pub fn be_careful(&mut self) {
         self.ordinary = None;
+        // Any fault is met again at the first gradient.
+        let _ = self.careful();
+    }
+
+    pub fn peers(&self) -> Option<&'a Peers> {
+        self.reference.peers
+    }
+
+    /// The gradient that is tried first.
+    fn usual(&self) -> &Loaded<'a> {
+        let loaded = self.ordinary.as_ref().or_else(|| self.careful.get()?.as_ref().ok());
+        loaded.expect("the model was compiled to be evaluated")
     }
 
     /// What a gradient takes.
     pub fn cost(&self) -> Cost {
-        let loaded = self.ordinary.as_ref().or_else(|| self.careful.get()?.as_ref().ok());
-        loaded.expect("the model was compiled to be evaluated").cost()
+        self.reference.cost(self.usual().module)
     }
 
     /// Has each evaluator share the rows among `devices` devices, which run on `threads` threads.
@@ -199,6 +219,8 @@ impl<'a> Posterior<'a> {
 fn check_data(reference: &Reference, checks: &Module) -> Result<(), Diagnostic> {
     let failed: Vec<usize> = match Loaded::new(checks, *reference) {
         Ok(loaded) => loaded.objections().collect(),
+        // Its peers have gone on, so this process cannot ask them for rows.
+        Err(fault) if reference.dataset.is_shared_out() => return Err(explain::failed_load(fault)),
         // A failed check may be why memory ran out.
         Err(_) => {
             let can_fail =
@@ -235,9 +257,9 @@ impl Target for Posterior<'_> {
     }
 
     fn evaluator(&self) -> Box<dyn Evaluator + '_> {
-        match &self.acceleration {
-            Some(acceleration) => Box::new(Accelerated::new(self, acceleration)),
-            None => Box::new(evaluator::Native::new(self)),
+        match (&self.acceleration, self.peers()) {
+            (None, None) => Box::new(evaluator::Native::new(self)),
+            _ => Box::new(together::Together::new(self)),
         }
     }
 }

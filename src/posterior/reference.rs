@@ -4,13 +4,16 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use forge_runtime::execute::{Blocks, Peers};
 use forge_runtime::kernels::Kernels;
 use forge_runtime::target::Fault;
 
+use crate::compile::Module;
 use crate::data::Dataset;
 use crate::ir::{Graph, Id, Input, Inputs, Interpreter, Value};
 use crate::lower::{Lowering, Space};
-use crate::model::{ExprId, Model, Size};
+use crate::mesh::{AxisCost, Cost};
+use crate::model::{DataId, ExprId, Model, Size};
 
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
@@ -19,6 +22,8 @@ pub struct Reference<'a> {
     pub kernels: Kernels,
     pub position: &'a [f64],
     pub seed: u64,
+    /// The processes that share out the rows, and do all that this one does.
+    pub peers: Option<&'a Peers>,
 }
 
 pub fn words(dataset: &Dataset, input: Input) -> Cow<'_, [u64]> {
@@ -37,6 +42,15 @@ impl Inputs for Reference<'_> {
         if input == Input::Seed { vec![self.seed] } else { words(self.dataset, input).into_owned() }
     }
 
+    fn is_paged(&self, input: Input) -> bool {
+        matches!(input, Input::Data(data) if self.dataset.held(DataId(data)).is_some())
+    }
+
+    fn page(&self, input: Input, offset: usize) -> Result<Vec<u64>, Fault> {
+        let Input::Data(data) = input else { unreachable!("only data is paged") };
+        self.fetch(DataId(data), offset)
+    }
+
     fn position(&self) -> &[f64] {
         self.position
     }
@@ -44,7 +58,7 @@ impl Inputs for Reference<'_> {
 
 impl<'a> Reference<'a> {
     pub fn new(model: &'a Model, dataset: &'a Dataset, kernels: Kernels) -> Self {
-        Self { model, dataset, kernels, position: &[], seed: 0 }
+        Self { model, dataset, kernels, position: &[], seed: 0, peers: None }
     }
 
     pub fn at(self, position: &'a [f64], seed: u64) -> Self {
@@ -75,6 +89,20 @@ impl<'a> Reference<'a> {
         let value = || self.evaluate(Space::Declared, |lowering| lowering.size(size));
         size.as_constant()
             .unwrap_or_else(|| value().map_or(i64::MAX, |value| value.words[0] as i64))
+    }
+
+    /// What one evaluation of a module takes.
+    pub fn cost(&self, Module { graph, workload, row_axes, .. }: &Module) -> Cost {
+        let mut interpreter = self.interpreter(graph);
+        let mut word = |id| interpreter.word(id).unwrap_or(0);
+        let axes = row_axes.iter().map(|rows| {
+            let work = workload.axes.get(rows).map(|work| work.nodes().map(&mut word));
+            let [words, reals @ ..] = work.unwrap_or_default();
+            let (words, [passes, time, filled]) = (words as usize, reals.map(f64::from_bits));
+            let blocks = Blocks::new(word(*rows) as usize, words);
+            AxisCost { blocks, words, passes, time, filled }
+        });
+        Cost { axes: axes.collect(), serial: f64::from_bits(word(workload.serial)) }
     }
 
     /// The shape of an array that has been computed.

@@ -4,11 +4,13 @@
 //! same extent, and do not wait for one another, share a loop: that is what makes a likelihood's
 //! value and gradient one pass over the rows. Every back end starts from the result.
 
+mod locality;
 mod order;
 mod passes;
 mod print;
 mod workload;
 
+pub use locality::localise;
 pub use order::schedule;
 pub use passes::{Pass, Step, passes, split_into_steps};
 pub use print::print;

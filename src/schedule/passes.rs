@@ -1,5 +1,6 @@
 //! Cuts a schedule at its passes over the rows, which run block by block, perhaps on many devices.
 
+use super::locality::Filled;
 use super::{Loop, Order, Statement, Storage, Write, walk};
 use crate::ir::{Fill, Graph, Id, Node, Set};
 
@@ -19,6 +20,8 @@ pub struct Pass {
     /// What the rows add to jointly. Each block gets its own copy. The pass's other writes go to
     /// elements that belong to one row.
     pub reduced: Vec<Storage>,
+    /// What processes that share out the rows must send one another. `None` if they cannot.
+    pub exchange: Option<Vec<Filled>>,
 }
 
 pub fn split_into_steps(graph: &Graph, statements: Vec<Statement>, row_axes: &[Id]) -> Vec<Step> {
@@ -97,18 +100,18 @@ impl Splitter<'_> {
         let OuterWrites { own, reduced } = outer_writes(&rows);
         self.per_row.extend(own.iter().map(|to| to.array));
         self.passes += 1;
-        Pass { number: self.passes - 1, rows, reduced }
+        Pass { number: self.passes - 1, rows, reduced, exchange: None }
     }
 }
 
 /// What a loop writes that was declared outside it.
-struct OuterWrites {
+pub struct OuterWrites {
     /// No two iterations write one element of these.
-    own: Vec<Storage>,
+    pub own: Vec<Storage>,
     reduced: Vec<Storage>,
 }
 
-fn outer_writes(rows: &Loop) -> OuterWrites {
+pub fn outer_writes(rows: &Loop) -> OuterWrites {
     let (mut local, mut writes) = (Set::default(), Vec::<&Write>::new());
     for statement in walk(&rows.body) {
         match statement {

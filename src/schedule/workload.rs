@@ -28,6 +28,14 @@ pub struct AxisWork {
     /// Reals: how many passes there are, and the nanoseconds that they take together.
     pub passes: Id,
     pub time: Id,
+    /// A real: the words that they fill by row, and that processes must then send one another.
+    pub filled: Id,
+}
+
+impl AxisWork {
+    pub fn nodes(self) -> [Id; 4] {
+        [self.widest, self.passes, self.time, self.filled]
+    }
 }
 
 pub fn measure(graph: &mut Graph, steps: &[Step], phase: Phase) -> Workload {
@@ -60,6 +68,11 @@ impl Meter<'_> {
                 Step::Pass(pass) => {
                     let (rows, per_row) =
                         (self.graph.extent(pass.rows.counter), self.time(&pass.rows.body));
+                    let filled = pass.exchange.iter().flatten().map(|&(array, _)| {
+                        let shape = self.graph.shape(array).to_vec();
+                        shape.into_iter().fold(repeats, |n, side| self.times_length(n, side))
+                    });
+                    let filled: Vec<Id> = filled.collect();
                     let (time, graph) = (self.times_length(per_row, rows), &mut *self.graph);
                     let (none, zero) = (graph.int(0), graph.real(0.0));
                     let words = pass.reduced.iter().fold(none, |words, storage| {
@@ -72,7 +85,9 @@ impl Meter<'_> {
                         widest: words,
                         passes: zero,
                         time: zero,
+                        filled: zero,
                     });
+                    axis.filled = filled.into_iter().fold(axis.filled, |all, n| graph.plus(all, n));
                     let (widest, time) =
                         (graph.binary(Binary::Max, axis.widest, words), graph.times(time, repeats));
                     axis.widest =

@@ -20,6 +20,7 @@ pub struct Case {
     pub sources: Sources,
     pub dataset: Dataset,
     pub kernels: Kernels,
+    pub file: tempfile::NamedTempFile,
 }
 
 /// All that a sampler gets from one position.
@@ -63,7 +64,7 @@ impl Case {
         std::fs::write(&file, data.to_string()).unwrap();
         let kernels = Kernels::new(Isa::detect().unwrap()).unwrap();
         let dataset = load_data(&model, &[file.path().into()], Missing::Refuse, kernels).unwrap();
-        Case { generator: Generator::new(0, false), model, sources, dataset, kernels }
+        Case { generator: Generator::new(0, false), model, sources, dataset, kernels, file }
     }
 
     pub fn compile(&self, optimise: bool) -> Compiled {

@@ -7,6 +7,7 @@ mod emulator;
 mod generate;
 mod kernels;
 mod planted;
+mod processes;
 mod promises;
 
 use std::sync::atomic::AtomicUsize;

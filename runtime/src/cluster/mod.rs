@@ -7,6 +7,7 @@ mod launcher;
 mod mpi;
 mod node;
 mod threads;
+mod timed;
 
 pub use error::Error;
 pub use hand::{ByHand, Secret};
@@ -14,6 +15,7 @@ pub use job::Job;
 pub use launcher::Launcher;
 pub use node::{Allowance, Share};
 pub use threads::on_threads;
+pub use timed::Timed;
 
 /// Ends the process at once. Exit handlers are skipped, since MPI's may wait for lost peers.
 pub fn exit(status: u8) -> ! {

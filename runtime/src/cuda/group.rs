@@ -2,7 +2,7 @@
 
 use super::resident::{Buffers, Resident, Uploads, words_at};
 use super::{Error, Gpu, Image, Kernel, Role};
-use crate::execute::{Instance, Memory, Pass, Passes, Program, Team};
+use crate::execute::{Instance, Memory, Pass, Passes, Program, Share, Shares, Team};
 use crate::target::Fault;
 
 /// The kernels of the prelude come first.
@@ -30,7 +30,7 @@ struct Member {
 }
 
 impl Group {
-    /// Compiles the kernels, and gives each GPU its own rows.
+    /// Compiles the kernels, and gives each GPU its own rows of this process's `share`.
     ///
     /// # Safety
     /// `image` was compiled with `program`, and `frame` holds that program's imports.
@@ -38,6 +38,7 @@ impl Group {
         gpus: Vec<Box<dyn Gpu>>,
         (image, program, frame): (&Image, &Program, &Memory),
         chains: usize,
+        share: Share,
     ) -> Result<Group, Error> {
         let own = (0..image.kernels.len()).map(|number| format!("pass_{number}"));
         let names: Vec<String> = SHARED.map(String::from).into_iter().chain(own).collect();
@@ -47,15 +48,11 @@ impl Group {
             gpu.load(&image.source, &image.binaries, &names)?;
             let mut uploads = Uploads::new();
             let residents = image.kernels.iter().map(|kernel| {
+                let pass = passes[kernel.pass];
+                let own = if pass.is_divided(frame) { share } else { Share::ALL };
+                let own = own.part(place, shards);
                 // SAFETY: the caller's promise.
-                unsafe {
-                    Resident::new(
-                        &mut *gpu,
-                        &mut uploads,
-                        (kernel, passes[kernel.pass], frame),
-                        (place, shards),
-                    )
-                }
+                unsafe { Resident::new(&mut *gpu, &mut uploads, (kernel, pass, frame), own) }
             });
             let residents: Vec<Resident> = residents.collect::<Result<_, _>>()?;
             let (needed, free) = (
@@ -99,13 +96,37 @@ impl Group {
         })
     }
 
+    fn kernel_of(&self, pass: &Pass) -> Option<usize> {
+        self.kernels.iter().position(|kernel| kernel.pass == pass.number)
+    }
+
+    /// Adds the results to the totals, or else appends them to `merged`.
+    ///
+    /// # Safety
+    /// As for `Passes::run`.
+    unsafe fn rounds(
+        &mut self,
+        (number, pass): (usize, &Pass),
+        instances: &mut [&mut Instance],
+        mut merged: Option<&mut Vec<u64>>,
+    ) -> Result<(), Fault> {
+        let rounds = instances.chunks_mut(self.lanes).try_for_each(|some| {
+            // SAFETY: the caller's promise.
+            unsafe { self.round((number, pass), some, merged.as_deref_mut()) }
+        });
+        rounds.map_err(|error| {
+            self.failure = Some(error);
+            Fault::Device
+        })
+    }
+
     /// # Safety
     /// As for `Passes::run`, with no more instances than lanes.
     unsafe fn round(
         &mut self,
-        number: usize,
-        pass: &Pass,
+        (number, pass): (usize, &Pass),
         instances: &mut [&mut Instance],
+        mut merged: Option<&mut Vec<u64>>,
     ) -> Result<(), Error> {
         let (kernel, chains) = (&self.kernels[number], instances.len());
         self.packed.clear();
@@ -118,7 +139,7 @@ impl Group {
             {
                 // SAFETY: the steps before have made the array, with this much room.
                 self.packed.extend(unsafe {
-                    words_at(frame, array.address, frame.get(array.room) as usize)
+                    words_at(frame, array.address, 0..frame.get(array.room) as usize)
                 });
             }
         }
@@ -158,8 +179,11 @@ impl Group {
                     .enumerate()
                     .map(move |(place, node)| (node.clone(), &results[place * words..][..*words]))
             });
-            // SAFETY: the caller's promise.
-            unsafe { instance.add_results(pass, nodes) };
+            match &mut merged {
+                Some(merged) => instance.merge_results(pass, nodes, merged),
+                // SAFETY: the caller's promise.
+                None => unsafe { instance.add_results(pass, nodes) },
+            }
         }
         Ok(())
     }
@@ -195,17 +219,31 @@ unsafe fn copy_rows(kernel: &Kernel, resident: &Resident, packed: &[u64], frame:
 
 impl Passes for Group {
     unsafe fn run(&mut self, pass: &Pass, instances: &mut [&mut Instance]) -> Result<(), Fault> {
-        let Some(number) = self.kernels.iter().position(|kernel| kernel.pass == pass.number) else {
-            // SAFETY: the caller's promise.
-            return unsafe { self.host.run(pass, instances) };
-        };
         // SAFETY: the caller's promise.
-        let rounds = instances
-            .chunks_mut(self.lanes)
-            .try_for_each(|some| unsafe { self.round(number, pass, some) });
-        rounds.map_err(|error| {
-            self.failure = Some(error);
-            Fault::Device
-        })
+        unsafe {
+            match self.kernel_of(pass) {
+                Some(number) => self.rounds((number, pass), instances, None),
+                None => self.host.run(pass, instances),
+            }
+        }
+    }
+}
+
+/// The share is the one that the group was made for.
+impl Shares for Group {
+    unsafe fn run_share(
+        &mut self,
+        pass: &Pass,
+        instances: &mut [&mut Instance],
+        share: Share,
+        results: &mut Vec<u64>,
+    ) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.kernel_of(pass) {
+                Some(number) => self.rounds((number, pass), instances, Some(results)),
+                None => self.host.run_share(pass, instances, share, results),
+            }
+        }
     }
 }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Error, Gpu, Kernel, Role, THREADS, WARP};
-use crate::execute::{Blocks, Memory, Pass, Slot, tiled};
+use crate::execute::{Blocks, Memory, Pass, Share, Slot, tiled};
 use crate::kernels::TILE;
 
-/// What a GPU has been sent already, by the array's slot and whether that was by row.
-pub type Uploads = HashMap<(Slot, bool), [u64; 2]>;
+/// What a GPU has been sent already, by the array's slot and the rows, unless it was whole.
+pub type Uploads = HashMap<(Slot, Option<Range<usize>>), [u64; 2]>;
 
 /// The buffers that a GPU's kernels share, or the words of each that one chain needs.
 #[derive(Clone, Copy, Default)]
@@ -50,26 +50,25 @@ fn send_halves(gpu: &mut dyn Gpu, halves: &[u32]) -> Result<u64, Error> {
 }
 
 /// # Safety
-/// `slot` holds the address of at least `length` words, which outlive the frame.
-pub unsafe fn words_at(frame: &Memory, slot: Slot, length: usize) -> &[u64] {
+/// `slot` holds the address of an array that has these words, and they outlive the frame.
+pub unsafe fn words_at(frame: &Memory, slot: Slot, words: Range<usize>) -> &[u64] {
+    let start = (frame.get(slot) as *const u64).wrapping_add(words.start);
     // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts(frame.get(slot) as *const u64, length) }
+    unsafe { std::slice::from_raw_parts(start, words.len()) }
 }
 
 impl Resident {
-    /// `share` is this GPU's place among those that share the rows, and their number.
-    ///
     /// # Safety
     /// `kernel` was compiled with `pass`, and `frame` holds that program's imports.
     pub unsafe fn new(
         gpu: &mut dyn Gpu,
         uploads: &mut Uploads,
         (kernel, pass, frame): (&Kernel, &Pass, &Memory),
-        share: (usize, usize),
+        share: Share,
     ) -> Result<Resident, Error> {
         let size = |slot| frame.get(slot) as usize;
-        let plan = Blocks::new(size(pass.rows), size(pass.widest));
-        let blocks = plan.share(share.0, share.1);
+        let plan = pass.blocks(frame);
+        let blocks = plan.share(share.place, share.of);
         let rows = plan.rows_of(blocks.clone());
 
         let (mut packed, mut places) = (kernel.scalars.len(), Vec::new());
@@ -81,19 +80,18 @@ impl Resident {
                 packed += room;
                 continue;
             }
-            if let std::collections::hash_map::Entry::Vacant(entry) =
-                uploads.entry((array.address, is_by_row))
-            {
+            let key = (array.address, is_by_row.then(|| rows.clone()));
+            if let std::collections::hash_map::Entry::Vacant(entry) = uploads.entry(key.clone()) {
                 // SAFETY: the caller's promise; an import has room for one element on each axis.
-                let whole = unsafe { words_at(frame, array.address, room) };
+                let read = |words| unsafe { words_at(frame, array.address, words) };
                 let words = match is_by_row {
                     true if width == 0 => &vec![1; TILE * room],
-                    true => &tiled(&whole[rows.start * width..rows.end * width], width),
-                    false => whole,
+                    true => &tiled(read(rows.start * width..rows.end * width), width),
+                    false => read(0..room),
                 };
                 entry.insert([send(gpu, words)?, words.len() as u64]);
             }
-            places.push(uploads[&(array.address, is_by_row)]);
+            places.push(uploads[&key]);
         }
 
         let lengths: Vec<usize> = kernel.lengths.iter().map(|&slot| size(slot)).collect();
@@ -104,7 +102,7 @@ impl Resident {
             .iter()
             .zip(&lengths)
             .flat_map(|(r, &length)| vec![r.combine as u32; length]);
-        let nodes = nodes(blocks.clone());
+        let nodes: Vec<_> = Blocks::nodes(blocks.clone()).collect();
         let local_nodes =
             nodes.iter().flat_map(|node| [node.start - blocks.start, node.len()].map(|n| n as u64));
         let addresses = [
@@ -164,16 +162,6 @@ fn row_blocks(rows: &Range<usize>) -> usize {
     rows.len().div_ceil(TILE * THREADS / WARP)
 }
 
-fn nodes(mut blocks: Range<usize>) -> Vec<Range<usize>> {
-    let mut nodes = Vec::new();
-    while !blocks.is_empty() {
-        let length = 1 << blocks.len().ilog2().min(blocks.start.trailing_zeros());
-        nodes.push(blocks.start..blocks.start + length);
-        blocks.start += length;
-    }
-    nodes
-}
-
 /// For each word of each block, the terms that add up to it. Their order depends on nothing
 /// outside the block.
 struct Index {
@@ -215,19 +203,15 @@ impl Index {
                 );
                 let (units, unit_rows) =
                     if site.is_by_row { (rows.len(), 1) } else { (strips, TILE) };
-                // SAFETY: there is a target for each term of the whole axis, or of any one strip.
-                let targets = unsafe {
-                    words_at(
-                        frame,
-                        site.targets,
-                        count * if site.is_by_row { plan.rows } else { 1 },
-                    )
-                };
+                let own = if site.is_by_row { rows.clone() } else { 0..1 };
+                // SAFETY: there is a target for each term of these rows, or of any one strip.
+                let targets =
+                    unsafe { words_at(frame, site.targets, own.start * count..own.end * count) };
                 for (unit, term) in
                     (0..units).flat_map(|unit| (0..count).map(move |term| (unit, term)))
                 {
                     let (target, place) = match site.is_by_row {
-                        true => (targets[(rows.start + unit) * count + term], term * units + unit),
+                        true => (targets[unit * count + term], term * units + unit),
                         false => (targets[term], unit * count + term),
                     };
                     // Only a clamped index into an empty array misses.

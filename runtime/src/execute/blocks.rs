@@ -23,6 +23,22 @@ pub struct Blocks {
     pub size: usize,
 }
 
+/// One of the equal parts of the blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub place: usize,
+    pub of: usize,
+}
+
+impl Share {
+    pub const ALL: Share = Share { place: 0, of: 1 };
+
+    /// One of the equal parts of this one. Together they have exactly its blocks.
+    pub fn part(self, place: usize, of: usize) -> Share {
+        Share { place: self.place * of + place, of: self.of * of }
+    }
+}
+
 impl Blocks {
     /// The plan for `rows` rows, where a block's result takes `words` words.
     pub fn new(rows: usize, words: usize) -> Self {
@@ -46,6 +62,19 @@ impl Blocks {
     pub fn rows_of(self, blocks: Range<usize>) -> Range<usize> {
         let row = |block: usize| (block * self.size).min(self.rows);
         row(blocks.start)..row(blocks.end)
+    }
+
+    pub fn rows_in(self, share: Share) -> Range<usize> {
+        self.rows_of(self.share(share.place, share.of))
+    }
+
+    /// What a `Tree` makes of a run of blocks: aligned runs whose lengths are powers of two.
+    pub fn nodes(mut run: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        std::iter::from_fn(move || {
+            let length = 1 << run.len().checked_ilog2()?.min(run.start.trailing_zeros());
+            run.start += length;
+            Some(run.start - length..run.start)
+        })
     }
 }
 
@@ -89,18 +118,27 @@ impl Tree {
         self.nodes.iter().map(|(blocks, partial)| (blocks.clone(), &partial[..]))
     }
 
-    /// The total of the results of all blocks, which come in order. `None` if there are none.
-    pub fn total<'r>(
+    /// Starts again from the results of neighbouring runs of blocks, which come in order.
+    pub fn merge<'r>(
         &mut self,
         results: impl Iterator<Item = (Range<usize>, &'r [u64])>,
         add: impl Fn(&mut [u64], &[u64]) + Copy,
-    ) -> Option<&[u64]> {
+    ) {
         self.clear();
         for (blocks, partial) in results {
             let mut copy = self.spare();
             copy.extend(partial);
             self.push(blocks, copy, add);
         }
+    }
+
+    /// The total of the results of all blocks, which come in order. `None` if there are none.
+    pub fn total<'r>(
+        &mut self,
+        results: impl Iterator<Item = (Range<usize>, &'r [u64])>,
+        add: impl Fn(&mut [u64], &[u64]) + Copy,
+    ) -> Option<&[u64]> {
+        self.merge(results, add);
         while self.nodes.len() > 1 {
             self.add_last(&add);
         }

@@ -59,22 +59,38 @@ impl Device {
     ) -> Result<(), Fault> {
         self.tree.clear();
         for block in run {
-            let mut partial = self.tree.spare();
-            for reduction in &pass.reductions {
-                let identity = reduction.combine.identity(reduction.is_int);
-                partial.resize(partial.len() + reduction.length(frame), identity);
-            }
-            let mut address = partial.as_mut_ptr();
-            for reduction in &pass.reductions {
-                self.scratch.set(reduction.partial, address as u64);
-                address = address.wrapping_add(reduction.length(frame));
-            }
-            // SAFETY: the caller's promise; each partial is as long as its total.
-            unsafe { self.call(pass.entry, frame, blocks.rows_of(block..block + 1)) }?;
+            // SAFETY: the caller's promise.
+            let partial = unsafe { self.run_rows(pass, frame, blocks.rows_of(block..block + 1)) }?;
             self.tree.push(block..block + 1, partial, |into, from| {
                 pass.combine(frame, kernels, into, from)
             });
         }
         Ok(())
+    }
+
+    /// Gives what the rows add up to.
+    ///
+    /// # Safety
+    /// As for `run_blocks`.
+    #[inline]
+    pub unsafe fn run_rows(
+        &mut self,
+        pass: &Pass,
+        frame: &Memory,
+        rows: Range<usize>,
+    ) -> Result<Vec<u64>, Fault> {
+        let mut partial = self.tree.spare();
+        for reduction in &pass.reductions {
+            let identity = reduction.combine.identity(reduction.is_int);
+            partial.resize(partial.len() + reduction.length(frame), identity);
+        }
+        let mut address = partial.as_mut_ptr();
+        for reduction in &pass.reductions {
+            self.scratch.set(reduction.partial, address as u64);
+            address = address.wrapping_add(reduction.length(frame));
+        }
+        // SAFETY: the caller's promise; each partial is as long as its total.
+        unsafe { self.call(pass.entry, frame, rows) }?;
+        Ok(partial)
     }
 }

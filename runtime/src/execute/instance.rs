@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::blocks::Tree;
 use super::device::Device;
-use super::{Blocks, Memory, Pass, Program, Step, Team};
+use super::{Memory, Pass, Program, Share, Shares, Step, Team};
 use crate::kernels::Kernels;
 use crate::target::Fault;
 
@@ -115,6 +115,38 @@ impl<'p> Instance<'p> {
         self.devices.iter().map(|device| device.helpers.failed_solves).sum()
     }
 
+    /// Takes on solves that failed in other processes' rows.
+    pub(super) fn count_failed_solves(&mut self, failed: u64) {
+        self.devices[0].helpers.failed_solves += failed;
+    }
+
+    /// Runs a pass on some rows for what they fill, and drops what they add up to.
+    ///
+    /// # Safety
+    /// As for `Passes::run`, and the rows start a tile and have not been run.
+    pub(super) unsafe fn fill_rows(
+        &mut self,
+        pass: &Pass,
+        rows: Range<usize>,
+    ) -> Result<(), Fault> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.devices[0].run_rows(pass, &self.frame, rows) }.map(drop)
+    }
+
+    /// Appends the result of each of the `Blocks::nodes` of a run of blocks, given those of its parts.
+    pub fn merge_results<'r>(
+        &mut self,
+        pass: &Pass,
+        results: impl Iterator<Item = (Range<usize>, &'r [u64])>,
+        merged: &mut Vec<u64>,
+    ) {
+        self.total.merge(results, |into, from| pass.combine(&self.frame, self.kernels, into, from));
+        self.total.results().for_each(|(_, partial)| merged.extend(partial));
+    }
+
     /// Adds to a pass's totals the results of all of its blocks, given in order as runs of them.
     ///
     /// # Safety
@@ -131,8 +163,7 @@ impl<'p> Instance<'p> {
     /// # Safety
     /// As for `Passes::run`.
     unsafe fn run_pass(&mut self, pass: &Pass, team: &mut Team) -> Result<(), Fault> {
-        let (frame, kernels, shards) = (&self.frame, self.kernels, team.devices());
-        let blocks = Blocks::new(frame.get(pass.rows) as usize, frame.get(pass.widest) as usize);
+        let (frame, blocks) = (&self.frame, pass.blocks(&self.frame));
         if blocks.is_single() {
             let device = &mut self.devices[0];
             for reduction in &pass.reductions {
@@ -141,18 +172,35 @@ impl<'p> Instance<'p> {
             // SAFETY: the caller's promise.
             return unsafe { device.call(pass.entry, frame, 0..blocks.rows) };
         }
-        self.devices.resize_with(shards, || Device::new(self.program, kernels));
-        team.each(&mut self.devices, |place, device| {
-            // SAFETY: the caller's promise, and the shares do not overlap.
-            device.outcome = unsafe {
-                device.run_blocks(pass, frame, kernels, (blocks, blocks.share(place, shards)))
-            };
-        });
-        self.devices.iter().try_for_each(|device| device.outcome)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.run_blocks(pass, team, Share::ALL) }?;
         let results = self.devices.iter().flat_map(|device| device.tree.results());
         // SAFETY: the caller's promise.
-        unsafe { add_results(pass, frame, kernels, &mut self.total, results) };
+        unsafe { add_results(pass, &self.frame, self.kernels, &mut self.total, results) };
         Ok(())
+    }
+
+    /// Leaves the results of a share of the blocks with the devices.
+    ///
+    /// # Safety
+    /// As for `Passes::run`.
+    unsafe fn run_blocks(
+        &mut self,
+        pass: &Pass,
+        team: &mut Team,
+        share: Share,
+    ) -> Result<(), Fault> {
+        let (frame, kernels, shards) = (&self.frame, self.kernels, team.devices());
+        let blocks = pass.blocks(frame);
+        self.devices.resize_with(shards, || Device::new(self.program, kernels));
+        team.each(&mut self.devices, |place, device| {
+            let Share { place, of } = share.part(place, shards);
+            // SAFETY: the caller's promise, and the shares do not overlap.
+            device.outcome = unsafe {
+                device.run_blocks(pass, frame, kernels, (blocks, blocks.share(place, of)))
+            };
+        });
+        self.devices.iter().try_for_each(|device| device.outcome)
     }
 }
 
@@ -183,5 +231,24 @@ impl Passes for Team {
     unsafe fn run(&mut self, pass: &Pass, instances: &mut [&mut Instance]) -> Result<(), Fault> {
         // SAFETY: the caller's promise.
         instances.iter_mut().try_for_each(|instance| unsafe { instance.run_pass(pass, self) })
+    }
+}
+
+impl Shares for Team {
+    unsafe fn run_share(
+        &mut self,
+        pass: &Pass,
+        instances: &mut [&mut Instance],
+        share: Share,
+        results: &mut Vec<u64>,
+    ) -> Result<(), Fault> {
+        for instance in instances {
+            // SAFETY: the caller's promise.
+            unsafe { instance.run_blocks(pass, self, share) }?;
+            let devices = std::mem::take(&mut instance.devices);
+            instance.merge_results(pass, devices.iter().flat_map(|d| d.tree.results()), results);
+            instance.devices = devices;
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,8 @@
 //! The words that generated code works in.
 
 use std::alloc::{self, alloc_zeroed, dealloc, handle_alloc_error};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +10,25 @@ use super::Slot;
 
 /// Tile kernels want whole cache lines.
 const ALIGNMENT: usize = 64;
+/// An array of this many words is mapped, so that its pages take no memory until they are written.
+const MAPPED: usize = 1 << 17;
+const PAGE_WORDS: usize = 512;
+
+/// Whether this process writes only its own rows of arrays, which may then be larger than memory.
+static IS_SPARSE: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn expect_sparse_arrays() {
+    IS_SPARSE.store(true, Relaxed);
+}
+
+/// Zeroes words. Where that matters, it leaves the pages that have never been written that way.
+pub(super) fn clear(words: &mut [u64]) {
+    if words.len() < MAPPED || !IS_SPARSE.load(Relaxed) {
+        return words.fill(0);
+    }
+    let is_dirty = |page: &&mut [u64]| page.iter().fold(0, |bits, word| bits | word) != 0;
+    words.chunks_mut(PAGE_WORDS).filter(is_dirty).for_each(|page| page.fill(0));
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
@@ -46,11 +67,27 @@ fn allocation(words: usize) -> Option<alloc::Layout> {
     alloc::Layout::array::<u64>(words.max(1)).ok()?.align_to(ALIGNMENT).ok()
 }
 
+/// Zeroed words, or null if there is no room.
+fn acquire(words: usize) -> *mut u64 {
+    let Some(size) = allocation(words) else { return null_mut() };
+    if words < MAPPED {
+        // SAFETY: the size is not zero.
+        return unsafe { alloc_zeroed(size) }.cast();
+    }
+    let reserve = if IS_SPARSE.load(Relaxed) { libc::MAP_NORESERVE } else { 0 };
+    let (access, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | reserve);
+    // SAFETY: a new anonymous mapping disturbs nothing.
+    match unsafe { libc::mmap(null_mut(), size.size(), access, flags, -1, 0) } {
+        libc::MAP_FAILED => null_mut(),
+        address => address.cast(),
+    }
+}
+
 impl Memory {
     pub fn new(layout: &Layout) -> Self {
         let size = allocation(layout.words).expect("a layout is as small as the model's text");
-        // SAFETY: the size is not zero.
-        let words = unsafe { alloc_zeroed(size) }.cast::<u64>();
+        let words = acquire(layout.words);
         if words.is_null() {
             handle_alloc_error(size);
         }
@@ -92,7 +129,12 @@ impl Drop for Memory {
 unsafe fn release(address: *mut u64, words: usize) {
     if let Some(size) = allocation(words).filter(|_| !address.is_null()) {
         // SAFETY: the caller's promise.
-        unsafe { dealloc(address.cast(), size) }
+        unsafe {
+            match words {
+                ..MAPPED => dealloc(address.cast(), size),
+                _ => drop(libc::munmap(address.cast(), size.size())),
+            }
+        }
     }
 }
 
@@ -101,11 +143,9 @@ unsafe fn release(address: *mut u64, words: usize) {
 /// # Safety
 /// `buffer` is a slot from `Layout::take_buffer`, whose contents are no longer needed.
 pub unsafe extern "C" fn grow(buffer: &mut [usize; 2], words: usize) -> *mut u64 {
-    // SAFETY: the old buffer is null or from here, and no size is zero.
-    let address = unsafe {
-        release(buffer[0] as *mut u64, buffer[1]);
-        allocation(words).map_or(std::ptr::null_mut(), |size| alloc_zeroed(size).cast::<u64>())
-    };
+    // SAFETY: the old buffer is null or from here.
+    unsafe { release(buffer[0] as *mut u64, buffer[1]) };
+    let address = acquire(words);
     *buffer = [address as usize, if address.is_null() { 0 } else { words }];
     address
 }

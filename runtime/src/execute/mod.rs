@@ -6,15 +6,17 @@ mod combine;
 mod device;
 mod instance;
 mod memory;
+mod peers;
 mod routines;
 mod summed;
 mod team;
 mod tiled;
 
-pub use blocks::Blocks;
+pub use blocks::{Blocks, Share};
 pub use combine::Combine;
 pub use instance::{Instance, Passes, run_together};
 pub use memory::{Layout, Memory};
+pub use peers::{Peers, Shares};
 pub use routines::Routine;
 pub use team::Team;
 pub use tiled::tiled;
@@ -65,6 +67,17 @@ pub struct Pass<F = Entry> {
     /// How many words any pass along this axis reduces, at most.
     pub widest: Slot,
     pub reductions: Vec<Reduction>,
+    /// What it fills that processes need one another's rows of. `None` if each must run all rows.
+    pub exchange: Option<Vec<Filled>>,
+}
+
+/// An array that a pass fills row by row.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Filled {
+    pub address: Slot,
+    pub shape: Vec<Slot>,
+    /// The one along which the rows lie.
+    pub axis: usize,
 }
 
 /// Something that all the rows of a pass add to.
@@ -85,9 +98,21 @@ impl<F> Program<F> {
         fn link<F>(steps: Vec<Step<F>>, entry: &impl Fn(F) -> Entry) -> Vec<Step> {
             let linked = steps.into_iter().map(|step| match step {
                 Step::Serial(function) => Step::Serial(entry(function)),
-                Step::Pass(Pass { number, entry: function, rows, widest, reductions }) => {
-                    Step::Pass(Pass { number, entry: entry(function), rows, widest, reductions })
-                }
+                Step::Pass(Pass {
+                    number,
+                    entry: function,
+                    rows,
+                    widest,
+                    reductions,
+                    exchange,
+                }) => Step::Pass(Pass {
+                    number,
+                    entry: entry(function),
+                    rows,
+                    widest,
+                    reductions,
+                    exchange,
+                }),
                 Step::When { condition, steps } => {
                     Step::When { condition, steps: link(steps, entry) }
                 }
@@ -131,6 +156,15 @@ impl Reduction {
 }
 
 impl Pass {
+    pub fn blocks(&self, frame: &Memory) -> Blocks {
+        Blocks::new(frame.get(self.rows) as usize, frame.get(self.widest) as usize)
+    }
+
+    /// The length of a partial result.
+    fn words(&self, frame: &Memory) -> usize {
+        self.reductions.iter().map(|reduction| reduction.length(frame)).sum()
+    }
+
     /// Adds one partial result, which holds each reduction in turn, to another.
     fn combine(&self, frame: &Memory, kernels: Kernels, into: &mut [u64], from: &[u64]) {
         let mut start = 0;

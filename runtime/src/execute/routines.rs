@@ -117,8 +117,7 @@ extern "C" fn draw(variate: usize, seed: u64, key: u64, a: f64, b: f64) -> f64 {
 unsafe extern "C" fn fill(address: *mut u64, length: usize, word: u64) {
     // SAFETY: generated code passes an array of its own, with its length.
     let words = unsafe { from_raw_parts_mut(address, length) };
-    // The constant lets this be a `memset`.
-    if word == 0 { words.fill(0) } else { words.fill(word) }
+    if word == 0 { memory::clear(words) } else { words.fill(word) }
 }
 
 /// `a` is `[n, k]`, `b` is `[k, m]` and `out` has `length` words.

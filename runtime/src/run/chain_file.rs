@@ -22,6 +22,8 @@ pub struct Extent {
 /// The file is open only while it is written, so any number of chains fits the limit on open files.
 pub struct ChainFile {
     path: PathBuf,
+    /// Whether another process writes it, so that this only collects lines.
+    is_elsewhere: bool,
     pending: Vec<u8>,
     written: blake3::Hasher,
 }
@@ -29,7 +31,21 @@ pub struct ChainFile {
 impl ChainFile {
     /// A file that is to begin with `preamble`. Nothing is written yet.
     pub fn new(path: PathBuf, preamble: String) -> ChainFile {
-        ChainFile { path, pending: preamble.into_bytes(), written: blake3::Hasher::new() }
+        let (pending, written) = (preamble.into_bytes(), blake3::Hasher::new());
+        ChainFile { path, is_elsewhere: false, pending, written }
+    }
+
+    pub fn elsewhere() -> ChainFile {
+        ChainFile { is_elsewhere: true, ..ChainFile::new(PathBuf::new(), String::new()) }
+    }
+
+    pub fn take_pending(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.pending)
+    }
+
+    /// Appends lines that another process has made.
+    pub fn extend(&mut self, lines: &[u8]) {
+        self.pending.extend_from_slice(lines);
     }
 
     /// Checks that the file begins as a checkpoint says. Nothing is written yet.
@@ -82,7 +98,7 @@ impl ChainFile {
     }
 
     pub fn flush(&mut self) -> Result<(), Error> {
-        if !self.pending.is_empty() {
+        if !self.pending.is_empty() && !self.is_elsewhere {
             self.open()?.write_all(&self.pending).map_err(Error::writing(&self.path))?;
             self.written.update(&self.pending);
             self.pending.clear();

@@ -48,6 +48,11 @@ impl Checkpoint {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes.map_err(Error::reading(&path))?,
         };
+        Checkpoint::decode(&bytes, folder, fingerprint).map(Some)
+    }
+
+    pub fn decode(bytes: &[u8], folder: &Path, fingerprint: [u8; 32]) -> Result<Checkpoint, Error> {
+        let path = folder.join(CHECKPOINT);
         let damaged = |reason| Error::damaged(&path, reason);
         let (signed, hash) =
             bytes.split_last_chunk::<32>().ok_or_else(|| damaged("it is cut short"))?;
@@ -66,6 +71,6 @@ impl Checkpoint {
         if checkpoint.fingerprint != fingerprint {
             return Err(damaged("it belongs to another run than run.json describes"));
         }
-        Ok(Some(checkpoint))
+        Ok(checkpoint)
     }
 }

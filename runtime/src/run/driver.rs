@@ -1,17 +1,20 @@
 //! A run from end to end: taking the folder, sampling between checkpoints, finishing.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::chain_file::ChainFile;
 use super::checkpoint::Checkpoint;
 use super::columns::{self, SAMPLER_COLUMNS};
+use super::crews::{self, Member};
 use super::draws::{Block, Draws, MAX_NUMBERS_IN_MEMORY};
 use super::folder::{self, CHECKPOINT, Durability, Folder, MANIFEST, SHARD_REPORT, SUMMARY};
 use super::job::{Device, Job, Plan};
 use super::summarise::summarise;
 use super::{
-    Error, Event, IfExists, Manifest, Options, Outcome, Provenance, Settings, Stop, schedule,
+    Error, Event, IfExists, Manifest, Options, Outcome, Progress, Provenance, Settings, Stop,
+    schedule,
 };
 use crate::sampler::ChainState;
 use crate::statistics::Totals;
@@ -28,6 +31,18 @@ pub fn sample(
     options: &Options,
     observe: &mut dyn FnMut(Event),
 ) -> Result<Outcome, Error> {
+    let outcome = conduct(target, settings, provenance, options, observe);
+    options.crews.inspect(|&crews| crews::dismiss(crews, &outcome));
+    outcome
+}
+
+fn conduct(
+    target: &dyn Target,
+    settings: &Settings,
+    provenance: &Provenance,
+    options: &Options,
+    observe: &mut dyn FnMut(Event),
+) -> Result<Outcome, Error> {
     if let Some(fault) = settings.fault() {
         return Err(Error::Settings(fault));
     }
@@ -38,9 +53,14 @@ pub fn sample(
         manifest: Manifest::new(target, settings, provenance),
         plan: Plan { target, settings, columns, goal },
         options,
-        devices: (0..options.devices.clamp(1, settings.chains))
-            .map(|_| Device::new(target))
-            .collect(),
+        workers: match options.crews {
+            Some(crews) => Workers::Crews(Member::new(crews, (options.devices, options.interrupt))),
+            None => Workers::Here(
+                (0..options.devices.clamp(1, settings.chains))
+                    .map(|_| Device::new(target))
+                    .collect(),
+            ),
+        },
         jobs: Vec::new(),
         started: Instant::now(),
         earlier_seconds: 0.0,
@@ -61,12 +81,17 @@ pub fn sample(
     run.sample(observe).inspect_err(|error| run.give_way(error))
 }
 
+enum Workers<'a> {
+    Here(Vec<Device<'a>>),
+    Crews(Member<'a>),
+}
+
 struct Run<'a> {
     folder: Folder,
     manifest: Manifest,
     plan: Plan<'a>,
     options: &'a Options<'a>,
-    devices: Vec<Device<'a>>,
+    workers: Workers<'a>,
     jobs: Vec<Job>,
     started: Instant,
     /// Spent by the processes that came before this one.
@@ -85,7 +110,7 @@ impl Run<'_> {
             IfExists::Refuse => Err(Error::Exists(folder.into())),
             IfExists::Resume => match self.manifest.difference_from(recorded) {
                 Some(difference) => Err(Error::Changed { folder: folder.into(), difference }),
-                None => match Checkpoint::read(folder, recorded.fingerprint())? {
+                None => match self.last_checkpoint(recorded.fingerprint())? {
                     None if folder.join(SUMMARY).exists() => Err(Error::damaged(
                         folder,
                         "the run has finished, and its checkpoint is missing",
@@ -93,6 +118,20 @@ impl Run<'_> {
                     checkpoint => Ok(checkpoint),
                 },
             },
+        }
+    }
+
+    fn last_checkpoint(&self, fingerprint: [u8; 32]) -> Result<Option<Checkpoint>, Error> {
+        match self.options.hand_over.and_then(Cell::take) {
+            Some(bytes) => Checkpoint::decode(&bytes, self.folder.path(), fingerprint).map(Some),
+            None => Checkpoint::read(self.folder.path(), fingerprint),
+        }
+    }
+
+    fn hand_out(&mut self) -> Result<(), Error> {
+        match &mut self.workers {
+            Workers::Here(_) => Ok(()),
+            Workers::Crews(member) => member.hand_out(&mut self.jobs, &self.plan),
         }
     }
 
@@ -114,11 +153,14 @@ impl Run<'_> {
             let file = ChainFile::new(self.folder.path().join(folder::chain_file(index)), preamble);
             let state = ChainState::new(settings.tuning, index, target.dimension());
             let mut job = Job::new(index, state, Totals::default(), file);
-            job.start(&self.plan, &mut self.devices[0])?;
-            job.kept = (numbers <= MAX_NUMBERS_IN_MEMORY as u64)
-                .then(|| Block::new(width, settings.rows() as usize));
+            if let Workers::Here(devices) = &mut self.workers {
+                job.start(&self.plan, &mut devices[0])?;
+                job.kept = (numbers <= MAX_NUMBERS_IN_MEMORY as u64)
+                    .then(|| Block::new(width, settings.rows() as usize));
+            }
             self.jobs.push(job);
         }
+        self.hand_out()?;
         self.folder.begin(&self.manifest, old, &provenance.sources)?;
         self.jobs.iter_mut().try_for_each(|job| job.file.prepare())
     }
@@ -134,6 +176,7 @@ impl Run<'_> {
                 ChainFile::verify(self.folder.path().join(folder::chain_file(index)), saved.file)?;
             self.jobs.push(Job::new(index, saved.state, saved.totals, file));
         }
+        self.hand_out()?;
         (self.earlier_seconds, self.started) = (checkpoint.sampling_seconds, Instant::now());
         observe(Event::Resumed { iteration: self.slowest() });
 
@@ -164,15 +207,28 @@ impl Run<'_> {
         };
         loop {
             let round = Instant::now();
-            schedule::run(&mut self.jobs, &self.plan, &mut self.devices, |progress| {
+            let should_pause = |progress: &[Progress]| {
                 observe(Event::Progress(progress));
                 outside_stop().is_some() || round.elapsed() >= options.checkpoint_every
-            })?;
+            };
+            match &mut self.workers {
+                Workers::Here(devices) => {
+                    schedule::run(&mut self.jobs, &self.plan, devices, should_pause)?;
+                }
+                Workers::Crews(member) => {
+                    let due = [round.checked_add(options.checkpoint_every), options.deadline];
+                    let latest = due.into_iter().flatten().min();
+                    member.lead(&mut self.jobs, &self.plan, latest, should_pause)?;
+                }
+            }
             let iteration = self.slowest();
             if iteration >= self.plan.settings.iterations() {
                 return self.finish();
             }
-            self.save(Durability::Synced)?;
+            match options.hand_over.filter(|_| iteration >= self.plan.goal) {
+                Some(hand_over) => hand_over.set(Some(self.checkpoint().encode())),
+                None => drop(self.save(Durability::Synced)?),
+            }
             if let Some(reason) =
                 (iteration >= self.plan.goal).then_some(Stop::StopAfter).or_else(outside_stop)
             {
@@ -195,13 +251,17 @@ impl Run<'_> {
         Ok(Outcome::Finished(summary))
     }
 
-    /// The draws reach the disk before the checkpoint that counts them.
-    fn save(&mut self, durability: Durability) -> Result<Checkpoint, Error> {
-        let checkpoint = Checkpoint {
+    fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
             fingerprint: self.manifest.fingerprint(),
             sampling_seconds: self.earlier_seconds + self.started.elapsed().as_secs_f64(),
             chains: self.jobs.iter().map(Job::save).collect(),
-        };
+        }
+    }
+
+    /// The draws reach the disk before the checkpoint that counts them.
+    fn save(&mut self, durability: Durability) -> Result<Checkpoint, Error> {
+        let checkpoint = self.checkpoint();
         if durability == Durability::Synced {
             self.jobs.iter().try_for_each(|job| job.file.sync())?;
             if !std::mem::replace(&mut self.synced, true) {

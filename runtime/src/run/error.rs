@@ -3,11 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::sampler::START_ATTEMPTS;
 use crate::target::Fault;
 
 /// An evaluation that the compiler can repeat in order to explain it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Site {
     /// From 1.
     pub chain: usize,
@@ -18,7 +20,7 @@ pub struct Site {
 }
 
 /// Which method of the evaluator was called.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Activity {
     Start,
     Gradient,

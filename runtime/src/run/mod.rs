@@ -3,6 +3,7 @@
 mod chain_file;
 mod checkpoint;
 mod columns;
+mod crews;
 mod draws;
 mod driver;
 mod error;
@@ -18,6 +19,7 @@ mod zarr;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
@@ -27,6 +29,7 @@ use serde::{Deserialize, Serialize};
 use crate::sampler::Tuning;
 use crate::statistics::Summary;
 pub use columns::Column;
+pub use crews::{Crews, Ending, assist};
 pub use driver::sample;
 pub use error::{Activity, Error, Site};
 pub use folder::PREDICTIONS;
@@ -78,11 +81,11 @@ pub struct Platform {
 }
 
 /// Where, on what and for how long to sample. None of it changes the draws.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub out: &'a Path,
     pub if_exists: IfExists,
-    /// How many chains run at once.
+    /// How many chains this process runs at once.
     pub devices: usize,
     pub report: &'a ShardReport,
     pub checkpoint_every: Duration,
@@ -91,6 +94,11 @@ pub struct Options<'a> {
     pub stop_after: Option<u64>,
     /// Set from outside to stop with a checkpoint.
     pub interrupt: &'a AtomicBool,
+    /// If there are other processes. This is process 0, and they call `assist`.
+    pub crews: Option<Crews<'a>>,
+    /// Stands in for the checkpoint's file: a run resumes from what is here, if anything is, and
+    /// leaves its checkpoint here when it reaches `stop_after`.
+    pub hand_over: Option<&'a Cell<Option<Vec<u8>>>>,
 }
 
 /// What to do about a run that is already in the folder.
@@ -128,7 +136,7 @@ pub enum Outcome {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stop {
     Interrupt,
     Deadline,

@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::job::{Device, Job, Plan};
 use super::{Error, Progress};
 
-const TURN: Duration = Duration::from_millis(20);
+pub const TURN: Duration = Duration::from_millis(20);
 
 /// Generated code keeps its temporaries on the stack.
 const STACK_BYTES: usize = 16 << 20;
@@ -39,7 +39,8 @@ pub fn run(
     devices: &mut [Device],
     mut should_pause: impl FnMut(&[Progress]) -> bool,
 ) -> Result<(), Error> {
-    let progress = jobs.iter().map(Job::progress).collect();
+    let mut progress = vec![Progress::default(); plan.settings.chains];
+    jobs.iter().for_each(|job| progress[job.index] = job.progress());
     // Those behind go first, or frequent pauses would starve the back of the queue.
     let mut waiting: Vec<_> = jobs.iter_mut().collect();
     waiting.sort_by_key(|job| job.iteration());

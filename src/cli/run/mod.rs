@@ -12,8 +12,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use forge_runtime::run::{
-    self, Activity, DataFiles, Error, Event, Manifest, Options, Outcome, Platform, Provenance,
-    Settings, Source, Stop,
+    self, Activity, DataFiles, Ending, Error, Event, Manifest, Options, Outcome, Platform,
+    Provenance, Settings, Source, Stop,
 };
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
@@ -22,7 +22,7 @@ use super::cluster::Cluster;
 use super::session::{Failure, Session, note};
 use super::summary;
 use crate::compile::{self, Purpose};
-use crate::data::{Dataset, load_point};
+use crate::data::load_point;
 use crate::posterior::Posterior;
 pub use args::{RunArgs, duration};
 use progress::Bars;
@@ -42,29 +42,35 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
         prior::leave_out_likelihood(&mut session)?;
     }
     cluster.agree_on_model(&session)?;
-    let request = args.layout.request(&session)?;
-    let dataset = session.load(&args.model.data, kernels)?;
-    let mut posterior = session.posterior(&dataset, kernels)?;
+    let mut request = args.layout.request(&session)?;
+    let settings = cluster.decide(|| Ok(args.settings(recorded_settings(args)?)))?;
+    let seat = request.seat(cluster, (&session, &args.model.data, kernels), settings.chains)?;
+    let mut posterior = seat.posterior(&session)?;
     let starts = args.init.as_ref().map(|file| load_point(posterior.parameters(), file));
     let starts = starts.transpose().map_err(|error| session.fail(&[error]))?;
-    let settings = cluster.decide(|| Ok(args.settings(recorded_settings(args)?)))?;
     let layout = request.apply(&session, &mut posterior, settings.chains)?;
     let platform = Platform {
         forge_version: env!("CARGO_PKG_VERSION").into(),
         backend: layout.report.backend.clone(),
         instruction_set: kernels.isa().name().into(),
     };
-    let provenance = provenance(args, &session, &dataset, starts.as_deref(), platform);
-    cluster.agree("data", &provenance.data_hash)?;
+    let provenance = provenance(args, &session, &posterior, starts.as_deref(), platform);
     cluster.agree("starting values", &provenance.init_hash)?;
-    if cluster.world.size() > 1 {
-        return Err(Failure::of("a run cannot span processes"));
-    }
     if let Some(starts) = starts {
         posterior.start_at(starts);
     }
     note(layout.describe(settings.chains));
     let interrupt = watch_signals()?;
+    let crews = seat.crews(&layout);
+    if cluster.world.rank() != 0 {
+        return match run::assist(&posterior, &settings, crews, (layout.mesh.groups(), &interrupt)) {
+            Ok(Ending::Finished) => Ok(ExitCode::SUCCESS),
+            Ok(Ending::Stopped { .. }) => Ok(ExitCode::from(STOPPED)),
+            Ok(Ending::Failed) => Err(Failure::Reported),
+            // Explaining may take every process's rows.
+            Err(error) => Err(explain(&error, &session, &posterior)),
+        };
+    }
     let out = args.out.clone().map_or_else(|| claim_new_folder(&args.model.path), Ok)?;
     let options = Options {
         out: &out,
@@ -75,6 +81,8 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
         deadline,
         stop_after: args.stop_after,
         interrupt: &interrupt,
+        crews: (cluster.world.size() > 1).then_some(crews),
+        hand_over: None,
     };
     let outcome =
         run::sample(&posterior, &settings, &provenance, &options, &mut observer(&settings));
@@ -116,7 +124,7 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
 fn provenance(
     args: &RunArgs,
     session: &Session,
-    dataset: &Dataset,
+    posterior: &Posterior,
     starts: Option<&[Option<Vec<f64>>]>,
     platform: Platform,
 ) -> Provenance {
@@ -128,7 +136,7 @@ fn provenance(
             .collect(),
         prior: args.prior,
         data_files: DataFiles::new(&args.model.data.files, args.model.data.drop_missing),
-        data_hash: blake3::Hash::from(dataset.hash()).to_string(),
+        data_hash: blake3::Hash::from(posterior.data_hash()).to_string(),
         init_hash: starts.map(hash),
         platform,
     }

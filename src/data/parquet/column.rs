@@ -38,7 +38,12 @@ impl From<Diagnostic> for Stop {
 }
 
 /// A vector, or a matrix if each row holds a list.
-pub fn read(file: &dyn FileReader, at: usize, kind: Kind, place: &Place) -> Result<Values, Stop> {
+pub fn read(
+    file: &dyn FileReader,
+    at: usize,
+    (kind, values): (Kind, Values),
+    place: &Place,
+) -> Result<Values, Stop> {
     let layout = &file.metadata().file_metadata().schema_descr().column(at);
     let meaning = Meaning::of(layout).map_err(|what| {
         let message = format!("{} holds {what}, which forge does not read", place.at(&[]));
@@ -46,9 +51,9 @@ pub fn read(file: &dyn FileReader, at: usize, kind: Kind, place: &Place) -> Resu
             "a column holds numbers, booleans, text or dates, or one list of them in each row",
         )
     })?;
-    let (values, text) = Default::default();
+    let (text, width) = (String::new(), values.sieve.as_ref().and_then(|sieve| sieve.width()));
     let mut column =
-        Column { layout, meaning, kind, place, values, text, rows: 0, length: 0, width: None };
+        Column { layout, meaning, kind, place, values, text, rows: 0, length: 0, width };
     for group in 0..file.num_row_groups() {
         let group = file.get_row_group(group)?;
         let rows = group.metadata().num_rows();
@@ -144,7 +149,7 @@ impl Column<'_> {
     #[inline]
     fn end_list(&mut self) -> Result<(), Stop> {
         let length = std::mem::take(&mut self.length);
-        match (self.holds_lists(), self.width, length) {
+        match (self.holds_lists() && self.rows > 0, self.width, length) {
             (false, ..) | (_, None, 0) => {}
             (_, Some(width), 0) => (0..width).for_each(|_| self.values.push_gap("null")),
             (_, None, _) => {

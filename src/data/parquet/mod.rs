@@ -26,11 +26,11 @@ pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<Contents, Di
         .map_err(|stop| explain(&file, stop))?;
     let names = names(reader.metadata().file_metadata().schema_descr());
     let selection = Selection::new(&file, &names, wanted);
-    let read = selection.columns().map(|(at, kind)| {
+    let read = selection.columns().map(|(at, kind, values)| {
         let place = Place::Field { file: file.clone(), name: columns::trim(&names[at]).into() };
         let values = contain_panics(|| {
             check_codec(&reader, at, &file)?;
-            column::read(&reader, at, kind, &place)
+            column::read(&reader, at, (kind, values), &place)
         });
         values.map(|values| (values, place)).map_err(|stop| explain(&file, stop))
     });

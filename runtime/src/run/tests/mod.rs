@@ -174,6 +174,8 @@ impl Trial {
             deadline: None,
             stop_after: self.stop_after.take(),
             interrupt: &self.toy.interrupt,
+            crews: None,
+            hand_over: None,
         };
         let mut observe = |event: Event| self.moved |= matches!(event, Event::Moved { .. });
         sample(&self.toy, &self.settings, &self.provenance, &options, &mut observe)

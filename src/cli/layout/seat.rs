@@ -1,0 +1,89 @@
+//! Settles a layout among several processes, and has each read the data that it needs for that.
+
+use forge_runtime::cluster::World;
+use forge_runtime::execute::Peers;
+use forge_runtime::kernels::Kernels;
+use forge_runtime::run::Crews;
+
+use super::{Layout, Request};
+use crate::cli::cluster::Cluster;
+use crate::cli::session::{DataArgs, Failure, Session, show};
+use crate::data::Dataset;
+use crate::diagnostic::Diagnostic;
+use crate::posterior::{Files, Posterior, Reference};
+
+/// Data of fewer bytes than this is read once, and held whole.
+const WORTH_DIVIDING: u64 = 1 << 16;
+
+/// What one process has of the data, and those that have the rest.
+pub struct Seat<'w> {
+    world: &'w dyn World,
+    dataset: Dataset,
+    peers: Option<Peers>,
+    kernels: Kernels,
+}
+
+/// The least of each number over the processes.
+pub fn least<const N: usize>(world: &dyn World, mine: [usize; N]) -> [usize; N] {
+    let mut all = vec![0; N * world.size()];
+    world.all_gather(&mine.map(|n| n as u64), &vec![N; world.size()], &mut all);
+    std::array::from_fn(|at| all[at..].iter().step_by(N).fold(mine[at], |m, &n| m.min(n as usize)))
+}
+
+impl Request<'_> {
+    /// Reads the data. With several processes that takes the layout, so this settles it.
+    pub fn seat<'w>(
+        &mut self,
+        cluster: &Cluster<'w>,
+        (session, data, kernels): (&Session, &DataArgs, Kernels),
+        chains: usize,
+    ) -> Result<Seat<'w>, Failure> {
+        let (world, Session { model, compiled, .. }) = (cluster.world, session);
+        if world.size() == 1 {
+            return Ok(Seat { world, dataset: session.load(data, kernels)?, peers: None, kernels });
+        }
+        let agreed = |read: Result<Dataset, Vec<Diagnostic>>| {
+            let dataset = read.map_err(|errors| session.fail(&errors))?;
+            cluster.agree("data", &dataset.fingerprint()).map(|()| dataset)
+        };
+        let files = Files { model, paths: &data.files, missing: data.missing(), kernels };
+        let gradient = compiled.ordinary.as_ref().map_or_else(|| compiled.careful(model), Ok)?;
+        let is_surveyed = self.may_shard() && least(world, [is_divisible(data).into()]) == [1];
+        let mut dataset =
+            agreed(if is_surveyed { files.survey(gradient) } else { files.read_all() })?;
+
+        let cost = Reference::new(model, &dataset, kernels).cost(gradient);
+        let settled = self.settle(session, world, (&cost, true), chains)?;
+        let (crew, has_gpus) = (settled.mesh.crew(), !settled.hardware.gpus.is_empty());
+        self.settled = Some(settled);
+        let peers = (crew > 1).then(|| Peers::new(world.split(world.rank() / crew)));
+        if is_surveyed {
+            dataset = agreed(match &peers {
+                Some(peers) => {
+                    files.read_share(&dataset, &compiled.modules(model, has_gpus)?, peers.share())
+                }
+                None => files.read_all(),
+            })?;
+        }
+        show(&dataset.warnings, &session.sources);
+        Ok(Seat { world, dataset, peers, kernels })
+    }
+}
+
+/// A pipe cannot be read twice.
+fn is_divisible(data: &DataArgs) -> bool {
+    let files = data.files.iter().map(|path| path.metadata().ok().filter(|about| about.is_file()));
+    files.map(|about| Some(about?.len())).sum::<Option<u64>>() >= Some(WORTH_DIVIDING)
+}
+
+impl Seat<'_> {
+    pub fn posterior<'a>(&'a self, session: &'a Session) -> Result<Posterior<'a>, Failure> {
+        let reference = Reference::new(&session.model, &self.dataset, self.kernels);
+        Posterior::of(Reference { peers: self.peers.as_ref(), ..reference }, &session.compiled)
+            .map_err(|error| session.fail(&[error]))
+    }
+
+    pub fn crews(&self, layout: &Layout) -> Crews<'_> {
+        Crews { world: self.world, peers: self.peers.as_ref(), size: layout.mesh.crew() }
+    }
+}

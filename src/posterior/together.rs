@@ -1,0 +1,92 @@
+//! Evaluates many chains in step, so that they share each launch on the GPUs and each collective.
+//! Starts, outputs and the careful gradient, where that is only a fallback, go one by one on the host.
+
+use forge_runtime::target::{Evaluator, Fault, Query};
+
+use super::accelerated::Lease;
+use super::bound::{Bound, run};
+use super::evaluator::Native;
+use super::{Loaded, Posterior};
+
+pub struct Together<'a, 'm> {
+    posterior: &'a Posterior<'m>,
+    loaded: &'a Loaded<'m>,
+    gpus: Option<Lease<'a, 'm>>,
+    /// One for each chain that has been evaluated at once.
+    lanes: Vec<Bound<'a>>,
+    host: Native<'a, 'm>,
+}
+
+impl<'a, 'm> Together<'a, 'm> {
+    /// On GPUs, there can be as many of these at once as there are groups. Among peers, only one.
+    pub fn new(posterior: &'a Posterior<'m>) -> Self {
+        let acceleration = posterior.acceleration.as_ref();
+        Self {
+            posterior,
+            loaded: acceleration.map_or_else(|| posterior.usual(), |gpus| &gpus.loaded),
+            gpus: acceleration.map(Lease::new),
+            lanes: Vec::new(),
+            host: Native::new(posterior),
+        }
+    }
+}
+
+impl Evaluator for Together<'_, '_> {
+    fn lanes(&self) -> usize {
+        self.posterior.acceleration.as_ref().map_or(usize::MAX, |gpus| gpus.lanes)
+    }
+
+    fn gradients(&mut self, queries: &mut [Query]) {
+        if self.lanes.len() < queries.len() {
+            self.lanes.resize_with(queries.len(), || Bound::new(self.loaded, self.posterior));
+        }
+        let instances = self.lanes.iter_mut().zip(&*queries).map(|(lane, query)| {
+            lane.move_to(query.position);
+            &mut lane.instance
+        });
+        let (instances, peers) = (&mut instances.collect::<Vec<_>>(), self.posterior.peers());
+        // SAFETY: `Bound::new` set every import, and any group was made for this program.
+        let mut outcome = unsafe {
+            match &mut self.gpus {
+                Some(gpus) => run(instances, gpus.group(), peers),
+                None => run(instances, &mut self.host.team, peers),
+            }
+        };
+        let is_careful = self.posterior.ordinary.is_none();
+        for (lane, query) in self.lanes.iter().zip(&mut *queries) {
+            // SAFETY: it is a gradient program, and has run.
+            query.answer = match outcome.and_then(|()| unsafe { lane.result(query.gradient) }) {
+                Ok((_, false)) if !is_careful => {
+                    self.host.careful_gradient(query.position, query.gradient)
+                }
+                result => result.map(|(density, _)| density),
+            };
+            if query.answer.is_err_and(|fault| fault != Fault::Check) {
+                outcome = query.answer.map(drop);
+            }
+        }
+        // After a fault of its own, a process is out of step and must not meet its peers again.
+        if let Err(fault) = outcome {
+            queries.iter_mut().for_each(|query| query.answer = Err(fault));
+        }
+    }
+
+    fn gradient(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
+        let mut query = [Query::new(position, gradient)];
+        self.gradients(&mut query);
+        query[0].answer
+    }
+
+    fn record(&mut self, position: &[f64], key: u64, row: &mut [u64]) -> Result<(), Fault> {
+        self.host.record(position, key, row)
+    }
+
+    fn start(&mut self, position: &mut [f64]) -> Result<(), Fault> {
+        self.host.start(position)
+    }
+
+    fn failed_solves(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.instance.failed_solves()).sum::<u64>()
+            + self.host.failed_solves()
+    }
+}

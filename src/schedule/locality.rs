@@ -1,0 +1,79 @@
+//! Which arrays a process needs whole, where processes share out the rows of each pass. Of every
+//! other array it touches its own rows only. This reads the final loops, so it trusts no earlier stage.
+
+use super::passes::outer_writes;
+use super::{Pass, Statement, Step, passes, walk};
+use crate::ir::{Graph, Id, Node, Set};
+
+/// An array that a pass fills row by row, and the axis along which its rows lie.
+pub type Filled = (Id, usize);
+
+/// Sets what processes exchange after each pass, given the arrays that are `wanted` whole when the
+/// steps are done. Gives all the arrays that are needed whole, in order.
+pub fn localise(graph: &Graph, steps: &mut [Step], wanted: &[Id]) -> Vec<Id> {
+    let mut whole: Set<Id> = wanted.iter().copied().collect();
+    note_reads(graph, steps, &mut whole);
+    for pass in passes(steps) {
+        let is_across =
+            |&(array, axis): &Filled| axis > 0 || !has_rows_of(graph, array, pass.rows.counter);
+        whole.extend(filled(pass).into_iter().flatten().filter(is_across).map(|filled| filled.0));
+    }
+    set_exchanges(steps, &whole);
+    let mut whole: Vec<Id> = whole.into_iter().filter(|&id| !graph.is_scalar(id)).collect();
+    whole.sort_unstable();
+    whole
+}
+
+fn has_rows_of(graph: &Graph, array: Id, row: Id) -> bool {
+    graph.shape(array)[0] == graph.extent(row)
+}
+
+/// `None` if there is no telling which elements belong to which rows.
+fn filled(pass: &Pass) -> Option<Vec<Filled>> {
+    let places = |array: Id| {
+        walk(&pass.rows.body).filter_map(move |statement| match statement {
+            Statement::Write(write) if write.to.array == array => Some(&write.at),
+            _ => None,
+        })
+    };
+    let axis_of = |array: Id| {
+        let rank = places(array).next()?.len();
+        (0..rank).find(|&axis| places(array).all(|at| at[axis] == pass.rows.counter))
+    };
+    outer_writes(&pass.rows).own.iter().map(|to| Some((to.array, axis_of(to.array)?))).collect()
+}
+
+fn note_reads(graph: &Graph, steps: &[Step], whole: &mut Set<Id>) {
+    for step in steps {
+        let (statements, row) = match step {
+            Step::Serial(statements) => (statements, None),
+            Step::Pass(pass) => (&pass.rows.body, filled(pass).map(|_| pass.rows.counter)),
+            Step::When { steps, .. } | Step::Repeat { steps, .. } => {
+                note_reads(graph, steps, whole);
+                continue;
+            }
+        };
+        let is_own_row = |statement: &&Statement| {
+            matches!(**statement, Statement::Compute(id) if matches!(&graph[id], Node::Load(array, at)
+                if row.is_some_and(|row| at[0] == row && has_rows_of(graph, *array, row))))
+        };
+        let others = walk(statements).filter(|statement| !is_own_row(statement));
+        let reads = others.flat_map(|statement| statement.reads(graph));
+        whole.extend(reads.filter(|&id| !graph.is_scalar(id)));
+    }
+}
+
+fn set_exchanges(steps: &mut [Step], whole: &Set<Id>) {
+    for step in steps {
+        match step {
+            Step::Serial(_) => {}
+            Step::Pass(pass) => {
+                pass.exchange = filled(pass).map(|mut filled| {
+                    filled.retain(|(array, _)| whole.contains(array));
+                    filled
+                });
+            }
+            Step::When { steps, .. } | Step::Repeat { steps, .. } => set_exchanges(steps, whole),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Several processes, which are threads here, against one.
+
+mod rows;
+mod runs;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use forge::compile::Compiled;
+use forge::data::{Dataset, Missing};
+use forge::diagnostic::Diagnostic;
+use forge::posterior::{Files, Posterior, Reference};
+use forge_runtime::cluster::{World, on_threads};
+use forge_runtime::cuda::open_emulated;
+use forge_runtime::execute::{Peers, Share};
+use forge_runtime::random::Stream;
+use forge_runtime::target::{Query, Target};
+use serde_json::{Value, json};
+
+use crate::case::{Case, evaluate, for_each_seed};
+use crate::emulator::can_emulate;
+
+const DATA: &str =
+    "data x: real[N]\ndata y: real[N]\ndata g: index(J)[N]\nparam b ~ normal(0, 1)\n";
+const ONE_ROUND: &str =
+    "param a: real[J] ~ normal(0, 1)\ny ~ student_t(5, a[g] + b * (x - mean(x)) / sd(x), 1)\n";
+const TWO_ROUNDS: &str = "let w = exp(b * x)\ny ~ normal(w / mean(w), 1)\n";
+
+fn data(rows: usize) -> Value {
+    let mut random = Stream::new(2, 0, 0, 0);
+    let [x, y] = [0, 1].map(|_| (0..rows).map(|_| random.normal()).collect::<Vec<_>>());
+    // Some labels are in only one process's rows.
+    let g: Vec<String> = (0..rows).map(|row| format!("g{}", (rows - row) / 1500)).collect();
+    json!({ "x": x, "y": y, "g": g })
+}
+
+fn case(statements: &str) -> Case {
+    Case::of(&format!("{DATA}{statements}"), &data(5500))
+}
+
+/// What one of the processes that share the rows reads.
+fn read_share(files: Files, compiled: &Compiled, share: Share) -> Result<Dataset, Vec<Diagnostic>> {
+    let survey = files.survey(compiled.ordinary.as_ref().unwrap())?;
+    files.read_share(&survey, &compiled.modules(files.model, true).unwrap(), share)
+}
+
+impl Case {
+    /// Does `work` as a process that shares the rows with any `peers`.
+    fn among<T>(
+        &self,
+        compiled: &Compiled,
+        peers: Option<&Peers>,
+        work: impl FnOnce(Result<Posterior, Diagnostic>) -> T,
+    ) -> T {
+        let (model, kernels, paths) = (&self.model, self.kernels, &[self.file.path().into()]);
+        let files = Files { model, paths, missing: Missing::Refuse, kernels };
+        let own = peers.map(|peers| read_share(files, compiled, peers.share()).unwrap());
+        let reference = Reference::new(model, own.as_ref().unwrap_or(&self.dataset), kernels);
+        work(Posterior::of(Reference { peers, ..reference }, compiled))
+    }
+
+    /// Checks that each of some processes makes the same of its posterior as one does alone.
+    fn assert_alike(&self, processes: usize, work: impl Fn(Posterior) -> String + Sync) {
+        let compiled = self.compile(true);
+        let outcome = |peers: Option<&Peers>| {
+            self.among(&compiled, peers, |made| made.map_or_else(|error| error.message, &work))
+        };
+        let alone = outcome(None);
+        for shared in on_threads(processes, |world| outcome(Some(&Peers::new(world.split(0))))) {
+            assert!(shared == alone, "{shared:.300}\nis not\n{alone:.300}");
+        }
+    }
+}
+
+fn results(posterior: &Posterior) -> String {
+    let mut random = Stream::new(1, 0, 0, 0);
+    let position: Vec<f64> = (0..posterior.dimension()).map(|_| random.uniform() - 0.5).collect();
+    format!("{:?} {:?}", posterior.data_hash(), evaluate(posterior, &position))
+}
+
+#[test]
+fn random_models_give_the_same_bits_on_any_number_of_processes() {
+    for_each_seed(24, |seed| {
+        let case = Case::random(5_000_000 + seed, seed % 4 == 0, &[3, 1281, 3900, 9000]);
+        case.assert_alike(2 + seed as usize % 3, |mut posterior| {
+            posterior.shard(1 + seed as usize % 2, 1);
+            if seed % 5 == 0 {
+                posterior.be_careful();
+            }
+            results(&posterior)
+        });
+    });
+}
+
+#[test]
+fn so_do_they_on_gpus() {
+    for_each_seed(if can_emulate() { 3 } else { 0 }, |seed| {
+        let case = match seed {
+            0 => case(ONE_ROUND),
+            1 => case(TWO_ROUNDS),
+            _ => Case::random(6_000_000 + seed, false, &[33, 3900]),
+        };
+        case.assert_alike(2, |mut posterior| {
+            posterior.accelerate(vec![open_emulated("2", 2).unwrap()], 1).unwrap();
+            results(&posterior)
+        });
+    });
+}
+
+/// The gradient's blocks are sized for its many coefficients, and those at load are not.
+#[test]
+fn rows_are_prepared_for_blocks_of_every_size() {
+    let model = "data X: real[N, K]\ndata y: real[N]\ndata g: index(J)[N]\nparam a: real[J]\n\
+        param b: real[K]\ny ~ normal(a[g] + (X - mean(y)) @ b, exp(sin(y)))\noutput m = max(y * b[1])\n";
+    let mut data = data(20_000);
+    data["g"] = (0..20_000).map(|row| row * 7 % 300).collect();
+    data["X"] = (0..20_000).map(|row| json!([row % 5, row % 3])).collect();
+    let case = Case::of(model, &data);
+    for processes in [3, 11] {
+        case.assert_alike(processes, |posterior| results(&posterior));
+    }
+}
+
+#[test]
+fn an_extreme_in_one_process_takes_all_to_the_careful_gradient() {
+    let mut data = data(5500);
+    data["y"][5000] = json!(1e200);
+    let case = Case::of(&format!("{DATA}y ~ student_t(1, b * x, 1)\n"), &data);
+    case.assert_alike(3, |posterior| results(&posterior));
+}
+
+struct Counted(Box<dyn World>, Arc<AtomicUsize>);
+
+impl World for Counted {
+    fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    fn all_gather(&self, mine: &[u64], counts: &[usize], all: &mut [u64]) {
+        self.1.fetch_add(1, Relaxed);
+        self.0.all_gather(mine, counts, all);
+    }
+
+    fn gather(&self, _: &[u8]) -> Vec<Vec<u8>> {
+        unreachable!("peers only gather to all")
+    }
+
+    fn broadcast(&self, _: usize, _: Vec<u8>) -> Vec<u8> {
+        unreachable!("peers only gather to all")
+    }
+
+    fn split(&self, _: usize) -> Box<dyn World> {
+        unreachable!("peers stay together")
+    }
+}
+
+#[test]
+fn a_gradient_takes_one_collective_a_round_for_all_chains_and_a_wish_to_pause() {
+    // The mean, the likelihood, and what the mean's derivative gives each row.
+    for (statements, rounds) in [(ONE_ROUND, 1), (TWO_ROUNDS, 3)] {
+        let case = case(statements);
+        let compiled = case.compile(true);
+        let seen = on_threads(3, |world| {
+            let count = Arc::default();
+            let peers = Peers::new(Box::new(Counted(world.split(0), Arc::clone(&count))));
+            case.among(&compiled, Some(&peers), |posterior| {
+                let posterior = posterior.unwrap();
+                let position = vec![0.1; posterior.dimension()];
+                let mut gradients = vec![position.clone(); 5];
+                let mut queries: Vec<Query> =
+                    gradients.iter_mut().map(|gradient| Query::new(&position, gradient)).collect();
+                let (mut evaluator, before) = (posterior.evaluator(), count.load(Relaxed));
+                let pauses = [0; 3].map(|_| {
+                    evaluator.gradients(&mut queries);
+                    peers.should_pause(world.rank() == 2)
+                });
+                (pauses, count.load(Relaxed) - before)
+            })
+        });
+        assert_eq!(seen, [([false, true, false], 3 * rounds); 3]);
+    }
+}

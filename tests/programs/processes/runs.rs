@@ -1,0 +1,192 @@
+//! Whole runs: the same files from any crews, resuming on others, stopping and failing together.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use forge::compile::Compiled;
+use forge_runtime::cluster::on_threads;
+use forge_runtime::execute::Peers;
+use forge_runtime::run::{
+    self, Crews, Ending, IfExists, Options, Outcome, Platform, Provenance, Settings, Stop,
+};
+use forge_runtime::sampler::{MetricKind, Tuning};
+
+use super::{ONE_ROUND, TWO_ROUNDS, case};
+use crate::case::Case;
+
+const CHAINS: usize = 3;
+
+struct Job {
+    case: Case,
+    compiled: Compiled,
+    folder: tempfile::TempDir,
+    if_exists: IfExists,
+    stop_after: Option<u64>,
+    /// The process that has had a signal.
+    interrupted: Option<usize>,
+    /// If present, the checkpoint goes through this.
+    hand_over: Option<Mutex<Option<Vec<u8>>>>,
+}
+
+impl Job {
+    fn new(statements: &str) -> Job {
+        let (case, folder) = (case(statements), tempfile::tempdir().unwrap());
+        let (compiled, if_exists) = (case.compile(true), IfExists::Resume);
+        Job {
+            case,
+            compiled,
+            folder,
+            if_exists,
+            stop_after: None,
+            interrupted: None,
+            hand_over: None,
+        }
+    }
+
+    fn path(&self, out: &str) -> PathBuf {
+        self.folder.path().join(out)
+    }
+
+    /// How the run ends for each process.
+    fn run(&self, out: &str, (processes, crew): (usize, usize)) -> Vec<Result<Ending, String>> {
+        let tuning = Tuning {
+            seed: 7,
+            warmup: 30,
+            target_accept: 0.8,
+            max_depth: 4,
+            metric: MetricKind::Auto,
+        };
+        let settings = Settings { chains: CHAINS, draws: 6, thin: 1, keep: Vec::new(), tuning };
+        on_threads(processes, |world| {
+            let peers = (crew > 1).then(|| Peers::new(world.split(world.rank() / crew)));
+            let crews = Crews { world, peers: peers.as_ref(), size: crew };
+            let interrupt = &AtomicBool::new(self.interrupted == Some(world.rank()));
+            self.case
+                .among(&self.compiled, peers.as_ref(), |posterior| {
+                    let posterior = posterior.unwrap();
+                    let provenance = provenance(posterior.data_hash());
+                    if world.rank() != 0 {
+                        return run::assist(&posterior, &settings, crews, (1, interrupt));
+                    }
+                    let mut carried =
+                        self.hand_over.as_ref().map(|carried| carried.lock().unwrap());
+                    let options = Options {
+                        out: &self.path(out),
+                        if_exists: self.if_exists,
+                        devices: 1,
+                        report: &Default::default(),
+                        checkpoint_every: Duration::MAX,
+                        deadline: None,
+                        stop_after: self.stop_after,
+                        interrupt,
+                        crews: (processes > 1).then_some(crews),
+                        hand_over: carried.as_deref_mut().map(Cell::from_mut),
+                    };
+                    Ok(
+                        match run::sample(
+                            &posterior,
+                            &settings,
+                            &provenance,
+                            &options,
+                            &mut |_| {},
+                        )? {
+                            Outcome::Finished(_) => Ending::Finished,
+                            Outcome::Stopped { reason, iteration } => {
+                                Ending::Stopped { reason, iteration }
+                            }
+                        },
+                    )
+                })
+                .map_err(|error| error.to_string())
+        })
+    }
+
+    /// The chains, and what the summary makes of them.
+    fn finish(&self, out: &str, layout: (usize, usize)) -> Vec<String> {
+        assert_eq!(self.run(out, layout), vec![Ok(Ending::Finished); layout.0]);
+        let read = |name: &Path| std::fs::read_to_string(self.path(out).join(name)).unwrap();
+        let summary = read("summary.json".as_ref());
+        let summary = summary.lines().filter(|line| !line.contains("seconds")).collect();
+        let chains = (1..=CHAINS).map(|chain| read(format!("chain-{chain}.csv").as_ref()));
+        chains.chain([summary]).collect()
+    }
+}
+
+fn provenance(data_hash: [u8; 32]) -> Provenance {
+    let [forge_version, backend, instruction_set] = Default::default();
+    let platform = Platform { forge_version, backend, instruction_set };
+    Provenance {
+        sources: Vec::new(),
+        data_hash: format!("{data_hash:?}"),
+        prior: false,
+        data_files: Default::default(),
+        init_hash: None,
+        platform,
+    }
+}
+
+#[test]
+fn any_crews_write_the_same_files() {
+    let by_row = "y ~ normal(b * x, 1)\noutput again = draw(normal(b * x, 1))\n";
+    let all = [(2, 2), (3, 3), (4, 4), (4, 2), (2, 1), (3, 1), (4, 1)];
+    for (statements, layouts) in
+        [(ONE_ROUND, &all[..]), (TWO_ROUNDS, &all[..4]), (by_row, &all[2..4])]
+    {
+        let job = Job::new(statements);
+        let alone = job.finish("alone", (1, 1));
+        for &layout in layouts {
+            assert!(
+                job.finish(&format!("{layout:?}"), layout) == alone,
+                "{layout:?}\n{statements}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_run_resumes_on_any_number_of_processes_with_or_without_a_file() {
+    let mut job = Job::new(ONE_ROUND);
+    let unbroken = job.finish("unbroken", (1, 1));
+    for (out, hand_over) in [("file", None), ("memory", Some(Mutex::default()))] {
+        job.hand_over = hand_over;
+        for (iteration, layout) in [(0, (2, 1)), (9, (1, 1)), (20, (4, 2)), (33, (3, 3))] {
+            job.stop_after = Some(iteration);
+            let stopped = Ok(Ending::Stopped { reason: Stop::StopAfter, iteration });
+            assert_eq!(job.run(out, layout), vec![stopped; layout.0]);
+            assert_eq!(job.path(out).join("checkpoint").exists(), out == "file");
+        }
+        job.stop_after = None;
+        assert!(job.finish(out, (2, 2)) == unbroken);
+    }
+}
+
+#[test]
+fn a_signal_to_one_process_stops_them_all() {
+    let mut job = Job::new(ONE_ROUND);
+    let unbroken = job.finish("unbroken", (1, 1));
+    job.interrupted = Some(3);
+    let endings = job.run("parts", (4, 2));
+    assert!(matches!(endings[0], Ok(Ending::Stopped { reason: Stop::Interrupt, .. })));
+    assert_eq!(endings, vec![endings[0].clone(); 4]);
+    job.interrupted = None;
+    assert!(job.finish("parts", (3, 1)) == unbroken);
+}
+
+#[test]
+fn every_process_hears_of_an_error() {
+    let mut job = Job::new("y ~ normal(b, x * exp(b))\n");
+    let no_start = job.run("fit", (1, 1)).remove(0);
+    assert!(no_start.as_ref().is_err_and(|error| error.starts_with("chain 1 found no start")));
+    assert_eq!(job.run("fit", (4, 2)), vec![no_start; 4]);
+    assert!(!job.path("fit").exists());
+
+    job = Job::new(ONE_ROUND);
+    job.finish("fit", (1, 1));
+    job.if_exists = IfExists::Refuse;
+    let endings = job.run("fit", (3, 3));
+    assert!(endings[0].as_ref().is_err_and(|error| error.ends_with("already holds a run")));
+    assert_eq!(endings[1..], [Ok(Ending::Failed), Ok(Ending::Failed)]);
+}
