@@ -16,7 +16,8 @@ use super::fit::{FitArgs, failure};
 use super::session::{Failure, note, show};
 use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, rounded};
 use super::{Format, print};
-use crate::predict::{Draw, Error, Evaluation, Prediction};
+use crate::data::Missing;
+use crate::predict::{Draw, Error, Evaluation, Fit, NewRows, Prediction};
 
 /// The most draws of single elements that the table may rest on: 512 MiB of them.
 const MOST_HELD: usize = 1 << 26;
@@ -26,6 +27,14 @@ pub struct PredictArgs {
     /// A run's folder
     #[arg(value_name = "RUN")]
     folder: PathBuf,
+
+    /// A file of new rows to predict, which need not have the outcome; may be repeated
+    #[arg(long, value_name = "FILE")]
+    data: Vec<PathBuf>,
+
+    /// Leave out each new row in which a predictor is missing, and say how many
+    #[arg(long, requires = "data")]
+    drop_missing: bool,
 
     /// The CSV file to write the draws to [default: predictions.csv in the run's folder]
     #[arg(long, value_name = "FILE")]
@@ -75,7 +84,12 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
         return Err(Failure::Message(message));
     }
     let fit = args.fit.open(&args.folder)?;
-    let prediction = Prediction::new(&fit).map_err(failure)?;
+    let rows = (!args.data.is_empty()).then(|| new_rows(args, &fit)).transpose()?;
+    let prediction = match &rows {
+        Some(rows) => Prediction::on_new_rows(&fit, rows),
+        None => Prediction::new(&fit),
+    };
+    let prediction = prediction.map_err(failure)?;
     let seed = args.seed.unwrap_or(fit.manifest.settings.tuning.seed);
     let (evaluation, warnings) = prediction.start(seed).map_err(failure)?;
     show(&warnings, &fit.sources);
@@ -131,6 +145,19 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
         out.display()
     ));
     status
+}
+
+fn new_rows(args: &PredictArgs, fit: &Fit) -> Result<NewRows, Failure> {
+    let missing = if args.drop_missing { Missing::Drop } else { Missing::Refuse };
+    let rows = NewRows::load(fit, &args.data, missing).map_err(failure)?;
+    show(&rows.dataset.warnings, &fit.sources);
+    if !rows.kept.is_empty() {
+        note(format_args!(
+            "note: not in the new data, and so as in the fit: {}",
+            rows.kept.join(", ")
+        ));
+    }
+    Ok(rows)
 }
 
 /// Each quantity's elements, in the order of a chain file: first index fastest.

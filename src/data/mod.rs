@@ -26,9 +26,11 @@ mod window;
 use std::ops::Range;
 use std::path::PathBuf;
 
+pub use gather::nearest;
 pub use missing::Missing;
 pub use point::load_point;
 pub use window::Window;
+pub use values::quote;
 
 use crate::diagnostic::Diagnostic;
 use crate::model::{DataId, Model, Size};
@@ -94,6 +96,12 @@ impl Dataset {
             self.arrays.get(data.0).and_then(Option::as_ref).map(|a| a.shape.is_empty());
         let index = if is_scalar == Some(true) { &[][..] } else { &[row] };
         self.places.get(data.0).map_or_else(String::new, |place| place.at(index))
+    }
+
+    /// Takes an array of `other` in place of one of its own, and remembers where that was read.
+    pub fn replace(&mut self, own: DataId, other: &mut Dataset, theirs: DataId) {
+        self.arrays[own.0] = other.arrays[theirs.0].take();
+        self.places[own.0] = other.places[theirs.0].clone();
     }
 
     /// A digest of the sizes, labels and values, whatever files they came from.

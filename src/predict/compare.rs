@@ -31,7 +31,10 @@ pub fn compare(models: &[Loo]) -> Result<Vec<Ranked>, usize> {
     order.sort_by(|&a, &b| models[b].elpd_loo().value.total_cmp(&models[a].elpd_loo().value));
     let ranked = order.iter().map(|&index| {
         let differences = scores[index].iter().zip(&scores[order[0]]).map(|(own, best)| own - best);
-        Ranked { index, difference: Total::of(differences), weight: weights[index] }
+        let (mut difference, count) = (Total::of(differences), scores[index].len() as f64);
+        // Like ArviZ, this variance alone divides by the count, and not by one less.
+        difference.se *= (1.0 - 1.0 / count).sqrt();
+        Ranked { index, difference, weight: weights[index] }
     });
     Ok(ranked.collect())
 }

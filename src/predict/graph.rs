@@ -1,6 +1,6 @@
 //! Questions about what the model's expressions read.
 
-use crate::model::{DataId, Enclosing, ExprId, LoopId, Model, Op, Size, Subscript};
+use crate::model::{Call, DataId, Enclosing, ExprId, LoopId, Model, Op, Size, Subscript};
 
 /// What an expression reads, with the atoms of its shape.
 pub fn inputs(model: &Model, id: ExprId) -> Vec<ExprId> {
@@ -71,9 +71,10 @@ pub fn controls(model: &Model, within: &[Enclosing]) -> Vec<ExprId> {
     within.iter().flat_map(of).collect()
 }
 
-/// Whether an operation stands in the user's own text, and not inside a built-in.
-pub fn is_written(model: &Model, id: ExprId) -> bool {
-    model[id].origin.call.is_none_or(|call| !model[call].built_in)
+/// The call of a built-in, in the user's own text, that an operation is part of.
+pub fn built_in_around(model: &Model, id: ExprId) -> Option<&Call> {
+    let calls = std::iter::successors(model[id].origin.call, |&call| model[call].site.call);
+    calls.map(|call| &model[call]).take_while(|call| call.built_in).last()
 }
 
 /// Whether an operation takes in more than one row at a time, or picks rows by their position.

@@ -6,6 +6,7 @@ use forge_runtime::target::Variable;
 
 use super::evaluation::{Evaluation, Program, Quantity, in_parallel};
 use super::pointwise::{pointwise, unclear};
+use super::prediction::still_read;
 use super::psis::{Accumulator, Point, SHORTEST_TAIL, tail_length};
 use super::{Error, Fit};
 use crate::diagnostic::Diagnostic;
@@ -39,9 +40,9 @@ pub struct Total {
 
 impl Total {
     pub fn of(terms: impl Iterator<Item = f64> + Clone) -> Total {
-        let value: f64 = terms.clone().sum();
-        let mean = value / terms.clone().count() as f64;
-        Total { value, se: terms.map(|term| (term - mean).powi(2)).sum::<f64>().sqrt() }
+        let (value, count) = (terms.clone().sum::<f64>(), terms.clone().count() as f64);
+        let squares: f64 = terms.map(|term| (term - value / count).powi(2)).sum();
+        Total { value, se: (squares * count / (count - 1.0)).sqrt() }
     }
 }
 
@@ -61,7 +62,8 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
             "Extend it with `forge run --resume` and more --draws.",
         ));
     }
-    let (outcomes, warnings) = pointwise(fit, only)?;
+    let (outcomes, mut warnings) = pointwise(fit, only)?;
+    warnings.extend(still_read(fit, &outcomes));
     let mut model = fit.model.clone();
     // The run has passed them all.
     model.checks.clear();

@@ -1,6 +1,6 @@
 //! The arrays that a model observes, each pieced together from the statements on its elements.
 
-use super::graph::{Loops, made_of};
+use super::graph::{Loops, controls, data_among, inputs, made_of, reached};
 use crate::lower::{Placed, Scatter};
 use crate::model::{DataId, Enclosing, ExprId, LoopId, Model, Observation, Op, Size};
 use crate::source::{Sources, Span};
@@ -27,6 +27,26 @@ impl Outcome {
     /// The data that was observed.
     pub fn data(&self, model: &Model) -> Vec<DataId> {
         self.values.parts.iter().flat_map(|part| made_of(model, part.subject)).collect()
+    }
+
+    /// All that it takes to compute the values and to place them, which is not what was observed.
+    pub fn roots(&self, model: &Model) -> Vec<ExprId> {
+        let mut roots = Vec::new();
+        for Placed { within, value, subject, base, .. } in &self.values.parts {
+            roots.extend(controls(model, within).into_iter().chain([*value]));
+            let mut picked = *subject;
+            while let (true, Op::Index { base: inner, .. }) = (picked != *base, &model[picked].op) {
+                roots.extend(inputs(model, picked).into_iter().filter(|input| input != inner));
+                picked = *inner;
+            }
+        }
+        roots.extend(self.values.shape.iter().flat_map(Size::atoms));
+        roots
+    }
+
+    /// The data among what `roots` depend on.
+    pub fn needs(&self, model: &Model) -> Vec<DataId> {
+        data_among(model, &reached(model, self.roots(model)))
     }
 
     /// How many values each element gets.

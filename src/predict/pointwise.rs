@@ -1,6 +1,6 @@
 //! A model's likelihood as one log density for each observation.
 
-use super::graph::{inputs, is_written, mixes_rows, search};
+use super::graph::{built_in_around, inputs, mixes_rows, search};
 use super::outcome::{Outcome, Outcomes};
 use super::role::{CLARIFY, Role, roles};
 use super::{Error, Fit};
@@ -97,7 +97,7 @@ fn split(
     let is_subtracted = |&id: &ExprId| match &model[id].op {
         Op::Apply(Scalar::Negate | Scalar::Subtract, operands) => {
             let last = operands[operands.len() - 1];
-            is_written(model, id)
+            built_in_around(model, id).is_none()
                 && (between.contains(&last) || taken.iter().any(|one| one.result == last))
         }
         _ => false,

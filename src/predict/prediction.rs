@@ -1,17 +1,21 @@
 //! Predictive draws of whatever the model observes, and its outputs.
 
 use super::evaluation::{Evaluation, Program};
-use super::graph::{controls, data_among, reached};
+use super::graph::built_in_around;
 use super::outcome::{Outcome, Outcomes, distinct};
 use super::role::{CLARIFY, Role, roles};
-use super::{Error, Fit};
+use super::{Error, Fit, NewRows};
+use crate::data::Dataset;
 use crate::diagnostic::Diagnostic;
-use crate::model::{DataId, Model, Observation, Term};
+use crate::model::{Model, Observation, Stage, Term};
 use crate::source::Span;
 
 /// A fit's predictions, compiled.
 pub struct Prediction<'f> {
     fit: &'f Fit,
+    dataset: &'f Dataset,
+    /// The variables of which the data has no values.
+    unobserved: Vec<String>,
     program: Program,
     /// What is not drawn, and what is drawn in a way that may surprise.
     warnings: Vec<Diagnostic>,
@@ -34,10 +38,8 @@ pub struct Replicates {
 
 /// Up to `most` evenly spaced draws of each observed variable, on the fit's own rows.
 pub fn replicate(fit: &Fit, most: usize, seed: u64) -> Result<Replicates, Error> {
-    let (outcomes, mut warnings) = drawn(fit);
-    warnings.extend(conditions(&fit.model, &outcomes));
-    let program = Program::new(fit.model.clone(), outcomes, Vec::new())?;
-    let prediction = Prediction { fit, program, warnings };
+    let (outcomes, warnings) = drawn(fit);
+    let prediction = Prediction::of(fit, None, [outcomes, Vec::new()], warnings)?;
     let (evaluation, warnings) = prediction.start(seed)?;
     let variables = evaluation.quantities.iter().map(|quantity| {
         let observed = quantity.observed.as_deref().unwrap_or_default();
@@ -64,15 +66,78 @@ pub fn replicate(fit: &Fit, most: usize, seed: u64) -> Result<Replicates, Error>
 impl<'f> Prediction<'f> {
     /// On the fit's own rows.
     pub fn new(fit: &'f Fit) -> Result<Self, Error> {
-        let (outcomes, mut warnings) = drawn(fit);
-        warnings.extend(conditions(&fit.model, &outcomes));
+        let (outcomes, warnings) = drawn(fit);
         let outputs = outputs(&fit.model, &outcomes);
-        Ok(Self { fit, program: Program::new(fit.model.clone(), outcomes, outputs)?, warnings })
+        Self::of(fit, None, [outcomes, outputs], warnings)
+    }
+
+    pub fn on_new_rows(fit: &'f Fit, rows: &'f NewRows) -> Result<Self, Error> {
+        let ((outcomes, mut warnings), model) = (drawn(fit), &rows.model);
+        let observed: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.data(model)).collect();
+        let mut predictors: Vec<_> =
+            outcomes.iter().flat_map(|outcome| outcome.needs(model)).collect();
+        predictors.retain(|data| !observed.contains(data));
+        let lacking = rows.absent.iter().filter(|(data, _)| predictors.contains(data));
+        if lacking.clone().next().is_some() {
+            return Err(fit.fail(lacking.map(|(_, error)| error.clone())));
+        }
+
+        let outputs = outputs(model, &outcomes);
+        let mut groups = [outcomes, outputs];
+        // An output that takes in the new rows together, such as their mean prediction, means to.
+        for (group, latest) in groups.iter_mut().zip([Stage::Random, Stage::Data]) {
+            group.retain(|outcome| {
+                if let Some(&(data, _)) = rows.first_absent(&outcome.needs(model)) {
+                    let reason =
+                        format!("it reads `{}`, which the new data lacks", model[data].name);
+                    warnings.push(skipped(outcome.span, reason));
+                    return false;
+                }
+                if let Some(id) = rows.novelty.first_mixing(model, outcome.roots(model), latest) {
+                    let origin =
+                        built_in_around(model, id).map_or(model[id].origin, |call| call.site);
+                    let message =
+                        format!("`{}` sees the new rows alone, without the fit's", outcome.name);
+                    let warning = Diagnostic::warning("predict::rows", message).label(
+                        origin.span,
+                        "this depends on their number, their order or each other",
+                    );
+                    warnings.push(
+                        warning.help(
+                            "to go on from the fit's rows, as in a forecast, write an `output`",
+                        ),
+                    );
+                }
+                true
+            });
+        }
+        Self::of(fit, Some(rows), groups, warnings)
+    }
+
+    fn of(
+        fit: &'f Fit,
+        rows: Option<&'f NewRows>,
+        [outcomes, outputs]: [Vec<Outcome>; 2],
+        mut warnings: Vec<Diagnostic>,
+    ) -> Result<Self, Error> {
+        let (model, dataset) =
+            rows.map_or((&fit.model, &fit.dataset), |rows| (&rows.model, &rows.dataset));
+        warnings.extend(conditions(model, &outcomes));
+        let is_absent = |outcome: &&Outcome| {
+            rows.is_some_and(|rows| rows.first_absent(&outcome.data(model)).is_some())
+        };
+        let unobserved =
+            outcomes.iter().filter(is_absent).map(|outcome| outcome.name.clone()).collect();
+        let program = Program::new(model.clone(), outcomes, outputs)?;
+        Ok(Self { fit, dataset, unobserved, program, warnings })
     }
 
     /// The draws, and the warnings about them.
     pub fn start(&self, seed: u64) -> Result<(Evaluation<'_>, Vec<Diagnostic>), Error> {
-        let evaluation = self.program.start(self.fit, &self.fit.dataset, seed)?;
+        let mut evaluation = self.program.start(self.fit, self.dataset, seed)?;
+        for quantity in &mut evaluation.quantities {
+            quantity.observed.take_if(|_| self.unobserved.contains(&quantity.variable.name));
+        }
         let repeated = evaluation.repeated.iter().map(|(name, span)| {
             skipped(*span, format!("an element of `{name}` is observed more than once"))
         });
@@ -112,23 +177,38 @@ fn outputs(model: &Model, outcomes: &[Outcome]) -> Vec<Outcome> {
     outputs.collect()
 }
 
-/// The data that it takes to draw an outcome.
-fn needed_data(model: &Model, outcome: &Outcome) -> Vec<DataId> {
-    let parts = outcome.values.parts.iter();
-    let roots = parts.flat_map(|part| [controls(model, &part.within), vec![part.value]].concat());
-    data_among(model, &reached(model, roots))
+/// Each of `readers` whose distribution reads one of the arrays that `outcomes` observe, and its name.
+fn reading<'a>(
+    model: &'a Model,
+    readers: &'a [Outcome],
+    outcomes: &[Outcome],
+) -> impl Iterator<Item = (&'a Outcome, &'a str)> + use<'a> {
+    let observed: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.data(model)).collect();
+    readers.iter().filter_map(move |reader| {
+        let given = reader.needs(model).into_iter().find(|data| observed.contains(data))?;
+        Some((reader, model[given].name.as_str()))
+    })
 }
 
 /// Warns of each outcome whose distribution reads what was observed.
 fn conditions(model: &Model, outcomes: &[Outcome]) -> Vec<Diagnostic> {
-    let observed: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.data(model)).collect();
-    let warnings = outcomes.iter().filter_map(|outcome| {
-        let given = needed_data(model, outcome).into_iter().find(|data| observed.contains(data))?;
-        let (name, given) = (&outcome.name, &model[given].name);
+    let warnings = reading(model, outcomes, outcomes).map(|(Outcome { name, span, .. }, given)| {
         let message = format!("`{name}` is drawn given the observed `{given}`, not a drawn one");
-        let warning = Diagnostic::warning("predict::conditional", message)
-            .label(outcome.span, format!("this distribution reads `{given}`"));
-        Some(warning.help("in a time series, each draw looks one step ahead"))
+        Diagnostic::warning("predict::conditional", message)
+            .label(*span, format!("this distribution reads `{given}`"))
+            .help("in a time series, each draw looks one step ahead")
+    });
+    warnings.collect()
+}
+
+/// Warns where an element of `scored` stays in the fit even without its own term.
+pub(super) fn still_read(fit: &Fit, scored: &[Outcome]) -> Vec<Diagnostic> {
+    let readers = drawn(fit).0;
+    let warnings = reading(&fit.model, &readers, scored).map(|(reader, given)| {
+        let message = format!("an observation of `{given}` that is left out still informs the fit");
+        Diagnostic::warning("loo::dependent", message)
+            .label(reader.span, format!("this distribution reads `{given}`"))
+            .help("in a time series, the score may be better than forecasts would be")
     });
     warnings.collect()
 }

@@ -1,6 +1,6 @@
 //! Which of a model's statements are its prior, and which its likelihood.
 
-use super::graph::{controls, data_among, ingredients, inputs, is_written, reached, search};
+use super::graph::{built_in_around, controls, data_among, ingredients, inputs, reached, search};
 use crate::ir::Map;
 use crate::model::{Enclosing, ExprId, Model, Observation, Op, Scalar, Stage, Term};
 
@@ -89,7 +89,7 @@ impl<'m> Reader<'m> {
         let is_total = expr.shape.is_empty()
             && within.iter().all(|level| matches!(level, Enclosing::Branch(..)));
         is_total
-            && is_written(self.model, value)
+            && built_in_around(self.model, value).is_none()
             && !self.results.contains_key(&value)
             && sides.iter().any(is_other)
     }

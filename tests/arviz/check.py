@@ -11,6 +11,7 @@ from typing import Any
 
 import arviz as az
 import numpy as np
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -28,6 +29,10 @@ output K_bis = chain / 0
 """
 AWKWARD_LABELS = ["007", '<b>"a,/b"</b>', "año\n二"]
 AWKWARD_DATA = {"group": AWKWARD_LABELS, "year": [2001, 1990, 2001], "nothing": []}
+
+LOO_HEAD = "data x: real[N]\ndata y: real[N]\nparam a ~ normal(0, 2)\nparam s ~ exponential(1)\n"
+LOO_X = [row / 10 for row in range(-15, 15)] + [4.0]
+LOO_Y = [0.5 * x + 0.3 * min(x, 2) ** 2 + float(np.sin(17 * x)) / 2 for x in LOO_X]
 
 
 def forge(*arguments: object) -> str:
@@ -95,11 +100,52 @@ def check_awkward_names(scratch: Path) -> None:
     assert posterior["x__sign"].dtype == np.int64
 
 
+def with_log_likelihood(tree: Any) -> Any:
+    """The log likelihoods of the models in `check_loo`, computed here from the draws."""
+    draws, y = tree.posterior, xr.DataArray(LOO_Y, dims="row")
+    x = xr.DataArray(LOO_X, dims="row")
+    z = (y - draws["a"] - draws.get("b", 0) * x - draws.get("c", 0) * x**2) / draws["s"]
+    density = -0.5 * z**2 - np.log(draws["s"]) - 0.5 * np.log(2 * np.pi)
+    tree["log_likelihood"] = xr.Dataset({"y": density.transpose("chain", "draw", "row")})
+    return tree
+
+
+def check_loo(scratch: Path) -> None:
+    data, scores = scratch / "loo.json", {}
+    data.write_text(json.dumps({"x": LOO_X, "y": LOO_Y}))
+    for name, slopes in {"flat": {}, "line": {"b": "x"}, "bowl": {"c": "x^2"}}.items():
+        model, run = scratch / f"{name}.bfm", scratch / name
+        priors = "".join(f"param {slope} ~ normal(0, 2)\n" for slope in slopes)
+        terms = "".join(f" + {slope} * {term}" for slope, term in slopes.items())
+        model.write_text(f"{LOO_HEAD}{priors}y ~ normal(a{terms}, s)\n")
+        tree = with_log_likelihood(fit(model, data, run))
+        ours = json.loads(forge("loo", run, "--pointwise", "--format", "json"))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Estimated shape parameter")
+            theirs = scores[str(run)] = az.loo(tree, pointwise=True)
+        found = [ours[field] for field in ["elpd_loo", "se_elpd_loo", "p_loo", "good_k"]]
+        assert_allclose(found, [theirs.elpd, theirs.se, theirs.p, theirs.good_k], rtol=1e-9)
+        assert_allclose(ours["pointwise"]["elpd_loo"], theirs.elpd_i, rtol=1e-9)
+        assert_allclose(ours["pointwise"]["pareto_k"], theirs.pareto_k, atol=1e-8)
+        # ArviZ 1.x has no WAIC.
+        variances = tree.log_likelihood["y"].var(["chain", "draw"], ddof=1)
+        assert_allclose(ours["pointwise"]["p_waic"], variances, rtol=1e-9)
+
+    ranked = json.loads(forge("compare", *scores, "--format", "json"))["runs"]
+    table = az.compare(scores, round_to="none")
+    assert [run["run"] for run in ranked] == list(table.index)
+    assert_allclose([run["elpd_diff"] for run in ranked], table["elpd_diff"], rtol=1e-8)
+    assert_allclose([run["se_diff"] for run in ranked], table["dse"], rtol=1e-8)
+    # ArviZ's optimiser stops at about this distance from the best weights.
+    assert_allclose([run["weight"] for run in ranked], table["weight"], atol=2e-3)
+
+
 def main() -> None:
     warnings.simplefilter("error")
     with tempfile.TemporaryDirectory() as scratch:
         check_penguins(Path(scratch))
         check_awkward_names(Path(scratch))
+        check_loo(Path(scratch))
     print(f"ArviZ {az.__version__} reads forge's runs and agrees with its figures.")
 
 

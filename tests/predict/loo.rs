@@ -72,6 +72,13 @@ fn an_observation_that_sways_the_fit_is_named() {
 }
 
 #[test]
+fn an_observation_that_others_depend_on_gets_a_warning() {
+    let project = Project::conjugate();
+    project.fit("run", &format!("{CONJUGATE}y[2:N] ~ normal(mu * y[1:N - 1], 1)"), "--draws 50");
+    project.says(0, "loo run", "an observation of `y` that is left out still informs the fit");
+}
+
+#[test]
 fn a_likelihood_with_no_clear_pointwise_meaning_is_refused() {
     let project = Project::conjugate();
     let cases = [

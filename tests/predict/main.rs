@@ -3,6 +3,7 @@
 mod drawing;
 mod folders;
 mod loo;
+mod new_rows;
 mod prior;
 
 use std::fs;

@@ -1,0 +1,107 @@
+//! A fit's model and data, with the rows that other files hold in place of its own.
+
+use std::path::PathBuf;
+
+use super::fitted::{self, Novelty};
+use super::given::{self, Given};
+use super::graph::{controls, data_among, reached};
+use super::{Error, Fit};
+use crate::data::{Array, Dataset, Missing};
+use crate::diagnostic::Diagnostic;
+use crate::model::{DataId, DataKind, DimensionId, Model, Size};
+use crate::posterior::Reference;
+use crate::shard;
+
+pub struct NewRows {
+    /// Its reductions over the rows are the fit's.
+    pub model: Model,
+    pub dataset: Dataset,
+    pub novelty: Novelty,
+    /// The arrays over the new rows that the files lack, and the errors that say so. Their values
+    /// mean nothing, and nothing checks them.
+    pub absent: Vec<(DataId, Diagnostic)>,
+    /// The names of the arrays that stay as they were in the fit, because the files lack them.
+    pub kept: Vec<String>,
+}
+
+impl NewRows {
+    pub fn load(fit: &Fit, files: &[PathBuf], missing: Missing) -> Result<NewRows, Error> {
+        let Given { mut dataset, lacking } = given::load(fit, files, missing)?;
+        let (mut model, old) = (fit.model.clone(), &fit.dataset);
+        let changed = (0..model.data.len()).filter(|&id| dataset.arrays[id] != old.arrays[id]);
+        let changed: Vec<DataId> = changed.map(DataId).collect();
+        let replaced = replaced(fit, &dataset, &changed);
+        let novelty = fitted::keep(fit, (&mut model, &mut dataset), &changed, replaced)?;
+        for param in &model.params {
+            if let Some(size) =
+                model[param.value].shape.iter().find(|size| novelty.is_replaced(size))
+            {
+                return Err(fit.fail([given::pinned(&model, param, size)]));
+            }
+        }
+
+        let (mut absent, mut kept) = (Vec::new(), Vec::new());
+        for (id, data) in fit.model.data.iter().enumerate().map(|(id, data)| (DataId(id), data)) {
+            let reference = Reference::new(&model, &dataset, fit.kernels);
+            let extent = |size: &Size| reference.size(size).max(0) as usize;
+            let shape: Vec<usize> = data.shape.iter().map(extent).collect();
+            let range = if let DataKind::Index(size) = &data.kind { Some(size) } else { None };
+            let lack = lacking.iter().find(|lack| lack.0 == id);
+            if let Some(lack) = lack
+                && data.shape.iter().chain(range).any(|size| novelty.is_replaced(size))
+            {
+                let words = vec![u64::from(range.is_some()); shape.iter().product()];
+                dataset.arrays[id.0] = Some(Array { shape, words });
+                absent.push(lack.clone());
+                continue;
+            }
+            kept.extend(lack.map(|_| data.name.clone()));
+            // Generated code trusts both, and sizes that are computed have not been tried yet.
+            let array = dataset.arrays[id.0].as_ref().expect("the data has been loaded");
+            let is_outside = |last: usize| array.words.iter().any(|&word| word > last as u64);
+            if array.shape != shape || range.map(extent).is_some_and(is_outside) {
+                let (name, found) = (&data.name, &array.shape);
+                let message = match range.filter(|_| *found == shape) {
+                    Some(size) => format!("`{name}` must lie in 1:{}", extent(size)),
+                    None => format!("`{name}` should have shape {shape:?}, but has {found:?}"),
+                };
+                let error =
+                    Diagnostic::error("data::shape", message).label(data.span, "declared here");
+                return Err(fit.fail([
+                    error.help("a reduction over the rows keeps its fitted value, also as a size")
+                ]));
+            }
+        }
+
+        let mut checks = std::mem::take(&mut model.checks);
+        checks.retain(|check| {
+            let roots = controls(&model, &check.within).into_iter().chain([check.holds]);
+            let read = data_among(&model, &reached(&model, roots));
+            absent.iter().all(|(id, _)| !read.contains(id))
+        });
+        model.checks = checks;
+        Ok(NewRows { model, dataset, novelty, absent, kept })
+    }
+
+    /// The first of some arrays that is absent.
+    pub fn first_absent(&self, among: &[DataId]) -> Option<&(DataId, Diagnostic)> {
+        self.absent.iter().find(|(id, _)| among.contains(id))
+    }
+}
+
+/// The dimensions whose sizes or labels have changed, and the row axes of the arrays that have.
+fn replaced(fit: &Fit, dataset: &Dataset, changed: &[DataId]) -> Vec<Size> {
+    let (model, rows) = (&fit.model, shard::row_axes(&fit.model));
+    let differs = |id: DimensionId| dataset.dimensions[id.0] != fit.dataset.dimensions[id.0];
+    let sizes = model.data.iter().enumerate().flat_map(|(id, data)| {
+        let range = if let DataKind::Index(size) = &data.kind { Some(size) } else { None };
+        let has_new_rows = |size: &&Size| changed.contains(&DataId(id)) && rows.contains(size);
+        let resized = |size: &&Size| model.dimension_of(size).is_some_and(differs);
+        data.shape
+            .first()
+            .filter(has_new_rows)
+            .into_iter()
+            .chain(data.shape.iter().chain(range).filter(resized))
+    });
+    sizes.cloned().collect()
+}

@@ -1,0 +1,149 @@
+//! `forge predict --data`.
+
+use super::*;
+
+/// `x` has mean 3 and standard deviation 2.
+fn fitted(statements: &str) -> Project {
+    let project = Project::new(json!({
+        "x": [1, 1, 3, 5, 5], "y": [0.1, 0.2, 0.3, 0.4, 0.5], "town": ["Ayr", "Bath", "Cork", "Ayr", "Cork"],
+        "code": [7, 30, 7, 4, 4], "shift": 100, "X": [[1, 10], [1, 20], [3, 30], [5, 40], [5, 50]],
+    }));
+    project.fit("run", &format!("data y: real(lower = 0)[N]\n{statements}"), "--draws 50");
+    project
+}
+
+#[track_caller]
+fn means(project: &Project, file: &str, variable: &str, rows: usize) -> Vec<f64> {
+    let predicted = &project.json(&format!("predict run --data {file}"))["variables"];
+    assert!(predicted[format!("{variable}[{}]", rows + 1)].is_null());
+    let mean = |row| predicted[format!("{variable}[{row}]")]["mean"].as_f64().unwrap();
+    (1..=rows).map(|row| (mean(row) * 1e6).round() / 1e6).collect()
+}
+
+#[test]
+fn a_regression_predicts_new_rows_with_its_conjugate_moments() {
+    let x = [-3.0, -2.0, -1.0, 0.0, 0.0, 1.0, 2.0, 3.0];
+    let project = Project::new(json!({ "y": Y, "x": x.map(|x| 10.0 + x) }));
+    let likelihood =
+        "data x: real[N]\nparam b ~ normal(0, 1)\ny ~ normal(mu + b * (x - mean(x)) / sd(x), 1)";
+    project.fit("run", &format!("{CONJUGATE}{likelihood}"), "");
+    // The standardised `x` is orthogonal to the intercept, and its squares come to 7.
+    let (mean, variance) = posterior(&Y);
+    let slope = x.iter().zip(Y).map(|(x, y)| x / 2.0 * y).sum::<f64>() / 8.0;
+    for rows in ["x\n20\n12\n", "x,y\n20,\n12,NA\n", "x,y\n20,5\n12,6\n"] {
+        project.write("new.csv", rows);
+        let predicted = project.json("predict run --data new.csv");
+        assert_eq!(names(&predicted), ["y[1]", "y[2]"]);
+        let far = &predicted["variables"]["y[1]"];
+        assert_moments(far, mean + 5.0 * slope, 1.0 + variance + 25.0 / 8.0);
+        assert_eq!(far["observed"].as_f64(), rows.contains('5').then_some(5.0));
+    }
+}
+
+#[test]
+fn reductions_of_data_keep_their_fitted_values() {
+    let project = fitted(
+        "data x: real[N]
+        data X: real[N, K]
+        data shift: real
+        data code: index(C)[N]
+        param b ~ normal(1, 1e-9)
+        y ~ lognormal(0, 1)
+        output by_hand = x - sum(x) / N + shift
+        output ranged = (x - min(x)) / (max(x) - min(x))
+        output by_axis = (X - mean(X, over = N))[:, 2]
+        output by_loop = [X[:, k] - mean(X[:, k]) for k in 1:K][2]
+        output by_group = (segment_sum(x, code) / bincount(code))[code]
+        output of_outcome = x + mean(y)
+        output across = sum(X, over = K)
+        output averaged = x - mean(b * x)",
+    );
+    project.write("new.csv", "x,X.1,X.2,code\n7,1,0,30\n9,2,1,004\n");
+    for (variable, expected) in [
+        ("by_hand", [104.0, 106.0]),
+        ("ranged", [1.5, 2.0]),
+        ("by_axis", [-30.0, -29.0]),
+        ("by_loop", [-30.0, -29.0]),
+        ("by_group", [1.0, 5.0]),
+        ("of_outcome", [7.3, 9.3]),
+        ("across", [1.0, 3.0]),
+        ("averaged", [-1.0, 1.0]),
+    ] {
+        assert_eq!(means(&project, "new.csv", variable, 2), expected, "{variable}");
+    }
+    project.says(0, "predict run --data new.csv", "as in the fit: shift");
+    // As many rows as the fit had are new rows all the same.
+    project.write("five.json", r#"{"x": [0, 0, 0, 0, 9], "shift": 0}"#);
+    assert_eq!(means(&project, "five.json", "by_hand", 5), [-3.0, -3.0, -3.0, -3.0, 6.0]);
+    project.says(0, "predict run --data five.json", "it reads `X`");
+}
+
+#[test]
+fn labels_are_the_fits() {
+    let project = fitted(
+        "data town: index(T)[N]\nparam a: real[T] ~ normal([1, 2, 3][[t for t in 1:T]], 1e-9)\ny ~ normal(0, 1)\noutput own = a[town]",
+    );
+    project.write("new.csv", "town\nCork\nBath\nCork\n");
+    assert_eq!(means(&project, "new.csv", "own", 3), [3.0, 2.0, 3.0]);
+    project.write("new.csv", "town\nAyr\nCorc\n");
+    let unseen = "new.csv, line 3, column town: the fit has no `town` called `Corc`";
+    project.says(1, "predict run --data new.csv", unseen);
+}
+
+#[test]
+fn a_key_and_positions_are_the_fits() {
+    let data = json!({ "name": ["b", "a"], "u": [10, 20], "g": ["a", "b"], "h": [1, 3], "H": 3, "y": [0, 0] });
+    let project = Project::new(data);
+    let model = "
+        data name: index(J)[J]
+        data u: real[J]
+        data g: index(J)[N]
+        data h: index(H)[N]
+        data y: real[N]
+        param a: real[J] ~ normal(0, 1)
+        y ~ normal(a[g], 1)
+        output own = u[g] + h";
+    project.fit("run", model, "--draws 50");
+    project.write("new.json", r#"{"g": ["a"], "h": [2]}"#);
+    assert_eq!(means(&project, "new.json", "own", 1), [22.0]);
+    project.write("new.json", r#"{"name": ["b", "a"], "u": [50, 60], "g": ["b"], "h": [3]}"#);
+    assert_eq!(means(&project, "new.json", "own", 1), [53.0]);
+    for (rows, words) in [
+        (r#"{"name": ["a", "b"], "u": [20, 10], "g": ["a"], "h": [1]}"#, "in the fit's order"),
+        (r#"{"u": [1, 2, 3], "g": ["a"], "h": [1]}"#, "`a` has a value for each of the fit's J"),
+        (r#"{"g": ["a"], "h": [4]}"#, "no `h` called `4`"),
+    ] {
+        project.write("new.json", rows);
+        project.says(1, "predict run --data new.json", words);
+    }
+}
+
+#[test]
+fn what_new_rows_cannot_give_is_refused_or_named() {
+    let x = "data x: real[N]\n";
+    for (statements, rows, status, words) in [
+        (
+            "param e: real[N] ~ normal(0, 1)\ny ~ normal(x + e, 1)",
+            "x\n1\n",
+            1,
+            "`e` has a value for each",
+        ),
+        (
+            "param e: real[N] ~ normal(0, 1)\ny ~ normal(x + e, 1)",
+            "x\n1\n2\n3\n4\n5\n",
+            1,
+            "`e` has a value",
+        ),
+        ("y ~ normal(x, 1)", "y\n1\n", 1, "`x` is not in new.csv"),
+        ("y ~ normal(x, 1)", "other\n1\n", 1, "`x` is not in new.csv"),
+        ("y ~ normal(0, x)", "x\n1\n-1\n", 1, "new.csv, line 3"),
+        ("y ~ normal(x, 1)", "x,z\n1,1\n,1\n", 1, "a value is missing"),
+        ("x ~ normal(0, 1)\ny ~ normal(x, 1)", "y\n1\n", 0, "it reads `x`"),
+        ("y ~ normal(x - first(x), 1)", "x\n1\n2\n", 0, "sees the new rows alone"),
+        ("y ~ normal(x / N, 1)", "x\n1\n2\n", 0, "sees the new rows alone"),
+    ] {
+        let project = fitted(&format!("{x}{statements}"));
+        project.write("new.csv", rows);
+        project.says(status, "predict run --data new.csv", words);
+    }
+}
