@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use super::eval::number;
 use super::fit::{FitArgs, failure};
 use super::session::{Failure, note, show};
-use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, rounded};
+use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, printable, rounded};
 use super::{Format, print};
 use crate::data::Missing;
 use crate::predict::{Draw, Error, Evaluation, Fit, NewRows, Prediction};
@@ -79,9 +79,13 @@ enum Stopped {
 }
 
 pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
-    if let Some(out) = args.out.as_ref().filter(|out| !args.force && out.exists()) {
-        let message = format!("{} exists\n  help: Pass --force to replace it.", out.display());
-        return Err(Failure::Message(message));
+    if let Some(out) = &args.out
+        && let Ok(found) = out.symlink_metadata()
+        && !(args.force && found.is_file())
+    {
+        let help =
+            if found.is_file() { "Pass --force to replace it." } else { "Name a plain file." };
+        return Err(Failure::Message(format!("{} exists\n  help: {help}", out.display())));
     }
     let fit = args.fit.open(&args.folder)?;
     let rows = (!args.data.is_empty()).then(|| new_rows(args, &fit)).transpose()?;
@@ -134,8 +138,22 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
         shown.iter().zip(&held).map(|(&element, draws)| (element, estimator.estimate(draws)));
     let status = match args.format {
         Format::Text => print(to_text(rows).trim_end()),
-        Format::Json => print(serde_json::to_string_pretty(&to_json(rows, draws, seed))?),
+        Format::Json => {
+            let (variables, labels) = (to_json(rows), Value::from_iter(labelled(&evaluation)));
+            let all =
+                json!({ "draws": draws, "seed": seed, "variables": variables, "labels": labels });
+            print(serde_json::to_string_pretty(&all)?)
+        }
     };
+    for (name, labels) in labelled(&evaluation) {
+        let pairs =
+            labels.iter().zip(1..).map(|(label, position)| format!("{position} is {label}"));
+        let pairs = pairs.take(LONG_ARRAY).chain((labels.len() > LONG_ARRAY).then(|| "…".into()));
+        note(format_args!(
+            "note: in `{name}`, {}",
+            printable(&pairs.collect::<Vec<_>>().join(", "))
+        ));
+    }
     if let hidden @ 1.. = evaluation.width() - shown.len() {
         note(format_args!("note: {hidden} rows are left out; --all shows them"));
     }
@@ -158,6 +176,12 @@ fn new_rows(args: &PredictArgs, fit: &Fit) -> Result<NewRows, Failure> {
         ));
     }
     Ok(rows)
+}
+
+/// The quantities whose values are positions among labels.
+fn labelled<'a>(evaluation: &'a Evaluation) -> impl Iterator<Item = (&'a str, &'a [String])> {
+    let quantities = evaluation.quantities.iter();
+    quantities.filter_map(|one| Some((one.variable.name.as_str(), one.categories.as_deref()?)))
 }
 
 /// Each quantity's elements, in the order of a chain file: first index fastest.
@@ -228,18 +252,14 @@ fn to_text<'a>(rows: impl Iterator<Item = (&'a Element<'a>, Estimates)>) -> Stri
     aligned(["", "mean", "sd", "5%", "50%", "95%", "observed"].into_iter().take(columns), rows)
 }
 
-fn to_json<'a>(
-    rows: impl Iterator<Item = (&'a Element<'a>, Estimates)>,
-    draws: usize,
-    seed: u64,
-) -> Value {
+fn to_json<'a>(rows: impl Iterator<Item = (&'a Element<'a>, Estimates)>) -> Value {
     let variables = rows.map(|(element, Estimates { mean, sd, quantiles, .. })| {
         let quantiles = ["q5", "q25", "q50", "q75", "q95"].into_iter().zip(quantiles);
         let observed = element.observed.map(|observed| ("observed", observed));
         let fields = [("mean", mean), ("sd", sd)].into_iter().chain(quantiles).chain(observed);
         (element.column.name(), Value::from_iter(fields.map(|(key, value)| (key, number(value)))))
     });
-    json!({ "draws": draws, "seed": seed, "variables": Value::from_iter(variables) })
+    variables.collect()
 }
 
 impl From<Error> for Stopped {

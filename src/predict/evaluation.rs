@@ -18,6 +18,9 @@ use crate::source::Span;
 /// About how many numbers a batch of draws holds.
 const BATCH: usize = 1 << 20;
 
+/// Fewer threads work where their draws would together hold more numbers than this.
+const IN_HAND: usize = 1 << 24;
+
 /// Outcomes and outputs, compiled.
 pub struct Program {
     model: Model,
@@ -38,6 +41,8 @@ pub struct Quantity {
     pub elements: Vec<usize>,
     /// The whole array as it was observed, with 0 where it was not. An output has none.
     pub observed: Option<Vec<f64>>,
+    /// What the data calls each value, where those are positions among labels.
+    pub categories: Option<Vec<String>>,
     /// The offset of the quantity in what the program gives.
     start: usize,
 }
@@ -136,6 +141,7 @@ impl Program {
                 span,
                 elements: elements.collect(),
                 observed: (!is_output).then(|| data[start..end].to_vec()),
+                categories: outcome.categories(&self.model, dataset).cloned(),
                 start,
             });
         }
@@ -179,9 +185,11 @@ impl Evaluation<'_> {
         most: usize,
         mut take: impl FnMut(&[Draw]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (all, threads) = (self.fit.draws(), self.fit.threads);
         let variables = self.arrays.iter().chain(&self.fit.manifest.variables);
-        let size = (BATCH / variables.map(Variable::elements).sum::<usize>().max(1)).max(threads);
+        let (all, numbers) =
+            (self.fit.draws(), variables.map(Variable::elements).sum::<usize>().max(1));
+        let threads = self.fit.threads.min(IN_HAND / numbers).max(1);
+        let size = (BATCH / numbers).max(threads);
         let mut derivers: Vec<_> = (0..threads).map(|_| self.derived.deriver()).collect();
         let (mut batch, mut seen) = (Vec::new(), 0);
         self.fit.each_draw(|chain, number, position| {

@@ -60,7 +60,9 @@ pub fn load(fit: &Fit, files: &[PathBuf], missing: Missing) -> Result<Given, Err
             Some((param, along)) if is_given && size != fitted => {
                 return Err(fit.fail([pinned(model, param, along)]));
             }
-            None if is_given => dataset.dimensions[id.0] = new,
+            None if has_axis(model, &ids, id) || (is_given && size != fitted) => {
+                dataset.dimensions[id.0] = new
+            }
             _ => {}
         }
     }

@@ -8,7 +8,7 @@ use super::graph::{controls, data_among, reached};
 use super::{Error, Fit};
 use crate::data::{Array, Dataset, Missing};
 use crate::diagnostic::Diagnostic;
-use crate::model::{DataId, DataKind, DimensionId, Model, Size};
+use crate::model::{DataId, DataKind, ExprId, Model, Op, Size};
 use crate::posterior::Reference;
 use crate::shard;
 
@@ -89,19 +89,15 @@ impl NewRows {
     }
 }
 
-/// The dimensions whose sizes or labels have changed, and the row axes of the arrays that have.
+/// The dimensions whose sizes or labels have changed, and the row axes of each array that has
+/// changed with none of those.
 fn replaced(fit: &Fit, dataset: &Dataset, changed: &[DataId]) -> Vec<Size> {
     let (model, rows) = (&fit.model, shard::row_axes(&fit.model));
-    let differs = |id: DimensionId| dataset.dimensions[id.0] != fit.dataset.dimensions[id.0];
-    let sizes = model.data.iter().enumerate().flat_map(|(id, data)| {
-        let range = if let DataKind::Index(size) = &data.kind { Some(size) } else { None };
-        let has_new_rows = |size: &&Size| changed.contains(&DataId(id)) && rows.contains(size);
-        let resized = |size: &&Size| model.dimension_of(size).is_some_and(differs);
-        data.shape
-            .first()
-            .filter(has_new_rows)
-            .into_iter()
-            .chain(data.shape.iter().chain(range).filter(resized))
+    let sizes = (0..model.exprs.len()).filter(|&id| {
+        matches!(model.exprs[id].op, Op::Dimension(id) if dataset.dimensions[id.0] != fit.dataset.dimensions[id.0])
     });
-    sizes.cloned().collect()
+    let resized: Vec<Size> = sizes.map(|id| Size::atom(ExprId(id))).collect();
+    let shapes = changed.iter().map(|&id| &model[id].shape);
+    let refilled = shapes.filter(|shape| !shape.iter().any(|size| resized.contains(size)));
+    refilled.flatten().filter(|size| rows.contains(size)).chain(&resized).cloned().collect()
 }

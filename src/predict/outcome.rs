@@ -1,8 +1,9 @@
 //! The arrays that a model observes, each pieced together from the statements on its elements.
 
 use super::graph::{Loops, controls, data_among, inputs, made_of, reached};
+use crate::data::Dataset;
 use crate::lower::{Placed, Scatter};
-use crate::model::{DataId, Enclosing, ExprId, LoopId, Model, Observation, Op, Size};
+use crate::model::{DataId, DataKind, Enclosing, ExprId, LoopId, Model, Observation, Op, Size};
 use crate::source::{Sources, Span};
 
 /// An array, and something that is computed for each element that is observed.
@@ -27,6 +28,17 @@ impl Outcome {
     /// The data that was observed.
     pub fn data(&self, model: &Model) -> Vec<DataId> {
         self.values.parts.iter().flat_map(|part| made_of(model, part.subject)).collect()
+    }
+
+    /// The labels of the `index` array that it is, or is picked from.
+    pub fn categories<'d>(&self, model: &Model, dataset: &'d Dataset) -> Option<&'d Vec<String>> {
+        let mut whole = self.values.parts[0].base;
+        while let Op::Index { base, .. } = model[whole].op {
+            whole = base;
+        }
+        let Op::Data(data) = model[whole].op else { return None };
+        let DataKind::Index(size) = &model[data].kind else { return None };
+        dataset.dimensions[model.dimension_of(size)?.0].as_ref()?.labels.as_ref()
     }
 
     /// All that it takes to compute the values and to place them, which is not what was observed.

@@ -36,6 +36,7 @@ fn predictions_have_the_conjugate_moments_and_follow_the_seed() {
     let lines: Vec<_> = whole.lines().collect();
     assert!(project.read("some.csv").lines().eq([0, 1, 1001, 2001, 3001].map(|line| lines[line])));
     project.says(1, "predict run --out some.csv", "some.csv exists");
+    project.says(1, "predict run --out run --force", "Name a plain file");
     project.forge(0, "predict run --out some.csv --force --seed 2");
     assert_ne!(project.column("some.csv", "y.1")[0], column("y.1")[0]);
 
@@ -109,6 +110,17 @@ fn combinators_and_multivariate_distributions_are_drawn() {
     let column = |heading| project.column("run/predictions.csv", heading);
     assert_near(&correlation(&column("P.2.1"), &column("P.2.2")).into(), 0.6, 0.04);
     assert_near(&correlation(&column("P.1.1"), &column("P.2.1")).into(), 0.0, 0.06);
+}
+
+#[test]
+fn categories_are_positions_among_their_labels() {
+    let project = Project::new(json!({ "pet": ["dog", "cat", "dog"] }));
+    let model = "data pet: index(K)[N]\npet ~ categorical_logit([log(k * k) for k in 1:K])";
+    project.fit("run", model, "");
+    project.says(0, "predict run", "in `pet`, 1 is cat, 2 is dog");
+    let predicted = project.json("predict run");
+    assert_eq!(predicted["labels"], json!({ "pet": ["cat", "dog"] }));
+    assert_moments(&predicted["variables"]["pet[2]"], 1.8, 0.16);
 }
 
 #[test]

@@ -79,6 +79,23 @@ fn reductions_of_data_keep_their_fitted_values() {
 }
 
 #[test]
+fn rows_may_lie_along_any_axis_and_be_dropped() {
+    let project = Project::new(json!({ "y": [0, 0], "W": [[1, 3]], "x": [0, 0] }));
+    let model = "
+        data y: real[N]
+        data W: real[K, N]
+        data x: real[N]
+        y ~ normal(0, 1)
+        output centred = W[1] - mean(W, over = N)[1]
+        output same = x";
+    project.fit("run", model, "--draws 20");
+    project.write("new.json", r#"{"W": [[10, 20]]}"#);
+    assert_eq!(means(&project, "new.json", "centred", 2), [8.0, 18.0]);
+    project.write("new.csv", "x,y\n4,\n,1\n6,1\n");
+    assert_eq!(means(&project, "new.csv --drop-missing", "same", 2), [4.0, 6.0]);
+}
+
+#[test]
 fn labels_are_the_fits() {
     let project = fitted(
         "data town: index(T)[N]\nparam a: real[T] ~ normal([1, 2, 3][[t for t in 1:T]], 1e-9)\ny ~ normal(0, 1)\noutput own = a[town]",
