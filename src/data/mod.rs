@@ -29,8 +29,8 @@ use std::path::PathBuf;
 pub use gather::nearest;
 pub use missing::Missing;
 pub use point::load_point;
-pub use window::Window;
 pub use values::quote;
+pub use window::Window;
 
 use crate::diagnostic::Diagnostic;
 use crate::model::{DataId, Model, Size};

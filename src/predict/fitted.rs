@@ -61,9 +61,9 @@ impl Novelty {
     /// the new rows come together, on their order, or on their number.
     pub fn first_mixing(&self, model: &Model, roots: Vec<ExprId>, latest: Stage) -> Option<ExprId> {
         let mixes = |&id: &ExprId| {
-            let counts = self.reads.get(id.0) == Some(&Reads::Count)
-                && model[id].stage == Stage::Data
-                && model[id].element == Element::Real;
+            let is_count = |operand: &ExprId| self.reads[operand.0] == Reads::Count;
+            let counts = model[id].element == Element::Real
+                && matches!(&model[id].op, Op::Apply(_, operands) if operands.iter().any(is_count));
             let is_rows = |size: &Size| size.as_constant().is_none() && self.is_replaced(size);
             model[id].stage <= latest
                 && ((counts && latest > Stage::Data) || mixes_rows(model, id, &is_rows))
