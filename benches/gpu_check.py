@@ -73,6 +73,9 @@ def check(session: Session, options: argparse.Namespace, report: Report, gpus: i
     report.add(*attempt_each("CPU against GPU", cases, agree))
     repeat = partial(correctness.repeat, session.within(session.left() / 4), gpus=gpus)
     report.add(*attempt_each("repeatability", [large], repeat))
+    script = [sys.executable, timing.HERE / "library.py", session.binary]
+    library = partial(session.within(session.left() / 6).run, *script)
+    report.add(attempt("device pointers", "examples/lennard_jones", library))
     stage = session.within(session.left() / 6)
     for tool in ("memcheck", "synccheck", "racecheck"):
         sanitize = partial(correctness.sanitize, stage, tool=tool)

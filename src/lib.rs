@@ -1,27 +1,68 @@
-//! A compiler for `.bfm` models. `docs/architecture.md` is the map.
+//! Compiles Bayesian models written in `.bfm`, and evaluates and samples them.
 //!
-//! There is no stable API yet. Modules are public only for the `forge` command and its tests.
+//! [`Model::compile`] turns text into machine code, and [`Model::bind`] joins that to data. The
+//! resulting [`Posterior`] can be evaluated at a point, or sampled.
+//!
+//! ```
+//! use forge::ndarray::array;
+//! use forge::{Model, Sampler, Values};
+//!
+//! let model = Model::compile(
+//!     "data y: real[N]
+//!      param mu ~ normal(0, 1)
+//!      y ~ normal(mu, 1)",
+//! )?;
+//! let posterior = model.bind(&Values::new().array("y", &array![1.0, 2.0, 3.0]))?;
+//!
+//! let at_zero = posterior.evaluate(&Values::new().scalar("mu", 0.0))?;
+//! assert_eq!(at_zero.gradient("mu").unwrap()[[]], 6.0);
+//!
+//! let draws = posterior.sample(&Sampler::new(1))?;
+//! assert!((draws.get("mu").unwrap().mean().unwrap() - 1.5).abs() < 0.05);
+//! # Ok::<(), forge::Error>(())
+//! ```
+//!
+//! What is documented here keeps working from release to release. The hidden modules serve the
+//! `forge` command and its tests, and may change at any time.
 
-#![doc(hidden)]
+// This also catches a module that is public and not hidden.
+#![warn(missing_docs)]
 
+mod api;
 mod built;
+#[doc(hidden)]
 pub mod check;
+#[doc(hidden)]
 pub mod cli;
+#[doc(hidden)]
 pub mod compile;
 mod cpu;
 mod cuda;
+#[doc(hidden)]
 pub mod data;
+#[doc(hidden)]
 pub mod derive;
+#[doc(hidden)]
 pub mod diagnostic;
 mod ir;
+mod library;
+#[doc(hidden)]
 pub mod lower;
 mod mesh;
+#[doc(hidden)]
 pub mod model;
 mod optimise;
+#[doc(hidden)]
 pub mod posterior;
+#[doc(hidden)]
 pub mod predict;
 mod schedule;
+#[doc(hidden)]
 pub mod shard;
+#[doc(hidden)]
 pub mod source;
 mod stored;
 mod syntax;
+
+pub use api::{Draws, Element, Error, Evaluation, Model, Posterior, Sampler, Values};
+pub use ndarray;

@@ -6,24 +6,13 @@ use crate::diagnostic::Diagnostic;
 use crate::model::{
     self, Data, DataId, DataKind, Dimension, DimensionId, Element, ExprId, Op, Placement,
 };
-use crate::syntax::ast::{Columns, Name, Type};
+use crate::syntax::ast::{Columns, Expr, Name, Type};
 
 impl Checker {
     pub(super) fn data(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<()> {
         let groups = ty.arguments.iter().filter(|_| ty.kind.text == "index");
         for size in groups.map(|argument| &argument.value).chain(&ty.shape) {
-            if let Some(name) = self.undeclared(size) {
-                let dimension = DimensionId(self.model.dimensions.len());
-                self.model.dimensions.push(Dimension {
-                    name: name.text.clone(),
-                    span: name.span,
-                    ordinal_use: None,
-                });
-                let id = self.at_name(name, |checker| {
-                    checker.add(Op::Dimension(dimension), Element::Int, Vec::new())
-                });
-                self.declare_array(name, Ok(id));
-            }
+            self.introduce_dimension(size);
         }
         let id = self.data_array(name, ty, from);
         self.declare_array(name, id);
@@ -33,6 +22,22 @@ impl Checker {
             self.expect_use(name);
         }
         Ok(())
+    }
+
+    /// A size that is just an undeclared name becomes a dimension.
+    pub(super) fn introduce_dimension(&mut self, size: &Expr) {
+        if let Some(name) = self.undeclared(size) {
+            let dimension = DimensionId(self.model.dimensions.len());
+            self.model.dimensions.push(Dimension {
+                name: name.text.clone(),
+                span: name.span,
+                ordinal_use: None,
+            });
+            let id = self.at_name(name, |checker| {
+                checker.add(Op::Dimension(dimension), Element::Int, Vec::new())
+            });
+            self.declare_array(name, Ok(id));
+        }
     }
 
     /// Makes `name` the origin of what `inner` adds.

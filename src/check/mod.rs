@@ -9,6 +9,7 @@ mod constraint;
 mod context;
 mod data;
 mod distribution;
+mod export;
 mod expression;
 mod foreign;
 mod formals;

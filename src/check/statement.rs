@@ -4,7 +4,7 @@ use super::scope::{Function, Meaning, Namespace};
 use super::{Checked, Checker, Reader, Reported};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Output, Stage, Term};
-use crate::source::Span;
+use crate::source::{FileId, Span};
 use crate::syntax::ast::{
     Call, Definition, DefinitionKind, Expr, Name, Range, Statement, StatementKind,
 };
@@ -95,18 +95,21 @@ impl Checker {
     }
 
     pub(super) fn define(&mut self, definition: &Definition) -> Checked<()> {
-        let sound = match definition.kind {
-            DefinitionKind::Export => self.unsupported("`export fn` is", definition.name.span),
-            _ => self.survey_definition(definition),
-        };
+        let sound = self.survey_definition(definition);
         let function = Function {
             definition: definition.clone().into(),
             scope: self.place.scope,
             built_in: false,
         };
+        // To a file that uses it, an exported function is like any other.
+        let is_exported =
+            definition.kind == DefinitionKind::Export && definition.name.span.file == FileId(0);
+        let sound = sound.and_then(|()| if is_exported { self.export(&function) } else { Ok(()) });
         let meaning = sound.map_or(Meaning::Broken, |()| Meaning::Function(function));
         self.declare(&definition.name, Namespace::of(definition), meaning);
-        self.expect_use(&definition.name);
+        if !is_exported {
+            self.expect_use(&definition.name);
+        }
         sound
     }
 

@@ -14,8 +14,8 @@ use crate::cpu::{self, Executable};
 use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
 use crate::lower::{Scatter, Space};
-use crate::model::Model;
-use crate::schedule::Workload;
+use crate::model::{Export, Model};
+use crate::schedule::{Statement, Workload};
 use crate::shard::{self, Plan};
 use crate::source::Sources;
 use crate::stored::{Literal, OnDemand, leak};
@@ -106,6 +106,18 @@ pub struct Compiled {
     plan: OnDemand<Plan>,
 }
 
+/// An `export fn`, ready to be written as C.
+pub struct Exported {
+    pub graph: Graph,
+    pub value: Id,
+    /// In the first argument.
+    pub gradient: Id,
+    /// A real: how many elements fail the checks that could not be made at load.
+    pub failures: Id,
+    /// For the value, the gradient and both. Each gives the failures too.
+    pub schedules: [Vec<Statement>; 3],
+}
+
 impl Options {
     /// Setting `FORGE_VERIFY` turns verification on.
     pub fn new(purpose: Purpose) -> Self {
@@ -139,6 +151,11 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
 /// A program of the parameters as declared. It gives the failures of its checks, then each array.
 pub fn compile_derived(model: &Model, arrays: &[Scatter]) -> Result<Module, Bug> {
     with_deep_stack(|| Pipeline::new(model, Options::new(Purpose::Evaluate)).derived(arrays))
+}
+
+pub fn export(export: &Export) -> Result<Exported, Bug> {
+    let pipeline = || Pipeline::new(&export.model, Options::new(Purpose::Evaluate));
+    with_deep_stack(|| pipeline().exported(export.first_argument))
 }
 
 impl Compiled {

@@ -1,12 +1,12 @@
 //! The stages that each of a model's programs goes through.
 
-use super::{Bug, Listing, Module, Options};
+use super::{Bug, Exported, Listing, Module, Options};
 use crate::cpu::{self, Executable, Import, Request};
 use crate::cuda::{self, Generated};
 use crate::derive::{self, Caution};
 use crate::ir::{self, Id, Stage};
 use crate::lower::{Lowering, Scatter};
-use crate::model::Model;
+use crate::model::{Model, ParamId};
 use crate::optimise::{self, Pass};
 use crate::schedule::{self, Phase, Step, Workload};
 use crate::shard;
@@ -77,6 +77,26 @@ impl<'m> Pipeline<'m> {
         let no_doubts = self.lowering.graph.real(0.0);
         let roots = self.differentiate(&mut [density, failures, no_doubts], Caution::Always)?;
         self.finish("careful gradient", &roots, Vec::new())
+    }
+
+    /// For an `export fn`'s model, with the gradient in one parameter.
+    pub fn exported(mut self, varied: ParamId) -> Result<Exported, Bug> {
+        let mut roots = self.density()?;
+        for passes in [optimise::SCALAR_BRANCHING, optimise::HOISTING, optimise::BEFORE_DERIVATIVE]
+        {
+            self.run(passes, &mut roots)?;
+        }
+        let (coordinates, graph) = (self.lowering.coordinates(), &mut self.lowering.graph);
+        let (value, derivatives) = derive::gradient(graph, roots[0], &coordinates, Caution::Always);
+        let mut roots = [value, roots[1], derivatives[varied.0]];
+        self.verify("differentiation", &roots)?;
+        derive::erase_derivatives(&mut self.lowering.graph, &mut roots);
+        self.run(optimise::AFTER_DERIVATIVE, &mut roots)?;
+        self.run(optimise::CLOSING, &mut roots)?;
+        let ([value, failures, gradient], mut graph) = (roots, self.lowering.graph);
+        let schedules = [&[value, failures][..], &[gradient, failures], &roots]
+            .map(|wanted| schedule::schedule(&mut graph, wanted, &[], Phase::Evaluation));
+        Ok(Exported { graph, value, gradient, failures, schedules })
     }
 
     /// How many elements fail the checks that could not be made at load.

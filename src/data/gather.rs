@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::file::{self, Contents, Found, Role, Wanted};
 use super::place::Place;
+use super::supplied::Supplied;
 use super::values::{Kind, Values, quote};
 use super::window::Window;
 use crate::diagnostic::Diagnostic;
@@ -29,6 +30,7 @@ pub fn gather(
     model: &Model,
     files: &[PathBuf],
     windows: &[Option<Window>],
+    supplied: Option<&Supplied>,
 ) -> Result<Gathered, Vec<Diagnostic>> {
     let sizes = model.dimensions.iter().map(|d| Wanted {
         name: &d.name,
@@ -47,6 +49,7 @@ pub fn gather(
     });
     let wanted: Vec<_> = arrays.chain(sizes).collect();
     let mut contents = all(files.iter().map(|path| file::read(path, &wanted)))?;
+    contents.extend(supplied.map(|supplied| supplied.read(&wanted)));
     let mut requests = wanted.iter().enumerate();
     let sources = all(model.data.iter().map(|data| {
         let own = requests.by_ref().take(wanted_for(data).len());

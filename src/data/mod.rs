@@ -17,6 +17,7 @@ mod parquet;
 mod place;
 mod point;
 mod shapes;
+mod supplied;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,8 @@ use std::path::PathBuf;
 
 pub use gather::nearest;
 pub use missing::Missing;
-pub use point::load_point;
+pub use point::{load_point, supplied_point};
+pub use supplied::{Cells, Supplied};
 pub use values::quote;
 pub use window::Window;
 
@@ -86,7 +88,17 @@ pub fn load_through(
     windows: &[Option<Window>],
     evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    shapes::settle(model, gather::gather(model, files, windows)?, missing, evaluate)
+    shapes::settle(model, gather::gather(model, files, windows, None)?, missing, evaluate)
+}
+
+/// Like `load`, with arrays from memory as one more file.
+pub fn load_supplied(
+    model: &Model,
+    files: &[PathBuf],
+    supplied: Option<&Supplied>,
+    evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
+) -> Result<Dataset, Vec<Diagnostic>> {
+    shapes::settle(model, gather::gather(model, files, &[], supplied)?, Missing::Refuse, evaluate)
 }
 
 impl Dataset {

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use forge_runtime::target::Variable;
 
-use super::file::{self, Found, Role, Wanted};
+use super::file::{self, Contents, Found, Role, Wanted};
 use super::gather::{Source, describe, nearest, unbox};
 use super::values::{Kind, quote};
-use super::{json, missing, shapes};
+use super::{Supplied, json, missing, shapes};
 use crate::diagnostic::Diagnostic;
 
 /// Reads a JSON object of nested arrays. Gives each variable's row-major values, if it is there.
@@ -15,14 +15,32 @@ pub fn load_point(
     variables: &[Variable],
     file: &Path,
 ) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
+    let contents = json::read(file.display().to_string(), file::open(file)?, &wanted(variables))?;
+    values_in(contents, variables)
+}
+
+/// Like `load_point`, from memory.
+pub fn supplied_point(
+    variables: &[Variable],
+    supplied: &Supplied,
+) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
+    values_in(supplied.read(&wanted(variables)), variables)
+}
+
+fn wanted(variables: &[Variable]) -> Vec<Wanted<'_>> {
     let wanted = variables.iter().map(|v| Wanted {
         window: None,
         name: &v.name,
         kind: Kind::Real,
         role: Role::Array(v.axes.len()),
     });
-    let contents =
-        json::read(file.display().to_string(), file::open(file)?, &wanted.collect::<Vec<_>>())?;
+    wanted.collect()
+}
+
+fn values_in(
+    contents: Contents,
+    variables: &[Variable],
+) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
     let names = || variables.iter().map(|variable| &variable.name);
     if let Some(key) = contents.names.iter().find(|&key| names().all(|name| name != key)) {
         let message = format!(

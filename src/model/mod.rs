@@ -60,6 +60,7 @@ pub struct Model {
     /// Each value whose density or distribution function is taken.
     pub observations: Vec<Observation>,
     pub placements: Vec<Placement>,
+    pub exports: Vec<Export>,
 }
 
 /// Where something was written, and the innermost call through which it was inlined.
@@ -230,4 +231,20 @@ pub struct Placement {
     pub data: DataId,
     pub sharded: bool,
     pub span: Span,
+}
+
+/// An `export fn`, as a model whose one term is the function's value.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Export {
+    pub name: String,
+    pub span: Span,
+    /// This parameter and those after it are the arguments. Nothing reads those before.
+    pub first_argument: ParamId,
+    pub model: Model,
+}
+
+impl Export {
+    pub fn arguments(&self) -> &[Param] {
+        &self.model.params[self.first_argument.0..]
+    }
 }

@@ -13,6 +13,20 @@ struct Arm {
 }
 
 pub fn make_costly_selects_lazy(graph: &mut Graph, roots: &mut [Id]) {
+    make_lazy(graph, roots, is_costly);
+}
+
+/// In code that takes one element at a time, a branch also beats a division or a square root.
+pub fn make_scalar_selects_lazy(graph: &mut Graph, roots: &mut [Id]) {
+    make_lazy(graph, roots, |node| {
+        matches!(
+            node,
+            Node::Binary(Binary::Divide | Binary::Ratio, ..) | Node::Unary(Unary::Sqrt, _)
+        )
+    });
+}
+
+fn make_lazy(graph: &mut Graph, roots: &mut [Id], is_costly: fn(&Node) -> bool) {
     let needed_by = arms_that_alone_need(graph, roots);
     let mut lazy = Set::default();
     for (&id, arms) in needed_by.iter().filter(|(id, _)| is_costly(&graph[**id])) {

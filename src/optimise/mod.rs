@@ -27,6 +27,10 @@ pub const ORDINARY: &[Pass] = &[
     Pass { name: "gather addends", run: assume::gather_addends },
 ];
 
+/// For a program that is to be scalar code, once it is fused.
+pub const SCALAR_BRANCHING: &[Pass] =
+    &[Pass { name: "branch in scalar code", run: branch::make_scalar_selects_lazy }];
+
 /// For every program, once it is fused.
 pub const HOISTING: &[Pass] = &[
     Pass { name: "branch", run: branch::make_costly_selects_lazy },

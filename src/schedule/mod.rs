@@ -12,7 +12,7 @@ mod workload;
 
 pub use locality::localise;
 pub use order::schedule;
-pub use passes::{Pass, Step, passes, split_into_steps};
+pub use passes::{OuterWrites, Pass, Step, outer_writes, passes, split_into_steps};
 pub use print::print;
 pub use workload::{Workload, measure};
 

@@ -108,7 +108,7 @@ impl Splitter<'_> {
 pub struct OuterWrites {
     /// No two iterations write one element of these.
     pub own: Vec<Storage>,
-    reduced: Vec<Storage>,
+    pub reduced: Vec<Storage>,
 }
 
 pub fn outer_writes(rows: &Loop) -> OuterWrites {

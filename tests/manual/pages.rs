@@ -42,7 +42,9 @@ fn the_tutorial_s_models_take_its_data() {
 
 #[test]
 fn the_other_pages_models_have_no_errors_or_warnings() {
-    for path in ["docs/language.md", "docs/coming-from.md", "docs/prediction.md"] {
+    for path in
+        ["docs/language.md", "docs/coming-from.md", "docs/prediction.md", "docs/libraries.md"]
+    {
         assert!(assert_sound(path, None) > 0, "{path} shows no model");
     }
 }

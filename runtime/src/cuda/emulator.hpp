@@ -96,12 +96,6 @@ inline bool __any_sync(unsigned, bool holds) {
     return false;
 }
 
-inline double __longlong_as_double(long long bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 // Runs warps, and the lanes within one, in either order, so that a missing barrier shows.
 extern "C" void emulate(emulator::Kernel kernel, unsigned blocks, unsigned threads, const void *table,
                         long long chains, bool backward) {

@@ -6,7 +6,9 @@ use super::Binary;
 use crate::execute::Slot;
 
 /// What every generated source starts with.
-pub const PRELUDE: &str = include_str!("prelude.cuh");
+pub const PRELUDE: &str = concat!(include_str!("scalars.h"), include_str!("prelude.cuh"));
+/// The part of that which is C too.
+pub const SCALARS: &str = include_str!("scalars.h");
 
 pub struct Image {
     pub source: String,

@@ -16,7 +16,7 @@ mod resident;
 pub use binary::Binary;
 pub use emulator::open as open_emulated;
 pub use group::Group;
-pub use image::{Array, Image, Kernel, PRELUDE, Role, Site};
+pub use image::{Array, Image, Kernel, PRELUDE, Role, SCALARS, Site};
 
 /// Each thread block is four warps.
 const THREADS: usize = 128;

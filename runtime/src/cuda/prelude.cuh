@@ -1,14 +1,10 @@
 // What every forge kernel shares. `Table` is filled in by resident.rs.
 
-typedef long long i64;
-typedef unsigned long long word;
-
 // The emulator defines this to stop at an index that is out of bounds.
 #ifndef CHECK_INDEX
 #define CHECK_INDEX(index, length)
 #endif
 
-#define DEVICE __device__ __forceinline__
 #define KERNEL extern "C" __global__ void __launch_bounds__(128, 1)
 
 constexpr int THREADS = 128, WARP = 32, STRIP = 128;
@@ -48,23 +44,6 @@ template <class T, int LENGTH> struct Local {
         return elements[index];
     }
 };
-
-// Ints wrap, and nothing traps.
-DEVICE i64 add(i64 a, i64 b) { return (i64)((word)a + (word)b); }
-DEVICE i64 subtract(i64 a, i64 b) { return (i64)((word)a - (word)b); }
-DEVICE i64 multiply(i64 a, i64 b) { return (i64)((word)a * (word)b); }
-DEVICE i64 floor_divide(i64 a, i64 b) {
-    if (b == 0 || b == -1) return multiply(a, b);
-    return a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-DEVICE i64 to_int(double x) {
-    const i64 largest = 0x7fffffffffffffffLL;
-    return x != x ? 0 : x >= 0x1p63 ? largest : x <= -0x1p63 ? -largest - 1 : (i64)x;
-}
-DEVICE double real(word bits) { return __longlong_as_double((i64)bits); }
-DEVICE double scale(double a, double b) { return a == 0.0 ? 0.0 : a * b; }
-template <class T> DEVICE T larger(T a, T b) { return a < b ? b : a; }
-template <class T> DEVICE T smaller(T a, T b) { return b < a ? b : a; }
 
 DEVICE double combine(unsigned how, double a, double b) {
     return how == SUM ? a + b : how == PRODUCT ? a * b : how == MAX ? larger(a, b) : smaller(a, b);

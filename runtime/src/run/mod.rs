@@ -148,7 +148,7 @@ impl Settings {
     pub const MAX_DEPTH: u32 = 30;
 
     /// Why nothing can be sampled with these settings.
-    fn fault(&self) -> Option<&'static str> {
+    pub fn fault(&self) -> Option<&'static str> {
         let Tuning { max_depth, target_accept, .. } = self.tuning;
         let checks = [
             ((1..=Self::MAX_CHAINS).contains(&self.chains), "the number of chains is out of range"),

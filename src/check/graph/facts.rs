@@ -47,7 +47,7 @@ pub(in crate::check) struct Facts {
     pub fingerprint: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::check) struct Knowledge {
     facts: Vec<Facts>,
     /// The atoms, by fingerprint and loops read.

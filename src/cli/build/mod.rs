@@ -1,6 +1,7 @@
 //! `forge build`.
 
 pub mod executable;
+mod library;
 
 use std::fs::Permissions;
 use std::io::{self, Write};
@@ -16,6 +17,8 @@ use super::session::{Failure, ShardArgs, ShardMode, note, show};
 use crate::cpu::Level;
 use crate::{built, shard};
 
+const LIBRARIES: &str = "Libraries";
+
 #[derive(Args)]
 pub struct BuildArgs {
     /// The model's file
@@ -29,6 +32,23 @@ pub struct BuildArgs {
     /// Make an executable that needs no forge, and takes the flags of `run`
     #[arg(long)]
     exe: bool,
+
+    /// Make a C library of the `export fn`s, and its header; it needs a C compiler
+    #[arg(long, conflicts_with = "exe")]
+    lib: bool,
+
+    /// The size of a dimension in an `export fn`'s arguments, such as A=100; may be repeated
+    #[arg(long, value_name = "NAME=SIZE", value_delimiter = ',', value_parser = dimension)]
+    #[arg(requires = "lib", help_heading = LIBRARIES)]
+    dim: Vec<(String, u32)>,
+
+    /// A file of data to build in as constants; may be repeated
+    #[arg(long, value_name = "FILE", requires = "lib", help_heading = LIBRARIES)]
+    data: Vec<PathBuf>,
+
+    /// Leave the generated C and CUDA beside the library
+    #[arg(long, requires = "lib", help_heading = LIBRARIES)]
+    keep_source: bool,
 
     /// The processors to build for; the results do not depend on it
     #[arg(long, value_name = "LEVEL", default_value = "portable", value_parser = level())]
@@ -49,6 +69,13 @@ fn level() -> impl TypedValueParser<Value = Level> {
     })
 }
 
+fn dimension(text: &str) -> Result<(String, u32), &'static str> {
+    let parsed = text.split_once('=').and_then(|(name, size)| {
+        Some((name.trim().into(), size.trim().parse().ok().filter(|&size| size > 0)?))
+    });
+    parsed.ok_or("expected a name and a positive size, such as A=100")
+}
+
 fn architecture(text: &str) -> Result<u32, &'static str> {
     let number = text.trim().strip_prefix("sm_").and_then(|number| number.parse().ok());
     number.ok_or("expected `sm_` and a number, such as sm_90")
@@ -61,6 +88,13 @@ pub fn build(args: &BuildArgs) -> Result<ExitCode, Failure> {
     let mut architectures = args.cuda_arch.clone();
     architectures.sort_unstable();
     architectures.dedup();
+    if args.lib {
+        library::build(args, (model, &analysis.sources), &architectures)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if !model.exports.is_empty() && model.params.is_empty() && model.outputs.is_empty() {
+        return Err(Failure::of("this file only exports functions; add --lib to make a library"));
+    }
     if args.shard.shard == ShardMode::On {
         let plan = shard::analyse(model, &analysis.sources);
         show(&[&plan.faults[..], &plan.warnings].concat(), &analysis.sources);

@@ -1,0 +1,225 @@
+//! The public Rust API: a thin layer that keeps the compiler's own types out of sight.
+
+mod sample;
+mod values;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use forge_runtime::kernels::{Isa, Kernels};
+use forge_runtime::target::{Target, Variable};
+use ndarray::{ArrayD, ArrayViewD};
+
+use crate::check::{self, Analysis};
+use crate::compile::{Compiled, Options, Purpose, compile, with_deep_stack};
+use crate::data::{self, Dataset};
+use crate::diagnostic::{Diagnostic, render};
+use crate::posterior::{self, Reference};
+use crate::source::Sources;
+pub use sample::{Draws, Sampler};
+pub use values::{Element, Values};
+
+/// Why something could not be done. It displays as the `forge` command would show it.
+#[derive(Clone)]
+pub struct Error {
+    code: Option<&'static str>,
+    text: String,
+}
+
+impl Error {
+    /// The code of the first diagnostic, such as `shape::mismatch`, if the model or its data is at
+    /// fault. The manual's page of diagnostics lists them.
+    pub fn code(&self) -> Option<&str> {
+        self.code
+    }
+
+    fn of(cause: impl fmt::Display) -> Error {
+        Error { code: None, text: cause.to_string() }
+    }
+
+    fn from_diagnostics(diagnostics: &[Diagnostic], sources: &Sources) -> Error {
+        let text = diagnostics.iter().map(|diagnostic| render(diagnostic, sources, false));
+        Error { code: diagnostics.first().map(|first| first.code), text: text.collect() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
+
+/// The same as `Display`, so that `unwrap` shows a diagnostic as it is meant to be read.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The compiler recurses further than a caller's thread may allow.
+fn deeply<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    with_deep_stack(|| Ok(work())).map_err(Error::of)?
+}
+
+/// A model in machine code, which takes any data that fits its types.
+pub struct Model {
+    sources: Sources,
+    model: crate::model::Model,
+    warnings: Vec<String>,
+    for_evaluating: Compiled,
+    for_sampling: Compiled,
+}
+
+impl Model {
+    /// Checks and compiles the text of a `.bfm` file. It reads no file, so the text cannot `use` one.
+    ///
+    /// ```
+    /// let error = forge::Model::compile("param mu ~ normul(0, 1)").err().unwrap();
+    /// assert_eq!(error.code(), Some("name::unknown"));
+    /// assert!(error.to_string().contains("did you mean `normal`?"));
+    /// ```
+    pub fn compile(source: &str) -> Result<Model, Error> {
+        deeply(|| {
+            let no_files = &mut |_: &_| Err(io::Error::other("this model is not in a file"));
+            let Analysis { sources, diagnostics, model } =
+                check::analyse("model.bfm", source.into(), no_files);
+            let model = model.ok_or_else(|| Error::from_diagnostics(&diagnostics, &sources))?;
+            let compiled = |purpose| compile(&model, Options::new(purpose)).map_err(Error::of);
+            Ok(Model {
+                warnings: diagnostics.iter().map(|found| render(found, &sources, false)).collect(),
+                for_evaluating: compiled(Purpose::Evaluate)?,
+                for_sampling: compiled(Purpose::Sample)?,
+                sources,
+                model,
+            })
+        })
+    }
+
+    /// What has a meaning, but perhaps not the one intended.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Checks data against the model's declarations, by the rules for a JSON file.
+    ///
+    /// ```
+    /// use forge::ndarray::array;
+    ///
+    /// let model = forge::Model::compile("data k: int(lower = 0)[N]\nk ~ poisson(3)")?;
+    /// let error = model.bind(&forge::Values::new().array("k", &array![2, -1])).err().unwrap();
+    /// assert_eq!(error.code(), Some("data::bounds"));
+    /// assert!(error.to_string().contains("k[2]"));
+    /// # Ok::<(), forge::Error>(())
+    /// ```
+    pub fn bind(&self, data: &Values) -> Result<Posterior<'_>, Error> {
+        let kernels = Isa::detect().and_then(Kernels::new).map_err(Error::of)?;
+        deeply(|| {
+            let dataset =
+                data::load_supplied(&self.model, &[], Some(&data.0), &mut |dataset, size| {
+                    Reference::new(&self.model, dataset, kernels).size(size)
+                });
+            let dataset = Arc::new(dataset.map_err(|errors| self.fail(&errors))?);
+            // SAFETY: only `declared` holds this. It lends nothing for longer than it lives, and is
+            // dropped before `dataset`.
+            let borrowed = unsafe { &*Arc::as_ptr(&dataset) };
+            let declared = self.join(&self.for_evaluating, borrowed, kernels)?;
+            Ok(Posterior { model: self, declared, dataset, kernels })
+        })
+    }
+
+    fn join<'a>(
+        &'a self,
+        compiled: &'a Compiled,
+        dataset: &'a Dataset,
+        kernels: Kernels,
+    ) -> Result<posterior::Posterior<'a>, Error> {
+        let joined = posterior::Posterior::new(&self.model, compiled, dataset, kernels);
+        joined.map_err(|error| self.fail(&[error]))
+    }
+
+    fn fail(&self, errors: &[Diagnostic]) -> Error {
+        Error::from_diagnostics(errors, &self.sources)
+    }
+}
+
+/// A model with its data. Several threads may use it at once.
+pub struct Posterior<'m> {
+    model: &'m Model,
+    declared: posterior::Posterior<'m>,
+    dataset: Arc<Dataset>,
+    kernels: Kernels,
+}
+
+impl Posterior<'_> {
+    /// The log density and its gradient, as `forge eval` gives them: with each parameter on its
+    /// declared scale, and no Jacobian.
+    ///
+    /// ```
+    /// let model = forge::Model::compile("param rate ~ exponential(2)")?;
+    /// let posterior = model.bind(&forge::Values::new())?;
+    /// let result = posterior.evaluate(&forge::Values::new().scalar("rate", 3.0))?;
+    /// assert!((result.log_density() - (2f64.ln() - 6.0)).abs() < 1e-12);
+    /// assert_eq!(result.gradient("rate").unwrap()[[]], -2.0);
+    /// # Ok::<(), forge::Error>(())
+    /// ```
+    pub fn evaluate(&self, point: &Values) -> Result<Evaluation, Error> {
+        let (parameters, mut position) = (self.declared.parameters(), Vec::new());
+        let values = data::supplied_point(parameters, &point.0);
+        let values = values.map_err(|error| self.model.fail(&[error]))?;
+        for (Variable { name, .. }, value) in parameters.iter().zip(values) {
+            let missing = || Diagnostic::error("data::missing", format!("`{name}` has no value"));
+            position.extend(value.ok_or_else(|| self.model.fail(&[missing()]))?);
+        }
+        let mut flat = vec![0.0; position.len()];
+        let log_density =
+            self.declared.evaluator().gradient(&position, &mut flat).or_else(|fault| {
+                deeply(|| {
+                    Err(self.model.fail(&[self.declared.explain_fault(fault, &position, None)]))
+                })
+            })?;
+        let mut elements =
+            flat.into_iter().map(|x| if log_density.is_finite() { x } else { f64::NAN });
+        let gradient = parameters.iter().map(|parameter| {
+            let own = elements.by_ref().take(parameter.elements()).collect();
+            (parameter.name.clone(), shaped(&[], parameter, own))
+        });
+        Ok(Evaluation { log_density, gradient: gradient.collect() })
+    }
+
+    /// What the data calls each position along one axis of a parameter or output, counted from 0.
+    /// `None` where the positions are just numbered.
+    pub fn labels(&self, variable: &str, axis: usize) -> Option<&[String]> {
+        let variable = self.declared.variables().iter().find(|known| known.name == variable)?;
+        variable.axes.get(axis)?.labels.as_deref()
+    }
+}
+
+/// A variable's elements as an array, with `outer` axes before its own.
+fn shaped(outer: &[usize], variable: &Variable, elements: Vec<f64>) -> ArrayD<f64> {
+    let shape = outer.iter().copied().chain(variable.axes.iter().map(|axis| axis.length));
+    ArrayD::from_shape_vec(shape.collect::<Vec<_>>(), elements)
+        .expect("there is one for each place")
+}
+
+/// The log density at a point, and its gradient.
+#[derive(Clone, Debug)]
+pub struct Evaluation {
+    log_density: f64,
+    gradient: BTreeMap<String, ArrayD<f64>>,
+}
+
+impl Evaluation {
+    /// With every normalising constant. It is `-inf` outside the support.
+    pub fn log_density(&self) -> f64 {
+        self.log_density
+    }
+
+    /// The derivatives in one parameter, in its shape. They are NaN where the log density is not
+    /// finite.
+    pub fn gradient(&self, parameter: &str) -> Option<ArrayViewD<'_, f64>> {
+        Some(self.gradient.get(parameter)?.view())
+    }
+}

@@ -1,0 +1,79 @@
+//! `export fn`. Each becomes a model of its own, whose one term is the function's value and whose
+//! last parameters are its arguments. The file's own model is left as it was.
+
+use super::constraint::Kind;
+use super::scope::Function;
+use super::{Checked, Checker, Operand};
+use crate::diagnostic::Diagnostic;
+use crate::model::{Element, Enclosing, Export, ExprId, Op, Param, ParamId, Stage, Term};
+use crate::syntax::ast::Formal;
+
+impl Checker {
+    pub(super) fn export(&mut self, function: &Function) -> Checked<()> {
+        let name = &function.definition.name;
+        let (mut outer, known) = (self.model.clone(), self.known.clone());
+        // Of all that stands above, only the demands on the data still apply.
+        self.model.checks.retain(|check| {
+            let is_branch = |level: &Enclosing| matches!(level, Enclosing::Branch(..));
+            outer[check.holds].stage <= Stage::Data && !check.within.iter().any(is_branch)
+        });
+        (self.model.terms, self.model.outputs, self.model.exports) = Default::default();
+        let first_argument = ParamId(outer.params.len());
+        let outcome = self.at_name(name, |checker| checker.apply_to_arguments(function));
+        self.settle_checks();
+        std::mem::swap(&mut self.model, &mut outer);
+        self.known = known;
+        let (name, span) = (name.text.clone(), name.span);
+        outcome
+            .map(|()| self.model.exports.push(Export { name, span, first_argument, model: outer }))
+    }
+
+    fn apply_to_arguments(&mut self, function: &Function) -> Checked<()> {
+        let (definition, first_made) = (&function.definition, self.model.exprs.len());
+        for size in definition.formals.iter().flat_map(|formal| &formal.ty).flat_map(|ty| &ty.shape)
+        {
+            self.introduce_dimension(size);
+        }
+        let arguments = self.each(&definition.formals, Self::argument)?;
+        let (value, span) = (self.inline(function, &arguments)?, definition.body.value.span);
+        let value = self.single(value, span)?;
+        self.demand_rank(value, 0, "the result of an `export fn`")?;
+        let conditions = self.model.checks.iter().map(|check| check.holds);
+        let read = self.reachable(&conditions.chain([value.id]).collect::<Vec<_>>());
+        let is_unknown = |&id: &ExprId| read[id.0] && self.stage(id) > Stage::Data;
+        if let Some(unknown) = (0..first_made).map(ExprId).find(is_unknown) {
+            let message = "an `export fn` can use only its arguments, data and constants";
+            let error = Diagnostic::error("export::unknown", message)
+                .label(definition.name.span, "this function")
+                .label(self.model[unknown].origin.span, "depends on this");
+            return self.fail(error.help("make it an argument of the function"));
+        }
+        self.demand_no_draw(value.id, span)?;
+        let value = self.real_of(value.id);
+        self.model.terms.push(Term { span, within: Vec::new(), value, shown: Vec::new() });
+        Ok(())
+    }
+
+    fn argument(&mut self, formal: &Formal) -> Checked<Operand> {
+        let (name, ty) = (&formal.name, formal.ty.as_ref().expect("the grammar demands a type"));
+        if Kind::of(formal).is_int() {
+            let message = "the arguments of an `export fn` are reals";
+            let error = Diagnostic::error("export::argument", message).label(ty.span, "ints");
+            return self.fail(error.help("declare it as `data`, and give it when building"));
+        }
+        let (shape, param) = (self.declared_shape(ty)?, ParamId(self.model.params.len()));
+        let id = self.at_name(name, |checker| checker.add(Op::Param(param), Element::Real, shape));
+        self.model.params.push(Param {
+            name: name.text.clone(),
+            span: name.span,
+            value: id,
+            free: id,
+            constrained: id,
+            log_jacobian: None,
+            unconstrained: id,
+            start: None,
+            is_confined: false,
+        });
+        Ok(Operand { id, span: name.span })
+    }
+}

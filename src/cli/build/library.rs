@@ -1,0 +1,124 @@
+//! `--lib`: the `export fn`s as a shared library, which the system's C compiler finishes.
+
+use std::ffi::{OsStr, OsString};
+use std::process::Command;
+
+use forge_runtime::kernels::Kernels;
+
+use super::BuildArgs;
+use crate::cli::session::{Failure, kernels, show};
+use crate::compile::{self, Options, Purpose};
+use crate::data::{self, Cells, Dataset, Supplied};
+use crate::diagnostic::Diagnostic;
+use crate::library::{self, Library};
+use crate::model::{Export, Model};
+use crate::posterior::{Posterior, Reference};
+use crate::source::Sources;
+
+/// Without contraction, the results are the same for every `--cpu`.
+const FLAGS: &str = "-std=gnu11 -O3 -fPIC -shared -ffp-contract=off -fno-math-errno \
+    -fno-trapping-math -fno-strict-aliasing -o library.so library.c -lm";
+
+pub fn build(
+    args: &BuildArgs,
+    (model, sources): (&Model, &Sources),
+    architectures: &[u32],
+) -> Result<(), Failure> {
+    if model.exports.is_empty() {
+        return Err(Failure::of(format!("{} has no `export fn`", args.path.display())));
+    }
+    let mut dimensions = Supplied::new("--dim");
+    for (place, (name, size)) in args.dim.iter().enumerate() {
+        let mut known = model.exports.iter().flat_map(|export| &export.model.dimensions);
+        if !known.any(|dimension| dimension.name == *name) {
+            return Err(Failure::of(format!("--dim {name}: no `export fn` has that dimension")));
+        }
+        if args.dim[..place].iter().any(|(earlier, _)| earlier == name) {
+            return Err(Failure::of(format!("--dim {name} is given twice")));
+        }
+        dimensions.insert(name, Vec::new(), Cells::Ints(vec![i64::from(*size)]));
+    }
+    let fail = |errors: &[Diagnostic]| {
+        show(errors, sources);
+        Failure::Reported
+    };
+    let (mut library, kernels) = (Library::new(args.cpu, !architectures.is_empty()), kernels()?);
+    for export in &model.exports {
+        let dataset = load(export, args, &dimensions, kernels).map_err(|errors| fail(&errors))?;
+        show(&dataset.warnings, sources);
+        let checks = compile::compile(&export.model, Options::new(Purpose::Check))?;
+        Posterior::new(&export.model, &checks, &dataset, kernels)
+            .map_err(|error| fail(&[error]))?;
+        let reference = Reference::new(&export.model, &dataset, kernels);
+        library
+            .add(export, &compile::export(export)?, &reference)
+            .map_err(|error| fail(&[error]))?;
+    }
+
+    let (source, header) = (library.host_source(architectures)?, args.output.with_extension("h"));
+    if header == args.output {
+        return Err(Failure::of("-o names the library, such as libfield.so, and not its header"));
+    }
+    if args.keep_source {
+        args.write(&args.output.with_extension("c"), source.as_bytes(), 0o666)?;
+        if let Some(kernels) = library.device_source() {
+            args.write(&args.output.with_extension("cu"), kernels.as_bytes(), 0o666)?;
+        }
+    }
+    let name = args.output.file_name().unwrap_or_default();
+    args.write(&args.output, &link(&source, name, !architectures.is_empty())?, 0o777)?;
+    args.write(&header, library::header(&library).as_bytes(), 0o666)
+}
+
+fn load(
+    export: &Export,
+    args: &BuildArgs,
+    dimensions: &Supplied,
+    kernels: Kernels,
+) -> Result<Dataset, Vec<Diagnostic>> {
+    let model = &export.model;
+    // Missing data should be asked for, and not looked for among the dimensions.
+    let lacks_files = args.data.is_empty() && !model.data.is_empty();
+    let dimensions = Some(dimensions).filter(|_| !args.dim.is_empty() && !lacks_files);
+    let dataset = data::load_supplied(model, &args.data, dimensions, &mut |dataset, size| {
+        Reference::new(model, dataset, kernels).size(size)
+    })?;
+    let shapes = export.arguments().iter().flat_map(|argument| &model[argument.value].shape);
+    let mut used = shapes.flat_map(|size| model.dimension_of(size));
+    match used.find(|id| dataset.dimensions[id.0].as_ref().is_none_or(|known| known.size == 0)) {
+        None => Ok(dataset),
+        Some(id) => {
+            let (name, span) = (&model[id].name, model[id].span);
+            let error = Diagnostic::error("export::dimension", format!("`{name}` has no size"));
+            let help =
+                format!("a library's shapes are fixed when it is built, as by `--dim {name}=10`");
+            Err(vec![error.label(span, "a dimension").help(help)])
+        }
+    }
+}
+
+/// `name` is what programs that link the library will look for.
+fn link(source: &str, name: &OsStr, for_gpus: bool) -> Result<Vec<u8>, Failure> {
+    let (folder, compiler) = (tempfile::tempdir()?, std::env::var("CC").unwrap_or_default());
+    std::fs::write(folder.path().join("library.c"), source)?;
+    let mut words = compiler.split_whitespace();
+    let program = words.next().unwrap_or("cc");
+    let mut soname = OsString::from("-soname=");
+    soname.push(name);
+    let output = Command::new(program)
+        .args(words)
+        .args(FLAGS.split(' '))
+        .args(["-ldl", "-pthread"].iter().filter(|_| for_gpus))
+        .arg("-Xlinker")
+        .arg(soname)
+        .current_dir(folder.path())
+        .output();
+    let output = output.map_err(|cause| {
+        Failure::of(format!("--lib needs a C compiler, and `{program}` cannot be run: {cause}; install one, or name it in CC"))
+    })?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Failure::of(format!("`{program}` failed with {}\n{said}", output.status)));
+    }
+    Ok(std::fs::read(folder.path().join("library.so"))?)
+}
