@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from harness import EMULATED, WORKLOADS, Case, Failed, Session, Skipped, compare
 
 TOLERANCE = 1e-10
 SHORT_RUN = ["--seed", 1, "--warmup", 10, "--draws", 5, "--max-depth", 3, "--force"]
+WALKER_EXAMPLES = WORKLOADS.parent.parent / "examples" / "walkers"
+SHORT_WALK = ["--seed", 1, "--walkers", 300, "--steps", 3, "--burn-in", 2, "--moves", 2, "--force"]
 
 
 def examples(session: Session) -> list[Case]:
@@ -83,6 +86,59 @@ def repeat(session: Session, case: Case, gpus: int) -> str:
         if chains(*layout) != first:
             raise Failed(f"the draws differ with {name}")
     return f"the same draws with {', '.join(layouts)}"
+
+
+def walk(session: Session, model: Path, *options: object) -> Path:
+    folder = session.scratch / f"{model.stem}.walk"
+    session.forge("run", model, *SHORT_WALK, "--out", folder, *options)
+    return folder
+
+
+def walker_point(session: Session, model: Path) -> Path:
+    """Parameters from a short run, and a random walker `r`, which each example declares."""
+    shape = re.search(r"^walker r: real(\[.*?\])", model.read_text(), re.MULTILINE)
+    if shape is None:
+        raise Failed(f"{model} has no walker `r`")
+    rng, point = random.Random(1), session.scratch / f"{model.stem}.json"
+
+    def normals(lengths: list[int]) -> Any:
+        return [normals(lengths[1:]) for _ in range(lengths[0])] if lengths else rng.gauss(0, 1)
+
+    folder = walk(session, model, "--backend", "cpu")
+    parameters = json.loads((folder / "parameters.json").read_text())
+    point.write_text(json.dumps({**parameters, "r": normals(json.loads(shape[1]))}))
+    return point
+
+
+def walkers_agree(session: Session, model: Path) -> str:
+    """Rounding is unlikely to turn any decision in so short a run, so the traces agree too."""
+    point = walker_point(session, model)
+
+    def results(backend: str) -> dict[str, Any]:
+        rows = csv.DictReader(draws(walk(session, model, "--backend", backend) / "trace.csv"))
+        at_point = json.loads(session.forge("eval", model, "--at", point, "--backend", backend))
+        return {**at_point, "trace": [float(row["energy"]) for row in rows]}
+
+    cpu, gpu = results("cpu"), results("cuda")
+    traces = compare({"trace": cpu.pop("trace")}, gpu, 1e-6)
+    return f"a point {compare(cpu, gpu, TOLERANCE)}, and the trace {traces}"
+
+
+def walkers_repeat(session: Session, model: Path, gpus: int) -> str:
+    layouts = (["--backend", "cuda", "--devices", devices] for devices in (1, gpus))
+    first, second = (draws(walk(session, model, *layout) / "trace.csv") for layout in layouts)
+    if first != second:
+        raise Failed(f"the trace differs between 1 GPU and {gpus}")
+    return f"the same trace on 1 GPU and on {gpus}"
+
+
+def walkers_speed(session: Session, model: Path) -> str:
+    def milliseconds(backend: str) -> float:
+        options = ["--walkers", 128 if EMULATED else 16384, "--backend", backend]
+        report = json.loads(session.forge("bench", model, *options, "--format", "json"))
+        return 1e3 * float(report["seconds_per_step"])
+
+    return f"a step takes {milliseconds('cuda'):.2f} ms, and on the CPU {milliseconds('cpu'):.2f}"
 
 
 def sanitize(session: Session, case: Case, tool: str) -> str:

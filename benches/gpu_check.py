@@ -21,6 +21,8 @@ import timing
 from harness import EMULATED, Case, Outcome, Session
 from harness import attempt, attempt_each, print_table
 
+WALKER_MODELS = sorted(correctness.WALKER_EXAMPLES.glob("*.bfm"))
+
 
 @dataclass
 class Report:
@@ -47,7 +49,7 @@ def parse() -> argparse.Namespace:
     add("--quick", action="store_true", help="tiny: 1x and 2x the rows, 1 and 4 chains")
     add("--rows-factor", type=float, help="scales the rows (default: 1; quick: 0.0005)")
     names = [model.parent.name for model in timing.HERE.parent.glob("examples/*/model.bfm")]
-    names = sorted({*names, *timing.SHAPES})
+    names = sorted({*names, *timing.SHAPES, *(model.stem for model in WALKER_MODELS)})
     add(
         "--only",
         nargs="+",
@@ -76,6 +78,14 @@ def check(session: Session, options: argparse.Namespace, report: Report, gpus: i
     script = [sys.executable, timing.HERE / "library.py", session.binary]
     library = partial(session.within(session.left() / 6).run, *script)
     report.add(attempt("device pointers", "examples/lennard_jones", library))
+    stage = session.within(session.left() / 4)
+    for model in (model for model in WALKER_MODELS if model.stem in options.only):
+        for name, action in (
+            ("CPU against GPU", correctness.walkers_agree),
+            ("repeatability", partial(correctness.walkers_repeat, gpus=gpus)),
+            ("walker step", correctness.walkers_speed),
+        ):
+            report.add(attempt(name, f"walkers/{model.stem}", partial(action, stage, model)))
     stage = session.within(session.left() / 6)
     for tool in ("memcheck", "synccheck", "racecheck"):
         sanitize = partial(correctness.sanitize, stage, tool=tool)

@@ -13,3 +13,4 @@ pub mod run;
 pub mod sampler;
 pub mod statistics;
 pub mod target;
+pub mod walk;

@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use serde::{Deserialize, Serialize};
 
 /// Philox4x64-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3".
+#[inline]
 fn philox(mut key: [u64; 2], mut counter: [u64; 4]) -> [u64; 4] {
     for _ in 0..10 {
         let first = u128::from(counter[0]) * 0xD2E7_470E_E14C_6C93;
@@ -55,6 +56,13 @@ impl Stream {
         }
         self.position += 1;
         self.block[word]
+    }
+
+    /// The stream's `count`th four words, from 0, each cut in two. It does not move the stream.
+    #[inline]
+    pub fn halves(&self, count: u64) -> [u32; 8] {
+        let words = philox(self.key, [count, self.step, self.element, 0]);
+        std::array::from_fn(|half| (words[half / 2] >> (32 * (half % 2))) as u32)
     }
 
     /// Strictly between 0 and 1.

@@ -55,7 +55,7 @@ impl<'a> Query<'a> {
 }
 
 /// Why a run cannot go on. The compiler can say more, given the position and key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Fault {
     #[error("the model failed a run-time check")]
     Check,

@@ -87,6 +87,11 @@ impl Model {
             let Analysis { sources, diagnostics, model } =
                 check::analyse("model.bfm", source.into(), no_files);
             let model = model.ok_or_else(|| Error::from_diagnostics(&diagnostics, &sources))?;
+            if model.variational.is_some() {
+                return Err(Error::of(
+                    "this API takes Bayesian models; a walker model needs `forge run`",
+                ));
+            }
             let compiled = |purpose| compile(&model, Options::new(purpose)).map_err(Error::of);
             Ok(Model {
                 warnings: diagnostics.iter().map(|found| render(found, &sources, false)).collect(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::thread;
 
-use forge_runtime::run::Settings;
+use forge_runtime::run::{Recipe, Settings};
 use forge_runtime::sampler::{Breakdown, Chain, ChainState, MetricKind, Request, Tuning};
 use forge_runtime::target::{Fault, Target, Variable};
 use ndarray::{ArrayD, ArrayViewD};

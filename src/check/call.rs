@@ -119,12 +119,13 @@ impl Checker {
         let definition = &*function.definition;
         let domain = self.domain(definition, &definition.formals, bound)?;
         let varies = |argument: &Operand| self.stage(argument.id) == Stage::Parameter;
+        let order = if self.walker_model.is_some() { 2 } else { 1 };
         let derivative = clause(definition, "derivative")
-            .filter(|_| !self.place.derivative_stated && bound.iter().any(varies));
+            .filter(|_| self.place.derivatives_stated < order && bound.iter().any(varies));
         let first_made = self.model.exprs.len();
 
         self.place.scope = self.names.open(self.place.scope);
-        self.place.derivative_stated |= derivative.is_some();
+        self.place.derivatives_stated += usize::from(derivative.is_some());
         let mut value = self.open_block(&definition.body)?;
         if let Some(derivative) = derivative {
             let result = self.single(value, definition.body.value.span)?;

@@ -26,6 +26,7 @@ const FILES: &[(&str, &str)] = embed![
     "linear_algebra",
     "covariance",
     "dynamics",
+    "quantum",
     "real",
     "positive",
     "bounded",

@@ -27,6 +27,7 @@ mod shapes;
 mod statement;
 mod subscripts;
 mod survey;
+mod walker;
 
 use std::io;
 use std::path::Path;
@@ -104,8 +105,9 @@ struct Place {
     /// The standard library may use primitives, and answers for its own indices and ints.
     in_library: bool,
     in_output: bool,
-    /// A stated derivative covers this code, so the functions that it calls need not state theirs.
-    derivative_stated: bool,
+    /// How many stated derivatives cover this code. Once they are as many as the model is
+    /// differentiated, the functions that it calls need not state theirs.
+    derivatives_stated: usize,
     /// Whether an `if` statement encloses this code.
     in_if: bool,
     /// The latest stage among the conditions of the enclosing `if` statements.
@@ -131,6 +133,7 @@ struct Checker {
     work: usize,
     random_sites: usize,
     replicates: bool,
+    walker_model: Option<walker::Draft>,
 }
 
 impl Checker {
@@ -145,7 +148,7 @@ impl Checker {
                 scope: scope::Scope::EMPTY,
                 in_library: false,
                 in_output: false,
-                derivative_stated: false,
+                derivatives_stated: 0,
                 in_if: false,
                 branch_stage: Stage::Constant,
                 depth: 0,
@@ -160,6 +163,7 @@ impl Checker {
             work: 0,
             random_sites: 0,
             replicates: false,
+            walker_model: None,
         }
     }
 

@@ -23,8 +23,11 @@ impl Checker {
             Some(ty) => self.declared(ty, &name.text),
             None => Ok((Constraint::of(Kind::Real), Vec::new())),
         };
-        let start = self.optional_operand(unknown.start.as_ref());
-        let prior = unknown.prior.as_ref().map(|prior| self.distribution(prior)).transpose();
+        // In a walker model, `~` is no prior.
+        let is_variational = self.walker_model.is_some();
+        let start = self.optional_operand(unknown.start.as_ref().filter(|_| !is_variational));
+        let prior = unknown.prior.as_ref().filter(|_| !is_variational);
+        let prior = prior.map(|prior| self.distribution(prior)).transpose();
         let declared = declared.and_then(|(constraint, shape)| {
             let prior = prior.as_ref().ok().and_then(Option::as_ref);
             self.demand_continuous(unknown, constraint.kind, prior)?;
@@ -33,6 +36,9 @@ impl Checker {
                 None => Ok((constraint, shape)),
             }
         });
+
+        let first_value = declared.as_ref().ok().filter(|_| is_variational);
+        let first_value = first_value.map(|(_, shape)| self.first_value(unknown, shape));
 
         // A fault in the prior or the start leaves the type known, so later lines are checked.
         let param = ParamId(self.model.params.len());
@@ -57,8 +63,9 @@ impl Checker {
         self.usage.declare_param(declared, unknown.prior.is_some());
         self.expect_use(name);
 
-        let start =
-            start.and_then(|start| start.map(|start| self.start(start, name, &shape)).transpose());
+        let start = first_value.unwrap_or_else(|| {
+            start.and_then(|start| start.map(|start| self.start(start, name, &shape)).transpose())
+        });
         let value = Operand { id: value, span: name.span };
         let prior = prior?;
         let constraint = self.with_prior(declared, value, prior.as_ref())?;
@@ -135,7 +142,7 @@ impl Checker {
         )
     }
 
-    fn start(&mut self, start: Operand, name: &Name, shape: &[Size]) -> Checked<ExprId> {
+    pub(super) fn start(&mut self, start: Operand, name: &Name, shape: &[Size]) -> Checked<ExprId> {
         self.demand_data(start, "a start")?;
         self.demand_fit(start, shape, &format!("`{}`", name.text))?;
         let reals = self.real_of(start.id);
@@ -180,7 +187,10 @@ impl Checker {
             None => {}
         }
         let bounds = constraint.lower.into_iter().chain(constraint.upper);
-        self.each(bounds, |checker, bound| checker.demand_no_draw(bound.id, bound.span))?;
+        self.each(bounds, |checker, bound| {
+            checker.demand_no_walker(bound)?;
+            checker.demand_no_draw(bound.id, bound.span)
+        })?;
         if let Some(written) = declared.upper.or(declared.lower) {
             self.require_room(&constraint, written.span);
         }
@@ -202,6 +212,11 @@ impl Checker {
             );
             self.require(holds, error.label(span, "this leaves no room"), vec![lower.id, upper.id]);
         }
+    }
+
+    pub(super) fn bounds_or_infinite(&mut self, constraint: &Constraint) -> [ExprId; 2] {
+        [(constraint.lower, f64::NEG_INFINITY), (constraint.upper, f64::INFINITY)]
+            .map(|(bound, default)| bound.map_or_else(|| self.real(default), |bound| bound.id))
     }
 
     /// The library has `_KIND_of(free)`, `_KIND_log_jacobian(free)` and `_KIND_free(value)`, each
@@ -228,11 +243,7 @@ impl Checker {
             }
             Kind::Ordered | Kind::PositiveOrdered => {}
             _ => {
-                let ends =
-                    [(constraint.lower, f64::NEG_INFINITY), (constraint.upper, f64::INFINITY)];
-                let ends = ends.map(|(bound, default)| {
-                    bound.map_or_else(|| self.real(default), |bound| bound.id)
-                });
+                let ends = self.bounds_or_infinite(constraint);
                 match ends.map(|end| self.literal(end)) {
                     [Some(f64::NEG_INFINITY), Some(f64::INFINITY)] => name = "real",
                     [Some(0.0), Some(f64::INFINITY)] => name = "positive",

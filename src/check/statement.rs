@@ -1,6 +1,7 @@
 //! Statements, and the terms that they add to the log density.
 
 use super::scope::{Function, Meaning, Namespace};
+use super::walker::Draft;
 use super::{Checked, Checker, Reader, Reported};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Output, Stage, Term};
@@ -14,12 +15,14 @@ impl Checker {
         for name in statements.iter().flat_map(declared_by) {
             self.names.top_level.entry(name.text.clone()).or_insert(name.span);
         }
+        self.walker_model = Draft::of(statements);
         for statement in statements {
             match &statement.kind {
                 StatementKind::Use(path) => self.import(path, read),
                 _ => self.statement(statement),
             }
         }
+        self.finish_walker_model();
     }
 
     pub(super) fn statement(&mut self, statement: &Statement) {
@@ -41,13 +44,9 @@ impl Checker {
             StatementKind::If { condition, then, otherwise } => {
                 self.if_statement(condition, then, otherwise)
             }
-            StatementKind::Walker(unknown) => {
-                self.declare_array(&unknown.name, Err(Reported));
-                self.unsupported("walker models are", statement.span)
-            }
-            StatementKind::Wavefunction(_) | StatementKind::Potential(_) => {
-                self.unsupported("walker models are", statement.span)
-            }
+            StatementKind::Walker(unknown) => self.walker(unknown),
+            StatementKind::Wavefunction(value) => self.wavefunction(value),
+            StatementKind::Potential(value) => self.potential(value),
             StatementKind::Broken { declares } => {
                 for name in declares {
                     for namespace in
@@ -65,14 +64,6 @@ impl Checker {
 
     fn statements(&mut self, statements: &[Statement]) {
         statements.iter().for_each(|statement| self.statement(statement));
-    }
-
-    fn unsupported(&mut self, subject: &str, span: Span) -> Checked<()> {
-        let message = format!("{subject} not supported yet");
-        if self.diagnostics.iter().any(|earlier| earlier.message == message) {
-            return Err(Reported);
-        }
-        self.fail(Diagnostic::error("unsupported::feature", message).label(span, "used here"))
     }
 
     /// Readers of the chain files take a column that ends in `__` for one of the sampler's own.
@@ -129,6 +120,7 @@ impl Checker {
         shown: Vec<(String, ExprId)>,
         span: Span,
     ) -> Checked<()> {
+        self.demand_posterior("log density to add to", span)?;
         self.demand_no_draw(value, span)?;
         let value = self.real_of(value);
         self.model.terms.push(Term { span, within: Vec::new(), value, shown });
@@ -192,7 +184,7 @@ fn declared_by(statement: &Statement) -> &[Name] {
     use std::slice::from_ref;
     match &statement.kind {
         StatementKind::Data { name, .. } | StatementKind::Output { name, .. } => from_ref(name),
-        StatementKind::Param(unknown) => from_ref(&unknown.name),
+        StatementKind::Param(unknown) | StatementKind::Walker(unknown) => from_ref(&unknown.name),
         StatementKind::Definition(definition) => from_ref(&definition.name),
         StatementKind::Let(binding) => &binding.names,
         _ => &[],

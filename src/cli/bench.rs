@@ -12,6 +12,7 @@ use serde_json::json;
 use super::cluster::{Cluster, ClusterArgs, Given};
 use super::layout::{LayoutArgs, least};
 use super::session::{Failure, ModelArgs, Session};
+use super::walkers::{self, WalkArgs};
 use super::{Format, print};
 use crate::compile::{Options, Purpose};
 
@@ -29,15 +30,18 @@ pub struct BenchArgs {
     #[command(flatten)]
     model: ModelArgs,
 
-    /// How many chains ask for gradients
-    #[arg(long, value_name = "N", default_value = "1")]
-    chains: NonZeroUsize,
+    /// How many chains ask for gradients [default: 1]
+    #[arg(long, value_name = "N")]
+    chains: Option<NonZeroUsize>,
 
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 
     #[command(flatten)]
     layout: LayoutArgs,
+
+    #[command(flatten)]
+    walk: WalkArgs,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -60,12 +64,20 @@ fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Failure> {
     let session = Session::open(&args.model.path, Options::new(Purpose::Sample))?;
     let compile_seconds = began.elapsed().as_secs_f64();
     cluster.agree_on_model(&session)?;
+    args.walk.demand_kind(&session, args.chains.map(|_| "chains"));
+    if session.model.variational.is_some() {
+        let dataset = session.load(&args.model.data, kernels)?;
+        let ansatz = session.ansatz(session.posterior(&dataset, kernels)?)?;
+        let on = (args.layout.for_walkers(), cluster, kernels);
+        return walkers::bench(&session, ansatz, (&args.walk, on), (args.format, compile_seconds));
+    }
+    let chains = args.chains.map_or(1, NonZeroUsize::get);
     let mut request = args.layout.request(&session)?;
-    let seat = request.seat(cluster, (&session, &args.model.data, kernels), args.chains.get())?;
+    let seat = request.seat(cluster, (&session, &args.model.data, kernels), chains)?;
     let mut posterior = seat.posterior(&session)?;
-    let layout = request.apply(&session, &mut posterior, args.chains.get())?;
+    let layout = request.apply(&session, &mut posterior, chains)?;
 
-    let (chains, dimension) = (args.chains.get(), posterior.dimension());
+    let dimension = posterior.dimension();
     let own: Vec<usize> = seat.crews(&layout).chains(chains).collect();
     let threads = own.len().min(layout.mesh.groups());
     let workers = (0..threads).map(|thread| Worker {

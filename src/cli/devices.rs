@@ -46,7 +46,7 @@ impl HardwareArgs {
             .map_err(|why| Failure::Message(format!("--backend cuda cannot be used: {why}")))
     }
 
-    fn open_gpus(&self) -> Result<Vec<Box<dyn Gpu>>, String> {
+    pub fn open_gpus(&self) -> Result<Vec<Box<dyn Gpu>>, String> {
         let wanted = self.devices.map(usize::from);
         let gpus = cuda::open(allowance().gpus, wanted.unwrap_or(usize::MAX))
             .map_err(|error| error.to_string())?;

@@ -1,24 +1,26 @@
 //! `forge eval`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
-use forge_runtime::target::{Axis, Target};
-use serde_json::{Map, Value, json};
+use forge_runtime::statistics::{json_array, json_number};
+use forge_runtime::target::{Target, Variable};
+use serde_json::{Map, json};
 
-use super::print;
 use super::session::{Failure, HardwareArgs, ModelArgs, Session, kernels, show};
+use super::{print, walkers};
 use crate::compile::{Options, Purpose};
 use crate::data::load_point;
 use crate::diagnostic::Diagnostic;
+use crate::source::Span;
 
 #[derive(Args)]
 pub struct EvalArgs {
     #[command(flatten)]
     model: ModelArgs,
 
-    /// A JSON file with a value for each parameter, on its declared scale
+    /// A JSON file with a value for each parameter, on its declared scale, and for any walker
     #[arg(long, value_name = "POINT.json")]
     at: PathBuf,
 
@@ -31,22 +33,15 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Failure> {
     let session = Session::open(&args.model.path, Options::new(Purpose::Evaluate))?;
     let dataset = session.load(&args.model.data, kernels)?;
     let mut posterior = session.posterior(&dataset, kernels)?;
+    if session.model.variational.is_some() {
+        return walkers::eval(&session, session.ansatz(posterior)?, &args.at, &args.hardware);
+    }
     if let Some(gpu) = gpus.into_iter().next() {
         posterior.accelerate(vec![vec![gpu]], 1).map_err(Failure::of)?;
     }
 
-    let values =
-        load_point(posterior.variables(), &args.at).map_err(|error| session.fail(&[error]))?;
-    let mut position = Vec::new();
-    for (param, value) in session.model.params.iter().zip(values) {
-        let missing = || {
-            let message = format!("{} has no value for `{}`", args.at.display(), param.name);
-            session.fail(&[
-                Diagnostic::error("data::missing", message).label(param.span, "declared here")
-            ])
-        };
-        position.extend(value.ok_or_else(missing)?);
-    }
+    let spans = session.model.params.iter().map(|param| param.span);
+    let position = position_at(&session, posterior.variables(), spans, &args.at)?;
     let mut gradient = vec![0.0; position.len()];
     let density = posterior.evaluator().gradient(&position, &mut gradient);
     let density = density
@@ -57,17 +52,28 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Failure> {
     }
     let mut elements = gradient.into_iter();
     let gradient =
-        posterior.parameters().iter().map(|p| (p.name.clone(), nest(&p.axes, &mut elements)));
-    print(json!({ "log_density": number(density), "gradient": gradient.collect::<Map<_, _>>() }))
+        posterior.parameters().iter().map(|p| (p.name.clone(), json_array(&p.axes, &mut elements)));
+    print(
+        json!({ "log_density": json_number(density), "gradient": gradient.collect::<Map<_, _>>() }),
+    )
 }
 
-fn nest(axes: &[Axis], elements: &mut impl Iterator<Item = f64>) -> Value {
-    match axes.split_first() {
-        Some((axis, inner)) => (0..axis.length).map(|_| nest(inner, elements)).collect(),
-        None => elements.next().map_or(Value::Null, number),
+/// The values in `file` of the first `variables`, which are declared at `spans`.
+pub fn position_at(
+    session: &Session,
+    variables: &[Variable],
+    spans: impl Iterator<Item = Span>,
+    file: &Path,
+) -> Result<Vec<f64>, Failure> {
+    let values = load_point(variables, file).map_err(|error| session.fail(&[error]))?;
+    let mut position = Vec::new();
+    for ((variable, value), span) in variables.iter().zip(values).zip(spans) {
+        let missing = || {
+            let message = format!("{} has no value for `{}`", file.display(), variable.name);
+            session
+                .fail(&[Diagnostic::error("data::missing", message).label(span, "declared here")])
+        };
+        position.extend(value.ok_or_else(missing)?);
     }
-}
-
-pub fn number(x: f64) -> Value {
-    if x.is_finite() { x.into() } else { x.to_string().to_lowercase().into() }
+    Ok(position)
 }

@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use forge_runtime::cuda::nvrtc;
 
 use super::session::{Failure, ModelArgs, Session};
-use super::{plan, print};
+use super::{plan, print, walkers};
 use crate::compile::{Listing, Options, Purpose};
 use crate::cuda::Generated;
 use crate::{cpu, shard};
@@ -58,24 +58,38 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
     let session =
         Session::open(&args.model.path, Options { listing, ..Options::new(Purpose::Sample) })?;
     let Session { model, sources, compiled } = &session;
+    let (is_walkers, quantities) = (model.variational.is_some(), compiled.quantities(model).iter());
     if listing.is_some() {
-        let gradient =
-            if args.careful { Some(compiled.careful(model)?) } else { compiled.ordinary.as_ref() };
-        let modules = gradient.into_iter().chain(&compiled.record).chain([&compiled.checks]);
+        let gradient = match args.careful && !is_walkers {
+            true => Some(compiled.careful(model)?),
+            false => compiled.ordinary.as_ref(),
+        };
+        let batched = quantities.map(|&quantity| compiled.walkers(model, quantity, false));
+        let modules = batched.collect::<Result<Vec<_>, _>>()?.into_iter().chain(gradient);
+        let modules = modules.chain(&compiled.record).chain([&compiled.checks]);
         return print(modules.map(|module| &module.listing[..]).collect::<String>().trim_end());
     }
-    let kernels =
-        compiled.for_gpus(model, !args.careful)?.kernels.as_ref().expect("it has kernels");
-    let nvrtc = || nvrtc::compile(&kernels.source, &args.cuda_arch);
+    let modules: Vec<_> = match is_walkers {
+        true => quantities
+            .map(|&quantity| compiled.walkers(model, quantity, true))
+            .collect::<Result<_, _>>()?,
+        false => vec![compiled.for_gpus(model, !args.careful)?],
+    };
+    let texts = modules.into_iter().flat_map(|module| &module.kernels).map(|kernels| {
+        let nvrtc = || nvrtc::compile(&kernels.source, &args.cuda_arch);
+        Ok(match args.emit {
+            Some(Stage::Cuda) => kernels.source.clone(),
+            Some(Stage::Ptx) => nvrtc()?.ptx,
+            Some(_) => nvrtc()?.log,
+            None => {
+                let plan = plan::describe(model, sources, &shard::analyse(model, sources));
+                format!("{plan}\n\n{}", on_gpus(kernels))
+            }
+        })
+    });
     match args.emit {
-        Some(Stage::Cuda) => print(kernels.source.trim_end()),
-        Some(Stage::Ptx) => print(nvrtc()?.ptx.trim_end()),
-        Some(_) => print(nvrtc()?.log.trim_end()),
-        None => print(format_args!(
-            "{}\n\n{}",
-            plan::describe(model, sources, &shard::analyse(model, sources)),
-            on_gpus(kernels)
-        )),
+        None if is_walkers => print(walkers::plan(&session)?),
+        _ => print(texts.collect::<Result<String, Failure>>()?.trim_end()),
     }
 }
 

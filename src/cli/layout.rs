@@ -59,6 +59,13 @@ pub struct Layout {
 }
 
 impl LayoutArgs {
+    pub fn for_walkers(&self) -> &HardwareArgs {
+        if self.shards.is_some() {
+            misused("--shards is for Bayesian models; walkers are shared out over all --devices");
+        }
+        &self.hardware
+    }
+
     /// Fails if sharding is demanded of a model that is not safe to shard.
     pub fn request(&self, session: &Session) -> Result<Request<'_>, Failure> {
         let (mode, shards) = (self.shard.shard, self.shards.map(NonZeroUsize::get));
@@ -265,17 +272,22 @@ impl Request<'_> {
 impl Layout {
     /// The line that a run starts with.
     pub fn describe(&self, chains: usize) -> String {
-        let Mesh { processes, devices, shards } = self.mesh;
-        let device = match &self.report.backend[..] {
-            "cpu" => "CPU device",
-            "cuda" => "GPU",
-            _ => "emulated GPU",
-        };
+        let shards = self.mesh.shards;
         let rows = if shards > 1 { format!(", each sharded over {shards}") } else { String::new() };
-        let (devices, processes) =
-            (count(devices * processes, device), count(processes, "process"));
-        format!("{} on {devices} in {processes}{rows}", count(chains, "chain"))
+        describe(&self.report, (chains, "chain")) + &rows
     }
+}
+
+/// Says where some chains or walkers run.
+pub fn describe(report: &ShardReport, (number, noun): (usize, &str)) -> String {
+    let device = match &report.backend[..] {
+        "cpu" => "CPU device",
+        "cuda" => "GPU",
+        _ => "emulated GPU",
+    };
+    let (devices, processes) =
+        (count(report.n_devices, device), count(report.n_processes, "process"));
+    format!("{} on {devices} in {processes}", count(number, noun))
 }
 
 fn count(n: usize, noun: &str) -> String {

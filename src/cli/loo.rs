@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use forge_runtime::statistics::json_number;
 use serde_json::{Value, json};
 
-use super::eval::number;
 use super::fit::{FitArgs, failure};
 use super::session::{Failure, note, show};
 use super::table::{aligned, fixed, printable};
@@ -107,7 +107,7 @@ pub fn compare(args: &CompareArgs) -> Result<ExitCode, Failure> {
     let status = match args.scoring.format {
         Format::Json => {
             let runs = ranking.iter().map(|ranked| {
-                let fields = figures(ranked).map(|(key, value, _)| (key, number(value)));
+                let fields = figures(ranked).map(|(key, value, _)| (key, json_number(value)));
                 Value::from_iter([("run", name(ranked.index).into())].into_iter().chain(fields))
             });
             print(serde_json::to_string_pretty(&json!({ "runs": runs.collect::<Value>() }))?)
@@ -222,16 +222,17 @@ fn to_json(loo: &Loo, pointwise: bool) -> Value {
         "observations": loo.points().count(),
         "unreliable": loo.unreliable(),
         "good_k": loo.good_k(),
-        "max_pareto_k": number(loo.points().map(|point| point.pareto_k).fold(f64::NAN, f64::max)),
+        "max_pareto_k": json_number(loo.points().map(|point| point.pareto_k).fold(f64::NAN, f64::max)),
     });
     for (name, total) in totals(loo) {
-        all[name] = number(total.value);
-        all[format!("se_{name}")] = number(total.se);
+        all[name] = json_number(total.value);
+        all[format!("se_{name}")] = json_number(total.se);
     }
     if pointwise {
         all["pointwise"]["name"] = named(loo).map(|(name, _)| name).collect();
         for (at, name) in POINTWISE.into_iter().enumerate() {
-            all["pointwise"][name] = loo.points().map(|point| number(figures(point)[at])).collect();
+            all["pointwise"][name] =
+                loo.points().map(|point| json_number(figures(point)[at])).collect();
         }
     }
     all

@@ -18,6 +18,7 @@ mod session;
 mod summary;
 mod table;
 mod voice;
+mod walkers;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -27,7 +28,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use crate::compile::STACK_BYTES;
 use session::Failure;
 
-/// A compiler and runtime for Bayesian models
+/// A compiler and runtime for Bayesian and walker models
 #[derive(Parser)]
 #[command(name = "forge", version)]
 struct Cli {
@@ -37,7 +38,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Sample a model's posterior into a folder, and print a summary
+    /// Sample a posterior, or optimise a walker model, into a folder, and print a summary
     Run(Box<run::RunArgs>),
     /// Print the summary of a run, finished or not
     Summary(summary::SummaryArgs),

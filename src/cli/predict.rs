@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use forge_runtime::run::{self, Column, PREDICTIONS};
+use forge_runtime::statistics::json_number;
 use forge_runtime::statistics::{Estimates, Estimator};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::eval::number;
 use super::fit::{FitArgs, failure};
 use super::session::{Failure, note, show};
 use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, printable, rounded};
@@ -257,7 +257,10 @@ fn to_json<'a>(rows: impl Iterator<Item = (&'a Element<'a>, Estimates)>) -> Valu
         let quantiles = ["q5", "q25", "q50", "q75", "q95"].into_iter().zip(quantiles);
         let observed = element.observed.map(|observed| ("observed", observed));
         let fields = [("mean", mean), ("sd", sd)].into_iter().chain(quantiles).chain(observed);
-        (element.column.name(), Value::from_iter(fields.map(|(key, value)| (key, number(value)))))
+        (
+            element.column.name(),
+            Value::from_iter(fields.map(|(key, value)| (key, json_number(value)))),
+        )
     });
     variables.collect()
 }

@@ -13,7 +13,7 @@ use crate::compile::{Compiled, Options};
 use crate::data::{Dataset, Missing};
 use crate::diagnostic::{Diagnostic, render};
 use crate::model::Model;
-use crate::posterior::{self, Posterior};
+use crate::posterior::{self, Ansatz, Posterior};
 use crate::source::Sources;
 
 #[derive(Args, Clone, Debug)]
@@ -164,6 +164,10 @@ impl Session {
             .map_err(|errors| self.fail(&errors))?;
         show(&dataset.warnings, &self.sources);
         Ok(dataset)
+    }
+
+    pub fn ansatz<'a>(&self, base: Posterior<'a>) -> Result<Ansatz<'a>, Failure> {
+        Ansatz::new(base).map_err(|error| self.fail(&[error]))
     }
 
     pub fn posterior<'a>(

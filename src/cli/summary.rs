@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
-use forge_runtime::run::{Error, summarise_folder};
-use forge_runtime::statistics::{Summary, VariableSummary};
+use forge_runtime::run::{Error, Manifest, summarise_folder};
+use forge_runtime::statistics::{Summary, VariableSummary, Warning};
 
 use super::session::{Failure, note};
 use super::table::{printable, table};
-use super::{Format, print};
+use super::{Format, print, walkers};
 
 #[derive(Args)]
 pub struct SummaryArgs {
@@ -31,6 +31,14 @@ pub struct SummaryArgs {
 }
 
 pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Failure> {
+    if let Ok(Some(manifest)) = Manifest::read_as(&args.folder) {
+        if !args.only.is_empty() {
+            return Err(Failure::of(
+                "--only is for posteriors, and this is a run of a walker model",
+            ));
+        }
+        return walkers::summary(&args.folder, &manifest, args.format, args.all);
+    }
     let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let (manifest, mut summary) =
         summarise_folder(&args.folder, threads).map_err(|error| failure(&error))?;
@@ -68,10 +76,14 @@ pub fn show(summary: &Summary, folder: &Path, abridge: bool) -> Result<ExitCode,
         let command = shell_words(&["forge", "summary", &folder.display().to_string(), "--all"]);
         note(format_args!("note: {} rows are left out; `{command}` shows them", table.hidden));
     }
-    for warning in &summary.warnings {
+    warn(&summary.warnings);
+    status
+}
+
+pub fn warn(warnings: &[Warning]) {
+    for warning in warnings {
         note(format_args!("warning: {}\n  help: {}", printable(&warning.message), warning.help));
     }
-    status
 }
 
 pub fn failure(error: &Error) -> Failure {

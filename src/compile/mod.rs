@@ -10,6 +10,9 @@ mod pipeline;
 use forge_runtime::cuda::{self, Binary};
 use serde::{Deserialize, Serialize};
 
+use forge_runtime::cuda::Image;
+use forge_runtime::walk::Quantity;
+
 use crate::cpu::{self, Executable};
 use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
@@ -104,6 +107,9 @@ pub struct Compiled {
     /// Gives the failures of its checks, then each parameter and output.
     pub record: Option<Module>,
     plan: OnDemand<Plan>,
+    /// A walker model has these in place of the gradients and the record: by quantity, for the CPU
+    /// and then for GPUs.
+    walkers: [[OnDemand<Result<Module, Bug>>; 3]; 2],
 }
 
 /// An `export fn`, ready to be written as C.
@@ -132,8 +138,9 @@ impl Options {
 
 pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
     let pipeline = || Pipeline::new(model, options);
-    let has_ordinary = options.optimise && options.purpose != Purpose::Check;
-    with_deep_stack(|| {
+    let has_density = model.variational.is_none() && options.purpose != Purpose::Check;
+    let has_ordinary = options.optimise && has_density;
+    let compiled = with_deep_stack(|| {
         Ok(Compiled {
             options,
             checks: pipeline().checks()?,
@@ -141,11 +148,16 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
             careful: OnDemand::default(),
             for_gpus: Default::default(),
             plan: OnDemand::default(),
-            record: (options.purpose == Purpose::Sample)
+            walkers: Default::default(),
+            record: (has_density && options.purpose == Purpose::Sample)
                 .then(|| pipeline().record())
                 .transpose()?,
         })
-    })
+    })?;
+    for &quantity in compiled.quantities(model) {
+        compiled.walkers(model, quantity, false)?;
+    }
+    Ok(compiled)
 }
 
 /// A program of the parameters as declared. It gives the failures of its checks, then each array.
@@ -159,6 +171,29 @@ pub fn export(export: &Export) -> Result<Exported, Bug> {
 }
 
 impl Compiled {
+    /// What a walker model is asked for, given the purpose; nothing for any other model.
+    pub fn quantities(&self, model: &Model) -> &'static [Quantity] {
+        match self.options.purpose {
+            Purpose::Evaluate if model.variational.is_some() => &[Quantity::Observables],
+            Purpose::Sample if model.variational.is_some() => &Quantity::ALL,
+            _ => &[],
+        }
+    }
+
+    pub fn walkers(
+        &self,
+        model: &Model,
+        quantity: Quantity,
+        for_gpus: bool,
+    ) -> Result<&Module, Bug> {
+        let compile = || {
+            let pipeline = Pipeline::new(model, self.options);
+            if for_gpus { pipeline.for_gpus() } else { pipeline }.walkers(quantity)
+        };
+        let module = &self.walkers[usize::from(for_gpus)][quantity as usize];
+        module.get_or_init(|| with_deep_stack(compile)).as_ref().map_err(Bug::clone)
+    }
+
     /// Gives what `ordinary` does.
     pub fn careful(&self, model: &Model) -> Result<&Module, Bug> {
         let compile = || with_deep_stack(|| Pipeline::new(model, self.options).careful_gradient());
@@ -181,16 +216,15 @@ impl Compiled {
     pub fn complete(&self, model: &Model, sources: &Sources) -> Result<(), Bug> {
         if self.options.purpose != Purpose::Check {
             self.plan(model, sources);
-            self.careful(model)?;
-            self.for_gpus(model, false)?;
-            self.for_gpus(model, true)?;
+            self.modules(model, true)?;
         }
         Ok(())
     }
 
     /// Has NVRTC compile every kernel so far, for each of these architectures.
     pub fn compile_kernels(&mut self, architectures: &[u32]) -> Result<(), cuda::Error> {
-        let modules = self.for_gpus.iter_mut().filter_map(|module| module.get_mut()?.as_mut().ok());
+        let modules = self.for_gpus.iter_mut().chain(&mut self.walkers[1]);
+        let modules = modules.filter_map(|module| module.get_mut()?.as_mut().ok());
         for Generated { source, binaries, .. } in modules.flat_map(|module| &mut module.kernels) {
             let compiled = architectures.iter().map(|&number| Binary::compile(source, number));
             *binaries = compiled.collect::<Result<_, _>>()?;
@@ -200,7 +234,15 @@ impl Compiled {
 
     /// Every module that a run may come to load.
     pub fn modules(&self, model: &Model, on_gpus: bool) -> Result<Vec<&Module>, Bug> {
-        let mut modules = vec![&self.checks, self.careful(model)?];
+        let mut modules = vec![&self.checks];
+        if model.variational.is_some() {
+            for &quantity in self.quantities(model) {
+                modules.push(self.walkers(model, quantity, false)?);
+                modules.extend(on_gpus.then(|| self.walkers(model, quantity, true)).transpose()?);
+            }
+            return Ok(modules);
+        }
+        modules.push(self.careful(model)?);
         modules.extend(self.ordinary.iter().chain(&self.record));
         if on_gpus {
             modules.extend([self.for_gpus(model, false)?, self.for_gpus(model, true)?]);
@@ -210,6 +252,11 @@ impl Compiled {
 }
 
 impl Module {
+    /// Its kernels, if it was compiled for GPUs.
+    pub fn image(&self) -> Image {
+        self.kernels.as_ref().expect("it was compiled for GPUs").link(|id| self.main.slots[&id])
+    }
+
     /// Why each pass that has no kernel stays on the host.
     pub fn on_host(&self) -> impl Iterator<Item = &str> {
         self.kernels.iter().flat_map(|kernels| kernels.on_host.iter().flatten().map(String::as_str))

@@ -1,5 +1,7 @@
 //! The stages that each of a model's programs goes through.
 
+mod walkers;
+
 use super::{Bug, Exported, Listing, Module, Options};
 use crate::cpu::{self, Executable, Import, Request};
 use crate::cuda::{self, Generated};

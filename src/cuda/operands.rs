@@ -49,7 +49,8 @@ pub fn roles(graph: &Graph, pass: &Pass, defined: &Set<Id>) -> Result<BTreeMap<I
             Statement::Write(Write { to, at, .. })
                 if !defined.contains(&to.array) && !pass.reduced.contains(to) =>
             {
-                if !is_own_row(to.array, at) {
+                // A batch of walkers is never shared between GPUs, so its axis may come last.
+                if !is_own_row(to.array, at) && !graph.is_batch(graph.extent(row)) {
                     return Err("it fills an array whose first axis is not the rows");
                 }
                 roles.insert(to.array, Role::Output);
@@ -80,7 +81,8 @@ pub fn length(graph: &mut Graph, array: Id) -> Result<Id, Refusal> {
 }
 
 pub fn array(graph: &mut Graph, address: Id, role: Role) -> Result<Array<Id>, Refusal> {
-    let (room, inner) = (room(graph, address)?, graph.shape(address)[1..].to_vec());
+    let (room, mut inner) = (room(graph, address)?, graph.shape(address).to_vec());
+    inner.remove(inner.iter().position(|&extent| graph.is_batch(extent)).unwrap_or(0));
     Ok(Array { address, row_words: graph.elements(&inner), room, role })
 }
 

@@ -36,11 +36,7 @@ impl Pullback<'_> {
             }
             Matrix::Cholesky => vec![(a, of_cholesky(graph, id, g))],
             Matrix::Determinant => {
-                let identity = entries(graph, a, |graph, i, j| {
-                    let (is_diagonal, one) = (graph.equal(i, j), graph.real(1.0));
-                    graph.masked(is_diagonal, one)
-                });
-                let (inverse, first) = (apply(graph, Matrix::Solve, [a, identity]), graph.int(0));
+                let (inverse, first) = (inverse(graph, a), graph.int(0));
                 let weight = graph.load(g, &[first]);
                 let to_a = entries(graph, a, |graph, i, j| {
                     let entry = graph.load(inverse, &[j, i]);
@@ -79,26 +75,34 @@ fn of_cholesky(graph: &mut Graph, l: Id, g: Id) -> Id {
     apply(graph, Matrix::SolveLowerTransposed, [l, once])
 }
 
-fn apply(graph: &mut Graph, op: Matrix, arguments: [Id; 2]) -> Id {
+pub fn inverse(graph: &mut Graph, a: Id) -> Id {
+    let identity = entries(graph, a, |graph, i, j| {
+        let (is_diagonal, one) = (graph.equal(i, j), graph.real(1.0));
+        graph.masked(is_diagonal, one)
+    });
+    apply(graph, Matrix::Solve, [a, identity])
+}
+
+pub fn apply(graph: &mut Graph, op: Matrix, arguments: [Id; 2]) -> Id {
     graph.add(Node::Matrix(op, arguments.to_vec()))
 }
 
-fn entries(graph: &mut Graph, like: Id, entry: impl FnOnce(&mut Graph, Id, Id) -> Id) -> Id {
+pub fn entries(graph: &mut Graph, like: Id, entry: impl FnOnce(&mut Graph, Id, Id) -> Id) -> Id {
     let shape = graph.shape(like).to_vec();
     graph.build(&shape, |graph, at| entry(graph, at[0], at[1]))
 }
 
-fn lower(graph: &mut Graph, i: Id, j: Id, entry: Id) -> Id {
+pub fn lower(graph: &mut Graph, i: Id, j: Id, entry: Id) -> Id {
     let (is_upper, zero) = (graph.less(i, j), graph.real(0.0));
     graph.select(is_upper, zero, entry)
 }
 
-fn transpose(graph: &mut Graph, a: Id) -> Id {
+pub fn transpose(graph: &mut Graph, a: Id) -> Id {
     let shape = [graph.shape(a)[1], graph.shape(a)[0]];
     graph.build(&shape, |graph, at| graph.load(a, &[at[1], at[0]]))
 }
 
-fn times_transposed(graph: &mut Graph, a: Id, b: Id) -> Id {
+pub fn times_transposed(graph: &mut Graph, a: Id, b: Id) -> Id {
     let bt = transpose(graph, b);
     apply(graph, Matrix::Multiply, [a, bt])
 }

@@ -1,7 +1,8 @@
 //! Reverse-mode differentiation, from IR to IR. There is no tape: an adjoint is an expression in
 //! the same counters as the value it belongs to. Where the scheduler can put both in one loop they
-//! share their work, and where it cannot the value is recomputed.
+//! share their work, and where it cannot the value is recomputed. `laplacian` goes forward.
 
+mod laplacian;
 mod matrix;
 mod ode;
 mod pullback;
@@ -9,6 +10,7 @@ mod recurrence;
 mod scalar;
 
 use crate::ir::{Fill, Graph, Id, Kind, Node, Part, rewrite};
+pub use laplacian::{Curvature, curvature};
 use pullback::Pullback;
 
 /// Where a zero adjoint is kept from meeting an infinite or NaN partial, at the cost of a select.
@@ -34,8 +36,11 @@ pub fn gradient(
     pullback.seed(value, Part::scalar(Vec::new(), one));
     let mut adjoints = vec![Vec::new(); coordinates.len()];
     for (input, parts) in pullback.run() {
-        if let Node::Coordinates { parameter, .. } = graph[input] {
-            adjoints[parameter].extend(parts);
+        // A walker's coordinates follow the parameters', and are not asked about.
+        if let Node::Coordinates { parameter, .. } = graph[input]
+            && let Some(adjoint) = adjoints.get_mut(parameter)
+        {
+            adjoint.extend(parts);
         }
     }
     let derivatives = coordinates.iter().zip(adjoints).map(|(&input, parts)| {

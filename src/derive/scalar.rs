@@ -7,8 +7,8 @@ use forge_runtime::kernels::Function;
 use super::pullback::{Adjoint, Pullback};
 use crate::ir::{Binary, Graph, Id, Node, Part, Unary};
 
-/// How an operand's adjoint follows from the result's.
-enum Partial {
+/// What a derivative is multiplied by on its way through an operation.
+pub enum Partial {
     Times(Id),
     Over(Id),
     /// All of it where the condition holds, else none.
@@ -17,58 +17,27 @@ enum Partial {
 
 impl Pullback<'_> {
     pub fn through_scalar(&mut self, id: Id, adjoint: &Adjoint) {
-        use Partial::*;
+        use Partial::{Over, Times};
         let graph = &mut *self.graph;
-        let (one, minus_one) = (graph.real(1.0), graph.real(-1.0));
-        let rules: Vec<(Id, Partial)> = match graph[id].clone() {
-            Node::Unary(Unary::Negate, a) => vec![(a, Times(minus_one))],
-            Node::Unary(Unary::Abs, a) => vec![(a, Times(sign(graph, a)))],
-            Node::Unary(Unary::Sqrt, a) => vec![(a, Over(graph.plus(id, id)))],
-            Node::Unary(Unary::Function(function), a) => {
-                vec![(a, of_function(graph, function, a, id))]
-            }
-            Node::Binary(Binary::Add, a, b) => vec![(a, Times(one)), (b, Times(one))],
-            Node::Binary(Binary::Subtract, a, b) => vec![(a, Times(one)), (b, Times(minus_one))],
+        match graph[id] {
             Node::Binary(Binary::Multiply, a, b) if a == b => {
                 let two = graph.real(2.0);
                 let doubled = adjoint.with(graph.times(adjoint.value, two));
-                return self.pay(a, &doubled, Times(a));
-            }
-            Node::Binary(Binary::Multiply | Binary::Scale, a, b) => {
-                vec![(a, Times(b)), (b, Times(a))]
+                self.pay(a, &doubled, Times(a));
             }
             Node::Binary(Binary::Divide | Binary::Ratio, a, b) => {
                 // The divisor's share reuses the dividend's, so there is one division.
+                let one = graph.real(1.0);
                 let (share, negated) =
                     (adjoint.with(apply(graph, adjoint, Over(b))), graph.negate(id));
                 self.pay(a, &share, Times(one));
-                return self.pay(b, &share, Times(negated));
+                self.pay(b, &share, Times(negated));
             }
-            Node::Binary(Binary::Power, a, b) => {
-                // At a base of 0, both are the limits from above wherever those are finite.
-                let lower = graph.minus(b, one);
-                let lower = graph.binary(Binary::Power, a, lower);
-                let log = graph.call(Function::Log, a);
-                vec![(a, Times(graph.scale(b, lower))), (b, Times(graph.scale(id, log)))]
+            _ => {
+                for (operand, partial) in partials(graph, id) {
+                    self.pay(operand, adjoint, partial);
+                }
             }
-            Node::Binary(Binary::Atan2, y, x) => {
-                let (yy, xx, minus_y) = (graph.times(y, y), graph.times(x, x), graph.negate(y));
-                let radius = graph.plus(yy, xx);
-                vec![(y, Times(graph.over(x, radius))), (x, Times(graph.over(minus_y, radius)))]
-            }
-            Node::Select(condition, a, b) => {
-                vec![(a, Where(condition)), (b, Where(graph.not(condition)))]
-            }
-            Node::Derived { partials, .. } => {
-                partials.into_iter().map(|(x, dx)| (x, Times(dx))).collect()
-            }
-            Node::Binary(..) | Node::Ode(_) => {
-                unreachable!("lowering and `ode` state these derivatives")
-            }
-            _ => Vec::new(),
-        };
-        for (operand, partial) in rules {
-            self.pay(operand, adjoint, partial);
         }
     }
 
@@ -78,6 +47,51 @@ impl Pullback<'_> {
             let value = apply(self.graph, adjoint, partial);
             self.contribute(operand, Part::scalar(adjoint.scopes.clone(), value), guarded);
         }
+    }
+}
+
+/// The derivative of a scalar operation in each operand.
+pub fn partials(graph: &mut Graph, id: Id) -> Vec<(Id, Partial)> {
+    use Partial::*;
+    let (one, minus_one) = (graph.real(1.0), graph.real(-1.0));
+    match graph[id].clone() {
+        Node::Unary(Unary::Negate, a) => vec![(a, Times(minus_one))],
+        Node::Unary(Unary::Abs, a) => vec![(a, Times(sign(graph, a)))],
+        Node::Unary(Unary::Sqrt, a) => vec![(a, Over(graph.plus(id, id)))],
+        Node::Unary(Unary::Function(function), a) => {
+            vec![(a, of_function(graph, function, a, id))]
+        }
+        Node::Binary(Binary::Add, a, b) => vec![(a, Times(one)), (b, Times(one))],
+        Node::Binary(Binary::Subtract, a, b) => vec![(a, Times(one)), (b, Times(minus_one))],
+        Node::Binary(Binary::Multiply | Binary::Scale, a, b) => {
+            vec![(a, Times(b)), (b, Times(a))]
+        }
+        Node::Binary(Binary::Divide | Binary::Ratio, a, b) => {
+            let (reciprocal, negated) = (graph.over(one, b), graph.negate(id));
+            vec![(a, Times(reciprocal)), (b, Times(graph.times(negated, reciprocal)))]
+        }
+        Node::Binary(Binary::Power, a, b) => {
+            // At a base of 0, both are the limits from above wherever those are finite.
+            let lower = graph.minus(b, one);
+            let lower = graph.binary(Binary::Power, a, lower);
+            let log = graph.call(Function::Log, a);
+            vec![(a, Times(graph.scale(b, lower))), (b, Times(graph.scale(id, log)))]
+        }
+        Node::Binary(Binary::Atan2, y, x) => {
+            let (yy, xx, minus_y) = (graph.times(y, y), graph.times(x, x), graph.negate(y));
+            let radius = graph.plus(yy, xx);
+            vec![(y, Times(graph.over(x, radius))), (x, Times(graph.over(minus_y, radius)))]
+        }
+        Node::Select(condition, a, b) => {
+            vec![(a, Where(condition)), (b, Where(graph.not(condition)))]
+        }
+        Node::Derived { partials, .. } => {
+            partials.into_iter().map(|(x, dx)| (x, Times(dx))).collect()
+        }
+        Node::Binary(..) | Node::Ode(_) => {
+            unreachable!("lowering and `ode` state these derivatives")
+        }
+        _ => Vec::new(),
     }
 }
 

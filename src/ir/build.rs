@@ -157,6 +157,12 @@ impl Graph {
 
     /// The elements of `arrays` (or scalars), each in row-major order, end to end.
     pub fn join(&mut self, arrays: &[Id]) -> Id {
+        let (length, parts) = self.end_to_end(arrays);
+        self.collect(Kind::Real, &[length], Fill::Set, parts)
+    }
+
+    /// The length and the parts of their `join`.
+    pub fn end_to_end(&mut self, arrays: &[Id]) -> (Id, Vec<Part>) {
         let mut length = self.int(0);
         let mut parts = Vec::new();
         for &array in arrays {
@@ -169,6 +175,6 @@ impl Graph {
             let elements = self.elements(&shape);
             length = self.plus(length, elements);
         }
-        self.collect(Kind::Real, &[length], Fill::Set, parts)
+        (length, parts)
     }
 }

@@ -101,6 +101,11 @@ impl Graph {
         self.shape(id).is_empty() && !matches!(self[id], Node::Recurrence(_))
     }
 
+    /// Whether an extent is the number of walkers that one evaluation takes.
+    pub fn is_batch(&self, extent: Id) -> bool {
+        matches!(self[extent], Node::Input { input: Input::Batch, .. })
+    }
+
     /// Whether a node can be computed once, when the data is loaded.
     pub fn is_known_at_load(&self, id: Id) -> bool {
         self.stage(id) <= Stage::Data && self.free(id).is_empty()

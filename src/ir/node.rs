@@ -78,6 +78,8 @@ pub enum Input {
     Data(usize),
     /// Seeds the model's own draws; it changes with each draw.
     Seed,
+    /// How many walkers one evaluation takes.
+    Batch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

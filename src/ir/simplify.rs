@@ -192,7 +192,8 @@ impl Graph {
 
     fn is_nonnegative(&self, id: Id) -> bool {
         match self[id] {
-            Node::Input { input: Input::Dimension(_), .. } | Node::Counter { .. } => true,
+            Node::Input { input: Input::Dimension(_) | Input::Batch, .. }
+            | Node::Counter { .. } => true,
             Node::Binary(Binary::Max, _, floor) => self.as_int(floor) == Some(0),
             _ => false,
         }

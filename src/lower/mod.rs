@@ -7,6 +7,7 @@ mod dynamics;
 mod scalars;
 mod scatter;
 mod statements;
+mod walkers;
 
 pub use scatter::{Placed, Scatter};
 pub use statements::Probe;
@@ -170,6 +171,7 @@ impl<'m> Lowering<'m> {
                 _ => self.expr(model[param].constrained),
             },
             Op::Free(param) => self.coordinates_after(param.0, id),
+            &Op::Walker(index) => self.walkers()[index],
             &Op::Counter(over) => {
                 let (first, counter) = (self.size(&model[over].first), self.counter(over));
                 self.graph.plus(first, counter)

@@ -39,6 +39,8 @@ pub enum Op {
     Data(DataId),
     Param(ParamId),
     Free(ParamId),
+    /// One of a walker model's `walker` arrays, by its place among them.
+    Walker(usize),
     Counter(LoopId),
     /// Within a scan's body, one of its states before the step.
     State(ScanId, usize),

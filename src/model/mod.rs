@@ -61,6 +61,8 @@ pub struct Model {
     pub observations: Vec<Observation>,
     pub placements: Vec<Placement>,
     pub exports: Vec<Export>,
+    /// Present in a walker model, which has no terms.
+    pub variational: Option<Variational>,
 }
 
 /// Where something was written, and the innermost call through which it was inlined.
@@ -128,10 +130,29 @@ pub struct Param {
     /// `free` in terms of `value` and of earlier parameters' `value`. Not finite, in at least one
     /// element, where `value` breaks the constraint.
     pub unconstrained: ExprId,
-    /// With the shape of `value`.
+    /// With the shape of `value`. In a walker model it may be a draw.
     pub start: Option<ExprId>,
     /// Whether its constraint leaves it a finite volume, so that a flat prior is proper.
     pub is_confined: bool,
+}
+
+/// A variational Monte Carlo problem, for one walker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Variational {
+    pub walkers: Vec<Walker>,
+    /// The statement, and the real log|ψ|, which is `-inf` outside the walkers' bounds.
+    pub wavefunction: (Span, ExprId),
+    pub potential: (Span, ExprId),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Walker {
+    pub name: String,
+    pub span: Span,
+    /// The `Op::Walker`.
+    pub value: ExprId,
+    /// With the shape of `value`. It depends on data and draws alone.
+    pub start: ExprId,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

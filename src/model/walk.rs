@@ -14,6 +14,7 @@ impl Model {
             | Op::Data(_)
             | Op::Param(_)
             | Op::Free(_)
+            | Op::Walker(_)
             | Op::OdeTime(_)
             | Op::OdeState(_) => Vec::new(),
             Op::Counter(over) => range(*over).collect(),

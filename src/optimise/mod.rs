@@ -3,8 +3,10 @@
 
 mod assume;
 mod branch;
+mod determinant;
 mod factor;
 mod fuse;
+mod slice;
 mod tabulate;
 mod unroll;
 
@@ -20,6 +22,18 @@ pub struct Pass {
 /// For every program, as it comes from lowering.
 pub const FUSING: &[Pass] =
     &[Pass { name: "fuse", run: fuse::fuse }, Pass { name: "unroll", run: unroll::unroll }];
+
+/// For one walker, in place of `FUSING`. A triangular loop gets its length only when the loop around
+/// it is unrolled, and each layer of a network comes apart only after the next, so this repeats.
+pub const DISSOLVING: &[Pass] = &[
+    Pass { name: "fuse", run: fuse::fuse },
+    Pass { name: "expand determinants", run: determinant::expand },
+    Pass { name: "unroll", run: unroll::unroll_particles },
+    Pass { name: "slice", run: slice::slice },
+];
+
+/// For a batch of walkers, once the derivatives are taken.
+pub const BATCHED: &[Pass] = &[Pass { name: "reciprocals", run: factor::hoist_reciprocals }];
 
 /// For a program whose first root is a log density that has been assumed ordinary.
 pub const ORDINARY: &[Pass] = &[

@@ -5,16 +5,27 @@ use crate::ir::{Fill, Graph, Id, Map, Node, Part, Recurrence, Substitution, rewr
 const LONGEST: i64 = 8;
 /// The most nodes that unrolling one part or scan may make.
 const BUDGET: i64 = 600;
+/// The same for a walker model, where unrolling shows which values depend on which particle.
+const WALKER_BUDGET: i64 = 4_000;
 
 pub fn unroll(graph: &mut Graph, roots: &mut [Id]) {
+    unroll_within(graph, roots, BUDGET);
+}
+
+pub fn unroll_particles(graph: &mut Graph, roots: &mut [Id]) {
+    unroll_within(graph, roots, WALKER_BUDGET);
+}
+
+fn unroll_within(graph: &mut Graph, roots: &mut [Id], budget: i64) {
     let mut histories: Map<Id, Option<Vec<Id>>> = Map::default();
     rewrite(graph, roots, |graph, _, mut node| {
         if let Node::History(scan, track) = node
-            && let Some(arrays) = histories.entry(scan).or_insert_with(|| unroll_scan(graph, scan))
+            && let Some(arrays) =
+                histories.entry(scan).or_insert_with(|| unroll_scan(graph, scan, budget))
         {
             return arrays[track];
         }
-        let mut unroller = Unroller { graph, copies: Map::default() };
+        let mut unroller = Unroller { graph, budget, copies: Map::default() };
         for parts in node.parts_mut() {
             for part in std::mem::take(parts) {
                 unroller.expand(part, parts);
@@ -36,14 +47,14 @@ fn copied_nodes(graph: &Graph, ids: impl Iterator<Item = Id>, variables: &[Id]) 
 
 /// The history of each state, if the scan is short and its states have dissolved into scalars.
 /// It takes a scan as lowering makes it, whose step reads one row and writes the next.
-fn unroll_scan(graph: &mut Graph, id: Id) -> Option<Vec<Id>> {
+fn unroll_scan(graph: &mut Graph, id: Id, budget: i64) -> Option<Vec<Id>> {
     let Node::Recurrence(scan) = graph[id].clone() else { unreachable!("it has a history") };
     let Recurrence { counter, ref tracks, .. } = scan;
     let length = short_length(graph, counter)?;
     let parts = || tracks.iter().flat_map(|track| track.start.iter().chain(&track.step));
     let variables: Vec<Id> = scan.variables().collect();
     if parts().any(|part| !part.scopes.is_empty())
-        || length * copied_nodes(graph, parts().flat_map(Part::operands), &variables) > BUDGET
+        || length * copied_nodes(graph, parts().flat_map(Part::operands), &variables) > budget
     {
         return None;
     }
@@ -78,6 +89,7 @@ fn in_every_row(graph: &mut Graph, past: Id, row: &[Part]) -> Id {
 
 struct Unroller<'g> {
     graph: &'g mut Graph,
+    budget: i64,
     /// By counter and iteration, so that parts which shared a loop go on sharing their work.
     copies: Map<(Id, i64), Substitution>,
 }
@@ -90,7 +102,7 @@ impl Unroller<'_> {
     fn fits(&self, part: &Part, counters: &[Id]) -> bool {
         let size = copied_nodes(self.graph, part.operands(), counters);
         counters.iter().filter_map(|&counter| self.length(counter)).fold(size, i64::saturating_mul)
-            <= BUDGET
+            <= self.budget
     }
 
     fn expand(&mut self, mut part: Part, out: &mut Vec<Part>) {

@@ -5,7 +5,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use forge_runtime::cuda::{self, Gpu, Group};
 
 use super::Loaded;
-use crate::compile::Module;
 
 pub struct Acceleration<'a> {
     pub loaded: Loaded<'a>,
@@ -15,7 +14,7 @@ pub struct Acceleration<'a> {
     idle: Mutex<Vec<Group>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -26,8 +25,7 @@ impl<'a> Acceleration<'a> {
         groups: Vec<Vec<Box<dyn Gpu>>>,
         chains: usize,
     ) -> Result<Self, cuda::Error> {
-        let Module { main, kernels, .. } = loaded.module;
-        let image = kernels.as_ref().expect("it was compiled for GPUs").link(|id| main.slots[&id]);
+        let (main, image) = (&loaded.module.main, loaded.module.image());
         let (lanes, instance) = (chains.div_ceil(groups.len()), loaded.instance(&[]));
         let share = loaded.reference.share();
         let groups = groups.into_iter().map(|gpus| {

@@ -15,7 +15,7 @@ const DOUBTS: usize = 3;
 
 pub struct Bound<'a> {
     pub instance: Instance<'a>,
-    /// It never moves, and has room past its end for clamped reads of an empty parameter.
+    /// It never moves.
     position: Vec<f64>,
     dimension: usize,
     exports: &'a [Slot],
@@ -44,11 +44,8 @@ pub unsafe fn run(
 
 impl<'a> Bound<'a> {
     pub fn new(loaded: &'a Loaded<'a>, posterior: &Posterior) -> Self {
-        let empty = posterior.parameters().iter().filter(|parameter| parameter.elements() == 0);
-        let slack =
-            empty.map(|parameter| parameter.axes.iter().map(|axis| axis.length.max(1)).product());
         let (dimension, main) = (posterior.dimension, &loaded.module.main);
-        let position = vec![0.0; dimension + slack.max().unwrap_or(0) + 1];
+        let position = posterior.blank_position(0);
         let is_seed =
             |id| matches!(loaded.module.graph[id], Node::Input { input: Input::Seed, .. });
         let seed = main

@@ -5,8 +5,6 @@ use forge_runtime::target::{Evaluator, Fault};
 
 use super::Posterior;
 use super::bound::Bound;
-use crate::lower::Space;
-use crate::model::ParamId;
 
 pub struct Native<'a, 'm> {
     posterior: &'a Posterior<'m>,
@@ -54,23 +52,12 @@ impl Evaluator for Native<'_, '_> {
 
     /// In order, since a parameter's bounds and start may depend on those before it.
     fn start(&mut self, position: &mut [f64]) -> Result<(), Fault> {
-        let (reference, mut first) = (self.posterior.reference, 0);
-        for (index, param) in reference.model.params.iter().enumerate() {
-            let value = match (&self.posterior.starts[index], param.start) {
-                (Some(given), _) => Some(given.clone()),
-                (None, Some(start)) => {
-                    Some(reference.at(position, 0).reals(Space::Unconstrained, start)?)
-                }
-                (None, None) => None,
-            };
-            if let Some(value) = value {
-                let extended = [position, &value[..]].concat();
-                let free = reference
-                    .at(&extended, 0)
-                    .reals(Space::Given(ParamId(index)), param.unconstrained)?;
+        let mut first = 0;
+        for param in 0..self.posterior.parameters().len() {
+            if let Some(free) = self.posterior.start_of(param, position, 0)? {
                 position[first..][..free.len()].copy_from_slice(&free);
             }
-            first += self.posterior.coordinates_of(index);
+            first += self.posterior.coordinates_of(param);
         }
         Ok(())
     }

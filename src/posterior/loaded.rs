@@ -111,6 +111,7 @@ impl<'a> Loaded<'a> {
         match graph[id] {
             Node::Literal(_, word) => word,
             Node::Input { input: Input::Seed, .. } => 0,
+            Node::Input { input: Input::Batch, .. } => self.reference.batch as u64,
             Node::Input { input: Input::Data(data), .. }
                 if self.reference.dataset.held(DataId(data)).is_some() =>
             {

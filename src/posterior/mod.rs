@@ -1,6 +1,8 @@
 //! A compiled model joined to its data: what samplers and `forge eval` work with.
 
 mod accelerated;
+mod ansatz;
+mod batches;
 mod bound;
 mod derived;
 mod evaluator;
@@ -23,9 +25,10 @@ use crate::data::{self, Dataset, Missing};
 use crate::diagnostic::Diagnostic;
 use crate::lower::Space;
 use crate::mesh::Cost;
-use crate::model::{Element, ExprId, Model, Size};
+use crate::model::{Element, ExprId, Model, ParamId, Size};
 use crate::source::Span;
 use accelerated::Acceleration;
+pub use ansatz::Ansatz;
 pub use derived::{Derived, Deriver};
 pub use holdings::{Files, Holding};
 use loaded::Loaded;
@@ -96,7 +99,8 @@ impl<'a> Posterior<'a> {
         posterior.record = load(&compiled.record)?;
         posterior.ordinary =
             load(&compiled.ordinary)?.filter(|loaded| loaded.objections().count() == 0);
-        if posterior.ordinary.is_none() && compiled.options.purpose != Purpose::Check {
+        let has_density = model.variational.is_none() && compiled.options.purpose != Purpose::Check;
+        if posterior.ordinary.is_none() && has_density {
             posterior.careful().map_err(|fault| posterior.explain_fault(fault, &[], None))?;
         }
         Ok(posterior)
@@ -143,6 +147,36 @@ impl<'a> Posterior<'a> {
         })
     }
 
+    /// The free coordinates of a parameter's start, if it has one, given those of the earlier ones.
+    fn start_of(
+        &self,
+        index: usize,
+        position: &[f64],
+        seed: u64,
+    ) -> Result<Option<Vec<f64>>, Fault> {
+        let param = &self.reference.model.params[index];
+        let value = match (&self.starts[index], param.start) {
+            (Some(given), _) => given.clone(),
+            (None, Some(start)) => {
+                self.reference.at(position, seed).reals(Space::Unconstrained, start)?
+            }
+            (None, None) => return Ok(None),
+        };
+        let extended = [position, &value[..]].concat();
+        self.reference
+            .at(&extended, 0)
+            .reals(Space::Given(ParamId(index)), param.unconstrained)
+            .map(Some)
+    }
+
+    /// With `further` coordinates, and room past its end for clamped reads of an empty parameter.
+    fn blank_position(&self, further: usize) -> Vec<f64> {
+        let empty = self.parameters().iter().filter(|parameter| parameter.elements() == 0);
+        let slack =
+            empty.map(|parameter| parameter.axes.iter().map(|axis| axis.length.max(1)).product());
+        vec![0.0; self.dimension + further + slack.max().unwrap_or(0) + 1]
+    }
+
     fn elements(&self, id: ExprId) -> usize {
         self.reference.model[id]
             .shape
@@ -166,6 +200,10 @@ impl<'a> Posterior<'a> {
         self.ordinary = None;
         // Any fault is met again at the first gradient.
         let _ = self.careful();
+    }
+
+    pub fn kernels(&self) -> Kernels {
+        self.reference.kernels
     }
 
     pub fn peers(&self) -> Option<&'a Peers> {

@@ -22,6 +22,8 @@ pub struct Reference<'a> {
     pub kernels: Kernels,
     pub position: &'a [f64],
     pub seed: u64,
+    /// How many walkers one evaluation takes.
+    pub batch: usize,
     /// The processes that share out the rows, and do all that this one does.
     pub peers: Option<&'a Peers>,
 }
@@ -33,13 +35,17 @@ pub fn words(dataset: &Dataset, input: Input) -> Cow<'_, [u64]> {
             vec![dataset.dimensions[id].as_ref().expect(LOADED).size as u64].into()
         }
         Input::Data(id) => (&dataset.arrays[id].as_ref().expect(LOADED).words[..]).into(),
-        Input::Seed => unreachable!("the seed is not data"),
+        Input::Seed | Input::Batch => unreachable!("these are not data"),
     }
 }
 
 impl Inputs for Reference<'_> {
     fn input(&self, input: Input) -> Vec<u64> {
-        if input == Input::Seed { vec![self.seed] } else { words(self.dataset, input).into_owned() }
+        match input {
+            Input::Seed => vec![self.seed],
+            Input::Batch => vec![self.batch as u64],
+            _ => words(self.dataset, input).into_owned(),
+        }
     }
 
     fn is_paged(&self, input: Input) -> bool {
@@ -58,11 +64,15 @@ impl Inputs for Reference<'_> {
 
 impl<'a> Reference<'a> {
     pub fn new(model: &'a Model, dataset: &'a Dataset, kernels: Kernels) -> Self {
-        Self { model, dataset, kernels, position: &[], seed: 0, peers: None }
+        Self { model, dataset, kernels, position: &[], seed: 0, batch: 0, peers: None }
     }
 
     pub fn at(self, position: &'a [f64], seed: u64) -> Self {
         Self { position, seed, ..self }
+    }
+
+    pub fn of_batch(self, batch: usize) -> Self {
+        Self { batch, ..self }
     }
 
     pub fn interpreter<'s>(&'s self, graph: &'s Graph) -> Interpreter<'s> {

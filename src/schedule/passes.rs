@@ -80,6 +80,9 @@ impl Splitter<'_> {
         if rows.order != Order::Any || !self.row_axes.contains(&graph.extent(rows.counter)) {
             return false;
         }
+        if graph.is_batch(graph.extent(rows.counter)) {
+            return true;
+        }
         let reads = |is_wanted: &dyn Fn(Id, &[Id]) -> bool| {
             walk(&rows.body).any(|statement| {
                 matches!(*statement, Statement::Compute(id) if matches!(&graph[id], Node::Load(array, at) if is_wanted(*array, at)))

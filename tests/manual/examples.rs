@@ -163,6 +163,46 @@ fn assert_fit(example: &str, source: Source, expected: &[(&str, f64, f64)]) {
     }
 }
 
+/// Each with its exact energy, and how far above that a short run may end.
+#[test]
+fn walker_examples_come_near_the_ground_state_and_not_below_it() {
+    let examples = [
+        ("h2", -1.174476, 0.0016),
+        ("helium", -2.903724, 0.0016),
+        ("hydrogen", -0.5, 1e-9),
+        ("lih", -8.0705, 0.0405),
+        ("neural", -2.903724, 0.0016),
+    ];
+    assert_eq!(fs::read_dir(in_project("examples/walkers")).unwrap().count(), examples.len());
+    for (name, exact, allowed) in examples {
+        let (model, out) =
+            (in_project(format!("examples/walkers/{name}.bfm")), tempfile::tempdir().unwrap());
+        forge()
+            .arg("check")
+            .arg(&model)
+            .args(["--format", "json"])
+            .assert()
+            .stdout("{\"diagnostics\":[]}\n");
+        let short: &[&str] =
+            if name == "neural" { &["--walkers", "512", "--steps", "100"] } else { &[] };
+        forge()
+            .arg("run")
+            .arg(&model)
+            .args(short)
+            .args(["--seed", "1", "--out"])
+            .arg(out.path())
+            .assert()
+            .success();
+        let summary: Value =
+            serde_json::from_slice(&fs::read(out.path().join("summary.json")).unwrap()).unwrap();
+        let [mean, mcse] = ["mean", "mcse"].map(|field| summary["energy"][field].as_f64().unwrap());
+        assert!(
+            (exact - 3.0 * mcse - 1e-12..exact + allowed).contains(&mean),
+            "{name}: {mean} ± {mcse}"
+        );
+    }
+}
+
 #[test]
 fn every_example_has_expected_values() {
     let entries = fs::read_dir(in_project("examples")).unwrap().map(Result::unwrap);

@@ -28,6 +28,7 @@ fn title(group: &str) -> &'static str {
         "linear_algebra" => "Linear algebra",
         "covariance" => "Covariance kernels",
         "dynamics" => "Dynamics",
+        "quantum" => "Walker models",
         "real" => "Real distributions",
         "positive" => "Positive distributions",
         "bounded" => "Bounded and circular distributions",

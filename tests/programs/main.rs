@@ -9,6 +9,7 @@ mod kernels;
 mod planted;
 mod processes;
 mod promises;
+mod walkers;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;

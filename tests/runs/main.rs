@@ -4,6 +4,7 @@
 mod emulator;
 mod gpus;
 mod layouts;
+mod walkers;
 
 use std::fs;
 use std::process::{Child, Command, Output, Stdio};

@@ -12,6 +12,7 @@ mod summed;
 mod team;
 mod tiled;
 
+pub(crate) use blocks::Tree;
 pub use blocks::{Blocks, Share};
 pub use combine::Combine;
 pub use instance::{Instance, Passes, run_together};

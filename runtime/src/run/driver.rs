@@ -1,11 +1,10 @@
 //! A run from end to end: taking the folder, sampling between checkpoints, finishing.
 
-use std::cell::Cell;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::chain_file::ChainFile;
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, Sealed};
 use super::columns::{self, SAMPLER_COLUMNS};
 use super::crews::{self, Member};
 use super::draws::{Block, Draws, MAX_NUMBERS_IN_MEMORY};
@@ -13,7 +12,7 @@ use super::folder::{self, CHECKPOINT, Durability, Folder, MANIFEST, SHARD_REPORT
 use super::job::{Device, Job, Plan};
 use super::summarise::summarise;
 use super::{
-    Error, Event, IfExists, Manifest, Options, Outcome, Progress, Provenance, Settings, Stop,
+    Error, Event, Manifest, Options, Outcome, Progress, Provenance, Recipe, Settings, Stop,
     schedule,
 };
 use crate::sampler::ChainState;
@@ -50,7 +49,7 @@ fn conduct(
     let goal = settings.iterations().min(options.stop_after.unwrap_or(u64::MAX));
     let mut run = Run {
         folder: Folder::lock(options.out)?,
-        manifest: Manifest::new(target, settings, provenance),
+        manifest: Manifest::new((target.dimension(), target.variables()), settings, provenance),
         plan: Plan { target, settings, columns, goal },
         options,
         workers: match options.crews {
@@ -66,11 +65,8 @@ fn conduct(
         earlier_seconds: 0.0,
         synced: false,
     };
-    let recorded = Manifest::read(options.out)?;
-    let checkpoint = match &recorded {
-        Some(recorded) => run.checkpoint_to_resume(recorded)?,
-        None => None,
-    };
+    let (recorded, checkpoint) =
+        run.folder.survey::<_, crate::walk::Settings, _>(&run.manifest, options)?;
     if let (Some(checkpoint), Some(recorded)) = (checkpoint, &recorded) {
         run.resume(checkpoint, recorded, observe)?;
     } else {
@@ -101,33 +97,6 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Decides about the run that is in the folder: refuse, go on from its checkpoint, or replace it.
-    fn checkpoint_to_resume(&self, recorded: &Manifest) -> Result<Option<Checkpoint>, Error> {
-        let folder = self.folder.path();
-        match self.options.if_exists {
-            _ if recorded.failure.is_some() => Ok(None),
-            IfExists::Replace => Ok(None),
-            IfExists::Refuse => Err(Error::Exists(folder.into())),
-            IfExists::Resume => match self.manifest.difference_from(recorded) {
-                Some(difference) => Err(Error::Changed { folder: folder.into(), difference }),
-                None => match self.last_checkpoint(recorded.fingerprint())? {
-                    None if folder.join(SUMMARY).exists() => Err(Error::damaged(
-                        folder,
-                        "the run has finished, and its checkpoint is missing",
-                    )),
-                    checkpoint => Ok(checkpoint),
-                },
-            },
-        }
-    }
-
-    fn last_checkpoint(&self, fingerprint: [u8; 32]) -> Result<Option<Checkpoint>, Error> {
-        match self.options.hand_over.and_then(Cell::take) {
-            Some(bytes) => Checkpoint::decode(&bytes, self.folder.path(), fingerprint).map(Some),
-            None => Checkpoint::read(self.folder.path(), fingerprint),
-        }
-    }
-
     fn hand_out(&mut self) -> Result<(), Error> {
         match &mut self.workers {
             Workers::Here(_) => Ok(()),
@@ -180,20 +149,10 @@ impl Run<'_> {
         (self.earlier_seconds, self.started) = (checkpoint.sampling_seconds, Instant::now());
         observe(Event::Resumed { iteration: self.slowest() });
 
-        let platform = self.manifest.platforms[0].clone();
-        if let Some(from) = recorded.platforms.iter().rfind(|&earlier| *earlier != platform) {
+        let is_unfinished = self.slowest() < self.plan.settings.iterations();
+        if let Some(from) = self.folder.go_on(&mut self.manifest, recorded, is_unfinished)? {
             observe(Event::Moved { from });
         }
-        self.manifest.platforms = [&recorded.platforms[..], &[platform]].concat();
-        self.manifest.platforms.dedup();
-        if self.slowest() < self.plan.settings.iterations() {
-            self.folder.remove(SUMMARY)?;
-            self.folder.remove(folder::ZARR)?;
-        }
-        if self.manifest != *recorded {
-            self.folder.write_json(MANIFEST, &self.manifest, Durability::Synced)?;
-        }
-        self.folder.sync_beginning(&self.manifest)?;
         self.synced = true;
         self.jobs.iter_mut().try_for_each(|job| job.file.prepare())
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sampler::START_ATTEMPTS;
 use crate::target::Fault;
+use crate::walk::Breakdown;
 
 /// An evaluation that the compiler can repeat in order to explain it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +40,13 @@ pub enum Error {
         variable.as_ref().map_or("a parameter".into(), |name| format!("`{name}`"))
     )]
     Improper { chain: usize, variable: Option<String> },
+    #[error("{}", .0.cause)]
+    Walkers(Breakdown),
+    /// It is for process 0 to tell.
+    #[error("another process failed")]
+    Elsewhere,
+    #[error("{} holds a run of {kind}", folder.display())]
+    OtherKind { folder: PathBuf, kind: &'static str },
     #[error("cannot sample: {0}")]
     Settings(&'static str),
     #[error("--keep names `{name}`, which is not a parameter or an output of the model")]
@@ -63,6 +71,12 @@ pub enum Error {
     Write { path: PathBuf, cause: io::Error },
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
+}
+
+impl From<Breakdown> for Error {
+    fn from(breakdown: Breakdown) -> Error {
+        Error::Walkers(breakdown)
+    }
 }
 
 impl Error {
@@ -96,6 +110,7 @@ impl Error {
                 "Once the folder can be written, --resume goes on from the last checkpoint."
             }
             Error::Thread(_) => "Try fewer --devices.",
+            Error::Walkers(_) | Error::Elsewhere | Error::OtherKind { .. } => return None,
             Error::Fault { .. } | Error::Settings(_) | Error::NotARun(_) | Error::Read { .. } => {
                 return None;
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Error, Manifest, Source};
+use super::{Error, Manifest, Recipe, Source};
 
 pub const MANIFEST: &str = "run.json";
 pub const CHECKPOINT: &str = "checkpoint";
@@ -30,13 +30,12 @@ pub fn source_file(index: usize) -> String {
 }
 
 /// The files of a run besides its manifest. The checkpoint is first, since it vouches for the rest.
-fn files_of(manifest: &Manifest) -> Vec<String> {
-    let chains = (0..manifest.settings.chains).map(chain_file);
+fn files_of(manifest: &Manifest<impl Recipe>) -> Vec<String> {
     let sources = (0..manifest.sources.len()).map(source_file);
     [CHECKPOINT, SUMMARY, ZARR, SHARD_REPORT, PREDICTIONS]
         .map(String::from)
         .into_iter()
-        .chain(chains)
+        .chain(manifest.settings.files())
         .chain(sources)
         .collect()
 }
@@ -76,7 +75,11 @@ impl Folder {
     }
 
     /// Refuses if a run would overwrite a file that is not the `old` run's.
-    pub fn check_room(&self, new: &Manifest, old: Option<&Manifest>) -> Result<(), Error> {
+    pub fn check_room<S: Recipe>(
+        &self,
+        new: &Manifest<S>,
+        old: Option<&Manifest<S>>,
+    ) -> Result<(), Error> {
         let owned: std::collections::HashSet<_> = old.into_iter().flat_map(files_of).collect();
         let mut others = files_of(new).into_iter().filter(|name| !owned.contains(name));
         match others.find(|name| self.path.join(name).symlink_metadata().is_ok()) {
@@ -86,10 +89,10 @@ impl Folder {
     }
 
     /// Replaces the `old` run. At every moment the manifest lists all files that are forge's own.
-    pub fn begin(
+    pub fn begin<S: Recipe>(
         &self,
-        new: &Manifest,
-        old: Option<&Manifest>,
+        new: &Manifest<S>,
+        old: Option<&Manifest<S>>,
         sources: &[Source],
     ) -> Result<(), Error> {
         for name in old.into_iter().flat_map(files_of) {
@@ -105,7 +108,7 @@ impl Folder {
     }
 
     /// Removes a run that has nothing to show.
-    pub fn discard(&self, manifest: &Manifest) -> Result<(), Error> {
+    pub fn discard(&self, manifest: &Manifest<impl Recipe>) -> Result<(), Error> {
         files_of(manifest).iter().try_for_each(|name| self.remove(name))?;
         // This fails, as it should, if the user keeps something there.
         let _ = fs::remove_dir(self.path.join(SOURCES));
@@ -113,7 +116,7 @@ impl Folder {
     }
 
     /// Waits until what `begin` wrote is on the disk.
-    pub fn sync_beginning(&self, manifest: &Manifest) -> Result<(), Error> {
+    pub fn sync_beginning(&self, manifest: &Manifest<impl Recipe>) -> Result<(), Error> {
         let sources = (0..manifest.sources.len()).map(source_file);
         let paths = sources
             .chain([SOURCES, MANIFEST, "."].map(String::from))

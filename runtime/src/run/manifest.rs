@@ -3,20 +3,38 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{MANIFEST, source_file};
 use super::{DataFiles, Error, Platform, Provenance, Settings};
-use crate::target::{Target, Variable};
+use crate::target::Variable;
+use crate::walk;
 
-const FORMAT: &str = "forge run";
 const VERSION: u32 = 1;
 
+/// The settings of one kind of run.
+pub trait Recipe: Clone + PartialEq + Serialize + DeserializeOwned {
+    const FORMAT: &str;
+
+    /// Why nothing can be run with them.
+    fn fault(&self) -> Option<&'static str>;
+
+    /// The flag that may grow when a run resumes, and its value.
+    fn growing(&self) -> (&'static str, u64);
+
+    /// The flags that cannot change while a run lasts.
+    fn fixed(&self) -> Vec<(&'static str, String)>;
+
+    /// The files that only this kind of run has.
+    fn files(&self) -> Vec<String>;
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Manifest {
+pub struct Manifest<S = Settings> {
     #[serde(flatten)]
     format: Format,
-    pub settings: Settings,
+    pub settings: S,
     pub sources: Vec<SourceCopy>,
     /// Whether these are draws of the prior alone.
     #[serde(default)]
@@ -51,22 +69,26 @@ pub struct SourceCopy {
 }
 
 impl Manifest {
+    /// The manifest of a run of a posterior, if the folder has one.
+    pub fn read(folder: &Path) -> Result<Option<Manifest>, Error> {
+        Self::read_as(folder)
+    }
+}
+
+impl<S: Recipe> Manifest<S> {
     pub(super) fn new(
-        target: &dyn Target,
-        settings: &Settings,
+        (dimension, variables): (usize, &[Variable]),
+        settings: &S,
         provenance: &Provenance,
-    ) -> Manifest {
+    ) -> Self {
         let copies = provenance.sources.iter().enumerate().map(|(index, source)| SourceCopy {
             name: source.name.clone(),
             file: source_file(index),
             hash: blake3::hash(source.text.as_bytes()).to_string(),
         });
-        let mut settings = settings.clone();
-        settings.keep.sort();
-        settings.keep.dedup();
         Manifest {
-            format: Format { format: FORMAT.into(), format_version: VERSION },
-            settings,
+            format: Format { format: S::FORMAT.into(), format_version: VERSION },
+            settings: settings.clone(),
             sources: copies.collect(),
             prior: provenance.prior,
             data_files: provenance.data_files.clone(),
@@ -74,13 +96,13 @@ impl Manifest {
             init_hash: provenance.init_hash.clone(),
             platforms: vec![provenance.platform.clone()],
             failure: None,
-            dimension: target.dimension(),
-            variables: target.variables().to_vec(),
+            dimension,
+            variables: variables.to_vec(),
         }
     }
 
     /// The folder's manifest, if it has one.
-    pub fn read(folder: &Path) -> Result<Option<Manifest>, Error> {
+    pub fn read_as(folder: &Path) -> Result<Option<Self>, Error> {
         let path = folder.join(MANIFEST);
         let text = match std::fs::read(&path) {
             Err(error)
@@ -92,14 +114,22 @@ impl Manifest {
         };
         let damaged = |error| Error::damaged(&path, error);
         match serde_json::from_slice::<Format>(&text) {
-            Ok(Format { format, format_version: found }) if format == FORMAT && found > VERSION => {
+            Ok(Format { format, format_version: found })
+                if format == S::FORMAT && found > VERSION =>
+            {
                 return Err(Error::Newer { path, found, known: VERSION });
             }
-            Ok(Format { format, .. }) if format == FORMAT => {}
+            Ok(Format { format, .. }) if format == S::FORMAT => {}
+            Ok(Format { format, .. }) if format == walk::Settings::FORMAT => {
+                return Err(Error::OtherKind { folder: folder.into(), kind: "a walker model" });
+            }
+            Ok(Format { format, .. }) if format == Settings::FORMAT => {
+                return Err(Error::OtherKind { folder: folder.into(), kind: "a Bayesian model" });
+            }
             Err(error) if !error.is_data() => return Err(damaged(error)),
             _ => return Err(Error::Foreign(path)),
         }
-        let manifest: Manifest = serde_json::from_slice(&text).map_err(damaged)?;
+        let manifest: Self = serde_json::from_slice(&text).map_err(damaged)?;
         if let Some(reason) = manifest.settings.fault() {
             return Err(Error::damaged(&path, reason));
         }
@@ -107,7 +137,7 @@ impl Manifest {
     }
 
     /// Why this run cannot be the continuation of `recorded`.
-    pub(super) fn difference_from(&self, recorded: &Manifest) -> Option<String> {
+    pub(super) fn difference_from(&self, recorded: &Self) -> Option<String> {
         if !self.source_hashes().eq(recorded.source_hashes()) {
             return Some("the model has changed".into());
         }
@@ -124,11 +154,11 @@ impl Manifest {
         if (self.dimension, &self.variables) != (recorded.dimension, &recorded.variables) {
             return Some("the model's variables or their labels have changed".into());
         }
-        let (now, then) = (self.settings.draws, recorded.settings.draws);
+        let ((flag, now), (_, then)) = (self.settings.growing(), recorded.settings.growing());
         if now < then {
-            return Some(format!("--draws was {then} and can only grow, but is now {now}"));
+            return Some(format!("--{flag} was {then} and can only grow, but is now {now}"));
         }
-        let mut pairs = self.fixed_settings().into_iter().zip(recorded.fixed_settings());
+        let mut pairs = self.settings.fixed().into_iter().zip(recorded.settings.fixed());
         let ((flag, now), (_, then)) = pairs.find(|(now, then)| now != then)?;
         Some(format!("--{flag} was {then} and is now {now}"))
     }
@@ -137,25 +167,11 @@ impl Manifest {
     pub(super) fn fingerprint(&self) -> [u8; 32] {
         let sources: Vec<_> = self.source_hashes().collect();
         let identity =
-            serde_json::json!([sources, self.data_hash, self.init_hash, self.fixed_settings()]);
+            serde_json::json!([sources, self.data_hash, self.init_hash, self.settings.fixed()]);
         blake3::hash(identity.to_string().as_bytes()).into()
     }
 
     fn source_hashes(&self) -> impl Iterator<Item = &String> {
         self.sources.iter().map(|source| &source.hash)
-    }
-
-    fn fixed_settings(&self) -> [(&'static str, String); 8] {
-        let Settings { chains, draws: _, thin, keep, tuning } = &self.settings;
-        [
-            ("chains", chains.to_string()),
-            ("warmup", tuning.warmup.to_string()),
-            ("seed", tuning.seed.to_string()),
-            ("target-accept", tuning.target_accept.to_string()),
-            ("max-depth", tuning.max_depth.to_string()),
-            ("metric", tuning.metric.name().into()),
-            ("thin", thin.to_string()),
-            ("keep", if keep.is_empty() { "every variable".into() } else { keep.join(",") }),
-        ]
     }
 }

@@ -10,10 +10,12 @@ mod error;
 mod folder;
 mod job;
 mod manifest;
+mod resume;
 mod schedule;
 mod shard_report;
 mod stored;
 mod summarise;
+pub mod walkers;
 mod zarr;
 
 #[cfg(test)]
@@ -33,7 +35,7 @@ pub use crews::{Crews, Ending, assist};
 pub use driver::sample;
 pub use error::{Activity, Error, Site};
 pub use folder::PREDICTIONS;
-pub use manifest::Manifest;
+pub use manifest::{Manifest, Recipe};
 pub use shard_report::ShardReport;
 pub use stored::{DataFiles, each_draw, read_sources};
 pub use summarise::summarise_folder;
@@ -147,8 +149,21 @@ impl Settings {
     pub const MAX_CHAINS: usize = 1 << 16;
     pub const MAX_DEPTH: u32 = 30;
 
-    /// Why nothing can be sampled with these settings.
-    pub fn fault(&self) -> Option<&'static str> {
+    /// Each chain's iterations, warm-up included.
+    pub fn iterations(&self) -> u64 {
+        self.tuning.warmup.saturating_add(self.draws)
+    }
+
+    /// The rows of a finished chain file.
+    pub fn rows(&self) -> u64 {
+        self.draws.div_ceil(self.thin)
+    }
+}
+
+impl Recipe for Settings {
+    const FORMAT: &str = "forge run";
+
+    fn fault(&self) -> Option<&'static str> {
         let Tuning { max_depth, target_accept, .. } = self.tuning;
         let checks = [
             ((1..=Self::MAX_CHAINS).contains(&self.chains), "the number of chains is out of range"),
@@ -162,13 +177,28 @@ impl Settings {
         checks.into_iter().find_map(|(holds, fault)| (!holds).then_some(fault))
     }
 
-    /// Each chain's iterations, warm-up included.
-    pub fn iterations(&self) -> u64 {
-        self.tuning.warmup.saturating_add(self.draws)
+    fn growing(&self) -> (&'static str, u64) {
+        ("draws", self.draws)
     }
 
-    /// The rows of a finished chain file.
-    pub fn rows(&self) -> u64 {
-        self.draws.div_ceil(self.thin)
+    fn files(&self) -> Vec<String> {
+        (0..self.chains).map(folder::chain_file).collect()
+    }
+
+    fn fixed(&self) -> Vec<(&'static str, String)> {
+        let Settings { chains, draws: _, thin, keep, tuning } = self;
+        let mut keep = keep.clone();
+        keep.sort();
+        keep.dedup();
+        vec![
+            ("chains", chains.to_string()),
+            ("warmup", tuning.warmup.to_string()),
+            ("seed", tuning.seed.to_string()),
+            ("target-accept", tuning.target_accept.to_string()),
+            ("max-depth", tuning.max_depth.to_string()),
+            ("metric", tuning.metric.name().into()),
+            ("thin", thin.to_string()),
+            ("keep", if keep.is_empty() { "every variable".into() } else { keep.join(",") }),
+        ]
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::thread;
 
 use super::chain_file::ChainFile;
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, Sealed};
 use super::columns::{self, DEPTH, DIVERGENT, ENERGY, LOG_DENSITY, SAMPLER_COLUMNS, STEP_SIZE};
 use super::draws::{Block, Draws};
 use super::folder::chain_file;

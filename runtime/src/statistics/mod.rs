@@ -12,11 +12,11 @@ mod warnings;
 mod tests;
 
 pub use estimates::{Estimates, Estimator, energy_bfmi};
-pub use summary::{ChainSummary, Summary, Totals, VariableSummary};
+pub use summary::{ChainSummary, Summary, Totals, VariableSummary, json_array, json_number};
 pub use warnings::{Concern, Warning, warnings};
 
 /// The sum of `term(a[i], b[i])`, in an order that vectorises.
-fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+pub(crate) fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     let (a_groups, a_rest) = a.as_chunks::<8>();
     let (b_groups, b_rest) = b[..a.len()].as_chunks::<8>();
     let mut totals = [0.0; 8];
@@ -29,7 +29,7 @@ fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
 }
 
 /// Exact for constant values, since it adds up differences from the first.
-fn mean(values: &[f64]) -> f64 {
+pub(crate) fn mean(values: &[f64]) -> f64 {
     let origin = values.first().copied().filter(|first| first.is_finite()).unwrap_or(0.0);
     origin + sum_pairs(values, values, |value, _| value - origin) / values.len() as f64
 }

@@ -2,8 +2,10 @@
 
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 use super::{Estimates, Warning};
+use crate::target::Axis;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
@@ -111,12 +113,19 @@ impl Serialize for Estimates {
     }
 }
 
-/// JSON has no numbers for these three.
 fn number<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
-    match *value {
-        f64::INFINITY => serializer.serialize_str("inf"),
-        f64::NEG_INFINITY => serializer.serialize_str("-inf"),
-        value if value.is_nan() => serializer.serialize_str("nan"),
-        value => serializer.serialize_f64(value),
+    json_number(*value).serialize(serializer)
+}
+
+/// JSON has no numbers for `inf`, `-inf` and `nan`.
+pub fn json_number(x: f64) -> Value {
+    if x.is_finite() { x.into() } else { x.to_string().to_lowercase().into() }
+}
+
+/// Takes the elements in row-major order.
+pub fn json_array(axes: &[Axis], elements: &mut impl Iterator<Item = f64>) -> Value {
+    match axes.split_first() {
+        Some((axis, inner)) => (0..axis.length).map(|_| json_array(inner, elements)).collect(),
+        None => elements.next().map_or(Value::Null, json_number),
     }
 }

@@ -23,6 +23,10 @@ pub enum Concern {
     EBfmi,
     FailedSolves,
     NotFinite,
+    Kink,
+    Unbound,
+    StillFalling,
+    FewWalkers,
 }
 
 #[derive(Clone, Debug, Serialize)]

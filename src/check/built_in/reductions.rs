@@ -68,6 +68,9 @@ pub(super) fn in_library(
     let axis = checker.int(axis.map_or(0, |axis| axis as i64 + 1));
     match arrays[..] {
         [array, weights] => checker.helper("_weighted_logsumexp", &[array.id, weights.id, axis]),
+        [array] if name == "norm" && checker.walker_model.is_some() => {
+            checker.helper("_length_along", &[array.id, axis])
+        }
         _ => checker.helper(&format!("_{name}_along"), &[arrays[0].id, axis]),
     }
 }

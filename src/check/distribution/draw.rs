@@ -10,6 +10,7 @@ use crate::check::formals::Domain;
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Scalar, Size, Subscript};
+use crate::source::Span;
 use crate::syntax::ast::{Expr, ExprKind};
 
 /// Enough steps of `_probe` to pin down any real: one each for the lower bound, the sign and the
@@ -18,12 +19,13 @@ const BISECTIONS: i64 = 80;
 
 pub(in crate::check) fn draw(
     checker: &mut Checker,
-    name: &str,
+    _: &str,
     written: &Arguments<&Expr>,
 ) -> Checked<ExprId> {
     let span = checker.place.span;
     let distribution = checker.distribution_argument(written.at(0));
     let dims = checker.each(written.rest.iter().copied(), Checker::operand);
+    checker.demand_posterior("`draw`", span)?;
     if !checker.place.in_output {
         return checker.fail(
             Diagnostic::error("stage::draw", "`draw` can stand only in an `output`")
@@ -35,10 +37,7 @@ pub(in crate::check) fn draw(
         );
     }
     let (distribution, dims) = (distribution?, checker.sizes(&dims?)?);
-    let (batch, event) = checker.draw_shape(&distribution, dims)?;
-    let id = checker.in_call(name, true, span, |checker| {
-        checker.map(&batch, |checker, position| checker.draw_one(&distribution, &event, position))
-    })?;
+    let id = checker.drawn(&distribution, dims, span)?;
     checker.known[id].draw = Some(span);
     Ok(id)
 }
@@ -65,6 +64,19 @@ impl Checker {
         drawn.map_err(|_| {
             self.model.checks.truncate(checks);
             faults.pop().map(|fault| fault.message).unwrap_or_default()
+        })
+    }
+
+    pub(in crate::check) fn drawn(
+        &mut self,
+        distribution: &Distribution,
+        dims: Vec<Size>,
+        span: Span,
+    ) -> Checked<ExprId> {
+        let (batch, event) = self.draw_shape(distribution, dims)?;
+        self.in_call("draw", true, span, |checker| {
+            checker
+                .map(&batch, |checker, position| checker.draw_one(distribution, &event, position))
         })
     }
 

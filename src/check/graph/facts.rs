@@ -175,7 +175,12 @@ impl Checker {
         let mut hasher = FxHasher::default();
         match &self.model[id].op {
             Op::Apply(scalar, _) => scalar.hash(&mut hasher),
-            leaf @ (Op::Int(_) | Op::Real(_) | Op::Dimension(_) | Op::Data(_) | Op::Param(_)) => {
+            leaf @ (Op::Int(_)
+            | Op::Real(_)
+            | Op::Dimension(_)
+            | Op::Data(_)
+            | Op::Param(_)
+            | Op::Walker(_)) => {
                 leaf.hash(&mut hasher);
             }
             other => std::mem::discriminant(other).hash(&mut hasher),

@@ -16,7 +16,8 @@ impl Checker {
     pub(super) fn add(&mut self, op: Op, element: Element, shape: Vec<Size>) -> ExprId {
         let earliest = match op {
             Op::Dimension(_) | Op::Data(_) => Stage::Data,
-            Op::Param(_) | Op::Free(_) | Op::OdeTime(_) | Op::OdeState(_) => Stage::Parameter,
+            Op::Param(_) | Op::Free(_) | Op::Walker(_) => Stage::Parameter,
+            Op::OdeTime(_) | Op::OdeState(_) => Stage::Parameter,
             Op::Random { .. } => Stage::Random,
             _ => Stage::Constant,
         };

@@ -12,6 +12,7 @@ use forge_runtime::sampler::{MetricKind, Tuning};
 use crate::cli::cluster::{ClusterArgs, Given};
 use crate::cli::layout::LayoutArgs;
 use crate::cli::session::ModelArgs;
+use crate::cli::walkers::WalkArgs;
 
 /// Far more than could ever be run, and far from overflowing.
 const MAX_ITERATIONS: u64 = 1_000_000_000_000;
@@ -94,7 +95,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "DURATION", help_heading = STOPPING, value_parser = duration)]
     pub time_limit: Option<Duration>,
 
-    /// Stop with a checkpoint when each chain has done N iterations in all, warm-up included
+    /// Stop with a checkpoint after N steps in all, or N iterations of each chain, warm-up included
     #[arg(long, value_name = "N", help_heading = STOPPING)]
     pub stop_after: Option<u64>,
 
@@ -102,10 +103,29 @@ pub struct RunArgs {
     pub layout: LayoutArgs,
 
     #[command(flatten)]
+    pub walk: WalkArgs,
+
+    #[command(flatten)]
     pub cluster: ClusterArgs,
 }
 
 impl RunArgs {
+    /// The first flag given that only a posterior has a use for.
+    pub fn of_sampler(&self) -> Option<&'static str> {
+        let flags = [
+            ("prior", self.prior),
+            ("chains", self.chains.is_some()),
+            ("warmup", self.warmup.is_some()),
+            ("draws", self.draws.is_some()),
+            ("target-accept", self.target_accept.is_some()),
+            ("max-depth", self.max_depth.is_some()),
+            ("metric", self.metric.is_some()),
+            ("thin", self.thin.is_some()),
+            ("keep", !self.keep.is_empty()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
     pub fn if_exists(&self) -> IfExists {
         match (self.resume, self.force) {
             (true, _) => IfExists::Resume,
@@ -134,9 +154,13 @@ impl RunArgs {
     }
 }
 
+/// Short enough to retype, and for any JSON reader to hold exactly.
+pub fn random_seed() -> u64 {
+    RandomState::new().hash_one(()) >> 32
+}
+
 fn defaults() -> Settings {
-    // Short enough to retype, and for any JSON reader to hold exactly.
-    let seed = RandomState::new().hash_one(()) >> 32;
+    let seed = random_seed();
     let tuning =
         Tuning { seed, warmup: 1000, target_accept: 0.8, max_depth: 10, metric: MetricKind::Auto };
     Settings { chains: 4, draws: 1000, thin: 1, keep: Vec::new(), tuning }

@@ -2,8 +2,9 @@
 
 mod args;
 mod prior;
-mod progress;
+pub mod progress;
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,18 +14,18 @@ use std::time::Instant;
 
 use forge_runtime::run::{
     self, Activity, DataFiles, Ending, Error, Event, Manifest, Options, Outcome, Platform,
-    Provenance, Settings, Source, Stop,
+    Provenance, Recipe, Settings, Source, Stop,
 };
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
 use super::build::executable;
 use super::cluster::Cluster;
 use super::session::{Failure, Session, note};
-use super::summary;
+use super::{summary, walkers};
 use crate::compile::{self, Purpose};
 use crate::data::load_point;
 use crate::posterior::Posterior;
-pub use args::{RunArgs, duration};
+pub use args::{RunArgs, duration, random_seed};
 use progress::Bars;
 
 /// `EX_TEMPFAIL`: there is a checkpoint to resume from.
@@ -36,29 +37,23 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
 
 fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     let deadline = args.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-    let kernels = cluster.kernels()?;
     let mut session = Session::open(&args.model.path, compile::Options::new(Purpose::Sample))?;
-    if args.prior {
+    if args.prior && session.model.variational.is_none() {
         prior::leave_out_likelihood(&mut session)?;
     }
     cluster.agree_on_model(&session)?;
+    args.walk.demand_kind(&session, args.of_sampler());
+    if session.model.variational.is_some() {
+        return walkers::run(cluster, args, &session, deadline);
+    }
+    let kernels = cluster.kernels()?;
     let mut request = args.layout.request(&session)?;
     let settings = cluster.decide(|| Ok(args.settings(recorded_settings(args)?)))?;
     let seat = request.seat(cluster, (&session, &args.model.data, kernels), settings.chains)?;
     let mut posterior = seat.posterior(&session)?;
-    let starts = args.init.as_ref().map(|file| load_point(posterior.parameters(), file));
-    let starts = starts.transpose().map_err(|error| session.fail(&[error]))?;
+    let mut provenance = begin(cluster, args, &session, &mut posterior)?;
     let layout = request.apply(&session, &mut posterior, settings.chains)?;
-    let platform = Platform {
-        forge_version: env!("CARGO_PKG_VERSION").into(),
-        backend: layout.report.backend.clone(),
-        instruction_set: kernels.isa().name().into(),
-    };
-    let provenance = provenance(args, &session, &posterior, starts.as_deref(), platform);
-    cluster.agree("starting values", &provenance.init_hash)?;
-    if let Some(starts) = starts {
-        posterior.start_at(starts);
-    }
+    provenance.platform.backend.clone_from(&layout.report.backend);
     note(layout.describe(settings.chains));
     let interrupt = watch_signals()?;
     let crews = seat.crews(&layout);
@@ -71,7 +66,7 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
             Err(error) => Err(explain(&error, &session, &posterior)),
         };
     }
-    let out = args.out.clone().map_or_else(|| claim_new_folder(&args.model.path), Ok)?;
+    let out = folder_for(args)?;
     let options = Options {
         out: &out,
         if_exists: args.if_exists(),
@@ -98,59 +93,84 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
             status
         }
         Ok(Outcome::Stopped { reason, iteration }) => {
-            let reason = match reason {
-                Stop::Interrupt => "by a signal",
-                Stop::Deadline => "by --time-limit",
-                Stop::StopAfter => "by --stop-after",
-            };
-            let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-            let command = resume_command(words, args, &out);
-            let all = settings.iterations();
-            note(format_args!(
-                "stopped {reason} after {iteration} of {all} iterations. To go on:\n  {command}"
-            ));
-            Ok(ExitCode::from(STOPPED))
+            let progress = format_args!("{iteration} of {} iterations", settings.iterations());
+            Ok(stopped(args, &out, reason, progress))
         }
         Err(error) => {
-            if args.out.is_none() {
-                // This succeeds only if the run left nothing there.
-                let _ = std::fs::remove_dir(&out);
-            }
+            give_up_folder(args, &out);
             Err(explain(&error, &session, &posterior))
         }
     }
 }
 
-fn provenance(
+/// Gives `posterior` any starting values, and says what it was made from, but for the back end.
+pub fn begin(
+    cluster: &Cluster,
     args: &RunArgs,
     session: &Session,
-    posterior: &Posterior,
-    starts: Option<&[Option<Vec<f64>>]>,
-    platform: Platform,
-) -> Provenance {
-    let files = session.sources.files().iter().filter(|file| !file.built_in);
+    posterior: &mut Posterior,
+) -> Result<Provenance, Failure> {
+    let starts = args.init.as_ref().map(|file| load_point(posterior.parameters(), file));
+    let starts = starts.transpose().map_err(|error| session.fail(&[error]))?;
     let hash = |starts| blake3::hash(serde_json::json!(starts).to_string().as_bytes()).to_string();
-    Provenance {
+    let init_hash = starts.as_ref().map(hash);
+    cluster.agree("starting values", &init_hash)?;
+    if let Some(starts) = starts {
+        posterior.start_at(starts);
+    }
+    let files = session.sources.files().iter().filter(|file| !file.built_in);
+    Ok(Provenance {
         sources: files
             .map(|file| Source { name: file.name.clone(), text: file.text.clone() })
             .collect(),
         prior: args.prior,
         data_files: DataFiles::new(&args.model.data.files, args.model.data.drop_missing),
         data_hash: blake3::Hash::from(posterior.data_hash()).to_string(),
-        init_hash: starts.map(hash),
-        platform,
+        init_hash,
+        platform: Platform {
+            forge_version: env!("CARGO_PKG_VERSION").into(),
+            backend: String::new(),
+            instruction_set: posterior.kernels().isa().name().into(),
+        },
+    })
+}
+
+/// Says how to go on.
+pub fn stopped(args: &RunArgs, out: &Path, reason: Stop, progress: impl Display) -> ExitCode {
+    let reason = match reason {
+        Stop::Interrupt => "by a signal",
+        Stop::Deadline => "by --time-limit",
+        Stop::StopAfter => "by --stop-after",
+    };
+    let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let command = resume_command(words, args, out);
+    note(format_args!("stopped {reason} after {progress}. To go on:\n  {command}"));
+    ExitCode::from(STOPPED)
+}
+
+/// Removes a folder that `folder_for` made, if the run left nothing there.
+pub fn give_up_folder(args: &RunArgs, out: &Path) {
+    if args.out.is_none() {
+        let _ = std::fs::remove_dir(out);
     }
 }
 
+pub fn note_move(Platform { forge_version, backend, instruction_set }: &Platform) {
+    note(format_args!(
+        "note: part of this run was on forge {forge_version}, {backend}, {instruction_set}. Its draws are \
+         valid, but their bits may differ from an unbroken run's."
+    ));
+}
+
 /// The settings of the run that is being resumed, if there is one.
-fn recorded_settings(args: &RunArgs) -> Result<Option<Settings>, Failure> {
+pub fn recorded_settings<S: Recipe>(args: &RunArgs) -> Result<Option<S>, Failure> {
     let Some(out) = args.out.as_ref().filter(|_| args.resume) else { return Ok(None) };
-    let manifest = Manifest::read(out).map_err(|error| summary::failure(&error))?;
+    let manifest = Manifest::<S>::read_as(out).map_err(|error| summary::failure(&error))?;
     Ok(manifest.filter(|manifest| manifest.failure.is_none()).map(|manifest| manifest.settings))
 }
 
 /// Returns the flag that a request to stop sets.
-fn watch_signals() -> io::Result<Arc<AtomicBool>> {
+pub fn watch_signals() -> io::Result<Arc<AtomicBool>> {
     let interrupt = Arc::default();
     for signal in [SIGINT, SIGTERM, SIGUSR1] {
         signal_hook::flag::register(signal, Arc::clone(&interrupt))?;
@@ -160,8 +180,12 @@ fn watch_signals() -> io::Result<Arc<AtomicBool>> {
     Ok(interrupt)
 }
 
-/// Creates `runs/MODEL-N`, so that runs started together get a folder each.
-fn claim_new_folder(model: &Path) -> Result<PathBuf, Failure> {
+/// Without `--out`, creates `runs/MODEL-N`, so that runs started together get a folder each.
+pub fn folder_for(args: &RunArgs) -> Result<PathBuf, Failure> {
+    if let Some(out) = &args.out {
+        return Ok(out.clone());
+    }
+    let model = &args.model.path;
     let (runs, stem) = (Path::new("runs"), model.file_stem().unwrap_or_default().to_string_lossy());
     let claim = || {
         std::fs::create_dir_all(runs)?;
@@ -193,12 +217,7 @@ fn observer(settings: &Settings) -> impl FnMut(Event) {
                 settings.iterations()
             ));
         }
-        Event::Moved { from: Platform { forge_version, backend, instruction_set } } => {
-            note(format_args!(
-                "note: part of this run was on forge {forge_version}, {backend}, {instruction_set}. Its draws are \
-             valid, but their bits may differ from an unbroken run's."
-            ))
-        }
+        Event::Moved { from } => note_move(from),
     }
 }
 

@@ -13,14 +13,17 @@ pub struct Bars {
     warmup: u64,
 }
 
+/// It is cleared from the screen when dropped.
+pub fn bar(length: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{prefix} {bar:30.cyan/dim} {pos}/{len} {msg}, {eta} left");
+    let style = style.expect("the template is valid").progress_chars("━╸─");
+    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
 impl Bars {
     pub fn new(settings: &Settings, progress: &[Progress]) -> Bars {
         let chains_per_bar = if settings.chains > MAX_BARS { settings.chains } else { 1 };
-        let style = ProgressStyle::with_template(
-            "{prefix} {bar:30.cyan/dim} {pos}/{len} {msg}, {eta} left",
-        )
-        .expect("the template is valid")
-        .progress_chars("━╸─");
         let screen = MultiProgress::new();
         let bar = |(index, chains): (usize, &[Progress])| {
             let label = if chains.len() == 1 {
@@ -28,14 +31,11 @@ impl Bars {
             } else {
                 format!("{} chains", chains.len())
             };
-            let bar = screen.add(ProgressBar::new(settings.iterations()));
-            let bar = bar
-                .with_style(style.clone())
-                .with_prefix(label)
-                .with_position(mean_iteration(chains));
+            let bar = screen.add(bar(settings.iterations()));
+            let bar = bar.with_prefix(label).with_position(mean_iteration(chains));
             // What a resumed run did earlier says nothing about its speed.
             bar.reset_eta();
-            bar.with_finish(ProgressFinish::AndClear)
+            bar
         };
         let bars = progress.chunks(chains_per_bar).enumerate().map(bar).collect();
         Bars { bars, chains_per_bar, warmup: settings.tuning.warmup }

@@ -1,0 +1,67 @@
+//! What to do about a run that is already in the folder, whichever kind it is.
+
+use std::cell::Cell;
+
+use super::checkpoint::Sealed;
+use super::folder::{Durability, Folder, MANIFEST, SUMMARY, ZARR};
+use super::manifest::Recipe;
+use super::{Error, IfExists, Manifest, Options, Platform};
+
+impl Folder {
+    /// Refuses, or gives the run that is here and, if `new` is to go on from it, its checkpoint.
+    /// A run of the `Other` kind is removed where it is to be replaced.
+    pub fn survey<S: Recipe, Other: Recipe, C: Sealed>(
+        &self,
+        new: &Manifest<S>,
+        options: &Options,
+    ) -> Result<(Option<Manifest<S>>, Option<C>), Error> {
+        let folder = self.path();
+        if let Ok(Some(other)) = Manifest::<Other>::read_as(folder)
+            && (options.if_exists == IfExists::Replace || other.failure.is_some())
+        {
+            self.discard(&other)?;
+        }
+        let Some(recorded) = Manifest::<S>::read_as(folder)? else { return Ok((None, None)) };
+        let checkpoint = match options.if_exists {
+            _ if recorded.failure.is_some() => None,
+            IfExists::Replace => None,
+            IfExists::Refuse => return Err(Error::Exists(folder.into())),
+            IfExists::Resume => {
+                if let Some(difference) = new.difference_from(&recorded) {
+                    return Err(Error::Changed { folder: folder.into(), difference });
+                }
+                let checkpoint = match options.hand_over.and_then(Cell::take) {
+                    Some(bytes) => Some(C::decode(&bytes, folder, recorded.fingerprint())?),
+                    None => C::read(folder, recorded.fingerprint())?,
+                };
+                if checkpoint.is_none() && folder.join(SUMMARY).exists() {
+                    let reason = "the run has finished, and its checkpoint is missing";
+                    return Err(Error::damaged(folder, reason));
+                }
+                checkpoint
+            }
+        };
+        Ok((Some(recorded), checkpoint))
+    }
+
+    /// Makes `manifest` the continuation of `recorded`. Gives the last other platform it was on.
+    pub fn go_on<'r, S: Recipe>(
+        &self,
+        manifest: &mut Manifest<S>,
+        recorded: &'r Manifest<S>,
+        is_unfinished: bool,
+    ) -> Result<Option<&'r Platform>, Error> {
+        let platform = manifest.platforms[0].clone();
+        let moved_from = recorded.platforms.iter().rfind(|&earlier| *earlier != platform);
+        manifest.platforms = [&recorded.platforms[..], &[platform]].concat();
+        manifest.platforms.dedup();
+        if is_unfinished {
+            self.remove(SUMMARY)?;
+            self.remove(ZARR)?;
+        }
+        if manifest != recorded {
+            self.write_json(MANIFEST, manifest, Durability::Synced)?;
+        }
+        self.sync_beginning(manifest).map(|()| moved_from)
+    }
+}

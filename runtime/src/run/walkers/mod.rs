@@ -1,0 +1,108 @@
+//! From a [`Wavefunction`](crate::walk::Wavefunction) to a finished run folder.
+
+mod driver;
+mod report;
+mod trace;
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::Sealed;
+use super::manifest::Recipe;
+use super::{Error, Manifest, Stop};
+use crate::walk::{Method, Settings, State, Step};
+pub use driver::walk;
+pub use report::Report;
+pub use trace::TRACE;
+
+const PARAMETERS: &str = "parameters.json";
+
+#[derive(Debug)]
+pub enum Outcome {
+    /// Only process 0 has the report.
+    Finished(Option<Box<Report>>),
+    /// There is a checkpoint with this many steps.
+    Stopped { reason: Stop, steps: u64 },
+}
+
+/// News from a run in progress.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    Resumed {
+        steps: u64,
+    },
+    /// The run has been on another platform, so its bits may differ from an unbroken run's.
+    Moved {
+        from: &'a super::Platform,
+    },
+    /// After each sweep. There is no row during burn-in.
+    Progress {
+        steps: u64,
+        row: Option<Step>,
+    },
+}
+
+/// Says nothing of blocks or devices, so any layout can go on from it.
+#[derive(Serialize, Deserialize)]
+struct Checkpoint {
+    fingerprint: [u8; 32],
+    seconds: f64,
+    state: State,
+    /// The parameters' own values, so that a summary needs no model.
+    declared: Vec<f64>,
+    coordinates: usize,
+    /// Each walker's coordinates and totals.
+    records: Vec<f64>,
+}
+
+impl Sealed for Checkpoint {
+    const SIGNATURE: &[u8] = b"forge walker checkpoint";
+    const VERSION: u32 = 1;
+
+    fn fingerprint(&self) -> [u8; 32] {
+        self.fingerprint
+    }
+}
+
+impl Recipe for Settings {
+    const FORMAT: &str = "forge walker run";
+
+    fn fault(&self) -> Option<&'static str> {
+        let counts = [self.walkers as u64, self.measure_steps, self.moves.into()];
+        counts.contains(&0).then_some("the walkers, moves or measuring steps are zero")
+    }
+
+    fn growing(&self) -> (&'static str, u64) {
+        ("measure-steps", self.measure_steps)
+    }
+
+    fn fixed(&self) -> Vec<(&'static str, String)> {
+        let optimiser = if self.optimiser == Method::Sr { "sr" } else { "adam" };
+        vec![
+            ("walkers", self.walkers.to_string()),
+            ("steps", self.steps.to_string()),
+            ("moves", self.moves.to_string()),
+            ("burn-in", self.burn_in.to_string()),
+            ("optimiser", optimiser.into()),
+            (
+                "learning-rate",
+                self.learning_rate.map_or("automatic".into(), |rate| rate.to_string()),
+            ),
+            ("seed", self.seed.to_string()),
+        ]
+    }
+
+    fn files(&self) -> Vec<String> {
+        vec![TRACE.into(), PARAMETERS.into()]
+    }
+}
+
+/// The report of a run that may be unfinished; `None` if it has no checkpoint yet.
+pub fn report_folder(
+    folder: &Path,
+    manifest: &Manifest<Settings>,
+) -> Result<Option<Report>, Error> {
+    let checkpoint = Checkpoint::read(folder, manifest.fingerprint())?;
+    Ok(checkpoint.map(|checkpoint| Report::new(manifest, &checkpoint)))
+}

@@ -1,0 +1,156 @@
+//! A run as a state machine: burn in, optimise, burn in again, measure.
+
+use serde::{Deserialize, Serialize};
+
+use super::block::{Block, Counts, Sweep};
+use super::optimiser::Optimiser;
+use super::reconfiguration::Sample;
+use super::{Breakdown, Cause, Ensemble, Quantity, Settings};
+
+const FIRST_WIDTH: f64 = 0.5;
+/// Where every move is accepted, as in a periodic gas, the width stops growing here.
+pub const WIDEST: f64 = 1e4;
+const AIMED_ACCEPTANCE: f64 = 0.5;
+/// The final parameters are the mean over this last share of the steps, which takes out their noise.
+const AVERAGED: u64 = 4;
+
+/// With the walkers' records, all that decides the next step. Every process has the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub parameters: Vec<f64>,
+    pub(super) width: f64,
+    /// Burn-in included.
+    sweeps: u64,
+    optimiser: Optimiser,
+    /// The sum of the parameters over the steps that are averaged.
+    late_total: Vec<f64>,
+    pub history: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    Optimise,
+    Measure,
+}
+
+/// One row of the trace. Nothing in it is clipped.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub phase: Phase,
+    pub energy: f64,
+    pub variance: f64,
+    pub acceptance: f64,
+    pub width: f64,
+    pub rejected: u64,
+}
+
+impl State {
+    /// Also puts the walkers at their starts.
+    pub fn new(ensemble: &mut Ensemble, settings: &Settings) -> Result<State, Breakdown> {
+        let parameters =
+            ensemble.wavefunction.first_parameters(settings.seed).map_err(Breakdown::of)?;
+        if parameters.iter().any(|coordinate| !coordinate.is_finite()) {
+            return Err(Breakdown { cause: Cause::NoParameters, position: parameters });
+        }
+        ensemble.scatter(settings.seed)?;
+        Ok(State {
+            width: FIRST_WIDTH,
+            sweeps: 0,
+            optimiser: Optimiser::new(settings, parameters.len()),
+            late_total: vec![0.0; parameters.len()],
+            parameters,
+            history: Vec::new(),
+        })
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.history.len() as u64
+    }
+
+    /// Takes one sweep, and gives its row unless it was burn-in.
+    pub fn advance(
+        &mut self,
+        ensemble: &mut Ensemble,
+        settings: &Settings,
+    ) -> Result<Option<Step>, Breakdown> {
+        let phase = if self.steps() < settings.steps { Phase::Optimise } else { Phase::Measure };
+        let burns = u64::from(settings.steps > 0) + u64::from(phase == Phase::Measure);
+        let is_burning = self.sweeps - self.steps() < burns * settings.burn_in;
+        let quantity = match phase {
+            _ if is_burning => None,
+            Phase::Optimise => Some(Quantity::Derivatives),
+            Phase::Measure => Some(Quantity::Observables),
+        };
+        let (seed, moves, width) = (settings.seed, settings.moves, self.width);
+        let sweep = Sweep {
+            parameters: &self.parameters,
+            seed,
+            number: self.sweeps,
+            moves,
+            width,
+            quantity,
+        };
+        let (Counts { accepted, rejected }, mut energies) = ensemble.sweep(&sweep)?;
+        self.sweeps += 1;
+        let acceptance = accepted as f64 / (settings.walkers as f64 * f64::from(moves));
+        // A width that went on following the walkers would bias what is measured.
+        if quantity != Some(Quantity::Observables) {
+            self.width = (width * libm::exp(acceptance - AIMED_ACCEPTANCE)).min(WIDEST);
+        }
+        if is_burning {
+            return Ok(None);
+        }
+
+        energies.retain(|energy| !energy.is_nan());
+        if 2 * energies.len() <= settings.walkers {
+            return Err(self.undefined(ensemble));
+        }
+        let (energy, variance) = moments(&energies);
+        match phase {
+            Phase::Optimise => self.optimise(Sample::new(ensemble, energies), settings),
+            Phase::Measure => drop(ensemble.sum(0, |block, _| accumulate(block))),
+        }
+        let step = Step { phase, energy, variance, acceptance, width, rejected };
+        self.history.push(step);
+        Ok(Some(step))
+    }
+
+    fn optimise(&mut self, sample: Sample, settings: &Settings) {
+        let (step, averaged) = (self.steps(), settings.steps.div_ceil(AVERAGED));
+        self.optimiser.update(&mut self.parameters, sample, settings, step);
+        if step >= settings.steps - averaged {
+            self.late_total.iter_mut().zip(&self.parameters).for_each(|(total, at)| *total += at);
+        }
+        if step + 1 == settings.steps {
+            self.parameters = self.late_total.iter().map(|total| total / averaged as f64).collect();
+        }
+    }
+
+    /// Points at the first walker that does not count.
+    fn undefined(&self, ensemble: &Ensemble) -> Breakdown {
+        let site = ensemble.blocks().find_map(|block| {
+            let lane = block.energies().iter().position(|energy| energy.is_nan())?;
+            Some(Breakdown {
+                cause: Cause::Undefined,
+                position: block.site(&self.parameters, lane),
+            })
+        });
+        ensemble.agree(site.map_or(Ok(()), Err)).expect_err("some process holds such a walker")
+    }
+}
+
+/// The mean, and the mean square about it.
+pub fn moments(values: &[f64]) -> (f64, f64) {
+    let mean = crate::statistics::mean(values);
+    let squares =
+        crate::statistics::sum_pairs(values, values, |value, _| (value - mean) * (value - mean));
+    (mean, squares / values.len() as f64)
+}
+
+fn accumulate(block: &mut Block) {
+    let counted = block.results[0].map(|energy| f64::from(!energy.is_nan()));
+    block.results[0] = block.results[0].map(|energy| if energy.is_nan() { 0.0 } else { energy });
+    for (sums, values) in block.sums.iter_mut().zip([&counted].into_iter().chain(&block.results)) {
+        sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+    }
+}

@@ -1,0 +1,239 @@
+//! Walker models: `walker`, `wavefunction` and `potential`.
+
+use forge_runtime::kernels::Variate;
+
+use super::constraint::{Constraint, Kind};
+use super::{Checked, Checker, Operand};
+use crate::diagnostic::Diagnostic;
+use crate::model::{Element, ExprId, Op, Scalar, Size, Stage, Variational, Walker};
+use crate::source::Span;
+use crate::syntax::ast::{Expr, Statement, StatementKind, Unknown};
+
+/// What has been seen of a walker model so far.
+pub(super) struct Draft {
+    /// The first statement that made it one.
+    first: Span,
+    walkers: Vec<Walker>,
+    /// Whether each bounded walker is within its bounds.
+    inside: Vec<ExprId>,
+    wavefunction: Option<(Span, Checked<ExprId>)>,
+    potential: Option<(Span, Checked<ExprId>)>,
+}
+
+impl Draft {
+    /// `None` unless the statements are a walker model's.
+    pub fn of(statements: &[Statement]) -> Option<Draft> {
+        use StatementKind::{Potential, Walker, Wavefunction};
+        let is_telling = |statement: &&Statement| {
+            matches!(statement.kind, Walker(_) | Wavefunction(_) | Potential(_))
+        };
+        let first = statements.iter().find(is_telling)?.span;
+        Some(Draft { first, walkers: vec![], inside: vec![], wavefunction: None, potential: None })
+    }
+}
+
+impl Checker {
+    fn draft(&mut self) -> &mut Draft {
+        self.walker_model.as_mut().expect("this statement makes it a walker model")
+    }
+
+    pub(super) fn walker(&mut self, unknown: &Unknown) -> Checked<()> {
+        let (name, index) = (&unknown.name, self.draft().walkers.len());
+        let declared = match &unknown.ty {
+            Some(ty) => self.declared(ty, &name.text).and_then(|declared| {
+                if matches!(declared.0.kind, Kind::Real) {
+                    return Ok(declared);
+                }
+                let error = Diagnostic::error("walker::kind", "a walker is made of plain reals");
+                self.fail(error.label(ty.kind.span, "write `real`, with bounds if there are walls"))
+            }),
+            None => Ok((Constraint::of(Kind::Real), Vec::new())),
+        };
+        let start = declared.clone().and_then(|(_, shape)| self.first_value(unknown, &shape));
+        let value = declared.clone().map(|(_, shape)| {
+            self.at_name(name, |checker| checker.add(Op::Walker(index), Element::Real, shape))
+        });
+        self.declare_array(name, value);
+        let ((constraint, shape), value) = (declared?, value?);
+        let walker = Walker { name: name.text.clone(), span: name.span, value, start: value };
+        self.draft().walkers.push(walker);
+
+        for (size, written) in shape.iter().zip(unknown.ty.iter().flat_map(|ty| &ty.shape)) {
+            self.require_extent(size, 1, written.span);
+        }
+        let bounds = constraint.lower.into_iter().chain(constraint.upper);
+        self.each(bounds, |checker, bound| checker.demand_data(bound, "a walker's bound"))?;
+        let walls = [(constraint.lower, true), (constraint.upper, false)];
+        for (bound, is_lower) in walls.into_iter().filter_map(|(at, side)| Some((at?.id, side))) {
+            let ascending = if is_lower { [bound, value] } else { [value, bound] };
+            let holds = self.apply(Scalar::Less, &ascending);
+            let inside = self.all(holds);
+            self.draft().inside.push(inside);
+        }
+        let start = match start? {
+            Some(start) => start,
+            None => self.at_name(name, |checker| checker.anywhere(&constraint, &shape))?,
+        };
+        self.draft().walkers[index].start = start;
+        Ok(())
+    }
+
+    /// Where a walker or a parameter starts: at its `=`, or else at a draw from its `~`.
+    pub(super) fn first_value(
+        &mut self,
+        unknown: &Unknown,
+        shape: &[Size],
+    ) -> Checked<Option<ExprId>> {
+        let drawn = unknown.prior.as_ref().map(|prior| {
+            let distribution = self.distribution(prior)?;
+            self.each(distribution.arguments(), |checker, (_, argument)| {
+                checker.demand_data(argument, "a start")
+            })?;
+            let id = self.drawn(&distribution, shape.to_vec(), prior.span)?;
+            Ok(Operand { id, span: prior.span })
+        });
+        let (fixed, drawn) = (self.optional_operand(unknown.start.as_ref()), drawn.transpose());
+        match (fixed?, drawn?) {
+            (Some(fixed), _) => self.start(fixed, &unknown.name, shape).map(Some),
+            (None, Some(drawn)) => {
+                self.demand_fit(drawn, shape, &format!("`{}`", unknown.name.text))?;
+                Ok(Some(self.real_of(drawn.id)))
+            }
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// Standard normal coordinates, mapped into the bounds.
+    fn anywhere(&mut self, constraint: &Constraint, shape: &[Size]) -> Checked<ExprId> {
+        let free = self.map(shape, |checker, _| Ok(checker.random(Variate::Normal, Vec::new())))?;
+        let [lower, upper] = self.bounds_or_infinite(constraint);
+        self.helper("_interval_of", &[free, lower, upper])
+    }
+
+    pub(super) fn wavefunction(&mut self, value: &Expr) -> Checked<()> {
+        let (span, earlier) = (self.place.span, self.draft().wavefunction);
+        let value = self.one_real("wavefunction", value, earlier).and_then(|value| {
+            if !self.reads(value.id, |op| matches!(op, Op::Walker(_))) && !self.has_errors() {
+                let message = "the wavefunction does not depend on a `walker`";
+                let error = Diagnostic::error("walker::incomplete", message)
+                    .label(value.span, "this is the same everywhere")
+                    .help(
+                        "declare the coordinates first, as in `walker r: real[3] ~ normal(0, 1)`",
+                    );
+                return self.fail(error);
+            }
+            self.demand_laplacian(value).map(|()| value.id)
+        });
+        self.draft().wavefunction.get_or_insert((span, value));
+        value.map(drop)
+    }
+
+    pub(super) fn potential(&mut self, value: &Expr) -> Checked<()> {
+        let (span, earlier) = (self.place.span, self.draft().potential);
+        let value = self.one_real("potential", value, earlier).and_then(|value| {
+            let read = self.reachable(&[value.id]);
+            let Some(param) = self.model.params.iter().find(|param| read[param.value.0]) else {
+                return Ok(value.id);
+            };
+            let message = format!("the potential depends on the parameter `{}`", param.name);
+            let error = Diagnostic::error("walker::potential", message)
+                .label(value.span, "this defines the system, so it must stay fixed")
+                .label(param.span, "and this moves to lower the energy")
+                .help("give it as `data` or with `let`");
+            self.fail(error)
+        });
+        self.draft().potential.get_or_insert((span, value));
+        value.map(drop)
+    }
+
+    fn one_real(
+        &mut self,
+        keyword: &str,
+        value: &Expr,
+        earlier: Option<(Span, Checked<ExprId>)>,
+    ) -> Checked<Operand> {
+        let value = self.operand(value)?;
+        if let Some((earlier, _)) = earlier {
+            let error = Diagnostic::error("walker::repeated", format!("a second `{keyword}`"))
+                .label(self.place.span, "a model has only one")
+                .label(earlier, "the first")
+                .help("add the two expressions in one statement");
+            return self.fail(error);
+        }
+        if self.rank(value.id) > 0 {
+            let error = Diagnostic::error("shape::rank", format!("the {keyword} must be a scalar"));
+            let error = self.with_shape(error, value).help("add up its terms with `sum`");
+            return self.fail(error);
+        }
+        Ok(Operand { id: self.real_of(value.id), ..value })
+    }
+
+    fn reads(&self, id: ExprId, is_wanted: impl Fn(&Op) -> bool) -> bool {
+        let read = self.reachable(&[id]);
+        self.model.exprs.iter().zip(read).any(|(expr, is_read)| is_read && is_wanted(&expr.op))
+    }
+
+    /// The solver controls no error in second derivatives.
+    fn demand_laplacian(&mut self, value: Operand) -> Checked<()> {
+        let read = self.reachable(&[value.id]);
+        let moves = |&id: &ExprId| {
+            read[id.0]
+                && matches!(self.model[id].op, Op::Ode(_))
+                && self.reads(id, |op| matches!(op, Op::Walker(_)))
+        };
+        let Some(ode) = (0..read.len()).map(ExprId).find(moves) else { return Ok(()) };
+        let error = Diagnostic::error("walker::laplacian", "an `ode` of a walker has no Laplacian")
+            .label(self.model[ode].origin.span, "the wavefunction uses this")
+            .help("take fixed steps with `scan`");
+        self.fail(error)
+    }
+
+    pub(super) fn demand_no_walker(&mut self, bound: Operand) -> Checked<()> {
+        if self.walker_model.is_none() || !self.reads(bound.id, |op| matches!(op, Op::Walker(_))) {
+            return Ok(());
+        }
+        let error = Diagnostic::error("param::bounds", "a parameter's bound depends on a walker");
+        self.fail(error.label(bound.span, "all walkers share one value of the parameter"))
+    }
+
+    /// Refuses, in a walker model, what only a posterior has.
+    pub(super) fn demand_posterior(&mut self, what: &str, span: Span) -> Checked<()> {
+        let Some(Draft { first, .. }) = self.walker_model else { return Ok(()) };
+        let error = Diagnostic::error("walker::mixed", format!("a walker model has no {what}"))
+            .label(span, "this belongs in a Bayesian model")
+            .label(first, "and this makes it a walker model");
+        self.fail(error)
+    }
+
+    pub(super) fn finish_walker_model(&mut self) {
+        let Some(Draft { first, walkers, inside, wavefunction, potential }) =
+            self.walker_model.take()
+        else {
+            return;
+        };
+        let parts = [
+            (wavefunction, "wavefunction", "give log|ψ|, as in `wavefunction -norm(r)`"),
+            (potential, "potential", "give it, as in `potential -1 / norm(r)`, or `potential 0`"),
+        ];
+        let is_whole = !self.has_errors();
+        let [wavefunction, potential] = parts.map(|(part, keyword, help)| {
+            if part.is_none() && is_whole {
+                let message = format!("this walker model has no `{keyword}`");
+                let error = Diagnostic::error("walker::incomplete", message);
+                self.report(error.label(first, "this makes it a walker model").help(help));
+            }
+            part.and_then(|(span, value)| Some((span, value.ok()?)))
+        });
+        let (Some((span, mut log_psi)), Some(potential)) = (wavefunction, potential) else {
+            return;
+        };
+        for inside in inside {
+            log_psi = self.select_or(inside, log_psi, f64::NEG_INFINITY);
+        }
+        // What a start draws is tested where it is used.
+        let exprs = &self.model.exprs;
+        self.model.checks.retain(|check| exprs[check.holds.0].stage < Stage::Random);
+        self.model.variational =
+            Some(Variational { walkers, wavefunction: (span, log_psi), potential });
+    }
+}

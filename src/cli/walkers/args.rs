@@ -1,0 +1,114 @@
+//! The flags for walker models.
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, ValueEnum, value_parser};
+use forge_runtime::walk::{Method, Settings};
+
+use crate::cli::cluster::misused;
+use crate::cli::session::Session;
+
+/// Far more than could ever be run, and far from overflowing.
+const MOST: u64 = 1 << 30;
+
+/// They have no default here, because a resumed run takes those that are left out from its folder.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Walker models")]
+pub struct WalkArgs {
+    /// Walkers in all, over every device and process [default: 4096]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MOST))]
+    walkers: Option<usize>,
+
+    /// Steps that optimise the parameters [default: 300]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(..=MOST))]
+    steps: Option<u64>,
+
+    /// Steps that then measure the energy at fixed parameters [default: as many again]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MOST))]
+    measure_steps: Option<u64>,
+
+    /// Metropolis moves of each walker in a step [default: 10]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    moves: Option<u32>,
+
+    /// Steps of moves alone, before optimising and again before measuring [default: 100]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(..=MOST))]
+    burn_in: Option<u64>,
+
+    /// How the parameters move [default: sr]
+    #[arg(long, value_enum, alias = "optimizer")]
+    optimiser: Option<Optimiser>,
+
+    /// A fixed time step for `sr`, or the rate of `adam` [default: adapted, or 0.03]
+    #[arg(long, value_name = "RATE", value_parser = positive)]
+    learning_rate: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Optimiser {
+    /// Stochastic reconfiguration, which needs no tuning
+    Sr,
+    /// Cheaper steps, and more of them
+    Adam,
+}
+
+const STEPS: u64 = 300;
+
+impl WalkArgs {
+    /// Refuses the flags of the other kind of model. `of_sampler` is any that was given for a posterior.
+    pub fn demand_kind(&self, session: &Session, of_sampler: Option<&str>) {
+        let (flag, meant, found) = match session.model.variational {
+            Some(_) => (of_sampler, "Bayesian models", "a walker model"),
+            None => (self.first_given(), "walker models", "one with no `wavefunction`"),
+        };
+        if let Some(flag) = flag {
+            misused(&format!("--{flag} is for {meant}, and this is {found}"));
+        }
+    }
+
+    fn first_given(&self) -> Option<&'static str> {
+        let flags = [
+            ("walkers", self.walkers.is_some()),
+            ("steps", self.steps.is_some()),
+            ("measure-steps", self.measure_steps.is_some()),
+            ("moves", self.moves.is_some()),
+            ("burn-in", self.burn_in.is_some()),
+            ("optimiser", self.optimiser.is_some()),
+            ("learning-rate", self.learning_rate.is_some()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
+    /// The flags that were given, over the settings of the run being resumed or else the defaults.
+    pub fn settings(&self, seed: u64, recorded: Option<Settings>) -> Settings {
+        let earlier = recorded.unwrap_or(Settings {
+            walkers: 4096,
+            steps: STEPS,
+            measure_steps: self.steps.filter(|&steps| steps > 0).unwrap_or(STEPS),
+            moves: 10,
+            burn_in: 100,
+            optimiser: Method::Sr,
+            learning_rate: None,
+            seed,
+        });
+        Settings {
+            walkers: self.walkers.unwrap_or(earlier.walkers),
+            steps: self.steps.unwrap_or(earlier.steps),
+            measure_steps: self.measure_steps.unwrap_or(earlier.measure_steps),
+            moves: self.moves.unwrap_or(earlier.moves),
+            burn_in: self.burn_in.unwrap_or(earlier.burn_in),
+            optimiser: self.optimiser.map_or(earlier.optimiser, |chosen| match chosen {
+                Optimiser::Sr => Method::Sr,
+                Optimiser::Adam => Method::Adam,
+            }),
+            learning_rate: self.learning_rate.or(earlier.learning_rate),
+            seed,
+        }
+    }
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|&rate: &f64| rate > 0.0 && rate.is_finite())
+        .ok_or("expected a positive number")
+}

@@ -1,0 +1,109 @@
+//! `forge run` on a walker model.
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use forge_runtime::run::walkers::{self, Event, Outcome};
+use forge_runtime::run::{Error, Options};
+use forge_runtime::walk::{Phase, Settings};
+use indicatif::ProgressBar;
+
+use super::layout::place;
+use super::show::show;
+use crate::cli::cluster::Cluster;
+use crate::cli::layout::describe;
+use crate::cli::run::{self, RunArgs, progress};
+use crate::cli::session::{Failure, Session, note};
+use crate::cli::summary;
+
+pub fn run(
+    cluster: &Cluster,
+    args: &RunArgs,
+    session: &Session,
+    deadline: Option<Instant>,
+) -> Result<ExitCode, Failure> {
+    let (kernels, hardware) = (cluster.kernels()?, args.layout.for_walkers());
+    let settings = cluster.decide(|| {
+        let recorded = run::recorded_settings::<Settings>(args)?;
+        let seed = args.seed.or(recorded.as_ref().map(|recorded| recorded.seed));
+        Ok(args.walk.settings(seed.unwrap_or_else(run::random_seed), recorded))
+    })?;
+    let dataset = session.load(&args.model.data, kernels)?;
+    let mut posterior = session.posterior(&dataset, kernels)?;
+    let mut provenance = run::begin(cluster, args, session, &mut posterior)?;
+    cluster.agree("data", &provenance.data_hash)?;
+    let mut ansatz = session.ansatz(posterior)?;
+    let (layout, report) = place(&mut ansatz, (hardware, cluster, kernels), settings.walkers)?;
+    provenance.platform.backend.clone_from(&report.backend);
+    note(describe(&report, (settings.walkers, "walker")));
+
+    let interrupt = run::watch_signals()?;
+    let out = cluster.decide(|| run::folder_for(args))?;
+    let options = Options {
+        out: &out,
+        if_exists: args.if_exists(),
+        devices: layout.devices,
+        report: &report,
+        checkpoint_every: args.checkpoint_every,
+        deadline,
+        stop_after: args.stop_after,
+        interrupt: &interrupt,
+        crews: None,
+        hand_over: None,
+    };
+    let outcome = walkers::walk(
+        &ansatz,
+        (&settings, &provenance),
+        (&options, layout),
+        &mut observer(&settings, cluster),
+    );
+    match outcome {
+        Ok(Outcome::Finished(None)) => Ok(ExitCode::SUCCESS),
+        Ok(Outcome::Finished(Some(report))) => {
+            let status = show(&report, false);
+            let (Settings { steps, measure_steps, seed, .. }, seconds) = (settings, report.seconds);
+            note(format_args!(
+                "{steps} + {measure_steps} steps in {seconds:.2} s with seed {seed}, saved in {}",
+                out.display()
+            ));
+            status
+        }
+        Ok(Outcome::Stopped { reason, steps }) => Ok(run::stopped(
+            args,
+            &out,
+            reason,
+            format_args!("{steps} of {} steps", settings.all_steps()),
+        )),
+        Err(error) => {
+            run::give_up_folder(args, &out);
+            Err(match error {
+                Error::Elsewhere => Failure::Reported,
+                Error::Walkers(breakdown) => session.fail(&[ansatz.explain(&breakdown)]),
+                error => summary::failure(&error),
+            })
+        }
+    }
+}
+
+fn observer(settings: &Settings, cluster: &Cluster) -> impl FnMut(Event) {
+    let all = settings.all_steps();
+    let bar = if cluster.world.rank() == 0 { progress::bar(all) } else { ProgressBar::hidden() };
+    move |event| match event {
+        Event::Resumed { steps } => {
+            note(format_args!("resuming after {steps} of {all} steps"));
+            bar.set_position(steps);
+            bar.reset_eta();
+        }
+        Event::Moved { from } => bar.suspend(|| run::note_move(from)),
+        Event::Progress { .. } if bar.is_hidden() => {}
+        Event::Progress { row: None, .. } => bar.set_prefix("burning in"),
+        Event::Progress { steps, row: Some(row) } => {
+            bar.set_prefix(if row.phase == Phase::Optimise { "optimising" } else { " measuring" });
+            bar.set_message(format!(
+                "energy {:.5}, variance {:.2e}, acceptance {:.2}",
+                row.energy, row.variance, row.acceptance
+            ));
+            bar.set_position(steps);
+        }
+    }
+}

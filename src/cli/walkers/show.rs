@@ -1,0 +1,106 @@
+//! A walker run's results, for people.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use forge_runtime::run::walkers::{Report, report_folder};
+use forge_runtime::run::{Column, Manifest};
+use forge_runtime::walk::{Average, Settings};
+
+use crate::cli::session::{Failure, note};
+use crate::cli::summary::{failure, warn};
+use crate::cli::table::{printable, rounded};
+use crate::cli::{Format, print};
+
+/// An array with more elements than this shows only its first few, unless all are asked for.
+const LONG_ARRAY: usize = 10;
+const FIRST_FEW: usize = 3;
+
+/// `forge summary`.
+pub fn summary(
+    folder: &Path,
+    manifest: &Manifest<Settings>,
+    format: Format,
+    all: bool,
+) -> Result<ExitCode, Failure> {
+    if let Some(failure) = &manifest.failure {
+        note(format_args!("warning: this run failed: {}", printable(failure)));
+    }
+    let Some(report) = report_folder(folder, manifest).map_err(|error| failure(&error))? else {
+        return Err(Failure::of(
+            "the run has no checkpoint yet; its trace.csv has each step so far",
+        ));
+    };
+    if !report.is_finished() {
+        let (steps, all) = (report.history.len(), report.settings.all_steps());
+        let last =
+            report.history.last().map(|step| format!("; its last energy was {:.6}", step.energy));
+        note(format_args!(
+            "note: the run is unfinished, after {steps} of {all} steps{}",
+            last.unwrap_or_default()
+        ));
+    }
+    match format {
+        Format::Json => print(serde_json::to_string_pretty(&report.json())?),
+        Format::Text => show(&report, all),
+    }
+}
+
+/// Prints the results, and then to standard error the warnings.
+pub fn show(report: &Report, all: bool) -> Result<ExitCode, Failure> {
+    let energy = report.summary.energy;
+    let mut groups = vec![vec![
+        ("energy".into(), with_error(energy.average) + " hartree"),
+        ("variance".into(), rounded(energy.variance, 0.0)),
+    ]];
+    let parameters = report.parameters.iter().map(|(variable, values)| {
+        let element = |(at, &value)| (Column::at(variable, at).name(), rounded(value, 0.0));
+        values.iter().enumerate().map(element).collect()
+    });
+    groups.push(abridged(parameters, all));
+    let is_one_array = |a: &str, b: &str| a.split('[').next() == b.split('[').next();
+    let outputs = report.outputs.chunk_by(|a, b| is_one_array(&a.0, &b.0));
+    let outputs = outputs
+        .map(|array| array.iter().map(|(name, mean)| (name.clone(), with_error(*mean))).collect());
+    groups.push(abridged(outputs, all));
+
+    let width = groups
+        .iter()
+        .flatten()
+        .map(|(name, _)| printable(name).chars().count())
+        .fold(0, usize::max);
+    let line = |(name, text): &(String, String)| {
+        let sign = if text.starts_with('-') { "" } else { " " };
+        format!("{:width$}  {sign}{text}", printable(name))
+    };
+    let groups = groups.iter().filter(|group| !group.is_empty());
+    let groups: Vec<String> =
+        groups.map(|group| group.iter().map(line).collect::<Vec<_>>().join("\n")).collect();
+    let status = print(groups.join("\n\n"));
+    warn(&report.summary.warnings);
+    status
+}
+
+fn abridged(
+    arrays: impl Iterator<Item = Vec<(String, String)>>,
+    all: bool,
+) -> Vec<(String, String)> {
+    let arrays = arrays.flat_map(|mut lines| {
+        if lines.len() > LONG_ARRAY && !all {
+            let hidden = lines.split_off(FIRST_FEW).len();
+            lines.push(("  …".into(), format!("and {hidden} more")));
+        }
+        lines
+    });
+    arrays.collect()
+}
+
+/// To the second digit of the error, and no further than rounding allows.
+fn with_error(Average { mean, mcse }: Average) -> String {
+    let error = mcse.max(1e-8 * mean.abs());
+    if !error.is_normal() || mcse.is_nan() {
+        return rounded(mean, 0.0);
+    }
+    let decimals = (1.0 - error.log10().floor()).max(0.0) as usize;
+    format!("{mean:.decimals$} ± {mcse:.decimals$}")
+}

@@ -1,0 +1,67 @@
+//! The programs of a walker model. Each is made for one walker, and then put in a loop over a batch.
+
+use forge_runtime::walk::Quantity;
+
+use super::Pipeline;
+use crate::compile::{Bug, Module};
+use crate::derive::{self, Caution, Curvature};
+use crate::ir::Id;
+use crate::optimise;
+
+/// How often to go through `optimise::DISSOLVING`, if it does not settle sooner.
+const MOST_ROUNDS: usize = 12;
+
+impl Pipeline<'_> {
+    /// Its one result has the rows that `quantity` lists.
+    pub fn walkers(mut self, quantity: Quantity) -> Result<Module, Bug> {
+        let model = self.model;
+        let problem = model.variational.as_ref().expect("it is a walker model");
+        let mut values = vec![problem.wavefunction.1];
+        let mut failures = self.run_time_failures(false);
+        if quantity != Quantity::Amplitude {
+            values.push(problem.potential.1);
+        }
+        if quantity == Quantity::Observables {
+            values.extend(model.outputs.iter().map(|output| output.value));
+            let of_outputs = self.run_time_failures(true);
+            failures = self.lowering.graph.plus(failures, of_outputs);
+        }
+        let values = values.into_iter().map(|value| self.lowering.reals(value));
+        let mut rows: Vec<Id> = [failures].into_iter().chain(values).collect();
+        self.verify("lowering", &rows)?;
+        for _ in 0..MOST_ROUNDS {
+            let before = rows.clone();
+            self.run(optimise::DISSOLVING, &mut rows)?;
+            if rows == before {
+                break;
+            }
+        }
+        if quantity != Quantity::Amplitude {
+            self.add_derivatives(&mut rows, quantity);
+            self.verify("differentiation", &rows)?;
+        }
+        derive::erase_derivatives(&mut self.lowering.graph, &mut rows);
+        let mut batch = [self.lowering.batched(rows)];
+        self.verify("batching", &batch)?;
+        self.run(optimise::BATCHED, &mut batch)?;
+        self.run(optimise::CLOSING, &mut batch)?;
+        self.row_axes = vec![self.lowering.batch_size()];
+        self.finish(quantity.name(), &batch, Vec::new())
+    }
+
+    /// Takes the failures, log|ψ|, the potential and any outputs.
+    fn add_derivatives(&mut self, rows: &mut Vec<Id>, quantity: Quantity) {
+        let (walkers, parameters) = (self.lowering.walkers(), self.lowering.coordinates());
+        let (graph, log_psi) = (&mut self.lowering.graph, rows[1]);
+        let Curvature { laplacian, squared_gradient } = derive::curvature(graph, log_psi, &walkers);
+        let (half, both) = (graph.real(0.5), graph.plus(laplacian, squared_gradient));
+        let negated_kinetic = graph.times(both, half);
+        rows[2] = graph.minus(rows[2], negated_kinetic);
+        if quantity == Quantity::Derivatives {
+            rows.extend(derive::gradient(graph, log_psi, &parameters, Caution::Always).1);
+        } else {
+            let by_parts = graph.times(squared_gradient, half);
+            rows.insert(3, graph.plus(by_parts, negated_kinetic));
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! A walker model joined to its data: what the walkers' driver and `forge eval` work with.
+
+use std::sync::Mutex;
+
+use forge_runtime::cuda::{self, Gpu};
+use forge_runtime::random::mix;
+use forge_runtime::target::{Fault, Variable};
+use forge_runtime::walk::{BLOCK, Breakdown, Cause, Evaluator, Quantity, Wavefunction, row};
+
+use super::accelerated::lock;
+use super::batches::Batches;
+use super::{MOST_ELEMENTS, Posterior, explain, too_large};
+use crate::compile::{Bug, Module};
+use crate::diagnostic::Diagnostic;
+use crate::lower::{Lowering, Space};
+use crate::model::{Model, Variational};
+
+/// How often to draw a parameter's start again, where it falls outside the bounds.
+const ATTEMPTS: u64 = 100;
+/// The most numbers that the results of one launch on a GPU may hold.
+const MOST_PER_LAUNCH: usize = 1 << 25;
+
+/// One GPU, opened once for each of `Quantity::ALL`.
+pub type Handles = Vec<Box<dyn Gpu>>;
+
+pub struct Ansatz<'a> {
+    /// It has no density, and serves for the data's checks, the parameters and the outputs.
+    pub(super) base: Posterior<'a>,
+    problem: &'a Variational,
+    pub walkers: Vec<Variable>,
+    /// The GPUs that no evaluator has taken; `None` on the CPU.
+    gpus: Option<Mutex<Vec<Handles>>>,
+    /// What made an evaluation end in `Fault::Device`.
+    pub(super) failure: Mutex<Option<cuda::Error>>,
+}
+
+impl<'a> Ansatz<'a> {
+    /// `base` is of a walker model.
+    pub fn new(base: Posterior<'a>) -> Result<Self, Diagnostic> {
+        let model = base.reference.model;
+        let problem = model.variational.as_ref().expect("it is a walker model");
+        let walkers = problem.walkers.iter().map(|walker| {
+            let axes: Vec<_> =
+                model[walker.value].shape.iter().map(|size| base.axis(size)).collect();
+            if axes.iter().fold(BLOCK, |n, axis| n.saturating_mul(axis.length)) > MOST_ELEMENTS {
+                return Err(too_large(&walker.name, walker.span, &axes));
+            }
+            Ok(Variable { name: walker.name.clone(), is_parameter: true, is_int: false, axes })
+        });
+        let walkers = walkers.collect::<Result<_, _>>()?;
+        Ok(Self { base, problem, walkers, gpus: None, failure: Mutex::default() })
+    }
+
+    pub fn parameters(&self) -> &[Variable] {
+        self.base.parameters()
+    }
+
+    /// Has each evaluator take one of these.
+    pub fn accelerate(&mut self, gpus: Vec<Handles>) {
+        self.gpus = Some(Mutex::new(gpus));
+    }
+
+    pub fn module(&self, quantity: Quantity, for_gpus: bool) -> Result<&'a Module, Bug> {
+        self.base.compiled.walkers(self.model(), quantity, for_gpus)
+    }
+
+    pub fn model(&self) -> &'a Model {
+        self.base.reference.model
+    }
+
+    /// How many rows an evaluation gives.
+    pub fn rows(&self, quantity: Quantity) -> usize {
+        let outputs = &self.base.variables[self.parameters().len()..];
+        match quantity {
+            Quantity::Amplitude => 2,
+            Quantity::Derivatives => 3 + self.base.dimension,
+            Quantity::Observables => 4 + outputs.iter().map(Variable::elements).sum::<usize>(),
+        }
+    }
+
+    /// About how many nanoseconds one walker's evaluation takes on a core.
+    pub fn nanoseconds(&self, quantity: Quantity) -> Result<f64, Bug> {
+        let cost = self.base.reference.of_batch(BLOCK).cost(self.module(quantity, false)?);
+        Ok(cost.axes.iter().map(|axis| axis.time).sum::<f64>() / BLOCK as f64)
+    }
+
+    /// The rows of one walker. `position` has the parameters' coordinates, then the walker's.
+    pub fn at(&self, quantity: Quantity, position: &[f64]) -> Result<Vec<f64>, Fault> {
+        let (parameters, walker) = position.split_at(self.base.dimension);
+        let block: Vec<f64> = walker.iter().flat_map(|&coordinate| [coordinate; BLOCK]).collect();
+        let mut evaluator = self.evaluator(1)?;
+        let results = evaluator.evaluate(quantity, parameters, &mut [&block[..]].into_iter())?;
+        let rows: Vec<f64> = results.iter().step_by(BLOCK).copied().collect();
+        if rows[row::FAILURES] == 0.0 { Ok(rows) } else { Err(Fault::Check) }
+    }
+
+    pub fn explain(&self, Breakdown { cause, position }: &Breakdown) -> Diagnostic {
+        let (reference, space) =
+            (self.base.reference.at(position, 0), self.base.compiled.options.space());
+        let model = reference.model;
+        match *cause {
+            Cause::Fault(Fault::Memory) => explain::out_of_memory(),
+            Cause::Fault(Fault::Check) => {
+                let error = explain::first_failure(&reference, space, 0..model.checks.len());
+                error.unwrap_or_else(explain::unexplained)
+            }
+            Cause::Fault(fault @ Fault::Compiler) => {
+                let module = |quantity| self.module(quantity, self.gpus.is_some());
+                let bug = Quantity::ALL.into_iter().find_map(|quantity| module(quantity).err());
+                Diagnostic::error(
+                    "run::compiler",
+                    bug.map_or(fault.to_string(), |bug| bug.to_string()),
+                )
+            }
+            Cause::Fault(fault) => {
+                let failure = lock(&self.failure).clone();
+                Diagnostic::error(
+                    "run::device",
+                    failure.map_or(fault.to_string(), |error| error.to_string()),
+                )
+            }
+            Cause::NoParameters => self.base.explain_start(position),
+            Cause::Undefined => self.explain_undefined(position),
+        }
+    }
+
+    fn explain_undefined(&self, position: &[f64]) -> Diagnostic {
+        let reference = self.base.reference.at(position, 0);
+        let Variational { wavefunction, potential, .. } = *self.problem;
+        let broken = [("log|ψ|", wavefunction), ("the potential", potential)].into_iter().find_map(
+            |(subject, (span, id))| {
+                let value = reference.reals(Space::Unconstrained, id).ok()?[0];
+                (!value.is_finite()).then(|| (span, format!("{subject} is {value}")))
+            },
+        );
+        let (span, what) =
+            broken.unwrap_or((wavefunction.0, "a derivative of log|ψ| is not finite".into()));
+        let walker = &position[self.base.dimension..];
+        let shown: Vec<String> = walker.iter().take(6).map(|x| format!("{x:.3}")).collect();
+        let more = if shown.len() < walker.len() { ", …" } else { "" };
+        Diagnostic::error("walker::undefined", "the local energy is not finite for most walkers")
+            .label(span, format!("{what} for the one at ({}{more})", shown.join(", ")))
+            .help(
+                "look for a distance between a particle and itself, a determinant with two equal \
+                 rows, or a parameter that needs a start or a bound",
+            )
+    }
+}
+
+impl Wavefunction for Ansatz<'_> {
+    fn coordinates(&self) -> usize {
+        self.walkers.iter().map(Variable::elements).sum()
+    }
+
+    fn dimension(&self) -> usize {
+        self.base.dimension
+    }
+
+    fn variables(&self) -> &[Variable] {
+        &self.base.variables
+    }
+
+    fn first_parameters(&self, seed: u64) -> Result<Vec<f64>, Fault> {
+        let (mut position, mut first) = (vec![0.0; self.base.dimension], 0);
+        for param in 0..self.parameters().len() {
+            let mut free = vec![f64::NAN; self.base.coordinates_of(param)];
+            for attempt in 0..ATTEMPTS {
+                let drawn = self.base.start_of(param, &position, mix(!seed, attempt))?;
+                let drawn = drawn.unwrap_or_else(|| vec![0.0; free.len()]);
+                free.iter_mut()
+                    .zip(drawn)
+                    .filter(|(old, _)| !old.is_finite())
+                    .for_each(|(old, new)| *old = new);
+                if free.iter().all(|coordinate| coordinate.is_finite()) {
+                    break;
+                }
+            }
+            position[first..][..free.len()].copy_from_slice(&free);
+            first += free.len();
+        }
+        Ok(position)
+    }
+
+    fn first_walkers(&self, keys: &[u64]) -> Result<Vec<f64>, Fault> {
+        let mut lowering = Lowering::new(self.base.reference.model, Space::Unconstrained);
+        let starts: Vec<_> =
+            self.problem.walkers.iter().map(|walker| lowering.reals(walker.start)).collect();
+        let mut all = Vec::new();
+        for &key in keys {
+            let reference = self.base.reference.at(&[], key);
+            let mut interpreter = reference.interpreter(&lowering.graph);
+            for &start in &starts {
+                all.extend(interpreter.value(start)?.reals());
+            }
+        }
+        Ok(all)
+    }
+
+    fn declared(&self, parameters: &[f64]) -> Result<Vec<f64>, Fault> {
+        let reference = self.base.reference.at(parameters, 0);
+        let values = reference
+            .model
+            .params
+            .iter()
+            .map(|param| reference.reals(Space::Unconstrained, param.value));
+        Ok(values.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn evaluator(&self, blocks: usize) -> Result<Box<dyn Evaluator + '_>, Fault> {
+        let Some(gpus) = &self.gpus else { return Ok(Box::new(Batches::new(self, 1, Vec::new()))) };
+        let widest =
+            Quantity::ALL.map(|quantity| self.rows(quantity)).into_iter().fold(0, usize::max);
+        let lanes = (MOST_PER_LAUNCH / (BLOCK * (widest + self.coordinates()))).clamp(1, blocks);
+        let handles = lock(gpus).pop().expect("each evaluator has a GPU to itself");
+        Ok(Box::new(Batches::new(self, lanes, handles)))
+    }
+}

@@ -1,0 +1,128 @@
+//! Local energies and parameter derivatives, against finite differences of the interpreter's log|ψ|.
+
+use forge::compile::Compiled;
+use forge::lower::Space;
+use forge::posterior::{Ansatz, Reference};
+use forge_runtime::cuda::open_emulated;
+use forge_runtime::random::Stream;
+use forge_runtime::walk::{Quantity, Wavefunction};
+use serde_json::json;
+
+use crate::assert_close;
+use crate::case::{Case, for_each_seed};
+use crate::emulator::can_emulate;
+
+fn ansatz<'a>(case: &'a Case, compiled: &'a Compiled) -> Ansatz<'a> {
+    Ansatz::new(case.posterior(compiled)).unwrap()
+}
+
+fn position(ansatz: &Ansatz, seed: u64) -> Vec<f64> {
+    let mut stream = Stream::new(seed, 0, 0, 0);
+    let parameters = (0..ansatz.dimension()).map(|_| 0.5 * stream.normal()).collect();
+    [parameters, (0..ansatz.coordinates()).map(|_| stream.normal()).collect::<Vec<_>>()].concat()
+}
+
+fn assert_agrees_with_differences(case: &Case, seed: u64) {
+    const STEP: f64 = 5e-4;
+    let compiled = case.compile(true);
+    let (ansatz, problem) = (ansatz(case, &compiled), case.model.variational.as_ref().unwrap());
+    let (position, dimension) = (position(&ansatz, seed), ansatz.dimension());
+    let interpreted = |position: &[f64], id| {
+        let reference = Reference::new(&case.model, &case.dataset, case.kernels).at(position, 0);
+        reference.reals(Space::Unconstrained, id).unwrap()[0]
+    };
+    let log_psi = interpreted(&position, problem.wavefunction.1);
+    // The first and second derivatives along a line, to fourth order.
+    let differences = |along: &dyn Fn(usize) -> f64| {
+        let [far_back, back, on, far_on] = [-2.0, -1.0, 1.0, 2.0].map(|steps| {
+            let moved = position.iter().enumerate().map(|(at, x)| x + steps * STEP * along(at));
+            interpreted(&moved.collect::<Vec<_>>(), problem.wavefunction.1) - log_psi
+        });
+        let first = (8.0 * (on - back) - (far_on - far_back)) / (12.0 * STEP);
+        (first, (16.0 * (on + back) - (far_on + far_back)) / (12.0 * STEP * STEP))
+    };
+    let (mut laplacian, mut squared) = (0.0, 0.0);
+    for coordinate in dimension..position.len() {
+        let (first, second) = differences(&|at| f64::from(at == coordinate));
+        (laplacian, squared) = (laplacian + second, squared + first * first);
+    }
+    let energy = interpreted(&position, problem.potential.1) - (laplacian + squared) / 2.0;
+
+    let [amplitude, derivatives, observables] =
+        Quantity::ALL.map(|quantity| ansatz.at(quantity, &position).unwrap());
+    assert_close("log|ψ|", &[amplitude[1], derivatives[1], observables[1]], &[log_psi; 3], 1e-11);
+    assert_close("the local energy", &[derivatives[2], observables[2]], &[energy; 2], 1e-5);
+    assert_close("the kinetic check", &[observables[3]], &[laplacian / 2.0 + squared], 1e-5);
+    let heading = |at: usize| if at < dimension { (at as f64 + 1.0).sin() } else { 0.0 };
+    let slope: f64 = derivatives[3..].iter().enumerate().map(|(at, by)| heading(at) * by).sum();
+    assert_close("the derivative in the parameters", &[slope], &[differences(&heading).0], 1e-7);
+}
+
+/// With `particles` as a number or as `N`, so that the sizes are known or are not.
+fn listed(particles: &str) -> Vec<Case> {
+    let paragraphs = include_str!("wavefunctions.txt").split("\n\n").skip(1);
+    let cases = paragraphs.map(|wavefunction| {
+        let text = format!(
+            "data N: int\ndata X: real[M, 3]\nwalker r: real[{particles}, 3]\n\
+             param a: real(lower = 0)\nparam w: real[12, 3]\n\
+             wavefunction {wavefunction}\npotential sum(r^2)\n"
+        );
+        Case::of(&text, &json!({ "N": 3, "X": [[0.1, 0.5, -1], [1.2, -0.4, 0.3]] }))
+    });
+    cases.collect()
+}
+
+#[test]
+fn every_operation_has_its_laplacian() {
+    for particles in ["2", "5", "N"] {
+        let cases = listed(particles);
+        for_each_seed(cases.len() as u64, |seed| {
+            println!("wavefunction {seed} of {particles} particles");
+            assert_agrees_with_differences(&cases[seed as usize], seed);
+        });
+    }
+}
+
+#[test]
+fn walkers_may_be_scalars_several_arrays_or_many_particles() {
+    let models = [
+        "walker x\nwavefunction -x^4\npotential 0",
+        "walker x\nwalker y: real[2]\nparam a\nwavefunction a * sin(x * y[1]) * y[2]^2\npotential x",
+        "walker r: real[20, 3]\nwalker s: real[7]\nwavefunction jastrow(r, 9, 1) * norm(s)\npotential 0",
+        "walker m: real[3, 3]\nparam a\nwavefunction sum(solve(m, m * m + a))\npotential 0",
+    ];
+    for_each_seed(models.len() as u64, |seed| {
+        assert_agrees_with_differences(&Case::of(models[seed as usize], &json!({})), seed);
+    });
+}
+
+fn examples() -> Vec<Case> {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/walkers"));
+    let texts =
+        folder.unwrap().map(|entry| std::fs::read_to_string(entry.unwrap().path()).unwrap());
+    texts.map(|text| Case::of(&text, &json!({}))).collect()
+}
+
+#[test]
+fn the_examples_agree_with_finite_differences() {
+    let cases = examples();
+    for_each_seed(3 * cases.len() as u64, |seed| {
+        assert_agrees_with_differences(&cases[seed as usize / 3], seed);
+    });
+}
+
+#[test]
+fn kernels_give_the_local_energies_of_the_cpu() {
+    let mut cases = examples();
+    cases.extend(listed("N").into_iter().skip(5).step_by(5));
+    for_each_seed(if can_emulate() { cases.len() as u64 } else { 0 }, |seed| {
+        let case = &cases[seed as usize];
+        let compiled = case.compile(true);
+        let mut ansatz = ansatz(case, &compiled);
+        let position = position(&ansatz, seed);
+        let on_cpu = ansatz.at(Quantity::Derivatives, &position).unwrap();
+        ansatz.accelerate(vec![open_emulated("1", 1).unwrap()]);
+        let on_gpu = ansatz.at(Quantity::Derivatives, &position).unwrap();
+        assert_close("the GPU's results", &on_gpu, &on_cpu, 1e-10);
+    });
+}

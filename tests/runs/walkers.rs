@@ -1,0 +1,204 @@
+//! Walker runs: their energies against closed forms, their error bars, and their folders.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::Project;
+use crate::emulator::can_emulate;
+
+const HELIUM: &str = "walker r: real[2, 3] ~ normal(0, 1)\nparam zeta: real(lower = 0) = 2\n\
+    wavefunction -zeta * sum(norm(r, axis = 2))\npotential coulomb(r, [[0, 0, 0]], [2])\n\
+    output radius = norm(r, axis = 2)\n";
+
+impl Project {
+    fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    /// Gives the summary, and what the run said.
+    #[track_caller]
+    fn walk(&self, flags: &str) -> (Value, String) {
+        let (_, said) = self.expect(0, &format!("forge run model.bfm --out fit --force {flags}"));
+        (serde_json::from_str(&self.text("fit/summary.json")).unwrap(), said)
+    }
+}
+
+fn real(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+#[track_caller]
+fn assert_within_error(average: &Value, expected: f64) {
+    let (mean, mcse) = (real(&average["mean"]), real(&average["mcse"]));
+    assert!((mean - expected).abs() < 4.0 * mcse + 1e-9, "{mean} ± {mcse} is not {expected}");
+}
+
+/// For this ansatz, the energy is ζ² − 27ζ/8 and the mean radius is 3/2ζ.
+#[test]
+fn either_optimiser_finds_the_screened_charge_of_helium() {
+    let project = Project::new(HELIUM);
+    for optimiser in ["sr", "adam"] {
+        let (summary, said) =
+            project.walk(&format!("--seed 1 --walkers 1024 --optimiser {optimiser}"));
+        let zeta = real(&summary["parameters"]["zeta"]);
+        assert!((zeta - 27.0 / 16.0).abs() < 0.03 && !said.contains("warning"), "{zeta}: {said}");
+        assert_within_error(&summary["energy"], zeta * zeta - 27.0 / 8.0 * zeta);
+        assert_within_error(&summary["outputs"]["radius[2]"], 1.5 / zeta);
+        assert!((real(&summary["acceptance"]) - 0.5).abs() < 0.03);
+    }
+}
+
+#[test]
+fn reconfiguration_needs_no_tuning_at_any_scale() {
+    for frequency in [1e-3, 1.0, 1e3] {
+        let (summary, _) = Project::new(&format!(
+            "walker x: real[2]\nparam k: real(lower = 0)[2] = {frequency} * [4, 0.3]\n\
+             wavefunction -sum(k * x^2) / 2\npotential sum(({frequency} * [1, 3] * x)^2) / 2\n"
+        ))
+        .walk("--seed 2 --walkers 512");
+        let energy = real(&summary["energy"]["mean"]) / frequency;
+        assert!((energy - 2.0).abs() < 1e-6, "{energy} at {frequency}");
+    }
+}
+
+/// More than are factorised directly, and more than there are walkers.
+#[test]
+fn reconfiguration_takes_many_parameters() {
+    let model = "walker x: real[3]\nparam k: real(lower = 0)[100, 3] ~ uniform(0.1, 3)\n\
+        wavefunction -sum(mean(k, axis = 1) * x^2)\npotential sum(x^2) / 2\n";
+    let (summary, _) = Project::new(model).walk("--seed 3 --walkers 256 --steps 100");
+    assert!((real(&summary["energy"]["mean"]) - 1.5).abs() < 1e-5, "{}", summary["energy"]);
+}
+
+/// With one move a step, the error of independent samples would be several times too small.
+#[test]
+fn error_bars_allow_for_autocorrelation() {
+    let project =
+        Project::new("walker x: real[12]\nwavefunction -sum(x^2)\npotential sum(x^2) / 2\n");
+    let squares = (0..40).map(|seed| {
+        let (summary, _) = project.walk(&format!(
+            "--seed {seed} --walkers 128 --steps 0 --measure-steps 100 --moves 1 --burn-in 400"
+        ));
+        ((real(&summary["energy"]["mean"]) - 7.5) / real(&summary["energy"]["mcse"])).powi(2)
+    });
+    // The central 99.9% of χ² with 40 degrees of freedom.
+    let chi_square: f64 = squares.sum();
+    assert!((16.9..76.1).contains(&chi_square), "{chi_square}");
+}
+
+#[test]
+fn moves_through_a_wall_or_onto_a_singularity_are_rejected_and_counted() {
+    let model =
+        "walker x: real(lower = 0, upper = 1)\nwavefunction log(abs(x * (1 - x)))\npotential 0\n";
+    let (summary, said) = Project::new(model).walk("--seed 4 --walkers 512 --steps 100");
+    assert_within_error(&summary["energy"], 5.0);
+    assert!(real(&summary["rejected"]) > 0.0 && !said.contains("warning"), "{said}");
+
+    // All start on the nucleus and on the node, and the potential is NaN in a thin slab.
+    let model = "walker r: real[3] = 0\nwavefunction log(abs(r[3])) - norm(r) / 2\n\
+        potential -1 / norm(r) + 0 * sqrt(abs(r[1]) - 0.01)\n";
+    let (summary, _) = Project::new(model).walk("--seed 4 --walkers 512 --steps 50");
+    assert_within_error(&summary["energy"], -0.125);
+    assert!(real(&summary["rejected"]) > 0.0);
+}
+
+#[test]
+fn an_energy_that_means_nothing_comes_with_a_warning() {
+    for (model, code) in [
+        ("walker x\nwavefunction -abs(x)\npotential x^2 / 2\n", "kink"),
+        ("walker x: real(lower = 0)\nwavefunction -x\npotential x\n", "kink"),
+        ("walker x\nwavefunction sin(x) / 9\npotential 0\n", "unbound"),
+    ] {
+        let (summary, said) = Project::new(model).walk("--seed 5 --walkers 256 --steps 40");
+        assert!(
+            summary["warnings"][0]["code"] == code && said.contains("warning"),
+            "{model}{said}"
+        );
+    }
+}
+
+#[test]
+fn the_trace_is_the_same_on_any_layout_and_a_finished_run_extends() {
+    let (project, run) =
+        (Project::new(HELIUM), "forge run model.bfm --walkers 1001 --steps 9 --seed 7");
+    let (table, _) =
+        project.expect(0, &format!("{run} --devices 1 --measure-steps 12 --out whole"));
+    project.expect(75, &format!("{run} --devices 4 --stop-after 0 --out parts"));
+    project.expect(75, &format!("{run} --devices 11 --stop-after 5 --resume --out parts"));
+    assert!(project.expect(0, "forge summary parts").1.contains("unfinished"));
+    project.expect(0, "forge run model.bfm --devices 3 --resume --out parts");
+    project.expect(0, "forge run model.bfm --devices 2 --resume --measure-steps 12 --out parts");
+    assert_eq!(project.text("parts/trace.csv"), project.text("whole/trace.csv"));
+    assert_eq!(project.expect(0, "forge summary parts").0, table);
+    let (_, said) = project.expect(1, "forge run model.bfm --resume --walkers 5 --out parts");
+    assert!(said.contains("--walkers was 1001"), "{said}");
+
+    project.expect(0, "forge run model.bfm --init whole/parameters.json --steps 0 --out again");
+    let zeta = |run| real(&serde_json::from_str::<Value>(&project.text(run)).unwrap()["zeta"]);
+    assert!((zeta("again/parameters.json") - zeta("whole/parameters.json")).abs() < 1e-14);
+}
+
+#[test]
+fn the_trace_is_the_same_on_any_number_of_gpus() {
+    if !can_emulate() {
+        return;
+    }
+    let project = Project::new(HELIUM);
+    let run =
+        "export FORGE_CUDA_EMULATOR=2; forge run model.bfm --backend cuda --walkers 300 --seed 1";
+    for devices in [1, 2] {
+        project
+            .expect(0, &format!("{run} --steps 3 --burn-in 2 --devices {devices} --out {devices}"));
+    }
+    assert_eq!(project.text("1/trace.csv"), project.text("2/trace.csv"));
+}
+
+#[test]
+fn eval_gives_the_amplitude_and_the_local_energy() {
+    let project = Project::new(
+        "walker r: real[3]\nparam z\nwavefunction -z * norm(r)\npotential -1 / norm(r)\n",
+    );
+    project.write("at.json", r#"{"z": 0.5, "r": [0, 0, 2]}"#);
+    let (printed, _) = project.expect(0, "forge eval model.bfm --at at.json");
+    let expected = json!({ "log_psi": -1.0, "local_energy": -0.375 });
+    assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), expected);
+    assert!(
+        project
+            .expect(0, "forge bench model.bfm --walkers 9 --format json")
+            .0
+            .contains("seconds_per_step")
+    );
+    assert!(project.expect(0, "forge explain model.bfm").0.contains("walkers"));
+}
+
+#[test]
+fn each_kind_of_model_keeps_to_its_own_flags_and_folders() {
+    let project = Project::new(HELIUM);
+    project.write("bayes.bfm", "param mu ~ normal(0, 1)\n");
+    project.expect(2, "forge run model.bfm --chains 2");
+    project.expect(2, "forge run bayes.bfm --walkers 2");
+    project.expect(0, "forge run bayes.bfm --draws 10 --out fit");
+    project.expect(1, "forge run model.bfm --resume --out fit");
+    project.walk("--steps 2 --walkers 1");
+    assert!(!project.has("fit/chain-1.csv"));
+    project.expect(1, "forge run bayes.bfm --out fit");
+    project.expect(0, "forge run bayes.bfm --draws 10 --force --out fit");
+    assert!(!project.has("fit/trace.csv"));
+
+    project.write("model.bfm", "walker x\nwavefunction log(-x^2)\npotential 0\n");
+    let (_, said) = project.expect(1, "forge run model.bfm --out broken");
+    assert!(said.contains("log|ψ| is NaN") && !project.has("broken"), "{said}");
+}
+
+#[test]
+fn a_version_1_checkpoint_goes_on() {
+    let project = Project::new("");
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/runtime/fixtures/walker-run-v1");
+    project.expect(0, &format!("cp -R '{fixture}' fit"));
+    let begun = project.text("fit/trace.csv");
+    project.expect(0, "forge run fit/source/model.bfm --resume --out fit");
+    let summary: Value = serde_json::from_str(&project.text("fit/summary.json")).unwrap();
+    assert!(project.text("fit/trace.csv").starts_with(&begun) && summary["steps"] == 120);
+    assert!((real(&summary["energy"]["mean"]) + 0.5).abs() < 1e-4);
+}
