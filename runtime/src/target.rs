@@ -65,6 +65,8 @@ pub enum Fault {
     Compiler,
     #[error("a GPU failed")]
     Device,
+    #[error("processes that share a chain have computed different numbers")]
+    Astray,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

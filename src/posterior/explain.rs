@@ -132,6 +132,8 @@ impl Posterior<'_> {
                     failure.map_or(fault.to_string(), |error| error.to_string()),
                 )
             }
+            Fault::Astray => Diagnostic::error("run::astray", fault.to_string())
+                .help("use nodes with one kind of processor, or --shard off"),
             Fault::Check => {
                 let checks = reference.model.checks.iter().enumerate();
                 let checks = checks.filter(|(_, check)| check.in_output == key.is_some());

@@ -45,13 +45,15 @@ impl Evaluator for Together<'_, '_> {
             &mut lane.instance
         });
         let (instances, peers) = (&mut instances.collect::<Vec<_>>(), self.posterior.peers());
+        let positions = queries.iter().flat_map(|query| query.position).copied();
+        let alike = peers.map_or(Ok(()), |peers| peers.vouch_for(positions));
         // SAFETY: `Bound::new` set every import, and any group was made for this program.
-        let mut outcome = unsafe {
+        let mut outcome = alike.and_then(|()| unsafe {
             match &mut self.gpus {
                 Some(gpus) => run(instances, gpus.group(), peers),
                 None => run(instances, &mut self.host.team, peers),
             }
-        };
+        });
         let is_careful = self.posterior.ordinary.is_none();
         for (lane, query) in self.lanes.iter().zip(&mut *queries) {
             // SAFETY: it is a gradient program, and has run.

@@ -11,8 +11,8 @@ use super::{Blocks, Filled, Instance, Memory, Pass, Passes, Share, Team, run_tog
 use crate::cluster::World;
 use crate::target::Fault;
 
-/// A message starts with the sender's wish to pause, and the solves that failed for it.
-const HEADER: usize = 2;
+/// A message starts with the sender's wish to pause, its witness and its failed solves.
+const HEADER: usize = 3;
 
 pub struct Peers {
     world: Box<dyn World>,
@@ -29,6 +29,9 @@ struct Post {
     cursors: Vec<usize>,
     /// The solves that have failed in this process's rows since it last sent results.
     failed_solves: u64,
+    /// A sum of what every process should have alike, and whether one has ever not.
+    witness: u64,
+    is_astray: bool,
     wishes_to_pause: bool,
     /// Whether any process wished to, if they have met since that was last asked.
     any_wished: Option<bool>,
@@ -86,6 +89,14 @@ impl Peers {
         unsafe { run_together(instances, &mut InStep { peers: self, local, held: None }) }
     }
 
+    /// Has the next collective confirm that every process has these numbers. Matrix routines may
+    /// round differently on different processors, and then each would follow a chain of its own.
+    pub fn vouch_for(&self, numbers: impl Iterator<Item = f64>) -> Result<(), Fault> {
+        let mut post = self.post();
+        post.witness = numbers.fold(0, |sum, number| number.to_bits().wrapping_add(sum));
+        post.check()
+    }
+
     /// Runs a program that prepares data for others, whose blocks may be of another size. So it
     /// fills all the rows that are `held`.
     ///
@@ -116,9 +127,13 @@ impl Peers {
 }
 
 impl Post {
+    fn check(&self) -> Result<(), Fault> {
+        if self.is_astray { Err(Fault::Astray) } else { Ok(()) }
+    }
+
     fn begin(&mut self, failed_solves: u64) {
         self.mine.clear();
-        self.mine.extend([self.wishes_to_pause.into(), failed_solves]);
+        self.mine.extend([self.wishes_to_pause.into(), self.witness, failed_solves]);
     }
 
     /// Process `r` sends `words(r)` after its header. Gives the solves that failed for all of them.
@@ -131,7 +146,8 @@ impl Post {
         let (mut start, mut failed_solves) = (0, 0);
         for count in &self.counts {
             self.any_wished = Some(self.any_wished == Some(true) || self.all[start] != 0);
-            failed_solves += self.all[start + 1];
+            self.is_astray |= self.all[start + 1] != self.witness;
+            failed_solves += self.all[start + 2];
             self.cursors.push(start + HEADER);
             start += count;
         }
@@ -237,6 +253,7 @@ impl<S: Shares> Passes for InStep<'_, S> {
                 |one: &&mut Instance| pass.message_words(&one.frame, Share { place, ..share });
             instances.iter().map(words).sum()
         });
+        post.check()?;
         instances[0].count_failed_solves(failed_anywhere - failed_here);
         // SAFETY: the caller's promise, and the instances are in the order of the messages.
         instances.iter_mut().for_each(|instance| unsafe { post.receive(pass, blocks, instance) });

@@ -7,13 +7,17 @@ use forge_runtime::run::Crews;
 
 use super::{Layout, Request};
 use crate::cli::cluster::Cluster;
-use crate::cli::session::{DataArgs, Failure, Session, show};
+use crate::cli::session::{DataArgs, Failure, Session, note, show};
 use crate::data::Dataset;
 use crate::diagnostic::Diagnostic;
+use crate::model::DataId;
 use crate::posterior::{Files, Posterior, Reference};
+use crate::shard::Placement;
 
 /// Data of fewer bytes than this is read once, and held whole.
 const WORTH_DIVIDING: u64 = 1 << 16;
+/// An array of this many numbers should not be held whole without a word.
+const WORTH_MENTIONING: usize = 1 << 20;
 
 /// What one process has of the data, and those that have the rest.
 pub struct Seat<'w> {
@@ -66,6 +70,16 @@ impl Request<'_> {
             })?;
         }
         show(&dataset.warnings, &session.sources);
+        for (id, data) in model.data.iter().enumerate().filter(|_| is_surveyed && crew > 1) {
+            let is_whole = self.plan.placements[id] == Placement::Sharded
+                && dataset.held(DataId(id)).is_none();
+            if is_whole && dataset.words(DataId(id)).1.len() >= WORTH_MENTIONING {
+                note(format_args!(
+                    "note: every process holds all of `{}`, since it is not only read row by row",
+                    data.name
+                ));
+            }
+        }
         Ok(Seat { world, dataset, peers, kernels })
     }
 }

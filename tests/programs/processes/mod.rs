@@ -14,7 +14,7 @@ use forge_runtime::cluster::{World, on_threads};
 use forge_runtime::cuda::open_emulated;
 use forge_runtime::execute::{Peers, Share};
 use forge_runtime::random::Stream;
-use forge_runtime::target::{Query, Target};
+use forge_runtime::target::{Fault, Query, Target};
 use serde_json::{Value, json};
 
 use crate::case::{Case, evaluate, for_each_seed};
@@ -127,6 +127,19 @@ fn an_extreme_in_one_process_takes_all_to_the_careful_gradient() {
     data["y"][5000] = json!(1e200);
     let case = Case::of(&format!("{DATA}y ~ student_t(1, b * x, 1)\n"), &data);
     case.assert_alike(3, |posterior| results(&posterior));
+}
+
+#[test]
+fn processes_whose_positions_differ_by_a_bit_refuse_to_go_on() {
+    let case = case(TWO_ROUNDS);
+    let compiled = case.compile(true);
+    let answers = on_threads(3, |world| {
+        let position = [if world.rank() == 1 { 0.3_f64.next_up() } else { 0.3 }];
+        case.among(&compiled, Some(&Peers::new(world.split(0))), |posterior| {
+            posterior.unwrap().evaluator().gradient(&position, &mut [0.0])
+        })
+    });
+    assert_eq!(answers, [Err(Fault::Astray); 3]);
 }
 
 struct Counted(Box<dyn World>, Arc<AtomicUsize>);

@@ -67,6 +67,18 @@ fn the_shares_of_a_table_make_up_the_whole_with_the_same_labels() {
 }
 
 #[test]
+fn a_window_on_parquet_leaves_out_rows_whose_lists_are_null() {
+    let model = "data holes: real[N, K]\nparam b\nholes ~ normal(b, 1)\n";
+    let case = Case::of(model, &json!({ "holes": [[1]] }));
+    let (model, kernels) = (&case.model, case.kernels);
+    let paths = &["src/data/tests/fixtures/kinds.parquet".into()];
+    let files = Files { model, paths, missing: Missing::Drop, kernels };
+    let share = read_share(files, &case.compile(true), QUARTERS[0]).unwrap();
+    assert_eq!(share.held(DataId(0)), Some(0..1));
+    assert_eq!(share.words(DataId(0)).1, [3.0, 4.0].map(f64::to_bits));
+}
+
+#[test]
 fn processes_that_read_different_files_can_tell() {
     let [first, second] = [None, Some("0,0,0.25,g9")].map(|line| {
         let mut read = read_table(MATRIX, Missing::Refuse, |row| line.filter(|_| row == 0));
