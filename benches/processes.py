@@ -5,6 +5,7 @@ the results.
 """
 
 import argparse
+import ctypes
 import json
 import math
 import os
@@ -12,6 +13,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 MODEL = """\
@@ -37,6 +39,11 @@ PEAK = (
     "sys.exit(status)"
 )
 GROUPS, CHAINS, MOST_RANKS = 7, 4, 1000
+# A block's result: the density, and a derivative for each parameter.
+WORDS = GROUPS + 4
+BURSTS, MANY_WORDS = 100, 10_000
+# The seconds for a hop and for a word that src/mesh.rs assumes.
+NETWORK = (5e-6, 4e-9)
 # As in runtime/src/execute/blocks.rs, for results of a few words.
 SMALLEST_BLOCK, GRAIN, MOST_BLOCKS = 1280, 256, 1 << 14
 
@@ -48,19 +55,19 @@ def launch(processes: int, command: list[str]) -> str:
     return subprocess.check_output(command, env=os.environ | OPEN_MPI, text=True)
 
 
-def write_data(path: Path, rows: int, groups: int) -> None:
-    """Repeats some thousands of random rows. JSON states `J`, which may then exceed the rows."""
+def write_data(path: Path, rows: int) -> None:
+    """Repeats some thousands of random rows."""
     draw, period = random.Random(1), min(rows, 10_000)
     columns: dict[str, list[float]] = {
         name: [round(draw.gauss(0, 1), 3) for _ in range(period)] for name in "xzy"
     }
-    columns["g"] = [draw.randint(1, groups) for _ in range(period)]
+    columns["g"] = [draw.randint(1, GROUPS) for _ in range(period)]
     repeats = rows // period
     if path.suffix == ".csv":
         lines = "".join(f"{x},{z},{y},site{g}\n" for x, z, y, g in zip(*columns.values()))
         path.write_text("x,z,y,g\n" + lines * repeats)
     elif path.suffix == ".json":
-        path.write_text(json.dumps({"J": groups} | {k: v * repeats for k, v in columns.items()}))
+        path.write_text(json.dumps({k: v * repeats for k, v in columns.items()}))
     else:
         import pyarrow.parquet
 
@@ -71,7 +78,7 @@ def write_data(path: Path, rows: int, groups: int) -> None:
 def memory(forge: str, work: Path, rows: int, kind: str) -> None:
     """Fails unless each of 4 processes peaks at 40% of one, and they draw the same."""
     data = work / f"rows.{kind}"
-    write_data(data, rows, GROUPS)
+    write_data(data, rows)
     peaks = {}
     for processes in (1, 4):
         run = [forge, "run", str(work / "model.bfm"), "--data", str(data), "--seed", "1"]
@@ -106,33 +113,60 @@ def print_limits(row: float, hop: float, word: float) -> None:
         blocks, gains = math.ceil(rows / size), {1: 1.0}
         for ranks in range(2, MOST_RANKS + 1):
             own = row * min(rows, math.ceil(blocks / ranks) * size)
-            sent = word * (GROUPS + 4) * nodes(blocks, ranks)
-            time = CHAINS * (own + sent) + hop * math.ceil(math.log2(ranks))
-            gains[ranks] = CHAINS * row * rows / time
-        most = [max(n for n, gain in gains.items() if gain >= share * n) for share in (0.8, 0.5)]
+            sent = word * WORDS * nodes(blocks, ranks)
+            round_time = CHAINS * (own + sent) + hop * math.ceil(math.log2(ranks))
+            gains[ranks] = CHAINS * row * rows / round_time
+        most = [
+            max(n for n, gain in gains.items() if gain >= share * n and n <= blocks)
+            for share in (0.8, 0.5)
+        ]
         best = max(gains, key=gains.__getitem__)
         cells = [f"{n:,}" for n in (rows, *most, best)]
         print("|", " | ".join([*cells, f"{gains[best]:.0f}", f"{gains[MOST_RANKS]:.1f}"]), "|")
 
 
+def collectives() -> None:
+    """As one of two MPI processes, prints the least seconds to gather a few words, and many."""
+    mpi = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
+    world, byte = mpi.ompi_mpi_comm_world, mpi.ompi_mpi_byte
+    mpi.MPI_Init(None, None)
+
+    def seconds(words: int, burst: int) -> float:
+        mine, both = (ctypes.c_double * words)(), (ctypes.c_double * (2 * words))()
+        size, times = 8 * words, []
+        counts, offsets = (ctypes.c_int * 2)(size, size), (ctypes.c_int * 2)(0, size)
+        for _ in range(BURSTS):
+            began = time.perf_counter()
+            for _ in range(burst):
+                mpi.MPI_Allgatherv(mine, size, byte, both, counts, offsets, byte, world)
+            times.append(time.perf_counter() - began)
+        return min(times) / burst
+
+    few, many = seconds(CHAINS * WORDS, 20), seconds(MANY_WORDS, 4)
+    if os.environ["OMPI_COMM_WORLD_RANK"] == "0":
+        print(json.dumps([few, (many - few) / (2 * MANY_WORDS)]))
+    mpi.MPI_Finalize()
+
+
 def timing(forge: str, work: Path, repeats: int) -> None:
-    """A collective costs what two processes take beyond one that has half their rows."""
+    """Takes processor time, and the least of short bursts, so other work disturbs it little."""
+    rows, model, data = 1_000_000, str(work / "model.bfm"), work / "rows.json"
+    write_data(data, rows)
 
-    def seconds(processes: int, rows: int, groups: int) -> float:
-        data = work / "rows.json"
-        write_data(data, rows, groups)
-        bench = [forge, "bench", str(work / "model.bfm"), "--data", str(data), "--format", "json"]
-        bench += ["--devices", "1", "--shard", "on" if processes > 1 else "off"]
-        runs = (json.loads(launch(processes, bench)) for _ in range(repeats))
-        return float(min(run["seconds_per_gradient"] for run in runs))
+    def run(draws: int) -> tuple[float, int]:
+        flags = f"--chains 1 --devices 1 --seed 1 --warmup 0 --draws {draws} --max-depth 3 --force"
+        command = [forge, "run", model, "--data", str(data), "--out", str(work / "fit")]
+        before = os.times().children_user
+        subprocess.run(command + flags.split(), check=True, capture_output=True)
+        summary = json.loads((work / "fit/summary.json").read_text())
+        return os.times().children_user - before, summary["gradients"]
 
-    wide = 20_000
-    row = seconds(1, 1_000_000, GROUPS) / 1_000_000
-    hop = seconds(2, 5120, GROUPS) - seconds(1, 2560, GROUPS)
-    word = (seconds(2, 5120, wide) - seconds(1, 2560, wide) - hop) / (2 * wide)
-    print(f"two processes on 1,000,000 rows: {row * 1e6 / seconds(2, 1_000_000, GROUPS):.2f} times")
+    short, long = (min(run(draws) for _ in range(repeats)) for draws in (1, 60))
+    row = (long[0] - short[0]) / (long[1] - short[1]) / rows
+    measured = [launch(2, [sys.executable, __file__, "collectives"]) for _ in range(repeats)]
+    hop, word = map(min, zip(*map(json.loads, measured)))
     print_limits(row, hop, word)
-    print_limits(row, 5e-6, 4e-9)
+    print_limits(row, *NETWORK)
 
 
 def main() -> None:
@@ -153,4 +187,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    collectives() if sys.argv[1:] == ["collectives"] else main()
