@@ -48,6 +48,7 @@ mod ir;
 mod library;
 #[doc(hidden)]
 pub mod lower;
+mod lsp;
 mod mesh;
 #[doc(hidden)]
 pub mod model;

@@ -1,6 +1,28 @@
 //! Source texts and places in them.
 
+use std::io::{self, Read};
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
+
+/// Of one model, with the files that it uses.
+pub const MOST_BYTES: usize = 4 << 20;
+
+/// For the compiler's callers, since it opens no file itself.
+pub fn read(path: &Path) -> io::Result<String> {
+    read_from(std::fs::File::open(path)?)
+}
+
+pub fn read_from(input: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if input.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? > MOST_BYTES {
+        let most = MOST_BYTES >> 20;
+        return Err(io::Error::other(format!(
+            "it is longer than {most} MiB, the limit for a model"
+        )));
+    }
+    io::read_to_string(bytes.as_slice())
+}
 
 /// A file within a [`Sources`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -41,6 +41,10 @@ const KINDS: [(&str, Kind); 11] = [
     ("corr_cholesky", Kind::CorrCholesky),
 ];
 
+pub fn kind_names() -> impl Iterator<Item = &'static str> {
+    KINDS.iter().map(|kind| kind.0)
+}
+
 impl Kind {
     fn named(text: &str) -> Option<Self> {
         KINDS.iter().find(|kind| kind.0 == text).map(|kind| kind.1)

@@ -17,6 +17,8 @@ pub(super) struct Imports {
     files: FxHashMap<PathBuf, Option<Vec<Binding>>>,
     /// Some file could not be read, so an unknown function may well be one of its own.
     pub incomplete: bool,
+    /// The bytes and lines of all that has been read.
+    pub length: (usize, usize),
 }
 
 impl Checker {
@@ -47,6 +49,7 @@ impl Checker {
             None => {}
         }
 
+        self.demand_shallow_use(written.span)?;
         let text = read(&path).or_else(|cause| {
             let message = format!("cannot read `{}`: {cause}", path.display());
             let error =
@@ -55,8 +58,7 @@ impl Checker {
         })?;
         let file =
             self.sources.add(File { name: path.display().to_string(), text, built_in: false });
-        let (statements, diagnostics) = crate::syntax::parse(file, &self.sources.file(file).text);
-        self.diagnostics.extend(diagnostics);
+        let statements = self.parse(file, Some(written.span))?;
 
         let mut bindings: Vec<_> = self.nested(|checker| {
             checker.place.scope = checker.names.open(Scope::EMPTY);
@@ -86,7 +88,7 @@ impl Checker {
 }
 
 /// The same for two spellings of a path, as far as their text tells.
-fn normalised(path: &Path) -> PathBuf {
+pub fn normalised(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path.components() {
         match component {

@@ -172,7 +172,7 @@ mod tests {
         let mut sources = Sources::default();
         let file = sources.add(File { name: "empty".into(), text: String::new(), built_in: false });
         add_sources(&mut sources);
-        let mut checker = Checker::new(sources, Vec::new(), Span { file, start: 0, end: 0 });
+        let mut checker = Checker::new(sources, Span { file, start: 0, end: 0 });
         checker.place.in_library = true;
         for definition in ITEMS.values().filter_map(Item::definition) {
             checker.survey_definition(definition).ok();

@@ -15,7 +15,9 @@ mod foreign;
 mod formals;
 mod graph;
 mod import;
+mod inspect;
 mod library;
+mod limits;
 mod lint;
 mod loops;
 mod mapping;
@@ -32,6 +34,9 @@ mod walker;
 use std::io;
 use std::path::Path;
 
+pub use constraint::kind_names;
+pub use import::normalised;
+pub use inspect::{Named, inspect};
 pub use library::{Entry, reference};
 
 use serde::{Deserialize, Serialize};
@@ -39,7 +44,6 @@ use serde::{Deserialize, Serialize};
 use crate::diagnostic::Diagnostic;
 use crate::model::{CallId, ExprId, LoopId, Model, Stage};
 use crate::source::{File, Sources, Span};
-use crate::syntax;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Analysis {
@@ -55,32 +59,12 @@ pub type Reader<'a> = &'a mut dyn FnMut(&Path) -> io::Result<String>;
 
 /// Checks the model whose path is `name`, and reports every independent fault.
 pub fn analyse(name: &str, text: String, read: Reader) -> Analysis {
-    analyse_with(name, text, read, false)
+    Checker::run(name, text, read, false).finish()
 }
 
 /// Like `analyse`, but each `~` on data also gets its `replica`.
 pub fn analyse_to_predict(name: &str, text: String, read: Reader) -> Analysis {
-    analyse_with(name, text, read, true)
-}
-
-fn analyse_with(name: &str, text: String, read: Reader, replicates: bool) -> Analysis {
-    let mut sources = Sources::default();
-    let file = sources.add(File { name: name.into(), text, built_in: false });
-    library::add_sources(&mut sources);
-    let (statements, diagnostics) = syntax::parse(file, &sources.file(file).text);
-
-    let mut checker = Checker::new(sources, diagnostics, Span { file, start: 0, end: 0 });
-    checker.replicates = replicates;
-    checker.program(&statements, read);
-    checker.settle_checks();
-    if !checker.has_errors() {
-        checker.lint();
-    }
-
-    let failed = checker.has_errors();
-    let Checker { sources, mut diagnostics, model, .. } = checker;
-    diagnostics.sort_by_key(|found| (!found.is_error(), found.labels.first().map(|at| at.span)));
-    Analysis { sources, diagnostics, model: (!failed).then_some(model) }
+    Checker::run(name, text, read, true).finish()
 }
 
 /// An error has been recorded, so whatever depends on this result stays silent.
@@ -137,11 +121,11 @@ struct Checker {
 }
 
 impl Checker {
-    fn new(sources: Sources, diagnostics: Vec<Diagnostic>, span: Span) -> Self {
+    fn new(sources: Sources, span: Span) -> Self {
         Self {
             model: Model::default(),
             sources,
-            diagnostics,
+            diagnostics: Vec::new(),
             place: Place {
                 span,
                 call: None,
@@ -165,6 +149,30 @@ impl Checker {
             replicates: false,
             walker_model: None,
         }
+    }
+
+    fn run(name: &str, text: String, read: Reader, replicates: bool) -> Self {
+        let mut sources = Sources::default();
+        let file = sources.add(File { name: name.into(), text, built_in: false });
+        library::add_sources(&mut sources);
+        let mut checker = Checker::new(sources, Span { file, start: 0, end: 0 });
+        checker.replicates = replicates;
+        let statements = checker.parse(file, None).unwrap_or_default();
+        checker.program(&statements, read);
+        checker.settle_checks();
+        if !checker.has_errors() {
+            checker.lint();
+        }
+        checker
+    }
+
+    fn finish(self) -> Analysis {
+        let failed = self.has_errors();
+        let Checker { sources, mut diagnostics, model, .. } = self;
+        diagnostics
+            .sort_by_key(|found| (!found.is_error(), found.labels.first().map(|at| at.span)));
+        limits::shorten(&mut diagnostics);
+        Analysis { sources, diagnostics, model: (!failed).then_some(model) }
     }
 
     /// Runs `inner` in a new scope, and then returns to the present place.

@@ -1,5 +1,6 @@
 //! Recording diagnostics so that they point at what the user wrote.
 
+use super::limits::MOST_DIAGNOSTICS;
 use super::{Checked, Checker, Reported};
 use crate::diagnostic::Diagnostic;
 use crate::model::Call;
@@ -25,7 +26,7 @@ impl Checker {
             earlier.labels.first() == diagnostic.labels.first()
                 && earlier.message == diagnostic.message
         };
-        if !self.diagnostics.iter().any(repeats) {
+        if !self.diagnostics.iter().rev().take(MOST_DIAGNOSTICS).any(repeats) {
             self.diagnostics.push(diagnostic);
         }
     }

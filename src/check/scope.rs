@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::built_in::{self, BuiltIn};
 use super::foreign;
+use super::limits::MOST_DIAGNOSTICS;
 use super::report::closest;
 use super::{Checked, Checker, Reported, library};
 use crate::diagnostic::Diagnostic;
@@ -122,6 +123,11 @@ impl Names {
         let mut block = block.map(|at| &self.bindings[at]);
         let found = block.find(|old| old.namespace == namespace && old.name.text == text);
         found.map(|found| found.name.span)
+    }
+
+    /// Those out of scope too.
+    pub fn all(&self) -> &[Binding] {
+        &self.bindings
     }
 
     pub fn visible(&self, scope: Scope) -> impl Iterator<Item = &Binding> {
@@ -285,6 +291,8 @@ impl Checker {
         let standard = standard.filter(|text| self.standard(text, namespace).is_some());
         let candidates =
             own.map(|own| own.name.text.as_str()).chain(standard.map(|text| -> &str { text }));
+        // The search is slow, and not worth it for an error that will not be shown.
+        let candidates = candidates.take_while(|_| self.diagnostics.len() <= MOST_DIAGNOSTICS);
         let message = format!("unknown {} `{text}`", namespace.noun());
         let mut error =
             Diagnostic::error("name::unknown", message).label(name.span, "not declared");

@@ -1,5 +1,6 @@
 //! The file that a command takes as its model: text, or what `forge build` made of it.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::session::{Failure, note};
@@ -7,6 +8,7 @@ use crate::built::{self, Opened, Programs};
 use crate::check::{self, Analysis};
 use crate::compile::{self, Compiled, Options};
 use crate::model::Model;
+use crate::source;
 
 /// Where a model's code comes from.
 pub struct Supply {
@@ -25,13 +27,18 @@ pub fn read(path: &Path) -> Result<(Analysis, Supply), Failure> {
 /// As if `folder` were the working directory, so that no name in the result mentions it.
 pub fn read_within(folder: &Path, name: &Path) -> Result<(Analysis, Supply), Failure> {
     let path = folder.join(name);
-    let bytes = std::fs::read(&path).map_err(|cause| unusable(&path, cause))?;
+    let mut file = std::fs::File::open(&path).map_err(|cause| unusable(&path, cause))?;
+    // Only a built model may be of any length.
+    let mut bytes = Vec::new();
+    let start = file.by_ref().take(source::MOST_BYTES as u64).read_to_end(&mut bytes);
+    start.map_err(|cause| unusable(&path, cause))?;
     if !built::is_built(&path, &bytes) {
-        let text = String::from_utf8(bytes).map_err(|cause| unusable(&path, cause))?;
-        let read = &mut |used: &Path| std::fs::read_to_string(folder.join(used));
+        let text = source::read_from(bytes.chain(file)).map_err(|cause| unusable(&path, cause))?;
+        let read = &mut |used: &Path| source::read(&folder.join(used));
         let analysis = check::analyse(&name.display().to_string(), text, read);
         return Ok((analysis, Supply { path, programs: None }));
     }
+    file.read_to_end(&mut bytes).map_err(|cause| unusable(&path, cause))?;
     let Opened { analysis, programs } =
         built::open(&bytes).map_err(|cause| unusable(&path, cause))?;
     if let Err(maker) = &programs {

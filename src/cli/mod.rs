@@ -1,4 +1,5 @@
-//! The `forge` command. Only this module touches the terminal, and only it, `data` and `predict` files.
+//! The `forge` command. Only this module touches the terminal, and only it, `data`, `predict` and
+//! `lsp` files.
 
 mod bench;
 mod build;
@@ -8,9 +9,11 @@ mod devices;
 mod eval;
 mod explain;
 mod fit;
+mod fmt;
 mod input;
 mod layout;
 mod loo;
+mod new;
 mod plan;
 mod predict;
 mod run;
@@ -23,7 +26,7 @@ mod walkers;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::compile::STACK_BYTES;
 use session::Failure;
@@ -60,6 +63,21 @@ enum Command {
     Build(build::BuildArgs),
     /// List the cores and GPUs that forge can use, or say why not
     Devices,
+    /// Make a folder with a starter model and data to fit it to
+    New(new::NewArgs),
+    /// Tidy the spacing and indentation of models
+    Fmt(fmt::FmtArgs),
+    /// Serve an editor with the Language Server Protocol
+    Lsp {
+        /// Talk on standard input and output, as it always does; some editors pass this
+        #[arg(long)]
+        stdio: bool,
+    },
+    /// Print a script that completes forge's commands and flags
+    Completions {
+        /// The shell that is to run it
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -100,15 +118,30 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         Command::Build(args) => build::build(&args),
         Command::Devices => devices::devices(),
         Command::Explain(args) => explain::explain(&args),
+        Command::New(args) => new::new(&args),
+        Command::Fmt(args) => fmt::fmt(&args),
+        Command::Lsp { .. } => {
+            let was_shut_down = crate::lsp::serve(io::BufReader::new(io::stdin()), io::stdout())?;
+            if was_shut_down { Ok(ExitCode::SUCCESS) } else { Err(Failure::Reported) }
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "forge", &mut script);
+            print_exactly(String::from_utf8_lossy(&script))
+        }
     }
 }
 
 /// Writes a command's result. Unlike `println!`, it does not panic on a closed pipe.
 fn print(text: impl std::fmt::Display) -> Result<ExitCode, Failure> {
+    print_exactly(format_args!("{text}\n"))
+}
+
+fn print_exactly(text: impl std::fmt::Display) -> Result<ExitCode, Failure> {
     if voice::is_muted() {
         return Ok(ExitCode::SUCCESS);
     }
-    match writeln!(io::stdout().lock(), "{text}") {
+    match write!(io::stdout().lock(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::Message(format!("cannot write to standard output: {error}")))
         }

@@ -55,6 +55,7 @@ pub(super) struct Outcome {
     pub terms: Vec<Verdict>,
     pub rounds: usize,
     pub read: Set<DataId>,
+    pub sharded_values: Vec<bool>,
 }
 
 pub(super) struct Flow<'m> {
@@ -102,7 +103,9 @@ pub(super) fn follow(model: &Model, row_axes: &[Size], placements: &[Placement])
         _ => None,
     });
     let rounds = rounds.into_iter().max().unwrap_or(0);
-    Outcome { breaches: flow.breaches, terms, rounds, read: read.collect() }
+    let sharded_values =
+        flow.values.iter().map(|value| value.layout != Layout::Replicated).collect();
+    Outcome { breaches: flow.breaches, terms, rounds, read: read.collect(), sharded_values }
 }
 
 impl Flow<'_> {

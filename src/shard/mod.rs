@@ -34,6 +34,8 @@ pub struct Plan {
     pub rounds: usize,
     /// By term.
     pub terms: Vec<Verdict>,
+    /// By `ExprId`: whether each device has only its own rows of it.
+    pub sharded_values: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,5 +84,6 @@ pub fn analyse(model: &Model, sources: &Sources) -> Plan {
             *breach = fault_of[*breach];
         }
     }
-    Plan { row_axes, placements, faults, warnings, rounds: outcome.rounds, terms: outcome.terms }
+    let flow::Outcome { rounds, terms, sharded_values, .. } = outcome;
+    Plan { row_axes, placements, faults, warnings, rounds, terms, sharded_values }
 }

@@ -3,9 +3,11 @@
 pub mod ast;
 mod depth;
 mod errors;
+mod format;
 mod habits;
 mod lexer;
 mod lines;
+mod outline;
 mod parser;
 #[cfg(test)]
 mod tests;
@@ -15,4 +17,6 @@ lalrpop_util::lalrpop_mod!(
     bfm
 );
 
+pub use format::format;
+pub use outline::{Declaration, Expected, Outline, Sort};
 pub use parser::parse;

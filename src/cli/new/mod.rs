@@ -1,0 +1,58 @@
+//! `forge new`.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use forge_runtime::random::Stream;
+
+use super::session::{Failure, note};
+use super::summary::shell_words;
+
+const SITES: [&str; 8] = ["Ash", "Birch", "Cedar", "Elm", "Hazel", "Larch", "Oak", "Yew"];
+const ROWS_PER_SITE: usize = 15;
+
+#[derive(Args)]
+pub struct NewArgs {
+    /// The folder to make, which must not exist yet
+    #[arg(value_name = "NAME")]
+    folder: PathBuf,
+}
+
+pub fn new(NewArgs { folder }: &NewArgs) -> Result<ExitCode, Failure> {
+    let [model, data] =
+        ["model.bfm", "data.csv"].map(|name| folder.join(name).display().to_string());
+    let write = || {
+        fs::create_dir(folder)?;
+        fs::write(folder.join("model.bfm"), include_str!("model.bfm"))?;
+        fs::write(folder.join("data.csv"), simulate())
+    };
+    write().map_err(|error| {
+        Failure::Message(match error.kind() {
+            ErrorKind::AlreadyExists => {
+                format!("{} exists already; choose another name", folder.display())
+            }
+            _ => format!("cannot make {}: {error}", folder.display()),
+        })
+    })?;
+    let command = shell_words(&["forge", "run", &model, "--data", &data].map(String::from));
+    note(format_args!("wrote {model} and {data}. To fit the model:\n  {command}"));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// With the values that the model's first comment gives.
+fn simulate() -> String {
+    let mut random = Stream::new(1, 0, 0, 0);
+    let mut table = String::from("site,dose,response\n");
+    for site in SITES {
+        let intercept = 10.0 + 2.0 * random.normal();
+        for _ in 0..ROWS_PER_SITE {
+            let dose = (40.0 * random.uniform()).round() / 10.0;
+            let response = intercept + 1.5 * dose + random.normal();
+            table += &format!("{site},{dose:.1},{response:.2}\n");
+        }
+    }
+    table
+}

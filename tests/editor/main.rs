@@ -1,0 +1,6 @@
+//! What helps with writing a model: `forge lsp`, `fmt`, `new` and `completions`.
+
+mod client;
+mod commands;
+mod limits;
+mod server;
