@@ -53,6 +53,7 @@ mod mesh;
 #[doc(hidden)]
 pub mod model;
 mod optimise;
+mod plot;
 #[doc(hidden)]
 pub mod posterior;
 #[doc(hidden)]

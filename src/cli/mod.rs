@@ -16,6 +16,8 @@ mod loo;
 mod new;
 mod plan;
 mod predict;
+mod repl;
+mod report;
 mod run;
 mod session;
 mod summary;
@@ -45,6 +47,8 @@ enum Command {
     Run(Box<run::RunArgs>),
     /// Print the summary of a run, finished or not
     Summary(summary::SummaryArgs),
+    /// Write a page of HTML with a run's verdict, summary and plots
+    Report(report::ReportArgs),
     /// Draw what a run's model predicts, for its own rows or for new ones
     Predict(predict::PredictArgs),
     /// Estimate how well a run predicts each observation, had it been left out
@@ -61,6 +65,8 @@ enum Command {
     Explain(explain::ExplainArgs),
     /// Compile ahead of time, to a built model, an executable or a C library
     Build(build::BuildArgs),
+    /// Build, fit and plot a model at a prompt
+    Repl(repl::ReplArgs),
     /// List the cores and GPUs that forge can use, or say why not
     Devices,
     /// Make a folder with a starter model and data to fit it to
@@ -109,6 +115,8 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
     match command {
         Command::Run(args) => run::run(&args),
         Command::Summary(args) => summary::summary(&args),
+        Command::Report(args) => report::report(&args),
+        Command::Repl(args) => repl::repl(&args),
         Command::Predict(args) => predict::predict(&args),
         Command::Loo(args) => loo::loo(&args),
         Command::Compare(args) => loo::compare(&args),

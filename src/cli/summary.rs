@@ -99,7 +99,7 @@ pub fn shell_words(words: &[impl AsRef<str>]) -> String {
     shlex::try_join(words.iter().map(AsRef::as_ref)).expect("a command line has no NUL")
 }
 
-fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(), Failure> {
+pub fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(), Failure> {
     let names: Vec<&str> = lists.iter().flat_map(|list| split_names(list)).collect();
     let is_named =
         |element: &VariableSummary, name: &str| element.name == name || element.variable() == name;

@@ -26,7 +26,7 @@ pub fn table(elements: &[VariableSummary], abridge: bool) -> Table {
     for array in elements.chunk_by(|a, b| a.variable() == b.variable()) {
         let is_long = abridge && elements.len() > LONG_TABLE && array.len() > LONG_ARRAY;
         let (shown, rest) = array.split_at(if is_long { FIRST_FEW } else { array.len() });
-        lines.extend(shown.iter().map(cells));
+        lines.extend(shown.iter().map(|element| Line::Cells(cells(element).into())));
         lines.extend(is_long.then(|| remark(rest)));
         hidden += rest.len();
     }
@@ -77,7 +77,8 @@ pub fn printable(text: &str) -> String {
         .collect()
 }
 
-fn cells(element: &VariableSummary) -> Line {
+/// The name and the figures, in the order of the headings.
+pub fn cells(element: &VariableSummary) -> [String; HEADINGS.len()] {
     let Estimates {
         mean,
         sd,
@@ -90,7 +91,7 @@ fn cells(element: &VariableSummary) -> Line {
     // Heavy tails inflate the standard deviation, which would round the quantiles away.
     let spread = if q95 > q5 { sd.min(q95 - q5) } else { sd };
     let value = |value| rounded(value, spread);
-    Line::Cells(Box::new([
+    [
         printable(&element.name),
         if mean.is_nan() { "nan".into() } else { value(mean) },
         rounded(mcse_mean, 0.1 * spread),
@@ -101,7 +102,7 @@ fn cells(element: &VariableSummary) -> Line {
         fixed(ess_bulk, 0),
         fixed(ess_tail, 0),
         fixed(r_hat, 3),
-    ]))
+    ]
 }
 
 /// Stands for the elements that are left out, so that the worst of them cannot hide.

@@ -101,6 +101,11 @@ pub fn load_supplied(
     shapes::settle(model, gather::gather(model, files, &[], supplied)?, Missing::Refuse, evaluate)
 }
 
+/// Every key or column of a file.
+pub fn names_in(path: &std::path::Path) -> Result<Vec<String>, Diagnostic> {
+    Ok(file::read(path, &[])?.names)
+}
+
 impl Dataset {
     /// Where a row (from 0) of an array was read, such as `rows.csv, line 7, column y`.
     pub fn place(&self, data: DataId, row: usize) -> String {

@@ -119,7 +119,8 @@ fn require_draws(folder: &Path, manifest: &Manifest, summary: &Summary) -> Resul
     }
 }
 
-fn analyse(copies: &[Source]) -> Analysis {
+/// The model in a run's copies of its files.
+pub fn analyse(copies: &[Source]) -> Analysis {
     let (name, text) = copies.first().map_or(("", ""), |own| (&own.name, &own.text));
     check::analyse_to_predict(name, text.into(), &mut |path| {
         let copy = copies.iter().find(|copy| Path::new(&copy.name) == path);

@@ -4,6 +4,7 @@ pub mod ast;
 mod depth;
 mod errors;
 mod format;
+pub mod fragment;
 mod habits;
 mod lexer;
 mod lines;

@@ -4,6 +4,8 @@
 mod emulator;
 mod gpus;
 mod layouts;
+mod repl;
+mod report;
 mod walkers;
 
 use std::fs;

@@ -14,6 +14,7 @@ pub const SUMMARY: &str = "summary.json";
 pub const SHARD_REPORT: &str = "shard_report.json";
 pub const ZARR: &str = "posterior.zarr";
 pub const PREDICTIONS: &str = "predictions.csv";
+pub const REPORT: &str = "report.html";
 const SOURCES: &str = "source";
 const LOCK: &str = ".forge-lock";
 const PARTIAL: &str = ".forge-partial";
@@ -32,7 +33,7 @@ pub fn source_file(index: usize) -> String {
 /// The files of a run besides its manifest. The checkpoint is first, since it vouches for the rest.
 fn files_of(manifest: &Manifest<impl Recipe>) -> Vec<String> {
     let sources = (0..manifest.sources.len()).map(source_file);
-    [CHECKPOINT, SUMMARY, ZARR, SHARD_REPORT, PREDICTIONS]
+    [CHECKPOINT, SUMMARY, ZARR, SHARD_REPORT, PREDICTIONS, REPORT]
         .map(String::from)
         .into_iter()
         .chain(manifest.settings.files())

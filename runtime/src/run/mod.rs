@@ -15,6 +15,7 @@ mod schedule;
 mod shard_report;
 mod stored;
 mod summarise;
+mod traces;
 pub mod walkers;
 mod zarr;
 
@@ -34,11 +35,12 @@ pub use columns::Column;
 pub use crews::{Crews, Ending, assist};
 pub use driver::sample;
 pub use error::{Activity, Error, Site};
-pub use folder::PREDICTIONS;
+pub use folder::{PREDICTIONS, REPORT};
 pub use manifest::{Manifest, Recipe};
 pub use shard_report::ShardReport;
 pub use stored::{DataFiles, each_draw, read_sources};
 pub use summarise::summarise_folder;
+pub use traces::Traces;
 
 /// Everything the user chooses that decides what the chain files hold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -30,11 +30,15 @@ pub struct ShardReport {
 }
 
 impl ShardReport {
+    /// The one in a run's folder, unless it is lost.
+    pub fn read(folder: &Path) -> Option<ShardReport> {
+        serde_json::from_slice(&std::fs::read(folder.join(SHARD_REPORT)).ok()?).ok()
+    }
+
     /// This report, with the history of the one that a resumed run has in its folder.
     pub(super) fn following(&self, folder: &Path) -> ShardReport {
         // The draws do not depend on the history, so a report that is lost is no reason to stop.
-        let text = std::fs::read(folder.join(SHARD_REPORT)).unwrap_or_default();
-        let Ok(earlier) = serde_json::from_slice::<ShardReport>(&text) else { return self.clone() };
+        let Some(earlier) = ShardReport::read(folder) else { return self.clone() };
         let layout = |report: &ShardReport| {
             (report.backend.clone(), report.n_devices, report.n_processes, report.n_shards)
         };

@@ -27,7 +27,7 @@ impl DataFiles {
 }
 
 /// The folder's copies of the model's files, under the names that they had.
-pub fn read_sources(folder: &Path, manifest: &Manifest) -> Result<Vec<Source>, Error> {
+pub fn read_sources<S>(folder: &Path, manifest: &Manifest<S>) -> Result<Vec<Source>, Error> {
     let sources = manifest.sources.iter().enumerate().map(|(index, copy)| {
         let path = folder.join(source_file(index));
         let text = std::fs::read_to_string(&path).map_err(Error::reading(&path))?;

@@ -13,7 +13,7 @@ mod tests;
 
 pub use estimates::{Estimates, Estimator, energy_bfmi};
 pub use summary::{ChainSummary, Summary, Totals, VariableSummary, json_array, json_number};
-pub use warnings::{Concern, Warning, warnings};
+pub use warnings::{Concern, MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Warning, warnings};
 
 /// The sum of `term(a[i], b[i])`, in an order that vectorises.
 pub(crate) fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {

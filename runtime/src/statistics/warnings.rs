@@ -5,9 +5,9 @@ use serde::Serialize;
 use super::{Estimates, Summary, Totals, VariableSummary};
 use crate::sampler::{MetricKind, Tuning};
 
-const MAX_R_HAT: f64 = 1.01;
-const MIN_ESS_PER_CHAIN: f64 = 100.0;
-const MIN_E_BFMI: f64 = 0.3;
+pub const MAX_R_HAT: f64 = 1.01;
+pub const MIN_ESS_PER_CHAIN: f64 = 100.0;
+pub const MIN_E_BFMI: f64 = 0.3;
 
 /// How many offenders a warning names.
 const NAMED: usize = 3;

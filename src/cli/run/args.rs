@@ -99,6 +99,10 @@ pub struct RunArgs {
     #[arg(long, value_name = "N", help_heading = STOPPING)]
     pub stop_after: Option<u64>,
 
+    /// The run is a `:fit` of `forge repl`, and is resumed from there
+    #[arg(long, hide = true)]
+    pub from_repl: bool,
+
     #[command(flatten)]
     pub layout: LayoutArgs,
 

@@ -223,6 +223,9 @@ fn observer(settings: &Settings) -> impl FnMut(Event) {
 
 /// The command line `words` again, changed so that it goes on to the end.
 fn resume_command(mut words: impl Iterator<Item = String>, args: &RunArgs, out: &Path) -> String {
+    if args.from_repl {
+        return ":fit --resume".into();
+    }
     let leading = if executable::carries_model() { 1 } else { 2 };
     let mut command: Vec<String> = words.by_ref().take(leading).collect();
     if !args.resume {

@@ -9,4 +9,4 @@ mod show;
 pub use args::WalkArgs;
 pub use inspect::{bench, eval, plan};
 pub use run::run;
-pub use show::summary;
+pub use show::{so_far, summary, with_error};

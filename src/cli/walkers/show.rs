@@ -26,11 +26,7 @@ pub fn summary(
     if let Some(failure) = &manifest.failure {
         note(format_args!("warning: this run failed: {}", printable(failure)));
     }
-    let Some(report) = report_folder(folder, manifest).map_err(|error| failure(&error))? else {
-        return Err(Failure::of(
-            "the run has no checkpoint yet; its trace.csv has each step so far",
-        ));
-    };
+    let report = so_far(folder, manifest)?;
     if !report.is_finished() {
         let (steps, all) = (report.history.len(), report.settings.all_steps());
         let last =
@@ -44,6 +40,14 @@ pub fn summary(
         Format::Json => print(serde_json::to_string_pretty(&report.json())?),
         Format::Text => show(&report, all),
     }
+}
+
+/// What a run had found at its last checkpoint.
+pub fn so_far(folder: &Path, manifest: &Manifest<Settings>) -> Result<Report, Failure> {
+    let report = report_folder(folder, manifest).map_err(|error| failure(&error))?;
+    report.ok_or_else(|| {
+        Failure::of("the run has no checkpoint yet; its trace.csv has each step so far")
+    })
 }
 
 /// Prints the results, and then to standard error the warnings.
@@ -96,7 +100,7 @@ fn abridged(
 }
 
 /// To the second digit of the error, and no further than rounding allows.
-fn with_error(Average { mean, mcse }: Average) -> String {
+pub fn with_error(Average { mean, mcse }: Average) -> String {
     let error = mcse.max(1e-8 * mean.abs());
     if !error.is_normal() || mcse.is_nan() {
         return rounded(mean, 0.0);

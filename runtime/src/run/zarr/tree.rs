@@ -89,7 +89,7 @@ impl<'a> Tree<'a> {
     }
 
     fn add_posterior(&mut self, columns: &[Column]) -> io::Result<()> {
-        let group = self.add_group("posterior")?;
+        let group = self.add_group(if self.manifest.prior { "prior" } else { "posterior" })?;
         let keep = &self.manifest.settings.keep;
         let kept = self.manifest.variables.iter();
         let kept = kept.filter(|variable| keep.is_empty() || keep.contains(&variable.name));
@@ -115,7 +115,11 @@ impl<'a> Tree<'a> {
     }
 
     fn add_statistics(&mut self) -> io::Result<()> {
-        let group = self.add_group("sample_stats")?;
+        let group = self.add_group(if self.manifest.prior {
+            "sample_stats_prior"
+        } else {
+            "sample_stats"
+        })?;
         let max_depth = self.manifest.settings.tuning.max_depth.into();
         let plain = STATISTICS.into_iter().enumerate().map(|(column, array)| (column, array, 1.0));
         let derived = (DEPTH, ("reached_max_treedepth", Kind::Bool), max_depth);

@@ -1,0 +1,196 @@
+//! Fitting the model with `forge run`, as a process of its own. So `:fit` has every flag of that
+//! command, and whatever stops the fit spares the prompt.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use signal_hook::consts::SIGINT;
+use signal_hook::flag;
+use tempfile::TempDir;
+
+use super::draft::Draft;
+use super::{Repl, refusal};
+use crate::cli::run::STOPPED;
+use crate::cli::session::{Failure, note};
+
+const POLL: Duration = Duration::from_millis(2);
+
+pub struct Fitted {
+    pub folder: PathBuf,
+    draft: Draft,
+    has_same_data: bool,
+}
+
+pub struct Fits {
+    scratch: TempDir,
+    /// The last fit that finished.
+    last: Option<Fitted>,
+    /// Where the last one was written, finished or not, for `--resume`.
+    attempted: Option<PathBuf>,
+    count: usize,
+    interrupt: Arc<AtomicBool>,
+    /// A script ends at Ctrl-C, except while it fits.
+    ends_on_interrupt: Arc<AtomicBool>,
+}
+
+impl Fits {
+    pub fn new(is_interactive: bool) -> Result<Fits, Failure> {
+        let scratch = tempfile::Builder::new().prefix("forge-").tempdir().map_err(|error| {
+            Failure::of(format!("cannot make a temporary folder for fits: {error}"))
+        })?;
+        let (interrupt, ends) = (Arc::default(), Arc::new(AtomicBool::new(!is_interactive)));
+        flag::register_conditional_default(SIGINT, Arc::clone(&ends))?;
+        flag::register(SIGINT, Arc::clone(&interrupt))?;
+        Ok(Fits {
+            scratch,
+            last: None,
+            attempted: None,
+            count: 0,
+            interrupt,
+            ends_on_interrupt: ends,
+        })
+    }
+
+    pub fn data_changed(&mut self) {
+        self.last.iter_mut().for_each(|last| last.has_same_data = false);
+    }
+
+    /// Runs a command to its end, and returns its status. A second Ctrl-C kills it.
+    fn forge(&self, arguments: impl IntoIterator<Item = OsString>) -> Result<Option<i32>, Failure> {
+        let ends = self.ends_on_interrupt.swap(false, Ordering::Relaxed);
+        self.interrupt.store(false, Ordering::Relaxed);
+        let wait = || {
+            let mut command = Command::new(std::env::current_exe()?);
+            let mut child = command.args(arguments).stdin(Stdio::null()).spawn()?;
+            let mut signals = std::iter::once(libc::SIGINT).chain(std::iter::repeat(libc::SIGKILL));
+            loop {
+                if let Some(status) = child.try_wait()? {
+                    return Ok(status.code());
+                }
+                if self.interrupt.swap(false, Ordering::Relaxed)
+                    && let Some(signal) = signals.next()
+                {
+                    // SAFETY: it takes no pointers, and the id is the child's until that is reaped.
+                    unsafe { libc::kill(child.id() as libc::pid_t, signal) };
+                }
+                std::thread::sleep(POLL);
+            }
+        };
+        let status = wait();
+        self.ends_on_interrupt.store(ends, Ordering::Relaxed);
+        status
+    }
+
+    /// Frees the temporary folders that nothing refers to.
+    fn tidy(&self) {
+        let kept = [self.attempted.as_ref(), self.last.as_ref().map(|last| &last.folder)];
+        for folder in (1..=self.count).map(|number| self.temporary(number)) {
+            if !kept.contains(&Some(&folder)) {
+                // The whole of the scratch folder goes at the end.
+                let _ = std::fs::remove_dir_all(folder);
+            }
+        }
+    }
+
+    fn temporary(&self, number: usize) -> PathBuf {
+        self.scratch.path().join(format!("fit-{number}"))
+    }
+}
+
+/// The value of `--out` among some flags.
+fn out_of(flags: &[String]) -> Option<PathBuf> {
+    let apart = flags.windows(2).find(|pair| pair[0] == "--out").map(|pair| &pair[1][..]);
+    apart.or_else(|| flags.iter().find_map(|flag| flag.strip_prefix("--out="))).map(PathBuf::from)
+}
+
+impl Repl {
+    pub(super) fn fit(&mut self, flags: &[String]) -> Result<(), Failure> {
+        let mut arguments = self.on_model("run", flags)?;
+        arguments.extend(self.data_flags().into_iter().chain(["--from-repl".into()]));
+        let fits = &mut self.fits;
+        let folder = out_of(flags).unwrap_or_else(|| {
+            let resumed = fits.attempted.clone().filter(|_| flags.contains(&"--resume".into()));
+            fits.count += usize::from(resumed.is_none());
+            let folder = resumed.unwrap_or_else(|| fits.temporary(fits.count));
+            arguments.extend(["--out".into(), folder.clone().into()]);
+            folder
+        });
+        let manifest =
+            || std::fs::metadata(folder.join("run.json")).and_then(|file| file.modified()).ok();
+        let before = manifest();
+        let status = fits.forge(arguments)?;
+        let is_help = flags.iter().any(|flag| flag == "--help" || flag == "-h");
+        if manifest() != before {
+            fits.last.take_if(|last| last.folder == folder);
+            fits.attempted = Some(folder.clone());
+        }
+        if status == Some(0) && !is_help {
+            fits.attempted = Some(folder.clone());
+            fits.last = Some(Fitted { folder, draft: self.draft.clone(), has_same_data: true });
+        }
+        fits.tidy();
+        outcome(status)
+    }
+
+    /// Runs a command, such as `explain`, on the model.
+    pub(super) fn inspect(&self, command: &str, flags: &[String]) -> Result<(), Failure> {
+        outcome(self.fits.forge(self.on_model(command, flags)?)?)
+    }
+
+    /// Runs a command, such as `summary`, on the last fit.
+    pub(super) fn review(&self, command: &str, flags: &[String]) -> Result<(), Failure> {
+        let start = [command.into(), self.last_fit()?.folder.clone().into()];
+        outcome(self.fits.forge(start.into_iter().chain(flags.iter().map(OsString::from)))?)
+    }
+
+    /// The last fit, with a note if the model or the data has moved on.
+    pub(super) fn last_fit(&self) -> Result<&Fitted, Failure> {
+        let last = self.fits.last.as_ref();
+        let last = last.ok_or_else(|| refusal("there is no fit yet", "Try `:fit` or `:prior`."))?;
+        if self.current_fit().is_err() {
+            note("note: the model or its data has changed since this fit");
+        }
+        Ok(last)
+    }
+
+    /// The last fit if its draws are of the present model, and otherwise what to do.
+    pub(super) fn current_fit(&self) -> Result<&Fitted, &'static str> {
+        match &self.fits.last {
+            None => Err("it depends on parameters; `:fit` the model to see it"),
+            Some(last) if last.has_same_data && last.draft.has_density_of(&self.draft) => Ok(last),
+            Some(_) => Err("the model or its data has changed; `:fit` it again to see this"),
+        }
+    }
+
+    pub(super) fn data_flags(&self) -> Vec<OsString> {
+        let files = self.data.files.iter().flat_map(|file| ["--data".into(), file.into()]);
+        files.chain(self.data.drop_missing.then(|| "--drop-missing".into())).collect()
+    }
+
+    fn on_model(&self, command: &str, flags: &[String]) -> Result<Vec<OsString>, Failure> {
+        if self.draft.entries.is_empty() {
+            return Err(refusal("there is no model yet", "Type its statements, or `:load FILE`."));
+        }
+        let folder: &Path = self.fits.scratch.path();
+        let file = folder.join("model.bfm");
+        std::fs::write(&file, self.draft.text(folder))
+            .map_err(|error| Failure::of(format!("cannot write {}: {error}", file.display())))?;
+        Ok([command.into(), file.into()]
+            .into_iter()
+            .chain(flags.iter().map(OsString::from))
+            .collect())
+    }
+}
+
+/// The command has said what went wrong, unless a signal ended it.
+fn outcome(status: Option<i32>) -> Result<(), Failure> {
+    match status {
+        Some(status) if status == 0 || status == i32::from(STOPPED) => Ok(()),
+        Some(_) => Err(Failure::Reported),
+        None => Err(Failure::of("stopped by a signal")),
+    }
+}

@@ -1,0 +1,86 @@
+//! What the tokens alone say of some text, which may be a line that is being typed.
+
+use std::ops::Range;
+
+use super::lexer::{Token, lex};
+
+/// How a stretch of text is coloured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Plain,
+    Keyword,
+    Call,
+    Literal,
+    Comment,
+}
+
+/// All of `text`, in pieces.
+pub fn classify(text: &str) -> Vec<(Class, &str)> {
+    let (lexemes, mut pieces, mut done) = (lex(text), Vec::new(), 0);
+    let gap = |bytes: Range<usize>| {
+        let gap = &text[bytes];
+        (if gap.contains('#') { Class::Comment } else { Class::Plain }, gap)
+    };
+    for (at, lexeme) in lexemes.iter().enumerate() {
+        let is_called = lexemes.get(at + 1).is_some_and(|next| next.token == Token::OpenRound);
+        let class = match lexeme.token {
+            Token::Name if is_called => Class::Call,
+            Token::Int(_) | Token::Real(_) | Token::Text => Class::Literal,
+            token if token.is_keyword() || token == Token::Tilde => Class::Keyword,
+            _ => Class::Plain,
+        };
+        pieces.extend([gap(done..lexeme.start), (class, &text[lexeme.start..lexeme.end])]);
+        done = lexeme.end;
+    }
+    pieces.push(gap(done..text.len()));
+    pieces
+}
+
+/// Each token as it is spelt, apart from line breaks.
+pub fn words(text: &str) -> Vec<&str> {
+    let lexemes = lex(text).into_iter().filter(|lexeme| lexeme.token != Token::Newline);
+    lexemes.map(|lexeme| &text[lexeme.start..lexeme.end]).collect()
+}
+
+/// Whether the text stops in a bracket, after an operator, or before an `else` that must come.
+pub fn is_unfinished(text: &str) -> bool {
+    use Token::*;
+    let mut tokens: Vec<_> = lex(text).iter().map(|lexeme| lexeme.token).collect();
+    tokens.retain(|&token| token != Newline);
+    let count = |is: fn(Token) -> bool| tokens.iter().filter(|&&token| is(token)).count();
+    match tokens[..] {
+        [] => false,
+        _ if count(|token| token.closer().is_some()) > count(Token::is_closer) => true,
+        [Let | Output | Target, .., CloseCurly] => {
+            count(|token| token == If) > count(|token| token == Else)
+        }
+        [.., last] => last.is_infix() || matches!(last, Comma | Assign | PlusAssign | Tilde | Else),
+    }
+}
+
+/// Whether the text, sound or not, is meant as a statement and not as an expression.
+pub fn looks_like_statement(text: &str) -> bool {
+    use Token::*;
+    let (lexemes, mut depth) = (lex(text), 0);
+    lexemes.iter().enumerate().any(|(at, lexeme)| {
+        let token = lexeme.token;
+        depth += i32::from(token.closer().is_some()) - i32::from(token.is_closer());
+        matches!(token, Tilde | Target)
+            || (at == 0 && token.is_keyword() && !matches!(token, If | Scan))
+            || (depth == 0 && matches!(token, Assign | PlusAssign) && lexemes[0].token != Scan)
+    })
+}
+
+/// The name of the innermost call that is open at the end of the text.
+pub fn open_call(text: &str) -> Option<&str> {
+    let (lexemes, mut open) = (lex(text), Vec::new());
+    for (at, lexeme) in lexemes.iter().enumerate() {
+        match lexeme.token {
+            Token::OpenRound => open.push(at.checked_sub(1).map(|before| lexemes[before])),
+            Token::CloseRound => drop(open.pop()),
+            _ => {}
+        }
+    }
+    let name = open.into_iter().flatten().rfind(|lexeme| lexeme.token == Token::Name)?;
+    Some(&text[name.start..name.end])
+}
