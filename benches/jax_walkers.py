@@ -127,7 +127,7 @@ def step(
     derivatives = over_walkers(jax.grad(log_psi))(theta, walkers)
     derivatives -= derivatives.mean(axis=0)
     deviations = energies - jnp.median(energies)
-    reach = 5 * jnp.mean(jnp.abs(deviations))
+    reach = count**0.5 * jnp.mean(jnp.abs(deviations))
     force = jnp.clip(deviations, -reach, reach) @ derivatives / count
     metric = derivatives.T @ derivatives / count
     metric += jnp.diag(1e-3 * jnp.diag(metric) + 1e-4)

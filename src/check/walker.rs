@@ -57,6 +57,7 @@ impl Checker {
         let ((constraint, shape), value) = (declared?, value?);
         let walker = Walker { name: name.text.clone(), span: name.span, value, start: value };
         self.draft().walkers.push(walker);
+        self.expect_use(name);
 
         for (size, written) in shape.iter().zip(unknown.ty.iter().flat_map(|ty| &ty.shape)) {
             self.require_extent(size, 1, written.span);
@@ -64,17 +65,21 @@ impl Checker {
         let bounds = constraint.lower.into_iter().chain(constraint.upper);
         self.each(bounds, |checker, bound| checker.demand_data(bound, "a walker's bound"))?;
         let walls = [(constraint.lower, true), (constraint.upper, false)];
+        let mut start = start?;
+        let anywhere = self.at_name(name, |checker| checker.anywhere(&constraint, &shape))?;
         for (bound, is_lower) in walls.into_iter().filter_map(|(at, side)| Some((at?.id, side))) {
-            let ascending = if is_lower { [bound, value] } else { [value, bound] };
-            let holds = self.apply(Scalar::Less, &ascending);
-            let inside = self.all(holds);
+            let is_inside = |checker: &mut Self, at| {
+                checker.apply(Scalar::Less, &if is_lower { [bound, at] } else { [at, bound] })
+            };
+            let inside = is_inside(self, value);
+            let inside = self.all(inside);
             self.draft().inside.push(inside);
+            start = start.map(|start| {
+                let inside = is_inside(self, start);
+                self.select(inside, start, anywhere)
+            });
         }
-        let start = match start? {
-            Some(start) => start,
-            None => self.at_name(name, |checker| checker.anywhere(&constraint, &shape))?,
-        };
-        self.draft().walkers[index].start = start;
+        self.draft().walkers[index].start = start.unwrap_or(anywhere);
         Ok(())
     }
 

@@ -36,7 +36,7 @@ pub fn gradient(
     pullback.seed(value, Part::scalar(Vec::new(), one));
     let mut adjoints = vec![Vec::new(); coordinates.len()];
     for (input, parts) in pullback.run() {
-        // A walker's coordinates follow the parameters', and are not asked about.
+        // A walker's coordinates follow the parameters', and may not be asked about.
         if let Node::Coordinates { parameter, .. } = graph[input]
             && let Some(adjoint) = adjoints.get_mut(parameter)
         {

@@ -4,7 +4,8 @@ use forge_runtime::kernels::{Function, Matrix};
 
 use crate::ir::{Fill, Graph, Id, Kind, Node, Part, Unary, rewrite};
 
-const LARGEST: i64 = 8;
+/// The code for the Laplacian grows as the fourth power of this.
+const LARGEST: i64 = 6;
 /// Up to this size, cofactors are cheaper than elimination, and mix fewer particles.
 const BY_COFACTORS: usize = 3;
 

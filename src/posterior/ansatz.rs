@@ -5,7 +5,9 @@ use std::sync::Mutex;
 use forge_runtime::cuda::{self, Gpu};
 use forge_runtime::random::mix;
 use forge_runtime::target::{Fault, Variable};
-use forge_runtime::walk::{BLOCK, Breakdown, Cause, Evaluator, Quantity, Wavefunction, row};
+use forge_runtime::walk::{
+    BLOCK, Breakdown, Cause, Evaluator, IDENTITIES, Quantity, Wavefunction, row,
+};
 
 use super::accelerated::lock;
 use super::batches::Batches;
@@ -74,7 +76,9 @@ impl<'a> Ansatz<'a> {
         match quantity {
             Quantity::Amplitude => 2,
             Quantity::Derivatives => 3 + self.base.dimension,
-            Quantity::Observables => 4 + outputs.iter().map(Variable::elements).sum::<usize>(),
+            Quantity::Observables => {
+                3 + IDENTITIES + outputs.iter().map(Variable::elements).sum::<usize>()
+            }
         }
     }
 
@@ -124,6 +128,16 @@ impl<'a> Ansatz<'a> {
         }
     }
 
+    /// An exponent of 0 would leave the walkers unbound, while an array is likely of coefficients.
+    fn default_start(&self, param: usize) -> f64 {
+        let (model, param) = (self.model(), &self.model().params[param]);
+        if param.constrained == param.free && model[param.value].shape.is_empty() {
+            0.5
+        } else {
+            0.0
+        }
+    }
+
     fn explain_undefined(&self, position: &[f64]) -> Diagnostic {
         let reference = self.base.reference.at(position, 0);
         let Variational { wavefunction, potential, .. } = *self.problem;
@@ -142,7 +156,7 @@ impl<'a> Ansatz<'a> {
             .label(span, format!("{what} for the one at ({}{more})", shown.join(", ")))
             .help(
                 "look for a distance between a particle and itself, a determinant with two equal \
-                 rows, or a parameter that needs a start or a bound",
+                 rows, or a parameter that needs a start or a bound; hard walls are bounds on the walker",
             )
     }
 }
@@ -166,7 +180,7 @@ impl Wavefunction for Ansatz<'_> {
             let mut free = vec![f64::NAN; self.base.coordinates_of(param)];
             for attempt in 0..ATTEMPTS {
                 let drawn = self.base.start_of(param, &position, mix(!seed, attempt))?;
-                let drawn = drawn.unwrap_or_else(|| vec![0.0; free.len()]);
+                let drawn = drawn.unwrap_or_else(|| vec![self.default_start(param); free.len()]);
                 free.iter_mut()
                     .zip(drawn)
                     .filter(|(old, _)| !old.is_finite())

@@ -3,9 +3,10 @@
 use forge::compile::Compiled;
 use forge::lower::Space;
 use forge::posterior::{Ansatz, Reference};
+use forge_runtime::cluster::{World, on_threads};
 use forge_runtime::cuda::open_emulated;
 use forge_runtime::random::Stream;
-use forge_runtime::walk::{Quantity, Wavefunction};
+use forge_runtime::walk::{Ensemble, Layout, Method, Quantity, Settings, State, Wavefunction};
 use serde_json::json;
 
 use crate::assert_close;
@@ -41,10 +42,11 @@ fn assert_agrees_with_differences(case: &Case, seed: u64) {
         let first = (8.0 * (on - back) - (far_on - far_back)) / (12.0 * STEP);
         (first, (16.0 * (on + back) - (far_on + far_back)) / (12.0 * STEP * STEP))
     };
-    let (mut laplacian, mut squared) = (0.0, 0.0);
-    for coordinate in dimension..position.len() {
+    let (mut laplacian, mut squared, mut drift, mut spread) = (0.0, 0.0, 0.0, 0.0);
+    for (coordinate, x) in position.iter().enumerate().skip(dimension) {
         let (first, second) = differences(&|at| f64::from(at == coordinate));
         (laplacian, squared) = (laplacian + second, squared + first * first);
+        (drift, spread) = (drift + first, spread + 1.0 + 2.0 * x * first);
     }
     let energy = interpreted(&position, problem.potential.1) - (laplacian + squared) / 2.0;
 
@@ -52,7 +54,12 @@ fn assert_agrees_with_differences(case: &Case, seed: u64) {
         Quantity::ALL.map(|quantity| ansatz.at(quantity, &position).unwrap());
     assert_close("log|ψ|", &[amplitude[1], derivatives[1], observables[1]], &[log_psi; 3], 1e-11);
     assert_close("the local energy", &[derivatives[2], observables[2]], &[energy; 2], 1e-5);
-    assert_close("the kinetic check", &[observables[3]], &[laplacian / 2.0 + squared], 1e-5);
+    assert_close(
+        "the identities",
+        &observables[3..6],
+        &[laplacian / 2.0 + squared, drift, spread],
+        1e-5,
+    );
     let heading = |at: usize| if at < dimension { (at as f64 + 1.0).sin() } else { 0.0 };
     let slope: f64 = derivatives[3..].iter().enumerate().map(|(at, by)| heading(at) * by).sum();
     assert_close("the derivative in the parameters", &[slope], &[differences(&heading).0], 1e-7);
@@ -125,4 +132,41 @@ fn kernels_give_the_local_energies_of_the_cpu() {
         let on_gpu = ansatz.at(Quantity::Derivatives, &position).unwrap();
         assert_close("the GPU's results", &on_gpu, &on_cpu, 1e-10);
     });
+}
+
+/// One model is factorised and the other takes conjugate gradients. Some processes get no walker.
+#[test]
+fn any_number_of_processes_takes_the_same_steps() {
+    for (parameters, walkers) in [(3, 700), (201, 300)] {
+        let model = format!(
+            "walker x: real[2]\nparam k: real(lower = 0)[{parameters}] ~ uniform(1, 2)\n\
+             wavefunction -mean(k^2) * sum(x^2)\npotential sum(x^4)\n"
+        );
+        let case = Case::of(&model, &json!({}));
+        let (compiled, kernels) = (case.compile(true), case.kernels);
+        let (optimiser, learning_rate) = (Method::Sr, None);
+        let settings = Settings {
+            walkers,
+            steps: 4,
+            measure_steps: 2,
+            moves: 3,
+            burn_in: 2,
+            optimiser,
+            learning_rate,
+            clip: None,
+            seed: 1,
+        };
+        let walk = |world: &dyn World| {
+            let layout = Layout { world, devices: 1 + world.rank(), threads: 1, kernels };
+            let ansatz = ansatz(&case, &compiled);
+            let mut ensemble = Ensemble::new(&ansatz, walkers, layout).unwrap();
+            let mut state = State::new(&mut ensemble, &settings).unwrap();
+            while state.steps() < settings.all_steps() {
+                state.advance(&mut ensemble, &settings).unwrap();
+            }
+            (state, ensemble.records())
+        };
+        let alone = on_threads(1, walk).remove(0);
+        assert!((2..=4).all(|processes| on_threads(processes, walk)[0] == alone));
+    }
 }

@@ -1,5 +1,6 @@
 //! Walker runs: their energies against closed forms, their error bars, and their folders.
 
+use std::f64::consts::PI;
 use std::fs;
 
 use serde_json::{Value, json};
@@ -47,6 +48,15 @@ fn either_optimiser_finds_the_screened_charge_of_helium() {
         assert_within_error(&summary["outputs"]["radius[2]"], 1.5 / zeta);
         assert!((real(&summary["acceptance"]) - 0.5).abs() < 0.03);
     }
+}
+
+/// The local energy has a heavy tail here. The best Gaussian has a = 8 / 9π and an energy of −4 / 3π.
+#[test]
+fn clipping_does_not_move_the_optimum() {
+    let model = "walker r: real[3]\nparam a\nwavefunction -a * sum(r^2)\npotential -1 / norm(r)\n";
+    let a = real(&Project::new(model).walk("--seed 1 --measure-steps 1").0["parameters"]["a"]);
+    let energy = 1.5 * a - (8.0 * a / PI).sqrt();
+    assert!(energy + 4.0 / (3.0 * PI) < 1e-4, "{a}");
 }
 
 #[test]
@@ -100,7 +110,11 @@ fn moves_through_a_wall_or_onto_a_singularity_are_rejected_and_counted() {
         potential -1 / norm(r) + 0 * sqrt(abs(r[1]) - 0.01)\n";
     let (summary, _) = Project::new(model).walk("--seed 4 --walkers 512 --steps 50");
     assert_within_error(&summary["energy"], -0.125);
-    assert!(real(&summary["rejected"]) > 0.0);
+    assert!(real(&summary["rejected"]) > 0.0 && summary["warnings"][0]["code"] == "not_finite");
+
+    // Most would start outside. Each coordinate is a hydrogen atom's radius.
+    let model = "walker x: real(lower = 0)[5] ~ normal(0, 1)\nwavefunction sum(log(x) - x)\npotential -sum(1 / x)\n";
+    assert_within_error(&Project::new(model).walk("--seed 4 --walkers 128").0["energy"], -2.5);
 }
 
 #[test]
@@ -109,10 +123,24 @@ fn an_energy_that_means_nothing_comes_with_a_warning() {
         ("walker x\nwavefunction -abs(x)\npotential x^2 / 2\n", "kink"),
         ("walker x: real(lower = 0)\nwavefunction -x\npotential x\n", "kink"),
         ("walker x\nwavefunction sin(x) / 9\npotential 0\n", "unbound"),
+        ("walker x: real(lower = 0)\nwavefunction -x^2 / 2\npotential x^2 / 2\n", "unsettled"),
+        (
+            "walker x: real(lower = -1, upper = 1)\nwavefunction -1e-12 * x^2\npotential 0\n",
+            "unsettled",
+        ),
+        (
+            "walker x\nwavefunction log(exp(-3 * (x - 3)^2) + exp(-3 * (x + 3)^2) / 9)\npotential 18 * (abs(x) - 3)^2 - x\n",
+            "stuck",
+        ),
+        (
+            "walker x ~ uniform(-1, 1)\nparam a: real(lower = 0) = 2\nwavefunction log(a^2 - x^2)\npotential x^2 / 2\n",
+            "worse",
+        ),
     ] {
-        let (summary, said) = Project::new(model).walk("--seed 5 --walkers 256 --steps 40");
+        let (summary, said) = Project::new(model).walk("--seed 5 --walkers 256 --steps 60");
         assert!(
-            summary["warnings"][0]["code"] == code && said.contains("warning"),
+            summary["warnings"].as_array().unwrap().iter().any(|found| found["code"] == code)
+                && said.contains("warning"),
             "{model}{said}"
         );
     }
@@ -135,6 +163,7 @@ fn the_trace_is_the_same_on_any_layout_and_a_finished_run_extends() {
     assert!(said.contains("--walkers was 1001"), "{said}");
 
     project.expect(0, "forge run model.bfm --init whole/parameters.json --steps 0 --out again");
+    project.expect(1, "forge run model.bfm --init whole/parameters.json --force --out whole");
     let zeta = |run| real(&serde_json::from_str::<Value>(&project.text(run)).unwrap()["zeta"]);
     assert!((zeta("again/parameters.json") - zeta("whole/parameters.json")).abs() < 1e-14);
 }
@@ -189,6 +218,8 @@ fn each_kind_of_model_keeps_to_its_own_flags_and_folders() {
     project.write("model.bfm", "walker x\nwavefunction log(-x^2)\npotential 0\n");
     let (_, said) = project.expect(1, "forge run model.bfm --out broken");
     assert!(said.contains("log|ψ| is NaN") && !project.has("broken"), "{said}");
+    project.expect(1, "forge run model.bfm --force --out fit");
+    assert!(project.has("fit/chain-1.csv") && project.has("fit/checkpoint"));
 }
 
 #[test]

@@ -10,6 +10,7 @@ use super::crews::{self, Member};
 use super::draws::{Block, Draws, MAX_NUMBERS_IN_MEMORY};
 use super::folder::{self, CHECKPOINT, Durability, Folder, MANIFEST, SHARD_REPORT, SUMMARY};
 use super::job::{Device, Job, Plan};
+use super::resume::Start;
 use super::summarise::summarise;
 use super::{
     Error, Event, Manifest, Options, Outcome, Progress, Provenance, Recipe, Settings, Stop,
@@ -65,12 +66,9 @@ fn conduct(
         earlier_seconds: 0.0,
         synced: false,
     };
-    let (recorded, checkpoint) =
-        run.folder.survey::<_, crate::walk::Settings, _>(&run.manifest, options)?;
-    if let (Some(checkpoint), Some(recorded)) = (checkpoint, &recorded) {
-        run.resume(checkpoint, recorded, observe)?;
-    } else {
-        run.begin(recorded.as_ref(), provenance)?;
+    match run.folder.survey::<_, crate::walk::Settings, _>(&run.manifest, options)? {
+        Start::From(recorded, checkpoint) => run.resume(checkpoint, &recorded, observe)?,
+        Start::Afresh(old) => run.begin(&old, provenance)?,
     }
     let report = options.report.following(options.out);
     run.folder.write_json(SHARD_REPORT, &report, Durability::Cached)?;
@@ -104,8 +102,7 @@ impl Run<'_> {
         }
     }
 
-    fn begin(&mut self, old: Option<&Manifest>, provenance: &Provenance) -> Result<(), Error> {
-        self.folder.check_room(&self.manifest, old)?;
+    fn begin(&mut self, old: &[String], provenance: &Provenance) -> Result<(), Error> {
         let Plan { target, settings, columns, .. } = &self.plan;
         let width = SAMPLER_COLUMNS.len() + columns.len();
         let numbers = settings.rows().saturating_mul((settings.chains * width) as u64);

@@ -31,7 +31,7 @@ pub fn source_file(index: usize) -> String {
 }
 
 /// The files of a run besides its manifest. The checkpoint is first, since it vouches for the rest.
-fn files_of(manifest: &Manifest<impl Recipe>) -> Vec<String> {
+pub fn files_of(manifest: &Manifest<impl Recipe>) -> Vec<String> {
     let sources = (0..manifest.sources.len()).map(source_file);
     [CHECKPOINT, SUMMARY, ZARR, SHARD_REPORT, PREDICTIONS, REPORT]
         .map(String::from)
@@ -75,13 +75,9 @@ impl Folder {
         &self.path
     }
 
-    /// Refuses if a run would overwrite a file that is not the `old` run's.
-    pub fn check_room<S: Recipe>(
-        &self,
-        new: &Manifest<S>,
-        old: Option<&Manifest<S>>,
-    ) -> Result<(), Error> {
-        let owned: std::collections::HashSet<_> = old.into_iter().flat_map(files_of).collect();
+    /// Refuses if a run would overwrite a file that is not among the `old` run's.
+    pub fn check_room(&self, new: &Manifest<impl Recipe>, old: &[String]) -> Result<(), Error> {
+        let owned: std::collections::HashSet<_> = old.iter().collect();
         let mut others = files_of(new).into_iter().filter(|name| !owned.contains(name));
         match others.find(|name| self.path.join(name).symlink_metadata().is_ok()) {
             Some(name) => Err(Error::Foreign(self.path.join(name))),
@@ -90,15 +86,13 @@ impl Folder {
     }
 
     /// Replaces the `old` run. At every moment the manifest lists all files that are forge's own.
-    pub fn begin<S: Recipe>(
+    pub fn begin(
         &self,
-        new: &Manifest<S>,
-        old: Option<&Manifest<S>>,
+        new: &Manifest<impl Recipe>,
+        old: &[String],
         sources: &[Source],
     ) -> Result<(), Error> {
-        for name in old.into_iter().flat_map(files_of) {
-            self.remove(&name)?;
-        }
+        old.iter().try_for_each(|name| self.remove(name))?;
         self.write_json(MANIFEST, new, Durability::Cached)?;
         let directory = self.path.join(SOURCES);
         fs::create_dir_all(&directory).map_err(Error::writing(&directory))?;

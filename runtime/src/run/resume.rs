@@ -3,25 +3,32 @@
 use std::cell::Cell;
 
 use super::checkpoint::Sealed;
-use super::folder::{Durability, Folder, MANIFEST, SUMMARY, ZARR};
+use super::folder::{Durability, Folder, MANIFEST, SUMMARY, ZARR, files_of};
 use super::manifest::Recipe;
 use super::{Error, IfExists, Manifest, Options, Platform};
 
+/// What a run makes of its folder.
+pub enum Start<S, C> {
+    /// Once it has started, it removes these files of an earlier run.
+    Afresh(Vec<String>),
+    From(Box<Manifest<S>>, C),
+}
+
 impl Folder {
-    /// Refuses, or gives the run that is here and, if `new` is to go on from it, its checkpoint.
-    /// A run of the `Other` kind is removed where it is to be replaced.
+    /// Changes nothing. The folder may hold a run of this kind or of the `Other`.
     pub fn survey<S: Recipe, Other: Recipe, C: Sealed>(
         &self,
         new: &Manifest<S>,
         options: &Options,
-    ) -> Result<(Option<Manifest<S>>, Option<C>), Error> {
+    ) -> Result<Start<S, C>, Error> {
         let folder = self.path();
+        let afresh = |old: Vec<String>| self.check_room(new, &old).map(|()| Start::Afresh(old));
         if let Ok(Some(other)) = Manifest::<Other>::read_as(folder)
             && (options.if_exists == IfExists::Replace || other.failure.is_some())
         {
-            self.discard(&other)?;
+            return afresh(files_of(&other));
         }
-        let Some(recorded) = Manifest::<S>::read_as(folder)? else { return Ok((None, None)) };
+        let Some(recorded) = Manifest::<S>::read_as(folder)? else { return afresh(Vec::new()) };
         let checkpoint = match options.if_exists {
             _ if recorded.failure.is_some() => None,
             IfExists::Replace => None,
@@ -41,7 +48,10 @@ impl Folder {
                 checkpoint
             }
         };
-        Ok((Some(recorded), checkpoint))
+        match checkpoint {
+            Some(checkpoint) => Ok(Start::From(recorded.into(), checkpoint)),
+            None => afresh(files_of(&recorded)),
+        }
     }
 
     /// Makes `manifest` the continuation of `recorded`. Gives the last other platform it was on.

@@ -25,6 +25,8 @@ pub enum Concern {
     NotFinite,
     Kink,
     Unbound,
+    Unsettled,
+    Worse,
     StillFalling,
     FewWalkers,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{BLOCK, Breakdown, Cause, Evaluator, Quantity, row};
+use super::{BLOCK, Breakdown, Cause, Evaluator, IDENTITIES, Quantity, row};
 use crate::kernels::{Function, Kernels};
 use crate::random::Stream;
 use crate::target::Fault;
@@ -33,8 +33,10 @@ pub struct Block {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     pub accepted: u64,
-    /// Moves to where something is not finite.
+    /// Moves to where log|ψ| is not finite.
     pub rejected: u64,
+    /// Walkers that were sent back, since their local energy was not finite.
+    pub sent_back: u64,
 }
 
 /// What is the same for every walker in one step.
@@ -80,6 +82,11 @@ impl Block {
 
     pub fn energies(&self) -> &[f64] {
         &self.results[0][..self.walkers.len()]
+    }
+
+    /// 1 for each walker that counts, and 0 for the other lanes.
+    pub fn counted(&self) -> Row {
+        self.results[0].map(|energy| f64::from(!energy.is_nan()))
     }
 
     /// The parameters' coordinates, then those of one walker.
@@ -137,7 +144,8 @@ impl Block {
         self.results.clear();
         self.results.extend((row::ENERGY..results.rows()).map(|row| results.row(row, lane)));
         // An output may be NaN, and then its mean says so.
-        let needed = if quantity == Quantity::Derivatives { self.results.len() } else { 2 };
+        let needed =
+            if quantity == Quantity::Derivatives { self.results.len() } else { 1 + IDENTITIES };
         let mut probe = results.row(row::LOG_PSI, lane).map(|value| value * 0.0);
         for row in &self.results[..needed] {
             probe.iter_mut().zip(row).for_each(|(probe, value)| *probe += value * 0.0);
@@ -229,7 +237,7 @@ pub fn sweep(
                 for (position, before) in block.positions.iter_mut().zip(&block.before) {
                     position[walker] = before[walker];
                 }
-                block.counts.rejected += 1;
+                block.counts.sent_back += 1;
                 has_gone_back = true;
             }
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::block::{self, Block, Counts, Sweep};
-use super::{BLOCK, Breakdown, Evaluator, Wavefunction};
+use super::{BLOCK, Breakdown, Evaluator, IDENTITIES, Wavefunction};
 use crate::cluster::World;
 use crate::execute::{Blocks, Team, Tree};
 use crate::kernels::Kernels;
@@ -77,15 +77,15 @@ impl<'a> Ensemble<'a> {
         Ok(Self { wavefunction, kernels, world, plan, devices, team, total: Tree::default() })
     }
 
-    /// How many totals each walker keeps: its steps, its energy, the kinetic check, the outputs.
+    /// How many totals each walker keeps: its steps, its energy, the identities, the outputs.
     pub(super) fn sums(&self) -> usize {
         let outputs =
             self.wavefunction.variables().iter().filter(|variable| !variable.is_parameter);
-        3 + outputs.map(|output| output.elements()).sum::<usize>()
+        2 + IDENTITIES + outputs.map(|output| output.elements()).sum::<usize>()
     }
 
     /// How many numbers `records` has for each walker.
-    pub fn record_width(&self) -> usize {
+    fn record_width(&self) -> usize {
         self.wavefunction.coordinates() + self.sums()
     }
 
@@ -155,11 +155,16 @@ impl<'a> Ensemble<'a> {
         });
         let outcome = self.outcome();
         let walkers = |rank| self.plan.rows_of(self.plan.share(rank, world.size())).len();
-        let lengths = (0..world.size()).map(|rank| 3 + sweep.quantity.map_or(0, |_| walkers(rank)));
+        let lengths = (0..world.size()).map(|rank| 4 + sweep.quantity.map_or(0, |_| walkers(rank)));
         let lengths: Vec<usize> = lengths.collect();
 
         let count = |of: fn(&Counts) -> u64| self.blocks().map(|block| of(&block.counts)).sum();
-        let mut mine = vec![outcome.is_err().into(), count(|c| c.accepted), count(|c| c.rejected)];
+        let mut mine = vec![
+            outcome.is_err().into(),
+            count(|c| c.accepted),
+            count(|c| c.rejected),
+            count(|c| c.sent_back),
+        ];
         for block in self.blocks().filter(|_| outcome.is_ok() && sweep.quantity.is_some()) {
             mine.extend_from_slice(bytemuck::cast_slice(block.energies()));
         }
@@ -175,9 +180,14 @@ impl<'a> Ensemble<'a> {
             }
             counts.accepted += theirs[1];
             counts.rejected += theirs[2];
-            energies.extend_from_slice(bytemuck::cast_slice(&theirs[3..]));
+            counts.sent_back += theirs[3];
+            energies.extend_from_slice(bytemuck::cast_slice(&theirs[4..]));
         }
         Ok((counts, energies))
+    }
+
+    pub(super) fn each_block(&mut self, work: impl Fn(&mut Block) + Sync) {
+        self.team.each(&mut self.devices, |_, device| device.blocks.iter_mut().for_each(&work));
     }
 
     /// The sum over all blocks of `words` numbers, which `of_block` adds to zeros.

@@ -4,11 +4,12 @@
 //! means gives an error bar that allows for any autocorrelation, with no window to choose.
 
 use super::steps::{WIDEST, moments};
-use super::{Phase, Settings, State, Step};
+use super::{IDENTITIES, Phase, Settings, State, Step};
 use crate::statistics::{Concern, Warning};
 
 /// With fewer walkers, an error bar is itself too uncertain to test anything by.
 const ENOUGH_WALKERS: usize = 64;
+const ENOUGH_STEPS: usize = 50;
 /// How many standard errors make a difference beyond doubt. Nodes give heavy tails.
 const SIGNIFICANT: f64 = 8.0;
 /// A fall in energy below this, in hartrees, is of no chemical interest.
@@ -45,8 +46,8 @@ impl Summary {
         let totals: Vec<&[f64]> =
             records.chunks(width).map(|record| &record[coordinates..]).collect();
         let mut averages = (1..width - coordinates).map(|place| average(&totals, place));
-        let [energy, imbalance] =
-            [(); 2].map(|()| averages.next().expect("every walker keeps these"));
+        let [energy, kinetic, drift, spread] =
+            [(); 1 + IDENTITIES].map(|()| averages.next().expect("every walker keeps these"));
 
         let (optimised, measured) = state
             .history
@@ -55,18 +56,31 @@ impl Summary {
             measured.iter().map(of).sum::<f64>() / measured.len() as f64
         };
         let variance = over_steps(&|step| step.variance + (step.energy - energy.mean).powi(2));
-        let is_testable = settings.walkers >= ENOUGH_WALKERS;
-        let found = [
-            (Concern::Kink, kink(imbalance).filter(|_| is_testable)),
-            (Concern::Unbound, unbound(state)),
-            (Concern::StillFalling, still_falling(optimised, energy).filter(|_| is_testable)),
-            (Concern::FewWalkers, (!is_testable).then(few_walkers)),
-        ];
+        let energy = Energy { average: energy, variance };
+        let found = if settings.walkers < ENOUGH_WALKERS {
+            vec![
+                (Concern::NotFinite, not_finite(state)),
+                (Concern::FewWalkers, Some(few_walkers())),
+            ]
+        } else {
+            let (unbound, kink) = (unbound(state), kink(kinetic));
+            let unsettled =
+                unsettled([drift, spread]).filter(|_| unbound.is_none() && kink.is_none());
+            vec![
+                (Concern::NotFinite, not_finite(state)),
+                (Concern::Unbound, unbound),
+                (Concern::Kink, kink),
+                (Concern::Unsettled, unsettled),
+                (Concern::Stuck, stuck(energy, measured.len(), settings.walkers)),
+                (Concern::Worse, worse(optimised, settings.walkers)),
+                (Concern::StillFalling, still_falling(optimised, energy.average)),
+            ]
+        };
         let warnings = found.into_iter().filter_map(|(code, found)| {
             found.map(|(message, help)| Warning { code, message, help: help.into() })
         });
         Summary {
-            energy: Energy { average: energy, variance },
+            energy,
             outputs: averages.collect(),
             acceptance: over_steps(&|step| step.acceptance),
             rejected: state.history.iter().map(|step| step.rejected).sum(),
@@ -91,23 +105,69 @@ fn average(totals: &[&[f64]], place: usize) -> Average {
 
 type Finding = (String, &'static str);
 
+fn is_not_zero(Average { mean, mcse }: Average) -> bool {
+    mean.abs() > SIGNIFICANT * mcse + 1e-9
+}
+
+fn unsettled(identities: [Average; 2]) -> Option<Finding> {
+    let message = "the energy is not to be trusted: the walkers do not lie as a smooth |ψ|² would \
+                   have them";
+    let help = "The wavefunction may fail to vanish at a wall or at infinity, or the walkers may need \
+                a longer --burn-in or a better start.";
+    identities.into_iter().any(is_not_zero).then_some((message.into(), help))
+}
+
+/// Walkers whose means differ almost as much as their single values remember where they began.
+fn stuck(Energy { average, variance }: Energy, steps: usize, walkers: usize) -> Option<Finding> {
+    let kept = average.mcse.powi(2) * walkers as f64 / variance;
+    let message =
+        "each walker kept nearly the same local energy, so the result may depend on the start";
+    let help = "Walkers may be trapped on either side of a barrier, or some coordinate may be far \
+                wider than the rest. Try more --moves, or start them as |ψ|² would have them.";
+    (steps >= ENOUGH_STEPS && kept > 0.5 && variance.sqrt() > NEGLIGIBLE)
+        .then_some((message.into(), help))
+}
+
+fn worse(optimised: &[Step], walkers: usize) -> Option<Finding> {
+    let (first, late) = (optimised.first()?, &optimised[optimised.len() * 3 / 4..]);
+    let lowest = late.iter().map(|step| step.energy).fold(f64::INFINITY, f64::min);
+    let message =
+        format!("optimising raised the energy, from {:.4e} to {lowest:.4e} or more", first.energy);
+    let help = "The gradient misses the effect of a parameter that moves a wall or a kink. Otherwise \
+                try better starts, or a small --learning-rate.";
+    let noise = (first.variance / walkers as f64).sqrt();
+    (lowest - first.energy > SIGNIFICANT * noise + NEGLIGIBLE).then_some((message, help))
+}
+
 /// By parts, the mean of −½ Δψ / ψ is that of ½ |∇ log ψ|², unless Δψ has a term that no walker
 /// can meet: at a kink or a jump, or at a wall where ψ does not vanish.
-fn kink(Average { mean, mcse }: Average) -> Option<Finding> {
+fn kink(difference: Average) -> Option<Finding> {
+    let Average { mean, mcse } = difference;
     let message = format!(
         "the energy is not to be trusted: two estimates of the kinetic energy, which must agree, \
          differ by {:.3e} ± {mcse:.1e}",
         mean.abs()
     );
     let help = "The wavefunction may have a kink or a jump (`abs`, `max`, `if`), fail to vanish at a \
-                wall or at infinity, or the walkers may need a longer --burn-in.";
-    (mean.abs() > SIGNIFICANT * mcse + 1e-9).then_some((message, help))
+                wall, or grow with distance through a wrong sign. Or the walkers need a longer --burn-in.";
+    is_not_zero(difference).then_some((message, help))
+}
+
+/// No walker lands exactly on a node or a nucleus twice, so there must be a whole region.
+fn not_finite(State { sent_back, .. }: &State) -> Option<Finding> {
+    let message = format!(
+        "the local energy was not finite at {sent_back} positions, so the walkers were kept out of \
+         a region where ψ is not zero"
+    );
+    let help = "The energy is that of the rest of space. Look for a potential that is NaN or \
+                infinite there, or a root or logarithm of zero in the wavefunction.";
+    (*sent_back > 1).then_some((message, help))
 }
 
 fn unbound(state: &State) -> Option<Finding> {
     let message = "the walkers accept most moves however long, so nothing holds them".into();
-    let help = "Unless the system is periodic, |ψ|² has no finite integral. Check the signs in the \
-                wavefunction, and bound the parameters that must be positive.";
+    let help = "Unless the system is periodic, |ψ|² has no finite integral. `wavefunction` takes \
+                log|ψ|, not ψ. Check its signs, and give the parameters starts and bounds.";
     (state.width > WIDEST / 2.0).then_some((message, help))
 }
 
@@ -123,7 +183,8 @@ fn still_falling(optimised: &[Step], energy: Average) -> Option<Finding> {
         "the energy was still falling, by {:.1e} over the last quarter of the steps",
         before - after
     );
-    let help = "It is the right energy for these parameters, but more --steps should lower it.";
+    let help = "It is the right energy for these parameters, but more --steps should lower it. \
+                A new run can go on from them, with --init RUN/parameters.json.";
     (before - after > (SIGNIFICANT * noise).max(NEGLIGIBLE)).then_some((message, help))
 }
 

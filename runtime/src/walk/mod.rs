@@ -67,7 +67,7 @@ pub enum Quantity {
     Amplitude,
     /// After `row::ENERGY`, the derivative of log|ψ| in each of the parameters' coordinates.
     Derivatives,
-    /// After `row::ENERGY`, how far two estimates of the kinetic energy differ, then the outputs.
+    /// After `row::ENERGY`, the `IDENTITIES`, then the outputs.
     Observables,
 }
 
@@ -82,6 +82,10 @@ impl Quantity {
         }
     }
 }
+
+/// With L for log|ψ| and sums over coordinates, ΔL / 2 + |∇L|², Σ ∂L and Σ (1 + 2 x ∂L). By parts,
+/// each has a mean of zero under a |ψ|² that is smooth and vanishes at its edges.
+pub const IDENTITIES: usize = 3;
 
 pub mod row {
     /// How many of the model's checks fail.
@@ -105,6 +109,8 @@ pub struct Settings {
     pub optimiser: Method,
     /// Absent where the optimiser chooses it.
     pub learning_rate: Option<f64>,
+    /// In mean absolute deviations. Absent for the root of the number of walkers.
+    pub clip: Option<f64>,
     pub seed: u64,
 }
 

@@ -69,6 +69,7 @@ impl Optimiser {
                 let taken = settings.learning_rate.unwrap_or(adapted).min(limit);
                 parameters.iter_mut().zip(&natural).for_each(|(at, by)| *at -= taken * by);
             }
+            Optimiser::Adam(_) if !dot(&sample.force, &sample.force).is_finite() => {}
             Optimiser::Adam([means, squares]) => {
                 let unbiased = ADAM_MEMORY.map(|memory| 1.0 - libm::pow(memory, step as f64 + 1.0));
                 let left = 1.0 - step as f64 / settings.steps as f64;

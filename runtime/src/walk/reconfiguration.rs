@@ -3,12 +3,10 @@
 //! With O the derivatives of log|ψ|, the force F = cov(O, local energy) is half the gradient, and
 //! S = cov(O, O) measures how far a step moves the wavefunction. S⁻¹F is a step in imaginary time.
 
-use super::block::{Block, Row};
+use super::block::Row;
 use super::{BLOCK, Ensemble};
 use crate::kernels::{Kernels, Matrix, MatrixScratch};
 
-/// Local energies count only this many mean absolute deviations from their median.
-const CLIP: f64 = 5.0;
 /// Up to this many parameters S is formed and factorised. Beyond, it is only ever multiplied by.
 const MOST_DIRECT: usize = 200;
 const MOST_ITERATIONS: usize = 100;
@@ -63,24 +61,26 @@ fn combination(kernels: Kernels, rows: &[Row], weights: &[f64]) -> Row {
     sum
 }
 
-/// The range that local energies are clipped to. There is at least one, and all are finite.
-fn clipping(energies: &mut [f64]) -> (f64, f64) {
+/// The median of some finite energies, and how far from it they are clipped. Clipping moves the
+/// optimum, so by default it only keeps one walker from outweighing the standard error of all.
+fn clipping(energies: &mut [f64], clip: Option<f64>) -> (f64, f64) {
     let median = *energies.select_nth_unstable_by(energies.len() / 2, f64::total_cmp).1;
     let deviations: f64 = energies.iter().map(|energy| (energy - median).abs()).sum();
-    (median, CLIP * deviations / energies.len() as f64)
+    let count = energies.len() as f64;
+    (median, clip.unwrap_or(count.sqrt()) * deviations / count)
 }
 
 impl<'e, 'a> Sample<'e, 'a> {
     /// `energies` are those of the walkers that count.
-    pub fn new(ensemble: &'e mut Ensemble<'a>, mut energies: Vec<f64>) -> Self {
+    pub fn new(ensemble: &'e mut Ensemble<'a>, mut energies: Vec<f64>, clip: Option<f64>) -> Self {
         let (dimension, kernels) = (ensemble.wavefunction.dimension(), ensemble.kernels);
-        let (weight, (median, reach)) = (1.0 / energies.len() as f64, clipping(&mut energies));
-        let counted = |block: &Block| block.results[0].map(|energy| f64::from(!energy.is_nan()));
+        let (weight, (median, reach)) =
+            (1.0 / energies.len() as f64, clipping(&mut energies, clip));
         let sums = ensemble.sum(dimension, |block, sums| {
             add_dots(kernels, &block.results[1..], &[1.0; BLOCK], sums);
         });
         let mut force = ensemble.sum(dimension, |block, force| {
-            let counted = counted(block);
+            let counted = block.counted();
             for (row, sum) in block.results[1..].iter_mut().zip(&sums) {
                 row.iter_mut().zip(&counted).for_each(|(value, one)| *value -= sum * weight * one);
             }

@@ -21,6 +21,8 @@ pub struct State {
     pub(super) width: f64,
     /// Burn-in included.
     sweeps: u64,
+    /// While measuring.
+    pub(super) sent_back: u64,
     optimiser: Optimiser,
     /// The sum of the parameters over the steps that are averaged.
     late_total: Vec<f64>,
@@ -56,6 +58,7 @@ impl State {
         Ok(State {
             width: FIRST_WIDTH,
             sweeps: 0,
+            sent_back: 0,
             optimiser: Optimiser::new(settings, parameters.len()),
             late_total: vec![0.0; parameters.len()],
             parameters,
@@ -90,7 +93,7 @@ impl State {
             width,
             quantity,
         };
-        let (Counts { accepted, rejected }, mut energies) = ensemble.sweep(&sweep)?;
+        let (Counts { accepted, rejected, sent_back }, mut energies) = ensemble.sweep(&sweep)?;
         self.sweeps += 1;
         let acceptance = accepted as f64 / (settings.walkers as f64 * f64::from(moves));
         // A width that went on following the walkers would bias what is measured.
@@ -107,10 +110,16 @@ impl State {
         }
         let (energy, variance) = moments(&energies);
         match phase {
-            Phase::Optimise => self.optimise(Sample::new(ensemble, energies), settings),
-            Phase::Measure => drop(ensemble.sum(0, |block, _| accumulate(block))),
+            Phase::Optimise => {
+                self.optimise(Sample::new(ensemble, energies, settings.clip), settings)
+            }
+            Phase::Measure => {
+                self.sent_back += sent_back;
+                ensemble.each_block(accumulate);
+            }
         }
-        let step = Step { phase, energy, variance, acceptance, width, rejected };
+        let step =
+            Step { phase, energy, variance, acceptance, width, rejected: rejected + sent_back };
         self.history.push(step);
         Ok(Some(step))
     }
@@ -148,7 +157,7 @@ pub fn moments(values: &[f64]) -> (f64, f64) {
 }
 
 fn accumulate(block: &mut Block) {
-    let counted = block.results[0].map(|energy| f64::from(!energy.is_nan()));
+    let counted = block.counted();
     block.results[0] = block.results[0].map(|energy| if energy.is_nan() { 0.0 } else { energy });
     for (sums, values) in block.sums.iter_mut().zip([&counted].into_iter().chain(&block.results)) {
         sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);

@@ -67,7 +67,7 @@ pub struct RunArgs {
     #[arg(long, help_heading = SAMPLING, value_parser = metric())]
     pub metric: Option<MetricKind>,
 
-    /// A JSON file of starting values; parameters it leaves out start at random
+    /// A JSON file of starting values; parameters it leaves out start as they would without it
     #[arg(long, value_name = "FILE", help_heading = SAMPLING)]
     pub init: Option<PathBuf>,
 

@@ -41,6 +41,10 @@ pub struct WalkArgs {
     /// A fixed time step for `sr`, or the rate of `adam` [default: adapted, or 0.03]
     #[arg(long, value_name = "RATE", value_parser = positive)]
     learning_rate: Option<f64>,
+
+    /// For the gradient, clip local energies at this many mean deviations from their median [default: √walkers]
+    #[arg(long, value_name = "WIDTH", value_parser = positive)]
+    clip: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -74,20 +78,22 @@ impl WalkArgs {
             ("burn-in", self.burn_in.is_some()),
             ("optimiser", self.optimiser.is_some()),
             ("learning-rate", self.learning_rate.is_some()),
+            ("clip", self.clip.is_some()),
         ];
         flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 
     /// The flags that were given, over the settings of the run being resumed or else the defaults.
-    pub fn settings(&self, seed: u64, recorded: Option<Settings>) -> Settings {
+    pub fn settings(&self, session: &Session, seed: u64, recorded: Option<Settings>) -> Settings {
         let earlier = recorded.unwrap_or(Settings {
             walkers: 4096,
-            steps: STEPS,
+            steps: if session.model.params.is_empty() { 0 } else { STEPS },
             measure_steps: self.steps.filter(|&steps| steps > 0).unwrap_or(STEPS),
             moves: 10,
             burn_in: 100,
             optimiser: Method::Sr,
             learning_rate: None,
+            clip: None,
             seed,
         });
         Settings {
@@ -101,6 +107,7 @@ impl WalkArgs {
                 Optimiser::Adam => Method::Adam,
             }),
             learning_rate: self.learning_rate.or(earlier.learning_rate),
+            clip: self.clip.or(earlier.clip),
             seed,
         }
     }

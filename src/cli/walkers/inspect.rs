@@ -58,8 +58,11 @@ pub fn bench(
     (args, on): (&WalkArgs, (&HardwareArgs, &Cluster, Kernels)),
     (format, compile_seconds): (Format, f64),
 ) -> Result<ExitCode, Failure> {
-    let settings =
-        Settings { steps: u64::from(u32::MAX), burn_in: BURN_IN, ..args.settings(0, None) };
+    let settings = Settings {
+        steps: u64::from(u32::MAX),
+        burn_in: BURN_IN,
+        ..args.settings(session, 0, None)
+    };
     let (layout, report) = place(&mut ansatz, on, settings.walkers)?;
     let time = || {
         let mut ensemble = Ensemble::new(&ansatz, settings.walkers, layout)?;

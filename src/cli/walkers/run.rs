@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use forge_runtime::run::walkers::{self, Event, Outcome};
+use forge_runtime::run::walkers::{self, Event, Outcome, PARAMETERS};
 use forge_runtime::run::{Error, Options};
 use forge_runtime::walk::{Phase, Settings};
 use indicatif::ProgressBar;
@@ -24,9 +24,10 @@ pub fn run(
 ) -> Result<ExitCode, Failure> {
     let (kernels, hardware) = (cluster.kernels()?, args.layout.for_walkers());
     let settings = cluster.decide(|| {
+        keep_the_start(args)?;
         let recorded = run::recorded_settings::<Settings>(args)?;
         let seed = args.seed.or(recorded.as_ref().map(|recorded| recorded.seed));
-        Ok(args.walk.settings(seed.unwrap_or_else(run::random_seed), recorded))
+        Ok(args.walk.settings(session, seed.unwrap_or_else(run::random_seed), recorded))
     })?;
     let dataset = session.load(&args.model.data, kernels)?;
     let mut posterior = session.posterior(&dataset, kernels)?;
@@ -83,6 +84,18 @@ pub fn run(
             })
         }
     }
+}
+
+/// Resuming needs the file of starting values as it was.
+fn keep_the_start(args: &RunArgs) -> Result<(), Failure> {
+    let [read, written] = [args.init.clone(), args.out.as_ref().map(|out| out.join(PARAMETERS))]
+        .map(|path| path.and_then(|path| path.canonicalize().ok()));
+    if read.is_some() && read == written {
+        return Err(Failure::of(
+            "this run would overwrite the file that --init names\n  help: Choose another --out, or copy the file.",
+        ));
+    }
+    Ok(())
 }
 
 fn observer(settings: &Settings, cluster: &Cluster) -> impl FnMut(Event) {

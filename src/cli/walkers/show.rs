@@ -81,6 +81,11 @@ pub fn show(report: &Report, all: bool) -> Result<ExitCode, Failure> {
     let groups: Vec<String> =
         groups.map(|group| group.iter().map(line).collect::<Vec<_>>().join("\n")).collect();
     let status = print(groups.join("\n\n"));
+    if let rejected @ 1.. = report.summary.rejected {
+        note(format_args!(
+            "note: {rejected} moves were rejected, as log|ψ| or the local energy was not finite"
+        ));
+    }
     warn(&report.summary.warnings);
     status
 }
@@ -99,12 +104,12 @@ fn abridged(
     arrays.collect()
 }
 
-/// To the second digit of the error, and no further than rounding allows.
+/// To the second digit of the error, or to about a microhartree where that is smaller.
 pub fn with_error(Average { mean, mcse }: Average) -> String {
-    let error = mcse.max(1e-8 * mean.abs());
-    if !error.is_normal() || mcse.is_nan() {
-        return rounded(mean, 0.0);
+    let spread = mcse.max(1e-5 * (1e3 * mean.abs()).min(1.0));
+    if mean.is_nan() {
+        "nan".into()
+    } else {
+        format!("{} ± {}", rounded(mean, spread), rounded(mcse, spread))
     }
-    let decimals = (1.0 - error.log10().floor()).max(0.0) as usize;
-    format!("{mean:.decimals$} ± {mcse:.decimals$}")
 }

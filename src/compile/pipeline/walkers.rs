@@ -5,7 +5,7 @@ use forge_runtime::walk::Quantity;
 use super::Pipeline;
 use crate::compile::{Bug, Module};
 use crate::derive::{self, Caution, Curvature};
-use crate::ir::Id;
+use crate::ir::{Graph, Id, Scope};
 use crate::optimise;
 
 /// How often to go through `optimise::DISSOLVING`, if it does not settle sooner.
@@ -61,7 +61,21 @@ impl Pipeline<'_> {
             rows.extend(derive::gradient(graph, log_psi, &parameters, Caution::Always).1);
         } else {
             let by_parts = graph.times(squared_gradient, half);
-            rows.insert(3, graph.plus(by_parts, negated_kinetic));
+            let kinetic = graph.plus(by_parts, negated_kinetic);
+            let coordinates = [&parameters[..], &walkers].concat();
+            let (_, slopes) = derive::gradient(graph, log_psi, &coordinates, Caution::Always);
+            let [drift, spread] = first_moments(graph, &walkers, &slopes[parameters.len()..]);
+            rows.splice(3..3, [kinetic, drift, spread]);
         }
     }
+}
+
+/// The second and third of `walk::IDENTITIES`.
+fn first_moments(graph: &mut Graph, walkers: &[Id], slopes: &[Id]) -> [Id; 2] {
+    let (walkers, slopes) = (graph.join(walkers), graph.join(slopes));
+    let coordinate = graph.counter(graph.shape(walkers)[0]);
+    let [x, slope] = [walkers, slopes].map(|all| graph.load(all, &[coordinate]));
+    let (one, product) = (graph.real(1.0), graph.times(x, slope));
+    let twice = graph.plus(product, product);
+    [slope, graph.plus(twice, one)].map(|term| graph.sum(Scope::loops(&[coordinate]), term))
 }

@@ -54,7 +54,7 @@ impl Forward<'_> {
         of_logarithm.map(|(direction, relative)| (direction, self.scaled(id, relative))).collect()
     }
 
-    /// A product has Δy = y (Δ log y + |∇ log y|²), which is NaN where a factor is exactly zero.
+    /// A product has Δy = y (Δ log y + |∇ log y|²), which is NaN where a factor crosses zero.
     pub(super) fn laplacian_of_collect(&mut self, id: Id, collect: &Collect) -> Option<Id> {
         if collect.fill != Fill::Combine(Combine::Product) {
             return self.of_each_part(collect, Self::laplacian);
@@ -62,7 +62,7 @@ impl Forward<'_> {
         let of_logarithm = self.of_each_part(collect, |this, factor| {
             let relative = this.relative_gradient(factor);
             let (square, zero) = (this.dot(&relative, &relative)?, this.graph.real(0.0));
-            let own = this.laplacian(factor).map_or(zero, |own| this.graph.over(own, factor));
+            let own = this.laplacian(factor).map_or(zero, |own| this.relative(own, factor));
             Some(this.graph.minus(own, square))
         })?;
         let relative = self.by_direction(collect, Self::relative_gradient);
@@ -78,7 +78,14 @@ impl Forward<'_> {
 
     fn relative_gradient(&mut self, id: Id) -> Gradient {
         let gradient = self.gradient(id).into_iter();
-        gradient.map(|(direction, slope)| (direction, self.graph.over(slope, id))).collect()
+        gradient.map(|(direction, slope)| (direction, self.relative(slope, id))).collect()
+    }
+
+    /// Zero where the derivative is, as for a factor that has been cut off.
+    fn relative(&mut self, derivative: Id, factor: Id) -> Id {
+        let one = self.graph.real(1.0);
+        let reciprocal = self.graph.over(one, factor);
+        self.graph.scale(derivative, reciprocal)
     }
 
     /// Element by element.

@@ -40,8 +40,8 @@ pub fn curvature(graph: &mut Graph, value: Id, walkers: &[Id]) -> Curvature {
     let zero = graph.real(0.0);
     let mut total = Curvature { laplacian: zero, squared_gradient: zero };
     for (loops, directions) in groups(graph, walkers) {
-        let (gradients, laplacians, inverses) = Default::default();
-        let mut forward = Forward { graph, directions, gradients, laplacians, inverses };
+        let (gradients, laplacians, inverses, chosen) = Default::default();
+        let mut forward = Forward { graph, directions, gradients, laplacians, inverses, chosen };
         let gradient = forward.gradient(value);
         let own = [forward.laplacian(value), forward.dot(&gradient, &gradient)];
         for (total, own) in [&mut total.laplacian, &mut total.squared_gradient].into_iter().zip(own)
@@ -93,6 +93,7 @@ struct Forward<'g> {
     /// `None` stands for zero.
     laplacians: Map<Id, Option<Id>>,
     inverses: Map<Id, Id>,
+    chosen: Map<Id, bool>,
 }
 
 /// How a derivative passes from an operand to a result.
@@ -101,6 +102,8 @@ enum Factor {
     Times(Id),
     /// Zero wherever this is, whatever the derivative.
     Scale(Id),
+    /// Zero wherever the derivative is, however steep this is.
+    Steep(Id),
     Where(Id),
 }
 
@@ -180,7 +183,35 @@ impl Forward<'_> {
         whole.map(|(direction, all)| (direction, self.graph.load(all, at))).collect()
     }
 
+    /// Whether this may be infinitely steep at a value which a `max` or `if` holds in a whole region.
+    fn is_root_of_a_choice(&mut self, id: Id) -> bool {
+        use Function::{Acos, Asin};
+        let is_root = matches!(
+            self.graph[id],
+            Node::Unary(Unary::Sqrt | Unary::Function(Asin | Acos), _)
+                | Node::Binary(Binary::Power, ..)
+        );
+        is_root && self.is_chosen(id)
+    }
+
+    fn is_chosen(&mut self, id: Id) -> bool {
+        if let Some(&known) = self.chosen.get(&id) {
+            return known;
+        }
+        let is_chosen = self.graph.stage(id) == Stage::Parameter
+            && (matches!(self.graph[id], Node::Select(..) | Node::Bound { .. })
+                || self
+                    .graph
+                    .operands(id)
+                    .to_vec()
+                    .into_iter()
+                    .any(|operand| self.is_chosen(operand)));
+        self.chosen.insert(id, is_chosen);
+        is_chosen
+    }
+
     fn factors(&mut self, id: Id) -> Vec<(Id, Factor)> {
+        let times = if self.is_root_of_a_choice(id) { Factor::Steep } else { Factor::Times };
         let graph = &mut *self.graph;
         match graph[id] {
             Node::Binary(Binary::Multiply, a, b) if a == b => {
@@ -197,11 +228,11 @@ impl Forward<'_> {
             _ => {}
         }
         let factors = partials(graph, id).into_iter().map(|(operand, partial)| match partial {
-            Partial::Times(factor) => (operand, Factor::Times(factor)),
+            Partial::Times(factor) => (operand, times(factor)),
             Partial::Where(condition) => (operand, Factor::Where(condition)),
             Partial::Over(divisor) => {
                 let unit = graph.real(1.0);
-                (operand, Factor::Times(graph.over(unit, divisor)))
+                (operand, times(graph.over(unit, divisor)))
             }
         });
         factors.collect()
@@ -211,6 +242,7 @@ impl Forward<'_> {
         match factor {
             Factor::Times(factor) => self.graph.times(factor, derivative),
             Factor::Scale(factor) => self.graph.scale(factor, derivative),
+            Factor::Steep(factor) => self.graph.scale(derivative, factor),
             Factor::Where(condition) => self.graph.masked(condition, derivative),
         }
     }
@@ -232,19 +264,30 @@ impl Forward<'_> {
         for (operand, factor) in self.factors(id) {
             let of_operand = self.gradient(operand);
             terms.extend(self.laplacian(operand).map(|laplacian| self.apply(factor, laplacian)));
-            if let Factor::Times(partial) | Factor::Scale(partial) = factor
+            if let Factor::Times(partial) | Factor::Scale(partial) | Factor::Steep(partial) = factor
                 && !of_operand.is_empty()
             {
                 let of_partial = self.gradient(partial);
-                terms.extend(self.dot(&of_partial, &of_operand));
+                let product =
+                    if let Factor::Steep(_) = factor { Graph::scale } else { Graph::times };
+                terms.extend(self.dot_by(product, &of_operand, &of_partial));
             }
         }
         self.total(terms)
     }
 
     fn dot(&mut self, a: &Gradient, b: &Gradient) -> Option<Id> {
+        self.dot_by(Graph::times, a, b)
+    }
+
+    fn dot_by(
+        &mut self,
+        product: fn(&mut Graph, Id, Id) -> Id,
+        a: &Gradient,
+        b: &Gradient,
+    ) -> Option<Id> {
         let pairs = a.iter().filter_map(|(direction, &x)| Some((x, *b.get(direction)?)));
-        let products = pairs.map(|(x, y)| self.graph.times(x, y)).collect();
+        let products = pairs.map(|(x, y)| product(self.graph, x, y)).collect();
         self.total(products)
     }
 

@@ -9,6 +9,7 @@ use crate::cluster::World;
 use crate::run::checkpoint::Sealed;
 use crate::run::folder::{CHECKPOINT, Durability, Folder, SHARD_REPORT, SUMMARY};
 use crate::run::manifest::Recipe;
+use crate::run::resume::Start;
 use crate::run::{Error, Manifest, Options, Provenance, Stop};
 use crate::walk::{Breakdown, Ensemble, Layout, Settings, State, Wavefunction};
 
@@ -78,8 +79,7 @@ fn from_first<T: serde::Serialize + serde::de::DeserializeOwned>(
 struct Keeper {
     folder: Folder,
     manifest: Manifest<Settings>,
-    /// The run that is in the folder, and whether this one goes on from it.
-    recorded: Option<(Manifest<Settings>, bool)>,
+    start: Start<Settings, ()>,
     /// Absent until the first row or checkpoint, so that a model which fails at once leaves nothing.
     trace: Option<Trace>,
 }
@@ -90,13 +90,12 @@ impl Keeper {
         options: &Options,
     ) -> Result<(Keeper, Option<Checkpoint>), Error> {
         let folder = Folder::lock(options.out)?;
-        let (recorded, saved) =
-            folder.survey::<_, crate::run::Settings, Checkpoint>(&manifest, options)?;
-        if saved.is_none() {
-            folder.check_room(&manifest, recorded.as_ref())?;
-        }
-        let recorded = recorded.map(|recorded| (recorded, saved.is_some()));
-        Ok((Keeper { folder, manifest, recorded, trace: None }, saved))
+        let (start, saved) =
+            match folder.survey::<_, crate::run::Settings, _>(&manifest, options)? {
+                Start::From(recorded, checkpoint) => (Start::From(recorded, ()), Some(checkpoint)),
+                Start::Afresh(old) => (Start::Afresh(old), None),
+            };
+        Ok((Keeper { folder, manifest, start, trace: None }, saved))
     }
 
     /// Makes the folder this run's, unless it is already.
@@ -109,8 +108,8 @@ impl Keeper {
         if let Some(trace) = self.trace.take() {
             return Ok(self.trace.insert(trace));
         }
-        match &self.recorded {
-            Some((recorded, true)) => {
+        match &self.start {
+            Start::From(recorded, ()) => {
                 let is_unfinished = state.steps() < self.manifest.settings.all_steps();
                 if let Some(from) =
                     self.folder.go_on(&mut self.manifest, recorded, is_unfinished)?
@@ -118,11 +117,7 @@ impl Keeper {
                     observe(Event::Moved { from });
                 }
             }
-            old => self.folder.begin(
-                &self.manifest,
-                old.as_ref().map(|old| &old.0),
-                &provenance.sources,
-            )?,
+            Start::Afresh(old) => self.folder.begin(&self.manifest, old, &provenance.sources)?,
         }
         let report = options.report.following(options.out);
         self.folder.write_json(SHARD_REPORT, &report, Durability::Cached)?;

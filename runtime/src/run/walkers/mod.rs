@@ -16,7 +16,7 @@ pub use driver::walk;
 pub use report::Report;
 pub use trace::TRACE;
 
-const PARAMETERS: &str = "parameters.json";
+pub const PARAMETERS: &str = "parameters.json";
 
 #[derive(Debug)]
 pub enum Outcome {
@@ -89,6 +89,7 @@ impl Recipe for Settings {
                 "learning-rate",
                 self.learning_rate.map_or("automatic".into(), |rate| rate.to_string()),
             ),
+            ("clip", self.clip.map_or("automatic".into(), |clip| clip.to_string())),
             ("seed", self.seed.to_string()),
         ]
     }
