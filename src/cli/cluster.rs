@@ -15,6 +15,7 @@ use forge_runtime::kernels::{Isa, Kernels};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::elastic::Stage;
 use super::run::{STOPPED, duration};
 use super::session::{Failure, Session};
 use super::voice;
@@ -23,9 +24,10 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const SHORTEST_SECRET: usize = 16;
 
 /// Flags that may differ between processes. Files are compared by their contents.
-const OWN_FLAGS: [&str; 7] = [
+const OWN_FLAGS: [&str; 8] = [
+    "elastic",
     "path",
-    "data",
+    "files",
     "init",
     "devices",
     "process_id",
@@ -71,18 +73,20 @@ impl ClusterArgs {
         folder: Option<&Path>,
         work: impl FnOnce(&Cluster) -> Result<ExitCode, Failure>,
     ) -> Result<ExitCode, Failure> {
-        let Some(job) = self.job(folder) else { return work(&Cluster { world: &Solo }) };
-        voice::join(job.world().rank());
-        *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner) = job.allowance();
-        let cluster = Cluster { world: job.world() };
-        let ended = cluster.agree_on_command(given).and_then(|()| work(&cluster));
-        let ended = ended.unwrap_or_else(Failure::report);
-        let status = [0, STOPPED].into_iter().find(|&status| ExitCode::from(status) == ended);
-        Ok(job.leave(status.unwrap_or(1), voice::leave(), |error| voice::say(error)).into())
+        Ok(serve(self.job(folder), given, work, || ()).into())
     }
 
-    fn job(&self, folder: Option<&Path>) -> Option<Job> {
-        let timeout = self.initialization_timeout.unwrap_or(DEFAULT_TIMEOUT);
+    pub fn is_by_hand(&self) -> bool {
+        self.coordinator_address.is_some()
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.initialization_timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// The job that this process is part of, unless it is alone.
+    pub fn job(&self, folder: Option<&Path>) -> Option<Job> {
+        let timeout = self.timeout();
         let joined = match (self.by_hand(folder), Launcher::detect()) {
             (Some(launch), _) => Job::join_by_hand(&launch, timeout, give_up),
             (None, Some(launcher)) if launcher.may_have_peers() => {
@@ -115,6 +119,30 @@ impl ClusterArgs {
     }
 }
 
+/// Does `work` in `job`, or else alone, and gives the exit status. The process that tells an error
+/// then calls `after_error`, which may be the last thing that it does.
+pub fn serve(
+    job: Option<Job>,
+    given: &Given,
+    work: impl FnOnce(&Cluster) -> Result<ExitCode, Failure>,
+    after_error: impl FnOnce(),
+) -> u8 {
+    let status = |ended: Result<ExitCode, Failure>| {
+        let ended = ended.unwrap_or_else(Failure::report);
+        [0, STOPPED].into_iter().find(|&status| ended == status.into()).unwrap_or(1)
+    };
+    *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner) =
+        job.as_ref().map_or(Allowance::WHOLE, Job::allowance);
+    let Some(job) = job else { return status(work(&Cluster { world: &Solo, stage: None })) };
+    voice::join(job.world().rank());
+    let cluster = Cluster { world: job.world(), stage: None };
+    let status = status(cluster.agree_on_command(given).and_then(|()| work(&cluster)));
+    job.leave(status, voice::leave(), |error| {
+        voice::say(error);
+        after_error();
+    })
+}
+
 fn address(text: &str) -> Result<String, &'static str> {
     match text.rsplit_once(':') {
         Some((host, port)) if !host.is_empty() && port.parse::<NonZeroU16>().is_ok() => {
@@ -124,7 +152,7 @@ fn address(text: &str) -> Result<String, &'static str> {
     }
 }
 
-fn give_up(error: &Error) -> ! {
+pub fn give_up(error: &Error) -> ! {
     voice::once(|| voice::say(format_args!("error: {error}")));
     cluster::exit(1)
 }
@@ -146,6 +174,8 @@ pub fn refuse_launcher() {
 /// The processes that a command runs as. All of them call the same methods in the same order.
 pub struct Cluster<'a> {
     pub world: &'a dyn World,
+    /// Under `forge elastic`.
+    pub stage: Option<&'a Stage<'a>>,
 }
 
 impl Cluster<'_> {
@@ -190,9 +220,10 @@ impl Cluster<'_> {
     }
 
     fn agree_on_command(&self, given: &Given) -> Result<(), Failure> {
-        self.compare(env!("CARGO_PKG_VERSION").to_owned(), |rank, first, other| {
-            format!("process 0 is forge {first}, and process {rank} is forge {other}")
-        })?;
+        self.compare(
+            super::Cli::command().render_version().trim().to_owned(),
+            |rank, first, other| format!("process 0 is {first}, and process {rank} is {other}"),
+        )?;
         self.compare(given.0.clone(), |rank, first, other| {
             let mut flags = first.keys().chain(other.keys());
             let flag = flags.find(|&flag| first.get(flag) != other.get(flag));

@@ -6,6 +6,7 @@ mod build;
 mod check;
 mod cluster;
 mod devices;
+mod elastic;
 mod eval;
 mod explain;
 mod fit;
@@ -45,6 +46,8 @@ struct Cli {
 enum Command {
     /// Sample a posterior, or optimise a walker model, into a folder, and print a summary
     Run(Box<run::RunArgs>),
+    /// Run on a number of processes that changes as the run goes on
+    Elastic(elastic::ElasticArgs),
     /// Print the summary of a run, finished or not
     Summary(summary::SummaryArgs),
     /// Write a page of HTML with a run's verdict, summary and plots
@@ -114,6 +117,7 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
     }
     match command {
         Command::Run(args) => run::run(&args),
+        Command::Elastic(args) => elastic::elastic(&args),
         Command::Summary(args) => summary::summary(&args),
         Command::Report(args) => report::report(&args),
         Command::Repl(args) => repl::repl(&args),

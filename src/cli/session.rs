@@ -133,7 +133,7 @@ pub fn show(diagnostics: &[Diagnostic], sources: &Sources) {
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     for diagnostic in diagnostics {
         let text = render(diagnostic, sources, colour);
-        if diagnostic.is_error() { voice::complain(text) } else { note(text) }
+        if diagnostic.is_error() { voice::complain(text) } else { voice::warn(text) }
     }
 }
 

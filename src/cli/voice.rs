@@ -1,7 +1,7 @@
 //! Makes the processes of a job speak as one.
 
 use std::fmt::Display;
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -13,6 +13,7 @@ use forge_runtime::cluster::Launcher;
 const LINGER: Duration = Duration::from_secs(2);
 
 static IS_MUTED: AtomicBool = AtomicBool::new(false);
+static IS_REPEATING: AtomicBool = AtomicBool::new(false);
 /// In a job, errors wait here until it is known which process tells its own.
 static COMPLAINTS: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
@@ -30,6 +31,17 @@ pub fn leave() -> Option<String> {
 
 pub fn is_muted() -> bool {
     IS_MUTED.load(Ordering::Relaxed)
+}
+
+/// An earlier stage of this run has shown the warnings about its model and data.
+pub fn repeat(is_repeating: bool) {
+    IS_REPEATING.store(is_repeating, Ordering::Relaxed);
+}
+
+pub fn warn(warning: impl Display) {
+    if !is_muted() && !IS_REPEATING.load(Ordering::Relaxed) {
+        say(warning);
+    }
 }
 
 pub fn complain(error: impl Display) {
@@ -51,7 +63,7 @@ pub fn once(speak: impl FnOnce()) {
         return speak();
     }
     let parent = File::open(format!("/proc/{}", std::os::unix::process::parent_id()));
-    if !parent.as_ref().is_ok_and(|parent| parent.try_lock().is_err()) {
+    if !matches!(parent.as_ref().map(File::try_lock), Ok(Err(TryLockError::WouldBlock))) {
         speak();
     }
     // Besides, a launcher kills the speaker as soon as another process fails.

@@ -7,6 +7,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use forge_runtime::cluster::Holding;
 use forge_runtime::execute::{Blocks, Peers, Share};
 use forge_runtime::kernels::Kernels;
 use forge_runtime::random::mix;
@@ -30,16 +31,6 @@ pub struct Files<'a> {
     pub paths: &'a [PathBuf],
     pub missing: Missing,
     pub kernels: Kernels,
-}
-
-/// The rows of one axis that a process answers for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Holding {
-    pub axis: String,
-    pub length: usize,
-    pub rows: Range<usize>,
-    /// Of the data in those rows. Over a crew, the wrapping sum is the same for any layout.
-    pub checksum: u64,
 }
 
 impl Files<'_> {

@@ -30,7 +30,7 @@ use crate::source::Span;
 use accelerated::Acceleration;
 pub use ansatz::Ansatz;
 pub use derived::{Derived, Deriver};
-pub use holdings::{Files, Holding};
+pub use holdings::Files;
 use loaded::Loaded;
 pub use reference::Reference;
 

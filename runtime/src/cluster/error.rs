@@ -33,7 +33,8 @@ pub enum Error {
     #[error(
         "a launch by hand needs an MPI library of the MPICH family that speaks PMI-1, and {} is \
          not one\n  \
-         help: MPICH works, and Open MPI does not. Name another library in FORGE_MPI, or use mpirun.",
+         help: MPICH and Intel MPI work, and Open MPI does not. Name another library in \
+         FORGE_MPI, or use mpirun.",
         file.display()
     )]
     NotByHand { file: PathBuf },
@@ -52,6 +53,14 @@ pub enum Error {
          help: Give every process the same --out on a shared file system, or the same FORGE_SECRET."
     )]
     Secret(String),
+    #[error(
+        "--in-memory needs MPI_Comm_spawn, and the MPI library {} cannot spawn here: {cause}\n  \
+         help: Check that mpirun has enough slots, or leave out --in-memory.",
+        file.display()
+    )]
+    NoSpawn { file: PathBuf, cause: String },
+    #[error("--in-memory needs MPI, and this process was not started by an MPI launcher")]
+    NoLauncher,
     /// Process 0 has ended a launch by hand, for this reason.
     #[error("{0}")]
     Ended(String),

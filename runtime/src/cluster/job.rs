@@ -3,7 +3,8 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use super::mpi::{Abi, Communicator, Library, Mpi};
+use super::mpi::{Abi, Communicator, Library, Link, Mpi};
+use super::tripwire::Tripwire;
 use super::{Allowance, ByHand, Error, Launcher, World};
 
 /// How long a process that has failed waits for the others to end too, before it ends them.
@@ -20,8 +21,16 @@ pub struct Job {
     /// Kept for leaving, which a process may do while the others wait for it in `world`.
     exit: Communicator,
     allowance: Allowance,
-    /// Then each process has a terminal of its own.
-    is_by_hand: bool,
+    origin: Origin,
+}
+
+pub(super) enum Origin {
+    Launcher(Option<Tripwire>),
+    /// Each process has a terminal of its own.
+    Hand,
+    Spawned(Link),
+    /// This process has spawned the others, and outlasts the job.
+    Host(Link),
 }
 
 /// Tells an error and ends the process.
@@ -38,7 +47,7 @@ impl Job {
             mpi.finalise();
             return Err(Error::WrongLauncher { launcher: launcher.name, file, found });
         }
-        Ok(Job::new(mpi, world))
+        Ok(Job::new(mpi, world, Origin::Launcher(Tripwire::set())))
     }
 
     /// Like `join`, with no launcher. `give_up` is also called if a process is lost later.
@@ -54,21 +63,15 @@ impl Job {
         if world.size() != launch.size {
             return Err(unfit);
         }
-        Ok(Job { is_by_hand: true, ..Job::new(mpi, world) })
+        Ok(Job::new(mpi, world, Origin::Hand))
     }
 
-    fn new(mpi: &'static Mpi, mut world: Communicator) -> Job {
-        // The others would wait for a thread that has panicked.
-        let print = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            print(panic);
-            mpi.abort(101)
-        }));
+    pub(super) fn new(mpi: &'static Mpi, mut world: Communicator, origin: Origin) -> Job {
         let allowance = Allowance::on(&world.node());
         let mut crowded = vec![0; world.size()];
         world.all_gather(&[allowance.is_crowded().into()], &vec![1; world.size()], &mut crowded);
         world.is_crowded = crowded.contains(&1);
-        Job { mpi, exit: world.group(0), world, allowance, is_by_hand: false }
+        Job { mpi, exit: world.group(0), world, allowance, origin }
     }
 
     pub fn world(&self) -> &dyn World {
@@ -98,11 +101,22 @@ impl Job {
         let complaint = complaint.map(|text| if is_general { text } else { self.sign(text) });
         let verdict = [&[status], complaint.unwrap_or_default().as_bytes()].concat();
         let verdict = self.exit.broadcast(speaker, verdict);
-        if verdict.len() > 1 && (self.is_by_hand || self.exit.rank() == 0) {
+        if verdict.len() > 1 && (matches!(self.origin, Origin::Hand) || self.exit.rank() == 0) {
             tell(&String::from_utf8_lossy(&verdict[1..]));
         }
-        self.mpi.finalise();
+        self.disband();
         verdict[0]
+    }
+
+    fn disband(self) {
+        drop((self.exit, self.world));
+        match self.origin {
+            Origin::Host(link) => return link.cut(),
+            Origin::Spawned(link) => link.cut(),
+            Origin::Launcher(tripwire) => drop(tripwire),
+            Origin::Hand => {}
+        }
+        self.mpi.finalise();
     }
 
     /// Returns if no earlier process has failed too, or if that one does not end the job.
@@ -126,7 +140,26 @@ impl Job {
     }
 }
 
-fn initialise(library: Library, timeout: Duration, give_up: GiveUp) -> Result<&'static Mpi, Error> {
+pub(super) fn initialise(
+    library: Library,
+    timeout: Duration,
+    give_up: GiveUp,
+) -> Result<&'static Mpi, Error> {
+    let mpi = within(timeout, give_up, || Mpi::initialise(library))??;
+    // The other processes would wait for a thread that has panicked.
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        print(panic);
+        mpi.abort(101)
+    }));
+    Ok(mpi)
+}
+
+pub(super) fn within<T>(
+    timeout: Duration,
+    give_up: GiveUp,
+    wait: impl FnOnce() -> T,
+) -> Result<T, Error> {
     let (_waiting, ended) = mpsc::channel::<()>();
     let watch = move || {
         if ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
@@ -134,7 +167,7 @@ fn initialise(library: Library, timeout: Duration, give_up: GiveUp) -> Result<&'
         }
     };
     std::thread::Builder::new().spawn(watch).map_err(Error::System)?;
-    Mpi::initialise(library)
+    Ok(wait())
 }
 
 fn host() -> String {

@@ -1,5 +1,7 @@
 //! What `mpirun`, `mpiexec` or `srun` tells a process through its environment.
 
+use std::sync::OnceLock;
+
 use super::mpi::{self, Abi};
 
 /// The launcher that started this process.
@@ -25,7 +27,9 @@ const LAUNCHERS: [(&str, &str, Option<&str>); 4] = [
 impl Launcher {
     /// `FORGE_MPI=off` hides the launcher, so that its processes can do unrelated work.
     pub fn detect() -> Option<Launcher> {
-        Launcher::read(|name| std::env::var(name).ok())
+        // Read once, since a launch by hand later sets some of these variables itself.
+        static FOUND: OnceLock<Option<Launcher>> = OnceLock::new();
+        FOUND.get_or_init(|| Launcher::read(|name| std::env::var(name).ok())).clone()
     }
 
     fn read(variable: impl Fn(&str) -> Option<String>) -> Option<Launcher> {

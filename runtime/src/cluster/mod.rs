@@ -2,15 +2,20 @@
 
 mod error;
 mod hand;
+mod holdings;
+mod host;
 mod job;
 mod launcher;
 mod mpi;
 mod node;
 mod threads;
 mod timed;
+mod tripwire;
 
 pub use error::Error;
 pub use hand::{ByHand, Secret};
+pub use holdings::{Holding, audit};
+pub use host::Host;
 pub use job::Job;
 pub use launcher::Launcher;
 pub use node::{Allowance, Share};

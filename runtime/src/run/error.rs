@@ -42,6 +42,8 @@ pub enum Error {
     Improper { chain: usize, variable: Option<String> },
     #[error("{}", .0.cause)]
     Walkers(Breakdown),
+    #[error("forge has a bug: the processes do not hold every walker exactly once")]
+    Misplaced,
     /// It is for process 0 to tell.
     #[error("another process failed")]
     Elsewhere,
@@ -110,7 +112,9 @@ impl Error {
                 "Once the folder can be written, --resume goes on from the last checkpoint."
             }
             Error::Thread(_) => "Try fewer --devices.",
-            Error::Walkers(_) | Error::Elsewhere | Error::OtherKind { .. } => return None,
+            Error::Walkers(_) | Error::Misplaced | Error::Elsewhere | Error::OtherKind { .. } => {
+                return None;
+            }
             Error::Fault { .. } | Error::Settings(_) | Error::NotARun(_) | Error::Read { .. } => {
                 return None;
             }

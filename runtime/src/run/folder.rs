@@ -199,6 +199,18 @@ impl Drop for Folder {
     }
 }
 
+/// Makes a checkpoint that a run has handed over in memory the one in its folder.
+pub fn store_hand_over(path: &Path, checkpoint: &[u8]) -> Result<(), Error> {
+    let folder = Folder::lock(path)?;
+    // What a checkpoint vouches for reaches the disk first.
+    for directory in [path.join(SOURCES), path.into()] {
+        let entries = fs::read_dir(&directory).map_err(Error::reading(&directory))?;
+        let mut files = entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
+        files.try_for_each(|file| sync(&file).map_err(Error::writing(&file)))?;
+    }
+    folder.write(CHECKPOINT, checkpoint, Durability::Synced)
+}
+
 fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }

@@ -35,7 +35,7 @@ pub use columns::Column;
 pub use crews::{Crews, Ending, assist};
 pub use driver::sample;
 pub use error::{Activity, Error, Site};
-pub use folder::{PREDICTIONS, REPORT};
+pub use folder::{MANIFEST, PREDICTIONS, REPORT, store_hand_over};
 pub use manifest::{Manifest, Recipe};
 pub use shard_report::ShardReport;
 pub use stored::{DataFiles, each_draw, read_sources};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::block::{self, Block, Counts, Sweep};
 use super::{BLOCK, Breakdown, Evaluator, IDENTITIES, Wavefunction};
-use crate::cluster::World;
+use crate::cluster::{Holding, World};
 use crate::execute::{Blocks, Team, Tree};
 use crate::kernels::Kernels;
 use crate::random::mix;
@@ -96,6 +96,24 @@ impl<'a> Ensemble<'a> {
     /// The walkers that this process holds.
     pub fn held(&self) -> Range<usize> {
         self.plan.rows_of(self.plan.share(self.world.rank(), self.world.size()))
+    }
+
+    /// The walkers that this process's devices have in memory.
+    pub fn holding(&self) -> Holding {
+        let own: Vec<f64> = self.blocks().flat_map(Block::records).collect();
+        let first = self.held().start;
+        Holding {
+            axis: "walkers".into(),
+            length: self.plan.rows,
+            rows: first..first + own.len() / self.record_width(),
+            checksum: self.checksum(first, &own),
+        }
+    }
+
+    /// Of the records of some walkers, from number `first` on.
+    pub fn checksum(&self, first: usize, records: &[f64]) -> u64 {
+        let places = (first * self.record_width()) as u64..;
+        places.zip(records).fold(0, |sum, (place, x)| sum.wrapping_add(mix(place, x.to_bits())))
     }
 
     /// Puts each walker where the model starts it.

@@ -10,6 +10,7 @@ use forge_runtime::run::{IfExists, Settings};
 use forge_runtime::sampler::{MetricKind, Tuning};
 
 use crate::cli::cluster::{ClusterArgs, Given};
+use crate::cli::elastic::Course;
 use crate::cli::layout::LayoutArgs;
 use crate::cli::session::ModelArgs;
 use crate::cli::walkers::WalkArgs;
@@ -103,6 +104,10 @@ pub struct RunArgs {
     #[arg(long, hide = true)]
     pub from_repl: bool,
 
+    /// How `forge elastic` tells the processes that it starts where the run stands
+    #[arg(long, hide = true, value_parser = Course::parse)]
+    pub elastic: Option<Course>,
+
     #[command(flatten)]
     pub layout: LayoutArgs,
 
@@ -177,7 +182,7 @@ fn metric() -> impl TypedValueParser<Value = MetricKind> {
     PossibleValuesParser::new(MetricKind::ALL.map(MetricKind::name)).try_map(named)
 }
 
-fn probability(text: &str) -> Result<f64, &'static str> {
+pub fn probability(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|&p| p > 0.0 && p < 1.0)

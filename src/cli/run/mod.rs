@@ -8,8 +8,8 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use forge_runtime::run::{
@@ -21,18 +21,23 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use super::build::executable;
 use super::cluster::Cluster;
 use super::session::{Failure, Session, note};
-use super::{summary, walkers};
+use super::{elastic, summary, walkers};
 use crate::compile::{self, Purpose};
 use crate::data::load_point;
 use crate::posterior::Posterior;
-pub use args::{RunArgs, duration, random_seed};
+pub use args::{RunArgs, duration, probability, random_seed};
 use progress::Bars;
 
 /// `EX_TEMPFAIL`: there is a checkpoint to resume from.
 pub const STOPPED: u8 = 75;
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
-    args.cluster.join(&args.given, args.out.as_deref(), |cluster| run_on(cluster, args))
+    match &args.elastic {
+        Some(course) => elastic::follow(course, args, run_on),
+        None => {
+            args.cluster.join(&args.given, args.out.as_deref(), |cluster| run_on(cluster, args))
+        }
+    }
 }
 
 fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
@@ -57,6 +62,9 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     note(layout.describe(settings.chains));
     let interrupt = watch_signals()?;
     let crews = seat.crews(&layout);
+    if let Some(stage) = cluster.stage {
+        stage.begin(&stage.verify(crews.size, &posterior.holdings())?);
+    }
     if cluster.world.rank() != 0 {
         return match run::assist(&posterior, &settings, crews, (layout.mesh.groups(), &interrupt)) {
             Ok(Ending::Finished) => Ok(ExitCode::SUCCESS),
@@ -77,7 +85,7 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
         stop_after: args.stop_after,
         interrupt: &interrupt,
         crews: (cluster.world.size() > 1).then_some(crews),
-        hand_over: None,
+        hand_over: cluster.stage.and_then(|stage| stage.hand_over),
     };
     let outcome =
         run::sample(&posterior, &settings, &provenance, &options, &mut observer(&settings));
@@ -93,8 +101,8 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
             status
         }
         Ok(Outcome::Stopped { reason, iteration }) => {
-            let progress = format_args!("{iteration} of {} iterations", settings.iterations());
-            Ok(stopped(args, &out, reason, progress))
+            let all = format_args!("{} iterations", settings.iterations());
+            Ok(stopped((cluster, args, &out), reason, iteration, all))
         }
         Err(error) => {
             give_up_folder(args, &out);
@@ -135,16 +143,25 @@ pub fn begin(
     })
 }
 
-/// Says how to go on.
-pub fn stopped(args: &RunArgs, out: &Path, reason: Stop, progress: impl Display) -> ExitCode {
-    let reason = match reason {
-        Stop::Interrupt => "by a signal",
-        Stop::Deadline => "by --time-limit",
-        Stop::StopAfter => "by --stop-after",
+/// Says how to go on after `done` of `all`, unless that is for `forge elastic` to do.
+pub fn stopped(
+    (cluster, args, out): (&Cluster, &RunArgs, &Path),
+    reason: Stop,
+    done: u64,
+    all: impl Display,
+) -> ExitCode {
+    let reason = match cluster.stage.map_or(Some(reason), |stage| stage.stopped(reason, done)) {
+        Some(Stop::Interrupt) => "by a signal",
+        Some(Stop::Deadline) => "by --time-limit",
+        Some(Stop::StopAfter) => "by --stop-after",
+        None => return ExitCode::from(STOPPED),
     };
     let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    let command = resume_command(words, args, out);
-    note(format_args!("stopped {reason} after {progress}. To go on:\n  {command}"));
+    let advice = match cluster.stage {
+        Some(_) => String::new(),
+        None => format!(" To go on:\n  {}", resume_command(words, args, out)),
+    };
+    note(format_args!("stopped {reason} after {done} of {all}.{advice}"));
     ExitCode::from(STOPPED)
 }
 
@@ -169,9 +186,13 @@ pub fn recorded_settings<S: Recipe>(args: &RunArgs) -> Result<Option<S>, Failure
     Ok(manifest.filter(|manifest| manifest.failure.is_none()).map(|manifest| manifest.settings))
 }
 
-/// Returns the flag that a request to stop sets.
+/// Returns the flag that a request to stop sets. A process has one.
 pub fn watch_signals() -> io::Result<Arc<AtomicBool>> {
-    let interrupt = Arc::default();
+    static INTERRUPT: OnceLock<Arc<AtomicBool>> = OnceLock::new();
+    if let Some(interrupt) = INTERRUPT.get() {
+        return Ok(Arc::clone(interrupt));
+    }
+    let interrupt = Arc::clone(INTERRUPT.get_or_init(Arc::default));
     for signal in [SIGINT, SIGTERM, SIGUSR1] {
         signal_hook::flag::register(signal, Arc::clone(&interrupt))?;
     }

@@ -50,7 +50,7 @@ pub fn run(
         stop_after: args.stop_after,
         interrupt: &interrupt,
         crews: None,
-        hand_over: None,
+        hand_over: cluster.stage.and_then(|stage| stage.hand_over),
     };
     let outcome = walkers::walk(
         &ansatz,
@@ -69,12 +69,10 @@ pub fn run(
             ));
             status
         }
-        Ok(Outcome::Stopped { reason, steps }) => Ok(run::stopped(
-            args,
-            &out,
-            reason,
-            format_args!("{steps} of {} steps", settings.all_steps()),
-        )),
+        Ok(Outcome::Stopped { reason, steps }) => {
+            let all = format_args!("{} steps", settings.all_steps());
+            Ok(run::stopped((cluster, args, &out), reason, steps, all))
+        }
         Err(error) => {
             run::give_up_folder(args, &out);
             Err(match error {
@@ -99,7 +97,7 @@ fn keep_the_start(args: &RunArgs) -> Result<(), Failure> {
 }
 
 fn observer(settings: &Settings, cluster: &Cluster) -> impl FnMut(Event) {
-    let all = settings.all_steps();
+    let (all, stage) = (settings.all_steps(), cluster.stage);
     let bar = if cluster.world.rank() == 0 { progress::bar(all) } else { ProgressBar::hidden() };
     move |event| match event {
         Event::Resumed { steps } => {
@@ -107,6 +105,7 @@ fn observer(settings: &Settings, cluster: &Cluster) -> impl FnMut(Event) {
             bar.set_position(steps);
             bar.reset_eta();
         }
+        Event::Held(walkers) => stage.iter().for_each(|stage| stage.begin(walkers)),
         Event::Moved { from } => bar.suspend(|| run::note_move(from)),
         Event::Progress { .. } if bar.is_hidden() => {}
         Event::Progress { row: None, .. } => bar.set_prefix("burning in"),

@@ -53,26 +53,34 @@ impl Coordinator {
         sender: Sender<Event>,
         timeout: Duration,
     ) -> Result<(), String> {
-        let (began, mut has_refused) = (Instant::now(), false);
-        while self.members.len() < self.size {
-            // Process 0 has to be there, to hear who is not.
-            if began.elapsed() > timeout && self.members.contains_key(&0) {
-                return Err(self.absentees(timeout, has_refused));
-            }
+        let (began, mut has_refused, mut verdict) = (Instant::now(), false, Ok(()));
+        loop {
             while let Ok((stream, _)) = listener.accept() {
                 let sender = sender.clone();
                 // A caller that gets no thread calls again.
                 let _ = thread::Builder::new().spawn(move || attend(stream, key, &sender));
             }
             match self.events.recv_timeout(POLL) {
-                Ok(Event::Arrived(ticket, stream)) => self.seat(ticket, stream)?,
+                Ok(Event::Arrived(ticket, stream)) => {
+                    verdict = verdict.and(self.seat(ticket, stream))
+                }
                 Ok(Event::Refused) => has_refused = true,
-                Ok(Event::Request(rank, _) | Event::Gone(rank)) => return Err(gone(rank)),
+                Ok(Event::Request(rank, _) | Event::Gone(rank)) => {
+                    verdict = verdict.and(Err(gone(rank)));
+                }
                 Err(_) => {}
             }
+            // Process 0 has to be in, to hear the outcome.
+            if !self.members.contains_key(&0) {
+                continue;
+            }
+            if verdict.is_err() || self.members.len() == self.size {
+                return verdict.map(|()| self.tell_all(&Notice::Assembled));
+            }
+            if began.elapsed() > timeout {
+                return Err(self.absentees(timeout, has_refused));
+            }
         }
-        self.tell_all(&Notice::Assembled);
-        Ok(())
     }
 
     fn seat(&mut self, Ticket { rank, size }: Ticket, stream: TcpStream) -> Result<(), String> {

@@ -36,7 +36,9 @@ impl Communicator {
     fn derive(&self, make: impl FnOnce(&Functions, &mut Handle) -> c_int) -> Communicator {
         let mut handle = 0;
         self.mpi.call(|f| make(f, &mut handle));
-        Communicator { is_crowded: self.is_crowded, ..Communicator::new(self.mpi, handle) }
+        let mut derived = Communicator::new(self.mpi, handle);
+        derived.is_crowded = self.is_crowded;
+        derived
     }
 
     pub fn group(&self, group: usize) -> Communicator {
@@ -84,10 +86,10 @@ impl Communicator {
         found != 0
     }
 
-    fn all_gather_at_once(&self, mine: &[u8], counts: &[usize], all: &mut [u8]) {
+    fn all_gather_at_once(&self, mine: &[u8], counts: &[usize], all: &mut [u8], spins: bool) {
         let (byte, handle) = (self.mpi.library.handles.byte, self.handle);
         let (from, length, into) = (mine.as_ptr(), mine.len() as c_int, all.as_mut_ptr());
-        if !self.is_crowded && counts.iter().all(|&count| count == counts[0]) {
+        if spins && counts.iter().all(|&count| count == counts[0]) {
             // SAFETY: the caller has checked the lengths.
             let call = |f: &Functions| unsafe {
                 (f.Allgather)(from, length, byte, into, length, byte, handle)
@@ -98,7 +100,7 @@ impl Communicator {
         let (lengths, offsets) = (lengths.as_ptr(), offsets.as_ptr());
         // SAFETY: likewise, and the operation ends before its buffers do.
         unsafe {
-            if self.is_crowded {
+            if !spins {
                 self.mpi.complete(FOREVER, |f, request| {
                     (f.Iallgatherv)(
                         from, length, byte, into, lengths, offsets, byte, handle, request,
@@ -140,6 +142,15 @@ impl Communicator {
     }
 }
 
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        if self.handle != self.mpi.library.handles.world {
+            // SAFETY: the handle is live, and is not used again.
+            self.mpi.call(|f| unsafe { (f.Comm_free)(&mut self.handle) });
+        }
+    }
+}
+
 impl World for Communicator {
     fn rank(&self) -> usize {
         self.rank
@@ -154,7 +165,7 @@ impl World for Communicator {
         assert_eq!(counts.iter().sum::<usize>(), all.len());
         let (mine, mut all) = (bytemuck::cast_slice(mine), bytemuck::cast_slice_mut::<_, u8>(all));
         if all.len() <= LONGEST {
-            return self.all_gather_at_once(mine, counts, all);
+            return self.all_gather_at_once(mine, counts, all, !self.is_crowded);
         }
         for (rank, count) in counts.iter().enumerate() {
             let part = all.split_off_mut(..8 * count).expect("the counts add up");
@@ -168,8 +179,8 @@ impl World for Communicator {
     fn gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
         let (mut lengths, ones) = (vec![0_u64; self.size], vec![1; self.size]);
         // This is where processes wait for one another, so it must not hold the core.
-        let patient = Communicator { is_crowded: true, ..*self };
-        patient.all_gather(&[mine.len() as u64], &ones, &mut lengths);
+        let length = (mine.len() as u64).to_ne_bytes();
+        self.all_gather_at_once(&length, &ones, bytemuck::cast_slice_mut(&mut lengths), false);
         let mut parts = vec![Vec::new(); if self.rank == 0 { self.size } else { 0 }];
         for ranges in rounds(&lengths, LONGEST) {
             let lengths: Vec<usize> = ranges.iter().map(Range::len).collect();

@@ -114,6 +114,11 @@ functions! {
     Comm_size(Handle, *mut c_int);
     Comm_split(Handle, c_int, c_int, *mut Handle);
     Comm_split_type(Handle, c_int, c_int, Handle, *mut Handle);
+    Comm_free(*mut Handle);
+    Comm_spawn(*const c_char, *const *const c_char, c_int, Handle, c_int, Handle, *mut Handle, *mut c_int);
+    Comm_get_parent(*mut Handle);
+    Comm_disconnect(*mut Handle);
+    Intercomm_merge(Handle, c_int, *mut Handle);
     Allgather(*const u8, c_int, Handle, *mut u8, c_int, Handle, Handle);
     Allgatherv(*const u8, c_int, Handle, *mut u8, *const c_int, *const c_int, Handle, Handle);
     Iallgatherv(*const u8, c_int, Handle, *mut u8, *const c_int, *const c_int, Handle, Handle, *mut Handle);

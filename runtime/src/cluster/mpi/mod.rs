@@ -2,6 +2,7 @@
 
 mod communicator;
 mod library;
+mod spawn;
 
 use std::ffi::c_int;
 use std::io::Write;
@@ -13,6 +14,7 @@ use super::Error;
 pub use communicator::Communicator;
 pub use library::{Abi, Library, VARIABLE};
 use library::{Functions, Handle, Status};
+pub use spawn::Link;
 
 /// A wait gives its core to other threads at first, and sleeps between polls after this long.
 const EAGER: Duration = Duration::from_micros(200);

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::trace::Trace;
 use super::{Checkpoint, Event, Outcome, PARAMETERS, Report};
-use crate::cluster::World;
+use crate::cluster::{Holding, World, audit};
 use crate::run::checkpoint::Sealed;
 use crate::run::folder::{CHECKPOINT, Durability, Folder, SHARD_REPORT, SUMMARY};
 use crate::run::manifest::Recipe;
@@ -34,14 +34,17 @@ pub fn walk(
         Ok(saved)
     })?;
     let mut ensemble = Ensemble::new(wavefunction, settings.walkers, layout)?;
-    let (state, earlier_seconds) = match saved {
+    let (state, earlier_seconds, checksum) = match saved {
         Some(Checkpoint { state, records, seconds, .. }) => {
             ensemble.restore(&records);
             observe(Event::Resumed { steps: state.steps() });
-            (state, seconds)
+            (state, seconds, Some(ensemble.checksum(0, &records)))
         }
-        None => (State::new(&mut ensemble, settings)?, 0.0),
+        None => (State::new(&mut ensemble, settings)?, 0.0, None),
     };
+    let is_intact = |held: &Vec<Holding>| checksum.is_none_or(|saved| saved == held[0].checksum);
+    let held = audit(world, world.size(), &[ensemble.holding()]).ok().filter(is_intact);
+    observe(Event::Held(&held.ok_or(Error::Misplaced)?));
     let started = Instant::now();
     let mut run = Run {
         wavefunction,

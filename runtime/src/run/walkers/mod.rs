@@ -29,6 +29,8 @@ pub enum Outcome {
 /// News from a run in progress.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
+    /// The walkers are in place, each on one process, and those of any checkpoint are intact.
+    Held(&'a [crate::cluster::Holding]),
     Resumed {
         steps: u64,
     },

@@ -1,0 +1,76 @@
+//! The check that processes hold every row or walker exactly once.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::World;
+
+/// The part of one axis that a process answers for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holding {
+    pub axis: String,
+    pub length: usize,
+    pub rows: Range<usize>,
+    /// A wrapping sum of hashes, each of a value that is held and its place in the whole.
+    pub checksum: u64,
+}
+
+/// Adds up everybody's holdings, for all to see. Each `crew` neighbours must hold the whole of each
+/// axis between them, or else the error names the axis.
+pub fn audit(world: &dyn World, crew: usize, mine: &[Holding]) -> Result<Vec<Holding>, String> {
+    let all = world.gather(&postcard::to_stdvec(mine).expect("it is plain data"));
+    let read = |bytes: &Vec<u8>| postcard::from_bytes(bytes).expect("it was just written");
+    let all: Vec<Vec<Holding>> = all.iter().map(read).collect();
+    let whole = |(at, holding): (usize, &Holding)| {
+        let mut crews = all.chunks(crew).map(|crew| join(crew.iter().map(|held| held.get(at))));
+        let first = crews.next().flatten().filter(|first| crews.all(|c| c.as_ref() == Some(first)));
+        first.ok_or_else(|| holding.axis.clone())
+    };
+    let verdict: Result<Vec<_>, _> = mine.iter().enumerate().map(whole).collect();
+    let verdict = world.broadcast(0, postcard::to_stdvec(&verdict).expect("it is plain data"));
+    postcard::from_bytes(&verdict).expect("it was just written")
+}
+
+/// The whole that these parts make, if they lie end to end.
+fn join<'a>(parts: impl Iterator<Item = Option<&'a Holding>>) -> Option<Holding> {
+    let parts: Vec<&Holding> = parts.collect::<Option<_>>()?;
+    let mut whole = Holding { rows: 0..0, checksum: 0, ..parts[0].clone() };
+    for part in parts.iter().filter(|part| !part.rows.is_empty()) {
+        if part.rows.start != whole.rows.end {
+            return None;
+        }
+        whole.rows.end = part.rows.end;
+        whole.checksum = whole.checksum.wrapping_add(part.checksum);
+    }
+    (whole.rows.end == whole.length).then_some(whole)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::on_threads;
+
+    fn checksum(crew: usize, parts: &[(Range<usize>, u64)]) -> Result<u64, String> {
+        let verdicts = on_threads(parts.len(), |world| {
+            let (rows, checksum) = parts[world.rank()].clone();
+            audit(world, crew, &[Holding { axis: "N".into(), length: 10, rows, checksum }])
+        });
+        assert!(verdicts.iter().all(|verdict| *verdict == verdicts[0]));
+        verdicts[0].clone().map(|wholes| wholes[0].checksum)
+    }
+
+    #[test]
+    fn parts_that_lie_end_to_end_add_up() {
+        assert_eq!(checksum(3, &[(0..4, u64::MAX), (4..4, 0), (4..10, 8)]), Ok(7));
+        assert_eq!(checksum(2, &[(0..4, 1), (4..10, 6), (0..5, 3), (5..10, 4)]), Ok(7));
+    }
+
+    #[test]
+    fn gaps_overlaps_and_crews_that_differ_are_found() {
+        for second in [5..10, 3..10, 4..9, 4..11] {
+            assert_eq!(checksum(2, &[(0..4, 1), (second, 1)]), Err("N".into()));
+        }
+        assert_eq!(checksum(1, &[(0..10, 1), (0..10, 2)]), Err("N".into()));
+    }
+}

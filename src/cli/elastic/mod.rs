@@ -1,0 +1,157 @@
+//! `forge elastic`: a run in stages, each on its own number of processes. This file launches them
+//! and sees to losses, and `stage` is what the launched processes do.
+
+mod args;
+mod course;
+mod policy;
+mod stage;
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use super::run::{STOPPED, folder_for, give_up_folder, watch_signals};
+use super::session::{Failure, note};
+pub use args::ElasticArgs;
+pub use course::Course;
+use course::{News, Role};
+pub use stage::{Stage, follow};
+
+const POLL: Duration = Duration::from_millis(10);
+/// The statuses of wrong usage and of a panic, which end a job with no news and would again.
+const HOPELESS: [i32; 2] = [2, 101];
+
+pub fn elastic(args: &ElasticArgs) -> Result<ExitCode, Failure> {
+    let (policy, launcher, run) = (args.policy(), args.launcher(), args.run());
+    let interrupt = watch_signals()?;
+    let out = folder_for(&run)?;
+    let course = Course {
+        processes: policy.first(),
+        until: args.every.get(),
+        every: args.every.get(),
+        policy,
+        role: if args.in_memory { Role::Host } else { Role::Launched },
+        is_sequel: false,
+        held: Vec::new(),
+        out: out.clone(),
+        deadline: run.time_limit.and_then(|limit| SystemTime::now().checked_add(limit)),
+    };
+    let status = Supervisor { args, launcher, interrupt: &interrupt }.supervise(course);
+    give_up_folder(&run, &out);
+    let status = status?;
+    if status == STOPPED {
+        let flags = ["--resume", "--out", &out.to_string_lossy()].map(String::from);
+        note(format_args!("To go on, run with `{}`.", super::summary::shell_words(&flags)));
+    }
+    Ok(status.into())
+}
+
+struct Supervisor<'a> {
+    args: &'a ElasticArgs,
+    launcher: Vec<String>,
+    interrupt: &'a AtomicBool,
+}
+
+impl Supervisor<'_> {
+    fn supervise(&self, mut course: Course) -> Result<u8, Failure> {
+        let manifest = course.out.join(forge_runtime::run::MANIFEST);
+        let written = || manifest.metadata().and_then(|file| file.modified()).ok();
+        let (before, mut losses) = (written(), 0);
+        loop {
+            let (news, exit) = self.launch(&course)?;
+            let is_interrupted = self.interrupt.load(Relaxed);
+            let is_paused = course.role == Role::Launched && exit.success();
+            let is_lost = match news.last() {
+                Some(&News::Ended(status)) => return Ok(status),
+                _ if is_interrupted => return Ok(STOPPED),
+                Some(News::Next(_)) if is_paused => false,
+                Some(_) if !exit.code().is_some_and(|code| HOPELESS.contains(&code)) => true,
+                // Whatever is wrong has been told, by forge or by the launcher.
+                _ if exit.code() == Some(2) => return Ok(2),
+                _ if !exit.success() => return Ok(1),
+                _ => return Err(Failure::Message(format!("{} ran no forge", self.launcher[0]))),
+            };
+            for news in news {
+                if let News::Next(next) = news {
+                    course = next;
+                }
+            }
+            if is_lost {
+                let retries = self.args.retries;
+                if losses == retries {
+                    return Err(Failure::Message(format!(
+                        "a process is lost, and --retries {retries} allows no more relaunches\n  \
+                         help: --resume goes on from the last checkpoint in {}.",
+                        course.out.display()
+                    )));
+                }
+                losses += 1;
+                course.is_sequel |= written() != before;
+                note(format_args!(
+                    "warning: a process is lost; relaunching from the last checkpoint \
+                     ({losses} of {retries})"
+                ));
+            }
+        }
+    }
+
+    fn launch(&self, course: &Course) -> Result<(Vec<News>, ExitStatus), Failure> {
+        let processes = if course.role == Role::Host { 1 } else { course.processes };
+        let mut command = Command::new(&self.launcher[0]);
+        command.args(&self.launcher[1..]).arg("-n").arg(processes.to_string());
+        command.arg(std::env::current_exe()?).args(["run", &course.flag()?]);
+        // In a group of its own, Ctrl-C does not make the launcher kill the job.
+        command
+            .args(&self.args.words[1..])
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .process_group(0);
+        #[cfg(target_os = "linux")]
+        // SAFETY: one system call is safe after a fork. It ends the job if this process is killed.
+        unsafe {
+            command.pre_exec(|| {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+                Ok(())
+            });
+        }
+        let mut child = command.spawn().map_err(|error| {
+            let launcher = &self.launcher[0];
+            Failure::Message(format!("cannot start {launcher}: {error}; name one with --launcher"))
+        })?;
+        let lines = BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n');
+        let has_joined = AtomicBool::new(false);
+        let read = |line: Vec<u8>| {
+            let line = String::from_utf8_lossy(&line);
+            let news = News::read(&line);
+            has_joined.fetch_or(news.is_some(), Relaxed);
+            if news.is_none() {
+                let _ = super::print(line).map_err(Failure::report);
+            }
+            news
+        };
+        std::thread::scope(|scope| {
+            let news = scope.spawn(|| lines.map_while(Result::ok).filter_map(read).collect());
+            let exit = self.wait(&mut child, &has_joined)?;
+            Ok((news.join().expect("reading does not panic"), exit))
+        })
+    }
+
+    /// Passes on a request to stop, once the processes can take it. Launchers forward only SIGUSR1
+    /// unharmed.
+    fn wait(&self, launcher: &mut Child, has_joined: &AtomicBool) -> std::io::Result<ExitStatus> {
+        let mut is_asked = false;
+        loop {
+            if let Some(exit) = launcher.try_wait()? {
+                return Ok(exit);
+            }
+            if self.interrupt.load(Relaxed) && !std::mem::replace(&mut is_asked, true) {
+                let signal = if has_joined.load(Relaxed) { libc::SIGUSR1 } else { libc::SIGTERM };
+                // SAFETY: the child has not been waited for, so the id is still its own.
+                unsafe { libc::kill(launcher.id() as libc::pid_t, signal) };
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}

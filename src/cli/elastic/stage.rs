@@ -1,0 +1,188 @@
+//! `forge run` as `forge elastic` launches it: for one stage, or in memory for them all.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
+
+use forge_runtime::cluster::{self, Holding, Host, Job, Timed, World};
+use forge_runtime::run::{Stop, store_hand_over};
+
+use super::course::{Course, News, Role};
+use crate::cli::cluster::{Cluster, give_up, serve};
+use crate::cli::run::{RunArgs, STOPPED, watch_signals};
+use crate::cli::session::{Failure, note};
+use crate::cli::{summary, voice};
+
+type HandOver = Cell<Option<Vec<u8>>>;
+type Work = fn(&Cluster, &RunArgs) -> Result<ExitCode, Failure>;
+
+/// What a run has to do with its stage.
+pub struct Stage<'a> {
+    world: &'a Timed,
+    course: &'a RefCell<Course>,
+    pub hand_over: Option<&'a HandOver>,
+    /// Why no other stage follows, even if this one reaches its end.
+    last_by: Option<Stop>,
+    /// When the work began, and how long this process had waited by then.
+    began: Cell<(Instant, Duration)>,
+    paused_at: Cell<Option<u64>>,
+}
+
+impl Stage<'_> {
+    /// Verifies that each `crew` of processes holds everything once, and that it is what the last
+    /// stage held. Every process calls it.
+    pub fn verify(&self, crew: usize, holdings: &[Holding]) -> Result<Vec<Holding>, Failure> {
+        let fail =
+            |fault: String| Failure::Message(format!("after a change of processes, {fault}"));
+        let held = cluster::audit(self.world, crew, holdings).map_err(|axis| {
+            fail(format!("they do not hold each of {axis} exactly once, so forge has a bug"))
+        })?;
+        let earlier = std::mem::replace(&mut self.course.borrow_mut().held, held.clone());
+        if let Some((whole, _)) = held.iter().zip(&earlier).find(|(now, then)| now != then) {
+            return Err(fail(format!("the values along {} are not what they were", whole.axis)));
+        }
+        Ok(held)
+    }
+
+    /// Every process calls it just before the work, with what has been verified.
+    pub fn begin(&self, held: &[Holding]) {
+        for Holding { axis, length, checksum, .. } in held {
+            note(format_args!("{axis}: each of {length} is held exactly once ({checksum:016x})"));
+        }
+        self.began.set((Instant::now(), self.world.waited()));
+    }
+
+    /// On process 0, takes note of a stop. Gives its real reason, or none for a pause between stages.
+    pub fn stopped(&self, reason: Stop, iteration: u64) -> Option<Stop> {
+        let reason = if reason == Stop::StopAfter { self.last_by } else { Some(reason) };
+        self.paused_at.set(reason.is_none().then_some(iteration));
+        reason
+    }
+
+    /// On process 0, the stage that follows this one, if one does. Every process calls it.
+    fn next(&self) -> Option<Course> {
+        let (began, waited) = self.began.get();
+        let waiting = (self.world.waited() - waited).div_duration_f64(began.elapsed());
+        let (size, mut all) = (self.world.size(), vec![0; self.world.size()]);
+        self.world.all_gather(&[waiting.to_bits()], &vec![1; size], &mut all);
+        let computing = 1.0 - all.into_iter().map(f64::from_bits).sum::<f64>() / size as f64;
+        let iteration = self.paused_at.get()?;
+        let next = self.course.borrow().next(iteration, computing);
+        note(format_args!(
+            "after {iteration}: {:.0}% of the time went to computing; processes: {size} → {}",
+            100.0 * computing,
+            next.processes
+        ));
+        Some(next)
+    }
+}
+
+/// The exit status goes to `forge elastic` as news, since launchers make a fuss about any but 0.
+pub fn follow(course: &Course, args: &RunArgs, work: Work) -> Result<ExitCode, Failure> {
+    // From the start, so that a request to stop is neither fatal nor lost between stages.
+    watch_signals()?;
+    let (follower, timeout) = (Follower { args, work }, args.cluster.timeout());
+    let join_host = || Host::join(timeout, give_up).unwrap_or_else(|error| give_up(&error));
+    match course.role {
+        Role::Launched => drop(follower.stage(args.cluster.job(None), course, None)),
+        Role::Spawned => drop(follower.stage(Some(join_host()), course, None)),
+        Role::Trial => drop(join_host().leave(0, None, |_| ())),
+        Role::Host => {
+            let mut host = Host::open(timeout, give_up).unwrap_or_else(|error| give_up(&error));
+            if let Err(failure) = follower.host(&mut host, course.clone()) {
+                failure.report();
+                News::Ended(1).send();
+            }
+            host.close();
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+struct Follower<'a> {
+    args: &'a RunArgs,
+    work: Work,
+}
+
+impl Follower<'_> {
+    fn host(&self, host: &mut Host, mut course: Course) -> Result<(), Failure> {
+        if course.processes == 1 {
+            host.spawn(1, &command(&course, Role::Trial)?)?.leave(0, None, |_| ());
+        }
+        let (mut hand_over, mut stored) = (HandOver::default(), Instant::now());
+        let out = course.out.clone();
+        let store = |hand_over: &mut HandOver| match hand_over.get_mut() {
+            Some(checkpoint) => store_hand_over(&out, checkpoint).map_err(|e| summary::failure(&e)),
+            None => Ok(()),
+        };
+        loop {
+            let (others, command) = (course.processes - 1, command(&course, Role::Spawned)?);
+            let next = match (others > 0).then(|| host.spawn(others, &command)).transpose() {
+                Ok(job) => self.stage(job, &course, Some(&hand_over)),
+                Err(error) => return store(&mut hand_over).and(Err(error.into())),
+            };
+            let Some(next) = next else { return store(&mut hand_over) };
+            // Stages may be shorter than the time between checkpoints, which a loss still needs.
+            if stored.elapsed() >= self.args.checkpoint_every {
+                store(&mut hand_over)?;
+                stored = Instant::now();
+            }
+            course = next;
+        }
+    }
+
+    /// Does one stage. Process 0 sends the news of it, and gets the next, if there is one.
+    fn stage(
+        &self,
+        job: Option<Job>,
+        course: &Course,
+        hand_over: Option<&HandOver>,
+    ) -> Option<Course> {
+        let (args, mut next) = (self.args_for(course), None);
+        let ends = [
+            (Stop::Interrupt, watch_signals().is_ok_and(|interrupt| interrupt.load(Relaxed))),
+            (Stop::Deadline, args.time_limit == Some(Duration::ZERO)),
+            (Stop::StopAfter, self.args.stop_after.is_some_and(|last| last <= course.until)),
+        ];
+        let last_by = ends.into_iter().find_map(|(reason, holds)| holds.then_some(reason));
+        voice::repeat(course.is_sequel);
+        let work = |cluster: &Cluster| {
+            if cluster.world.rank() == 0 {
+                News::Joined.send();
+            }
+            let (world, course) = (&Timed::new(cluster.world.split(0)), &course.clone().into());
+            let (began, paused_at) = (Cell::new((Instant::now(), Duration::ZERO)), Cell::default());
+            let stage = Stage { world, course, hand_over, last_by, began, paused_at };
+            let status = (self.work)(&Cluster { world, stage: Some(&stage) }, &args)?;
+            next = (status == STOPPED.into()).then(|| stage.next()).flatten();
+            Ok(status)
+        };
+        let status = serve(job, &args.given, work, || News::Ended(1).send());
+        let next = next.filter(|_| status == STOPPED);
+        if !voice::is_muted() {
+            next.clone().map_or(News::Ended(status), News::Next).send();
+        }
+        next
+    }
+
+    fn args_for(&self, course: &Course) -> RunArgs {
+        let left =
+            |deadline: SystemTime| deadline.duration_since(SystemTime::now()).unwrap_or_default();
+        RunArgs {
+            out: Some(course.out.clone()),
+            resume: self.args.resume || course.is_sequel,
+            stop_after: Some(course.until.min(self.args.stop_after.unwrap_or(u64::MAX))),
+            time_limit: course.deadline.map(left),
+            ..self.args.clone()
+        }
+    }
+}
+
+/// This process's command line, for others in that role. The course is the word after `run`.
+fn command(course: &Course, role: Role) -> Result<Vec<OsString>, Failure> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    words[2] = Course { role, ..course.clone() }.flag()?.into();
+    Ok(words)
+}
