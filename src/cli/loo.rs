@@ -161,8 +161,10 @@ fn warn_of_k(loo: &Loo, folder: &Path) {
         return;
     }
     worst.sort_by(|a, b| b.1.pareto_k.total_cmp(&a.1.pareto_k));
-    let show =
-        |(name, point): &(String, &Point)| format!("{} ({:.2})", printable(name), point.pareto_k);
+    let show = |(name, point): &(String, &Point)| match point.pareto_k {
+        k if k.is_nan() => format!("{} (too large or too rough to estimate)", printable(name)),
+        k => format!("{} ({k:.2})", printable(name)),
+    };
     let names: Vec<_> = worst.iter().take(NAMED).map(show).collect();
     let help = if worst[0].1.pareto_k <= 0.7 {
         "More draws would make these reliable."

@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::fit::{FitArgs, failure};
 use super::session::{Failure, note, show};
-use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, printable, rounded};
+use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, fixed, printable, rounded};
 use super::{Format, print};
 use crate::data::Missing;
 use crate::predict::{Draw, Error, Evaluation, Fit, NewRows, Prediction};
@@ -99,7 +99,7 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
     show(&warnings, &fit.sources);
     if evaluation.width() == 0 {
         return Err(Failure::of(
-            "there is nothing to predict: no `~` on data can be drawn, and no `output` has a value",
+            "there is nothing to predict: no row can be drawn, and no `output` has a value",
         ));
     }
 
@@ -242,9 +242,9 @@ fn to_text<'a>(rows: impl Iterator<Item = (&'a Element<'a>, Estimates)>) -> Stri
     let rows = rows.iter().map(|(element, estimates)| {
         let Estimates { mean, sd, quantiles: [q5, _, q50, _, q95], .. } = *estimates;
         let spread = if q95 > q5 { sd.min(q95 - q5) } else { sd };
-        let is_whole = |value: f64| element.column.variable.is_int && value.fract() == 0.0;
-        let value =
-            |value| if is_whole(value) { rounded(value, 10.0) } else { rounded(value, spread) };
+        let value = |value| {
+            if element.column.variable.is_int { fixed(value, 0) } else { rounded(value, spread) }
+        };
         let moments = [mean, sd].map(|moment| rounded(moment, spread));
         let values = [q5, q50, q95].into_iter().chain(element.observed).map(value);
         [element.column.name()].into_iter().chain(moments).chain(values).collect()

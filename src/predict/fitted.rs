@@ -138,6 +138,9 @@ fn push(model: &mut Model, op: Op, shape: Vec<Size>, like: ExprId) -> ExprId {
 
 /// The reductions, and what is computed from them and the number of rows, such as `sum(x) / N`.
 fn find(model: &Model, loops: &Loops, changed: &[DataId], novelty: &mut Novelty) -> Vec<ExprId> {
+    // These say how many rows the data has, as `sum(n)` does in `real[sum(n)]`.
+    let lengths: Vec<_> =
+        model.data.iter().flat_map(|data| &data.shape).flat_map(Size::atoms).collect();
     let (mut kept, mut is_fitted) = (Vec::new(), Vec::new());
     for (id, expr) in model.exprs.iter().enumerate().map(|(id, expr)| (ExprId(id), expr)) {
         let inputs = inputs(model, id);
@@ -147,16 +150,21 @@ fn find(model: &Model, loops: &Loops, changed: &[DataId], novelty: &mut Novelty)
             Op::Data(_) if expr.shape.iter().any(|size| novelty.is_replaced(size)) => Reads::Values,
             _ => inputs.iter().map(|input| novelty.reads[input.0]).max().unwrap_or(Reads::Nothing),
         };
+        if lengths.contains(&id) {
+            reads = reads.min(Reads::Count);
+        }
         let is_tabular = |over: &_| {
             model.scans.iter().all(|scan| scan.over != *over)
                 && model[*over].first.as_constant() == Some(1)
                 && !novelty.is_replaced(&model[*over].length)
         };
         let can_keep = expr.stage <= Stage::Data
+            && !lengths.contains(&id)
             && !expr.shape.iter().any(|size| novelty.is_new(size))
             && loops.of(id).iter().all(is_tabular)
             && loops.are_rectangular(model, id);
-        let is_reduction = match (&expr.op, built_in_around(model, id)) {
+        let call = built_in_around(model, id);
+        let is_reduction = match (&expr.op, call) {
             (Op::Reduce { .. } | Op::SegmentSum { .. }, Some(call)) => {
                 REDUCTIONS.contains(&&*call.name)
             }
@@ -165,7 +173,16 @@ fn find(model: &Model, loops: &Loops, changed: &[DataId], novelty: &mut Novelty)
         } && mixes_rows(model, id, &|size| novelty.is_rows(size));
         let follows = inputs.iter().any(|input| is_fitted[input.0]);
         let is_scaled = follows && reads == Reads::Count && expr.element == Element::Real;
-        let keeps = can_keep && reads > Reads::Nothing && (is_reduction || is_scaled);
+        // `mean` goes on to divide by a count, whatever that is made of.
+        let is_finishing = call.is_some_and(|call| {
+            let is_within = |input: ExprId| {
+                built_in_around(model, input).is_some_and(|other| other.site == call.site)
+            };
+            REDUCTIONS.contains(&&*call.name)
+                && inputs.iter().any(|&input| is_fitted[input.0] && is_within(input))
+        });
+        let keeps =
+            can_keep && reads > Reads::Nothing && (is_reduction || is_scaled || is_finishing);
         if keeps {
             kept.push(id);
             reads = Reads::Nothing;

@@ -67,9 +67,7 @@ impl NewRows {
                 };
                 let error =
                     Diagnostic::error("data::shape", message).label(data.span, "declared here");
-                return Err(fit.fail([
-                    error.help("a reduction over the rows keeps its fitted value, also as a size")
-                ]));
+                return Err(fit.fail([error]));
             }
         }
 

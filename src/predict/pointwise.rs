@@ -2,7 +2,7 @@
 
 use super::graph::{built_in_around, inputs, mixes_rows, search};
 use super::outcome::{Outcome, Outcomes};
-use super::role::{CLARIFY, Role, roles};
+use super::role::{CLARIFY, NORMALISES, Role, roles};
 use super::{Error, Fit};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Set;
@@ -102,10 +102,8 @@ fn split(
         }
         _ => false,
     };
-    let is_lone =
-        subject.is_empty() && !within.iter().any(|level| matches!(level, Enclosing::Loop(_)));
-    if between.iter().any(is_subtracted) || (is_lone && value != first.result) {
-        return Err("it seems to normalise another statement, which `truncated` does in place");
+    if between.iter().any(is_subtracted) {
+        return Err(NORMALISES);
     }
     Ok((within, value))
 }

@@ -195,7 +195,7 @@ fn conditions(model: &Model, outcomes: &[Outcome]) -> Vec<Diagnostic> {
     let warnings = reading(model, outcomes, outcomes).map(|(Outcome { name, span, .. }, given)| {
         let message = format!("`{name}` is drawn given the observed `{given}`, not a drawn one");
         Diagnostic::warning("predict::conditional", message)
-            .label(*span, format!("this distribution reads `{given}`"))
+            .label(*span, format!("this depends on `{given}`"))
             .help("in a time series, each draw looks one step ahead")
     });
     warnings.collect()
@@ -207,7 +207,7 @@ pub(super) fn still_read(fit: &Fit, scored: &[Outcome]) -> Vec<Diagnostic> {
     let warnings = reading(&fit.model, &readers, scored).map(|(reader, given)| {
         let message = format!("an observation of `{given}` that is left out still informs the fit");
         Diagnostic::warning("loo::dependent", message)
-            .label(reader.span, format!("this distribution reads `{given}`"))
+            .label(reader.span, format!("this depends on `{given}`"))
             .help("in a time series, the score may be better than forecasts would be")
     });
     warnings.collect()

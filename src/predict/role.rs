@@ -2,7 +2,7 @@
 
 use super::graph::{built_in_around, controls, data_among, ingredients, inputs, reached, search};
 use crate::ir::Map;
-use crate::model::{Enclosing, ExprId, Model, Observation, Op, Scalar, Stage, Term};
+use crate::model::{Enclosing, Expr, ExprId, Model, Observation, Op, Scalar, Stage, Term};
 
 pub enum Role<'m> {
     /// It concerns the parameters alone. These are what it gives a density to.
@@ -18,6 +18,8 @@ pub enum Role<'m> {
 /// What to do about a statement whose role is unclear.
 pub const CLARIFY: &str = "write a likelihood as `DATA ~ …` or with `logpdf(…, DATA)`, and a prior \
                            as `PARAMETERS ~ …`, each in a statement of its own";
+
+pub const NORMALISES: &str = "it seems to normalise another statement, as `truncated` would";
 
 /// Each term, with its role.
 pub fn roles(model: &Model) -> Vec<(&Term, Role<'_>)> {
@@ -52,6 +54,15 @@ impl<'m> Reader<'m> {
             if !of_parameters.is_empty() || self.adds_other_roles(value, within) {
                 return Role::Unclear("it adds a density of data to something else");
             }
+            let is_lone = |taken: &&Observation| {
+                let Expr { op, shape, stage, .. } = &model[taken.value];
+                shape.is_empty()
+                    && taken.result != value
+                    && (*stage == Stage::Constant || matches!(op, Op::Data(_)))
+            };
+            if of_data.iter().all(is_lone) {
+                return Role::Unclear(NORMALISES);
+            }
             return Role::Likelihood(of_data);
         }
 
@@ -84,7 +95,10 @@ impl<'m> Reader<'m> {
         let expr = &self.model[value];
         let Op::Apply(Scalar::Add | Scalar::Subtract, sides) = &expr.op else { return false };
         let is_other = |&side: &ExprId| {
-            !matches!(self.role(side, within), Role::Likelihood(_) | Role::Constant)
+            !matches!(
+                self.role(side, within),
+                Role::Likelihood(_) | Role::Constant | Role::Unclear(NORMALISES)
+            )
         };
         let is_total = expr.shape.is_empty()
             && within.iter().all(|level| matches!(level, Enclosing::Branch(..)));

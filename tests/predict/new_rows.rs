@@ -96,6 +96,27 @@ fn rows_may_lie_along_any_axis_and_be_dropped() {
 }
 
 #[test]
+fn a_mean_keeps_its_count_where_data_gives_the_length() {
+    let project = Project::new(json!({ "n": [1, 2], "x": [1, 2, 6], "y": [0, 0, 0], "used": 2 }));
+    let model = "
+        data n: int[J]
+        data used: int
+        data x: real[sum(n)]
+        data y: real[sum(n)]
+        y ~ normal(0, 1)
+        output centred = x - mean(x)
+        output by_hand = x - sum(x) / len(x)
+        output by_some = x - mean(x[1:used])";
+    project.fit("run", model, "--draws 20");
+    project.write("new.json", r#"{"n": [1, 1], "x": [10, 20], "used": 1}"#);
+    assert_eq!(means(&project, "new.json", "centred", 2), [7.0, 17.0]);
+    assert_eq!(means(&project, "new.json", "by_hand", 2), [7.0, 17.0]);
+    assert_eq!(means(&project, "new.json", "by_some", 2), [8.5, 18.5]);
+    project.write("new.json", r#"{"n": [1, 1], "x": [10, 20, 30]}"#);
+    project.says(1, "predict run --data new.json", "`x` should have shape [2], but has [3]");
+}
+
+#[test]
 fn labels_are_the_fits() {
     let project = fitted(
         "data town: index(T)[N]\nparam a: real[T] ~ normal([1, 2, 3][[t for t in 1:T]], 1e-9)\ny ~ normal(0, 1)\noutput own = a[town]",
