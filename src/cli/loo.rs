@@ -181,6 +181,10 @@ fn warn_of_k(loo: &Loo, folder: &Path) {
     ));
 }
 
+fn largest_k(loo: &Loo) -> f64 {
+    loo.points().map(|point| point.pareto_k).fold(f64::NAN, f64::max)
+}
+
 fn totals(loo: &Loo) -> [(&'static str, Total); 4] {
     [
         ("elpd_loo", loo.elpd_loo()),
@@ -206,10 +210,10 @@ fn to_text(loo: &Loo, pointwise: bool) -> String {
     }
     let rows = totals(loo)
         .map(|(name, total)| vec![name.into(), fixed(total.value, 1), fixed(total.se, 1)]);
-    let (all, largest) =
-        (loo.points().count(), loo.points().map(|point| point.pareto_k).fold(f64::NAN, f64::max));
+    let (all, largest) = (loo.points().count(), largest_k(loo));
     format!(
-        "{text}{}\nFrom {} draws, and {}.\nThe estimate is reliable for {} of {all}: the largest Pareto k is {largest:.2}, and the limit is {:.2}.",
+        "{text}{}\nFrom {} draws, and {}.\nThe estimate is reliable for {} of {all}: \
+         the largest Pareto k is {largest:.2}, and the limit is {:.2}.",
         aligned(["", "estimate", "se"], rows),
         loo.draws,
         observed(loo),
@@ -224,7 +228,7 @@ fn to_json(loo: &Loo, pointwise: bool) -> Value {
         "observations": loo.points().count(),
         "unreliable": loo.unreliable(),
         "good_k": loo.good_k(),
-        "max_pareto_k": json_number(loo.points().map(|point| point.pareto_k).fold(f64::NAN, f64::max)),
+        "max_pareto_k": json_number(largest_k(loo)),
     });
     for (name, total) in totals(loo) {
         all[name] = json_number(total.value);

@@ -22,31 +22,9 @@ pub struct Given {
 }
 
 pub fn load(fit: &Fit, files: &[PathBuf], missing: Missing) -> Result<Given, Error> {
-    let model = &fit.model;
-    let (mut ids, mut lacking) = (Vec::from_iter((0..model.data.len()).map(DataId)), Vec::new());
-    // An outcome with empty cells is one that is to be predicted, and costs no rows.
-    let (outcomes, mut now) = (outcome_data(model), Missing::Refuse);
-    let mut loaded = loop {
-        let errors = match data::load(&declaring(model, &ids), files, now, &mut |_, _| 0) {
-            Ok(loaded) => break loaded,
-            Err(errors) => errors,
-        };
-        let before = ids.len();
-        ids.retain(|&id| {
-            let is_lack = |error: &&Diagnostic| {
-                let is_blank = error.code == "data::missing_value" && outcomes.contains(&id);
-                (error.code == "data::missing" || is_blank)
-                    && error.labels.iter().any(|label| label.span == model[id].span)
-            };
-            let lack = errors.iter().find(is_lack);
-            lacking.extend(lack.map(|error| (id, error.clone())));
-            lack.is_none()
-        });
-        if ids.len() == before && std::mem::replace(&mut now, missing) == missing {
-            return Err(fit.fail(errors));
-        }
-    };
-
+    let (model, mut ids) = (&fit.model, Vec::from_iter((0..fit.model.data.len()).map(DataId)));
+    let Given { dataset: mut loaded, lacking } =
+        read(model, &mut ids, files, missing).map_err(|errors| fit.fail(errors))?;
     let mut dataset = fit.dataset.clone();
     dataset.warnings = std::mem::take(&mut loaded.warnings);
     let mut is_anything_given = !ids.is_empty();
@@ -83,14 +61,44 @@ pub fn load(fit: &Fit, files: &[PathBuf], missing: Missing) -> Result<Given, Err
                     "the key `{}` must list the fit's labels in the fit's order",
                     data.name
                 );
-                return Err(fit
-                    .fail([Diagnostic::error("predict::label", message)
-                        .label(data.span, "declared here")]));
+                let error = Diagnostic::error("predict::label", message);
+                return Err(fit.fail([error.label(data.span, "declared here")]));
             }
         }
         dataset.replace(id, &mut loaded, at);
     }
     Ok(Given { dataset, lacking })
+}
+
+/// Takes what the files lack out of `ids`. The data is that of the model `declaring` the rest.
+fn read(
+    model: &Model,
+    ids: &mut Vec<DataId>,
+    files: &[PathBuf],
+    missing: Missing,
+) -> Result<Given, Vec<Diagnostic>> {
+    // An outcome with empty cells is one that is to be predicted, and costs no rows.
+    let (outcomes, mut now, mut lacking) = (outcome_data(model), Missing::Refuse, Vec::new());
+    loop {
+        let errors = match data::load(&declaring(model, ids), files, now, &mut |_, _| 0) {
+            Ok(dataset) => return Ok(Given { dataset, lacking }),
+            Err(errors) => errors,
+        };
+        let before = ids.len();
+        ids.retain(|&id| {
+            let is_lack = |error: &&Diagnostic| {
+                let is_blank = error.code == "data::missing_value" && outcomes.contains(&id);
+                (error.code == "data::missing" || is_blank)
+                    && error.labels.iter().any(|label| label.span == model[id].span)
+            };
+            let lack = errors.iter().find(is_lack);
+            lacking.extend(lack.map(|error| (id, error.clone())));
+            lack.is_none()
+        });
+        if ids.len() == before && std::mem::replace(&mut now, missing) == missing {
+            return Err(errors);
+        }
+    }
 }
 
 /// The error for new data along an axis of a parameter.

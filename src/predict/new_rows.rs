@@ -8,7 +8,7 @@ use super::graph::{controls, data_among, reached};
 use super::{Error, Fit};
 use crate::data::{Array, Dataset, Missing};
 use crate::diagnostic::Diagnostic;
-use crate::model::{DataId, DataKind, ExprId, Model, Op, Size};
+use crate::model::{DataId, DataKind, DimensionId, ExprId, Model, Size};
 use crate::posterior::Reference;
 use crate::shard;
 
@@ -91,10 +91,10 @@ impl NewRows {
 /// changed with none of those.
 fn replaced(fit: &Fit, dataset: &Dataset, changed: &[DataId]) -> Vec<Size> {
     let (model, rows) = (&fit.model, shard::row_axes(&fit.model));
-    let sizes = (0..model.exprs.len()).filter(|&id| {
-        matches!(model.exprs[id].op, Op::Dimension(id) if dataset.dimensions[id.0] != fit.dataset.dimensions[id.0])
-    });
-    let resized: Vec<Size> = sizes.map(|id| Size::atom(ExprId(id))).collect();
+    let differs = |id: DimensionId| dataset.dimensions[id.0] != fit.dataset.dimensions[id.0];
+    let atoms = (0..model.exprs.len()).map(|id| Size::atom(ExprId(id)));
+    let resized: Vec<Size> =
+        atoms.filter(|size| model.dimension_of(size).is_some_and(differs)).collect();
     let shapes = changed.iter().map(|&id| &model[id].shape);
     let refilled = shapes.filter(|shape| !shape.iter().any(|size| resized.contains(size)));
     refilled.flatten().filter(|size| rows.contains(size)).chain(&resized).cloned().collect()

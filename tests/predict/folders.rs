@@ -47,3 +47,14 @@ fn a_run_needs_draws_of_every_parameter() {
     project.fit("enough", &model, "--draws 20 --force");
     assert!(!project.path("enough/predictions.csv").exists());
 }
+
+#[test]
+fn a_walker_model_has_no_prior_and_no_predictions() {
+    let project = Project::new(json!({}));
+    project.write("model.bfm", "walker x\nwavefunction -x^2 / 2\npotential x^2 / 2\n");
+    project.forge(0, "run model.bfm --out run --seed 1 --walkers 8 --steps 2");
+    for command in ["predict run", "loo run", "compare run run"] {
+        project.says(1, command, "holds a run of a walker model");
+    }
+    project.says(2, "run model.bfm --prior", "--prior");
+}
