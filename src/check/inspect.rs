@@ -10,6 +10,7 @@ use crate::source::{FileId, Span};
 pub struct Named {
     /// Of the name, where it is declared.
     pub span: Span,
+    /// Of the file's model only if the name is at the top level.
     pub value: ExprId,
     /// Such as `real[N, K]`.
     pub ty: String,
@@ -18,17 +19,23 @@ pub struct Named {
 
 /// Like `analyse`.
 pub fn inspect(name: &str, text: String, read: Reader) -> (Analysis, Vec<Named>) {
-    let checker = Checker::run(name, text, read, false);
-    let own = checker.names.all().iter().filter(|binding| binding.name.span.file == FileId(0));
-    let named = own.filter_map(|binding| {
-        let Meaning::Value(Value::Array(value)) = binding.meaning else { return None };
-        let expr = &checker.model[value];
-        let mut ty = String::from(if expr.element == Element::Int { "int" } else { "real" });
-        if !expr.shape.is_empty() {
-            ty += &checker.model.describe_shape(&expr.shape);
-        }
-        Some(Named { span: binding.name.span, value, ty, stage: expr.stage })
-    });
-    let named = named.collect();
+    let mut checker = Checker::run(name, text, read, |checker| checker.named = Some(Vec::new()));
+    let named = checker.named.take().unwrap_or_default();
     (checker.finish(), named)
+}
+
+impl Checker {
+    /// This cannot wait until the end, since an `export fn` is checked in a model of its own.
+    pub(super) fn note_name(&mut self, span: Span, meaning: &Meaning) {
+        if let (Some(named), &Meaning::Value(Value::Array(value))) = (&mut self.named, meaning)
+            && span.file == FileId(0)
+        {
+            let expr = &self.model[value];
+            let mut ty = String::from(if expr.element == Element::Int { "int" } else { "real" });
+            if !expr.shape.is_empty() {
+                ty += &self.model.describe_shape(&expr.shape);
+            }
+            named.push(Named { span, value, ty, stage: expr.stage });
+        }
+    }
 }

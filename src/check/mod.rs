@@ -59,12 +59,12 @@ pub type Reader<'a> = &'a mut dyn FnMut(&Path) -> io::Result<String>;
 
 /// Checks the model whose path is `name`, and reports every independent fault.
 pub fn analyse(name: &str, text: String, read: Reader) -> Analysis {
-    Checker::run(name, text, read, false).finish()
+    Checker::run(name, text, read, |_| {}).finish()
 }
 
 /// Like `analyse`, but each `~` on data also gets its `replica`.
 pub fn analyse_to_predict(name: &str, text: String, read: Reader) -> Analysis {
-    Checker::run(name, text, read, true).finish()
+    Checker::run(name, text, read, |checker| checker.replicates = true).finish()
 }
 
 /// An error has been recorded, so whatever depends on this result stays silent.
@@ -116,6 +116,8 @@ struct Checker {
     /// Expressions visited and made. Inlining can make this exponential in the length of the text.
     work: usize,
     random_sites: usize,
+    /// Kept only for `inspect`.
+    named: Option<Vec<Named>>,
     replicates: bool,
     walker_model: Option<walker::Draft>,
 }
@@ -146,17 +148,18 @@ impl Checker {
             loops: Vec::new(),
             work: 0,
             random_sites: 0,
+            named: None,
             replicates: false,
             walker_model: None,
         }
     }
 
-    fn run(name: &str, text: String, read: Reader, replicates: bool) -> Self {
+    fn run(name: &str, text: String, read: Reader, prepare: impl FnOnce(&mut Self)) -> Self {
         let mut sources = Sources::default();
         let file = sources.add(File { name: name.into(), text, built_in: false });
         library::add_sources(&mut sources);
         let mut checker = Checker::new(sources, Span { file, start: 0, end: 0 });
-        checker.replicates = replicates;
+        prepare(&mut checker);
         let statements = checker.parse(file, None).unwrap_or_default();
         checker.program(&statements, read);
         checker.settle_checks();

@@ -125,11 +125,6 @@ impl Names {
         found.map(|found| found.name.span)
     }
 
-    /// Those out of scope too.
-    pub fn all(&self) -> &[Binding] {
-        &self.bindings
-    }
-
     pub fn visible(&self, scope: Scope) -> impl Iterator<Item = &Binding> {
         self.chain(scope).map(|at| &self.bindings[at])
     }
@@ -175,6 +170,7 @@ impl Checker {
     }
 
     pub(super) fn bind(&mut self, name: &Name, namespace: Namespace, meaning: Meaning) {
+        self.note_name(name.span, &meaning);
         let earlier = self.place.scope.newest.replace(self.names.bindings.len());
         self.names.bindings.push(Binding { name: name.clone(), namespace, meaning, earlier });
     }

@@ -6,7 +6,7 @@ use lsp_types::{
 };
 
 use super::names::{Symbol, resolve};
-use super::workspace::Checked;
+use super::workspace::{Checked, has_placement};
 use crate::check::Named;
 use crate::model::Stage;
 use crate::syntax::{Declaration, Sort};
@@ -75,16 +75,8 @@ fn facts(checked: &Checked, symbol: Symbol, declaration: &Declaration) -> Option
         (_, Stage::Random) => "is drawn at random",
     };
     let mut facts = format!("`{}: {types}` {nature}.", symbol.name());
-    let is_top_level = declaration.scope.end == checked.own().text.len();
-    // In a walker model the walkers take the place of rows, and the shard plan has nothing to say.
-    if checked.own().outline.declarations.iter().any(|found| found.sort == Sort::Walker) {
-        if declaration.sort == Sort::Walker {
-            facts += " Each device has its own walkers.";
-        }
-    } else if let Some(placement) = checked.placements.get(symbol.name())
-        && is_top_level
-        && !matches!(declaration.sort, Sort::Dimension | Sort::Local)
-    {
+    let placement = checked.placements.get(symbol.name());
+    if let Some(placement) = placement.filter(|_| has_placement(declaration)) {
         facts += &format!(" It is {placement}.");
     }
     Some(facts)

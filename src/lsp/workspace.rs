@@ -11,10 +11,10 @@ use rustc_hash::FxHashMap;
 use super::text::{Text, path_of, uri_of};
 use crate::check::{self, Analysis, Named, normalised};
 use crate::diagnostic::Diagnostic;
-use crate::model::Model;
+use crate::model::{Model, Op};
 use crate::shard::{self, Placement, Plan};
-use crate::source::{self, FileId, Sources, Span};
-use crate::syntax::Outline;
+use crate::source::{self, FileId, Span};
+use crate::syntax::{Declaration, Outline, Sort};
 
 pub struct File {
     pub id: FileId,
@@ -144,15 +144,6 @@ impl Workspace {
         let (name, text) = (buffer.path.to_string_lossy(), buffer.text.clone());
         let (Analysis { sources, diagnostics, model }, named) =
             check::inspect(&name, text, &mut |path| self.read(path));
-        let (hints, placements) = match (model, &buffer.checked) {
-            (Some(model), _) => {
-                let plan = shard::analyse(&model, &sources);
-                let placements = placements(&model, &plan, &named, &sources);
-                ([plan.faults, plan.warnings].concat(), placements)
-            }
-            (None, Some(last)) => (Vec::new(), last.placements.clone()),
-            (None, None) => Default::default(),
-        };
         let files = (0..).zip(sources.files()).filter(|(_, file)| !file.built_in);
         let files = files.filter_map(|(id, file)| {
             let path = normalised(Path::new(&file.name));
@@ -161,27 +152,45 @@ impl Workspace {
             let (text, outline) = (Text::new(file.text.clone()), Outline::of(&file.text));
             Some(File { id: FileId(id), path, uri, text, outline })
         });
-        let (version, files) = (buffer.version, files.collect());
-        Checked { version, files, diagnostics, hints, named, placements }
+        let files: Vec<_> = files.collect();
+        let (hints, placements) = match (model, &buffer.checked) {
+            (Some(model), _) => {
+                let plan = shard::analyse(&model, &sources);
+                let placements = placements(&model, &plan, &named, &files[0]);
+                ([plan.faults, plan.warnings].concat(), placements)
+            }
+            (None, Some(last)) => (Vec::new(), last.placements.clone()),
+            (None, None) => Default::default(),
+        };
+        Checked { version: buffer.version, files, diagnostics, hints, named, placements }
     }
+}
+
+pub fn has_placement(declaration: &Declaration) -> bool {
+    matches!(declaration.sort, Sort::Data | Sort::Param | Sort::Value)
 }
 
 fn placements(
     model: &Model,
     plan: &Plan,
     named: &[Named],
-    sources: &Sources,
+    own: &File,
 ) -> FxHashMap<String, &'static str> {
-    let placed = named.iter().map(|named| {
-        let data = model.data.iter().position(|data| data.span == named.span);
-        let placement = match data.map(|data| plan.placements[data]) {
+    const SHARDED: &str = "sharded: each device has its own rows";
+    // What the devices of a walker model share out is its walkers, which the plan does not cover.
+    let declarations = own.outline.declarations.iter().filter(|_| model.variational.is_none());
+    let values: FxHashMap<_, _> = named.iter().map(|one| (one.span.start, one.value)).collect();
+    let placed = declarations.filter(|found| has_placement(found)).filter_map(|found| {
+        let value = *values.get(&found.name.start)?;
+        let data = if let Op::Data(data) = model[value].op { Some(data) } else { None };
+        let placement = match data.map(|data| plan.placements[data.0]) {
             _ if !plan.faults.is_empty() => "not sharded, since the model is not safe to shard",
             Some(Placement::ReplicatedByCaller) => "replicated, as `replicate` asks",
-            Some(Placement::Sharded) => "sharded: each device has its own rows",
-            None if plan.sharded_values[named.value.0] => "sharded: each device has its own rows",
+            Some(Placement::Sharded) => SHARDED,
+            None if plan.sharded_values[value.0] => SHARDED,
             _ => "replicated: every device has all of it",
         };
-        (sources.text(named.span).to_owned(), placement)
+        Some((own.text[found.name.clone()].to_owned(), placement))
     });
     placed.collect()
 }

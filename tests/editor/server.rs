@@ -118,6 +118,19 @@ fn hover_gives_shapes_placements_and_documentation() {
 }
 
 #[test]
+fn walkers_and_exported_functions_are_understood() {
+    let mut client = Client::start();
+    let walkers = "walker r: real[2, 3] ~ normal(0, 1)\nparam a = 1\n\
+                   wavefunction -a * norm(‸r)\npotential sum(r^2)";
+    let export = "export fn energy(x: real[A, 3]) {\n  let d = distances(x)\n  sum(‸d)\n}";
+    for (text, fact) in [(walkers, "`r: real[2, 3]` is a walker"), (export, "`d: real[A, A]`")] {
+        let hover = client.ask_in("hover", text).to_string();
+        assert!(hover.contains(fact), "{hover}");
+        assert_eq!(client.diagnostics("m.bfm"), [] as [Value; 0]);
+    }
+}
+
+#[test]
 fn definitions_follow_scopes_and_namespaces() {
     let mut client = Client::start();
     // `»` marks where the name at `‸` is declared.

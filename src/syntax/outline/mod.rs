@@ -19,9 +19,9 @@ pub enum Sort {
     Dimension,
     Param,
     Walker,
-    /// A `let` or an `output`.
+    /// A `let` at the top level, or an `output`.
     Value,
-    /// A formal, or the counter or state of a loop.
+    /// Any other `let`, a formal, or the counter or state of a loop.
     Local,
     Function,
     Distribution,
@@ -150,6 +150,7 @@ impl Outline {
             Data => Sort::Data,
             Param => Sort::Param,
             Walker => Sort::Walker,
+            Let if self.parents[at].is_some() => Sort::Local,
             Let | Output => Sort::Value,
             _ => return,
         };
