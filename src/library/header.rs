@@ -57,7 +57,7 @@ fn declarations(signature: &Signature, for_gpus: bool) -> String {
         signature.parameters(entry, |place| {
             let name = &arguments[place].0;
             let is_valid = name.is_ascii() && !RESERVED.split(' ').any(|word| word == name);
-            if is_valid { name.clone() } else { format!("/* {name} */") }
+            if is_valid { name.clone() } else { format!("argument_{}", place + 1) }
         })
     };
     for entry in Entry::ALL {
