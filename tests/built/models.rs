@@ -100,6 +100,20 @@ fn an_executable_needs_no_environment_and_prints_how_to_resume_it() {
 }
 
 #[test]
+fn a_walker_model_takes_the_same_steps_when_built() {
+    Project::new(&[("point.json", r#"{"r": [0.5, 1, -2], "zeta": 0.8}"#)]).expect(
+        0,
+        r#"cp "$ROOT/examples/walkers/hydrogen.bfm" h.bfm
+           flags="--seed 2 --walkers 300 --steps 10"
+           forge run h.bfm $flags --out text; forge eval h.bfm --at point.json > text/point
+           forge build h.bfm -o h.forge; forge build h.bfm --exe -o h; rm h.bfm
+           forge run h.forge $flags --out built; forge eval h.forge --at point.json | cmp text/point
+           env -i ./h $flags --out exe
+           cmp text/trace.csv built/trace.csv; cmp text/trace.csv exe/trace.csv"#,
+    );
+}
+
+#[test]
 fn a_damaged_or_later_file_is_refused() {
     let project = project();
     project.expect(0, "forge build models/m.bfm -o m.forge");
