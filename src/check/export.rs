@@ -1,12 +1,12 @@
 //! `export fn`. Each becomes a model of its own, whose one term is the function's value and whose
 //! last parameters are its arguments. The file's own model is left as it was.
 
-use super::constraint::Kind;
+use super::constraint::{Condition, Kind};
 use super::scope::Function;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{Element, Enclosing, Export, ExprId, Op, Param, ParamId, Stage, Term};
-use crate::syntax::ast::Formal;
+use crate::syntax::ast::{Definition, Formal};
 
 impl Checker {
     pub(super) fn export(&mut self, function: &Function) -> Checked<()> {
@@ -36,6 +36,7 @@ impl Checker {
         }
         let arguments = self.each(&definition.formals, Self::argument)?;
         let (value, span) = (self.inline(function, &arguments)?, definition.body.value.span);
+        self.require_domain(definition, &arguments)?;
         let value = self.single(value, span)?;
         self.demand_rank(value, 0, "the result of an `export fn`")?;
         let conditions = self.model.checks.iter().map(|check| check.holds);
@@ -52,6 +53,22 @@ impl Checker {
         let value = self.real_of(value.id);
         self.model.terms.push(Term { span, within: Vec::new(), value, shown: Vec::new() });
         Ok(())
+    }
+
+    /// A call only makes its value NaN outside the domain. As checks, the gradient has that too.
+    fn require_domain(&mut self, definition: &Definition, arguments: &[Operand]) -> Checked<()> {
+        let given: Vec<_> = definition.formals.iter().zip(arguments.iter().copied()).collect();
+        self.in_call(&definition.name.text, false, definition.name.span, |checker| {
+            let bound = checker.bind_formals(definition, &given)?;
+            let domain = checker.domain(definition, &definition.formals, &bound)?;
+            for Condition { holds, values, message, span, .. } in domain.into_iter().flatten() {
+                if checker.stage(holds) == Stage::Parameter {
+                    let error = Diagnostic::error("data::bounds", message);
+                    checker.require(holds, error.label(span, "declared here"), values);
+                }
+            }
+            Ok(())
+        })
     }
 
     fn argument(&mut self, formal: &Formal) -> Checked<Operand> {
