@@ -1,7 +1,7 @@
 //! `export fn`. Each becomes a model of its own, whose one term is the function's value and whose
 //! last parameters are its arguments. The file's own model is left as it was.
 
-use super::constraint::{Condition, Kind};
+use super::constraint::Kind;
 use super::scope::Function;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
@@ -36,7 +36,7 @@ impl Checker {
         }
         let arguments = self.each(&definition.formals, Self::argument)?;
         let (value, span) = (self.inline(function, &arguments)?, definition.body.value.span);
-        self.require_domain(definition, &arguments)?;
+        self.require_arguments(definition, &arguments)?;
         let value = self.single(value, span)?;
         self.demand_rank(value, 0, "the result of an `export fn`")?;
         let conditions = self.model.checks.iter().map(|check| check.holds);
@@ -56,15 +56,14 @@ impl Checker {
     }
 
     /// A call only makes its value NaN outside the domain. As checks, the gradient has that too.
-    fn require_domain(&mut self, definition: &Definition, arguments: &[Operand]) -> Checked<()> {
+    fn require_arguments(&mut self, definition: &Definition, arguments: &[Operand]) -> Checked<()> {
         let given: Vec<_> = definition.formals.iter().zip(arguments.iter().copied()).collect();
         self.in_call(&definition.name.text, false, definition.name.span, |checker| {
             let bound = checker.bind_formals(definition, &given)?;
             let domain = checker.domain(definition, &definition.formals, &bound)?;
-            for Condition { holds, values, message, span, .. } in domain.into_iter().flatten() {
-                if checker.stage(holds) == Stage::Parameter {
-                    let error = Diagnostic::error("data::bounds", message);
-                    checker.require(holds, error.label(span, "declared here"), values);
+            for condition in domain.into_iter().flatten() {
+                if checker.stage(condition.holds) == Stage::Parameter {
+                    checker.require_condition("data::domain", condition);
                 }
             }
             Ok(())
