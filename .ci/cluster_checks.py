@@ -130,6 +130,16 @@ def check_same_bits() -> None:
                 assert_unbroken(out, run, [ranks])
 
 
+def check_built_models() -> None:
+    for name in ("shards", "walkers"):
+        _, model, flags = RUNS[name].split(" ", 2)
+        Process(f"forge build {model} -o {name}.forge").ends()
+        Process(f"forge build {model} --exe -o {name}.exe").ends()
+        for form, command in [("file", f"forge run {name}.forge"), ("exe", f"./{name}.exe")]:
+            Process(f"{OPEN_MPI} -n 2 {command} {flags} --out built-{name}-{form}").ends()
+            assert_unbroken(f"built-{name}-{form}", RUNS[name], [2])
+
+
 def check_a_random_seed_is_common() -> None:
     unseeded = RUNS["shards"].replace("--seed 1", "")
     Process(f"{MPICH} -n 2 forge {unseeded} --out unseeded").ends()
