@@ -78,13 +78,14 @@ impl Checker {
             return self.fail(error.help("declare it as `data`, and give it when building"));
         }
         let (shape, param) = (self.declared_shape(ty)?, ParamId(self.model.params.len()));
-        let id = self.at_name(name, |checker| checker.add(Op::Param(param), Element::Real, shape));
+        let [id, free] = [Op::Param(param), Op::Free(param)]
+            .map(|op| self.at_name(name, |checker| checker.add(op, Element::Real, shape.clone())));
         self.model.params.push(Param {
             name: name.text.clone(),
             span: name.span,
             value: id,
-            free: id,
-            constrained: id,
+            free,
+            constrained: free,
             log_jacobian: None,
             unconstrained: id,
             start: None,
