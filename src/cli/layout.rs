@@ -63,7 +63,16 @@ impl LayoutArgs {
         if self.shards.is_some() {
             misused("--shards is for Bayesian models; walkers are shared out over all --devices");
         }
+        if self.shard.shard == ShardMode::Off {
+            note(
+                "warning: --shard off has no effect, since walkers are shared out over all --devices",
+            );
+        }
         &self.hardware
+    }
+
+    pub fn has_fixed_shards(&self) -> bool {
+        self.shards.is_some_and(|shards| shards.get() > 1)
     }
 
     /// Fails if sharding is demanded of a model that is not safe to shard.
@@ -275,6 +284,15 @@ impl Layout {
         let shards = self.mesh.shards;
         let rows = if shards > 1 { format!(", each sharded over {shards}") } else { String::new() };
         describe(&self.report, (chains, "chain")) + &rows
+    }
+}
+
+pub fn warn_of_idle(processes: usize, cure: &str) {
+    if processes > 0 {
+        note(format_args!(
+            "warning: there is no work for {}; use {cure}",
+            count(processes, "process")
+        ));
     }
 }
 

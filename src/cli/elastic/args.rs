@@ -102,6 +102,9 @@ impl ElasticArgs {
             Command::Run(run) if run.cluster.is_by_hand() => {
                 misused("`forge elastic` starts the processes, so they cannot be launched by hand")
             }
+            Command::Run(run) if run.layout.has_fixed_shards() => {
+                misused("--shards suits only some numbers of processes; use --shard on or auto")
+            }
             Command::Run(run) => *run,
             _ => misused("what follows `--` must start with `run`"),
         }

@@ -9,7 +9,7 @@ mod stage;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use super::run::{STOPPED, folder_for, give_up_folder, watch_signals};
@@ -20,6 +20,8 @@ use course::{News, Role};
 pub use stage::{Stage, follow};
 
 const POLL: Duration = Duration::from_millis(10);
+/// In place of a signal, while none can be taken.
+const HOLD: i32 = 0;
 /// The statuses of wrong usage and of a panic, which end a job with no news and would again.
 const HOPELESS: [i32; 2] = [2, 101];
 
@@ -65,7 +67,14 @@ impl Supervisor<'_> {
             let is_paused = course.role == Role::Launched && exit.success();
             let is_lost = match news.last() {
                 Some(&News::Ended(status)) => return Ok(status),
-                _ if is_interrupted => return Ok(STOPPED),
+                _ if is_interrupted && (is_paused || news.is_empty()) => return Ok(STOPPED),
+                _ if is_interrupted => {
+                    return Err(Failure::Message(format!(
+                        "a process was lost while the run was stopping\n  \
+                         help: --resume goes on from the last checkpoint in {}, if there is one.",
+                        course.out.display()
+                    )));
+                }
                 Some(News::Next(_)) if is_paused => false,
                 Some(_) if !exit.code().is_some_and(|code| HOPELESS.contains(&code)) => true,
                 // Whatever is wrong has been told, by forge or by the launcher.
@@ -121,33 +130,38 @@ impl Supervisor<'_> {
             Failure::Message(format!("cannot start {launcher}: {error}; name one with --launcher"))
         })?;
         let lines = BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n');
-        let has_joined = AtomicBool::new(false);
+        let signal = AtomicI32::new(libc::SIGTERM);
         let read = |line: Vec<u8>| {
             let line = String::from_utf8_lossy(&line);
             let news = News::read(&line);
-            has_joined.fetch_or(news.is_some(), Relaxed);
-            if news.is_none() {
-                let _ = super::print(line).map_err(Failure::report);
+            match news {
+                // Processes that are being spawned have no handler yet.
+                Some(News::Next(_)) => signal.store(HOLD, Relaxed),
+                Some(_) => signal.store(libc::SIGUSR1, Relaxed),
+                None => drop(super::print(line).map_err(Failure::report)),
             }
             news
         };
         std::thread::scope(|scope| {
             let news = scope.spawn(|| lines.map_while(Result::ok).filter_map(read).collect());
-            let exit = self.wait(&mut child, &has_joined)?;
+            let exit = self.wait(&mut child, &signal)?;
             Ok((news.join().expect("reading does not panic"), exit))
         })
     }
 
     /// Passes on a request to stop, once the processes can take it. Launchers forward only SIGUSR1
     /// unharmed.
-    fn wait(&self, launcher: &mut Child, has_joined: &AtomicBool) -> std::io::Result<ExitStatus> {
+    fn wait(&self, launcher: &mut Child, signal: &AtomicI32) -> std::io::Result<ExitStatus> {
         let mut is_asked = false;
         loop {
             if let Some(exit) = launcher.try_wait()? {
                 return Ok(exit);
             }
-            if self.interrupt.load(Relaxed) && !std::mem::replace(&mut is_asked, true) {
-                let signal = if has_joined.load(Relaxed) { libc::SIGUSR1 } else { libc::SIGTERM };
+            let signal = signal.load(Relaxed);
+            if self.interrupt.load(Relaxed)
+                && signal != HOLD
+                && !std::mem::replace(&mut is_asked, true)
+            {
                 // SAFETY: the child has not been waited for, so the id is still its own.
                 unsafe { libc::kill(launcher.id() as libc::pid_t, signal) };
             }

@@ -152,6 +152,14 @@ impl Follower<'_> {
             if cluster.world.rank() == 0 {
                 News::Joined.send();
             }
+            if cluster.world.size() != course.processes {
+                return Err(Failure::Message(format!(
+                    "this stage needs {} processes, and its world has {}\n  \
+                     help: Unset FORGE_MPI=off, and use a --launcher that takes -n.",
+                    course.processes,
+                    cluster.world.size()
+                )));
+            }
             let (world, course) = (&Timed::new(cluster.world.split(0)), &course.clone().into());
             let (began, paused_at) = (Cell::new((Instant::now(), Duration::ZERO)), Cell::default());
             let stage = Stage { world, course, hand_over, last_by, began, paused_at };

@@ -8,8 +8,8 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use forge_runtime::run::{
@@ -20,6 +20,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 
 use super::build::executable;
 use super::cluster::Cluster;
+use super::layout::warn_of_idle;
 use super::session::{Failure, Session, note};
 use super::{elastic, summary, walkers};
 use crate::compile::{self, Purpose};
@@ -32,6 +33,8 @@ use progress::Bars;
 pub const STOPPED: u8 = 75;
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
+    // A scheduler's warning may come during a long load, which Ctrl-C should still end at once.
+    signal_hook::flag::register(SIGUSR1, Arc::clone(&INTERRUPT))?;
     match &args.elastic {
         Some(course) => elastic::follow(course, args, run_on),
         None => {
@@ -62,6 +65,8 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     note(layout.describe(settings.chains));
     let interrupt = watch_signals()?;
     let crews = seat.crews(&layout);
+    let idle = cluster.world.size().saturating_sub(settings.chains * crews.size);
+    warn_of_idle(idle, "more --chains, or --shard on");
     if let Some(stage) = cluster.stage {
         stage.begin(&stage.verify(crews.size, &posterior.holdings())?);
     }
@@ -186,13 +191,15 @@ pub fn recorded_settings<S: Recipe>(args: &RunArgs) -> Result<Option<S>, Failure
     Ok(manifest.filter(|manifest| manifest.failure.is_none()).map(|manifest| manifest.settings))
 }
 
+static INTERRUPT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
 /// Returns the flag that a request to stop sets. A process has one.
 pub fn watch_signals() -> io::Result<Arc<AtomicBool>> {
-    static INTERRUPT: OnceLock<Arc<AtomicBool>> = OnceLock::new();
-    if let Some(interrupt) = INTERRUPT.get() {
-        return Ok(Arc::clone(interrupt));
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    let interrupt = Arc::clone(&INTERRUPT);
+    if IS_WATCHING.swap(true, Relaxed) {
+        return Ok(interrupt);
     }
-    let interrupt = Arc::clone(INTERRUPT.get_or_init(Arc::default));
     for signal in [SIGINT, SIGTERM, SIGUSR1] {
         signal_hook::flag::register(signal, Arc::clone(&interrupt))?;
     }

@@ -3,9 +3,10 @@
 use forge_runtime::cuda;
 use forge_runtime::kernels::Kernels;
 use forge_runtime::run::ShardReport;
-use forge_runtime::walk::{Layout, Quantity, Wavefunction};
+use forge_runtime::walk::{BLOCK, Layout, Quantity, Wavefunction};
 
 use crate::cli::cluster::Cluster;
+use crate::cli::layout::warn_of_idle;
 use crate::cli::session::{Backend, Failure, HardwareArgs, cores, note};
 use crate::posterior::Ansatz;
 
@@ -83,6 +84,7 @@ pub fn place<'c>(
     let devices = if uses_gpus { gpus.len() } else { hardware.devices() };
     let layout =
         Layout { world, devices, threads: if uses_gpus { devices } else { cores() }, kernels };
+    warn_of_idle(world.size().saturating_sub(walkers.div_ceil(BLOCK)), "more --walkers");
     let shares = world.gather(&serde_json::to_vec(&layout.shares(walkers))?);
     let shares = shares.iter().map(|theirs| serde_json::from_slice::<Vec<usize>>(theirs));
     let shares = shares.collect::<Result<Vec<_>, _>>()?.concat();
