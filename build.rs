@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 /// All that decides what a built model holds, and what its machine code expects of the runtime.
-const COMPILER: [&str; 4] = ["grammar", "runtime/src", "src", "stdlib"];
+const COMPILER: [&str; 5] = ["Cargo.lock", "grammar", "runtime/src", "src", "stdlib"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut fingerprint = DefaultHasher::new();

@@ -8,6 +8,8 @@ scalar, and becomes a global parameter of the context.
 import ctypes
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
@@ -31,7 +33,9 @@ class Function:
 
     def __init__(self, library: str | os.PathLike[str], name: str = "energy") -> None:
         self.path, self.name = os.path.abspath(library), name
-        self._library = ctypes.CDLL(self.path)
+        # A path is loaded only once in a process, so a rebuilt library needs a new one.
+        with tempfile.TemporaryDirectory() as folder:
+            self._library = ctypes.CDLL(shutil.copy(self.path, folder))
         try:
             describe = self._library[f"{name}_arguments"]
         except AttributeError:
@@ -72,13 +76,12 @@ class Function:
 class _Computation:
     """What OpenMM calls. It is no closure, so that a system with it can be serialised."""
 
-    def __init__(self, function: Function, particles: Sequence[int] | None, compute: Compute):
+    def __init__(self, function: Function, compute: Compute):
         self.function, self.compute = function, compute
-        self.particles = slice(None) if particles is None else np.array(particles)
 
     def __call__(self, state: openmm.State) -> tuple[float, Array]:
         positions = state.getPositions(asNumpy=True).value_in_unit(nanometer)
-        arguments = [positions[self.particles]]
+        arguments = [positions]
         for name in list(self.function.shapes)[1:]:
             if name == "box":
                 box = state.getPeriodicBoxVectors(asNumpy=True)
@@ -89,10 +92,10 @@ class _Computation:
         if self.compute == "energy":
             energy = self.function.value(*arguments)
         elif self.compute == "forces":
-            forces[self.particles] = -self.function.gradient(*arguments)
+            forces = -self.function.gradient(*arguments)
         else:
             energy, gradient = self.function.value_and_gradient(*arguments)
-            forces[self.particles] = -gradient
+            forces = -gradient
         return energy, forces
 
 
@@ -127,7 +130,9 @@ def force(
         raise ValueError(f"`{function.name}` was built for {shape[0]} distinct particle indices")
     if compute not in ("both", "energy", "forces"):
         raise ValueError(f"`compute` is {compute!r}, but must be 'both', 'energy' or 'forces'")
-    made = openmm.PythonForce(_Computation(function, particles, compute), parameters)
+    made = openmm.PythonForce(_Computation(function, compute), parameters)
+    if particles is not None:
+        made.setParticles([int(particle) for particle in particles])
     made.setUsesPeriodicBoundaryConditions(is_periodic)
     made.setName(function.name)
     return made

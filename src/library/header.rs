@@ -13,6 +13,9 @@ const RESERVED: &str = "value gradient workspace stream alignas alignof and and_
     static struct switch template this throw true try typedef typeid typename typeof union unix \
     unsigned using virtual void volatile while xor xor_eq I NULL";
 
+/// How every text file of a build begins.
+pub const WRITTEN_BY: &str = "/* Written by forge";
+
 pub fn header(library: &Library) -> String {
     let for_gpus = library.device.is_some();
     let declarations: String =
@@ -23,7 +26,7 @@ pub fn header(library: &Library) -> String {
  * context. They only queue kernels, so a result that is NaN does not show in their status. Calls
  * that may overlap need a workspace each, of as many bytes as _cuda_workspace gives.";
     format!(
-        "/* Written by forge {}.
+        "{WRITTEN_BY} {}.
  *
  * Arrays are row-major. A gradient is in the first argument, and has its shape. Any thread may call
  * any function at any time. Each gives 0, or one of the statuses below.{} */
@@ -56,7 +59,10 @@ fn declarations(signature: &Signature, for_gpus: bool) -> String {
     let parameters = |entry| {
         signature.parameters(entry, |place| {
             let name = &arguments[place].0;
-            let is_valid = name.is_ascii() && !RESERVED.split(' ').any(|word| word == name);
+            let is_valid = name.is_ascii()
+                && !name.starts_with("FORGE_")
+                && !name.starts_with("argument_")
+                && !RESERVED.split(' ').any(|word| word == name);
             if is_valid { name.clone() } else { format!("argument_{}", place + 1) }
         })
     };

@@ -20,7 +20,7 @@ use crate::diagnostic::Diagnostic;
 use crate::model::Export;
 use crate::posterior::Reference;
 use constants::Constants;
-pub use header::header;
+pub use header::{WRITTEN_BY, header};
 
 const STATUSES: &str = include_str!("c/statuses.h");
 const COMMON: &str = include_str!("c/common.h");

@@ -166,6 +166,7 @@ fn building_refuses_an_unsafe_model_and_spares_other_files() {
     let project = Project::new(&[("m.bfm", lagged)]);
     project.refuses("forge build m.bfm -o m.forge --shard on", "shard::cross_position");
     project.refuses("forge build m.bfm -o ./m.bfm", "it is the model itself");
+    project.refuses("cp m.bfm other.bfm; forge build m.bfm -o other.bfm", "forge did not write");
     project.refuses("forge build m.bfm -o bin", "not a plain file");
     assert!(!project.path("m.forge").exists());
     project.expect(0, "forge build m.bfm -o m.forge");

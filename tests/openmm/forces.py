@@ -75,6 +75,19 @@ class LennardJones(unittest.TestCase):
     def test_energy_and_forces_match_in_a_box(self) -> None:
         self.assert_agree(start(force(self.whole)), start(native()))
 
+    def test_energy_and_forces_match_in_a_triclinic_box(self) -> None:
+        contexts = start(force(self.whole)), start(native())
+        for context in contexts:
+            context.setPositions(lattice(5)[1])
+            context.setPeriodicBoxVectors((1.85, 0, 0), (0.5, 1.95, 0), (-0.7, 0.6, 2.05))
+        self.assert_agree(*contexts)
+
+    def test_a_rebuilt_library_gives_its_new_values(self) -> None:
+        model = Path(SCRATCH.name) / "rebuilt.bfm"
+        for stiffness in (2, 200):
+            model.write_text(f"export fn energy(x: real[A, 3]) {{ {stiffness} * sum(x^2) }}")
+            self.assertEqual(build(model, 1).value([[1, 0, 0]]), stiffness)
+
     def test_energy_and_forces_match_on_a_subset(self) -> None:
         self.assert_agree(start(force(self.part, particles=SUBSET)), start(native(SUBSET)))
 

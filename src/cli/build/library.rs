@@ -55,19 +55,34 @@ pub fn build(
             .map_err(|error| fail(&[error]))?;
     }
 
-    let (source, header) = (library.host_source(architectures)?, args.output.with_extension("h"));
-    if header == args.output {
+    let source = library.host_source(architectures)?;
+    let name = args.output.file_name().unwrap_or_default();
+    // A version may follow the extension, as in libfield.so.1.
+    let unversioned = name
+        .to_str()
+        .and_then(|name| name.split_once(".so."))
+        .map(|(stem, _)| format!("{stem}.so"));
+    let base = unversioned.map_or(args.output.clone(), |name| args.output.with_file_name(name));
+    let mut texts = vec![(base.with_extension("h"), library::header(&library))];
+    if args.keep_source {
+        let sources = [("c", Some(source.clone())), ("cu", library.device_source())];
+        texts.extend(sources.into_iter().filter_map(|(extension, text)| {
+            Some((
+                base.with_extension(extension),
+                format!("{}. */\n{}", library::WRITTEN_BY, text?),
+            ))
+        }));
+    }
+    if texts.iter().any(|(path, _)| *path == args.output) {
         return Err(Failure::of("-o names the library, such as libfield.so, and not its header"));
     }
-    if args.keep_source {
-        args.write(&args.output.with_extension("c"), source.as_bytes(), 0o666)?;
-        if let Some(kernels) = library.device_source() {
-            args.write(&args.output.with_extension("cu"), kernels.as_bytes(), 0o666)?;
-        }
-    }
-    let name = args.output.file_name().unwrap_or_default();
+    texts.iter().try_for_each(|(path, _)| args.check_room(path))?;
+    args.check_room(&args.output)?;
+    // First, so that the source can be read if the compiler fails.
+    let (header, sources) = texts.split_first().expect("there is a header");
+    sources.iter().try_for_each(|(path, text)| args.write(path, text.as_bytes(), 0o666))?;
     args.write(&args.output, &link(&source, name, !architectures.is_empty())?, 0o777)?;
-    args.write(&header, library::header(&library).as_bytes(), 0o666)
+    args.write(&header.0, header.1.as_bytes(), 0o666)
 }
 
 fn load(
@@ -105,7 +120,9 @@ fn link(source: &str, name: &OsStr, for_gpus: bool) -> Result<Vec<u8>, Failure> 
     let program = words.next().unwrap_or("cc");
     let mut soname = OsString::from("-soname=");
     soname.push(name);
-    let output = Command::new(program)
+    // It runs in another folder.
+    let path = if program.contains('/') { std::path::absolute(program)? } else { program.into() };
+    let output = Command::new(path)
         .args(words)
         .args(FLAGS.split(' '))
         .args(["-ldl", "-pthread"].iter().filter(|_| for_gpus))

@@ -3,8 +3,8 @@
 pub mod executable;
 mod library;
 
-use std::fs::Permissions;
-use std::io::{self, Write};
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,6 +15,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::input;
 use super::session::{Failure, ShardArgs, ShardMode, note, show};
 use crate::cpu::Level;
+use crate::library::WRITTEN_BY;
 use crate::{built, shard};
 
 const LIBRARIES: &str = "Libraries";
@@ -119,15 +120,35 @@ fn folder_of(file: &Path) -> &Path {
 }
 
 impl BuildArgs {
+    /// Refuses to replace anything but what a build writes.
+    fn check_room(&self, path: &Path) -> Result<(), Failure> {
+        let objection = || -> io::Result<_> {
+            let Ok(found) = path.canonicalize() else { return Ok(None) };
+            if !found.is_file() {
+                return Ok(Some("it is not a plain file"));
+            }
+            let mut start = Vec::new();
+            File::open(&found)?.take(64).read_to_end(&mut start)?;
+            let is_ours = start.is_empty()
+                || built::is_built(path, &start)
+                || start.starts_with(WRITTEN_BY.as_bytes());
+            Ok(match found {
+                _ if found == self.path.canonicalize()? => Some("it is the model itself"),
+                _ if found == std::env::current_exe()? => Some("it is forge itself"),
+                _ => (!is_ours)
+                    .then_some("forge did not write what is there; move it, or choose another -o"),
+            })
+        };
+        match objection().unwrap_or(Some("what is there cannot be read")) {
+            Some(cause) => Err(Failure::of(format!("cannot write {}: {cause}", path.display()))),
+            None => Ok(()),
+        }
+    }
+
     /// Replaces the file in one step, so that a job which is using the old one is not disturbed.
     fn write(&self, path: &Path, bytes: &[u8], mode: u32) -> Result<(), Failure> {
+        self.check_room(path)?;
         let write = || {
-            if path.exists() && !path.is_file() {
-                return Err(io::Error::other("it is not a plain file"));
-            }
-            if path.canonicalize().ok() == Some(self.path.canonicalize()?) {
-                return Err(io::Error::other("it is the model itself"));
-            }
             let mut file = tempfile::Builder::new()
                 .permissions(Permissions::from_mode(mode))
                 .tempfile_in(folder_of(path))?;
