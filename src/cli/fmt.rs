@@ -65,7 +65,7 @@ fn format_file(path: &Path, only_check: bool) -> Result<(), Failure> {
 
 /// The file has its old text or its new one, whatever happens. It keeps its permissions, and a link
 /// to it stays a link.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     let path = fs::canonicalize(path)?;
     let metadata = fs::metadata(&path)?;
     if metadata.permissions().readonly() || !metadata.is_file() {

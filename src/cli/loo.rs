@@ -84,6 +84,18 @@ pub fn compare(args: &CompareArgs) -> Result<ExitCode, Failure> {
     let scored = args.folders.iter().map(|folder| args.scoring.score(folder));
     let models: Vec<Loo> = scored.collect::<Result<_, _>>()?;
     let name = |index: usize| args.folders[index].display().to_string();
+    // Different rows may hold the same outcomes, as those of one class do.
+    let mut thinned = (0..models.len()).filter(|&at| !models[at].dropped.is_empty());
+    if let Some(first) = thinned.next()
+        && let Some(odd) = thinned.find(|&at| models[at].dropped != models[first].dropped)
+    {
+        return Err(Failure::Message(format!(
+            "{} and {} dropped different rows for missing values\n  help: Fit each model to the \
+             rows that all of them can use.",
+            name(first),
+            name(odd)
+        )));
+    }
     let ranking = predict::compare(&models).map_err(|odd| {
         let [first, odd] = [0, odd].map(|at| format!("{} has {}", name(at), observed(&models[at])));
         Failure::Message(format!(

@@ -70,6 +70,14 @@ struct Element<'a> {
     /// Its place among a draw's values.
     place: usize,
     observed: Option<f64>,
+    /// What its values, from 1, are called, if it is a category.
+    categories: Option<&'a [String]>,
+}
+
+impl Element<'_> {
+    fn label(&self, value: f64) -> Option<&str> {
+        self.categories?.get((value.round() as usize).checked_sub(1)?).map(String::as_str)
+    }
 }
 
 /// Keeps the two kinds of failure apart until they are reported.
@@ -119,6 +127,9 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
     }
 
     let out = args.out.clone().unwrap_or_else(|| args.folder.join(PREDICTIONS));
+    if args.out.is_none() && out.exists() {
+        note(format_args!("note: replacing {}; --out keeps several", out.display()));
+    }
     let mut held = vec![Vec::with_capacity(draws); shown.len()];
     let hold = |draw: &Draw| {
         held.iter_mut()
@@ -190,7 +201,7 @@ fn elements<'a>(evaluation: &'a Evaluation) -> Vec<Vec<Element<'a>>> {
     let arrays = evaluation.quantities.iter().map(|quantity| {
         let elements = quantity.columns().zip(&mut places).map(|(column, place)| {
             let observed = quantity.observed.as_ref().map(|observed| observed[column.slot]);
-            Element { column, place, observed }
+            Element { column, place, observed, categories: quantity.categories.as_deref() }
         });
         let mut elements: Vec<_> = elements.collect();
         elements.sort_by_key(|element| element.column.element);
@@ -216,9 +227,13 @@ fn write(
     evaluation.each_batch(draws, |batch| {
         for draw in batch {
             observe(draw);
-            let cells = arrays.iter().flatten().map(|element| match draw.values[element.place] {
-                value if element.column.variable.is_int => Cell::Int(value as i64),
-                value => Cell::Real(value),
+            let cells = arrays.iter().flatten().map(|element| {
+                let value = draw.values[element.place];
+                match element.label(value) {
+                    Some(label) => Cell::Label(label),
+                    None if element.column.variable.is_int => Cell::Int(value as i64),
+                    None => Cell::Real(value),
+                }
             });
             file.serialize((draw.chain, draw.number, cells.collect::<Vec<_>>()))?;
         }
@@ -231,7 +246,8 @@ fn write(
 
 #[derive(serde::Serialize)]
 #[serde(untagged)]
-enum Cell {
+enum Cell<'a> {
+    Label(&'a str),
     Int(i64),
     Real(f64),
 }
@@ -242,8 +258,10 @@ fn to_text<'a>(rows: impl Iterator<Item = (&'a Element<'a>, Estimates)>) -> Stri
     let rows = rows.iter().map(|(element, estimates)| {
         let Estimates { mean, sd, quantiles: [q5, _, q50, _, q95], .. } = *estimates;
         let spread = if q95 > q5 { sd.min(q95 - q5) } else { sd };
-        let value = |value| {
-            if element.column.variable.is_int { fixed(value, 0) } else { rounded(value, spread) }
+        let value = |value| match element.label(value) {
+            Some(label) => printable(label),
+            None if element.column.variable.is_int => fixed(value, 0),
+            None => rounded(value, spread),
         };
         let moments = [mean, sd].map(|moment| rounded(moment, spread));
         let values = [q5, q50, q95].into_iter().chain(element.observed).map(value);

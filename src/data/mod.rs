@@ -69,6 +69,17 @@ pub struct Dataset {
     places: Vec<place::Place>,
 }
 
+impl Dataset {
+    /// The rows of the files, from 0, that were dropped for missing values.
+    pub fn dropped(&self) -> std::collections::BTreeSet<usize> {
+        let thinned = self.places.iter().filter_map(|place| match place {
+            place::Place::Thinned { dropped, .. } => Some(dropped.iter().copied()),
+            _ => None,
+        });
+        thinned.flatten().collect()
+    }
+}
+
 /// Reads the data that `model` declares. `evaluate` computes a size that is neither a constant nor
 /// one dimension; it is given every dimension and all earlier arrays.
 pub fn load(

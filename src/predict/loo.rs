@@ -17,6 +17,8 @@ pub const RATIOS_IN_MEMORY: usize = 1 << 25;
 pub struct Loo {
     pub variables: Vec<Observed>,
     pub draws: usize,
+    /// The rows that `--drop-missing` left out.
+    pub dropped: std::collections::BTreeSet<usize>,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -92,7 +94,7 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
         let points = points.by_ref().take(quantity.elements.len()).collect();
         Observed::new(quantity, points)
     });
-    Ok(Loo { variables: variables.collect(), draws, warnings })
+    Ok(Loo { variables: variables.collect(), draws, dropped: fit.dataset.dropped(), warnings })
 }
 
 /// The mean effective size of the run's variables, as a share of its draws. As in ArviZ, a lone

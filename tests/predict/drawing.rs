@@ -113,11 +113,12 @@ fn combinators_and_multivariate_distributions_are_drawn() {
 }
 
 #[test]
-fn categories_are_positions_among_their_labels() {
+fn categories_are_written_as_labels_and_summarised_as_positions() {
     let project = Project::new(json!({ "pet": ["dog", "cat", "dog"] }));
     let model = "data pet: index(K)[N]\npet ~ categorical_logit([log(k * k) for k in 1:K])";
     project.fit("run", model, "");
     project.says(0, "predict run", "in `pet`, 1 is cat, 2 is dog");
+    assert!(project.read("run/predictions.csv").contains(",dog,cat,dog\n"));
     let predicted = project.json("predict run");
     assert_eq!(predicted["labels"], json!({ "pet": ["cat", "dog"] }));
     assert_moments(&predicted["variables"]["pet[2]"], 1.8, 0.16);

@@ -207,3 +207,13 @@ fn ctrl_c_stops_a_fit_and_keeps_the_session() {
     terminal.press(":fit --draws 200\r", "r_hat");
     terminal.press("exp(mu)\r", "r_hat");
 }
+
+#[test]
+fn saving_replaces_only_what_was_loaded_and_keeps_its_closing_comments() {
+    let project = Project::new("param a ~ normal(0, 1)\n# closing\n");
+    project.write("other.bfm", "param z ~ normal(0, 1)\n");
+    piped(&project, 0, ":load model.bfm\n:load other.bfm\n:undo\nparam b ~ normal(a, 1)\n:save\n");
+    let read = |name| fs::read_to_string(project.0.path().join(name)).unwrap();
+    assert_eq!(read("model.bfm"), "param a ~ normal(0, 1)\nparam b ~ normal(a, 1)\n# closing\n");
+    assert_eq!(read("other.bfm"), "param z ~ normal(0, 1)\n");
+}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::draft::{self, Draft, Entry, Sort};
 use super::{Repl, refusal, say};
 use crate::check::{self, Analysis};
+use crate::cli::fmt::replace;
 use crate::cli::session::{DataArgs, Failure, kernels, note, show};
 use crate::cli::summary::shell_words;
 use crate::cli::table::printable;
@@ -21,6 +22,14 @@ const PREMATURE: [&str; 3] = ["lint::unused", "lint::improper", "walker::incompl
 /// How many of a dimension's labels, and of a file's columns, are listed.
 const LISTED_LABELS: usize = 6;
 const LISTED_COLUMNS: usize = 40;
+
+/// The file that was last loaded or saved, which `:save` may replace while it still holds `text`.
+pub struct ModelFile {
+    path: PathBuf,
+    text: String,
+    /// The comments below its last statement.
+    trailer: String,
+}
 
 pub fn analyse(text: String) -> Analysis {
     let mut analysis = check::analyse("model", text, &mut |used| std::fs::read_to_string(used));
@@ -115,7 +124,7 @@ impl Repl {
         {
             return Err(failure);
         }
-        self.earlier.push(std::mem::replace(&mut self.draft, draft));
+        self.earlier.push((std::mem::replace(&mut self.draft, draft), None));
         Ok(())
     }
 
@@ -204,7 +213,11 @@ impl Repl {
     }
 
     pub(super) fn undo(&mut self) -> Result<(), Failure> {
-        let draft = self.earlier.pop().ok_or_else(|| Failure::of("there is nothing to undo"))?;
+        let (draft, file) =
+            self.earlier.pop().ok_or_else(|| Failure::of("there is nothing to undo"))?;
+        if let Some(file) = file {
+            self.file = file;
+        }
         let undone = std::mem::replace(&mut self.draft, draft);
         for (word, from, to) in
             [("dropped", &undone, &self.draft), ("restored", &self.draft, &undone)]
@@ -220,34 +233,45 @@ impl Repl {
     pub(super) fn load(&mut self, path: &Path) -> Result<(), Failure> {
         let text = std::fs::read_to_string(path)
             .map_err(|error| Failure::of(format!("cannot read {}: {error}", path.display())))?;
-        let text = text.trim_start_matches('\u{feff}');
+        let (stored, text) = (text.clone(), text.trim_start_matches('\u{feff}'));
         let name = path.display().to_string();
         let analysis =
             check::analyse(&name, text.into(), &mut |used| std::fs::read_to_string(used));
         show(&analysis.diagnostics, &analysis.sources);
         let entries = draft::entries(text, folder_of(path)).filter(|_| is_sound(&analysis));
         let draft = Draft { entries: entries.ok_or(Failure::Reported)? };
-        self.earlier.push(std::mem::replace(&mut self.draft, draft));
-        self.file = Some(path.into());
         let below = text.lines().rev().take_while(|line| fragment::words(line).is_empty());
-        self.comments = below.fold(String::new(), |rest, line| format!("{line}\n{rest}"));
+        let trailer = below.fold(String::new(), |rest, line| format!("{line}\n{rest}"));
+        let file = self.file.replace(ModelFile { path: path.into(), text: stored, trailer });
+        self.earlier.push((std::mem::replace(&mut self.draft, draft), Some(file)));
+        self.comments.clear();
         note(format_args!("loaded {name}"));
         self.show_data()
     }
 
     pub(super) fn save(&mut self, path: Option<PathBuf>, force: bool) -> Result<(), Failure> {
-        let path = path.or_else(|| self.file.clone());
+        let path = path.or_else(|| Some(self.file.as_ref()?.path.clone()));
         let path = path.ok_or_else(|| refusal("`:save` needs a file", "Try `:save model.bfm`."))?;
-        if path.exists() && !force && self.file.as_ref() != Some(&path) {
-            let message = format!("{} exists", path.display());
-            return Err(refusal(message, "Add --force to replace it."));
+        let own = self.file.as_ref().filter(|file| file.path == path);
+        let is_as_left = own
+            .is_some_and(|own| std::fs::read_to_string(&path).is_ok_and(|text| text == own.text));
+        if path.exists() && !force && !is_as_left {
+            let fault = if own.is_some() { "has been changed by something else" } else { "exists" };
+            return Err(refusal(
+                format!("{} {fault}", path.display()),
+                "Add --force to replace it.",
+            ));
         }
-        std::fs::write(&path, self.draft.text(folder_of(&path)) + &self.comments)
+        let trailer = self.file.as_ref().map(|file| file.trailer.clone()).unwrap_or_default();
+        let text = self.draft.text(folder_of(&path)) + &self.comments + &trailer;
+        let written =
+            if path.is_file() { replace(&path, &text) } else { std::fs::write(&path, &text) };
+        written
             .map_err(|error| Failure::of(format!("cannot write {}: {error}", path.display())))?;
         let mut command = vec!["forge".into(), "run".into(), path.display().to_string()];
         command.extend(self.data_flags().iter().map(|flag| flag.to_string_lossy().into_owned()));
         note(format_args!("saved. To fit it: {}", shell_words(&command)));
-        self.file = Some(path);
+        self.file = Some(ModelFile { path, text, trailer });
         Ok(())
     }
 

@@ -143,7 +143,17 @@ impl Repl {
 
     /// Runs a command, such as `summary`, on the last fit.
     pub(super) fn review(&self, command: &str, flags: &[String]) -> Result<(), Failure> {
-        let start = [command.into(), self.last_fit()?.folder.clone().into()];
+        let folder = &self.last_fit()?.folder;
+        let has_out = flags.iter().any(|flag| flag.starts_with("--out") || flag.starts_with("-o"));
+        if ["report", "predict"].contains(&command)
+            && !has_out
+            && folder.starts_with(self.fits.scratch.path())
+        {
+            note(
+                "note: this file goes with the next `:fit`, or when the REPL ends; `--out FILE` keeps it",
+            );
+        }
+        let start = [command.into(), folder.clone().into()];
         outcome(self.fits.forge(start.into_iter().chain(flags.iter().map(OsString::from)))?)
     }
 

@@ -32,11 +32,10 @@ pub struct ReplArgs {
 
 struct Repl {
     draft: Draft,
-    /// The model before each change, for `:undo`.
-    earlier: Vec<Draft>,
+    /// The model before each change, for `:undo`, and before a `:load`, the file too.
+    earlier: Vec<(Draft, Option<Option<editing::ModelFile>>)>,
     data: DataArgs,
-    /// The file that was last loaded or saved, which `:save` may replace.
-    file: Option<PathBuf>,
+    file: Option<editing::ModelFile>,
     fits: Fits,
     /// Comment lines that wait for the statement below them.
     comments: String,
