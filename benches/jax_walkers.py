@@ -92,7 +92,8 @@ def by_directions(log_psi: OfWalker, r: Array) -> Array:
 
 
 def by_forward_laplacian(log_psi: OfWalker, r: Array) -> Array:
-    result = folx.forward_laplacian(log_psi, sparsity_threshold=6)(r)
+    # Its sparse mode fails to trace these models (folx 0.2.31 with JAX 0.10).
+    result = folx.forward_laplacian(log_psi)(r)
     return result.laplacian + jnp.sum(result.jacobian.dense_array**2)
 
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use forge_runtime::kernels::Kernels;
 use forge_runtime::statistics::json_number;
@@ -13,13 +13,15 @@ use super::WalkArgs;
 use super::layout::{accelerate, place};
 use crate::cli::cluster::Cluster;
 use crate::cli::eval::position_at;
-use crate::cli::layout::describe;
+use crate::cli::layout::{describe, least};
 use crate::cli::session::{Backend, Failure, HardwareArgs, Session};
 use crate::cli::{Format, print};
 use crate::posterior::Ansatz;
 
-/// The time that is reported is the median of this many steps, after a few that fill the caches.
-const TIMED: usize = 41;
+/// The time that is reported is the median of about this many seconds of steps, within these counts.
+const SECONDS: f64 = 1.0;
+const COUNTS: [usize; 2] = [11, 2000];
+/// Steps that fill the caches, the last of which shows how many to time.
 const UNTIMED: u64 = 3;
 const BURN_IN: u64 = 20;
 
@@ -64,21 +66,19 @@ pub fn bench(
         ..args.settings(session, 0, None)
     };
     let (layout, report) = place(&mut ansatz, on, settings.walkers)?;
-    let time = || {
-        let mut ensemble = Ensemble::new(&ansatz, settings.walkers, layout)?;
-        let mut state = State::new(&mut ensemble, &settings)?;
-        while state.steps() < UNTIMED {
-            state.advance(&mut ensemble, &settings)?;
-        }
-        let step = |_| {
-            let began = Instant::now();
-            state.advance(&mut ensemble, &settings).map(|_| began.elapsed())
-        };
-        (0..TIMED).map(step).collect::<Result<Vec<_>, _>>()
+    let explain = |breakdown| session.fail(&[ansatz.explain(&breakdown)]);
+    let mut ensemble = Ensemble::new(&ansatz, settings.walkers, layout).map_err(explain)?;
+    let mut state = State::new(&mut ensemble, &settings).map_err(explain)?;
+    let mut step = |_| {
+        let began = Instant::now();
+        state.advance(&mut ensemble, &settings).map(|_| began.elapsed()).map_err(explain)
     };
-    let mut times = time().map_err(|breakdown| session.fail(&[ansatz.explain(&breakdown)]))?;
+    let last = (0..BURN_IN + UNTIMED).try_fold(Duration::ZERO, |_, number| step(number))?;
+    let [count] = least(layout.world, [(SECONDS / last.as_secs_f64()) as usize]);
+    let count = count.clamp(COUNTS[0], COUNTS[1]);
+    let mut times = (0..count as u64).map(step).collect::<Result<Vec<_>, _>>()?;
     let (seconds, isa) =
-        (times.select_nth_unstable(TIMED / 2).1.as_secs_f64(), layout.kernels.isa().name());
+        (times.select_nth_unstable(count / 2).1.as_secs_f64(), layout.kernels.isa().name());
     match format {
         Format::Json => print(json!({
             "seconds_per_step": seconds,
