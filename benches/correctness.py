@@ -111,11 +111,15 @@ def walker_point(session: Session, model: Path) -> Path:
 
 
 def walkers_agree(session: Session, model: Path) -> str:
-    """Rounding is unlikely to turn any decision in so short a run, so the traces agree too."""
+    """Rounding is unlikely to turn any decision in so short a run, so the traces agree too.
+
+    It takes Adam, since conjugate gradients on so few walkers magnify rounding.
+    """
     point = walker_point(session, model)
 
     def results(backend: str) -> dict[str, Any]:
-        rows = csv.DictReader(draws(walk(session, model, "--backend", backend) / "trace.csv"))
+        folder = walk(session, model, "--backend", backend, "--optimiser", "adam")
+        rows = csv.DictReader(draws(folder / "trace.csv"))
         at_point = json.loads(session.forge("eval", model, "--at", point, "--backend", backend))
         return {**at_point, "trace": [float(row["energy"]) for row in rows]}
 

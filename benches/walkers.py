@@ -7,6 +7,7 @@ Needs Linux, and jax and folx in this Python. Prints Markdown.
 import argparse
 import json
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -34,28 +35,33 @@ def measure(session: Session, name: str, walkers: int, repeats: int) -> list[obj
 
     before, script = both(), Path(__file__).with_name("jax_walkers.py")
     peer = json.loads(session.run(*ONE_CORE, sys.executable, script, name, point, walkers))
-    one, two = (sorted(times)[len(times) // 2] for times in zip(*before, *both(), strict=True))
+    ones, twos = zip(*before, *both(), strict=True)
+    one, two = statistics.median(ones), statistics.median(twos)
     agreement = compare(
         peer["at_point"], json.loads(session.forge("eval", model, "--at", point)), 1e-10
     )
     way, best = min(peer["seconds"].items(), key=lambda pair: pair[1])
     times = [f"{seconds * 1e3:.2f}" for seconds in (one, two, best)]
-    return [name, *times, way, f"{best / one:.1f}", f"{one / two:.2f}", agreement]
+    # Cores that are shared with other work slow down one at a time, and two wait for the slower.
+    gains = f"{one / two:.2f}, {min(ones) / min(twos):.2f}"
+    return [name, *times, way, f"{best / one:.1f}", gains, agreement]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("forge", type=Path, help="the forge binary")
     parser.add_argument("--walkers", type=int, default=4096)
-    parser.add_argument("--repeats", type=int, default=3, help="of forge, before JAX and after")
+    parser.add_argument("--repeats", type=int, default=5, help="of forge, before JAX and after")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         session = Session(options.forge.resolve(), Path(scratch), time.monotonic() + 1800)
         rows = [
             measure(session, name, options.walkers, options.repeats) for name in ("helium", "lih")
         ]
-    header = ["model", "1 core", "2 cores", "JAX", "JAX's best way", "JAX / 1 core", "1 / 2 cores"]
-    print_table("Milliseconds for a step", [*header, "local energy"], rows)
+    header = ["model", "1 core", "2 cores", "JAX", "JAX's best way", "JAX / 1 core"]
+    print_table(
+        "Milliseconds for a step", [*header, "1 / 2 cores: median, best", "local energy"], rows
+    )
 
 
 if __name__ == "__main__":
