@@ -159,7 +159,8 @@ def check_stopping() -> None:
         out = f"stopped-{launcher}"
         job = Process(f"{launcher} -n 2 forge {ENDLESS} --out {out}")
         wait_for(Path(out, "checkpoint").exists)
-        job.child.send_signal(signal.SIGUSR1)
+        # After forwarding a signal, MPICH's launcher at times gives 0 for any program's status.
+        os.kill(job.child.pid if launcher == OPEN_MPI else job.ranks()[-1], signal.SIGUSR1)
         job.ends(75, "stopped by a signal")
         assert_resumable(out, [2, 1])
 
