@@ -51,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("forge", type=Path, help="the forge binary")
     parser.add_argument("--walkers", type=int, default=4096)
-    parser.add_argument("--repeats", type=int, default=5, help="of forge, before JAX and after")
+    parser.add_argument("--repeats", type=int, default=3, help="of forge, before JAX and after")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         session = Session(options.forge.resolve(), Path(scratch), time.monotonic() + 1800)
