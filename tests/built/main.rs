@@ -3,10 +3,14 @@
 mod api;
 mod libraries;
 mod models;
+#[path = "../support/tools.rs"]
+mod tools;
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Output};
+
+use tools::{has_program, is_present};
 
 /// A scratch folder, in which scripts run with this build of forge on their path.
 struct Project(tempfile::TempDir);
@@ -55,18 +59,6 @@ impl Project {
         let text = String::from_utf8(text).unwrap();
         text.lines().filter(|line| !line.starts_with('#')).map(String::from).collect()
     }
-}
-
-fn is_present(tool: &str, found: bool) -> bool {
-    assert!(found || std::env::var_os("FORGE_REQUIRE_TOOLS").is_none(), "there is no {tool}");
-    if !found {
-        eprintln!("skipped: there is no {tool}");
-    }
-    found
-}
-
-fn has_program(name: &str) -> bool {
-    is_present(name, Command::new(name).arg("--version").output().is_ok())
 }
 
 fn has_nvrtc() -> bool {

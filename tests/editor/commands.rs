@@ -5,6 +5,8 @@ use assert_cmd::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::tools::has_program;
+
 const MESSY: &str = "let a=1 # one\n";
 const TIDY: &str = "let a = 1  # one\n";
 
@@ -72,9 +74,9 @@ fn bash_completes_commands_and_flags() {
     let script = String::from_utf8(forge(&folder, "completions bash").unwrap().stdout).unwrap();
     let trial =
         "COMP_WORDS=(forge run --drop); COMP_CWORD=2; _forge forge --drop run; echo $COMPREPLY";
-    Command::new("bash")
-        .write_stdin(format!("{script}\n{trial}"))
-        .assert()
-        .stdout("--drop-missing\n");
+    if has_program("bash") {
+        let mut bash = Command::new("bash");
+        bash.write_stdin(format!("{script}\n{trial}")).assert().stdout("--drop-missing\n");
+    }
     forge(&folder, "completions sh").assert().code(2);
 }

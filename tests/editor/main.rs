@@ -4,3 +4,5 @@ mod client;
 mod commands;
 mod limits;
 mod server;
+#[path = "../support/tools.rs"]
+mod tools;

@@ -5,12 +5,12 @@ use forge_runtime::target::{Query, Target};
 use serde_json::json;
 
 use crate::case::{Case, evaluate, for_each_seed};
-use crate::emulator::can_emulate;
+use crate::tools::has_program;
 use crate::{assert_agree, assert_close};
 
 #[test]
 fn kernels_agree_with_the_cpu_and_give_the_same_bits_on_any_number_of_gpus() {
-    for_each_seed(if can_emulate() { 24 } else { 0 }, |seed| {
+    for_each_seed(if has_program("c++") { 24 } else { 0 }, |seed| {
         let mut case = Case::random(4_000_000 + seed, false, &[0, 1, 33, 129, 1281, 3900]);
         let compiled = case.compile(true);
         let dimension = case.posterior(&compiled).dimension();
@@ -53,7 +53,7 @@ fn a_recurrence_over_whole_columns_is_right_in_many_blocks() {
         &expected.gradient,
         1e-10,
     );
-    if can_emulate() {
+    if has_program("c++") {
         posterior.accelerate(vec![open_emulated("2", 2).unwrap()], 1).unwrap();
         assert_agree("GPU's", &evaluate(&posterior, &position), &expected);
     }

@@ -2,13 +2,13 @@
 
 mod case;
 mod corners;
-#[path = "../support/emulator.rs"]
-mod emulator;
 mod generate;
 mod kernels;
 mod planted;
 mod processes;
 mod promises;
+#[path = "../support/tools.rs"]
+mod tools;
 mod walkers;
 
 use std::sync::atomic::AtomicUsize;

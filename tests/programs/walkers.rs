@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::assert_close;
 use crate::case::{Case, for_each_seed};
-use crate::emulator::can_emulate;
+use crate::tools::has_program;
 
 fn ansatz<'a>(case: &'a Case, compiled: &'a Compiled) -> Ansatz<'a> {
     Ansatz::new(case.posterior(compiled)).unwrap()
@@ -122,7 +122,7 @@ fn the_examples_agree_with_finite_differences() {
 fn kernels_give_the_local_energies_of_the_cpu() {
     let mut cases = examples();
     cases.extend(listed("N").into_iter().skip(5).step_by(5));
-    for_each_seed(if can_emulate() { cases.len() as u64 } else { 0 }, |seed| {
+    for_each_seed(if has_program("c++") { cases.len() as u64 } else { 0 }, |seed| {
         let case = &cases[seed as usize];
         let compiled = case.compile(true);
         let mut ansatz = ansatz(case, &compiled);

@@ -6,7 +6,7 @@ use super::layouts::{GROUPED, project, report};
 
 const RUN: &str =
     "forge run model.bfm --data data.json --chains 2 --seed 3 --warmup 20 --draws 10 --max-depth 4";
-use crate::emulator::can_emulate;
+use crate::tools::has_program;
 
 fn on(gpus: &str, flags: &str) -> String {
     format!("export FORGE_CUDA_EMULATOR={gpus}; {RUN} {flags}")
@@ -14,7 +14,7 @@ fn on(gpus: &str, flags: &str) -> String {
 
 #[test]
 fn the_draws_are_the_same_on_any_layout_of_gpus() {
-    if !can_emulate() {
+    if !has_program("c++") {
         return;
     }
     let project = project(GROUPED, 10_007);
@@ -40,7 +40,7 @@ fn the_draws_are_the_same_on_any_layout_of_gpus() {
 
 #[test]
 fn a_checkpoint_moves_between_the_cpu_and_gpus() {
-    if !can_emulate() {
+    if !has_program("c++") {
         return;
     }
     let project = project(GROUPED, 300);
@@ -79,7 +79,8 @@ fn gpus_that_cannot_be_had_are_an_error_and_never_a_fallback() {
         (on("many", "--backend cuda --out fit"), "FORGE_CUDA_EMULATOR must be"),
     ];
     cases.extend(
-        can_emulate().then(|| (on("1x50000", "--backend cuda --out fit"), "too little memory")),
+        has_program("c++")
+            .then(|| (on("1x50000", "--backend cuda --out fit"), "too little memory")),
     );
     for (script, expected) in cases {
         let (_, said) = project.expect(1, &script);

@@ -1,11 +1,11 @@
 //! `forge run` and `forge summary` as processes: signals, crashes, full disks and usage.
 
-#[path = "../support/emulator.rs"]
-mod emulator;
 mod gpus;
 mod layouts;
 mod repl;
 mod report;
+#[path = "../support/tools.rs"]
+mod tools;
 mod walkers;
 
 use std::fs;

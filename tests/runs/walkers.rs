@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::Project;
-use crate::emulator::can_emulate;
+use crate::tools::has_program;
 
 const HELIUM: &str = "walker r: real[2, 3] ~ normal(0, 1)\nparam zeta: real(lower = 0) = 2\n\
     wavefunction -zeta * sum(norm(r, axis = 2))\npotential coulomb(r, [[0, 0, 0]], [2])\n\
@@ -170,7 +170,7 @@ fn the_trace_is_the_same_on_any_layout_and_a_finished_run_extends() {
 
 #[test]
 fn the_trace_is_the_same_on_any_number_of_gpus() {
-    if !can_emulate() {
+    if !has_program("c++") {
         return;
     }
     let project = Project::new(HELIUM);

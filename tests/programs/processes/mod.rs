@@ -18,7 +18,7 @@ use forge_runtime::target::{Fault, Query, Target};
 use serde_json::{Value, json};
 
 use crate::case::{Case, evaluate, for_each_seed};
-use crate::emulator::can_emulate;
+use crate::tools::has_program;
 
 const DATA: &str =
     "data x: real[N]\ndata y: real[N]\ndata g: index(J)[N]\nparam b ~ normal(0, 1)\n";
@@ -94,7 +94,7 @@ fn random_models_give_the_same_bits_on_any_number_of_processes() {
 
 #[test]
 fn so_do_they_on_gpus() {
-    for_each_seed(if can_emulate() { 3 } else { 0 }, |seed| {
+    for_each_seed(if has_program("c++") { 3 } else { 0 }, |seed| {
         let case = match seed {
             0 => case(ONE_ROUND),
             1 => case(TWO_ROUNDS),
