@@ -3,12 +3,13 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 /// All that decides what a built model holds, and what its machine code expects of the runtime.
+/// A published package has no `runtime/`, whose checksum is then in the lock file.
 const COMPILER: [&str; 5] = ["Cargo.lock", "grammar", "runtime/src", "src", "stdlib"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut fingerprint = DefaultHasher::new();
     env::var("TARGET")?.hash(&mut fingerprint);
-    for folder in COMPILER {
+    for folder in COMPILER.into_iter().filter(|folder| Path::new(folder).exists()) {
         println!("cargo::rerun-if-changed={folder}");
         hash_files(Path::new(folder), &mut fingerprint)?;
     }
