@@ -65,6 +65,7 @@ pub mod shard;
 pub mod source;
 mod stored;
 mod syntax;
+mod threads;
 
 pub use api::{Draws, Element, Error, Evaluation, Model, Posterior, Sampler, Values};
 pub use ndarray;

@@ -10,8 +10,9 @@ use forge_runtime::target::{Fault, Target, Variable};
 use ndarray::{ArrayD, ArrayViewD};
 
 use super::{Error, Model, Posterior, deeply, shaped};
-use crate::compile::STACK_BYTES;
+
 use crate::posterior;
+use crate::threads::in_parallel;
 
 /// How to sample. The defaults are those of `forge run`, and so are the draws for a seed.
 #[derive(Clone, Debug)]
@@ -92,18 +93,10 @@ impl Posterior<'_> {
         let model = self.model;
         let target = &deeply(|| model.join(&model.for_sampling, &self.dataset, self.kernels))?;
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let (numbers, settings) = (Vec::from_iter(0..chains), &settings);
-        let shares = thread::scope(|scope| {
-            let threads = numbers.chunks(chains.div_ceil(cores)).map(|share| {
-                let builder = thread::Builder::new().stack_size(STACK_BYTES);
-                builder.spawn_scoped(scope, move || run_chains(model, target, settings, share))
-            });
-            let threads = threads.collect::<Result<Vec<_>, _>>().map_err(Error::of)?;
-            let join = |thread: thread::ScopedJoinHandle<_>| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            };
-            threads.into_iter().map(join).collect::<Result<Vec<Drawn>, Error>>()
-        })?;
+        let numbers = Vec::from_iter(0..chains);
+        let run = |share| run_chains(model, target, &settings, share);
+        let shares = in_parallel(numbers.chunks(chains.div_ceil(cores)), run).map_err(Error::of)?;
+        let shares = shares.into_iter().collect::<Result<Vec<Drawn>, Error>>()?;
         let variables = target.variables().iter().enumerate().map(|(place, variable)| {
             let elements = shares.iter().flat_map(|share| &share.elements[place]).copied();
             (variable.name.clone(), shaped(&[chains, draws], variable, elements.collect()))

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::cluster::{Cluster, ClusterArgs, Given};
 use super::layout::{LayoutArgs, least};
 use super::session::{Failure, ModelArgs, Session};
-use super::walkers::{self, WalkArgs};
+use super::walkers::{self, StepArgs};
 use super::{Format, print};
 use crate::compile::{Options, Purpose};
 
@@ -34,6 +34,7 @@ pub struct BenchArgs {
     #[arg(long, value_name = "N")]
     chains: Option<NonZeroUsize>,
 
+    /// Text for people, or JSON for scripts
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 
@@ -41,7 +42,7 @@ pub struct BenchArgs {
     layout: LayoutArgs,
 
     #[command(flatten)]
-    walk: WalkArgs,
+    walk: StepArgs,
 
     #[command(flatten)]
     cluster: ClusterArgs,

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{ArgMatches, Args, Command, CommandFactory, FromArgMatches};
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 use forge_runtime::cluster::{self, Allowance, ByHand, Error, Job, Launcher, Secret, Solo, World};
 use forge_runtime::kernels::{Isa, Kernels};
 use serde::Serialize;
@@ -158,7 +158,7 @@ pub fn give_up(error: &Error) -> ! {
 }
 
 pub fn misused(message: &str) -> ! {
-    voice::misused(super::Cli::command().error(ErrorKind::ArgumentConflict, message))
+    voice::misused(clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")))
 }
 
 /// For the commands that do not span processes.
@@ -215,25 +215,25 @@ impl Cluster<'_> {
     pub fn agree(&self, what: &str, value: &impl Serialize) -> Result<(), Failure> {
         let hash = blake3::hash(&serde_json::to_vec(value)?).to_string();
         self.compare(hash, |rank, _, _| {
-            format!("processes 0 and {rank} differ in their {what}\n  help: {SAME}")
+            Failure::with_help(format_args!("processes 0 and {rank} differ in their {what}"), SAME)
         })
     }
 
     fn agree_on_command(&self, given: &Given) -> Result<(), Failure> {
-        self.compare(
-            super::Cli::command().render_version().trim().to_owned(),
-            |rank, first, other| format!("process 0 is {first}, and process {rank} is {other}"),
-        )?;
+        self.compare(super::parser().render_version().trim().to_owned(), |rank, first, other| {
+            Failure::of(format_args!("process 0 is {first}, and process {rank} is {other}"))
+        })?;
         self.compare(given.0.clone(), |rank, first, other| {
             let mut flags = first.keys().chain(other.keys());
             let flag = flags.find(|&flag| first.get(flag) != other.get(flag));
             let flag = flag.expect("the flags differ");
             let [first, other] =
                 [first, other].map(|flags| flags.get(flag).map_or("not given", String::as_str));
-            format!(
+            let message = format_args!(
                 "processes differ in their settings: --{flag} is {first} in process 0, and \
-                 {other} in process {rank}\n  help: {SAME}"
-            )
+                 {other} in process {rank}"
+            );
+            Failure::with_help(message, SAME)
         })
     }
 
@@ -241,14 +241,14 @@ impl Cluster<'_> {
     fn compare<T: Serialize + DeserializeOwned + PartialEq>(
         &self,
         mine: T,
-        describe: impl FnOnce(usize, &T, &T) -> String,
+        describe: impl FnOnce(usize, &T, &T) -> Failure,
     ) -> Result<(), Failure> {
         let all = self.world.gather(&serde_json::to_vec(&mine)?);
         self.decide(|| {
             for (rank, other) in all.iter().enumerate() {
                 let other = serde_json::from_slice(other)?;
                 if mine != other {
-                    return Err(Failure::Message(describe(rank, &mine, &other)));
+                    return Err(describe(rank, &mine, &other));
                 }
             }
             Ok(())

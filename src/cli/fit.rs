@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::session::{Failure, cores, kernels, note, show};
+use super::session::{Failure, cores, kernels, note};
 use super::summary;
 use super::table::printable;
 use crate::predict::{Error, Fit};
@@ -17,9 +17,13 @@ pub struct FitArgs {
 }
 
 impl FitArgs {
+    pub fn open_quietly(&self, folder: &Path) -> Result<Result<Fit, Error>, Failure> {
+        Ok(Fit::open(folder, &self.fit_data, kernels()?, cores()))
+    }
+
     /// Opens a run, and says what is doubtful about its draws.
     pub fn open(&self, folder: &Path) -> Result<Fit, Failure> {
-        let fit = Fit::open(folder, &self.fit_data, kernels()?, cores()).map_err(failure)?;
+        let fit = self.open_quietly(folder)?.map_err(failure)?;
         let (folder, summary) = (folder.display(), &fit.summary);
         if !summary.finished {
             note(format_args!("note: {folder} is unfinished, with {} draws so far", fit.draws()));
@@ -35,12 +39,9 @@ pub fn failure(error: Error) -> Failure {
     match error {
         Error::Run(error) => summary::failure(&error),
         Error::Bug(bug) => bug.into(),
-        Error::Model(errors, sources) => {
-            show(&errors, &sources);
-            Failure::Reported
-        }
+        Error::Model(errors, sources) => Failure::shown(&errors, &sources),
         Error::Refused { message, help } => {
-            Failure::Message(format!("{}\n  help: {}", printable(&message), printable(&help)))
+            Failure::with_help(printable(&message), printable(&help))
         }
     }
 }

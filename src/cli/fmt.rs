@@ -1,14 +1,13 @@
 //! `forge fmt`.
 
-use std::fs;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
 
-use super::session::{Failure, show};
-use super::{print, print_exactly};
+use super::session::Failure;
+use super::{files, print, print_exactly};
 use crate::source::{self, File, Sources};
 use crate::syntax;
 
@@ -47,10 +46,8 @@ fn format_file(path: &Path, only_check: bool) -> Result<(), Failure> {
     let mut sources = Sources::default();
     let file = sources.add(File { name, text, built_in: false });
     let File { name, text, .. } = sources.file(file);
-    let formatted = syntax::format(file, text).map_err(|errors| {
-        show(&errors, &sources);
-        Failure::Reported
-    })?;
+    let formatted =
+        syntax::format(file, text).map_err(|errors| Failure::shown(&errors, &sources))?;
     if is_piped && !only_check {
         print_exactly(formatted).map(drop)
     } else if formatted == *text {
@@ -58,23 +55,6 @@ fn format_file(path: &Path, only_check: bool) -> Result<(), Failure> {
     } else if only_check {
         print(name).and(Err(Failure::Reported))
     } else {
-        replace(path, &formatted)
-            .map_err(|error| Failure::of(format_args!("cannot write {name}: {error}")))
+        files::rewrite(path, &formatted).map_err(|cause| Failure::cannot("write", path, cause))
     }
-}
-
-/// The file has its old text or its new one, whatever happens. It keeps its permissions, and a link
-/// to it stays a link.
-pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = fs::canonicalize(path)?;
-    let metadata = fs::metadata(&path)?;
-    if metadata.permissions().readonly() || !metadata.is_file() {
-        return Err(io::Error::other("it is read-only, or not an ordinary file"));
-    }
-    let mut new = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-    new.write_all(text.as_bytes())?;
-    new.as_file().set_permissions(metadata.permissions())?;
-    new.as_file().sync_all()?;
-    new.persist(path)?;
-    Ok(())
 }

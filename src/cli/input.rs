@@ -16,10 +16,6 @@ pub struct Supply {
     programs: Option<Programs>,
 }
 
-fn unusable(path: &Path, cause: impl std::fmt::Display) -> Failure {
-    Failure::Message(format!("cannot read {}: {cause}", path.display()))
-}
-
 pub fn read(path: &Path) -> Result<(Analysis, Supply), Failure> {
     read_within(Path::new(""), path)
 }
@@ -27,20 +23,21 @@ pub fn read(path: &Path) -> Result<(Analysis, Supply), Failure> {
 /// As if `folder` were the working directory, so that no name in the result mentions it.
 pub fn read_within(folder: &Path, name: &Path) -> Result<(Analysis, Supply), Failure> {
     let path = folder.join(name);
-    let mut file = std::fs::File::open(&path).map_err(|cause| unusable(&path, cause))?;
+    let unreadable = |cause| Failure::cannot("read", &path, cause);
+    let mut file = std::fs::File::open(&path).map_err(unreadable)?;
     // Only a built model may be of any length.
     let mut bytes = Vec::new();
     let start = file.by_ref().take(source::MOST_BYTES as u64).read_to_end(&mut bytes);
-    start.map_err(|cause| unusable(&path, cause))?;
+    start.map_err(unreadable)?;
     if !built::is_built(&path, &bytes) {
-        let text = source::read_from(bytes.chain(file)).map_err(|cause| unusable(&path, cause))?;
+        let text = source::read_from(bytes.chain(file)).map_err(unreadable)?;
         let read = &mut |used: &Path| source::read(&folder.join(used));
         let analysis = check::analyse(&name.display().to_string(), text, read);
         return Ok((analysis, Supply { path, programs: None }));
     }
-    file.read_to_end(&mut bytes).map_err(|cause| unusable(&path, cause))?;
+    file.read_to_end(&mut bytes).map_err(unreadable)?;
     let Opened { analysis, programs } =
-        built::open(&bytes).map_err(|cause| unusable(&path, cause))?;
+        built::open(&bytes).map_err(|cause| Failure::cannot("read", &path, cause))?;
     if let Err(maker) = &programs {
         note(format_args!(
             "note: {} is from another forge ({maker}), so its source is compiled afresh",
@@ -57,7 +54,7 @@ impl Supply {
         match stored {
             Ok(Some(compiled)) => Ok(compiled),
             Ok(None) => Ok(compile::compile(model, options)?),
-            Err(cause) => Err(Failure::of(format!("cannot run {}: {cause}", self.path.display()))),
+            Err(cause) => Err(Failure::cannot("run", &self.path, cause)),
         }
     }
 }

@@ -12,6 +12,7 @@ use forge_runtime::run::ShardReport;
 use super::cluster::misused;
 use super::devices::Hardware;
 use super::session::{Failure, HardwareArgs, Session, ShardArgs, ShardMode, cores, note, show};
+use super::table::count;
 use crate::mesh::{Cost, Mesh, Resources};
 use crate::posterior::Posterior;
 use crate::shard::{self, Placement, Plan};
@@ -306,9 +307,4 @@ pub fn describe(report: &ShardReport, (number, noun): (usize, &str)) -> String {
     let (devices, processes) =
         (count(report.n_devices, device), count(report.n_processes, "process"));
     format!("{} on {devices} in {processes}", count(number, noun))
-}
-
-fn count(n: usize, noun: &str) -> String {
-    let plural = if noun.ends_with('s') { "es" } else { "s" };
-    format!("{n} {noun}{}", if n == 1 { "" } else { plural })
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::fit::{FitArgs, failure};
 use super::session::{Failure, note, show};
-use super::table::{aligned, fixed, printable};
+use super::table::{aligned, count, fixed, printable};
 use super::{Format, print};
 use crate::predict::{self, Loo, Observed, Point, RATIOS_IN_MEMORY, Ranked, Total};
 
@@ -74,7 +74,7 @@ pub fn loo(args: &LooArgs) -> Result<ExitCode, Failure> {
     if wide > 0 {
         note(format_args!(
             "note: WAIC is unreliable here, since the log likelihood varies too much at {}; go by elpd_loo",
-            counted(wide)
+            count(wide, "observation")
         ));
     }
     status
@@ -89,20 +89,23 @@ pub fn compare(args: &CompareArgs) -> Result<ExitCode, Failure> {
     if let Some(first) = thinned.next()
         && let Some(odd) = thinned.find(|&at| models[at].dropped != models[first].dropped)
     {
-        return Err(Failure::Message(format!(
-            "{} and {} dropped different rows for missing values\n  help: Fit each model to the \
-             rows that all of them can use.",
-            name(first),
-            name(odd)
-        )));
+        return Err(Failure::with_help(
+            format_args!(
+                "{} and {} dropped different rows for missing values",
+                name(first),
+                name(odd)
+            ),
+            "Fit each model to the rows that all of them can use.",
+        ));
     }
     let ranking = predict::compare(&models).map_err(|odd| {
         let [first, odd] = [0, odd].map(|at| format!("{} has {}", name(at), observed(&models[at])));
-        Failure::Message(format!(
-            "the runs observe different values: {first}, and {odd}\n  help: Fit each model to the \
-             same rows, with the same values left of `~`: `y ~ lognormal(…)` compares with \
-             `y ~ normal(…)`, but `log(y) ~ normal(…)` does not. --only picks one variable."
-        ))
+        Failure::with_help(
+            format_args!("the runs observe different values: {first}, and {odd}"),
+            "Fit each model to the same rows, with the same values left of `~`: `y ~ lognormal(…)` \
+             compares with `y ~ normal(…)`, but `log(y) ~ normal(…)` does not. --only picks one \
+             variable.",
+        )
     })?;
     let figures = |Ranked { index, difference, weight }: &Ranked| {
         let (elpd, p_loo) = (models[*index].elpd_loo(), models[*index].p_loo().value);
@@ -119,7 +122,9 @@ pub fn compare(args: &CompareArgs) -> Result<ExitCode, Failure> {
     let status = match args.scoring.format {
         Format::Json => {
             let runs = ranking.iter().map(|ranked| {
-                let fields = figures(ranked).map(|(key, value, _)| (key, json_number(value)));
+                let fields = figures(ranked).map(|(key, value, decimals)| {
+                    (key, if decimals == 0 { json!(value as u64) } else { json_number(value) })
+                });
                 Value::from_iter([("run", name(ranked.index).into())].into_iter().chain(fields))
             });
             print(serde_json::to_string_pretty(&json!({ "runs": runs.collect::<Value>() }))?)
@@ -152,13 +157,11 @@ fn verdict(best: &str, next: &str, Total { value, se }: Total) -> String {
     }
 }
 
-fn counted(observations: usize) -> String {
-    format!("{observations} observation{}", if observations == 1 { "" } else { "s" })
-}
-
 /// Such as "10 observations of y and 1 observation of z".
 fn observed(loo: &Loo) -> String {
-    let each = |one: &Observed| format!("{} of `{}`", counted(one.points.len()), one.variable.name);
+    let each = |one: &Observed| {
+        format!("{} of `{}`", count(one.points.len(), "observation"), one.variable.name)
+    };
     loo.variables.iter().map(each).collect::<Vec<_>>().join(" and ")
 }
 
@@ -188,7 +191,7 @@ fn warn_of_k(loo: &Loo, folder: &Path) {
         "warning: in {}, Pareto k is above {:.2} at {}, most at {}\n  help: {help}",
         folder.display(),
         loo.good_k(),
-        counted(worst.len()),
+        count(worst.len(), "observation"),
         names.join(", ")
     ));
 }

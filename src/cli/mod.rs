@@ -9,6 +9,7 @@ mod devices;
 mod elastic;
 mod eval;
 mod explain;
+mod files;
 mod fit;
 mod fmt;
 mod input;
@@ -96,6 +97,11 @@ enum Format {
     Json,
 }
 
+/// Every command and flag.
+pub fn parser() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
     let command = match build::executable::arguments() {
         Ok(Some(args)) => Command::Run(Box::new(args)),
@@ -138,7 +144,7 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "forge", &mut script);
+            clap_complete::generate(shell, &mut parser(), "forge", &mut script);
             print_exactly(String::from_utf8_lossy(&script))
         }
     }

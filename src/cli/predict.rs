@@ -1,21 +1,21 @@
 //! `forge predict`.
 
+use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use forge_runtime::run::{self, Column, PREDICTIONS};
-use forge_runtime::statistics::json_number;
-use forge_runtime::statistics::{Estimates, Estimator};
+
+use forge_runtime::statistics::{Estimates, Estimator, json_number};
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 
 use super::fit::{FitArgs, failure};
 use super::session::{Failure, note, show};
-use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, fixed, printable, rounded};
-use super::{Format, print};
+use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, fixed, printable, rounded, spread};
+use super::{Format, files, print};
 use crate::data::Missing;
 use crate::predict::{Draw, Error, Evaluation, Fit, NewRows, Prediction};
 
@@ -37,7 +37,7 @@ pub struct PredictArgs {
     drop_missing: bool,
 
     /// The CSV file to write the draws to [default: predictions.csv in the run's folder]
-    #[arg(long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
 
     /// Replace the file in --out
@@ -87,14 +87,7 @@ enum Stopped {
 }
 
 pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
-    if let Some(out) = &args.out
-        && let Ok(found) = out.symlink_metadata()
-        && !(args.force && found.is_file())
-    {
-        let help =
-            if found.is_file() { "Pass --force to replace it." } else { "Name a plain file." };
-        return Err(Failure::Message(format!("{} exists\n  help: {help}", out.display())));
-    }
+    files::check_free(args.out.as_deref(), args.force)?;
     let fit = args.fit.open(&args.folder)?;
     let rows = (!args.data.is_empty()).then(|| new_rows(args, &fit)).transpose()?;
     let prediction = match &rows {
@@ -119,11 +112,10 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
     };
     let shown: Vec<&Element> = arrays.iter().flat_map(|array| &array[..few(array)]).collect();
     if shown.len().saturating_mul(draws) > MOST_HELD {
-        return Err(Failure::Message(format!(
-            "{draws} draws of {} elements are too many to summarise\n  help: Use fewer --draws, or \
-             leave out --all and --format and read the file of draws.",
-            shown.len()
-        )));
+        return Err(Failure::with_help(
+            format_args!("{draws} draws of {} elements are too many to summarise", shown.len()),
+            "Use fewer --draws, or leave out --all and --format and read the file of draws.",
+        ));
     }
 
     let out = args.out.clone().unwrap_or_else(|| args.folder.join(PREDICTIONS));
@@ -136,12 +128,10 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
             .zip(&shown)
             .for_each(|(held, element)| held.push(draw.values[element.place]));
     };
-    write(&out, &evaluation, &arrays, draws, hold).map_err(|stopped| match stopped {
+    let fill = |file: &File| write(file, &evaluation, &arrays, draws, hold);
+    files::write_with(&out, files::PLAIN, fill).map_err(|stopped| match stopped {
         Stopped::Predicting(error) => failure(error),
-        Stopped::Writing(error) => Failure::Message(format!(
-            "cannot write {}: {error}\n  help: Choose another file with --out.",
-            out.display()
-        )),
+        Stopped::Writing(cause) => files::unwritable(&out, cause),
     })?;
 
     let mut estimator = Estimator::new(1, draws);
@@ -177,7 +167,7 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
 }
 
 fn new_rows(args: &PredictArgs, fit: &Fit) -> Result<NewRows, Failure> {
-    let missing = if args.drop_missing { Missing::Drop } else { Missing::Refuse };
+    let missing = Missing::dropped_if(args.drop_missing);
     let rows = NewRows::load(fit, &args.data, missing).map_err(failure)?;
     show(&rows.dataset.warnings, &fit.sources);
     if !rows.kept.is_empty() {
@@ -210,18 +200,14 @@ fn elements<'a>(evaluation: &'a Evaluation) -> Vec<Vec<Element<'a>>> {
     arrays.collect()
 }
 
-/// The file appears only once it is whole.
 fn write(
-    out: &Path,
+    out: &File,
     evaluation: &Evaluation,
     arrays: &[Vec<Element>],
     draws: usize,
     mut observe: impl FnMut(&Draw),
 ) -> Result<(), Stopped> {
-    let folder = out.parent().unwrap_or(Path::new("."));
-    let partial =
-        tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-    let mut file = csv::WriterBuilder::new().has_headers(false).from_writer(partial.as_file());
+    let mut file = csv::WriterBuilder::new().has_headers(false).from_writer(out);
     let headings = arrays.iter().flatten().map(|element| element.column.heading());
     file.write_record(["chain__".into(), "draw__".into()].into_iter().chain(headings))?;
     evaluation.each_batch(draws, |batch| {
@@ -239,9 +225,7 @@ fn write(
         }
         Ok::<_, Stopped>(())
     })?;
-    file.flush()?;
-    drop(file);
-    Ok(NamedTempFile::persist(partial, out).map(drop).map_err(|failed| failed.error)?)
+    Ok(file.flush()?)
 }
 
 #[derive(serde::Serialize)]
@@ -257,7 +241,7 @@ fn to_text<'a>(rows: impl Iterator<Item = (&'a Element<'a>, Estimates)>) -> Stri
     let columns = if rows.iter().any(|(element, _)| element.observed.is_some()) { 7 } else { 6 };
     let rows = rows.iter().map(|(element, estimates)| {
         let Estimates { mean, sd, quantiles: [q5, _, q50, _, q95], .. } = *estimates;
-        let spread = if q95 > q5 { sd.min(q95 - q5) } else { sd };
+        let spread = spread(estimates);
         let value = |value| match element.label(value) {
             Some(label) => printable(label),
             None if element.column.variable.is_int => fixed(value, 0),

@@ -1,6 +1,6 @@
 //! What the commands share: reading a model and its data, and reporting what is wrong with them.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -39,7 +39,7 @@ pub struct DataArgs {
 
 impl DataArgs {
     pub fn missing(&self) -> Missing {
-        if self.drop_missing { Missing::Drop } else { Missing::Refuse }
+        Missing::dropped_if(self.drop_missing)
     }
 }
 
@@ -76,7 +76,9 @@ pub enum ShardMode {
     /// Where that is safe and faster
     #[default]
     Auto,
+    /// Always, and it is an error if that is not safe
     On,
+    /// Never; each chain has a device to itself
     Off,
 }
 
@@ -114,6 +116,20 @@ impl Failure {
         Failure::Message(error.to_string())
     }
 
+    pub fn with_help(error: impl std::fmt::Display, help: impl std::fmt::Display) -> Self {
+        Failure::Message(format!("{error}\n  help: {help}"))
+    }
+
+    /// `action` is a verb, such as "read".
+    pub fn cannot(action: &str, path: &Path, cause: impl std::fmt::Display) -> Self {
+        Failure::Message(format!("cannot {action} {}: {cause}", path.display()))
+    }
+
+    pub fn shown(errors: &[Diagnostic], sources: &Sources) -> Self {
+        show(errors, sources);
+        Failure::Reported
+    }
+
     pub fn report(self) -> ExitCode {
         if let Failure::Message(message) = self {
             voice::complain(format_args!("error: {message}"));
@@ -130,7 +146,7 @@ pub fn note(line: impl std::fmt::Display) {
 }
 
 pub fn show(diagnostics: &[Diagnostic], sources: &Sources) {
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let colour = voice::has_colour(&io::stderr());
     for diagnostic in diagnostics {
         let text = render(diagnostic, sources, colour);
         if diagnostic.is_error() { voice::complain(text) } else { voice::warn(text) }
@@ -155,8 +171,7 @@ impl Session {
     }
 
     pub fn fail(&self, errors: &[Diagnostic]) -> Failure {
-        show(errors, &self.sources);
-        Failure::Reported
+        Failure::shown(errors, &self.sources)
     }
 
     pub fn load(&self, data: &DataArgs, kernels: Kernels) -> Result<Dataset, Failure> {

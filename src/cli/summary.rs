@@ -18,6 +18,7 @@ pub struct SummaryArgs {
     #[arg(value_name = "RUN")]
     folder: PathBuf,
 
+    /// A table for people, or the fields of summary.json for scripts
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 
@@ -101,8 +102,7 @@ pub fn shell_words(words: &[impl AsRef<str>]) -> String {
 
 pub fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(), Failure> {
     let names: Vec<&str> = lists.iter().flat_map(|list| split_names(list)).collect();
-    let is_named =
-        |element: &VariableSummary, name: &str| element.name == name || element.variable() == name;
+    let is_named = VariableSummary::is_called;
     if let Some(name) =
         names.iter().find(|name| !elements.iter().any(|element| is_named(element, name)))
     {

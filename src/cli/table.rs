@@ -70,6 +70,12 @@ fn padded(cells: &[String], widths: &[usize]) -> String {
     cells.iter().zip(widths).enumerate().map(pad).collect()
 }
 
+/// Such as "1 chain" or "2 processes".
+pub fn count(n: usize, noun: &str) -> String {
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{n} {noun}{}", if n == 1 { "" } else { plural })
+}
+
 /// Labels come from data, and must not move the cursor or start a line.
 pub fn printable(text: &str) -> String {
     text.chars()
@@ -88,8 +94,7 @@ pub fn cells(element: &VariableSummary) -> [String; HEADINGS.len()] {
         ess_tail,
         r_hat,
     } = element.estimates;
-    // Heavy tails inflate the standard deviation, which would round the quantiles away.
-    let spread = if q95 > q5 { sd.min(q95 - q5) } else { sd };
+    let spread = spread(&element.estimates);
     let value = |value| rounded(value, spread);
     [
         printable(&element.name),
@@ -108,7 +113,7 @@ pub fn cells(element: &VariableSummary) -> [String; HEADINGS.len()] {
 /// Stands for the elements that are left out, so that the worst of them cannot hide.
 fn remark(rest: &[VariableSummary]) -> Line {
     let estimates = || rest.iter().map(|element| element.estimates);
-    let ess = estimates().map(|e| e.ess_bulk.min(e.ess_tail)).fold(f64::NAN, f64::min);
+    let ess = estimates().map(|e| e.least_ess()).fold(f64::NAN, f64::min);
     let r_hat = estimates().map(|e| e.r_hat).fold(f64::NAN, f64::max);
     Line::Remark(format!(
         "  … {} more: lowest ess {}, highest r_hat {}",
@@ -116,6 +121,11 @@ fn remark(rest: &[VariableSummary]) -> Line {
         fixed(ess, 0),
         fixed(r_hat, 3)
     ))
+}
+
+/// Heavy tails inflate the standard deviation, which would round the quantiles away.
+pub fn spread(&Estimates { sd, quantiles: [q5, .., q95], .. }: &Estimates) -> f64 {
+    if q95 > q5 { sd.min(q95 - q5) } else { sd }
 }
 
 /// To the decimal place of the second digit of `spread`, or to four digits if there is no spread.

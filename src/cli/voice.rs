@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -49,6 +49,10 @@ pub fn complain(error: impl Display) {
         Some(held) => held.push(error.to_string()),
         None => say(error),
     }
+}
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none()
 }
 
 /// Writes a line to standard error in one piece. If that is closed, there is nobody to tell.

@@ -50,6 +50,9 @@ pub fn gather(
     let wanted: Vec<_> = arrays.chain(sizes).collect();
     let mut contents = all(files.iter().map(|path| file::read(path, &wanted)))?;
     contents.extend(supplied.map(|supplied| supplied.read(&wanted)));
+    if contents.is_empty() && !model.data.is_empty() {
+        return Err(vec![no_files(&model.data)]);
+    }
     let mut requests = wanted.iter().enumerate();
     let sources = all(model.data.iter().map(|data| {
         let own = requests.by_ref().take(wanted_for(data).len());
@@ -194,13 +197,18 @@ fn join(data: &Data, mut parts: Vec<Source>) -> Result<Source, Diagnostic> {
     })
 }
 
+fn no_files(declared: &[Data]) -> Diagnostic {
+    const NAMED: usize = 6;
+    let mut names: Vec<_> = declared.iter().take(NAMED).map(|data| quote(&data.name)).collect();
+    names.extend((declared.len() > NAMED).then(|| "…".into()));
+    Diagnostic::error("data::missing", format!("the model needs data for {}", names.join(", ")))
+        .label(declared[0].span, "declared here")
+        .help("give a JSON, CSV, TSV or Parquet file with `--data FILE`")
+}
+
 fn absent(contents: &[Contents], wanted: &Wanted) -> Diagnostic {
     const LISTED: usize = 12;
     let name = quote(wanted.name);
-    if contents.is_empty() {
-        return Diagnostic::error("data::missing", format!("the model needs data for {name}"))
-            .help("give a JSON, CSV, TSV or Parquet file with `--data FILE`");
-    }
     let files: Vec<_> = contents.iter().map(|contents| contents.file.as_str()).collect();
     let mut help = Vec::new();
     if let Some(near) = nearest(wanted.name, contents.iter().flat_map(|c| &c.names)) {

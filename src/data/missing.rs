@@ -19,6 +19,12 @@ pub enum Missing {
     Drop,
 }
 
+impl Missing {
+    pub fn dropped_if(drop: bool) -> Missing {
+        if drop { Missing::Drop } else { Missing::Refuse }
+    }
+}
+
 /// The error for the first missing value, if there is one.
 pub fn first_gap(Source { values, place }: &Source) -> Option<Diagnostic> {
     let place = place.element(&values.shape, *values.gaps.first()?);

@@ -7,10 +7,7 @@ use super::hover::{markdown, types};
 use super::names::{self, Symbol};
 use super::workspace::Checked;
 use crate::check::kind_names;
-use crate::syntax::{Expected, Sort};
-
-const STATEMENTS: &str = "data param let output target for fn dist use shard replicate export \
-                          walker wavefunction potential";
+use crate::syntax::{Expected, Sort, fragment};
 
 pub fn complete(checked: &Checked, offset: usize) -> Option<Vec<CompletionItem>> {
     let own = checked.own();
@@ -41,10 +38,10 @@ pub fn complete(checked: &Checked, offset: usize) -> Option<Vec<CompletionItem>>
         add(&mut kind_names(), Kind::TYPE_PARAMETER);
     }
     if expected == Expected::Statement {
-        add(&mut STATEMENTS.split(' '), Kind::KEYWORD);
+        add(&mut fragment::STATEMENT_WORDS.split(' '), Kind::KEYWORD);
     }
     if matches!(expected, Expected::Statement | Expected::Expression) {
-        add(&mut ["if", "else", "scan", "in", "from"].into_iter(), Kind::KEYWORD);
+        add(&mut fragment::OTHER_WORDS.split(' '), Kind::KEYWORD);
         add(&mut ["pi", "inf"].into_iter(), Kind::CONSTANT);
     }
     Some(items)

@@ -4,7 +4,7 @@ use forge_runtime::statistics::{Estimates, MAX_R_HAT, VariableSummary};
 
 use super::chains::spaced;
 use super::figure::Side;
-use super::{Figure, Scale, least_ess};
+use super::{Figure, Scale};
 
 const WIDTH: f64 = 490.0;
 const ROW: f64 = 20.0;
@@ -53,7 +53,7 @@ pub fn caterpillar(ordered: &[&VariableSummary]) -> Figure {
 /// Every element's R-hat against its effective sample size, so that none of thousands can hide.
 pub fn convergence(elements: &[VariableSummary], needed_ess: f64) -> Figure {
     let points =
-        elements.iter().map(|element| (least_ess(&element.estimates), element.estimates.r_hat));
+        elements.iter().map(|element| (element.estimates.least_ess(), element.estimates.r_hat));
     let across = Scale::around(points.clone().map(|point| point.0).chain([0.0, needed_ess]));
     let up =
         Scale::around(points.clone().map(|point| point.1).chain([1.0, MAX_R_HAT])).widened(0.08);

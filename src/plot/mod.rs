@@ -13,7 +13,7 @@ pub use density::{Grid, quantile, sorted};
 pub use figure::Figure;
 pub use scale::Scale;
 
-use forge_runtime::statistics::{Estimates, MAX_R_HAT, VariableSummary};
+use forge_runtime::statistics::{MAX_R_HAT, VariableSummary};
 
 /// The places of up to `most` of the `wanted` elements, in order. Up to a third are those whose
 /// chains disagree most, and after that each variable has its turn before any has a second.
@@ -34,8 +34,4 @@ pub fn representatives(
     places.truncate(most);
     places.sort_unstable();
     places
-}
-
-pub fn least_ess(estimates: &Estimates) -> f64 {
-    estimates.ess_bulk.min(estimates.ess_tail)
 }

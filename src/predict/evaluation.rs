@@ -1,7 +1,5 @@
 //! Computing a fit's outcomes at each of its draws, a bounded number at a time.
 
-use std::thread;
-
 use forge_runtime::random::mix;
 use forge_runtime::run::{self, Column};
 use forge_runtime::target::Variable;
@@ -14,6 +12,7 @@ use crate::diagnostic::Diagnostic;
 use crate::model::{Element, Enclosing, Model, Stage};
 use crate::posterior::{Derived, Deriver, Posterior};
 use crate::source::Span;
+use crate::threads::in_parallel;
 
 /// About how many numbers a batch of draws holds.
 const BATCH: usize = 1 << 20;
@@ -225,7 +224,7 @@ impl Evaluation<'_> {
                 Ok(())
             })
         });
-        results?.into_iter().collect()
+        results.map_err(run::Error::Thread)?.into_iter().collect()
     }
 
     fn derive(&self, deriver: &mut Deriver, draw: &Draw) -> Result<Vec<f64>, Error> {
@@ -247,23 +246,4 @@ impl Evaluation<'_> {
         })?;
         self.derive(&mut self.derived.deriver(), &Draw { chain, number: 1, values })
     }
-}
-
-/// Gives each share a thread, and the results in order.
-pub fn in_parallel<S: Send, T: Send>(
-    shares: impl Iterator<Item = S>,
-    work: impl Fn(S) -> T + Sync,
-) -> Result<Vec<T>, run::Error> {
-    let work = &work;
-    thread::scope(|scope| {
-        let spawn = |share| {
-            let builder = thread::Builder::new().stack_size(compile::STACK_BYTES);
-            builder.spawn_scoped(scope, move || work(share)).map_err(run::Error::Thread)
-        };
-        let workers: Vec<_> = shares.map(spawn).collect::<Result<_, _>>()?;
-        let results = workers.into_iter().map(|worker| worker.join());
-        Ok(results
-            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect())
-    })
 }

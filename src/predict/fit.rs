@@ -87,7 +87,7 @@ impl Fit {
         if files.is_empty() && !self.model.data.is_empty() {
             return Err(Error::refused(format!("{folder} does not say where its data is"), HELP));
         }
-        let missing = if recorded.drop_missing { Missing::Drop } else { Missing::Refuse };
+        let missing = Missing::dropped_if(recorded.drop_missing);
         let dataset = posterior::load_data(&self.model, &files, missing, self.kernels)
             .map_err(|errors| self.fail(errors))?;
         if blake3::Hash::from(dataset.hash()).to_string() != self.manifest.data_hash {

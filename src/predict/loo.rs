@@ -1,15 +1,16 @@
 //! Leave-one-out cross-validation and WAIC, after Vehtari, Gelman and Gabry (2017).
 
-use forge_runtime::run::Column;
+use forge_runtime::run::{self, Column};
 use forge_runtime::statistics::{Summary, VariableSummary};
 use forge_runtime::target::Variable;
 
-use super::evaluation::{Evaluation, Program, Quantity, in_parallel};
+use super::evaluation::{Evaluation, Program, Quantity};
 use super::pointwise::{pointwise, unclear};
 use super::prediction::still_read;
 use super::psis::{Accumulator, Point, SHORTEST_TAIL, tail_length};
 use super::{Error, Fit};
 use crate::diagnostic::Diagnostic;
+use crate::threads::in_parallel;
 
 /// How many importance ratios are held at once: 256 MiB of them.
 pub const RATIOS_IN_MEMORY: usize = 1 << 25;
@@ -141,12 +142,13 @@ fn score(
                     batch.iter().for_each(|draw| accumulator.add(draw.values[at]));
                 }
             },
-        )?;
+        )
+        .map_err(run::Error::Thread)?;
         Ok(())
     })?;
     let finish =
         |share: &mut [Accumulator]| Vec::from_iter(share.iter_mut().map(Accumulator::finish));
-    Ok(in_parallel(accumulators.chunks_mut(share), finish)?.concat())
+    Ok(in_parallel(accumulators.chunks_mut(share), finish).map_err(run::Error::Thread)?.concat())
 }
 
 impl Observed {

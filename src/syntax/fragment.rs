@@ -4,6 +4,11 @@ use std::ops::Range;
 
 use super::lexer::{Token, lex};
 
+/// The keywords that start a statement, and the rest, separated by spaces.
+pub const STATEMENT_WORDS: &str = "data param let output target for fn dist use shard replicate \
+                                   export walker wavefunction potential";
+pub const OTHER_WORDS: &str = "if else scan in from";
+
 /// How a stretch of text is coloured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {

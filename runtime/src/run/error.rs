@@ -111,11 +111,12 @@ impl Error {
             Error::Write { .. } => {
                 "Once the folder can be written, --resume goes on from the last checkpoint."
             }
+            Error::NotARun(_) => "Name the folder that `forge run` saved in, such as runs/model-1.",
             Error::Thread(_) => "Try fewer --devices.",
             Error::Walkers(_) | Error::Misplaced | Error::Elsewhere | Error::OtherKind { .. } => {
                 return None;
             }
-            Error::Fault { .. } | Error::Settings(_) | Error::NotARun(_) | Error::Read { .. } => {
+            Error::Fault { .. } | Error::Settings(_) | Error::Read { .. } => {
                 return None;
             }
         };

@@ -19,6 +19,12 @@ pub struct Estimates {
     pub r_hat: f64,
 }
 
+impl Estimates {
+    pub fn least_ess(&self) -> f64 {
+        self.ess_bulk.min(self.ess_tail)
+    }
+}
+
 /// Summarises one scalar after another, for chains of one shape.
 pub struct Estimator {
     length: usize,

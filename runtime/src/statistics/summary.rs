@@ -71,6 +71,11 @@ impl VariableSummary {
     pub fn variable(&self) -> &str {
         self.name.split_once('[').map_or(&self.name, |(variable, _)| variable)
     }
+
+    /// Whether `name` is this element's, or its variable's.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.variable() == name
+    }
 }
 
 fn by_name<S: Serializer>(variables: &[VariableSummary], serializer: S) -> Result<S::Ok, S::Error> {

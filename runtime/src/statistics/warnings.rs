@@ -95,7 +95,7 @@ fn disagreement(summary: &Summary) -> Finding {
 
 fn low_ess(summary: &Summary) -> Finding {
     let needed = MIN_ESS_PER_CHAIN * summary.chains.len() as f64;
-    let least = |estimates: &Estimates| estimates.ess_bulk.min(estimates.ess_tail);
+    let least = Estimates::least_ess;
     let scarce = worst_first(summary, |e| Some(least(e)).filter(|&ess| ess < needed));
     let names =
         list(scarce.iter().map(|v| format!("{} ({:.0})", v.name, least(&v.estimates).floor())))?;

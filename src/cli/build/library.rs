@@ -6,6 +6,7 @@ use std::process::Command;
 use forge_runtime::kernels::Kernels;
 
 use super::BuildArgs;
+use crate::cli::files::{EXECUTABLE, PLAIN};
 use crate::cli::session::{Failure, kernels, show};
 use crate::compile::{self, Options, Purpose};
 use crate::data::{self, Cells, Dataset, Supplied};
@@ -38,10 +39,7 @@ pub fn build(
         }
         dimensions.insert(name, Vec::new(), Cells::Ints(vec![i64::from(*size)]));
     }
-    let fail = |errors: &[Diagnostic]| {
-        show(errors, sources);
-        Failure::Reported
-    };
+    let fail = |errors: &[Diagnostic]| Failure::shown(errors, sources);
     let (mut library, kernels) = (Library::new(args.cpu, !architectures.is_empty()), kernels()?);
     for export in &model.exports {
         let dataset = load(export, args, &dimensions, kernels).map_err(|errors| fail(&errors))?;
@@ -56,13 +54,13 @@ pub fn build(
     }
 
     let source = library.host_source(architectures)?;
-    let name = args.output.file_name().unwrap_or_default();
+    let name = args.out.file_name().unwrap_or_default();
     // A version may follow the extension, as in libfield.so.1.
     let unversioned = name
         .to_str()
         .and_then(|name| name.split_once(".so."))
         .map(|(stem, _)| format!("{stem}.so"));
-    let base = unversioned.map_or(args.output.clone(), |name| args.output.with_file_name(name));
+    let base = unversioned.map_or(args.out.clone(), |name| args.out.with_file_name(name));
     let mut texts = vec![(base.with_extension("h"), library::header(&library))];
     if args.keep_source {
         let sources = [("c", Some(source.clone())), ("cu", library.device_source())];
@@ -73,16 +71,16 @@ pub fn build(
             ))
         }));
     }
-    if texts.iter().any(|(path, _)| *path == args.output) {
+    if texts.iter().any(|(path, _)| *path == args.out) {
         return Err(Failure::of("-o names the library, such as libfield.so, and not its header"));
     }
     texts.iter().try_for_each(|(path, _)| args.check_room(path))?;
-    args.check_room(&args.output)?;
+    args.check_room(&args.out)?;
     // First, so that the source can be read if the compiler fails.
     let (header, sources) = texts.split_first().expect("there is a header");
-    sources.iter().try_for_each(|(path, text)| args.write(path, text.as_bytes(), 0o666))?;
-    args.write(&args.output, &link(&source, name, !architectures.is_empty())?, 0o777)?;
-    args.write(&header.0, header.1.as_bytes(), 0o666)
+    sources.iter().try_for_each(|(path, text)| args.write(path, text.as_bytes(), PLAIN))?;
+    args.write(&args.out, &link(&source, name, !architectures.is_empty())?, EXECUTABLE)?;
+    args.write(&header.0, header.1.as_bytes(), PLAIN)
 }
 
 fn load(

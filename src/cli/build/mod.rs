@@ -3,15 +3,16 @@
 pub mod executable;
 mod library;
 
-use std::fs::{File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::{self, Read};
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use super::files::{self, EXECUTABLE, PLAIN, folder_of};
 use super::input;
 use super::session::{Failure, ShardArgs, ShardMode, note, show};
 use crate::cpu::Level;
@@ -28,7 +29,7 @@ pub struct BuildArgs {
 
     /// The file to write, such as model.forge
     #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
+    out: PathBuf,
 
     /// Make an executable that needs no forge, and takes the flags of `run`
     #[arg(long)]
@@ -108,15 +109,11 @@ pub fn build(args: &BuildArgs) -> Result<ExitCode, Failure> {
     let (analysis, _) = input::read_within(folder_of(&args.path), name)?;
     let built = built::build(&analysis, args.cpu, &architectures)?;
     if args.exe {
-        args.write(&args.output, &executable::make(&built)?, 0o777)?;
+        args.write(&args.out, &executable::make(&built)?, EXECUTABLE)?;
     } else {
-        args.write(&args.output, &built, 0o666)?;
+        args.write(&args.out, &built, PLAIN)?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 impl BuildArgs {
@@ -140,23 +137,14 @@ impl BuildArgs {
             })
         };
         match objection().unwrap_or(Some("what is there cannot be read")) {
-            Some(cause) => Err(Failure::of(format!("cannot write {}: {cause}", path.display()))),
+            Some(cause) => Err(Failure::cannot("write", path, cause)),
             None => Ok(()),
         }
     }
 
-    /// Replaces the file in one step, so that a job which is using the old one is not disturbed.
     fn write(&self, path: &Path, bytes: &[u8], mode: u32) -> Result<(), Failure> {
         self.check_room(path)?;
-        let write = || {
-            let mut file = tempfile::Builder::new()
-                .permissions(Permissions::from_mode(mode))
-                .tempfile_in(folder_of(path))?;
-            file.write_all(bytes)?;
-            file.persist(path).map(drop).map_err(|failure| failure.error)
-        };
-        write()
-            .map_err(|cause| Failure::of(format!("cannot write {}: {cause}", path.display())))?;
+        files::write(path, mode, bytes).map_err(|cause| Failure::cannot("write", path, cause))?;
         note(format_args!("wrote {}", path.display()));
         Ok(())
     }

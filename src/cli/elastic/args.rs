@@ -98,14 +98,16 @@ impl ElasticArgs {
 
     pub fn run(&self) -> RunArgs {
         let words = std::iter::once("forge".into()).chain(self.words.iter().cloned());
-        match Cli::try_parse_from(words).unwrap_or_else(|error| voice::misused(error)).command {
-            Command::Run(run) if run.cluster.is_by_hand() => {
+        let parse =
+            || Cli::try_parse_from(words).unwrap_or_else(|error| voice::misused(error)).command;
+        match (self.words[0] == "run").then(parse) {
+            Some(Command::Run(run)) if run.cluster.is_by_hand() => {
                 misused("`forge elastic` starts the processes, so they cannot be launched by hand")
             }
-            Command::Run(run) if run.layout.has_fixed_shards() => {
+            Some(Command::Run(run)) if run.layout.has_fixed_shards() => {
                 misused("--shards suits only some numbers of processes; use --shard on or auto")
             }
-            Command::Run(run) => *run,
+            Some(Command::Run(run)) => *run,
             _ => misused("what follows `--` must start with `run`"),
         }
     }

@@ -59,8 +59,12 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     fn supervise(&self, mut course: Course) -> Result<u8, Failure> {
         let manifest = course.out.join(forge_runtime::run::MANIFEST);
-        let written = || manifest.metadata().and_then(|file| file.modified()).ok();
+        let written = || super::files::modified(&manifest);
         let (before, mut losses) = (written(), 0);
+        let how_to_resume = format!(
+            "--resume goes on from the last checkpoint in {}, if there is one.",
+            course.out.display()
+        );
         loop {
             let (news, exit) = self.launch(&course)?;
             let is_interrupted = self.interrupt.load(Relaxed);
@@ -69,11 +73,8 @@ impl Supervisor<'_> {
                 Some(&News::Ended(status)) => return Ok(status),
                 _ if is_interrupted && (is_paused || news.is_empty()) => return Ok(STOPPED),
                 _ if is_interrupted => {
-                    return Err(Failure::Message(format!(
-                        "a process was lost while the run was stopping\n  \
-                         help: --resume goes on from the last checkpoint in {}, if there is one.",
-                        course.out.display()
-                    )));
+                    let message = "a process was lost while the run was stopping";
+                    return Err(Failure::with_help(message, &how_to_resume));
                 }
                 Some(News::Next(_)) if is_paused => false,
                 Some(_) if !exit.code().is_some_and(|code| HOPELESS.contains(&code)) => true,
@@ -90,11 +91,10 @@ impl Supervisor<'_> {
             if is_lost {
                 let retries = self.args.retries;
                 if losses == retries {
-                    return Err(Failure::Message(format!(
-                        "a process is lost, and --retries {retries} allows no more relaunches\n  \
-                         help: --resume goes on from the last checkpoint in {}.",
-                        course.out.display()
-                    )));
+                    let message = format_args!(
+                        "a process is lost, and --retries {retries} allows no more relaunches"
+                    );
+                    return Err(Failure::with_help(message, &how_to_resume));
                 }
                 losses += 1;
                 course.is_sequel |= written() != before;

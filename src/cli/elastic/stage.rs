@@ -153,12 +153,11 @@ impl Follower<'_> {
                 News::Joined.send();
             }
             if cluster.world.size() != course.processes {
-                return Err(Failure::Message(format!(
-                    "this stage needs {} processes, and its world has {}\n  \
-                     help: Unset FORGE_MPI=off, and use a --launcher that takes -n.",
-                    course.processes,
-                    cluster.world.size()
-                )));
+                let (needed, found) = (course.processes, cluster.world.size());
+                return Err(Failure::with_help(
+                    format_args!("this stage needs {needed} processes, and its world has {found}"),
+                    "Unset FORGE_MPI=off, and use a --launcher that takes -n.",
+                ));
             }
             let (world, course) = (&Timed::new(cluster.world.split(0)), &course.clone().into());
             let (began, paused_at) = (Cell::new((Instant::now(), Duration::ZERO)), Cell::default());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use super::prompt::{coloured, has_colour};
-use super::{Repl, refusal, say};
+use super::{Repl, say};
 use crate::check;
 use crate::cli::session::{DataArgs, Failure};
 
@@ -171,7 +171,7 @@ fn unknown(name: &str) -> Failure {
         Some(near) => format!("Did you mean `:{near}`?"),
         None => "`:help` lists them.".into(),
     };
-    refusal(format!("there is no command `:{name}`"), &help)
+    Failure::with_help(format!("there is no command `:{name}`"), help)
 }
 
 fn overview() -> String {

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::draft::{self, Draft, Entry, Sort};
-use super::{Repl, refusal, say};
+use super::{Repl, say};
 use crate::check::{self, Analysis};
-use crate::cli::fmt::replace;
+use crate::cli::files::{self, folder_of};
 use crate::cli::session::{DataArgs, Failure, kernels, note, show};
 use crate::cli::summary::shell_words;
 use crate::cli::table::printable;
@@ -13,7 +13,7 @@ use crate::data::{self, Dataset};
 use crate::diagnostic::Diagnostic;
 use crate::model::Model;
 use crate::posterior;
-use crate::source::FileId;
+use crate::source::{self, FileId};
 use crate::syntax::fragment;
 
 /// What is bound to be said of a model that is half written. `:fit` says it.
@@ -32,7 +32,7 @@ pub struct ModelFile {
 }
 
 pub fn analyse(text: String) -> Analysis {
-    let mut analysis = check::analyse("model", text, &mut |used| std::fs::read_to_string(used));
+    let mut analysis = check::analyse("model", text, &mut source::read);
     analysis.diagnostics.retain(|found| !PREMATURE.contains(&found.code));
     analysis
 }
@@ -199,7 +199,7 @@ impl Repl {
             targets.iter().find(|target| !entries.iter().any(|entry| names(entry, target)))
         {
             let message = format!("the model has no name or line `{target}`");
-            return Err(refusal(message, "`:show` lists its lines."));
+            return Err(Failure::with_help(message, "`:show` lists its lines."));
         }
         let (dropped, kept): (Vec<_>, Vec<_>) =
             entries.iter().partition(|entry| targets.iter().any(|target| names(entry, target)));
@@ -231,12 +231,10 @@ impl Repl {
 
     /// Takes the file's model in place of this one.
     pub(super) fn load(&mut self, path: &Path) -> Result<(), Failure> {
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Failure::of(format!("cannot read {}: {error}", path.display())))?;
+        let text = source::read(path).map_err(|error| Failure::cannot("read", path, error))?;
         let (stored, text) = (text.clone(), text.trim_start_matches('\u{feff}'));
         let name = path.display().to_string();
-        let analysis =
-            check::analyse(&name, text.into(), &mut |used| std::fs::read_to_string(used));
+        let analysis = check::analyse(&name, text.into(), &mut source::read);
         show(&analysis.diagnostics, &analysis.sources);
         let entries = draft::entries(text, folder_of(path)).filter(|_| is_sound(&analysis));
         let draft = Draft { entries: entries.ok_or(Failure::Reported)? };
@@ -251,23 +249,26 @@ impl Repl {
 
     pub(super) fn save(&mut self, path: Option<PathBuf>, force: bool) -> Result<(), Failure> {
         let path = path.or_else(|| Some(self.file.as_ref()?.path.clone()));
-        let path = path.ok_or_else(|| refusal("`:save` needs a file", "Try `:save model.bfm`."))?;
+        let path = path
+            .ok_or_else(|| Failure::with_help("`:save` needs a file", "Try `:save model.bfm`."))?;
         let own = self.file.as_ref().filter(|file| file.path == path);
-        let is_as_left = own
-            .is_some_and(|own| std::fs::read_to_string(&path).is_ok_and(|text| text == own.text));
+        let is_as_left =
+            own.is_some_and(|own| source::read(&path).is_ok_and(|text| text == own.text));
         if path.exists() && !force && !is_as_left {
             let fault = if own.is_some() { "has been changed by something else" } else { "exists" };
-            return Err(refusal(
+            return Err(Failure::with_help(
                 format!("{} {fault}", path.display()),
                 "Add --force to replace it.",
             ));
         }
         let trailer = self.file.as_ref().map(|file| file.trailer.clone()).unwrap_or_default();
         let text = self.draft.text(folder_of(&path)) + &self.comments + &trailer;
-        let written =
-            if path.is_file() { replace(&path, &text) } else { std::fs::write(&path, &text) };
-        written
-            .map_err(|error| Failure::of(format!("cannot write {}: {error}", path.display())))?;
+        let written = if path.exists() {
+            files::rewrite(&path, &text)
+        } else {
+            files::write(&path, files::PLAIN, text.as_bytes())
+        };
+        written.map_err(|error| Failure::cannot("write", &path, error))?;
         let mut command = vec!["forge".into(), "run".into(), path.display().to_string()];
         command.extend(self.data_flags().iter().map(|flag| flag.to_string_lossy().into_owned()));
         note(format_args!("saved. To fit it: {}", shell_words(&command)));
@@ -280,7 +281,7 @@ impl Repl {
         let is_change = !data.files.is_empty();
         let files = if is_change { &data.files } else { &self.data.files };
         if files.is_empty() {
-            return Err(refusal("there is no data yet", "Try `:data FILE`."));
+            return Err(Failure::with_help("there is no data yet", "Try `:data FILE`."));
         }
         for file in files {
             let names = data::names_in(file).map_err(|error| Failure::of(error.message))?;
@@ -297,10 +298,6 @@ impl Repl {
         self.dataset(&self.draft, true)?;
         self.show_sizes(&self.draft.entries)
     }
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn first_line(entry: &Entry) -> String {

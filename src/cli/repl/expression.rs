@@ -9,8 +9,9 @@ use forge_runtime::target::Target;
 use super::draft::Sort;
 use super::editing::analyse;
 use super::prompt::has_colour;
-use super::{Repl, refusal, say, value};
+use super::{Repl, say, value};
 use crate::check::Analysis;
+use crate::cli::run::random_seed;
 use crate::cli::session::{Failure, cores, kernels, note, show};
 use crate::cli::table::{printable, table};
 use crate::cli::{fit, summary, walkers};
@@ -91,7 +92,7 @@ impl Repl {
                 "" | "energy" => {
                     say(terminal::density_and_trace("energy", &energies, 1, has_colour()))
                 }
-                _ => Err(refusal(
+                _ => Err(Failure::with_help(
                     "a walker run records only its energy at each step",
                     "Try `:plot`.",
                 )),
@@ -99,11 +100,8 @@ impl Repl {
         }
         let failed = |error| summary::failure(&error);
         let (manifest, summary) = summarise_folder(folder, cores()).map_err(failed)?;
-        let is_called = |element: &VariableSummary, name: &str| {
-            element.name == name || element.variable() == name
-        };
         let is_stored =
-            |name: &str| summary.variables.iter().any(|element| is_called(element, name));
+            |name: &str| summary.variables.iter().any(|element| element.is_called(name));
         let names: Vec<_> = match is_stored(text) {
             true => vec![text],
             false => text.split_whitespace().map(|name| name.trim_end_matches(',')).collect(),
@@ -115,7 +113,7 @@ impl Repl {
         let sample = if names.iter().all(|name| is_stored(name)) && !is_stale {
             let is_wanted = |element: &VariableSummary| match names[..] {
                 [] => element.is_parameter || manifest.dimension == 0,
-                _ => names.iter().any(|name| is_called(element, name)),
+                _ => names.iter().any(|name| element.is_called(name)),
             };
             let all = summary.variables.iter().filter(|element| is_wanted(element)).count();
             let wanted = representatives(&summary.variables, is_wanted, MOST_PLOTTED);
@@ -132,7 +130,7 @@ impl Repl {
             self.sample(text, folder, MOST_PLOTTED)?
         };
         if sample.elements.is_empty() {
-            return Err(refusal("there is nothing to plot", "Try `:plot EXPRESSION`."));
+            return Err(Failure::with_help("there is nothing to plot", "Try `:plot EXPRESSION`."));
         }
         let plots = sample.elements.iter().map(|(name, draws)| {
             terminal::density_and_trace(&printable(name), draws, sample.chains, has_colour())
@@ -179,7 +177,7 @@ impl Repl {
         let compiled = compile::compile(model, Options::new(Purpose::Sample))?;
         let posterior = Posterior::new(model, &compiled, &dataset, kernels)
             .map_err(|error| query.fail(vec![error]))?;
-        let (position, key) = (vec![0.0; posterior.dimension()], fresh_seed());
+        let (position, key) = (vec![0.0; posterior.dimension()], random_seed());
         let mut row = vec![0; posterior.variables().iter().map(|one| one.elements()).sum()];
         let recorded = posterior.evaluator().record(&position, key, &mut row);
         recorded.map_err(|fault| {
@@ -265,8 +263,4 @@ fn note_left_out(count: usize) {
             "note: {count} more elements are left out; name or index them to see them"
         ));
     }
-}
-
-fn fresh_seed() -> u64 {
-    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }

@@ -8,14 +8,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use forge_runtime::run::MANIFEST;
 use signal_hook::consts::SIGINT;
 use signal_hook::flag;
 use tempfile::TempDir;
 
+use super::Repl;
 use super::draft::Draft;
-use super::{Repl, refusal};
 use crate::cli::run::STOPPED;
 use crate::cli::session::{Failure, note};
+use crate::cli::{files, parser};
 
 const POLL: Duration = Duration::from_millis(2);
 
@@ -101,10 +103,10 @@ impl Fits {
     }
 }
 
-/// The value of `--out` among some flags.
-fn out_of(flags: &[String]) -> Option<PathBuf> {
-    let apart = flags.windows(2).find(|pair| pair[0] == "--out").map(|pair| &pair[1][..]);
-    apart.or_else(|| flags.iter().find_map(|flag| flag.strip_prefix("--out="))).map(PathBuf::from)
+/// The value of `--out` among the flags of a command that has one.
+fn out_of(command: &str, flags: &[String]) -> Option<PathBuf> {
+    let parser = parser().find_subcommand(command)?.clone().no_binary_name(true);
+    parser.ignore_errors(true).try_get_matches_from(flags).ok()?.remove_one("out")
 }
 
 impl Repl {
@@ -112,15 +114,14 @@ impl Repl {
         let mut arguments = self.on_model("run", flags)?;
         arguments.extend(self.data_flags().into_iter().chain(["--from-repl".into()]));
         let fits = &mut self.fits;
-        let folder = out_of(flags).unwrap_or_else(|| {
+        let folder = out_of("run", flags).unwrap_or_else(|| {
             let resumed = fits.attempted.clone().filter(|_| flags.contains(&"--resume".into()));
             fits.count += usize::from(resumed.is_none());
             let folder = resumed.unwrap_or_else(|| fits.temporary(fits.count));
             arguments.extend(["--out".into(), folder.clone().into()]);
             folder
         });
-        let manifest =
-            || std::fs::metadata(folder.join("run.json")).and_then(|file| file.modified()).ok();
+        let manifest = || files::modified(&folder.join(MANIFEST));
         let before = manifest();
         let status = fits.forge(arguments)?;
         let is_help = flags.iter().any(|flag| flag == "--help" || flag == "-h");
@@ -144,9 +145,9 @@ impl Repl {
     /// Runs a command, such as `summary`, on the last fit.
     pub(super) fn review(&self, command: &str, flags: &[String]) -> Result<(), Failure> {
         let folder = &self.last_fit()?.folder;
-        let has_out = flags.iter().any(|flag| flag.starts_with("--out") || flag.starts_with("-o"));
+
         if ["report", "predict"].contains(&command)
-            && !has_out
+            && out_of(command, flags).is_none()
             && folder.starts_with(self.fits.scratch.path())
         {
             note(
@@ -160,7 +161,8 @@ impl Repl {
     /// The last fit, with a note if the model or the data has moved on.
     pub(super) fn last_fit(&self) -> Result<&Fitted, Failure> {
         let last = self.fits.last.as_ref();
-        let last = last.ok_or_else(|| refusal("there is no fit yet", "Try `:fit` or `:prior`."))?;
+        let last = last
+            .ok_or_else(|| Failure::with_help("there is no fit yet", "Try `:fit` or `:prior`."))?;
         if self.current_fit().is_err() {
             note("note: the model or its data has changed since this fit");
         }
@@ -183,12 +185,15 @@ impl Repl {
 
     fn on_model(&self, command: &str, flags: &[String]) -> Result<Vec<OsString>, Failure> {
         if self.draft.entries.is_empty() {
-            return Err(refusal("there is no model yet", "Type its statements, or `:load FILE`."));
+            return Err(Failure::with_help(
+                "there is no model yet",
+                "Type its statements, or `:load FILE`.",
+            ));
         }
         let folder: &Path = self.fits.scratch.path();
         let file = folder.join("model.bfm");
         std::fs::write(&file, self.draft.text(folder))
-            .map_err(|error| Failure::of(format!("cannot write {}: {error}", file.display())))?;
+            .map_err(|error| Failure::cannot("write", &file, error))?;
         Ok([command.into(), file.into()]
             .into_iter()
             .chain(flags.iter().map(OsString::from))

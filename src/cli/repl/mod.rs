@@ -137,7 +137,3 @@ impl Repl {
 fn say(text: impl std::fmt::Display) -> Result<(), Failure> {
     super::print(text).map(drop)
 }
-
-fn refusal(message: impl std::fmt::Display, help: &str) -> Failure {
-    Failure::Message(format!("{message}\n  help: {help}"))
-}

@@ -1,7 +1,7 @@
 //! Where lines come from: a pipe, or a line editor with history, completion, hints and colour.
 
 use std::borrow::Cow;
-use std::io::{self, IsTerminal};
+use std::io::{self};
 use std::path::PathBuf;
 
 use clap::CommandFactory;
@@ -16,14 +16,11 @@ use rustyline::{ColorMode, CompletionType, Config, Context, Editor, Helper};
 use super::commands::Commands;
 use super::draft::Draft;
 use crate::check::{self, Entry};
-use crate::cli::Cli;
 use crate::cli::session::Failure;
+use crate::cli::{parser, voice};
 use crate::syntax::fragment::{self, Class};
 
 const HISTORY_LENGTH: usize = 5000;
-const KEYWORDS: &str = "data param let output target for in if else scan from fn dist use shard \
-                        replicate walker wavefunction potential pi inf real int index simplex \
-                        ordered positive_ordered sum_to_zero corr_cholesky lower upper";
 
 pub enum Line {
     Text(String),
@@ -96,7 +93,7 @@ impl Prompt {
 }
 
 pub fn has_colour() -> bool {
-    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+    voice::has_colour(&io::stdout())
 }
 
 pub fn coloured(text: &str) -> String {
@@ -143,7 +140,10 @@ impl Assistant {
                 own.chain(built_in(|entry| entry.is_distribution)).collect()
             }
             _ => {
-                let keywords = KEYWORDS.split(' ').map(String::from);
+                let keywords =
+                    [fragment::STATEMENT_WORDS, fragment::OTHER_WORDS, "pi inf lower upper"];
+                let keywords = keywords.into_iter().flat_map(|words| words.split(' '));
+                let keywords = keywords.chain(check::kind_names()).map(String::from);
                 self.own_names().chain(keywords).chain(built_in(|_| true)).collect()
             }
         }
@@ -152,7 +152,7 @@ impl Assistant {
 
 /// The flags of the `forge` command that a colon command runs.
 fn flags(command: &str) -> Vec<String> {
-    let cli = Cli::command();
+    let cli = parser();
     let command =
         cli.find_subcommand(if matches!(command, "fit" | "prior") { "run" } else { command });
     let flags = command.into_iter().flat_map(clap::Command::get_arguments);

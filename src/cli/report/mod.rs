@@ -17,8 +17,9 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
+use super::fit::FitArgs;
 use super::session::Failure;
-use super::{plan, print};
+use super::{files, plan, print};
 use crate::syntax::fragment;
 use crate::{predict, shard};
 
@@ -40,16 +41,12 @@ pub struct ReportArgs {
     #[arg(long, value_name = "NAMES")]
     plot: Vec<String>,
 
-    /// A data file of the run itself, where that has moved; may be repeated
-    #[arg(long, value_name = "FILE")]
-    fit_data: Vec<PathBuf>,
+    #[command(flatten)]
+    fit: FitArgs,
 }
 
 pub fn report(args: &ReportArgs) -> Result<ExitCode, Failure> {
-    if let Some(out) = args.out.as_ref().filter(|out| !args.force && out.exists()) {
-        let message = format!("{} exists\n  help: Pass --force to replace it.", out.display());
-        return Err(Failure::Message(message));
-    }
+    files::check_free(args.out.as_deref(), args.force)?;
     let page = match Manifest::read_as(&args.folder) {
         Ok(Some(manifest)) => walkers::page(&args.folder, &manifest)?,
         _ => posterior::page(args)?,
@@ -59,12 +56,8 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode, Failure> {
     templates.add_template("page.html", include_str!("page.html"))?;
     let html = templates.get_template("page.html")?.render(Serde(page))?;
     let out = args.out.clone().unwrap_or_else(|| args.folder.join(REPORT));
-    std::fs::write(&out, html).map_err(|error| {
-        Failure::of(format!(
-            "cannot write {}: {error}\n  help: Choose another file with --out.",
-            out.display()
-        ))
-    })?;
+    files::write(&out, files::PLAIN, html.as_bytes())
+        .map_err(|cause| files::unwritable(&out, cause))?;
     print(out.display())
 }
 

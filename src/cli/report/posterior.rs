@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::predictive::{self, Checks};
 use super::verdict::{self, needed_ess};
 use super::{ReportArgs, duration, failure, grouped, setting};
-use crate::cli::session::{Failure, cores, kernels, note};
+use crate::cli::session::{Failure, cores, note};
 use crate::cli::summary::select;
 use crate::cli::table::{cells, fixed, printable};
-use crate::plot::{chains, estimates, least_ess, representatives};
-use crate::predict::{Error, Fit};
+use crate::plot::{chains, estimates, representatives};
+use crate::predict::Error;
 
 const OPEN_ROWS: usize = 24;
 const FOLDED_ROWS: usize = 20_000;
@@ -27,8 +27,7 @@ const LONGEST_FOREST: usize = 30;
 pub fn page(args: &ReportArgs) -> Result<Value, Failure> {
     let folder = &args.folder;
     // All but the predictive check can be had without the data.
-    let ((manifest, summary), checks) = match Fit::open(folder, &args.fit_data, kernels()?, cores())
-    {
+    let ((manifest, summary), checks) = match args.fit.open_quietly(folder)? {
         Ok(fit) => {
             let checks = predictive::checks(&fit);
             ((fit.manifest, fit.summary), checks)
@@ -186,8 +185,8 @@ fn chain_row(summary: &Summary, at: usize, draws: &[f64], divergent: &[bool]) ->
         (&summary.variables[at], summary.chains.len());
     json!({
         "name": printable(name),
-        "remark": format!("R-hat {} · effective size {}", fixed(estimates.r_hat, 3), grouped(fixed(least_ess(estimates), 0))),
-        "is_poor": estimates.r_hat > MAX_R_HAT || least_ess(estimates) < needed_ess(summary),
+        "remark": format!("R-hat {} · effective size {}", fixed(estimates.r_hat, 3), grouped(fixed(estimates.least_ess(), 0))),
+        "is_poor": estimates.r_hat > MAX_R_HAT || estimates.least_ess() < needed_ess(summary),
         "density": chains::density(draws, count),
         "trace": chains::trace(draws, divergent, count),
         "ranks": chains::rank_histograms(draws, count),

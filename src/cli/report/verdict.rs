@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::grouped;
 use crate::cli::table::fixed;
-use crate::plot::least_ess;
 
 /// Beyond these, a warning is no longer a matter of polish.
 const GRAVE_R_HAT: f64 = 1.05;
@@ -71,7 +70,7 @@ pub fn tiles(summary: &Summary) -> Value {
     let ess = summary
         .variables
         .iter()
-        .map(|element| least_ess(&element.estimates))
+        .map(|element| element.estimates.least_ess())
         .fold(f64::NAN, f64::min);
     let e_bfmi = summary.chains.iter().map(|chain| chain.e_bfmi).fold(f64::NAN, f64::min);
     let tiles = [

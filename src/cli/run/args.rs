@@ -31,7 +31,7 @@ pub struct RunArgs {
     pub model: ModelArgs,
 
     /// The run's folder [default: a new one under runs/]
-    #[arg(long, value_name = "DIR")]
+    #[arg(short, long, value_name = "DIR")]
     pub out: Option<PathBuf>,
 
     /// Replace the run in --out; other files there are left alone

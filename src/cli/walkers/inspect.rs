@@ -9,7 +9,7 @@ use forge_runtime::statistics::json_number;
 use forge_runtime::walk::{Breakdown, Cause, Ensemble, Quantity, Settings, State, row};
 use serde_json::json;
 
-use super::WalkArgs;
+use super::args::{DEFAULTS, StepArgs};
 use super::layout::{accelerate, place};
 use crate::cli::cluster::Cluster;
 use crate::cli::eval::position_at;
@@ -57,14 +57,10 @@ pub fn eval(
 pub fn bench(
     session: &Session,
     mut ansatz: Ansatz,
-    (args, on): (&WalkArgs, (&HardwareArgs, &Cluster, Kernels)),
+    (args, on): (&StepArgs, (&HardwareArgs, &Cluster, Kernels)),
     (format, compile_seconds): (Format, f64),
 ) -> Result<ExitCode, Failure> {
-    let settings = Settings {
-        steps: u64::from(u32::MAX),
-        burn_in: BURN_IN,
-        ..args.settings(session, 0, None)
-    };
+    let settings = Settings { steps: u64::from(u32::MAX), burn_in: BURN_IN, ..args.over(DEFAULTS) };
     let (layout, report) = place(&mut ansatz, on, settings.walkers)?;
     let explain = |breakdown| session.fail(&[ansatz.explain(&breakdown)]);
     let mut ensemble = Ensemble::new(&ansatz, settings.walkers, layout).map_err(explain)?;
@@ -85,6 +81,7 @@ pub fn bench(
             "seconds_per_gradient": seconds,
             "compile_seconds": compile_seconds,
             "backend": report.backend,
+            "processes": report.n_processes,
             "instruction_set": isa,
         })),
         Format::Text => print(format_args!(

@@ -32,7 +32,7 @@ pub fn accelerate(
     Ok([names, on_host(ansatz)?])
 }
 
-pub fn on_host(ansatz: &Ansatz) -> Result<Vec<String>, Failure> {
+fn on_host(ansatz: &Ansatz) -> Result<Vec<String>, Failure> {
     let mut reasons = Vec::new();
     for quantity in Quantity::ALL {
         reasons.extend(ansatz.module(quantity, true)?.on_host().map(String::from));
@@ -70,10 +70,10 @@ pub fn place<'c>(
     let (world, own) = (cluster.world, walkers.div_ceil(cluster.world.size()));
     let widest = ansatz.rows(Quantity::Derivatives).max(2 * ansatz.rows(Quantity::Observables));
     if own.saturating_mul(widest + 3 * ansatz.coordinates()) > MOST_NUMBERS {
-        return Err(Failure::Message(format!(
-            "{own} walkers of this model would take more than 32 GB in one process\n  \
-             help: Use fewer --walkers, or more processes."
-        )));
+        return Err(Failure::with_help(
+            format_args!("{own} walkers of this model would take more than 32 GB in one process"),
+            "Use fewer --walkers, or more processes.",
+        ));
     }
     let (uses_gpus, backend_reason) = cluster.decide(|| choose(ansatz, hardware, own))?;
     let [gpus, passes_on_host] =

@@ -6,7 +6,7 @@ mod layout;
 mod run;
 mod show;
 
-pub use args::WalkArgs;
+pub use args::{StepArgs, WalkArgs};
 pub use inspect::{bench, eval, plan};
 pub use run::run;
 pub use show::{so_far, summary, with_error};

@@ -89,8 +89,9 @@ fn keep_the_start(args: &RunArgs) -> Result<(), Failure> {
     let [read, written] = [args.init.clone(), args.out.as_ref().map(|out| out.join(PARAMETERS))]
         .map(|path| path.and_then(|path| path.canonicalize().ok()));
     if read.is_some() && read == written {
-        return Err(Failure::of(
-            "this run would overwrite the file that --init names\n  help: Choose another --out, or copy the file.",
+        return Err(Failure::with_help(
+            "this run would overwrite the file that --init names",
+            "Choose another --out, or copy the file.",
         ));
     }
     Ok(())

@@ -9,11 +9,10 @@ use forge_runtime::walk::{Average, Settings};
 
 use crate::cli::session::{Failure, note};
 use crate::cli::summary::{failure, warn};
-use crate::cli::table::{printable, rounded};
+use crate::cli::table::{LONG_ARRAY, printable, rounded};
 use crate::cli::{Format, print};
 
-/// An array with more elements than this shows only its first few, unless all are asked for.
-const LONG_ARRAY: usize = 10;
+/// A long array shows only this many elements, unless all are asked for.
 const FIRST_FEW: usize = 3;
 
 /// `forge summary`.
