@@ -181,9 +181,8 @@ pub struct Cluster<'a> {
 impl Cluster<'_> {
     /// The kernels of the level of instructions that every process has.
     pub fn kernels(&self) -> Result<Kernels, Failure> {
-        let (best, size) = (Isa::detect()?, self.world.size());
-        let mut all = vec![0; size];
-        self.world.all_gather(&[best as u64], &vec![1; size], &mut all);
+        let best = Isa::detect()?;
+        let all = self.world.one_from_each(best as u64);
         let somewhere = |isa: Isa| all.contains(&(isa as u64));
         Ok(Kernels::new(match best {
             _ if somewhere(Isa::Portable) => Isa::Portable,

@@ -1,6 +1,11 @@
-//! Scalar operations as C++. No text of the user's reaches it: values are named by number.
+//! Scalar operations and loops as C and C++. No text of the user's reaches it: values are named by number.
 
-use crate::ir::{Binary, Graph, Id, Kind, Node, Unary};
+use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Unary};
+use crate::schedule::{Order, Storage};
+
+pub fn name(id: Id) -> String {
+    format!("v{}", id.number())
+}
 
 /// The type of a scalar, and of an array's element.
 pub fn types(kind: Kind) -> (&'static str, &'static str) {
@@ -18,6 +23,20 @@ pub fn literal(kind: Kind, word: u64) -> String {
         Kind::Int if word as i64 == i64::MIN => format!("(i64){word:#x}ULL"),
         Kind::Int => format!("({}LL)", word as i64),
         Kind::Bool => (word != 0).to_string(),
+    }
+}
+
+/// What a storage starts from, if it matters.
+pub fn identity(graph: &Graph, Storage { array, fill, .. }: Storage) -> Option<String> {
+    let (Fill::Combine(combine), kind) = (fill, graph.kind(array)) else { return None };
+    Some(literal(kind, combine.identity(kind == Kind::Int)))
+}
+
+pub fn loop_heading(counter: Id, order: Order, extent: &str) -> String {
+    let i = name(counter);
+    match order {
+        Order::Backward => format!("for (i64 {i} = {extent} - 1; {i} >= 0; {i}--)"),
+        Order::Any | Order::Forward => format!("for (i64 {i} = 0; {i} < {extent}; {i}++)"),
     }
 }
 

@@ -8,10 +8,10 @@ use std::fmt::Write as _;
 
 use forge_runtime::cuda::{Kernel, Role, Site};
 
-use super::expression::{binary, literal, operation, types};
+use super::expression::{binary, identity, literal, loop_heading, name, operation, types};
 use super::operands::{self, Refusal};
 use crate::ir::{Fill, Graph, Id, Kind, Map, Node, Set};
-use crate::schedule::{Loop, Order, Pass, Statement, Storage, Write, past_of, walk};
+use crate::schedule::{Loop, Pass, Statement, Storage, Write, past_of, walk};
 
 /// A row's array of known size up to this is a local variable. Others lie in global memory.
 const LARGEST_LOCAL: i64 = 32;
@@ -81,10 +81,6 @@ pub fn generate(
         writer.block("if (is_row)", |writer| writer.statements(&pass.rows.body))?;
     }
     writer.finish(number)
-}
-
-fn name(id: Id) -> String {
-    format!("v{}", id.number())
 }
 
 impl Writer<'_> {
@@ -232,14 +228,11 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn declare(&mut self, Storage { array, fill, .. }: Storage) -> Result<(), Refusal> {
+    fn declare(&mut self, storage: Storage) -> Result<(), Refusal> {
+        let (array, identity) = (storage.array, identity(self.graph, storage));
         let (kind, variable) = (self.graph.kind(array), name(array));
-        let identity = if let Fill::Combine(combine) = fill {
-            Some(combine.identity(kind == Kind::Int))
-        } else {
-            None
-        };
-        let (initial, (scalar, element)) = (literal(kind, identity.unwrap_or(0)), types(kind));
+        let (initial, (scalar, element)) =
+            (identity.clone().unwrap_or(literal(kind, 0)), types(kind));
         self.declared_under.insert(array, self.mask.clone());
         if self.graph.is_scalar(array) {
             self.line(&format!("{scalar} {variable} = {initial};"));
@@ -346,11 +339,7 @@ impl Writer<'_> {
         if self.needs_warp(body) && !self.graph.is_known_at_load(extent) {
             return Err("its rows have inner loops of different lengths");
         }
-        let (i, extent) = (name(*counter), self.value(extent));
-        let heading = match order {
-            Order::Backward => format!("for (i64 {i} = {extent} - 1; {i} >= 0; {i}--)"),
-            Order::Any | Order::Forward => format!("for (i64 {i} = 0; {i} < {extent}; {i}++)"),
-        };
+        let heading = loop_heading(*counter, *order, &self.value(extent));
         self.loops.push(*counter);
         self.block(&heading, |this| this.statements(body))?;
         self.loops.pop();

@@ -145,7 +145,7 @@ pub fn unbox(values: &mut Values, rank: usize) {
 }
 
 /// Whether an array can be of this rank: an empty one does not show its inner axes.
-pub fn has_rank(shape: &[usize], rank: usize) -> bool {
+fn has_rank(shape: &[usize], rank: usize) -> bool {
     shape.len() == rank || (shape.len() < rank && shape.last() == Some(&0))
 }
 

@@ -9,9 +9,9 @@ use std::fmt::Write as _;
 use forge_runtime::cuda::Binary;
 
 use super::constants::Constants;
-use super::writer::{Refusal, Writer, name};
+use super::writer::{Refusal, Writer};
 use super::{Entry, Signature};
-use crate::cuda::expression::types;
+use crate::cuda::expression::{identity, name, types};
 use crate::schedule::{Loop, Order, OuterWrites, Statement, outer_writes};
 
 pub const PRELUDE: &str = include_str!("c/device.cuh");
@@ -147,7 +147,7 @@ fn parallel_loop(writer: &mut Writer, repeat: &Loop, iterations: usize) -> Resul
     let mut totals = Vec::new();
     for to in &scalars {
         let part = name(to.array);
-        let identity = writer.identity(*to).expect("it is combined");
+        let identity = identity(graph, *to).expect("it is combined");
         writer.line(&format!("{} {part} = {identity};", types(graph.kind(to.array)).0));
         totals.push(writer.places.insert(to.array, part).expect("it has been declared"));
     }

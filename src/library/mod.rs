@@ -101,10 +101,7 @@ impl Library {
         }
         let arguments = export.arguments().iter().map(|argument| {
             let shape = export.model[argument.value].shape.iter();
-            (
-                argument.name.clone(),
-                shape.map(|size| reference.size(size).max(0) as usize).collect(),
-            )
+            (argument.name.clone(), shape.map(|size| reference.length(size)).collect())
         });
         let signature = Signature { name: export.name.clone(), arguments: arguments.collect() };
         if let Some((name, _)) = signature.arguments.iter().find(|(_, shape)| shape.contains(&0)) {

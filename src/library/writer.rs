@@ -8,9 +8,9 @@ use forge_runtime::kernels::Matrix;
 
 use super::constants::Constants;
 use super::{Entry, Signature};
-use crate::cuda::expression::{binary, literal, operation, types};
+use crate::cuda::expression::{binary, identity, loop_heading, name, operation, types};
 use crate::ir::{Fill, Graph, Id, Kind, Map, Node, Set};
-use crate::schedule::{Loop, Order, Statement, Storage, Write, past_of};
+use crate::schedule::{Loop, Statement, Storage, Write, past_of};
 
 /// Why a function cannot be in a library.
 pub type Refusal = &'static str;
@@ -36,10 +36,6 @@ pub struct Writer<'w, 'a> {
     fields: BTreeMap<String, (&'static str, usize)>,
     /// How many loops and branches are open.
     depth: usize,
-}
-
-pub fn name(id: Id) -> String {
-    format!("v{}", id.number())
 }
 
 impl<'w, 'a> Writer<'w, 'a> {
@@ -122,12 +118,8 @@ impl<'w, 'a> Writer<'w, 'a> {
             &Statement::Declare(storage) => self.declare(storage),
             Statement::Write(write) => self.write(write),
             Statement::Loop(Loop { counter, order, body }) => {
-                let (i, extent) = (name(*counter), self.value(self.graph.extent(*counter))?);
-                let heading = match order {
-                    Order::Backward => format!("for (i64 {i} = {extent} - 1; {i} >= 0; {i}--)"),
-                    _ => format!("for (i64 {i} = 0; {i} < {extent}; {i}++)"),
-                };
-                self.block(&heading, body)
+                let extent = self.value(self.graph.extent(*counter))?;
+                self.block(&loop_heading(*counter, *order, &extent), body)
             }
             Statement::When { condition, body } => {
                 let condition = self.value(*condition)?;
@@ -209,15 +201,9 @@ impl<'w, 'a> Writer<'w, 'a> {
         Ok(())
     }
 
-    /// What a storage starts from, if it matters.
-    pub fn identity(&self, Storage { array, fill, .. }: Storage) -> Option<String> {
-        let (Fill::Combine(combine), kind) = (fill, self.graph.kind(array)) else { return None };
-        Some(literal(kind, combine.identity(kind == Kind::Int)))
-    }
-
     fn declare(&mut self, storage: Storage) -> Result<(), Refusal> {
         if self.graph.is_scalar(storage.array) {
-            self.define(storage.array, &self.identity(storage).unwrap_or("0".into()));
+            self.define(storage.array, &identity(self.graph, storage).unwrap_or("0".into()));
             return Ok(());
         }
         self.declare_array(storage, ["0", "1"])
@@ -230,7 +216,7 @@ impl<'w, 'a> Writer<'w, 'a> {
         [first, step]: [&str; 2],
     ) -> Result<(), Refusal> {
         let (place, room) = (self.allocate(storage.array)?, self.constants.room(storage.array)?);
-        if let Some(identity) = self.identity(storage) {
+        if let Some(identity) = identity(self.graph, storage) {
             self.line(&format!(
                 "for (i64 k = {first}; k < {room}; k += {step}) {place}[k] = {identity};"
             ));

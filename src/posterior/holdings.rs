@@ -164,8 +164,7 @@ impl Reference<'_> {
         let (world, (first, words)) =
             (self.peers.ok_or(Fault::Memory)?.world(), self.dataset.words(data));
         let mine = offset.checked_sub(first).and_then(|at| words.get(at..)).unwrap_or_default();
-        let mut offers = vec![0; world.size()];
-        world.all_gather(&[mine.len().min(PAGE_WORDS) as u64], &vec![1; world.size()], &mut offers);
+        let offers = world.one_from_each(mine.len().min(PAGE_WORDS) as u64);
         let holder = offers.iter().rposition(|&words| words > 0).expect("every row is held");
         let (mut page, mut counts) = (vec![0; offers[holder] as usize], vec![0; world.size()]);
         counts[holder] = page.len();

@@ -178,11 +178,7 @@ impl<'a> Posterior<'a> {
     }
 
     fn elements(&self, id: ExprId) -> usize {
-        self.reference.model[id]
-            .shape
-            .iter()
-            .map(|size| self.reference.size(size).max(0) as usize)
-            .product()
+        self.reference.model[id].shape.iter().map(|size| self.reference.length(size)).product()
     }
 
     fn axis(&self, size: &Size) -> Axis {
@@ -192,7 +188,7 @@ impl<'a> Posterior<'a> {
             .and_then(|id| dataset.dimensions[id.0].as_ref()?.labels.clone());
         let name = size.as_atom().map(|_| model.describe_size(size));
         let name = name.filter(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'));
-        Axis { name, length: self.reference.size(size).max(0) as usize, labels }
+        Axis { name, length: self.reference.length(size), labels }
     }
 
     /// Uses the careful gradient everywhere, so that it can be tested and timed.

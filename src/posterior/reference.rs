@@ -101,6 +101,11 @@ impl<'a> Reference<'a> {
             .unwrap_or_else(|| value().map_or(i64::MAX, |value| value.words[0] as i64))
     }
 
+    /// The length of an axis of that size, which is empty if the size is negative.
+    pub fn length(&self, size: &Size) -> usize {
+        self.size(size).max(0) as usize
+    }
+
     /// What one evaluation of a module takes.
     pub fn cost(&self, Module { graph, workload, row_axes, .. }: &Module) -> Cost {
         let mut interpreter = self.interpreter(graph);

@@ -106,7 +106,7 @@ pub fn keep(
             Error::refused(fault.to_string(), "Look for an array over pairs of rows.")
         })?;
         let Expr { shape, element, origin, .. } = tabulating[table].clone();
-        let extents = shape.iter().map(|size| reference.size(size).max(0) as usize).collect();
+        let extents = shape.iter().map(|size| reference.length(size)).collect();
         dataset.arrays.push(Some(Array { shape: extents, words: value.words.clone() }));
         let (name, span) = (fit.sources.text(origin.span).to_owned(), origin.span);
         let kind = if element == Element::Int { DataKind::Int } else { DataKind::Real };

@@ -190,7 +190,7 @@ fn relabel(
     (at, own): (DataId, DimensionId),
 ) -> Result<(), Diagnostic> {
     let numbered = |count: usize| (1..=count).map(|position| position.to_string()).collect();
-    let count = Reference::new(&fit.model, &fit.dataset, fit.kernels).size(size).max(0) as usize;
+    let count = Reference::new(&fit.model, &fit.dataset, fit.kernels).length(size);
     let fitted: Vec<String> = labels(fit, size).cloned().unwrap_or_else(|| numbered(count));
     let own = loaded.dimensions[own.0].take().expect("the data has been loaded");
     let own = own.labels.unwrap_or_else(|| numbered(own.size));

@@ -43,7 +43,7 @@ impl NewRows {
         let (mut absent, mut kept) = (Vec::new(), Vec::new());
         for (id, data) in fit.model.data.iter().enumerate().map(|(id, data)| (DataId(id), data)) {
             let reference = Reference::new(&model, &dataset, fit.kernels);
-            let extent = |size: &Size| reference.size(size).max(0) as usize;
+            let extent = |size: &Size| reference.length(size);
             let shape: Vec<usize> = data.shape.iter().map(extent).collect();
             let range = if let DataKind::Index(size) = &data.kind { Some(size) } else { None };
             let lack = lacking.iter().find(|lack| lack.0 == id);

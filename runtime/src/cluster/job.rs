@@ -68,9 +68,7 @@ impl Job {
 
     pub(super) fn new(mpi: &'static Mpi, mut world: Communicator, origin: Origin) -> Job {
         let allowance = Allowance::on(&world.node());
-        let mut crowded = vec![0; world.size()];
-        world.all_gather(&[allowance.is_crowded().into()], &vec![1; world.size()], &mut crowded);
-        world.is_crowded = crowded.contains(&1);
+        world.is_crowded = world.one_from_each(allowance.is_crowded().into()).contains(&1);
         Job { mpi, exit: world.group(0), world, allowance, origin }
     }
 

@@ -40,6 +40,13 @@ pub trait World: Send + Sync {
     /// Fills `all` with each process's words in rank order. Process `r` gives `counts[r]` of them.
     fn all_gather(&self, mine: &[u64], counts: &[usize], all: &mut [u64]);
 
+    /// One word from each process, in rank order.
+    fn one_from_each(&self, mine: u64) -> Vec<u64> {
+        let mut all = vec![0; self.size()];
+        self.all_gather(&[mine], &vec![1; self.size()], &mut all);
+        all
+    }
+
     /// Gives process 0 each process's bytes in rank order, and the others nothing.
     fn gather(&self, mine: &[u8]) -> Vec<Vec<u8>>;
 

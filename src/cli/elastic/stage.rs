@@ -65,8 +65,7 @@ impl Stage<'_> {
     fn next(&self) -> Option<Course> {
         let (began, waited) = self.began.get();
         let waiting = (self.world.waited() - waited).div_duration_f64(began.elapsed());
-        let (size, mut all) = (self.world.size(), vec![0; self.world.size()]);
-        self.world.all_gather(&[waiting.to_bits()], &vec![1; size], &mut all);
+        let (size, all) = (self.world.size(), self.world.one_from_each(waiting.to_bits()));
         let computing = 1.0 - all.into_iter().map(f64::from_bits).sum::<f64>() / size as f64;
         let iteration = self.paused_at.get()?;
         let next = self.course.borrow().next(iteration, computing);

@@ -195,8 +195,7 @@ impl Run<'_> {
             (Call::Fail, has_failed),
         ];
         let mine = calls.iter().rposition(|&(_, is_due)| is_due).unwrap_or(0);
-        let mut all = vec![0; self.world.size()];
-        self.world.all_gather(&[mine as u64], &vec![1; all.len()], &mut all);
+        let all = self.world.one_from_each(mine as u64);
         calls[all.into_iter().fold(0, u64::max) as usize].0
     }
 
