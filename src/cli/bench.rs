@@ -1,5 +1,7 @@
 //! `forge bench`: the time of a gradient, through the same evaluators that `forge run` uses.
 
+mod walkers;
+
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -10,10 +12,12 @@ use forge_runtime::target::{Evaluator, Fault, Query, Target};
 use serde_json::json;
 
 use super::cluster::{Cluster, ClusterArgs, Given};
+use super::failure::Failure;
+use super::flags::{Format, ModelArgs};
 use super::layout::{LayoutArgs, least};
-use super::session::{Failure, ModelArgs, Session};
-use super::walkers::{self, StepArgs};
-use super::{Format, print};
+use super::output::print;
+use super::session::Session;
+use super::walk_flags::StepArgs;
 use crate::compile::{Options, Purpose};
 
 /// The time that is reported is the median of this many batches.

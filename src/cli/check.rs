@@ -4,9 +4,12 @@ use std::process::ExitCode;
 
 use clap::Args;
 
+use super::failure::Failure;
+use super::flags::{Format, ModelArgs, ShardArgs, ShardMode};
 use super::input::{self, Supply};
-use super::session::{self, Failure, ModelArgs, ShardArgs, ShardMode};
-use super::{Format, print};
+use super::machine::kernels;
+use super::output::print;
+use super::voice::{note, show};
 use crate::check::Analysis;
 use crate::compile::{Options, Purpose};
 use crate::diagnostic::{Diagnostic, to_json};
@@ -44,9 +47,9 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
     match args.format {
         Format::Json => drop(print(to_json(&diagnostics, &sources))?),
         Format::Text if diagnostics.is_empty() => {
-            session::note(format_args!("{}: no problems", args.model.path.display()))
+            note(format_args!("{}: no problems", args.model.path.display()))
         }
-        Format::Text => session::show(&diagnostics, &sources),
+        Format::Text => show(&diagnostics, &sources),
     }
     if has_errors { Err(Failure::Reported) } else { Ok(ExitCode::SUCCESS) }
 }
@@ -56,8 +59,7 @@ fn check_data(
     supply: &Supply,
     args: &ModelArgs,
 ) -> Result<Vec<Diagnostic>, Failure> {
-    let (compiled, kernels) =
-        (supply.compiled(model, Options::new(Purpose::Check))?, session::kernels()?);
+    let (compiled, kernels) = (supply.compiled(model, Options::new(Purpose::Check))?, kernels()?);
     Ok(match load_data(model, &args.data.files, args.data.missing(), kernels) {
         Ok(dataset) => {
             let error = Posterior::new(model, &compiled, &dataset, kernels).err();

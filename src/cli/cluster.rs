@@ -5,20 +5,20 @@ use std::env::VarError;
 use std::num::NonZeroU16;
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use forge_runtime::cluster::{self, Allowance, ByHand, Error, Job, Launcher, Secret, Solo, World};
 use forge_runtime::kernels::{Isa, Kernels};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::elastic::Stage;
-use super::run::{STOPPED, duration};
-use super::session::{Failure, Session};
-use super::voice;
+use super::failure::{Failure, STOPPED};
+use super::flags::duration;
+use super::machine;
+use super::session::Session;
+use super::stage::Stage;
+use super::voice::{self, misused};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const SHORTEST_SECRET: usize = 16;
@@ -34,13 +34,6 @@ const OWN_FLAGS: [&str; 8] = [
     "coordinator_address",
     "initialization_timeout",
 ];
-
-static ALLOWANCE: Mutex<Allowance> = Mutex::new(Allowance::WHOLE);
-
-/// This process's part of its node. `session::cores` and the opening of GPUs keep within it.
-pub fn allowance() -> Allowance {
-    *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Clusters (mpirun and srun need none of these)")]
@@ -131,8 +124,7 @@ pub fn serve(
         let ended = ended.unwrap_or_else(Failure::report);
         [0, STOPPED].into_iter().find(|&status| ended == status.into()).unwrap_or(1)
     };
-    *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner) =
-        job.as_ref().map_or(Allowance::WHOLE, Job::allowance);
+    machine::allow(job.as_ref().map_or(Allowance::WHOLE, Job::allowance));
     let Some(job) = job else { return status(work(&Cluster { world: &Solo, stage: None })) };
     voice::join(job.world().rank());
     let cluster = Cluster { world: job.world(), stage: None };
@@ -155,10 +147,6 @@ fn address(text: &str) -> Result<String, &'static str> {
 pub fn give_up(error: &Error) -> ! {
     voice::once(|| voice::say(format_args!("error: {error}")));
     cluster::exit(1)
-}
-
-pub fn misused(message: &str) -> ! {
-    voice::misused(clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")))
 }
 
 /// For the commands that do not span processes.

@@ -4,9 +4,11 @@ use std::process::ExitCode;
 
 use forge_runtime::cuda::{self, Gpu, nvrtc};
 
-use super::cluster::allowance;
-use super::print;
-use super::session::{Backend, Failure, HardwareArgs, Session, cores, kernels};
+use super::failure::Failure;
+use super::flags::{Backend, HardwareArgs};
+use super::machine::{allowance, cores, kernels};
+use super::output::print;
+use super::session::Session;
 use crate::mesh::Cost;
 
 pub fn devices() -> Result<ExitCode, Failure> {

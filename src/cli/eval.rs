@@ -6,13 +6,20 @@ use std::process::ExitCode;
 use clap::Args;
 use forge_runtime::statistics::{json_array, json_number};
 use forge_runtime::target::{Target, Variable};
+use forge_runtime::walk::{Breakdown, Cause, Quantity, row};
 use serde_json::{Map, json};
 
-use super::session::{Failure, HardwareArgs, ModelArgs, Session, kernels, show};
-use super::{print, walkers};
+use super::failure::Failure;
+use super::flags::{Backend, HardwareArgs, ModelArgs};
+use super::layout::walkers::accelerate;
+use super::machine::kernels;
+use super::output::print;
+use super::session::Session;
+use super::voice::show;
 use crate::compile::{Options, Purpose};
 use crate::data::load_point;
 use crate::diagnostic::Diagnostic;
+use crate::posterior::Ansatz;
 use crate::source::Span;
 
 #[derive(Args)]
@@ -34,7 +41,7 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Failure> {
     let dataset = session.load(&args.model.data, kernels)?;
     let mut posterior = session.posterior(&dataset, kernels)?;
     if session.model.variational.is_some() {
-        return walkers::eval(&session, session.ansatz(posterior)?, &args.at, &args.hardware);
+        return eval_walker(&session, session.ansatz(posterior)?, &args.at, &args.hardware);
     }
     if let Some(gpu) = gpus.into_iter().next() {
         posterior.accelerate(vec![vec![gpu]], 1).map_err(Failure::of)?;
@@ -58,8 +65,36 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Failure> {
     )
 }
 
+fn eval_walker(
+    session: &Session,
+    mut ansatz: Ansatz,
+    point: &Path,
+    hardware: &HardwareArgs,
+) -> Result<ExitCode, Failure> {
+    if hardware.backend == Backend::Cuda {
+        accelerate(&mut ansatz, hardware)?;
+    }
+    let walkers = session.model.variational.iter().flat_map(|problem| &problem.walkers);
+    let spans = session
+        .model
+        .params
+        .iter()
+        .map(|param| param.span)
+        .chain(walkers.map(|walker| walker.span));
+    let position =
+        position_at(session, &[ansatz.parameters(), &ansatz.walkers].concat(), spans, point)?;
+    let rows = ansatz.at(Quantity::Observables, &position);
+    let rows = rows.map_err(|fault| {
+        session.fail(&[ansatz.explain(&Breakdown { cause: Cause::Fault(fault), position })])
+    })?;
+    let energy = if rows[row::LOG_PSI].is_finite() { rows[row::ENERGY] } else { f64::NAN };
+    print(
+        json!({ "log_psi": json_number(rows[row::LOG_PSI]), "local_energy": json_number(energy) }),
+    )
+}
+
 /// The values in `file` of the first `variables`, which are declared at `spans`.
-pub fn position_at(
+fn position_at(
     session: &Session,
     variables: &[Variable],
     spans: impl Iterator<Item = Span>,

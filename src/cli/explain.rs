@@ -1,12 +1,17 @@
 //! `forge explain`.
 
+mod walkers;
+
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use forge_runtime::cuda::nvrtc;
 
-use super::session::{Failure, ModelArgs, Session};
-use super::{plan, print, walkers};
+use super::failure::Failure;
+use super::flags::ModelArgs;
+use super::output::print;
+use super::plan;
+use super::session::Session;
 use crate::compile::{Listing, Options, Purpose};
 use crate::cuda::Generated;
 use crate::{cpu, shard};

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::session::{Failure, cores, kernels, note};
-use super::summary;
-use super::table::printable;
+use super::failure::Failure;
+use super::machine::{cores, kernels};
+use super::text::printable;
+use super::voice::note;
 use crate::predict::{Error, Fit};
 
 #[derive(Args)]
@@ -37,7 +38,7 @@ impl FitArgs {
 
 pub fn failure(error: Error) -> Failure {
     match error {
-        Error::Run(error) => summary::failure(&error),
+        Error::Run(error) => Failure::of_run(&error),
         Error::Bug(bug) => bug.into(),
         Error::Model(errors, sources) => Failure::shown(&errors, &sources),
         Error::Refused { message, help } => {

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::session::Failure;
-use super::{files, print, print_exactly};
+use super::failure::Failure;
+use super::output::{self, print, print_exactly};
 use crate::source::{self, File, Sources};
 use crate::syntax;
 
@@ -54,7 +54,9 @@ fn format_file(path: &Path, only_check: bool) -> Result<(), Failure> {
         Ok(())
     } else if only_check {
         print(name).and(Err(Failure::Reported))
+    } else if !path.is_file() {
+        Err(Failure::cannot("write", path, "it is not a plain file"))
     } else {
-        files::rewrite(path, &formatted).map_err(|cause| Failure::cannot("write", path, cause))
+        output::write(path, &formatted).map_err(|cause| Failure::cannot("write", path, cause))
     }
 }

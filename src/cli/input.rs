@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::session::{Failure, note};
+use super::failure::Failure;
+use super::voice::note;
 use crate::built::{self, Opened, Programs};
 use crate::check::{self, Analysis};
 use crate::compile::{self, Compiled, Options};

@@ -1,6 +1,7 @@
 //! From `--devices`, `--shard` and `--shards` to a mesh, with the reason for it.
 
 mod seat;
+pub mod walkers;
 
 use std::num::NonZeroUsize;
 
@@ -9,10 +10,13 @@ use forge_runtime::cluster::{Solo, World};
 use forge_runtime::cuda::{self, Gpu};
 use forge_runtime::run::ShardReport;
 
-use super::cluster::misused;
 use super::devices::Hardware;
-use super::session::{Failure, HardwareArgs, Session, ShardArgs, ShardMode, cores, note, show};
-use super::table::count;
+use super::failure::Failure;
+use super::flags::{HardwareArgs, ShardArgs, ShardMode};
+use super::machine::cores;
+use super::session::Session;
+use super::text::count;
+use super::voice::{misused, note, show};
 use crate::mesh::{Cost, Mesh, Resources};
 use crate::posterior::Posterior;
 use crate::shard::{self, Placement, Plan};

@@ -7,10 +7,13 @@ use clap::Args;
 use forge_runtime::statistics::json_number;
 use serde_json::{Value, json};
 
+use super::failure::Failure;
 use super::fit::{FitArgs, failure};
-use super::session::{Failure, note, show};
-use super::table::{aligned, count, fixed, printable};
-use super::{Format, print};
+use super::flags::Format;
+use super::output::print;
+use super::table::aligned;
+use super::text::{count, fixed, printable};
+use super::voice::{note, show};
 use crate::predict::{self, Loo, Observed, Point, RATIOS_IN_MEMORY, Ranked, Total};
 
 /// Above this variance of one observation's log likelihood, WAIC is unreliable.

@@ -8,32 +8,39 @@ mod cluster;
 mod devices;
 mod elastic;
 mod eval;
+mod executable;
 mod explain;
-mod files;
+mod failure;
 mod fit;
+mod flags;
 mod fmt;
 mod input;
 mod layout;
 mod loo;
+mod machine;
 mod new;
+mod output;
 mod plan;
 mod predict;
 mod repl;
 mod report;
 mod run;
 mod session;
+mod stage;
 mod summary;
 mod table;
+mod text;
 mod voice;
-mod walkers;
+mod walk_flags;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::compile::STACK_BYTES;
-use session::Failure;
+use failure::Failure;
+use output::print_exactly;
 
 /// A compiler and runtime for Bayesian and walker models
 #[derive(Parser)]
@@ -90,22 +97,15 @@ enum Command {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
 /// Every command and flag.
 pub fn parser() -> clap::Command {
     Cli::command()
 }
 
 pub fn main() -> ExitCode {
-    let command = match build::executable::arguments() {
+    let command = match run::RunArgs::of_executable() {
         Ok(Some(args)) => Command::Run(Box::new(args)),
-        Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::misused(error)).command,
+        Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::usage(error)).command,
         Err(failure) => return failure.report(),
     };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| dispatch(command));
@@ -118,6 +118,8 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> Result<ExitCode, Failure> {
+    // With a handler, a write past the limit on file size fails like any other.
+    signal_hook::flag::register(libc::SIGXFSZ, std::sync::Arc::default())?;
     if !matches!(command, Command::Run(_) | Command::Bench(_) | Command::Devices) {
         cluster::refuse_launcher();
     }
@@ -147,22 +149,5 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
             clap_complete::generate(shell, &mut parser(), "forge", &mut script);
             print_exactly(String::from_utf8_lossy(&script))
         }
-    }
-}
-
-/// Writes a command's result. Unlike `println!`, it does not panic on a closed pipe.
-fn print(text: impl std::fmt::Display) -> Result<ExitCode, Failure> {
-    print_exactly(format_args!("{text}\n"))
-}
-
-fn print_exactly(text: impl std::fmt::Display) -> Result<ExitCode, Failure> {
-    if voice::is_muted() {
-        return Ok(ExitCode::SUCCESS);
-    }
-    match write!(io::stdout().lock(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::Message(format!("cannot write to standard output: {error}")))
-        }
-        _ => Ok(ExitCode::SUCCESS),
     }
 }

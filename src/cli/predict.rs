@@ -1,8 +1,7 @@
 //! `forge predict`.
 
-use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
@@ -12,10 +11,13 @@ use forge_runtime::run::{self, Column, PREDICTIONS};
 use forge_runtime::statistics::{Estimates, Estimator, json_number};
 use serde_json::{Value, json};
 
+use super::failure::Failure;
 use super::fit::{FitArgs, failure};
-use super::session::{Failure, note, show};
-use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, fixed, printable, rounded, spread};
-use super::{Format, files, print};
+use super::flags::Format;
+use super::output::{self, PLAIN, Pending, print};
+use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, spread};
+use super::text::{fixed, printable, rounded};
+use super::voice::{note, show};
 use crate::data::Missing;
 use crate::predict::{Draw, Error, Evaluation, Fit, NewRows, Prediction};
 
@@ -87,7 +89,7 @@ enum Stopped {
 }
 
 pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
-    files::check_free(args.out.as_deref(), args.force)?;
+    output::check_free(args.out.as_deref(), args.force)?;
     let fit = args.fit.open(&args.folder)?;
     let rows = (!args.data.is_empty()).then(|| new_rows(args, &fit)).transpose()?;
     let prediction = match &rows {
@@ -128,10 +130,9 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Failure> {
             .zip(&shown)
             .for_each(|(held, element)| held.push(draw.values[element.place]));
     };
-    let fill = |file: &File| write(file, &evaluation, &arrays, draws, hold);
-    files::write_with(&out, files::PLAIN, fill).map_err(|stopped| match stopped {
+    write(&out, &evaluation, &arrays, draws, hold).map_err(|stopped| match stopped {
         Stopped::Predicting(error) => failure(error),
-        Stopped::Writing(cause) => files::unwritable(&out, cause),
+        Stopped::Writing(cause) => output::unwritable(&out, cause),
     })?;
 
     let mut estimator = Estimator::new(1, draws);
@@ -201,13 +202,14 @@ fn elements<'a>(evaluation: &'a Evaluation) -> Vec<Vec<Element<'a>>> {
 }
 
 fn write(
-    out: &File,
+    out: &Path,
     evaluation: &Evaluation,
     arrays: &[Vec<Element>],
     draws: usize,
     mut observe: impl FnMut(&Draw),
 ) -> Result<(), Stopped> {
-    let mut file = csv::WriterBuilder::new().has_headers(false).from_writer(out);
+    let pending = Pending::new(out, PLAIN)?;
+    let mut file = csv::WriterBuilder::new().has_headers(false).from_writer(pending.file());
     let headings = arrays.iter().flatten().map(|element| element.column.heading());
     file.write_record(["chain__".into(), "draw__".into()].into_iter().chain(headings))?;
     evaluation.each_batch(draws, |batch| {
@@ -225,7 +227,9 @@ fn write(
         }
         Ok::<_, Stopped>(())
     })?;
-    Ok(file.flush()?)
+    file.flush()?;
+    drop(file);
+    Ok(pending.finish()?)
 }
 
 #[derive(serde::Serialize)]

@@ -1,16 +1,21 @@
 //! `forge summary`, and the summary that `forge run` ends with.
 
-use std::num::NonZeroUsize;
+pub mod walkers;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
-use forge_runtime::run::{Error, Manifest, summarise_folder};
+use forge_runtime::run::{Manifest, summarise_folder};
 use forge_runtime::statistics::{Summary, VariableSummary, Warning};
 
-use super::session::{Failure, note};
-use super::table::{printable, table};
-use super::{Format, print, walkers};
+use super::failure::Failure;
+use super::flags::Format;
+use super::machine::cores;
+use super::output::print;
+use super::table::table;
+use super::text::{printable, shell_words};
+use super::voice::note;
 
 #[derive(Args)]
 pub struct SummaryArgs {
@@ -40,9 +45,9 @@ pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Failure> {
         }
         return walkers::summary(&args.folder, &manifest, args.format, args.all);
     }
-    let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+
     let (manifest, mut summary) =
-        summarise_folder(&args.folder, threads).map_err(|error| failure(&error))?;
+        summarise_folder(&args.folder, cores()).map_err(|error| Failure::of_run(&error))?;
     if !args.only.is_empty() {
         select(&mut summary.variables, &args.only)?;
     }
@@ -85,19 +90,6 @@ pub fn warn(warnings: &[Warning]) {
     for warning in warnings {
         note(format_args!("warning: {}\n  help: {}", printable(&warning.message), warning.help));
     }
-}
-
-pub fn failure(error: &Error) -> Failure {
-    let message = printable(&error.to_string());
-    Failure::Message(match error.help() {
-        Some(help) => format!("{message}\n  help: {help}"),
-        None => message,
-    })
-}
-
-/// A command that can be pasted into a shell.
-pub fn shell_words(words: &[impl AsRef<str>]) -> String {
-    shlex::try_join(words.iter().map(AsRef::as_ref)).expect("a command line has no NUL")
 }
 
 pub fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(), Failure> {

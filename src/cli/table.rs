@@ -2,6 +2,8 @@
 
 use forge_runtime::statistics::{Estimates, VariableSummary};
 
+use super::text::{fixed, printable, rounded};
+
 const HEADINGS: [&str; 10] =
     ["", "mean", "mcse", "sd", "5%", "50%", "95%", "ess_bulk", "ess_tail", "r_hat"];
 
@@ -70,19 +72,6 @@ fn padded(cells: &[String], widths: &[usize]) -> String {
     cells.iter().zip(widths).enumerate().map(pad).collect()
 }
 
-/// Such as "1 chain" or "2 processes".
-pub fn count(n: usize, noun: &str) -> String {
-    let plural = if noun.ends_with('s') { "es" } else { "s" };
-    format!("{n} {noun}{}", if n == 1 { "" } else { plural })
-}
-
-/// Labels come from data, and must not move the cursor or start a line.
-pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
-}
-
 /// The name and the figures, in the order of the headings.
 pub fn cells(element: &VariableSummary) -> [String; HEADINGS.len()] {
     let Estimates {
@@ -126,30 +115,6 @@ fn remark(rest: &[VariableSummary]) -> Line {
 /// Heavy tails inflate the standard deviation, which would round the quantiles away.
 pub fn spread(&Estimates { sd, quantiles: [q5, .., q95], .. }: &Estimates) -> f64 {
     if q95 > q5 { sd.min(q95 - q5) } else { sd }
-}
-
-/// To the decimal place of the second digit of `spread`, or to four digits if there is no spread.
-pub fn rounded(value: f64, spread: f64) -> String {
-    let exponent = |number: f64| number.abs().log10().floor() as i32;
-    if !value.is_normal() {
-        return fixed(value, 0);
-    }
-    let last_place = if spread.is_normal() { exponent(spread) - 1 } else { exponent(value) - 3 };
-    if last_place >= -6 && exponent(value) < 7 {
-        fixed(value, (-last_place).max(0) as usize)
-    } else {
-        format!("{value:.*e}", (exponent(value) - last_place).clamp(1, 15) as usize)
-    }
-}
-
-/// A figure that could not be estimated is a dash.
-pub fn fixed(value: f64, decimals: usize) -> String {
-    match value {
-        _ if value.is_nan() => "-".into(),
-        _ if value.abs() >= 1e15 => format!("{value:.1e}"),
-        _ if value.abs() < 0.5 * 0.1_f64.powi(decimals as i32) => format!("{:.decimals$}", 0.0),
-        _ => format!("{value:.decimals$}"),
-    }
 }
 
 #[cfg(test)]

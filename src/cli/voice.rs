@@ -1,4 +1,4 @@
-//! Makes the processes of a job speak as one.
+//! All that goes to standard error. The processes of a job speak as one.
 
 use std::fmt::Display;
 use std::fs::{File, TryLockError};
@@ -7,7 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use clap::error::ErrorKind;
 use forge_runtime::cluster::Launcher;
+
+use crate::diagnostic::{Diagnostic, render};
+use crate::source::Sources;
 
 /// Long enough for a launcher's other processes to come to the same fault.
 const LINGER: Duration = Duration::from_secs(2);
@@ -38,7 +42,7 @@ pub fn repeat(is_repeating: bool) {
     IS_REPEATING.store(is_repeating, Ordering::Relaxed);
 }
 
-pub fn warn(warning: impl Display) {
+fn warn(warning: impl Display) {
     if !is_muted() && !IS_REPEATING.load(Ordering::Relaxed) {
         say(warning);
     }
@@ -48,6 +52,21 @@ pub fn complain(error: impl Display) {
     match COMPLAINTS.lock().unwrap_or_else(PoisonError::into_inner).as_mut() {
         Some(held) => held.push(error.to_string()),
         None => say(error),
+    }
+}
+
+/// Writes a line to standard error; in a job of several processes, only process 0 does.
+pub fn note(line: impl Display) {
+    if !is_muted() {
+        say(line);
+    }
+}
+
+pub fn show(diagnostics: &[Diagnostic], sources: &Sources) {
+    let colour = has_colour(&io::stderr());
+    for diagnostic in diagnostics {
+        let text = render(diagnostic, sources, colour);
+        if diagnostic.is_error() { complain(text) } else { warn(text) }
     }
 }
 
@@ -75,7 +94,11 @@ pub fn once(speak: impl FnOnce()) {
 }
 
 /// Ends the process for wrong usage, or after printing help.
-pub fn misused(error: clap::Error) -> ! {
+pub fn usage(error: clap::Error) -> ! {
     once(|| drop(error.print()));
     std::process::exit(error.exit_code())
+}
+
+pub fn misused(message: &str) -> ! {
+    usage(clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")))
 }

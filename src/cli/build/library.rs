@@ -6,8 +6,10 @@ use std::process::Command;
 use forge_runtime::kernels::Kernels;
 
 use super::BuildArgs;
-use crate::cli::files::{EXECUTABLE, PLAIN};
-use crate::cli::session::{Failure, kernels, show};
+use crate::cli::failure::Failure;
+use crate::cli::machine::kernels;
+use crate::cli::output::{EXECUTABLE, PLAIN};
+use crate::cli::voice::show;
 use crate::compile::{self, Options, Purpose};
 use crate::data::{self, Cells, Dataset, Supplied};
 use crate::diagnostic::Diagnostic;
@@ -78,9 +80,9 @@ pub fn build(
     args.check_room(&args.out)?;
     // First, so that the source can be read if the compiler fails.
     let (header, sources) = texts.split_first().expect("there is a header");
-    sources.iter().try_for_each(|(path, text)| args.write(path, text.as_bytes(), PLAIN))?;
-    args.write(&args.out, &link(&source, name, !architectures.is_empty())?, EXECUTABLE)?;
-    args.write(&header.0, header.1.as_bytes(), PLAIN)
+    sources.iter().try_for_each(|(path, text)| args.write(&[(path, PLAIN, text.as_bytes())]))?;
+    let linked = link(&source, name, !architectures.is_empty())?;
+    args.write(&[(&args.out, EXECUTABLE, &linked), (&header.0, PLAIN, header.1.as_bytes())])
 }
 
 fn load(
@@ -112,8 +114,10 @@ fn load(
 
 /// `name` is what programs that link the library will look for.
 fn link(source: &str, name: &OsStr, for_gpus: bool) -> Result<Vec<u8>, Failure> {
-    let (folder, compiler) = (tempfile::tempdir()?, std::env::var("CC").unwrap_or_default());
-    std::fs::write(folder.path().join("library.c"), source)?;
+    let folder = tempfile::tempdir()
+        .and_then(|folder| std::fs::write(folder.path().join("library.c"), source).map(|()| folder))
+        .map_err(|cause| Failure::cannot("write in", &std::env::temp_dir(), cause))?;
+    let compiler = std::env::var("CC").unwrap_or_default();
     let mut words = compiler.split_whitespace();
     let program = words.next().unwrap_or("cc");
     let mut soname = OsString::from("-soname=");

@@ -1,6 +1,5 @@
 //! `forge build`.
 
-pub mod executable;
 mod library;
 
 use std::fs::File;
@@ -12,9 +11,11 @@ use std::process::ExitCode;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::files::{self, EXECUTABLE, PLAIN, folder_of};
-use super::input;
-use super::session::{Failure, ShardArgs, ShardMode, note, show};
+use super::failure::Failure;
+use super::flags::{ShardArgs, ShardMode};
+use super::output::{EXECUTABLE, PLAIN, Pending, folder_of};
+use super::voice::{note, show};
+use super::{executable, input};
 use crate::cpu::Level;
 use crate::library::WRITTEN_BY;
 use crate::{built, shard};
@@ -109,9 +110,9 @@ pub fn build(args: &BuildArgs) -> Result<ExitCode, Failure> {
     let (analysis, _) = input::read_within(folder_of(&args.path), name)?;
     let built = built::build(&analysis, args.cpu, &architectures)?;
     if args.exe {
-        args.write(&args.out, &executable::make(&built)?, EXECUTABLE)?;
+        args.write(&[(&args.out, EXECUTABLE, &executable::make(&built)?)])?;
     } else {
-        args.write(&args.out, &built, PLAIN)?;
+        args.write(&[(&args.out, PLAIN, &built)])?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -142,10 +143,19 @@ impl BuildArgs {
         }
     }
 
-    fn write(&self, path: &Path, bytes: &[u8], mode: u32) -> Result<(), Failure> {
-        self.check_room(path)?;
-        files::write(path, mode, bytes).map_err(|cause| Failure::cannot("write", path, cause))?;
-        note(format_args!("wrote {}", path.display()));
+    /// Replaces no file until all are whole, and then each in one step, so that a job which is
+    /// using the old one is not disturbed.
+    fn write(&self, files: &[(&Path, u32, &[u8])]) -> Result<(), Failure> {
+        let failure = |path, cause| Failure::cannot("write", path, cause);
+        let mut whole = Vec::new();
+        for &(path, mode, bytes) in files {
+            self.check_room(path)?;
+            whole.push(Pending::holding(path, mode, bytes).map_err(|cause| failure(path, cause))?);
+        }
+        for (pending, &(path, ..)) in whole.into_iter().zip(files) {
+            pending.finish().map_err(|cause| failure(path, cause))?;
+            note(format_args!("wrote {}", path.display()));
+        }
         Ok(())
     }
 }

@@ -5,10 +5,11 @@ use std::num::{NonZeroU16, NonZeroU64};
 
 use clap::{Args, Parser, ValueEnum, value_parser};
 
-use super::policy::{Bounds, Policy};
-use crate::cli::cluster::misused;
-use crate::cli::run::{RunArgs, probability};
-use crate::cli::{Cli, Command, voice};
+use crate::cli::flags::probability;
+use crate::cli::run::RunArgs;
+use crate::cli::stage::{Bounds, Policy};
+use crate::cli::voice::{self, misused};
+use crate::cli::{Cli, Command};
 
 #[derive(Args, Clone, Debug)]
 pub struct ElasticArgs {
@@ -99,7 +100,7 @@ impl ElasticArgs {
     pub fn run(&self) -> RunArgs {
         let words = std::iter::once("forge".into()).chain(self.words.iter().cloned());
         let parse =
-            || Cli::try_parse_from(words).unwrap_or_else(|error| voice::misused(error)).command;
+            || Cli::try_parse_from(words).unwrap_or_else(|error| voice::usage(error)).command;
         match (self.words[0] == "run").then(parse) {
             Some(Command::Run(run)) if run.cluster.is_by_hand() => {
                 misused("`forge elastic` starts the processes, so they cannot be launched by hand")

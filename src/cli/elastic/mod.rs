@@ -1,23 +1,22 @@
 //! `forge elastic`: a run in stages, each on its own number of processes. This file launches them
-//! and sees to losses, and `stage` is what the launched processes do.
+//! and sees to losses, and `run::follower` is what the launched processes do.
 
 mod args;
-mod course;
-mod policy;
-mod stage;
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use super::run::{STOPPED, folder_for, give_up_folder, watch_signals};
-use super::session::{Failure, note};
+use super::failure::{Failure, STOPPED};
+use super::output;
+use super::run::{folder_for, give_up_folder, watch_signals};
+use super::stage::{Course, News, Role};
+use super::text::shell_words;
+use super::voice::note;
 pub use args::ElasticArgs;
-pub use course::Course;
-use course::{News, Role};
-pub use stage::{Stage, follow};
 
 const POLL: Duration = Duration::from_millis(10);
 /// In place of a signal, while none can be taken.
@@ -40,26 +39,30 @@ pub fn elastic(args: &ElasticArgs) -> Result<ExitCode, Failure> {
         out: out.clone(),
         deadline: run.time_limit.and_then(|limit| SystemTime::now().checked_add(limit)),
     };
-    let status = Supervisor { args, launcher, interrupt: &interrupt }.supervise(course);
+    let supervisor =
+        Supervisor { args, launcher, interrupt: &interrupt, unprinted: OnceLock::new() };
+    let status = supervisor.supervise(course);
     give_up_folder(&run, &out);
     let status = status?;
     if status == STOPPED {
         let flags = ["--resume", "--out", &out.to_string_lossy()].map(String::from);
-        note(format_args!("To go on, run with `{}`.", super::summary::shell_words(&flags)));
+        note(format_args!("To go on, run with `{}`.", shell_words(&flags)));
     }
-    Ok(status.into())
+    supervisor.unprinted.into_inner().map_or(Ok(status.into()), Err)
 }
 
 struct Supervisor<'a> {
     args: &'a ElasticArgs,
     launcher: Vec<String>,
     interrupt: &'a AtomicBool,
+    /// Why the job's output could not be passed on. The job goes on regardless.
+    unprinted: OnceLock<Failure>,
 }
 
 impl Supervisor<'_> {
     fn supervise(&self, mut course: Course) -> Result<u8, Failure> {
         let manifest = course.out.join(forge_runtime::run::MANIFEST);
-        let written = || super::files::modified(&manifest);
+        let written = || output::modified(&manifest);
         let (before, mut losses) = (written(), 0);
         let how_to_resume = format!(
             "--resume goes on from the last checkpoint in {}, if there is one.",
@@ -138,7 +141,7 @@ impl Supervisor<'_> {
                 // Processes that are being spawned have no handler yet.
                 Some(News::Next(_)) => signal.store(HOLD, Relaxed),
                 Some(_) => signal.store(libc::SIGUSR1, Relaxed),
-                None => drop(super::print(line).map_err(Failure::report)),
+                None => drop(output::print(line).map_err(|failure| self.unprinted.set(failure))),
             }
             news
         };

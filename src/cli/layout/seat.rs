@@ -7,7 +7,10 @@ use forge_runtime::run::Crews;
 
 use super::{Layout, Request};
 use crate::cli::cluster::Cluster;
-use crate::cli::session::{DataArgs, Failure, Session, note, show};
+use crate::cli::failure::Failure;
+use crate::cli::flags::DataArgs;
+use crate::cli::session::Session;
+use crate::cli::voice::{note, show};
 use crate::data::Dataset;
 use crate::diagnostic::Diagnostic;
 use crate::model::DataId;

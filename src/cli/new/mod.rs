@@ -8,8 +8,9 @@ use std::process::ExitCode;
 use clap::Args;
 use forge_runtime::random::Stream;
 
-use super::session::{Failure, note};
-use super::summary::shell_words;
+use super::failure::Failure;
+use super::text::shell_words;
+use super::voice::note;
 
 const SITES: [&str; 8] = ["Ash", "Birch", "Cedar", "Elm", "Hazel", "Larch", "Oak", "Yew"];
 const ROWS_PER_SITE: usize = 15;
@@ -26,8 +27,10 @@ pub fn new(NewArgs { folder }: &NewArgs) -> Result<ExitCode, Failure> {
         ["model.bfm", "data.csv"].map(|name| folder.join(name).display().to_string());
     let write = || {
         fs::create_dir(folder)?;
-        fs::write(folder.join("model.bfm"), include_str!("model.bfm"))?;
-        fs::write(folder.join("data.csv"), simulate())
+        fs::write(folder.join("model.bfm"), include_str!("model.bfm"))
+            .and_then(|()| fs::write(folder.join("data.csv"), simulate()))
+            // Half a folder would stand in the way of the next attempt.
+            .inspect_err(|_| drop(fs::remove_dir_all(folder)))
     };
     write().map_err(|error| {
         Failure::Message(match error.kind() {

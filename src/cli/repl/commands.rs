@@ -7,7 +7,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::prompt::{coloured, has_colour};
 use super::{Repl, say};
 use crate::check;
-use crate::cli::session::{DataArgs, Failure};
+use crate::cli::failure::Failure;
+use crate::cli::flags::DataArgs;
 
 #[derive(Parser)]
 #[command(multicall = true, disable_help_subcommand = true)]

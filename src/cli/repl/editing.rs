@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use super::draft::{self, Draft, Entry, Sort};
 use super::{Repl, say};
 use crate::check::{self, Analysis};
-use crate::cli::files::{self, folder_of};
-use crate::cli::session::{DataArgs, Failure, kernels, note, show};
-use crate::cli::summary::shell_words;
-use crate::cli::table::printable;
+use crate::cli::failure::Failure;
+use crate::cli::flags::DataArgs;
+use crate::cli::machine::kernels;
+use crate::cli::output::{self, folder_of};
+use crate::cli::text::{printable, shell_words};
+use crate::cli::voice::{note, show};
 use crate::data::{self, Dataset};
 use crate::diagnostic::Diagnostic;
 use crate::model::Model;
@@ -263,12 +265,7 @@ impl Repl {
         }
         let trailer = self.file.as_ref().map(|file| file.trailer.clone()).unwrap_or_default();
         let text = self.draft.text(folder_of(&path)) + &self.comments + &trailer;
-        let written = if path.exists() {
-            files::rewrite(&path, &text)
-        } else {
-            files::write(&path, files::PLAIN, text.as_bytes())
-        };
-        written.map_err(|error| Failure::cannot("write", &path, error))?;
+        output::write(&path, &text).map_err(|error| Failure::cannot("write", &path, error))?;
         let mut command = vec!["forge".into(), "run".into(), path.display().to_string()];
         command.extend(self.data_flags().iter().map(|flag| flag.to_string_lossy().into_owned()));
         note(format_args!("saved. To fit it: {}", shell_words(&command)));

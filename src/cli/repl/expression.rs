@@ -11,10 +11,14 @@ use super::editing::analyse;
 use super::prompt::has_colour;
 use super::{Repl, say, value};
 use crate::check::Analysis;
+use crate::cli::failure::Failure;
+use crate::cli::fit;
+use crate::cli::machine::{cores, kernels};
 use crate::cli::run::random_seed;
-use crate::cli::session::{Failure, cores, kernels, note, show};
-use crate::cli::table::{printable, table};
-use crate::cli::{fit, summary, walkers};
+use crate::cli::summary::walkers::so_far;
+use crate::cli::table::table;
+use crate::cli::text::printable;
+use crate::cli::voice::{note, show};
 use crate::compile::{self, Options, Purpose};
 use crate::diagnostic::Diagnostic;
 use crate::model::{Element, Expr, Model, Stage};
@@ -86,7 +90,7 @@ impl Repl {
     pub(super) fn plot(&self, text: &str) -> Result<(), Failure> {
         let folder = &self.last_fit()?.folder;
         if let Ok(Some(manifest)) = Manifest::read_as(folder) {
-            let history = walkers::so_far(folder, &manifest)?.history;
+            let history = so_far(folder, &manifest)?.history;
             let energies: Vec<_> = history.iter().map(|step| step.energy).collect();
             return match text {
                 "" | "energy" => {
@@ -98,7 +102,7 @@ impl Repl {
                 )),
             };
         }
-        let failed = |error| summary::failure(&error);
+        let failed = |error| Failure::of_run(&error);
         let (manifest, summary) = summarise_folder(folder, cores()).map_err(failed)?;
         let is_stored =
             |name: &str| summary.variables.iter().any(|element| element.is_called(name));

@@ -15,9 +15,9 @@ use tempfile::TempDir;
 
 use super::Repl;
 use super::draft::Draft;
-use crate::cli::run::STOPPED;
-use crate::cli::session::{Failure, note};
-use crate::cli::{files, parser};
+use crate::cli::failure::{Failure, STOPPED};
+use crate::cli::voice::note;
+use crate::cli::{output, parser};
 
 const POLL: Duration = Duration::from_millis(2);
 
@@ -121,7 +121,7 @@ impl Repl {
             arguments.extend(["--out".into(), folder.clone().into()]);
             folder
         });
-        let manifest = || files::modified(&folder.join(MANIFEST));
+        let manifest = || output::modified(&folder.join(MANIFEST));
         let before = manifest();
         let status = fits.forge(arguments)?;
         let is_help = flags.iter().any(|flag| flag == "--help" || flag == "-h");

@@ -14,7 +14,10 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::session::{DataArgs, Failure, note};
+use super::failure::Failure;
+use super::flags::DataArgs;
+use super::output::print;
+use super::voice::note;
 use crate::syntax::fragment;
 use draft::Draft;
 use fitting::Fits;
@@ -135,5 +138,5 @@ impl Repl {
 }
 
 fn say(text: impl std::fmt::Display) -> Result<(), Failure> {
-    super::print(text).map(drop)
+    print(text).map(drop)
 }

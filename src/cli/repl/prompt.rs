@@ -16,7 +16,7 @@ use rustyline::{ColorMode, CompletionType, Config, Context, Editor, Helper};
 use super::commands::Commands;
 use super::draft::Draft;
 use crate::check::{self, Entry};
-use crate::cli::session::Failure;
+use crate::cli::failure::Failure;
 use crate::cli::{parser, voice};
 use crate::syntax::fragment::{self, Class};
 

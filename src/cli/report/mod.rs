@@ -17,9 +17,10 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
+use super::failure::Failure;
 use super::fit::FitArgs;
-use super::session::Failure;
-use super::{files, plan, print};
+use super::output::{self, print};
+use super::plan;
 use crate::syntax::fragment;
 use crate::{predict, shard};
 
@@ -46,7 +47,7 @@ pub struct ReportArgs {
 }
 
 pub fn report(args: &ReportArgs) -> Result<ExitCode, Failure> {
-    files::check_free(args.out.as_deref(), args.force)?;
+    output::check_free(args.out.as_deref(), args.force)?;
     let page = match Manifest::read_as(&args.folder) {
         Ok(Some(manifest)) => walkers::page(&args.folder, &manifest)?,
         _ => posterior::page(args)?,
@@ -56,8 +57,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode, Failure> {
     templates.add_template("page.html", include_str!("page.html"))?;
     let html = templates.get_template("page.html")?.render(Serde(page))?;
     let out = args.out.clone().unwrap_or_else(|| args.folder.join(REPORT));
-    files::write(&out, files::PLAIN, html.as_bytes())
-        .map_err(|cause| files::unwritable(&out, cause))?;
+    output::write(&out, &html).map_err(|cause| output::unwritable(&out, cause))?;
     print(out.display())
 }
 
@@ -98,7 +98,7 @@ fn title(model: &Path) -> String {
 }
 
 fn failure(error: run::Error) -> Failure {
-    super::summary::failure(&error)
+    Failure::of_run(&error)
 }
 
 /// With commas between the thousands.

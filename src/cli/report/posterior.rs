@@ -7,9 +7,12 @@ use serde_json::{Value, json};
 use super::predictive::{self, Checks};
 use super::verdict::{self, needed_ess};
 use super::{ReportArgs, duration, failure, grouped, setting};
-use crate::cli::session::{Failure, cores, note};
+use crate::cli::failure::Failure;
+use crate::cli::machine::cores;
 use crate::cli::summary::select;
-use crate::cli::table::{cells, fixed, printable};
+use crate::cli::table::cells;
+use crate::cli::text::{fixed, printable};
+use crate::cli::voice::note;
 use crate::plot::{chains, estimates, representatives};
 use crate::predict::Error;
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::grouped;
-use crate::cli::table::rounded;
+use crate::cli::text::rounded;
 use crate::plot::{predictive, quantile, sorted};
 use crate::predict::{self, Error, Fit, Replicated};
 

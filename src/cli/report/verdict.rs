@@ -5,7 +5,7 @@ use forge_runtime::statistics::{Concern, MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAI
 use serde_json::{Value, json};
 
 use super::grouped;
-use crate::cli::table::fixed;
+use crate::cli::text::fixed;
 
 /// Beyond these, a warning is no longer a matter of polish.
 const GRAVE_R_HAT: f64 = 1.05;

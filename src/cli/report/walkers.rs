@@ -9,9 +9,9 @@ use forge_runtime::walk::Settings;
 use serde_json::{Value, json};
 
 use super::{duration, failure, grouped, setting};
-use crate::cli::session::Failure;
-use crate::cli::table::{printable, rounded};
-use crate::cli::walkers::{so_far, with_error};
+use crate::cli::failure::Failure;
+use crate::cli::summary::walkers::so_far;
+use crate::cli::text::{printable, rounded, with_error};
 use crate::plot::energy;
 
 pub fn page(folder: &Path, manifest: &Manifest<Settings>) -> Result<Value, Failure> {

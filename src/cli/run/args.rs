@@ -5,15 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use clap::{Args, value_parser};
+use clap::{Args, FromArgMatches, value_parser};
 use forge_runtime::run::{IfExists, Settings};
 use forge_runtime::sampler::{MetricKind, Tuning};
 
 use crate::cli::cluster::{ClusterArgs, Given};
-use crate::cli::elastic::Course;
+use crate::cli::failure::Failure;
+use crate::cli::flags::{ModelArgs, duration, probability};
 use crate::cli::layout::LayoutArgs;
-use crate::cli::session::ModelArgs;
-use crate::cli::walkers::WalkArgs;
+use crate::cli::stage::Course;
+use crate::cli::walk_flags::WalkArgs;
+use crate::cli::{executable, voice};
 
 /// Far more than could ever be run, and far from overflowing.
 const MAX_ITERATIONS: u64 = 1_000_000_000_000;
@@ -119,6 +121,23 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
+    /// The flags of `run`, with this executable for the model, if it carries one.
+    pub fn of_executable() -> Result<Option<RunArgs>, Failure> {
+        if !executable::carries_model() {
+            return Ok(None);
+        }
+        let own = std::env::current_exe()?.into_os_string();
+        let command = RunArgs::augment_args(clap::Command::new("forge"))
+            .version(env!("CARGO_PKG_VERSION"))
+            .about("Runs the model that is built into this program, as `forge run` would")
+            .long_about(None)
+            .mut_arg("path", |path| {
+                path.long("model").required(false).hide(true).default_value(&*own.leak())
+            });
+        let matches = command.try_get_matches().unwrap_or_else(|error| voice::usage(error));
+        Ok(Some(RunArgs::from_arg_matches(&matches)?))
+    }
+
     /// The first flag given that only a posterior has a use for.
     pub fn of_sampler(&self) -> Option<&'static str> {
         let flags = [
@@ -180,53 +199,4 @@ fn metric() -> impl TypedValueParser<Value = MetricKind> {
         MetricKind::ALL.into_iter().find(|kind| kind.name() == name).ok_or("no such metric")
     };
     PossibleValuesParser::new(MetricKind::ALL.map(MetricKind::name)).try_map(named)
-}
-
-pub fn probability(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&p| p > 0.0 && p < 1.0)
-        .ok_or("expected a number strictly between 0 and 1")
-}
-
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|&number| number >= 0.0);
-    let with_unit = |part: &str| {
-        let units = [("d", 86400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0)];
-        units
-            .into_iter()
-            .find_map(|(unit, seconds)| Some(number(part.strip_suffix(unit)?)? * seconds))
-    };
-    let seconds = match text.split(':').collect::<Vec<_>>()[..] {
-        [""] => None,
-        [hours, minutes, seconds] => [hours, minutes, seconds]
-            .into_iter()
-            .try_fold(0.0, |total, part| Some(60.0 * total + number(part)?)),
-        _ => {
-            number(text).or_else(|| text.split_inclusive(char::is_alphabetic).map(with_unit).sum())
-        }
-    };
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.ok_or("expected seconds, or a duration such as 15m, 1h30m or 01:30:00")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations_are_seconds_units_or_a_clock() {
-        for (text, seconds) in [
-            ("0.25", 0.25),
-            ("90s", 90.0),
-            ("1h30m", 5400.0),
-            ("1.5d", 129600.0),
-            ("01:02:03", 3723.0),
-        ] {
-            assert_eq!(duration(text), Ok(Duration::from_secs_f64(seconds)));
-        }
-        for text in ["", "-1", "nan", "inf", "1h30", "5ms", "10:00", "h", "1e99"] {
-            assert!(duration(text).is_err(), "{text}");
-        }
-    }
 }

@@ -1,8 +1,10 @@
 //! `forge run`: sampling into a folder, with progress, signals and a summary.
 
 mod args;
+mod follower;
 mod prior;
-pub mod progress;
+mod progress;
+mod walkers;
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -16,27 +18,26 @@ use forge_runtime::run::{
     self, Activity, DataFiles, Ending, Error, Event, Manifest, Options, Outcome, Platform,
     Provenance, Recipe, Settings, Source, Stop,
 };
-use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
 
-use super::build::executable;
 use super::cluster::Cluster;
+use super::failure::{Failure, STOPPED};
 use super::layout::warn_of_idle;
-use super::session::{Failure, Session, note};
-use super::{elastic, summary, walkers};
+use super::session::Session;
+use super::text::shell_words;
+use super::voice::note;
+use super::{executable, summary};
 use crate::compile::{self, Purpose};
 use crate::data::load_point;
 use crate::posterior::Posterior;
-pub use args::{RunArgs, duration, probability, random_seed};
+pub use args::{RunArgs, random_seed};
 use progress::Bars;
-
-/// `EX_TEMPFAIL`: there is a checkpoint to resume from.
-pub const STOPPED: u8 = 75;
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
     // A scheduler's warning may come during a long load, which Ctrl-C should still end at once.
     signal_hook::flag::register(SIGUSR1, Arc::clone(&INTERRUPT))?;
     match &args.elastic {
-        Some(course) => elastic::follow(course, args, run_on),
+        Some(course) => follower::follow(course, args, run_on),
         None => {
             args.cluster.join(&args.given, args.out.as_deref(), |cluster| run_on(cluster, args))
         }
@@ -117,7 +118,7 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
 }
 
 /// Gives `posterior` any starting values, and says what it was made from, but for the back end.
-pub fn begin(
+fn begin(
     cluster: &Cluster,
     args: &RunArgs,
     session: &Session,
@@ -149,7 +150,7 @@ pub fn begin(
 }
 
 /// Says how to go on after `done` of `all`, unless that is for `forge elastic` to do.
-pub fn stopped(
+fn stopped(
     (cluster, args, out): (&Cluster, &RunArgs, &Path),
     reason: Stop,
     done: u64,
@@ -177,7 +178,7 @@ pub fn give_up_folder(args: &RunArgs, out: &Path) {
     }
 }
 
-pub fn note_move(Platform { forge_version, backend, instruction_set }: &Platform) {
+fn note_move(Platform { forge_version, backend, instruction_set }: &Platform) {
     note(format_args!(
         "note: part of this run was on forge {forge_version}, {backend}, {instruction_set}. Its draws are \
          valid, but their bits may differ from an unbroken run's."
@@ -185,9 +186,9 @@ pub fn note_move(Platform { forge_version, backend, instruction_set }: &Platform
 }
 
 /// The settings of the run that is being resumed, if there is one.
-pub fn recorded_settings<S: Recipe>(args: &RunArgs) -> Result<Option<S>, Failure> {
+fn recorded_settings<S: Recipe>(args: &RunArgs) -> Result<Option<S>, Failure> {
     let Some(out) = args.out.as_ref().filter(|_| args.resume) else { return Ok(None) };
-    let manifest = Manifest::<S>::read_as(out).map_err(|error| summary::failure(&error))?;
+    let manifest = Manifest::<S>::read_as(out).map_err(|error| Failure::of_run(&error))?;
     Ok(manifest.filter(|manifest| manifest.failure.is_none()).map(|manifest| manifest.settings))
 }
 
@@ -203,8 +204,6 @@ pub fn watch_signals() -> io::Result<Arc<AtomicBool>> {
     for signal in [SIGINT, SIGTERM, SIGUSR1] {
         signal_hook::flag::register(signal, Arc::clone(&interrupt))?;
     }
-    // With a handler, a write past the limit on file size fails like any other.
-    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     Ok(interrupt)
 }
 
@@ -269,7 +268,7 @@ fn resume_command(mut words: impl Iterator<Item = String>, args: &RunArgs, out: 
             command.push(word);
         }
     }
-    summary::shell_words(&command)
+    shell_words(&command)
 }
 
 /// Where the model is at fault, the compiler finds the statement and the values.
@@ -280,8 +279,8 @@ fn explain(error: &Error, session: &Session, posterior: &Posterior) -> Failure {
             let key = if let Activity::Record { key } = site.activity { Some(key) } else { None };
             posterior.explain_fault(*fault, &site.position, key)
         }
-        _ => return summary::failure(error),
+        _ => return Failure::of_run(error),
     };
     session.fail(&[diagnostic]);
-    summary::failure(error)
+    Failure::of_run(error)
 }

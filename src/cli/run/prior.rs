@@ -1,6 +1,8 @@
 //! `forge run --prior`.
 
-use crate::cli::session::{Failure, Session, note};
+use crate::cli::failure::Failure;
+use crate::cli::session::Session;
+use crate::cli::voice::note;
 use crate::compile;
 use crate::predict::{self, Prior};
 

@@ -1,82 +1,20 @@
 //! `forge run` as `forge elastic` launches it: for one stage, or in memory for them all.
 
-use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
-use forge_runtime::cluster::{self, Holding, Host, Job, Timed, World};
+use forge_runtime::cluster::{Host, Job, Timed};
 use forge_runtime::run::{Stop, store_hand_over};
 
-use super::course::{Course, News, Role};
+use super::{RunArgs, watch_signals};
 use crate::cli::cluster::{Cluster, give_up, serve};
-use crate::cli::run::{RunArgs, STOPPED, watch_signals};
-use crate::cli::session::{Failure, note};
-use crate::cli::{summary, voice};
+use crate::cli::failure::{Failure, STOPPED};
+use crate::cli::stage::{Course, HandOver, News, Role, Stage};
+use crate::cli::voice;
 
-type HandOver = Cell<Option<Vec<u8>>>;
 type Work = fn(&Cluster, &RunArgs) -> Result<ExitCode, Failure>;
-
-/// What a run has to do with its stage.
-pub struct Stage<'a> {
-    world: &'a Timed,
-    course: &'a RefCell<Course>,
-    pub hand_over: Option<&'a HandOver>,
-    /// Why no other stage follows, even if this one reaches its end.
-    last_by: Option<Stop>,
-    /// When the work began, and how long this process had waited by then.
-    began: Cell<(Instant, Duration)>,
-    paused_at: Cell<Option<u64>>,
-}
-
-impl Stage<'_> {
-    /// Verifies that each `crew` of processes holds everything once, and that it is what the last
-    /// stage held. Every process calls it.
-    pub fn verify(&self, crew: usize, holdings: &[Holding]) -> Result<Vec<Holding>, Failure> {
-        let fail =
-            |fault: String| Failure::Message(format!("after a change of processes, {fault}"));
-        let held = cluster::audit(self.world, crew, holdings).map_err(|axis| {
-            fail(format!("they do not hold each of {axis} exactly once, so forge has a bug"))
-        })?;
-        let earlier = std::mem::replace(&mut self.course.borrow_mut().held, held.clone());
-        if let Some((whole, _)) = held.iter().zip(&earlier).find(|(now, then)| now != then) {
-            return Err(fail(format!("the values along {} are not what they were", whole.axis)));
-        }
-        Ok(held)
-    }
-
-    /// Every process calls it just before the work, with what has been verified.
-    pub fn begin(&self, held: &[Holding]) {
-        for Holding { axis, length, checksum, .. } in held {
-            note(format_args!("{axis}: each of {length} is held exactly once ({checksum:016x})"));
-        }
-        self.began.set((Instant::now(), self.world.waited()));
-    }
-
-    /// On process 0, takes note of a stop. Gives its real reason, or none for a pause between stages.
-    pub fn stopped(&self, reason: Stop, iteration: u64) -> Option<Stop> {
-        let reason = if reason == Stop::StopAfter { self.last_by } else { Some(reason) };
-        self.paused_at.set(reason.is_none().then_some(iteration));
-        reason
-    }
-
-    /// On process 0, the stage that follows this one, if one does. Every process calls it.
-    fn next(&self) -> Option<Course> {
-        let (began, waited) = self.began.get();
-        let waiting = (self.world.waited() - waited).div_duration_f64(began.elapsed());
-        let (size, all) = (self.world.size(), self.world.one_from_each(waiting.to_bits()));
-        let computing = 1.0 - all.into_iter().map(f64::from_bits).sum::<f64>() / size as f64;
-        let iteration = self.paused_at.get()?;
-        let next = self.course.borrow().next(iteration, computing);
-        note(format_args!(
-            "after {iteration}: {:.0}% of the time went to computing; processes: {size} → {}",
-            100.0 * computing,
-            next.processes
-        ));
-        Some(next)
-    }
-}
 
 /// The exit status goes to `forge elastic` as news, since launchers make a fuss about any but 0.
 pub fn follow(course: &Course, args: &RunArgs, work: Work) -> Result<ExitCode, Failure> {
@@ -113,7 +51,7 @@ impl Follower<'_> {
         let (mut hand_over, mut stored) = (HandOver::default(), Instant::now());
         let out = course.out.clone();
         let store = |hand_over: &mut HandOver| match hand_over.get_mut() {
-            Some(checkpoint) => store_hand_over(&out, checkpoint).map_err(|e| summary::failure(&e)),
+            Some(checkpoint) => store_hand_over(&out, checkpoint).map_err(|e| Failure::of_run(&e)),
             None => Ok(()),
         };
         loop {
@@ -158,9 +96,8 @@ impl Follower<'_> {
                     "Unset FORGE_MPI=off, and use a --launcher that takes -n.",
                 ));
             }
-            let (world, course) = (&Timed::new(cluster.world.split(0)), &course.clone().into());
-            let (began, paused_at) = (Cell::new((Instant::now(), Duration::ZERO)), Cell::default());
-            let stage = Stage { world, course, hand_over, last_by, began, paused_at };
+            let world = &Timed::new(cluster.world.split(0));
+            let stage = Stage::new(world, course.clone(), hand_over, last_by);
             let status = (self.work)(&Cluster { world, stage: Some(&stage) }, &args)?;
             next = (status == STOPPED.into()).then(|| stage.next()).flatten();
             Ok(status)

@@ -8,13 +8,17 @@ use forge_runtime::run::{Error, Options};
 use forge_runtime::walk::{Phase, Settings};
 use indicatif::ProgressBar;
 
-use super::layout::place;
-use super::show::show;
+use super::{
+    RunArgs, begin, folder_for, give_up_folder, note_move, progress, random_seed,
+    recorded_settings, stopped, watch_signals,
+};
 use crate::cli::cluster::Cluster;
+use crate::cli::failure::Failure;
 use crate::cli::layout::describe;
-use crate::cli::run::{self, RunArgs, progress};
-use crate::cli::session::{Failure, Session, note};
-use crate::cli::summary;
+use crate::cli::layout::walkers::place;
+use crate::cli::session::Session;
+use crate::cli::summary::walkers::show;
+use crate::cli::voice::note;
 
 pub fn run(
     cluster: &Cluster,
@@ -25,21 +29,21 @@ pub fn run(
     let (kernels, hardware) = (cluster.kernels()?, args.layout.for_walkers());
     let settings = cluster.decide(|| {
         keep_the_start(args)?;
-        let recorded = run::recorded_settings::<Settings>(args)?;
+        let recorded = recorded_settings::<Settings>(args)?;
         let seed = args.seed.or(recorded.as_ref().map(|recorded| recorded.seed));
-        Ok(args.walk.settings(session, seed.unwrap_or_else(run::random_seed), recorded))
+        Ok(args.walk.settings(session, seed.unwrap_or_else(random_seed), recorded))
     })?;
     let dataset = session.load(&args.model.data, kernels)?;
     let mut posterior = session.posterior(&dataset, kernels)?;
-    let mut provenance = run::begin(cluster, args, session, &mut posterior)?;
+    let mut provenance = begin(cluster, args, session, &mut posterior)?;
     cluster.agree("data", &provenance.data_hash)?;
     let mut ansatz = session.ansatz(posterior)?;
     let (layout, report) = place(&mut ansatz, (hardware, cluster, kernels), settings.walkers)?;
     provenance.platform.backend.clone_from(&report.backend);
     note(describe(&report, (settings.walkers, "walker")));
 
-    let interrupt = run::watch_signals()?;
-    let out = cluster.decide(|| run::folder_for(args))?;
+    let interrupt = watch_signals()?;
+    let out = cluster.decide(|| folder_for(args))?;
     let options = Options {
         out: &out,
         if_exists: args.if_exists(),
@@ -71,14 +75,14 @@ pub fn run(
         }
         Ok(Outcome::Stopped { reason, steps }) => {
             let all = format_args!("{} steps", settings.all_steps());
-            Ok(run::stopped((cluster, args, &out), reason, steps, all))
+            Ok(stopped((cluster, args, &out), reason, steps, all))
         }
         Err(error) => {
-            run::give_up_folder(args, &out);
+            give_up_folder(args, &out);
             Err(match error {
                 Error::Elsewhere => Failure::Reported,
                 Error::Walkers(breakdown) => session.fail(&[ansatz.explain(&breakdown)]),
-                error => summary::failure(&error),
+                error => Failure::of_run(&error),
             })
         }
     }
@@ -107,7 +111,7 @@ fn observer(settings: &Settings, cluster: &Cluster) -> impl FnMut(Event) {
             bar.reset_eta();
         }
         Event::Held(walkers) => stage.iter().for_each(|stage| stage.begin(walkers)),
-        Event::Moved { from } => bar.suspend(|| run::note_move(from)),
+        Event::Moved { from } => bar.suspend(|| note_move(from)),
         Event::Progress { .. } if bar.is_hidden() => {}
         Event::Progress { row: None, .. } => bar.set_prefix("burning in"),
         Event::Progress { steps, row: Some(row) } => {

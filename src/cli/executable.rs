@@ -1,11 +1,7 @@
-//! `--exe`: a copy of forge that carries a built model, and can only run it.
+//! `forge build --exe`: a copy of forge that carries a built model, and can only run it.
 
-use clap::{Args, FromArgMatches};
-
+use super::failure::Failure;
 use crate::built;
-use crate::cli::run::RunArgs;
-use crate::cli::session::Failure;
-use crate::cli::voice;
 
 /// The copy has its last byte set. It then knows that it should carry a model, even once a tool
 /// such as `strip` has cut that off.
@@ -29,21 +25,4 @@ pub fn make(built: &[u8]) -> Result<Vec<u8>, Failure> {
     let place = forge.windows(mark.len()).position(|bytes| bytes == mark);
     forge[place.ok_or_else(|| cannot_copy(&"it has been packed"))? + mark.len() - 1] = 1;
     Ok(built::append(&forge, built))
-}
-
-/// The flags of `run`, with this executable for the model, if it carries one.
-pub fn arguments() -> Result<Option<RunArgs>, Failure> {
-    if !carries_model() {
-        return Ok(None);
-    }
-    let own = std::env::current_exe()?.into_os_string();
-    let command = RunArgs::augment_args(clap::Command::new("forge"))
-        .version(env!("CARGO_PKG_VERSION"))
-        .about("Runs the model that is built into this program, as `forge run` would")
-        .long_about(None)
-        .mut_arg("path", |path| {
-            path.long("model").required(false).hide(true).default_value(&*own.leak())
-        });
-    let matches = command.try_get_matches().unwrap_or_else(|error| voice::misused(error));
-    Ok(Some(RunArgs::from_arg_matches(&matches)?))
 }

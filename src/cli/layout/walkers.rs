@@ -5,9 +5,12 @@ use forge_runtime::kernels::Kernels;
 use forge_runtime::run::ShardReport;
 use forge_runtime::walk::{BLOCK, Layout, Quantity, Wavefunction};
 
+use super::warn_of_idle;
 use crate::cli::cluster::Cluster;
-use crate::cli::layout::warn_of_idle;
-use crate::cli::session::{Backend, Failure, HardwareArgs, cores, note};
+use crate::cli::failure::Failure;
+use crate::cli::flags::{Backend, HardwareArgs};
+use crate::cli::machine::cores;
+use crate::cli::voice::note;
 use crate::posterior::Ansatz;
 
 /// Each move goes to a GPU and back, which pays only if it would take the cores this many nanoseconds.

@@ -5,12 +5,15 @@ use std::process::ExitCode;
 
 use forge_runtime::run::walkers::{Report, report_folder};
 use forge_runtime::run::{Column, Manifest};
-use forge_runtime::walk::{Average, Settings};
+use forge_runtime::walk::Settings;
 
-use crate::cli::session::{Failure, note};
-use crate::cli::summary::{failure, warn};
-use crate::cli::table::{LONG_ARRAY, printable, rounded};
-use crate::cli::{Format, print};
+use super::warn;
+use crate::cli::failure::Failure;
+use crate::cli::flags::Format;
+use crate::cli::output::print;
+use crate::cli::table::LONG_ARRAY;
+use crate::cli::text::{printable, rounded, with_error};
+use crate::cli::voice::note;
 
 /// A long array shows only this many elements, unless all are asked for.
 const FIRST_FEW: usize = 3;
@@ -43,7 +46,7 @@ pub fn summary(
 
 /// What a run had found at its last checkpoint.
 pub fn so_far(folder: &Path, manifest: &Manifest<Settings>) -> Result<Report, Failure> {
-    let report = report_folder(folder, manifest).map_err(|error| failure(&error))?;
+    let report = report_folder(folder, manifest).map_err(|error| Failure::of_run(&error))?;
     report.ok_or_else(|| {
         Failure::of("the run has no checkpoint yet; its trace.csv has each step so far")
     })
@@ -101,14 +104,4 @@ fn abridged(
         lines
     });
     arrays.collect()
-}
-
-/// To the second digit of the error, or to about a microhartree where that is smaller.
-pub fn with_error(Average { mean, mcse }: Average) -> String {
-    let spread = mcse.max(1e-5 * (1e3 * mean.abs()).min(1.0));
-    if mean.is_nan() {
-        "nan".into()
-    } else {
-        format!("{} ± {}", rounded(mean, spread), rounded(mcse, spread))
-    }
 }

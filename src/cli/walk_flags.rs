@@ -4,8 +4,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum, value_parser};
 use forge_runtime::walk::{Method, Settings};
 
-use crate::cli::cluster::misused;
-use crate::cli::session::Session;
+use super::session::Session;
+use super::voice::misused;
 
 /// Far more than could ever be run, and far from overflowing.
 const MOST: u64 = 1 << 30;

@@ -1,0 +1,27 @@
+//! What this process may use of its machine.
+
+use std::sync::{Mutex, PoisonError};
+
+use forge_runtime::cluster::Allowance;
+use forge_runtime::kernels::{Isa, Kernels};
+
+use super::failure::Failure;
+
+static ALLOWANCE: Mutex<Allowance> = Mutex::new(Allowance::WHOLE);
+
+/// This process's part of its node, once the processes there have shared it out.
+pub fn allowance() -> Allowance {
+    *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn allow(allowance: Allowance) {
+    *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner) = allowance;
+}
+
+pub fn cores() -> usize {
+    allowance().core_count()
+}
+
+pub fn kernels() -> Result<Kernels, Failure> {
+    Ok(Kernels::new(Isa::detect()?)?)
+}

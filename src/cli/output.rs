@@ -1,0 +1,120 @@
+//! Writing results, so that a full disk or a crash never costs what was there before.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Once;
+use std::time::SystemTime;
+
+use tempfile::NamedTempFile;
+
+use super::failure::Failure;
+use super::voice::{self, note};
+
+/// A new file's permissions, before the umask.
+pub const PLAIN: u32 = 0o666;
+pub const EXECUTABLE: u32 = 0o777;
+
+/// Writes a command's result. Unlike `println!`, it does not panic on a closed pipe.
+pub fn print(text: impl Display) -> Result<ExitCode, Failure> {
+    print_exactly(format_args!("{text}\n"))
+}
+
+/// A reader such as `head` may close the pipe on purpose, so that is no failure.
+pub fn print_exactly(text: impl Display) -> Result<ExitCode, Failure> {
+    static CLOSED: Once = Once::new();
+    if voice::is_muted() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut stdout = io::stdout().lock();
+    match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
+        Ok(()) => {}
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+            CLOSED.call_once(|| note("note: standard output was closed before all was written"));
+        }
+        Err(error) => return Err(Failure::of(format!("cannot write to standard output: {error}"))),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn modified(file: &Path) -> Option<SystemTime> {
+    file.metadata().and_then(|file| file.modified()).ok()
+}
+
+/// Refuses an `--out` that is taken, unless it is a plain file and `--force` was given.
+pub fn check_free(out: Option<&Path>, force: bool) -> Result<(), Failure> {
+    let Some((out, Ok(found))) = out.map(|out| (out, out.symlink_metadata())) else {
+        return Ok(());
+    };
+    let help = match found.is_file() {
+        true if force => return Ok(()),
+        true => "Pass --force to replace it.",
+        false => "Name a plain file.",
+    };
+    Err(Failure::with_help(format_args!("{} exists", out.display()), help))
+}
+
+/// For a file that `--out` could have put elsewhere.
+pub fn unwritable(out: &Path, cause: io::Error) -> Failure {
+    let message = format_args!("cannot write {}: {cause}", out.display());
+    Failure::with_help(message, "Choose another file with --out.")
+}
+
+/// A file that takes its name only once it is whole. If it is dropped first, it leaves no trace.
+pub struct Pending {
+    partial: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Pending {
+    pub fn new(path: &Path, mode: u32) -> io::Result<Pending> {
+        // Errors from `tempfile_in` would name the partial file, which means nothing to a user.
+        let create =
+            |name: &Path| File::options().write(true).create_new(true).mode(mode).open(name);
+        let partial = tempfile::Builder::new().make_in(folder_of(path), create)?;
+        Ok(Pending { partial, path: path.into() })
+    }
+
+    pub fn holding(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<Pending> {
+        let pending = Pending::new(path, mode)?;
+        pending.file().write_all(bytes).map(|()| pending)
+    }
+
+    pub fn file(&self) -> &File {
+        self.partial.as_file()
+    }
+
+    /// Takes the place of whatever has its name, in one step.
+    pub fn finish(self) -> io::Result<()> {
+        // A network file system may not say that it is full until now.
+        self.file().sync_all()?;
+        self.partial.persist(self.path).map(drop).map_err(|failed| failed.error)
+    }
+}
+
+/// Like `fs::write`, but a plain file has its old text or its new one, whatever happens. It keeps
+/// its permissions, and a link to it stays a link.
+pub fn write(path: &Path, text: &str) -> io::Result<()> {
+    if path.symlink_metadata().is_err() {
+        return Pending::holding(path, PLAIN, text.as_bytes())?.finish();
+    }
+    let Some(old) = path.metadata().ok().filter(|old| old.is_file()) else {
+        return fs::write(path, text);
+    };
+    if old.permissions().readonly() {
+        return Err(io::Error::other("it is read-only"));
+    }
+    let new = Pending::holding(&path.canonicalize()?, 0o600, text.as_bytes())?;
+    // Only root may give a file away, and anybody may keep a group of their own.
+    let _ = fchown(new.file(), Some(old.uid()), None);
+    let _ = fchown(new.file(), None, Some(old.gid()));
+    new.file().set_permissions(old.permissions())?;
+    new.finish()
+}
