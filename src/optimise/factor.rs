@@ -1,6 +1,6 @@
 //! Takes out of a sum whatever is the same in all of its terms: addends, factors and divisors.
 
-use super::terms_of;
+use super::{count_users, terms_of};
 use crate::ir::{
     Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Stage, Unary, rewrite,
 };
@@ -25,12 +25,7 @@ pub fn hoist_reciprocals(graph: &mut Graph, roots: &mut [Id]) {
 /// for all rows is then multiplied by their number, and what depends on data alone is summed at
 /// load. Users' own sums are left as written: regrouping one could undo a cancellation.
 pub fn split_density(graph: &mut Graph, roots: &mut [Id]) {
-    let mut users: Map<Id, usize> = Map::default();
-    for id in graph.reachable(roots) {
-        for &operand in graph.operands(id) {
-            *users.entry(operand).or_default() += 1;
-        }
-    }
+    let users = count_users(graph, roots);
     let mut parts = Vec::new();
     for part in terms_of(graph, roots[0]) {
         let first_loop = part.scopes.iter().position(|scope| scope.counter().is_some());

@@ -6,13 +6,14 @@ mod branch;
 mod determinant;
 mod factor;
 mod fuse;
+mod scan;
 mod slice;
 mod tabulate;
 mod unroll;
 
 pub use assume::assume_ordinary;
 
-use crate::ir::{Fill, Graph, Id, Node, Part};
+use crate::ir::{Fill, Graph, Id, Map, Node, Part};
 
 pub struct Pass {
     pub name: &'static str,
@@ -59,7 +60,9 @@ pub const BEFORE_DERIVATIVE: &[Pass] = &[
 
 /// For a program whose first root is a log density, and whose others hold its derivatives.
 pub const AFTER_DERIVATIVE: &[Pass] = &[
+    Pass { name: "reuse states", run: scan::reuse_states },
     Pass { name: "reciprocals", run: factor::hoist_reciprocals },
+    Pass { name: "gather partials", run: scan::gather_partials },
     Pass { name: "factor adjoints", run: factor::factor_adjoints },
 ];
 
@@ -73,4 +76,14 @@ fn terms_of(graph: &Graph, density: Id) -> Vec<Part> {
         Node::Collect(sum) if sum.fill == Fill::SUM => sum.parts.clone(),
         _ => vec![Part::scalar(Vec::new(), density)],
     }
+}
+
+fn count_users(graph: &Graph, roots: &[Id]) -> Map<Id, usize> {
+    let mut users = Map::default();
+    for id in graph.reachable(roots) {
+        for &operand in graph.operands(id) {
+            *users.entry(operand).or_default() += 1;
+        }
+    }
+    users
 }
