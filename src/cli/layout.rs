@@ -267,6 +267,7 @@ impl Request<'_> {
         };
         if hardware.gpus.is_empty() {
             posterior.shard(mesh.local_shards(), mesh.threads_per_group(chains, cores()));
+            posterior.share_passes_if_faster(mesh.local_chains(chains) / mesh.groups());
             return Ok(Layout { mesh, report });
         }
         let (mut gpus, chains) = (hardware.gpus.into_iter(), mesh.local_chains(chains));

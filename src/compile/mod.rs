@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use forge_runtime::cuda::Image;
 use forge_runtime::walk::Quantity;
 
+pub use crate::cpu::Level;
 use crate::cpu::{self, Executable};
 use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
@@ -51,7 +52,7 @@ pub struct Options {
     pub purpose: Purpose,
     pub optimise: bool,
     /// Absent for all that this processor has.
-    pub level: Option<cpu::Level>,
+    pub level: Option<Level>,
     /// Whether to check the IR after each pass, and Cranelift's too.
     #[serde(skip)]
     pub verify: bool,
@@ -128,7 +129,7 @@ impl Options {
     /// Setting `FORGE_VERIFY` turns verification on.
     pub fn new(purpose: Purpose) -> Self {
         let verify = std::env::var_os("FORGE_VERIFY").is_some();
-        Self { purpose, optimise: true, level: None, verify, listing: None }
+        Self { purpose, optimise: true, level: Level::demanded(), verify, listing: None }
     }
 
     pub fn space(self) -> Space {

@@ -142,10 +142,17 @@ impl Emitter<'_, '_> {
         }
     }
 
-    pub fn write_at(&mut self, to: Storage, (address, offset): (Value, i32), value: Value) {
+    /// Gives what the element then holds.
+    pub fn write_at(
+        &mut self,
+        to: Storage,
+        (address, offset): (Value, i32),
+        value: Value,
+    ) -> Value {
         let kind = self.unit.graph.kind(to.array);
         let new = self.combined(to.fill, |this| this.read(kind, address, offset), value);
         self.store(new, address, offset);
+        new
     }
 
     pub fn write(&mut self, to: Storage, at: &[Value], value: Value) {

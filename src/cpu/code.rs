@@ -1,15 +1,47 @@
 //! Machine code as bytes, which need no relocation, and the same in executable memory.
 
+use cranelift_codegen::FinalizedRelocTarget::ExternalName;
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::ExternalName::User;
 use cranelift_codegen::ir::Signature;
+use cranelift_codegen::{Final, MachBufferFinalized};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
 use forge_runtime::execute::{Entry, Program};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::wide::Assembled;
+
+/// A loop is fetched fastest from the start of a cache line.
+const LINE: usize = 64;
+
 #[derive(Serialize, Deserialize)]
 pub struct Function {
     pub bytes: Vec<u8>,
     pub alignment: u32,
+}
+
+impl Function {
+    /// Appends the wide loops, which are all that it may call by name, and points its calls at them.
+    pub fn new(code: &MachBufferFinalized<Final>, loops: &[Assembled]) -> Result<Self, String> {
+        let (mut bytes, mut starts) = (code.data().to_vec(), Vec::new());
+        for wide in loops {
+            bytes.resize((bytes.len() + wide.top).next_multiple_of(LINE) - wide.top, 0);
+            starts.push(bytes.len());
+            bytes.extend(&wide.bytes);
+        }
+        for relocation in code.relocs() {
+            let (Reloc::X86CallPCRel4, ExternalName(User(callee))) =
+                (relocation.kind, &relocation.target)
+            else {
+                return Err(format!("the code needs linking: {relocation:?}"));
+            };
+            let at = relocation.offset as usize;
+            let distance = (starts[callee.as_u32() as usize] - at) as i64 + relocation.addend;
+            bytes[at..at + 4].copy_from_slice(&(distance as i32).to_le_bytes());
+        }
+        Ok(Function { bytes, alignment: code.alignment.max(LINE as u32) })
+    }
 }
 
 /// The program names each function by its place.

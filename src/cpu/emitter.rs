@@ -3,12 +3,14 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I8, I64};
 use cranelift_codegen::ir::{
-    AbiParam, Block, Function, InstBuilder, MemFlagsData, Signature, Type, Value,
+    AbiParam, Block, ExtFuncData, ExternalName, Function, InstBuilder, MemFlagsData, Signature,
+    Type, UserExternalName, Value,
 };
 use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 use forge_runtime::execute::{Routine, Slot};
 
+use super::wide::Assembled;
 use super::{Import, Unit};
 use crate::ir::{Id, Kind, Map, Node};
 
@@ -216,6 +218,19 @@ impl<'a, 'u> Emitter<'a, 'u> {
             (self.b.import_signature(signature), self.read_scratch(routine.slot()));
         let call = self.b.ins().call_indirect(signature, address, arguments);
         self.b.inst_results(call).first().copied()
+    }
+
+    /// Calls a wide loop, which will lie right after this function.
+    pub fn call_wide(&mut self, code: Assembled, arguments: &[Value; 3]) {
+        let mut signature = Signature::new(self.b.func.signature.call_conv);
+        signature.params = vec![AbiParam::new(I64); 3];
+        let name = UserExternalName::new(0, self.unit.wide_loops.len() as u32);
+        self.unit.wide_loops.push(code);
+        let name = ExternalName::user(self.b.func.declare_imported_user_function(name));
+        let signature = self.b.import_signature(signature);
+        let callee = ExtFuncData { name, signature, colocated: true, patchable: false };
+        let callee = self.b.import_function(callee);
+        self.b.ins().call(callee, arguments);
     }
 
     pub fn call_for(&mut self, result: Type, routine: Routine, arguments: &[Value]) -> Value {

@@ -2,13 +2,17 @@
 
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
+use forge_runtime::kernels::Isa;
 use serde::{Deserialize, Serialize};
 
+/// A set of processors, by the instructions that all of them have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Level {
     /// On x86-64 this is level 2, the first with an instruction for `floor`.
     Portable,
+    /// With AVX2.
     V3,
+    /// With AVX-512.
     V4,
 }
 
@@ -20,6 +24,7 @@ impl Level {
         &[Level::Portable]
     };
 
+    /// As `--cpu` takes it.
     pub fn name(self) -> &'static str {
         match self {
             Level::Portable => "portable",
@@ -32,6 +37,14 @@ impl Level {
     pub fn native() -> Level {
         let runs = |level: &&Level| level.lacking().is_ok_and(|lacking| lacking.is_empty());
         *Level::ALL.iter().rfind(runs).unwrap_or(&Level::Portable)
+    }
+
+    /// The one that `FORGE_ISA` holds generated code to, if that is below the processor's.
+    pub fn demanded() -> Option<Level> {
+        match Isa::detect().ok().filter(|isa| Some(isa) != Isa::supported().last())? {
+            Isa::Avx2 => Some(Level::V3),
+            _ => Some(Level::Portable),
+        }
     }
 
     /// The features of this level that this processor does not have.
@@ -71,4 +84,8 @@ pub fn isa(level: Option<Level>, verify: bool) -> Result<OwnedTargetIsa, String>
         }
     }
     builder.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
+}
+
+pub fn has_avx2(isa: &OwnedTargetIsa) -> bool {
+    isa.isa_flags().iter().any(|flag| flag.name == "has_avx2" && flag.as_bool() == Some(true))
 }

@@ -1,16 +1,19 @@
 //! The CPU back end: a schedule to machine code, through Cranelift.
 //!
-//! Cranelift has no vectors wider than two doubles. So it does the loops and the cheap arithmetic,
-//! a tile of rows at a time, and calls the runtime's wide kernels for what is costly. It fuses no
-//! multiplication with an addition, so results do not depend on the processor it compiles for.
+//! Cranelift has no vectors wider than two doubles. So it does the loops, a tile of rows at a
+//! time, and calls `wide` loops for cheap arithmetic and the runtime's kernels for what is costly.
+//! No multiplication is fused with an addition, so results do not depend on the processor that the
+//! code is for.
 
 mod arrays;
+mod carry;
 mod code;
 mod emitter;
 mod level;
 mod operations;
 mod statements;
 mod tile;
+mod wide;
 
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
@@ -81,6 +84,10 @@ struct Unit<'a> {
     /// Likewise for the length of an array that a pass reduces.
     lengths: Map<Id, Slot>,
     imports: Vec<(Import, Slot)>,
+    has_wide_loops: bool,
+    /// Those that the function at hand calls.
+    wide_loops: Vec<wide::Assembled>,
+    listing: Option<Listing>,
 }
 
 impl Unit<'_> {
@@ -112,12 +119,12 @@ struct Compiler<'a> {
     functions: Vec<Function>,
     builder: FunctionBuilderContext,
     workload: &'a Workload,
-    listing: Option<Listing>,
     /// Each function's listing, last first.
     texts: Vec<String>,
 }
 
 pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, String> {
+    let isa = level::isa(request.level, request.verify)?;
     let mut unit = Unit {
         graph,
         phase: request.phase,
@@ -128,21 +135,22 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
         slots: Map::default(),
         lengths: Map::default(),
         imports: Vec::new(),
+        has_wide_loops: level::has_avx2(&isa),
+        wide_loops: Vec::new(),
+        listing: request.listing,
     };
     unit.scratch.take(Routine::WORDS);
     let exports: Vec<Slot> = request.roots.iter().map(|&root| unit.slot(root)).collect();
     for &id in request.kept {
         unit.slot(id);
     }
-    let (listing, texts) = (request.listing, Vec::new());
     let mut compiler = Compiler {
         unit,
-        isa: level::isa(request.level, request.verify)?,
+        isa,
         functions: Vec::new(),
         builder: FunctionBuilderContext::new(),
         workload: request.workload,
-        listing,
-        texts,
+        texts: Vec::new(),
     };
     let steps = compiler.steps(request.steps)?;
 
@@ -231,18 +239,18 @@ impl Compiler<'_> {
             Emitter::new(&mut context.func, &mut self.builder, &mut self.unit, is_pass);
         body(&mut emitter);
         emitter.finish(self.isa.frontend_config());
-        self.texts.extend(
-            (self.listing == Some(Listing::Clif)).then(|| context.func.display().to_string()),
-        );
-        context.set_disasm(self.listing == Some(Listing::Assembly));
+        let (listing, loops) = (self.unit.listing, std::mem::take(&mut self.unit.wide_loops));
+        let clif = (listing == Some(Listing::Clif)).then(|| context.func.display().to_string());
+        context.set_disasm(listing == Some(Listing::Assembly));
         let code = context.compile(&*self.isa, &mut Default::default());
         let code = code.map_err(|error| format!("{:?}", error.inner))?;
-        if let [relocation, ..] = code.buffer.relocs() {
-            return Err(format!("the code needs linking: {relocation:?}"));
+        if let Some(text) = clif.or_else(|| code.vcode.clone()) {
+            let texts = loops.iter().enumerate().filter_map(|(number, wide)| {
+                Some(format!("\nwide loop {number}:\n{}", wide.listing.as_ref()?))
+            });
+            self.texts.push(text + &texts.collect::<String>());
         }
-        self.texts.extend(code.vcode.clone());
-        let (bytes, alignment) = (code.code_buffer().to_vec(), code.buffer.alignment);
-        self.functions.push(Function { bytes, alignment });
+        self.functions.push(Function::new(&code.buffer, &loops)?);
         Ok(self.functions.len() - 1)
     }
 }

@@ -10,7 +10,7 @@ use forge_runtime::kernels::Variate;
 use super::emitter::Emitter;
 use crate::ir::{Binary, Graph, Id, Kind, Node, Unary};
 
-const SIGN: u64 = 1 << 63;
+pub const SIGN: u64 = 1 << 63;
 
 /// Whether `operation` takes this node's operands as pairs.
 pub fn works_on_pairs(graph: &Graph, id: Id) -> bool {

@@ -56,7 +56,8 @@ impl Emitter<'_, '_> {
                 let (at, value) = (self.values_of(&write.at), self.value(write.value));
                 self.write(write.to, &at, value);
             }
-            Statement::Loop(repeat) => self.serial_loop(repeat),
+            Statement::Loop(repeat) if repeat.order == Order::Any => self.serial_loop(repeat),
+            Statement::Loop(repeat) => self.recurrence(repeat),
             Statement::When { condition, body } => {
                 let condition = self.value(*condition);
                 self.when(condition, |this| this.statements(body));

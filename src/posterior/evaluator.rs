@@ -18,7 +18,7 @@ impl<'a, 'm> Native<'a, 'm> {
     pub fn new(posterior: &'a Posterior<'m>) -> Self {
         let [ordinary, record] = [&posterior.ordinary, &posterior.record]
             .map(|loaded| loaded.as_ref().map(|loaded| Bound::new(loaded, posterior)));
-        let team = Team::new(posterior.team.0, posterior.team.1);
+        let team = Team::new(posterior.team.0, posterior.team.1).shared_by(posterior.lanes);
         Self { posterior, team, ordinary, careful: None, record }
     }
 

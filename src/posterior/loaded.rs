@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use forge_runtime::execute::{Instance, Team, tiled};
+use forge_runtime::execute::{Instance, Team, Words, tiled};
 use forge_runtime::target::Fault;
 
 use super::reference::{self, Reference};
@@ -16,8 +16,9 @@ pub struct Loaded<'a> {
     pub reference: Reference<'a>,
     /// The word for each import, but for those that change from one evaluation to the next.
     imports: Map<Import, u64>,
-    /// With `loading` and the data, this holds every array that `imports` point to.
+    /// With `loading` and the data, these hold every array that `imports` point to.
     copies: Vec<Vec<u64>>,
+    matrices: Vec<Words>,
     loading: Instance<'a>,
 }
 
@@ -27,8 +28,14 @@ impl<'a> Loaded<'a> {
             return Err(Fault::Compiler);
         }
         let loading = Instance::new(&module.load.program, reference.kernels);
-        let mut loaded =
-            Self { module, reference, imports: Map::default(), copies: Vec::new(), loading };
+        let mut loaded = Self {
+            module,
+            reference,
+            imports: Map::default(),
+            copies: Vec::new(),
+            matrices: Vec::new(),
+            loading,
+        };
         for &(import, slot) in &module.load.imports {
             let word = loaded.resolve(import);
             loaded.loading.frame.set(slot, word);
@@ -103,7 +110,11 @@ impl<'a> Loaded<'a> {
         let start = address.wrapping_add(rows.start * width);
         // SAFETY: the address is of an array of this shape, whose held rows `self` keeps alive.
         let matrix = unsafe { std::slice::from_raw_parts(start, rows.len() * width) };
-        origin(self.keep(tiled(matrix, width), &shape), rows.start * width)
+        if matrix.is_empty() {
+            return self.keep(Vec::new(), &shape);
+        }
+        let copy = self.matrices.push_mut(tiled(matrix, width));
+        origin(copy.as_ptr() as u64, rows.start * width)
     }
 
     fn given(&mut self, id: Id) -> u64 {

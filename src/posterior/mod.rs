@@ -59,6 +59,8 @@ pub struct Posterior<'a> {
     record: Option<Loaded<'a>>,
     /// How many devices share the rows in each evaluator, and how many threads they run on.
     team: (usize, usize),
+    /// How many chains each evaluator takes through the rows together.
+    lanes: usize,
     acceleration: Option<Acceleration<'a>>,
     /// Values from `--init`, by parameter.
     starts: Vec<Option<Vec<f64>>>,
@@ -88,6 +90,7 @@ impl<'a> Posterior<'a> {
             careful: OnceLock::new(),
             record: None,
             team: (1, 1),
+            lanes: 1,
             acceleration: None,
             starts: vec![None; model.params.len()],
         };
@@ -292,7 +295,7 @@ impl Target for Posterior<'_> {
 
     fn evaluator(&self) -> Box<dyn Evaluator + '_> {
         match (&self.acceleration, self.peers()) {
-            (None, None) => Box::new(evaluator::Native::new(self)),
+            (None, None) if self.lanes == 1 => Box::new(evaluator::Native::new(self)),
             _ => Box::new(together::Together::new(self)),
         }
     }

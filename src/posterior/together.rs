@@ -1,5 +1,6 @@
-//! Evaluates many chains in step, so that they share each launch on the GPUs and each collective.
-//! Starts, outputs and the careful gradient, where that is only a fallback, go one by one on the host.
+//! Evaluates many chains in step, so that they share each pass over the data, each launch on the
+//! GPUs and each collective. Starts, outputs and the careful gradient, where that is only a
+//! fallback, go one by one on the host.
 
 use forge_runtime::target::{Evaluator, Fault, Query};
 
@@ -7,6 +8,39 @@ use super::accelerated::Lease;
 use super::bound::{Bound, run};
 use super::evaluator::Native;
 use super::{Loaded, Posterior};
+use crate::compile::Module;
+use crate::cpu::Import;
+
+/// Data of fewer bytes than this stays in the cache from one gradient to the next.
+const CACHED: usize = 16 << 20;
+/// Passes wait for memory if they read this many bytes for each nanosecond of estimated work.
+const HUNGRY: f64 = 2.0;
+/// More chains than this gain nothing further, and crowd one another out of the cache.
+const MOST_LANES: usize = 8;
+
+impl Posterior<'_> {
+    /// Has each evaluator, which will have `chains` chains, read the data once for several of them,
+    /// if reading it takes much of the time.
+    pub fn share_passes_if_faster(&mut self, chains: usize) {
+        let Module { graph, main, .. } = self.usual().module;
+        let words = main.imports.iter().map(|(import, _)| match *import {
+            Import::Node(id) | Import::Tiled(id) if !graph.is_scalar(id) => {
+                self.reference.extents(graph, id).into_iter().product()
+            }
+            _ => 0,
+        });
+        let bytes = words.sum::<usize>() * size_of::<u64>();
+        let time: f64 = self.cost().axes.iter().map(|axis| axis.time).sum();
+        if bytes >= CACHED && bytes as f64 >= HUNGRY * time {
+            self.share_passes(chains.min(MOST_LANES));
+        }
+    }
+
+    /// Has each evaluator take up to `lanes` chains through the rows together.
+    pub fn share_passes(&mut self, lanes: usize) {
+        self.lanes = lanes.max(1);
+    }
+}
 
 pub struct Together<'a, 'm> {
     posterior: &'a Posterior<'m>,
@@ -33,7 +67,11 @@ impl<'a, 'm> Together<'a, 'm> {
 
 impl Evaluator for Together<'_, '_> {
     fn lanes(&self) -> usize {
-        self.posterior.acceleration.as_ref().map_or(usize::MAX, |gpus| gpus.lanes)
+        match (&self.posterior.acceleration, self.posterior.peers()) {
+            (Some(gpus), _) => gpus.lanes,
+            (None, Some(_)) => usize::MAX,
+            (None, None) => self.posterior.lanes,
+        }
     }
 
     fn gradients(&mut self, queries: &mut [Query]) {

@@ -84,7 +84,7 @@ impl Resident {
             if let std::collections::hash_map::Entry::Vacant(entry) = uploads.entry(key.clone()) {
                 // SAFETY: the caller's promise; an import has room for one element on each axis.
                 let read = |words| unsafe { words_at(frame, array.address, words) };
-                let words = match is_by_row {
+                let words: &[u64] = match is_by_row {
                     true if width == 0 => &vec![1; TILE * room],
                     true => &tiled(read(rows.start * width..rows.end * width), width),
                     false => read(0..room),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::blocks::Tree;
 use super::routines::Helpers;
 use super::{Blocks, Entry, Memory, Pass, Program, Routine};
-use crate::kernels::Kernels;
+use crate::kernels::{Kernels, TILE, Turn};
 use crate::target::Fault;
 
 /// Aligned so that no two devices write to one cache line.
@@ -16,8 +16,13 @@ pub struct Device {
     pub helpers: Helpers,
     /// The results of its blocks.
     pub tree: Tree,
+    /// That of the block at hand.
+    partial: Vec<u64>,
     pub outcome: Result<(), Fault>,
 }
+
+/// One chain's device and frame.
+pub type Lane<'a> = (&'a mut Device, &'a Memory);
 
 impl Device {
     pub fn new(program: &Program, kernels: Kernels) -> Self {
@@ -26,7 +31,10 @@ impl Device {
             scratch.set(slot, routine.address(kernels) as u64);
         }
         let (tiles, helpers) = (Memory::new(&program.tiles), Helpers::new(program.solvers));
-        Self { scratch, tiles, helpers, tree: Tree::default(), outcome: Ok(()) }
+        let (tree, partial) = Default::default();
+        let mut device = Self { scratch, tiles, helpers, tree, partial, outcome: Ok(()) };
+        device.take_turn(Turn::ALONE);
+        device
     }
 
     /// # Safety
@@ -46,40 +54,30 @@ impl Device {
         }
     }
 
-    /// Leaves the results of a run of blocks in the tree.
-    ///
-    /// # Safety
-    /// As for `call`, and no other device has any of these blocks.
-    pub unsafe fn run_blocks(
-        &mut self,
-        pass: &Pass,
-        frame: &Memory,
-        kernels: Kernels,
-        (blocks, run): (Blocks, Range<usize>),
-    ) -> Result<(), Fault> {
-        self.tree.clear();
-        for block in run {
-            // SAFETY: the caller's promise.
-            let partial = unsafe { self.run_rows(pass, frame, blocks.rows_of(block..block + 1)) }?;
-            self.tree.push(block..block + 1, partial, |into, from| {
-                pass.combine(frame, kernels, into, from)
-            });
-        }
-        Ok(())
-    }
-
-    /// Gives what the rows add up to.
+    /// Runs a pass on some rows for what they fill, and drops what they add up to.
     ///
     /// # Safety
     /// As for `run_blocks`.
-    #[inline]
-    pub unsafe fn run_rows(
+    pub unsafe fn fill_rows(
         &mut self,
         pass: &Pass,
         frame: &Memory,
         rows: Range<usize>,
-    ) -> Result<Vec<u64>, Fault> {
-        let mut partial = self.tree.spare();
+    ) -> Result<(), Fault> {
+        self.begin_block(pass, frame);
+        // SAFETY: the caller's promise; each partial is as long as its total.
+        unsafe { self.call(pass.entry, frame, rows) }
+    }
+
+    fn take_turn(&mut self, Turn { place, of }: Turn) {
+        self.scratch.set(Routine::TURN, place as u64);
+        self.scratch.set(Routine::TURN + 1, of as u64);
+    }
+
+    /// Has a pass add to a fresh partial result.
+    fn begin_block(&mut self, pass: &Pass, frame: &Memory) {
+        let partial = &mut self.partial;
+        partial.clear();
         for reduction in &pass.reductions {
             let identity = reduction.combine.identity(reduction.is_int);
             partial.resize(partial.len() + reduction.length(frame), identity);
@@ -89,8 +87,41 @@ impl Device {
             self.scratch.set(reduction.partial, address as u64);
             address = address.wrapping_add(reduction.length(frame));
         }
-        // SAFETY: the caller's promise; each partial is as long as its total.
-        unsafe { self.call(pass.entry, frame, rows) }?;
-        Ok(partial)
     }
+}
+
+/// Leaves the results of a run of blocks in each lane's tree. Several lanes take turns at each
+/// tile, so that it comes from memory once. A pass adds up tile by tile anyway, so no bit changes.
+///
+/// # Safety
+/// As for `Device::call`, and no other device has any of these blocks.
+pub unsafe fn run_blocks(
+    lanes: &mut [Lane],
+    pass: &Pass,
+    kernels: Kernels,
+    (blocks, run): (Blocks, Range<usize>),
+) -> Result<(), Fault> {
+    let of = lanes.len();
+    let step = if of == 1 { blocks.size } else { TILE };
+    for (place, (device, _)) in lanes.iter_mut().enumerate() {
+        device.tree.clear();
+        device.take_turn(Turn { place, of });
+    }
+    for block in run {
+        let rows = blocks.rows_of(block..block + 1);
+        lanes.iter_mut().for_each(|(device, frame)| device.begin_block(pass, frame));
+        for first in rows.clone().step_by(step) {
+            for (device, frame) in &mut *lanes {
+                // SAFETY: the caller's promise; each partial is as long as its total.
+                unsafe { device.call(pass.entry, frame, first..rows.end.min(first + step)) }?;
+            }
+        }
+        for (device, frame) in &mut *lanes {
+            let partial = std::mem::replace(&mut device.partial, device.tree.spare());
+            device.tree.push(block..block + 1, partial, |into, from| {
+                pass.combine(frame, kernels, into, from)
+            });
+        }
+    }
+    Ok(())
 }

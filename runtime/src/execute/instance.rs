@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::blocks::Tree;
-use super::device::Device;
+use super::device::{self, Device, Lane};
 use super::{Memory, Pass, Program, Share, Shares, Step, Team};
 use crate::kernels::Kernels;
 use crate::target::Fault;
@@ -22,7 +22,7 @@ pub struct Instance<'p> {
 /// Whatever runs the passes over the rows.
 pub trait Passes {
     /// # Safety
-    /// As for `run_together`, with the steps before this pass done.
+    /// As for `run_together`, with the steps before this pass done. There is at least one instance.
     unsafe fn run(&mut self, pass: &Pass, instances: &mut [&mut Instance]) -> Result<(), Fault>;
 }
 
@@ -133,7 +133,7 @@ impl<'p> Instance<'p> {
             return Ok(());
         }
         // SAFETY: the caller's promise.
-        unsafe { self.devices[0].run_rows(pass, &self.frame, rows) }.map(drop)
+        unsafe { self.devices[0].fill_rows(pass, &self.frame, rows) }
     }
 
     /// Appends the result of each of the `Blocks::nodes` of a run of blocks, given those of its parts.
@@ -160,48 +160,55 @@ impl<'p> Instance<'p> {
         unsafe { add_results(pass, &self.frame, self.kernels, &mut self.total, results) }
     }
 
-    /// # Safety
-    /// As for `Passes::run`.
-    unsafe fn run_pass(&mut self, pass: &Pass, team: &mut Team) -> Result<(), Fault> {
-        let (frame, blocks) = (&self.frame, pass.blocks(&self.frame));
-        if blocks.is_single() {
-            let device = &mut self.devices[0];
-            for reduction in &pass.reductions {
-                device.scratch.set(reduction.partial, reduction.address(frame) as u64);
-            }
-            // SAFETY: the caller's promise.
-            return unsafe { device.call(pass.entry, frame, 0..blocks.rows) };
-        }
-        // SAFETY: the caller's promise.
-        unsafe { self.run_blocks(pass, team, Share::ALL) }?;
-        let results = self.devices.iter().flat_map(|device| device.tree.results());
-        // SAFETY: the caller's promise.
-        unsafe { add_results(pass, &self.frame, self.kernels, &mut self.total, results) };
-        Ok(())
-    }
-
-    /// Leaves the results of a share of the blocks with the devices.
+    /// Runs a pass that has one block, which adds straight to the totals.
     ///
     /// # Safety
     /// As for `Passes::run`.
-    unsafe fn run_blocks(
-        &mut self,
-        pass: &Pass,
-        team: &mut Team,
-        share: Share,
-    ) -> Result<(), Fault> {
-        let (frame, kernels, shards) = (&self.frame, self.kernels, team.devices());
-        let blocks = pass.blocks(frame);
-        self.devices.resize_with(shards, || Device::new(self.program, kernels));
-        team.each(&mut self.devices, |place, device| {
-            let Share { place, of } = share.part(place, shards);
-            // SAFETY: the caller's promise, and the shares do not overlap.
-            device.outcome = unsafe {
-                device.run_blocks(pass, frame, kernels, (blocks, blocks.share(place, of)))
-            };
-        });
-        self.devices.iter().try_for_each(|device| device.outcome)
+    #[inline]
+    unsafe fn run_whole(&mut self, pass: &Pass, rows: usize) -> Result<(), Fault> {
+        let (device, frame) = (&mut self.devices[0], &self.frame);
+        for reduction in &pass.reductions {
+            device.scratch.set(reduction.partial, reduction.address(frame) as u64);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { device.call(pass.entry, frame, 0..rows) }
     }
+}
+
+/// Leaves the results of a share of the blocks with each instance's devices.
+///
+/// # Safety
+/// As for `Passes::run`.
+unsafe fn run_blocks(
+    instances: &mut [&mut Instance],
+    pass: &Pass,
+    team: &mut Team,
+    share: Share,
+) -> Result<(), Fault> {
+    let (kernels, blocks) = (instances[0].kernels, pass.blocks(&instances[0].frame));
+    let shards = team.devices();
+    let run = |place, lanes: &mut [Lane]| {
+        let Share { place, of } = share.part(place, shards);
+        // SAFETY: the caller's promise, and the shares do not overlap.
+        lanes[0].0.outcome =
+            unsafe { device::run_blocks(lanes, pass, kernels, (blocks, blocks.share(place, of))) };
+    };
+    for sharers in instances.chunks_mut(team.lanes) {
+        for one in &mut *sharers {
+            one.devices.resize_with(shards, || Device::new(one.program, kernels));
+        }
+        if let [Instance { devices, frame, .. }] = sharers {
+            team.each(devices, |place, device| run(place, &mut [(device, frame)]));
+        } else {
+            let mut places: Vec<Vec<Lane>> = (0..shards).map(|_| Vec::new()).collect();
+            for Instance { devices, frame, .. } in sharers.iter_mut().map(|one| &mut **one) {
+                places.iter_mut().zip(devices).for_each(|(lanes, one)| lanes.push((one, frame)));
+            }
+            team.each(&mut places, |place, lanes| run(place, lanes));
+        }
+        sharers[0].devices.iter().try_for_each(|device| device.outcome)?;
+    }
+    Ok(())
 }
 
 /// # Safety
@@ -229,8 +236,19 @@ unsafe fn add_results<'r>(
 
 impl Passes for Team {
     unsafe fn run(&mut self, pass: &Pass, instances: &mut [&mut Instance]) -> Result<(), Fault> {
+        let blocks = pass.blocks(&instances[0].frame);
         // SAFETY: the caller's promise.
-        instances.iter_mut().try_for_each(|instance| unsafe { instance.run_pass(pass, self) })
+        unsafe {
+            if blocks.is_single() {
+                return instances.iter_mut().try_for_each(|one| one.run_whole(pass, blocks.rows));
+            }
+            run_blocks(instances, pass, self, Share::ALL)?;
+            for Instance { devices, frame, kernels, total, .. } in instances {
+                let results = devices.iter().flat_map(|device| device.tree.results());
+                add_results(pass, frame, *kernels, total, results);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -242,9 +260,9 @@ impl Shares for Team {
         share: Share,
         results: &mut Vec<u64>,
     ) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { run_blocks(instances, pass, self, share) }?;
         for instance in instances {
-            // SAFETY: the caller's promise.
-            unsafe { instance.run_blocks(pass, self, share) }?;
             let devices = std::mem::take(&mut instance.devices);
             instance.merge_results(pass, devices.iter().flat_map(|d| d.tree.results()), results);
             instance.devices = devices;

@@ -1,6 +1,7 @@
 //! The words that generated code works in.
 
 use std::alloc::{self, alloc_zeroed, dealloc, handle_alloc_error};
+use std::ops::{Deref, DerefMut};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -43,6 +44,12 @@ impl Layout {
         self.words - words
     }
 
+    /// Likewise, from a slot that is a multiple of `alignment`.
+    pub fn take_aligned(&mut self, words: usize, alignment: usize) -> Slot {
+        self.words = self.words.next_multiple_of(alignment);
+        self.take(words)
+    }
+
     /// Sets aside the address and capacity of an array whose size is known only at run time. It
     /// grows when it first must and is then reused, so no evaluation after the first allocates.
     pub fn take_buffer(&mut self) -> Slot {
@@ -80,13 +87,20 @@ fn acquire(words: usize) -> *mut u64 {
     // SAFETY: a new anonymous mapping disturbs nothing.
     match unsafe { libc::mmap(null_mut(), size.size(), access, flags, -1, 0) } {
         libc::MAP_FAILED => null_mut(),
-        address => address.cast(),
+        address => {
+            #[cfg(target_os = "linux")]
+            if reserve == 0 {
+                // SAFETY: this is only advice. Passes stream faster through huge pages.
+                unsafe { libc::madvise(address, size.size(), libc::MADV_HUGEPAGE) };
+            }
+            address.cast()
+        }
     }
 }
 
 impl Memory {
     pub fn new(layout: &Layout) -> Self {
-        let size = allocation(layout.words).expect("a layout is as small as the model's text");
+        let size = allocation(layout.words).expect("a layout is as small as the model or its data");
         let words = acquire(layout.words);
         if words.is_null() {
             handle_alloc_error(size);
@@ -109,6 +123,31 @@ impl Memory {
         assert!(slot < self.layout.words);
         // SAFETY: in bounds, as just checked.
         unsafe { self.words.add(slot).write(word) }
+    }
+}
+
+/// Words that start a cache line, and lie on huge pages if they are many.
+pub struct Words(Memory);
+
+impl Words {
+    pub fn zeros(words: usize) -> Self {
+        Self(Memory::new(&Layout { words, buffers: Vec::new() }))
+    }
+}
+
+impl Deref for Words {
+    type Target = [u64];
+
+    fn deref(&self) -> &[u64] {
+        // SAFETY: it owns that many words.
+        unsafe { std::slice::from_raw_parts(self.0.words, self.0.layout.words) }
+    }
+}
+
+impl DerefMut for Words {
+    fn deref_mut(&mut self) -> &mut [u64] {
+        // SAFETY: it owns that many words.
+        unsafe { std::slice::from_raw_parts_mut(self.0.words, self.0.layout.words) }
     }
 }
 

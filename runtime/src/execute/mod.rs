@@ -8,7 +8,6 @@ mod instance;
 mod memory;
 mod peers;
 mod routines;
-mod summed;
 mod team;
 mod tiled;
 
@@ -16,7 +15,7 @@ pub(crate) use blocks::Tree;
 pub use blocks::{Blocks, Share};
 pub use combine::Combine;
 pub use instance::{Instance, Passes, run_together};
-pub use memory::{Layout, Memory};
+pub use memory::{Layout, Memory, Words};
 pub use peers::{Peers, Shares};
 pub use routines::Routine;
 pub use team::Team;

@@ -2,7 +2,7 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use super::{Slot, memory, summed};
+use super::{Slot, memory};
 use crate::kernels::ode::{Solver, Status};
 use crate::kernels::{self, Function, Kernels, Matrix, MatrixScratch, Variate};
 use crate::random;
@@ -11,7 +11,7 @@ use crate::random;
 pub enum Routine {
     Scalar(Function),
     Tile(Function),
-    Log1pSummed,
+    TileSummed(Function),
     TileProduct,
     TileProductTransposed,
     Power,
@@ -26,10 +26,9 @@ pub enum Routine {
 }
 
 impl Routine {
-    const OTHERS: [Routine; 12] = {
+    const OTHERS: [Routine; 11] = {
         use Routine::*;
         [
-            Log1pSummed,
             TileProduct,
             TileProductTransposed,
             Power,
@@ -45,14 +44,16 @@ impl Routine {
     };
 
     /// Holds the first argument of `Matrix`, `BeginSolve` and `AdvanceSolve`.
-    pub const HELPERS: Slot = 2 * Function::ALL.len() + Self::OTHERS.len();
+    pub const HELPERS: Slot = 3 * Function::ALL.len() + Self::OTHERS.len();
+    /// Holds a [`Turn`](kernels::Turn), in two words.
+    pub const TURN: Slot = Self::HELPERS + 1;
     /// How many words at the start of the scratch are taken.
-    pub const WORDS: usize = Self::HELPERS + 1;
+    pub const WORDS: usize = Self::TURN + 2;
 
     pub(super) fn all() -> impl Iterator<Item = Routine> {
         Function::ALL
             .iter()
-            .flat_map(|&f| [Routine::Scalar(f), Routine::Tile(f)])
+            .flat_map(|&f| [Routine::Scalar(f), Routine::Tile(f), Routine::TileSummed(f)])
             .chain(Self::OTHERS)
     }
 
@@ -64,7 +65,7 @@ impl Routine {
         match self {
             Routine::Scalar(function) => kernels.scalar(function) as *const (),
             Routine::Tile(function) => kernels.tile(function) as *const (),
-            Routine::Log1pSummed => summed::log1p_summed as *const (),
+            Routine::TileSummed(function) => kernels.tile_summed(function) as *const (),
             Routine::TileProduct => kernels.tile_product() as *const (),
             Routine::TileProductTransposed => kernels.tile_product_transposed() as *const (),
             Routine::Power => kernels::pow as *const (),

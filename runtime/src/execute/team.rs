@@ -18,6 +18,8 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 /// The calling thread is the team's first.
 pub struct Team {
     devices: usize,
+    /// How many chains may take turns at each tile of rows.
+    pub(super) lanes: usize,
     board: Arc<Board>,
     helpers: Vec<JoinHandle<()>>,
 }
@@ -32,7 +34,7 @@ struct Board {
 
 impl Team {
     pub fn solo() -> Team {
-        Team { devices: 1, board: Arc::default(), helpers: Vec::new() }
+        Team { devices: 1, lanes: 1, board: Arc::default(), helpers: Vec::new() }
     }
 
     /// If the system refuses a thread, the team makes do with fewer.
@@ -47,6 +49,12 @@ impl Team {
             team.helpers.push(helper);
         }
         team
+    }
+
+    /// Has up to `lanes` chains read the rows together.
+    pub fn shared_by(mut self, lanes: usize) -> Team {
+        self.lanes = lanes.max(1);
+        self
     }
 
     pub fn devices(&self) -> usize {

@@ -2,8 +2,9 @@
 
 use super::elementary::{self, Cos, Elementary, Erf, Erfc, Exp, Expm1};
 use super::elementary::{Lgamma, Log, Log1p, Sin, Tanh};
+use super::summed::{self, Additive};
 use super::vector::{self, Lane, Pair};
-use super::{Function, Isa, IsaError, product, tile};
+use super::{Function, Isa, IsaError, Turn, product, tile};
 
 pub type ScalarKernel = extern "C" fn(f64) -> f64;
 
@@ -16,13 +17,14 @@ pub type TileKernel = unsafe extern "C" fn(input: *const f64, output: *mut f64, 
 /// Adds `Σₖ x[k * stride + i] * v[k]` to `out[i]`, for `i < stride`, in order of `k`.
 ///
 /// `stride` is a multiple of 8. `x` holds `stride * columns` values and `v` holds `columns`. `out`
-/// holds `stride` and overlaps neither.
+/// holds `stride` and overlaps neither. With a `turn`, it fetches the next tile meanwhile.
 pub type TileProduct = unsafe extern "C" fn(
     x: *const f64,
     stride: usize,
     columns: usize,
     v: *const f64,
     out: *mut f64,
+    turn: Option<&Turn>,
 );
 
 /// Adds `Σᵢ x[k * stride + i] * w[i]`, over `i < n`, to `out[k]`, for `k < columns`.
@@ -37,6 +39,7 @@ pub type TileProductTransposed = unsafe extern "C" fn(
     w: *const f64,
     n: usize,
     out: *mut f64,
+    turn: Option<&Turn>,
 );
 
 /// The kernels of an instruction set that this processor supports.
@@ -48,6 +51,8 @@ pub struct Kernels(&'static Table);
 struct Table {
     isa: Isa,
     function: fn(Function) -> (UncheckedScalarKernel, TileKernel),
+    log_summed: TileKernel,
+    log1p_summed: TileKernel,
     product: TileProduct,
     product_transposed: TileProductTransposed,
     add: unsafe fn(&mut [f64], &[f64]),
@@ -85,6 +90,15 @@ impl Kernels {
         (self.0.function)(function).1
     }
 
+    /// Like [`Self::tile`], where nothing matters but the sum of the results.
+    pub fn tile_summed(self, function: Function) -> TileKernel {
+        match function {
+            Function::Log => self.0.log_summed,
+            Function::Log1p => self.0.log1p_summed,
+            _ => self.tile(function),
+        }
+    }
+
     pub fn tile_product(self) -> TileProduct {
         self.0.product
     }
@@ -110,8 +124,15 @@ macro_rules! instruction_set {
         mod $module {
             use super::*;
 
-            pub static TABLE: Table =
-                Table { isa: Isa::$isa, function, product, product_transposed, add };
+            pub static TABLE: Table = Table {
+                isa: Isa::$isa,
+                function,
+                log_summed: folded::<Log>,
+                log1p_summed: folded::<Log1p>,
+                product,
+                product_transposed,
+                add,
+            };
 
             fn function(function: Function) -> (UncheckedScalarKernel, TileKernel) {
                 match function {
@@ -147,15 +168,23 @@ macro_rules! instruction_set {
             }
 
             $(#[target_feature(enable = $features)])?
+            unsafe extern "C" fn folded<F: Additive>(input: *const f64, out: *mut f64, n: usize) {
+                // SAFETY: the caller keeps the contract of `TileKernel`.
+                let (input, out) = unsafe { tile::buffers(input, out, n) };
+                summed::map::<F, $group, $eight>(input, out, n);
+            }
+
+            $(#[target_feature(enable = $features)])?
             unsafe extern "C" fn product(
                 x: *const f64,
                 stride: usize,
                 columns: usize,
                 v: *const f64,
                 out: *mut f64,
+                turn: Option<&Turn>,
             ) {
                 // SAFETY: the caller keeps the contract of `TileProduct`.
-                unsafe { product::forward::<$eight>(x, stride, columns, v, out) }
+                unsafe { product::forward::<$eight>((x, stride, columns), v, out, turn) }
             }
 
             $(#[target_feature(enable = $features)])?
@@ -166,9 +195,10 @@ macro_rules! instruction_set {
                 w: *const f64,
                 n: usize,
                 out: *mut f64,
+                turn: Option<&Turn>,
             ) {
                 // SAFETY: the caller keeps the contract of `TileProductTransposed`.
-                unsafe { product::transposed::<$eight>(x, stride, columns, w, n, out) }
+                unsafe { product::transposed::<$eight>((x, stride, columns), (w, n), out, turn) }
             }
 
             $(#[target_feature(enable = $features)])?

@@ -9,6 +9,7 @@ mod matrix;
 mod names;
 pub mod ode;
 mod product;
+mod summed;
 mod tile;
 mod variate;
 mod vector;
@@ -18,6 +19,7 @@ pub use elementary::{atan2, pow};
 pub use isa::{Isa, IsaError};
 pub use matrix::MatrixScratch;
 pub use names::{Function, Matrix, Variate};
+pub use product::Turn;
 
 /// The most rows in a tile.
 pub const TILE: usize = 128;

@@ -1,54 +1,106 @@
 //! Products of a vector with one tile of a matrix, which is stored column by column.
 //!
-//! Several columns share each pass over the rows. `V` has 8 lanes.
+//! Each step reads up to four cache lines, and adds them to as many separate sums. `V` has 8 lanes.
 
 use super::vector::{Vector, prefetch};
+
+/// One core gets the most from memory by reading this many places at once.
+const STREAMS: usize = 4;
+
+/// Which of the chains that read a tile, one after another, is reading it now. Each fetches its
+/// share of the next tile meanwhile, so that memory is busy throughout.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Turn {
+    pub place: usize,
+    pub of: usize,
+}
+
+impl Turn {
+    pub const ALONE: Turn = Turn { place: 0, of: 1 };
+}
+
+/// Fetches part of the next tile, at the pace at which this one is read.
+struct Lookahead {
+    address: *const f64,
+    /// From one stream to the next.
+    gap: usize,
+    /// How many lines are read between fetches, and how many have been.
+    interval: usize,
+    lines: usize,
+}
+
+impl Lookahead {
+    /// The forward product takes the first half of a turn's share, and the transposed the second.
+    #[inline(always)]
+    fn new(tile: *const f64, words: usize, turn: Option<&Turn>, half: usize) -> Self {
+        let gap = words / STREAMS;
+        let (start, interval) = match turn {
+            Some(turn) => (gap * (2 * turn.place + half) / (2 * turn.of), 2 * STREAMS * turn.of),
+            None => (0, usize::MAX),
+        };
+        Self { address: tile.wrapping_add(words + start), gap, interval, lines: interval / 2 }
+    }
+
+    #[inline(always)]
+    fn keep_up(&mut self, lines: usize) {
+        self.lines += lines;
+        if self.lines >= self.interval {
+            self.lines -= self.interval;
+            for stream in 0..STREAMS {
+                prefetch(self.address.wrapping_add(stream * self.gap));
+            }
+            self.address = self.address.wrapping_add(8);
+        }
+    }
+}
 
 /// # Safety
 /// The arguments are those of a [`TileProduct`](super::TileProduct).
 #[inline(always)]
 pub unsafe fn forward<V: Vector>(
-    x: *const f64,
-    stride: usize,
-    columns: usize,
+    (x, stride, columns): (*const f64, usize, usize),
     v: *const f64,
     out: *mut f64,
+    turn: Option<&Turn>,
 ) {
-    let next = x.wrapping_add(stride * columns);
-    for k in (0..columns).step_by(4) {
-        let ahead = next.wrapping_add(k * stride / 2);
-        // SAFETY: each call is given no more columns than are left.
+    let ahead = &mut Lookahead::new(x, stride * columns, turn, 0);
+    for row in (0..stride).step_by(32) {
+        // SAFETY: each call is given no more rows than are left.
         unsafe {
-            let (x, v) = (x.add(k * stride), v.add(k));
-            match columns - k {
-                1 => forward_columns::<V, 1>(x, stride, v, out, ahead),
-                2 => forward_columns::<V, 2>(x, stride, v, out, ahead),
-                3 => forward_columns::<V, 3>(x, stride, v, out, ahead),
-                _ => forward_columns::<V, 4>(x, stride, v, out, ahead),
+            let (x, out) = ((x.add(row), stride, columns), out.add(row));
+            match stride - row {
+                8 => forward_rows::<V, 1>(x, v, out, ahead),
+                16 => forward_rows::<V, 2>(x, v, out, ahead),
+                24 => forward_rows::<V, 3>(x, v, out, ahead),
+                _ => forward_rows::<V, 4>(x, v, out, ahead),
             }
         }
     }
 }
 
 #[inline(always)]
-unsafe fn forward_columns<V: Vector, const COLUMNS: usize>(
-    x: *const f64,
-    stride: usize,
+unsafe fn forward_rows<V: Vector, const EIGHTS: usize>(
+    (x, stride, columns): (*const f64, usize, usize),
     v: *const f64,
     out: *mut f64,
-    ahead: *const f64,
+    ahead: &mut Lookahead,
 ) {
-    // SAFETY: the caller vouches for that many values.
-    let v = unsafe { v.cast::<[f64; COLUMNS]>().read() };
-    for row in (0..stride).step_by(8) {
-        prefetch_half::<COLUMNS>(ahead, row);
-        // SAFETY: `stride` is a multiple of 8, so 8 rows are left in `out` and in each column.
-        unsafe {
-            let mut sum = V::read(out.add(row));
-            for (k, &factor) in v.iter().enumerate() {
-                sum = V::read(x.add(k * stride + row)).mul_add(V::splat(factor), sum);
+    let mut sums = [V::splat(0.0); EIGHTS];
+    // SAFETY: the caller vouches for that many rows, in `out` and in each column.
+    unsafe {
+        for (eight, sum) in sums.iter_mut().enumerate() {
+            *sum = V::read(out.add(8 * eight));
+        }
+        for k in 0..columns {
+            ahead.keep_up(EIGHTS);
+            let factor = V::splat(*v.add(k));
+            for (eight, sum) in sums.iter_mut().enumerate() {
+                *sum = V::read(x.add(k * stride + 8 * eight)).mul_add(factor, *sum);
             }
-            sum.write(out.add(row));
+        }
+        for (eight, sum) in sums.into_iter().enumerate() {
+            sum.write(out.add(8 * eight));
         }
     }
 }
@@ -57,20 +109,16 @@ unsafe fn forward_columns<V: Vector, const COLUMNS: usize>(
 /// The arguments are those of a [`TileProductTransposed`](super::TileProductTransposed).
 #[inline(always)]
 pub unsafe fn transposed<V: Vector>(
-    x: *const f64,
-    stride: usize,
-    columns: usize,
-    w: *const f64,
-    n: usize,
+    (x, stride, columns): (*const f64, usize, usize),
+    (w, n): (*const f64, usize),
     out: *mut f64,
+    turn: Option<&Turn>,
 ) {
     let last_row = stride - 8;
     // SAFETY: `w` holds `stride` values, which is at least 8.
     let last = unsafe { V::read(w.add(last_row)) }.keep_first(n - last_row, 0.0);
-    let next = x.wrapping_add(stride * columns * 3 / 2);
-    // The forward product read the last columns last, so they are the likeliest to be in cache.
-    for (done, k) in (0..columns).step_by(4).rev().enumerate() {
-        let ahead = next.wrapping_add(4 * done * stride / 2);
+    let ahead = &mut Lookahead::new(x, stride * columns, turn, 1);
+    for k in (0..columns).step_by(4).rev() {
         // SAFETY: each call is given no more columns than are left.
         unsafe {
             let (x, out) = (x.add(k * stride), out.add(k));
@@ -92,36 +140,27 @@ unsafe fn transposed_columns<V: Vector, const COLUMNS: usize>(
     w: *const f64,
     last: V,
     out: *mut f64,
-    ahead: *const f64,
+    ahead: &mut Lookahead,
 ) {
     let last_row = stride - 8;
     let mut sums = [V::splat(0.0); COLUMNS];
     for row in (0..last_row).step_by(8) {
-        prefetch_half::<COLUMNS>(ahead, row);
+        ahead.keep_up(COLUMNS);
         for (k, sum) in sums.iter_mut().enumerate() {
             // SAFETY: 8 rows are left in `w` and in each column.
             *sum = unsafe { V::read(x.add(k * stride + row)).mul_add(V::read(w.add(row)), *sum) };
         }
     }
-    prefetch_half::<COLUMNS>(ahead, last_row);
+    ahead.keep_up(COLUMNS);
     for (k, sum) in sums.into_iter().enumerate() {
         // SAFETY: these are the last 8 rows of a column, and `out` has a value for each column.
         unsafe { *out.add(k) += V::read(x.add(k * stride + last_row)).mul_add(last, sum).sum() };
     }
 }
 
-/// Fetches half as many cache lines as one step reads. The forward product fetches the first half
-/// of the next tile and the transposed one the second, which keeps memory busy during both.
-#[inline(always)]
-fn prefetch_half<const COLUMNS: usize>(ahead: *const f64, row: usize) {
-    for line in 0..COLUMNS.div_ceil(2) {
-        prefetch(ahead.wrapping_add(row * COLUMNS / 2 + 8 * line));
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use crate::kernels::{Isa, Kernels};
+    use crate::kernels::{Isa, Kernels, Turn};
     use crate::random::Stream;
 
     /// The reference follows the promised order of operations, so it must match bit for bit.
@@ -143,12 +182,13 @@ mod tests {
                     w[n..].fill(f64::NAN);
 
                     let (mut by_row, mut by_column) = (w.clone(), v.clone());
+                    let turn = (n % 2 == 0).then_some(&Turn { place: 1, of: 3 });
                     // SAFETY: every buffer has the promised length, and the padding rows are zero.
                     unsafe {
                         let (x, v, w) = (x.as_ptr(), v.as_ptr(), w.as_ptr());
-                        kernels.tile_product()(x, stride, columns, v, by_row.as_mut_ptr());
+                        kernels.tile_product()(x, stride, columns, v, by_row.as_mut_ptr(), turn);
                         let out = by_column.as_mut_ptr();
-                        kernels.tile_product_transposed()(x, stride, columns, w, n, out);
+                        kernels.tile_product_transposed()(x, stride, columns, w, n, out, turn);
                     }
                     for i in 0..n {
                         let sum =

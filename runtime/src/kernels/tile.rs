@@ -27,6 +27,25 @@ pub fn map<F: Elementary, Group: Vector, Eight: Vector>(
     output: &mut [f64],
     n: usize,
 ) {
+    let mut done = 0;
+    for (from, to) in
+        input[..n].chunks_exact(Group::LANES).zip(output.chunks_exact_mut(Group::LANES))
+    {
+        let Some(y) = F::quick(Group::load(from)) else { break };
+        y.store(to);
+        done += Group::LANES;
+    }
+    if done < n {
+        in_two_passes::<F, Group, Eight>(&input[done..], &mut output[done..], n - done);
+    }
+}
+
+#[inline(always)]
+fn in_two_passes<F: Elementary, Group: Vector, Eight: Vector>(
+    input: &[f64],
+    output: &mut [f64],
+    n: usize,
+) {
     let mut reduced = [MaybeUninit::uninit(); TILE / 8];
     let reduced = &mut reduced[..n / Group::LANES];
     let mut covers = Group::splat(0.0).below(1.0);

@@ -5,7 +5,7 @@
 
 use super::block::Row;
 use super::{BLOCK, Ensemble};
-use crate::kernels::{Kernels, Matrix, MatrixScratch};
+use crate::kernels::{Kernels, Matrix, MatrixScratch, Turn};
 
 /// Up to this many parameters S is formed and factorised. Beyond, it is only ever multiplied by.
 const MOST_DIRECT: usize = 200;
@@ -41,6 +41,7 @@ fn add_dots(kernels: Kernels, rows: &[Row], weights: &Row, into: &mut [f64]) {
             weights.as_ptr(),
             BLOCK,
             into.as_mut_ptr(),
+            Some(&Turn::ALONE),
         );
     }
 }
@@ -56,6 +57,7 @@ fn combination(kernels: Kernels, rows: &[Row], weights: &[f64]) -> Row {
             count,
             weights.as_ptr(),
             sum.as_mut_ptr(),
+            Some(&Turn::ALONE),
         );
     }
     sum

@@ -5,12 +5,14 @@
 //! tile, with calls of wide kernels between them. Inner loops and branches go around sweeps, not
 //! inside them. What one sweep leaves for another lies in a *column*: one word for each row.
 
+mod divide;
 mod plan;
 mod product;
 mod rows;
 mod summed;
 mod sweep;
 mod variation;
+mod widen;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value};
@@ -18,7 +20,7 @@ use forge_runtime::execute::Routine;
 use forge_runtime::kernels::TILE;
 
 use super::Import;
-use super::emitter::{Emitter, WORD};
+use super::emitter::{Emitter, WORD, offset};
 use crate::ir::{Id, Kind, Map};
 use crate::schedule::{Loop, Phase, Storage};
 use plan::{Plan, Task};
@@ -27,6 +29,8 @@ use variation::Variation;
 
 /// A column is a cache line longer than a tile, so that columns do not compete for cache sets.
 const COLUMN: i64 = TILE as i64 + 8;
+/// A matrix of up to this many words stays in the cache, and is not worth fetching ahead.
+const CACHED_WORDS: i64 = 1 << 17;
 
 struct Tile<'p> {
     plan: &'p Plan,
@@ -84,15 +88,16 @@ impl Tile<'_> {
             match *task {
                 Task::Uniform(ref statement) => e.statement(statement),
                 Task::Declare(storage) => self.declare(e, storage),
-                Task::Sweep(index) => self.sweep(e, &self.plan.sweeps[index]),
+                Task::Sweep(index) => {
+                    self.plan.sweeps[index].iter().for_each(|part| self.sweep(e, part));
+                }
                 Task::Kernel { function, input, output } => {
                     let arguments = [self.column(e, input), self.column(e, output), self.rows];
-                    if self.plan.summed.contains(&output) {
-                        let log1p = e.read_scratch(Routine::Tile(function).slot());
-                        e.call(Routine::Log1pSummed, &[&[log1p], &arguments[..]].concat(), None);
-                    } else {
-                        e.call(Routine::Tile(function), &arguments, None);
-                    }
+                    let routine = match self.plan.by_row.contains(&output) {
+                        true => Routine::Tile(function),
+                        false => Routine::TileSummed(function),
+                    };
+                    e.call(routine, &arguments, None);
                 }
                 Task::Product(ref product) => self.product(e, product),
                 Task::Loop { counter, order, ref tasks } => {
@@ -139,14 +144,16 @@ impl Tile<'_> {
         let (tile, columns) = (self.matrix_tile(e, product.matrix), e.shape(product.matrix)[1]);
         let at = [e.values_of(&product.vector_at), vec![e.int(0)]].concat();
         let (vector, column) = (e.address(product.vector, &at), self.column(e, product.column));
+        let shape = e.shape(product.matrix);
+        let (words, none) = (e.product(&shape), e.int(0));
+        let is_large = e.compare(IntCC::SignedGreaterThan, words, CACHED_WORDS);
+        let turn = e.plus(e.scratch, offset(Routine::TURN).into());
+        let turn = e.b.ins().select(is_large, turn, none);
         if product.is_transposed {
-            e.call(
-                Routine::TileProductTransposed,
-                &[tile, self.padded, columns, column, self.rows, vector],
-                None,
-            );
+            let arguments = [tile, self.padded, columns, column, self.rows, vector, turn];
+            e.call(Routine::TileProductTransposed, &arguments, None);
         } else {
-            e.call(Routine::TileProduct, &[tile, self.padded, columns, vector, column], None);
+            e.call(Routine::TileProduct, &[tile, self.padded, columns, vector, column, turn], None);
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use forge_runtime::kernels::Function;
 
+use super::divide::divide;
 use super::product::{self, Product};
 use super::summed;
 use super::variation::Variation;
@@ -16,9 +17,10 @@ pub type Mask = Vec<Id>;
 
 pub struct Plan {
     pub tasks: Vec<Task>,
-    pub sweeps: Vec<Sweep>,
-    /// The kernels' results of which only the sum over the rows is used.
-    pub summed: Set<Id>,
+    /// The parts of each sweep.
+    pub sweeps: Vec<Vec<Sweep>>,
+    /// The values that are needed row by row, and not just summed over the rows.
+    pub by_row: Set<Id>,
 }
 
 pub enum Task {
@@ -55,6 +57,14 @@ pub struct Sweep {
     /// What it leaves in columns.
     pub keeps: BTreeSet<Id>,
     pub writes: Vec<(Write, Mask)>,
+    /// Whether it is all plain arithmetic on neighbouring words.
+    pub is_wide: bool,
+}
+
+impl Sweep {
+    pub fn is_idle(&self) -> bool {
+        self.keeps.is_empty() && self.writes.is_empty()
+    }
 }
 
 pub fn plan(graph: &mut Graph, variation: &Variation, body: &[Statement]) -> Plan {
@@ -67,7 +77,8 @@ pub fn plan(graph: &mut Graph, variation: &Variation, body: &[Statement]) -> Pla
         branches: Vec::new(),
     };
     let tasks = planner.block(body);
-    Plan { tasks, sweeps: planner.sweeps, summed: summed::logarithms(graph, variation, body) }
+    let sweeps = planner.sweeps.into_iter().map(|sweep| divide(graph, variation, sweep)).collect();
+    Plan { tasks, sweeps, by_row: summed::needed_by_row(graph, variation, body) }
 }
 
 struct Planner<'a> {
@@ -260,7 +271,7 @@ impl Planner<'_> {
             self.demand(&mut sweep, id);
         }
         sweep.keeps.extend(keeps.iter().filter(|id| sweep.computes.contains(id)));
-        if !(sweep.keeps.is_empty() && sweep.writes.is_empty()) {
+        if !sweep.is_idle() {
             block.tasks.push(Task::Sweep(self.sweeps.len()));
             self.sweeps.push(sweep);
         }

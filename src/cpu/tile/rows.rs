@@ -253,7 +253,7 @@ impl<'t, 'p> Rows<'t, 'p> {
                 None => (!write.at.is_empty()).then(|| self.scattered(e, array, &write.at, lane)),
             };
             let put = |e: &mut Emitter| match place {
-                Some(place) => e.write_at(write.to, place, value),
+                Some(place) => _ = e.write_at(write.to, place, value),
                 None => e.write(write.to, &[], value),
             };
             match e.all_of(mask) {

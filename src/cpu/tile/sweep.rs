@@ -1,4 +1,4 @@
-//! One loop of cheap operations over a tile, two rows to an instruction.
+//! One loop of cheap operations over a tile, two or four rows to an instruction.
 
 use cranelift_codegen::ir::types::F64X2;
 use cranelift_codegen::ir::{InstBuilder, Value};
@@ -11,13 +11,14 @@ use crate::cpu::emitter::Emitter;
 use crate::ir::{Id, Kind, Node};
 use crate::schedule::Write;
 
-/// A sweep with no more operations than this takes four rows to an iteration.
+/// A sweep with no more operations than this takes four rows to an iteration, as a wide one does.
 const SHORT: usize = 24;
 
 impl Tile<'_> {
     pub(super) fn sweep(&mut self, e: &mut Emitter, sweep: &Sweep) {
-        let step = if sweep.computes.len() + sweep.writes.len() <= SHORT { 4 } else { 2 };
-        let (zero, mask) = (e.int(0), e.int(-step));
+        let is_short = sweep.computes.len() + sweep.writes.len() <= SHORT;
+        let step = if sweep.is_wide || is_short { 4 } else { 2 };
+        let mask = e.int(-step);
         let whole = e.b.ins().band(self.rows, mask);
 
         // The rows left over go first, which shows what the main loop needs loaded ahead of it.
@@ -26,33 +27,58 @@ impl Tile<'_> {
             Rows::new(self, sweep, &mut needed, (row, 0), 1)
                 .run(e, &vec![None; sweep.writes.len()]);
         });
-        let totals: Vec<Option<Variable>> =
-            sweep.writes.iter().map(|(write, _)| self.total(e, write)).collect();
-        let mut invariants = needed.again(self, e);
-        e.repeat(zero, whole, step, |e, row| {
-            for skip in (0..step).step_by(2) {
-                Rows::new(self, sweep, &mut invariants, (row, skip), 2).run(e, &totals);
-            }
-        });
-        for ((write, _), total) in sweep.writes.iter().zip(&totals) {
-            let Some(total) = total.map(|total| e.b.use_var(total)) else { continue };
+        let totals = if sweep.is_wide && e.unit.has_wide_loops {
+            self.wide_rows(e, sweep, whole)
+        } else {
+            self.paired_rows(e, sweep, &needed, (whole, step))
+        };
+        for ((write, _), pairs) in sweep.writes.iter().zip(totals) {
+            let fill = write.to.fill;
+            let total =
+                pairs.into_iter().reduce(|first, second| e.combined(fill, |_| first, second));
+            let Some(total) = total else { continue };
             let [first, second] = [0, 1].map(|lane| e.lane_of(total, lane));
-            let (both, at) = (e.combined(write.to.fill, |_| first, second), e.values_of(&write.at));
+            let (both, at) = (e.combined(fill, |_| first, second), e.values_of(&write.at));
             e.write(write.to, &at, both);
         }
     }
 
-    /// Where all rows add to one element, they do so in a register first.
+    /// Runs a sweep on its first `rows` rows, `step` at a time. Gives each total's pairs.
+    fn paired_rows(
+        &mut self,
+        e: &mut Emitter,
+        sweep: &Sweep,
+        needed: &Invariants,
+        (rows, step): (Value, i64),
+    ) -> Vec<Vec<Value>> {
+        // Only a wide sweep must keep four sums apart, and two take fewer registers.
+        let sets = (0..1 + usize::from(sweep.is_wide))
+            .map(|_| sweep.writes.iter().map(|(write, _)| self.total(e, write)).collect());
+        let sets: Vec<Vec<Option<Variable>>> = sets.collect();
+        let (zero, mut invariants) = (e.int(0), needed.again(self, e));
+        e.repeat(zero, rows, step, |e, row| {
+            for (skip, totals) in (0..step).step_by(2).zip(sets.iter().cycle()) {
+                Rows::new(self, sweep, &mut invariants, (row, skip), 2).run(e, totals);
+            }
+        });
+        let pairs = |write: usize| {
+            sets.iter().filter_map(|set| set[write]).map(|total| e.b.use_var(total)).collect()
+        };
+        (0..sweep.writes.len()).map(pairs).collect()
+    }
+
     fn total(&self, e: &mut Emitter, write: &Write) -> Option<Variable> {
-        let graph = &*e.unit.graph;
-        let is_joint = graph.kind(write.value) == Kind::Real
-            && !self.variation.varies(graph, write.to.array)
-            && !self.variation.any_varies(graph, &write.at);
-        let identity = e.identity(write.to).filter(|_| is_joint)?;
-        let identity = e.literal(Kind::Real, identity);
+        let identity = self.start_of_total(e, write)?;
         let (total, initial) = (e.b.declare_var(F64X2), e.pair([identity; 2]));
         e.b.def_var(total, initial);
         Some(total)
+    }
+
+    /// Where all rows add to one element, they do so in a register first, which starts from this.
+    pub(super) fn start_of_total(&self, e: &mut Emitter, write: &Write) -> Option<Value> {
+        let identity =
+            e.identity(write.to).filter(|_| self.variation.is_joint(e.unit.graph, write));
+        identity.map(|identity| e.literal(Kind::Real, identity))
     }
 
     /// Where the tile's first row finds an element that the next row finds right after it.

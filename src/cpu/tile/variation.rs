@@ -1,7 +1,7 @@
 //! What differs from row to row, and how.
 
-use crate::ir::{Binary, Graph, Id, Node, Set};
-use crate::schedule::{Loop, Order, Statement, Storage, walk};
+use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Set};
+use crate::schedule::{Loop, Order, Statement, Storage, Write, walk};
 
 pub struct Variation {
     pub row: Id,
@@ -67,6 +67,14 @@ impl Variation {
     /// Whether a storage is one that every row of the tile writes to or has a copy of.
     pub fn is_written_by_row(&self, graph: &Graph, storage: Storage) -> bool {
         !self.local.contains(&storage.array) || self.varies(graph, storage.array)
+    }
+
+    /// Whether all rows combine their reals in one element.
+    pub fn is_joint(&self, graph: &Graph, write: &Write) -> bool {
+        graph.kind(write.value) == Kind::Real
+            && write.to.fill != Fill::Set
+            && !self.varies(graph, write.to.array)
+            && !self.any_varies(graph, &write.at)
     }
 
     pub fn is_tiled(&self, load: Id) -> bool {

@@ -85,6 +85,11 @@ impl Elementary for Exp {
     fn rare(x: f64) -> f64 {
         libm::exp(x)
     }
+
+    #[inline(always)]
+    fn quick<V: Vector>(x: V) -> Option<V> {
+        if V::all(x.abs().below(708.0)) { Some(Split::new(x).exp()) } else { None }
+    }
 }
 
 pub struct Expm1;

@@ -34,12 +34,21 @@ pub trait Elementary {
     /// A branch may skip work that no lane needs, but never changes the bits of a lane.
     fn finish<V: Vector>(x: V, reduced: Self::Reduced<V>) -> V;
     fn rare(x: f64) -> f64;
+
+    /// The same bits in one pass, where every lane allows a short cut.
+    #[inline(always)]
+    fn quick<V: Vector>(_: V) -> Option<V> {
+        None
+    }
 }
 
 /// `V` has one lane.
 #[inline(always)]
 pub fn scalar<F: Elementary, V: Vector>(x: f64) -> f64 {
     let lane = V::splat(x);
+    if let Some(y) = F::quick(lane) {
+        return y.sum();
+    }
     if V::all(F::covers(lane)) { F::finish(lane, F::reduce(lane)).sum() } else { F::rare(x) }
 }
 

@@ -1,0 +1,104 @@
+//! Sets a sweep's plain arithmetic apart from what must go row by row, so that it can be a wide loop.
+
+use super::plan::{Mask, Sweep};
+use super::variation::Variation;
+use crate::cpu::operations::works_on_pairs;
+use crate::ir::{Binary, Graph, Id, Kind, Node, Set};
+use crate::schedule::Write;
+
+/// A wide loop must have this many operations for each value that it takes or gives through a column.
+const WORTH_A_COLUMN: usize = 3;
+
+/// Up to three sweeps that do the work of one: gathers and the like, arithmetic, and scatters.
+pub fn divide(graph: &Graph, variation: &Variation, whole: Sweep) -> Vec<Sweep> {
+    let mut divider = Divider { graph, variation, whole: &whole, parts: Default::default() };
+    let narrow = whole.computes.iter().copied().filter(|&id| {
+        !divider.is_wide(id) && (whole.keeps.contains(&id) || !variation.is_free(graph, id))
+    });
+    let narrow: Vec<Id> = narrow.collect();
+    let early = graph.reachable_where(&narrow, |id| whole.computes.contains(&id));
+    divider.parts[BEFORE].computes = Set::from_iter(early);
+    for &id in &whole.keeps {
+        divider.keep(id);
+    }
+    for (write, mask) in &whole.writes {
+        divider.write(write, mask);
+    }
+
+    let mut parts = divider.parts;
+    parts[WIDE].is_wide = true;
+    let crossing = parts.iter().map(|part| part.keeps.len()).sum::<usize>() - whole.keeps.len();
+    let operations = parts[WIDE].computes.len() + parts[WIDE].writes.len();
+    if operations < (WORTH_A_COLUMN * crossing).max(1) {
+        return vec![whole];
+    }
+    parts.into_iter().filter(|part| !part.is_idle()).collect()
+}
+
+const BEFORE: usize = 0;
+const WIDE: usize = 1;
+const AFTER: usize = 2;
+
+struct Divider<'a> {
+    graph: &'a Graph,
+    variation: &'a Variation,
+    whole: &'a Sweep,
+    parts: [Sweep; 3],
+}
+
+impl Divider<'_> {
+    fn is_wide(&self, id: Id) -> bool {
+        let (graph, variation) = (self.graph, self.variation);
+        match graph[id] {
+            _ if graph.kind(id) == Kind::Int => false,
+            Node::Load(array, ref at) => {
+                variation.is_tiled(id) || variation.is_contiguous(graph, array, at)
+            }
+            Node::Binary(op, a, _) if graph.kind(a) == Kind::Bool => {
+                matches!(op, Binary::And | Binary::Or)
+            }
+            _ => works_on_pairs(graph, id),
+        }
+    }
+
+    /// Has a value left in its column.
+    fn keep(&mut self, id: Id) {
+        let part = if self.parts[BEFORE].computes.contains(&id) { BEFORE } else { WIDE };
+        self.demand(part, id);
+        self.parts[part].keeps.insert(id);
+    }
+
+    fn demand(&mut self, part: usize, id: Id) {
+        if !self.whole.computes.contains(&id) || self.parts[part].computes.contains(&id) {
+            return;
+        }
+        let is_earlier = part == AFTER || self.parts[BEFORE].computes.contains(&id);
+        if is_earlier && !self.variation.is_free(self.graph, id) {
+            return self.keep(id);
+        }
+        self.parts[part].computes.insert(id);
+        if part == AFTER || !matches!(self.graph[id], Node::Load(..)) {
+            self.graph.operands(id).iter().for_each(|&operand| self.demand(part, operand));
+        }
+    }
+
+    fn write(&mut self, write: &Write, mask: &Mask) {
+        let (graph, variation, array) = (self.graph, self.variation, write.to.array);
+        // Where rows add to one another's elements, the order of that would depend on the width.
+        let is_shared = !variation.varies(graph, array)
+            && self
+                .whole
+                .writes
+                .iter()
+                .any(|(other, _)| other.to == write.to && other.at != write.at);
+        let is_wide = variation.is_joint(graph, write)
+            || (graph.kind(write.value) != Kind::Int
+                && variation.is_contiguous(graph, array, &write.at)
+                && !is_shared);
+        let (part, at) = if is_wide { (WIDE, &[][..]) } else { (AFTER, &write.at[..]) };
+        for &id in at.iter().chain([&write.value]).chain(mask) {
+            self.demand(part, id);
+        }
+        self.parts[part].writes.push((write.clone(), mask.clone()));
+    }
+}

@@ -1,0 +1,211 @@
+//! Gives a wide loop's values their registers. When they run out, the value that is needed latest
+//! gives way. Registers that the steps leave free hold totals and uniform values throughout.
+
+use std::cmp::Reverse;
+
+use super::assembler::{Assembled, Register, Source};
+use super::{Body, Cell, Instruction, Operand, Place, Step};
+
+const REGISTERS: usize = 16;
+
+pub fn assemble(body: &Body, is_listed: bool) -> Assembled {
+    let mut trial = Allocator::new(body, &[], false);
+    trial.steps();
+    let mut uses = vec![0; body.cells.len()];
+    for operand in body.steps.iter().flat_map(|step| &step.operands) {
+        if let Operand::At(Place::Cell(cell)) = *operand {
+            uses[cell] += 1;
+        }
+    }
+    let spread: Vec<usize> = (0..uses.len()).filter(|&c| body.cells[c] != Cell::Run).collect();
+    let mut pinned = spread.clone();
+    pinned.sort_by_key(|&cell| Reverse((body.cells[cell] == Cell::Total, uses[cell])));
+    pinned.truncate(REGISTERS - trial.busiest);
+
+    let mut allocator = Allocator::new(body, &pinned, is_listed);
+    for cell in spread {
+        match allocator.source(Place::Cell(cell)) {
+            Source::Register(register) => allocator.code.broadcast(register, cell),
+            memory => {
+                allocator.code.broadcast(0, cell);
+                allocator.code.store(memory, 0);
+            }
+        }
+    }
+    allocator.code.begin_loop();
+    allocator.steps();
+    allocator.code.end_loop();
+    for (&cell, register) in pinned.iter().zip((0..REGISTERS as Register).rev()) {
+        if body.cells[cell] == Cell::Total {
+            allocator.code.store(Source::Cell(cell), register);
+        }
+    }
+    allocator.code.leave();
+    allocator.code
+}
+
+/// A step's result, which is in a register, in memory or in both.
+#[derive(Clone, Default)]
+struct Value {
+    register: Option<Register>,
+    memory: Option<Source>,
+    /// The steps that are still to use it, the next one last.
+    uses: Vec<usize>,
+}
+
+struct Allocator<'b> {
+    body: &'b Body,
+    /// The cells that live in the last registers, from the very last.
+    pinned: &'b [usize],
+    values: Vec<Value>,
+    /// The value in each of the other registers.
+    holds: Vec<Option<usize>>,
+    /// The registers that the step at hand reads.
+    locked: Vec<Register>,
+    /// How many registers have been needed at once.
+    busiest: usize,
+    code: Assembled,
+}
+
+impl<'b> Allocator<'b> {
+    fn new(body: &'b Body, pinned: &'b [usize], is_listed: bool) -> Self {
+        let mut values = vec![Value::default(); body.steps.len()];
+        for (user, step) in body.steps.iter().enumerate().rev() {
+            for operand in &step.operands {
+                if let Operand::Step(value) = *operand {
+                    values[value].uses.push(user);
+                }
+            }
+        }
+        let (cells, listing) = (body.cells.len(), is_listed.then(String::new));
+        Self {
+            body,
+            pinned,
+            values,
+            holds: vec![None; REGISTERS - pinned.len()],
+            locked: Vec::new(),
+            busiest: 1,
+            code: Assembled { cells, listing, ..Assembled::default() },
+        }
+    }
+
+    fn source(&self, place: Place) -> Source {
+        match place {
+            Place::Column(offset) => Source::Column(offset),
+            Place::Cell(cell) if self.body.cells[cell] == Cell::Run => Source::Run(cell),
+            Place::Cell(cell) => match self.pinned.iter().position(|&pinned| pinned == cell) {
+                Some(place) => Source::Register((REGISTERS - 1 - place) as Register),
+                None => Source::Cell(cell),
+            },
+        }
+    }
+
+    fn find(&self, operand: Operand) -> Source {
+        match operand {
+            Operand::At(place) => self.source(place),
+            Operand::Step(value) => {
+                let Value { register, memory, .. } = self.values[value];
+                register.map(Source::Register).or(memory).expect("a value is somewhere")
+            }
+        }
+    }
+
+    fn steps(&mut self) {
+        for (index, step) in self.body.steps.iter().enumerate() {
+            match (step.instruction, step.into, &step.operands[..]) {
+                (Instruction::Copy, None, &[Operand::At(place)]) => {
+                    self.values[index].memory = Some(self.source(place));
+                }
+                (Instruction::Copy, Some(place), &[operand]) => {
+                    let register = self.fetch(operand);
+                    self.code.store(self.source(place), register);
+                    self.release(step);
+                }
+                _ => self.compute(index, step),
+            }
+        }
+    }
+
+    fn compute(&mut self, index: usize, step: &Step) {
+        let mut operands = step.operands.clone();
+        if step.instruction.commutes() && !matches!(self.find(operands[0]), Source::Register(_)) {
+            operands.swap(0, 1);
+        }
+        let last = operands.pop().expect("every instruction has an operand");
+        let leading: Vec<Register> = operands.iter().map(|&operand| self.fetch(operand)).collect();
+        if matches!(last, Operand::Step(value) if self.values[value].uses.len() > 1) {
+            self.fetch(last);
+        }
+        let last = self.find(last);
+        // An instruction may overwrite what it reads.
+        self.release(step);
+        let into = step.into.map(|place| self.source(place));
+        let register = match into {
+            Some(Source::Register(register)) => register,
+            _ => self.vacate(),
+        };
+        self.code.apply(step.instruction, register, &leading, last);
+        match into {
+            Some(Source::Register(_)) => {}
+            Some(memory) => self.code.store(memory, register),
+            None => self.hold(register, index),
+        }
+    }
+
+    /// Brings an operand to a register, where it stays for this step at least.
+    fn fetch(&mut self, operand: Operand) -> Register {
+        let register = match self.find(operand) {
+            Source::Register(register) => register,
+            memory => {
+                let register = self.vacate();
+                self.code.apply(Instruction::Copy, register, &[], memory);
+                if let Operand::Step(value) = operand {
+                    self.hold(register, value);
+                }
+                register
+            }
+        };
+        self.locked.push(register);
+        register
+    }
+
+    fn hold(&mut self, register: Register, value: usize) {
+        self.holds[usize::from(register)] = Some(value);
+        self.values[value].register = Some(register);
+    }
+
+    fn release(&mut self, step: &Step) {
+        self.locked.clear();
+        for operand in &step.operands {
+            if let Operand::Step(value) = *operand {
+                let Value { register, uses, .. } = &mut self.values[value];
+                uses.pop();
+                if let Some(register) = register.take_if(|_| uses.is_empty()) {
+                    self.holds[usize::from(register)] = None;
+                }
+            }
+        }
+    }
+
+    /// The first free register, or else one that is made free.
+    fn vacate(&mut self) -> Register {
+        let next_use = |register: Register| {
+            let value = self.holds[usize::from(register)];
+            value.and_then(|value| self.values[value].uses.last().copied()).unwrap_or(usize::MAX)
+        };
+        let unlocked = (0..self.holds.len() as Register).filter(|one| !self.locked.contains(one));
+        let register = unlocked.min_by_key(|&register| Reverse(next_use(register)));
+        let register = register.expect("the trial left as many registers as a step needs");
+        self.busiest = self.busiest.max(usize::from(register) + 1);
+        if let Some(value) = self.holds[usize::from(register)].take() {
+            self.values[value].register = None;
+            if self.values[value].memory.is_none() {
+                let spill = Source::Cell(self.code.cells);
+                self.code.cells += 1;
+                self.code.store(spill, register);
+                self.values[value].memory = Some(spill);
+            }
+        }
+        register
+    }
+}

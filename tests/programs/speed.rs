@@ -1,0 +1,74 @@
+//! The ways in which a pass is made faster change no bit.
+
+use forge::compile::{Level, Listing, Options, Purpose, compile};
+use forge_runtime::target::{Query, Target};
+use serde_json::json;
+
+use crate::assert_agree;
+use crate::case::{Case, evaluate, for_each_seed};
+
+#[test]
+fn wide_loops_give_the_bits_of_portable_code() {
+    for_each_seed(60, |seed| {
+        let mut case = Case::random(5_000_000 + seed, seed % 3 == 0, &[4, 7, 131, 263]);
+        let level = Some(Level::Portable);
+        let portable = compile(&case.model, Options { level, ..Options::new(Purpose::Sample) });
+        let compiled = [portable.unwrap(), case.compile(true)];
+        let dimension = case.posterior(&compiled[0]).dimension();
+        let position = case.generator.reals(dimension);
+        let [portable, native] =
+            compiled.each_ref().map(|compiled| evaluate(&case.posterior(compiled), &position));
+        assert_eq!(portable, native);
+    });
+}
+
+/// Its sweep has more values and totals alive at once than there are registers.
+#[test]
+fn a_loop_may_run_out_of_registers() {
+    let terms: Vec<String> =
+        (1..=24).map(|k| format!("(y - b[{k}]) * (b[{k}] * y - {k})")).collect();
+    let model =
+        format!("data y: real[N]\nparam b: real[24]\ntarget += ({})^2\n", terms.join(" + "));
+    let y: Vec<f64> = (0..131).map(|row| f64::from(row).sin()).collect();
+    let case = Case::of(&model, &json!({ "y": y }));
+    let got = evaluate(&case.posterior(&case.compile(true)), &y[..24]);
+    assert_agree("optimised", &got, &case.interpreted(&y[..24]));
+}
+
+#[test]
+fn a_chain_has_the_same_bits_whichever_chains_share_its_pass() {
+    for_each_seed(24, |seed| {
+        let mut case = Case::random(6_000_000 + seed, seed % 4 == 0, &[1281, 3900]);
+        let compiled = case.compile(true);
+        let dimension = case.posterior(&compiled).dimension();
+        let positions = [0; 5].map(|_| case.generator.reals(dimension));
+        let mut posterior = case.posterior(&compiled);
+        let alone = positions.each_ref().map(|position| evaluate(&posterior, position));
+        posterior.share_passes(2 + seed as usize % 4);
+        posterior.shard(1 + seed as usize % 3, 2);
+        let mut gradients = positions.clone();
+        let queries = positions.iter().zip(&mut gradients).map(|(at, to)| Query::new(at, to));
+        let mut queries: Vec<Query> = queries.collect();
+        posterior.evaluator().gradients(&mut queries);
+        for (query, alone) in queries.iter().zip(alone) {
+            assert!(query.answer == Ok(alone.density) && *query.gradient == alone.gradient);
+        }
+    });
+}
+
+#[test]
+fn a_backward_step_waits_for_one_product_and_no_step_is_taken_twice() {
+    let model = "data y: real[T]\nparam a\nparam b\n\
+        let s = scan t in 1:T from s = 1.0 { sqrt(exp(a) * y[t]^2 + exp(b) * s^2) }\n\
+        y ~ normal(0, s)\n";
+    let options = Options { listing: Some(Listing::Loops), ..Options::new(Purpose::Sample) };
+    let case = Case::of(model, &json!({ "y": [0.5, -1, 2, 0.25, 1] }));
+    let compiled = compile(&case.model, options).unwrap();
+    let listing = &compiled.ordinary.as_ref().unwrap().listing;
+    let step = listing.lines().skip_while(|line| !line.starts_with("backward")).skip(1);
+    let step = step.take_while(|line| line.starts_with(' '));
+    assert_eq!(step.filter(|line| line.contains("multiply")).count(), 1, "{listing}");
+    assert_eq!(listing.matches("sqrt").count(), 1, "{listing}");
+    let got = evaluate(&case.posterior(&compiled), &[0.3, -0.4]);
+    assert_agree("optimised", &got, &case.interpreted(&[0.3, -0.4]));
+}
