@@ -1,9 +1,9 @@
 //! What every kind of table shares: which columns hold what is wanted, and the arrays they make.
 
+use rustc_hash::FxHashSet;
 use unicode_normalization::UnicodeNormalization;
 
-use super::file::{Found, Role, Wanted};
-use super::place::Place;
+use super::file::{Found, Role, Source, Wanted};
 use super::values::{Kind, Values, quote};
 use crate::diagnostic::Diagnostic;
 
@@ -46,7 +46,9 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub fn new(file: &'a str, names: &[String], wanted: &'a [Wanted]) -> Self {
-        let mut matches: Vec<_> = wanted.iter().map(|w| select(file, names, w, wanted)).collect();
+        let declared = wanted.iter().filter(|w| w.role != Role::Size).map(|w| w.name).collect();
+        let loose: Vec<_> = names.iter().map(|name| Loose::new(name, &declared)).collect();
+        let mut matches: Vec<_> = wanted.iter().map(|w| select(file, names, &loose, w)).collect();
         // A column is a dimension's size only in a table of single values.
         let has_arrays = (wanted.iter().zip(&matches))
             .any(|(w, m)| matches!((w.role, m), (Role::Array(1..), Some(_))));
@@ -69,73 +71,85 @@ impl<'a> Selection<'a> {
     /// Each thing wanted, given the values of `columns` in their order.
     pub fn assemble(
         self,
-        mut read: impl Iterator<Item = Result<(Values, Place), Diagnostic>>,
+        mut read: impl Iterator<Item = Result<Source, Diagnostic>>,
     ) -> Vec<Option<Found>> {
         let found = self.wanted.iter().zip(self.matches).map(|(wanted, matched)| {
             let Match { exact, columns } = matched?;
-            let values = columns.and_then(|positions| {
+            let source = columns.and_then(|positions| {
                 let own: Vec<_> = read.by_ref().take(positions.len()).collect();
                 array(own.into_iter().collect::<Result<_, _>>()?, wanted.role)
             });
-            Some(Found { exact, file: self.file.into(), values })
+            Some(Found { exact, file: self.file.into(), source })
         });
         found.collect()
     }
 }
 
-fn array(mut columns: Vec<(Values, Place)>, role: Role) -> Result<(Values, Place), Diagnostic> {
-    if let Some(at) = columns.iter().position(|(values, _)| values.shape.len() > 1) {
+fn array(mut columns: Vec<Source>, role: Role) -> Result<Source, Diagnostic> {
+    if let Some(lists) = columns.iter().find(|column| column.values.shape.len() > 1) {
         if columns.len() == 1 {
             return Ok(columns.remove(0));
         }
-        let message = format!("{} holds lists, not one column of a matrix", columns[at].1.at(&[]));
+        let message = format!("{} holds lists, not one column of a matrix", lists.place.at(&[]));
         return Err(Diagnostic::error("data::shape", message));
     }
     if role == Role::Array(2) {
-        let (values, places) = columns.into_iter().unzip();
-        return Ok((Values::side_by_side(values), Place::Matrix(places)));
+        return Ok(Source::side_by_side(columns));
     }
-    let (mut values, place) = columns.remove(0);
+    let Source { mut values, place } = columns.remove(0);
     // A table can hold a single value only by repeating it down a column.
     if role == Role::Array(0) && values.words.windows(2).all(|pair| pair[0] == pair[1]) {
         values.words.truncate(1);
         values.shape = vec![values.words.len()];
     }
-    Ok((values, place))
+    Ok(Source { values, place })
 }
 
-fn select(file: &str, names: &[String], wanted: &Wanted, all: &[Wanted]) -> Option<Match> {
-    let is_taken = |name: &str| all.iter().any(|w| w.role != Role::Size && w.name == name);
-    // A column that is another declaration's by its exact name is not this one's by a loose one.
-    let loose: Vec<_> = (names.iter())
-        .map(|name| {
-            let stem = trim(name).rsplit_once('.').map_or(trim(name), |(stem, _)| stem);
-            let is_free = |name| name == wanted.name || !is_taken(name);
-            (is_free(trim(name)) && is_free(stem)).then(|| fold(name))
-        })
-        .collect();
-    let exact: Vec<_> = names.iter().cloned().map(Some).collect();
+/// A column's name without its case and spaces.
+struct Loose<'a> {
+    folded: String,
+    /// The declarations whose column it is by its exact name, and so no other's by this one.
+    owners: Vec<&'a str>,
+}
+
+impl<'a> Loose<'a> {
+    fn new(name: &'a str, declared: &FxHashSet<&str>) -> Self {
+        let stem = trim(name).rsplit_once('.').map(|(stem, _)| stem);
+        let owners = stem.into_iter().chain([trim(name)]).filter(|name| declared.contains(name));
+        Loose { folded: fold(name), owners: owners.collect() }
+    }
+}
+
+fn select(file: &str, names: &[String], loose: &[Loose], wanted: &Wanted) -> Option<Match> {
     let folded = fold(wanted.name);
-    let ways = [(true, &exact, wanted.name), (false, &loose, &folded)];
-    let ways = &ways[..if wanted.role == Role::Size { 1 } else { 2 }];
-    let numbered =
-        ways.iter().filter(|_| wanted.role == Role::Array(2)).find_map(|&(exact, names, stem)| {
-            let numbers = names
-                .iter()
-                .enumerate()
-                .filter_map(|(at, name)| Some((number_in(name.as_ref()?, stem)?, at)));
-            let numbers: Vec<_> = numbers.collect();
-            (!numbers.is_empty())
-                .then(|| Match { exact, columns: in_order(file, wanted.name, numbers) })
-        });
+    let ways = if wanted.role == Role::Size { &[true][..] } else { &[true, false] };
+    // Each column that may be this one's, with its name and the wanted one, spelt in the same way.
+    let candidates = |exact: bool| {
+        let folded = folded.as_str();
+        names.iter().zip(loose).enumerate().filter_map(move |(at, (name, loose))| match exact {
+            true => Some((at, name.as_str(), wanted.name)),
+            false => (loose.owners.iter().all(|&owner| owner == wanted.name)).then_some((
+                at,
+                loose.folded.as_str(),
+                folded,
+            )),
+        })
+    };
+    let numbered = ways.iter().filter(|_| wanted.role == Role::Array(2)).find_map(|&exact| {
+        let numbers =
+            candidates(exact).filter_map(|(at, name, stem)| Some((number_in(name, stem)?, at)));
+        let numbers: Vec<_> = numbers.collect();
+        (!numbers.is_empty())
+            .then(|| Match { exact, columns: in_order(file, wanted.name, numbers) })
+    });
     numbered.or_else(|| {
-        ways.iter().find_map(|&(exact, spellings, name)| {
-            let columns: Vec<_> =
-                (0..names.len()).filter(|&at| spellings[at].as_deref() == Some(name)).collect();
-            let columns = match columns[..] {
-                [] => return None,
-                [_] => Ok(columns),
-                [a, b, ..] => Err(twice(file, names, wanted.name, [a, b])),
+        ways.iter().find_map(|&exact| {
+            let mut same = candidates(exact).filter(|(_, name, wanted)| name == wanted);
+            let columns = match (same.next()?.0, same.next()) {
+                (only, None) => Ok(vec![only]),
+                (first, Some((second, ..))) => {
+                    Err(twice(file, names, wanted.name, [first, second]))
+                }
             };
             Some(Match { exact, columns })
         })

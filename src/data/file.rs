@@ -36,6 +36,21 @@ pub enum Role {
     Size,
 }
 
+/// An array, and where it was read.
+#[derive(Debug)]
+pub struct Source {
+    pub values: Values,
+    pub place: Place,
+}
+
+impl Source {
+    /// The matrix with these columns, which are of one length.
+    pub fn side_by_side(columns: Vec<Source>) -> Source {
+        let (values, places) = columns.into_iter().map(|one| (one.values, one.place)).unzip();
+        Source { values: Values::side_by_side(values), place: Place::Matrix(places) }
+    }
+}
+
 #[derive(Debug)]
 pub struct Found {
     /// Whether the name matched with its case and spaces.
@@ -43,7 +58,7 @@ pub struct Found {
     /// The file's name.
     pub file: String,
     /// A fault matters only if these values are the ones used.
-    pub values: Result<(Values, Place), Diagnostic>,
+    pub source: Result<Source, Diagnostic>,
 }
 
 #[derive(Debug)]

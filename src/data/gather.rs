@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::file::{self, Contents, Found, Role, Wanted};
+use super::file::{self, Contents, Found, Role, Source, Wanted};
 use super::place::Place;
 use super::supplied::Supplied;
 use super::values::{Kind, Values, quote};
@@ -10,15 +10,9 @@ use super::window::Window;
 use crate::diagnostic::Diagnostic;
 use crate::model::{Data, DataKind, From, Model};
 
-/// What the files hold for one declaration.
-pub struct Source {
-    /// Of the declared rank, unless it is an empty array that does not show its inner axes.
-    pub values: Values,
-    pub place: Place,
-}
-
 pub struct Gathered {
-    /// By `DataId`.
+    /// By `DataId`. Each has the declared rank, unless it is an empty array that does not show its
+    /// inner axes.
     pub sources: Vec<Source>,
     /// By `DimensionId`: each integer of that name, and its file.
     pub stated: Vec<Vec<(i64, String)>>,
@@ -47,13 +41,13 @@ pub fn gather(
         let window = windows[id].as_ref();
         wanted_for(data).into_iter().map(move |wanted| Wanted { window, ..wanted })
     });
-    let wanted: Vec<_> = arrays.chain(sizes).collect();
-    let mut contents = all(files.iter().map(|path| file::read(path, &wanted)))?;
-    contents.extend(supplied.map(|supplied| supplied.read(&wanted)));
+    let all_wanted: Vec<_> = arrays.chain(sizes).collect();
+    let mut contents = all(files.iter().map(|path| file::read(path, &all_wanted)))?;
+    contents.extend(supplied.map(|supplied| supplied.read(&all_wanted)));
     if contents.is_empty() && !model.data.is_empty() {
         return Err(vec![no_files(&model.data)]);
     }
-    let mut requests = wanted.iter().enumerate();
+    let mut requests = all_wanted.iter().enumerate();
     let sources = all(model.data.iter().map(|data| {
         let own = requests.by_ref().take(wanted_for(data).len());
         let parts: Vec<_> =
@@ -64,14 +58,11 @@ pub fn gather(
     }))?;
     let stated = requests.map(|(number, wanted)| {
         // A key that is read as an array is that array, even if it has one element.
-        let is_array = model
-            .data
-            .iter()
-            .flat_map(wanted_for)
-            .any(|w| w.name == wanted.name && w.role != Role::Array(0));
+        let is_array =
+            all_wanted.iter().any(|w| w.name == wanted.name && matches!(w.role, Role::Array(1..)));
         let found = contents.iter_mut().filter_map(|contents| contents.found[number].take());
         let integers = found.filter(|_| !is_array).filter_map(|found| {
-            let (Values { words, gaps, .. }, _) = found.values.ok()?;
+            let Values { words, gaps, .. } = found.source.ok()?.values;
             (words.len() == 1 && gaps.is_empty()).then(|| (words[0] as i64, found.file))
         });
         integers.collect()
@@ -118,7 +109,7 @@ fn choose(contents: &mut [Contents], number: usize, wanted: &Wanted) -> Result<S
     found.retain(|found| found.exact == any_exact);
     let mut chosen: Option<Source> = None;
     for found in found {
-        let (mut values, place) = found.values?;
+        let Source { mut values, place } = found.source?;
         if let Role::Array(rank) = wanted.role {
             unbox(&mut values, rank);
         }
@@ -172,8 +163,7 @@ fn join(data: &Data, mut parts: Vec<Source>) -> Result<Source, Diagnostic> {
             );
             return Err(Diagnostic::error("data::shape", message));
         }
-        let (columns, places) = parts.into_iter().map(|part| (part.values, part.place)).unzip();
-        Source { values: Values::side_by_side(columns), place: Place::Matrix(places) }
+        Source::side_by_side(parts)
     };
     if has_rank(&source.values.shape, rank) {
         return Ok(source);
@@ -236,9 +226,11 @@ fn absent(contents: &[Contents], wanted: &Wanted) -> Diagnostic {
 /// The name that `name` is most likely a slip for, if any is close.
 pub fn nearest<'a>(name: &str, names: impl Iterator<Item = &'a String>) -> Option<&'a str> {
     let bare = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-    let name = bare(name);
-    let distances =
-        names.map(|other| (strsim::damerau_levenshtein(&name, &bare(other)), other.as_str()));
+    // A distance takes the product of two lengths in time and memory.
+    let is_short = |name: &str| name.len() <= 200;
+    let name = Some(bare(name)).filter(|name| is_short(name))?;
+    let distances = (names.filter(|other| is_short(other)))
+        .map(|other| (strsim::damerau_levenshtein(&name, &bare(other)), other.as_str()));
     let (distance, nearest) = distances.min_by_key(|&(distance, _)| distance)?;
     (distance <= name.chars().count() / 3).then_some(nearest)
 }

@@ -6,10 +6,10 @@ use std::io::{BufRead, BufReader};
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::file::{Contents, Found, Rewritten, Wanted, unreadable};
+use super::file::{Contents, Found, Rewritten, Source, Wanted, unreadable};
 use super::number::Number;
 use super::place::{Place, path};
-use super::values::{Cell, Kind, Values, quote};
+use super::values::{Cell, Kind, Values, quote, ragged};
 use crate::diagnostic::Diagnostic;
 
 pub fn read(file: String, text: impl BufRead, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
@@ -111,9 +111,11 @@ impl<'de> Visitor<'de> for Object<'_> {
                 map.next_value_seed(&mut nest)?;
                 let shape: Vec<_> = nest.lengths.into_iter().flatten().collect();
                 for (w, (_, values)) in askers.into_iter().zip(nest.readings) {
-                    let values =
-                        values.map(|v| (Values { shape: shape.clone(), ..v }, nest.place.clone()));
-                    found[w] = Some(Found { exact: true, file: file.clone(), values });
+                    let source = values.map(|values| Source {
+                        values: Values { shape: shape.clone(), ..values },
+                        place: nest.place.clone(),
+                    });
+                    found[w] = Some(Found { exact: true, file: file.clone(), source });
                 }
             }
             names.push(key);
@@ -155,11 +157,7 @@ impl Nest<'_> {
 
     #[cold]
     fn ragged(&mut self, what: impl Fn(&Self) -> String) {
-        self.fail(|nest| {
-            let message = format!("{} {}", nest.place.at(&nest.index), what(nest));
-            Diagnostic::error("data::shape", message)
-                .help("every row of an array has the same length")
-        });
+        self.fail(|nest| ragged(format!("{} {}", nest.place.at(&nest.index), what(nest))));
     }
 
     fn fail(&mut self, error: impl Fn(&Self) -> Diagnostic) {

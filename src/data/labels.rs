@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unicode_normalization::UnicodeNormalization;
 
 use super::Dimension;
-use super::gather::Source;
+use super::file::Source;
 use super::number::Number;
 use super::shapes::Witness;
 use super::values::{Flaw, Values, quote};

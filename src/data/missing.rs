@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::gather::{Source, all};
+use super::file::Source;
+use super::gather::all;
 use super::place::Place;
 use super::shapes::Witness;
 use super::values::Flaw;

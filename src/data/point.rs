@@ -5,7 +5,7 @@ use std::path::Path;
 use forge_runtime::target::Variable;
 
 use super::file::{self, Contents, Found, Role, Wanted};
-use super::gather::{Source, describe, nearest, unbox};
+use super::gather::{nearest, unbox};
 use super::values::{Kind, quote};
 use super::{Supplied, json, missing, shapes};
 use crate::diagnostic::Diagnostic;
@@ -66,22 +66,12 @@ fn values_in(
 }
 
 fn reals(variable: &Variable, found: Found) -> Result<Vec<f64>, Diagnostic> {
-    let (values, place) = found.values?;
-    let source = Source { values, place };
+    let mut source = found.source?;
     if let Some(error) = missing::first_gap(&source) {
         return Err(error);
     }
-    let mut values = source.values;
     let declared: Vec<_> = variable.axes.iter().map(|axis| axis.length).collect();
-    unbox(&mut values, declared.len());
-    if !shapes::fits(&values.shape, &declared) {
-        let (name, file) = (&variable.name, found.file);
-        let message = format!(
-            "`{name}` should be {}, but in {file} it is {}",
-            describe(&declared),
-            describe(&values.shape)
-        );
-        return Err(Diagnostic::error("data::shape", message));
-    }
-    Ok(values.words.into_iter().map(f64::from_bits).collect())
+    unbox(&mut source.values, declared.len());
+    shapes::check_shape(&variable.name, &source, &declared)?;
+    Ok(source.values.words.into_iter().map(f64::from_bits).collect())
 }

@@ -1,6 +1,7 @@
 //! Sizes the dimensions, then checks every shape and index against them.
 
-use super::gather::{Gathered, Source, all, describe};
+use super::file::Source;
+use super::gather::{Gathered, all, describe};
 use super::labels::{self, Group};
 use super::missing::{self, Missing};
 use super::{Array, Dataset, Dimension};
@@ -74,19 +75,16 @@ pub fn settle(
             };
             Some((length.max(0) as usize, reason))
         };
-        let Some(axes) = data.shape.iter().map(&mut measure).collect::<Option<Vec<_>>>() else {
-            continue;
-        };
+        let lengths = data.shape.iter().map(|size| Some(measure(size)?.0));
+        let Some(shape) = lengths.collect::<Option<Vec<_>>>() else { continue };
         let range = match &data.kind {
             DataKind::Index(size) => measure(size),
             _ => None,
         };
-        let checked = check_shape(data, &source, &axes).and_then(|shape| match range {
-            Some(range) => check_range(data, &source, range).map(|()| shape),
-            None => Ok(shape),
-        });
+        let checked = check_shape(&data.name, &source, &shape)
+            .and_then(|()| range.map_or(Ok(()), |range| check_range(data, &source, range)));
         match checked {
-            Ok(shape) => {
+            Ok(()) => {
                 let mut words = source.values.words;
                 words.shrink_to_fit();
                 dataset.arrays[id] = Some(Array { shape, words });
@@ -117,7 +115,7 @@ fn shown(shape: &[usize], rank: usize) -> &[usize] {
 }
 
 /// Whether an array of shape `found` is one of shape `declared`.
-pub fn fits(found: &[usize], declared: &[usize]) -> bool {
+fn fits(found: &[usize], declared: &[usize]) -> bool {
     let hides_axes = found.len() < declared.len() && found.last() == Some(&0);
     found == declared
         || (hides_axes
@@ -172,24 +170,18 @@ fn witness(
     Err(error)
 }
 
-fn check_shape(
-    data: &Data,
-    source: &Source,
-    axes: &[(usize, Option<String>)],
-) -> Result<Vec<usize>, Diagnostic> {
-    let declared: Vec<_> = axes.iter().map(|axis| axis.0).collect();
-    let found = &source.values.shape;
-    if fits(found, &declared) {
-        return Ok(declared);
+pub fn check_shape(name: &str, source: &Source, declared: &[usize]) -> Result<(), Diagnostic> {
+    let (found, file) = (&source.values.shape, source.place.file());
+    if fits(found, declared) {
+        return Ok(());
     }
-    let (name, file) = (&data.name, source.place.file());
     let message = format!(
         "`{name}` should be {}, but in {file} it is {}",
-        describe(&declared),
+        describe(declared),
         describe(found)
     );
     let error = Diagnostic::error("data::shape", message);
-    let is_transposed = found.iter().rev().eq(&declared);
+    let is_transposed = found.iter().rev().eq(declared);
     Err(if is_transposed {
         error.help("it seems transposed: the outermost array is the first axis")
     } else {

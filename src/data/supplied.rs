@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::file::{Contents, Found, Wanted};
+use super::file::{Contents, Found, Source, Wanted};
 use super::number::Number;
 use super::place::Place;
 use super::values::{Cell, Values};
@@ -54,7 +54,7 @@ impl Supplied {
             Some(Found {
                 exact: true,
                 file: self.origin.into(),
-                values: pushed.map(|()| (values, place)),
+                source: pushed.map(|()| Source { values, place }),
             })
         };
         Contents {

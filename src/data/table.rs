@@ -6,7 +6,7 @@ use std::sync::Arc;
 use csv::ByteRecord;
 
 use super::columns::{self, Selection, trim};
-use super::file::{Contents, Rewritten, Wanted, unreadable};
+use super::file::{Contents, Rewritten, Source, Wanted, unreadable};
 use super::header::{self, Header};
 use super::number::Notation;
 use super::place::{Lines, Place};
@@ -24,26 +24,29 @@ pub fn read(
     wanted: &[Wanted],
 ) -> Result<Contents, Diagnostic> {
     let mut text = BufReader::new(Rewritten::new(text, unify_line_ends()));
-    let mut head = Vec::new();
-    for _ in 0..HEAD_LINES {
-        text.read_until(b'\n', &mut head).map_err(|error| unreadable(&file, &error))?;
-    }
-    if head.iter().take(2).any(|&byte| byte == 0) || head.starts_with(b"PK\x03") {
+    let start = text.fill_buf().map_err(|error| unreadable(&file, &error))?;
+    if start.iter().take(2).any(|&byte| byte == 0) || start.starts_with(b"PK\x03") {
         return Err(Diagnostic::error(
             "data::file",
             format!("cannot read {file}: it is not UTF-8 text"),
         )
         .help("save the data as CSV in UTF-8"));
     }
+    let mut head = Vec::new();
+    for _ in 0..HEAD_LINES {
+        text.read_until(b'\n', &mut head).map_err(|error| unreadable(&file, &error))?;
+    }
     let Some(header) = header::find(&head, usual, wanted) else {
         return Err(Diagnostic::error("data::format", format!("{file} is empty")));
     };
     let selection = Selection::new(&file, &header.names, wanted);
-    let mut table = Table::new(&file, &header);
-    for (at, kind, values) in selection.columns() {
+    let columns = selection.columns().map(|(at, kind, values)| {
         let (name, at) = (trim(&header.names[at]), at + usize::from(header.row_names));
-        table.columns.push(Column { at, name, kind, values: Ok(values) });
-    }
+        Column { at, name, kind, values: Ok(values) }
+    });
+    let (lines, notation) = Default::default();
+    let mut table =
+        Table { file: &file, header: &header, columns: columns.collect(), lines, notation };
     if !table.columns.is_empty() {
         let line = head[..header.end].iter().filter(|&&byte| byte == b'\n').count() as u64;
         table.read_rows(head[header.end..].chain(text), line)?;
@@ -57,7 +60,10 @@ pub fn read(
         selection.assemble(table.columns.into_iter().map(|Column { name, values, .. }| {
             let place =
                 Place::Column { file: file.clone(), name: name.into(), lines: lines.clone() };
-            values.map(|values| (Values { shape: vec![values.count()], ..values }, place))
+            values.map(|values| Source {
+                values: Values { shape: vec![values.count()], ..values },
+                place,
+            })
         }));
     Ok(Contents { names: columns::listed(&header.names), found, warning, file })
 }
@@ -110,17 +116,7 @@ impl<R: Read> Read for Watched<R> {
     }
 }
 
-impl<'a> Table<'a> {
-    fn new(file: &'a str, header: &'a Header) -> Self {
-        Self {
-            file,
-            header,
-            columns: Vec::new(),
-            lines: Lines::default(),
-            notation: Notation::default(),
-        }
-    }
-
+impl Table<'_> {
     fn read_rows(&mut self, text: impl Read, header_line: u64) -> Result<(), Diagnostic> {
         let names = &self.header.names;
         let named =

@@ -246,6 +246,15 @@ fn indices_become_positions_and_labels() {
 }
 
 #[test]
+fn a_long_label_or_an_endless_file_does_not_take_all_memory() {
+    let [known, unknown] = ["a", "b"].map(|letter| letter.repeat(1 << 20));
+    let error = try_load(KEYED, &[("d.csv", format!("g,name,w\n{unknown},{known},1"))]);
+    assert!(error.unwrap_err().contains("is not among the labels"));
+    let errors = load(&model(XY), &["/dev/zero".into()], Missing::Refuse, &mut |_, _| 0);
+    assert!(errors.unwrap_err()[0].message.contains("it is not UTF-8 text"));
+}
+
+#[test]
 fn doubts_are_voiced() {
     let codes = |dataset: Dataset| dataset.warnings.iter().map(|w| w.code).collect::<Vec<_>>();
     assert_eq!(codes(loaded(GROUPS, &[("d.csv", "g\nYork\nyork.")])), ["data::similar_labels"]);

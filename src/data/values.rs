@@ -77,6 +77,10 @@ impl Flaw {
     }
 }
 
+pub fn ragged(message: String) -> Diagnostic {
+    Diagnostic::error("data::shape", message).help("every row of an array has the same length")
+}
+
 /// Users' text in backticks, on one line and of a readable length.
 pub fn quote(text: &str) -> String {
     const LONGEST: usize = 60;

@@ -1,14 +1,15 @@
 //! One column of a Parquet file, through all of its row groups.
 
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::file::reader::FileReader;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::cells::{Meaning, Stored};
+use super::pages::Vetted;
 use crate::data::place::Place;
-use crate::data::values::{Cell, Kind, Values};
+use crate::data::values::{Cell, Kind, Values, ragged};
 use crate::diagnostic::Diagnostic;
 
 const BATCH_ROWS: usize = 1 << 12;
@@ -57,7 +58,8 @@ pub fn read(
     for group in 0..file.num_row_groups() {
         let group = file.get_row_group(group)?;
         let rows = group.metadata().num_rows();
-        match group.get_column_reader(at)? {
+        let pages = Box::new(Vetted::new(&*group, at)?);
+        match get_column_reader(layout.clone(), pages) {
             ColumnReader::BoolColumnReader(chunk) => column.read_chunk(chunk, rows),
             ColumnReader::Int32ColumnReader(chunk) => column.read_chunk(chunk, rows),
             ColumnReader::Int64ColumnReader(chunk) => column.read_chunk(chunk, rows),
@@ -161,8 +163,7 @@ impl Column<'_> {
                 let place = self.place.at(&[self.rows - 1]);
                 let message =
                     format!("{place} has length {length}, but those before it have length {width}");
-                let error = Diagnostic::error("data::shape", message);
-                return Err(error.help("every row of an array has the same length").into());
+                return Err(ragged(message).into());
             }
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 mod cells;
 mod column;
+mod pages;
 
 use std::cell::Cell;
 use std::fs::File;
@@ -15,7 +16,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::SchemaDescriptor;
 
 use super::columns::{self, Selection};
-use super::file::{Contents, Wanted, unreadable};
+use super::file::{Contents, Source, Wanted, unreadable};
 use super::place::Place;
 use crate::diagnostic::Diagnostic;
 use column::Stop;
@@ -32,7 +33,7 @@ pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<Contents, Di
             check_codec(&reader, at, &file)?;
             column::read(&reader, at, (kind, values), &place)
         });
-        values.map(|values| (values, place)).map_err(|stop| explain(&file, stop))
+        values.map(|values| Source { values, place }).map_err(|stop| explain(&file, stop))
     });
     let read: Vec<_> = read.collect();
     let found = selection.assemble(read.into_iter());

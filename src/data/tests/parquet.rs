@@ -12,7 +12,7 @@ fn fixture(name: &str) -> [(&'static str, Vec<u8>); 1] {
 #[test]
 fn every_codec_and_writer_reads_like_the_csv_file() {
     let clean = loaded(ROWS, &[("d.csv", "x,y,g\n1.5,-2,York\n1,3,Bath\n-0.25,7,York")]);
-    for name in ["none", "snappy", "gzip", "zstd", "lz4", "polars"] {
+    for name in ["none", "snappy", "gzip", "zstd", "lz4", "encodings", "polars"] {
         assert_eq!(try_load(ROWS, &fixture(name)).unwrap().hash(), clean.hash(), "{name}");
     }
     let [(_, bytes)] = fixture("snappy");
@@ -96,4 +96,21 @@ fn a_damaged_file_is_an_error() {
         is_refused(&bytes)
     });
     assert!(refused.count() > whole.len() / 4);
+}
+
+#[test]
+fn a_page_that_overstates_its_values_is_refused_before_room_is_made_for_them() {
+    // Where a dictionary's count lies, and those of the prefixes and the suffixes of some text.
+    for (name, at, count) in [("none", 0x0c, 4), ("encodings", 0xe7, 3), ("encodings", 0xf1, 3)] {
+        let [(file, mut bytes)] = fixture(name);
+        assert_eq!(bytes[at], count);
+        if name == "none" {
+            // The longer count takes the place of a field that may be left out.
+            bytes.splice(at..at + 5, [0xfe, 0x7f, 0x15, 0, 0]);
+        } else {
+            bytes.splice(at..at + 6, [0xff, 0xff, 0xff, 0xff, 0xff, 0x7f]);
+        }
+        let error = try_load(ROWS, &[(file, bytes)]).unwrap_err();
+        assert!(error.contains("claims more values than it can hold"), "{name} {at}: {error}");
+    }
 }
