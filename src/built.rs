@@ -1,5 +1,4 @@
-//! A built model's file: a signature, a little-endian `u32` version, an [`Envelope`] in postcard's
-//! encoding, and the BLAKE3 hash of all that.
+//! A built model's file: an `Envelope` under a [`Seal`].
 //!
 //! The envelope never changes within a version, and holds the model's sources. What was compiled
 //! from them is in the compiler's own types and calls the runtime's own table, so only the same
@@ -9,14 +8,14 @@ use std::io;
 use std::path::Path;
 
 use forge_runtime::cuda;
+use forge_runtime::seal::{Seal, Unreadable};
 use serde::{Deserialize, Serialize};
 
 use crate::check::{self, Analysis};
 use crate::compile::{Bug, Compiled, Options, Purpose, compile};
 use crate::cpu::Level;
 
-const SIGNATURE: &[u8] = b"\x89forge model\n";
-const VERSION: u32 = 1;
+const SEAL: Seal = Seal { signature: b"\x89forge model\n", version: 1 };
 /// Ends an executable that carries a built model, after the model and its length as a `u64`.
 const TRAILER: &[u8] = b"\x89forge model ends\n";
 /// A hash of the sources of this compiler and runtime, and of the platform that they are for.
@@ -49,8 +48,8 @@ pub struct Opened {
 pub enum Error {
     #[error("it is damaged: {0}; build it again")]
     Damaged(String),
-    #[error("it is in format {0}, and this forge knows formats up to {VERSION}; update forge")]
-    Newer(u32),
+    #[error("it is in format {found}, and this forge knows formats up to {known}; update forge")]
+    Newer { found: u32, known: u32 },
     #[error("it was built for --cpu {}, and this processor lacks {lacking}{}", .level.name(),
         if *.level == Level::Portable { "" } else { "; build it with --cpu portable" })]
     Processor { level: Level, lacking: String },
@@ -64,8 +63,8 @@ fn damaged(reason: impl ToString) -> Error {
     Error::Damaged(reason.to_string())
 }
 
-fn encode(value: &impl Serialize, head: Vec<u8>) -> Vec<u8> {
-    postcard::to_extend(value, head).expect("every sequence has a known length")
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("every sequence has a known length")
 }
 
 /// Compiles all that a run could need of a model that has no errors, and gives the file's bytes.
@@ -76,18 +75,16 @@ pub fn build(analysis: &Analysis, level: Level, architectures: &[u32]) -> Result
         let mut compiled = compile(model, Options { level: Some(level), ..Options::new(purpose) })?;
         compiled.complete(model, sources)?;
         compiled.compile_kernels(architectures)?;
-        programs.compiled.push((purpose, encode(&compiled, Vec::new())));
+        programs.compiled.push((purpose, encode(&compiled)));
     }
     let own = sources.files().iter().filter(|file| !file.built_in);
     let envelope = Envelope {
         release: env!("CARGO_PKG_VERSION"),
         fingerprint: FINGERPRINT,
         sources: own.map(|file| (&file.name[..], &file.text[..])).collect(),
-        contents: &encode(&(analysis, programs), Vec::new()),
+        contents: &encode(&(analysis, programs)),
     };
-    let mut bytes = encode(&envelope, [SIGNATURE, &VERSION.to_le_bytes()].concat());
-    bytes.extend_from_slice(blake3::hash(&bytes).as_bytes());
-    Ok(bytes)
+    Ok(SEAL.close(&envelope))
 }
 
 /// An executable with a built model after it, which `open` can find.
@@ -98,7 +95,7 @@ pub fn append(executable: &[u8], built: &[u8]) -> Vec<u8> {
 /// Whether a file is meant as a built model, sound or not, and not as text.
 pub fn is_built(path: &Path, bytes: &[u8]) -> bool {
     path.extension().is_some_and(|extension| extension == "forge")
-        || bytes.starts_with(SIGNATURE)
+        || bytes.starts_with(SEAL.signature)
         || bytes.starts_with(b"\x7fELF")
 }
 
@@ -107,19 +104,11 @@ pub fn open(file: &[u8]) -> Result<Opened, Error> {
         let (rest, length) = rest.split_last_chunk()?;
         rest.get(rest.len().checked_sub(u64::from_le_bytes(*length) as usize)?..)
     });
-    let (signed, hash) = (appended.unwrap_or(file).split_last_chunk::<32>())
-        .ok_or_else(|| damaged("it is cut short"))?;
-    let (version, envelope) = (signed.strip_prefix(SIGNATURE).and_then(<[u8]>::split_first_chunk))
-        .ok_or_else(|| damaged("no model is to be found in it"))?;
-    if blake3::hash(signed) != *hash {
-        return Err(damaged("its checksum does not match"));
-    }
-    let version = u32::from_le_bytes(*version);
-    if version > VERSION {
-        return Err(Error::Newer(version));
-    }
-    let Envelope { release, fingerprint, sources, contents } =
-        postcard::from_bytes(envelope).map_err(damaged)?;
+    let envelope = SEAL.open(appended.unwrap_or(file)).map_err(|fault| match fault {
+        Unreadable::Damaged(reason) => Error::Damaged(reason),
+        Unreadable::Newer { found, known } => Error::Newer { found, known },
+    });
+    let Envelope { release, fingerprint, sources, contents } = envelope?;
     if fingerprint == FINGERPRINT {
         let (analysis, programs) = postcard::from_bytes(contents).map_err(damaged)?;
         return Ok(Opened { analysis, programs: Ok(programs) });

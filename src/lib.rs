@@ -29,7 +29,8 @@
 #![warn(missing_docs)]
 
 mod api;
-mod built;
+#[doc(hidden)]
+pub mod built;
 #[doc(hidden)]
 pub mod check;
 #[doc(hidden)]
@@ -64,7 +65,8 @@ pub mod shard;
 #[doc(hidden)]
 pub mod source;
 mod stored;
-mod syntax;
+#[doc(hidden)]
+pub mod syntax;
 mod threads;
 
 pub use api::{Draws, Element, Error, Evaluation, Model, Posterior, Sampler, Values};

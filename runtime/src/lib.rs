@@ -11,6 +11,7 @@ pub mod kernels;
 pub mod random;
 pub mod run;
 pub mod sampler;
+pub mod seal;
 pub mod statistics;
 pub mod target;
 pub mod walk;

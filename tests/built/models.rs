@@ -27,12 +27,6 @@ fn project() -> Project {
     Project::new(&[("models/m.bfm", MODEL), ("shared/link.bfm", LINK), ("rows.csv", &rows)])
 }
 
-/// Makes a file's checksum fit its contents again.
-fn sign(bytes: &mut [u8]) {
-    let (signed, hash) = bytes.split_last_chunk_mut::<32>().unwrap();
-    *hash = blake3::hash(signed).into();
-}
-
 #[test]
 fn a_built_model_draws_the_same_bits_with_no_source_at_any_level_and_resumed() {
     let project = project();
@@ -114,7 +108,7 @@ fn a_walker_model_takes_the_same_steps_when_built() {
 }
 
 #[test]
-fn a_damaged_or_later_file_is_refused() {
+fn a_damaged_file_is_refused() {
     let project = project();
     project.expect(0, "forge build models/m.bfm -o m.forge");
     let sound = project.read("m.forge");
@@ -128,10 +122,6 @@ fn a_damaged_or_later_file_is_refused() {
         refused(&flipped, "it is damaged");
         refused(&sound[..place], "it is damaged");
     }
-    let mut later = sound.clone();
-    later[13] = 2;
-    sign(&mut later);
-    refused(&later, "it is in format 2");
 }
 
 #[test]
@@ -145,19 +135,6 @@ fn code_for_a_later_processor_runs_or_is_refused() {
     } else {
         project.refuses(&run, "built for --cpu x86-64-v4, and this processor lacks avx512");
     }
-}
-
-/// The fixture is `MODEL` and `LINK`, as the first release with `forge build` built them.
-#[test]
-fn a_file_from_an_earlier_forge_is_compiled_afresh_from_its_source() {
-    let project = project();
-    project.expect(0, &format!("forge run models/m.bfm {RUN} --out text; rm -r models shared"));
-    let old = "\"$ROOT/tests/built/model-v1.forge\"";
-    let (_, notes) = project.expect(0, &format!("forge run {old} {RUN} --out old"));
-    assert!(notes.contains("its source is compiled afresh"), "{notes}");
-    assert_eq!(project.draws("old"), project.draws("text"));
-    project.expect(0, &format!("forge build {old} -o new.forge"));
-    assert_eq!(project.expect(0, "forge check new.forge").1, "new.forge: no problems\n");
 }
 
 #[test]

@@ -1,14 +1,18 @@
 //! `forge run` and `forge summary` as processes: signals, crashes, full disks and usage.
 
+mod formats;
 mod gpus;
 mod layouts;
 mod repl;
 mod report;
 #[path = "../support/tools.rs"]
 mod tools;
+mod unwritable;
 mod walkers;
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
@@ -34,16 +38,39 @@ impl Project {
         fs::write(self.0.path().join(name), text).unwrap();
     }
 
+    fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    /// Everything in it. A folder has no bytes.
+    fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let (mut files, mut pending) = (BTreeMap::new(), vec![self.0.path().to_owned()]);
+        while let Some(path) = pending.pop() {
+            pending.extend(
+                fs::read_dir(&path).into_iter().flatten().map(|in_it| in_it.unwrap().path()),
+            );
+            let name = path.strip_prefix(self.0.path()).unwrap();
+            files.insert(name.into(), fs::read(&path).unwrap_or_default());
+        }
+        files.retain(|name: &PathBuf, _| !name.ends_with(".forge-lock"));
+        files
+    }
+
     fn has(&self, name: &str) -> bool {
         self.0.path().join(name).exists()
     }
 
     /// `forge` in a script is this build, and replaces the shell.
-    fn spawn(&self, script: &str) -> Child {
+    fn command(&self, script: &str) -> Command {
         let script = format!("forge() {{ exec \"$FORGE\" \"$@\"; }}; {script}");
         let mut command = Command::new("sh");
         command.args(["-c", &script]).env("FORGE", FORGE).current_dir(self.0.path());
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn spawn(&self, script: &str) -> Child {
+        self.command(script).spawn().unwrap()
     }
 
     /// Returns standard output and standard error.
@@ -176,14 +203,6 @@ fn a_full_disk_gives_a_message_and_loses_nothing() {
     );
     project.expect(0, &format!("{run} --out parts"));
     assert!(project.chains("parts") == project.chains("whole"));
-}
-
-#[test]
-fn a_closed_pipe_does_not_cost_the_run() {
-    let project = Project::new(MODEL);
-    let mut child = project.spawn("forge run model.bfm --out fit");
-    drop((child.stdout.take(), child.stderr.take()));
-    assert!(child.wait().unwrap().success() && project.has("fit/summary.json"));
 }
 
 #[test]

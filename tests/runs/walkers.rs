@@ -1,7 +1,6 @@
 //! Walker runs: their energies against closed forms, their error bars, and their folders.
 
 use std::f64::consts::PI;
-use std::fs;
 
 use serde_json::{Value, json};
 
@@ -13,10 +12,6 @@ const HELIUM: &str = "walker r: real[2, 3] ~ normal(0, 1)\nparam zeta: real(lowe
     output radius = norm(r, axis = 2)\n";
 
 impl Project {
-    fn text(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
     /// Gives the summary, and what the run said.
     #[track_caller]
     fn walk(&self, flags: &str) -> (Value, String) {
@@ -220,16 +215,4 @@ fn each_kind_of_model_keeps_to_its_own_flags_and_folders() {
     assert!(said.contains("log|ψ| is NaN") && !project.has("broken"), "{said}");
     project.expect(1, "forge run model.bfm --force --out fit");
     assert!(project.has("fit/chain-1.csv") && project.has("fit/checkpoint"));
-}
-
-#[test]
-fn a_version_1_checkpoint_goes_on() {
-    let project = Project::new("");
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/runtime/fixtures/walker-run-v1");
-    project.expect(0, &format!("cp -R '{fixture}' fit"));
-    let begun = project.text("fit/trace.csv");
-    project.expect(0, "forge run fit/source/model.bfm --resume --out fit");
-    let summary: Value = serde_json::from_str(&project.text("fit/summary.json")).unwrap();
-    assert!(project.text("fit/trace.csv").starts_with(&begun) && summary["steps"] == 120);
-    assert!((real(&summary["energy"]["mean"]) + 0.5).abs() < 1e-4);
 }

@@ -1,5 +1,4 @@
-//! The `checkpoint` file: a signature, a little-endian `u32` version, the contents in postcard's
-//! encoding, and the BLAKE3 hash of all that.
+//! The `checkpoint` file, which lies under a [`Seal`].
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -7,10 +6,11 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Error;
 use super::chain_file::Extent;
 use super::folder::CHECKPOINT;
+use super::{Error, Manifest, Recipe, Settings};
 use crate::sampler::ChainState;
+use crate::seal::{Seal, Unreadable};
 use crate::statistics::Totals;
 
 /// Says nothing of threads or devices, so any layout can go on from it.
@@ -30,59 +30,67 @@ pub struct SavedChain {
 }
 
 impl Sealed for Checkpoint {
-    const SIGNATURE: &[u8] = b"forge checkpoint";
-    const VERSION: u32 = 1;
+    type Settings = Settings;
+    const SEAL: Seal = Seal { signature: b"forge checkpoint", version: 1 };
 
     fn fingerprint(&self) -> [u8; 32] {
         self.fingerprint
+    }
+
+    fn fits(&self, Manifest { settings, dimension, .. }: &Manifest) -> bool {
+        let mut states = self.chains.iter().map(|chain| &chain.state).enumerate();
+        self.chains.len() == settings.chains
+            && states.all(|(index, state)| {
+                state.fits(&settings.tuning, index, *dimension)
+                    && state.iteration() <= settings.iterations()
+            })
     }
 }
 
 /// The contents of one kind of checkpoint.
 pub trait Sealed: Serialize + DeserializeOwned {
-    const SIGNATURE: &[u8];
-    /// Goes up with any change to the types that it holds.
-    const VERSION: u32;
+    type Settings: Recipe;
+    /// Its version goes up with any change to the types that it holds.
+    const SEAL: Seal;
 
     fn fingerprint(&self) -> [u8; 32];
 
+    /// Whether it has the sizes and counts that such a run can have. A checksum cannot tell.
+    fn fits(&self, manifest: &Manifest<Self::Settings>) -> bool;
+
     fn encode(&self) -> Vec<u8> {
-        let head = [Self::SIGNATURE, &Self::VERSION.to_le_bytes()].concat();
-        let mut bytes = postcard::to_extend(self, head).expect("every sequence has a known length");
-        bytes.extend_from_slice(blake3::hash(&bytes).as_bytes());
-        bytes
+        Self::SEAL.close(self)
     }
 
     /// The folder's checkpoint, if it has one.
-    fn read(folder: &Path, fingerprint: [u8; 32]) -> Result<Option<Self>, Error> {
+    fn read(folder: &Path, manifest: &Manifest<Self::Settings>) -> Result<Option<Self>, Error> {
         let path = folder.join(CHECKPOINT);
         let bytes = match std::fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes.map_err(Error::reading(&path))?,
         };
-        Self::decode(&bytes, folder, fingerprint).map(Some)
+        Self::decode(&bytes, folder, manifest).map(Some)
     }
 
-    fn decode(bytes: &[u8], folder: &Path, fingerprint: [u8; 32]) -> Result<Self, Error> {
+    fn decode(
+        bytes: &[u8],
+        folder: &Path,
+        manifest: &Manifest<Self::Settings>,
+    ) -> Result<Self, Error> {
         let path = folder.join(CHECKPOINT);
-        let damaged = |reason| Error::damaged(&path, reason);
-        let (signed, hash) =
-            bytes.split_last_chunk::<32>().ok_or_else(|| damaged("it is cut short"))?;
-        let (version, contents) =
-            (signed.strip_prefix(Self::SIGNATURE).and_then(<[u8]>::split_first_chunk))
-                .ok_or_else(|| damaged("it does not begin as a checkpoint does"))?;
-        let version = u32::from_le_bytes(*version);
-        if version > Self::VERSION {
-            return Err(Error::Newer { path, found: version, known: Self::VERSION });
-        }
-        if blake3::hash(signed) != *hash {
-            return Err(damaged("its checksum does not match"));
-        }
-        let checkpoint: Self =
-            postcard::from_bytes(contents).map_err(|error| Error::damaged(&path, error))?;
-        if checkpoint.fingerprint() != fingerprint {
-            return Err(damaged("it belongs to another run than run.json describes"));
-        }
-        Ok(checkpoint)
+        let reason = match Self::SEAL.open::<Self>(bytes) {
+            Err(Unreadable::Newer { found, known }) => {
+                return Err(Error::Newer { path, found, known });
+            }
+            Err(Unreadable::Damaged(reason)) => reason,
+            Ok(saved) if saved.fingerprint() != manifest.fingerprint() => {
+                "it belongs to another run than run.json describes".into()
+            }
+            Ok(saved) if !saved.fits(manifest) => {
+                "its state does not fit the run that run.json describes".into()
+            }
+            Ok(saved) => return Ok(saved),
+        };
+        Err(Error::Damaged { path, reason })
     }
 }

@@ -19,6 +19,7 @@ const SOURCES: &str = "source";
 const LOCK: &str = ".forge-lock";
 const PARTIAL: &str = ".forge-partial";
 const PARTIAL_TREE: &str = ".forge-partial-tree";
+const OLD_TREE: &str = ".forge-old-tree";
 
 /// For chain number `index`, from 0.
 pub fn chain_file(index: usize) -> String {
@@ -92,8 +93,7 @@ impl Folder {
         old: &[String],
         sources: &[Source],
     ) -> Result<(), Error> {
-        old.iter().try_for_each(|name| self.remove(name))?;
-        self.write_json(MANIFEST, new, Durability::Cached)?;
+        self.write_manifest(new, old, Durability::Cached)?;
         let directory = self.path.join(SOURCES);
         fs::create_dir_all(&directory).map_err(Error::writing(&directory))?;
         for (index, source) in sources.iter().enumerate() {
@@ -127,25 +127,41 @@ impl Folder {
         value: &impl Serialize,
         durability: Durability,
     ) -> Result<(), Error> {
-        let mut text = serde_json::to_vec_pretty(value).expect("every key is a string");
-        text.push(b'\n');
-        self.write(name, &text, durability)
+        self.write(name, &json(value), durability)
+    }
+
+    /// The files that it makes `outdated` go first, but not until it is known to have room.
+    pub fn write_manifest(
+        &self,
+        manifest: &Manifest<impl Recipe>,
+        outdated: &[impl AsRef<str>],
+        durability: Durability,
+    ) -> Result<(), Error> {
+        self.write_partial(MANIFEST, &json(manifest), durability)?;
+        outdated.iter().try_for_each(|name| self.remove(name.as_ref()))?;
+        self.name_partial(MANIFEST, durability)
     }
 
     /// A reader finds the old contents or the new, never a mixture.
     pub fn write(&self, name: &str, bytes: &[u8], durability: Durability) -> Result<(), Error> {
-        let (partial, path) = (self.path.join(PARTIAL), self.path.join(name));
-        let synced = durability == Durability::Synced;
-        let replace = || {
-            let mut file = File::create(&partial)?;
+        self.write_partial(name, bytes, durability)?;
+        self.name_partial(name, durability)
+    }
+
+    fn write_partial(&self, name: &str, bytes: &[u8], durability: Durability) -> Result<(), Error> {
+        let write = || {
+            let mut file = File::create(self.path.join(PARTIAL))?;
             file.write_all(bytes)?;
-            if synced {
-                file.sync_all()?;
-            }
-            fs::rename(&partial, &path)?;
-            if synced { sync(&self.path) } else { Ok(()) }
+            if durability == Durability::Synced { file.sync_all() } else { Ok(()) }
         };
-        replace().map_err(Error::writing(&path))
+        write().map_err(Error::writing(&self.path.join(name)))
+    }
+
+    fn name_partial(&self, name: &str, durability: Durability) -> Result<(), Error> {
+        let path = self.path.join(name);
+        fs::rename(self.path.join(PARTIAL), &path)
+            .and_then(|()| if durability == Durability::Synced { sync(&self.path) } else { Ok(()) })
+            .map_err(Error::writing(&path))
     }
 
     /// Replaces a folder with the one that `fill` makes at the path it is given. `fill` returns
@@ -158,23 +174,23 @@ impl Folder {
     ) -> Result<(), Error> {
         let (partial, path) = (self.path.join(PARTIAL_TREE), self.path.join(name));
         self.remove(PARTIAL_TREE)?;
-        self.remove(name)?;
         let written = fill(partial.clone())?;
         if durability == Durability::Synced {
             written.iter().try_for_each(|path| sync(path)).map_err(Error::writing(&path))?;
         }
+        self.remove(name)?;
         fs::rename(&partial, &path).map_err(Error::writing(&path))
     }
 
     pub fn remove(&self, name: &str) -> Result<(), Error> {
         let path = self.path.join(name);
         let removed = match name {
-            PARTIAL_TREE => fs::remove_dir_all(&path),
+            PARTIAL_TREE | OLD_TREE => fs::remove_dir_all(&path),
             // Zarr readers fill in missing chunks, so a half-removed store must not keep its name.
             ZARR if path.is_dir() => {
-                self.remove(PARTIAL_TREE)?;
-                let partial = self.path.join(PARTIAL_TREE);
-                fs::rename(&path, &partial).and_then(|()| fs::remove_dir_all(&partial))
+                self.remove(OLD_TREE)?;
+                let old = self.path.join(OLD_TREE);
+                fs::rename(&path, &old).and_then(|()| fs::remove_dir_all(&old))
             }
             _ => fs::remove_file(&path),
         };
@@ -188,8 +204,9 @@ impl Folder {
 impl Drop for Folder {
     /// Leaves no trace of a run that never began. What cannot be removed blocks nothing.
     fn drop(&mut self) {
-        let _ = self.remove(PARTIAL);
-        let _ = self.remove(PARTIAL_TREE);
+        for name in [PARTIAL, PARTIAL_TREE, OLD_TREE] {
+            let _ = self.remove(name);
+        }
         if !self.path.join(MANIFEST).exists() {
             let _ = self.remove(LOCK);
             if self.created {
@@ -209,6 +226,12 @@ pub fn store_hand_over(path: &Path, checkpoint: &[u8]) -> Result<(), Error> {
         files.try_for_each(|file| sync(&file).map_err(Error::writing(&file)))?;
     }
     folder.write(CHECKPOINT, checkpoint, Durability::Synced)
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    let mut text = serde_json::to_vec_pretty(value).expect("every key is a string");
+    text.push(b'\n');
+    text
 }
 
 fn sync(path: &Path) -> io::Result<()> {

@@ -23,7 +23,8 @@ pub trait Recipe: Clone + PartialEq + Serialize + DeserializeOwned {
     /// The flag that may grow when a run resumes, and its value.
     fn growing(&self) -> (&'static str, u64);
 
-    /// The flags that cannot change while a run lasts.
+    /// The flags that cannot change while a run lasts. A checkpoint holds a hash of these words, so
+    /// a new flag is listed only where it departs from what earlier releases did.
     fn fixed(&self) -> Vec<(&'static str, String)>;
 
     /// The files that only this kind of run has.
@@ -115,7 +116,7 @@ impl<S: Recipe> Manifest<S> {
         let damaged = |error| Error::damaged(&path, error);
         match serde_json::from_slice::<Format>(&text) {
             Ok(Format { format, format_version: found })
-                if format == S::FORMAT && found > VERSION =>
+                if found > VERSION && format.starts_with("forge ") =>
             {
                 return Err(Error::Newer { path, found, known: VERSION });
             }

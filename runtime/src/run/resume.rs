@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::checkpoint::Sealed;
-use super::folder::{Durability, Folder, MANIFEST, SUMMARY, ZARR, files_of};
+use super::folder::{Durability, Folder, SUMMARY, ZARR, files_of};
 use super::manifest::Recipe;
 use super::{Error, IfExists, Manifest, Options, Platform};
 
@@ -16,7 +16,7 @@ pub enum Start<S, C> {
 
 impl Folder {
     /// Changes nothing. The folder may hold a run of this kind or of the `Other`.
-    pub fn survey<S: Recipe, Other: Recipe, C: Sealed>(
+    pub fn survey<S: Recipe, Other: Recipe, C: Sealed<Settings = S>>(
         &self,
         new: &Manifest<S>,
         options: &Options,
@@ -38,8 +38,8 @@ impl Folder {
                     return Err(Error::Changed { folder: folder.into(), difference });
                 }
                 let checkpoint = match options.hand_over.and_then(Cell::take) {
-                    Some(bytes) => Some(C::decode(&bytes, folder, recorded.fingerprint())?),
-                    None => C::read(folder, recorded.fingerprint())?,
+                    Some(bytes) => Some(C::decode(&bytes, folder, &recorded)?),
+                    None => C::read(folder, &recorded)?,
                 };
                 if checkpoint.is_none() && folder.join(SUMMARY).exists() {
                     let reason = "the run has finished, and its checkpoint is missing";
@@ -65,12 +65,9 @@ impl Folder {
         let moved_from = recorded.platforms.iter().rfind(|&earlier| *earlier != platform);
         manifest.platforms = [&recorded.platforms[..], &[platform]].concat();
         manifest.platforms.dedup();
-        if is_unfinished {
-            self.remove(SUMMARY)?;
-            self.remove(ZARR)?;
-        }
-        if manifest != recorded {
-            self.write_json(MANIFEST, manifest, Durability::Synced)?;
+        let outdated: &[&str] = if is_unfinished { &[SUMMARY, ZARR] } else { &[] };
+        if is_unfinished || manifest != recorded {
+            self.write_manifest(manifest, outdated, Durability::Synced)?;
         }
         self.sync_beginning(manifest).map(|()| moved_from)
     }

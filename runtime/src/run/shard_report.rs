@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::SHARD_REPORT;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ShardReport {
     /// `cpu`, `cuda` or `cuda-emulator`.
     pub backend: String,

@@ -18,7 +18,7 @@ use crate::statistics::{
 /// Summarises the draws that a folder holds so far. The run may be unfinished, or still going.
 pub fn summarise_folder(folder: &Path, threads: usize) -> Result<(Manifest, Summary), Error> {
     let manifest = Manifest::read(folder)?.ok_or_else(|| Error::NotARun(folder.into()))?;
-    let checkpoint = Checkpoint::read(folder, manifest.fingerprint())?;
+    let checkpoint = Checkpoint::read(folder, &manifest)?;
     for (index, saved) in
         checkpoint.iter().flat_map(|checkpoint| checkpoint.chains.iter().enumerate())
     {

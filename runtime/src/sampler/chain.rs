@@ -70,6 +70,14 @@ impl ChainState {
         }
     }
 
+    /// Whether a chain that began with these can go on from it.
+    pub fn fits(&self, tuning: &Tuning, index: usize, dimension: usize) -> bool {
+        (&self.tuning, self.index) == (tuning, index as u64)
+            && self.point.fits(dimension)
+            && self.metric.fits(dimension)
+            && self.adaptation.as_ref().is_none_or(|adaptation| adaptation.fits(dimension))
+    }
+
     /// Finished iterations, warm-up included.
     pub fn iteration(&self) -> u64 {
         self.iteration

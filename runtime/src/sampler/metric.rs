@@ -65,6 +65,16 @@ impl Metric {
         Metric { scale, shape }
     }
 
+    pub fn fits(&self, dimension: usize) -> bool {
+        let (vectors, count) = match &self.shape {
+            Shape::Identity => (&[][..], 0),
+            Shape::LowRank { directions, stretches } => (&directions[..], stretches.len()),
+            Shape::Dense { rows } => (&rows[..], dimension),
+        };
+        (vectors.len() == count && count <= dimension)
+            && vectors.iter().chain([&self.scale]).all(|vector| vector.dimension() == dimension)
+    }
+
     pub fn scale(&self) -> &Vector {
         &self.scale
     }

@@ -36,6 +36,10 @@ impl Point {
         Point { position: zeros.clone(), gradient: zeros, log_density: 0.0 }
     }
 
+    pub fn fits(&self, dimension: usize) -> bool {
+        [self.position.dimension(), self.gradient.dimension()] == [dimension; 2]
+    }
+
     #[inline(always)]
     pub fn copy_from(&mut self, other: &Point) {
         self.position.copy_from_slice(&other.position);

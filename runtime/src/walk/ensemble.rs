@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::block::{self, Block, Counts, Sweep};
-use super::{BLOCK, Breakdown, Evaluator, IDENTITIES, Wavefunction};
+use super::{BLOCK, Breakdown, Evaluator, Wavefunction, totals_of};
 use crate::cluster::{Holding, World};
 use crate::execute::{Blocks, Team, Tree};
 use crate::kernels::Kernels;
@@ -77,16 +77,9 @@ impl<'a> Ensemble<'a> {
         Ok(Self { wavefunction, kernels, world, plan, devices, team, total: Tree::default() })
     }
 
-    /// How many totals each walker keeps: its steps, its energy, the identities, the outputs.
-    pub(super) fn sums(&self) -> usize {
-        let outputs =
-            self.wavefunction.variables().iter().filter(|variable| !variable.is_parameter);
-        2 + IDENTITIES + outputs.map(|output| output.elements()).sum::<usize>()
-    }
-
     /// How many numbers `records` has for each walker.
     fn record_width(&self) -> usize {
-        self.wavefunction.coordinates() + self.sums()
+        self.wavefunction.coordinates() + totals_of(self.wavefunction.variables())
     }
 
     pub(super) fn blocks(&self) -> impl Iterator<Item = &Block> {
@@ -118,7 +111,8 @@ impl<'a> Ensemble<'a> {
 
     /// Puts each walker where the model starts it.
     pub(super) fn scatter(&mut self, seed: u64) -> Result<(), Breakdown> {
-        let (wavefunction, sums) = (self.wavefunction, vec![0.0; self.sums()]);
+        let (wavefunction, sums) =
+            (self.wavefunction, vec![0.0; totals_of(self.wavefunction.variables())]);
         self.fill(|walkers| {
             let keys: Vec<u64> = walkers.map(|walker| mix(seed, walker as u64)).collect();
             let starts = wavefunction.first_walkers(&keys).map_err(Breakdown::of)?;
@@ -139,7 +133,7 @@ impl<'a> Ensemble<'a> {
         &mut self,
         records: impl Fn(Range<usize>) -> Result<Vec<f64>, Breakdown> + Sync,
     ) -> Result<(), Breakdown> {
-        let (plan, sums) = (self.plan, self.sums());
+        let (plan, sums) = (self.plan, totals_of(self.wavefunction.variables()));
         self.on_each(|device| {
             let walkers = device.run.clone().map(|block| plan.rows_of(block..block + 1));
             let blocks =

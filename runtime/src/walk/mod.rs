@@ -87,6 +87,12 @@ impl Quantity {
 /// each has a mean of zero under a |ψ|² that is smooth and vanishes at its edges.
 pub const IDENTITIES: usize = 3;
 
+/// How many totals each walker keeps: its steps, its energy, the identities, the outputs.
+pub fn totals_of(variables: &[Variable]) -> usize {
+    let outputs = variables.iter().filter(|variable| !variable.is_parameter);
+    2 + IDENTITIES + outputs.map(Variable::elements).sum::<usize>()
+}
+
 pub mod row {
     /// How many of the model's checks fail.
     pub const FAILURES: usize = 0;

@@ -38,6 +38,13 @@ impl Optimiser {
         }
     }
 
+    pub fn fits(&self, dimension: usize) -> bool {
+        match self {
+            Optimiser::Reconfiguration { heading, .. } => heading.len() == dimension,
+            Optimiser::Adam(moments) => moments.iter().all(|moment| moment.len() == dimension),
+        }
+    }
+
     /// Takes step number `step`, from 0.
     pub fn update(
         &mut self,

@@ -66,6 +66,13 @@ impl State {
         })
     }
 
+    /// Whether a run with these settings and this many free coordinates can go on from it.
+    pub fn fits(&self, settings: &Settings, dimension: usize) -> bool {
+        [self.parameters.len(), self.late_total.len()] == [dimension; 2]
+            && self.optimiser.fits(dimension)
+            && self.steps() <= self.sweeps.min(settings.all_steps())
+    }
+
     pub fn steps(&self) -> u64 {
         self.history.len() as u64
     }

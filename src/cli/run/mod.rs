@@ -126,8 +126,9 @@ fn begin(
 ) -> Result<Provenance, Failure> {
     let starts = args.init.as_ref().map(|file| load_point(posterior.parameters(), file));
     let starts = starts.transpose().map_err(|error| session.fail(&[error]))?;
-    let hash = |starts| blake3::hash(serde_json::json!(starts).to_string().as_bytes()).to_string();
-    let init_hash = starts.as_ref().map(hash);
+    // Of the bits, since how JSON spells a real may change from release to release.
+    let bits = starts.as_ref().map(postcard::to_stdvec).transpose()?;
+    let init_hash = bits.map(|bits| blake3::hash(&bits).to_string());
     cluster.agree("starting values", &init_hash)?;
     if let Some(starts) = starts {
         posterior.start_at(starts);

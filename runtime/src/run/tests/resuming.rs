@@ -92,10 +92,9 @@ fn any_change_is_refused() {
 #[test]
 fn damaged_and_newer_files_are_refused() {
     type Edit = fn(&mut Vec<u8>);
-    let edits: [(&str, Edit, &str); 7] = [
+    let edits: [(&str, Edit, &str); 6] = [
         ("checkpoint", |bytes| bytes[100] ^= 1, "checksum does not match"),
         ("checkpoint", |bytes| bytes.truncate(20), "cut short"),
-        ("checkpoint", |bytes| bytes[16] = 2, "newer forge"),
         ("chain-3.csv", |bytes| bytes.truncate(1000), "no longer holds the draws"),
         ("chain-3.csv", |bytes| bytes[1000] ^= 1, "no longer holds the draws"),
         ("run.json", |bytes| bytes.truncate(100), "run.json is damaged"),
@@ -145,25 +144,4 @@ fn another_instruction_set_resumes_with_a_note() {
     trial.finish(IfExists::Resume);
     assert!(trial.moved);
     assert_eq!(Manifest::read(&trial.out).unwrap().unwrap().platforms.len(), 2);
-}
-
-/// The fixtures are toy runs as version 1 of the formats wrote them. They must keep opening.
-#[test]
-fn version_1_folders_are_summarised_and_resumed() {
-    for (fixture, draws) in [("run-v1-warming-up", 0), ("run-v1-drawing", 8)] {
-        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(fixture);
-        assert_eq!(summarise_folder(&fixture, 1).unwrap().1.draws_per_chain, draws);
-
-        let mut trial = Trial::new();
-        trial.settings.chains = 1;
-        fs::create_dir_all(trial.out.join("source")).unwrap();
-        for name in ["run.json", "checkpoint", "chain-1.csv", "source/model.bfm"] {
-            fs::copy(fixture.join(name), trial.out.join(name)).unwrap();
-        }
-        let before = trial.text("chain-1.csv");
-        let summary = trial.finish(IfExists::Resume);
-        assert!(trial.text("chain-1.csv").starts_with(&before));
-        assert!(summary.gradients > trial.toy.gradients.load(Ordering::Relaxed));
-        assert!(summary.finished && summary.variables[0].estimates.mean.abs() < 0.4);
-    }
 }

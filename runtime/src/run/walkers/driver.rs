@@ -35,6 +35,10 @@ pub fn walk(
     })?;
     let mut ensemble = Ensemble::new(wavefunction, settings.walkers, layout)?;
     let (state, earlier_seconds, checksum) = match saved {
+        Some(saved) if saved.coordinates != wavefunction.coordinates() => {
+            let reason = "its walkers are not of the model's size";
+            return Err(Error::damaged(&options.out.join(CHECKPOINT), reason));
+        }
         Some(Checkpoint { state, records, seconds, .. }) => {
             ensemble.restore(&records);
             observe(Event::Resumed { steps: state.steps() });

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::checkpoint::Sealed;
 use super::manifest::Recipe;
 use super::{Error, Manifest, Stop};
-use crate::walk::{Method, Settings, State, Step};
+use crate::seal::Seal;
+use crate::walk::{Method, Settings, State, Step, totals_of};
 pub use driver::walk;
 pub use report::Report;
 pub use trace::TRACE;
@@ -59,11 +60,20 @@ struct Checkpoint {
 }
 
 impl Sealed for Checkpoint {
-    const SIGNATURE: &[u8] = b"forge walker checkpoint";
-    const VERSION: u32 = 1;
+    type Settings = Settings;
+    const SEAL: Seal = Seal { signature: b"forge walker checkpoint", version: 1 };
 
     fn fingerprint(&self) -> [u8; 32] {
         self.fingerprint
+    }
+
+    fn fits(&self, Manifest { settings, dimension, variables, .. }: &Manifest<Settings>) -> bool {
+        let parameters = variables.iter().filter(|variable| variable.is_parameter);
+        let width = self.coordinates.saturating_add(totals_of(variables));
+        self.state.fits(settings, *dimension)
+            && self.declared.len()
+                == parameters.map(|parameter| parameter.elements()).sum::<usize>()
+            && self.records.len() == width.saturating_mul(settings.walkers)
     }
 }
 
@@ -106,6 +116,6 @@ pub fn report_folder(
     folder: &Path,
     manifest: &Manifest<Settings>,
 ) -> Result<Option<Report>, Error> {
-    let checkpoint = Checkpoint::read(folder, manifest.fingerprint())?;
+    let checkpoint = Checkpoint::read(folder, manifest)?;
     Ok(checkpoint.map(|checkpoint| Report::new(manifest, &checkpoint)))
 }

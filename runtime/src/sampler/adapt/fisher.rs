@@ -108,6 +108,14 @@ impl FisherWindows {
         }
     }
 
+    pub fn fits(&self, dimension: usize) -> bool {
+        let mut moments = [&self.both, &self.current].into_iter();
+        moments.all(|spread| spread.positions.fits(dimension) && spread.gradients.fits(dimension))
+            && self.stored.iter().all(|draw| draw.fits(dimension))
+            && self.worst.iter().all(|direction| direction.dimension() == dimension)
+            && self.stored_earlier <= self.stored.len()
+    }
+
     /// Early trees are kept shallow: a better metric is near, and costs less than long trajectories.
     pub fn depth_limit(&self) -> u32 {
         if self.end == self.last_end { u32::MAX } else { self.finished.max(5) }

@@ -58,6 +58,14 @@ impl Adaptation {
         }
     }
 
+    pub fn fits(&self, dimension: usize) -> bool {
+        match &self.windows {
+            Windows::None => true,
+            Windows::Stan(windows) => windows.fits(dimension),
+            Windows::Fisher(windows) => windows.fits(dimension),
+        }
+    }
+
     /// Begins tuning anew, from a step size that suits the current metric.
     pub fn restart_from(&mut self, tuning: &Tuning, step_size: f64) {
         self.step_size = match self.windows {

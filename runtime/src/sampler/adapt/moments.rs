@@ -16,6 +16,10 @@ impl Moments {
         Moments { count: 0.0, mean: Vector::zeros(dimension), squares: Vector::zeros(dimension) }
     }
 
+    pub fn fits(&self, dimension: usize) -> bool {
+        [self.mean.dimension(), self.squares.dimension()] == [dimension; 2]
+    }
+
     pub fn add(&mut self, sample: &Vector) {
         self.count += 1.0;
         let share = 1.0 / self.count;

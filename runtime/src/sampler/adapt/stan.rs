@@ -25,6 +25,10 @@ impl StanWindows {
         StanWindows { start, end, last_end, draws: Moments::new(dimension) }
     }
 
+    pub fn fits(&self, dimension: usize) -> bool {
+        self.draws.fits(dimension)
+    }
+
     pub fn learn(&mut self, iteration: u64, position: &Vector) -> Option<Metric> {
         if iteration <= self.start || iteration > self.end {
             return None;
