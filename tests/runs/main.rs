@@ -1,6 +1,7 @@
 //! `forge run` and `forge summary` as processes: signals, crashes, full disks and usage.
 
 mod formats;
+mod fuzzed;
 mod gpus;
 mod layouts;
 mod repl;

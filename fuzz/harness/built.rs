@@ -1,0 +1,18 @@
+//! A built model or an executable that carries one. It is read, and none of its code is run.
+
+use forge::built::{Opened, open};
+use forge::compile::{Options, Purpose};
+
+use super::{as_a_command, raw_and_resealed};
+
+pub fn run(input: &[u8]) {
+    as_a_command(|| {
+        for file in raw_and_resealed(input) {
+            if let Ok(Opened { programs: Ok(programs), .. }) = open(&file) {
+                for purpose in [Purpose::Check, Purpose::Evaluate, Purpose::Sample] {
+                    drop(programs.load(Options::new(purpose)));
+                }
+            }
+        }
+    });
+}
