@@ -59,6 +59,8 @@ mod plot;
 pub mod posterior;
 #[doc(hidden)]
 pub mod predict;
+#[doc(hidden)]
+pub mod regroup;
 mod schedule;
 #[doc(hidden)]
 pub mod shard;

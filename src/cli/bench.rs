@@ -80,7 +80,11 @@ fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Failure> {
     let mut request = args.layout.request(&session)?;
     let seat = request.seat(cluster, (&session, &args.model.data, kernels), chains)?;
     let mut posterior = seat.posterior(&session)?;
+    let compile_seconds = compile_seconds + session.compiled.time_on_gradients().as_secs_f64();
     let layout = request.apply(&session, &mut posterior, chains)?;
+    // GPUs take the rows as they are.
+    let regroupings = posterior.regroupings().iter().filter(|_| layout.report.gpus.is_empty());
+    let regroupings: Vec<String> = regroupings.map(ToString::to_string).collect();
 
     let dimension = posterior.dimension();
     let own: Vec<usize> = seat.crews(&layout).chains(chains).collect();
@@ -118,13 +122,15 @@ fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Failure> {
             "processes": layout.mesh.processes,
             "shards": layout.mesh.shards,
             "instruction_set": kernels.isa().name(),
+            "regroupings": regroupings,
         })),
         Format::Text => print(format_args!(
-            "{}\ngradient  {:.3} µs for each chain, with {} kernels\ncompile   {:.1} ms",
+            "{}\ngradient  {:.3} µs for each chain, with {} kernels\ncompile   {:.1} ms{}",
             layout.describe(chains),
             seconds * 1e6,
             kernels.isa().name(),
-            compile_seconds * 1e3
+            compile_seconds * 1e3,
+            regroupings.iter().map(|what| format!("\nrows      {what}")).collect::<String>()
         )),
     }
 }

@@ -11,9 +11,11 @@ use super::failure::Failure;
 use super::flags::ModelArgs;
 use super::output::print;
 use super::plan;
-use super::session::Session;
+use super::session::{Session, kernels};
 use crate::compile::{Listing, Options, Purpose};
 use crate::cuda::Generated;
+use crate::posterior::Posterior;
+use crate::regroup::Choice;
 use crate::{cpu, shard};
 
 #[derive(Args)]
@@ -64,10 +66,16 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
         Session::open(&args.model.path, Options { listing, ..Options::new(Purpose::Sample) })?;
     let Session { model, sources, compiled } = &session;
     let (is_walkers, quantities) = (model.variational.is_some(), compiled.quantities(model).iter());
+    let (data, kernels) = (&args.model.data, kernels()?);
+    let has_rows = !is_walkers && !data.files.is_empty();
+    let dataset = has_rows.then(|| session.load(data, kernels)).transpose()?;
+    let posterior = dataset.as_ref().map(|data| session.posterior(data, kernels)).transpose()?;
     if listing.is_some() {
-        let gradient = match args.careful && !is_walkers {
-            true => Some(compiled.careful(model)?),
-            false => compiled.ordinary.as_ref(),
+        let gradient = match &posterior {
+            _ if is_walkers => None,
+            _ if args.careful => Some(compiled.careful(model)?),
+            Some(posterior) => Some(posterior.module()),
+            None => Some(compiled.ordinary(model, Choice::default())?),
         };
         let batched = quantities.map(|&quantity| compiled.walkers(model, quantity, false));
         let modules = batched.collect::<Result<Vec<_>, _>>()?.into_iter().chain(gradient);
@@ -88,7 +96,8 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
             Some(_) => nvrtc()?.log,
             None => {
                 let plan = plan::describe(model, sources, &shard::analyse(model, sources));
-                format!("{plan}\n\n{}", on_gpus(kernels))
+                let on_cpus = posterior.as_ref().map(on_cpus).unwrap_or_default();
+                format!("{plan}\n\n{on_cpus}{}", on_gpus(kernels))
             }
         })
     });
@@ -96,6 +105,14 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
         None if is_walkers => print(walkers::plan(&session)?),
         _ => print(texts.collect::<Result<String, Failure>>()?.trim_end()),
     }
+}
+
+fn on_cpus(posterior: &Posterior) -> String {
+    let lines = match posterior.regroupings() {
+        [] => "  the rows are taken as they are\n".into(),
+        regroupings => regroupings.iter().map(|what| format!("  {what}\n")).collect::<String>(),
+    };
+    format!("With this data, on the CPU\n{lines}\n")
 }
 
 fn on_gpus(kernels: &Generated) -> String {

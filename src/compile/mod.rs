@@ -4,8 +4,11 @@
 //! no zero adjoint meets an infinity, and checks that cheaply as it goes. Where it was wrong, the
 //! *careful* one, which assumes nothing, gives the answer. Which is used depends only on the model,
 //! the data and the position. Most runs never need the careful one, so it is compiled on demand.
+//! So is the ordinary one, since the data chooses among its forms; see `regroup`.
 
 mod pipeline;
+
+use std::time::Duration;
 
 use forge_runtime::cuda::{self, Binary};
 use serde::{Deserialize, Serialize};
@@ -19,6 +22,7 @@ use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
 use crate::lower::{Scatter, Space};
 use crate::model::{Export, Model};
+use crate::regroup::{Candidate, Choice};
 use crate::schedule::{Statement, Workload};
 use crate::shard::{self, Plan};
 use crate::source::Sources;
@@ -80,17 +84,22 @@ pub struct Module {
     pub prepared: Vec<Id>,
     /// Reals, known at load, of which any but 0 means that the data is unfit for this module.
     pub objections: Vec<Id>,
+    /// The axes whose columns it prepares, if that is its job.
+    pub candidates: Vec<Candidate>,
     pub main: Executable,
     /// The passes of `main`, if it was compiled for GPUs.
     pub kernels: Option<Generated>,
     pub workload: Workload,
-    /// Their extents, in the order of `shard::row_axes`.
+    /// Their extents, in the order of `shard::row_axes`, and then those of its tables.
     pub row_axes: Vec<Id>,
     /// In order, the arrays of which a process needs more than its own rows.
     pub whole: Vec<Id>,
     /// The length and the widest result of each row axis, in each of the two programs.
     pub cuts: Vec<[Id; 2]>,
     pub listing: String,
+    /// How long this process took to compile it.
+    #[serde(skip)]
+    pub took: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,9 +108,9 @@ pub struct Compiled {
     /// Its main program is empty. It objects once for each of the model's checks, counting the failures
     /// of those that can be made at load.
     pub checks: Module,
-    /// Gives the failures of its checks, the log density, the gradient, and a real that is 0 if its
-    /// assumptions held.
-    pub ordinary: Option<Module>,
+    columns: OnDemand<Result<Module, Bug>>,
+    /// By the number of a choice.
+    ordinary: [OnDemand<Result<Module, Bug>>; Choice::COUNT],
     careful: OnDemand<Result<Module, Bug>>,
     /// Careful, then ordinary.
     for_gpus: [OnDemand<Result<Module, Bug>>; 2],
@@ -140,12 +149,12 @@ impl Options {
 pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
     let pipeline = || Pipeline::new(model, options);
     let has_density = model.variational.is_none() && options.purpose != Purpose::Check;
-    let has_ordinary = options.optimise && has_density;
     let compiled = with_deep_stack(|| {
         Ok(Compiled {
             options,
             checks: pipeline().checks()?,
-            ordinary: has_ordinary.then(|| pipeline().ordinary_gradient()).transpose()?,
+            columns: OnDemand::default(),
+            ordinary: Default::default(),
             careful: OnDemand::default(),
             for_gpus: Default::default(),
             plan: OnDemand::default(),
@@ -187,26 +196,51 @@ impl Compiled {
         quantity: Quantity,
         for_gpus: bool,
     ) -> Result<&Module, Bug> {
-        let compile = || {
-            let pipeline = Pipeline::new(model, self.options);
-            if for_gpus { pipeline.for_gpus() } else { pipeline }.walkers(quantity)
-        };
         let module = &self.walkers[usize::from(for_gpus)][quantity as usize];
-        module.get_or_init(|| with_deep_stack(compile)).as_ref().map_err(Bug::clone)
+        self.once(module, model, |pipeline| {
+            if for_gpus { pipeline.for_gpus() } else { pipeline }.walkers(quantity)
+        })
+    }
+
+    /// Its main program is empty. It prepares the columns of each axis that can take other forms.
+    pub fn columns(&self, model: &Model) -> Result<&Module, Bug> {
+        self.once(&self.columns, model, |pipeline| pipeline.columns())
+    }
+
+    /// Gives the failures of its checks, the log density, the gradient, and a real that is 0 if its
+    /// assumptions held. The choice is among the candidates of `columns`.
+    pub fn ordinary(&self, model: &Model, choice: Choice) -> Result<&Module, Bug> {
+        let module = &self.ordinary[choice.number()];
+        self.once(module, model, |pipeline| pipeline.ordinary_gradient(choice))
     }
 
     /// Gives what `ordinary` does.
     pub fn careful(&self, model: &Model) -> Result<&Module, Bug> {
-        let compile = || with_deep_stack(|| Pipeline::new(model, self.options).careful_gradient());
-        self.careful.get_or_init(compile).as_ref().map_err(Bug::clone)
+        self.once(&self.careful, model, |pipeline| pipeline.careful_gradient())
     }
 
-    /// The ordinary or the careful gradient, with CUDA kernels.
+    /// The ordinary or the careful gradient, on the rows as they are, with CUDA kernels.
     pub fn for_gpus(&self, model: &Model, is_ordinary: bool) -> Result<&Module, Bug> {
-        let variant =
-            if is_ordinary { Pipeline::ordinary_gradient } else { Pipeline::careful_gradient };
-        let compile = || with_deep_stack(|| variant(Pipeline::new(model, self.options).for_gpus()));
-        self.for_gpus[usize::from(is_ordinary)].get_or_init(compile).as_ref().map_err(Bug::clone)
+        self.once(&self.for_gpus[usize::from(is_ordinary)], model, |pipeline| match is_ordinary {
+            true => pipeline.for_gpus().ordinary_gradient(Choice::default()),
+            false => pipeline.for_gpus().careful_gradient(),
+        })
+    }
+
+    fn once<'s>(
+        &self,
+        module: &'s OnDemand<Result<Module, Bug>>,
+        model: &Model,
+        compile: impl FnOnce(Pipeline) -> Result<Module, Bug> + Send,
+    ) -> Result<&'s Module, Bug> {
+        let compile = || with_deep_stack(|| compile(Pipeline::new(model, self.options)));
+        module.get_or_init(compile).as_ref().map_err(Bug::clone)
+    }
+
+    /// The time spent on the gradients that have been compiled on demand for the CPU.
+    pub fn time_on_gradients(&self) -> Duration {
+        let modules = self.ordinary.iter().chain([&self.columns, &self.careful]);
+        modules.filter_map(|module| Some(module.get()?.as_ref().ok()?.took)).sum()
     }
 
     pub fn plan(&self, model: &Model, sources: &Sources) -> &Plan {
@@ -244,7 +278,12 @@ impl Compiled {
             return Ok(modules);
         }
         modules.push(self.careful(model)?);
-        modules.extend(self.ordinary.iter().chain(&self.record));
+        modules.extend(&self.record);
+        let columns = self.columns(model)?;
+        modules.push(columns);
+        for choice in Choice::among(&columns.candidates) {
+            modules.push(self.ordinary(model, choice)?);
+        }
         if on_gpus {
             modules.extend([self.for_gpus(model, false)?, self.for_gpus(model, true)?]);
         }
@@ -253,6 +292,11 @@ impl Compiled {
 }
 
 impl Module {
+    /// What the host reads once the data is loaded.
+    pub fn findings(&self) -> impl Iterator<Item = Id> + '_ {
+        self.objections.iter().copied().chain(self.candidates.iter().flat_map(Candidate::columns))
+    }
+
     /// Its kernels, if it was compiled for GPUs.
     pub fn image(&self) -> Image {
         self.kernels.as_ref().expect("it was compiled for GPUs").link(|id| self.main.slots[&id])

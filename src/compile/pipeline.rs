@@ -2,6 +2,8 @@
 
 mod walkers;
 
+use std::time::Instant;
+
 use super::{Bug, Exported, Listing, Module, Options};
 use crate::cpu::{self, Executable, Import, Request};
 use crate::cuda::{self, Generated};
@@ -10,6 +12,7 @@ use crate::ir::{self, Id, Stage};
 use crate::lower::{Lowering, Scatter};
 use crate::model::{Model, ParamId};
 use crate::optimise::{self, Pass};
+use crate::regroup::{self, Candidate, Choice};
 use crate::schedule::{self, Phase, Step, Workload};
 use crate::shard;
 
@@ -19,14 +22,18 @@ pub struct Pipeline<'m> {
     row_axes: Vec<Id>,
     options: Options,
     for_gpus: bool,
+    candidates: Vec<Candidate>,
     listing: String,
+    began: Instant,
 }
 
 impl<'m> Pipeline<'m> {
     pub fn new(model: &'m Model, options: Options) -> Self {
+        let began = Instant::now();
         let mut lowering = Lowering::new(model, options.space());
         let row_axes = lowering.set_row_axes(&shard::row_axes(model));
-        Self { model, lowering, row_axes, options, for_gpus: false, listing: String::new() }
+        let (candidates, listing) = Default::default();
+        Self { model, lowering, row_axes, options, for_gpus: false, candidates, listing, began }
     }
 
     /// Has the passes of the main program written as CUDA too.
@@ -62,14 +69,22 @@ impl<'m> Pipeline<'m> {
         self.finish("derived", &roots, Vec::new())
     }
 
-    pub fn ordinary_gradient(mut self) -> Result<Module, Bug> {
-        self.lowering.keep_hints();
-        let mut roots = self.density()?;
-        let [doubts, data_doubts] =
-            optimise::assume_ordinary(&mut self.lowering.graph, &mut roots[0]);
-        let mut roots = [roots[0], roots[1], doubts, data_doubts];
-        self.run(optimise::ORDINARY, &mut roots)?;
-        let mut roots = self.differentiate(&mut roots, Caution::AfterBranches)?;
+    pub fn columns(mut self) -> Result<Module, Bug> {
+        let roots = self.ordinary_density()?;
+        self.candidates = regroup::analyse(&mut self.lowering.graph, &roots).candidates;
+        let columns: Vec<Id> = self.candidates.iter().flat_map(Candidate::columns).collect();
+        self.verify("finding columns", &columns)?;
+        self.finish("columns", &[], Vec::new())
+    }
+
+    pub fn ordinary_gradient(mut self, choice: Choice) -> Result<Module, Bug> {
+        let mut roots = self.ordinary_density()?;
+        if choice != Choice::default() {
+            let graph = &mut self.lowering.graph;
+            self.row_axes.extend(regroup::analyse(graph, &roots).apply(graph, &mut roots, choice));
+            self.verify("regrouping", &roots)?;
+        }
+        let mut roots = self.differentiate(&roots, Caution::AfterBranches)?;
         let objections = roots.split_off(4);
         self.finish("gradient", &roots, objections)
     }
@@ -77,17 +92,17 @@ impl<'m> Pipeline<'m> {
     pub fn careful_gradient(mut self) -> Result<Module, Bug> {
         let [density, failures] = self.density()?;
         let no_doubts = self.lowering.graph.real(0.0);
-        let roots = self.differentiate(&mut [density, failures, no_doubts], Caution::Always)?;
+        let mut roots = [density, failures, no_doubts];
+        self.simplify_density(&mut roots)?;
+        let roots = self.differentiate(&roots, Caution::Always)?;
         self.finish("careful gradient", &roots, Vec::new())
     }
 
     /// For an `export fn`'s model, with the gradient in one parameter.
     pub fn exported(mut self, varied: ParamId) -> Result<Exported, Bug> {
         let mut roots = self.density()?;
-        for passes in [optimise::SCALAR_BRANCHING, optimise::HOISTING, optimise::BEFORE_DERIVATIVE]
-        {
-            self.run(passes, &mut roots)?;
-        }
+        self.run(optimise::SCALAR_BRANCHING, &mut roots)?;
+        self.simplify_density(&mut roots)?;
         let (coordinates, graph) = (self.lowering.coordinates(), &mut self.lowering.graph);
         let (value, derivatives) = derive::gradient(graph, roots[0], &coordinates, Caution::Always);
         let mut roots = [value, roots[1], derivatives[varied.0]];
@@ -125,11 +140,26 @@ impl<'m> Pipeline<'m> {
         Ok(roots)
     }
 
+    /// The density for ordinary arguments, the failures, and the two doubts of `assume_ordinary`.
+    fn ordinary_density(&mut self) -> Result<[Id; 4], Bug> {
+        self.lowering.keep_hints();
+        let [mut density, failures] = self.density()?;
+        let [doubts, data_doubts] =
+            optimise::assume_ordinary(&mut self.lowering.graph, &mut density);
+        let mut roots = [density, failures, doubts, data_doubts];
+        self.run(optimise::ORDINARY, &mut roots)?;
+        self.simplify_density(&mut roots)?;
+        Ok(roots)
+    }
+
+    fn simplify_density(&mut self, roots: &mut [Id]) -> Result<(), Bug> {
+        self.run(optimise::HOISTING, roots)?;
+        self.run(optimise::BEFORE_DERIVATIVE, roots)
+    }
+
     /// Takes the density, the failures and any further roots. Gives the failures, the density, its
     /// gradient and the further roots.
-    fn differentiate(&mut self, roots: &mut [Id], caution: Caution) -> Result<Vec<Id>, Bug> {
-        self.run(optimise::HOISTING, roots)?;
-        self.run(optimise::BEFORE_DERIVATIVE, roots)?;
+    fn differentiate(&mut self, roots: &[Id], caution: Caution) -> Result<Vec<Id>, Bug> {
         let (coordinates, graph) = (self.lowering.coordinates(), &mut self.lowering.graph);
         let (density, derivatives) = derive::gradient(graph, roots[0], &coordinates, caution);
         let mut roots = [&[density, roots[1], graph.join(&derivatives)], &roots[2..]].concat();
@@ -177,7 +207,8 @@ impl<'m> Pipeline<'m> {
             Import::Node(id) | Import::Tiled(id) => Some(id),
             Import::Position => None,
         });
-        let mut prepared: Vec<Id> = imports.chain(objections.iter().copied()).collect();
+        let columns = self.candidates.iter().flat_map(Candidate::columns);
+        let mut prepared: Vec<Id> = imports.chain(objections.clone()).chain(columns).collect();
         prepared.retain(|&id| !Phase::Load.is_given(&self.lowering.graph, id));
         prepared.sort_unstable();
         prepared.dedup();
@@ -191,12 +222,13 @@ impl<'m> Pipeline<'m> {
                 .map(|work| [*rows, work.axes.get(rows).map_or(none, |a| a.widest)])
         });
         let cuts = cuts.collect();
-        let Self { lowering, row_axes, listing, .. } = self;
+        let Self { lowering, row_axes, candidates, listing, began, .. } = self;
         Ok(Module {
             graph: lowering.graph,
             load,
             prepared,
             objections,
+            candidates,
             main,
             kernels,
             workload,
@@ -204,6 +236,7 @@ impl<'m> Pipeline<'m> {
             whole,
             cuts,
             listing,
+            took: began.elapsed(),
         })
     }
 

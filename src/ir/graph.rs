@@ -106,6 +106,14 @@ impl Graph {
         matches!(self[extent], Node::Input { input: Input::Batch, .. })
     }
 
+    /// The table that a node is the length or a field of.
+    pub fn table_of(&self, id: Id) -> Option<usize> {
+        match self[id] {
+            Node::Input { input: Input::Table(table, _), .. } => Some(table),
+            _ => None,
+        }
+    }
+
     /// Whether a node can be computed once, when the data is loaded.
     pub fn is_known_at_load(&self, id: Id) -> bool {
         self.stage(id) <= Stage::Data && self.free(id).is_empty()

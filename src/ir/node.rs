@@ -80,6 +80,20 @@ pub enum Input {
     Seed,
     /// How many walkers one evaluation takes.
     Batch,
+    /// Part of a table that stands in for the rows of an axis; see `regroup`.
+    Table(usize, Field),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Field {
+    /// The table's length.
+    Rows,
+    Key(usize),
+    Value(usize),
+    /// The value that is 1 in every row of the data.
+    Intercept,
+    /// How many rows of the data each row stands for.
+    Count,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -246,6 +246,8 @@ impl Graph {
         let is_step = |id| matches!(self[id], Node::Binary(..) | Node::Select(..) | Node::Load(..));
         self.reachable_where(&[index], is_step).into_iter().any(|id| match self[id] {
             Node::Binary(Binary::Max, a, _) => matches!(self[a], Node::Binary(Binary::Min, ..)),
+            // A table's index may have been clamped when the table was formed.
+            Node::Load(array, _) => self.table_of(array).is_some(),
             _ => false,
         })
     }

@@ -3,6 +3,7 @@
 use forge_runtime::target::{Fault, Target};
 
 use super::{Posterior, Reference};
+use crate::compile::Bug;
 use crate::diagnostic::{Diagnostic, Label};
 use crate::ir::Kind;
 use crate::lower::{Lowering, Probe, Space};
@@ -103,6 +104,10 @@ pub fn failed_load(fault: Fault) -> Diagnostic {
             "forge has a bug: a process lacks rows that it needs",
         ),
     }
+}
+
+pub fn bug(bug: Bug) -> Diagnostic {
+    Diagnostic::error("run::compiler", bug.to_string())
 }
 
 pub fn unexplained() -> Diagnostic {

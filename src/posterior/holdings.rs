@@ -56,14 +56,10 @@ impl Files<'_> {
         let reference = Reference::new(self.model, survey, self.kernels);
         let mut held: Vec<(usize, Range<usize>)> = Vec::new();
         for module in modules {
-            let Ok(needs) = reference.needs(module, share) else { return self.read_all() };
+            let Ok(needs) = reference.needs(module, None, share) else { return self.read_all() };
             for (length, rows) in needs {
                 match held.iter_mut().find(|axis| axis.0 == length) {
-                    Some((_, known)) if known.start == known.end => *known = rows,
-                    Some(_) if rows.is_empty() => {}
-                    Some((_, known)) => {
-                        *known = known.start.min(rows.start)..known.end.max(rows.end)
-                    }
+                    Some((_, known)) => *known = hull(known.clone(), rows),
                     None => held.push((length, rows)),
                 }
             }
@@ -113,6 +109,14 @@ impl Files<'_> {
     }
 }
 
+fn hull(a: Range<usize>, b: Range<usize>) -> Range<usize> {
+    match (a.is_empty(), b.is_empty()) {
+        (true, _) => b,
+        (_, true) => a,
+        _ => a.start.min(b.start)..a.end.max(b.end),
+    }
+}
+
 fn data_in(graph: &Graph, nodes: &[Id]) -> impl Iterator<Item = usize> {
     nodes.iter().filter_map(|&id| match graph[id] {
         Node::Input { input: Input::Data(data), .. } => Some(data),
@@ -136,15 +140,30 @@ impl Reference<'_> {
         self.peers.map_or(Share::ALL, Peers::share)
     }
 
-    /// For each way that a module cuts a row axis, the axis's length and the rows of `share`.
-    fn needs(&self, module: &Module, share: Share) -> Result<Vec<(usize, Range<usize>)>, Fault> {
-        let mut interpreter = self.interpreter(&module.graph);
-        let needs = module.cuts.iter().map(|&[rows, widest]| {
+    /// For each way that a module cuts a table, or else any row axis of the data, the axis's length
+    /// and the rows of `share`.
+    fn needs(
+        &self,
+        Module { graph, cuts, .. }: &Module,
+        table: Option<usize>,
+        share: Share,
+    ) -> Result<Vec<(usize, Range<usize>)>, Fault> {
+        let mut interpreter = self.interpreter(graph);
+        let cuts = cuts.iter().filter(|&&[rows, _]| graph.table_of(rows) == table);
+        let needs = cuts.map(|&[rows, widest]| {
             let blocks =
                 Blocks::new(interpreter.word(rows)? as usize, interpreter.word(widest)? as usize);
             Ok((blocks.rows, blocks.rows_in(if blocks.is_single() { Share::ALL } else { share })))
         });
         needs.collect()
+    }
+
+    /// The rows of a table that this process reads in running a module.
+    pub(super) fn table_needs(&self, module: &Module, table: usize) -> Result<Range<usize>, Fault> {
+        let is_whole = module.whole.iter().any(|&id| module.graph.table_of(id) == Some(table));
+        let share =
+            if self.dataset.is_shared_out() && !is_whole { self.share() } else { Share::ALL };
+        Ok(self.needs(module, Some(table), share)?.into_iter().map(|need| need.1).fold(0..0, hull))
     }
 
     /// Whether every row that this process would read in running a module is held.
@@ -156,7 +175,9 @@ impl Reference<'_> {
         };
         !dataset.is_shared_out()
             || (data_in(&module.graph, &module.whole).all(|at| dataset.held(DataId(at)).is_none())
-                && self.needs(module, self.share()).is_ok_and(|needs| needs.iter().all(is_held)))
+                && self
+                    .needs(module, None, self.share())
+                    .is_ok_and(|needs| needs.iter().all(is_held)))
     }
 
     /// The words of an array from `offset` on, as many as are handy, from whichever peer has them.

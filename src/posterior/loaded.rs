@@ -1,14 +1,16 @@
 //! A module with its data prepared.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use forge_runtime::execute::{Instance, Team, Words, tiled};
 use forge_runtime::target::Fault;
 
 use super::reference::{self, Reference};
+use super::tables::Tables;
 use crate::compile::Module;
 use crate::cpu::Import;
-use crate::ir::{Id, Input, Map, Node};
+use crate::ir::{Field, Id, Input, Map, Node};
 use crate::model::DataId;
 
 pub struct Loaded<'a> {
@@ -19,11 +21,21 @@ pub struct Loaded<'a> {
     /// With `loading` and the data, these hold every array that `imports` point to.
     copies: Vec<Vec<u64>>,
     matrices: Vec<Words>,
+    tables: Tables,
     loading: Instance<'a>,
 }
 
 impl<'a> Loaded<'a> {
     pub fn new(module: &'a Module, reference: Reference<'a>) -> Result<Self, Fault> {
+        Self::with_tables(module, reference, Tables::default())
+    }
+
+    /// The tables are those that the module reads, of the lengths that the reference gives.
+    pub fn with_tables(
+        module: &'a Module,
+        reference: Reference<'a>,
+        tables: Tables,
+    ) -> Result<Self, Fault> {
         if !reference.holds_enough_for(module) {
             return Err(Fault::Compiler);
         }
@@ -34,6 +46,7 @@ impl<'a> Loaded<'a> {
             imports: Map::default(),
             copies: Vec::new(),
             matrices: Vec::new(),
+            tables,
             loading,
         };
         for &(import, slot) in &module.load.imports {
@@ -41,10 +54,17 @@ impl<'a> Loaded<'a> {
             loaded.loading.frame.set(slot, word);
         }
         let Reference { dataset, peers, .. } = reference;
+        let held = |slot, length| {
+            let table_at = |(&id, &at)| module.graph.table_of(id).filter(|_| at == slot);
+            match module.load.slots.iter().find_map(table_at) {
+                Some(table) => loaded.tables[table].held.clone(),
+                None => dataset.own_rows_of(length),
+            }
+        };
         // SAFETY: every import is set, from data of the declared shapes, of which enough is held.
         unsafe {
             match peers.filter(|_| dataset.is_shared_out()) {
-                Some(peers) => peers.prepare(&mut loaded.loading, &|n| dataset.own_rows_of(n)),
+                Some(peers) => peers.prepare(&mut loaded.loading, &held),
                 None => loaded.loading.run(&mut Team::solo()),
             }
         }?;
@@ -52,10 +72,33 @@ impl<'a> Loaded<'a> {
             loaded.imports.insert(Import::Node(id), loaded.loading.frame.get(slot));
         }
         let main = module.main.imports.iter().map(|&(import, _)| import);
-        for import in main.chain(module.objections.iter().map(|&id| Import::Node(id))) {
+        let wanted: Vec<Import> = main.chain(module.findings().map(Import::Node)).collect();
+        for &import in &wanted {
             loaded.resolve(import);
         }
+        // A field that is read in tiles alone need not be held twice.
+        for &import in &wanted {
+            if let Import::Tiled(id) = import
+                && let Node::Input { input: Input::Table(table, field), .. } = module.graph[id]
+                && !wanted.contains(&Import::Node(id))
+            {
+                loaded.tables[table].fields.remove(&field);
+            }
+        }
         Ok(loaded)
+    }
+
+    /// Some words of an array among the module's findings.
+    ///
+    /// # Safety
+    /// They lie in rows that this process holds.
+    pub unsafe fn words(&self, array: Id, words: Range<usize>) -> &[u64] {
+        if words.is_empty() {
+            return &[];
+        }
+        let start = (self.imports[&Import::Node(array)] as *const u64).wrapping_add(words.start);
+        // SAFETY: the caller's promise, and `self` keeps the array alive.
+        unsafe { std::slice::from_raw_parts(start, words.len()) }
     }
 
     /// The places of the module's objections that the data raises.
@@ -102,7 +145,11 @@ impl<'a> Loaded<'a> {
         let address = self.resolve(Import::Node(id)) as *const u64;
         let shape = self.reference.extents(graph, id);
         let is_by_row = row_axes.contains(&graph.shape(id)[0]) && !whole.contains(&id);
-        let rows = if is_by_row { dataset.own_rows_of(shape[0]) } else { 0..shape[0] };
+        let rows = match graph.table_of(graph.shape(id)[0]) {
+            _ if !is_by_row => 0..shape[0],
+            Some(table) => self.tables[table].held.clone(),
+            None => dataset.own_rows_of(shape[0]),
+        };
         let width = shape[1..].iter().product();
         if rows.is_empty() && shape[0] * width > 0 {
             return 0;
@@ -123,6 +170,17 @@ impl<'a> Loaded<'a> {
             Node::Literal(_, word) => word,
             Node::Input { input: Input::Seed, .. } => 0,
             Node::Input { input: Input::Batch, .. } => self.reference.batch as u64,
+            Node::Input { input: Input::Table(table, Field::Rows), .. } => {
+                self.reference.table_rows[table] as u64
+            }
+            Node::Input { input: Input::Table(table, field), .. } => {
+                let (table, shape) = (&self.tables[table], self.reference.extents(graph, id));
+                let first = table.held.start * shape[1..].iter().product::<usize>();
+                match shape.contains(&0) {
+                    true => self.keep(Vec::new(), &shape),
+                    false => origin(table.fields[&field].as_ptr() as u64, first),
+                }
+            }
             Node::Input { input: Input::Data(data), .. }
                 if self.reference.dataset.held(DataId(data)).is_some() =>
             {

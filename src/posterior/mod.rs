@@ -10,6 +10,7 @@ mod explain;
 mod holdings;
 mod loaded;
 mod reference;
+mod tables;
 mod together;
 
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ pub use derived::{Derived, Deriver};
 pub use holdings::Files;
 use loaded::Loaded;
 pub use reference::Reference;
+pub use tables::Regrouping;
 
 /// The most numbers that a position, or the record of one draw, may hold.
 const MOST_ELEMENTS: usize = 1 << 28;
@@ -55,6 +57,7 @@ pub struct Posterior<'a> {
     dimension: usize,
     /// Absent if the data is not ordinary.
     ordinary: Option<Loaded<'a>>,
+    regroupings: Vec<Regrouping>,
     careful: OnceLock<Result<Loaded<'a>, Fault>>,
     record: Option<Loaded<'a>>,
     /// How many devices share the rows in each evaluator, and how many threads they run on.
@@ -87,6 +90,7 @@ impl<'a> Posterior<'a> {
             variables: Vec::new(),
             dimension: 0,
             ordinary: None,
+            regroupings: Vec::new(),
             careful: OnceLock::new(),
             record: None,
             team: (1, 1),
@@ -95,14 +99,15 @@ impl<'a> Posterior<'a> {
             starts: vec![None; model.params.len()],
         };
         posterior.measure()?;
-        let load = |module: &'a Option<Module>| {
-            let loaded = module.as_ref().map(|module| Loaded::new(module, reference));
-            loaded.transpose().map_err(explain::failed_load)
-        };
-        posterior.record = load(&compiled.record)?;
-        posterior.ordinary =
-            load(&compiled.ordinary)?.filter(|loaded| loaded.objections().count() == 0);
+        let record = compiled.record.as_ref().map(|module| Loaded::new(module, reference));
+        posterior.record = record.transpose().map_err(explain::failed_load)?;
         let has_density = model.variational.is_none() && compiled.options.purpose != Purpose::Check;
+        if has_density && compiled.options.optimise {
+            let (loaded, regroupings) = tables::load_ordinary(compiled, reference)?;
+            if loaded.objections().count() == 0 {
+                (posterior.ordinary, posterior.regroupings) = (Some(loaded), regroupings);
+            }
+        }
         if posterior.ordinary.is_none() && has_density {
             posterior.careful().map_err(|fault| posterior.explain_fault(fault, &[], None))?;
         }
@@ -196,7 +201,7 @@ impl<'a> Posterior<'a> {
 
     /// Uses the careful gradient everywhere, so that it can be tested and timed.
     pub fn be_careful(&mut self) {
-        self.ordinary = None;
+        (self.ordinary, self.regroupings) = (None, Vec::new());
         // Any fault is met again at the first gradient.
         let _ = self.careful();
     }
@@ -215,9 +220,19 @@ impl<'a> Posterior<'a> {
         loaded.expect("the model was compiled to be evaluated")
     }
 
+    /// The program that gives the gradient on the CPU, as the data has chosen it.
+    pub fn module(&self) -> &'a Module {
+        self.usual().module
+    }
+
+    /// What that program's tables make of the rows.
+    pub fn regroupings(&self) -> &[Regrouping] {
+        &self.regroupings
+    }
+
     /// What a gradient takes.
     pub fn cost(&self) -> Cost {
-        self.reference.cost(self.usual().module)
+        self.usual().reference.cost(self.module())
     }
 
     /// Has each evaluator share the rows among `devices` devices, which run on `threads` threads.

@@ -10,10 +10,11 @@ use forge_runtime::target::Fault;
 
 use crate::compile::Module;
 use crate::data::Dataset;
-use crate::ir::{Graph, Id, Input, Inputs, Interpreter, Value};
+use crate::ir::{Field, Graph, Id, Input, Inputs, Interpreter, Value};
 use crate::lower::{Lowering, Space};
 use crate::mesh::{AxisCost, Cost};
 use crate::model::{DataId, ExprId, Model, Size};
+use crate::regroup::MOST_TABLES;
 
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
@@ -24,6 +25,8 @@ pub struct Reference<'a> {
     pub seed: u64,
     /// How many walkers one evaluation takes.
     pub batch: usize,
+    /// The length of each table that stands in for rows.
+    pub table_rows: [usize; MOST_TABLES],
     /// The processes that share out the rows, and do all that this one does.
     pub peers: Option<&'a Peers>,
 }
@@ -35,7 +38,7 @@ pub fn words(dataset: &Dataset, input: Input) -> Cow<'_, [u64]> {
             vec![dataset.dimensions[id].as_ref().expect(LOADED).size as u64].into()
         }
         Input::Data(id) => (&dataset.arrays[id].as_ref().expect(LOADED).words[..]).into(),
-        Input::Seed | Input::Batch => unreachable!("these are not data"),
+        Input::Seed | Input::Batch | Input::Table(..) => unreachable!("these are not data"),
     }
 }
 
@@ -44,6 +47,7 @@ impl Inputs for Reference<'_> {
         match input {
             Input::Seed => vec![self.seed],
             Input::Batch => vec![self.batch as u64],
+            Input::Table(table, Field::Rows) => vec![self.table_rows[table] as u64],
             _ => words(self.dataset, input).into_owned(),
         }
     }
@@ -64,7 +68,8 @@ impl Inputs for Reference<'_> {
 
 impl<'a> Reference<'a> {
     pub fn new(model: &'a Model, dataset: &'a Dataset, kernels: Kernels) -> Self {
-        Self { model, dataset, kernels, position: &[], seed: 0, batch: 0, peers: None }
+        let table_rows = [0; MOST_TABLES];
+        Self { model, dataset, kernels, position: &[], seed: 0, batch: 0, table_rows, peers: None }
     }
 
     pub fn at(self, position: &'a [f64], seed: u64) -> Self {
@@ -120,11 +125,12 @@ impl<'a> Reference<'a> {
         Cost { axes: axes.collect(), serial: f64::from_bits(word(workload.serial)) }
     }
 
-    /// The shape of an array that has been computed.
+    /// One that takes more memory than there is to compute counts as too large.
+    pub fn extent(&self, graph: &Graph, extent: Id) -> usize {
+        self.interpreter(graph).word(extent).map_or(usize::MAX, |word| word as usize)
+    }
+
     pub fn extents(&self, graph: &Graph, array: Id) -> Vec<usize> {
-        let mut interpreter = self.interpreter(graph);
-        let extent =
-            |&extent| interpreter.word(extent).expect("it has been computed before") as usize;
-        graph.shape(array).iter().map(extent).collect()
+        graph.shape(array).iter().map(|&extent| self.extent(graph, extent)).collect()
     }
 }

@@ -7,6 +7,7 @@ mod kernels;
 mod planted;
 mod processes;
 mod promises;
+mod regrouped;
 mod speed;
 #[path = "../support/tools.rs"]
 mod tools;

@@ -52,7 +52,9 @@ fn no_gradient_after_the_first_allocates() {
 
 fn loops_of_gradient(model: &str, data: &Value) -> String {
     let options = Options { listing: Some(Listing::Loops), ..Options::new(Purpose::Sample) };
-    let listing = compile(&Case::of(model, data).model, options).unwrap().ordinary.unwrap().listing;
+    let Case { model, .. } = Case::of(model, data);
+    let compiled = compile(&model, options).unwrap();
+    let listing = &compiled.ordinary(&model, Default::default()).unwrap().listing;
     listing.split("; gradient, at load").next().unwrap().into()
 }
 

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Blocks, Filled, Instance, Memory, Pass, Passes, Share, Team, run_together};
+use super::{Blocks, Filled, Instance, Memory, Pass, Passes, Share, Slot, Team, run_together};
 use crate::cluster::World;
 use crate::target::Fault;
 
@@ -52,8 +52,8 @@ pub trait Shares: Passes {
     ) -> Result<(), Fault>;
 }
 
-/// Given the length of a row axis, the rows of it that this process holds.
-pub type Held<'a> = &'a dyn Fn(usize) -> Range<usize>;
+/// Given the slot of a row axis's length, and that length, the rows that this process holds.
+pub type Held<'a> = &'a dyn Fn(Slot, usize) -> Range<usize>;
 
 struct InStep<'a, S> {
     peers: &'a Peers,
@@ -224,7 +224,7 @@ impl<S: Shares> Passes for InStep<'_, S> {
         post.results.clear();
         // SAFETY: the caller's promise.
         unsafe { self.local.run_share(pass, instances, share, &mut post.results) }?;
-        if let Some(held) = self.held.map(|held| held(blocks.rows)) {
+        if let Some(held) = self.held.map(|held| held(pass.rows, blocks.rows)) {
             for margin in [held.start..rows.start.min(held.end), rows.end.max(held.start)..held.end]
             {
                 // SAFETY: `prepare`'s promise.

@@ -15,6 +15,7 @@ use crate::data::Dataset;
 use crate::diagnostic::Diagnostic;
 use crate::model::DataId;
 use crate::posterior::{Files, Posterior, Reference};
+use crate::regroup::Choice;
 use crate::shard::Placement;
 
 /// Data of fewer bytes than this is read once, and held whole.
@@ -54,7 +55,7 @@ impl Request<'_> {
             cluster.agree("data", &dataset.fingerprint()).map(|()| dataset)
         };
         let files = Files { model, paths: &data.files, missing: data.missing(), kernels };
-        let gradient = compiled.ordinary.as_ref().map_or_else(|| compiled.careful(model), Ok)?;
+        let gradient = compiled.ordinary(model, Choice::default())?;
         let is_surveyed = self.may_shard() && least(world, [is_divisible(data).into()]) == [1];
         let mut dataset =
             agreed(if is_surveyed { files.survey(gradient) } else { files.read_all() })?;

@@ -18,6 +18,7 @@ use forge_runtime::target::{Fault, Query, Target};
 use serde_json::{Value, json};
 
 use crate::case::{Case, evaluate, for_each_seed};
+use crate::regrouped;
 use crate::tools::has_program;
 
 const DATA: &str =
@@ -40,7 +41,7 @@ fn case(statements: &str) -> Case {
 
 /// What one of the processes that share the rows reads.
 fn read_share(files: Files, compiled: &Compiled, share: Share) -> Result<Dataset, Vec<Diagnostic>> {
-    let survey = files.survey(compiled.ordinary.as_ref().unwrap())?;
+    let survey = files.survey(compiled.ordinary(files.model, Default::default()).unwrap())?;
     files.read_share(&survey, &compiled.modules(files.model, true).unwrap(), share)
 }
 
@@ -90,6 +91,23 @@ fn random_models_give_the_same_bits_on_any_number_of_processes() {
             results(&posterior)
         });
     });
+}
+
+#[test]
+fn so_do_regrouped_rows() {
+    let cases = [
+        ("y ~ normal(a[g] + X @ beta, s)", 9000),
+        ("hit ~ bernoulli_logit(a[g] + c[h] + b * round(9 * y))", 30_000),
+        ("hit ~ poisson_log(a[g] + t[g] * x) \n z ~ normal(b, s)", 30_000),
+        ("y ~ student_t(4, a[g] / w, s)", 2100),
+    ];
+    for (statements, rows) in cases {
+        let case = Case::of(&format!("{}{statements}\n", regrouped::DATA), &regrouped::data(rows));
+        case.assert_alike(3, |posterior| {
+            assert!(!posterior.regroupings().is_empty(), "{statements}");
+            format!("{:?} {}", posterior.regroupings(), results(&posterior))
+        });
+    }
 }
 
 #[test]

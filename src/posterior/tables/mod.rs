@@ -1,0 +1,119 @@
+//! Chooses a form for each axis that `regroup` offers, and makes the tables that it reads.
+//!
+//! Every process sees every row, in the file's order, and does the same arithmetic. So neither the
+//! choice nor a table depends on the layout.
+
+mod bundled;
+mod condensed;
+mod groups;
+mod rows;
+mod triangle;
+
+use std::fmt;
+use std::ops::Range;
+
+use super::{Loaded, Reference, explain};
+use crate::compile::{Compiled, Module};
+use crate::diagnostic::Diagnostic;
+use crate::ir::{Field, Map};
+use crate::regroup::{self, BUNDLE, Candidate, Choice, Form, MOST_TABLES};
+use rows::Rows;
+
+/// Fewer rows cost too little to be worth a look.
+const FEWEST_ROWS: usize = 64;
+/// The columns may take this many times the data's words, or else that many words.
+const MOST_GROWTH: usize = 4;
+const ALWAYS_FITS: usize = 1 << 22;
+
+#[derive(Default)]
+pub struct Table {
+    /// The rows that this process has.
+    pub held: Range<usize>,
+    /// Row-major.
+    pub fields: Map<Field, Vec<u64>>,
+}
+
+pub type Tables = [Table; MOST_TABLES];
+
+/// What became of an axis's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Regrouping {
+    Merged { rows: usize, into: usize },
+    Collapsed { rows: usize, groups: usize, into: usize },
+    Bundled { rows: usize, groups: usize, bundles: usize },
+}
+
+impl fmt::Display for Regrouping {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Merged { rows, into } => write!(f, "{rows} rows are merged into {into}"),
+            Self::Collapsed { rows, groups: 1, into } => {
+                write!(f, "{rows} rows are collapsed into {into}")
+            }
+            Self::Collapsed { rows, groups, into } => {
+                write!(f, "{rows} rows in {groups} groups are collapsed into {into}")
+            }
+            Self::Bundled { rows, groups, bundles } => write!(
+                f,
+                "{rows} rows in {groups} groups are sorted into {bundles} bundles of {BUNDLE}, with {} left over",
+                rows - bundles * BUNDLE
+            ),
+        }
+    }
+}
+
+/// The ordinary gradient, in the forms that suit the data.
+pub fn load_ordinary<'a>(
+    compiled: &'a Compiled,
+    mut reference: Reference<'a>,
+) -> Result<(Loaded<'a>, Vec<Regrouping>), Diagnostic> {
+    let (mut choice, mut tables) = (Choice::default(), Tables::default());
+    let (columns, mut regroupings, mut unfilled) = (columns(compiled, reference)?, vec![], vec![]);
+    let candidates = columns.iter().flat_map(|loaded| {
+        loaded.module.candidates.iter().map(move |candidate| (candidate, loaded))
+    });
+    for (axis, (candidate, loaded)) in candidates.enumerate() {
+        let [main, rest] = regroup::tables_of(axis);
+        let rows = |form| Some(Rows::new(loaded, candidate.rows, candidate.recipe(form)?));
+        if let Some((table, regrouping)) = rows(Form::Condensed).and_then(condensed::table) {
+            (choice.0[axis], reference.table_rows[main]) = (Form::Condensed, table.held.len());
+            tables[main] = table;
+            regroupings.push(regrouping);
+        } else if let Some(bundles) = rows(Form::Bundled).and_then(bundled::Bundles::count) {
+            choice.0[axis] = Form::Bundled;
+            [reference.table_rows[main], reference.table_rows[rest]] = bundles.lengths();
+            regroupings.push(bundles.regrouping());
+            unfilled.push(([main, rest], bundles));
+        }
+    }
+    let module = compiled.ordinary(reference.model, choice).map_err(explain::bug)?;
+    for ([main, rest], bundles) in unfilled {
+        let held = reference.table_needs(module, main).map_err(explain::failed_load)?;
+        [tables[main], tables[rest]] = bundles.fill(held);
+    }
+    drop(columns);
+    let loaded = Loaded::with_tables(module, reference, tables).map_err(explain::failed_load)?;
+    Ok((loaded, regroupings))
+}
+
+/// The columns of all candidates, unless they would be too few rows or too many words.
+fn columns<'a>(
+    compiled: &'a Compiled,
+    reference: Reference<'a>,
+) -> Result<Option<Loaded<'a>>, Diagnostic> {
+    let shapes = || reference.dataset.arrays.iter().flatten().map(|array| &array.shape);
+    if shapes().all(|shape| shape.first() < Some(&FEWEST_ROWS)) {
+        return Ok(None);
+    }
+    let module @ Module { graph, candidates, .. } =
+        compiled.columns(reference.model).map_err(explain::bug)?;
+    let words = |shape: &[usize]| shape.iter().fold(1, |n: usize, &side| n.saturating_mul(side));
+    let given: usize = shapes().map(|shape| words(shape)).sum();
+    let needed = (candidates.iter().flat_map(Candidate::columns))
+        .filter(|column| module.prepared.contains(column))
+        .fold(0, |n: usize, column| n.saturating_add(words(&reference.extents(graph, column))));
+    if candidates.is_empty() || needed > ALWAYS_FITS.max(MOST_GROWTH * given) {
+        return Ok(None);
+    }
+    Loaded::new(module, reference).map(Some).map_err(explain::failed_load)
+}

@@ -1,0 +1,140 @@
+//! Merged, collapsed and bundled rows give what the interpreter gives from the rows as they are.
+
+use std::mem::discriminant;
+use std::sync::Mutex;
+
+use forge::posterior::Regrouping::{self, Bundled, Collapsed, Merged};
+use forge_runtime::random::Stream;
+use forge_runtime::target::Target;
+use serde_json::{Value, json};
+
+use crate::assert_agree;
+use crate::case::{Case, evaluate, for_each_seed};
+use crate::generate::{DECLARATIONS, Generator};
+
+const MERGED: Option<Regrouping> = Some(Merged { rows: 0, into: 0 });
+const COLLAPSED: Option<Regrouping> = Some(Collapsed { rows: 0, groups: 0, into: 0 });
+const BUNDLED: Option<Regrouping> = Some(Bundled { rows: 0, groups: 0, bundles: 0 });
+
+pub const DATA: &str = "data x: real[N]\ndata y: real[N]\ndata w: real(lower = 0)[N]\n\
+    data X: real[N, K]\ndata dose: real[N]\ndata hit: int(lower = 0, upper = 1)[N]\n\
+    data g: index(J)[N]\ndata h: index(H)[N]\ndata region: index(2)[J]\ndata z: real[M]\n\
+    param a: real[J]\nparam c: real[H]\nparam b\nparam beta: real[K]\nparam B: real[J, K]\n\
+    param s: real(lower = 0)\nparam t: real(lower = 0)[J]\n";
+
+pub fn data(rows: usize) -> Value {
+    let mut random = Stream::new(3, 0, 0, 0);
+    let mut reals = |n: usize| (0..n).map(|_| random.normal()).collect::<Vec<_>>();
+    let [x, y, u, v, w] = [rows; 5].map(&mut reals);
+    let (matrix, z): (Vec<_>, _) = ((0..rows).map(|_| reals(3)).collect(), reals(200));
+    // Some groups have one row or none.
+    let level = |x: &f64, levels: f64| 1.0 + (x.abs() * levels / 4.0).floor().min(levels - 1.0);
+    let levels = |reals: &[f64], n| reals.iter().map(|x| level(x, n) as i64).collect::<Vec<_>>();
+    json!({
+        "x": x, "y": y, "X": matrix, "z": z, "w": w.iter().map(|w| 0.2 + w * w).collect::<Vec<_>>(),
+        "dose": levels(&w, 4.0), "hit": x.iter().map(|&x| i64::from(x > 0.3)).collect::<Vec<_>>(),
+        "J": 12, "g": levels(&u, 12.0), "H": 5, "h": levels(&v, 5.0), "region": [1, 2].repeat(6),
+    })
+}
+
+/// Gives what became of the rows.
+fn assert_right(case: &mut Case) -> Vec<Regrouping> {
+    let compiled = case.compile(true);
+    let dimension = case.posterior(&compiled).dimension();
+    let (position, posterior) = (case.generator.reals(dimension), case.posterior(&compiled));
+    assert_agree("regrouped", &evaluate(&posterior, &position), &case.interpreted(&position));
+    posterior.regroupings().to_vec()
+}
+
+#[test]
+fn each_rewrite_fires_however_the_model_is_written() {
+    let cases: &[(&str, &[Option<Regrouping>])] = &[
+        ("y ~ normal(c[1] + b * x, s)", &[COLLAPSED]),
+        ("for i in 1:N { y[i] - b * x[i] ~ normal(0, s) }", &[COLLAPSED]),
+        ("fn line(u) { (u - mean(u)) / sd(u) * b }\nw ~ lognormal(line(x), s)", &[COLLAPSED]),
+        ("target += -sum((y - X @ beta)^2) / s", &[COLLAPSED]),
+        ("y ~ normal(a[g] + (b + c[h] * hit) * x, t[g])", &[COLLAPSED]),
+        ("for i in 1:N { y[i] ~ normal(B[g[i]] @ X[i], s) }", &[COLLAPSED]),
+        ("y ~ normal(b * x, w)", &[COLLAPSED]),
+        ("target += w * logpdf(normal(b * x, s), y)", &[COLLAPSED]),
+        ("y ~ normal(b * exp(-s * dose) + c[1] * x, 1)", &[COLLAPSED]),
+        ("for i in 1:N { if hit[i] { y[i] ~ normal(b * x[i], s) } }", &[COLLAPSED]),
+        ("y ~ normal(if hit { b * x } else { a[g] }, s)", &[COLLAPSED]),
+        ("for i in K + 1:N { y[i] ~ normal(beta @ [y[i - k] for k in 1:K], s) }", &[COLLAPSED]),
+        ("X ~ normal(beta, s)", &[COLLAPSED]),
+        ("hit ~ bernoulli_logit(a[g] + c[h] + b * dose)", &[MERGED]),
+        ("dose ~ student_t(4, a[g], s)", &[MERGED]),
+        ("dose ~ mixture(softmax(beta), normal(beta, s))", &[MERGED]),
+        ("hit ~ poisson_log(a[g] + t[g] * x)", &[BUNDLED]),
+        ("hit ~ bernoulli_logit(t[g] * (c[h] - a[g]) + x)", &[BUNDLED]),
+        ("for i in 1:N { y[i] ~ student_t(4, c[region[g[i]]] + a[g[i]], s) }", &[BUNDLED]),
+        ("for i in 1:N { hit[i] ~ bernoulli_logit(B[g[i]] @ X[i]) }", &[BUNDLED]),
+        ("y ~ cauchy(a[g], s)\nz ~ normal(b, s)", &[BUNDLED, COLLAPSED]),
+        // A negative weight has no square root.
+        ("target += x * logpdf(normal(b, s), y)", &[]),
+        ("y ~ student_t(4, b * x, s)", &[]),
+        ("param e: real[N]\ny ~ normal(e + a[g], s)", &[]),
+    ];
+    for (statements, expected) in cases {
+        println!("{statements}");
+        let found = assert_right(&mut Case::of(&format!("{DATA}{statements}\n"), &data(2500)));
+        let expected: Vec<_> = expected.iter().flatten().map(discriminant).collect();
+        assert!(found.iter().map(discriminant).eq(expected), "{statements}: {found:?}");
+    }
+}
+
+#[test]
+fn random_models_agree_with_the_interpreter_on_data_that_repeats() {
+    let found = Mutex::new(Vec::new());
+    for_each_seed(60, |seed| {
+        let mut generator = Generator::new(7_000_000 + seed, seed % 4 == 0);
+        let text = generator.model();
+        println!("seed {seed}:\n{}", text.trim_start_matches(DECLARATIONS));
+        // What makes every row differ, or reads one in a way that no table serves, has to go.
+        let text = text.replace("param e: real[N] ~ normal(0, 1)", "let e = x / 2");
+        let rows = if seed % 3 == 0 && seed % 4 != 0 { 2100 } else { 70 };
+        let mut data = generator.data(rows);
+        let repeated: &[&str] = match seed % 3 {
+            0 => &[],
+            1 => &["x", "X", "hit", "count", "g"],
+            _ => &["x", "X", "hit", "count", "g", "y"],
+        };
+        for &name in repeated {
+            data[name] = (0..rows).map(|row| data[name][row * row % 5].clone()).collect();
+        }
+        let regroupings = assert_right(&mut Case { generator, ..Case::of(&text, &data) });
+        found.lock().unwrap().extend(regroupings.iter().map(discriminant));
+    });
+    let found = found.into_inner().unwrap();
+    for kind in [MERGED, COLLAPSED, BUNDLED].iter().flatten() {
+        assert!(found.contains(&discriminant(kind)), "no model was like {kind:?}");
+    }
+}
+
+/// Sums of products would lose all sixteen digits here.
+#[test]
+fn a_collapsed_regression_keeps_its_digits_far_from_the_origin() {
+    let model = "data x: real[N]\ndata y: real[N]\nparam a\nparam b\ny ~ normal(a + b * x, 1)\n";
+    // The residuals are 1, -1, -1, 1 over and over: orthogonal to both columns.
+    let rows = 40_000;
+    let x: Vec<f64> = (0..rows).map(|row| 1e8 + f64::from(row)).collect();
+    let y = x.iter().zip([1.0, -1.0, -1.0, 1.0].iter().cycle()).map(|(x, e)| 5.0 + 3.0 * x + e);
+    let case = Case::of(model, &json!({ "x": x, "y": y.collect::<Vec<_>>() }));
+    let compiled = case.compile(true);
+    let posterior = case.posterior(&compiled);
+    assert_eq!(posterior.regroupings(), [Collapsed { rows: 40_000, groups: 1, into: 3 }]);
+    let (rows, at) = (f64::from(rows), evaluate(&posterior, &[4.5, 3.0]));
+    let exact = -rows * (1.25 + std::f64::consts::TAU.ln()) / 2.0;
+    // One rounding of `y`, shared by all rows, is 6e-8.
+    assert!((at.density - exact).abs() < 2e-7 * rows, "{} is not {exact}", at.density);
+    assert!((at.gradient[0] - 0.5 * rows).abs() < 2e-7 * rows, "{:?}", at.gradient);
+}
+
+#[test]
+fn values_whose_squares_would_overflow_or_vanish_are_not_collapsed() {
+    let model = "data x: real[N]\nparam b\ndata unit: real\ntarget += -(1 - b / unit * x)^2\n";
+    for unit in [1e-170, 1e170] {
+        let x: Vec<f64> = (0..100).map(|row| unit * f64::from(row) / 64.0).collect();
+        assert_eq!(assert_right(&mut Case::of(model, &json!({ "x": x, "unit": unit }))), []);
+    }
+}
