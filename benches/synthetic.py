@@ -82,18 +82,24 @@ def simulate(name: str, rows: int) -> Simulated:
     )
 
 
+def columns(data: Values) -> Values:
+    """A matrix becomes the columns X.1, X.2 and so on."""
+    named = {}
+    for key, values in data.items():
+        if values.ndim == 1:
+            named[key] = values
+        else:
+            named |= {f"{key}.{k}": column for k, column in enumerate(values.T, 1)}
+    return named
+
+
 def write(name: str, rows: int, path: Path) -> Values:
     """Writes the data as CSV, and gives the point."""
     data, point = simulate(name, rows)
-    header, formats = [], []
-    for key, values in data.items():
-        columns = [key]
-        if values.ndim == 2:
-            columns = [f"{key}.{k + 1}" for k in range(values.shape[1])]
-        header += columns
-        formats += ["%d" if values.dtype.kind == "i" else f"%.{DECIMALS}f"] * len(columns)
-    table = np.column_stack(list(data.values()))
-    np.savetxt(path, table, formats, ",", header=",".join(header), comments="")
+    named = columns(data)
+    formats = ["%d" if values.dtype.kind == "i" else f"%.{DECIMALS}f" for values in named.values()]
+    table = np.column_stack(list(named.values()))
+    np.savetxt(path, table, formats, ",", header=",".join(named), comments="")
     return point
 
 
