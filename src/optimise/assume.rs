@@ -167,19 +167,17 @@ fn finite_with(graph: &Graph, root: Id) -> Set<Id> {
     finite
 }
 
+/// It looks within products too, since a term may be weighted.
 fn without_guards(graph: &mut Graph, term: Id, finite: &Set<Id>) -> Id {
-    let is_sum = |id| matches!(graph[id], Node::Binary(Binary::Add, ..));
+    let is_step = |id| matches!(graph[id], Node::Binary(Binary::Add | Binary::Multiply, ..));
     let mut replaced: Map<Id, Id> = Map::default();
-    for sum in graph.reachable_where(&[term], is_sum) {
-        let [a, b] = [0, 1].map(|side| {
-            let addend = graph.operands(sum)[side];
-            replaced
-                .get(&addend)
-                .copied()
-                .or_else(|| implied_guard(graph, addend, finite))
-                .unwrap_or(addend)
+    for step in graph.reachable_where(&[term], is_step) {
+        let Node::Binary(op, a, b) = graph[step] else { continue };
+        let [a, b] = [a, b].map(|operand| {
+            let known = replaced.get(&operand).copied();
+            known.or_else(|| implied_guard(graph, operand, finite)).unwrap_or(operand)
         });
-        replaced.insert(sum, graph.plus(a, b));
+        replaced.insert(step, graph.binary(op, a, b));
     }
     replaced.get(&term).copied().unwrap_or(term)
 }

@@ -33,7 +33,7 @@ pub fn data(rows: usize) -> Value {
     json!({
         "x": x, "y": y, "X": matrix, "z": z, "w": w.iter().map(|w| 0.2 + w * w).collect::<Vec<_>>(),
         "dose": levels(&w, 4.0), "hit": x.iter().map(|&x| i64::from(x > 0.3)).collect::<Vec<_>>(),
-        "J": 12, "g": levels(&u, 12.0), "H": 5, "h": levels(&v, 5.0), "region": [1, 2].repeat(6),
+        "J": 12, "g": levels(&u, 12.0), "H": 5, "h": levels(&v, 5.0), "region": ([1, 2].repeat(6)),
     })
 }
 
@@ -92,6 +92,7 @@ fn random_models_agree_with_the_interpreter_on_data_that_repeats() {
         println!("seed {seed}:\n{}", text.trim_start_matches(DECLARATIONS));
         // What makes every row differ, or reads one in a way that no table serves, has to go.
         let text = text.replace("param e: real[N] ~ normal(0, 1)", "let e = x / 2");
+        let text = text.replace("y ~ normal(a, 1 + s)", "y ~ normal(alpha[g], 1 + s)");
         let rows = if seed % 3 == 0 && seed % 4 != 0 { 2100 } else { 70 };
         let mut data = generator.data(rows);
         let repeated: &[&str] = match seed % 3 {
