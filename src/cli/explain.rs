@@ -9,9 +9,10 @@ use forge_runtime::cuda::nvrtc;
 
 use super::failure::Failure;
 use super::flags::ModelArgs;
+use super::machine::kernels;
 use super::output::print;
 use super::plan;
-use super::session::{Session, kernels};
+use super::session::Session;
 use crate::compile::{Listing, Options, Purpose};
 use crate::cuda::Generated;
 use crate::posterior::Posterior;
