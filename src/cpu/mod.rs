@@ -223,9 +223,17 @@ impl Compiler<'_> {
             });
             filled.collect()
         });
-        let number = pass.number;
+        let (number, depth) = (pass.number, unit.graph.bundle_depth(extent));
         let entry = self.function(true, |emitter| emitter.pass(pass, &reductions))?;
-        Ok(execute::Step::Pass(execute::Pass { number, entry, rows, widest, reductions, exchange }))
+        Ok(execute::Step::Pass(execute::Pass {
+            number,
+            entry,
+            rows,
+            depth,
+            widest,
+            reductions,
+            exchange,
+        }))
     }
 
     fn function(

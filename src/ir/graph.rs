@@ -3,7 +3,7 @@
 use forge_runtime::kernels::Matrix;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Binary, Id, Input, Kind, Map, Node, Part, Set, Unary};
+use super::{Binary, Field, Id, Input, Kind, Map, Node, Part, Set, Unary};
 
 /// The earliest time at which a value is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -111,6 +111,14 @@ impl Graph {
         match self[id] {
             Node::Input { input: Input::Table(table, _), .. } => Some(table),
             _ => None,
+        }
+    }
+
+    /// How many rows of the data one step along an axis takes in.
+    pub fn bundle_depth(&self, extent: Id) -> usize {
+        match self[extent] {
+            Node::Input { input: Input::Table(_, Field::Rows { depth }), .. } => depth,
+            _ => 1,
         }
     }
 

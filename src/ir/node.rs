@@ -86,8 +86,10 @@ pub enum Input {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Field {
-    /// The table's length.
-    Rows,
+    /// The table's length, in rows that each bundle `depth` of the data's together.
+    Rows {
+        depth: usize,
+    },
     Key(usize),
     Value(usize),
     /// The value that is 1 in every row of the data.

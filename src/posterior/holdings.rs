@@ -151,8 +151,9 @@ impl Reference<'_> {
         let mut interpreter = self.interpreter(graph);
         let cuts = cuts.iter().filter(|&&[rows, _]| graph.table_of(rows) == table);
         let needs = cuts.map(|&[rows, widest]| {
+            let (length, words) = (interpreter.word(rows)?, interpreter.word(widest)?);
             let blocks =
-                Blocks::new(interpreter.word(rows)? as usize, interpreter.word(widest)? as usize);
+                Blocks::of_bundles(length as usize, graph.bundle_depth(rows), words as usize);
             Ok((blocks.rows, blocks.rows_in(if blocks.is_single() { Share::ALL } else { share })))
         });
         needs.collect()

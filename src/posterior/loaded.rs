@@ -170,7 +170,7 @@ impl<'a> Loaded<'a> {
             Node::Literal(_, word) => word,
             Node::Input { input: Input::Seed, .. } => 0,
             Node::Input { input: Input::Batch, .. } => self.reference.batch as u64,
-            Node::Input { input: Input::Table(table, Field::Rows), .. } => {
+            Node::Input { input: Input::Table(table, Field::Rows { .. }), .. } => {
                 self.reference.table_rows[table] as u64
             }
             Node::Input { input: Input::Table(table, field), .. } => {

@@ -47,7 +47,7 @@ impl Inputs for Reference<'_> {
         match input {
             Input::Seed => vec![self.seed],
             Input::Batch => vec![self.batch as u64],
-            Input::Table(table, Field::Rows) => vec![self.table_rows[table] as u64],
+            Input::Table(table, Field::Rows { .. }) => vec![self.table_rows[table] as u64],
             _ => words(self.dataset, input).into_owned(),
         }
     }
@@ -119,7 +119,7 @@ impl<'a> Reference<'a> {
             let work = workload.axes.get(rows).map(|work| work.nodes().map(&mut word));
             let [words, reals @ ..] = work.unwrap_or_default();
             let (words, [passes, time, filled]) = (words as usize, reals.map(f64::from_bits));
-            let blocks = Blocks::new(word(*rows) as usize, words);
+            let blocks = Blocks::of_bundles(word(*rows) as usize, graph.bundle_depth(*rows), words);
             AxisCost { blocks, words, passes, time, filled }
         });
         Cost { axes: axes.collect(), serial: f64::from_bits(word(workload.serial)) }

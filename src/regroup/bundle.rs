@@ -21,7 +21,7 @@ pub fn bundle(
 ) -> Option<(Recipe, Replacements)> {
     let mut columns = Columns::new(sums.row);
     let group = grouping(graph, &columns, sums)?;
-    let extents = tables.map(|table| table_rows(graph, table));
+    let extents = [table_rows(graph, tables[0], BUNDLE), table_rows(graph, tables[1], 1)];
     let slots = graph.int(BUNDLE as i64);
     let [bundle, slot, draft, rest] =
         [extents[0], slots, extents[1], extents[1]].map(|extent| graph.counter(extent));

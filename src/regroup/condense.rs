@@ -14,7 +14,7 @@ use crate::ir::{Binary, Field, Fill, Graph, Id, Kind, Map, Node, Part, Scope, St
 const MOST_VALUES: usize = 256;
 
 pub fn condense(graph: &mut Graph, sums: &Sums, table: usize) -> Option<(Recipe, Replacements)> {
-    let (rows, one) = (table_rows(graph, table), graph.real(1.0));
+    let (rows, one) = (table_rows(graph, table, 1), graph.real(1.0));
     let (row, mut columns) = (graph.counter(rows), Columns::new(sums.row));
     let mut attempt = |keys| {
         let mut condenser = Condenser {

@@ -106,8 +106,8 @@ pub fn tables_of(axis: usize) -> [usize; 2] {
     [2 * axis, 2 * axis + 1]
 }
 
-fn table_rows(graph: &mut Graph, table: usize) -> Id {
-    let input = Input::Table(table, Field::Rows);
+fn table_rows(graph: &mut Graph, table: usize, depth: usize) -> Id {
+    let input = Input::Table(table, Field::Rows { depth });
     graph.add(Node::Input { input, kind: Kind::Int, shape: Vec::new() })
 }
 
@@ -142,7 +142,10 @@ impl Analysis {
         let (mut replacements, mut axes) = (Replacements::default(), Vec::new());
         for (axis, (mut forms, form)) in self.replacements.into_iter().zip(choice.0).enumerate() {
             replacements.extend(forms[form as usize].drain());
-            axes.extend((form != Form::Plain).then(|| table_rows(graph, tables_of(axis)[0])));
+            let depth = if form == Form::Bundled { BUNDLE } else { 1 };
+            axes.extend(
+                (form != Form::Plain).then(|| table_rows(graph, tables_of(axis)[0], depth)),
+            );
         }
         let mut done = Map::default();
         for root in roots {

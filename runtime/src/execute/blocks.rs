@@ -42,8 +42,15 @@ impl Share {
 impl Blocks {
     /// The plan for `rows` rows, where a block's result takes `words` words.
     pub fn new(rows: usize, words: usize) -> Self {
-        let ample = words.saturating_mul(ROWS_PER_WORD).min(rows / FEWEST / GRAIN * GRAIN);
-        Self { rows, size: ample.max(SMALLEST).max(rows.div_ceil(MOST)).next_multiple_of(GRAIN) }
+        Self::of_bundles(rows, 1, words)
+    }
+
+    /// The same where each row is a bundle of `depth` rows of the data.
+    pub fn of_bundles(rows: usize, depth: usize, words: usize) -> Self {
+        let grain = (GRAIN / depth).next_multiple_of(TILE);
+        let ample = words.saturating_mul(ROWS_PER_WORD) / depth;
+        let size = ample.min(rows / FEWEST / grain * grain).max(SMALLEST / depth / grain * grain);
+        Self { rows, size: size.max(rows.div_ceil(MOST)).max(1).next_multiple_of(grain) }
     }
 
     pub fn is_single(self) -> bool {
@@ -174,6 +181,11 @@ mod tests {
                 .for_each(|block| tree.push(block..block + 1, vec![block as u64], add));
         }
         Tree::default().total(trees.iter().flat_map(Tree::results), add).unwrap()[0]
+    }
+
+    #[test]
+    fn bundles_make_as_many_blocks_as_their_rows_would() {
+        assert!([5, 10_000].iter().all(|&words| Blocks::of_bundles(1250, 8, words).count() >= 8));
     }
 
     #[test]

@@ -64,6 +64,8 @@ pub struct Pass<F = Entry> {
     pub number: usize,
     pub entry: F,
     pub rows: Slot,
+    /// How many rows of the data each of those bundles together.
+    pub depth: usize,
     /// How many words any pass along this axis reduces, at most.
     pub widest: Slot,
     pub reductions: Vec<Reduction>,
@@ -102,6 +104,7 @@ impl<F> Program<F> {
                     number,
                     entry: function,
                     rows,
+                    depth,
                     widest,
                     reductions,
                     exchange,
@@ -109,6 +112,7 @@ impl<F> Program<F> {
                     number,
                     entry: entry(function),
                     rows,
+                    depth,
                     widest,
                     reductions,
                     exchange,
@@ -157,7 +161,8 @@ impl Reduction {
 
 impl Pass {
     pub fn blocks(&self, frame: &Memory) -> Blocks {
-        Blocks::new(frame.get(self.rows) as usize, frame.get(self.widest) as usize)
+        let [rows, widest] = [self.rows, self.widest].map(|slot| frame.get(slot) as usize);
+        Blocks::of_bundles(rows, self.depth, widest)
     }
 
     /// The length of a partial result.
