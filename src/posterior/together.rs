@@ -22,10 +22,10 @@ impl Posterior<'_> {
     /// Has each evaluator, which will have `chains` chains, read the data once for several of them,
     /// if reading it takes much of the time.
     pub fn share_passes_if_faster(&mut self, chains: usize) {
-        let Module { graph, main, .. } = self.usual().module;
+        let Loaded { module: Module { graph, main, .. }, reference, .. } = self.usual();
         let words = main.imports.iter().map(|(import, _)| match *import {
             Import::Node(id) | Import::Tiled(id) if !graph.is_scalar(id) => {
-                self.reference.extents(graph, id).into_iter().product()
+                reference.extents(graph, id).into_iter().product()
             }
             _ => 0,
         });
