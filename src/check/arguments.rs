@@ -1,8 +1,8 @@
 //! Matching the arguments of a call to the names that it takes.
 
-use super::report::{closest, counted, listed};
+use super::report::{closest, counted};
 use super::{Checked, Checker, Operand, Reported};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, listed};
 use crate::source::Span;
 use crate::syntax::ast::{Argument, Call, Expr, Formal};
 

@@ -3,7 +3,8 @@
 use super::arguments::Signature;
 use super::distribution::Guards;
 use super::graph::Facts;
-use super::scope::{Callee, Function, Namespace, Value};
+use super::names::Namespace;
+use super::scope::{Callee, Function, Value};
 use super::shapes::Batch;
 use super::{Checked, Checker, Operand, library};
 use crate::diagnostic::Diagnostic;

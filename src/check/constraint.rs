@@ -1,9 +1,9 @@
 //! Written types: their kinds, bounds and shapes, and the conditions that they put on a value.
 
 use super::arguments::Signature;
-use super::report::{closest, counted, listed};
+use super::report::{closest, counted};
 use super::{Checked, Checker, Operand};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, listed};
 use crate::model::{ExprId, Scalar, Size};
 use crate::source::Span;
 use crate::syntax::ast::{Formal, Type};
@@ -133,6 +133,7 @@ impl Checker {
     }
 
     pub(super) fn declared_shape(&mut self, ty: &Type) -> Checked<Vec<Size>> {
+        self.demand_few_axes(ty.shape.len(), ty.span)?;
         self.each(&ty.shape, |checker, size| {
             let size = checker.operand(size)?;
             checker.demand_size(size, "a size")

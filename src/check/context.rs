@@ -120,7 +120,7 @@ impl Checker {
     /// Reports the checks that fail whatever the data, and says whose rows the others test.
     pub(super) fn settle_checks(&mut self) {
         for mut check in std::mem::take(&mut self.model.checks) {
-            let branches = check.within.iter().any(|level| matches!(level, Enclosing::Branch(..)));
+            let branches = check.within.iter().any(Enclosing::is_branch);
             if self.truth(check.holds) == Some(false) && !branches {
                 for (at, &value) in check.values.iter().enumerate() {
                     let text = self.describe_value(value);

@@ -11,16 +11,20 @@ use crate::syntax::ast::{Definition, Formal};
 impl Checker {
     pub(super) fn export(&mut self, function: &Function) -> Checked<()> {
         let name = &function.definition.name;
+        let earlier = std::mem::take(&mut self.model.exports);
         let (mut outer, known) = (self.model.clone(), self.known.clone());
+        outer.exports = earlier;
+        self.spent.work += outer.exprs.len();
         // Of all that stands above, only the demands on the data still apply.
         self.model.checks.retain(|check| {
-            let is_branch = |level: &Enclosing| matches!(level, Enclosing::Branch(..));
-            outer[check.holds].stage <= Stage::Data && !check.within.iter().any(is_branch)
+            outer[check.holds].stage <= Stage::Data
+                && !check.within.iter().any(Enclosing::is_branch)
         });
-        (self.model.terms, self.model.outputs, self.model.exports) = Default::default();
+        (self.model.terms, self.model.outputs) = Default::default();
         let first_argument = ParamId(outer.params.len());
         let outcome = self.at_name(name, |checker| checker.apply_to_arguments(function));
         self.settle_checks();
+        self.demand_modest_arrays();
         std::mem::swap(&mut self.model, &mut outer);
         self.known = known;
         let (name, span) = (name.text.clone(), name.span);
@@ -40,9 +44,9 @@ impl Checker {
         let value = self.single(value, span)?;
         self.demand_rank(value, 0, "the result of an `export fn`")?;
         let conditions = self.model.checks.iter().map(|check| check.holds);
-        let read = self.reachable(&conditions.chain([value.id]).collect::<Vec<_>>());
-        let is_unknown = |&id: &ExprId| read[id.0] && self.stage(id) > Stage::Data;
-        if let Some(unknown) = (0..first_made).map(ExprId).find(is_unknown) {
+        let read = self.model.reached(conditions.chain([value.id]));
+        let is_unknown = |&id: &ExprId| id.0 < first_made && self.stage(id) > Stage::Data;
+        if let Some(unknown) = read.into_iter().filter(is_unknown).min() {
             let message = "an `export fn` can use only its arguments, data and constants";
             let error = Diagnostic::error("export::unknown", message)
                 .label(definition.name.span, "this function")

@@ -1,37 +1,21 @@
 //! Expressions and blocks.
 
-use super::scope::{Meaning, Namespace, Value};
+use super::names::Namespace;
+use super::scope::{Meaning, Value};
 use super::{Checked, Checker, Operand, Reported};
 use crate::diagnostic::Diagnostic;
 use crate::model::ExprId;
 use crate::source::Span;
 use crate::syntax::ast::{Block, Expr, ExprKind, Infix, Let, Name};
 
-/// The deepest nesting, counted through calls, that the checker's stack is trusted with.
-const DEEPEST: usize = 250;
-const MOST_WORK: usize = 1_000_000;
-
 impl Checker {
     pub(super) fn value(&mut self, expr: &Expr) -> Checked<Value> {
-        self.deeper(expr.span, |checker| checker.value_here(expr))
-    }
-
-    /// Goes one level into the text at `span`, unless that passes a limit.
-    pub(super) fn deeper<T>(
-        &mut self,
-        span: Span,
-        inner: impl FnOnce(&mut Self) -> Checked<T>,
-    ) -> Checked<T> {
-        self.work += 1;
-        if self.place.depth >= DEEPEST || self.work > MOST_WORK {
-            return Err(self.over_limit(span));
+        let value = self.deeper(expr.span, |checker| checker.value_here(expr))?;
+        for &id in value.parts() {
+            self.demand_few_axes(self.rank(id), expr.span)?;
+            self.demand_short_chain(id, expr.span)?;
         }
-        let outer = std::mem::replace(&mut self.place.span, span);
-        self.place.depth += 1;
-        let value = inner(self);
-        self.place.depth -= 1;
-        self.place.span = outer;
-        value
+        Ok(value)
     }
 
     fn value_here(&mut self, expr: &Expr) -> Checked<Value> {
@@ -59,24 +43,6 @@ impl Checker {
             }
         };
         Ok(Value::Array(id))
-    }
-
-    #[cold]
-    fn over_limit(&mut self, span: Span) -> Reported {
-        let error = if self.work > MOST_WORK {
-            Diagnostic::error(
-                "limit::size",
-                "the model is too large once its functions are inlined",
-            )
-            .help("each call copies its function; name repeated calls with `let`, or use arrays")
-        } else {
-            Diagnostic::error("limit::depth", "expressions and calls are nested too deeply")
-                .help(format!("the limit is {DEEPEST} levels; name inner parts with `let`"))
-        };
-        if !self.diagnostics.iter().any(|earlier| earlier.code == error.code) {
-            self.report(error.label(span, "the limit is reached here"));
-        }
-        Reported
     }
 
     pub(super) fn operand(&mut self, expr: &Expr) -> Checked<Operand> {

@@ -1,6 +1,6 @@
 //! What to write for a name from Stan, R or NumPy.
 
-use super::scope::Namespace;
+use super::names::Namespace;
 
 /// Other languages' names, separated by spaces, and what takes their place.
 type Table = &'static [(&'static str, &'static str)];

@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::scope::{Binding, Meaning, Namespace, Scope};
+use super::names::{Binding, Namespace, Scope};
+use super::scope::Meaning;
 use super::{Checked, Checker, Reader};
 use crate::diagnostic::Diagnostic;
 use crate::source::File;
@@ -17,14 +18,16 @@ pub(super) struct Imports {
     files: FxHashMap<PathBuf, Option<Vec<Binding>>>,
     /// Some file could not be read, so an unknown function may well be one of its own.
     pub incomplete: bool,
-    /// The bytes and lines of all that has been read.
-    pub length: (usize, usize),
 }
 
 impl Checker {
     pub(super) fn import(&mut self, written: &Text, read: Reader) {
+        if !self.begin_statement(written.span) {
+            return;
+        }
         match self.deeper(written.span, |checker| checker.definitions_in(written, read)) {
             Ok(bindings) => {
+                self.spent.work += bindings.len();
                 for Binding { name, namespace, meaning, .. } in bindings {
                     self.declare(&name, namespace, meaning);
                 }

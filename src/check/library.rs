@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::built_in;
-use super::scope::{Function, Namespace, Scope};
+use super::names::{Namespace, Scope};
+use super::scope::Function;
 use crate::source::{File, FileId, Sources};
 use crate::syntax::{
     self,

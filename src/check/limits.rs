@@ -1,54 +1,167 @@
-//! Bounds on a model's text and on what is said of it, which keep checking quick whatever it is.
+//! Bounds on a model's text, on what inlining makes of it and on what is said of it, which keep
+//! checking quick whatever it is.
 
-use super::{Checked, Checker};
-use crate::diagnostic::Diagnostic;
-use crate::source::{FileId, MOST_BYTES, Span};
+use super::{Checked, Checker, Reported};
+use crate::diagnostic::{Diagnostic, MOST_SHOWN};
+use crate::model::{ExprId, Size};
+use crate::source::{FileId, Span};
 use crate::syntax::{self, ast::Statement};
 
-/// Finding a name takes time in proportion to the number declared.
-const MOST_LINES: usize = 50_000;
 const DEEPEST_USE: usize = 64;
-pub(super) const MOST_DIAGNOSTICS: usize = 100;
+/// Counted through calls. The checker's stack is trusted with no more.
+const DEEPEST: usize = 250;
+/// Of operations that each take the last one's result. Later stages recurse along it.
+const LONGEST_CHAIN: usize = 100_000;
+/// Of an array, and of loops around one another.
+const MOST_AXES: usize = 64;
+// Expressions visited and made. Inlining can make them exponential in the length of the text.
+const MOST_WORK: usize = 6_000_000;
+const MOST_WORK_IN_A_STATEMENT: usize = 1_000_000;
+
+/// How much of each limit has been used.
+#[derive(Clone, Default)]
+pub(super) struct Spent {
+    text: syntax::Length,
+    pub work: usize,
+    /// As the present statement began.
+    earlier_work: usize,
+    pub errors: usize,
+    /// The codes of the limits that have been reached.
+    reported: Vec<&'static str>,
+}
 
 impl Checker {
     /// Parses a file, unless it makes the model's text too long. That is blamed on `cause`.
     pub(super) fn parse(&mut self, file: FileId, cause: Option<Span>) -> Checked<Vec<Statement>> {
         let text = &self.sources.file(file).text;
-        let (bytes, lines) = &mut self.imports.length;
-        *bytes += text.len();
-        *lines += text.lines().count().max(text.matches('\r').count());
-        if *bytes > MOST_BYTES || *lines > MOST_LINES {
-            let mut error = Diagnostic::error("limit::source", "the model's text is too long").help(format!(
-                "with the files that it uses, it may have {MOST_LINES} lines and {} MiB; numbers \
-                 belong in a data file, and a loop or an array does the work of many statements",
-                MOST_BYTES >> 20
-            ));
+        if let Err(mut error) = self.spent.text.add(text) {
             if let Some(cause) = cause {
                 error = error.label(cause, "this file takes it past the limit");
             }
             return self.fail(error);
         }
-        let (statements, diagnostics) = syntax::parse(file, text);
-        self.diagnostics.extend(diagnostics);
+        let (statements, errors) = syntax::parse(file, text);
+        self.spent.errors += errors.len();
+        self.diagnostics.extend(errors);
         Ok(statements)
     }
 
-    pub(super) fn demand_shallow_use(&mut self, span: Span) -> Checked<()> {
-        if self.place.depth <= DEEPEST_USE {
-            return Ok(());
-        }
-        let error = Diagnostic::error("limit::depth", "files use each other too deeply");
-        let help =
-            format!("the limit is {DEEPEST_USE} levels; look for a link that leads in a circle");
-        self.fail(error.label(span, "the limit is reached here").help(help))
+    /// Gives a statement its share of work. Says whether it is worth checking at all.
+    pub(super) fn begin_statement(&mut self, span: Span) -> bool {
+        self.place.span = span;
+        self.spent.earlier_work = self.spent.work;
+        !self.spent.reported.contains(&"limit::size") && !self.has_said_enough()
     }
-}
 
-/// Leaves the first diagnostics, and a count of the others.
-pub(super) fn shorten(diagnostics: &mut Vec<Diagnostic>) {
-    if diagnostics.len() > MOST_DIAGNOSTICS + 1 {
-        let more = diagnostics.drain(MOST_DIAGNOSTICS..).count();
-        let message = format!("{more} more errors and warnings are not shown");
-        diagnostics.push(Diagnostic::warning("limit::diagnostics", message));
+    pub(super) fn has_said_enough(&self) -> bool {
+        self.spent.errors > MOST_SHOWN
+    }
+
+    /// Goes one level into the text at `span`, unless that passes a limit.
+    pub(super) fn deeper<T>(
+        &mut self,
+        span: Span,
+        inner: impl FnOnce(&mut Self) -> Checked<T>,
+    ) -> Checked<T> {
+        self.spent.work += 1;
+        if self.spent.work > MOST_WORK.min(self.spent.earlier_work + MOST_WORK_IN_A_STATEMENT) {
+            return Err(self.too_much_work(span));
+        }
+        if self.place.depth >= DEEPEST {
+            return Err(self.too_deep(
+                "expressions and calls are nested",
+                DEEPEST,
+                "name inner parts with `let`",
+                span,
+            ));
+        }
+        let outer = std::mem::replace(&mut self.place.span, span);
+        self.place.depth += 1;
+        let value = inner(self);
+        self.place.depth -= 1;
+        self.place.span = outer;
+        value
+    }
+
+    pub(super) fn demand_shallow_use(&mut self, span: Span) -> Checked<()> {
+        if self.place.depth > DEEPEST_USE {
+            return Err(self.too_deep(
+                "files use each other",
+                DEEPEST_USE,
+                "look for a link that leads in a circle",
+                span,
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn demand_shallow_loop(&mut self, span: Span) -> Checked<()> {
+        if self.loops.len() >= MOST_AXES {
+            return Err(self.too_deep(
+                "loops are nested",
+                MOST_AXES,
+                "let one loop do the work of several",
+                span,
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn demand_few_axes(&mut self, rank: usize, span: Span) -> Checked<()> {
+        if rank > MOST_AXES {
+            return Err(self.too_deep(
+                "an array's axes are nested",
+                MOST_AXES,
+                "let one axis do the work of several",
+                span,
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn demand_short_chain(&mut self, id: ExprId, span: Span) -> Checked<()> {
+        if self.known[id].height > LONGEST_CHAIN {
+            return Err(self.too_deep(
+                "values depend on one another",
+                LONGEST_CHAIN,
+                "repeat a step with `scan`",
+                span,
+            ));
+        }
+        Ok(())
+    }
+
+    /// Applies the limits on arrays to the sizes that the text gives.
+    pub(super) fn demand_modest_arrays(&mut self) {
+        if !self.has_errors()
+            && let Some(error) = self.model.oversized(Size::as_constant)
+        {
+            self.report(error);
+        }
+    }
+
+    #[cold]
+    fn too_deep(&mut self, what: &str, limit: usize, advice: &str, span: Span) -> Reported {
+        let error = Diagnostic::error("limit::depth", format!("{what} too deeply"));
+        self.report_once(error.help(format!("the limit is {limit} levels; {advice}")), span)
+    }
+
+    #[cold]
+    fn too_much_work(&mut self, span: Span) -> Reported {
+        let message = "the model is too large once its functions are inlined";
+        let help = format!(
+            "each call copies its function, up to {MOST_WORK_IN_A_STATEMENT} operations in a \
+             statement and {MOST_WORK} in all; name repeated calls with `let`, or use arrays"
+        );
+        self.report_once(Diagnostic::error("limit::size", message).help(help), span)
+    }
+
+    /// A limit that is reached in one place is reached in many.
+    fn report_once(&mut self, error: Diagnostic, span: Span) -> Reported {
+        if !self.spent.reported.contains(&error.code) {
+            self.spent.reported.push(error.code);
+            self.report(error.label(span, "the limit is reached here"));
+        }
+        Reported
     }
 }

@@ -46,23 +46,11 @@ impl Checker {
         }
     }
 
-    /// For each expression, whether `roots` depend on it.
-    pub(super) fn reachable(&self, roots: &[ExprId]) -> Vec<bool> {
-        let mut reached = vec![false; self.model.exprs.len()];
-        let mut pending = roots.to_vec();
-        while let Some(id) = pending.pop() {
-            if !std::mem::replace(&mut reached[id.0], true) {
-                pending.extend(self.model.operands(&self.model[id].op));
-            }
-        }
-        reached
-    }
-
     /// The warnings that need the whole model, and one with no errors.
     pub(super) fn lint(&mut self) {
         let usage = std::mem::take(&mut self.usage);
-        let observed: Vec<_> = self.model.observations.iter().map(|seen| seen.value).collect();
-        let observed = self.reachable(&observed);
+        let observed = self.model.observations.iter().map(|seen| seen.value);
+        let observed: FxHashSet<ExprId> = self.model.reached(observed).into_iter().collect();
         let priors = usage.params.iter().filter(|(_, has_prior)| *has_prior).count();
         let mut unused = usage.expected;
         unused.retain(|span, _| !usage.used.contains(span));
@@ -73,7 +61,7 @@ impl Checker {
             if self.model.terms.len() == priors && (has_prior || is_bounded(&declared)) {
                 unused.remove(&param.span);
             }
-            if !observed[param.value.0] && !is_bounded(&declared) {
+            if !observed.contains(&param.value) && !is_bounded(&declared) {
                 let message = format!("`{}` has no prior and no bounds", param.name);
                 self.report(
                     Diagnostic::warning("lint::improper", message)

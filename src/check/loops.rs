@@ -36,6 +36,7 @@ impl Checker {
     pub(super) fn named_loop(&mut self, name: &Name, range: &Range) -> Checked<(LoopId, ExprId)> {
         let (first, length) = self.range(range)?;
         let span = name.span.to(range.last.span);
+        self.demand_shallow_loop(span)?;
         let name = (!self.place.in_library).then(|| name.text.clone());
         Ok(self.new_loop(Loop { name, span, first, length }))
     }
@@ -138,7 +139,7 @@ impl Checker {
         starts: &[ExprId],
         mut step: impl FnMut(&mut Self, &[ExprId]) -> Checked<Vec<ExprId>>,
     ) -> Checked<Vec<ExprId>> {
-        let calls = std::iter::successors(self.place.call, |&call| self.model[call].site.call);
+        let calls = self.model.calls_from(self.place.call);
         let spans = calls.map(|call| self.model[call].site.span).chain([self.place.span]);
         let key =
             (spans.collect(), starts.iter().map(|&start| self.model[start].element).collect());

@@ -133,7 +133,7 @@ impl Checker {
     fn lift(&mut self, check: &mut Check, loops: &[LoopId]) {
         let reads = |checker: &Self, id| loops.iter().any(|&over| checker.known.reads(id, over));
         let shape = self.shape(check.holds).to_vec();
-        if check.within.iter().any(|level| matches!(level, Enclosing::Loop(_)))
+        if !check.within.iter().all(Enclosing::is_branch)
             || shape.iter().flat_map(Size::atoms).any(|atom| reads(self, atom))
         {
             check.within.splice(..0, loops.iter().map(|&over| Enclosing::Loop(over)));

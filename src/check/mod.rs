@@ -21,6 +21,7 @@ mod limits;
 mod lint;
 mod loops;
 mod mapping;
+mod names;
 mod operators;
 mod param;
 mod report;
@@ -41,7 +42,7 @@ pub use library::{Entry, reference};
 
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{self, Diagnostic};
 use crate::model::{CallId, ExprId, LoopId, Model, Stage};
 use crate::source::{File, Sources, Span};
 
@@ -85,7 +86,7 @@ struct Operand {
 struct Place {
     span: Span,
     call: Option<CallId>,
-    scope: scope::Scope,
+    scope: names::Scope,
     /// The standard library may use primitives, and answers for its own indices and ints.
     in_library: bool,
     in_output: bool,
@@ -104,7 +105,7 @@ struct Checker {
     sources: Sources,
     diagnostics: Vec<Diagnostic>,
     place: Place,
-    names: scope::Names,
+    names: names::Names,
     known: graph::Knowledge,
     usage: lint::Usage,
     imports: import::Imports,
@@ -113,8 +114,7 @@ struct Checker {
     given: Vec<Operand>,
     /// The enclosing loops, outermost first.
     loops: Vec<LoopId>,
-    /// Expressions visited and made. Inlining can make this exponential in the length of the text.
-    work: usize,
+    spent: limits::Spent,
     random_sites: usize,
     /// Kept only for `inspect`.
     named: Option<Vec<Named>>,
@@ -131,7 +131,7 @@ impl Checker {
             place: Place {
                 span,
                 call: None,
-                scope: scope::Scope::EMPTY,
+                scope: names::Scope::EMPTY,
                 in_library: false,
                 in_output: false,
                 derivatives_stated: 0,
@@ -146,7 +146,7 @@ impl Checker {
             scans: Default::default(),
             given: Vec::new(),
             loops: Vec::new(),
-            work: 0,
+            spent: Default::default(),
             random_sites: 0,
             named: None,
             replicates: false,
@@ -163,6 +163,7 @@ impl Checker {
         let statements = checker.parse(file, None).unwrap_or_default();
         checker.program(&statements, read);
         checker.settle_checks();
+        checker.demand_modest_arrays();
         if !checker.has_errors() {
             checker.lint();
         }
@@ -174,7 +175,7 @@ impl Checker {
         let Checker { sources, mut diagnostics, model, .. } = self;
         diagnostics
             .sort_by_key(|found| (!found.is_error(), found.labels.first().map(|at| at.span)));
-        limits::shorten(&mut diagnostics);
+        diagnostic::shorten(&mut diagnostics);
         Analysis { sources, diagnostics, model: (!failed).then_some(model) }
     }
 

@@ -82,6 +82,7 @@ impl Checker {
         let transform =
             self.at_name(name, |checker| checker.transform(param, value.id, &constraint))?;
         let Transform { free, constrained, log_jacobian, unconstrained } = transform;
+        self.known[value.id].height = self.known[constrained].height;
         let is_confined = self.confines(&constraint);
         let entry = &mut self.model.params[param.0];
         *entry = Param {

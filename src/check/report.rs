@@ -1,17 +1,18 @@
 //! Recording diagnostics so that they point at what the user wrote.
 
-use super::limits::MOST_DIAGNOSTICS;
 use super::{Checked, Checker, Reported};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, MOST_SHOWN};
 use crate::model::Call;
 use crate::source::Span;
 
 /// The most calls that one diagnostic lists.
 const LONGEST_CHAIN: usize = 6;
+/// The most names that a misspelt one is compared with.
+const MOST_CANDIDATES: usize = 2000;
 
 impl Checker {
     pub(super) fn has_errors(&self) -> bool {
-        self.diagnostics.iter().any(Diagnostic::is_error)
+        self.spent.errors > 0
     }
 
     pub(super) fn fail<T>(&mut self, error: Diagnostic) -> Checked<T> {
@@ -26,7 +27,8 @@ impl Checker {
             earlier.labels.first() == diagnostic.labels.first()
                 && earlier.message == diagnostic.message
         };
-        if !self.diagnostics.iter().rev().take(MOST_DIAGNOSTICS).any(repeats) {
+        if !self.diagnostics.iter().rev().take(MOST_SHOWN).any(repeats) {
+            self.spent.errors += usize::from(diagnostic.is_error());
             self.diagnostics.push(diagnostic);
         }
     }
@@ -61,8 +63,7 @@ impl Checker {
 
     /// The calls being inlined that the user wrote, innermost first.
     fn written_calls(&self) -> impl Iterator<Item = &Call> {
-        let ids = std::iter::successors(self.place.call, |&call| self.model[call].site.call);
-        ids.map(|call| &self.model[call]).filter(|call| {
+        self.model.calls_from(self.place.call).map(|call| &self.model[call]).filter(|call| {
             let is_helper = call.built_in && call.name.starts_with('_');
             !is_helper && !self.sources.file(call.site.span.file).built_in
         })
@@ -91,23 +92,16 @@ pub(super) fn closest<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
     let folded = name.to_lowercase();
-    let allowed = name.chars().count().div_ceil(2).saturating_sub(1).min(3);
-    let distance =
-        |candidate: &str| strsim::damerau_levenshtein(&folded, &candidate.to_lowercase());
-    let scored = candidates.into_iter().map(|candidate| (distance(candidate), candidate));
+    let length = name.chars().count();
+    let allowed = length.div_ceil(2).saturating_sub(1).min(3);
+    let distance = |candidate: &str| strsim::osa_distance(&folded, &candidate.to_lowercase());
+    let alike =
+        candidates.into_iter().filter(|text| text.chars().count().abs_diff(length) <= allowed);
+    let scored = alike.take(MOST_CANDIDATES).map(|candidate| (distance(candidate), candidate));
     scored.filter(|&(distance, _)| distance <= allowed).min().map(|(_, candidate)| candidate)
 }
 
 /// Such as "1 axis" or "2 axes".
 pub(super) fn counted(count: usize, one: &str, several: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { several })
-}
-
-/// Such as "`a`, `b` and `c`".
-pub(super) fn listed(names: &[&str]) -> String {
-    match names {
-        [] => String::new(),
-        [only] => format!("`{only}`"),
-        [most @ .., last] => format!("`{}` and `{last}`", most.join("`, `")),
-    }
 }

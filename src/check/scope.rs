@@ -1,19 +1,17 @@
-//! Names and what they mean. Values, functions and distributions each have a namespace.
+//! Declaring names, and finding what they mean.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::built_in::{self, BuiltIn};
 use super::foreign;
-use super::limits::MOST_DIAGNOSTICS;
+use super::names::{Binding, Namespace, Scope};
 use super::report::closest;
 use super::{Checked, Checker, Reported, library};
 use crate::diagnostic::Diagnostic;
 use crate::model::ExprId;
 use crate::source::Span;
-use crate::syntax::ast::{self, Definition, DefinitionKind, Name};
+use crate::syntax::ast::{self, Definition, Name};
 
 #[derive(Clone, Debug)]
 pub(super) enum Value {
@@ -52,82 +50,9 @@ pub(super) enum Meaning {
     Broken,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Namespace {
-    Value,
-    Function,
-    Distribution,
-}
-
-impl Namespace {
-    pub fn of(definition: &Definition) -> Self {
-        match definition.kind {
-            DefinitionKind::Distribution => Self::Distribution,
-            DefinitionKind::Function | DefinitionKind::Export => Self::Function,
-        }
-    }
-
-    fn noun(self) -> &'static str {
-        match self {
-            Self::Value => "name",
-            Self::Function => "function",
-            Self::Distribution => "distribution",
-        }
-    }
-}
-
 pub(super) enum Callee {
     Defined(Function),
     BuiltIn(&'static BuiltIn),
-}
-
-/// The names visible at one point: a chain of bindings, newest first.
-#[derive(Clone, Copy)]
-pub(super) struct Scope {
-    newest: Option<usize>,
-    /// Bindings from this one on belong to the innermost block.
-    block: usize,
-}
-
-impl Scope {
-    pub const EMPTY: Self = Self { newest: None, block: 0 };
-}
-
-#[derive(Clone)]
-pub(super) struct Binding {
-    pub name: Name,
-    pub namespace: Namespace,
-    pub meaning: Meaning,
-    earlier: Option<usize>,
-}
-
-#[derive(Default)]
-pub(super) struct Names {
-    bindings: Vec<Binding>,
-    /// Every top-level declaration of the model's file, to explain a use that comes too early.
-    pub top_level: FxHashMap<String, Span>,
-}
-
-impl Names {
-    pub fn open(&self, outer: Scope) -> Scope {
-        Scope { block: self.bindings.len(), ..outer }
-    }
-
-    fn chain(&self, scope: Scope) -> impl Iterator<Item = usize> {
-        std::iter::successors(scope.newest, |&at| self.bindings[at].earlier)
-    }
-
-    /// Where the innermost block declares a name.
-    fn in_block(&self, scope: Scope, text: &str, namespace: Namespace) -> Option<Span> {
-        let block = self.chain(scope).take_while(|&at| at >= scope.block);
-        let mut block = block.map(|at| &self.bindings[at]);
-        let found = block.find(|old| old.namespace == namespace && old.name.text == text);
-        found.map(|found| found.name.span)
-    }
-
-    pub fn visible(&self, scope: Scope) -> impl Iterator<Item = &Binding> {
-        self.chain(scope).map(|at| &self.bindings[at])
-    }
 }
 
 const CONSTANTS: [(&str, f64); 3] =
@@ -135,13 +60,13 @@ const CONSTANTS: [(&str, f64); 3] =
 
 impl Checker {
     pub(super) fn find(&self, text: &str, namespace: Namespace) -> Option<&Binding> {
-        let matches = |found: &&Binding| found.namespace == namespace && found.name.text == text;
-        self.names.visible(self.place.scope).find(matches)
+        self.names.find(self.place.scope, text, namespace)
     }
 
     /// Adds a name, which the innermost block must not have already.
     pub(super) fn declare(&mut self, name: &Name, namespace: Namespace, meaning: Meaning) {
-        match self.names.in_block(self.place.scope, &name.text, namespace) {
+        let first = self.names.in_block(self.place.scope, &name.text, namespace);
+        match first.map(|first| first.name.span) {
             Some(first) if first == name.span => {}
             Some(first) if name.text != "_" => {
                 self.report_duplicate(name, first);
@@ -171,8 +96,7 @@ impl Checker {
 
     pub(super) fn bind(&mut self, name: &Name, namespace: Namespace, meaning: Meaning) {
         self.note_name(name.span, &meaning);
-        let earlier = self.place.scope.newest.replace(self.names.bindings.len());
-        self.names.bindings.push(Binding { name: name.clone(), namespace, meaning, earlier });
+        self.names.add(&mut self.place.scope, name.clone(), namespace, meaning);
     }
 
     pub(super) fn declare_array(&mut self, name: &Name, id: Checked<ExprId>) {
@@ -286,9 +210,9 @@ impl Checker {
         let standard = library::names().chain(built_in::names());
         let standard = standard.filter(|text| self.standard(text, namespace).is_some());
         let candidates =
-            own.map(|own| own.name.text.as_str()).chain(standard.map(|text| -> &str { text }));
+            standard.map(|text| -> &str { text }).chain(own.map(|own| own.name.text.as_str()));
         // The search is slow, and not worth it for an error that will not be shown.
-        let candidates = candidates.take_while(|_| self.diagnostics.len() <= MOST_DIAGNOSTICS);
+        let candidates = candidates.take_while(|_| !self.has_said_enough());
         let message = format!("unknown {} `{text}`", namespace.noun());
         let mut error =
             Diagnostic::error("name::unknown", message).label(name.span, "not declared");

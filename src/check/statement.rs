@@ -1,6 +1,7 @@
 //! Statements, and the terms that they add to the log density.
 
-use super::scope::{Function, Meaning, Namespace};
+use super::names::Namespace;
+use super::scope::{Function, Meaning};
 use super::walker::Draft;
 use super::{Checked, Checker, Reader, Reported};
 use crate::diagnostic::Diagnostic;
@@ -26,7 +27,9 @@ impl Checker {
     }
 
     pub(super) fn statement(&mut self, statement: &Statement) {
-        self.place.span = statement.span;
+        if !self.begin_statement(statement.span) {
+            return;
+        }
         // The error is recorded, and the statements that follow are independent of it.
         let (Ok(()) | Err(Reported)) = match &statement.kind {
             StatementKind::Data { name, ty, from } => self.data(name, ty, from.as_ref()),
@@ -134,9 +137,10 @@ impl Checker {
         let mut error = Diagnostic::error("stage::draw", "the density cannot depend on a `draw`")
             .label(span, "this is part of the density")
             .help("an unknown that the density uses is a `param` with a prior");
-        let read = self.reachable(&[value]);
-        let is_drawn =
-            |output: &&Output| read[output.value.0] && self.stage(output.value) == Stage::Random;
+        let read = self.model.reached([value]);
+        let is_drawn = |output: &&Output| {
+            self.stage(output.value) == Stage::Random && read.contains(&output.value)
+        };
         if let Some(output) = self.model.outputs.iter().find(is_drawn) {
             error = error.label(output.span, "drawn here");
         }

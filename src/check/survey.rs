@@ -1,10 +1,11 @@
 //! Resolving the names in code that is not being inlined: a definition, which may never be called,
 //! and the arguments of a call that has failed.
 
-use super::report::{closest, listed};
-use super::scope::{Meaning, Namespace};
+use super::names::Namespace;
+use super::report::closest;
+use super::scope::Meaning;
 use super::{Checked, Checker, Reported};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, listed};
 use crate::syntax::ast::{
     Block, Call, Definition, DefinitionKind, Expr, ExprKind, Name, Range, Subscript,
 };
@@ -14,9 +15,7 @@ type Owner<'d> = Option<&'d Definition>;
 
 impl Checker {
     pub(super) fn survey_definition(&mut self, definition: &Definition) -> Checked<()> {
-        let errors =
-            |checker: &Self| checker.diagnostics.iter().filter(|found| found.is_error()).count();
-        let before = errors(self);
+        let before = self.spent.errors;
         let owner = Some(definition).filter(|_| !self.place.in_library);
         self.nested(|checker| {
             checker.survey_formals(definition, owner);
@@ -30,7 +29,7 @@ impl Checker {
                 checker.survey_block(&clause.body, owner);
             }
         });
-        if errors(self) == before { Ok(()) } else { Err(Reported) }
+        if self.spent.errors == before { Ok(()) } else { Err(Reported) }
     }
 
     fn survey_formals(&mut self, definition: &Definition, owner: Owner) {

@@ -136,8 +136,9 @@ impl Checker {
     pub(super) fn potential(&mut self, value: &Expr) -> Checked<()> {
         let (span, earlier) = (self.place.span, self.draft().potential);
         let value = self.one_real("potential", value, earlier).and_then(|value| {
-            let read = self.reachable(&[value.id]);
-            let Some(param) = self.model.params.iter().find(|param| read[param.value.0]) else {
+            let read = self.model.reached([value.id]);
+            let Some(param) = self.model.params.iter().find(|param| read.contains(&param.value))
+            else {
                 return Ok(value.id);
             };
             let message = format!("the potential depends on the parameter `{}`", param.name);
@@ -174,19 +175,17 @@ impl Checker {
     }
 
     fn reads(&self, id: ExprId, is_wanted: impl Fn(&Op) -> bool) -> bool {
-        let read = self.reachable(&[id]);
-        self.model.exprs.iter().zip(read).any(|(expr, is_read)| is_read && is_wanted(&expr.op))
+        self.model.reached([id]).into_iter().any(|read| is_wanted(&self.model[read].op))
     }
 
     /// The solver controls no error in second derivatives.
     fn demand_laplacian(&mut self, value: Operand) -> Checked<()> {
-        let read = self.reachable(&[value.id]);
+        let read = self.model.reached([value.id]);
         let moves = |&id: &ExprId| {
-            read[id.0]
-                && matches!(self.model[id].op, Op::Ode(_))
+            matches!(self.model[id].op, Op::Ode(_))
                 && self.reads(id, |op| matches!(op, Op::Walker(_)))
         };
-        let Some(ode) = (0..read.len()).map(ExprId).find(moves) else { return Ok(()) };
+        let Some(ode) = read.into_iter().filter(moves).min() else { return Ok(()) };
         let error = Diagnostic::error("walker::laplacian", "an `ode` of a walker has no Laplacian")
             .label(self.model[ode].origin.span, "the wavefunction uses this")
             .help("take fixed steps with `scan`");

@@ -160,7 +160,7 @@ impl Emitter<'_, '_> {
             let new = self.combined(to.fill, |this| this.b.use_var(variable), value);
             return self.b.def_var(variable, new);
         }
-        let address = if at.is_empty() {
+        let address = if at.is_empty() && !self.partials.contains_key(&to.array) {
             let slot = self.unit.slot(to.array);
             self.plus(self.frame, slot as i64 * WORD)
         } else {

@@ -30,6 +30,8 @@ pub struct Emitter<'a, 'u> {
     pub values: Map<Id, Value>,
     /// Scalars that are being filled, unless they are in the frame.
     pub variables: Map<Id, Variable>,
+    /// Where the scratch has the address of each total of a pass, if they stay in memory.
+    pub partials: Map<Id, Slot>,
     /// How many loops and branches are open.
     pub depth: usize,
     pub out_of_memory: Block,
@@ -66,7 +68,7 @@ impl<'a, 'u> Emitter<'a, 'u> {
         b.append_block_params_for_function_params(entry);
         b.switch_to_block(entry);
         let &[frame, scratch, tiles, first, last] = b.block_params(entry) else { unreachable!() };
-        let (values, variables) = Default::default();
+        let (values, variables, partials) = Default::default();
         Self {
             b,
             unit,
@@ -77,6 +79,7 @@ impl<'a, 'u> Emitter<'a, 'u> {
             rows: (first, last),
             values,
             variables,
+            partials,
             depth: 0,
             out_of_memory,
         }
@@ -168,6 +171,9 @@ impl<'a, 'u> Emitter<'a, 'u> {
         }
         if let Some(&value) = self.values.get(&id) {
             return value;
+        }
+        if let Some(&slot) = self.partials.get(&id) {
+            return self.read_scratch(slot);
         }
         let slot = self.unit.slot(id);
         self.read(self.held_as(id), self.frame, offset(slot))

@@ -17,11 +17,18 @@ use crate::schedule::{Loop, Order, Pass, Statement, past_of, walk};
 const SHORT_LOOP: i64 = 32;
 /// and it is this many times as long as each.
 const MUCH_LONGER: i64 = 8;
+/// A pass with more totals leaves them in memory. Cranelift takes time for each value in each block
+/// through which it lives.
+const MOST_HELD_TOTALS: usize = 128;
 
 impl Emitter<'_, '_> {
     pub fn pass(&mut self, pass: &Pass, reductions: &[Reduction]) {
         let mut scalars = Vec::new();
         for (storage, reduction) in pass.reduced.iter().zip(reductions) {
+            if reductions.len() > MOST_HELD_TOTALS {
+                self.partials.insert(storage.array, reduction.partial);
+                continue;
+            }
             let (array, partial) = (storage.array, self.read_scratch(reduction.partial));
             if self.unit.graph.is_scalar(array) {
                 let initial = self.read(self.unit.graph.kind(array), partial, 0);

@@ -11,6 +11,27 @@ use serde::{Deserialize, Serialize};
 use crate::source::Span;
 use crate::stored::{Literal, leak};
 
+/// A stage that has found more errors than this looks no further.
+pub const MOST_SHOWN: usize = 100;
+
+/// Leaves the first diagnostics, and a note that there are others.
+pub fn shorten(diagnostics: &mut Vec<Diagnostic>) {
+    if diagnostics.len() > MOST_SHOWN {
+        diagnostics.truncate(MOST_SHOWN);
+        let message = format!("only the first {MOST_SHOWN} errors and warnings are shown");
+        diagnostics.push(Diagnostic::warning("limit::diagnostics", message));
+    }
+}
+
+/// Such as "`a`, `b` and `c`".
+pub fn listed(names: &[&str]) -> String {
+    match names {
+        [] => String::new(),
+        [only] => format!("`{only}`"),
+        [most @ .., last] => format!("`{}` and `{last}`", most.join("`, `")),
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Severity {
     Error,

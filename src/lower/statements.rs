@@ -73,11 +73,7 @@ impl Lowering<'_> {
         value: ExprId,
         outermost: &mut Map<Id, Id>,
     ) -> Vec<Id> {
-        let first_loop = within.iter().find_map(|enclosing| match enclosing {
-            Enclosing::Loop(over) => Some(*over),
-            Enclosing::Branch(..) => None,
-        });
-        if let Some(over) = first_loop {
+        if let Some(over) = Enclosing::loops(within).next() {
             let extent = self.extent(&self.model[over].length);
             let shared = *outermost.entry(extent).or_insert_with(|| self.graph.counter(extent));
             self.counters.entry(over).or_insert(shared);
@@ -129,11 +125,7 @@ impl Lowering<'_> {
         scopes.extend(Scope::loops(&at));
         scopes.push(Scope::When(is_wrong(self, element)));
 
-        let loops = within.iter().filter_map(|enclosing| match enclosing {
-            Enclosing::Loop(over) => Some(*over),
-            Enclosing::Branch(..) => None,
-        });
-        let loops: Vec<_> = loops.collect();
+        let loops: Vec<_> = Enclosing::loops(within).collect();
         let mut wanted = Vec::new();
         for &over in &loops {
             let (first, counter) = (self.size(&model[over].first), self.counter(over));

@@ -50,9 +50,7 @@ impl Model {
     }
 
     fn describe_operation(&self, id: ExprId, detail: usize) -> String {
-        let calls = std::iter::successors(self[id].origin.call, |&call| self[call].site.call);
-        let built_in = calls.take_while(|&call| self[call].built_in).last();
-        match (&self[id].op, built_in.map(|call| &self[call].name)) {
+        match (&self[id].op, self.built_in_around(id).map(|call| &call.name)) {
             (Op::Reduce { array, .. }, Some(name)) => {
                 format!("{name}({})", self.describe(*array, detail))
             }

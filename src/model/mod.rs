@@ -4,11 +4,16 @@
 
 mod describe;
 mod expr;
+mod limits;
+mod loops;
 mod size;
 mod walk;
 
 pub use expr::*;
+pub use limits::{MOST_RECORDED, too_large};
+pub use loops::Loops;
 pub use size::Size;
+pub use walk::search;
 
 use serde::{Deserialize, Serialize};
 
@@ -168,6 +173,19 @@ pub enum Enclosing {
     Loop(LoopId),
     /// Holds where a scalar is nonzero (`true`) or zero (`false`).
     Branch(ExprId, bool),
+}
+
+impl Enclosing {
+    pub fn loops(within: &[Enclosing]) -> impl Iterator<Item = LoopId> + '_ {
+        within.iter().filter_map(|level| match *level {
+            Enclosing::Loop(over) => Some(over),
+            Enclosing::Branch(..) => None,
+        })
+    }
+
+    pub fn is_branch(&self) -> bool {
+        matches!(self, Enclosing::Branch(..))
+    }
 }
 
 /// A `~` or `target +=`: adds every element of `value`, in every iteration of `within`.

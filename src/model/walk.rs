@@ -1,6 +1,26 @@
-//! The edges of the expression graph.
+//! The edges of the expression graph, and the calls that lead to each expression.
 
-use super::{DimensionId, ExprId, LoopId, Model, Op, Size, Subscript};
+use rustc_hash::FxHashSet;
+
+use super::{
+    Call, CallId, DimensionId, Enclosing, ExprId, LoopId, Model, Op, Origin, Size, Subscript,
+};
+
+/// Everything that `next` leads to from `roots`, with those, each once.
+pub fn search(
+    roots: impl IntoIterator<Item = ExprId>,
+    mut next: impl FnMut(ExprId) -> Vec<ExprId>,
+) -> Vec<ExprId> {
+    let (mut pending, mut seen) = (Vec::from_iter(roots), FxHashSet::default());
+    let mut found = Vec::new();
+    while let Some(id) = pending.pop() {
+        if seen.insert(id) {
+            found.push(id);
+            pending.extend(next(id));
+        }
+    }
+    found
+}
 
 impl Model {
     /// Everything that `op` reads, including the atoms in the ranges of its slices and loops. A
@@ -55,6 +75,47 @@ impl Model {
                 [*value].into_iter().chain(partials).collect()
             }
         }
+    }
+
+    /// What an expression reads, with the atoms of its shape.
+    pub fn inputs(&self, id: ExprId) -> Vec<ExprId> {
+        let mut inputs = self.operands(&self[id].op);
+        inputs.extend(self[id].shape.iter().flat_map(Size::atoms));
+        inputs
+    }
+
+    /// Everything that `roots` depend on, with those.
+    pub fn reached(&self, roots: impl IntoIterator<Item = ExprId>) -> Vec<ExprId> {
+        search(roots, |id| self.inputs(id))
+    }
+
+    /// The conditions and loop bounds that decide whether, and how often, a statement counts.
+    pub fn controls(&self, within: &[Enclosing]) -> Vec<ExprId> {
+        let of_level = |level: &Enclosing| match *level {
+            Enclosing::Loop(over) => self.operands(&Op::Counter(over)),
+            Enclosing::Branch(condition, _) => vec![condition],
+        };
+        within.iter().flat_map(of_level).collect()
+    }
+
+    /// A call and those through which it was inlined, innermost first.
+    pub fn calls_from(&self, innermost: Option<CallId>) -> impl Iterator<Item = CallId> + '_ {
+        std::iter::successors(innermost, |&call| self[call].site.call)
+    }
+
+    /// The built-ins between an operation and the user's own text, innermost first.
+    pub fn built_ins(&self, origin: Origin) -> impl Iterator<Item = CallId> + '_ {
+        self.calls_from(origin.call).take_while(|&call| self[call].built_in)
+    }
+
+    /// The call of a built-in, in the user's own text, that an operation is part of.
+    pub fn built_in_around(&self, id: ExprId) -> Option<&Call> {
+        self.built_ins(self[id].origin).last().map(|call| &self[call])
+    }
+
+    /// Where the user wrote an operation, or the call of the built-in that holds it.
+    pub fn written(&self, origin: Origin) -> Origin {
+        self.built_ins(origin).last().map_or(origin, |call| self[call].site)
     }
 
     /// The dimension that `size` is exactly.

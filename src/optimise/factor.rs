@@ -170,25 +170,27 @@ fn is_exact(graph: &Graph, id: Id) -> bool {
 /// first root, are computed anyway, so nothing is gained by taking them apart.
 pub fn factor_adjoints(graph: &mut Graph, roots: &mut [Id]) {
     let primal: Set<Id> = graph.reachable(&roots[..1]).into_iter().collect();
+    let mut done = Map::default();
     rewrite(graph, roots, |graph, old, mut node| {
         if let Node::Collect(sum) = &mut node
             && (sum.kind, sum.fill, sum.shape.len()) == (Kind::Real, Fill::SUM, 0)
             && !primal.contains(&old)
         {
             for part in &mut sum.parts {
-                factor_part(graph, part, &primal);
+                let done = done.entry(part.counters().collect::<Vec<_>>()).or_default();
+                factor_part(graph, part, &primal, done);
             }
         }
         graph.add(node)
     });
 }
 
-fn factor_part(graph: &mut Graph, part: &mut Part, primal: &Set<Id>) {
+fn factor_part(graph: &mut Graph, part: &mut Part, primal: &Set<Id>, done: &mut Map<Id, (Id, Id)>) {
     let Some(first_loop) = part.scopes.iter().position(|scope| scope.counter().is_some()) else {
         return;
     };
     let counters: Vec<Id> = part.counters().collect();
-    let mut factoring = Factoring { graph, counters: &counters, primal, done: Map::default() };
+    let mut factoring = Factoring { graph, counters: &counters, primal, done };
     let (coefficient, core) = factoring.factor(part.value);
     let inner = part.scopes.split_off(first_loop);
     let sum = if graph.uses_any(core, &counters) {
@@ -207,7 +209,8 @@ struct Factoring<'a> {
     graph: &'a mut Graph,
     counters: &'a [Id],
     primal: &'a Set<Id>,
-    done: Map<Id, (Id, Id)>,
+    /// Shared by all parts with the same counters.
+    done: &'a mut Map<Id, (Id, Id)>,
 }
 
 impl Factoring<'_> {

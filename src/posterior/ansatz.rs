@@ -11,7 +11,7 @@ use forge_runtime::walk::{
 
 use super::accelerated::lock;
 use super::batches::Batches;
-use super::{MOST_ELEMENTS, Posterior, explain, too_large};
+use super::{Posterior, explain};
 use crate::compile::{Bug, Module};
 use crate::diagnostic::Diagnostic;
 use crate::lower::{Lowering, Space};
@@ -42,14 +42,10 @@ impl<'a> Ansatz<'a> {
         let model = base.reference.model;
         let problem = model.variational.as_ref().expect("it is a walker model");
         let walkers = problem.walkers.iter().map(|walker| {
-            let axes: Vec<_> =
-                model[walker.value].shape.iter().map(|size| base.axis(size)).collect();
-            if axes.iter().fold(BLOCK, |n, axis| n.saturating_mul(axis.length)) > MOST_ELEMENTS {
-                return Err(too_large(&walker.name, walker.span, &axes));
-            }
+            let axes = base.axes(&walker.name, walker.span, &model[walker.value].shape, BLOCK)?;
             Ok(Variable { name: walker.name.clone(), is_parameter: true, is_int: false, axes })
         });
-        let walkers = walkers.collect::<Result<_, _>>()?;
+        let walkers = walkers.collect::<Result<_, Diagnostic>>()?;
         Ok(Self { base, problem, walkers, gpus: None, failure: Mutex::default() })
     }
 

@@ -4,12 +4,10 @@ use forge_runtime::execute::Team;
 use forge_runtime::target::{Axis, Fault, Variable};
 
 use super::bound::Bound;
-use super::{Loaded, MOST_ELEMENTS, Posterior, Reference, explain, too_large};
+use super::{Loaded, Posterior, Reference, explain};
 use crate::compile::Module;
 use crate::diagnostic::Diagnostic;
 use crate::lower::Space;
-use crate::model::Size;
-use crate::source::Span;
 
 /// A program from `compile_derived`, joined to its data.
 pub struct Derived<'a> {
@@ -22,15 +20,6 @@ pub struct Deriver<'a> {
     reference: Reference<'a>,
     bound: Bound<'a>,
     team: Team,
-}
-
-impl Posterior<'_> {
-    /// The axes of a further array, which is called `name` and comes from `span`.
-    pub fn axes(&self, name: &str, span: Span, shape: &[Size]) -> Result<Vec<Axis>, Diagnostic> {
-        let axes: Vec<Axis> = shape.iter().map(|size| self.axis(size)).collect();
-        let elements = axes.iter().fold(1, |n: usize, axis| n.saturating_mul(axis.length.max(1)));
-        if elements > MOST_ELEMENTS { Err(too_large(name, span, &axes)) } else { Ok(axes) }
-    }
 }
 
 impl<'a> Derived<'a> {

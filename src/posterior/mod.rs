@@ -8,6 +8,7 @@ mod derived;
 mod evaluator;
 mod explain;
 mod holdings;
+mod limits;
 mod loaded;
 mod reference;
 mod tables;
@@ -27,17 +28,14 @@ use crate::diagnostic::Diagnostic;
 use crate::lower::Space;
 use crate::mesh::Cost;
 use crate::model::{Element, ExprId, Model, ParamId, Size};
-use crate::source::Span;
 use accelerated::Acceleration;
 pub use ansatz::Ansatz;
 pub use derived::{Derived, Deriver};
 pub use holdings::Files;
+pub use limits::demand_memory;
 use loaded::Loaded;
 pub use reference::Reference;
 pub use tables::Regrouping;
-
-/// The most numbers that a position, or the record of one draw, may hold.
-const MOST_ELEMENTS: usize = 1 << 28;
 
 pub fn load_data(
     model: &Model,
@@ -83,6 +81,7 @@ impl<'a> Posterior<'a> {
     /// Like `new`, with any peers that the reference has.
     pub fn of(reference: Reference<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
         let model = reference.model;
+        limits::demand_modest_arrays(&reference)?;
         check_data(&reference, &compiled.checks)?;
         let mut posterior = Self {
             reference,
@@ -98,7 +97,7 @@ impl<'a> Posterior<'a> {
             acceleration: None,
             starts: vec![None; model.params.len()],
         };
-        posterior.measure()?;
+        posterior.measure();
         let record = compiled.record.as_ref().map(|module| Loaded::new(module, reference));
         posterior.record = record.transpose().map_err(explain::failed_load)?;
         let has_density = model.variational.is_none() && compiled.options.purpose != Purpose::Check;
@@ -124,26 +123,16 @@ impl<'a> Posterior<'a> {
     }
 
     /// Finds the shape of each variable.
-    fn measure(&mut self) -> Result<(), Diagnostic> {
+    fn measure(&mut self) {
         let model = self.reference.model;
-        let params = model.params.iter().map(|param| (&param.name, param.span, param.value, true));
-        let outputs =
-            model.outputs.iter().map(|output| (&output.name, output.span, output.value, false));
-        let mut recorded = 0usize;
-        for (name, span, value, is_parameter) in params.chain(outputs) {
+        let params = model.params.iter().map(|param| (&param.name, param.value, true));
+        let outputs = model.outputs.iter().map(|output| (&output.name, output.value, false));
+        for (name, value, is_parameter) in params.chain(outputs) {
             let axes: Vec<Axis> = model[value].shape.iter().map(|size| self.axis(size)).collect();
-            recorded = axes
-                .iter()
-                .fold(1, |n: usize, axis| n.saturating_mul(axis.length.max(1)))
-                .saturating_add(recorded);
-            if recorded > MOST_ELEMENTS {
-                return Err(too_large(name, span, &axes));
-            }
             let is_int = model[value].element == Element::Int;
             self.variables.push(Variable { name: name.clone(), is_parameter, is_int, axes });
         }
         self.dimension = (0..model.params.len()).map(|param| self.coordinates_of(param)).sum();
-        Ok(())
     }
 
     fn coordinates_of(&self, param: usize) -> usize {
@@ -287,16 +276,6 @@ fn check_data(reference: &Reference, checks: &Module) -> Result<(), Diagnostic> 
     }
     let error = explain::first_failure(reference, Space::Declared, failed.into_iter());
     Err(error.unwrap_or_else(explain::unexplained))
-}
-
-fn too_large(name: &str, span: Span, axes: &[Axis]) -> Diagnostic {
-    let shape: Vec<String> = axes.iter().map(|axis| axis.length.to_string()).collect();
-    Diagnostic::error(
-        "limit::elements",
-        format!("`{name}` is too large: its shape is [{}]", shape.join(", ")),
-    )
-    .label(span, "declared here")
-    .help(format!("parameters and outputs may hold {MOST_ELEMENTS} numbers in all"))
 }
 
 impl Target for Posterior<'_> {

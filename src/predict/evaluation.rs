@@ -106,7 +106,7 @@ impl Program {
             Posterior::new(&self.model, &self.checks, dataset, fit.kernels).map_err(fail)?;
         require_parameters(fit, posterior.parameters())?;
         let variables = self.outcomes.iter().map(|Outcome { name, span, values }| {
-            let axes = posterior.axes(name, *span, &values.shape)?;
+            let axes = posterior.axes(name, *span, &values.shape, 1)?;
             let is_int =
                 values.parts.iter().all(|part| self.model[part.value].element == Element::Int);
             Ok(Variable { name: name.clone(), is_parameter: false, is_int, axes })

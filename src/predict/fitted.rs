@@ -1,12 +1,12 @@
 //! Keeping the fit's value of each reduction of its data over rows that are being replaced, so that
 //! `(x - mean(x)) / sd(x)` means on new rows what it meant in the fit.
 
-use super::graph::{Loops, built_in_around, inputs, mixes_rows, reached};
+use super::graph::mixes_rows;
 use super::{Error, Fit};
 use crate::data::{Array, Dataset};
 use crate::lower::{Lowering, Space};
 use crate::model::{
-    Data, DataId, DataKind, Element, Expr, ExprId, From, Model, Op, Size, Stage, Subscript,
+    Data, DataId, DataKind, Element, Expr, ExprId, From, Loops, Model, Op, Size, Stage, Subscript,
 };
 use crate::posterior::Reference;
 
@@ -68,7 +68,7 @@ impl Novelty {
             model[id].stage <= latest
                 && ((counts && latest > Stage::Data) || mixes_rows(model, id, &is_rows))
         };
-        reached(model, roots).into_iter().filter(mixes).min()
+        model.reached(roots).into_iter().filter(mixes).min()
     }
 }
 
@@ -143,7 +143,7 @@ fn find(model: &Model, loops: &Loops, changed: &[DataId], novelty: &mut Novelty)
         model.data.iter().flat_map(|data| &data.shape).flat_map(Size::atoms).collect();
     let (mut kept, mut is_fitted) = (Vec::new(), Vec::new());
     for (id, expr) in model.exprs.iter().enumerate().map(|(id, expr)| (ExprId(id), expr)) {
-        let inputs = inputs(model, id);
+        let inputs = model.inputs(id);
         let mut reads = match expr.op {
             Op::Dimension(_) if novelty.replaced.contains(&Size::atom(id)) => Reads::Count,
             Op::Data(data) if changed.contains(&data) => Reads::Values,
@@ -163,7 +163,7 @@ fn find(model: &Model, loops: &Loops, changed: &[DataId], novelty: &mut Novelty)
             && !expr.shape.iter().any(|size| novelty.is_new(size))
             && loops.of(id).iter().all(is_tabular)
             && loops.are_rectangular(model, id);
-        let call = built_in_around(model, id);
+        let call = model.built_in_around(id);
         let is_reduction = match (&expr.op, call) {
             (Op::Reduce { .. } | Op::SegmentSum { .. }, Some(call)) => {
                 REDUCTIONS.contains(&&*call.name)
@@ -176,7 +176,7 @@ fn find(model: &Model, loops: &Loops, changed: &[DataId], novelty: &mut Novelty)
         // `mean` goes on to divide by a count, whatever that is made of.
         let is_finishing = call.is_some_and(|call| {
             let is_within = |input: ExprId| {
-                built_in_around(model, input).is_some_and(|other| other.site == call.site)
+                model.built_in_around(input).is_some_and(|other| other.site == call.site)
             };
             REDUCTIONS.contains(&&*call.name)
                 && inputs.iter().any(|&input| is_fitted[input.0] && is_within(input))

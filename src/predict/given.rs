@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::graph::{made_of, reached};
+use super::graph::made_of;
 use super::role::{Role, roles};
 use super::{Error, Fit};
 use crate::data::{self, Dataset, Missing};
@@ -129,7 +129,7 @@ fn has_axis(model: &Model, ids: &[DataId], dimension: DimensionId) -> bool {
 /// A parameter whose size is the dimension's, or follows from that alone.
 fn pinning(model: &Model, dimension: DimensionId) -> Option<(&Param, &Size)> {
     let is_pinned = |size: &&Size| {
-        let read = reached(model, size.atoms());
+        let read = model.reached(size.atoms());
         read.iter().any(|&id| model[id].op == Op::Dimension(dimension))
             && !read.iter().any(|&id| matches!(model[id].op, Op::Data(_)))
     };

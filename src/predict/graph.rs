@@ -1,34 +1,6 @@
 //! Questions about what the model's expressions read.
 
-use crate::model::{Call, DataId, Enclosing, ExprId, LoopId, Model, Op, Size, Subscript};
-
-/// What an expression reads, with the atoms of its shape.
-pub fn inputs(model: &Model, id: ExprId) -> Vec<ExprId> {
-    let mut inputs = model.operands(&model[id].op);
-    inputs.extend(model[id].shape.iter().flat_map(Size::atoms));
-    inputs
-}
-
-/// Everything that `next` leads to from `roots`, with those, each once.
-pub fn search(
-    roots: impl IntoIterator<Item = ExprId>,
-    mut next: impl FnMut(ExprId) -> Vec<ExprId>,
-) -> Vec<ExprId> {
-    let (mut pending, mut seen) = (Vec::from_iter(roots), crate::ir::Set::default());
-    let mut found = Vec::new();
-    while let Some(id) = pending.pop() {
-        if seen.insert(id) {
-            found.push(id);
-            pending.extend(next(id));
-        }
-    }
-    found
-}
-
-/// Everything that `roots` depend on, with those.
-pub fn reached(model: &Model, roots: impl IntoIterator<Item = ExprId>) -> Vec<ExprId> {
-    search(roots, |id| inputs(model, id))
-}
+use crate::model::{DataId, ExprId, Model, Op, Size, Subscript, search};
 
 /// What the elements of `roots` are made from, leaving out what only picks or counts them, and
 /// whatever lies beneath an expression that is not to be entered.
@@ -62,21 +34,6 @@ pub fn data_among(model: &Model, ids: &[ExprId]) -> Vec<DataId> {
     data
 }
 
-/// What decides whether, and how often, a statement runs.
-pub fn controls(model: &Model, within: &[Enclosing]) -> Vec<ExprId> {
-    let of = |level: &Enclosing| match *level {
-        Enclosing::Loop(over) => model.operands(&Op::Counter(over)),
-        Enclosing::Branch(condition, _) => vec![condition],
-    };
-    within.iter().flat_map(of).collect()
-}
-
-/// The call of a built-in, in the user's own text, that an operation is part of.
-pub fn built_in_around(model: &Model, id: ExprId) -> Option<&Call> {
-    let calls = std::iter::successors(model[id].origin.call, |&call| model[call].site.call);
-    calls.map(|call| &model[call]).take_while(|call| call.built_in).last()
-}
-
 /// Whether an operation takes in more than one row at a time, or picks rows by their position.
 pub fn mixes_rows(model: &Model, id: ExprId, is_rows: &dyn Fn(&Size) -> bool) -> bool {
     let shape = |id: &ExprId| &model[*id].shape;
@@ -93,40 +50,5 @@ pub fn mixes_rows(model: &Model, id: ExprId, is_rows: &dyn Fn(&Size) -> bool) ->
         Op::Index { base, subscripts } => (shape(base).iter().zip(subscripts))
             .any(|(size, subscript)| is_rows(size) && !keeps_rows(size, subscript)),
         _ => false,
-    }
-}
-
-/// For each expression, the loops around it whose counters or states it reads, outermost first.
-pub struct Loops(Vec<Vec<LoopId>>);
-
-impl Loops {
-    pub fn new(model: &Model) -> Self {
-        let mut all: Vec<Vec<LoopId>> = Vec::new();
-        for (id, expr) in model.exprs.iter().enumerate() {
-            let read = inputs(model, ExprId(id)).into_iter().flat_map(|input| &all[input.0]);
-            let mut loops: Vec<LoopId> = read.copied().collect();
-            match &expr.op {
-                Op::Counter(over) => loops.push(*over),
-                Op::State(scan, _) => loops.push(model[*scan].over),
-                Op::Comprehension { over, .. } => loops.retain(|other| other != over),
-                Op::Scan(scan, _) => loops.retain(|&other| other != model[*scan].over),
-                _ => {}
-            }
-            loops.sort_unstable();
-            loops.dedup();
-            all.push(loops);
-        }
-        Self(all)
-    }
-
-    pub fn of(&self, id: ExprId) -> &[LoopId] {
-        &self.0[id.0]
-    }
-
-    /// Whether the values of `id` in all iterations of its loops make a rectangular array.
-    pub fn are_rectangular(&self, model: &Model, id: ExprId) -> bool {
-        let ranges = self.of(id).iter().flat_map(|&over| model.operands(&Op::Counter(over)));
-        let mut atoms = ranges.chain(model[id].shape.iter().flat_map(Size::atoms));
-        atoms.all(|atom| self.of(atom).is_empty())
     }
 }

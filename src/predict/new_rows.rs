@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::fitted::{self, Novelty};
 use super::given::{self, Given};
-use super::graph::{controls, data_among, reached};
+use super::graph::data_among;
 use super::{Error, Fit};
 use crate::data::{Array, Dataset, Missing};
 use crate::diagnostic::Diagnostic;
@@ -73,8 +73,8 @@ impl NewRows {
 
         let mut checks = std::mem::take(&mut model.checks);
         checks.retain(|check| {
-            let roots = controls(&model, &check.within).into_iter().chain([check.holds]);
-            let read = data_among(&model, &reached(&model, roots));
+            let roots = model.controls(&check.within).into_iter().chain([check.holds]);
+            let read = data_among(&model, &model.reached(roots));
             absent.iter().all(|(id, _)| !read.contains(id))
         });
         model.checks = checks;

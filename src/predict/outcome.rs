@@ -1,9 +1,11 @@
 //! The arrays that a model observes, each pieced together from the statements on its elements.
 
-use super::graph::{Loops, controls, data_among, inputs, made_of, reached};
+use super::graph::{data_among, made_of};
 use crate::data::Dataset;
 use crate::lower::{Placed, Scatter};
-use crate::model::{DataId, DataKind, Enclosing, ExprId, LoopId, Model, Observation, Op, Size};
+use crate::model::{
+    DataId, DataKind, Enclosing, ExprId, LoopId, Loops, Model, Observation, Op, Size,
+};
 use crate::source::{Sources, Span};
 
 /// An array, and something that is computed for each element that is observed.
@@ -45,10 +47,10 @@ impl Outcome {
     pub fn roots(&self, model: &Model) -> Vec<ExprId> {
         let mut roots = Vec::new();
         for Placed { within, value, subject, base, .. } in &self.values.parts {
-            roots.extend(controls(model, within).into_iter().chain([*value]));
+            roots.extend(model.controls(within).into_iter().chain([*value]));
             let mut picked = *subject;
             while let (true, Op::Index { base: inner, .. }) = (picked != *base, &model[picked].op) {
-                roots.extend(inputs(model, picked).into_iter().filter(|input| input != inner));
+                roots.extend(model.inputs(picked).into_iter().filter(|input| input != inner));
                 picked = *inner;
             }
         }
@@ -58,7 +60,7 @@ impl Outcome {
 
     /// The data among what `roots` depend on.
     pub fn needs(&self, model: &Model) -> Vec<DataId> {
-        data_among(model, &reached(model, self.roots(model)))
+        data_among(model, &model.reached(self.roots(model)))
     }
 
     /// How many values each element gets.

@@ -1,12 +1,14 @@
 //! A model's likelihood as one log density for each observation.
 
-use super::graph::{built_in_around, inputs, mixes_rows, search};
+use super::graph::mixes_rows;
 use super::outcome::{Outcome, Outcomes};
 use super::role::{CLARIFY, NORMALISES, Role, roles};
 use super::{Error, Fit};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Set;
-use crate::model::{Enclosing, ExprId, Model, Observation, Op, Reduction, Scalar, Size, Term};
+use crate::model::{
+    Enclosing, ExprId, Model, Observation, Op, Reduction, Scalar, Size, Term, search,
+};
 use crate::source::Span;
 
 pub fn unclear(span: Span, reason: impl Into<String>) -> Diagnostic {
@@ -97,7 +99,7 @@ fn split(
     let is_subtracted = |&id: &ExprId| match &model[id].op {
         Op::Apply(Scalar::Negate | Scalar::Subtract, operands) => {
             let last = operands[operands.len() - 1];
-            built_in_around(model, id).is_none()
+            model.built_in_around(id).is_none()
                 && (between.contains(&last) || taken.iter().any(|one| one.result == last))
         }
         _ => false,
@@ -112,10 +114,10 @@ fn split(
 fn between(model: &Model, value: ExprId, taken: &[&Observation]) -> Vec<ExprId> {
     let mut carriers: Set<ExprId> = taken.iter().map(|taken| taken.result).collect();
     let mut around =
-        search([value], |id| if carriers.contains(&id) { vec![] } else { inputs(model, id) });
+        search([value], |id| if carriers.contains(&id) { vec![] } else { model.inputs(id) });
     around.sort_unstable();
     around.retain(|&id| {
-        inputs(model, id).iter().any(|input| carriers.contains(input)) && carriers.insert(id)
+        model.inputs(id).iter().any(|input| carriers.contains(input)) && carriers.insert(id)
     });
     around
 }

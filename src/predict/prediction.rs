@@ -1,7 +1,6 @@
 //! Predictive draws of whatever the model observes, and its outputs.
 
 use super::evaluation::{Evaluation, Program};
-use super::graph::built_in_around;
 use super::outcome::{Outcome, Outcomes, distinct};
 use super::role::{CLARIFY, Role, roles};
 use super::{Error, Fit, NewRows};
@@ -94,8 +93,7 @@ impl<'f> Prediction<'f> {
                     return false;
                 }
                 if let Some(id) = rows.novelty.first_mixing(model, outcome.roots(model), latest) {
-                    let origin =
-                        built_in_around(model, id).map_or(model[id].origin, |call| call.site);
+                    let origin = model.written(model[id].origin);
                     let message =
                         format!("`{}` sees the new rows alone, without the fit's", outcome.name);
                     let warning = Diagnostic::warning("predict::rows", message).label(

@@ -1,8 +1,8 @@
 //! Which of a model's statements are its prior, and which its likelihood.
 
-use super::graph::{built_in_around, controls, data_among, ingredients, inputs, reached, search};
+use super::graph::{data_among, ingredients};
 use crate::ir::Map;
-use crate::model::{Enclosing, Expr, ExprId, Model, Observation, Op, Scalar, Stage, Term};
+use crate::model::{Enclosing, Expr, ExprId, Model, Observation, Op, Scalar, Stage, Term, search};
 
 pub enum Role<'m> {
     /// It concerns the parameters alone. These are what it gives a density to.
@@ -37,7 +37,7 @@ struct Reader<'m> {
 impl<'m> Reader<'m> {
     fn role(&self, value: ExprId, within: &[Enclosing]) -> Role<'m> {
         let (model, is_taken) = (self.model, |id: &ExprId| self.results.contains_key(id));
-        let around = search([value], |id| if is_taken(&id) { vec![] } else { inputs(model, id) });
+        let around = search([value], |id| if is_taken(&id) { vec![] } else { model.inputs(id) });
         let taken = around.iter().filter_map(|id| self.results.get(id).copied());
         let (of_data, of_parameters): (Vec<_>, Vec<_>) =
             taken.partition(|taken| model[taken.value].stage <= Stage::Data);
@@ -66,7 +66,7 @@ impl<'m> Reader<'m> {
             return Role::Likelihood(of_data);
         }
 
-        let controls = reached(model, controls(model, within));
+        let controls = model.reached(model.controls(within));
         if controls.iter().chain([&value]).all(|&id| model[id].stage <= Stage::Data) {
             return Role::Constant;
         }
@@ -103,7 +103,7 @@ impl<'m> Reader<'m> {
         let is_total = expr.shape.is_empty()
             && within.iter().all(|level| matches!(level, Enclosing::Branch(..)));
         is_total
-            && built_in_around(self.model, value).is_none()
+            && self.model.built_in_around(value).is_none()
             && !self.results.contains_key(&value)
             && sides.iter().any(is_other)
     }

@@ -1,9 +1,9 @@
 //! Which arrays a process needs whole, where processes share out the rows of each pass. Of every
 //! other array it touches its own rows only. This reads the final loops, so it trusts no earlier stage.
 
-use super::passes::outer_writes;
+use super::passes::written_outside;
 use super::{Pass, Statement, Step, passes, walk};
-use crate::ir::{Graph, Id, Node, Set};
+use crate::ir::{Fill, Graph, Id, Node, Set};
 
 /// An array that a pass fills row by row, and the axis along which its rows lie.
 pub type Filled = (Id, usize);
@@ -30,17 +30,9 @@ fn has_rows_of(graph: &Graph, array: Id, row: Id) -> bool {
 
 /// `None` if there is no telling which elements belong to which rows.
 fn filled(pass: &Pass) -> Option<Vec<Filled>> {
-    let places = |array: Id| {
-        walk(&pass.rows.body).filter_map(move |statement| match statement {
-            Statement::Write(write) if write.to.array == array => Some(&write.at),
-            _ => None,
-        })
-    };
-    let axis_of = |array: Id| {
-        let rank = places(array).next()?.len();
-        (0..rank).find(|&axis| places(array).all(|at| at[axis] == pass.rows.counter))
-    };
-    outer_writes(&pass.rows).own.iter().map(|to| Some((to.array, axis_of(to.array)?))).collect()
+    let written = written_outside(&pass.rows).into_iter();
+    let own = written.filter(|(to, axis)| to.fill == Fill::Set || axis.is_some());
+    own.map(|(to, axis)| Some((to.array, axis?))).collect()
 }
 
 fn note_reads(graph: &Graph, steps: &[Step], whole: &mut Set<Id>) {

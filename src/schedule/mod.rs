@@ -4,6 +4,8 @@
 //! same extent, and do not wait for one another, share a loop: that is what makes a likelihood's
 //! value and gradient one pass over the rows. Every back end starts from the result.
 
+mod agenda;
+mod batches;
 mod locality;
 mod order;
 mod passes;

@@ -1,68 +1,56 @@
 //! List scheduling, one block at a time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::{Loop, Order, Phase, Statement, Storage, Write};
+use super::agenda::{Agenda, Job, Key};
+use super::{Loop, Order, Phase, Statement, Storage, Write, batches};
 use crate::ir::{Graph, Id, Map, Node, Part, Scope, Set, Substitution, Unary};
 
 /// The statements that compute `roots`.
 pub fn schedule(graph: &mut Graph, roots: &[Id], row_axes: &[Id], phase: Phase) -> Vec<Statement> {
+    let row_axes = row_axes.iter().copied().collect();
     let mut scheduler =
         Scheduler { graph, row_axes, phase, bound: Vec::new(), known: Set::default() };
     scheduler.block(&[], Vec::new(), roots)
 }
 
-/// What is left to do of one part.
-struct Job {
-    to: Storage,
-    part: Part,
-}
-
 struct Scheduler<'a> {
     graph: &'a mut Graph,
-    row_axes: &'a [Id],
+    row_axes: Set<Id>,
     phase: Phase,
     bound: Vec<Id>,
     /// What has been computed, in this block or around it.
     known: Set<Id>,
 }
 
-/// The work of one block.
-#[derive(Default)]
-struct Agenda {
-    /// Nodes, each with those of this block that must come first.
-    nodes: Vec<(Id, Vec<Id>)>,
-    jobs: Vec<(Job, Vec<Id>)>,
-    /// How many jobs each `Collect` or recurrence of this block still has.
-    unfinished: Map<Id, usize>,
-    undeclared: Set<Id>,
-    statements: Vec<Statement>,
-}
-
-/// Jobs with the same key can run in one statement.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
-    Loop(Id),
-    When(Id),
-    /// Last, so that as much as possible is ready to join the pass.
-    Rows(Id),
-}
-
 impl Scheduler<'_> {
     fn block(&mut self, variables: &[Id], jobs: Vec<Job>, roots: &[Id]) -> Vec<Statement> {
         self.bound.extend(variables);
         let mut agenda = self.agenda(jobs, roots);
-        let local: Vec<Id> = agenda.nodes.iter().map(|(id, _)| *id).collect();
-        while !(agenda.nodes.is_empty() && agenda.jobs.is_empty()) {
-            if !self.run_straight_line(&mut agenda) {
-                self.run_one_group(&mut agenda);
+        let (mut statements, mut undeclared) = (Vec::new(), agenda.own.clone());
+        let mut declare = |this: &Self, owner: Id| {
+            let storage = if undeclared.remove(&owner) { this.storage_of(owner) } else { vec![] };
+            storage.into_iter().map(Statement::Declare)
+        };
+        loop {
+            while let Some(id) = agenda.take_node() {
+                statements.extend(declare(self, id));
+                statements.extend(self.finish(id));
+                self.known.insert(id);
+            }
+            let Some((key, jobs)) = agenda.take_jobs() else { break };
+            for jobs in self.divide(key, jobs) {
+                for job in &jobs {
+                    statements.extend(declare(self, job.to.owner));
+                }
+                statements.extend(self.run(key, jobs));
             }
         }
-        for id in local {
-            self.known.remove(&id);
+        for id in &agenda.own {
+            self.known.remove(id);
         }
         self.bound.truncate(self.bound.len() - variables.len());
-        agenda.statements
+        statements
     }
 
     fn is_there(&self, id: Id) -> bool {
@@ -73,26 +61,31 @@ impl Scheduler<'_> {
     }
 
     /// The nodes under `ids` that could be computed in this block, and are not under another such.
-    fn frontier(&self, ids: impl IntoIterator<Item = Id>) -> Vec<Id> {
-        let (mut stack, mut seen, mut found) = (Vec::from_iter(ids), Set::default(), Vec::new());
+    /// It does not look again under those that it has `passed`.
+    fn frontier(&self, ids: impl IntoIterator<Item = Id>, passed: &mut Set<Id>) -> Vec<Id> {
+        let (mut stack, mut found) = (Vec::from_iter(ids), Vec::new());
         while let Some(id) = stack.pop() {
-            if self.is_there(id) || !seen.insert(id) {
+            if self.is_there(id) {
                 continue;
             }
             if self.graph.uses_only(id, &self.bound) {
                 found.push(id);
-            } else {
+            } else if passed.insert(id) {
                 stack.extend(self.graph.operands(id));
             }
         }
         found
     }
 
-    /// A branch computes for itself what only it needs. A loop has all that it can done ahead.
-    fn needs(&self, part: &Part) -> Vec<Id> {
-        match part.scopes.first() {
-            Some(&Scope::When(condition)) => self.frontier([condition]),
-            _ => self.frontier(part.operands()),
+    /// What a node reads, apart from what its jobs do.
+    fn reads(&self, id: Id) -> Vec<Id> {
+        match &self.graph[id] {
+            Node::Collect(collect) => collect.shape.clone(),
+            Node::Recurrence(recurrence) => {
+                let steps = recurrence.tracks.iter().flat_map(|t| &t.step).flat_map(Part::operands);
+                steps.chain(recurrence.variables()).collect()
+            }
+            _ => self.graph.operands(id).to_vec(),
         }
     }
 
@@ -124,120 +117,62 @@ impl Scheduler<'_> {
 
     fn agenda(&self, mut jobs: Vec<Job>, roots: &[Id]) -> Agenda {
         let graph = &*self.graph;
-        let mut agenda = Agenda::default();
-        let mut wanted: Vec<Id> = self.frontier(roots.iter().copied());
-        let mut local = Set::default();
+        let (mut own, mut passed, mut surveyed) = (Set::default(), Set::default(), 0);
+        let mut wanted = self.frontier(roots.iter().copied(), &mut passed);
         loop {
-            for job in jobs.drain(..) {
-                let shape = graph.shape(job.to.array).iter().copied();
-                let is_local = local.contains(&job.to.owner);
-                let mut needs = self.needs(&job.part);
-                needs.extend(self.frontier(shape.filter(|_| is_local)));
-                wanted.extend(&needs);
-                agenda.jobs.push((job, needs));
+            for Job { part, .. } in &jobs[surveyed..] {
+                // A branch computes for itself what only it needs. A loop has all that it can done ahead.
+                wanted.extend(match part.scopes.first() {
+                    Some(&Scope::When(condition)) => self.frontier([condition], &mut passed),
+                    _ => self.frontier(part.operands(), &mut passed),
+                });
             }
+            surveyed = jobs.len();
             if wanted.is_empty() {
-                wanted = self.needed_by_both_arms(&agenda, &local);
+                wanted = self.needed_by_both_arms(&jobs, &own);
             }
             let Some(id) = wanted.pop() else { break };
-            if !local.insert(id) {
-                continue;
-            }
-            let needs = match &graph[id] {
-                Node::Collect(collect) => self.frontier(collect.shape.iter().copied()),
-                Node::Recurrence(recurrence) => {
-                    let steps =
-                        recurrence.tracks.iter().flat_map(|t| &t.step).flat_map(Part::operands);
-                    self.frontier(steps.chain(recurrence.variables()))
-                }
-                _ => self.frontier(graph.operands(id).iter().copied()),
-            };
-            wanted.extend(&needs);
-            agenda.nodes.push((id, needs));
-            jobs = self.jobs_of(id);
-            agenda.unfinished.insert(id, jobs.len());
-            agenda.undeclared.insert(id);
-        }
-        for (job, needs) in &mut agenda.jobs {
-            if let Some(Scope::When(_)) = job.part.scopes.first() {
-                needs.extend(self.local_under(&job.part, &local));
+            if own.insert(id) {
+                wanted.extend(self.frontier(self.reads(id), &mut passed));
+                jobs.extend(self.jobs_of(id));
             }
         }
-        agenda.nodes.sort_unstable_by_key(|(id, _)| *id);
-        agenda
+
+        // A branch waits for the block's own nodes that it uses, and does not repeat them.
+        let missing = |ids: Vec<Id>| ids.into_iter().filter(|&id| !self.is_there(id)).collect();
+        let of_job = |job: &Job| {
+            let shape = graph.shape(job.to.array).iter().filter(|_| own.contains(&job.to.owner));
+            missing(job.part.operands().chain(shape.copied()).collect())
+        };
+        let of_node = |id| {
+            missing(if own.contains(&id) { self.reads(id) } else { graph.operands(id).to_vec() })
+        };
+        let jobs = jobs.into_iter().map(|job| (self.key(&job), job)).collect();
+        Agenda::new(own.clone(), jobs, of_job, of_node)
     }
 
     /// What is needed whether or not some condition holds. Computing it in each arm would double
     /// the code at every level of nesting.
-    fn needed_by_both_arms(&self, agenda: &Agenda, local: &Set<Id>) -> Vec<Id> {
+    fn needed_by_both_arms(&self, jobs: &[Job], own: &Set<Id>) -> Vec<Id> {
         let graph = &*self.graph;
         let mut arms: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
-        for (job, _) in &agenda.jobs {
+        for job in jobs {
             if let Some(&Scope::When(condition)) = job.part.scopes.first() {
                 arms.entry(condition).or_default().extend(job.part.operands());
             }
         }
-        let is_due = |id| !local.contains(&id) && !self.is_there(id);
+        let is_due = |id| !own.contains(&id) && !self.is_there(id);
         let shared = arms.iter().flat_map(|(&condition, first)| {
             let Node::Unary(Unary::Not, opposite) = graph[condition] else { return Vec::new() };
             let second =
                 graph.reachable_where(arms.get(&opposite).map_or(&[], Vec::as_slice), is_due);
             let is_shared =
                 |id| second.binary_search(&id).is_ok() && graph.uses_only(id, &self.bound);
-            let own = graph.reachable_where(first, |id| is_due(id) && !is_shared(id));
-            let used = own.iter().flat_map(|&id| graph.operands(id)).chain(first);
+            let unshared = graph.reachable_where(first, |id| is_due(id) && !is_shared(id));
+            let used = unshared.iter().flat_map(|&id| graph.operands(id)).chain(first);
             used.copied().filter(|&id| is_shared(id)).collect()
         });
         shared.collect()
-    }
-
-    /// What a branch uses of this block's own nodes, which it should wait for and not repeat.
-    fn local_under(&self, part: &Part, local: &Set<Id>) -> BTreeSet<Id> {
-        let operands: Vec<Id> = part.operands().collect();
-        let own =
-            self.graph.reachable_where(&operands, |id| !local.contains(&id) && !self.is_there(id));
-        let used = own.iter().flat_map(|&id| self.graph.operands(id)).chain(&operands);
-        used.copied().filter(|id| local.contains(id)).collect()
-    }
-
-    fn is_ready(&self, needs: &[Id]) -> bool {
-        needs.iter().all(|id| self.known.contains(id))
-    }
-
-    fn declare(&self, owner: Id, agenda: &mut Agenda) {
-        if agenda.undeclared.remove(&owner) {
-            agenda.statements.extend(self.storage_of(owner).into_iter().map(Statement::Declare));
-        }
-    }
-
-    /// Removes the jobs that are ready and have the given key, declaring what they write.
-    fn take_jobs(&self, agenda: &mut Agenda, key: Option<Key>) -> Vec<Job> {
-        let taken =
-            agenda.jobs.extract_if(.., |(job, needs)| self.key(job) == key && self.is_ready(needs));
-        let jobs: Vec<Job> = taken.map(|(job, _)| job).collect();
-        for job in &jobs {
-            self.declare(job.to.owner, agenda);
-            agenda.unfinished.entry(job.to.owner).and_modify(|count| *count -= 1);
-        }
-        jobs
-    }
-
-    /// Does all that is ready and shares no loop. Says whether there was any.
-    fn run_straight_line(&mut self, agenda: &mut Agenda) -> bool {
-        let before = agenda.nodes.len() + agenda.jobs.len();
-        for (id, needs) in std::mem::take(&mut agenda.nodes) {
-            if agenda.unfinished[&id] == 0 && self.is_ready(&needs) {
-                self.declare(id, agenda);
-                agenda.statements.extend(self.finish(id));
-                self.known.insert(id);
-            } else {
-                agenda.nodes.push((id, needs));
-            }
-        }
-        for Job { to, part } in self.take_jobs(agenda, None) {
-            agenda.statements.push(Statement::Write(Write { to, at: part.at, value: part.value }));
-        }
-        agenda.nodes.len() + agenda.jobs.len() < before
     }
 
     /// What completes a node, once its jobs are done.
@@ -261,47 +196,44 @@ impl Scheduler<'_> {
         })
     }
 
-    fn key(&self, job: &Job) -> Option<Key> {
-        Some(match *job.part.scopes.first()? {
-            Scope::When(condition) => Key::When(condition),
-            Scope::Loop(counter) => match self.graph.extent(counter) {
+    fn key(&self, job: &Job) -> Key {
+        match job.part.scopes.first() {
+            None => Key::Write,
+            Some(&Scope::When(condition)) => Key::When(condition),
+            Some(&Scope::Loop(counter)) => match self.graph.extent(counter) {
                 extent if self.row_axes.contains(&extent) => Key::Rows(extent),
                 extent => Key::Loop(extent),
             },
-        })
+        }
     }
 
-    fn run_one_group(&mut self, agenda: &mut Agenda) {
-        let keys = |ready: bool| -> BTreeSet<Key> {
-            let jobs = agenda.jobs.iter().filter(|(_, needs)| self.is_ready(needs) == ready);
-            jobs.filter_map(|(job, _)| self.key(job)).collect()
-        };
-        // A group that no waiting job could have joined loses nothing by going first.
-        let (ready, waiting) = (keys(true), keys(false));
-        let key = ready.difference(&waiting).chain(&ready).next().copied();
-        let mut jobs = self.take_jobs(agenda, Some(key.expect("the graph has no cycle")));
-        let heads: Vec<Scope> = jobs.iter_mut().map(|job| job.part.scopes.remove(0)).collect();
-        let statement = match heads[0] {
-            Scope::When(condition) => {
-                Statement::When { condition, body: self.block(&[], jobs, &[]) }
+    /// The groups in which some jobs with one key run. A batch of walkers is always one loop.
+    fn divide(&self, key: Key, jobs: Vec<Job>) -> Vec<Vec<Job>> {
+        match key {
+            Key::Loop(extent) | Key::Rows(extent)
+                if self.bound.is_empty() && !self.graph.is_batch(extent) =>
+            {
+                batches::deal(self.graph, jobs)
             }
-            Scope::Loop(counter) => {
-                let mut merges: Map<Id, Substitution> = Map::default();
-                for (job, head) in
-                    jobs.iter_mut().zip(heads).filter(|(_, head)| head.id() != counter)
-                {
-                    let merge = merges
-                        .entry(head.id())
-                        .or_insert_with(|| Substitution::new([(head.id(), counter)]));
-                    merge.apply_to_part(self.graph, &mut job.part);
-                }
-                Statement::Loop(Loop {
-                    counter,
-                    order: Order::Any,
-                    body: self.block(&[counter], jobs, &[]),
-                })
-            }
-        };
-        agenda.statements.push(statement);
+            _ => vec![jobs],
+        }
+    }
+
+    fn run(&mut self, key: Key, mut jobs: Vec<Job>) -> Vec<Statement> {
+        if key == Key::Write {
+            let write = |Job { to, part }| Write { to, at: part.at, value: part.value };
+            return jobs.into_iter().map(write).map(Statement::Write).collect();
+        }
+        let heads: Vec<Id> = jobs.iter_mut().map(|job| job.part.scopes.remove(0).id()).collect();
+        if let Key::When(condition) = key {
+            return vec![Statement::When { condition, body: self.block(&[], jobs, &[]) }];
+        }
+        let (counter, mut merges) = (heads[0], Map::default());
+        for (job, head) in jobs.iter_mut().zip(heads).filter(|(_, head)| *head != counter) {
+            let merge = merges.entry(head).or_insert_with(|| Substitution::new([(head, counter)]));
+            merge.apply_to_part(self.graph, &mut job.part);
+        }
+        let body = self.block(&[counter], jobs, &[]);
+        vec![Statement::Loop(Loop { counter, order: Order::Any, body })]
     }
 }

@@ -1,8 +1,9 @@
 //! Cuts a schedule at its passes over the rows, which run block by block, perhaps on many devices.
 
+use super::batches::{HEAVIEST_RUN, weight};
 use super::locality::Filled;
-use super::{Loop, Order, Statement, Storage, Write, walk};
-use crate::ir::{Fill, Graph, Id, Node, Set};
+use super::{Loop, Order, Statement, Storage, walk};
+use crate::ir::{Fill, Graph, Id, Map, Node, Set};
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -48,22 +49,31 @@ struct Splitter<'a> {
 
 impl Splitter<'_> {
     fn split(&mut self, statements: Vec<Statement>) -> Vec<Step> {
-        let mut steps = Vec::new();
+        let (mut steps, mut run_weight) = (Vec::new(), 0);
         for statement in statements {
+            let weight = weight(self.graph, &statement);
             let has_pass = walk(std::slice::from_ref(&statement)).any(|inner| self.is_pass(inner));
             let step = match statement {
                 Statement::Loop(rows) if self.is_row_work(&rows) => Step::Pass(self.pass(rows)),
                 Statement::Loop(Loop { counter, order, body }) if has_pass => {
                     Step::Repeat { counter, order, steps: self.split(body) }
                 }
-                Statement::When { condition, body } if has_pass => {
+                Statement::When { condition, body } if has_pass || weight > HEAVIEST_RUN => {
                     Step::When { condition, steps: self.split(body) }
                 }
                 _ => Step::Serial(vec![statement]),
             };
+            run_weight += weight;
             match (steps.last_mut(), step) {
-                (Some(Step::Serial(earlier)), Step::Serial(later)) => earlier.extend(later),
-                (_, step) => steps.push(step),
+                (Some(Step::Serial(earlier)), Step::Serial(later))
+                    if run_weight <= HEAVIEST_RUN =>
+                {
+                    earlier.extend(later)
+                }
+                (_, step) => {
+                    steps.push(step);
+                    run_weight = weight;
+                }
             }
         }
         steps
@@ -115,22 +125,31 @@ pub struct OuterWrites {
 }
 
 pub fn outer_writes(rows: &Loop) -> OuterWrites {
-    let (mut local, mut writes) = (Set::default(), Vec::<&Write>::new());
+    let mut writes = OuterWrites { own: Vec::new(), reduced: Vec::new() };
+    for (to, axis) in written_outside(rows) {
+        let is_own = to.fill == Fill::Set || axis.is_some();
+        if is_own { &mut writes.own } else { &mut writes.reduced }.push(to);
+    }
+    writes
+}
+
+/// What a loop writes that was declared outside it, each with the first axis, if there is one, on
+/// which every write is at the loop's counter.
+pub(super) fn written_outside(rows: &Loop) -> Vec<(Storage, Option<usize>)> {
+    let (mut local, mut written) = (Set::default(), Vec::new());
+    let mut axes: Map<Id, Vec<usize>> = Map::default();
     for statement in walk(&rows.body) {
         match statement {
             Statement::Declare(storage) => drop(local.insert(storage.array)),
-            Statement::Write(write) if !local.contains(&write.to.array) => writes.push(write),
+            Statement::Write(write) if !local.contains(&write.to.array) => {
+                let axes = axes.entry(write.to.array).or_insert_with(|| {
+                    written.push(write.to);
+                    (0..write.at.len()).collect()
+                });
+                axes.retain(|&axis| write.at[axis] == rows.counter);
+            }
             _ => {}
         }
     }
-    let is_own = |to: &Storage| {
-        let on_axis =
-            |axis| writes.iter().all(|write| write.to != *to || write.at[axis] == rows.counter);
-        let rank = writes.iter().find(|write| write.to == *to).map_or(0, |write| write.at.len());
-        to.fill == Fill::Set || (0..rank).any(on_axis)
-    };
-    let mut seen = Set::default();
-    let (own, reduced) =
-        writes.iter().map(|write| write.to).filter(|to| seen.insert(to.array)).partition(is_own);
-    OuterWrites { own, reduced }
+    written.into_iter().map(|to| (to, axes[&to.array].first().copied())).collect()
 }

@@ -112,14 +112,8 @@ pub(super) fn add_sources(sources: &mut Vec<DataId>, more: &[DataId]) {
     }
 }
 
-/// The built-ins between an operation and the user's own text, innermost first.
-pub(super) fn built_ins(model: &Model, origin: Origin) -> impl Iterator<Item = CallId> + '_ {
-    let calls = std::iter::successors(origin.call, |&call| model[call].site.call);
-    calls.take_while(|&call| model[call].built_in)
-}
-
-/// The outermost of those that must not work along the rows at all, and why.
+/// The outermost built-in around an operation that must not work along the rows at all, and why.
 pub(super) fn coupling_built_in(model: &Model, origin: Origin) -> Option<(CallId, Cause)> {
     let with_cause = |call: CallId| Some((call, Cause::of_built_in(&model[call].name)?));
-    built_ins(model, origin).filter_map(with_cause).last()
+    model.built_ins(origin).filter_map(with_cause).last()
 }

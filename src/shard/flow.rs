@@ -4,7 +4,7 @@
 //! operation is reported only if it is at fault for other data.
 
 use super::axes::row_position;
-use super::breach::{Breach, Cause, Class, add_sources, built_ins};
+use super::breach::{Breach, Cause, Class, add_sources};
 use super::{Placement, Verdict, order};
 use crate::ir::{Map, Set};
 use crate::model::{
@@ -201,7 +201,7 @@ impl Flow<'_> {
 
     /// A reduction of data alone is done once, at load.
     fn count_round(&self, id: ExprId, array: ExprId, value: &mut Value) {
-        let call = built_ins(self.model, self.model[id].origin).last();
+        let call = self.model.built_ins(self.model[id].origin).last();
         let ends_rows = self[array].layout != value.layout && value.layout == Layout::Replicated;
         if ends_rows && self.model[id].stage >= Stage::Parameter && value.rounds.1 != call {
             value.rounds = (value.rounds.0 + 1, call);
@@ -240,7 +240,7 @@ impl Flow<'_> {
             Op::Data(data) => breach.cause = Cause::Declared(data),
             Op::Comprehension { over, .. }
                 if self.spans_rows(over)
-                    && built_ins(model, origin).all(|call| model[call].name != "transpose") =>
+                    && model.built_ins(origin).all(|call| model[call].name != "transpose") =>
             {
                 (breach.cause, breach.loops) = (Cause::Nested, vec![over]);
             }
@@ -270,16 +270,13 @@ impl Flow<'_> {
         while let Op::Reduce { reduction: Reduction::Sum, array, .. } = model[id].op {
             id = array;
         }
-        let mut inputs = order::controls(model, within);
+        let mut inputs = model.controls(within);
         inputs.push(id);
         let whole = self.inherited(&inputs);
         (value.breach, value.moved) = (value.breach.max(whole.breach), whole.moved);
 
         let origin = Origin { span, call: None };
-        let outermost = within.iter().find_map(|level| match *level {
-            Enclosing::Loop(over) => self.spans_rows(over).then_some(over),
-            Enclosing::Branch(..) => None,
-        });
+        let outermost = Enclosing::loops(within).find(|&over| self.spans_rows(over));
         let layouts = inputs.iter().map(|&input| self[input].layout);
         let verdict =
             self.agree(layouts, origin, &inputs).and_then(|layout| match (layout, outermost) {

@@ -12,7 +12,7 @@ mod tests;
 mod verify;
 
 pub use axes::{RowAxis, Witness, row_axes, row_axes_with_witnesses};
-pub use verify::{verify, verify_rows};
+pub use verify::verify;
 
 use serde::{Deserialize, Serialize};
 

@@ -1,24 +1,14 @@
 //! Which expressions the analysis judges, and in what order.
 
-use crate::model::{Enclosing, ExprId, Model, Op, Size};
+use crate::model::{ExprId, Model, Op, Size};
 
 /// What an expression's value and shape are made from. A parameter is made from its bounds.
 pub(super) fn inputs(model: &Model, id: ExprId) -> Vec<ExprId> {
-    let mut inputs = model.operands(&model[id].op);
-    inputs.extend(model[id].shape.iter().flat_map(Size::atoms));
+    let mut inputs = model.inputs(id);
     if let Op::Param(param) = model[id].op {
         inputs.push(model[param].constrained);
     }
     inputs
-}
-
-/// The conditions and loop bounds that decide how often a statement counts.
-pub(super) fn controls(model: &Model, within: &[Enclosing]) -> Vec<ExprId> {
-    let of_level = |level: &Enclosing| match *level {
-        Enclosing::Loop(over) => model.operands(&Op::Counter(over)),
-        Enclosing::Branch(condition, _) => vec![condition],
-    };
-    within.iter().flat_map(of_level).collect()
 }
 
 /// All that the user wrote, used or not, with inputs first. What only serves a check or the
@@ -26,13 +16,13 @@ pub(super) fn controls(model: &Model, within: &[Enclosing]) -> Vec<ExprId> {
 pub(super) fn judged(model: &Model) -> Vec<ExprId> {
     let mut is_service = vec![false; model.exprs.len()];
     let checks = model.checks.iter().flat_map(|check| {
-        [controls(model, &check.within), check.values.clone(), vec![check.holds]].concat()
+        [model.controls(&check.within), check.values.clone(), vec![check.holds]].concat()
     });
     let inverses = model.params.iter().map(|param| param.unconstrained);
     inputs_first(model, checks.chain(inverses), &mut is_service);
 
     let terms = (model.terms.iter())
-        .flat_map(|term| controls(model, &term.within).into_iter().chain([term.value]));
+        .flat_map(|term| model.controls(&term.within).into_iter().chain([term.value]));
     let params = (model.params.iter())
         .flat_map(|param| [Some(param.value), param.log_jacobian, param.start])
         .flatten();

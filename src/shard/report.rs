@@ -2,8 +2,8 @@
 
 use super::Placement;
 use super::axes::{RowAxis, Witness};
-use super::breach::{Breach, Cause, Class, add_sources, built_ins, coupling_built_in};
-use crate::diagnostic::Diagnostic;
+use super::breach::{Breach, Cause, Class, add_sources, coupling_built_in};
+use crate::diagnostic::{Diagnostic, listed};
 use crate::ir::Map;
 use crate::model::{DataId, Model, Origin};
 use crate::source::{Sources, Span};
@@ -64,11 +64,6 @@ pub(super) fn idle_statements(model: &Model, placements: &[Placement]) -> Vec<Di
     warnings.collect()
 }
 
-/// Where the user wrote the operation, or the call of the built-in that holds it.
-fn written(model: &Model, origin: Origin) -> Origin {
-    built_ins(model, origin).last().map_or(origin, |call| model[call].site)
-}
-
 /// A built-in is one operation, however many of its parts are at fault.
 fn by_operation<'m>(model: &'m Model, breaches: &[Breach]) -> Vec<Fault<'m>> {
     let (mut faults, mut by_call) = (Vec::new(), Map::default());
@@ -76,7 +71,7 @@ fn by_operation<'m>(model: &'m Model, breaches: &[Breach]) -> Vec<Fault<'m>> {
         if breach.superseded_by.is_some() {
             continue;
         }
-        let call = built_ins(model, breach.origin).last();
+        let call = model.built_ins(breach.origin).last();
         let own = call.map_or(faults.len(), |call| *by_call.entry(call).or_insert(faults.len()));
         if own == faults.len() {
             let (named, cause) = match coupling_built_in(model, breach.origin) {
@@ -87,7 +82,7 @@ fn by_operation<'m>(model: &'m Model, breaches: &[Breach]) -> Vec<Fault<'m>> {
                 cause,
                 name: named.map(|call| &model[call].name[..]),
                 data: Vec::new(),
-                places: vec![written(model, breach.origin)],
+                places: vec![model.written(breach.origin)],
                 breaches: Vec::new(),
             });
         }
@@ -139,11 +134,11 @@ impl Reporter<'_> {
             labels.extend(self.circumstances(fault.cause, &self.breaches[breach]));
         }
         for moved in moves.iter().take(MOST_PLACES) {
-            labels.push((written(model, moved.origin).span, "its rows are not first here".into()));
+            labels.push((model.written(moved.origin).span, "its rows are not first here".into()));
         }
         for place in places {
-            let calls = std::iter::successors(place.call, |&call| model[call].site.call);
-            let calls = calls.map(|call| &model[call]).filter(|call| !call.built_in);
+            let calls =
+                model.calls_from(place.call).map(|call| &model[call]).filter(|call| !call.built_in);
             labels.extend(calls.map(|call| (call.site.span, format!("through `{}`", call.name))));
         }
         labels.extend(axes.into_iter().flat_map(|axis| self.provenance(axis)));
@@ -189,7 +184,7 @@ impl Reporter<'_> {
             Some((range.span, text))
         });
         let reads = breach.reads.iter().filter_map(|&read| match cause {
-            Cause::Declared(_) => Some((written(model, model[read].origin).span, "used here")),
+            Cause::Declared(_) => Some((model.written(model[read].origin).span, "used here")),
             _ if breach.loops.iter().all(|&over| model[over].name.is_none()) => None,
             _ => Some((model[read].origin.span, "one row is read here")),
         });
@@ -291,12 +286,4 @@ fn wording(fault: &Fault, data: &str, axis: &str) -> Wording {
         ),
     };
     Wording { message: format!("cannot shard: {message}"), label: label.into(), advice }
-}
-
-/// Such as "`a`, `b` and `c`".
-fn listed(names: &[&str]) -> String {
-    match names {
-        [rest @ .., last] if !rest.is_empty() => format!("`{}` and `{last}`", rest.join("`, `")),
-        _ => format!("`{}`", names.concat()),
-    }
 }

@@ -23,7 +23,7 @@ pub fn verify(model: &Model, plan: &Plan) -> Result<(), String> {
 }
 
 /// `sharded` holds the numbers of the sharded data, and `row_axes` the extents of the row axes.
-pub fn verify_rows(
+fn verify_rows(
     graph: &Graph,
     roots: &[Id],
     sharded: &[usize],

@@ -58,12 +58,6 @@ pub fn explain(fault: &Fault) -> Diagnostic {
         .unwrap_or_else(|| unexpected(fault))
 }
 
-pub fn too_deep(span: Span) -> Diagnostic {
-    Diagnostic::error("syntax::too_deep", "this statement is nested or chained too deeply")
-        .label(span, "the limit is passed here")
-        .help("name its parts with `let`, or write a long sum as `sum([a, b, c])`")
-}
-
 /// `rest` starts at a bracket that is never closed.
 pub fn unclosed(cx: &Context, rest: &[Lexeme], unclosed: &[usize]) -> Diagnostic {
     let innermost = rest.iter().take_while(|lexeme| lexeme.token.closer().is_some());

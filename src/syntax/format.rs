@@ -2,16 +2,20 @@
 //! them, so it cannot change what a file means.
 
 use super::lexer::{Lexeme, Token, lex};
-use super::{lines, parse};
-use crate::diagnostic::Diagnostic;
+use super::{Length, lines, parse};
+use crate::diagnostic::{self, Diagnostic};
 use crate::source::FileId;
 
 const INDENT: &str = "  ";
+/// Comments do not line up with that of a wider line.
+const WIDEST_ALIGNED: usize = 200;
 
 /// The text laid out afresh, or its syntax errors.
 pub fn format(file: FileId, text: &str) -> Result<String, Vec<Diagnostic>> {
-    let (_, errors) = parse(file, text);
+    Length::default().add(text).map_err(|error| vec![error])?;
+    let (_, mut errors) = parse(file, text);
     if !errors.is_empty() {
+        diagnostic::shorten(&mut errors);
         return Err(errors);
     }
     let body = text.strip_prefix('\u{feff}').unwrap_or(text);
@@ -182,9 +186,10 @@ fn render(lines: &[Line], line_end: &str) -> String {
     let width = |line: &Line| line.indent * INDENT.len() + line.code.chars().count();
     let mut text = String::new();
     for run in lines.chunk_by(|a, b| has_both(a) && has_both(b)) {
-        let widest = run.iter().map(width).max().unwrap_or(0);
+        let widest =
+            run.iter().map(width).filter(|&width| width <= WIDEST_ALIGNED).max().unwrap_or(0);
         for line in run {
-            let padding = if has_both(line) { widest - width(line) + 2 } else { 0 };
+            let padding = if has_both(line) { widest.saturating_sub(width(line)) + 2 } else { 0 };
             let parts =
                 [&INDENT.repeat(line.indent), &line.code, &" ".repeat(padding), line.comment];
             text += parts.concat().trim_end();

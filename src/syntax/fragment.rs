@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::lexer::{Token, lex};
+use super::limits::MOST_OPEN;
 
 /// The keywords that start a statement, and the rest, separated by spaces.
 pub const STATEMENT_WORDS: &str = "data param let output target for fn dist use shard replicate \
@@ -53,9 +54,11 @@ pub fn is_unfinished(text: &str) -> bool {
     let mut tokens: Vec<_> = lex(text).iter().map(|lexeme| lexeme.token).collect();
     tokens.retain(|&token| token != Newline);
     let count = |is: fn(Token) -> bool| tokens.iter().filter(|&&token| is(token)).count();
+    let open = count(|token| token.closer().is_some()).saturating_sub(count(Token::is_closer));
     match tokens[..] {
         [] => false,
-        _ if count(|token| token.closer().is_some()) > count(Token::is_closer) => true,
+        // Nothing that follows could mend a statement that is too deep.
+        _ if open > 0 => open <= MOST_OPEN,
         [Let | Output | Target, .., CloseCurly] => {
             count(|token| token == If) > count(|token| token == Else)
         }

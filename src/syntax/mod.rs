@@ -1,12 +1,12 @@
 //! Text to syntax tree. Parsing always yields a tree, and one error for each broken statement.
 
 pub mod ast;
-mod depth;
 mod errors;
 mod format;
 pub mod fragment;
 mod habits;
 mod lexer;
+mod limits;
 mod lines;
 mod outline;
 mod parser;
@@ -19,5 +19,6 @@ lalrpop_util::lalrpop_mod!(
 );
 
 pub use format::format;
+pub use limits::Length;
 pub use outline::{Declaration, Expected, Outline, Sort};
 pub use parser::parse;

@@ -8,8 +8,8 @@ use super::ast::{Expr, ExprKind, Name, Statement, StatementKind, Text};
 use super::bfm::TopLevelParser;
 use super::errors::{self, Fault};
 use super::lexer::{Lexeme, Token, lex};
-use super::{depth, habits, lines};
-use crate::diagnostic::Diagnostic;
+use super::{habits, limits, lines};
+use crate::diagnostic::{Diagnostic, MOST_SHOWN};
 use crate::source::{FileId, Span};
 
 /// Each repair parses its top-level statement again, so their number is bounded.
@@ -22,7 +22,7 @@ pub fn parse(file: FileId, text: &str) -> (Vec<Statement>, Vec<Diagnostic>) {
     let mut errors = Vec::new();
     let mut statements = Vec::new();
     let mut rest = &lines.lexemes[..];
-    while !rest.is_empty() {
+    while !rest.is_empty() && errors.len() <= MOST_SHOWN {
         let length = statement_end(rest, 0);
         statements.push(cx.statement(&rest[..length], &lines.unclosed, &mut errors));
         rest = rest.get(length + 1..).unwrap_or_default();
@@ -81,8 +81,8 @@ impl<'a> Context<'a> {
         errors: &mut Vec<Diagnostic>,
     ) -> Statement {
         let mut lexemes = std::borrow::Cow::Borrowed(original);
-        if let Some(lexeme) = depth::too_deep(original) {
-            errors.push(errors::too_deep(self.span_of(lexeme)));
+        if let Some(error) = limits::fault(self, original) {
+            errors.push(error);
         } else {
             for _ in 0..MAX_REPAIRS {
                 let (at, expected) = match self.attempt(&lexemes, unclosed) {

@@ -2,6 +2,7 @@
 
 mod client;
 mod commands;
+mod large;
 mod limits;
 mod server;
 #[path = "../support/tools.rs"]

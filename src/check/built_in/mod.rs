@@ -9,7 +9,7 @@ mod table;
 
 use super::arguments::{Arguments, Signature};
 use super::distribution::Combinator;
-use super::scope::Namespace;
+use super::names::Namespace;
 use super::{Checked, Checker, Entry, Operand};
 use crate::model::ExprId;
 use crate::syntax::ast::{Call, Expr};

@@ -2,8 +2,9 @@
 
 use crate::check::arguments::Arguments;
 use crate::check::constraint::{Constraint, Kind};
+use crate::check::names::Namespace;
 use crate::check::report::counted;
-use crate::check::scope::{Callee, Function, Namespace};
+use crate::check::scope::{Callee, Function};
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{Element, Enclosing, ExprId, Ode, OdeId, Op, Scalar, Stage};

@@ -49,7 +49,7 @@ impl Checker {
         distribution: &Distribution,
         value: Operand,
     ) -> Result<ExprId, String> {
-        let (work, earlier) = (self.work, std::mem::take(&mut self.diagnostics));
+        let (spent, earlier) = (self.spent.clone(), std::mem::take(&mut self.diagnostics));
         let (checks, observations) = (self.model.checks.len(), self.model.observations.len());
         let shape = self.shape(value.id).to_vec();
         let (batch, event) = shape.split_at(shape.len() - distribution.event_rank());
@@ -57,7 +57,7 @@ impl Checker {
             checker.place.in_output = true;
             checker.map(batch, |checker, position| checker.draw_one(distribution, event, position))
         });
-        self.work = work;
+        self.spent = spent;
         self.model.observations.truncate(observations);
         let mut faults = std::mem::replace(&mut self.diagnostics, earlier);
         faults.retain(Diagnostic::is_error);

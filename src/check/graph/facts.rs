@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 
 use crate::check::Checker;
 use crate::model::{
-    DataId, Element, ExprId, LoopId, Op, Reduction, Scalar, Size, Stage, Subscript,
+    DataId, Element, ExprId, LoopId, Loops, Op, Reduction, Scalar, Size, Stage, Subscript,
 };
 use crate::source::Span;
 
@@ -34,8 +34,8 @@ pub(in crate::check) struct Facts {
     pub magnitude: f64,
     /// `J`, for elements of an `index(J)` array.
     pub groups: Option<Size>,
-    /// The loops whose counters or states it reads, sorted.
-    pub loops: Vec<LoopId>,
+    /// The longest chain of operations that leads to it.
+    pub height: usize,
     pub degree: Degree,
     /// The data array whose rows are this value's rows.
     pub rows: Option<DataId>,
@@ -50,6 +50,7 @@ pub(in crate::check) struct Facts {
 #[derive(Clone, Default)]
 pub(in crate::check) struct Knowledge {
     facts: Vec<Facts>,
+    pub loops: Loops,
     /// The atoms, by fingerprint and loops read.
     pub(super) atoms: FxHashMap<(u64, Vec<LoopId>), Vec<ExprId>>,
 }
@@ -71,15 +72,22 @@ impl IndexMut<ExprId> for Knowledge {
 impl Knowledge {
     /// Forgets all but the first `count` expressions.
     pub fn truncate(&mut self, count: usize) {
-        for facts in self.facts.split_off(count) {
-            if let Some(atoms) = self.atoms.get_mut(&(facts.fingerprint, facts.loops)) {
+        for id in (count..self.facts.len()).map(ExprId) {
+            if let Some(atoms) = self.atoms.get_mut(&self.key(id)) {
                 atoms.retain(|atom| atom.0 < count);
             }
         }
+        self.facts.truncate(count);
+        self.loops.truncate(count);
+    }
+
+    /// Where an expression would be among the `atoms`.
+    pub(super) fn key(&self, id: ExprId) -> (u64, Vec<LoopId>) {
+        (self[id].fingerprint, self.loops.of(id).to_vec())
     }
 
     pub fn reads(&self, id: ExprId, over: LoopId) -> bool {
-        self[id].loops.contains(&over)
+        self.loops.of(id).contains(&over)
     }
 
     pub(super) fn is_truth_value(&self, id: ExprId) -> bool {
@@ -89,8 +97,13 @@ impl Knowledge {
 
 impl Checker {
     pub(super) fn learn(&mut self, id: ExprId, operands: &[ExprId]) {
+        self.known.loops.push(&self.model, operands);
         let mut facts = Facts {
-            loops: self.loops_read(id, operands),
+            height: operands
+                .iter()
+                .map(|&operand| self.known[operand].height + 1)
+                .max()
+                .unwrap_or(0),
             degree: self.degree(id, operands),
             rows: self.rows(id, operands),
             column: self.rank(id) > 0 && operands.iter().any(|&operand| self.known[operand].column),
@@ -112,23 +125,6 @@ impl Checker {
         if self.is_int(id) && self.rank(id) == 0 {
             self.known[id].size = Some(self.derive_size(id));
         }
-    }
-
-    fn loops_read(&self, id: ExprId, operands: &[ExprId]) -> Vec<LoopId> {
-        let inputs = operands.iter().copied().chain(self.shape(id).iter().flat_map(Size::atoms));
-        let mut loops: Vec<_> =
-            inputs.flat_map(|input| &self.known[input].loops).copied().collect();
-        match &self.model[id].op {
-            Op::Counter(over) => loops.push(*over),
-            Op::State(scan, _) => loops.push(self.model[*scan].over),
-            Op::Random { within, .. } => loops.extend(within),
-            Op::Comprehension { over, .. } => loops.retain(|other| other != over),
-            Op::Scan(scan, _) => loops.retain(|&other| other != self.model[*scan].over),
-            _ => {}
-        }
-        loops.sort_unstable();
-        loops.dedup();
-        loops
     }
 
     fn degree(&self, id: ExprId, operands: &[ExprId]) -> Degree {

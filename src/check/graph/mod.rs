@@ -38,7 +38,7 @@ impl Checker {
         let origin = Origin { span: self.place.span, call: self.place.call };
         self.model.exprs.push(Expr { op, element, shape, stage, origin });
         self.learn(id, &operands);
-        self.work += 1;
+        self.spent.work += 1 + self.known[id].size.as_ref().map_or(0, |size| size.terms.len() / 4);
         id
     }
 

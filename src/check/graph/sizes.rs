@@ -45,7 +45,7 @@ impl Checker {
         if let Some(size) = self.affine(id).filter(is_modest) {
             return size;
         }
-        let key = (self.known[id].fingerprint, self.known[id].loops.clone());
+        let key = self.known.key(id);
         let mut earlier = self.known.atoms.get(&key).into_iter().flatten();
         if let Some(&atom) = earlier.find(|&&atom| self.same(atom, id)) {
             return Size::atom(atom);
@@ -187,7 +187,9 @@ impl Checker {
         while let Some((atom, coefficient)) = slack.terms.pop() {
             let facts = &self.known[atom];
             let worst = if coefficient > 0 { &facts.low } else { &facts.high };
-            let Some(worst) = worst.as_ref().filter(|_| facts.loops.iter().all(is_running)) else {
+            let Some(worst) =
+                worst.as_ref().filter(|_| self.known.loops.of(atom).iter().all(is_running))
+            else {
                 return false;
             };
             slack = slack + &(worst.clone() * coefficient);

@@ -11,7 +11,8 @@ use crate::cli::failure::Failure;
 use crate::cli::flags::{Backend, HardwareArgs};
 use crate::cli::machine::cores;
 use crate::cli::voice::note;
-use crate::posterior::Ansatz;
+use crate::posterior::{Ansatz, demand_memory};
+use crate::source::Sources;
 
 /// Each move goes to a GPU and back, which pays only if it would take the cores this many nanoseconds.
 const WORTH_A_GPU: f64 = 2e6;
@@ -72,12 +73,16 @@ pub fn place<'c>(
 ) -> Result<(Layout<'c>, ShardReport), Failure> {
     let (world, own) = (cluster.world, walkers.div_ceil(cluster.world.size()));
     let widest = ansatz.rows(Quantity::Derivatives).max(2 * ansatz.rows(Quantity::Observables));
-    if own.saturating_mul(widest + 3 * ansatz.coordinates()) > MOST_NUMBERS {
+    let numbers = own.saturating_mul(widest + 3 * ansatz.coordinates());
+    if numbers > MOST_NUMBERS {
         return Err(Failure::with_help(
             format_args!("{own} walkers of this model would take more than 32 GB in one process"),
             "Use fewer --walkers, or more processes.",
         ));
     }
+    let (bytes, what) = (numbers * size_of::<f64>(), format!("a run of {own} walkers"));
+    demand_memory(bytes as u64, &what, "use fewer --walkers, or more processes")
+        .map_err(|error| Failure::shown(&[error], &Sources::default()))?;
     let (uses_gpus, backend_reason) = cluster.decide(|| choose(ansatz, hardware, own))?;
     let [gpus, passes_on_host] =
         if uses_gpus { accelerate(ansatz, hardware)? } else { Default::default() };

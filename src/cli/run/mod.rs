@@ -60,6 +60,11 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     let settings = cluster.decide(|| Ok(args.settings(recorded_settings(args)?)))?;
     let seat = request.seat(cluster, (&session, &args.model.data, kernels), settings.chains)?;
     let mut posterior = seat.posterior(&session)?;
+    let room = posterior.demand_room(&settings, cluster.world.size());
+    room.map_err(|error| session.fail(&[error]))?;
+    if deadline.is_none() && args.stop_after.is_none() {
+        posterior.demand_modest_output(&settings).map_err(|error| session.fail(&[error]))?;
+    }
     let mut provenance = begin(cluster, args, &session, &mut posterior)?;
     let layout = request.apply(&session, &mut posterior, settings.chains)?;
     provenance.platform.backend.clone_from(&layout.report.backend);

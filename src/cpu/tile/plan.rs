@@ -236,11 +236,7 @@ impl Planner<'_> {
             .flat_map(|(write, mask)| write.at.iter().chain([&write.value]).chain(mask));
         let written: Vec<Id> = written.copied().collect();
         let roots = [wanted, &written].concat();
-        loop {
-            let kernels = self.ready_kernels(&roots);
-            if kernels.is_empty() {
-                break;
-            }
+        for kernels in self.kernel_rounds(&roots) {
             let inputs: Vec<Id> = kernels.iter().map(|&(_, input, _)| input).collect();
             self.sweep(block, &inputs, &[], Vec::new());
             for (function, input, output) in kernels {
@@ -251,18 +247,20 @@ impl Planner<'_> {
         self.sweep(block, wanted, &written, writes);
     }
 
-    /// The kernel calls under `roots` that wait for no other.
-    fn ready_kernels(&self, roots: &[Id]) -> Vec<(Function, Id, Id)> {
-        let (mut waiting, mut ready) = (Set::default(), Vec::new());
+    /// The kernel calls under `roots`, in batches that each wait only for earlier ones.
+    fn kernel_rounds(&self, roots: &[Id]) -> Vec<Vec<(Function, Id, Id)>> {
+        let (mut rounds, mut rounds_before) = (Vec::new(), Map::<Id, usize>::default());
         for id in self.graph.reachable_where(roots, |id| self.pending.contains(&id)) {
-            if self.graph.operands(id).iter().any(|operand| waiting.contains(operand)) {
-                waiting.insert(id);
-            } else if let Node::Unary(Unary::Function(function), input) = self.graph[id] {
-                waiting.insert(id);
-                ready.push((function, input, id));
+            let operands = self.graph.operands(id).iter();
+            let mut before = *operands.filter_map(|id| rounds_before.get(id)).max().unwrap_or(&0);
+            if let Node::Unary(Unary::Function(function), input) = self.graph[id] {
+                rounds.resize(rounds.len().max(before + 1), Vec::new());
+                rounds[before].push((function, input, id));
+                before += 1;
             }
+            rounds_before.insert(id, before);
         }
-        ready
+        rounds
     }
 
     fn sweep(&mut self, block: &mut Block, keeps: &[Id], uses: &[Id], writes: Vec<(Write, Mask)>) {

@@ -84,6 +84,7 @@ impl Variation {
     /// Whether an index goes up by one from each row to the next.
     pub fn is_consecutive(&self, graph: &Graph, index: Id) -> bool {
         match graph[index] {
+            _ if graph.kind(index) != Kind::Int => false,
             Node::Binary(Binary::Add, a, b) if !self.varies(graph, a) => {
                 self.is_consecutive(graph, b)
             }
