@@ -21,7 +21,8 @@ impl StepSearch {
     pub fn next(self, accept_stat: f64, step_size: &mut f64) -> Option<StepSearch> {
         let growing = accept_stat > 0.8;
         let crossed = self.trials > 0 && growing != self.growing;
-        if crossed || libm::log(*step_size) < -MAX_LOG_STEP {
+        let log_step = libm::log(*step_size);
+        if crossed || log_step < -MAX_LOG_STEP || log_step.is_nan() {
             // Settle on the side that was accepted.
             *step_size *= if self.growing { 0.5 } else { 1.0 };
             return None;
@@ -76,5 +77,21 @@ impl DualAveraging {
 
     pub fn average(&self) -> f64 {
         libm::exp(self.mean_log_step)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::StepSearch;
+
+    /// A checkpoint can hold any of these.
+    #[test]
+    fn a_search_ends_from_any_step_size() {
+        for mut step_size in [1.0, 0.0, -1.0, f64::NAN] {
+            let searches = std::iter::successors(Some(StepSearch::default()), |search| {
+                search.next(0.0, &mut step_size)
+            });
+            assert!(searches.take(1000).count() < 1000);
+        }
     }
 }
