@@ -73,6 +73,10 @@ impl TryFrom<Unlinked> for Code {
             JITModule::new(JITBuilder::new(default_libcall_names()).map_err(describe)?);
         let (signature, mut ids) = (Signature::new(memory.isa().default_call_conv()), Vec::new());
         for Function { bytes, alignment } in &unlinked.functions {
+            // Cranelift's allocator overruns its block for any more than a page.
+            if !alignment.is_power_of_two() || *alignment > 4096 {
+                return Err(format!("code cannot be aligned to {alignment} bytes"));
+            }
             let id = memory.declare_anonymous_function(&signature).map_err(describe)?;
             memory
                 .define_function_bytes(id, u64::from(*alignment), bytes, &[])
@@ -80,10 +84,12 @@ impl TryFrom<Unlinked> for Code {
             ids.push(id);
         }
         memory.finalize_definitions().map_err(describe)?;
-        // SAFETY: `Emitter::new` gives every function this signature.
-        let program = unlinked.program.clone().link(&|place| unsafe {
-            std::mem::transmute::<*const u8, Entry>(memory.get_finalized_function(ids[place]))
+        let program = unlinked.program.clone().link(&|place| {
+            let start = memory.get_finalized_function(*ids.get(place)?);
+            // SAFETY: `Emitter::new` gives every function this signature.
+            Some(unsafe { std::mem::transmute::<*const u8, Entry>(start) })
         });
+        let program = program.ok_or("a step calls a function that is not there")?;
         Ok(Code { program, unlinked, memory: Some(memory) })
     }
 }
@@ -108,5 +114,25 @@ impl Drop for Code {
             // SAFETY: an instance borrows the program, so none outlives this.
             unsafe { memory.free_memory() }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use forge_runtime::execute::Step;
+
+    use super::*;
+
+    #[test]
+    fn stored_code_with_a_wild_alignment_or_call_is_refused() {
+        let opens = |alignment, place| {
+            let steps = vec![Step::Serial(place)];
+            let (frame, scratch, tiles) = Default::default();
+            let program = Program { steps, frame, scratch, tiles, solvers: 0 };
+            let functions = vec![Function { bytes: vec![0; 4], alignment }];
+            Code::try_from(Unlinked { program, functions }).is_ok()
+        };
+        assert!(opens(64, 0));
+        assert!(!opens(0, 0) && !opens(1 << 20, 0) && !opens(64, 1));
     }
 }

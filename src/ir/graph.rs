@@ -1,7 +1,7 @@
 //! The store of nodes, and what is known of each.
 
 use forge_runtime::kernels::Matrix;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Binary, Field, Id, Input, Kind, Map, Node, Part, Set, Unary};
 
@@ -44,7 +44,10 @@ impl<'de> Deserialize<'de> for Graph {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (nodes, tags) = <(Vec<Node>, u32)>::deserialize(deserializer)?;
         let mut graph = Graph { tags, ..Graph::default() };
-        for node in nodes {
+        for mut node in nodes {
+            if !graph.has_operands_for(&mut node) {
+                return Err(de::Error::custom("a node lacks its operands"));
+            }
             graph.intern(node);
         }
         Ok(graph)
@@ -206,6 +209,27 @@ impl Graph {
         id
     }
 
+    /// Whether `type_of` can be asked of a node that comes from a file.
+    fn has_operands_for(&self, node: &mut Node) -> bool {
+        let has_rank = |id: Option<&Id>, least| id.is_some_and(|&id| self.shape(id).len() >= least);
+        node.operands_mut().iter().all(|id| (id.0 as usize) < self.entries.len())
+            && match *node {
+                Node::History(of, track) => {
+                    matches!(&self[of], Node::Recurrence(of) if track < of.tracks.len())
+                }
+                Node::Matrix(Matrix::Order | Matrix::Determinant, ref arguments) => {
+                    has_rank(arguments.first(), 1)
+                }
+                Node::Matrix(_, ref arguments) => {
+                    has_rank(arguments.first(), 1) && has_rank(arguments.last(), 2)
+                }
+                Node::Ode(ref ode) => {
+                    has_rank(Some(&ode.times), 1) && has_rank(Some(&ode.state), 1)
+                }
+                _ => true,
+            }
+    }
+
     fn free_in(&self, node: &Node, operands: &[Id]) -> Vec<Id> {
         let bound = node.binds();
         let all = operands.iter().flat_map(|&operand| self.free(operand)).copied();
@@ -255,5 +279,23 @@ impl Graph {
             }
             Node::Derived { value, .. } => (self.kind(value), self.shape(value).to_vec()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_node_that_lacks_its_operands_is_refused() {
+        let opens = |node: Node| {
+            let bytes = postcard::to_stdvec(&(vec![Node::Literal(Kind::Int, 1), node], 0_u32));
+            postcard::from_bytes::<Graph>(&bytes.unwrap()).is_ok()
+        };
+        assert!(opens(Node::Unary(Unary::ToReal, Id(0))));
+        assert!(!opens(Node::Unary(Unary::ToReal, Id(1))));
+        assert!(!opens(Node::History(Id(0), 0)));
+        assert!(!opens(Node::Matrix(Matrix::Order, vec![])));
+        assert!(!opens(Node::Matrix(Matrix::Order, vec![Id(0)])));
     }
 }

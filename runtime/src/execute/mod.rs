@@ -96,38 +96,41 @@ pub struct Reduction {
 }
 
 impl<F> Program<F> {
-    pub fn link(self, entry: &impl Fn(F) -> Entry) -> Program {
-        fn link<F>(steps: Vec<Step<F>>, entry: &impl Fn(F) -> Entry) -> Vec<Step> {
-            let linked = steps.into_iter().map(|step| match step {
-                Step::Serial(function) => Step::Serial(entry(function)),
-                Step::Pass(Pass {
-                    number,
-                    entry: function,
-                    rows,
-                    depth,
-                    widest,
-                    reductions,
-                    exchange,
-                }) => Step::Pass(Pass {
-                    number,
-                    entry: entry(function),
-                    rows,
-                    depth,
-                    widest,
-                    reductions,
-                    exchange,
-                }),
-                Step::When { condition, steps } => {
-                    Step::When { condition, steps: link(steps, entry) }
-                }
-                Step::Repeat { counter, extent, backward, steps } => {
-                    Step::Repeat { counter, extent, backward, steps: link(steps, entry) }
-                }
+    /// Fails if `entry` lacks one of the functions.
+    pub fn link(self, entry: &impl Fn(F) -> Option<Entry>) -> Option<Program> {
+        fn link<F>(steps: Vec<Step<F>>, entry: &impl Fn(F) -> Option<Entry>) -> Option<Vec<Step>> {
+            let linked = steps.into_iter().map(|step| {
+                Some(match step {
+                    Step::Serial(function) => Step::Serial(entry(function)?),
+                    Step::Pass(Pass {
+                        number,
+                        entry: function,
+                        rows,
+                        depth,
+                        widest,
+                        reductions,
+                        exchange,
+                    }) => Step::Pass(Pass {
+                        number,
+                        entry: entry(function)?,
+                        rows,
+                        depth,
+                        widest,
+                        reductions,
+                        exchange,
+                    }),
+                    Step::When { condition, steps } => {
+                        Step::When { condition, steps: link(steps, entry)? }
+                    }
+                    Step::Repeat { counter, extent, backward, steps } => {
+                        Step::Repeat { counter, extent, backward, steps: link(steps, entry)? }
+                    }
+                })
             });
             linked.collect()
         }
         let Program { steps, frame, scratch, tiles, solvers } = self;
-        Program { steps: link(steps, entry), frame, scratch, tiles, solvers }
+        Some(Program { steps: link(steps, entry)?, frame, scratch, tiles, solvers })
     }
 }
 
