@@ -35,6 +35,27 @@ fn two_thousand_statements_give_the_closed_form() {
 }
 
 #[test]
+fn one_pass_adds_up_hundreds_of_totals() {
+    let column = |n: usize| Array1::from_shape_fn(5000, |row| ((n * row) as f64).cos());
+    let (mut text, mut terms) = (String::new(), Vec::new());
+    let (mut data, mut point, mut rate) = (Values::new(), Values::new(), Array1::zeros(5000));
+    for n in 0..200 {
+        text += &format!("data x{n}: real[N]\nparam b{n}\n");
+        terms.push(format!("b{n} * x{n}"));
+        data = data.array(&format!("x{n}"), &column(n));
+        point = point.scalar(&format!("b{n}"), 0.01);
+        rate.scaled_add(0.01, &column(n));
+    }
+    text += &format!("shard x0\ntarget += sum(exp({}))", terms.join(" + "));
+    let model = Model::compile(&text).unwrap();
+    let found = model.bind(&data).unwrap().evaluate(&point).unwrap();
+    for n in 0..200 {
+        let expected = column(n).dot(&rate.mapv(f64::exp));
+        assert!((found.gradient(&format!("b{n}")).unwrap()[[]] - expected).abs() < 1e-8, "b{n}");
+    }
+}
+
+#[test]
 fn two_thousand_costly_distributions_are_within_the_limits() {
     let text = "param s ~ exponential(1)\n".to_owned() + &"1 ~ student_t(s, 0, s)\n".repeat(2000);
     let analysis = forge::check::analyse("m.bfm", text, &mut |_| unreachable!());

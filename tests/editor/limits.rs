@@ -38,8 +38,8 @@ fn term(expression: &str) -> String {
     format!("{PARAM}target += {expression}\n")
 }
 
-fn doubling(last: usize) -> String {
-    series("fn f0(x) { x + 1 }", last, "fn f#(x) { f@(f@(x)) }")
+fn doubling(last: usize, body: &str) -> String {
+    series("fn f0(x) { x + 1 }", last, &format!("fn f#(x) {{ {body} }}"))
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn every_command_refuses() {
     let mut editor = Client::start();
     for (model, code) in [
         (&brackets[..], "syntax::too_deep"),
-        (&(doubling(60) + &term("f60(a)")), "limit::size"),
+        (&(doubling(60, "f@(x) + f@(x)") + &term("f60(a)")), "limit::size"),
         ("param a: real[100000000000] ~ normal(0, 1)", "limit::elements"),
     ] {
         for words in [
@@ -99,10 +99,11 @@ fn each_way_to_pass_a_limit_on_the_text_is_refused() {
         ("limit::depth", format!("param a: real[{}]", "1, ".repeat(200_000))),
         ("limit::depth", series("fn f0(x) { x }", 5000, "fn f#(x) { f@(x) }") + &term("f5000(a)")),
         ("limit::depth", stacks(200, &nest(1600, "", "let x# = x@", " + a"))),
+        ("limit::depth", doubling(60, "f@(f@(x))") + &term("f60(a)")),
         ("limit::depth", "use \"0.bfm\"".into()),
         ("use::cycle", "use \"m.bfm\"".into()),
         ("use::unreadable", "use \"/dev/zero\"".into()),
-        ("limit::size", doubling(15) + &series(PARAM, 1000, "target += f15(a)")),
+        ("limit::size", doubling(15, "f@(f@(x))") + &series(PARAM, 1000, "target += f15(a)")),
         (
             "limit::size",
             format!("param a ~ {}", nest(30, "truncated(", "normal(0, 1)", ", lower = 0)")),
