@@ -110,3 +110,21 @@ fn a_layout_that_cannot_be_had_is_wrong_usage() {
     let (_, said) = project.expect(0, &format!("{RUN} {SHORT} --out fit --devices 1 --shard"));
     assert!(said.contains("there is one device"), "{said}");
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn forge_can_be_held_to_an_instruction_set() {
+    let project = project(GROUPED, 300);
+    let held =
+        |isa, command: &str| project.expect(0, &format!("export FORGE_ISA={isa}; {command}"));
+    let (code, _) = held("portable", "forge explain model.bfm --emit asm");
+    assert!(code.contains("mulpd") && !code.contains("vmulpd"));
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        let (code, _) = held("avx2", "forge explain model.bfm --emit asm");
+        assert!(code.contains("vmulpd ymm"));
+        assert!(held("avx2", "forge bench model.bfm --data data.json").0.contains("avx2 kernels"));
+        held("avx2", &format!("{RUN} {SHORT} --out held"));
+        held("", &format!("{RUN} {SHORT} --out free"));
+        assert!(project.chains("held") == project.chains("free"));
+    }
+}

@@ -112,6 +112,7 @@ impl Memory {
         self.words
     }
 
+    #[inline]
     pub fn get(&self, slot: Slot) -> u64 {
         assert!(slot < self.layout.words);
         // SAFETY: in bounds, as just checked.
@@ -119,6 +120,7 @@ impl Memory {
     }
 
     /// Not for the slots of a buffer, which only `grow` sets.
+    #[inline]
     pub fn set(&mut self, slot: Slot, word: u64) {
         assert!(slot < self.layout.words);
         // SAFETY: in bounds, as just checked.

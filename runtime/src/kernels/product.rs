@@ -39,7 +39,9 @@ impl Lookahead {
             Some(turn) => (gap * (2 * turn.place + half) / (2 * turn.of), 2 * STREAMS * turn.of),
             None => (0, usize::MAX),
         };
-        Self { address: tile.wrapping_add(words + start), gap, interval, lines: interval / 2 }
+        // Streams that are a power of two apart would compete for one set of the cache.
+        let (address, gap) = (tile.wrapping_add(words + start), gap + 8);
+        Self { address, gap, interval, lines: interval / 2 }
     }
 
     #[inline(always)]

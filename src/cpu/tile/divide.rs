@@ -27,6 +27,11 @@ pub fn divide(graph: &Graph, variation: &Variation, whole: Sweep) -> Vec<Sweep> 
 
     let mut parts = divider.parts;
     parts[WIDE].is_wide = true;
+    let is_stream = |&id: &Id| {
+        matches!(graph[id], Node::Load(array, _) if graph.is_known_at_load(array))
+            && variation.is_free(graph, id)
+    };
+    parts[WIDE].streams = whole.computes.iter().copied().filter(is_stream).collect();
     let crossing = parts.iter().map(|part| part.keeps.len()).sum::<usize>() - whole.keeps.len();
     let operations = parts[WIDE].computes.len() + parts[WIDE].writes.len();
     if operations < (WORTH_A_COLUMN * crossing).max(1) {

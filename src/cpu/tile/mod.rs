@@ -21,7 +21,7 @@ use forge_runtime::kernels::TILE;
 
 use super::Import;
 use super::emitter::{Emitter, WORD, offset};
-use crate::ir::{Id, Kind, Map};
+use crate::ir::{Id, Kind, Map, Set};
 use crate::schedule::{Loop, Phase, Storage};
 use plan::{Plan, Task};
 use product::Product;
@@ -40,6 +40,8 @@ struct Tile<'p> {
     /// `rows`, rounded up to a multiple of 8.
     padded: Value,
     columns: Map<Id, i64>,
+    /// The loads whose next tile some sweep fetches.
+    fetched: Set<Id>,
 }
 
 impl Emitter<'_, '_> {
@@ -63,6 +65,7 @@ impl Emitter<'_, '_> {
                 rows,
                 padded,
                 columns: Map::default(),
+                fetched: Set::default(),
             };
             tile.tasks(this, &plan.tasks);
             this.unit.tile_words = this.unit.tile_words.max(tile.columns.len() * COLUMN as usize);

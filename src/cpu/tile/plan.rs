@@ -59,6 +59,8 @@ pub struct Sweep {
     pub writes: Vec<(Write, Mask)>,
     /// Whether it is all plain arithmetic on neighbouring words.
     pub is_wide: bool,
+    /// If so, the loads of consecutive data in it and in the parts around it.
+    pub streams: BTreeSet<Id>,
 }
 
 impl Sweep {

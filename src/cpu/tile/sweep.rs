@@ -1,5 +1,6 @@
 //! One loop of cheap operations over a tile, two or four rows to an instruction.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::F64X2;
 use cranelift_codegen::ir::{InstBuilder, Value};
 use cranelift_frontend::Variable;
@@ -27,11 +28,18 @@ impl Tile<'_> {
             Rows::new(self, sweep, &mut needed, (row, 0), 1)
                 .run(e, &vec![None; sweep.writes.len()]);
         });
-        let totals = if sweep.is_wide && e.unit.has_wide_loops {
-            self.wide_rows(e, sweep, whole)
-        } else {
-            self.paired_rows(e, sweep, &needed, (whole, step))
-        };
+        let has_any = e.compare(IntCC::NotEqual, whole, 0);
+        e.when(has_any, |e| {
+            let totals = if sweep.is_wide && e.unit.has_wide_loops {
+                self.wide_rows(e, sweep, whole)
+            } else {
+                self.paired_rows(e, sweep, &needed, (whole, step))
+            };
+            Self::write_totals(e, sweep, totals);
+        });
+    }
+
+    fn write_totals(e: &mut Emitter, sweep: &Sweep, totals: Vec<Vec<Value>>) {
         for ((write, _), pairs) in sweep.writes.iter().zip(totals) {
             let fill = write.to.fill;
             let total =

@@ -23,7 +23,7 @@ struct Widener<'w, 'p, 'a, 'u> {
 }
 
 impl Tile<'_> {
-    /// Runs a sweep on its first `rows` rows, a multiple of four. Gives each total's two pairs.
+    /// Runs a sweep on its first `rows` rows, a positive multiple of four. Gives each total's two pairs.
     pub(super) fn wide_rows(
         &mut self,
         e: &mut Emitter,
@@ -38,6 +38,7 @@ impl Tile<'_> {
         }
         let totals: Vec<Option<Place>> =
             sweep.writes.iter().map(|(write, mask)| widener.write(write, mask)).collect();
+        sweep.streams.iter().for_each(|&load| widener.fetch(load));
         let Widener { body, words, .. } = widener;
 
         let code = wide::assemble(&body, e.unit.listing.is_some());
@@ -85,6 +86,17 @@ impl Widener<'_, '_, '_, '_> {
         }
         let start = self.tile.start_of(self.e, array, at, is_tiled);
         self.cell(Cell::Run, start)
+    }
+
+    /// A pass reads its data in bursts, which the processor is slow to foresee.
+    fn fetch(&mut self, load: Id) {
+        if let Node::Load(array, at) = self.e.unit.graph[load].clone()
+            && self.e.is_pass
+            && self.tile.fetched.insert(load)
+        {
+            let run = self.run(array, &at, self.tile.variation.is_tiled(load));
+            self.body.fetches.push(run);
+        }
     }
 
     fn operand(&mut self, id: Id) -> Operand {

@@ -5,9 +5,12 @@
 
 use std::fmt;
 
+use forge_runtime::kernels::TILE;
+
 use super::{Instruction, ROWS};
 
 const VECTOR_BYTES: usize = ROWS * size_of::<f64>();
+const TILE_BYTES: usize = TILE * size_of::<f64>();
 
 pub type Register = u8;
 
@@ -76,13 +79,17 @@ impl Assembled {
         self.note(format_args!("{text}"));
     }
 
-    /// `first` is 0 for an instruction that has no such operand.
-    fn encode(&mut self, opcode: Opcode, register: Register, first: Register, last: Source) {
-        if let Source::Run(cell) = last {
+    fn prepare(&mut self, source: Source) {
+        if let Source::Run(cell) = source {
             self.bytes.extend([0x48, 0x8b, 0x8f]);
             self.bytes.extend(displacement(cell * VECTOR_BYTES));
             self.note(format_args!("mov rcx, {}", Source::Cell(cell)));
         }
+    }
+
+    /// `first` is 0 for an instruction that has no such operand.
+    fn encode(&mut self, opcode: Opcode, register: Register, first: Register, last: Source) {
+        self.prepare(last);
         let (_, map, number, immediate) = opcode;
         let base = if let Source::Register(base) = last { base } else { 0 };
         // The three-byte prefix holds registers' high bits inverted, and asks for 256 bits of reals.
@@ -124,6 +131,14 @@ impl Assembled {
         self.note(format_args!("vmovupd {to}, ymm{from}"));
     }
 
+    /// Asks for the words of a run that lie a tile further on.
+    pub fn prefetch(&mut self, run: Source) {
+        self.prepare(run);
+        self.bytes.extend([0x0f, 0x18, 0x8c, 0x01]);
+        self.bytes.extend(displacement(TILE_BYTES));
+        self.note(format_args!("prefetcht0 [rcx + rax + {TILE_BYTES}]"));
+    }
+
     /// Puts a cell's first word in every lane.
     pub fn broadcast(&mut self, to: Register, cell: usize) {
         self.encode(("vbroadcastsd", 2, 0x19, None), to, 0, Source::Cell(cell));
@@ -131,19 +146,16 @@ impl Assembled {
     }
 
     pub fn begin_loop(&mut self) {
-        self.plain("xor eax, eax", &[0x31, 0xc0]);
-        self.plain("test rdx, rdx", &[0x48, 0x85, 0xd2]);
-        self.plain("jz end\ntop:", &[0x0f, 0x84, 0, 0, 0, 0]);
+        self.plain("xor eax, eax\ntop:", &[0x31, 0xc0]);
         self.top = self.bytes.len();
     }
 
     pub fn end_loop(&mut self) {
         self.plain("add rax, 32", &[0x48, 0x83, 0xc0, VECTOR_BYTES as u8]);
         self.plain("cmp rax, rdx", &[0x48, 0x39, 0xd0]);
-        self.plain("jb top\nend:", &[0x0f, 0x82]);
-        let length = displacement(self.bytes.len() + 4 - self.top);
-        self.bytes.extend((-i32::from_le_bytes(length)).to_le_bytes());
-        self.bytes[self.top - 4..self.top].copy_from_slice(&length);
+        self.plain("jb top", &[0x0f, 0x82]);
+        let length = i32::from_le_bytes(displacement(self.bytes.len() + 4 - self.top));
+        self.bytes.extend((-length).to_le_bytes());
     }
 
     pub fn leave(&mut self) {

@@ -14,11 +14,13 @@ pub use registers::assemble;
 pub const ROWS: usize = 4;
 
 /// A loop's body. The loop is a function of the address of its cells, that of the tile memory, and
-/// its length in bytes.
+/// its length in bytes, which is not 0.
 #[derive(Default)]
 pub struct Body {
     pub steps: Vec<Step>,
     pub cells: Vec<Cell>,
+    /// The runs whose next tile is fetched meanwhile.
+    pub fetches: Vec<Place>,
 }
 
 /// A vector's worth of memory, whose first word the caller sets.

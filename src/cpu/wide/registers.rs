@@ -33,6 +33,9 @@ pub fn assemble(body: &Body, is_listed: bool) -> Assembled {
         }
     }
     allocator.code.begin_loop();
+    for &run in &body.fetches {
+        allocator.code.prefetch(allocator.source(run));
+    }
     allocator.steps();
     allocator.code.end_loop();
     for (&cell, register) in pinned.iter().zip((0..REGISTERS as Register).rev()) {
