@@ -17,6 +17,8 @@ const CACHED: usize = 16 << 20;
 const HUNGRY: f64 = 2.0;
 /// More chains than this gain nothing further, and crowd one another out of the cache.
 const MOST_LANES: usize = 8;
+/// Nor may the sums that they add to take more words than this between them.
+const MOST_WORDS: usize = 1 << 14;
 
 impl Posterior<'_> {
     /// Has each evaluator, which will have `chains` chains, read the data once for several of them,
@@ -30,9 +32,11 @@ impl Posterior<'_> {
             _ => 0,
         });
         let bytes = words.sum::<usize>() * size_of::<u64>();
-        let time: f64 = self.cost().axes.iter().map(|axis| axis.time).sum();
+        let axes = self.cost().axes;
+        let time: f64 = axes.iter().map(|axis| axis.time).sum();
+        let widest = axes.iter().map(|axis| axis.words).fold(1, usize::max);
         if bytes >= CACHED && bytes as f64 >= HUNGRY * time {
-            self.share_passes(chains.min(MOST_LANES));
+            self.share_passes(chains.min(MOST_LANES).min(MOST_WORDS / widest));
         }
     }
 

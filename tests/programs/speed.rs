@@ -57,6 +57,20 @@ fn a_chain_has_the_same_bits_whichever_chains_share_its_pass() {
 }
 
 #[test]
+fn chains_share_a_pass_only_where_the_data_outgrows_the_cache() {
+    let model = "data X: real[N, K]\nparam b: real[K]\n\
+        for i in 1:N { target += log_inv_logit(sum(X[i] * b)) }\n";
+    for (rows, lanes) in [(1000, 1), (70_000, 4)] {
+        let matrix: Vec<[u32; 32]> = (0..rows).map(|row| [row; 32]).collect();
+        let case = Case::of(model, &json!({ "X": matrix }));
+        let compiled = case.compile(true);
+        let mut posterior = case.posterior(&compiled);
+        posterior.share_passes_if_faster(4);
+        assert_eq!(posterior.evaluator().lanes(), lanes);
+    }
+}
+
+#[test]
 fn a_backward_step_waits_for_one_product_and_no_step_is_taken_twice() {
     let model = "data y: real[T]\nparam a\nparam b\n\
         let s = scan t in 1:T from s = 1.0 { sqrt(exp(a) * y[t]^2 + exp(b) * s^2) }\n\
