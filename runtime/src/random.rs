@@ -1,9 +1,30 @@
 //! Counter-based random numbers. A stream depends on its key alone, so it is the same on whichever
 //! thread or process draws it.
 
-use std::convert::Infallible;
+use std::f64::consts::{FRAC_PI_2, SQRT_2};
+use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
+const LAYERS: usize = 256;
+
+/// Where the ziggurat's base gives way to the tail. It makes the top layer end at the mode.
+const TAIL: f64 = 3.654152885361009;
+
+/// The half-widths of layers of equal area that cover the normal's bell, from the base up. The base's
+/// counts the tail in.
+static ZIGGURAT: LazyLock<[f64; LAYERS + 1]> = LazyLock::new(|| {
+    let area = TAIL * bell(TAIL) + FRAC_PI_2.sqrt() * libm::erfc(TAIL / SQRT_2);
+    let mut widths = [0.0; LAYERS + 1];
+    (widths[0], widths[1]) = (area / bell(TAIL), TAIL);
+    for layer in 2..LAYERS {
+        let below = widths[layer - 1];
+        widths[layer] = (-2.0 * libm::log(bell(below) + area / below)).sqrt();
+    }
+    widths
+});
+
+fn bell(x: f64) -> f64 {
+    libm::exp(-0.5 * x * x)
+}
 
 /// Philox4x64-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3".
 #[inline]
@@ -30,7 +51,7 @@ pub fn mix(a: u64, b: u64) -> u64 {
 }
 
 /// The random numbers that belong to one key. Streams with different keys never overlap.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Stream {
     key: [u64; 2],
     step: u64,
@@ -38,14 +59,12 @@ pub struct Stream {
     /// How many words have been drawn.
     position: u64,
     block: [u64; 4],
-    /// Normal variates come in pairs.
-    spare_normal: Option<f64>,
 }
 
 impl Stream {
     /// `lane` is the chain or walker.
     pub fn new(seed: u64, lane: u64, step: u64, element: u64) -> Self {
-        Self { key: [seed, lane], step, element, position: 0, block: [0; 4], spare_normal: None }
+        Self { key: [seed, lane], step, element, position: 0, block: [0; 4] }
     }
 
     #[inline]
@@ -71,19 +90,34 @@ impl Stream {
         open_unit(self.next_u64())
     }
 
-    /// A standard normal variate, by Marsaglia's polar method.
+    /// A standard normal variate, by Marsaglia and Tsang's ziggurat.
+    #[inline]
     pub fn normal(&mut self) -> f64 {
-        if let Some(spare) = self.spare_normal.take() {
-            return spare;
-        }
+        let widths = &*ZIGGURAT;
         loop {
-            // No uniform is exactly one half, so the radius is never zero.
-            let (x, y) = (2.0 * self.uniform() - 1.0, 2.0 * self.uniform() - 1.0);
-            let radius_squared = x * x + y * y;
-            if radius_squared < 1.0 {
-                let scale = (-2.0 * libm::log(radius_squared) / radius_squared).sqrt();
-                self.spare_normal = Some(y * scale);
-                return x * scale;
+            // The layer and the place in it come from different bits.
+            let word = self.next_u64();
+            let layer = word as usize % LAYERS;
+            let x = (2.0 * open_unit(word) - 1.0) * widths[layer];
+            if x.abs() < widths[layer + 1] {
+                return x;
+            }
+            if layer == 0 {
+                return self.normal_tail().copysign(x);
+            }
+            let (bottom, top) = (bell(widths[layer]), bell(widths[layer + 1]));
+            if bottom + (top - bottom) * self.uniform() < bell(x) {
+                return x;
+            }
+        }
+    }
+
+    #[cold]
+    fn normal_tail(&mut self) -> f64 {
+        loop {
+            let excess = -libm::log(self.uniform()) / TAIL;
+            if self.uniform() < bell(excess) {
+                return TAIL + excess;
             }
         }
     }
@@ -92,22 +126,6 @@ impl Stream {
 /// The midpoint of one of 2⁵² equal parts of the unit interval.
 fn open_unit(word: u64) -> f64 {
     ((word >> 12) as f64 + 0.5) * f64::EPSILON
-}
-
-impl rand_core::TryRng for Stream {
-    type Error = Infallible;
-
-    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        Ok((self.next_u64() >> 32) as u32)
-    }
-
-    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
-        Ok(self.next_u64())
-    }
-
-    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
-        rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u64())
-    }
 }
 
 #[cfg(test)]
@@ -152,22 +170,18 @@ mod tests {
     }
 
     #[test]
-    fn a_saved_stream_resumes_in_the_middle_of_a_block_and_a_pair() {
-        let mut stream = Stream::new(1, 2, 3, 4);
-        stream.uniform();
-        stream.normal();
-        let saved = postcard::to_stdvec(&stream).unwrap();
-        let mut resumed: Stream = postcard::from_bytes(&saved).unwrap();
-        assert!((0..10).all(|_| stream.normal() == resumed.normal()));
+    fn the_ziggurats_top_layer_is_as_large_as_its_base() {
+        let (base, top) = (ZIGGURAT[0], ZIGGURAT[LAYERS - 1]);
+        assert!((top * (1.0 - bell(top)) / (base * bell(TAIL)) - 1.0).abs() < 1e-10);
     }
 
     #[test]
     fn normals_are_standard_and_uncorrelated() {
         let mut stream = Stream::new(7, 0, 0, 0);
-        let draws: Vec<f64> = (0..200_000).map(|_| stream.normal()).collect();
+        let draws: Vec<f64> = (0..4_000_000).map(|_| stream.normal()).collect();
         let count = draws.len() as f64;
-        for cut in [-3.0, -1.5, -0.3, 0.0, 0.7, 2.0, 3.5] {
-            let expected = 0.5 * libm::erfc(-cut / std::f64::consts::SQRT_2);
+        for cut in [-4.2, -TAIL, -3.0, -1.5, -0.3, 0.0, 0.1, 0.7, 2.0, 3.5, 3.9] {
+            let expected = 0.5 * libm::erfc(-cut / SQRT_2);
             let observed = draws.iter().filter(|&&x| x < cut).count() as f64 / count;
             let error = (expected * (1.0 - expected) / count).sqrt();
             assert!((observed - expected).abs() < 4.0 * error, "below {cut}: {observed}");
