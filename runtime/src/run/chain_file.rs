@@ -1,8 +1,8 @@
 //! Appending draws to `chain-N.csv`.
 
 use std::fs::{File, OpenOptions};
-use std::io::{Read, Write};
-use std::path::PathBuf;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,50 @@ const BUFFER_BYTES: usize = 1 << 16;
 pub struct Extent {
     bytes: u64,
     hash: [u8; 32],
+}
+
+impl Extent {
+    fn of(contents: &blake3::Hasher) -> Extent {
+        Extent { bytes: contents.count(), hash: contents.finalize().into() }
+    }
+}
+
+/// Reads a chain file, and on the way hashes what a checkpoint vouches for.
+pub struct Vouched<'a> {
+    path: &'a Path,
+    file: File,
+    extent: Extent,
+    seen: blake3::Hasher,
+}
+
+impl Vouched<'_> {
+    pub fn open(path: &Path, extent: Extent) -> Result<Vouched<'_>, Error> {
+        let file = File::open(path).map_err(Error::reading(path))?;
+        Ok(Vouched { path, file, extent, seen: blake3::Hasher::new() })
+    }
+
+    /// Reads what is left of the extent, and gives the hash if it is the one vouched for.
+    pub fn check(mut self) -> Result<blake3::Hasher, Error> {
+        let rest = (&self.file).take(self.unseen());
+        self.seen.update_reader(rest).map_err(Error::reading(self.path))?;
+        if Extent::of(&self.seen) != self.extent {
+            let reason = "it no longer holds the draws that the checkpoint records";
+            return Err(Error::damaged(self.path, reason));
+        }
+        Ok(self.seen)
+    }
+
+    fn unseen(&self) -> u64 {
+        self.extent.bytes - self.seen.count()
+    }
+}
+
+impl Read for Vouched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        self.seen.update(&buffer[..self.unseen().min(count as u64) as usize]);
+        Ok(count)
+    }
 }
 
 /// The file is open only while it is written, so any number of chains fits the limit on open files.
@@ -50,17 +94,8 @@ impl ChainFile {
 
     /// Checks that the file begins as a checkpoint says. Nothing is written yet.
     pub fn verify(path: PathBuf, extent: Extent) -> Result<ChainFile, Error> {
-        let mut file = ChainFile::new(path, String::new());
-        File::open(&file.path)
-            .and_then(|existing| file.written.update_reader(existing.take(extent.bytes)))
-            .map_err(Error::reading(&file.path))?;
-        if file.extent() != extent {
-            return Err(Error::damaged(
-                &file.path,
-                "it no longer holds the draws that the checkpoint records",
-            ));
-        }
-        Ok(file)
+        let written = Vouched::open(&path, extent)?.check()?;
+        Ok(ChainFile { written, ..ChainFile::new(path, String::new()) })
     }
 
     /// Creates the file, or cuts off whatever was written after the checkpoint.
@@ -113,7 +148,7 @@ impl ChainFile {
 
     /// What has been flushed.
     pub fn extent(&self) -> Extent {
-        Extent { bytes: self.written.count(), hash: self.written.finalize().into() }
+        Extent::of(&self.written)
     }
 
     fn open(&self) -> Result<File, Error> {

@@ -1,11 +1,12 @@
 //! Draws as numbers: kept while sampling, or read back from a chain file some columns at a time.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::ops::Range;
 use std::path::Path;
 
 use super::Error;
+use super::chain_file::{Extent, Vouched};
 use super::columns::Column;
 use crate::sampler::Transition;
 
@@ -67,19 +68,26 @@ impl Block {
         }));
     }
 
-    /// Reads up to `max_rows` of a file whose header should be `header`. The file of an unfinished
-    /// run may be missing, or end in the middle of a line.
+    /// Reads up to `max_rows` of a file whose header should be `header`, and which should begin as
+    /// any `extent` says. The file of an unfinished run may be missing, or end in the middle of a line.
     pub fn read(
-        path: &Path,
+        (path, extent): (&Path, Option<Extent>),
         header: &str,
         columns: Range<usize>,
         max_rows: usize,
     ) -> Result<Block, Error> {
         let mut block = Block::new(columns.len(), 0);
-        read_rows(path, header, columns, max_rows, |row| {
+        let take = |row: &[f64]| {
             block.values.extend_from_slice(row);
             Ok::<_, Error>(())
-        })?;
+        };
+        if let Some(extent) = extent {
+            let mut file = Vouched::open(path, extent)?;
+            let parsed = parse_rows((path, &mut file), header, columns, max_rows, take);
+            file.check().and(parsed)?;
+        } else {
+            read_rows(path, header, columns, max_rows, take)?;
+        }
         Ok(block)
     }
 }
@@ -90,12 +98,24 @@ pub fn read_rows<E: From<Error>>(
     header: &str,
     columns: Range<usize>,
     max_rows: usize,
+    take: impl FnMut(&[f64]) -> Result<(), E>,
+) -> Result<(), E> {
+    match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        file => {
+            parse_rows((path, file.map_err(Error::reading(path))?), header, columns, max_rows, take)
+        }
+    }
+}
+
+fn parse_rows<E: From<Error>>(
+    (path, file): (&Path, impl Read),
+    header: &str,
+    columns: Range<usize>,
+    max_rows: usize,
     mut take: impl FnMut(&[f64]) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut file = match File::open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-        file => BufReader::with_capacity(1 << 16, file.map_err(Error::reading(path))?),
-    };
+    let mut file = BufReader::with_capacity(1 << 16, file);
     let commas = |line: &str| line.bytes().filter(|&byte| byte == b',').count();
     let (mut text, mut number, mut expected_commas) = (String::new(), 0, None);
     let (mut row, mut rows) = (vec![0.0; columns.len()], 0);

@@ -4,12 +4,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::thread;
 
-use super::chain_file::ChainFile;
-use super::checkpoint::{Checkpoint, Sealed};
+use super::checkpoint::{Checkpoint, SavedChain, Sealed};
 use super::columns::{self, DEPTH, DIVERGENT, ENERGY, LOG_DENSITY, SAMPLER_COLUMNS, STEP_SIZE};
 use super::draws::{Block, Draws};
 use super::folder::chain_file;
-use super::{Error, Manifest, folder};
+use super::{Error, Manifest};
 use crate::statistics::{
     ChainSummary, Estimates, Estimator, Summary, Totals, VariableSummary, energy_bfmi, is_constant,
     warnings,
@@ -19,11 +18,6 @@ use crate::statistics::{
 pub fn summarise_folder(folder: &Path, threads: usize) -> Result<(Manifest, Summary), Error> {
     let manifest = Manifest::read(folder)?.ok_or_else(|| Error::NotARun(folder.into()))?;
     let checkpoint = Checkpoint::read(folder, &manifest)?;
-    for (index, saved) in
-        checkpoint.iter().flat_map(|checkpoint| checkpoint.chains.iter().enumerate())
-    {
-        ChainFile::verify(folder.join(chain_file(index)), saved.file)?;
-    }
     let summary = summarise(&manifest, checkpoint.as_ref(), Draws::in_folder(folder), threads)?;
     Ok((manifest, summary))
 }
@@ -36,25 +30,25 @@ pub(super) fn summarise(
 ) -> Result<Summary, Error> {
     let columns = columns::columns(&manifest.variables, &manifest.settings.keep)?;
     let variables = SAMPLER_COLUMNS.len()..SAMPLER_COLUMNS.len() + columns.len();
-    let (blocks, cut, scalars) = match draws {
-        Draws::Memory(blocks) => {
-            let cut = Cut::of(&blocks);
-            let scalars = estimate(
-                &cut.chains.iter().map(|&c| &blocks[c]).collect::<Vec<_>>(),
-                cut.rows,
-                variables,
-                threads,
-            )?;
-            (blocks, cut, scalars)
-        }
+    let saved = checkpoint.map_or(&[][..], |checkpoint| &checkpoint.chains);
+    // The blocks have the sampler's columns, and the variables too unless those are left in files.
+    let (blocks, files) = match draws {
+        Draws::Memory(blocks) => (blocks, None),
         Draws::Files { folder, max_numbers } => {
-            let files = Files { folder, header: columns::header(&columns), threads };
-            let chains: Vec<_> = (0..manifest.settings.chains).collect();
-            let blocks =
-                files.read(&chains, 0..variables.start, manifest.settings.rows() as usize)?;
-            let cut = Cut::of(&blocks);
-            let scalars = files.estimate(&cut, variables, max_numbers)?;
-            (blocks, cut, scalars)
+            let files = Files { folder, header: columns::header(&columns), max_numbers, threads };
+            let (chains, rows) = (manifest.settings.chains, manifest.settings.rows() as usize);
+            let all_fit = rows.saturating_mul(chains * variables.end) <= max_numbers;
+            let width = if all_fit { variables.end } else { variables.start };
+            let blocks = files.read(&Vec::from_iter(0..chains), saved, 0..width, rows)?;
+            (blocks, (!all_fit).then_some(files))
+        }
+    };
+    let cut = Cut::of(&blocks);
+    let scalars = match files {
+        Some(files) => files.estimate(&cut, variables)?,
+        None => {
+            let chains: Vec<_> = cut.chains.iter().map(|&chain| &blocks[chain]).collect();
+            estimate(&chains, cut.rows, variables, threads)?
         }
     };
 
@@ -76,7 +70,6 @@ pub(super) fn summarise(
         is_parameter: column.variable.is_parameter,
         estimates: scalar.estimates,
     };
-    let saved = checkpoint.map_or(&[][..], |checkpoint| &checkpoint.chains);
     // The checkpoint also counts thinned-out iterations, and the file may be ahead of the checkpoint.
     let totals = blocks.iter().enumerate().map(|(index, block)| {
         let counted = saved.get(index).map_or_else(Totals::default, |chain| chain.totals);
@@ -130,19 +123,23 @@ struct Scalar {
 struct Files<'a> {
     folder: &'a Path,
     header: String,
+    max_numbers: usize,
     threads: usize,
 }
 
 impl Files<'_> {
+    /// Also checks the file of each chain that is among the `saved`.
     fn read(
         &self,
         chains: &[usize],
+        saved: &[SavedChain],
         columns: Range<usize>,
         max_rows: usize,
     ) -> Result<Vec<Block>, Error> {
         let read = |place: usize| {
-            let path = self.folder.join(folder::chain_file(chains[place]));
-            Block::read(&path, &self.header, columns.clone(), max_rows)
+            let path = self.folder.join(chain_file(chains[place]));
+            let extent = saved.get(chains[place]).map(|chain| chain.file);
+            Block::read((&path, extent), &self.header, columns.clone(), max_rows)
         };
         in_parallel(0..chains.len(), self.threads, |share| share.map(read).collect())?
             .into_iter()
@@ -150,17 +147,12 @@ impl Files<'_> {
     }
 
     /// Goes through the files once for each batch of columns that fits in `max_numbers`.
-    fn estimate(
-        &self,
-        cut: &Cut,
-        columns: Range<usize>,
-        max_numbers: usize,
-    ) -> Result<Vec<Scalar>, Error> {
-        let batch = (max_numbers / (cut.chains.len() * cut.rows).max(1)).max(1);
+    fn estimate(&self, cut: &Cut, columns: Range<usize>) -> Result<Vec<Scalar>, Error> {
+        let batch = (self.max_numbers / (cut.chains.len() * cut.rows).max(1)).max(1);
         let mut scalars = Vec::new();
         for first in columns.clone().step_by(batch) {
             let width = batch.min(columns.end - first);
-            let blocks = self.read(&cut.chains, first..first + width, cut.rows)?;
+            let blocks = self.read(&cut.chains, &[], first..first + width, cut.rows)?;
             if blocks.iter().any(|block| block.rows() < cut.rows) {
                 return Err(Error::Locked(self.folder.into()));
             }
