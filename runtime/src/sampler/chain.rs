@@ -185,6 +185,9 @@ impl Chain {
                 (limit.min(state.tuning.max_depth), state.stream(Purpose::Transition, 0))
             }
         };
+        let temperature = (state.adaptation.as_ref()).map_or(1.0, |adaptation| {
+            adaptation.temperature(&state.tuning, state.iteration, &state.point)
+        });
         widened(
             #[inline(always)]
             || {
@@ -193,6 +196,7 @@ impl Chain {
                     &state.metric,
                     state.step_size,
                     max_depth,
+                    temperature,
                     random,
                 )
             },

@@ -1,16 +1,22 @@
 //! The metric, held as a change of variables.
 //!
-//! With `position = scale * (shape @ y)` the posterior of `y` is roughly a standard normal. Momenta
+//! With `position = bends(scale * (shape @ y))` the posterior of `y` is roughly a standard normal. Momenta
 //! live in that space, where mass is the identity and a momentum is its own velocity.
 
 use serde::{Deserialize, Serialize};
 
+use super::bend::Bend;
+use super::trajectory::Point;
 use super::vector::{Lanes, Vector, add_rows, add_scaled, dot_rows};
+
+/// So many that one logarithm serves, and so few that the product stays in range.
+const JACOBIANS_IN_A_PRODUCT: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Metric {
     scale: Vector,
     shape: Shape,
+    bends: Vec<Bend>,
 }
 
 /// A symmetric matrix, as its difference from the identity.
@@ -41,7 +47,7 @@ impl Workspace {
 
 impl Metric {
     pub fn diagonal(scale: Vector) -> Metric {
-        Metric { scale, shape: Shape::Identity }
+        Metric { scale, shape: Shape::Identity, bends: Vec::new() }
     }
 
     /// The directions must be orthogonal.
@@ -62,7 +68,11 @@ impl Metric {
             }
             Shape::Dense { rows }
         };
-        Metric { scale, shape }
+        Metric { scale, shape, bends: Vec::new() }
+    }
+
+    pub fn with_bends(self, bends: Vec<Bend>) -> Metric {
+        Metric { bends, ..self }
     }
 
     pub fn fits(&self, dimension: usize) -> bool {
@@ -79,23 +89,36 @@ impl Metric {
         &self.scale
     }
 
-    /// The force that a gradient exerts on the momentum.
+    /// Sets the force on the momentum at a point, and returns the potential energy there.
     #[inline(always)]
-    pub fn force(&self, gradient: &[Lanes], force: &mut Vector, workspace: &mut Workspace) {
-        for ((force, &gradient), &scale) in force.iter_mut().zip(gradient).zip(&*self.scale) {
+    pub fn force(&self, point: &Point, force: &mut Vector, workspace: &mut Workspace) -> f64 {
+        let Point { position, gradient, log_density } = point;
+        for ((force, &gradient), &scale) in force.iter_mut().zip(&**gradient).zip(&*self.scale) {
             *force = gradient * scale;
         }
+        let mut potential = -log_density;
+        for bends in self.bends.chunks(JACOBIANS_IN_A_PRODUCT) {
+            let mut jacobian = 1.0;
+            for bend in bends {
+                let i = bend.coordinate;
+                let straight = bend.straighten(position.values()[i], gradient.values()[i]);
+                force.values_mut()[i] = straight.gradient * self.scale.values()[i];
+                jacobian *= straight.jacobian;
+            }
+            potential -= libm::log(jacobian);
+        }
         if !matches!(self.shape, Shape::Identity) {
-            workspace.scaled.copy_from_slice(force);
+            workspace.scaled.copy_from(force);
             self.shape.add_difference(force, &workspace.scaled, &mut workspace.weights);
         }
+        potential
     }
 
     /// Moves `position` for a time `step`.
     #[inline(always)]
     pub fn drift(
         &self,
-        position: &mut [Lanes],
+        position: &mut Vector,
         step: f64,
         momentum: &Vector,
         workspace: &mut Workspace,
@@ -103,14 +126,22 @@ impl Metric {
         let velocity = if matches!(self.shape, Shape::Identity) {
             momentum
         } else {
-            workspace.scaled.copy_from_slice(momentum);
+            workspace.scaled.copy_from(momentum);
             self.shape.add_difference(&mut workspace.scaled, momentum, &mut workspace.weights);
             &workspace.scaled
         };
+        for bend in &self.bends {
+            let position = &mut position.values_mut()[bend.coordinate];
+            *position = bend.straighten(*position, 0.0).position;
+        }
         for ((position, &velocity), &scale) in
             position.iter_mut().zip(&**velocity).zip(&*self.scale)
         {
             *position += velocity * (scale * step);
+        }
+        for bend in &self.bends {
+            let position = &mut position.values_mut()[bend.coordinate];
+            *position = bend.apply(*position);
         }
     }
 }

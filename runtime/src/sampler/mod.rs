@@ -5,6 +5,7 @@
 //! All arithmetic has a fixed order and goes through `libm`: the processor does not change the bits.
 
 mod adapt;
+mod bend;
 mod chain;
 mod metric;
 mod trajectory;
@@ -31,7 +32,7 @@ pub struct Tuning {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum MetricKind {
-    /// Diagonal, low-rank or dense, whichever held-out warm-up draws support.
+    /// Diagonal, low-rank or dense, whichever held-out warm-up draws support, with bends for skew.
     Auto,
     /// The variances of the draws, in Stan's windows.
     Stan,

@@ -1,3 +1,7 @@
+use super::bend::Bend;
+use super::metric::{Metric, Workspace};
+use super::trajectory::Point;
+use super::vector::Vector;
 use super::*;
 use crate::statistics::Estimator;
 
@@ -104,6 +108,86 @@ fn a_skewed_posterior_is_drawn_without_bias_at_any_depth_or_step_size() {
     }
 }
 
+/// The logarithms of independent exponential variates.
+fn log_exponential(x: &[f64], gradient: &mut [f64]) -> f64 {
+    gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = 1.0 - x.exp());
+    x.iter().map(|x| x - x.exp()).sum()
+}
+
+fn learnt_metric(density: Density, dimension: usize) -> serde_json::Value {
+    let mut chain = Chain::new(ChainState::new(tuning(MetricKind::Auto), 0, dimension));
+    while chain.state().iteration() < 1000 {
+        step(&mut chain, density).unwrap();
+    }
+    serde_json::to_value(chain.state()).unwrap()["metric"].take()
+}
+
+#[test]
+fn bends_make_a_skewed_posterior_cheaper_and_leave_both_tails_right() {
+    let [bent, plain] = [MetricKind::Auto, MetricKind::Diagonal].map(|metric| {
+        let fit = fit(&log_exponential, 3, tuning(metric), 25_000).unwrap();
+        fit.assert_mean(0.001, |x| f64::from(x[0].exp() < -(0.999_f64.ln())));
+        fit.assert_mean(0.001, |x| f64::from(x[1].exp() > 1000.0_f64.ln()));
+        fit.assert_mean(1.0, |x| (x[0] + x[1]).exp());
+        fit.gradients as f64 / fit.assert_mean(1.0, |x| x[2].exp())
+    });
+    assert!(1.5 * bent < plain, "{bent} and {plain} gradients for an effective draw");
+}
+
+#[test]
+fn thousands_of_bends_keep_the_energy_finite() {
+    // Far to the right each has a slope of one half.
+    let dimension = 5000;
+    let bend = |coordinate| Bend { coordinate, centre: -1e9, width: 1.0, lean: -0.5 };
+    let metric = Metric::diagonal(Vector::from_fn(dimension, |_| 1.0))
+        .with_bends((0..dimension).map(bend).collect());
+    let (mut force, mut workspace) = (Vector::zeros(dimension), Workspace::new(dimension));
+    let potential = metric.force(&Point::origin(dimension), &mut force, &mut workspace);
+    assert!((potential - 5000.0 * 2.0_f64.ln()).abs() < 1e-9, "{potential}");
+}
+
+#[test]
+fn straightening_undoes_a_bend_and_differentiates_it() {
+    let bend = Bend { coordinate: 0, centre: 3.0, width: 0.5, lean: -0.6 };
+    let slope = |f: &dyn Fn(f64) -> f64, y: f64| (f(y + 1e-5) - f(y - 1e-5)) / 2e-5;
+    // That of a model whose own log density is `2 * x`.
+    let log_density = |y| 2.0 * bend.apply(y) + bend.straighten(bend.apply(y), 0.0).jacobian.ln();
+    for y in [-40.0, -0.3, 0.0, 0.7, 12.0] {
+        let straight = bend.straighten(bend.apply(y), 2.0);
+        assert!((straight.position - y).abs() < 1e-12);
+        assert!((straight.jacobian - slope(&|y| bend.apply(y), y)).abs() < 1e-8);
+        assert!((straight.gradient - slope(&log_density, y)).abs() < 1e-8);
+    }
+}
+
+#[test]
+fn a_skewed_coordinate_on_a_straight_ridge_is_not_bent() {
+    let bends = |noise: f64| {
+        let density = |x: &[f64], gradient: &mut [f64]| {
+            let (skewed, gap) = (log_exponential(&x[..1], gradient), (x[1] - x[0]) / noise);
+            gradient.copy_from_slice(&[gradient[0] + gap / noise, -gap / noise]);
+            skewed - 0.5 * gap * gap
+        };
+        learnt_metric(&density, 2)["bends"].as_array().unwrap().len()
+    };
+    assert_eq!((bends(10.0), bends(0.1)), (1, 0));
+}
+
+#[test]
+fn warm_up_leaves_a_minor_mode() {
+    // The starts lie in a mode with a millionth of the mass, behind a barrier of about 6.
+    let density = |x: &[f64], gradient: &mut [f64]| {
+        let minor = standard_normal(x, gradient);
+        let odds = (14.0 + 10.0 * x[0] - 50.0).exp();
+        gradient[0] += 10.0 / (1.0 + 1.0 / odds);
+        minor + odds.ln_1p()
+    };
+    for seed in 0..10 {
+        let fit = fit(&density, 4, Tuning { seed, ..tuning(MetricKind::Auto) }, 250).unwrap();
+        fit.assert_standard(|x| x[0] - 10.0);
+    }
+}
+
 #[test]
 fn heavy_tails_are_reached() {
     let cauchy = |x: &[f64], gradient: &mut [f64]| {
@@ -168,11 +252,9 @@ fn auto_stays_diagonal_without_evidence() {
         gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -(0.5 * x).tanh());
         -2.0 * x.iter().map(|x| (0.5 * x).cosh().ln()).sum::<f64>()
     };
-    let mut chain = Chain::new(ChainState::new(tuning(MetricKind::Auto), 0, 40));
-    while chain.state().iteration() < 1000 {
-        step(&mut chain, &logistic).unwrap();
-    }
-    assert_eq!(serde_json::to_value(chain.state()).unwrap()["metric"]["shape"], "Identity");
+    let metric = learnt_metric(&logistic, 40);
+    assert_eq!(metric["shape"], "Identity");
+    assert_eq!(metric["bends"], serde_json::json!([]));
 }
 
 #[test]
@@ -188,11 +270,7 @@ fn auto_corrects_a_curved_posterior_only_where_it_is_collinear() {
             }
             log_density
         };
-        let mut chain = Chain::new(ChainState::new(tuning(MetricKind::Auto), 0, 10));
-        while chain.state().iteration() < 1000 {
-            step(&mut chain, &density).unwrap();
-        }
-        serde_json::to_value(chain.state()).unwrap()["metric"]["shape"].take()
+        learnt_metric(&density, 10)["shape"].take()
     };
     assert_eq!(shape(0.4), "Identity");
     assert_ne!(shape(1e-3), "Identity");
@@ -249,14 +327,10 @@ fn an_overflow_does_not_outlast_its_trajectory() {
 
 #[test]
 fn sharp_curvature_shortens_the_steps() {
-    // The logarithm of an exponential variate, which diverges now and then at an acceptance of 0.8.
-    let density = |x: &[f64], gradient: &mut [f64]| {
-        gradient[0] = 1.0 - x[0].exp();
-        x[0] - x[0].exp()
-    };
     let acceptance =
         |fit: &Fit| fit.transitions.iter().map(|t| t.accept_stat).sum::<f64>() / 4000.0;
-    let curved = fit(&density, 1, tuning(MetricKind::Auto), 1000).unwrap();
+    // This diverges now and then at an acceptance of 0.8.
+    let curved = fit(&log_exponential, 1, tuning(MetricKind::Auto), 1000).unwrap();
     assert!(acceptance(&curved) > 0.88 && curved.transitions.iter().all(|t| !t.divergent));
     for target_accept in [0.8, 0.95] {
         let round =

@@ -42,8 +42,8 @@ impl Point {
 
     #[inline(always)]
     pub fn copy_from(&mut self, other: &Point) {
-        self.position.copy_from_slice(&other.position);
-        self.gradient.copy_from_slice(&other.gradient);
+        self.position.copy_from(&other.position);
+        self.gradient.copy_from(&other.gradient);
         self.log_density = other.log_density;
     }
 }
@@ -89,6 +89,8 @@ pub struct Trajectory {
     /// Negative when the head moves back in time.
     step: f64,
     initial_energy: f64,
+    /// One over the temperature.
+    coldness: f64,
     depth: u32,
     max_depth: u32,
     subtree_steps: u64,
@@ -122,6 +124,7 @@ impl Trajectory {
             random: Stream::new(0, 0, 0, 0),
             step: 0.0,
             initial_energy: 0.0,
+            coldness: 1.0,
             depth: 0,
             max_depth,
             subtree_steps: 0,
@@ -149,22 +152,25 @@ impl Trajectory {
         metric: &Metric,
         step: f64,
         max_depth: u32,
+        temperature: f64,
         random: Stream,
     ) {
-        self.random = random;
+        (self.random, self.coldness) = (random, temperature.recip());
+        let speed = temperature.sqrt();
         // An overflow in the last trajectory may have reached the padding.
-        self.head.momentum.fill(Lanes::ZERO);
-        for momentum in self.head.momentum.values_mut() {
-            *momentum = self.random.normal();
+        if let Some(last) = self.head.momentum.last_mut() {
+            *last = Lanes::ZERO;
         }
-        metric.force(&from.gradient, &mut self.head.force, &mut self.workspace);
-        self.head.point.position.copy_from_slice(&from.position);
-        self.tail.point.position.copy_from_slice(&from.position);
-        self.tail.momentum.copy_from_slice(&self.head.momentum);
-        self.tail.force.copy_from_slice(&self.head.force);
-        self.momentum_sum.copy_from_slice(&self.head.momentum);
-        self.initial_energy =
-            0.5 * dot(&self.head.momentum, &self.head.momentum) - from.log_density;
+        for momentum in self.head.momentum.values_mut() {
+            *momentum = speed * self.random.normal();
+        }
+        let potential = metric.force(from, &mut self.head.force, &mut self.workspace);
+        self.head.point.position.copy_from(&from.position);
+        self.tail.point.position.copy_from(&from.position);
+        self.tail.momentum.copy_from(&self.head.momentum);
+        self.tail.force.copy_from(&self.head.force);
+        self.momentum_sum.copy_from(&self.head.momentum);
+        self.initial_energy = 0.5 * dot(&self.head.momentum, &self.head.momentum) + potential;
         (self.chosen.energy, self.chosen.total_weight) = (self.initial_energy, 1.0);
         self.chosen.point.log_density = from.log_density;
         (self.step, self.max_depth) = (step, max_depth);
@@ -253,7 +259,7 @@ impl Trajectory {
             swap(&mut self.head, &mut self.tail);
             self.step = -self.step;
         }
-        self.joint.copy_from_slice(&self.head.momentum);
+        self.joint.copy_from(&self.head.momentum);
         (self.subtree_steps, self.candidate.total_weight, self.replace_at) = (0, 0.0, 0.0);
     }
 
@@ -268,20 +274,21 @@ impl Trajectory {
     #[inline(always)]
     fn finish_step(&mut self, metric: &Metric) -> f64 {
         let End { point, momentum, force } = &mut self.head;
-        metric.force(&point.gradient, force, &mut self.workspace);
+        let potential = metric.force(point, force, &mut self.workspace);
         let (half_step, mut squares) = (0.5 * self.step, Lanes::ZERO);
         for (momentum, &force) in momentum.iter_mut().zip(&**force) {
             *momentum += force * half_step;
             squares += *momentum * *momentum;
         }
-        0.5 * squares.sum() - point.log_density
+        0.5 * squares.sum() + potential
     }
 
     /// A candidate chosen at total weight `w` survives until `v` with probability `w / v`, so one
     /// random number settles when it is replaced.
     #[inline(always)]
     fn weigh_head(&mut self, energy: f64) {
-        let weight = libm::exp((self.initial_energy - energy).min(MAX_LOG_WEIGHT));
+        let weight =
+            libm::exp(((self.initial_energy - energy) * self.coldness).min(MAX_LOG_WEIGHT));
         self.accept_sum += weight.min(1.0);
         self.candidate.total_weight += weight;
         if self.candidate.total_weight > self.replace_at {
@@ -297,10 +304,10 @@ impl Trajectory {
         let momentum = &self.head.momentum;
         let height = self.subtree_steps.trailing_zeros() as usize;
         if self.depth == 0 {
-            self.newest.first.copy_from_slice(momentum);
-            self.newest.sum.copy_from_slice(momentum);
+            self.newest.first.copy_from(momentum);
+            self.newest.sum.copy_from(momentum);
         } else if height == 0 {
-            self.newest.first.copy_from_slice(momentum);
+            self.newest.first.copy_from(momentum);
         } else {
             if !join_steps(&mut self.newest, momentum) {
                 return false;
@@ -312,7 +319,7 @@ impl Trajectory {
                 swap(first, &mut self.newest.first);
             }
             if height < self.depth as usize {
-                self.newest.last.copy_from_slice(momentum);
+                self.newest.last.copy_from(momentum);
                 swap(&mut self.waiting[height], &mut self.newest);
             }
         }

@@ -81,6 +81,15 @@ impl Vector {
         vector
     }
 
+    /// Most vectors are too short to be worth a call to `memcpy`.
+    #[inline(always)]
+    pub fn copy_from(&mut self, other: &[Lanes]) {
+        for (lanes, &other) in self.iter_mut().zip(other) {
+            keep_lanes_together();
+            *lanes = other;
+        }
+    }
+
     #[inline(always)]
     pub fn dimension(&self) -> usize {
         self.dimension

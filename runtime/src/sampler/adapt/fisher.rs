@@ -3,8 +3,11 @@
 //! The best scale for a coordinate is `sqrt(sd(draws) / sd(gradients))`. On a normal posterior a few
 //! draws give it exactly, mixed or not, so windows start early and short.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
+use super::bends;
 use super::directions::{self, Selection};
 use super::moments::Moments;
 use crate::sampler::metric::Metric;
@@ -30,6 +33,12 @@ const MAX_STORED_COORDINATES: usize = 1 << 20;
 /// that has hardly varied yet would otherwise throw the chain far away.
 const MAX_EXTRAPOLATION: f64 = 100.0;
 
+/// Heat raises the potential energy by about this much, and at most doubles it.
+const HEAT: f64 = 4.0;
+
+/// A chain this far below its best log density is not heated, since the hot density may be improper.
+const MAX_DESCENT: f64 = 15.0;
+
 /// Each estimate uses the window that has just ended and the one before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FisherWindows {
@@ -47,6 +56,7 @@ pub struct FisherWindows {
     worst: Vec<Vector>,
     /// Whether an estimate has needed most of the directions that a low rank allows.
     outgrew_low_rank: bool,
+    highest_log_density: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,6 +115,7 @@ impl FisherWindows {
             stored_earlier: 0,
             worst: Vec::new(),
             outgrew_low_rank: false,
+            highest_log_density: f64::MIN,
         }
     }
 
@@ -119,6 +130,14 @@ impl FisherWindows {
     /// Early trees are kept shallow: a better metric is near, and costs less than long trajectories.
     pub fn depth_limit(&self) -> u32 {
         if self.end == self.last_end { u32::MAX } else { self.finished.max(5) }
+    }
+
+    /// A good metric makes trajectories short, and those would be slow to leave a minor mode. Heat
+    /// widens a normal's draws and gradients alike, so it changes neither scales nor step size.
+    pub fn temperature(&self, from: &Point) -> f64 {
+        let usual_energy = 0.5 * from.position.dimension() as f64;
+        let is_hot = from.log_density > self.highest_log_density - MAX_DESCENT;
+        if is_hot { 1.0 + (HEAT / usual_energy).min(1.0) } else { 1.0 }
     }
 
     pub fn is_learning(&self) -> bool {
@@ -139,6 +158,7 @@ impl FisherWindows {
         let dimension = old.scale().dimension();
         let selection = self.selection(tuning.metric, dimension);
         if let Some(draw) = draw {
+            self.highest_log_density = self.highest_log_density.max(draw.log_density);
             self.both.add(draw);
             self.current.add(draw);
             let room = selection.map_or(0, |selection| room(selection, dimension));
@@ -155,27 +175,45 @@ impl FisherWindows {
             self.both = self.current.clone();
             self.stored.drain(..std::mem::take(&mut self.stored_earlier));
         }
-        let metric =
-            (self.both.positions.count() >= 3.0).then(|| self.estimate(old.scale(), selection));
+        let metric = (self.both.positions.count() >= 3.0)
+            .then(|| self.estimate(tuning.metric, old.scale(), selection));
         self.open_next_window(dimension);
         metric
     }
 
-    fn estimate(&mut self, old_scale: &Vector, selection: Option<Selection>) -> Metric {
+    fn estimate(
+        &mut self,
+        kind: MetricKind,
+        old_scale: &Vector,
+        selection: Option<Selection>,
+    ) -> Metric {
         let dimension = old_scale.dimension();
-        let alone =
+        let mut alone =
             Vector::from_fn(dimension, |i| self.both.scale(i).unwrap_or(old_scale.values()[i]));
         let Some(selection) = selection else { return Metric::diagonal(alone) };
-        let scale = directions::scale_apart_from(&self.worst, &self.stored, old_scale)
+        let (mut points, mut bends) = (Cow::from(&self.stored), Vec::new());
+        if kind == MetricKind::Auto {
+            for (bend, scale) in bends::find(&self.stored) {
+                let i = bend.coordinate;
+                for Point { position, gradient, .. } in points.to_mut() {
+                    let straight = bend.straighten(position.values()[i], gradient.values()[i]);
+                    position.values_mut()[i] = straight.position;
+                    gradient.values_mut()[i] = straight.gradient;
+                }
+                alone.values_mut()[i] = scale;
+                bends.push(bend);
+            }
+        }
+        let scale = directions::scale_apart_from(&self.worst, &points, old_scale)
             .unwrap_or_else(|| alone.clone());
-        let found = directions::find(&self.stored, &scale, selection);
+        let found = directions::find(&points, &scale, selection);
         self.outgrew_low_rank |= 3 * found.len() > 2 * MAX_RANK;
         self.worst = found
             .iter()
             .take(MAX_RANK.min(dimension / 4))
             .map(|worst| worst.vector.clone())
             .collect();
-        if found.is_empty() { Metric::diagonal(alone) } else { Metric::new(scale, found) }
+        Metric::new(if found.is_empty() { alone } else { scale }, found).with_bends(bends)
     }
 
     fn open_next_window(&mut self, dimension: usize) {

@@ -1,5 +1,6 @@
 //! Warm-up: tuning the step size at every iteration and the metric at the end of each window.
 
+mod bends;
 mod directions;
 mod fisher;
 mod matrix;
@@ -77,6 +78,14 @@ impl Adaptation {
     /// Whether a trajectory may give up exactness to reach the posterior's bulk sooner.
     pub fn may_climb(&self) -> bool {
         matches!(&self.windows, Windows::Fisher(windows) if windows.is_learning())
+    }
+
+    /// Above one, a trajectory leaves the posterior to the power of its reciprocal invariant.
+    pub fn temperature(&self, tuning: &Tuning, iteration: u64, from: &Point) -> f64 {
+        match &self.windows {
+            Windows::Fisher(windows) if 4 * iteration < tuning.warmup => windows.temperature(from),
+            _ => 1.0,
+        }
     }
 
     pub fn depth_limit(&self) -> u32 {

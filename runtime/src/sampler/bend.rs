@@ -1,0 +1,51 @@
+//! A smooth change of one coordinate that takes out its skew.
+//!
+//! The logarithm of a scale that may be near zero has a long tail on one side and a wall on the
+//! other, and no one step size suits both. The sampler moves in a straight coordinate `y` instead:
+//!
+//! ```text
+//! x = centre + y + lean * sqrt(width^2 + y^2)
+//! ```
+//!
+//! Far from the centre this is linear, so a tail stays as light or as heavy as it was.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bend {
+    pub coordinate: usize,
+    pub centre: f64,
+    pub width: f64,
+    /// Between -1 and 1, with the sign of the long tail.
+    pub lean: f64,
+}
+
+/// One coordinate of a point, with its bend taken out.
+pub struct Straight {
+    pub position: f64,
+    /// Includes that of the Jacobian.
+    pub gradient: f64,
+    pub jacobian: f64,
+}
+
+impl Bend {
+    #[inline(always)]
+    pub fn apply(&self, straight: f64) -> f64 {
+        self.centre + straight + self.lean * (self.width * self.width + straight * straight).sqrt()
+    }
+
+    #[inline(always)]
+    pub fn straighten(&self, position: f64, gradient: f64) -> Straight {
+        let (offset, square) = (position - self.centre, self.width * self.width);
+        let squeeze = 1.0 - self.lean * self.lean;
+        let root = (offset * offset + square * squeeze).sqrt();
+        // This is the square root in `apply`.
+        let radius = (root - self.lean * offset) * squeeze.recip();
+        let jacobian = root / radius;
+        Straight {
+            position: (offset - self.lean * root) * squeeze.recip(),
+            gradient: gradient * jacobian + self.lean * square / (radius * radius * root),
+            jacobian,
+        }
+    }
+}
