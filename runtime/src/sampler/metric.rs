@@ -83,6 +83,7 @@ impl Metric {
         };
         (vectors.len() == count && count <= dimension)
             && vectors.iter().chain([&self.scale]).all(|vector| vector.dimension() == dimension)
+            && self.bends.iter().all(|bend| bend.coordinate < dimension)
     }
 
     pub fn scale(&self) -> &Vector {
