@@ -7,77 +7,62 @@ use crate::kernels::ode::{Solver, Status};
 use crate::kernels::{self, Function, Kernels, Matrix, MatrixScratch, Variate};
 use crate::random;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Routine {
-    Scalar(Function),
-    Tile(Function),
-    TileSummed(Function),
-    TileProduct,
-    TileProductTransposed,
-    Power,
-    Atan2,
-    Mix,
-    Random,
-    Grow,
-    Fill,
-    Matrix,
-    BeginSolve,
-    AdvanceSolve,
+/// Lists each routine once, with its address. The first group has one for every `Function`.
+macro_rules! routines {
+    (|$kernels:ident| { $($family:ident => $method:ident,)* } { $($single:ident => $address:expr,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Routine {
+            $($family(Function),)*
+            $($single,)*
+        }
+
+        const FAMILIES: &[fn(Function) -> Routine] = &[$(Routine::$family),*];
+        const SINGLES: &[Routine] = &[$(Routine::$single),*];
+
+        impl Routine {
+            pub(super) fn address(self, $kernels: Kernels) -> *const () {
+                match self {
+                    $(Routine::$family(function) => $kernels.$method(function) as *const (),)*
+                    $(Routine::$single => $address as *const (),)*
+                }
+            }
+        }
+    };
 }
 
-impl Routine {
-    const OTHERS: [Routine; 11] = {
-        use Routine::*;
-        [
-            TileProduct,
-            TileProductTransposed,
-            Power,
-            Atan2,
-            Mix,
-            Random,
-            Grow,
-            Fill,
-            Matrix,
-            BeginSolve,
-            AdvanceSolve,
-        ]
-    };
+routines!(|kernels| {
+    Scalar => scalar,
+    Tile => tile,
+    TileSummed => tile_summed,
+} {
+    TileProduct => kernels.tile_product(),
+    TileProductTransposed => kernels.tile_product_transposed(),
+    Power => kernels::pow,
+    Atan2 => kernels::atan2,
+    Mix => mix,
+    Random => draw,
+    Grow => memory::grow,
+    Fill => fill,
+    Matrix => matrix,
+    BeginSolve => begin_solve,
+    AdvanceSolve => advance_solve,
+});
 
+impl Routine {
     /// Holds the first argument of `Matrix`, `BeginSolve` and `AdvanceSolve`.
-    pub const HELPERS: Slot = 3 * Function::ALL.len() + Self::OTHERS.len();
+    pub const HELPERS: Slot = FAMILIES.len() * Function::ALL.len() + SINGLES.len();
     /// Holds a [`Turn`](kernels::Turn), in two words.
     pub const TURN: Slot = Self::HELPERS + 1;
     /// How many words at the start of the scratch are taken.
     pub const WORDS: usize = Self::TURN + 2;
 
     pub(super) fn all() -> impl Iterator<Item = Routine> {
-        Function::ALL
-            .iter()
-            .flat_map(|&f| [Routine::Scalar(f), Routine::Tile(f), Routine::TileSummed(f)])
-            .chain(Self::OTHERS)
+        let of = |&function| FAMILIES.iter().map(move |family| family(function));
+        Function::ALL.iter().flat_map(of).chain(SINGLES.iter().copied())
     }
 
     pub fn slot(self) -> Slot {
         Self::all().position(|routine| routine == self).expect("every routine is listed")
-    }
-
-    pub(super) fn address(self, kernels: Kernels) -> *const () {
-        match self {
-            Routine::Scalar(function) => kernels.scalar(function) as *const (),
-            Routine::Tile(function) => kernels.tile(function) as *const (),
-            Routine::TileSummed(function) => kernels.tile_summed(function) as *const (),
-            Routine::TileProduct => kernels.tile_product() as *const (),
-            Routine::TileProductTransposed => kernels.tile_product_transposed() as *const (),
-            Routine::Power => kernels::pow as *const (),
-            Routine::Atan2 => kernels::atan2 as *const (),
-            Routine::Mix => mix as *const (),
-            Routine::Random => draw as *const (),
-            Routine::Grow => memory::grow as *const (),
-            Routine::Fill => fill as *const (),
-            Routine::Matrix => matrix as *const (),
-            Routine::BeginSolve => begin_solve as *const (),
-            Routine::AdvanceSolve => advance_solve as *const (),
-        }
     }
 }
 
