@@ -92,7 +92,7 @@ impl Posterior<'_> {
         }
         let model = self.model;
         let target = &deeply(|| model.join(&model.for_sampling, &self.dataset, self.kernels))?;
-        target.demand_room(&settings, 1).map_err(|error| model.fail(&[error]))?;
+        target.joined.demand_room(&settings, 1).map_err(|error| model.fail(&[error]))?;
         let factors = [chains, draws, target.variables().iter().map(Variable::elements).sum()];
         let bytes = factors.iter().fold(size_of::<f64>(), |all, &n| all.saturating_mul(n));
         posterior::demand_memory(bytes as u64, "holding the draws", "take fewer draws")

@@ -72,7 +72,7 @@ fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Failure> {
     args.walk.demand_kind(&session, args.chains.map(|_| "chains"));
     if session.model.variational.is_some() {
         let dataset = session.load(&args.model.data, kernels)?;
-        let ansatz = session.ansatz(session.posterior(&dataset, kernels)?)?;
+        let ansatz = session.ansatz(session.join(&dataset, kernels)?)?;
         let on = (args.layout.for_walkers(), cluster, kernels);
         return walkers::bench(&session, ansatz, (&args.walk, on), (args.format, compile_seconds));
     }
@@ -82,9 +82,8 @@ fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Failure> {
     let mut posterior = seat.posterior(&session)?;
     let compile_seconds = compile_seconds + session.compiled.time_on_gradients().as_secs_f64();
     let layout = request.apply(&session, &mut posterior, chains)?;
-    // GPUs take the rows as they are.
-    let regroupings = posterior.regroupings().iter().filter(|_| layout.report.gpus.is_empty());
-    let regroupings: Vec<String> = regroupings.map(ToString::to_string).collect();
+    let regroupings: Vec<String> =
+        posterior.regroupings().iter().map(ToString::to_string).collect();
 
     let dimension = posterior.dimension();
     let own: Vec<usize> = seat.crews(&layout).chains(chains).collect();

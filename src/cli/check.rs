@@ -14,7 +14,7 @@ use crate::check::Analysis;
 use crate::compile::{Options, Purpose};
 use crate::diagnostic::{Diagnostic, to_json};
 use crate::model::Model;
-use crate::posterior::{Posterior, load_data};
+use crate::posterior::{Joined, Reference, load_data};
 use crate::shard;
 
 #[derive(Args)]
@@ -62,7 +62,7 @@ fn check_data(
     let (compiled, kernels) = (supply.compiled(model, Options::new(Purpose::Check))?, kernels()?);
     Ok(match load_data(model, &args.data.files, args.data.missing(), kernels) {
         Ok(dataset) => {
-            let error = Posterior::new(model, &compiled, &dataset, kernels).err();
+            let error = Joined::new(Reference::new(model, &dataset, kernels), &compiled).err();
             error.into_iter().chain(dataset.warnings).collect()
         }
         Err(errors) => errors,

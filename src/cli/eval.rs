@@ -19,7 +19,7 @@ use super::voice::show;
 use crate::compile::{Options, Purpose};
 use crate::data::load_point;
 use crate::diagnostic::Diagnostic;
-use crate::posterior::Ansatz;
+use crate::posterior::{Ansatz, Reference};
 use crate::source::Span;
 
 #[derive(Args)]
@@ -39,10 +39,12 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Failure> {
     let (kernels, gpus) = (kernels()?, args.hardware.demanded_gpus()?);
     let session = Session::open(&args.model.path, Options::new(Purpose::Evaluate))?;
     let dataset = session.load(&args.model.data, kernels)?;
-    let mut posterior = session.posterior(&dataset, kernels)?;
     if session.model.variational.is_some() {
-        return eval_walker(&session, session.ansatz(posterior)?, &args.at, &args.hardware);
+        let ansatz = session.ansatz(session.join(&dataset, kernels)?)?;
+        return eval_walker(&session, ansatz, &args.at, &args.hardware);
     }
+    let reference = Reference::new(&session.model, &dataset, kernels);
+    let mut posterior = session.posterior(reference, !gpus.is_empty())?;
     if let Some(gpu) = gpus.into_iter().next() {
         posterior.accelerate(vec![vec![gpu]], 1).map_err(Failure::of)?;
     }

@@ -15,7 +15,7 @@ use super::plan;
 use super::session::Session;
 use crate::compile::{Listing, Options, Purpose};
 use crate::cuda::Generated;
-use crate::posterior::Posterior;
+use crate::posterior::{Posterior, Reference};
 use crate::regroup::Choice;
 use crate::{cpu, shard};
 
@@ -70,7 +70,8 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
     let (data, kernels) = (&args.model.data, kernels()?);
     let has_rows = !is_walkers && !data.files.is_empty();
     let dataset = has_rows.then(|| session.load(data, kernels)).transpose()?;
-    let posterior = dataset.as_ref().map(|data| session.posterior(data, kernels)).transpose()?;
+    let reference = dataset.as_ref().map(|dataset| Reference::new(model, dataset, kernels));
+    let posterior = reference.map(|reference| session.posterior(reference, false)).transpose()?;
     if listing.is_some() {
         let gradient = match &posterior {
             _ if is_walkers => None,

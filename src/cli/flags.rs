@@ -45,7 +45,7 @@ impl DataArgs {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Hardware")]
 pub struct HardwareArgs {
-    /// What to compute on; `auto` takes the GPUs where they should be faster
+    /// What to compute on
     #[arg(long, value_enum, default_value_t)]
     pub backend: Backend,
 
@@ -56,9 +56,12 @@ pub struct HardwareArgs {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Backend {
+    /// The GPUs where they should be faster, and otherwise the cores
     #[default]
     Auto,
+    /// The cores, without opening the NVIDIA driver
     Cpu,
+    /// NVIDIA GPUs, and it is an error if there are none
     Cuda,
 }
 
@@ -77,7 +80,7 @@ pub enum ShardMode {
     Auto,
     /// Always, and it is an error if that is not safe
     On,
-    /// Never; each chain has a device to itself
+    /// Never; devices run whole chains
     Off,
 }
 

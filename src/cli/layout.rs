@@ -274,7 +274,7 @@ impl Request<'_> {
         let groups = (0..mesh.groups().min(chains))
             .map(|_| gpus.by_ref().take(mesh.local_shards()).collect());
         posterior.accelerate(groups.collect(), chains).map_err(Failure::of)?;
-        report.backend = if cuda::is_emulated() { "cuda-emulator" } else { "cuda" }.into();
+        report.backend = cuda::backend().into();
         let module = session.compiled.for_gpus(model, posterior.is_ordinary())?;
         report.passes_on_host = module.on_host().map(String::from).collect();
         for why in &report.passes_on_host {

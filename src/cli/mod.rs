@@ -1,5 +1,4 @@
-//! The `forge` command. Only this module touches the terminal, and only it, `data`, `predict` and
-//! `lsp` files.
+//! The `forge` command. Each subcommand has a module of its name; the others are what they share.
 
 mod bench;
 mod build;
@@ -36,6 +35,7 @@ mod walk_flags;
 use std::io;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::compile::STACK_BYTES;
@@ -105,7 +105,7 @@ pub fn parser() -> clap::Command {
 pub fn main() -> ExitCode {
     let command = match run::RunArgs::of_executable() {
         Ok(Some(args)) => Command::Run(Box::new(args)),
-        Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::usage(error)).command,
+        Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::usage(with_tip(error))).command,
         Err(failure) => return failure.report(),
     };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| dispatch(command));
@@ -115,6 +115,17 @@ pub fn main() -> ExitCode {
         // The panic has been printed.
         Ok(Err(_)) => ExitCode::from(101),
     }
+}
+
+/// Other tools take a data file with no flag before it.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    let word = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let is_data = [".csv", ".tsv", ".json", ".parquet"].iter().any(|end| word.ends_with(end));
+    if error.kind() == ErrorKind::UnknownArgument && is_data {
+        let tip = format!("to give data, use '--data {word}'");
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 fn dispatch(command: Command) -> Result<ExitCode, Failure> {

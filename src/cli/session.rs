@@ -13,7 +13,7 @@ use crate::compile::{Compiled, Options};
 use crate::data::Dataset;
 use crate::diagnostic::Diagnostic;
 use crate::model::Model;
-use crate::posterior::{self, Ansatz, Posterior};
+use crate::posterior::{self, Ansatz, Joined, Posterior, Reference};
 use crate::source::Sources;
 
 /// A model that has no errors, and its code.
@@ -44,16 +44,25 @@ impl Session {
         Ok(dataset)
     }
 
-    pub fn ansatz<'a>(&self, base: Posterior<'a>) -> Result<Ansatz<'a>, Failure> {
-        Ansatz::new(base).map_err(|error| self.fail(&[error]))
+    pub fn join<'a>(
+        &'a self,
+        dataset: &'a Dataset,
+        kernels: Kernels,
+    ) -> Result<Joined<'a>, Failure> {
+        Joined::new(Reference::new(&self.model, dataset, kernels), &self.compiled)
+            .map_err(|error| self.fail(&[error]))
+    }
+
+    pub fn ansatz<'a>(&self, joined: Joined<'a>) -> Result<Ansatz<'a>, Failure> {
+        Ansatz::new(joined).map_err(|error| self.fail(&[error]))
     }
 
     pub fn posterior<'a>(
         &'a self,
-        dataset: &'a Dataset,
-        kernels: Kernels,
+        reference: Reference<'a>,
+        for_gpus: bool,
     ) -> Result<Posterior<'a>, Failure> {
-        Posterior::new(&self.model, &self.compiled, dataset, kernels)
-            .map_err(|error| self.fail(&[error]))
+        let load = if for_gpus { Posterior::for_gpus } else { Posterior::of };
+        load(reference, &self.compiled).map_err(|error| self.fail(&[error]))
     }
 }

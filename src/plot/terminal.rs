@@ -1,13 +1,18 @@
 //! Plots in block and braille characters, 80 columns wide.
 
+use std::fmt::Display;
+
+use anstyle::AnsiColor::{self, Blue, BrightBlack, Cyan, Green, Magenta, Red, Yellow};
+use anstyle::Style;
+
 use super::{Grid, Scale, quantile, sorted};
 
 const ROWS: usize = 6;
 const DENSITY_COLUMNS: usize = 34;
 const TRACE_COLUMNS: usize = 34;
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-/// Blue, yellow, green, magenta, cyan and red, for the chains in turn.
-const COLOURS: [u8; 6] = [34, 33, 32, 35, 36, 31];
+/// For the chains in turn.
+const COLOURS: [AnsiColor; 6] = [Blue, Yellow, Green, Magenta, Cyan, Red];
 
 /// The density of all the draws, beside the trace of each chain.
 pub fn density_and_trace(name: &str, draws: &[f64], chains: usize, colour: bool) -> String {
@@ -24,14 +29,14 @@ pub fn density_and_trace(name: &str, draws: &[f64], chains: usize, colour: bool)
             let value = grid.scale.at(place);
             let is_central =
                 central.contains(&if grid.is_discrete { value.round() } else { value });
-            painted(EIGHTHS[eighths], colour.then_some(if is_central { 36 } else { 90 }))
+            painted(EIGHTHS[eighths], colour.then_some(if is_central { Cyan } else { BrightBlack }))
         };
         (0..DENSITY_COLUMNS).map(bar).collect::<String>()
     };
     let length = draws.len() / chains;
     let traces = traces(draws.chunks(length.max(1)).collect(), TRACE_COLUMNS, colour);
     let rows = traces.iter().enumerate().map(|(row, trace)| format!("\n{}  {trace}", bars(row)));
-    let title = if colour { format!("\x1b[1m{name}\x1b[0m") } else { name.into() };
+    let title = if colour { styled(Style::new().bold(), name) } else { name.into() };
     let [density_axis, trace_axis] = [
         axis(grid.scale, DENSITY_COLUMNS),
         axis(Scale::around([0.0, length as f64]), TRACE_COLUMNS),
@@ -91,9 +96,13 @@ fn axis(scale: Scale, columns: usize) -> [String; 2] {
     [rule.into_iter().collect(), format!("{labels:columns$}")]
 }
 
-fn painted(character: char, colour: Option<u8>) -> String {
+fn painted(character: char, colour: Option<AnsiColor>) -> String {
     match colour {
-        Some(colour) if character != ' ' => format!("\x1b[{colour}m{character}\x1b[0m"),
+        Some(colour) if character != ' ' => styled(colour.on_default(), character),
         _ => character.into(),
     }
+}
+
+pub fn styled(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
 }

@@ -6,8 +6,7 @@ use forge_runtime::cuda::{self, Gpu, Group};
 
 use super::Loaded;
 
-pub struct Acceleration<'a> {
-    pub loaded: Loaded<'a>,
+pub struct Acceleration {
     /// How many chains each group is to run at once.
     pub lanes: usize,
     /// The groups that no evaluator has.
@@ -18,10 +17,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl<'a> Acceleration<'a> {
+impl Acceleration {
     /// Each group of GPUs shares out the rows, and runs its share of `chains`.
     pub fn new(
-        loaded: Loaded<'a>,
+        loaded: &Loaded,
         groups: Vec<Vec<Box<dyn Gpu>>>,
         chains: usize,
     ) -> Result<Self, cuda::Error> {
@@ -32,7 +31,7 @@ impl<'a> Acceleration<'a> {
             // SAFETY: the image and the program are of one module, whose imports are set.
             unsafe { Group::new(gpus, (&image, &main.program, &instance.frame), lanes, share) }
         });
-        Ok(Self { idle: Mutex::new(groups.collect::<Result<_, _>>()?), loaded, lanes })
+        Ok(Self { idle: Mutex::new(groups.collect::<Result<_, _>>()?), lanes })
     }
 
     /// What made an evaluation end in `Fault::Device`, once its evaluator has been dropped.
@@ -42,14 +41,14 @@ impl<'a> Acceleration<'a> {
 }
 
 /// A group of GPUs that one evaluator has to itself.
-pub struct Lease<'a, 'm> {
-    acceleration: &'a Acceleration<'m>,
+pub struct Lease<'a> {
+    acceleration: &'a Acceleration,
     /// Present until this is dropped.
     group: Option<Group>,
 }
 
-impl<'a, 'm> Lease<'a, 'm> {
-    pub fn new(acceleration: &'a Acceleration<'m>) -> Self {
+impl<'a> Lease<'a> {
+    pub fn new(acceleration: &'a Acceleration) -> Self {
         Self { acceleration, group: lock(&acceleration.idle).pop() }
     }
 
@@ -58,7 +57,7 @@ impl<'a, 'm> Lease<'a, 'm> {
     }
 }
 
-impl Drop for Lease<'_, '_> {
+impl Drop for Lease<'_> {
     fn drop(&mut self) {
         lock(&self.acceleration.idle).extend(self.group.take());
     }

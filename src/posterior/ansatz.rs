@@ -11,7 +11,7 @@ use forge_runtime::walk::{
 
 use super::accelerated::lock;
 use super::batches::Batches;
-use super::{Posterior, explain};
+use super::{Joined, explain};
 use crate::compile::{Bug, Module};
 use crate::diagnostic::Diagnostic;
 use crate::lower::{Lowering, Space};
@@ -26,8 +26,7 @@ const MOST_PER_LAUNCH: usize = 1 << 25;
 pub type Handles = Vec<Box<dyn Gpu>>;
 
 pub struct Ansatz<'a> {
-    /// It has no density, and serves for the data's checks, the parameters and the outputs.
-    pub(super) base: Posterior<'a>,
+    pub(super) joined: Joined<'a>,
     problem: &'a Variational,
     pub walkers: Vec<Variable>,
     /// The GPUs that no evaluator has taken; `None` on the CPU.
@@ -37,20 +36,20 @@ pub struct Ansatz<'a> {
 }
 
 impl<'a> Ansatz<'a> {
-    /// `base` is of a walker model.
-    pub fn new(base: Posterior<'a>) -> Result<Self, Diagnostic> {
-        let model = base.reference.model;
+    /// The model is a walker model.
+    pub fn new(joined: Joined<'a>) -> Result<Self, Diagnostic> {
+        let model = joined.reference.model;
         let problem = model.variational.as_ref().expect("it is a walker model");
         let walkers = problem.walkers.iter().map(|walker| {
-            let axes = base.axes(&walker.name, walker.span, &model[walker.value].shape, BLOCK)?;
+            let axes = joined.axes(&walker.name, walker.span, &model[walker.value].shape, BLOCK)?;
             Ok(Variable { name: walker.name.clone(), is_parameter: true, is_int: false, axes })
         });
         let walkers = walkers.collect::<Result<_, Diagnostic>>()?;
-        Ok(Self { base, problem, walkers, gpus: None, failure: Mutex::default() })
+        Ok(Self { joined, problem, walkers, gpus: None, failure: Mutex::default() })
     }
 
     pub fn parameters(&self) -> &[Variable] {
-        self.base.parameters()
+        self.joined.parameters()
     }
 
     /// Has each evaluator take one of these.
@@ -59,19 +58,19 @@ impl<'a> Ansatz<'a> {
     }
 
     pub fn module(&self, quantity: Quantity, for_gpus: bool) -> Result<&'a Module, Bug> {
-        self.base.compiled.walkers(self.model(), quantity, for_gpus)
+        self.joined.compiled.walkers(self.model(), quantity, for_gpus)
     }
 
     pub fn model(&self) -> &'a Model {
-        self.base.reference.model
+        self.joined.reference.model
     }
 
     /// How many rows an evaluation gives.
     pub fn rows(&self, quantity: Quantity) -> usize {
-        let outputs = &self.base.variables[self.parameters().len()..];
+        let outputs = &self.joined.variables[self.parameters().len()..];
         match quantity {
             Quantity::Amplitude => 2,
-            Quantity::Derivatives => 3 + self.base.dimension,
+            Quantity::Derivatives => 3 + self.joined.dimension,
             Quantity::Observables => {
                 3 + IDENTITIES + outputs.iter().map(Variable::elements).sum::<usize>()
             }
@@ -80,13 +79,13 @@ impl<'a> Ansatz<'a> {
 
     /// About how many nanoseconds one walker's evaluation takes on a core.
     pub fn nanoseconds(&self, quantity: Quantity) -> Result<f64, Bug> {
-        let cost = self.base.reference.of_batch(BLOCK).cost(self.module(quantity, false)?);
+        let cost = self.joined.reference.of_batch(BLOCK).cost(self.module(quantity, false)?);
         Ok(cost.axes.iter().map(|axis| axis.time).sum::<f64>() / BLOCK as f64)
     }
 
     /// The rows of one walker. `position` has the parameters' coordinates, then the walker's.
     pub fn at(&self, quantity: Quantity, position: &[f64]) -> Result<Vec<f64>, Fault> {
-        let (parameters, walker) = position.split_at(self.base.dimension);
+        let (parameters, walker) = position.split_at(self.joined.dimension);
         let block: Vec<f64> = walker.iter().flat_map(|&coordinate| [coordinate; BLOCK]).collect();
         let mut evaluator = self.evaluator(1)?;
         let results = evaluator.evaluate(quantity, parameters, &mut [&block[..]].into_iter())?;
@@ -96,7 +95,7 @@ impl<'a> Ansatz<'a> {
 
     pub fn explain(&self, Breakdown { cause, position }: &Breakdown) -> Diagnostic {
         let (reference, space) =
-            (self.base.reference.at(position, 0), self.base.compiled.options.space());
+            (self.joined.reference.at(position, 0), self.joined.compiled.options.space());
         let model = reference.model;
         match *cause {
             Cause::Fault(Fault::Memory) => explain::out_of_memory(),
@@ -107,19 +106,14 @@ impl<'a> Ansatz<'a> {
             Cause::Fault(fault @ Fault::Compiler) => {
                 let module = |quantity| self.module(quantity, self.gpus.is_some());
                 let bug = Quantity::ALL.into_iter().find_map(|quantity| module(quantity).err());
-                Diagnostic::error(
-                    "run::compiler",
-                    bug.map_or(fault.to_string(), |bug| bug.to_string()),
-                )
+                explain::caused("run::compiler", fault, bug)
             }
             Cause::Fault(fault) => {
-                let failure = lock(&self.failure).clone();
-                Diagnostic::error(
-                    "run::device",
-                    failure.map_or(fault.to_string(), |error| error.to_string()),
-                )
+                explain::caused("run::device", fault, lock(&self.failure).as_ref())
             }
-            Cause::NoParameters => self.base.explain_start(position),
+            Cause::NoParameters => {
+                self.joined.explain_bounds(position).unwrap_or_else(explain::unexplained)
+            }
             Cause::Undefined => self.explain_undefined(position),
         }
     }
@@ -135,7 +129,7 @@ impl<'a> Ansatz<'a> {
     }
 
     fn explain_undefined(&self, position: &[f64]) -> Diagnostic {
-        let reference = self.base.reference.at(position, 0);
+        let reference = self.joined.reference.at(position, 0);
         let Variational { wavefunction, potential, .. } = *self.problem;
         let broken = [("log|ψ|", wavefunction), ("the potential", potential)].into_iter().find_map(
             |(subject, (span, id))| {
@@ -145,7 +139,7 @@ impl<'a> Ansatz<'a> {
         );
         let (span, what) =
             broken.unwrap_or((wavefunction.0, "a derivative of log|ψ| is not finite".into()));
-        let walker = &position[self.base.dimension..];
+        let walker = &position[self.joined.dimension..];
         let shown: Vec<String> = walker.iter().take(6).map(|x| format!("{x:.3}")).collect();
         let more = if shown.len() < walker.len() { ", …" } else { "" };
         Diagnostic::error("walker::undefined", "the local energy is not finite for most walkers")
@@ -163,19 +157,19 @@ impl Wavefunction for Ansatz<'_> {
     }
 
     fn dimension(&self) -> usize {
-        self.base.dimension
+        self.joined.dimension
     }
 
     fn variables(&self) -> &[Variable] {
-        &self.base.variables
+        &self.joined.variables
     }
 
     fn first_parameters(&self, seed: u64) -> Result<Vec<f64>, Fault> {
-        let (mut position, mut first) = (vec![0.0; self.base.dimension], 0);
+        let (mut position, mut first) = (vec![0.0; self.joined.dimension], 0);
         for param in 0..self.parameters().len() {
-            let mut free = vec![f64::NAN; self.base.coordinates_of(param)];
+            let mut free = vec![f64::NAN; self.joined.coordinates_of(param)];
             for attempt in 0..ATTEMPTS {
-                let drawn = self.base.start_of(param, &position, mix(!seed, attempt))?;
+                let drawn = self.joined.start_of(param, &position, mix(!seed, attempt))?;
                 let drawn = drawn.unwrap_or_else(|| vec![self.default_start(param); free.len()]);
                 free.iter_mut()
                     .zip(drawn)
@@ -192,12 +186,12 @@ impl Wavefunction for Ansatz<'_> {
     }
 
     fn first_walkers(&self, keys: &[u64]) -> Result<Vec<f64>, Fault> {
-        let mut lowering = Lowering::new(self.base.reference.model, Space::Unconstrained);
+        let mut lowering = Lowering::new(self.joined.reference.model, Space::Unconstrained);
         let starts: Vec<_> =
             self.problem.walkers.iter().map(|walker| lowering.reals(walker.start)).collect();
         let mut all = Vec::new();
         for &key in keys {
-            let reference = self.base.reference.at(&[], key);
+            let reference = self.joined.reference.at(&[], key);
             let mut interpreter = reference.interpreter(&lowering.graph);
             for &start in &starts {
                 all.extend(interpreter.value(start)?.reals());
@@ -207,7 +201,7 @@ impl Wavefunction for Ansatz<'_> {
     }
 
     fn declared(&self, parameters: &[f64]) -> Result<Vec<f64>, Fault> {
-        let reference = self.base.reference.at(parameters, 0);
+        let reference = self.joined.reference.at(parameters, 0);
         let values = reference
             .model
             .params

@@ -30,13 +30,13 @@ struct Program<'a> {
 impl<'a, 'm> Batches<'a, 'm> {
     /// With no `gpus` it runs on the CPU.
     pub fn new(ansatz: &'a Ansatz<'m>, lanes: usize, gpus: Handles) -> Self {
-        let position = ansatz.base.blank_position(ansatz.coordinates() * lanes * BLOCK);
+        let position = ansatz.joined.blank_position(ansatz.coordinates() * lanes * BLOCK);
         Self { ansatz, lanes, position, programs: Default::default(), gpus, team: Team::solo() }
     }
 
     fn load(&mut self, quantity: Quantity) -> Result<Program<'a>, Fault> {
         let (ansatz, gpu) = (self.ansatz, self.gpus.pop());
-        let reference = ansatz.base.reference.of_batch(self.lanes * BLOCK);
+        let reference = ansatz.joined.reference.of_batch(self.lanes * BLOCK);
         let module = ansatz.module(quantity, gpu.is_some()).map_err(|_| Fault::Compiler)?;
         let loaded = Loaded::new(module, reference)?;
         let instance = loaded.instance(&self.position);

@@ -3,7 +3,7 @@
 use forge_runtime::execute::{Instance, Peers, Shares, Slot, Team, run_together};
 use forge_runtime::target::{Fault, Variable};
 
-use super::{Loaded, Posterior};
+use super::{Joined, Loaded};
 use crate::cpu::Import;
 use crate::ir::{Input, Node};
 
@@ -43,9 +43,9 @@ pub unsafe fn run(
 }
 
 impl<'a> Bound<'a> {
-    pub fn new(loaded: &'a Loaded<'a>, posterior: &Posterior) -> Self {
-        let (dimension, main) = (posterior.dimension, &loaded.module.main);
-        let position = posterior.blank_position(0);
+    pub fn new(loaded: &'a Loaded<'a>, joined: &Joined) -> Self {
+        let (dimension, main) = (joined.dimension, &loaded.module.main);
+        let position = joined.blank_position(0);
         let is_seed =
             |id| matches!(loaded.module.graph[id], Node::Input { input: Input::Seed, .. });
         let seed = main

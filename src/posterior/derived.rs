@@ -4,14 +4,14 @@ use forge_runtime::execute::Team;
 use forge_runtime::target::{Axis, Fault, Variable};
 
 use super::bound::Bound;
-use super::{Loaded, Posterior, Reference, explain};
+use super::{Joined, Loaded, Reference, explain};
 use crate::compile::Module;
 use crate::diagnostic::Diagnostic;
 use crate::lower::Space;
 
 /// A program from `compile_derived`, joined to its data.
 pub struct Derived<'a> {
-    posterior: Posterior<'a>,
+    joined: Joined<'a>,
     loaded: Loaded<'a>,
 }
 
@@ -23,17 +23,16 @@ pub struct Deriver<'a> {
 }
 
 impl<'a> Derived<'a> {
-    /// `module` is of the model of `posterior`.
-    pub fn new(mut posterior: Posterior<'a>, module: &'a Module) -> Result<Self, Diagnostic> {
-        posterior.dimension = posterior.parameters().iter().map(Variable::elements).sum();
-        let loaded =
-            Loaded::new(module, posterior.reference).map_err(|_| explain::out_of_memory())?;
-        Ok(Self { posterior, loaded })
+    /// `module` is of the model of `joined`.
+    pub fn new(mut joined: Joined<'a>, module: &'a Module) -> Result<Self, Diagnostic> {
+        joined.dimension = joined.parameters().iter().map(Variable::elements).sum();
+        let loaded = Loaded::new(module, joined.reference).map_err(|_| explain::out_of_memory())?;
+        Ok(Self { joined, loaded })
     }
 
     pub fn deriver(&self) -> Deriver<'_> {
-        let bound = Bound::new(&self.loaded, &self.posterior);
-        Deriver { reference: self.posterior.reference, bound, team: Team::solo() }
+        let bound = Bound::new(&self.loaded, &self.joined);
+        Deriver { reference: self.joined.reference, bound, team: Team::solo() }
     }
 }
 

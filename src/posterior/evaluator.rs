@@ -17,7 +17,7 @@ pub struct Native<'a, 'm> {
 impl<'a, 'm> Native<'a, 'm> {
     pub fn new(posterior: &'a Posterior<'m>) -> Self {
         let [ordinary, record] = [&posterior.ordinary, &posterior.record]
-            .map(|loaded| loaded.as_ref().map(|loaded| Bound::new(loaded, posterior)));
+            .map(|loaded| loaded.as_ref().map(|loaded| Bound::new(loaded, &posterior.joined)));
         let team = Team::new(posterior.team.0, posterior.team.1).shared_by(posterior.lanes);
         Self { posterior, team, ordinary, careful: None, record }
     }
@@ -29,7 +29,7 @@ impl<'a, 'm> Native<'a, 'm> {
     ) -> Result<f64, Fault> {
         let careful = match &mut self.careful {
             Some(careful) => careful,
-            none => none.insert(Bound::new(self.posterior.careful()?, self.posterior)),
+            none => none.insert(Bound::new(self.posterior.careful()?, &self.posterior.joined)),
         };
         Ok(careful.gradient(position, &mut self.team, gradient)?.0)
     }
@@ -47,17 +47,17 @@ impl Evaluator for Native<'_, '_> {
 
     fn record(&mut self, position: &[f64], key: u64, row: &mut [u64]) -> Result<(), Fault> {
         let program = self.record.as_mut().expect("the model was compiled to be sampled");
-        program.record((position, key), &mut self.team, &self.posterior.variables, row)
+        program.record((position, key), &mut self.team, &self.posterior.joined.variables, row)
     }
 
     /// In order, since a parameter's bounds and start may depend on those before it.
     fn start(&mut self, position: &mut [f64]) -> Result<(), Fault> {
         let mut first = 0;
         for param in 0..self.posterior.parameters().len() {
-            if let Some(free) = self.posterior.start_of(param, position, 0)? {
+            if let Some(free) = self.posterior.joined.start_of(param, position, 0)? {
                 position[first..][..free.len()].copy_from_slice(&free);
             }
-            first += self.posterior.coordinates_of(param);
+            first += self.posterior.joined.coordinates_of(param);
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use forge_runtime::target::{Fault, Target};
 
-use super::{Posterior, Reference};
+use super::{Joined, Posterior, Reference};
 use crate::compile::Bug;
 use crate::diagnostic::{Diagnostic, Label};
 use crate::ir::Kind;
@@ -110,6 +110,11 @@ pub fn bug(bug: Bug) -> Diagnostic {
     Diagnostic::error("run::compiler", bug.to_string())
 }
 
+/// A fault in the words of its cause, where that is known.
+pub fn caused(code: &'static str, fault: Fault, cause: Option<impl ToString>) -> Diagnostic {
+    Diagnostic::error(code, cause.map_or(fault.to_string(), |cause| cause.to_string()))
+}
+
 pub fn unexplained() -> Diagnostic {
     Diagnostic::error(
         "run::check",
@@ -120,22 +125,16 @@ pub fn unexplained() -> Diagnostic {
 impl Posterior<'_> {
     /// Why evaluating at `position` gave `fault`. `key` is that of the draw, if one was recorded.
     pub fn explain_fault(&self, fault: Fault, position: &[f64], key: Option<u64>) -> Diagnostic {
-        let reference = self.reference.at(position, key.unwrap_or(0));
+        let reference = self.joined.reference.at(position, key.unwrap_or(0));
         match fault {
             Fault::Memory => out_of_memory(),
             Fault::Compiler => {
-                let bug = self.compiled.careful(reference.model).err();
-                Diagnostic::error(
-                    "run::compiler",
-                    bug.map_or(fault.to_string(), |bug| bug.to_string()),
-                )
+                let bug = self.joined.compiled.careful(reference.model).err();
+                caused("run::compiler", fault, bug)
             }
             Fault::Device => {
                 let failure = self.acceleration.as_ref().and_then(|gpus| gpus.failure());
-                Diagnostic::error(
-                    "run::device",
-                    failure.map_or(fault.to_string(), |error| error.to_string()),
-                )
+                caused("run::device", fault, failure)
             }
             Fault::Astray => Diagnostic::error("run::astray", fault.to_string())
                 .help("use nodes with one kind of processor, or --shard off"),
@@ -144,7 +143,7 @@ impl Posterior<'_> {
                 let checks = checks.filter(|(_, check)| check.in_output == key.is_some());
                 first_failure(
                     &reference,
-                    self.compiled.options.space(),
+                    self.joined.compiled.options.space(),
                     checks.map(|(index, _)| index),
                 )
                 .unwrap_or_else(unexplained)
@@ -154,45 +153,32 @@ impl Posterior<'_> {
 
     /// Why a sampler cannot start from `position`.
     pub fn explain_start(&self, position: &[f64]) -> Diagnostic {
-        let (reference, model) = (self.reference.at(position, 0), self.reference.model);
-        let error =
-            |message: String| Diagnostic::error("run::start", format!("cannot start: {message}"));
-        let not_finite = |values: &[f64]| values.iter().any(|x| !x.is_finite());
-        if let Some(param) = self.param_where(position, not_finite) {
-            return error(format!(
-                "the starting value of `{}` is not inside its constraint",
-                param.name
-            ))
-            .label(param.span, "declared here")
-            .help("start it strictly between its bounds");
+        if let Some(error) = self.joined.explain_bounds(position) {
+            return error;
         }
-        let is_broken =
-            |id| reference.reals(Space::Unconstrained, id).is_ok_and(|values| not_finite(&values));
-        if let Some(param) =
-            model.params.iter().find(|p| [p.value].into_iter().chain(p.log_jacobian).any(is_broken))
-        {
-            return error(format!("the bounds of `{}` leave it no value", param.name))
-                .label(param.span, "declared here");
-        }
+        let reference = self.joined.reference.at(position, 0);
         if let Some((message, label)) = self.broken_term(&reference) {
-            return error(message).label(label.span, label.text);
+            return cannot_start(message).label(label.span, label.text);
         }
         let mut gradient = vec![0.0; position.len()];
         let evaluated = self.evaluator().gradient(position, &mut gradient);
         match self
+            .joined
             .param_where(&gradient, not_finite)
             .filter(|_| evaluated.is_ok_and(f64::is_finite))
         {
-            Some(param) => error(format!("the gradient in `{}` is not finite", param.name))
+            Some(param) => cannot_start(format!("the gradient in `{}` is not finite", param.name))
                 .label(param.span, "declared here")
                 .help("look for a function that is infinitely steep there, such as `sqrt` at 0"),
-            None => error("the log density overflows, though each of its terms is finite".into()),
+            None => {
+                cannot_start("the log density overflows, though each of its terms is finite".into())
+            }
         }
     }
 
     /// What a user should know about a point, on the parameters' declared scale, with this density.
     pub fn explain_point(&self, position: &[f64], density: f64) -> Vec<Diagnostic> {
-        let reference = self.reference.at(position, 0);
+        let reference = self.joined.reference.at(position, 0);
         let warning = |message| Diagnostic::warning("run::point", message);
         let is_outside = |param: &&Param| {
             let free = reference.reals(Space::Declared, param.unconstrained);
@@ -236,9 +222,37 @@ impl Posterior<'_> {
             Op::Data(data) => Some(data),
             _ => None,
         });
-        find(reference, self.compiled.options.space(), (&term.within, rows_of), |lowering| {
+        find(reference, self.joined.compiled.options.space(), (&term.within, rows_of), |lowering| {
             lowering.probe_term(term)
         })
+    }
+}
+
+impl Joined<'_> {
+    /// Why a start at `position` leaves some parameter without a value, if it does.
+    pub(super) fn explain_bounds(&self, position: &[f64]) -> Option<Diagnostic> {
+        let (reference, model) = (self.reference.at(position, 0), self.reference.model);
+        if let Some(param) = self.param_where(position, not_finite) {
+            return Some(
+                cannot_start(format!(
+                    "the starting value of `{}` is not inside its constraint",
+                    param.name
+                ))
+                .label(param.span, "declared here")
+                .help("start it strictly between its bounds"),
+            );
+        }
+        let is_broken =
+            |id| reference.reals(Space::Unconstrained, id).is_ok_and(|values| not_finite(&values));
+        if let Some(param) =
+            model.params.iter().find(|p| [p.value].into_iter().chain(p.log_jacobian).any(is_broken))
+        {
+            return Some(
+                cannot_start(format!("the bounds of `{}` leave it no value", param.name))
+                    .label(param.span, "declared here"),
+            );
+        }
+        None
     }
 
     /// The first parameter whose share of `coordinates` passes a test.
@@ -254,4 +268,12 @@ impl Posterior<'_> {
             test(share).then_some(param)
         })
     }
+}
+
+fn cannot_start(message: String) -> Diagnostic {
+    Diagnostic::error("run::start", format!("cannot start: {message}"))
+}
+
+fn not_finite(values: &[f64]) -> bool {
+    values.iter().any(|x| !x.is_finite())
 }

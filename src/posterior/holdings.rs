@@ -13,7 +13,7 @@ use forge_runtime::kernels::Kernels;
 use forge_runtime::random::mix;
 use forge_runtime::target::Fault;
 
-use super::{Posterior, Reference};
+use super::{Joined, Posterior, Reference};
 use crate::compile::Module;
 use crate::data::{self, Dataset, Missing, Window};
 use crate::diagnostic::Diagnostic;
@@ -195,19 +195,22 @@ impl Reference<'_> {
     }
 }
 
-impl Posterior<'_> {
+impl Joined<'_> {
     /// `Dataset::hash` of all the rows. Every peer must ask at once.
     pub fn data_hash(&self) -> [u8; 32] {
         let fetch = |data, offset| self.reference.fetch(data, offset).expect("peers hold the rest");
         self.reference.dataset.hash_with(fetch)
     }
+}
 
+impl Posterior<'_> {
     /// By row axis.
     pub fn holdings(&self) -> Vec<Holding> {
-        let Reference { model, dataset, .. } = self.reference;
+        let Reference { model, dataset, .. } = self.joined.reference;
         let axes = shard::row_axes(model).into_iter().zip(self.cost().axes);
         let holdings = axes.map(|(size, axis)| {
-            let (length, rows) = (axis.blocks.rows, axis.blocks.rows_in(self.reference.share()));
+            let (length, rows) =
+                (axis.blocks.rows, axis.blocks.rows_in(self.joined.reference.share()));
             let along =
                 (0..model.data.len()).filter(|&at| model.data[at].shape.first() == Some(&size));
             let terms = along.flat_map(|at| {

@@ -2,10 +2,10 @@
 
 use forge_runtime::run::Settings;
 use forge_runtime::sampler::MetricKind;
-use forge_runtime::target::{Axis, Target, Variable};
+use forge_runtime::target::{Axis, Variable};
 use indicatif::DecimalBytes;
 
-use super::{Posterior, Reference};
+use super::{Joined, Reference};
 use crate::diagnostic::Diagnostic;
 use crate::ir::Map;
 use crate::model::{ExprId, MOST_RECORDED, Op, Size, Stage, too_large};
@@ -48,7 +48,7 @@ pub fn demand_memory(bytes: u64, what: &str, help: &str) -> Result<(), Diagnosti
     })
 }
 
-impl Posterior<'_> {
+impl Joined<'_> {
     /// The axes of a further array, which is called `name`, comes from `span` and is held `copies` times.
     pub fn axes(
         &self,
@@ -68,7 +68,7 @@ impl Posterior<'_> {
 
     /// Refuses a run whose chains, shared among `processes`, cannot fit in memory.
     pub fn demand_room(&self, settings: &Settings, processes: usize) -> Result<(), Diagnostic> {
-        let (chains, dimension) = (settings.chains.div_ceil(processes), self.dimension() as u64);
+        let (chains, dimension) = (settings.chains.div_ceil(processes), self.dimension as u64);
         let matrix_row = match settings.tuning.metric {
             MetricKind::Dense => dimension * size_of::<f64>() as u64,
             _ => 0,

@@ -49,7 +49,7 @@ impl Posterior<'_> {
 pub struct Together<'a, 'm> {
     posterior: &'a Posterior<'m>,
     loaded: &'a Loaded<'m>,
-    gpus: Option<Lease<'a, 'm>>,
+    gpus: Option<Lease<'a>>,
     /// One for each chain that has been evaluated at once.
     lanes: Vec<Bound<'a>>,
     host: Native<'a, 'm>,
@@ -58,11 +58,10 @@ pub struct Together<'a, 'm> {
 impl<'a, 'm> Together<'a, 'm> {
     /// On GPUs, there can be as many of these at once as there are groups. Among peers, only one.
     pub fn new(posterior: &'a Posterior<'m>) -> Self {
-        let acceleration = posterior.acceleration.as_ref();
         Self {
             posterior,
-            loaded: acceleration.map_or_else(|| posterior.usual(), |gpus| &gpus.loaded),
-            gpus: acceleration.map(Lease::new),
+            loaded: posterior.usual(),
+            gpus: posterior.acceleration.as_ref().map(Lease::new),
             lanes: Vec::new(),
             host: Native::new(posterior),
         }
@@ -80,7 +79,8 @@ impl Evaluator for Together<'_, '_> {
 
     fn gradients(&mut self, queries: &mut [Query]) {
         if self.lanes.len() < queries.len() {
-            self.lanes.resize_with(queries.len(), || Bound::new(self.loaded, self.posterior));
+            self.lanes
+                .resize_with(queries.len(), || Bound::new(self.loaded, &self.posterior.joined));
         }
         let instances = self.lanes.iter_mut().zip(&*queries).map(|(lane, query)| {
             lane.move_to(query.position);

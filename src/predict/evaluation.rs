@@ -10,7 +10,7 @@ use crate::compile::{self, Compiled, Module, Options, Purpose};
 use crate::data::Dataset;
 use crate::diagnostic::Diagnostic;
 use crate::model::{Element, Enclosing, Model, Stage};
-use crate::posterior::{Derived, Deriver, Posterior};
+use crate::posterior::{Derived, Deriver, Joined, Reference};
 use crate::source::Span;
 use crate::threads::in_parallel;
 
@@ -102,11 +102,11 @@ impl Program {
         seed: u64,
     ) -> Result<Evaluation<'a>, Error> {
         let fail = |error| fit.fail([error]);
-        let posterior =
-            Posterior::new(&self.model, &self.checks, dataset, fit.kernels).map_err(fail)?;
-        require_parameters(fit, posterior.parameters())?;
+        let reference = Reference::new(&self.model, dataset, fit.kernels);
+        let joined = Joined::new(reference, &self.checks).map_err(fail)?;
+        require_parameters(fit, joined.parameters())?;
         let variables = self.outcomes.iter().map(|Outcome { name, span, values }| {
-            let axes = posterior.axes(name, *span, &values.shape, 1)?;
+            let axes = joined.axes(name, *span, &values.shape, 1)?;
             let is_int =
                 values.parts.iter().all(|part| self.model[part.value].element == Element::Int);
             Ok(Variable { name: name.clone(), is_parameter: false, is_int, axes })
@@ -118,7 +118,7 @@ impl Program {
             repeated: Vec::new(),
             fit,
             seed,
-            derived: Derived::new(posterior, &self.module).map_err(fail)?,
+            derived: Derived::new(joined, &self.module).map_err(fail)?,
             arrays: [&variables, observed, observed].concat(),
             counts: Vec::new(),
         };

@@ -2,7 +2,7 @@
 
 use forge::compile::Compiled;
 use forge::lower::Space;
-use forge::posterior::{Ansatz, Reference};
+use forge::posterior::{Ansatz, Joined, Reference};
 use forge_runtime::cluster::{World, on_threads};
 use forge_runtime::cuda::open_emulated;
 use forge_runtime::random::Stream;
@@ -14,7 +14,8 @@ use crate::case::{Case, for_each_seed};
 use crate::tools::has_program;
 
 fn ansatz<'a>(case: &'a Case, compiled: &'a Compiled) -> Ansatz<'a> {
-    Ansatz::new(case.posterior(compiled)).unwrap()
+    let reference = Reference::new(&case.model, &case.dataset, case.kernels);
+    Ansatz::new(Joined::new(reference, compiled).unwrap()).unwrap()
 }
 
 fn position(ansatz: &Ansatz, seed: u64) -> Vec<f64> {

@@ -129,6 +129,7 @@ fn wrong_usage_exits_with_2() {
     {
         project.expect(2, &format!("forge run model.bfm {flags}"));
     }
+    assert!(project.expect(2, "forge run model.bfm rows.csv").1.contains("--data rows.csv"));
     assert!(!project.has("runs"));
 }
 

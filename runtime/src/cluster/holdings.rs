@@ -19,17 +19,13 @@ pub struct Holding {
 /// Adds up everybody's holdings, for all to see. Each `crew` neighbours must hold the whole of each
 /// axis between them, or else the error names the axis.
 pub fn audit(world: &dyn World, crew: usize, mine: &[Holding]) -> Result<Vec<Holding>, String> {
-    let all = world.gather(&postcard::to_stdvec(mine).expect("it is plain data"));
-    let read = |bytes: &Vec<u8>| postcard::from_bytes(bytes).expect("it was just written");
-    let all: Vec<Vec<Holding>> = all.iter().map(read).collect();
+    let all = world.collect(&mine.to_vec());
     let whole = |(at, holding): (usize, &Holding)| {
         let mut crews = all.chunks(crew).map(|crew| join(crew.iter().map(|held| held.get(at))));
         let first = crews.next().flatten().filter(|first| crews.all(|c| c.as_ref() == Some(first)));
         first.ok_or_else(|| holding.axis.clone())
     };
-    let verdict: Result<Vec<_>, _> = mine.iter().enumerate().map(whole).collect();
-    let verdict = world.broadcast(0, postcard::to_stdvec(&verdict).expect("it is plain data"));
-    postcard::from_bytes(&verdict).expect("it was just written")
+    world.first(mine.iter().enumerate().map(whole).collect())
 }
 
 /// The whole that these parts make, if they lie end to end.

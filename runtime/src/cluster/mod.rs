@@ -11,6 +11,7 @@ mod node;
 mod threads;
 mod timed;
 mod tripwire;
+mod values;
 
 pub use error::Error;
 pub use hand::{ByHand, Secret};
@@ -18,9 +19,10 @@ pub use holdings::{Holding, audit};
 pub use host::Host;
 pub use job::Job;
 pub use launcher::Launcher;
-pub use node::{Allowance, Share};
+pub use node::{Allowance, Portion};
 pub use threads::on_threads;
 pub use timed::Timed;
+pub(crate) use values::{decode, encode};
 
 /// Ends the process at once. Exit handlers are skipped, since MPI's may wait for lost peers.
 pub fn exit(status: u8) -> ! {

@@ -7,13 +7,13 @@ use super::World;
 
 /// A process's place among those that can use the same cores, or the same GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Share {
+pub struct Portion {
     pub place: usize,
     pub among: usize,
 }
 
-impl Share {
-    pub const WHOLE: Share = Share { place: 0, among: 1 };
+impl Portion {
+    pub const WHOLE: Portion = Portion { place: 0, among: 1 };
 
     /// This process's run of `count` things. If they are too few, processes take them in turn.
     pub fn of(self, count: usize) -> Range<usize> {
@@ -25,11 +25,11 @@ impl Share {
     }
 
     /// `node` has the processes on this one's node. Rivals are those whose bit sets meet.
-    fn with_rivals(node: &dyn World, mine: &[u64], meet: fn(&[u64], &[u64]) -> bool) -> Share {
+    fn with_rivals(node: &dyn World, mine: &[u64], meet: fn(&[u64], &[u64]) -> bool) -> Portion {
         let mut all = vec![0; mine.len() * node.size()];
         node.all_gather(mine, &vec![mine.len(); node.size()], &mut all);
         let rivals = |all: &[u64]| all.chunks(mine.len()).filter(|other| meet(mine, other)).count();
-        Share { place: rivals(&all[..mine.len() * node.rank()]), among: rivals(&all) }
+        Portion { place: rivals(&all[..mine.len() * node.rank()]), among: rivals(&all) }
     }
 }
 
@@ -37,20 +37,20 @@ impl Share {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allowance {
     /// Of the cores that it is bound to.
-    pub cores: Share,
+    pub cores: Portion,
     /// Of the GPUs that it can see.
-    pub gpus: Share,
+    pub gpus: Portion,
 }
 
 impl Allowance {
-    pub const WHOLE: Allowance = Allowance { cores: Share::WHOLE, gpus: Share::WHOLE };
+    pub const WHOLE: Allowance = Allowance { cores: Portion::WHOLE, gpus: Portion::WHOLE };
 
     pub(super) fn on(node: &dyn World) -> Allowance {
         let visible = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or_default();
         let visible: [u64; 4] = bytemuck::cast(*blake3::hash(visible.as_bytes()).as_bytes());
         Allowance {
-            cores: Share::with_rivals(node, &affinity(), overlap),
-            gpus: Share::with_rivals(node, &visible, |mine, other| mine == other),
+            cores: Portion::with_rivals(node, &affinity(), overlap),
+            gpus: Portion::with_rivals(node, &visible, |mine, other| mine == other),
         }
     }
 
@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn things_are_shared_out_whole_or_else_in_turn() {
-        let runs = |count| [0, 1, 2].map(|place| Share { place, among: 3 }.of(count));
+        let runs = |count| [0, 1, 2].map(|place| Portion { place, among: 3 }.of(count));
         assert_eq!(runs(8), [0..2, 2..5, 5..8]);
         assert_eq!(runs(2), [0..1, 1..2, 0..1]);
         assert_eq!(runs(0), [0..0, 0..0, 0..0]);
@@ -98,8 +98,9 @@ mod tests {
     #[test]
     fn only_processes_bound_to_the_same_cores_share_them() {
         let masks = [0x0f, 0xf0, 0x0f, 0x100];
-        let shares = on_threads(4, |node| Share::with_rivals(node, &[masks[node.rank()]], overlap));
-        let share = |place, among| Share { place, among };
+        let shares =
+            on_threads(4, |node| Portion::with_rivals(node, &[masks[node.rank()]], overlap));
+        let share = |place, among| Portion { place, among };
         assert_eq!(shares, [share(0, 2), share(0, 1), share(1, 2), share(0, 1)]);
     }
 }

@@ -85,12 +85,13 @@ pub trait Gpu: Send {
     ) -> Result<(), Error>;
 }
 
-pub fn is_emulated() -> bool {
-    std::env::var_os(emulator::VARIABLE).is_some()
+/// What a run on the GPUs that `open` gives records as its back end.
+pub fn backend() -> &'static str {
+    if std::env::var_os(emulator::VARIABLE).is_some() { "cuda-emulator" } else { "cuda" }
 }
 
 /// The first `most` of the GPUs that this process may use; there is at least one.
-pub fn open(share: crate::cluster::Share, most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
+pub fn open(share: crate::cluster::Portion, most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
     match std::env::var_os(emulator::VARIABLE) {
         Some(setting) => {
             let mut all = emulator::open(&setting.to_string_lossy(), usize::MAX)?;

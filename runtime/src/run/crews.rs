@@ -9,13 +9,12 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::chain_file::ChainFile;
 use super::job::{Device, Job, Plan};
 use super::{Error, Outcome, Progress, Settings, Site, Stop, columns, schedule};
-use crate::cluster::World;
+use crate::cluster::{World, decode, encode};
 use crate::execute::Peers;
 use crate::sampler::{Chain, ChainState};
 use crate::statistics::Totals;
@@ -117,14 +116,6 @@ impl Setback {
             Setback::Improper(chain, variable) => Error::Improper { chain, variable },
         }
     }
-}
-
-fn encode(message: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(message).expect("every sequence has a known length")
-}
-
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
-    postcard::from_bytes(bytes).expect("every process runs the same forge")
 }
 
 /// What the processes other than 0 do while that one calls `sample`. All get a model's error.

@@ -246,13 +246,6 @@ impl<'a> Ensemble<'a> {
 }
 
 fn agree<T>(world: &dyn World, outcome: Result<T, Breakdown>) -> Result<T, Breakdown> {
-    let mine = outcome
-        .as_ref()
-        .err()
-        .map(|breakdown| postcard::to_stdvec(breakdown).expect("it is plain"));
-    let first = world.gather(&mine.unwrap_or_default()).into_iter().find(|bytes| !bytes.is_empty());
-    match postcard::from_bytes(&world.broadcast(0, first.unwrap_or_default())) {
-        Ok(breakdown) => Err(breakdown),
-        Err(_) => outcome,
-    }
+    let first = world.collect(&outcome.as_ref().err().cloned()).into_iter().flatten().next();
+    world.first(first).map_or(outcome, Err)
 }

@@ -15,7 +15,7 @@ use crate::data::{self, Cells, Dataset, Supplied};
 use crate::diagnostic::Diagnostic;
 use crate::library::{self, Library};
 use crate::model::{Export, Model};
-use crate::posterior::{Posterior, Reference};
+use crate::posterior::{Joined, Reference};
 use crate::source::Sources;
 
 /// Without contraction, the results are the same for every `--cpu`.
@@ -47,9 +47,8 @@ pub fn build(
         let dataset = load(export, args, &dimensions, kernels).map_err(|errors| fail(&errors))?;
         show(&dataset.warnings, sources);
         let checks = compile::compile(&export.model, Options::new(Purpose::Check))?;
-        Posterior::new(&export.model, &checks, &dataset, kernels)
-            .map_err(|error| fail(&[error]))?;
         let reference = Reference::new(&export.model, &dataset, kernels);
+        Joined::new(reference, &checks).map_err(|error| fail(&[error]))?;
         library
             .add(export, &compile::export(export)?, &reference)
             .map_err(|error| fail(&[error]))?;

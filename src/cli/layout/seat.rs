@@ -29,6 +29,8 @@ pub struct Seat<'w> {
     dataset: Dataset,
     peers: Option<Peers>,
     kernels: Kernels,
+    /// Whether it is settled already that GPUs will do the work.
+    for_gpus: bool,
 }
 
 /// The least of each number over the processes.
@@ -48,7 +50,8 @@ impl Request<'_> {
     ) -> Result<Seat<'w>, Failure> {
         let (world, Session { model, compiled, .. }) = (cluster.world, session);
         if world.size() == 1 {
-            return Ok(Seat { world, dataset: session.load(data, kernels)?, peers: None, kernels });
+            let (dataset, for_gpus) = (session.load(data, kernels)?, !self.gpus.is_empty());
+            return Ok(Seat { world, dataset, peers: None, kernels, for_gpus });
         }
         let agreed = |read: Result<Dataset, Vec<Diagnostic>>| {
             let dataset = read.map_err(|errors| session.fail(&errors))?;
@@ -84,7 +87,7 @@ impl Request<'_> {
                 ));
             }
         }
-        Ok(Seat { world, dataset, peers, kernels })
+        Ok(Seat { world, dataset, peers, kernels, for_gpus: has_gpus })
     }
 }
 
@@ -97,8 +100,7 @@ fn is_divisible(data: &DataArgs) -> bool {
 impl Seat<'_> {
     pub fn posterior<'a>(&'a self, session: &'a Session) -> Result<Posterior<'a>, Failure> {
         let reference = Reference::new(&session.model, &self.dataset, self.kernels);
-        Posterior::of(Reference { peers: self.peers.as_ref(), ..reference }, &session.compiled)
-            .map_err(|error| session.fail(&[error]))
+        session.posterior(Reference { peers: self.peers.as_ref(), ..reference }, self.for_gpus)
     }
 
     pub fn crews(&self, layout: &Layout) -> Crews<'_> {

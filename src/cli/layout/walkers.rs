@@ -93,15 +93,9 @@ pub fn place<'c>(
     let layout =
         Layout { world, devices, threads: if uses_gpus { devices } else { cores() }, kernels };
     warn_of_idle(world.size().saturating_sub(walkers.div_ceil(BLOCK)), "more --walkers");
-    let shares = world.gather(&serde_json::to_vec(&layout.shares(walkers))?);
-    let shares = shares.iter().map(|theirs| serde_json::from_slice::<Vec<usize>>(theirs));
-    let shares = shares.collect::<Result<Vec<_>, _>>()?.concat();
+    let shares = world.collect(&layout.shares(walkers)).concat();
     let report = ShardReport {
-        backend: match uses_gpus {
-            true if cuda::is_emulated() => "cuda-emulator".into(),
-            true => "cuda".into(),
-            false => "cpu".into(),
-        },
+        backend: if uses_gpus { cuda::backend() } else { "cpu" }.into(),
         backend_reason,
         gpus,
         passes_on_host,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use super::prompt::{coloured, has_colour};
+use super::prompt::{FAINT, coloured, has_colour};
 use super::{Repl, say};
 use crate::check;
 use crate::cli::failure::Failure;
@@ -146,7 +146,7 @@ impl Repl {
             .zip(text.lines())
             .filter(|(number, _)| names.is_empty() || wanted.contains(number));
         let lines = lines.map(|(number, line)| match has_colour() {
-            true => format!("\x1b[2m{number:>width$}\x1b[0m  {}", coloured(line)),
+            true => format!("{FAINT}{number:>width$}{FAINT:#}  {}", coloured(line)),
             false => format!("{number:>width$}  {line}").trim_end().into(),
         });
         match lines.collect::<Vec<_>>().join("\n") {

@@ -1,9 +1,10 @@
 //! Where lines come from: a pipe, or a line editor with history, completion, hints and colour.
 
 use std::borrow::Cow;
-use std::io::{self};
+use std::io;
 use std::path::PathBuf;
 
+use anstyle::{AnsiColor, Style};
 use clap::CommandFactory;
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::error::ReadlineError;
@@ -18,9 +19,11 @@ use super::draft::Draft;
 use crate::check::{self, Entry};
 use crate::cli::failure::Failure;
 use crate::cli::{parser, voice};
+use crate::plot::terminal::styled;
 use crate::syntax::fragment::{self, Class};
 
 const HISTORY_LENGTH: usize = 5000;
+pub const FAINT: Style = Style::new().dimmed();
 
 pub enum Line {
     Text(String),
@@ -97,14 +100,14 @@ pub fn has_colour() -> bool {
 }
 
 pub fn coloured(text: &str) -> String {
-    let paint = |(class, piece): (Class, &str)| match class {
-        Class::Plain => piece.into(),
-        Class::Keyword => format!("\x1b[35m{piece}\x1b[0m"),
-        Class::Call => format!("\x1b[34m{piece}\x1b[0m"),
-        Class::Literal => format!("\x1b[32m{piece}\x1b[0m"),
-        Class::Comment => format!("\x1b[2m{piece}\x1b[0m"),
+    let style = |class| match class {
+        Class::Plain => Style::new(),
+        Class::Keyword => AnsiColor::Magenta.on_default(),
+        Class::Call => AnsiColor::Blue.on_default(),
+        Class::Literal => AnsiColor::Green.on_default(),
+        Class::Comment => FAINT,
     };
-    fragment::classify(text).into_iter().map(paint).collect()
+    fragment::classify(text).into_iter().map(|(class, piece)| styled(style(class), piece)).collect()
 }
 
 struct Assistant {
@@ -234,15 +237,15 @@ impl Highlighter for Assistant {
             return coloured(line).into();
         }
         let (command, rest) = line.split_at(line.find(' ').unwrap_or(line.len()));
-        format!("\x1b[1m{command}\x1b[0m{rest}").into()
+        (styled(Style::new().bold(), command) + rest).into()
     }
 
     fn highlight_prompt<'b, 's: 'b, 'p: 'b>(&'s self, prompt: &'p str, _: bool) -> Cow<'b, str> {
-        format!("\x1b[1;36m{prompt}\x1b[0m").into()
+        styled(AnsiColor::Cyan.on_default().bold(), prompt).into()
     }
 
     fn highlight_hint<'h>(&self, hint: &'h str) -> Cow<'h, str> {
-        format!("\x1b[2m{hint}\x1b[0m").into()
+        styled(FAINT, hint).into()
     }
 
     fn highlight_char(&self, _: &str, _: usize, kind: CmdKind) -> bool {

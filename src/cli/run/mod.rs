@@ -29,7 +29,7 @@ use super::voice::note;
 use super::{executable, summary};
 use crate::compile::{self, Purpose};
 use crate::data::load_point;
-use crate::posterior::Posterior;
+use crate::posterior::{Joined, Posterior};
 pub use args::{RunArgs, random_seed};
 use progress::Bars;
 
@@ -60,12 +60,12 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     let settings = cluster.decide(|| Ok(args.settings(recorded_settings(args)?)))?;
     let seat = request.seat(cluster, (&session, &args.model.data, kernels), settings.chains)?;
     let mut posterior = seat.posterior(&session)?;
-    let room = posterior.demand_room(&settings, cluster.world.size());
+    let room = posterior.joined.demand_room(&settings, cluster.world.size());
     room.map_err(|error| session.fail(&[error]))?;
     if deadline.is_none() && args.stop_after.is_none() {
-        posterior.demand_modest_output(&settings).map_err(|error| session.fail(&[error]))?;
+        posterior.joined.demand_modest_output(&settings).map_err(|error| session.fail(&[error]))?;
     }
-    let mut provenance = begin(cluster, args, &session, &mut posterior)?;
+    let mut provenance = begin(cluster, args, &session, &mut posterior.joined)?;
     let layout = request.apply(&session, &mut posterior, settings.chains)?;
     provenance.platform.backend.clone_from(&layout.report.backend);
     note(layout.describe(settings.chains));
@@ -122,21 +122,21 @@ fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     }
 }
 
-/// Gives `posterior` any starting values, and says what it was made from, but for the back end.
+/// Gives `joined` any starting values, and says what it was made from, but for the back end.
 fn begin(
     cluster: &Cluster,
     args: &RunArgs,
     session: &Session,
-    posterior: &mut Posterior,
+    joined: &mut Joined,
 ) -> Result<Provenance, Failure> {
-    let starts = args.init.as_ref().map(|file| load_point(posterior.parameters(), file));
+    let starts = args.init.as_ref().map(|file| load_point(joined.parameters(), file));
     let starts = starts.transpose().map_err(|error| session.fail(&[error]))?;
     // Of the bits, since how JSON spells a real may change from release to release.
     let bits = starts.as_ref().map(postcard::to_stdvec).transpose()?;
     let init_hash = bits.map(|bits| blake3::hash(&bits).to_string());
     cluster.agree("starting values", &init_hash)?;
     if let Some(starts) = starts {
-        posterior.start_at(starts);
+        joined.start_at(starts);
     }
     let files = session.sources.files().iter().filter(|file| !file.built_in);
     Ok(Provenance {
@@ -145,12 +145,12 @@ fn begin(
             .collect(),
         prior: args.prior,
         data_files: DataFiles::new(&args.model.data.files, args.model.data.drop_missing),
-        data_hash: blake3::Hash::from(posterior.data_hash()).to_string(),
+        data_hash: blake3::Hash::from(joined.data_hash()).to_string(),
         init_hash,
         platform: Platform {
             forge_version: env!("CARGO_PKG_VERSION").into(),
             backend: String::new(),
-            instruction_set: posterior.kernels().isa().name().into(),
+            instruction_set: joined.kernels().isa().name().into(),
         },
     })
 }

@@ -34,10 +34,10 @@ pub fn run(
         Ok(args.walk.settings(session, seed.unwrap_or_else(random_seed), recorded))
     })?;
     let dataset = session.load(&args.model.data, kernels)?;
-    let mut posterior = session.posterior(&dataset, kernels)?;
-    let mut provenance = begin(cluster, args, session, &mut posterior)?;
+    let mut joined = session.join(&dataset, kernels)?;
+    let mut provenance = begin(cluster, args, session, &mut joined)?;
     cluster.agree("data", &provenance.data_hash)?;
-    let mut ansatz = session.ansatz(posterior)?;
+    let mut ansatz = session.ansatz(joined)?;
     let (layout, report) = place(&mut ansatz, (hardware, cluster, kernels), settings.walkers)?;
     provenance.platform.backend.clone_from(&report.backend);
     note(describe(&report, (settings.walkers, "walker")));

@@ -76,7 +76,7 @@ impl Case {
 fn results(posterior: &Posterior) -> String {
     let mut random = Stream::new(1, 0, 0, 0);
     let position: Vec<f64> = (0..posterior.dimension()).map(|_| random.uniform() - 0.5).collect();
-    format!("{:?} {:?}", posterior.data_hash(), evaluate(posterior, &position))
+    format!("{:?} {:?}", posterior.joined.data_hash(), evaluate(posterior, &position))
 }
 
 #[test]

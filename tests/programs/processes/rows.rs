@@ -123,7 +123,7 @@ fn the_interpreter_fetches_rows_to_explain_a_check_or_to_find_a_start() {
         2,
         |mut posterior| {
             let mut position = [0.0; 2];
-            posterior.start_at(vec![None, Some(vec![9.0])]);
+            posterior.joined.start_at(vec![None, Some(vec![9.0])]);
             posterior.evaluator().start(&mut position).unwrap();
             format!("{position:?}")
         },

@@ -70,16 +70,11 @@ fn from_first<T: serde::Serialize + serde::de::DeserializeOwned>(
     world: &dyn World,
     work: impl FnOnce() -> Result<T, Error>,
 ) -> Result<T, Error> {
-    if world.rank() != 0 {
-        let told: Option<T> =
-            postcard::from_bytes(&world.broadcast(0, Vec::new())).expect("it is one forge");
-        return told.ok_or(Error::Elsewhere);
-    }
-    let outcome = work();
-    if world.size() > 1 {
-        world.broadcast(0, postcard::to_stdvec(&outcome.as_ref().ok()).expect("it is plain"));
-    }
-    outcome
+    let (value, error) = match (world.rank() == 0).then(work) {
+        Some(Ok(value)) => (Some(value), None),
+        outcome => (None, outcome.and_then(Result::err)),
+    };
+    world.first(value).ok_or(error.unwrap_or(Error::Elsewhere))
 }
 
 /// Process 0's hold on the folder.

@@ -1,0 +1,31 @@
+//! Values, in place of bytes, between the processes of one build of forge.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::World;
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("it is plain data")
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
+    postcard::from_bytes(bytes).expect("every process is the same forge")
+}
+
+impl dyn World + '_ {
+    /// Gives process 0 each process's value in rank order, and the others nothing.
+    pub fn collect<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Vec<T> {
+        self.gather(&encode(mine)).iter().map(|bytes| decode(bytes)).collect()
+    }
+
+    /// Gives every process the value of process 0. What the others pass is ignored.
+    pub fn first<T: Serialize + DeserializeOwned>(&self, mine: T) -> T {
+        match (self.size(), self.rank()) {
+            (1, _) => {}
+            (_, 0) => drop(self.broadcast(0, encode(&mine))),
+            _ => return decode(&self.broadcast(0, Vec::new())),
+        }
+        mine
+    }
+}
