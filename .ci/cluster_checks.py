@@ -33,7 +33,8 @@ param b ~ normal(0, 1)
 param sigma ~ exponential(1)
 y ~ student_t(4, a + b * x, sigma)
 """
-HYDROGEN = Path(__file__).resolve().parent.parent / "examples/walkers/hydrogen.bfm"
+ROOT = Path(__file__).resolve().parent.parent
+HYDROGEN = ROOT / "examples/walkers/hydrogen.bfm"
 
 FIT = "run line.bfm --data line.csv --seed 1 --devices 1 --warmup 40 --max-depth 4"
 RUNS = {
@@ -326,6 +327,22 @@ def check_elastic_in_memory_writes_no_checkpoint_until_stopped() -> None:
     job.ends(75, "stopped by a signal")
     counts = json.loads(Path("unsaved/shard_report.json").read_text())["process_counts"]
     assert_resumable("unsaved", counts + [1] * (counts[-1] != 1))
+
+
+def check_the_manual() -> None:
+    """The commands of docs/clusters.md, but for Slurm's, which `.ci/slurm` covers."""
+    page = (ROOT / "docs/clusters.md").read_text().replace("\\\n", "")
+    lines = [line.strip() for line in page.splitlines() if line.startswith("    ")]
+    launched, handmade, stretched = (line for line in lines if line.startswith(("mpirun", "forge")))
+    Process("forge new starter").ends()
+    for name in ("model.bfm", "data.csv"):
+        shutil.copy(f"starter/{name}", name)
+    Process(launched).ends(0, "saved in")
+    Process(stretched).ends(0, "saved in")
+    first = handmade.replace("10.0.0.1", "127.0.0.1").replace("/shared/", "shared/")
+    second = Process(first.replace("--process-id 0", "--process-id 1"))
+    Process(first).ends(0, "saved in")
+    second.ends()
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ fn data() -> Values {
 
 #[test]
 fn a_seed_gives_the_draws_of_forge_run() {
-    let project = Project::new(&[("m.bfm", MODEL), ("d.json", JSON)]);
+    let project = Project::holding(&[("m.bfm", MODEL), ("d.json", JSON)]);
     project.expect(
         0,
         "forge run m.bfm --data d.json --seed 9 --chains 3 --warmup 50 --draws 10 --out a",

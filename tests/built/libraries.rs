@@ -16,12 +16,12 @@ fn a_c_program_gets_right_values_from_several_threads() {
     if !has_program("cc") {
         return;
     }
-    let (said, _) = Project::new(&[]).expect(
+    let (said, _) = Project::holding(&[]).expect(
         0,
         r#"build() { forge build "$ROOT/examples/lennard_jones/field.bfm" --lib --dim A=64 -o "$1"; }
            mkdir again; build libfield.so; build again/libfield.so; cmp libfield.so again/libfield.so
            cc -O1 -Wall -Werror -I. "$ROOT/tests/built/threads.c" -L. -lfield -lm -pthread -o threads
-           rm -r bin; env -i LD_LIBRARY_PATH=. ./threads"#,
+           env -i LD_LIBRARY_PATH=. ./threads"#,
     );
     assert_eq!(said, "right\n");
 }
@@ -32,7 +32,7 @@ fn check_functions(backend: &str, flags: &str, setup: &str) {
     let x = Array2::from_shape_simple_fn((ROWS, 3), || 2.0 * stream.uniform() - 1.0);
     let weight = Array1::from_shape_simple_fn(ROWS, || stream.uniform());
     let partner = Array1::from_shape_fn(ROWS, |row| (row * row % ROWS + 1) as i64);
-    let project = Project::new(&[
+    let project = Project::holding(&[
         ("f.bfm", FUNCTIONS),
         ("d.json", &json!({ "weight": weight.to_vec(), "partner": partner.to_vec() }).to_string()),
         ("x", &x.iter().map(|element| format!("{element} ")).collect::<String>()),
@@ -106,7 +106,7 @@ fn any_names_give_a_header_for_c_and_cpp() {
             int status = f_value_and_gradient(&a, b, &a, &a, &v, &g);
             printf(\"%d %g %g %s\", status, v, g, f_arguments());
         }";
-    let project = Project::new(&[("f.bfm", model), ("host.c", host)]);
+    let project = Project::holding(&[("f.bfm", model), ("host.c", host)]);
     project.expect(0, "forge build f.bfm --lib -o libf.so");
     for compiler in ["cc", "c++"] {
         let (said, _) =
@@ -120,7 +120,7 @@ fn any_names_give_a_header_for_c_and_cpp() {
 
 #[test]
 fn what_a_library_cannot_be_is_refused() {
-    let project = Project::new(&[
+    let project = Project::holding(&[
         ("f.bfm", "data q: real(lower = 0)[A]\nexport fn f(x: real[A]) { q @ x }"),
         ("none.bfm", "param a ~ normal(0, 1)"),
         ("q.csv", "q\n1\n2\n"),

@@ -24,7 +24,7 @@ fn project() -> Project {
     let rows =
         (0..3000).map(|row| format!("g{},{},{}\n", row % 5, stream.uniform(), stream.uniform()));
     let rows = format!("group,x,y\n{}", rows.collect::<String>());
-    Project::new(&[("models/m.bfm", MODEL), ("shared/link.bfm", LINK), ("rows.csv", &rows)])
+    Project::holding(&[("models/m.bfm", MODEL), ("shared/link.bfm", LINK), ("rows.csv", &rows)])
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn the_same_input_builds_the_same_bytes_wherever_it_lies() {
 fn an_executable_needs_no_environment_and_prints_how_to_resume_it() {
     let project = project();
     project.expect(0, &format!("forge run models/m.bfm {RUN} --out text"));
-    project.expect(0, "forge build models/m.bfm --exe -o fit; rm -r models shared bin");
+    project.expect(0, "forge build models/m.bfm --exe -o fit; rm -r models shared");
     let (_, notes) = project.expect(75, &format!("env -i ./fit {RUN} --stop-after 35"));
     project.expect(0, &format!("env -i {}", notes.lines().last().unwrap()));
     assert_eq!(project.draws("runs/fit-1"), project.draws("text"));
@@ -95,7 +95,7 @@ fn an_executable_needs_no_environment_and_prints_how_to_resume_it() {
 
 #[test]
 fn a_walker_model_takes_the_same_steps_when_built() {
-    Project::new(&[("point.json", r#"{"r": [0.5, 1, -2], "zeta": 0.8}"#)]).expect(
+    Project::holding(&[("point.json", r#"{"r": [0.5, 1, -2], "zeta": 0.8}"#)]).expect(
         0,
         r#"cp "$ROOT/examples/walkers/hydrogen.bfm" h.bfm
            flags="--seed 2 --walkers 300 --steps 10"
@@ -111,7 +111,7 @@ fn a_walker_model_takes_the_same_steps_when_built() {
 fn a_damaged_file_is_refused() {
     let project = project();
     project.expect(0, "forge build models/m.bfm -o m.forge");
-    let sound = project.read("m.forge");
+    let sound = project.bytes("m.forge");
     let refused = |bytes: &[u8], reason| {
         fs::write(project.path("bad.forge"), bytes).unwrap();
         project.refuses(&format!("forge run bad.forge {RUN}"), reason);
@@ -140,11 +140,11 @@ fn code_for_a_later_processor_runs_or_is_refused() {
 #[test]
 fn building_refuses_an_unsafe_model_and_spares_other_files() {
     let lagged = "data y: real[N]\nparam a ~ normal(0, 1)\ny[2:N] ~ normal(a * y[1:N - 1], 1)\n";
-    let project = Project::new(&[("m.bfm", lagged)]);
+    let project = Project::holding(&[("m.bfm", lagged)]);
     project.refuses("forge build m.bfm -o m.forge --shard on", "shard::cross_position");
     project.refuses("forge build m.bfm -o ./m.bfm", "it is the model itself");
     project.refuses("cp m.bfm other.bfm; forge build m.bfm -o other.bfm", "forge did not write");
-    project.refuses("forge build m.bfm -o bin", "not a plain file");
+    project.refuses("mkdir bin; forge build m.bfm -o bin", "not a plain file");
     assert!(!project.path("m.forge").exists());
     project.expect(0, "forge build m.bfm -o m.forge");
     project.refuses("forge run m.forge --shard on", "shard::cross_position");
@@ -156,7 +156,7 @@ fn kernels_are_built_for_the_gpus_named_and_refused_by_older_ones() {
     if !(has_nvrtc() && has_program("c++")) {
         return;
     }
-    let project = Project::new(&[
+    let project = Project::holding(&[
         ("m.bfm", "data y: real[N]\nparam mu ~ normal(0, 1)\ny ~ normal(mu, 1)\n"),
         ("rows.csv", "y\n1\n2\n4\n"),
     ]);
@@ -168,7 +168,7 @@ fn kernels_are_built_for_the_gpus_named_and_refused_by_older_ones() {
          forge build m.bfm -o later.forge --cuda-arch sm_100",
     );
     let holds =
-        |text: &str| project.read("m.forge").windows(text.len()).any(|w| w == text.as_bytes());
+        |text: &str| project.bytes("m.forge").windows(text.len()).any(|w| w == text.as_bytes());
     assert!(holds("\x7fELF") && holds(".target sm_80") && holds(".target sm_90"));
     let run = |file| {
         format!(

@@ -5,7 +5,8 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::{forge, in_project, read};
+use super::project::Project;
+use super::{in_project, read};
 
 /// Where an expected value comes from, which sets how far from it a posterior mean may lie.
 #[derive(Clone, Copy)]
@@ -127,27 +128,26 @@ examples! {
 }
 
 /// What follows `forge run` in the example's row.
-fn documented_arguments(example: &str) -> Vec<String> {
+fn documented_arguments(example: &str) -> String {
     let page = read("examples/README.md");
     let start = format!("forge run examples/{example}/");
     let command = page.split('`').find(|code| code.starts_with(&start));
     let command = command.unwrap_or_else(|| panic!("examples/README.md leaves out {example}"));
-    command.split_whitespace().skip(2).map(String::from).collect()
+    command["forge run ".len()..].into()
+}
+
+/// Checks a model, runs it from the repository's root, and gives its summary.
+fn summary_of(arguments: &str, flags: &str) -> Value {
+    let project = Project::holding(&[]);
+    project.expect(0, "ln -s \"$ROOT/examples\" examples");
+    let (report, _) = project.expect(0, &format!("forge check {arguments} --format json"));
+    assert_eq!(report, "{\"diagnostics\":[]}\n");
+    project.expect(0, &format!("FORGE_VERIFY=1 forge run {arguments} {flags} --seed 1 --out fit"));
+    project.read_json("fit/summary.json")
 }
 
 fn assert_fit(example: &str, source: Source, expected: &[(&str, f64, f64)]) {
-    let (arguments, out) = (documented_arguments(example), tempfile::tempdir().unwrap());
-    let command = |name| {
-        let mut command = forge();
-        command.current_dir(in_project("")).env("FORGE_VERIFY", "1").arg(name).args(&arguments);
-        command
-    };
-    command("check").args(["--format", "json"]).assert().stdout("{\"diagnostics\":[]}\n");
-    let short = ["--seed", "1", "--chains", "2", "--warmup", "400", "--draws", "500", "--out"];
-    command("run").args(short).arg(out.path()).assert().success();
-
-    let summary = fs::read(out.path().join("summary.json")).unwrap();
-    let summary: Value = serde_json::from_slice(&summary).unwrap();
+    let summary = summary_of(&documented_arguments(example), "--chains 2 --warmup 400 --draws 500");
     // Which draws come depends on the processor, so a stray divergence is let through.
     assert!(summary["divergences"].as_u64().unwrap() <= 5, "{}", summary["warnings"]);
     for &(name, value, widest) in expected {
@@ -175,26 +175,8 @@ fn walker_examples_come_near_the_ground_state_and_not_below_it() {
     ];
     assert_eq!(fs::read_dir(in_project("examples/walkers")).unwrap().count(), examples.len());
     for (name, exact, allowed) in examples {
-        let (model, out) =
-            (in_project(format!("examples/walkers/{name}.bfm")), tempfile::tempdir().unwrap());
-        forge()
-            .arg("check")
-            .arg(&model)
-            .args(["--format", "json"])
-            .assert()
-            .stdout("{\"diagnostics\":[]}\n");
-        let short: &[&str] =
-            if name == "neural" { &["--walkers", "512", "--steps", "100"] } else { &[] };
-        forge()
-            .arg("run")
-            .arg(&model)
-            .args(short)
-            .args(["--seed", "1", "--out"])
-            .arg(out.path())
-            .assert()
-            .success();
-        let summary: Value =
-            serde_json::from_slice(&fs::read(out.path().join("summary.json")).unwrap()).unwrap();
+        let short = if name == "neural" { "--walkers 512 --steps 100" } else { "" };
+        let summary = summary_of(&format!("examples/walkers/{name}.bfm"), short);
         let [mean, mcse] = ["mean", "mcse"].map(|field| summary["energy"][field].as_f64().unwrap());
         assert!(
             (exact - 3.0 * mcse - 1e-12..exact + allowed).contains(&mean),

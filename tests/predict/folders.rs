@@ -1,5 +1,7 @@
 //! What a run's folder must hold for the commands that go on from it.
 
+use std::fs;
+
 use super::*;
 
 #[test]

@@ -5,12 +5,13 @@ mod folders;
 mod loo;
 mod new_rows;
 mod prior;
-
-use std::fs;
-use std::path::PathBuf;
+#[path = "../support/project.rs"]
+mod project;
 
 use assert_cmd::cargo::cargo_bin_cmd;
 use serde_json::{Value, json};
+
+use project::Project;
 
 const Y: [f64; 8] = [1.2, 0.3, 2.9, 1.7, -0.4, 2.2, 1.1, 0.8];
 
@@ -23,31 +24,14 @@ fn posterior(observed: &[f64]) -> (f64, f64) {
     (variance * observed.iter().sum::<f64>(), variance)
 }
 
-/// A scratch folder.
-struct Project(tempfile::TempDir);
-
 impl Project {
     /// It holds `data.json`.
     fn new(data: Value) -> Project {
-        let project = Project(tempfile::tempdir().unwrap());
-        project.write("data.json", &data.to_string());
-        project
+        Project::holding(&[("data.json", &data.to_string())])
     }
 
     fn conjugate() -> Project {
         Project::new(json!({ "y": Y }))
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.path(name), text).unwrap();
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// Returns standard output, and standard error with its lines unwrapped.

@@ -8,12 +8,15 @@ use std::{env, thread};
 pub fn is_present(tool: &str, found: bool) -> bool {
     assert!(found || env::var_os("FORGE_REQUIRE_TOOLS").is_none(), "there is no {tool}");
     if !found {
-        // The harness hides what a passing test says with `eprintln!`, but not this.
-        let test = thread::current().name().unwrap_or_default().to_owned();
-        let notice = format!("skipped: what needs {tool} in {test}\n");
-        io::stderr().write_all(notice.as_bytes()).unwrap();
+        skip(&format!("what needs {tool}"));
     }
     found
+}
+
+pub fn skip(what: &str) {
+    // The harness hides what a passing test says with `eprintln!`, but not this.
+    let test = thread::current().name().unwrap_or_default().to_owned();
+    io::stderr().write_all(format!("skipped: {what} in {test}\n").as_bytes()).unwrap();
 }
 
 pub fn has_program(name: &str) -> bool {

@@ -1,0 +1,62 @@
+//! Each model that the manual prints stands alone, checks cleanly and runs.
+
+use forge::check::analyse;
+use forge::model::{DataKind, From, Model, Size};
+use serde_json::{Map, Value, json};
+
+use super::markdown::pages;
+use super::project::Project;
+
+/// Of every dimension.
+const LENGTH: i64 = 6;
+
+/// Values that most bounds allow: 0 and 1 for ints, and reals between them.
+fn made_up(kind: &DataKind, shape: &[i64], count: &mut i64) -> Value {
+    if let [length, inner @ ..] = shape {
+        return (0..*length).map(|_| made_up(kind, inner, count)).collect();
+    }
+    *count += 1;
+    match kind {
+        DataKind::Real => json!((*count * 7 % 10 + 1) as f64 / 11.0),
+        DataKind::Int => json!(*count % 2),
+        DataKind::Index(_) => json!(*count % 3 + 1),
+    }
+}
+
+fn data_for(model: &Model) -> Value {
+    let (mut all, mut count) = (Map::new(), 0);
+    for data in &model.data {
+        let length = |size: &Size| size.as_constant().unwrap_or(LENGTH);
+        let shape: Vec<i64> = data.shape.iter().map(length).collect();
+        let (names, shape) = match &data.from {
+            From::Name(name) => (std::slice::from_ref(name), &shape[..]),
+            From::Columns(names) => (&names[..], &shape[..1]),
+        };
+        all.extend(names.iter().map(|name| (name.clone(), made_up(&data.kind, shape, &mut count))));
+    }
+    all.into()
+}
+
+#[test]
+fn every_model_has_no_errors_or_warnings_and_runs() {
+    let mut count = 0;
+    for page in pages() {
+        for text in page.blocks("bfm") {
+            let analysis = analyse(&page.path, text.into(), &mut forge::source::read);
+            assert_eq!(analysis.diagnostics, [], "{}:\n{text}", page.path);
+            let model = analysis.model.unwrap();
+            let flags = match &model.variational {
+                // The page's own command builds it.
+                _ if !model.exports.is_empty() => continue,
+                Some(_) => "--walkers 128 --steps 10",
+                None => "--chains 1 --warmup 30 --draws 10 --max-depth 5",
+            };
+            let data = data_for(&model).to_string();
+            let project = Project::holding(&[("model.bfm", text), ("data.json", &data)]);
+            let run = format!("forge run model.bfm --data data.json --seed 1 {flags}");
+            project.expect(0, &format!("{run} # {}", page.path));
+            count += 1;
+        }
+    }
+    assert!(count >= 20, "only {count} models were found");
+}
