@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use forge_runtime::cluster::Launcher;
 
-use crate::diagnostic::{Diagnostic, render};
+use crate::diagnostic::{Diagnostic, render, shorten};
 use crate::source::Sources;
 
 /// Long enough for a launcher's other processes to come to the same fault.
@@ -64,7 +64,9 @@ pub fn note(line: impl Display) {
 
 pub fn show(diagnostics: &[Diagnostic], sources: &Sources) {
     let colour = has_colour(&io::stderr());
-    for diagnostic in diagnostics {
+    let mut diagnostics = diagnostics.to_vec();
+    shorten(&mut diagnostics);
+    for diagnostic in &diagnostics {
         let text = render(diagnostic, sources, colour);
         if diagnostic.is_error() { complain(text) } else { warn(text) }
     }

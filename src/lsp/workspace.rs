@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::text::{Text, path_of, uri_of};
 use crate::check::{self, Analysis, Named, normalised};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, shorten};
 use crate::model::{Model, Op};
 use crate::shard::{self, Placement, Plan};
 use crate::source::{self, FileId, Span};
@@ -157,7 +157,9 @@ impl Workspace {
             (Some(model), _) => {
                 let plan = shard::analyse(&model, &sources);
                 let placements = placements(&model, &plan, &named, &files[0]);
-                ([plan.faults, plan.warnings].concat(), placements)
+                let mut hints = [plan.faults, plan.warnings].concat();
+                shorten(&mut hints);
+                (hints, placements)
             }
             (None, Some(last)) => (Vec::new(), last.placements.clone()),
             (None, None) => Default::default(),

@@ -3,7 +3,7 @@
 
 use super::lexer::{Lexeme, Token, lex};
 use super::{Length, lines, parse};
-use crate::diagnostic::{self, Diagnostic};
+use crate::diagnostic::Diagnostic;
 use crate::source::FileId;
 
 const INDENT: &str = "  ";
@@ -13,9 +13,8 @@ const WIDEST_ALIGNED: usize = 200;
 /// The text laid out afresh, or its syntax errors.
 pub fn format(file: FileId, text: &str) -> Result<String, Vec<Diagnostic>> {
     Length::default().add(text).map_err(|error| vec![error])?;
-    let (_, mut errors) = parse(file, text);
+    let (_, errors) = parse(file, text);
     if !errors.is_empty() {
-        diagnostic::shorten(&mut errors);
         return Err(errors);
     }
     let body = text.strip_prefix('\u{feff}').unwrap_or(text);

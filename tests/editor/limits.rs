@@ -167,8 +167,14 @@ fn a_run_that_cannot_fit_is_refused_before_it_starts() {
 #[test]
 fn only_the_first_hundred_diagnostics_are_shown() {
     let folder = TempDir::new().unwrap();
-    for (line, command) in [("let a# = b#", "check"), ("let = #", "check"), ("let = #", "fmt")] {
-        let (model, words) = (series("", 40_000, line), format!("{command} m.bfm"));
+    for (line, command) in [
+        ("let a# = b#", "check"),
+        ("let = #", "check"),
+        ("let = #", "fmt"),
+        ("target += y[1]", "check --shard on"),
+    ] {
+        let (model, words) =
+            (series("data y: real[N]\nshard y", 20_000, line), format!("{command} m.bfm"));
         let said = expect_refusal(&folder, &model, &words, "limit::diagnostics");
         assert_eq!(said.matches("error[").count(), 100);
     }
