@@ -46,9 +46,13 @@ impl Checker {
             return size;
         }
         let key = self.known.key(id);
-        let mut earlier = self.known.atoms.get(&key).into_iter().flatten();
-        if let Some(&atom) = earlier.find(|&&atom| self.same(atom, id)) {
-            return Size::atom(atom);
+        for &atom in self.known.atoms.get(&key).into_iter().flatten() {
+            match self.compare(atom, id) {
+                Some(true) => return Size::atom(atom),
+                Some(false) => {}
+                // Each copy of so large an expression would be compared with all before it, in vain.
+                None => return Size::atom(id),
+            }
         }
         self.known.atoms.entry(key).or_default().push(id);
         Size::atom(id)
@@ -74,21 +78,26 @@ impl Checker {
 
     /// Whether two expressions have the same structure, whatever their own loops are called.
     pub(in crate::check) fn same(&self, a: ExprId, b: ExprId) -> bool {
+        self.compare(a, b) == Some(true)
+    }
+
+    /// `None` if it would take too long to tell.
+    fn compare(&self, a: ExprId, b: ExprId) -> Option<bool> {
         let mut paired = Vec::new();
         let mut pending = vec![(a, b)];
         for _ in 0..LONGEST_COMPARISON {
-            let Some((a, b)) = pending.pop() else { return true };
+            let Some((a, b)) = pending.pop() else { return Some(true) };
             if a == b {
                 continue;
             }
             let [left, right] = [a, b].map(|id| &self.model[id].op);
             let [ours, theirs] = [left, right].map(|op| self.model.operands(op));
             if ours.len() != theirs.len() || !self.same_operation(left, right, &mut paired) {
-                return false;
+                return Some(false);
             }
             pending.extend(ours.into_iter().zip(theirs));
         }
-        false
+        None
     }
 
     fn same_operation(&self, a: &Op, b: &Op, paired: &mut Vec<(LoopId, LoopId)>) -> bool {
