@@ -1,7 +1,11 @@
 //! The sets of rows that have the same keys, bit for bit.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
 use super::rows::Rows;
-use crate::ir::Map;
+use crate::ir::{Map, Set};
 
 /// They are numbered in the order in which they first appear.
 pub struct Groups {
@@ -12,6 +16,12 @@ pub struct Groups {
 impl Groups {
     /// `None` as soon as there are more than `most`.
     pub fn of(rows: &Rows, most: usize) -> Option<Groups> {
+        // Most data has too many, and hashes show that without a copy of each key.
+        let mut hashes = Set::default();
+        rows.each(rows.keys(), |key| {
+            hashes.insert(FxBuildHasher.hash_one(key));
+            (hashes.len() <= most).then_some(())
+        })?;
         let (mut numbers, mut sizes) = (Map::<Box<[u64]>, usize>::default(), Vec::new());
         rows.each(rows.keys(), |key| {
             match numbers.get(key) {
