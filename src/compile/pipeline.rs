@@ -83,6 +83,7 @@ impl<'m> Pipeline<'m> {
             let graph = &mut self.lowering.graph;
             self.row_axes.extend(regroup::analyse(graph, &roots).apply(graph, &mut roots, choice));
             self.verify("regrouping", &roots)?;
+            self.run(optimise::REGROUPED, &mut roots)?;
         }
         let mut roots = self.differentiate(&roots, Caution::AfterBranches)?;
         let objections = roots.split_off(4);

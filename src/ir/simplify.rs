@@ -254,6 +254,11 @@ impl Graph {
 
     /// Whether a map only moves elements about, as a slice, gather or broadcast does.
     fn is_view(&self, map: Id, part: &Part) -> bool {
+        // What a bundle gathers is kept, to serve all of its rows.
+        let is_bundle = |&v: &Id| matches!(self[v], Node::Counter { extent, .. } if self.bundle_depth(extent) > 1);
+        if self.stage(map) == Stage::Parameter && self.free(map).iter().any(is_bundle) {
+            return false;
+        }
         // A column of data is better gathered, clamped and converted once, at load.
         let is_column = self.is_known_at_load(map) && part.at.len() == 1;
         let (mut stack, mut has_load) = (vec![part.value], false);

@@ -58,6 +58,9 @@ pub const BEFORE_DERIVATIVE: &[Pass] = &[
     Pass { name: "tabulate invariants", run: tabulate::invariants },
 ];
 
+/// For such a program once it is regrouped, since a bundle has invariants of its own.
+pub const REGROUPED: &[Pass] = &[Pass { name: "tabulate invariants", run: tabulate::invariants }];
+
 /// For a program whose first root is a log density, and whose others hold its derivatives.
 pub const AFTER_DERIVATIVE: &[Pass] = &[
     Pass { name: "reuse states", run: scan::reuse_states },
