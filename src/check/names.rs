@@ -9,6 +9,10 @@ use super::scope::Meaning;
 use crate::source::Span;
 use crate::syntax::ast::{Definition, DefinitionKind, Name};
 
+/// A block with no more names than this is searched name by name. Each inlined call opens one, and
+/// an index of them all would not fit the cache.
+const FEW: usize = 8;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Namespace {
     Value,
@@ -39,10 +43,12 @@ pub(super) struct Scope {
     newest: Option<usize>,
     /// Absent at the top level of the model's own file.
     block: Option<usize>,
+    /// How many of them are the block's own.
+    own: usize,
 }
 
 impl Scope {
-    pub const EMPTY: Self = Self { newest: None, block: None };
+    pub const EMPTY: Self = Self { newest: None, block: None, own: 0 };
 }
 
 #[derive(Clone)]
@@ -62,7 +68,7 @@ pub(super) struct Names {
     bindings: Vec<Binding>,
     /// The scope around each block.
     around: Vec<Scope>,
-    /// The newest binding, by block and by the hash of its text.
+    /// In blocks of more than `FEW`, the newest binding by block and by the hash of its text.
     index: FxHashMap<(Option<usize>, u64), usize>,
     /// Every top-level declaration of the model's file, to explain a use that comes too early.
     pub top_level: FxHashMap<String, Span>,
@@ -72,15 +78,22 @@ impl Names {
     /// A new block.
     pub fn open(&mut self, outer: Scope) -> Scope {
         self.around.push(outer);
-        Scope { block: Some(self.around.len() - 1), ..outer }
+        Scope { block: Some(self.around.len() - 1), own: 0, ..outer }
     }
 
     /// `scope` has seen all that its block declares.
     pub fn add(&mut self, scope: &mut Scope, name: Name, namespace: Namespace, meaning: Meaning) {
-        let (at, hash) = (self.bindings.len(), FxBuildHasher.hash_one(&name.text));
-        let (earlier, alike) =
-            (scope.newest.replace(at), self.index.insert((scope.block, hash), at));
-        self.bindings.push(Binding { name, namespace, meaning, earlier, alike });
+        let earlier = scope.newest.replace(self.bindings.len());
+        self.bindings.push(Binding { name, namespace, meaning, earlier, alike: None });
+        scope.own += 1;
+        if scope.own > FEW {
+            let unlisted = if scope.own == FEW + 1 { scope.own } else { 1 };
+            let places: Vec<usize> = self.places(*scope).take(unlisted).collect();
+            for at in places.into_iter().rev() {
+                let hash = FxBuildHasher.hash_one(&self.bindings[at].name.text);
+                self.bindings[at].alike = self.index.insert((scope.block, hash), at);
+            }
+        }
     }
 
     pub fn find(&self, scope: Scope, text: &str, namespace: Namespace) -> Option<&Binding> {
@@ -89,15 +102,22 @@ impl Names {
     }
 
     pub fn in_block(&self, scope: Scope, text: &str, namespace: Namespace) -> Option<&Binding> {
+        let is_sought = |found: &&Binding| found.namespace == namespace && found.name.text == text;
+        if scope.own <= FEW {
+            return self.visible(scope).take(scope.own).find(is_sought);
+        }
         let newest = scope.newest?;
         let last = self.index.get(&(scope.block, FxBuildHasher.hash_one(text))).copied();
         let visible = successors(last, |&at| self.bindings[at].alike).filter(|&at| at <= newest);
-        let mut bindings = visible.map(|at| &self.bindings[at]);
-        bindings.find(|found| found.namespace == namespace && found.name.text == text)
+        visible.map(|at| &self.bindings[at]).find(is_sought)
     }
 
     /// Newest first.
     pub fn visible(&self, scope: Scope) -> impl Iterator<Item = &Binding> {
-        successors(scope.newest, |&at| self.bindings[at].earlier).map(|at| &self.bindings[at])
+        self.places(scope).map(|at| &self.bindings[at])
+    }
+
+    fn places(&self, scope: Scope) -> impl Iterator<Item = usize> {
+        successors(scope.newest, |&at| self.bindings[at].earlier)
     }
 }

@@ -103,6 +103,7 @@ fn each_way_to_pass_a_limit_on_the_text_is_refused() {
         ("limit::depth", "use \"0.bfm\"".into()),
         ("use::cycle", "use \"m.bfm\"".into()),
         ("use::unreadable", "use \"/dev/zero\"".into()),
+        ("limit::size", doubling(15, "f@(f@(x))") + &series(PARAM, 1000, "target += f15(a)")),
         ("limit::size", series(PARAM, 3000, "1 ~ truncated(student_t(a, a, a), lower = 0)")),
         (
             "limit::size",
