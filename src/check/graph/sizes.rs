@@ -2,10 +2,12 @@
 
 use super::facts::LONGEST;
 use crate::check::Checker;
-use crate::model::{DataKind, ExprId, LoopId, Op, Scalar, Size, Subscript};
+use crate::model::{DataKind, ExprId, LoopId, Op, Scalar, Size, Stage, Subscript};
 
 /// The most pairs of expressions that one comparison of structure looks at.
 const LONGEST_COMPARISON: usize = 1000;
+/// How many earlier atoms one that depends on a parameter or a draw is compared with.
+const LATEST_VARYING: usize = 2;
 
 pub(in crate::check) type Bounds = (Option<Size>, Option<Size>);
 
@@ -46,7 +48,9 @@ impl Checker {
             return size;
         }
         let key = self.known.key(id);
-        for &atom in self.known.atoms.get(&key).into_iter().flatten() {
+        // An int that the data does not fix is seldom a size, and a model may have thousands alike.
+        let most = if self.stage(id) <= Stage::Data { usize::MAX } else { LATEST_VARYING };
+        for &atom in self.known.atoms.get(&key).into_iter().flatten().rev().take(most) {
             match self.compare(atom, id) {
                 Some(true) => return Size::atom(atom),
                 Some(false) => {}
