@@ -145,6 +145,7 @@ impl<'m> Pipeline<'m> {
     fn ordinary_density(&mut self) -> Result<[Id; 4], Bug> {
         self.lowering.keep_hints();
         let [mut density, failures] = self.density()?;
+        self.run(optimise::BEFORE_ASSUMING, std::slice::from_mut(&mut density))?;
         let [doubts, data_doubts] =
             optimise::assume_ordinary(&mut self.lowering.graph, &mut density);
         let mut roots = [density, failures, doubts, data_doubts];

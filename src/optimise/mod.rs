@@ -6,6 +6,7 @@ mod branch;
 mod determinant;
 mod factor;
 mod fuse;
+mod scale;
 mod scan;
 mod slice;
 mod tabulate;
@@ -35,6 +36,9 @@ pub const DISSOLVING: &[Pass] = &[
 
 /// For a batch of walkers, once the derivatives are taken.
 pub const BATCHED: &[Pass] = &[Pass { name: "reciprocals", run: factor::hoist_reciprocals }];
+
+/// For a log density that is about to be assumed ordinary.
+pub const BEFORE_ASSUMING: &[Pass] = &[Pass { name: "separate scales", run: scale::separate }];
 
 /// For a program whose first root is a log density that has been assumed ordinary.
 pub const ORDINARY: &[Pass] = &[

@@ -56,6 +56,11 @@ fn each_rewrite_fires_however_the_model_is_written() {
         ("y ~ normal(a[g] + (b + c[h] * hit) * x, t[g])", &[COLLAPSED]),
         ("for i in 1:N { y[i] ~ normal(B[g[i]] @ X[i], s) }", &[COLLAPSED]),
         ("y ~ normal(b * x, w)", &[COLLAPSED]),
+        ("y ~ normal(b * x, s / sqrt(w))", &[COLLAPSED]),
+        ("y ~ normal(a[g] + b * x, t[g] * w)", &[COLLAPSED]),
+        ("for i in 1:N { y[i] ~ normal(b * x[i], sqrt(s^2 / w[i])) }", &[COLLAPSED]),
+        ("let spread = 1 / sqrt(s * w)\nw ~ lognormal(X @ beta, spread)", &[COLLAPSED]),
+        ("for i in 1:N { if x[i] > 0 { y[i] ~ normal(b, s * x[i]) } }", &[COLLAPSED]),
         ("target += w * logpdf(normal(b * x, s), y)", &[COLLAPSED]),
         ("y ~ normal(b * exp(-s * dose) + c[1] * x, 1)", &[COLLAPSED]),
         ("for i in 1:N { if hit[i] { y[i] ~ normal(b * x[i], s) } }", &[COLLAPSED]),
@@ -73,6 +78,8 @@ fn each_rewrite_fires_however_the_model_is_written() {
         // A negative weight has no square root.
         ("target += x * logpdf(normal(b, s), y)", &[]),
         ("y ~ student_t(4, b * x, s)", &[]),
+        ("y ~ student_t(4, b * x, s / sqrt(w))", &[]),
+        ("y ~ normal(b * x, sqrt(s^2 + w^2))", &[]),
         ("param e: real[N]\ny ~ normal(e + a[g], s)", &[]),
     ];
     for (statements, expected) in cases {
@@ -137,5 +144,24 @@ fn values_whose_squares_would_overflow_or_vanish_are_not_collapsed() {
     for unit in [1e-170, 1e170] {
         let x: Vec<f64> = (0..100).map(|row| unit * f64::from(row) / 64.0).collect();
         assert_eq!(assert_right(&mut Case::of(model, &json!({ "x": x, "unit": unit }))), []);
+    }
+}
+
+#[test]
+fn a_scale_that_is_a_parameter_times_data_is_right_for_any_data() {
+    let model = "data w: real[N]\ndata y: real[N]\nparam b\nparam s: real(lower = 0)\n";
+    for scale in ["s * w", "s / w", "sqrt(s * w)"] {
+        for odd in [0.0, -1.0, 5e-101, 2e100, 1e-320] {
+            println!("{scale} with {odd}");
+            let w: Vec<f64> = (1..100).map(f64::from).chain([odd]).collect();
+            let data = json!({ "w": w, "y": (0..100).collect::<Vec<_>>() });
+            let mut case = Case::of(&format!("{model}y ~ normal(b, {scale})\n"), &data);
+            if case.interpreted_density(&[0.0; 2]).is_finite() {
+                assert_right(&mut case);
+            } else {
+                let found = evaluate(&case.posterior(&case.compile(true)), &[0.0; 2]);
+                assert_eq!(found.density, f64::NEG_INFINITY);
+            }
+        }
     }
 }
