@@ -34,8 +34,10 @@ struct Envelope<'a> {
 /// The code for each purpose, which is decoded only if it is wanted.
 #[derive(Serialize, Deserialize)]
 pub struct Programs {
+    /// The least that a processor needs.
     level: Level,
-    compiled: Vec<(Purpose, Vec<u8>)>,
+    /// The more demanding come last.
+    compiled: Vec<(Purpose, Level, Vec<u8>)>,
 }
 
 pub struct Opened {
@@ -71,11 +73,17 @@ fn encode(value: &impl Serialize) -> Vec<u8> {
 pub fn build(analysis: &Analysis, level: Level, architectures: &[u32]) -> Result<Vec<u8>, Error> {
     let (model, sources) = (analysis.model.as_ref().expect("it has no errors"), &analysis.sources);
     let mut programs = Programs { level, compiled: Vec::new() };
-    for purpose in [Purpose::Check, Purpose::Evaluate, Purpose::Sample] {
+    let wanted =
+        [Purpose::Check, Purpose::Evaluate, Purpose::Sample].map(|purpose| (purpose, level));
+    // Most processors that are given portable code have AVX2, and should lose no speed.
+    let has_faster = level == Level::Portable && Level::ALL.contains(&Level::V3);
+    for (purpose, level) in
+        wanted.into_iter().chain(has_faster.then_some((Purpose::Sample, Level::V3)))
+    {
         let mut compiled = compile(model, Options { level: Some(level), ..Options::new(purpose) })?;
         compiled.complete(model, sources)?;
         compiled.compile_kernels(architectures)?;
-        programs.compiled.push((purpose, encode(&compiled)));
+        programs.compiled.push((purpose, level, encode(&compiled)));
     }
     let own = sources.files().iter().filter(|file| !file.built_in);
     let envelope = Envelope {
@@ -124,8 +132,10 @@ pub fn open(file: &[u8]) -> Result<Opened, Error> {
 impl Programs {
     /// What `compile` would give, if that is here.
     pub fn load(&self, options: Options) -> Result<Option<Compiled>, Error> {
-        let stored = self.compiled.iter().find(|(purpose, _)| options == Options::new(*purpose));
-        let Some((_, bytes)) = stored else { return Ok(None) };
+        let best = options.level.unwrap_or_else(Level::native).max(self.level);
+        let suits = |purpose, level| options == Options::new(purpose) && level <= best;
+        let stored = self.compiled.iter().rfind(|&&(purpose, level, _)| suits(purpose, level));
+        let Some((.., bytes)) = stored else { return Ok(None) };
         let lacking = self.level.lacking().map_err(damaged)?.join(", ");
         if !lacking.is_empty() {
             return Err(Error::Processor { level: self.level, lacking });

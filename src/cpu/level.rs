@@ -6,7 +6,7 @@ use forge_runtime::kernels::Isa;
 use serde::{Deserialize, Serialize};
 
 /// A set of processors, by the instructions that all of them have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Level {
     /// On x86-64 this is level 2, the first with an instruction for `floor`.
     Portable,
