@@ -28,6 +28,8 @@ fn main() -> Result<(), forge::Error> {
         let values = draws.get(name).expect("it is a parameter");
         println!("{name}: {:.2} ± {:.2}", values.mean().unwrap_or(f64::NAN), values.std(1.0));
     }
-    println!("{} divergences", draws.divergences());
+    for warning in draws.warnings() {
+        eprintln!("warning: {warning}");
+    }
     Ok(())
 }

@@ -59,8 +59,7 @@ mod plot;
 pub mod posterior;
 #[doc(hidden)]
 pub mod predict;
-#[doc(hidden)]
-pub mod regroup;
+mod regroup;
 mod schedule;
 #[doc(hidden)]
 pub mod shard;
@@ -69,7 +68,8 @@ pub mod source;
 mod stored;
 #[doc(hidden)]
 pub mod syntax;
-mod threads;
+#[doc(hidden)]
+pub mod threads;
 
 pub use api::{Draws, Element, Error, Evaluation, Model, Posterior, Sampler, Values};
 pub use ndarray;

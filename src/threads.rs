@@ -1,8 +1,20 @@
-//! Work on several threads, each with room for the compiler's recursion.
+//! Threads with room for the compiler's recursion.
 
-use std::{io, panic, thread};
+use std::cell::Cell;
+use std::thread::{self, Scope, ScopedJoinHandle};
+use std::{io, panic};
 
-use crate::compile::STACK_BYTES;
+/// The compiler recurses over the model, which may be thousands of statements deep.
+const STACK_BYTES: usize = 1 << 28;
+
+thread_local! {
+    static IS_DEEP: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Does some work on such a thread: this one, if it is.
+pub fn deeply<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
+    if IS_DEEP.get() { Ok(work()) } else { thread::scope(|scope| spawn(scope, work).map(join)) }
+}
 
 /// Gives each share a thread, and the results in order.
 pub fn in_parallel<S: Send, T: Send>(
@@ -11,13 +23,22 @@ pub fn in_parallel<S: Send, T: Send>(
 ) -> io::Result<Vec<T>> {
     let work = &work;
     thread::scope(|scope| {
-        let spawn = |share| {
-            thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || work(share))
-        };
-        let workers: Vec<_> = shares.map(spawn).collect::<Result<_, _>>()?;
-        let results = workers.into_iter().map(|worker| worker.join());
-        Ok(results
-            .map(|result| result.unwrap_or_else(|cause| panic::resume_unwind(cause)))
-            .collect())
+        let workers = shares.map(|share| spawn(scope, move || work(share)));
+        Ok(workers.collect::<io::Result<Vec<_>>>()?.into_iter().map(join).collect())
     })
+}
+
+fn spawn<'s, T: Send + 's>(
+    scope: &'s Scope<'s, '_>,
+    work: impl FnOnce() -> T + Send + 's,
+) -> io::Result<ScopedJoinHandle<'s, T>> {
+    let spawned = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
+        IS_DEEP.set(true);
+        work()
+    });
+    spawned.map_err(|cause| io::Error::other(format!("no room for a thread's stack: {cause}")))
+}
+
+fn join<T>(worker: ScopedJoinHandle<T>) -> T {
+    worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
 }

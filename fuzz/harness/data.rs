@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use forge::check::{Analysis, analyse};
 use forge::data::{Dataset, Missing, Window, load_through};
 use forge::model::{DataId, Model};
-use forge::posterior::{Reference, load_data};
+use forge::posterior::{declared_sizes, load_data};
 use forge_runtime::kernels::{Isa, Kernels};
 
 use super::show;
@@ -44,9 +44,7 @@ pub fn run(input: &[u8]) {
     show(&whole.warnings, sources);
     let by_row = (0..MODELS[choice % 8].1).map(DataId);
     let windows: Vec<Option<Window>> = by_row.map(|id| whole.window(id, |n| n / 2..n)).collect();
-    let part = load_through(model, &paths, missing, &windows, &mut |dataset, size| {
-        Reference::new(model, dataset, kernels).size(size)
-    });
+    let part = load_through(model, &paths, missing, &windows, &mut declared_sizes(model, kernels));
     assert_is_part_of(model, &part.unwrap(), &whole);
 }
 

@@ -5,17 +5,12 @@ pub mod checkpoint;
 pub mod data;
 pub mod model;
 
-use std::thread;
-
-use forge::compile::STACK_BYTES;
 use forge::diagnostic::{Diagnostic, render, to_json};
 use forge::source::Sources;
 
 /// With the stack that every command has.
 fn as_a_command(work: impl FnOnce() + Send) {
-    thread::scope(|scope| {
-        thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).unwrap();
-    });
+    forge::threads::deeply(work).unwrap();
 }
 
 /// For people and for scripts.

@@ -27,7 +27,9 @@ pub trait Evaluator: Send {
     /// Answers each query as `gradient` would.
     fn gradients(&mut self, queries: &mut [Query]) {
         for query in queries {
+            let before = self.failed_solves();
             query.answer = self.gradient(query.position, query.gradient);
+            query.failed_solves = self.failed_solves() - before;
         }
     }
 
@@ -46,11 +48,13 @@ pub struct Query<'a> {
     pub position: &'a [f64],
     pub gradient: &'a mut [f64],
     pub answer: Result<f64, Fault>,
+    /// How many ODE solves were given up on in answering it.
+    pub failed_solves: u64,
 }
 
 impl<'a> Query<'a> {
     pub fn new(position: &'a [f64], gradient: &'a mut [f64]) -> Self {
-        Self { position, gradient, answer: Ok(f64::NAN) }
+        Self { position, gradient, answer: Ok(f64::NAN), failed_solves: 0 }
     }
 }
 

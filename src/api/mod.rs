@@ -12,11 +12,12 @@ use forge_runtime::target::{Target, Variable};
 use ndarray::{ArrayD, ArrayViewD};
 
 use crate::check::{self, Analysis};
-use crate::compile::{Compiled, Options, Purpose, compile, with_deep_stack};
+use crate::compile::{Compiled, Options, Purpose, compile};
 use crate::data::{self, Dataset};
 use crate::diagnostic::{Diagnostic, render};
-use crate::posterior::{self, Reference};
+use crate::posterior;
 use crate::source::Sources;
+use crate::threads;
 pub use sample::{Draws, Sampler};
 pub use values::{Element, Values};
 
@@ -61,11 +62,14 @@ impl std::error::Error for Error {}
 
 /// The compiler recurses further than a caller's thread may allow.
 fn deeply<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-    with_deep_stack(|| Ok(work())).map_err(Error::of)?
+    threads::deeply(work).map_err(Error::of)?
 }
 
-/// A model in machine code, which takes any data that fits its types.
-pub struct Model {
+/// A model in machine code, which takes any data that fits its types. Its clones share that code.
+#[derive(Clone)]
+pub struct Model(Arc<Programs>);
+
+struct Programs {
     sources: Sources,
     model: crate::model::Model,
     warnings: Vec<String>,
@@ -93,19 +97,19 @@ impl Model {
                 ));
             }
             let compiled = |purpose| compile(&model, Options::new(purpose)).map_err(Error::of);
-            Ok(Model {
+            Ok(Model(Arc::new(Programs {
                 warnings: diagnostics.iter().map(|found| render(found, &sources, false)).collect(),
                 for_evaluating: compiled(Purpose::Evaluate)?,
                 for_sampling: compiled(Purpose::Sample)?,
                 sources,
                 model,
-            })
+            })))
         })
     }
 
     /// What has a meaning, but perhaps not the one intended.
     pub fn warnings(&self) -> &[String] {
-        &self.warnings
+        &self.0.warnings
     }
 
     /// Checks data against the model's declarations, by the rules for a JSON file.
@@ -119,46 +123,54 @@ impl Model {
     /// assert!(error.to_string().contains("k[2]"));
     /// # Ok::<(), forge::Error>(())
     /// ```
-    pub fn bind(&self, data: &Values) -> Result<Posterior<'_>, Error> {
+    pub fn bind(&self, data: &Values) -> Result<Posterior, Error> {
         let kernels = Isa::detect().and_then(Kernels::new).map_err(Error::of)?;
         deeply(|| {
-            let dataset =
-                data::load_supplied(&self.model, &[], Some(&data.0), &mut |dataset, size| {
-                    Reference::new(&self.model, dataset, kernels).size(size)
-                });
-            let dataset = Arc::new(dataset.map_err(|errors| self.fail(&errors))?);
-            // SAFETY: only `declared` holds this. It lends nothing for longer than it lives, and is
-            // dropped before `dataset`.
-            let borrowed = unsafe { &*Arc::as_ptr(&dataset) };
-            let declared = self.join(&self.for_evaluating, borrowed, kernels)?;
-            Ok(Posterior { model: self, declared, dataset, kernels })
+            let mut sizes = posterior::declared_sizes(&self.0.model, kernels);
+            let dataset = data::load_supplied(&self.0.model, &[], Some(&data.0), &mut sizes);
+            let dataset = dataset.map_err(|errors| self.0.fail(&errors))?;
+            let inputs = Inputs { model: self.clone(), dataset, kernels };
+            Bound::try_new(inputs, |inputs| inputs.join(&inputs.model.0.for_evaluating))
+                .map(Posterior)
         })
     }
+}
 
-    fn join<'a>(
-        &'a self,
-        compiled: &'a Compiled,
-        dataset: &'a Dataset,
-        kernels: Kernels,
-    ) -> Result<posterior::Posterior<'a>, Error> {
-        let joined = posterior::Posterior::new(&self.model, compiled, dataset, kernels);
-        joined.map_err(|error| self.fail(&[error]))
-    }
-
+impl Programs {
     fn fail(&self, errors: &[Diagnostic]) -> Error {
         Error::from_diagnostics(errors, &self.sources)
     }
 }
 
-/// A model with its data. Several threads may use it at once.
-pub struct Posterior<'m> {
-    model: &'m Model,
-    declared: posterior::Posterior<'m>,
-    dataset: Arc<Dataset>,
+struct Inputs {
+    model: Model,
+    dataset: Dataset,
     kernels: Kernels,
 }
 
-impl Posterior<'_> {
+impl Inputs {
+    fn join<'a>(&'a self, compiled: &'a Compiled) -> Result<Joined<'a>, Error> {
+        let Model(programs) = &self.model;
+        let joined = Joined::new(&programs.model, compiled, &self.dataset, self.kernels);
+        joined.map_err(|error| programs.fail(&[error]))
+    }
+}
+
+type Joined<'a> = posterior::Posterior<'a>;
+
+self_cell::self_cell!(
+    /// The inputs, with the density of the parameters as declared.
+    struct Bound {
+        owner: Inputs,
+        #[not_covariant]
+        dependent: Joined,
+    }
+);
+
+/// A model with its data. Several threads may use it at once.
+pub struct Posterior(Bound);
+
+impl Posterior {
     /// The log density and its gradient, as `forge eval` gives them: with each parameter on its
     /// declared scale, and no Jacobian.
     ///
@@ -171,35 +183,36 @@ impl Posterior<'_> {
     /// # Ok::<(), forge::Error>(())
     /// ```
     pub fn evaluate(&self, point: &Values) -> Result<Evaluation, Error> {
-        let (parameters, mut position) = (self.declared.parameters(), Vec::new());
-        let values = data::supplied_point(parameters, &point.0);
-        let values = values.map_err(|error| self.model.fail(&[error]))?;
-        for (Variable { name, .. }, value) in parameters.iter().zip(values) {
-            let missing = || Diagnostic::error("data::missing", format!("`{name}` has no value"));
-            position.extend(value.ok_or_else(|| self.model.fail(&[missing()]))?);
-        }
-        let mut flat = vec![0.0; position.len()];
-        let log_density =
-            self.declared.evaluator().gradient(&position, &mut flat).or_else(|fault| {
-                deeply(|| {
-                    Err(self.model.fail(&[self.declared.explain_fault(fault, &position, None)]))
-                })
-            })?;
-        let mut elements =
-            flat.into_iter().map(|x| if log_density.is_finite() { x } else { f64::NAN });
-        let gradient = parameters.iter().map(|parameter| {
-            let own = elements.by_ref().take(parameter.elements()).collect();
-            (parameter.name.clone(), shaped(&[], parameter, own))
-        });
-        Ok(Evaluation { log_density, gradient: gradient.collect() })
+        self.0.with_dependent(|inputs, declared| evaluate(&inputs.model.0, declared, point))
     }
 
     /// What the data calls each position along one axis of a parameter or output, counted from 0.
     /// `None` where the positions are just numbered.
     pub fn labels(&self, variable: &str, axis: usize) -> Option<&[String]> {
-        let variable = self.declared.variables().iter().find(|known| known.name == variable)?;
+        let variables = self.0.with_dependent(|_, declared| declared.variables());
+        let variable = variables.iter().find(|known| known.name == variable)?;
         variable.axes.get(axis)?.labels.as_deref()
     }
+}
+
+fn evaluate(model: &Programs, declared: &Joined, point: &Values) -> Result<Evaluation, Error> {
+    let (parameters, mut position) = (declared.parameters(), Vec::new());
+    let values = data::supplied_point(parameters, &point.0);
+    let values = values.map_err(|error| model.fail(&[error]))?;
+    for (Variable { name, .. }, value) in parameters.iter().zip(values) {
+        let missing = || Diagnostic::error("data::missing", format!("`{name}` has no value"));
+        position.extend(value.ok_or_else(|| model.fail(&[missing()]))?);
+    }
+    let mut flat = vec![0.0; position.len()];
+    let log_density = declared.evaluator().gradient(&position, &mut flat).or_else(|fault| {
+        deeply(|| Err(model.fail(&[declared.explain_fault(fault, &position, None)])))
+    })?;
+    let mut elements = flat.into_iter().map(|x| if log_density.is_finite() { x } else { f64::NAN });
+    let gradient = parameters.iter().map(|parameter| {
+        let own = elements.by_ref().take(parameter.elements()).collect();
+        (parameter.name.clone(), shaped(&[], parameter, own))
+    });
+    Ok(Evaluation { log_density, gradient: gradient.collect() })
 }
 
 /// A variable's elements as an array, with `outer` axes before its own.

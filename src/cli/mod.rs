@@ -38,7 +38,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::compile::STACK_BYTES;
+use crate::threads::deeply;
 use failure::Failure;
 use output::print_exactly;
 
@@ -108,13 +108,8 @@ pub fn main() -> ExitCode {
         Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::usage(with_tip(error))).command,
         Err(failure) => return failure.report(),
     };
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| dispatch(command));
-    match thread.map_err(Failure::from).map(|thread| thread.join()) {
-        Ok(Ok(Ok(status))) => status,
-        Ok(Ok(Err(failure))) | Err(failure) => failure.report(),
-        // The panic has been printed.
-        Ok(Err(_)) => ExitCode::from(101),
-    }
+    let outcome = deeply(|| dispatch(command)).map_err(Failure::from).flatten();
+    outcome.unwrap_or_else(Failure::report)
 }
 
 /// Other tools take a data file with no flag before it.

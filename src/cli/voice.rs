@@ -97,8 +97,15 @@ pub fn once(speak: impl FnOnce()) {
 
 /// Ends the process for wrong usage, or after printing help.
 pub fn usage(error: clap::Error) -> ! {
-    once(|| drop(error.print()));
-    std::process::exit(error.exit_code())
+    let mut status = error.exit_code();
+    once(|| match error.print() {
+        Err(cause) if status == 0 && cause.kind() != io::ErrorKind::BrokenPipe => {
+            say(format_args!("error: cannot write to standard output: {cause}"));
+            status = 1;
+        }
+        _ => {}
+    });
+    std::process::exit(status)
 }
 
 pub fn misused(message: &str) -> ! {

@@ -27,10 +27,8 @@ use crate::schedule::{Statement, Workload};
 use crate::shard::{self, Plan};
 use crate::source::Sources;
 use crate::stored::{Literal, OnDemand, leak};
+use crate::threads::deeply;
 use pipeline::Pipeline;
-
-/// The compiler recurses over the model, which may be thousands of statements deep.
-pub const STACK_BYTES: usize = 1 << 28;
 
 /// What the code is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -308,13 +306,6 @@ impl Module {
     }
 }
 
-pub(crate) fn with_deep_stack<T: Send>(
-    work: impl FnOnce() -> Result<T, Bug> + Send,
-) -> Result<T, Bug> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let thread =
-            thread.map_err(|error| Bug { stage: "starting a thread", fault: error.to_string() })?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Bug> + Send) -> Result<T, Bug> {
+    deeply(work).map_err(|error| Bug { stage: "starting a thread", fault: error.to_string() })?
 }

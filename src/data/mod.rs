@@ -80,13 +80,16 @@ impl Dataset {
     }
 }
 
-/// Reads the data that `model` declares. `evaluate` computes a size that is neither a constant nor
-/// one dimension; it is given every dimension and all earlier arrays.
+/// Computes a size that is neither a constant nor one dimension, given every dimension and all
+/// earlier arrays.
+pub type Evaluate<'a> = dyn FnMut(&Dataset, &Size) -> Result<i64, Diagnostic> + 'a;
+
+/// Reads the data that `model` declares.
 pub fn load(
     model: &Model,
     files: &[PathBuf],
     missing: Missing,
-    evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
+    evaluate: &mut Evaluate,
 ) -> Result<Dataset, Vec<Diagnostic>> {
     load_through(model, files, missing, &[], evaluate)
 }
@@ -97,7 +100,7 @@ pub fn load_through(
     files: &[PathBuf],
     missing: Missing,
     windows: &[Option<Window>],
-    evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
+    evaluate: &mut Evaluate,
 ) -> Result<Dataset, Vec<Diagnostic>> {
     shapes::settle(model, gather::gather(model, files, windows, None)?, missing, evaluate)
 }
@@ -107,7 +110,7 @@ pub fn load_supplied(
     model: &Model,
     files: &[PathBuf],
     supplied: Option<&Supplied>,
-    evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
+    evaluate: &mut Evaluate,
 ) -> Result<Dataset, Vec<Diagnostic>> {
     shapes::settle(model, gather::gather(model, files, &[], supplied)?, Missing::Refuse, evaluate)
 }

@@ -22,7 +22,7 @@ pub fn settle(
     model: &Model,
     gathered: Gathered,
     missing: Missing,
-    evaluate: &mut dyn FnMut(&Dataset, &Size) -> i64,
+    evaluate: &mut super::Evaluate,
 ) -> Result<Dataset, Vec<Diagnostic>> {
     let Gathered { mut sources, stated, mut warnings } = gathered;
     if missing == Missing::Refuse {
@@ -71,7 +71,7 @@ pub fn settle(
                     .map_or((0, None), |w| (w.size as i64, Some(w.reason.clone()))),
                 // The size may need an array that is at fault.
                 _ if !errors.is_empty() => return None,
-                _ => (evaluate(&dataset, size), None),
+                _ => (evaluate(&dataset, size).map_err(|error| errors.push(error)).ok()?, None),
             };
             Some((length.max(0) as usize, reason))
         };

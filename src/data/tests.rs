@@ -44,7 +44,7 @@ fn load_with(
             Op::Data(id) => ints(dataset, id.0)[0],
             _ => panic!("{op:?}"),
         };
-        size.constant + size.terms.iter().map(|&(id, n)| n * atom(&model[id].op)).sum::<i64>()
+        Ok(size.constant + size.terms.iter().map(|&(id, n)| n * atom(&model[id].op)).sum::<i64>())
     };
     load(&model, &paths, missing, &mut evaluate).map_err(|errors| {
         let text: String = errors.iter().map(show).collect();
@@ -250,7 +250,7 @@ fn a_long_label_or_an_endless_file_does_not_take_all_memory() {
     let [known, unknown] = ["a", "b"].map(|letter| letter.repeat(1 << 20));
     let error = try_load(KEYED, &[("d.csv", format!("g,name,w\n{unknown},{known},1"))]);
     assert!(error.unwrap_err().contains("is not among the labels"));
-    let errors = load(&model(XY), &["/dev/zero".into()], Missing::Refuse, &mut |_, _| 0);
+    let errors = load(&model(XY), &["/dev/zero".into()], Missing::Refuse, &mut |_, _| Ok(0));
     assert!(errors.unwrap_err()[0].message.contains("it is not UTF-8 text"));
 }
 

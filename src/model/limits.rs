@@ -17,9 +17,24 @@ impl Model {
     /// The error for the first array or loop that is too large. `size_of` is asked about sizes that
     /// vary with no loop, after all that they are computed from has passed, and need not know them.
     pub fn oversized(&self, size_of: impl FnMut(&Size) -> Option<i64>) -> Option<Diagnostic> {
-        let mut meter =
-            Meter { model: self, loops: Loops::new(self), size_of, most: MOST_COMPUTED };
-        meter.arrays().and_then(|()| meter.terms()).and_then(|()| meter.record()).err()
+        let (mut meter, all) = (self.meter(size_of), (0..self.exprs.len()).map(ExprId));
+        meter.arrays(all).and_then(|()| meter.terms()).and_then(|()| meter.record()).err()
+    }
+
+    /// Like `oversized`, for only what a size is computed from.
+    pub fn oversized_in(
+        &self,
+        size: &Size,
+        size_of: impl FnMut(&Size) -> Option<i64>,
+    ) -> Option<Diagnostic> {
+        let mut reached = self.reached(size.atoms());
+        reached.sort_unstable();
+        let is_given = |&id: &ExprId| matches!(self[id].op, Op::Dimension(_) | Op::Data(_));
+        if reached.iter().all(is_given) { None } else { self.meter(size_of).arrays(reached).err() }
+    }
+
+    fn meter<F>(&self, size_of: F) -> Meter<'_, F> {
+        Meter { model: self, loops: Loops::new(self), size_of, most: MOST_COMPUTED }
     }
 }
 
@@ -38,14 +53,15 @@ struct Meter<'m, F> {
 }
 
 impl<'m, F: FnMut(&Size) -> Option<i64>> Meter<'m, F> {
-    fn arrays(&mut self) -> Result<(), Diagnostic> {
+    fn arrays(&mut self, ids: impl IntoIterator<Item = ExprId>) -> Result<(), Diagnostic> {
         let model = self.model;
-        for (id, expr) in model.exprs.iter().enumerate() {
+        for id in ids {
+            let expr = &model[id];
             if let Op::Data(_) = expr.op {
                 let held = expr.shape.iter().map(|size| self.length(size).unwrap_or(0));
                 self.most = held.fold(MOST_PER_DATUM, u64::saturating_mul).max(self.most);
             }
-            let loops = self.loops.of(ExprId(id)).to_vec();
+            let loops = self.loops.of(id).to_vec();
             let outcome = self.computed(&expr.shape, &loops, || model.written(expr.origin).span);
             outcome.map_err(|error| match expr.op {
                 Op::Param(id) => {

@@ -110,19 +110,25 @@ impl<'a> Bound<'a> {
     }
 
     /// Runs a gradient program, and gives its `result`.
-    pub fn gradient(
+    ///
+    /// # Safety
+    /// This is one.
+    pub unsafe fn gradient(
         &mut self,
         position: &[f64],
         team: &mut Team,
         gradient: &mut [f64],
     ) -> Result<(f64, bool), Fault> {
         self.run(position, team)?;
-        // SAFETY: it has just run.
+        // SAFETY: the caller's promise, and it has just run.
         unsafe { self.result(gradient) }
     }
 
-    /// Runs the record program, whose exports are `variables`.
-    pub fn record(
+    /// Runs a program that gives variables.
+    ///
+    /// # Safety
+    /// Its exports after the first have the shapes of `variables`.
+    pub unsafe fn record(
         &mut self,
         (position, key): (&[f64], u64),
         team: &mut Team,
@@ -140,7 +146,7 @@ impl<'a> Bound<'a> {
             if variable.axes.is_empty() {
                 share[0] = self.word(export);
             } else {
-                // SAFETY: each export has its variable's shape.
+                // SAFETY: the caller's promise.
                 unsafe { self.copy(export, share) };
             }
         }

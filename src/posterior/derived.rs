@@ -26,7 +26,7 @@ impl<'a> Derived<'a> {
     /// `module` is of the model of `joined`.
     pub fn new(mut joined: Joined<'a>, module: &'a Module) -> Result<Self, Diagnostic> {
         joined.dimension = joined.parameters().iter().map(Variable::elements).sum();
-        let loaded = Loaded::new(module, joined.reference).map_err(|_| explain::out_of_memory())?;
+        let loaded = Loaded::new(module, joined.reference).map_err(explain::failed_load)?;
         Ok(Self { joined, loaded })
     }
 
@@ -54,7 +54,8 @@ impl Deriver<'_> {
         let arrays: Vec<_> = arrays.iter().map(flat).collect();
         let mut row = vec![0.0; arrays.iter().map(Variable::elements).sum()];
         let words = bytemuck::cast_slice_mut(&mut row);
-        match self.bound.record((position, key), &mut self.team, &arrays, words) {
+        // SAFETY: the caller's promise.
+        match unsafe { self.bound.record((position, key), &mut self.team, &arrays, words) } {
             Ok(()) => Ok(row),
             Err(Fault::Memory) => Err(explain::out_of_memory()),
             Err(_) => {

@@ -31,14 +31,16 @@ impl<'a, 'm> Native<'a, 'm> {
             Some(careful) => careful,
             none => none.insert(Bound::new(self.posterior.careful()?, &self.posterior.joined)),
         };
-        Ok(careful.gradient(position, &mut self.team, gradient)?.0)
+        // SAFETY: it is a gradient program.
+        Ok(unsafe { careful.gradient(position, &mut self.team, gradient) }?.0)
     }
 }
 
 impl Evaluator for Native<'_, '_> {
     fn gradient(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
         if let Some(ordinary) = &mut self.ordinary
-            && let (density, true) = ordinary.gradient(position, &mut self.team, gradient)?
+            // SAFETY: it is a gradient program.
+            && let (density, true) = unsafe { ordinary.gradient(position, &mut self.team, gradient) }?
         {
             return Ok(density);
         }
@@ -47,7 +49,9 @@ impl Evaluator for Native<'_, '_> {
 
     fn record(&mut self, position: &[f64], key: u64, row: &mut [u64]) -> Result<(), Fault> {
         let program = self.record.as_mut().expect("the model was compiled to be sampled");
-        program.record((position, key), &mut self.team, &self.posterior.joined.variables, row)
+        let variables = &self.posterior.joined.variables;
+        // SAFETY: it gives the parameters and outputs, which those are.
+        unsafe { program.record((position, key), &mut self.team, variables, row) }
     }
 
     /// In order, since a parameter's bounds and start may depend on those before it.

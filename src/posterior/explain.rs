@@ -1,5 +1,6 @@
 //! Compiled code only says that something failed. This finds the statement, the row and the values.
 
+use forge_runtime::run::{self, Activity};
 use forge_runtime::target::{Fault, Target};
 
 use super::{Joined, Posterior, Reference};
@@ -148,6 +149,19 @@ impl Posterior<'_> {
                 )
                 .unwrap_or_else(unexplained)
             }
+        }
+    }
+
+    /// The statement and the values behind a run's error, if the model is at fault.
+    pub fn explain_run(&self, error: &run::Error) -> Option<Diagnostic> {
+        match error {
+            run::Error::NoStart(site) => Some(self.explain_start(&site.position)),
+            run::Error::Fault { fault, site } => {
+                let key =
+                    if let Activity::Record { key } = site.activity { Some(key) } else { None };
+                Some(self.explain_fault(*fault, &site.position, key))
+            }
+            _ => None,
         }
     }
 

@@ -1,14 +1,16 @@
 //! Refuses what is too large to finish, before any of it is begun.
 
+use forge_runtime::kernels::Kernels;
 use forge_runtime::run::Settings;
 use forge_runtime::sampler::MetricKind;
 use forge_runtime::target::{Axis, Variable};
 use indicatif::DecimalBytes;
 
 use super::{Joined, Reference};
+use crate::data::Dataset;
 use crate::diagnostic::Diagnostic;
 use crate::ir::Map;
-use crate::model::{ExprId, MOST_RECORDED, Op, Size, Stage, too_large};
+use crate::model::{ExprId, MOST_RECORDED, Model, Op, Size, Stage, too_large};
 use crate::source::Span;
 
 /// In all of a run's chain files: some terabytes.
@@ -20,20 +22,35 @@ const FOR_A_COLUMN: u64 = 512;
 
 /// Applies the limits on arrays to the sizes that the data gives.
 pub(super) fn demand_modest_arrays(reference: &Reference) -> Result<(), Diagnostic> {
+    reference.model.oversized(known_sizes(reference)).map_or(Ok(()), Err)
+}
+
+/// Computes the sizes in `data` declarations, while the data is being loaded.
+pub fn declared_sizes(
+    model: &Model,
+    kernels: Kernels,
+) -> impl FnMut(&Dataset, &Size) -> Result<i64, Diagnostic> {
+    move |dataset, size| {
+        let reference = Reference::new(model, dataset, kernels);
+        let error = model.oversized_in(size, known_sizes(&reference));
+        error.map_or_else(|| Ok(reference.size(size)), Err)
+    }
+}
+
+fn known_sizes<'r>(reference: &'r Reference) -> impl FnMut(&Size) -> Option<i64> + 'r {
     let Reference { model, dataset, .. } = reference;
     // New rows to predict may come without some of the fit's data.
-    let is_known = |id: ExprId| match model[id].op {
+    let is_known = move |id: ExprId| match model[id].op {
         Op::Dimension(dimension) => dataset.dimensions[dimension.0].is_some(),
         Op::Data(data) => dataset.arrays[data.0].is_some(),
         _ => model[id].stage <= Stage::Data,
     };
     let mut sizes: Map<Size, Option<i64>> = Map::default();
-    let size_of = |size: &Size| {
+    move |size| {
         let evaluate =
             || model.reached(size.atoms()).into_iter().all(is_known).then(|| reference.size(size));
         size.as_constant().or_else(|| *sizes.entry(size.clone()).or_insert_with(evaluate))
-    };
-    model.oversized(size_of).map_or(Ok(()), Err)
+    }
 }
 
 /// Whether the system would grant this much, given `ulimit -v` and the memory and swap that it has.

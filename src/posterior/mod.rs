@@ -7,6 +7,7 @@ mod bound;
 mod derived;
 mod evaluator;
 mod explain;
+mod files;
 mod holdings;
 mod joined;
 mod limits;
@@ -31,9 +32,9 @@ use crate::model::Model;
 use accelerated::Acceleration;
 pub use ansatz::Ansatz;
 pub use derived::{Derived, Deriver};
-pub use holdings::Files;
+pub use files::Files;
 pub use joined::Joined;
-pub use limits::demand_memory;
+pub use limits::{declared_sizes, demand_memory};
 use loaded::Loaded;
 pub use reference::Reference;
 pub use tables::Regrouping;
@@ -44,9 +45,7 @@ pub fn load_data(
     missing: Missing,
     kernels: Kernels,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    data::load(model, files, missing, &mut |dataset, size| {
-        Reference::new(model, dataset, kernels).size(size)
-    })
+    data::load(model, files, missing, &mut declared_sizes(model, kernels))
 }
 
 pub struct Posterior<'a> {
@@ -143,7 +142,7 @@ impl<'a> Posterior<'a> {
         self.joined.parameters()
     }
 
-    /// Uses the careful gradient everywhere, so that it can be tested and timed.
+    /// Uses the careful gradient everywhere, so that it can be tested.
     pub fn be_careful(&mut self) {
         (self.ordinary, self.regroupings, self.acceleration) = (None, Vec::new(), None);
         // Any fault is met again at the first gradient.

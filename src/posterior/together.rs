@@ -82,7 +82,8 @@ impl Evaluator for Together<'_, '_> {
             self.lanes
                 .resize_with(queries.len(), || Bound::new(self.loaded, &self.posterior.joined));
         }
-        let instances = self.lanes.iter_mut().zip(&*queries).map(|(lane, query)| {
+        let instances = self.lanes.iter_mut().zip(&mut *queries).map(|(lane, query)| {
+            query.failed_solves = lane.instance.failed_solves();
             lane.move_to(query.position);
             &mut lane.instance
         });
@@ -98,6 +99,7 @@ impl Evaluator for Together<'_, '_> {
         });
         let is_careful = self.posterior.ordinary.is_none();
         for (lane, query) in self.lanes.iter().zip(&mut *queries) {
+            let before = query.failed_solves + self.host.failed_solves();
             // SAFETY: it is a gradient program, and has run.
             query.answer = match outcome.and_then(|()| unsafe { lane.result(query.gradient) }) {
                 Ok((_, false)) if !is_careful => {
@@ -105,6 +107,8 @@ impl Evaluator for Together<'_, '_> {
                 }
                 result => result.map(|(density, _)| density),
             };
+            query.failed_solves =
+                lane.instance.failed_solves() + self.host.failed_solves() - before;
             if query.answer.is_err_and(|fault| fault != Fault::Check) {
                 outcome = query.answer.map(drop);
             }

@@ -80,7 +80,7 @@ fn read(
     // An outcome with empty cells is one that is to be predicted, and costs no rows.
     let (outcomes, mut now, mut lacking) = (outcome_data(model), Missing::Refuse, Vec::new());
     loop {
-        let errors = match data::load(&declaring(model, ids), files, now, &mut |_, _| 0) {
+        let errors = match data::load(&declaring(model, ids), files, now, &mut |_, _| Ok(0)) {
             Ok(dataset) => return Ok(Given { dataset, lacking }),
             Err(errors) => errors,
         };

@@ -1,7 +1,7 @@
 //! The Rust API, against the command.
 
 use forge::ndarray::{Array2, array, s};
-use forge::{Model, Sampler, Values};
+use forge::{Model, Posterior, Sampler, Values};
 
 use super::Project;
 
@@ -21,6 +21,26 @@ fn data() -> Values {
     let transposed: Array2<f64> = array![[1.0, 0.0, 2.0], [0.5, -1.0, 0.25]];
     let values = Values::new().array("group", &array!["b", "a", "b"]);
     values.array("X", &transposed.t()).array("y", &array![3, 0, 5])
+}
+
+/// It outlives its model.
+fn bound(text: &str) -> Posterior {
+    Model::compile(text).unwrap().bind(&Values::new()).unwrap()
+}
+
+#[test]
+fn draws_come_with_the_reasons_to_doubt_them() {
+    let sound = bound("param z: real[2, 3] ~ normal([[1, 2, 3], [4, 5, 6]], 0.01)");
+    let draws = std::thread::scope(|scope| scope.spawn(|| sound.sample(&Sampler::new(1))).join());
+    let draws = draws.unwrap().unwrap();
+    assert!(draws.warnings().is_empty());
+    let last = draws.get("z").unwrap().slice(s![3, 999, .., ..]).mapv(f64::round);
+    assert_eq!(last, array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]);
+
+    let mut sampler = Sampler::new(1);
+    sampler.chains = 16;
+    let modes = bound("param x ~ mixture([0.5, 0.5], normal([-1, 1], 0.01))").sample(&sampler);
+    assert!(modes.unwrap().warnings().iter().any(|warning| warning.contains("R-hat")));
 }
 
 #[test]
@@ -62,4 +82,7 @@ fn what_does_not_fit_is_an_error() {
     let flat = Model::compile("param a\ntarget += a").unwrap();
     let error = flat.bind(&Values::new()).unwrap().sample(&Sampler::new(1)).unwrap_err();
     assert!(error.to_string().contains("improper") && flat.warnings().len() == 1);
+    // This is flat in the logarithm of `s`, until that overflows.
+    let slow = bound("param s: real(lower = 0)\n1 ~ normal(0, s)").sample(&Sampler::new(1));
+    assert!(slow.unwrap_err().to_string().contains("`s` ran away"));
 }

@@ -134,6 +134,7 @@ fn sizes_from_the_data_are_refused_as_it_is_loaded() {
     for statements in [
         "param a: real[H] ~ normal(0, 1)".into(),
         "param a: real[sum([1 for i in 1:H])] ~ normal(0, 1)".into(),
+        "data none: real[sum([i % 2 for i in 1:H])]".into(),
         format!("{PARAM}output b = fill(a, H // 100)"),
         format!("{PARAM}for i in 1:H {{ target += a }}"),
         format!("data none: real[Z, H]\n{}", term("a * sum(none)")),

@@ -2,9 +2,10 @@
 //! Each paragraph of a table is one model. Its lines are declarations, or claims `GOT => WANTED`
 //! about the mean over draws, which may end in `within TOLERANCE`.
 
-use std::fs;
+#[path = "../support/project.rs"]
+mod project;
 
-use assert_cmd::cargo::cargo_bin_cmd;
+use project::Project;
 
 const RELATIVE_TOLERANCE: f64 = 1e-11;
 
@@ -12,16 +13,14 @@ const ONE_DRAW: &str = "--warmup 0 --draws 1";
 
 /// The name and mean of each column in a run.
 fn simulate(model: &str, length: &str) -> Vec<(String, f64)> {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("model.bfm"), model).unwrap();
-    let arguments = format!("run model.bfm --chains 1 --seed 1 --out fit {length}");
-    cargo_bin_cmd!("forge").current_dir(&folder).args(arguments.split(' ')).assert().success();
-    let text = fs::read_to_string(folder.path().join("fit/chain-1.csv")).unwrap();
-    let lines = text.lines().filter(|line| !line.starts_with('#'));
-    let rows: Vec<Vec<_>> = lines.map(|line| line.split(',').collect()).collect();
-    let (names, draws) = rows.split_first().unwrap();
-    let total = |at: usize| draws.iter().map(|draw| draw[at].parse::<f64>().unwrap()).sum::<f64>();
-    (0..names.len()).map(|at| (names[at].into(), total(at) / draws.len() as f64)).collect()
+    let project = Project::holding(&[("model.bfm", model)]);
+    project.expect(0, &format!("forge run model.bfm --chains 1 --seed 1 --out fit {length}"));
+    let mean = |draws: Vec<f64>| draws.iter().sum::<f64>() / draws.len() as f64;
+    project
+        .columns("fit/chain-1.csv")
+        .into_iter()
+        .map(|(name, draws)| (name, mean(draws)))
+        .collect()
 }
 
 fn check_table(table: &str, length: &str) {
@@ -81,12 +80,8 @@ fn constrained_parameters_start_where_they_are_told() {
 
 /// What a command says on standard error about a model and its data.
 fn complaints(command: &str, model: &str, data: &str) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("model.bfm"), model).unwrap();
-    fs::write(folder.path().join("data.json"), data).unwrap();
-    let arguments = format!("{command} model.bfm --data data.json");
-    let output = cargo_bin_cmd!("forge").current_dir(&folder).args(arguments.split(' ')).output();
-    String::from_utf8(output.unwrap().stderr).unwrap()
+    let project = Project::holding(&[("model.bfm", model), ("data.json", data)]);
+    project.expect(0, &format!("forge {command} model.bfm --data data.json || true")).1
 }
 
 #[test]

@@ -37,10 +37,7 @@ pub fn for_each_seed(count: u64, test: impl Fn(u64) + Send) {
         let (first, last) = range.split_once("..").expect("FIRST..LAST");
         first.parse().unwrap()..last.parse().unwrap()
     });
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(forge::compile::STACK_BYTES);
-        thread.spawn_scoped(scope, move || chosen.unwrap_or(0..count).for_each(test)).unwrap();
-    });
+    forge::threads::deeply(move || chosen.unwrap_or(0..count).for_each(test)).unwrap();
 }
 
 impl Case {

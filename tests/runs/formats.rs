@@ -33,13 +33,9 @@ impl Project {
         serde_json::from_str(&self.expect(0, &format!("{command} --format json")).0).unwrap()
     }
 
-    fn json(&self, name: &str) -> Value {
-        serde_json::from_str(&self.text(name)).unwrap()
-    }
-
     /// Changes a binary file, and makes its checksum fit again.
     fn forge_file(&self, name: &str, edit: impl FnOnce(&mut Vec<u8>)) {
-        let path = self.0.path().join(name);
+        let path = self.path(name);
         let mut bytes = fs::read(&path).unwrap();
         bytes.truncate(bytes.len() - blake3::OUT_LEN);
         edit(&mut bytes);
@@ -97,11 +93,11 @@ fn assert_keeps(new: &Value, old: &Value, path: &str) {
 fn a_finished_run_is_summarised_reported_scored_and_predicted_from() {
     let project = project();
     project.expect(0, "rm *.bfm");
-    let stored = project.json("finished/summary.json");
+    let stored = project.read_json("finished/summary.json");
     assert_keeps(&project.printed_json("forge summary finished"), &stored, "");
 
     project.expect(0, "forge report finished --fit-data rows.csv");
-    assert!(project.text("finished/report.html").contains("level[York]"));
+    assert!(project.read("finished/report.html").contains("level[York]"));
     // Leaving each row out in turn, with NumPy, gives these.
     let loo = project.printed_json("forge loo finished --fit-data rows.csv");
     assert_near(&loo["elpd_loo"], -6.10, 1.0);
@@ -134,10 +130,10 @@ fn every_checkpoint_of_a_posterior_goes_on_to_more_draws() {
     {
         assert_eq!(project.printed_json(&format!("forge summary {run}"))["draws_per_chain"], draws);
         let chain = format!("{run}/chain-1.csv");
-        let begun = project.text(&chain);
+        let begun = project.read(&chain);
         let (_, said) = project.expect(0, &format!("{RESUME} {run} --draws 3000"));
-        assert!(said.contains("resuming after") && project.text(&chain).starts_with(&begun));
-        assert_is_the_posterior(&project.json(&format!("{run}/summary.json")));
+        assert!(said.contains("resuming after") && project.read(&chain).starts_with(&begun));
+        assert_is_the_posterior(&project.read_json(&format!("{run}/summary.json")));
     }
 }
 
@@ -147,7 +143,7 @@ fn every_checkpoint_of_a_posterior_goes_on_to_more_draws() {
 fn every_constraint_keeps_its_coordinates() {
     let project = project();
     project.expect(0, "forge run constrained.bfm --resume --out constrained");
-    let summary = project.json("constrained/summary.json");
+    let summary = project.read_json("constrained/summary.json");
     assert!(summary["divergences"] == 0 && summary["chains"][0]["stuck"] == false);
     let expected = [
         ("above", 3.0),
@@ -169,17 +165,17 @@ fn every_constraint_keeps_its_coordinates() {
 #[test]
 fn walker_runs_are_summarised_reported_and_resumed() {
     let project = project();
-    let stored = project.json("walkers-finished/summary.json");
+    let stored = project.read_json("walkers-finished/summary.json");
     assert_keeps(&project.printed_json("forge summary walkers-finished"), &stored, "");
     project.expect(0, "forge run walker.bfm --init walkers-finished/parameters.json --walkers 1");
     for run in ["walkers-finished", "walkers-optimising"] {
         project.expect(0, &format!("forge report {run}"));
         let trace = format!("{run}/trace.csv");
-        let begun = project.text(&trace);
+        let begun = project.read(&trace);
         project
             .expect(0, &format!("forge run walker.bfm --resume --out {run} --measure-steps 200"));
-        let summary = project.json(&format!("{run}/summary.json"));
-        assert!(project.text(&trace).starts_with(&begun) && summary["steps"] == 260);
+        let summary = project.read_json(&format!("{run}/summary.json"));
+        assert!(project.read(&trace).starts_with(&begun) && summary["steps"] == 260);
         // Hydrogen's ground state.
         assert_near(&summary["energy"]["mean"], -0.5, 0.005);
     }
@@ -197,7 +193,7 @@ fn a_built_model_from_another_build_is_compiled_afresh_from_its_source() {
     let run = RESUME.replace("model.bfm", "model.forge");
     let (_, said) = project.expect(0, &format!("rm *.bfm; {run} finished --draws 3000"));
     assert!(said.contains("its source is compiled afresh"), "{said}");
-    assert_is_the_posterior(&project.json("finished/summary.json"));
+    assert_is_the_posterior(&project.read_json("finished/summary.json"));
     project.expect(0, "forge build model.forge -o new.forge");
     assert_eq!(project.expect(0, "forge check new.forge").1, "new.forge: no problems\n");
 }
@@ -225,7 +221,7 @@ fn a_newer_format_is_named_as_such() {
 
         let name = format!("{run}/run.json");
         let newer =
-            serde_json::json!({"format": project.json(&name)["format"], "format_version": 99});
+            serde_json::json!({"format": project.read_json(&name)["format"], "format_version": 99});
         project.write(&name, &newer.to_string());
         project.refuses(&openers(run), "run.json comes from a newer forge");
     }
@@ -239,7 +235,7 @@ fn a_checkpoint_that_does_not_fit_its_run_is_refused_whatever_its_checksum() {
     let project = project();
     for run in ["finished", "warming-up", "walkers-optimising"] {
         let name = format!("{run}/run.json");
-        let mut manifest = project.json(&name);
+        let mut manifest = project.read_json(&name);
         manifest["dimension"] = 7.into();
         project.write(&name, &manifest.to_string());
         project.refuses(&openers(run)[..2], "does not fit the run");

@@ -32,10 +32,8 @@ pub fn project(model: &str, rows: usize) -> Project {
 }
 
 pub fn report(project: &Project, out: &str) -> Value {
-    serde_json::from_slice(
-        &std::fs::read(project.0.path().join(out).join("shard_report.json")).unwrap(),
-    )
-    .unwrap()
+    serde_json::from_slice(&std::fs::read(project.path(out).join("shard_report.json")).unwrap())
+        .unwrap()
 }
 
 #[test]
@@ -46,8 +44,8 @@ fn sharded_runs_killed_at_random_moments_resume_on_other_layouts() {
     let mut random = Stream::new(1, 0, 0, 0);
     let layouts = ["3 --shard", "2 --shard off", "7 --shard", "5 --shards 2", "1", "2 --shard"];
     for layout in layouts.iter().cycle().take(12) {
-        let mut child =
-            project.spawn(&format!("{run} --out parts --checkpoint-every 0 --devices {layout}"));
+        let mut child = project
+            .start(&format!("exec {run} --out parts --checkpoint-every 0 --devices {layout}"));
         sleep(Duration::from_secs_f64(0.05 + 0.2 * random.uniform()));
         child.kill().unwrap();
         assert!(matches!(child.wait().unwrap().code(), None | Some(0)));

@@ -4,6 +4,8 @@ mod formats;
 mod fuzzed;
 mod gpus;
 mod layouts;
+#[path = "../support/project.rs"]
+mod project;
 mod repl;
 mod report;
 #[path = "../support/tools.rs"]
@@ -14,33 +16,20 @@ mod walkers;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
-use std::process::{Child, Command, Output, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
 use forge_runtime::random::Stream;
 use serde_json::Value;
 
-const FORGE: &str = env!("CARGO_BIN_EXE_forge");
+use project::{FORGE, Project, finish};
+
 const MODEL: &str =
     "param mu ~ normal(0, 1)\nparam z: real[2, 2] ~ normal(mu, 1)\noutput k = draw(poisson(4))\n";
 
-/// A scratch folder that holds `model.bfm`.
-struct Project(tempfile::TempDir);
-
 impl Project {
     fn new(model: &str) -> Project {
-        let project = Project(tempfile::tempdir().unwrap());
-        project.write("model.bfm", model);
-        project
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.0.path().join(name), text).unwrap();
-    }
-
-    fn text(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
+        Project::holding(&[("model.bfm", model)])
     }
 
     /// Everything in it. A folder has no bytes.
@@ -57,41 +46,9 @@ impl Project {
         files
     }
 
-    fn has(&self, name: &str) -> bool {
-        self.0.path().join(name).exists()
-    }
-
-    /// `forge` in a script is this build, and replaces the shell.
-    fn command(&self, script: &str) -> Command {
-        let script = format!("forge() {{ exec \"$FORGE\" \"$@\"; }}; {script}");
-        let mut command = Command::new("sh");
-        command.args(["-c", &script]).env("FORGE", FORGE).current_dir(self.0.path());
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
-    }
-
-    fn spawn(&self, script: &str) -> Child {
-        self.command(script).spawn().unwrap()
-    }
-
-    /// Returns standard output and standard error.
-    #[track_caller]
-    fn expect(&self, status: i32, script: &str) -> (String, String) {
-        outputs(status, self.spawn(script))
-    }
-
     fn chains(&self, out: &str) -> [Vec<u8>; 2] {
-        [1, 2]
-            .map(|chain| fs::read(self.0.path().join(format!("{out}/chain-{chain}.csv"))).unwrap())
+        [1, 2].map(|chain| fs::read(self.path(&format!("{out}/chain-{chain}.csv"))).unwrap())
     }
-}
-
-#[track_caller]
-fn outputs(expected: i32, child: Child) -> (String, String) {
-    let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
-    let (stdout, stderr) = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
-    assert_eq!(status.code(), Some(expected), "{stderr}");
-    (stdout, stderr)
 }
 
 #[test]
@@ -102,7 +59,7 @@ fn a_run_prints_what_its_folder_summarises() {
     project.expect(0, "forge run model.bfm --draws 10");
     assert!(project.has("runs/model-2/summary.json"));
 
-    fs::remove_file(project.0.path().join("model.bfm")).unwrap();
+    fs::remove_file(project.path("model.bfm")).unwrap();
     assert_eq!(project.expect(0, "forge summary runs/model-1").0, table);
     let (json, _) = project.expect(0, "forge summary runs/model-1 --format json --only 'z[2,1],k'");
     let json: Value = serde_json::from_str(&json).unwrap();
@@ -136,8 +93,7 @@ fn wrong_usage_exits_with_2() {
 #[test]
 fn the_printed_command_resumes_with_the_recorded_seed() {
     let project = Project::new(MODEL);
-    fs::rename(project.0.path().join("model.bfm"), project.0.path().join("it's $mine.bfm"))
-        .unwrap();
+    fs::rename(project.path("model.bfm"), project.path("it's $mine.bfm")).unwrap();
     let (_, notes) = project.expect(75, "forge run it*.bfm --chains 2 --stop-after 1200 --force");
     let (_, arguments) = notes.split_once(" run ").unwrap();
     let (_, notes) = project.expect(0, &format!("forge run {arguments}"));
@@ -150,15 +106,16 @@ fn the_printed_command_resumes_with_the_recorded_seed() {
 fn signals_and_the_time_limit_stop_a_run_that_holds_its_folder() {
     let project = Project::new(MODEL);
     for signal in ["INT", "TERM", "USR1"] {
-        let endless = format!("forge run model.bfm --warmup 1000000000 --resume --out {signal}");
-        let child = project.spawn(&endless);
+        let endless =
+            format!("exec forge run model.bfm --warmup 1000000000 --resume --out {signal}");
+        let child = project.start(&endless);
         for _ in (0..6000).take_while(|_| !project.has(&format!("{signal}/run.json"))) {
             sleep(Duration::from_millis(5));
         }
         let second =
-            project.spawn(&format!("{endless} --time-limit 0")).wait_with_output().unwrap();
+            project.start(&format!("{endless} --time-limit 0")).wait_with_output().unwrap();
         project.expect(0, &format!("kill -{signal} {}", child.id()));
-        assert!(outputs(75, child).1.contains("stopped by a signal"));
+        assert!(finish(child, 75, signal).1.contains("stopped by a signal"));
         assert!(String::from_utf8_lossy(&second.stderr).contains("another forge process"));
         assert!(
             project
@@ -176,8 +133,9 @@ fn runs_killed_at_random_moments_end_with_the_same_draws() {
     project.expect(0, &format!("{run} --out whole"));
     let mut random = Stream::new(1, 0, 0, 0);
     for devices in (1..=3).cycle().take(12) {
-        let mut child = project
-            .spawn(&format!("{run} --out parts --resume --checkpoint-every 0 --devices {devices}"));
+        let mut child = project.start(&format!(
+            "exec {run} --out parts --resume --checkpoint-every 0 --devices {devices}"
+        ));
         sleep(Duration::from_secs_f64(0.1 * random.uniform()));
         child.kill().unwrap();
         assert!(matches!(child.wait().unwrap().code(), None | Some(0)));

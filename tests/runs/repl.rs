@@ -91,7 +91,7 @@ fn an_error_leaves_the_model_as_it_was() {
             format!(":data rows.csv\n:load model.bfm\n{fault}\n:save --force after.bfm\nsum(y)\n");
         let (values, errors) = piped(&project, 1, &input);
         assert!(errors.contains(complaint) && values.ends_with("16: real\n"), "{fault}: {errors}");
-        assert_eq!(fs::read_to_string(project.0.path().join("after.bfm")).unwrap(), model);
+        assert_eq!(project.read("after.bfm"), model);
     }
 }
 
@@ -124,7 +124,7 @@ fn after_a_fit_an_expression_has_the_posterior_of_the_closed_form() {
 fn a_saved_model_gives_the_same_draws_from_any_folder() {
     let project = Project::new("");
     project.write("tools.bfm", "fn half(x) { x / 2 }\n");
-    fs::create_dir(project.0.path().join("saved")).unwrap();
+    fs::create_dir(project.path("saved")).unwrap();
     let input = format!(
         "use \"tools.bfm\"\n# Halved\n{MEAN}output h = half(mu)\n:data rows.csv\n:shard\n\
          :fit --seed 2 --draws 20 --out first\n:summary h\n:save saved/model.bfm\n:quit\nunread\n"
@@ -134,7 +134,7 @@ fn a_saved_model_gives_the_same_draws_from_any_folder() {
     project.expect(0, "forge run saved/model.bfm --data rows.csv --seed 2 --draws 20 --out again");
     assert_eq!(project.chains("first"), project.chains("again"));
     assert!(
-        fs::read_to_string(project.0.path().join("saved/model.bfm"))
+        fs::read_to_string(project.path("saved/model.bfm"))
             .unwrap()
             .contains("use \"../tools.bfm\"\n# Halved\ndata")
     );
@@ -151,7 +151,7 @@ fn a_walker_model_is_built_a_line_at_a_time_and_fitted() {
         shown.starts_with("real[3]") && shown.contains("-0.50000") && shown.contains('█'),
         "{shown}"
     );
-    let page = fs::read_to_string(project.0.path().join("page.html")).unwrap();
+    let page = project.read("page.html");
     assert!(page.contains("aria-label=\"energy trace\"") && page.contains("-0.50000"));
 }
 
@@ -213,7 +213,7 @@ fn saving_replaces_only_what_was_loaded_and_keeps_its_closing_comments() {
     let project = Project::new("param a ~ normal(0, 1)\n# closing\n");
     project.write("other.bfm", "param z ~ normal(0, 1)\n");
     piped(&project, 0, ":load model.bfm\n:load other.bfm\n:undo\nparam b ~ normal(a, 1)\n:save\n");
-    let read = |name| fs::read_to_string(project.0.path().join(name)).unwrap();
+    let read = |name| project.read(name);
     assert_eq!(read("model.bfm"), "param a ~ normal(0, 1)\nparam b ~ normal(a, 1)\n# closing\n");
     assert_eq!(read("other.bfm"), "param z ~ normal(0, 1)\n");
 }

@@ -1,7 +1,5 @@
 //! `forge report`.
 
-use std::fs;
-
 use serde_json::json;
 
 use super::Project;
@@ -12,7 +10,7 @@ const GROUPS: &str = "data g: index(G)[N]\ndata y: real[N]\nparam a: real[G] ~ n
 fn page(project: &Project, run: &str, flags: &str) -> String {
     project.expect(0, &format!("forge run model.bfm --seed 1 --out fit --force {run}"));
     assert_eq!(project.expect(0, &format!("forge report fit {flags}")).0, "fit/report.html\n");
-    fs::read_to_string(project.0.path().join("fit/report.html")).unwrap()
+    project.read("fit/report.html")
 }
 
 fn figures(page: &str, kind: &str) -> usize {
@@ -64,7 +62,7 @@ fn a_misfit_is_named_and_lost_data_costs_only_that_check() {
 
     let (_, warning) = project.expect(0, "rm data.json; forge report fit --out page.html");
     assert!(warning.contains("no predictive check"), "{warning}");
-    let page = fs::read_to_string(project.0.path().join("page.html")).unwrap();
+    let page = project.read("page.html");
     assert_eq!(["predictive check", "trace plot"].map(|kind| figures(&page, kind)), [0, 1]);
     assert!(project.expect(1, "forge report fit --out page.html").1.contains("exists"));
 }

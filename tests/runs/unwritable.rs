@@ -2,7 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 
-use super::{Project, outputs};
+use super::{Project, finish};
 
 const MODEL: &str = "data y: real[N]\nparam mu~normal(0, 1)\ny ~ normal(mu, 1)\n";
 const WALKER: &str = "walker r: real[3] ~ normal(0, 1)\nwavefunction -norm(r)\npotential 0\n";
@@ -64,7 +64,7 @@ fn assert_each_write_fails(project: &Project, setting: &str, cause: &str) {
                 Ok(())
             });
         }
-        let (_, said) = outputs(1, script.spawn().unwrap());
+        let (_, said) = finish(script.spawn().unwrap(), 1, command);
         assert!(said.contains("error: cannot ") && said.contains(cause), "{command}\n{said}");
         assert!(project.files() == before, "{command}");
     }
@@ -102,13 +102,16 @@ fn a_result_that_cannot_be_printed_is_told_of_and_its_files_are_written() {
     ] {
         let closed = || std::io::pipe().unwrap().1;
         let mut script = project.command(&format!("forge {command}"));
-        let (_, said) = outputs(0, script.stdout(closed()).spawn().unwrap());
+        let (_, said) = finish(script.stdout(closed()).spawn().unwrap(), 0, command);
         assert_eq!(said.matches("standard output was closed").count(), 1, "{command}\n{said}");
         assert!(script.stderr(closed()).status().unwrap().success(), "{command}");
         if cfg!(target_os = "linux") {
             let (_, said) = project.expect(1, &format!("exec > /dev/full; forge {command}"));
             assert_eq!(said.matches("cannot write to standard output").count(), 1, "{command}");
         }
+    }
+    if cfg!(target_os = "linux") {
+        assert!(project.expect(1, "forge --help > /dev/full").1.contains("cannot write"));
     }
     let written = ["summary.json", "report.html", "predictions.csv"];
     assert!(written.iter().all(|name| project.has(&format!("printed/{name}"))));

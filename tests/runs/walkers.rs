@@ -16,7 +16,7 @@ impl Project {
     #[track_caller]
     fn walk(&self, flags: &str) -> (Value, String) {
         let (_, said) = self.expect(0, &format!("forge run model.bfm --out fit --force {flags}"));
-        (serde_json::from_str(&self.text("fit/summary.json")).unwrap(), said)
+        (serde_json::from_str(&self.read("fit/summary.json")).unwrap(), said)
     }
 }
 
@@ -152,14 +152,14 @@ fn the_trace_is_the_same_on_any_layout_and_a_finished_run_extends() {
     assert!(project.expect(0, "forge summary parts").1.contains("unfinished"));
     project.expect(0, "forge run model.bfm --devices 3 --resume --out parts");
     project.expect(0, "forge run model.bfm --devices 2 --resume --measure-steps 12 --out parts");
-    assert_eq!(project.text("parts/trace.csv"), project.text("whole/trace.csv"));
+    assert_eq!(project.read("parts/trace.csv"), project.read("whole/trace.csv"));
     assert_eq!(project.expect(0, "forge summary parts").0, table);
     let (_, said) = project.expect(1, "forge run model.bfm --resume --walkers 5 --out parts");
     assert!(said.contains("--walkers was 1001"), "{said}");
 
     project.expect(0, "forge run model.bfm --init whole/parameters.json --steps 0 --out again");
     project.expect(1, "forge run model.bfm --init whole/parameters.json --force --out whole");
-    let zeta = |run| real(&serde_json::from_str::<Value>(&project.text(run)).unwrap()["zeta"]);
+    let zeta = |run| real(&serde_json::from_str::<Value>(&project.read(run)).unwrap()["zeta"]);
     assert!((zeta("again/parameters.json") - zeta("whole/parameters.json")).abs() < 1e-14);
 }
 
@@ -175,7 +175,7 @@ fn the_trace_is_the_same_on_any_number_of_gpus() {
         project
             .expect(0, &format!("{run} --steps 3 --burn-in 2 --devices {devices} --out {devices}"));
     }
-    assert_eq!(project.text("1/trace.csv"), project.text("2/trace.csv"));
+    assert_eq!(project.read("1/trace.csv"), project.read("2/trace.csv"));
 }
 
 #[test]

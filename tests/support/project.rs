@@ -45,14 +45,32 @@ impl Project {
         serde_json::from_str(&self.read(name)).expect(name)
     }
 
+    /// Each column of a CSV file of numbers, with its heading.
+    #[track_caller]
+    pub fn columns(&self, name: &str) -> Vec<(String, Vec<f64>)> {
+        let mut reader =
+            csv::ReaderBuilder::new().comment(Some(b'#')).from_path(self.path(name)).expect(name);
+        let rows: Vec<Vec<f64>> = reader.deserialize().map(Result::unwrap).collect();
+        let headings = reader.headers().unwrap().iter().enumerate();
+        headings
+            .map(|(at, heading)| (heading.into(), rows.iter().map(|row| row[at]).collect()))
+            .collect()
+    }
+
     /// The script stops at its first failure. In it, `$FORGE` is the binary and `$ROOT` the repository.
-    pub fn start(&self, script: &str) -> Child {
+    pub fn command(&self, script: &str) -> Command {
         let folder = Path::new(FORGE).parent().unwrap();
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(&self.0);
         shell.env("PATH", format!("{}:{}", folder.display(), env::var("PATH").unwrap()));
         shell.env("FORGE", FORGE).env("ROOT", env!("CARGO_MANIFEST_DIR"));
-        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        shell
+    }
+
+    /// A script that starts with `exec` is the child itself, and so can be signalled.
+    pub fn start(&self, script: &str) -> Child {
+        self.command(script).spawn().unwrap()
     }
 
     /// Gives standard output and standard error.

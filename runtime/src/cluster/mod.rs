@@ -42,11 +42,22 @@ pub trait World: Send + Sync {
     /// Fills `all` with each process's words in rank order. Process `r` gives `counts[r]` of them.
     fn all_gather(&self, mine: &[u64], counts: &[usize], all: &mut [u64]);
 
-    /// One word from each process, in rank order.
-    fn one_from_each(&self, mine: u64) -> Vec<u64> {
-        let mut all = vec![0; self.size()];
-        self.all_gather(&[mine], &vec![1; self.size()], &mut all);
+    /// Equally many words from each process, in rank order.
+    fn as_many_from_each(&self, mine: &[u64]) -> Vec<u64> {
+        let mut all = vec![0; mine.len() * self.size()];
+        self.all_gather(mine, &vec![mine.len(); self.size()], &mut all);
         all
+    }
+
+    fn one_from_each(&self, mine: u64) -> Vec<u64> {
+        self.as_many_from_each(&[mine])
+    }
+
+    /// Fills every process's `words` with the first of those that `holder` has as `mine`.
+    fn words_from(&self, holder: usize, mine: &[u64], words: &mut [u64]) {
+        let mut counts = vec![0; self.size()];
+        counts[holder] = words.len();
+        self.all_gather(&mine[..counts[self.rank()]], &counts, words);
     }
 
     /// Gives process 0 each process's bytes in rank order, and the others nothing.

@@ -26,8 +26,7 @@ impl Portion {
 
     /// `node` has the processes on this one's node. Rivals are those whose bit sets meet.
     fn with_rivals(node: &dyn World, mine: &[u64], meet: fn(&[u64], &[u64]) -> bool) -> Portion {
-        let mut all = vec![0; mine.len() * node.size()];
-        node.all_gather(mine, &vec![mine.len(); node.size()], &mut all);
+        let all = node.as_many_from_each(mine);
         let rivals = |all: &[u64]| all.chunks(mine.len()).filter(|other| meet(mine, other)).count();
         Portion { place: rivals(&all[..mine.len() * node.rank()]), among: rivals(&all) }
     }

@@ -17,6 +17,8 @@ pub struct Instance<'p> {
     devices: Vec<Device>,
     /// Where the devices' results meet.
     total: Tree,
+    /// The solves that have failed in this process's rows since it last sent results to its peers.
+    pub(super) unsent_failures: u64,
 }
 
 /// Whatever runs the passes over the rows.
@@ -101,7 +103,7 @@ fn those<'s, 'i, 'p>(
 impl<'p> Instance<'p> {
     pub fn new(program: &'p Program, kernels: Kernels) -> Self {
         let (frame, devices) = (Memory::new(&program.frame), vec![Device::new(program, kernels)]);
-        Self { program, frame, kernels, devices, total: Tree::default() }
+        Self { program, frame, kernels, devices, total: Tree::default(), unsent_failures: 0 }
     }
 
     /// # Safety

@@ -11,8 +11,9 @@ use super::{Blocks, Filled, Instance, Memory, Pass, Passes, Share, Slot, Team, r
 use crate::cluster::World;
 use crate::target::Fault;
 
-/// A message starts with the sender's wish to pause, its witness and its failed solves.
-const HEADER: usize = 3;
+/// A message starts with the sender's wish to pause and its witness. Then for each instance come
+/// its failed solves, its results and the rows that it has filled.
+const HEADER: usize = 2;
 
 pub struct Peers {
     world: Box<dyn World>,
@@ -27,8 +28,8 @@ struct Post {
     all: Vec<u64>,
     /// How far each process's message has been read.
     cursors: Vec<usize>,
-    /// The solves that have failed in this process's rows since it last sent results.
-    failed_solves: u64,
+    /// Each instance's failed solves before a pass.
+    failed_before: Vec<u64>,
     /// A sum of what every process should have alike, and whether one has ever not.
     witness: u64,
     is_astray: bool,
@@ -113,7 +114,7 @@ impl Peers {
         let mut post = self.post();
         post.wishes_to_pause = wish;
         if post.any_wished.is_none() {
-            post.begin(0);
+            post.begin();
             post.exchange(self.world(), |_| 0);
         }
         let pause = post.any_wished.take() == Some(true);
@@ -131,27 +132,25 @@ impl Post {
         if self.is_astray { Err(Fault::Astray) } else { Ok(()) }
     }
 
-    fn begin(&mut self, failed_solves: u64) {
+    fn begin(&mut self) {
         self.mine.clear();
-        self.mine.extend([self.wishes_to_pause.into(), self.witness, failed_solves]);
+        self.mine.extend([self.wishes_to_pause.into(), self.witness]);
     }
 
-    /// Process `r` sends `words(r)` after its header. Gives the solves that failed for all of them.
-    fn exchange(&mut self, world: &dyn World, words: impl Fn(usize) -> usize) -> u64 {
+    /// Process `r` sends `words(r)` after its header.
+    fn exchange(&mut self, world: &dyn World, words: impl Fn(usize) -> usize) {
         self.counts.clear();
         self.counts.extend((0..world.size()).map(|rank| HEADER + words(rank)));
         self.all.resize(self.counts.iter().sum(), 0);
         world.all_gather(&self.mine, &self.counts, &mut self.all);
         self.cursors.clear();
-        let (mut start, mut failed_solves) = (0, 0);
+        let mut start = 0;
         for count in &self.counts {
             self.any_wished = Some(self.any_wished == Some(true) || self.all[start] != 0);
             self.is_astray |= self.all[start + 1] != self.witness;
-            failed_solves += self.all[start + 2];
             self.cursors.push(start + HEADER);
             start += count;
         }
-        failed_solves
     }
 
     /// Takes one instance's part of every message.
@@ -161,6 +160,10 @@ impl Post {
     unsafe fn receive(&mut self, pass: &Pass, blocks: Blocks, instance: &mut Instance) {
         let (Post { all, cursors, .. }, words) = (self, pass.words(&instance.frame));
         let of = cursors.len();
+        let failed_anywhere: u64 = cursors.iter().map(|&cursor| all[cursor]).sum();
+        let failed_here = std::mem::take(&mut instance.unsent_failures);
+        instance.count_failed_solves(failed_anywhere - failed_here);
+        cursors.iter_mut().for_each(|cursor| *cursor += 1);
         let results = cursors.iter().enumerate().flat_map(|(place, &start)| {
             let nodes = Blocks::nodes(blocks.share(place, of)).enumerate();
             let results = &all[start..];
@@ -203,7 +206,7 @@ impl Pass {
     fn message_words(&self, frame: &Memory, share: Share) -> usize {
         let blocks = self.blocks(frame);
         let own = blocks.share(share.place, share.of);
-        Blocks::nodes(own.clone()).count() * self.words(frame)
+        1 + Blocks::nodes(own.clone()).count() * self.words(frame)
             + self.runs(frame, blocks.rows_of(own)).map(|(_, length)| length).sum::<usize>()
     }
 }
@@ -217,10 +220,9 @@ impl<S: Shares> Passes for InStep<'_, S> {
         }
         let own = blocks.share(share.place, share.of);
         let (nodes, rows) = (Blocks::nodes(own.clone()).count(), blocks.rows_of(own));
-        let failed = |instances: &[&mut Instance]| -> u64 {
-            instances.iter().map(|instance| instance.failed_solves()).sum()
-        };
-        let (post, failed_before) = (&mut *self.peers.post(), failed(instances));
+        let post = &mut *self.peers.post();
+        post.failed_before.clear();
+        post.failed_before.extend(instances.iter().map(|instance| instance.failed_solves()));
         post.results.clear();
         // SAFETY: the caller's promise.
         unsafe { self.local.run_share(pass, instances, share, &mut post.results) }?;
@@ -231,30 +233,31 @@ impl<S: Shares> Passes for InStep<'_, S> {
                 unsafe { instances[0].fill_rows(pass, margin) }?;
             }
         }
-        post.failed_solves += failed(instances) - failed_before;
+        for (instance, before) in instances.iter_mut().zip(&post.failed_before) {
+            instance.unsent_failures += instance.failed_solves() - before;
+        }
         if pass.reductions.is_empty() && pass.exchange.as_ref().is_some_and(Vec::is_empty) {
             return Ok(());
         }
 
-        let failed_here = std::mem::take(&mut post.failed_solves);
-        post.begin(failed_here);
+        post.begin();
         let mut results = &post.results[..];
-        for Instance { frame, .. } in instances.iter().map(|one| &**one) {
+        for Instance { frame, unsent_failures, .. } in instances.iter().map(|one| &**one) {
             let own;
             (own, results) = results.split_at(nodes * pass.words(frame));
+            post.mine.push(*unsent_failures);
             post.mine.extend(own);
             for (address, length) in pass.runs(frame, rows.clone()) {
                 // SAFETY: the run lies in an array of the frame's, which the pass has filled.
                 post.mine.extend(unsafe { std::slice::from_raw_parts(address, length) });
             }
         }
-        let failed_anywhere = post.exchange(self.peers.world(), |place| {
+        post.exchange(self.peers.world(), |place| {
             let words =
                 |one: &&mut Instance| pass.message_words(&one.frame, Share { place, ..share });
             instances.iter().map(words).sum()
         });
         post.check()?;
-        instances[0].count_failed_solves(failed_anywhere - failed_here);
         // SAFETY: the caller's promise, and the instances are in the order of the messages.
         instances.iter_mut().for_each(|instance| unsafe { post.receive(pass, blocks, instance) });
         Ok(())

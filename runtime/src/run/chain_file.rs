@@ -66,21 +66,35 @@ impl Read for Vouched<'_> {
 /// The file is open only while it is written, so any number of chains fits the limit on open files.
 pub struct ChainFile {
     path: PathBuf,
-    /// Whether another process writes it, so that this only collects lines.
-    is_elsewhere: bool,
+    writer: Writer,
     pending: Vec<u8>,
     written: blake3::Hasher,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Writer {
+    ThisProcess,
+    /// This one only collects lines.
+    AnotherProcess,
+    Nobody,
 }
 
 impl ChainFile {
     /// A file that is to begin with `preamble`. Nothing is written yet.
     pub fn new(path: PathBuf, preamble: String) -> ChainFile {
         let (pending, written) = (preamble.into_bytes(), blake3::Hasher::new());
-        ChainFile { path, is_elsewhere: false, pending, written }
+        ChainFile { path, writer: Writer::ThisProcess, pending, written }
     }
 
     pub fn elsewhere() -> ChainFile {
-        ChainFile { is_elsewhere: true, ..ChainFile::new(PathBuf::new(), String::new()) }
+        ChainFile {
+            writer: Writer::AnotherProcess,
+            ..ChainFile::new(PathBuf::new(), String::new())
+        }
+    }
+
+    pub fn nowhere() -> ChainFile {
+        ChainFile { writer: Writer::Nobody, ..ChainFile::elsewhere() }
     }
 
     pub fn take_pending(&mut self) -> Vec<u8> {
@@ -112,6 +126,9 @@ impl ChainFile {
         columns: &[Column],
         row: &[u64],
     ) -> Result<(), Error> {
+        if self.writer == Writer::Nobody {
+            return Ok(());
+        }
         for real in [transition.log_density, transition.accept_stat, transition.step_size] {
             self.push_real(real);
         }
@@ -133,7 +150,7 @@ impl ChainFile {
     }
 
     pub fn flush(&mut self) -> Result<(), Error> {
-        if !self.pending.is_empty() && !self.is_elsewhere {
+        if !self.pending.is_empty() && self.writer == Writer::ThisProcess {
             self.open()?.write_all(&self.pending).map_err(Error::writing(&self.path))?;
             self.written.update(&self.pending);
             self.pending.clear();

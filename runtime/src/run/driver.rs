@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::chain_file::ChainFile;
 use super::checkpoint::{Checkpoint, Sealed};
-use super::columns::{self, SAMPLER_COLUMNS};
+use super::columns;
 use super::crews::{self, Member};
-use super::draws::{Block, Draws, MAX_NUMBERS_IN_MEMORY};
+use super::draws::{Draws, MAX_NUMBERS_IN_MEMORY};
 use super::folder::{self, CHECKPOINT, Durability, Folder, MANIFEST, SHARD_REPORT, SUMMARY};
 use super::job::{Device, Job, Plan};
 use super::resume::Start;
-use super::summarise::summarise;
+use super::summarise::{Subject, summarise};
 use super::{
     Error, Event, Manifest, Options, Outcome, Progress, Provenance, Recipe, Settings, Stop,
     schedule,
@@ -48,19 +48,16 @@ fn conduct(
     }
     let columns = columns::columns(target.variables(), &settings.keep)?;
     let goal = settings.iterations().min(options.stop_after.unwrap_or(u64::MAX));
+    let plan = Plan { target, settings, columns, goal };
     let mut run = Run {
         folder: Folder::lock(options.out)?,
         manifest: Manifest::new((target.dimension(), target.variables()), settings, provenance),
-        plan: Plan { target, settings, columns, goal },
         options,
         workers: match options.crews {
             Some(crews) => Workers::Crews(Member::new(crews, (options.devices, options.interrupt))),
-            None => Workers::Here(
-                (0..options.devices.clamp(1, settings.chains))
-                    .map(|_| Device::new(target))
-                    .collect(),
-            ),
+            None => Workers::Here(Device::several(&plan, options.devices)),
         },
+        plan,
         jobs: Vec::new(),
         started: Instant::now(),
         earlier_seconds: 0.0,
@@ -104,8 +101,7 @@ impl Run<'_> {
 
     fn begin(&mut self, old: &[String], provenance: &Provenance) -> Result<(), Error> {
         let Plan { target, settings, columns, .. } = &self.plan;
-        let width = SAMPLER_COLUMNS.len() + columns.len();
-        let numbers = settings.rows().saturating_mul((settings.chains * width) as u64);
+        let numbers = settings.rows().saturating_mul((settings.chains * self.plan.width()) as u64);
         let header = columns::header(columns);
         for index in 0..settings.chains {
             let preamble = format!(
@@ -121,8 +117,9 @@ impl Run<'_> {
             let mut job = Job::new(index, state, Totals::default(), file);
             if let Workers::Here(devices) = &mut self.workers {
                 job.start(&self.plan, &mut devices[0])?;
-                job.kept = (numbers <= MAX_NUMBERS_IN_MEMORY as u64)
-                    .then(|| Block::new(width, settings.rows() as usize));
+                if numbers <= MAX_NUMBERS_IN_MEMORY as u64 {
+                    job.keep_draws(&self.plan);
+                }
             }
             self.jobs.push(job);
         }
@@ -202,7 +199,8 @@ impl Run<'_> {
             None => Draws::in_folder(self.folder.path()),
         };
         super::zarr::write(&self.folder, &self.manifest, &draws, durability)?;
-        let summary = summarise(&self.manifest, Some(&checkpoint), draws, self.options.devices)?;
+        let subject = Subject::of(&self.manifest, Some(&checkpoint));
+        let summary = summarise(subject, draws, self.options.devices)?;
         self.folder.write_json(SUMMARY, &summary, durability)?;
         Ok(Outcome::Finished(summary))
     }

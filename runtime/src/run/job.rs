@@ -2,7 +2,7 @@
 
 use super::chain_file::ChainFile;
 use super::checkpoint::SavedChain;
-use super::columns::{Column, columns};
+use super::columns::{Column, SAMPLER_COLUMNS, columns};
 use super::draws::Block;
 use super::{Activity, Error, Progress, Settings, Site};
 use crate::sampler::{Breakdown, Chain, ChainState, Request, Transition};
@@ -21,6 +21,13 @@ pub struct Plan<'a> {
     pub goal: u64,
 }
 
+impl Plan<'_> {
+    /// The numbers in a row of a chain file.
+    pub fn width(&self) -> usize {
+        SAMPLER_COLUMNS.len() + self.columns.len()
+    }
+}
+
 /// One thread's means of evaluating the model.
 pub struct Device<'a> {
     evaluator: Box<dyn Evaluator + 'a>,
@@ -32,6 +39,11 @@ impl<'a> Device<'a> {
     pub fn new(target: &'a dyn Target) -> Device<'a> {
         let slots = target.variables().iter().map(Variable::elements).sum();
         Device { evaluator: target.evaluator(), row: vec![0; slots], counted_solves: 0 }
+    }
+
+    /// One for each of `threads`, but no more than there are chains.
+    pub fn several(plan: &Plan<'a>, threads: usize) -> Vec<Device<'a>> {
+        (0..threads.clamp(1, plan.settings.chains)).map(|_| Device::new(plan.target)).collect()
     }
 
     /// How many chains it takes at once.
@@ -61,6 +73,10 @@ pub struct Job {
 impl Job {
     pub fn new(index: usize, state: ChainState, totals: Totals, file: ChainFile) -> Job {
         Job { index, chain: Chain::new(state), totals, file, kept: None, failed_solves: 0 }
+    }
+
+    pub fn keep_draws(&mut self, plan: &Plan) {
+        self.kept = Some(Block::new(plan.width(), plan.settings.rows() as usize));
     }
 
     pub fn iteration(&self) -> u64 {
@@ -113,8 +129,14 @@ impl Job {
                 });
                 let mut queries: Vec<Query> = queries.collect();
                 device.evaluator.gradients(&mut queries);
-                let answers: Vec<_> = queries.into_iter().map(|query| query.answer).collect();
-                for (job, answer) in jobs.iter_mut().filter(|job| is_due(job)).zip(answers) {
+                // Each query has its own share of these.
+                device.newly_failed_solves();
+                let answers = queries.into_iter().map(|query| (query.answer, query.failed_solves));
+                let answers: Vec<_> = answers.collect();
+                for (job, (answer, failed)) in
+                    jobs.iter_mut().filter(|job| is_due(job)).zip(answers)
+                {
+                    job.failed_solves += failed;
                     job.proceed(answer, plan, device)?;
                 }
             }

@@ -8,6 +8,7 @@ mod draws;
 mod driver;
 mod error;
 mod folder;
+mod in_memory;
 mod job;
 mod manifest;
 mod resume;
@@ -29,13 +30,14 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::sampler::Tuning;
+use crate::sampler::{MetricKind, Tuning};
 use crate::statistics::Summary;
-pub use columns::Column;
+pub use columns::{Column, SAMPLER_COLUMNS};
 pub use crews::{Crews, Ending, assist};
 pub use driver::sample;
 pub use error::{Activity, Error, Site};
 pub use folder::{MANIFEST, PREDICTIONS, REPORT, store_hand_over};
+pub use in_memory::sample_in_memory;
 pub use manifest::{Manifest, Recipe};
 pub use shard_report::ShardReport;
 pub use stored::{DataFiles, each_draw, read_sources};
@@ -150,6 +152,15 @@ pub enum Stop {
 impl Settings {
     pub const MAX_CHAINS: usize = 1 << 16;
     pub const MAX_DEPTH: u32 = 30;
+    /// Of warm-up, and of draws: far more than could ever be run, and far from overflowing.
+    pub const MAX_ITERATIONS: u64 = 1_000_000_000_000;
+
+    /// The defaults.
+    pub fn new(seed: u64) -> Settings {
+        let metric = MetricKind::Auto;
+        let tuning = Tuning { seed, warmup: 1000, target_accept: 0.8, max_depth: 10, metric };
+        Settings { chains: 4, draws: 1000, thin: 1, keep: Vec::new(), tuning }
+    }
 
     /// Each chain's iterations, warm-up included.
     pub fn iterations(&self) -> u64 {
@@ -166,7 +177,7 @@ impl Recipe for Settings {
     const FORMAT: &str = "forge run";
 
     fn fault(&self) -> Option<&'static str> {
-        let Tuning { max_depth, target_accept, .. } = self.tuning;
+        let Tuning { warmup, max_depth, target_accept, .. } = self.tuning;
         let checks = [
             ((1..=Self::MAX_CHAINS).contains(&self.chains), "the number of chains is out of range"),
             ((1..=Self::MAX_DEPTH).contains(&max_depth), "the maximum depth is out of range"),
@@ -174,6 +185,11 @@ impl Recipe for Settings {
                 target_accept > 0.0 && target_accept < 1.0,
                 "the target acceptance is not between 0 and 1",
             ),
+            (
+                (1..=Self::MAX_ITERATIONS).contains(&self.draws),
+                "the number of draws is out of range",
+            ),
+            (warmup <= Self::MAX_ITERATIONS, "the warm-up is too long"),
             (self.thin > 0, "the thinning is zero"),
         ];
         checks.into_iter().find_map(|(holds, fault)| (!holds).then_some(fault))

@@ -8,35 +8,54 @@ use super::checkpoint::{Checkpoint, SavedChain, Sealed};
 use super::columns::{self, DEPTH, DIVERGENT, ENERGY, LOG_DENSITY, SAMPLER_COLUMNS, STEP_SIZE};
 use super::draws::{Block, Draws};
 use super::folder::chain_file;
-use super::{Error, Manifest};
+use super::{Error, Manifest, Settings};
 use crate::statistics::{
     ChainSummary, Estimates, Estimator, Summary, Totals, VariableSummary, energy_bfmi, is_constant,
     warnings,
 };
+use crate::target::Variable;
 
 /// Summarises the draws that a folder holds so far. The run may be unfinished, or still going.
 pub fn summarise_folder(folder: &Path, threads: usize) -> Result<(Manifest, Summary), Error> {
     let manifest = Manifest::read(folder)?.ok_or_else(|| Error::NotARun(folder.into()))?;
     let checkpoint = Checkpoint::read(folder, &manifest)?;
-    let summary = summarise(&manifest, checkpoint.as_ref(), Draws::in_folder(folder), threads)?;
+    let subject = Subject::of(&manifest, checkpoint.as_ref());
+    let summary = summarise(subject, Draws::in_folder(folder), threads)?;
     Ok((manifest, summary))
 }
 
-pub(super) fn summarise(
-    manifest: &Manifest,
-    checkpoint: Option<&Checkpoint>,
-    draws: Draws,
-    threads: usize,
-) -> Result<Summary, Error> {
-    let columns = columns::columns(&manifest.variables, &manifest.settings.keep)?;
+/// What is known of a run besides its draws.
+pub(super) struct Subject<'a> {
+    pub settings: &'a Settings,
+    pub dimension: usize,
+    pub variables: &'a [Variable],
+    /// Each chain at the last checkpoint, if there has been one.
+    pub saved: &'a [SavedChain],
+    pub seconds: f64,
+}
+
+impl<'a> Subject<'a> {
+    pub fn of(manifest: &'a Manifest, checkpoint: Option<&'a Checkpoint>) -> Self {
+        Subject {
+            settings: &manifest.settings,
+            dimension: manifest.dimension,
+            variables: &manifest.variables,
+            saved: checkpoint.map_or(&[], |checkpoint| &checkpoint.chains),
+            seconds: checkpoint.map_or(0.0, |checkpoint| checkpoint.sampling_seconds),
+        }
+    }
+}
+
+pub(super) fn summarise(subject: Subject, draws: Draws, threads: usize) -> Result<Summary, Error> {
+    let Subject { settings, saved, .. } = subject;
+    let columns = columns::columns(subject.variables, &settings.keep)?;
     let variables = SAMPLER_COLUMNS.len()..SAMPLER_COLUMNS.len() + columns.len();
-    let saved = checkpoint.map_or(&[][..], |checkpoint| &checkpoint.chains);
     // The blocks have the sampler's columns, and the variables too unless those are left in files.
     let (blocks, files) = match draws {
         Draws::Memory(blocks) => (blocks, None),
         Draws::Files { folder, max_numbers } => {
             let files = Files { folder, header: columns::header(&columns), max_numbers, threads };
-            let (chains, rows) = (manifest.settings.chains, manifest.settings.rows() as usize);
+            let (chains, rows) = (settings.chains, settings.rows() as usize);
             let all_fit = rows.saturating_mul(chains * variables.end) <= max_numbers;
             let width = if all_fit { variables.end } else { variables.start };
             let blocks = files.read(&Vec::from_iter(0..chains), saved, 0..width, rows)?;
@@ -62,7 +81,7 @@ pub(super) fn summarise(
             chain: index + 1,
             step_size: column(STEP_SIZE)[0],
             e_bfmi: energy_bfmi(&column(ENERGY)),
-            stuck: manifest.dimension > 0 && cut.rows >= 4 && still,
+            stuck: subject.dimension > 0 && cut.rows >= 4 && still,
         }
     };
     let variable_summary = |(column, scalar): (&columns::Column, &Scalar)| VariableSummary {
@@ -73,20 +92,20 @@ pub(super) fn summarise(
     // The checkpoint also counts thinned-out iterations, and the file may be ahead of the checkpoint.
     let totals = blocks.iter().enumerate().map(|(index, block)| {
         let counted = saved.get(index).map_or_else(Totals::default, |chain| chain.totals);
-        counted.combine(count(block, manifest.settings.tuning.max_depth), u64::max)
+        counted.combine(count(block, settings.tuning.max_depth), u64::max)
     });
     let mut summary = Summary {
         variables: columns.iter().zip(&scalars).map(variable_summary).collect(),
         totals: totals
             .fold(Totals::default(), |sum, totals| sum.combine(totals, u64::saturating_add)),
         gradients: saved.iter().map(|chain| chain.state.gradients()).sum(),
-        sampling_seconds: checkpoint.map_or(0.0, |checkpoint| checkpoint.sampling_seconds),
-        finished: blocks.iter().all(|block| block.rows() as u64 == manifest.settings.rows()),
+        sampling_seconds: subject.seconds,
+        finished: blocks.iter().all(|block| block.rows() as u64 == settings.rows()),
         draws_per_chain: cut.rows,
         chains: cut.chains.iter().enumerate().map(chain_summary).collect(),
         warnings: Vec::new(),
     };
-    summary.warnings = warnings(&summary, &manifest.settings.tuning);
+    summary.warnings = warnings(&summary, &settings.tuning);
     Ok(summary)
 }
 

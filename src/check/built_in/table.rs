@@ -118,7 +118,8 @@ pub(super) const TABLE: &[BuiltIn] = &[
         "ode(f, y0, t0, times, args..., rtol = 1e-6, atol = 1e-6)",
         Syntax(ode::solve),
         "Solves dy/dt = `f(t, y, args...)` from the vector `y0` at `t0`, and gives `y` at each of \
-         the ascending `times`, with shape `[T, D]`.",
+         the ascending `times`, with shape `[T, D]`. It uses Dormand-Prince 5(4), and gives up \
+         after about 100,000 evaluations of `f`.",
     ),
     entry(
         "combinators",

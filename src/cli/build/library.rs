@@ -15,7 +15,7 @@ use crate::data::{self, Cells, Dataset, Supplied};
 use crate::diagnostic::Diagnostic;
 use crate::library::{self, Library};
 use crate::model::{Export, Model};
-use crate::posterior::{Joined, Reference};
+use crate::posterior::{Joined, Reference, declared_sizes};
 use crate::source::Sources;
 
 /// Without contraction, the results are the same for every `--cpu`.
@@ -94,9 +94,8 @@ fn load(
     // Missing data should be asked for, and not looked for among the dimensions.
     let lacks_files = args.data.is_empty() && !model.data.is_empty();
     let dimensions = Some(dimensions).filter(|_| !args.dim.is_empty() && !lacks_files);
-    let dataset = data::load_supplied(model, &args.data, dimensions, &mut |dataset, size| {
-        Reference::new(model, dataset, kernels).size(size)
-    })?;
+    let dataset =
+        data::load_supplied(model, &args.data, dimensions, &mut declared_sizes(model, kernels))?;
     let shapes = export.arguments().iter().flat_map(|argument| &model[argument.value].shape);
     let mut used = shapes.flat_map(|size| model.dimension_of(size));
     match used.find(|id| dataset.dimensions[id.0].as_ref().is_none_or(|known| known.size == 0)) {

@@ -35,8 +35,7 @@ pub struct Seat<'w> {
 
 /// The least of each number over the processes.
 pub fn least<const N: usize>(world: &dyn World, mine: [usize; N]) -> [usize; N] {
-    let mut all = vec![0; N * world.size()];
-    world.all_gather(&mine.map(|n| n as u64), &vec![N; world.size()], &mut all);
+    let all = world.as_many_from_each(&mine.map(|n| n as u64));
     std::array::from_fn(|at| all[at..].iter().step_by(N).fold(mine[at], |m, &n| m.min(n as usize)))
 }
 

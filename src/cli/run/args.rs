@@ -17,9 +17,6 @@ use crate::cli::stage::Course;
 use crate::cli::walk_flags::WalkArgs;
 use crate::cli::{executable, voice};
 
-/// Far more than could ever be run, and far from overflowing.
-const MAX_ITERATIONS: u64 = 1_000_000_000_000;
-
 const SAMPLING: &str = "Sampling";
 const STOPPING: &str = "Stopping and resuming";
 
@@ -50,11 +47,11 @@ pub struct RunArgs {
     pub chains: Option<usize>,
 
     /// Iterations of each chain that tune the sampler and are not kept [default: 1000]
-    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(..=MAX_ITERATIONS))]
+    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(..=Settings::MAX_ITERATIONS))]
     pub warmup: Option<u64>,
 
     /// Iterations of each chain after warm-up [default: 1000]
-    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(1..=MAX_ITERATIONS))]
+    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(1..=Settings::MAX_ITERATIONS))]
     pub draws: Option<u64>,
 
     /// Closer to 1 gives shorter steps and fewer divergences [default: 0.8]
@@ -164,7 +161,8 @@ impl RunArgs {
 
     /// The flags that were given, over the settings of the run being resumed or else the defaults.
     pub fn settings(&self, recorded: Option<Settings>) -> Settings {
-        let Settings { chains, draws, thin, keep, tuning } = recorded.unwrap_or_else(defaults);
+        let Settings { chains, draws, thin, keep, tuning } =
+            recorded.unwrap_or_else(|| Settings::new(random_seed()));
         let named = self.keep.iter().map(|name| name.trim().to_owned());
         Settings {
             chains: self.chains.unwrap_or(chains),
@@ -185,13 +183,6 @@ impl RunArgs {
 /// Short enough to retype, and for any JSON reader to hold exactly.
 pub fn random_seed() -> u64 {
     RandomState::new().hash_one(()) >> 32
-}
-
-fn defaults() -> Settings {
-    let seed = random_seed();
-    let tuning =
-        Tuning { seed, warmup: 1000, target_accept: 0.8, max_depth: 10, metric: MetricKind::Auto };
-    Settings { chains: 4, draws: 1000, thin: 1, keep: Vec::new(), tuning }
 }
 
 fn metric() -> impl TypedValueParser<Value = MetricKind> {

@@ -15,8 +15,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use forge_runtime::run::{
-    self, Activity, DataFiles, Ending, Error, Event, Manifest, Options, Outcome, Platform,
-    Provenance, Recipe, Settings, Source, Stop,
+    self, DataFiles, Ending, Error, Event, Manifest, Options, Outcome, Platform, Provenance,
+    Recipe, Settings, Source, Stop,
 };
 use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
 
@@ -277,16 +277,9 @@ fn resume_command(mut words: impl Iterator<Item = String>, args: &RunArgs, out: 
     shell_words(&command)
 }
 
-/// Where the model is at fault, the compiler finds the statement and the values.
 fn explain(error: &Error, session: &Session, posterior: &Posterior) -> Failure {
-    let diagnostic = match error {
-        Error::NoStart(site) => posterior.explain_start(&site.position),
-        Error::Fault { fault, site } => {
-            let key = if let Activity::Record { key } = site.activity { Some(key) } else { None };
-            posterior.explain_fault(*fault, &site.position, key)
-        }
-        _ => return Failure::of_run(error),
-    };
-    session.fail(&[diagnostic]);
+    if let Some(cause) = posterior.explain_run(error) {
+        session.fail(&[cause]);
+    }
     Failure::of_run(error)
 }

@@ -48,12 +48,7 @@ impl<'a> Rows<'a> {
         let columns = columns.collect();
         let holders = reference.peers.map(|peers| {
             let world = peers.world();
-            let mut all = vec![0; 2 * world.size()];
-            world.all_gather(
-                &[held.start as u64, held.end as u64],
-                &vec![2; world.size()],
-                &mut all,
-            );
+            let all = world.as_many_from_each(&[held.start as u64, held.end as u64]);
             (
                 world,
                 all.chunks(2).map(|ends| ends[0] as usize..ends[1] as usize).collect::<Vec<_>>(),
@@ -91,10 +86,8 @@ impl<'a> Rows<'a> {
                     Some((world, _)) => {
                         let own = if world.rank() == holder { rows.clone() } else { 0..0 };
                         self.copy(columns, own, &mut mine);
-                        let mut counts = vec![0; world.size()];
-                        counts[holder] = rows.len() * width;
-                        page.resize(counts[holder], 0);
-                        world.all_gather(&mine, &counts, &mut page);
+                        page.resize(rows.len() * width, 0);
+                        world.words_from(holder, &mine, &mut page);
                     }
                 }
                 (0..rows.len()).try_for_each(|row| visit(&page[row * width..][..width]))?;

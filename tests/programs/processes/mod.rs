@@ -148,6 +148,25 @@ fn an_extreme_in_one_process_takes_all_to_the_careful_gradient() {
 }
 
 #[test]
+fn each_chain_is_told_of_its_own_failed_solves() {
+    // The solution explodes before time 1 in the rows where b × x exceeds 1.
+    let case = case(
+        "fn slope(t, u, rate) { rate * u^2 }\n\
+        for i in 1:N { y[i] ~ normal(ode(slope, [1], 0, [1], b * (x[i] > 3))[1, 1], 1) }\n",
+    );
+    case.assert_alike(2, |mut posterior| {
+        posterior.share_passes(3);
+        let (positions, mut gradients) = ([[0.5], [2.0], [-1.0]], [[0.0]; 3]);
+        let queries = positions.iter().zip(&mut gradients).map(|(at, slope)| Query::new(at, slope));
+        let mut queries: Vec<Query> = queries.collect();
+        posterior.evaluator().gradients(&mut queries);
+        let failed: Vec<u64> = queries.iter().map(|query| query.failed_solves).collect();
+        assert!(failed[0] == 0 && failed[1] > 0 && failed[2] == 0, "{failed:?}");
+        format!("{failed:?}")
+    });
+}
+
+#[test]
 fn processes_whose_positions_differ_by_a_bit_refuse_to_go_on() {
     let case = case(TWO_ROUNDS);
     let compiled = case.compile(true);

@@ -37,7 +37,8 @@ fn the_summary_names_elements_by_label_and_is_the_same_from_the_folder() {
 
     let manifest = Manifest::read(&trial.out).unwrap().unwrap();
     let one_column_at_a_time = draws::Draws::Files { folder: &trial.out, max_numbers: 1 };
-    let batched = summarise::summarise(&manifest, None, one_column_at_a_time, 2).unwrap();
+    let subject = summarise::Subject::of(&manifest, None);
+    let batched = summarise::summarise(subject, one_column_at_a_time, 2).unwrap();
     assert_eq!(serde_json::to_value(batched).unwrap()["variables"], json["variables"]);
 }
 

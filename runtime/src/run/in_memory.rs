@@ -1,0 +1,50 @@
+//! A run that writes nothing.
+
+use super::chain_file::ChainFile;
+use super::columns::{self, SAMPLER_COLUMNS};
+use super::draws::{Block, Draws};
+use super::job::{Device, Job, Plan};
+use super::summarise::{Subject, summarise};
+use super::{Error, Recipe, Settings, schedule};
+use crate::sampler::ChainState;
+use crate::statistics::{Summary, Totals};
+use crate::target::Target;
+
+/// Gives what `sample` would: each variable's draws, by chain, draw and row-major element, and their
+/// summary. A variable that is not kept has none.
+pub fn sample_in_memory(
+    target: &dyn Target,
+    settings: &Settings,
+    threads: usize,
+) -> Result<(Vec<Vec<f64>>, Summary), Error> {
+    if let Some(fault) = settings.fault() {
+        return Err(Error::Settings(fault));
+    }
+    let (dimension, variables) = (target.dimension(), target.variables());
+    let columns = columns::columns(variables, &settings.keep)?;
+    let plan = Plan { target, settings, columns, goal: settings.iterations() };
+    let mut devices = Device::several(&plan, threads);
+    let mut jobs = Vec::new();
+    for index in 0..settings.chains {
+        let state = ChainState::new(settings.tuning, index, dimension);
+        let mut job = Job::new(index, state, Totals::default(), ChainFile::nowhere());
+        job.start(&plan, &mut devices[0])?;
+        job.keep_draws(&plan);
+        jobs.push(job);
+    }
+    schedule::run(&mut jobs, &plan, &mut devices, |_| false)?;
+
+    let saved: Vec<_> = jobs.iter().map(Job::save).collect();
+    let blocks: Vec<Block> = jobs.into_iter().flat_map(|job| job.kept).collect();
+    let draws = variables.iter().map(|variable| {
+        let mut places: Vec<usize> = (0..plan.columns.len())
+            .filter(|&place| std::ptr::eq(plan.columns[place].variable, variable))
+            .collect();
+        places.sort_by_key(|&place| plan.columns[place].slot);
+        let rows = blocks.iter().flat_map(|block| block.values().chunks(plan.width()));
+        rows.flat_map(|row| places.iter().map(|place| row[SAMPLER_COLUMNS.len() + place])).collect()
+    });
+    let draws = draws.collect();
+    let subject = Subject { settings, dimension, variables, saved: &saved, seconds: 0.0 };
+    Ok((draws, summarise(subject, Draws::Memory(blocks), threads)?))
+}
