@@ -56,23 +56,23 @@ def launch(processes: int, command: list[str]) -> str:
 
 
 def write_data(path: Path, rows: int) -> None:
-    """Repeats some thousands of random rows."""
+    """Repeats some thousands of random rows, each time with another `z`, so that none merge."""
     draw, period = random.Random(1), min(rows, 10_000)
-    columns: dict[str, list[float]] = {
-        name: [round(draw.gauss(0, 1), 3) for _ in range(period)] for name in "xzy"
-    }
-    columns["g"] = [draw.randint(1, GROUPS) for _ in range(period)]
-    repeats = rows // period
+    x, y = ([round(draw.gauss(0, 1), 3) for _ in range(period)] for _ in "xy")
+    g = [draw.randint(1, GROUPS) for _ in range(period)]
+    repeats = range(rows // period)
     if path.suffix == ".csv":
-        lines = "".join(f"{x},{z},{y},site{g}\n" for x, z, y, g in zip(*columns.values()))
-        path.write_text("x,z,y,g\n" + lines * repeats)
-    elif path.suffix == ".json":
-        path.write_text(json.dumps({k: v * repeats for k, v in columns.items()}))
+        lines = "".join(f"{x},{{0}},{y},site{g}\n" for x, y, g in zip(x, y, g))
+        path.write_text("x,z,y,g\n" + "".join(lines.format(z / 1000) for z in repeats))
+        return
+    z = [z / 1000 for z in repeats for _ in range(period)]
+    columns = {"x": x * len(repeats), "z": z, "y": y * len(repeats), "g": g * len(repeats)}
+    if path.suffix == ".json":
+        path.write_text(json.dumps(columns))
     else:
         import pyarrow.parquet
 
-        table = pyarrow.concat_tables([pyarrow.table(columns)] * repeats)
-        pyarrow.parquet.write_table(table, path)
+        pyarrow.parquet.write_table(pyarrow.table(columns), path)
 
 
 def memory(forge: str, work: Path, rows: int, kind: str) -> None:
