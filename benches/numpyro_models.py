@@ -1,4 +1,4 @@
-"""The workloads in NumPyro, tuned by hand. Likelihoods leave out constant terms."""
+"""The workloads in NumPyro, tuned for it. Likelihoods leave out constant terms."""
 
 from collections.abc import Callable
 from functools import reduce

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -140,12 +141,28 @@ def check_loo(scratch: Path) -> None:
     assert_allclose([run["weight"] for run in ranked], table["weight"], atol=2e-3)
 
 
+def check_manual(scratch: Path) -> None:
+    """Runs the Python with which the manual opens a run."""
+    model, data = scratch / "counties.bfm", scratch / "counties.json"
+    model.write_text(
+        "data county: index(J)[N]\n"
+        "param alpha: real[J] ~ normal(0, 1)\nparam beta: real[3] ~ normal(0, 1)\n"
+    )
+    data.write_text(json.dumps({"county": ["ANOKA", "AITKIN"]}))
+    fit(model, data, scratch / "manual" / "fit")
+    for page in ["runs.md", "tutorial.md"]:
+        text = (EXAMPLES.parent / "docs" / page).read_text()
+        (script,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+        subprocess.run([sys.executable, "-c", script], cwd=scratch / "manual", check=True)
+
+
 def main() -> None:
     warnings.simplefilter("error")
     with tempfile.TemporaryDirectory() as scratch:
         check_penguins(Path(scratch))
         check_awkward_names(Path(scratch))
         check_loo(Path(scratch))
+        check_manual(Path(scratch))
     print(f"ArviZ {az.__version__} reads forge's runs and agrees with its figures.")
 
 
