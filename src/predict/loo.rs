@@ -10,6 +10,7 @@ use super::prediction::still_read;
 use super::psis::{Accumulator, Point, SHORTEST_TAIL, tail_length};
 use super::{Error, Fit};
 use crate::diagnostic::Diagnostic;
+use crate::source::Span;
 use crate::threads::in_parallel;
 
 /// How many importance ratios are held at once: 256 MiB of them.
@@ -93,9 +94,12 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
     let mut points = points.into_iter();
     let variables = evaluation.quantities.into_iter().map(|quantity| {
         let points = points.by_ref().take(quantity.elements.len()).collect();
-        Observed::new(quantity, points)
+        let (span, observed) = (quantity.span, Observed::new(quantity, points));
+        warnings.extend(observed.certain(span));
+        observed
     });
-    Ok(Loo { variables: variables.collect(), draws, dropped: fit.dataset.dropped(), warnings })
+    let variables = variables.collect();
+    Ok(Loo { variables, draws, dropped: fit.dataset.dropped(), warnings })
 }
 
 /// The mean effective size of the run's variables, as a share of its draws. As in ArviZ, a lone
@@ -168,6 +172,21 @@ impl Observed {
             variable.axes.pop();
         }
         Self { variable, elements, points, hash: hasher.finalize().into() }
+    }
+
+    /// A row that an `if` expression or a weight of 0 masks would pass for a perfect prediction.
+    fn certain(&self, span: Span) -> Option<Diagnostic> {
+        let is_certain = |point: &Point| point.p_waic == 0.0 && point.lppd.abs() < 1e-12;
+        let first = self.points.iter().position(is_certain)?;
+        let message = format!(
+            "the log likelihood is 0 in every draw for {} of the {} observations, such as {}",
+            self.points.iter().filter(|point| is_certain(point)).count(),
+            self.points.len(),
+            self.names().nth(first)?
+        );
+        let help = "they count as predicted perfectly, which favours this run over one that models \
+                    them; to leave rows out, use an `if` statement within a `for`";
+        Some(Diagnostic::warning("loo::certain", message).label(span, "observed here").help(help))
     }
 
     /// Such as `y[3]`, for each point.

@@ -141,3 +141,15 @@ fn models_are_ranked_and_weighed_only_on_the_same_observations() {
     project.says(1, "compare low fewer", "fewer has 7 observations of `y`");
     project.forge(2, "compare low");
 }
+
+#[test]
+fn rows_that_are_masked_and_not_skipped_get_a_warning() {
+    let project = Project::conjugate();
+    let masked = "target += if y > 1 { logpdf(normal(mu, 1), y) } else { 0 }";
+    project.fit("masked", &format!("{CONJUGATE}{masked}"), "");
+    project.fit("whole", &format!("{CONJUGATE}y ~ normal(mu, 1)"), "");
+    for command in ["loo masked", "compare whole masked"] {
+        project.says(0, command, "0 in every draw for 3 of the 8 observations, such as y[2]");
+    }
+    assert!(!project.forge(0, "loo whole").1.contains("in every draw"));
+}
