@@ -5,15 +5,17 @@ use forge_runtime::target::{Fault, Target};
 
 use super::{Joined, Posterior, Reference};
 use crate::compile::Bug;
-use crate::diagnostic::{Diagnostic, Label};
+use crate::diagnostic::Diagnostic;
 use crate::ir::Kind;
 use crate::lower::{Lowering, Probe, Space};
-use crate::model::{DataId, Enclosing, Op, Param, Term};
+use crate::model::{DataId, DataKind, Enclosing, Op, Param, Term};
 
 /// The first element that a probe finds.
 struct Found {
     /// Such as `t = 3, row 2`; empty for a scalar.
     place: String,
+    /// The value of the outermost loop or index.
+    outermost: Option<u64>,
     values: Vec<String>,
 }
 
@@ -61,7 +63,8 @@ fn find(
         Kind::Real => show_real(f64::from_bits(word)),
         _ => (word as i64).to_string(),
     };
-    Some(Found { place, values: values.iter().zip(words).map(show).collect() })
+    let outermost = counters.first().or(indices.first()).copied();
+    Some(Found { place, outermost, values: values.iter().zip(words).map(show).collect() })
 }
 
 fn show_real(x: f64) -> String {
@@ -171,8 +174,8 @@ impl Posterior<'_> {
             return error;
         }
         let reference = self.joined.reference.at(position, 0);
-        if let Some((message, label)) = self.broken_term(&reference) {
-            return cannot_start(message).label(label.span, label.text);
+        if let Some(error) = self.broken_term(&reference, cannot_start) {
+            return error;
         }
         let mut gradient = vec![0.0; position.len()];
         let evaluated = self.evaluator().gradient(position, &mut gradient);
@@ -202,14 +205,17 @@ impl Posterior<'_> {
             warning(format!("the value of `{}` is not inside its constraint", param.name))
                 .label(param.span, "declared here")
         });
-        let broken = (!density.is_finite()).then(|| self.broken_term(&reference)).flatten();
-        outside
-            .chain(broken.map(|(message, label)| warning(message).label(label.span, label.text)))
-            .collect()
+        let broken =
+            (!density.is_finite()).then(|| self.broken_term(&reference, warning)).flatten();
+        outside.chain(broken).collect()
     }
 
     /// The first statement that adds something that is not finite.
-    fn broken_term(&self, reference: &Reference) -> Option<(String, Label)> {
+    fn broken_term(
+        &self,
+        reference: &Reference,
+        report: impl Fn(String) -> Diagnostic,
+    ) -> Option<Diagnostic> {
         let terms = &reference.model.terms;
         let (term, found) =
             terms.iter().find_map(|term| Some((term, self.find_in_term(reference, term)?)))?;
@@ -227,7 +233,11 @@ impl Posterior<'_> {
         };
         let message =
             format!("this statement makes the density {density}{}", in_brackets(&found.place));
-        Some((message, Label { span: term.span, text }))
+        let report = report(message).label(term.span, text);
+        Some(match found.outermost.and_then(|row| other_columns(reference, term, row)) {
+            Some(help) => report.help(help),
+            None => report,
+        })
     }
 
     fn find_in_term(&self, reference: &Reference, term: &Term) -> Option<Found> {
@@ -282,6 +292,37 @@ impl Joined<'_> {
             test(share).then_some(param)
         })
     }
+}
+
+/// One row, from 1, of the numbers that a term reads besides what it observes. The fault may lie
+/// there, as with a weight of 0.
+fn other_columns(
+    Reference { model, dataset, .. }: &Reference,
+    term: &Term,
+    row: u64,
+) -> Option<String> {
+    const SHOWN: usize = 8;
+    let outer = Enclosing::loops(&term.within).next().map(|over| &model[over].length);
+    let rows = outer.or(model[term.value].shape.first())?;
+    let mut read = model.reached([term.value]);
+    read.retain(|&id| term.shown.first().is_none_or(|observed| observed.1 != id));
+    read.sort_unstable();
+    let cells = read.into_iter().filter_map(|id| {
+        let Op::Data(data) = model[id].op else { return None };
+        (model[data].shape == std::slice::from_ref(rows)).then_some(())?;
+        let (first, words) = dataset.words(data);
+        let word = *words.get((row as usize).checked_sub(1 + first)?)?;
+        let value = match model[data].kind {
+            DataKind::Real => show_real(f64::from_bits(word)),
+            DataKind::Int => (word as i64).to_string(),
+            DataKind::Index(_) => return None,
+        };
+        Some(format!("{} = {value}", model[data].name))
+    });
+    let cells: Vec<String> = cells.take(SHOWN).collect();
+    (!cells.is_empty()).then(|| {
+        format!("row {row} of the data has {}; if the fault is there, mend that row or skip it with `if`", cells.join(", "))
+    })
 }
 
 fn cannot_start(message: String) -> Diagnostic {

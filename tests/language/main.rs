@@ -101,6 +101,16 @@ fn a_failed_start_calls_a_literal_the_value() {
 }
 
 #[test]
+fn a_failed_start_shows_the_rest_of_the_row() {
+    let data = r#"{"y": [1, 2, 3], "w": [4, 0, 1]}"#;
+    for term in ["y ~ normal(0, s / sqrt(w))", "for i in 1:N { y[i] ~ normal(0, s * w[i]) }"] {
+        let model = format!("data y: real[N]\ndata w: real[N]\nparam s ~ exponential(1)\n{term}");
+        let said = complaints("run --seed 1", &model, data);
+        assert!(said.contains("row 2 of the data has") && said.contains("w = 0"), "{said}");
+    }
+}
+
+#[test]
 fn only_failed_solves_after_warm_up_are_reported() {
     // The solution explodes before time 1 wherever k > 0, as it does at half of all starts.
     let gives_up = |prior| {
