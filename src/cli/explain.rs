@@ -110,10 +110,10 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
 }
 
 fn on_cpus(posterior: &Posterior) -> String {
-    let lines = match posterior.regroupings() {
-        [] => "  the rows are taken as they are\n".into(),
-        regroupings => regroupings.iter().map(|what| format!("  {what}\n")).collect::<String>(),
-    };
+    let done = posterior.regroupings().iter().map(|what| format!("  {what}\n"));
+    let undone = posterior.obstacles().iter();
+    let undone = undone.map(|why| format!("  rows are not merged or collapsed, since {why}\n"));
+    let lines: String = done.chain(undone).collect();
     format!("With this data, on the CPU\n{lines}\n")
 }
 

@@ -58,13 +58,15 @@ fn is_never_negative(graph: &Graph, id: Id, known: &Set<Id>) -> bool {
         Node::Unary(Unary::Sqrt | Unary::Function(Function::Exp), _) => true,
         Node::Binary(Binary::Add | Binary::Multiply | Binary::Divide | Binary::Ratio, a, b)
         | Node::Select(_, a, b) => known.contains(&a) && known.contains(&b),
-        Node::Derived { value, .. } => known.contains(&value),
+        Node::Derived { value, .. } | Node::Binary(Binary::Power, value, _) => {
+            known.contains(&value)
+        }
         Node::Load(array, _) => graph.as_map(array).is_some_and(|map| known.contains(&map.value)),
         _ => false,
     }
 }
 
-/// The factors of a product, quotient or root, given those of its operands.
+/// The factors of a product, quotient or power, given those of its operands.
 fn multiply_out(
     graph: &mut Graph,
     id: Id,
@@ -75,6 +77,10 @@ fn multiply_out(
         Node::Binary(op @ (Binary::Multiply | Binary::Divide | Binary::Ratio), a, b) => {
             let (a, b) = (factors_of(graph, a)?, factors_of(graph, b)?);
             (Node::Binary(op, a.parameter, b.parameter), Node::Binary(op, a.data, b.data))
+        }
+        Node::Binary(op @ Binary::Power, a, exponent) if graph.as_real(exponent).is_some() => {
+            let a = factors_of(graph, a)?;
+            (Node::Binary(op, a.parameter, exponent), Node::Binary(op, a.data, exponent))
         }
         Node::Unary(op @ Unary::Sqrt, a) => {
             let a = factors_of(graph, a)?;

@@ -37,7 +37,8 @@ pub use joined::Joined;
 pub use limits::{declared_sizes, demand_memory};
 use loaded::Loaded;
 pub use reference::Reference;
-pub use tables::Regrouping;
+use tables::Outcome;
+pub use tables::{Obstacle, Regrouping};
 
 pub fn load_data(
     model: &Model,
@@ -52,7 +53,7 @@ pub struct Posterior<'a> {
     pub joined: Joined<'a>,
     /// Absent if the data is not ordinary.
     ordinary: Option<Loaded<'a>>,
-    regroupings: Vec<Regrouping>,
+    rows: Outcome,
     careful: OnceLock<Result<Loaded<'a>, Fault>>,
     record: Option<Loaded<'a>>,
     /// How many devices share the rows in each evaluator, and how many threads they run on.
@@ -77,9 +78,11 @@ impl<'a> Posterior<'a> {
     pub fn of(reference: Reference<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
         let mut posterior = Self::with_no_gradient(Joined::new(reference, compiled)?)?;
         if compiled.options.optimise {
-            let (loaded, regroupings) = tables::load_ordinary(compiled, reference)?;
+            let (loaded, rows) = tables::load_ordinary(compiled, reference)?;
             if loaded.objections().count() == 0 {
-                (posterior.ordinary, posterior.regroupings) = (Some(loaded), regroupings);
+                (posterior.ordinary, posterior.rows) = (Some(loaded), rows);
+            } else {
+                posterior.rows.obstacles.push(Obstacle::Unusual);
             }
         }
         if posterior.ordinary.is_none() {
@@ -101,7 +104,7 @@ impl<'a> Posterior<'a> {
         Ok(Self {
             joined,
             ordinary: None,
-            regroupings: Vec::new(),
+            rows: Outcome::default(),
             careful: OnceLock::new(),
             record: record.transpose().map_err(explain::failed_load)?,
             team: (1, 1),
@@ -117,7 +120,7 @@ impl<'a> Posterior<'a> {
             let module = compiled.for_gpus(reference.model, is_ordinary).map_err(explain::bug)?;
             Loaded::new(module, reference).map_err(explain::failed_load)
         };
-        (self.ordinary, self.regroupings, self.careful) = (None, Vec::new(), OnceLock::new());
+        (self.ordinary, self.rows, self.careful) = (None, Outcome::default(), OnceLock::new());
         let ordinary = may_be_ordinary.then(|| load(true)).transpose()?;
         self.ordinary = ordinary.filter(|loaded| loaded.objections().count() == 0);
         if self.ordinary.is_none() {
@@ -144,7 +147,7 @@ impl<'a> Posterior<'a> {
 
     /// Uses the careful gradient everywhere, so that it can be tested.
     pub fn be_careful(&mut self) {
-        (self.ordinary, self.regroupings, self.acceleration) = (None, Vec::new(), None);
+        (self.ordinary, self.rows, self.acceleration) = (None, Outcome::default(), None);
         // Any fault is met again at the first gradient.
         let _ = self.careful();
     }
@@ -166,7 +169,12 @@ impl<'a> Posterior<'a> {
 
     /// What that program's tables make of the rows.
     pub fn regroupings(&self) -> &[Regrouping] {
-        &self.regroupings
+        &self.rows.regroupings
+    }
+
+    /// Why any rows are neither merged nor collapsed.
+    pub fn obstacles(&self) -> &[Obstacle] {
+        &self.rows.obstacles
     }
 
     /// What a gradient takes.

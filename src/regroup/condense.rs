@@ -23,6 +23,7 @@ pub fn condense(graph: &mut Graph, sums: &Sums, table: usize) -> Option<(Recipe,
             table,
             row,
             one,
+            mask: None,
             known_keys: keys,
             recipe: Recipe::default(),
             reader: Reader::default(),
@@ -55,12 +56,14 @@ struct Condenser<'a> {
     /// The table's counter.
     row: Id,
     one: Id,
+    /// A column that is true in the rows that take the branch at hand.
+    mask: Option<Id>,
     known_keys: Vec<Id>,
     recipe: Recipe,
     reader: Reader,
     keyed: Map<Id, bool>,
     squared: Map<Id, bool>,
-    done: Map<(Id, Degree, Id), Id>,
+    done: Map<(Id, Degree, Id, Option<Id>), Id>,
 }
 
 impl Condenser<'_> {
@@ -127,6 +130,9 @@ impl Condenser<'_> {
             self.recipe.has_intercept = true;
             (Field::Intercept, Vec::new())
         } else {
+            // A branch is often there to keep out the rows in which a quotient or root is undefined.
+            let mask = self.mask.filter(|_| !matches!(self.graph[data], Node::Load(..)));
+            let data = mask.map_or(data, |mask| self.graph.masked(mask, data));
             let Column { array, inner } = self.columns.column(self.graph, data)?;
             (Field::Value(place_in(&mut self.recipe.values, array)), inner)
         };
@@ -155,12 +161,24 @@ impl Condenser<'_> {
             Scope::When(condition) => self.by_keys(condition).map(Scope::When),
         });
         let scopes = scopes.collect::<Option<_>>()?;
-        Some(Part::scalar(scopes, self.homogeneous(part.value, degree, data)?))
+        let outer = self.mask;
+        for scope in &part.scopes {
+            if let Scope::When(condition) = *scope
+                && self.graph.free(condition) == [self.columns.row]
+                && self.columns.is_column(self.graph, condition)
+            {
+                self.mask =
+                    Some(self.mask.map_or(condition, |mask| self.graph.and(mask, condition)));
+            }
+        }
+        let value = self.homogeneous(part.value, degree, data);
+        self.mask = outer;
+        Some(Part::scalar(scopes, value?))
     }
 
     /// `id × data`, with each of its addends of that degree in the values.
     fn homogeneous(&mut self, id: Id, degree: Degree, data: Id) -> Option<Id> {
-        if let Some(&done) = self.done.get(&(id, degree, data)) {
+        if let Some(&done) = self.done.get(&(id, degree, data, self.mask)) {
             return Some(done);
         }
         let comes_apart = match degree {
@@ -208,7 +226,7 @@ impl Condenser<'_> {
             }
             _ => self.scaled(id, degree, data)?,
         };
-        self.done.insert((id, degree, data), new);
+        self.done.insert((id, degree, data, self.mask), new);
         Some(new)
     }
 

@@ -3,6 +3,7 @@
 use std::mem::discriminant;
 use std::sync::Mutex;
 
+use forge::posterior::Obstacle;
 use forge::posterior::Regrouping::{self, Bundled, Collapsed, Merged};
 use forge_runtime::random::Stream;
 use forge_runtime::target::Target;
@@ -61,6 +62,8 @@ fn each_rewrite_fires_however_the_model_is_written() {
         ("for i in 1:N { y[i] ~ normal(b * x[i], sqrt(s^2 / w[i])) }", &[COLLAPSED]),
         ("let spread = 1 / sqrt(s * w)\nw ~ lognormal(X @ beta, spread)", &[COLLAPSED]),
         ("for i in 1:N { if x[i] > 0 { y[i] ~ normal(b, s * x[i]) } }", &[COLLAPSED]),
+        ("for i in 1:N { if x[i] > 0 { y[i] ~ normal(b, (s * x[i])^-0.5) } }", &[COLLAPSED]),
+        ("for i in 1:N { if hit[i] { y[i] ~ normal(b, s * hit[i] * w[i]) } }", &[COLLAPSED]),
         ("target += w * logpdf(normal(b * x, s), y)", &[COLLAPSED]),
         ("y ~ normal(b * exp(-s * dose) + c[1] * x, 1)", &[COLLAPSED]),
         ("for i in 1:N { if hit[i] { y[i] ~ normal(b * x[i], s) } }", &[COLLAPSED]),
@@ -163,5 +166,19 @@ fn a_scale_that_is_a_parameter_times_data_is_right_for_any_data() {
                 assert_eq!(found.density, f64::NEG_INFINITY);
             }
         }
+    }
+}
+
+#[test]
+fn rows_that_stay_as_they_are_come_with_the_reason() {
+    for (statements, rows, expected) in [
+        ("y ~ normal(b, s)", 10, Obstacle::Few),
+        ("param e: real[N]\ny ~ normal(e, s)", 300, Obstacle::Unsummed),
+        ("y ~ student_t(4, b * x, s)", 300, Obstacle::Unalike),
+        ("target += x * logpdf(normal(b, s), y)", 300, Obstacle::Extreme),
+        ("y ~ normal(b, s * w * 1e120)", 300, Obstacle::Unusual),
+    ] {
+        let case = Case::of(&format!("{DATA}{statements}\n"), &data(rows));
+        assert_eq!(case.posterior(&case.compile(true)).obstacles(), [expected], "{statements}");
     }
 }

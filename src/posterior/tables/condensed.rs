@@ -3,7 +3,7 @@
 use super::groups::Groups;
 use super::rows::{Rows, width};
 use super::triangle::{Triangle, is_moderate};
-use super::{FEWEST_ROWS, Regrouping, Table};
+use super::{FEWEST_ROWS, Obstacle, Regrouping, Table};
 use crate::ir::Field;
 
 /// The table must be this many times shorter than the data.
@@ -13,15 +13,16 @@ const MOST_GROUPS: usize = 1 << 18;
 const MOST_WORDS: usize = 1 << 24;
 const WIDEST: usize = 256;
 
-/// `None` unless it pays.
-pub fn table(rows: Rows) -> Option<(Table, Regrouping)> {
+pub fn table(rows: Rows) -> Result<(Table, Regrouping), Obstacle> {
     let (key_words, ones) = (width(rows.keys()), usize::from(rows.has_intercept));
     let side = ones + width(rows.values());
-    (rows.count >= FEWEST_ROWS && side <= WIDEST).then_some(())?;
+    (rows.count >= FEWEST_ROWS).then_some(()).ok_or(Obstacle::Few)?;
+    (side <= WIDEST).then_some(()).ok_or(Obstacle::Wide)?;
     let affordable = MOST_WORDS / (1 + key_words + side * side);
-    let groups = Groups::of(&rows, (rows.count / LEAST_GAIN).min(MOST_GROUPS).min(affordable))?;
+    let groups = Groups::of(&rows, (rows.count / LEAST_GAIN).min(MOST_GROUPS).min(affordable));
+    let groups = groups.ok_or(Obstacle::Unalike)?;
     let longest: usize = groups.sizes.iter().map(|&size| size.min(side.max(1))).sum();
-    (longest <= rows.count / LEAST_GAIN).then_some(())?;
+    (longest <= rows.count / LEAST_GAIN).then_some(()).ok_or(Obstacle::Unalike)?;
 
     let (mut triangles, mut row) = (vec![Triangle::default(); groups.sizes.len()], vec![0.0; side]);
     if side > 0 {
@@ -32,7 +33,8 @@ pub fn table(rows: Rows) -> Option<(Table, Regrouping)> {
             row.iter().copied().all(is_moderate).then_some(())?;
             triangles[groups.number(key)].add(&mut row, rows.has_intercept);
             Some(())
-        })?;
+        })
+        .ok_or(Obstacle::Extreme)?;
     }
     let triangles: Vec<_> = triangles.into_iter().map(Triangle::finish).collect();
 
@@ -58,5 +60,5 @@ pub fn table(rows: Rows) -> Option<(Table, Regrouping)> {
         0 => Regrouping::Merged { rows, into },
         _ => Regrouping::Collapsed { rows, groups, into },
     };
-    Some((table, regrouping))
+    Ok((table, regrouping))
 }

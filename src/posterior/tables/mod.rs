@@ -6,17 +6,18 @@
 mod bundled;
 mod condensed;
 mod groups;
+mod outcome;
 mod rows;
 mod triangle;
 
-use std::fmt;
 use std::ops::Range;
 
 use super::{Loaded, Reference, explain};
 use crate::compile::{Compiled, Module};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Field, Map};
-use crate::regroup::{self, BUNDLE, Candidate, Choice, Form, MOST_TABLES};
+use crate::regroup::{self, Candidate, Choice, Form, MOST_TABLES};
+pub use outcome::{Obstacle, Outcome, Regrouping};
 use rows::Rows;
 
 /// Fewer rows cost too little to be worth a look.
@@ -35,54 +36,31 @@ pub struct Table {
 
 pub type Tables = [Table; MOST_TABLES];
 
-/// What became of an axis's rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Regrouping {
-    Merged { rows: usize, into: usize },
-    Collapsed { rows: usize, groups: usize, into: usize },
-    Bundled { rows: usize, groups: usize, bundles: usize },
-}
-
-impl fmt::Display for Regrouping {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match *self {
-            Self::Merged { rows, into } => write!(f, "{rows} rows are merged into {into}"),
-            Self::Collapsed { rows, groups: 1, into } => {
-                write!(f, "{rows} rows are collapsed into {into}")
-            }
-            Self::Collapsed { rows, groups, into } => {
-                write!(f, "{rows} rows in {groups} groups are collapsed into {into}")
-            }
-            Self::Bundled { rows, groups, bundles } => write!(
-                f,
-                "{rows} rows in {groups} groups are sorted into {bundles} bundles of {BUNDLE}, with {} left over",
-                rows - bundles * BUNDLE
-            ),
-        }
-    }
-}
-
 /// The ordinary gradient, in the forms that suit the data.
 pub fn load_ordinary<'a>(
     compiled: &'a Compiled,
     mut reference: Reference<'a>,
-) -> Result<(Loaded<'a>, Vec<Regrouping>), Diagnostic> {
+) -> Result<(Loaded<'a>, Outcome), Diagnostic> {
     let (mut choice, mut tables) = (Choice::default(), Tables::default());
-    let (columns, mut regroupings, mut unfilled) = (columns(compiled, reference)?, vec![], vec![]);
+    let (columns, mut unfilled) = (columns(compiled, reference)?, Vec::new());
+    let mut outcome = Outcome::default();
+    outcome.obstacles.extend(columns.as_ref().err());
     let candidates = columns.iter().flat_map(|loaded| {
         loaded.module.candidates.iter().map(move |candidate| (candidate, loaded))
     });
     for (axis, (candidate, loaded)) in candidates.enumerate() {
         let [main, rest] = regroup::tables_of(axis);
         let rows = |form| Some(Rows::new(loaded, candidate.rows, candidate.recipe(form)?));
-        if let Some((table, regrouping)) = rows(Form::Condensed).and_then(condensed::table) {
+        let condensed = rows(Form::Condensed).ok_or(Obstacle::Unsummed).and_then(condensed::table);
+        outcome.obstacles.extend(condensed.as_ref().err());
+        if let Ok((table, regrouping)) = condensed {
             (choice.0[axis], reference.table_rows[main]) = (Form::Condensed, table.held.len());
             tables[main] = table;
-            regroupings.push(regrouping);
+            outcome.regroupings.push(regrouping);
         } else if let Some(bundles) = rows(Form::Bundled).and_then(bundled::Bundles::count) {
             choice.0[axis] = Form::Bundled;
             [reference.table_rows[main], reference.table_rows[rest]] = bundles.lengths();
-            regroupings.push(bundles.regrouping());
+            outcome.regroupings.push(bundles.regrouping());
             unfilled.push(([main, rest], bundles));
         }
     }
@@ -93,17 +71,17 @@ pub fn load_ordinary<'a>(
     }
     drop(columns);
     let loaded = Loaded::with_tables(module, reference, tables).map_err(explain::failed_load)?;
-    Ok((loaded, regroupings))
+    Ok((loaded, outcome))
 }
 
 /// The columns of all candidates, unless they would be too few rows or too many words.
 fn columns<'a>(
     compiled: &'a Compiled,
     reference: Reference<'a>,
-) -> Result<Option<Loaded<'a>>, Diagnostic> {
+) -> Result<Result<Loaded<'a>, Obstacle>, Diagnostic> {
     let shapes = || reference.dataset.arrays.iter().flatten().map(|array| &array.shape);
     if shapes().all(|shape| shape.first() < Some(&FEWEST_ROWS)) {
-        return Ok(None);
+        return Ok(Err(Obstacle::Few));
     }
     let module @ Module { graph, candidates, .. } =
         compiled.columns(reference.model).map_err(explain::bug)?;
@@ -112,8 +90,11 @@ fn columns<'a>(
     let needed = (candidates.iter().flat_map(Candidate::columns))
         .filter(|column| module.prepared.contains(column))
         .fold(0, |n: usize, column| n.saturating_add(words(&reference.extents(graph, column))));
-    if candidates.is_empty() || needed > ALWAYS_FITS.max(MOST_GROWTH * given) {
-        return Ok(None);
+    if candidates.is_empty() {
+        return Ok(Err(Obstacle::Unsummed));
     }
-    Loaded::new(module, reference).map(Some).map_err(explain::failed_load)
+    if needed > ALWAYS_FITS.max(MOST_GROWTH * given) {
+        return Ok(Err(Obstacle::Wide));
+    }
+    Loaded::new(module, reference).map(Ok).map_err(explain::failed_load)
 }

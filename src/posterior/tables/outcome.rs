@@ -1,0 +1,55 @@
+//! What became of the rows, in words.
+
+use std::fmt;
+
+use crate::regroup::BUNDLE;
+
+#[derive(Default)]
+pub struct Outcome {
+    pub regroupings: Vec<Regrouping>,
+    /// For the rows that are neither merged nor collapsed.
+    pub obstacles: Vec<Obstacle>,
+}
+
+/// What became of an axis's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Regrouping {
+    Merged { rows: usize, into: usize },
+    Collapsed { rows: usize, groups: usize, into: usize },
+    Bundled { rows: usize, groups: usize, bundles: usize },
+}
+
+impl fmt::Display for Regrouping {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Merged { rows, into } => write!(f, "{rows} rows are merged into {into}"),
+            Self::Collapsed { rows, groups: 1, into } => {
+                write!(f, "{rows} rows are collapsed into {into}")
+            }
+            Self::Collapsed { rows, groups, into } => {
+                write!(f, "{rows} rows in {groups} groups are collapsed into {into}")
+            }
+            Self::Bundled { rows, groups, bundles } => write!(
+                f,
+                "{rows} rows in {groups} groups are sorted into {bundles} bundles of {BUNDLE}, with {} left over",
+                rows - bundles * BUNDLE
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("they are too few to gain from it")]
+    Few,
+    #[error("each has a parameter of its own, or its term is not simply added to the density")]
+    Unsummed,
+    #[error("the terms read too many columns")]
+    Wide,
+    #[error("too few of them agree in the columns that are not linear within a square")]
+    Unalike,
+    #[error("a column, with any weight applied, has a value that is extreme or undefined")]
+    Extreme,
+    #[error("the data has values that only the slower gradient, for extreme arguments, handles")]
+    Unusual,
+}
