@@ -193,3 +193,16 @@ fn every_example_has_expected_values() {
         folders.map(|entry| entry.file_name().into_string().unwrap()).collect();
     assert_eq!(found, TESTED.iter().map(|name| name.to_string()).collect());
 }
+
+/// With three groups it is a mild funnel, which strains the steps in only a few iterations.
+#[test]
+fn the_first_fit_in_the_readme_seldom_diverges() {
+    let project = Project::holding(&[]);
+    let diverges = |seed: &u64| {
+        let example = "$ROOT/examples/penguins";
+        let files = format!("\"{example}/model.bfm\" --data \"{example}/data.csv\"");
+        project.expect(0, &format!("forge run {files} --seed {seed} --out {seed}"));
+        project.read_json(&format!("{seed}/summary.json"))["divergences"] != 0
+    };
+    assert!((1..=30).filter(diverges).count() <= 4);
+}

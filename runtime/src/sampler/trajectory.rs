@@ -16,8 +16,8 @@ use crate::random::Stream;
 /// An error in the energy beyond which the integrator has left the posterior.
 const DIVERGENCE: f64 = 1000.0;
 
-/// An error in the energy that stable steps do not make.
-const STRAIN: f64 = 20.0;
+/// An error in the energy that stable steps hardly ever make.
+const STRAIN: f64 = 5.0;
 
 /// Keeps sums of weights finite. A chain in equilibrium never meets a weight this large.
 const MAX_LOG_WEIGHT: f64 = 600.0;

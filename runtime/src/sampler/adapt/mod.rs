@@ -21,15 +21,14 @@ pub use step_size::StepSearch;
 /// A shorter warm-up tunes the step size alone.
 const MIN_METRIC_WARMUP: u64 = 20;
 
-/// Caution divides the rate of rejection that the step size is tuned for.
-const CAUTION_PER_STRAIN: f64 = 0.2;
-const MAX_CAUTION: f64 = 3.0;
+/// Caution divides the rate of rejection that the step size is tuned for. Each strain adds 1 to it.
+const MAX_CAUTION: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Adaptation {
     step_size: DualAveraging,
     windows: Windows,
-    /// Late iterations that diverged or came near to it.
+    /// Late iterations that diverged or came near to it, at a step size like the final one.
     strains: u64,
 }
 
@@ -107,10 +106,11 @@ impl Adaptation {
         if tuning.metric != MetricKind::Stan
             && 2 * iteration > tuning.warmup
             && self.step_size.has_settled()
+            && !self.step_size.is_bold()
         {
             self.strains += u64::from(strained);
         }
-        let caution = (1.0 + CAUTION_PER_STRAIN * self.strains as f64).min(MAX_CAUTION);
+        let caution = (1 + self.strains.min(MAX_CAUTION - 1)) as f64;
         self.step_size.update(1.0 - (1.0 - tuning.target_accept) / caution - accept_stat)
     }
 

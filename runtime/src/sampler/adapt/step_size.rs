@@ -63,11 +63,19 @@ impl DualAveraging {
     pub fn update(&mut self, shortfall: f64) -> f64 {
         self.count += 1.0;
         self.mean_shortfall += (shortfall - self.mean_shortfall) / (self.count + 10.0);
-        let root = self.count.sqrt();
-        let log_step = (self.centre - self.mean_shortfall * root / self.pull)
-            .clamp(-MAX_LOG_STEP, MAX_LOG_STEP);
+        let (root, log_step) = (self.count.sqrt(), self.log_step());
         self.mean_log_step += (log_step - self.mean_log_step) / (root * root.sqrt());
         libm::exp(log_step)
+    }
+
+    fn log_step(&self) -> f64 {
+        (self.centre - self.mean_shortfall * self.count.sqrt() / self.pull)
+            .clamp(-MAX_LOG_STEP, MAX_LOG_STEP)
+    }
+
+    /// Whether the step size has swung well above its average, where even a normal is unstable.
+    pub fn is_bold(&self) -> bool {
+        self.log_step() > self.mean_log_step + 0.1
     }
 
     /// Whether the first wide swings are over.
