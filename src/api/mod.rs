@@ -130,7 +130,7 @@ impl Model {
             let dataset = data::load_supplied(&self.0.model, &[], Some(&data.0), &mut sizes);
             let dataset = dataset.map_err(|errors| self.0.fail(&errors))?;
             let inputs = Inputs { model: self.clone(), dataset, kernels };
-            Bound::try_new(inputs, |inputs| inputs.join(&inputs.model.0.for_evaluating))
+            Prepared::try_new(inputs, |inputs| inputs.join(&inputs.model.0.for_evaluating))
                 .map(Posterior)
         })
     }
@@ -149,26 +149,26 @@ struct Inputs {
 }
 
 impl Inputs {
-    fn join<'a>(&'a self, compiled: &'a Compiled) -> Result<Joined<'a>, Error> {
+    fn join<'a>(&'a self, compiled: &'a Compiled) -> Result<Density<'a>, Error> {
         let Model(programs) = &self.model;
-        let joined = Joined::new(&programs.model, compiled, &self.dataset, self.kernels);
+        let joined = Density::new(&programs.model, compiled, &self.dataset, self.kernels);
         joined.map_err(|error| programs.fail(&[error]))
     }
 }
 
-type Joined<'a> = posterior::Posterior<'a>;
+type Density<'a> = posterior::Posterior<'a>;
 
 self_cell::self_cell!(
     /// The inputs, with the density of the parameters as declared.
-    struct Bound {
+    struct Prepared {
         owner: Inputs,
         #[not_covariant]
-        dependent: Joined,
+        dependent: Density,
     }
 );
 
 /// A model with its data. Several threads may use it at once.
-pub struct Posterior(Bound);
+pub struct Posterior(Prepared);
 
 impl Posterior {
     /// The log density and its gradient, as `forge eval` gives them: with each parameter on its
@@ -195,7 +195,7 @@ impl Posterior {
     }
 }
 
-fn evaluate(model: &Programs, declared: &Joined, point: &Values) -> Result<Evaluation, Error> {
+fn evaluate(model: &Programs, declared: &Density, point: &Values) -> Result<Evaluation, Error> {
     let (parameters, mut position) = (declared.parameters(), Vec::new());
     let values = data::supplied_point(parameters, &point.0);
     let values = values.map_err(|error| model.fail(&[error]))?;

@@ -71,11 +71,7 @@ impl Project {
 
     #[track_caller]
     fn column(&self, file: &str, heading: &str) -> Vec<f64> {
-        let mut reader =
-            csv::ReaderBuilder::new().comment(Some(b'#')).from_path(self.path(file)).unwrap();
-        let at =
-            reader.headers().unwrap().iter().position(|found| found == heading).expect(heading);
-        reader.records().map(|row| row.unwrap()[at].parse().unwrap()).collect()
+        self.columns(file).into_iter().find(|column| column.0 == heading).expect(heading).1
     }
 }
 

@@ -36,10 +36,11 @@ pub fn sample_in_memory(
 
     let saved: Vec<_> = jobs.iter().map(Job::save).collect();
     let blocks: Vec<Block> = jobs.into_iter().flat_map(|job| job.kept).collect();
+    // The columns come in the variables' order, but each variable's with its first index fastest.
+    let mut rest = (0..plan.columns.len()).peekable();
     let draws = variables.iter().map(|variable| {
-        let mut places: Vec<usize> = (0..plan.columns.len())
-            .filter(|&place| std::ptr::eq(plan.columns[place].variable, variable))
-            .collect();
+        let is_own = |&place: &usize| std::ptr::eq(plan.columns[place].variable, variable);
+        let mut places = Vec::from_iter(std::iter::from_fn(|| rest.next_if(is_own)));
         places.sort_by_key(|&place| plan.columns[place].slot);
         let rows = blocks.iter().flat_map(|block| block.values().chunks(plan.width()));
         rows.flat_map(|row| places.iter().map(|place| row[SAMPLER_COLUMNS.len() + place])).collect()
