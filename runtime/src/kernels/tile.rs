@@ -27,37 +27,28 @@ pub fn map<F: Elementary, Group: Vector, Eight: Vector>(
     output: &mut [f64],
     n: usize,
 ) {
-    let mut done = 0;
-    for (from, to) in
-        input[..n].chunks_exact(Group::LANES).zip(output.chunks_exact_mut(Group::LANES))
-    {
-        let Some(y) = F::quick(Group::load(from)) else { break };
-        y.store(to);
-        done += Group::LANES;
-    }
-    if done < n {
-        in_two_passes::<F, Group, Eight>(&input[done..], &mut output[done..], n - done);
-    }
-}
-
-#[inline(always)]
-fn in_two_passes<F: Elementary, Group: Vector, Eight: Vector>(
-    input: &[f64],
-    output: &mut [f64],
-    n: usize,
-) {
     let mut reduced = [MaybeUninit::uninit(); TILE / 8];
     let reduced = &mut reduced[..n / Group::LANES];
-    let mut covers = Group::splat(0.0).below(1.0);
+    let mut is_plain = Group::splat(0.0).below(1.0);
     for (from, slot) in input.chunks_exact(Group::LANES).zip(reduced.iter_mut()) {
         let x = Group::load(from);
-        covers = Group::both(covers, F::covers(x));
+        is_plain = Group::both(is_plain, F::is_plain(x));
         slot.write(F::reduce(x));
     }
+    // SAFETY: the first pass wrote every slot.
+    let reduced = unsafe { reduced.assume_init_ref() };
     let groups = input.chunks_exact(Group::LANES).zip(output.chunks_exact_mut(Group::LANES));
-    for ((from, to), slot) in groups.zip(reduced.iter()) {
-        // SAFETY: the first pass wrote every slot.
-        F::finish(Group::load(from), unsafe { slot.assume_init() }).store(to);
+    let mut covers = Group::splat(0.0).below(1.0);
+    if Group::all(is_plain) {
+        for ((from, to), &reduced) in groups.zip(reduced) {
+            F::finish_plainly(Group::load(from), reduced).store(to);
+        }
+    } else {
+        for ((from, to), &reduced) in groups.zip(reduced) {
+            let x = Group::load(from);
+            covers = Group::both(covers, F::covers(x));
+            F::finish(x, reduced).store(to);
+        }
     }
     let mut covered = Group::all(covers);
     let mut done = reduced.len() * Group::LANES;

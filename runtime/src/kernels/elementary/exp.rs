@@ -67,7 +67,7 @@ impl Elementary for Exp {
 
     #[inline(always)]
     fn reduce<V: Vector>(x: V) -> Split<V> {
-        Split::new(x.at_least(-746.0))
+        Split::new(x)
     }
 
     #[inline(always)]
@@ -79,7 +79,8 @@ impl Elementary for Exp {
         // Multiplying into the subnormal range is slow on some processors. Adding 1 to the result
         // times 2¹⁰²² rounds it in the same way, and leaves its bits in the fraction.
         let lifted = y.add_bits(V::splat_bits(1022 << 52)) + V::splat(1.0);
-        V::select(x.above(LAST_SUBNORMAL), y, lifted.sub_bits(V::splat(1.0)))
+        let tiny = V::select(x.above(-746.0), lifted.sub_bits(V::splat(1.0)), V::splat(0.0));
+        V::select(x.above(LAST_SUBNORMAL), y, tiny)
     }
 
     fn rare(x: f64) -> f64 {
@@ -87,8 +88,13 @@ impl Elementary for Exp {
     }
 
     #[inline(always)]
-    fn quick<V: Vector>(x: V) -> Option<V> {
-        if V::all(x.abs().below(708.0)) { Some(Split::new(x).exp()) } else { None }
+    fn is_plain<V: Vector>(x: V) -> V::Mask {
+        x.abs().below(708.0)
+    }
+
+    #[inline(always)]
+    fn finish_plainly<V: Vector>(_: V, split: Split<V>) -> V {
+        split.exp()
     }
 }
 

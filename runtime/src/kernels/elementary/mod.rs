@@ -35,10 +35,15 @@ pub trait Elementary {
     fn finish<V: Vector>(x: V, reduced: Self::Reduced<V>) -> V;
     fn rare(x: f64) -> f64;
 
-    /// The same bits in one pass, where every lane allows a short cut.
+    /// Where, within what it covers, `finish_plainly` gives the same bits as `finish`.
     #[inline(always)]
-    fn quick<V: Vector>(_: V) -> Option<V> {
-        None
+    fn is_plain<V: Vector>(x: V) -> V::Mask {
+        Self::covers(x)
+    }
+
+    #[inline(always)]
+    fn finish_plainly<V: Vector>(x: V, reduced: Self::Reduced<V>) -> V {
+        Self::finish(x, reduced)
     }
 }
 
@@ -46,8 +51,8 @@ pub trait Elementary {
 #[inline(always)]
 pub fn scalar<F: Elementary, V: Vector>(x: f64) -> f64 {
     let lane = V::splat(x);
-    if let Some(y) = F::quick(lane) {
-        return y.sum();
+    if V::all(F::is_plain(lane)) {
+        return F::finish_plainly(lane, F::reduce(lane)).sum();
     }
     if V::all(F::covers(lane)) { F::finish(lane, F::reduce(lane)).sum() } else { F::rare(x) }
 }
