@@ -1,16 +1,15 @@
-//! Logarithms that are only going to be added up, of which one can serve for eight rows.
+//! Logarithms that are only going to be added up, of which one can serve for sixteen rows.
 
 use super::TILE;
 use super::elementary::{Elementary, Log, Log1p};
 use super::tile;
 use super::vector::Vector;
 
-/// A whole tile is folded into this many values.
-const FOLDED: usize = TILE / 8;
+const _: () = assert!(TILE == 16 * 8, "a tile folds into one vector of eight");
 
 /// A function for which `f(a) + f(b) = f(join(a, b))`.
 pub trait Additive: Elementary {
-    /// Eight arguments above this can be joined with no more harm than rounding each would do,
+    /// Sixteen arguments above this can be joined with no more harm than rounding each would do,
     /// unless they overflow.
     const FLOOR: f64;
 
@@ -18,7 +17,7 @@ pub trait Additive: Elementary {
 }
 
 impl Additive for Log {
-    const FLOOR: f64 = 1e-38;
+    const FLOOR: f64 = 1e-19;
 
     #[inline(always)]
     fn join<V: Vector>(a: V, b: V) -> V {
@@ -40,33 +39,38 @@ impl Additive for Log1p {
 /// folded safely, is done row by row.
 #[inline(always)]
 pub fn map<F: Additive, Group: Vector, Eight: Vector>(input: &[f64], output: &mut [f64], n: usize) {
-    let mut folded = [0.0; FOLDED];
-    let (input, n) = if n == TILE && fold::<F, Eight>(input, &mut folded) {
-        output[FOLDED..TILE].fill(0.0);
-        (&folded[..], FOLDED)
-    } else {
-        (input, n)
-    };
+    if n == TILE {
+        let (joined, least) = fold::<F, Eight>(&input[..TILE], &mut output[..TILE]);
+        // NaN may slip past `least`, but not past a join.
+        if Eight::all(Eight::both(least.above(F::FLOOR), F::covers(joined))) {
+            // The logarithms take long to come, so they go where they are read last.
+            return F::finish(joined, F::reduce(joined)).store(&mut output[TILE - Eight::LANES..]);
+        }
+    }
     tile::map::<F, Group, Eight>(input, output, n);
 }
 
-/// Gives whether that was safe.
+/// The join and the least of each lane's values. It clears `output` meanwhile, which is free.
 #[inline(always)]
-fn fold<F: Additive, V: Vector>(tile: &[f64], folded: &mut [f64; FOLDED]) -> bool {
-    let mut is_safe = V::splat(0.0).below(1.0);
-    for place in (0..FOLDED).step_by(V::LANES) {
-        let mut rows = [V::splat(0.0); 8];
-        for (row, value) in rows.iter_mut().enumerate() {
-            *value = V::load(&tile[row * FOLDED + place..]);
-            is_safe = V::both(is_safe, value.above(F::FLOOR));
+fn fold<F: Additive, V: Vector>(tile: &[f64], output: &mut [f64]) -> (V, V) {
+    let mut quarters = [(V::splat(0.0), V::splat(0.0)); 4];
+    for (place, folded) in quarters.iter_mut().enumerate() {
+        let mut four = [(V::splat(0.0), V::splat(0.0)); 4];
+        for (step, value) in four.iter_mut().enumerate() {
+            let row = (4 * place + step) * V::LANES;
+            let x = V::load(&tile[row..]);
+            V::splat(0.0).store(&mut output[row..]);
+            *value = (x, x);
         }
-        let [a, b, c, d, e, f, g, h] = rows;
-        let halves = [F::join(F::join(a, b), F::join(c, d)), F::join(F::join(e, f), F::join(g, h))];
-        let joined = F::join(halves[0], halves[1]);
-        is_safe = V::both(is_safe, joined.below(f64::INFINITY));
-        joined.store(&mut folded[place..]);
+        *folded = fold_four::<F, V>(four);
     }
-    V::all(is_safe)
+    fold_four::<F, V>(quarters)
+}
+
+#[inline(always)]
+fn fold_four<F: Additive, V: Vector>([a, b, c, d]: [(V, V); 4]) -> (V, V) {
+    let joined = F::join(F::join(a.0, b.0), F::join(c.0, d.0));
+    (joined, a.1.min(b.1).min(c.1.min(d.1)))
 }
 
 #[cfg(test)]
@@ -92,7 +96,7 @@ mod tests {
     #[test]
     fn the_sum_keeps_its_relative_accuracy_at_any_scale_sign_and_length() {
         let mut stream = Stream::new(1, 0, 0, 0);
-        let positive = [1e-310, 1e-300, 1e-39, 1e-36, 1e-17, 1e-3, 1.0, 1e30, 1e39, 1e200];
+        let positive = [1e-310, 1e-300, 1e-20, 1e-17, 1e-15, 1e-3, 1.0, 1e18, 1e19, 1e20, 1e200];
         let negative = [-0.9, -1e-20];
         let cases = [
             (Function::Log, &positive[..]),

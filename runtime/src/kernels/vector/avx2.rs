@@ -94,6 +94,11 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
+    fn min(self, other: Self) -> Self {
+        Self(intrinsic!(_mm256_min_pd(self.0, other.0)))
+    }
+
+    #[inline(always)]
     fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask {
         a & b
     }

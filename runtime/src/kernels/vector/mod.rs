@@ -121,6 +121,12 @@ pub trait Vector:
         Self::splat(limit).less(self)
     }
 
+    /// `other` if either is NaN.
+    #[inline(always)]
+    fn min(self, other: Self) -> Self {
+        Self::select(self.less(other), self, other)
+    }
+
     #[inline(always)]
     fn at_least(self, limit: f64) -> Self {
         Self::select(self.below(limit), Self::splat(limit), self)
@@ -128,7 +134,7 @@ pub trait Vector:
 
     #[inline(always)]
     fn at_most(self, limit: f64) -> Self {
-        Self::select(self.above(limit), Self::splat(limit), self)
+        Self::splat(limit).min(self)
     }
 
     #[inline(always)]
