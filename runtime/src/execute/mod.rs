@@ -175,6 +175,9 @@ impl Pass {
 
     /// Adds one partial result, which holds each reduction in turn, to another.
     fn combine(&self, frame: &Memory, kernels: Kernels, into: &mut [u64], from: &[u64]) {
+        if self.reductions.iter().all(|one| one.combine == Combine::Sum && !one.is_int) {
+            return Combine::Sum.fold(false, kernels, into, from);
+        }
         let mut start = 0;
         for reduction in &self.reductions {
             let share = start..start + reduction.length(frame);

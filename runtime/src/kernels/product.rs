@@ -6,6 +6,8 @@ use super::vector::{Vector, prefetch};
 
 /// One core gets the most from memory by reading this many places at once.
 const STREAMS: usize = 4;
+/// Where the chains read no more words than this from a tile, a part of it is too short a stream.
+const SMALL: usize = 1 << 13;
 
 /// Which of the chains that read a tile, one after another, is reading it now. Each fetches its
 /// share of the next tile meanwhile, so that memory is busy throughout.
@@ -20,7 +22,10 @@ impl Turn {
     pub const ALONE: Turn = Turn { place: 0, of: 1 };
 }
 
-/// Fetches part of the next tile, at the pace at which this one is read.
+/// Fetches a tile's worth of what comes next, at the pace at which this one is read.
+///
+/// Each stream takes a part of the next tile. If tiles are small, it takes the last part of that
+/// one, the part before of the one after, and so on, and thus runs through a whole tile unbroken.
 struct Lookahead {
     address: *const f64,
     /// From one stream to the next.
@@ -34,13 +39,15 @@ impl Lookahead {
     /// The forward product takes the first half of a turn's share, and the transposed the second.
     #[inline(always)]
     fn new(tile: *const f64, words: usize, turn: Option<&Turn>, half: usize) -> Self {
-        let gap = words / STREAMS;
+        let part = words / STREAMS;
         let (start, interval) = match turn {
-            Some(turn) => (gap * (2 * turn.place + half) / (2 * turn.of), 2 * STREAMS * turn.of),
+            Some(turn) => (part * (2 * turn.place + half) / (2 * turn.of), 2 * STREAMS * turn.of),
             None => (0, usize::MAX),
         };
+        let is_small = turn.is_some_and(|turn| words * turn.of <= SMALL);
+        let (first, gap) = if is_small { (words - part, words - part) } else { (0, part) };
         // Streams that are a power of two apart would compete for one set of the cache.
-        let (address, gap) = (tile.wrapping_add(words + start), gap + 8);
+        let (address, gap) = (tile.wrapping_add(words + first + start), gap + 8);
         Self { address, gap, interval, lines: interval / 2 }
     }
 
