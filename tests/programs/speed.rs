@@ -6,20 +6,51 @@ use serde_json::json;
 
 use crate::assert_agree;
 use crate::case::{Case, evaluate, for_each_seed};
+use crate::regrouped::{DATA, data};
+
+fn assert_portable_code_is_alike(case: &mut Case) {
+    let level = Some(Level::Portable);
+    let portable = compile(&case.model, Options { level, ..Options::new(Purpose::Sample) });
+    let compiled = [portable.unwrap(), case.compile(true)];
+    let dimension = case.posterior(&compiled[0]).dimension();
+    let position = case.generator.reals(dimension);
+    let [portable, native] =
+        compiled.each_ref().map(|compiled| evaluate(&case.posterior(compiled), &position));
+    assert_eq!(portable, native);
+    assert_agree("optimised", &native, &case.interpreted(&position));
+}
 
 #[test]
 fn wide_loops_give_the_bits_of_portable_code() {
     for_each_seed(60, |seed| {
-        let mut case = Case::random(5_000_000 + seed, seed % 3 == 0, &[4, 7, 131, 263]);
-        let level = Some(Level::Portable);
-        let portable = compile(&case.model, Options { level, ..Options::new(Purpose::Sample) });
-        let compiled = [portable.unwrap(), case.compile(true)];
-        let dimension = case.posterior(&compiled[0]).dimension();
-        let position = case.generator.reals(dimension);
-        let [portable, native] =
-            compiled.each_ref().map(|compiled| evaluate(&case.posterior(compiled), &position));
-        assert_eq!(portable, native);
+        let rows = [4, 7, 131, 263];
+        assert_portable_code_is_alike(&mut Case::random(5_000_000 + seed, seed % 3 == 0, &rows));
     });
+}
+
+/// With so few groups, neighbouring rows often add to the same element.
+#[test]
+fn so_do_their_gathers_and_scatters() {
+    // This has more arrays than there are registers for their addresses.
+    let many: Vec<String> = (1..=3)
+        .map(|k| format!("B[g, {k}] * a[g] - t[g] * X[:, {k}] * C[{k}, h] + C[{k}, g % 5 + 1]"))
+        .collect();
+    for mean in [
+        "a[g] + c[h] * x",
+        "a[g] - a[h]",
+        "a[g] * exp(a[g] * x)",
+        "a[h + 2] * x",
+        "c[region[g]] + x",
+        "if hit { a[g] } else { c[h] * x }",
+        "sum([C[k, h] * X[:, k] for k in 1:K], over = K)",
+        &many.join(" + "),
+    ] {
+        for rows in [7, 263, 2500] {
+            println!("{mean}, {rows} rows");
+            let model = format!("{DATA}param C: real[K, H]\ny ~ student_t(4, {mean}, s)\n");
+            assert_portable_code_is_alike(&mut Case::of(&model, &data(rows)));
+        }
+    }
 }
 
 /// Its sweep has more values and totals alive at once than there are registers.

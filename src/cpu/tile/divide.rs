@@ -1,15 +1,16 @@
-//! Sets a sweep's plain arithmetic apart from what must go row by row, so that it can be a wide loop.
+//! Sets a sweep's arithmetic on reals apart from what must go row by row, so that it can be a wide loop.
 
 use super::plan::{Mask, Sweep};
 use super::variation::Variation;
 use crate::cpu::operations::works_on_pairs;
-use crate::ir::{Binary, Graph, Id, Kind, Node, Set};
+use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Set};
 use crate::schedule::Write;
 
 /// A wide loop must have this many operations for each value that it takes or gives through a column.
 const WORTH_A_COLUMN: usize = 3;
 
-/// Up to three sweeps that do the work of one: gathers and the like, arithmetic, and scatters.
+/// Up to three sweeps that do the work of one: arithmetic on ints, a wide loop, and the writes
+/// that it cannot make.
 pub fn divide(graph: &Graph, variation: &Variation, whole: Sweep) -> Vec<Sweep> {
     let mut divider = Divider { graph, variation, whole: &whole, parts: Default::default() };
     let narrow = whole.computes.iter().copied().filter(|&id| {
@@ -57,7 +58,10 @@ impl Divider<'_> {
         match graph[id] {
             _ if graph.kind(id) == Kind::Int => false,
             Node::Load(array, ref at) => {
-                variation.is_tiled(id) || variation.is_contiguous(graph, array, at)
+                variation.is_tiled(id)
+                    || variation.is_contiguous(graph, array, at)
+                    || (graph.kind(id) == Kind::Real
+                        && variation.scattering_index(graph, array, at).is_some())
             }
             Node::Binary(op, a, _) if graph.kind(a) == Kind::Bool => {
                 matches!(op, Binary::And | Binary::Or)
@@ -82,25 +86,32 @@ impl Divider<'_> {
             return self.keep(id);
         }
         self.parts[part].computes.insert(id);
-        if part == AFTER || !matches!(self.graph[id], Node::Load(..)) {
-            self.graph.operands(id).iter().for_each(|&operand| self.demand(part, operand));
-        }
+        let operands = match self.graph[id] {
+            Node::Load(array, ref at) if part != AFTER => {
+                Vec::from_iter(self.variation.scattering_index(self.graph, array, at))
+            }
+            _ => self.graph.operands(id).to_vec(),
+        };
+        operands.into_iter().for_each(|operand| self.demand(part, operand));
     }
 
     fn write(&mut self, write: &Write, mask: &Mask) {
         let (graph, variation, array) = (self.graph, self.variation, write.to.array);
         // Where rows add to one another's elements, the order of that would depend on the width.
-        let is_shared = !variation.varies(graph, array)
-            && self
-                .whole
-                .writes
-                .iter()
-                .any(|(other, _)| other.to == write.to && other.at != write.at);
-        let is_wide = variation.is_joint(graph, write)
+        let alike = || self.whole.writes.iter().filter(|(other, _)| other.to == write.to);
+        let is_shared =
+            !variation.varies(graph, array) && alike().any(|(other, _)| other.at != write.at);
+        let is_plain_sum = graph.kind(write.value) == Kind::Real
+            && write.to.fill == Fill::SUM
+            && mask.is_empty()
+            && alike().count() == 1;
+        let index = variation.scattering_index(graph, array, &write.at).filter(|_| is_plain_sum);
+        let is_wide = index.is_some()
+            || variation.is_joint(graph, write)
             || (graph.kind(write.value) != Kind::Int
                 && variation.is_contiguous(graph, array, &write.at)
                 && !is_shared);
-        let (part, at) = if is_wide { (WIDE, &[][..]) } else { (AFTER, &write.at[..]) };
+        let (part, at) = if is_wide { (WIDE, index.as_slice()) } else { (AFTER, &write.at[..]) };
         for &id in at.iter().chain([&write.value]).chain(mask) {
             self.demand(part, id);
         }

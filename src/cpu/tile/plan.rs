@@ -57,7 +57,7 @@ pub struct Sweep {
     /// What it leaves in columns.
     pub keeps: BTreeSet<Id>,
     pub writes: Vec<(Write, Mask)>,
-    /// Whether it is all plain arithmetic on neighbouring words.
+    /// Whether it is all arithmetic on reals, with simple gathers and scatters.
     pub is_wide: bool,
     /// If so, the loads of consecutive data in it and in the parts around it.
     pub streams: BTreeSet<Id>,

@@ -106,6 +106,14 @@ impl Variation {
         }
     }
 
+    /// The last index, if it alone differs from row to row, and may jump about.
+    pub fn scattering_index(&self, graph: &Graph, array: Id, at: &[Id]) -> Option<Id> {
+        let (&last, outer) = at.split_last()?;
+        let is_one_vector = !self.varies(graph, array) && !self.any_varies(graph, outer);
+        (is_one_vector && self.varies(graph, last) && !self.is_consecutive(graph, last))
+            .then_some(last)
+    }
+
     /// Whether a value is as cheap to compute again as to keep.
     pub fn is_free(&self, graph: &Graph, id: Id) -> bool {
         match graph[id] {

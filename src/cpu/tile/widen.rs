@@ -7,7 +7,7 @@ use super::Tile;
 use super::plan::{Mask, Sweep};
 use crate::cpu::emitter::{Emitter, WORD, offset, plain};
 use crate::cpu::operations::SIGN;
-use crate::cpu::wide::{self, Body, Cell, Instruction, Operand, Place};
+use crate::cpu::wide::{self, Action, Body, Cell, Elements, Instruction, Operand, Place};
 use crate::ir::{Binary, Fill, Id, Kind, Map, Node, Unary};
 use crate::schedule::Write;
 
@@ -20,6 +20,8 @@ struct Widener<'w, 'p, 'a, 'u> {
     words: Vec<Value>,
     known: Map<Id, Operand>,
     constants: Map<u64, Operand>,
+    /// By array, indices, and whether the array is tiled.
+    runs: Map<(Id, Vec<Id>, bool), Place>,
 }
 
 impl Tile<'_> {
@@ -30,8 +32,8 @@ impl Tile<'_> {
         sweep: &Sweep,
         rows: Value,
     ) -> Vec<Vec<Value>> {
-        let (body, words, known, constants) = Default::default();
-        let mut widener = Widener { tile: self, e, sweep, body, words, known, constants };
+        let (body, words, known, constants, runs) = Default::default();
+        let mut widener = Widener { tile: self, e, sweep, body, words, known, constants, runs };
         for &id in &sweep.keeps {
             let (value, column) = (widener.operand(id), widener.column(id));
             widener.body.put(column, Instruction::Copy, &[value]);
@@ -84,8 +86,36 @@ impl Widener<'_, '_, '_, '_> {
         if at.is_empty() {
             return self.column(array);
         }
-        let start = self.tile.start_of(self.e, array, at, is_tiled);
-        self.cell(Cell::Run, start)
+        let key = (array, at.to_vec(), is_tiled);
+        if !self.runs.contains_key(&key) {
+            let start = self.tile.start_of(self.e, array, at, is_tiled);
+            let run = self.cell(Cell::Address, start);
+            self.runs.insert(key.clone(), run);
+        }
+        self.runs[&key]
+    }
+
+    /// `None` where they lie side by side.
+    fn elements(&mut self, array: Id, at: &[Id]) -> Option<Elements> {
+        let mut index = self.tile.variation.scattering_index(self.e.unit.graph, array, at)?;
+        let mut skipped = 0i64;
+        // The only ints that a wide sweep computes are loads of consecutive data, plus constants.
+        let indices = loop {
+            match self.e.unit.graph[index].clone() {
+                _ if !self.sweep.computes.contains(&index) => break self.column(index),
+                Node::Load(array, at) => {
+                    break self.run(array, &at, self.tile.variation.is_tiled(index));
+                }
+                _ => {
+                    let (base, by) = self.e.unit.graph.split_offset(index).expect("it is free");
+                    (index, skipped) = (base, skipped.wrapping_add(by));
+                }
+            }
+        };
+        let first = [self.e.values_of(&at[..at.len() - 1]), vec![self.e.int(skipped)]].concat();
+        let start = self.e.address(array, &first);
+        self.cell(Cell::Address, start);
+        Some(Elements { start: self.words.len() - 1, indices })
     }
 
     /// A pass reads its data in bursts, which the processor is slow to foresee.
@@ -122,6 +152,9 @@ impl Widener<'_, '_, '_, '_> {
         let is_zero = |id| self.e.unit.graph[id] == Node::Literal(Kind::Real, 0);
         let (instruction, operands) = match self.e.unit.graph[id].clone() {
             Node::Load(array, at) => {
+                if let Some(elements) = self.elements(array, &at) {
+                    return self.body.step(Action::Gather(elements), &[]);
+                }
                 let run = self.run(array, &at, self.tile.variation.is_tiled(id));
                 (Instruction::Copy, vec![Operand::At(run)])
             }
@@ -189,6 +222,11 @@ impl Widener<'_, '_, '_, '_> {
 
     /// Gives the write's total, if it has one.
     fn write(&mut self, write: &Write, mask: &Mask) -> Option<Place> {
+        if let Some(elements) = self.elements(write.to.array, &write.at) {
+            let value = self.operand(write.value);
+            self.body.step(Action::Scatter(elements), &[value]);
+            return None;
+        }
         let total =
             self.tile.start_of_total(self.e, write).map(|word| self.cell(Cell::Total, word));
         let place = total.unwrap_or_else(|| self.run(write.to.array, &write.at, false));

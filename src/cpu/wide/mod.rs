@@ -1,10 +1,11 @@
 //! Loops of cheap arithmetic, four rows to an instruction, which is wider than Cranelift can go.
 //!
-//! Such a loop has no branches, calls or indices, so it needs only a dozen of x86's vector
+//! Such a loop has no branches or calls, so it needs only two dozen of x86's vector
 //! instructions. On any other processor Cranelift takes the same steps two rows at a time, and
 //! gives the same bits.
 
 mod assembler;
+mod encoding;
 mod registers;
 
 pub use assembler::Assembled;
@@ -30,8 +31,8 @@ pub enum Cell {
     Uniform,
     /// Every row starts from the word, and the caller reads what they come to.
     Total,
-    /// The word is the address of the first of some consecutive words, one for each row.
-    Run,
+    /// The word is an address. As a place, it stands for the words from there on, one for each row.
+    Address,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,10 +50,25 @@ pub enum Operand {
 }
 
 pub struct Step {
-    pub instruction: Instruction,
+    pub action: Action,
     pub operands: Vec<Operand>,
-    /// Where the result goes, if not to later steps.
-    pub into: Option<Place>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// With the place where the result goes, if not to later steps.
+    Apply(Instruction, Option<Place>),
+    Gather(Elements),
+    /// Adds its operand, in the order of the rows.
+    Scatter(Elements),
+}
+
+/// An element of an array for each row.
+#[derive(Clone, Copy)]
+pub struct Elements {
+    /// The cell with the address of the element at index 0.
+    pub start: usize,
+    pub indices: Place,
 }
 
 /// A boolean is a mask of all bits or none.
@@ -89,13 +105,43 @@ impl Body {
         Place::Cell(self.cells.len() - 1)
     }
 
-    pub fn apply(&mut self, instruction: Instruction, operands: &[Operand]) -> Operand {
-        self.steps.push(Step { instruction, operands: operands.to_vec(), into: None });
+    pub fn step(&mut self, action: Action, operands: &[Operand]) -> Operand {
+        self.steps.push(Step { action, operands: operands.to_vec() });
         Operand::Step(self.steps.len() - 1)
     }
 
+    pub fn apply(&mut self, instruction: Instruction, operands: &[Operand]) -> Operand {
+        self.step(Action::Apply(instruction, None), operands)
+    }
+
     pub fn put(&mut self, into: Place, instruction: Instruction, operands: &[Operand]) {
-        self.steps.push(Step { instruction, operands: operands.to_vec(), into: Some(into) });
+        self.step(Action::Apply(instruction, Some(into)), operands);
+    }
+
+    /// How often an iteration uses each cell.
+    fn uses(&self) -> Vec<usize> {
+        let mut uses = vec![0; self.cells.len()];
+        let mut count = |place, times| {
+            if let Place::Cell(cell) = place {
+                uses[cell] += times;
+            }
+        };
+        for step in &self.steps {
+            match step.action {
+                Action::Apply(_, into) => into.into_iter().for_each(|place| count(place, 1)),
+                Action::Gather(Elements { start, indices })
+                | Action::Scatter(Elements { start, indices }) => {
+                    count(Place::Cell(start), ROWS);
+                    count(indices, ROWS);
+                }
+            }
+            for operand in &step.operands {
+                if let Operand::At(place) = *operand {
+                    count(place, 1);
+                }
+            }
+        }
+        uses
     }
 }
 

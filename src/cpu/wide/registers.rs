@@ -3,23 +3,21 @@
 
 use std::cmp::Reverse;
 
-use super::assembler::{Assembled, Register, Source};
-use super::{Body, Cell, Instruction, Operand, Place, Step};
+use super::assembler::{Assembled, Source};
+use super::encoding::Register;
+use super::{Action, Body, Cell, Elements, Instruction, Operand, Place, Step};
 
 const REGISTERS: usize = 16;
 
 pub fn assemble(body: &Body, is_listed: bool) -> Assembled {
     let mut trial = Allocator::new(body, &[], false);
     trial.steps();
-    let mut uses = vec![0; body.cells.len()];
-    for operand in body.steps.iter().flat_map(|step| &step.operands) {
-        if let Operand::At(Place::Cell(cell)) = *operand {
-            uses[cell] += 1;
-        }
-    }
-    let spread: Vec<usize> = (0..uses.len()).filter(|&c| body.cells[c] != Cell::Run).collect();
+    let uses = body.uses();
+    let mut cells: Vec<usize> = (0..uses.len()).collect();
+    cells.sort_by_key(|&cell| Reverse((body.cells[cell] == Cell::Total, uses[cell])));
+    let (pointers, spread): (Vec<usize>, Vec<usize>) =
+        cells.iter().partition(|&&cell| body.cells[cell] == Cell::Address);
     let mut pinned = spread.clone();
-    pinned.sort_by_key(|&cell| Reverse((body.cells[cell] == Cell::Total, uses[cell])));
     pinned.truncate(REGISTERS - trial.busiest);
 
     let mut allocator = Allocator::new(body, &pinned, is_listed);
@@ -32,7 +30,7 @@ pub fn assemble(body: &Body, is_listed: bool) -> Assembled {
             }
         }
     }
-    allocator.code.begin_loop();
+    allocator.code.begin_loop(&pointers);
     for &run in &body.fetches {
         allocator.code.prefetch(allocator.source(run));
     }
@@ -63,7 +61,7 @@ struct Allocator<'b> {
     values: Vec<Value>,
     /// The value in each of the other registers.
     holds: Vec<Option<usize>>,
-    /// The registers that the step at hand reads.
+    /// The registers that the step at hand needs.
     locked: Vec<Register>,
     /// How many registers have been needed at once.
     busiest: usize,
@@ -95,7 +93,7 @@ impl<'b> Allocator<'b> {
     fn source(&self, place: Place) -> Source {
         match place {
             Place::Column(offset) => Source::Column(offset),
-            Place::Cell(cell) if self.body.cells[cell] == Cell::Run => Source::Run(cell),
+            Place::Cell(cell) if self.body.cells[cell] == Cell::Address => Source::Run(cell),
             Place::Cell(cell) => match self.pinned.iter().position(|&pinned| pinned == cell) {
                 Some(place) => Source::Register((REGISTERS - 1 - place) as Register),
                 None => Source::Cell(cell),
@@ -115,23 +113,36 @@ impl<'b> Allocator<'b> {
 
     fn steps(&mut self) {
         for (index, step) in self.body.steps.iter().enumerate() {
-            match (step.instruction, step.into, &step.operands[..]) {
-                (Instruction::Copy, None, &[Operand::At(place)]) => {
+            match (step.action, &step.operands[..]) {
+                (Action::Apply(Instruction::Copy, None), &[Operand::At(place)]) => {
                     self.values[index].memory = Some(self.source(place));
                 }
-                (Instruction::Copy, Some(place), &[operand]) => {
+                (Action::Apply(Instruction::Copy, Some(place)), &[operand]) => {
                     let register = self.fetch(operand);
                     self.code.store(self.source(place), register);
                     self.release(step);
                 }
-                _ => self.compute(index, step),
+                (Action::Apply(instruction, into), _) => {
+                    self.compute(index, step, instruction, into);
+                }
+                (Action::Gather(Elements { start, indices }), _) => {
+                    let registers = [self.borrow(), self.borrow()];
+                    self.code.gather(registers, start, self.source(indices));
+                    self.release(step);
+                    self.hold(registers[0], index);
+                }
+                (Action::Scatter(Elements { start, indices }), operands) => {
+                    let registers = [self.fetch(operands[0]), self.borrow(), self.borrow()];
+                    self.code.scatter(registers, start, self.source(indices));
+                    self.release(step);
+                }
             }
         }
     }
 
-    fn compute(&mut self, index: usize, step: &Step) {
+    fn compute(&mut self, index: usize, step: &Step, what: Instruction, into: Option<Place>) {
         let mut operands = step.operands.clone();
-        if step.instruction.commutes() && !matches!(self.find(operands[0]), Source::Register(_)) {
+        if what.commutes() && !matches!(self.find(operands[0]), Source::Register(_)) {
             operands.swap(0, 1);
         }
         let last = operands.pop().expect("every instruction has an operand");
@@ -142,12 +153,12 @@ impl<'b> Allocator<'b> {
         let last = self.find(last);
         // An instruction may overwrite what it reads.
         self.release(step);
-        let into = step.into.map(|place| self.source(place));
+        let into = into.map(|place| self.source(place));
         let register = match into {
             Some(Source::Register(register)) => register,
             _ => self.vacate(),
         };
-        self.code.apply(step.instruction, register, &leading, last);
+        self.code.apply(what, register, &leading, last);
         match into {
             Some(Source::Register(_)) => {}
             Some(memory) => self.code.store(memory, register),
@@ -168,6 +179,13 @@ impl<'b> Allocator<'b> {
                 register
             }
         };
+        self.locked.push(register);
+        register
+    }
+
+    /// A register that the step at hand may overwrite.
+    fn borrow(&mut self) -> Register {
+        let register = self.vacate();
         self.locked.push(register);
         register
     }
