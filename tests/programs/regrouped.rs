@@ -122,6 +122,24 @@ fn random_models_agree_with_the_interpreter_on_data_that_repeats() {
     }
 }
 
+/// Answers to items from so many people that bundles are sorted by person too.
+pub fn crossed() -> Case {
+    let model = "data person: index(P)[N]\ndata item: index(I)[N]\ndata y: real[N]\n\
+        param ability: real[P]\nparam ease: real[I]\nparam slope: real[I]\n\
+        y ~ cauchy(ease[item] + slope[item] * ability[person], 1)\n";
+    let column = |of: fn(u32) -> u32| (0..6000).map(of).collect::<Vec<_>>();
+    let data = json!({
+        "P": 1500, "person": column(|row| row * row % 1499 + 1),
+        "I": 23, "item": column(|row| row % 23 * (row % 3) / 2 + 1), "y": column(|row| row % 7),
+    });
+    Case::of(model, &data)
+}
+
+#[test]
+fn bundles_that_are_sorted_by_a_second_index_keep_every_row() {
+    assert!(matches!(assert_right(&mut crossed())[..], [Bundled { rows: 6000, .. }]));
+}
+
 /// Sums of products would lose all sixteen digits here.
 #[test]
 fn a_collapsed_regression_keeps_its_digits_far_from_the_origin() {

@@ -1,9 +1,11 @@
-//! A table of bundles, in the order of their keys and then of the file, and one of the other rows.
+//! A table of bundles, roughly in the order of their keys, and one of the other rows.
 
 use std::ops::Range;
 
 use super::groups::Groups;
+use super::queue::Queue;
 use super::rows::{Rows, width};
+use super::seating::Seating;
 use super::{Regrouping, Table};
 use crate::regroup::BUNDLE;
 
@@ -40,25 +42,21 @@ impl<'a> Bundles<'a> {
         let (Bundles { rows, groups }, keys) = (&self, self.groups.keys());
         let mut order: Vec<usize> = (0..keys.len()).collect();
         order.sort_unstable_by_key(|&group| keys[group]);
-        // The places, counting rows, that each group has yet to fill.
-        let (mut vacant, mut end) = (vec![0..0; keys.len()], 0);
-        for group in order {
-            vacant[group] = end..end + groups.sizes[group] / BUNDLE * BUNDLE;
-            end = vacant[group].end;
-        }
+        let (seating, mut queue) = (Seating::new(&order, &groups.sizes), Queue::new(rows, groups));
         // A key is stored once for a bundle.
         let copies = |column: usize| if column < rows.keys().len() { 1 } else { BUNDLE };
         let blank = |at: usize| vec![0; held.len() * copies(at) * rows.columns[at].place.len()];
         let mut bundled: Vec<Vec<u64>> = (0..rows.columns.len()).map(blank).collect();
         let (mut rest, key_words) = (vec![Vec::new(); rows.columns.len()], width(rows.keys()));
         rows.each(&rows.columns, |words| {
-            let place = vacant[groups.number(&words[..key_words])].next();
+            let group = groups.number(&words[..key_words]);
+            let seat = seating.seat(group, queue.place(group, words));
             for (at, column) in rows.columns.iter().enumerate() {
                 let words = &words[column.place.clone()];
-                match place {
+                match seat {
                     None => rest[at].extend(words),
-                    Some(place) if held.contains(&(place / BUNDLE)) => {
-                        let row = (place - held.start * BUNDLE) * copies(at) / BUNDLE;
+                    Some((bundle, slot)) if held.contains(&bundle) => {
+                        let row = (bundle - held.start) * copies(at) + slot % copies(at);
                         bundled[at][row * words.len()..][..words.len()].copy_from_slice(words);
                     }
                     Some(_) => {}

@@ -7,7 +7,9 @@ mod bundled;
 mod condensed;
 mod groups;
 mod outcome;
+mod queue;
 mod rows;
+mod seating;
 mod triangle;
 
 use std::ops::Range;

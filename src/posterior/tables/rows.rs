@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use forge_runtime::cluster::World;
 
-use crate::ir::{Field, Id};
+use crate::ir::{Field, Id, Kind};
 use crate::posterior::Loaded;
 use crate::regroup::Recipe;
 
@@ -24,6 +24,7 @@ pub struct Rows<'a> {
 
 pub struct Column<'a> {
     pub field: Field,
+    pub is_int: bool,
     /// Where it lies among the words of a row.
     pub place: Range<usize>,
     held: &'a [u64],
@@ -43,7 +44,7 @@ impl<'a> Rows<'a> {
             end += width;
             // SAFETY: the array has rows of this width, and loading has filled those that are held.
             let held = unsafe { loaded.words(array, held.start * width..held.end * width) };
-            Column { field, place: end - width..end, held }
+            Column { field, is_int: graph.kind(array) == Kind::Int, place: end - width..end, held }
         });
         let columns = columns.collect();
         let holders = reference.peers.map(|peers| {
@@ -67,7 +68,7 @@ impl<'a> Rows<'a> {
         &self.columns[self.keys..]
     }
 
-    /// Gives `visit` the words that each row has in the first few columns, until it gives `None`.
+    /// Gives `visit` the words that each row has in some neighbouring columns, until it gives `None`.
     pub fn each(
         &self,
         columns: &[Column],

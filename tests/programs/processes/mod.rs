@@ -108,6 +108,7 @@ fn so_do_regrouped_rows() {
             format!("{:?} {}", posterior.regroupings(), results(&posterior))
         });
     }
+    regrouped::crossed().assert_alike(3, |posterior| results(&posterior));
 }
 
 #[test]
