@@ -4,13 +4,13 @@ use super::elementary::{self, Cos, Elementary, Erf, Erfc, Exp, Expm1};
 use super::elementary::{Lgamma, Log, Log1p, Sin, Tanh};
 use super::summed::{self, Additive};
 use super::vector::{self, Lane, Pair};
-use super::{Function, Isa, IsaError, Turn, product, tile};
+use super::{Function, Isa, IsaError, TILE, Turn, product, tile};
 
 pub type ScalarKernel = extern "C" fn(f64) -> f64;
 
 /// Sets `output[i]` to a function of `input[i]` alone, for `i < n`.
 ///
-/// `n` is at most [`TILE`](super::TILE). The buffers are distinct, and have room for `n` rounded up
+/// `n` is at most [`TILE`]. The buffers are distinct, and have room for `n` rounded up
 /// to 8. The input's padding may hold any bits, and the output's may be overwritten.
 pub type TileKernel = unsafe extern "C" fn(input: *const f64, output: *mut f64, n: usize);
 
@@ -184,7 +184,13 @@ macro_rules! instruction_set {
                 turn: Option<&Turn>,
             ) {
                 // SAFETY: the caller keeps the contract of `TileProduct`.
-                unsafe { product::forward::<$eight>((x, stride, columns), v, out, turn) }
+                unsafe {
+                    // A whole tile gets a copy of the code in which the stride is a constant.
+                    match stride {
+                        TILE => product::forward::<$eight>((x, TILE, columns), v, out, turn),
+                        _ => product::forward::<$eight>((x, stride, columns), v, out, turn),
+                    }
+                }
             }
 
             $(#[target_feature(enable = $features)])?
@@ -198,7 +204,14 @@ macro_rules! instruction_set {
                 turn: Option<&Turn>,
             ) {
                 // SAFETY: the caller keeps the contract of `TileProductTransposed`.
-                unsafe { product::transposed::<$eight>((x, stride, columns), (w, n), out, turn) }
+                unsafe {
+                    match n {
+                        TILE => {
+                            product::transposed::<$eight>((x, TILE, columns), (w, TILE), out, turn)
+                        }
+                        _ => product::transposed::<$eight>((x, stride, columns), (w, n), out, turn),
+                    }
+                }
             }
 
             $(#[target_feature(enable = $features)])?
