@@ -85,21 +85,34 @@ impl Emitter<'_, '_> {
             Binary::Scale => {
                 let zero = self.zero(self.type_of(a));
                 let (counts, product) =
-                    (self.b.ins().fcmp(FloatCC::NotEqual, a, zero), self.b.ins().fmul(a, b));
+                    (self.compare_reals(FloatCC::NotEqual, a, zero), self.b.ins().fmul(a, b));
                 self.masked(counts, product)
             }
             Binary::Max | Binary::Min => {
                 let (low, high) = if op == Binary::Max { (a, b) } else { (b, a) };
-                let takes_second = self.b.ins().fcmp(FloatCC::LessThan, low, high);
+                let takes_second = self.compare_reals(FloatCC::LessThan, low, high);
                 self.select(takes_second, b, a)
             }
-            Binary::Equal => self.b.ins().fcmp(FloatCC::Equal, a, b),
-            Binary::Less => self.b.ins().fcmp(FloatCC::LessThan, a, b),
-            Binary::LessEqual => self.b.ins().fcmp(FloatCC::LessThanOrEqual, a, b),
+            Binary::Equal => self.compare_reals(FloatCC::Equal, a, b),
+            Binary::Less => self.compare_reals(FloatCC::LessThan, a, b),
+            Binary::LessEqual => self.compare_reals(FloatCC::LessThanOrEqual, a, b),
             Binary::Power => self.call_for(F64, Routine::Power, &[a, b]),
             Binary::Atan2 => self.call_for(F64, Routine::Atan2, &[a, b]),
             _ => unreachable!("not an operation on reals"),
         }
+    }
+
+    /// Without AVX, Cranelift 0.135 would merge the load of a pair into `cmppd`, which faults
+    /// unless the address is aligned. Casting there and back hides the load, and is no instruction.
+    fn compare_reals(&mut self, how: FloatCC, a: Value, b: Value) -> Value {
+        let [a, b] = [a, b].map(|operand| match self.type_of(operand) {
+            F64X2 => {
+                let bits = self.reinterpret(I64X2, operand);
+                self.reinterpret(F64X2, bits)
+            }
+            _ => operand,
+        });
+        self.b.ins().fcmp(how, a, b)
     }
 
     fn on_ints(&mut self, op: Binary, a: Value, b: Value) -> Value {

@@ -53,6 +53,19 @@ fn so_do_their_gathers_and_scatters() {
     }
 }
 
+#[test]
+fn portable_code_compares_parameters_at_odd_and_even_addresses() {
+    for condition in ["v[i] > 0", "v[i] >= 0", "0 == v[i]", "v[i] < x[i]", "v[i] > x[i]"] {
+        for before in [1, 2] {
+            let model = format!(
+                "data x: real[N]\nparam b: real[{before}]\nparam v: real[N]\n\
+                for i in 1:N {{ if {condition} {{ target += sum(b) * x[i] }} }}\n"
+            );
+            assert_portable_code_is_alike(&mut Case::of(&model, &data(20)));
+        }
+    }
+}
+
 /// Its sweep has more values and totals alive at once than there are registers.
 #[test]
 fn a_loop_may_run_out_of_registers() {
