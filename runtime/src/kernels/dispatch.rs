@@ -205,6 +205,7 @@ macro_rules! instruction_set {
             ) {
                 // SAFETY: the caller keeps the contract of `TileProductTransposed`.
                 unsafe {
+                    // Likewise. By the contract, a whole tile of rows has that stride.
                     match n {
                         TILE => {
                             product::transposed::<$eight>((x, TILE, columns), (w, TILE), out, turn)

@@ -6,7 +6,7 @@ use super::vector::{Vector, prefetch};
 
 /// One core gets the most from memory by reading this many places at once.
 const STREAMS: usize = 4;
-/// Where the chains read no more words than this from a tile, a part of it is too short a stream.
+/// A tile is small if its words, times the chains that read it, are no more than this.
 const SMALL: usize = 1 << 13;
 
 /// Which of the chains that read a tile, one after another, is reading it now. Each fetches its
@@ -24,8 +24,9 @@ impl Turn {
 
 /// Fetches a tile's worth of what comes next, at the pace at which this one is read.
 ///
-/// Each stream takes a part of the next tile. If tiles are small, it takes the last part of that
-/// one, the part before of the one after, and so on, and thus runs through a whole tile unbroken.
+/// Each stream fetches a quarter of the next tile. A quarter of a small tile is too short for the
+/// processor to run ahead, so there the streams work on the next four tiles: the last quarter of the
+/// first, down to the first quarter of the fourth. Each tile then comes in as one unbroken stream.
 struct Lookahead {
     address: *const f64,
     /// From one stream to the next.

@@ -40,7 +40,7 @@ impl Additive for Log1p {
 #[inline(always)]
 pub fn map<F: Additive, Group: Vector, Eight: Vector>(input: &[f64], output: &mut [f64], n: usize) {
     if n == TILE {
-        let (joined, least) = fold::<F, Eight>(&input[..TILE], &mut output[..TILE]);
+        let Folded { joined, least } = fold::<F, Eight>(&input[..TILE], &mut output[..TILE]);
         // NaN may slip past `least`, but not past a join.
         if Eight::all(Eight::both(least.above(F::FLOOR), F::covers(joined))) {
             // The logarithms take long to come, so they go where they are read last.
@@ -50,27 +50,37 @@ pub fn map<F: Additive, Group: Vector, Eight: Vector>(input: &[f64], output: &mu
     tile::map::<F, Group, Eight>(input, output, n);
 }
 
-/// The join and the least of each lane's values. It clears `output` meanwhile, which is free.
+/// What is known of some arguments, lane by lane.
+#[derive(Clone, Copy)]
+struct Folded<V> {
+    joined: V,
+    least: V,
+}
+
+/// It also clears `output`, since stores cost nothing among the arithmetic.
 #[inline(always)]
-fn fold<F: Additive, V: Vector>(tile: &[f64], output: &mut [f64]) -> (V, V) {
-    let mut quarters = [(V::splat(0.0), V::splat(0.0)); 4];
-    for (place, folded) in quarters.iter_mut().enumerate() {
-        let mut four = [(V::splat(0.0), V::splat(0.0)); 4];
-        for (step, value) in four.iter_mut().enumerate() {
+fn fold<F: Additive, V: Vector>(tile: &[f64], output: &mut [f64]) -> Folded<V> {
+    let blank = [Folded { joined: V::splat(0.0), least: V::splat(0.0) }; 4];
+    let mut quarters = blank;
+    for (place, quarter) in quarters.iter_mut().enumerate() {
+        let mut four = blank;
+        for (step, one) in four.iter_mut().enumerate() {
             let row = (4 * place + step) * V::LANES;
             let x = V::load(&tile[row..]);
+            *one = Folded { joined: x, least: x };
             V::splat(0.0).store(&mut output[row..]);
-            *value = (x, x);
         }
-        *folded = fold_four::<F, V>(four);
+        *quarter = fold_four::<F, V>(four);
     }
     fold_four::<F, V>(quarters)
 }
 
 #[inline(always)]
-fn fold_four<F: Additive, V: Vector>([a, b, c, d]: [(V, V); 4]) -> (V, V) {
-    let joined = F::join(F::join(a.0, b.0), F::join(c.0, d.0));
-    (joined, a.1.min(b.1).min(c.1.min(d.1)))
+fn fold_four<F: Additive, V: Vector>([a, b, c, d]: [Folded<V>; 4]) -> Folded<V> {
+    Folded {
+        joined: F::join(F::join(a.joined, b.joined), F::join(c.joined, d.joined)),
+        least: a.least.min(b.least).min(c.least.min(d.least)),
+    }
 }
 
 #[cfg(test)]

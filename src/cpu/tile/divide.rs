@@ -61,7 +61,7 @@ impl Divider<'_> {
                 variation.is_tiled(id)
                     || variation.is_contiguous(graph, array, at)
                     || (graph.kind(id) == Kind::Real
-                        && variation.scattering_index(graph, array, at).is_some())
+                        && variation.irregular_index(graph, array, at).is_some())
             }
             Node::Binary(op, a, _) if graph.kind(a) == Kind::Bool => {
                 matches!(op, Binary::And | Binary::Or)
@@ -88,7 +88,7 @@ impl Divider<'_> {
         self.parts[part].computes.insert(id);
         let operands = match self.graph[id] {
             Node::Load(array, ref at) if part != AFTER => {
-                Vec::from_iter(self.variation.scattering_index(self.graph, array, at))
+                Vec::from_iter(self.variation.irregular_index(self.graph, array, at))
             }
             _ => self.graph.operands(id).to_vec(),
         };
@@ -97,15 +97,16 @@ impl Divider<'_> {
 
     fn write(&mut self, write: &Write, mask: &Mask) {
         let (graph, variation, array) = (self.graph, self.variation, write.to.array);
-        // Where rows add to one another's elements, the order of that would depend on the width.
         let alike = || self.whole.writes.iter().filter(|(other, _)| other.to == write.to);
+        // Where rows add to one another's elements, the order of that would depend on the width.
         let is_shared =
             !variation.varies(graph, array) && alike().any(|(other, _)| other.at != write.at);
+        // Any two scatters may do that. One alone goes in the order of the rows at every width.
         let is_plain_sum = graph.kind(write.value) == Kind::Real
             && write.to.fill == Fill::SUM
             && mask.is_empty()
             && alike().count() == 1;
-        let index = variation.scattering_index(graph, array, &write.at).filter(|_| is_plain_sum);
+        let index = variation.irregular_index(graph, array, &write.at).filter(|_| is_plain_sum);
         let is_wide = index.is_some()
             || variation.is_joint(graph, write)
             || (graph.kind(write.value) != Kind::Int

@@ -107,7 +107,7 @@ impl Variation {
     }
 
     /// The last index, if it alone differs from row to row, and may jump about.
-    pub fn scattering_index(&self, graph: &Graph, array: Id, at: &[Id]) -> Option<Id> {
+    pub fn irregular_index(&self, graph: &Graph, array: Id, at: &[Id]) -> Option<Id> {
         let (&last, outer) = at.split_last()?;
         let is_one_vector = !self.varies(graph, array) && !self.any_varies(graph, outer);
         (is_one_vector && self.varies(graph, last) && !self.is_consecutive(graph, last))

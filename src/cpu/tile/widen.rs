@@ -62,9 +62,13 @@ impl Tile<'_> {
 }
 
 impl Widener<'_, '_, '_, '_> {
-    fn cell(&mut self, cell: Cell, word: Value) -> Place {
+    fn new_cell(&mut self, cell: Cell, word: Value) -> usize {
         self.words.push(word);
         self.body.cell(cell)
+    }
+
+    fn cell(&mut self, cell: Cell, word: Value) -> Place {
+        Place::Cell(self.new_cell(cell, word))
     }
 
     fn constant(&mut self, bits: u64) -> Operand {
@@ -95,9 +99,9 @@ impl Widener<'_, '_, '_, '_> {
         self.runs[&key]
     }
 
-    /// `None` where they lie side by side.
+    /// `None` unless it takes a gather or a scatter.
     fn elements(&mut self, array: Id, at: &[Id]) -> Option<Elements> {
-        let mut index = self.tile.variation.scattering_index(self.e.unit.graph, array, at)?;
+        let mut index = self.tile.variation.irregular_index(self.e.unit.graph, array, at)?;
         let mut skipped = 0i64;
         // The only ints that a wide sweep computes are loads of consecutive data, plus constants.
         let indices = loop {
@@ -114,8 +118,7 @@ impl Widener<'_, '_, '_, '_> {
         };
         let first = [self.e.values_of(&at[..at.len() - 1]), vec![self.e.int(skipped)]].concat();
         let start = self.e.address(array, &first);
-        self.cell(Cell::Address, start);
-        Some(Elements { start: self.words.len() - 1, indices })
+        Some(Elements { start: self.new_cell(Cell::Address, start), indices })
     }
 
     /// A pass reads its data in bursts, which the processor is slow to foresee.

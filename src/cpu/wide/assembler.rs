@@ -1,8 +1,8 @@
 //! The x86 instructions that a wide loop is made of.
 //!
 //! `rdi` holds the address of the cells, `rsi` that of the tile memory and `rdx` the loop's length.
-//! `rax` counts up to that, and `r8` takes a row's index. The first few addresses that the loop
-//! uses have a register each, and the rest pass through `rcx`.
+//! `rax` counts up to that, and `r8` takes a row's index. The addresses that the loop uses most
+//! have a register each, and the rest pass through `rcx`.
 
 use std::fmt;
 
@@ -98,7 +98,7 @@ impl Assembled {
         }
     }
 
-    fn plain(&mut self, text: &str, bytes: &[u8]) {
+    fn fixed(&mut self, text: &str, bytes: &[u8]) {
         self.bytes.extend(bytes);
         self.note(format_args!("{text}"));
     }
@@ -214,14 +214,14 @@ impl Assembled {
             self.load(register, cell_address(cell));
             self.pointers.push(cell);
         }
-        self.plain("xor eax, eax\ntop:", &[0x31, 0xc0]);
+        self.fixed("xor eax, eax\ntop:", &[0x31, 0xc0]);
         self.top = self.bytes.len();
     }
 
     pub fn end_loop(&mut self) {
-        self.plain("add rax, 32", &[0x48, 0x83, 0xc0, VECTOR_BYTES as u8]);
-        self.plain("cmp rax, rdx", &[0x48, 0x39, 0xd0]);
-        self.plain("jb top", &[0x0f, 0x82]);
+        self.fixed("add rax, 32", &[0x48, 0x83, 0xc0, VECTOR_BYTES as u8]);
+        self.fixed("cmp rax, rdx", &[0x48, 0x39, 0xd0]);
+        self.fixed("jb top", &[0x0f, 0x82]);
         let length = displacement(self.bytes.len() + 4 - self.top);
         self.bytes.extend((-length).to_le_bytes());
     }
@@ -233,7 +233,7 @@ impl Assembled {
             register.pop(&mut self.bytes);
             self.note(format_args!("pop {register}"));
         }
-        self.plain("vzeroupper", &[0xc5, 0xf8, 0x77]);
-        self.plain("ret", &[0xc3]);
+        self.fixed("vzeroupper", &[0xc5, 0xf8, 0x77]);
+        self.fixed("ret", &[0xc3]);
     }
 }

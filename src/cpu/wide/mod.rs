@@ -100,9 +100,9 @@ pub enum Instruction {
 }
 
 impl Body {
-    pub fn cell(&mut self, cell: Cell) -> Place {
+    pub fn cell(&mut self, cell: Cell) -> usize {
         self.cells.push(cell);
-        Place::Cell(self.cells.len() - 1)
+        self.cells.len() - 1
     }
 
     pub fn step(&mut self, action: Action, operands: &[Operand]) -> Operand {
