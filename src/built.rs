@@ -19,7 +19,7 @@ const SEAL: Seal = Seal { signature: b"\x89forge model\n", version: 1 };
 /// Ends an executable that carries a built model, after the model and its length as a `u64`.
 const TRAILER: &[u8] = b"\x89forge model ends\n";
 /// A hash of the sources of this compiler and runtime, and of the platform that they are for.
-const FINGERPRINT: &str = env!("FORGE_FINGERPRINT");
+pub const FINGERPRINT: &str = env!("FORGE_FINGERPRINT");
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<'a> {

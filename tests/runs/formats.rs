@@ -123,6 +123,12 @@ fn the_arviz_store_keeps_its_layout() {
 }
 
 #[test]
+fn a_run_notes_that_it_began_on_another_build() {
+    let (_, said) = project().expect(0, &format!("{RESUME} drawing"));
+    assert!(said.contains("part of this run was on another build of forge 0.1.0"), "{said}");
+}
+
+#[test]
 fn every_checkpoint_of_a_posterior_goes_on_to_more_draws() {
     let project = project();
     for (run, draws) in

@@ -82,6 +82,9 @@ pub struct Source {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Platform {
     pub forge_version: String,
+    /// Tells apart builds that have the same version. Empty if it was not recorded.
+    #[serde(default)]
+    pub build: String,
     pub backend: String,
     pub instruction_set: String,
 }

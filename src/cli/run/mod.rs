@@ -149,6 +149,7 @@ fn begin(
         init_hash,
         platform: Platform {
             forge_version: env!("CARGO_PKG_VERSION").into(),
+            build: crate::built::FINGERPRINT.into(),
             backend: String::new(),
             instruction_set: joined.kernels().isa().name().into(),
         },
@@ -184,10 +185,11 @@ pub fn give_up_folder(args: &RunArgs, out: &Path) {
     }
 }
 
-fn note_move(Platform { forge_version, backend, instruction_set }: &Platform) {
+fn note_move(Platform { forge_version, build, backend, instruction_set }: &Platform) {
+    let which = if build == crate::built::FINGERPRINT { "" } else { "another build of " };
     note(format_args!(
-        "note: part of this run was on forge {forge_version}, {backend}, {instruction_set}. Its draws are \
-         valid, but their bits may differ from an unbroken run's."
+        "note: part of this run was on {which}forge {forge_version}, {backend}, {instruction_set}. \
+         Its draws are valid, but their bits may differ from an unbroken run's."
     ));
 }
 

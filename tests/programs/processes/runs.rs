@@ -116,8 +116,8 @@ impl Job {
 }
 
 fn provenance(data_hash: [u8; 32]) -> Provenance {
-    let [forge_version, backend, instruction_set] = Default::default();
-    let platform = Platform { forge_version, backend, instruction_set };
+    let [forge_version, build, backend, instruction_set] = Default::default();
+    let platform = Platform { forge_version, build, backend, instruction_set };
     Provenance {
         sources: Vec::new(),
         data_hash: format!("{data_hash:?}"),

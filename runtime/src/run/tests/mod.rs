@@ -154,6 +154,7 @@ impl Trial {
                 init_hash: None,
                 platform: Platform {
                     forge_version: "0.1.0".into(),
+                    build: String::new(),
                     backend: "cpu".into(),
                     instruction_set: "avx2".into(),
                 },
