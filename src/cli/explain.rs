@@ -112,7 +112,7 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
 fn on_cpus(posterior: &Posterior) -> String {
     let done = posterior.regroupings().iter().map(|what| format!("  {what}\n"));
     let undone = posterior.obstacles().iter();
-    let undone = undone.map(|why| format!("  rows are not merged or collapsed, since {why}\n"));
+    let undone = undone.map(|why| format!("  rows are not {}, since {why}\n", why.prevents()));
     let lines: String = done.chain(undone).collect();
     format!("With this data, on the CPU\n{lines}\n")
 }

@@ -14,13 +14,23 @@ use crate::ir::{Field, Graph, Id, Node, Scope, Stage, Substitution};
 
 pub const BUNDLE: usize = 8;
 
-pub fn bundle(
+/// By the index that gathers the most, and by the next, for data in which the first has small groups.
+pub fn bundlings(
     graph: &mut Graph,
     sums: &Sums,
     tables: [usize; 2],
-) -> Option<(Recipe, Replacements)> {
+) -> [Option<(Recipe, Replacements)>; 2] {
     let mut columns = Columns::new(sums.row);
-    let group = grouping(graph, &columns, sums)?;
+    let groups = groupings(graph, &columns, sums);
+    [0, 1].map(|rank| bundle((graph, &mut columns), sums, *groups.get(rank)?, tables))
+}
+
+fn bundle(
+    (graph, columns): (&mut Graph, &mut Columns),
+    sums: &Sums,
+    group: Id,
+    tables: [usize; 2],
+) -> Option<(Recipe, Replacements)> {
     let extents = [table_rows(graph, tables[0], BUNDLE), table_rows(graph, tables[1], 1)];
     let slots = graph.int(BUNDLE as i64);
     let [bundle, slot, draft, rest] =
@@ -40,7 +50,7 @@ pub fn bundle(
                 };
                 entry(graph, (tables[which], field), graph.kind(id), &[rows, &inner].concat())
             };
-            let part = readers[which].rebuild_part((graph, &mut columns), body, &mut read)?;
+            let part = readers[which].rebuild_part((graph, columns), body, &mut read)?;
             parts.push(part.within(&Scope::loops(rows)));
         }
         renaming.apply_to_part(graph, &mut parts[1]);
@@ -49,8 +59,8 @@ pub fn bundle(
     Some((recipe, replacements))
 }
 
-/// The datum by which the most parameters are gathered.
-fn grouping(graph: &Graph, columns: &Columns, sums: &Sums) -> Option<Id> {
+/// The data by which parameters are gathered, those with the most first.
+fn groupings(graph: &Graph, columns: &Columns, sums: &Sums) -> Vec<Id> {
     let roots: Vec<Id> = sums.terms.iter().flat_map(|term| term.body.operands()).collect();
     let is_repeated = |id| graph.uses(id, sums.row) && graph.stage(id) == Stage::Parameter;
     let has_inner_loops = |id| graph.free(id).len() > 1;
@@ -65,8 +75,10 @@ fn grouping(graph: &Graph, columns: &Columns, sums: &Sums) -> Option<Id> {
             (*are_many, *count) = (*are_many || has_inner_loops(id), *count + 1);
         }
     }
-    let (group, (are_many, _)) = gathers.into_iter().min_by_key(|&(_, work)| Reverse(work))?;
+    let mut gathers = Vec::from_iter(gathers);
+    gathers.sort_by_key(|&(_, work)| Reverse(work));
     // In bundles, a product with a data matrix has no kernel, which costs more than a gather does.
     let reads_matrix = columns.under(graph, &roots).into_iter().any(has_inner_loops);
-    (are_many || !reads_matrix).then_some(group)
+    gathers.retain(|&(_, (are_many, _))| are_many || !reads_matrix);
+    gathers.into_iter().map(|(group, _)| group).collect()
 }

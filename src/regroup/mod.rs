@@ -26,6 +26,8 @@ pub enum Form {
     Condensed,
     /// Rows are sorted by their keys, and `BUNDLE` of them share each gather and scatter.
     Bundled,
+    /// The same, by another index.
+    BundledOtherwise,
 }
 
 /// A form for each `Candidate`.
@@ -46,7 +48,8 @@ pub struct Recipe {
 pub struct Candidate {
     pub rows: Id,
     pub condensed: Option<Recipe>,
-    pub bundled: Option<Recipe>,
+    /// For each of `Form::BUNDLED`.
+    pub bundled: [Option<Recipe>; 2],
 }
 
 /// What takes the place of each part that sums over an axis.
@@ -56,11 +59,12 @@ type Replacements = Map<Part, Vec<Part>>;
 pub struct Analysis {
     pub candidates: Vec<Candidate>,
     /// By candidate and form.
-    replacements: Vec<[Replacements; 3]>,
+    replacements: Vec<[Replacements; Form::ALL.len()]>,
 }
 
 impl Form {
-    const ALL: [Form; 3] = [Form::Plain, Form::Condensed, Form::Bundled];
+    const ALL: [Form; 4] = [Form::Plain, Form::Condensed, Form::Bundled, Form::BundledOtherwise];
+    pub const BUNDLED: [Form; 2] = [Form::Bundled, Form::BundledOtherwise];
 }
 
 impl Choice {
@@ -91,12 +95,13 @@ impl Candidate {
         match form {
             Form::Plain => None,
             Form::Condensed => self.condensed.as_ref(),
-            Form::Bundled => self.bundled.as_ref(),
+            Form::Bundled => self.bundled[0].as_ref(),
+            Form::BundledOtherwise => self.bundled[1].as_ref(),
         }
     }
 
     pub fn columns(&self) -> impl Iterator<Item = Id> + '_ {
-        let recipes = self.condensed.iter().chain(&self.bundled);
+        let recipes = self.condensed.iter().chain(self.bundled.iter().flatten());
         recipes.flat_map(|recipe| recipe.keys.iter().chain(&recipe.values)).copied()
     }
 }
@@ -127,10 +132,12 @@ pub fn analyse(graph: &mut Graph, roots: &[Id]) -> Analysis {
         let (sums, tables) =
             (sums::Sums::new(graph, rows, parts), tables_of(analysis.candidates.len()));
         let (condensed, merging) = condense::condense(graph, &sums, tables[0]).unzip();
-        let (bundled, bundling) = bundle::bundle(graph, &sums, tables).unzip();
-        if condensed.is_some() || bundled.is_some() {
-            analysis.candidates.push(Candidate { rows, condensed, bundled });
-            analysis.replacements.push([None, merging, bundling].map(Option::unwrap_or_default));
+        let [(first, by_first), (second, by_second)] =
+            bundle::bundlings(graph, &sums, tables).map(Option::unzip);
+        let forms = [None, merging, by_first, by_second];
+        if forms.iter().any(Option::is_some) {
+            analysis.candidates.push(Candidate { rows, condensed, bundled: [first, second] });
+            analysis.replacements.push(forms.map(Option::unwrap_or_default));
         }
     }
     analysis
@@ -142,7 +149,7 @@ impl Analysis {
         let (mut replacements, mut axes) = (Replacements::default(), Vec::new());
         for (axis, (mut forms, form)) in self.replacements.into_iter().zip(choice.0).enumerate() {
             replacements.extend(forms[form as usize].drain());
-            let depth = if form == Form::Bundled { BUNDLE } else { 1 };
+            let depth = if Form::BUNDLED.contains(&form) { BUNDLE } else { 1 };
             axes.extend(
                 (form != Form::Plain).then(|| table_rows(graph, tables_of(axis)[0], depth)),
             );

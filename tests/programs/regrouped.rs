@@ -77,6 +77,7 @@ fn each_rewrite_fires_however_the_model_is_written() {
         ("hit ~ bernoulli_logit(t[g] * (c[h] - a[g]) + x)", &[BUNDLED]),
         ("for i in 1:N { y[i] ~ student_t(4, c[region[g[i]]] + a[g[i]], s) }", &[BUNDLED]),
         ("for i in 1:N { hit[i] ~ bernoulli_logit(B[g[i]] @ X[i]) }", &[BUNDLED]),
+        ("for i in 1:N { if g[i] < 3 { y[i] ~ cauchy(a[g[i]] * x[i], s) } }", &[BUNDLED]),
         ("y ~ cauchy(a[g], s)\nz ~ normal(b, s)", &[BUNDLED, COLLAPSED]),
         // A negative weight has no square root.
         ("target += x * logpdf(normal(b, s), y)", &[]),
@@ -124,20 +125,34 @@ fn random_models_agree_with_the_interpreter_on_data_that_repeats() {
 
 /// Answers to items from so many people that bundles are sorted by person too.
 pub fn crossed() -> Case {
+    crossed_with("ease[item] + slope[item] * ability[person]")
+}
+
+fn crossed_with(mean: &str) -> Case {
     let model = "data person: index(P)[N]\ndata item: index(I)[N]\ndata y: real[N]\n\
-        param ability: real[P]\nparam ease: real[I]\nparam slope: real[I]\n\
-        y ~ cauchy(ease[item] + slope[item] * ability[person], 1)\n";
+        param ability: real[P]\nparam ease: real[I]\nparam slope: real[I]\n";
     let column = |of: fn(u32) -> u32| (0..6000).map(of).collect::<Vec<_>>();
     let data = json!({
-        "P": 1500, "person": column(|row| row * row % 1499 + 1),
-        "I": 23, "item": column(|row| row % 23 * (row % 3) / 2 + 1), "y": column(|row| row % 7),
+        "P": 1500, "person": column(|row| row * 37 % 1499 + 1),
+        "I": 23, "item": column(|row| row % 23 * (row % 3) / 2 + 1), "y": column(|row| row % 701),
     });
-    Case::of(model, &data)
+    Case::of(&format!("{model}y ~ cauchy({mean}, 1)\n"), &data)
 }
 
 #[test]
 fn bundles_that_are_sorted_by_a_second_index_keep_every_row() {
     assert!(matches!(assert_right(&mut crossed())[..], [Bundled { rows: 6000, .. }]));
+}
+
+#[test]
+fn rows_are_bundled_by_whichever_of_two_indices_has_large_groups() {
+    for mean in ["ability[person] + ease[item]", "ease[item] + ability[person]"] {
+        let found = assert_right(&mut crossed_with(mean));
+        assert!(matches!(found[..], [Bundled { groups: 23, .. }]), "{mean}: {found:?}");
+    }
+    let case = crossed_with("ability[person] + sum(ease) * y^2 + person * slope[1]");
+    let obstacles = case.posterior(&case.compile(true)).obstacles().to_vec();
+    assert_eq!(obstacles, [Obstacle::Unalike, Obstacle::SmallGroups]);
 }
 
 /// Sums of products would lose all sixteen digits here.

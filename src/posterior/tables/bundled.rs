@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::groups::Groups;
-use super::queue::Queue;
+use super::order::RowOrder;
 use super::rows::{Rows, width};
 use super::seating::Seating;
-use super::{Regrouping, Table};
+use super::{Obstacle, Regrouping, Table};
+use crate::ir::Kind;
 use crate::regroup::BUNDLE;
 
 const FEWEST_ROWS: usize = 2048;
@@ -19,11 +20,15 @@ pub struct Bundles<'a> {
 }
 
 impl<'a> Bundles<'a> {
-    /// `None` unless they pay.
-    pub fn count(rows: Rows<'a>) -> Option<Self> {
-        (rows.count >= FEWEST_ROWS).then_some(())?;
-        let bundles = Bundles { groups: Groups::of(&rows, rows.count / BUNDLE)?, rows };
-        (bundles.lengths()[1] <= bundles.rows.count / LEFT_OVER).then_some(bundles)
+    /// Fails unless they pay.
+    pub fn count(rows: Rows<'a>) -> Result<Self, Obstacle> {
+        if rows.count < FEWEST_ROWS {
+            return Err(Obstacle::FewToBundle);
+        }
+        let groups = Groups::of(&rows, rows.count / BUNDLE).ok_or(Obstacle::SmallGroups)?;
+        let bundles = Bundles { groups, rows };
+        let pays = bundles.lengths()[1] <= bundles.rows.count / LEFT_OVER;
+        pays.then_some(bundles).ok_or(Obstacle::SmallGroups)
     }
 
     /// How many bundles there are, and how many rows are left over.
@@ -42,21 +47,26 @@ impl<'a> Bundles<'a> {
         let (Bundles { rows, groups }, keys) = (&self, self.groups.keys());
         let mut order: Vec<usize> = (0..keys.len()).collect();
         order.sort_unstable_by_key(|&group| keys[group]);
-        let (seating, mut queue) = (Seating::new(&order, &groups.sizes), Queue::new(rows, groups));
+        // A tile of one group skips a branch that the group does not take.
+        let has_branch = rows.keys().iter().any(|key| key.kind == Kind::Bool);
+        let (seating, mut row_order) =
+            (Seating::new(&order, &groups.sizes, !has_branch), RowOrder::new(rows, groups));
         // A key is stored once for a bundle.
-        let copies = |column: usize| if column < rows.keys().len() { 1 } else { BUNDLE };
+        let is_key = |column: usize| column < rows.keys().len();
+        let copies = |column: usize| if is_key(column) { 1 } else { BUNDLE };
         let blank = |at: usize| vec![0; held.len() * copies(at) * rows.columns[at].place.len()];
         let mut bundled: Vec<Vec<u64>> = (0..rows.columns.len()).map(blank).collect();
         let (mut rest, key_words) = (vec![Vec::new(); rows.columns.len()], width(rows.keys()));
         rows.each(&rows.columns, |words| {
             let group = groups.number(&words[..key_words]);
-            let seat = seating.seat(group, queue.place(group, words));
+            let seat = seating.seat(group, row_order.place(group, words));
             for (at, column) in rows.columns.iter().enumerate() {
                 let words = &words[column.place.clone()];
                 match seat {
                     None => rest[at].extend(words),
                     Some((bundle, slot)) if held.contains(&bundle) => {
-                        let row = (bundle - held.start) * copies(at) + slot % copies(at);
+                        let slot = if is_key(at) { 0 } else { slot };
+                        let row = (bundle - held.start) * copies(at) + slot;
                         bundled[at][row * words.len()..][..words.len()].copy_from_slice(words);
                     }
                     Some(_) => {}

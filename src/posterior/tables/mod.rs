@@ -6,8 +6,8 @@
 mod bundled;
 mod condensed;
 mod groups;
+mod order;
 mod outcome;
-mod queue;
 mod rows;
 mod seating;
 mod triangle;
@@ -17,7 +17,7 @@ use std::ops::Range;
 use super::{Loaded, Reference, explain};
 use crate::compile::{Compiled, Module};
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Field, Map};
+use crate::ir::{Field, Map, Set};
 use crate::regroup::{self, Candidate, Choice, Form, MOST_TABLES};
 pub use outcome::{Obstacle, Outcome, Regrouping};
 use rows::Rows;
@@ -59,12 +59,20 @@ pub fn load_ordinary<'a>(
             (choice.0[axis], reference.table_rows[main]) = (Form::Condensed, table.held.len());
             tables[main] = table;
             outcome.regroupings.push(regrouping);
-        } else if let Some(bundles) = rows(Form::Bundled).and_then(bundled::Bundles::count) {
-            choice.0[axis] = Form::Bundled;
+            continue;
+        }
+        let mut obstacle = None;
+        for (form, rows) in Form::BUNDLED.into_iter().filter_map(|form| Some((form, rows(form)?))) {
+            let bundles = bundled::Bundles::count(rows);
+            obstacle = bundles.as_ref().err().copied();
+            let Ok(bundles) = bundles else { continue };
+            choice.0[axis] = form;
             [reference.table_rows[main], reference.table_rows[rest]] = bundles.lengths();
             outcome.regroupings.push(bundles.regrouping());
             unfilled.push(([main, rest], bundles));
+            break;
         }
+        outcome.obstacles.extend(obstacle);
     }
     let module = compiled.ordinary(reference.model, choice).map_err(explain::bug)?;
     for ([main, rest], bundles) in unfilled {
@@ -89,7 +97,8 @@ fn columns<'a>(
         compiled.columns(reference.model).map_err(explain::bug)?;
     let words = |shape: &[usize]| shape.iter().fold(1, |n: usize, &side| n.saturating_mul(side));
     let given: usize = shapes().map(|shape| words(shape)).sum();
-    let needed = (candidates.iter().flat_map(Candidate::columns))
+    let needed = Set::from_iter(candidates.iter().flat_map(Candidate::columns))
+        .into_iter()
         .filter(|column| module.prepared.contains(column))
         .fold(0, |n: usize, column| n.saturating_add(words(&reference.extents(graph, column))));
     if candidates.is_empty() {

@@ -7,6 +7,7 @@ use std::slice;
 
 use super::groups::Groups;
 use super::rows::{Rows, width};
+use crate::ir::Kind;
 use crate::regroup::BUNDLE;
 
 /// Parameters of fewer elements than this stay in the nearest cache in any order.
@@ -16,7 +17,7 @@ const NARROWEST: u64 = 128;
 /// Every process has a count for each group and band.
 const MOST_COUNTS: usize = 1 << 20;
 
-pub struct Queue {
+pub struct RowOrder {
     bands: Option<Bands>,
     /// By group and band: the place in the group of the next such row.
     next: Vec<usize>,
@@ -31,10 +32,10 @@ struct Bands {
     count: usize,
 }
 
-impl Queue {
+impl RowOrder {
     pub fn new(rows: &Rows, groups: &Groups) -> Self {
         let Some(bands) = Bands::of(rows, groups.sizes.len()) else {
-            return Queue { bands: None, next: vec![0; groups.sizes.len()] };
+            return RowOrder { bands: None, next: vec![0; groups.sizes.len()] };
         };
         let (mut next, keys) = (vec![0; groups.sizes.len() * bands.count], width(rows.keys()));
         let needed = rows.columns.partition_point(|column| column.place.start <= bands.word);
@@ -43,9 +44,12 @@ impl Queue {
             Some(())
         });
         for counts in next.chunks_mut(bands.count) {
-            counts.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
+            let mut before = 0;
+            for count in counts {
+                (*count, before) = (before, before + *count);
+            }
         }
-        Queue { bands: Some(bands), next }
+        RowOrder { bands: Some(bands), next }
     }
 
     /// A row's place in its group. It must be asked of every row, in the file's order.
@@ -57,11 +61,13 @@ impl Queue {
 }
 
 impl Bands {
-    /// For the index with the widest range, if that is worth sorting by.
+    /// For the int with the widest range, if that is worth sorting by. A count has become a real by
+    /// now, so an int is nearly always an index.
     fn of(rows: &Rows, groups: usize) -> Option<Bands> {
         let most = (rows.count / BUNDLE).min(MOST_COUNTS) / groups;
         (most > 1).then_some(())?;
-        let indices = rows.values().iter().filter(|one| one.is_int && one.place.len() == 1);
+        let indices =
+            rows.values().iter().filter(|one| one.kind == Kind::Int && one.place.len() == 1);
         let ranges = indices.map(|column| {
             let (mut least, mut greatest) = (i64::MAX, i64::MIN);
             rows.each(slice::from_ref(column), |words| {

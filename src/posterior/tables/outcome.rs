@@ -7,7 +7,6 @@ use crate::regroup::BUNDLE;
 #[derive(Default)]
 pub struct Outcome {
     pub regroupings: Vec<Regrouping>,
-    /// For the rows that are neither merged nor collapsed.
     pub obstacles: Vec<Obstacle>,
 }
 
@@ -46,10 +45,26 @@ pub enum Obstacle {
     Unsummed,
     #[error("the terms read too many columns")]
     Wide,
-    #[error("too few of them agree in the columns that are not linear within a square")]
+    #[error(
+        "too few of them are alike (only a normal term's outcome and linear predictors may differ)"
+    )]
     Unalike,
     #[error("a column, with any weight applied, has a value that is extreme or undefined")]
     Extreme,
     #[error("the data has values that only the slower gradient, for extreme arguments, handles")]
     Unusual,
+    #[error("they are too few to gain from it")]
+    FewToBundle,
+    #[error("too many of them are in small groups")]
+    SmallGroups,
+}
+
+impl Obstacle {
+    /// What it keeps the rows from being.
+    pub fn prevents(self) -> &'static str {
+        match self {
+            Self::FewToBundle | Self::SmallGroups => "bundled",
+            _ => "merged or collapsed",
+        }
+    }
 }

@@ -24,7 +24,7 @@ pub struct Rows<'a> {
 
 pub struct Column<'a> {
     pub field: Field,
-    pub is_int: bool,
+    pub kind: Kind,
     /// Where it lies among the words of a row.
     pub place: Range<usize>,
     held: &'a [u64],
@@ -44,7 +44,7 @@ impl<'a> Rows<'a> {
             end += width;
             // SAFETY: the array has rows of this width, and loading has filled those that are held.
             let held = unsafe { loaded.words(array, held.start * width..held.end * width) };
-            Column { field, is_int: graph.kind(array) == Kind::Int, place: end - width..end, held }
+            Column { field, kind: graph.kind(array), place: end - width..end, held }
         });
         let columns = columns.collect();
         let holders = reference.peers.map(|peers| {
