@@ -175,19 +175,13 @@ impl Pass {
 
     /// Adds one partial result, which holds each reduction in turn, to another.
     fn combine(&self, frame: &Memory, kernels: Kernels, into: &mut [u64], from: &[u64]) {
-        if self.reductions.iter().all(|one| one.combine == Combine::Sum && !one.is_int) {
-            return Combine::Sum.fold(false, kernels, into, from);
-        }
         let mut start = 0;
-        for reduction in &self.reductions {
-            let share = start..start + reduction.length(frame);
+        // Neighbours of one kind go in one call, since most reductions are a single word.
+        for alike in self.reductions.chunk_by(|a, b| (a.combine, a.is_int) == (b.combine, b.is_int))
+        {
+            let share = start..start + alike.iter().map(|one| one.length(frame)).sum::<usize>();
             start = share.end;
-            reduction.combine.fold(
-                reduction.is_int,
-                kernels,
-                &mut into[share.clone()],
-                &from[share],
-            );
+            alike[0].combine.fold(alike[0].is_int, kernels, &mut into[share.clone()], &from[share]);
         }
     }
 }
