@@ -106,7 +106,10 @@ mod tests {
     #[test]
     fn the_sum_keeps_its_relative_accuracy_at_any_scale_sign_and_length() {
         let mut stream = Stream::new(1, 0, 0, 0);
-        let positive = [1e-310, 1e-300, 1e-20, 1e-17, 1e-15, 1e-3, 1.0, 1e18, 1e19, 1e20, 1e200];
+        let positive = [
+            1e-310, 1e-300, 1e-39, 1e-36, 1e-20, 1e-17, 1e-15, 1e-3, 1.0, 1e18, 1e19, 1e20, 1e30,
+            1e39, 1e200,
+        ];
         let negative = [-0.9, -1e-20];
         let cases = [
             (Function::Log, &positive[..]),
