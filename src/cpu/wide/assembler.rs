@@ -167,7 +167,7 @@ impl Assembled {
         Target::Memory(Address { base, index: Some((INDEX, WORD as u8)), offset: 0 })
     }
 
-    /// AVX2's own gather is slower than four loads on most processors.
+    /// AVX2's own gather was slower than four loads on Zen 3.
     pub fn gather(&mut self, [to, spare]: [Register; 2], start: usize, indices: Source) {
         for (half, first) in [(to, 0), (spare, 2)] {
             let low = self.element(start, indices, first);
