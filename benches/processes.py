@@ -42,7 +42,7 @@ GROUPS, CHAINS, MOST_RANKS = 7, 4, 1000
 # A block's result: the density, and a derivative for each parameter.
 WORDS = GROUPS + 4
 BURSTS, MANY_WORDS = 100, 10_000
-# The seconds for a hop and for a word that src/mesh.rs assumes.
+# The seconds for a hop and for a word that crates/engine/src/mesh.rs assumes.
 NETWORK = (5e-6, 4e-9)
 # As in runtime/src/execute/blocks.rs, for results of a few words.
 SMALLEST_BLOCK, GRAIN, MOST_BLOCKS = 1280, 256, 1 << 14

@@ -22,54 +22,11 @@
 //! # Ok::<(), forge::Error>(())
 //! ```
 //!
-//! What is documented here keeps working from release to release. The hidden modules serve the
-//! `forge` command and its tests, and may change at any time.
+//! What is documented here keeps working from release to release.
 
-// This also catches a module that is public and not hidden.
 #![warn(missing_docs)]
 
 mod api;
-#[doc(hidden)]
-pub mod built;
-#[doc(hidden)]
-pub mod check;
-#[doc(hidden)]
-pub mod cli;
-#[doc(hidden)]
-pub mod compile;
-mod cpu;
-mod cuda;
-#[doc(hidden)]
-pub mod data;
-#[doc(hidden)]
-pub mod derive;
-#[doc(hidden)]
-pub mod diagnostic;
-mod ir;
-mod library;
-#[doc(hidden)]
-pub mod lower;
-mod lsp;
-mod mesh;
-#[doc(hidden)]
-pub mod model;
-mod optimise;
-mod plot;
-#[doc(hidden)]
-pub mod posterior;
-#[doc(hidden)]
-pub mod predict;
-mod regroup;
-mod schedule;
-#[doc(hidden)]
-pub mod shard;
-#[doc(hidden)]
-pub mod source;
-mod stored;
-#[doc(hidden)]
-pub mod syntax;
-#[doc(hidden)]
-pub mod threads;
 
 pub use api::{Draws, Element, Error, Evaluation, Model, Posterior, Sampler, Values};
 pub use ndarray;

@@ -1,7 +1,7 @@
 //! A built model or an executable that carries one. It is read, and none of its code is run.
 
-use forge::built::{Opened, open};
-use forge::compile::{Options, Purpose};
+use forge_compiler::compile::{Options, Purpose};
+use forge_engine::built::{Opened, open};
 
 use super::{as_a_command, raw_and_resealed};
 

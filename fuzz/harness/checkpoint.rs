@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use forge_runtime::run::{self, IfExists, Manifest, Options, Provenance, walkers};
-use forge_runtime::target::{Evaluator, Fault, Target, Variable};
+use forge_engine::run::{self, IfExists, Manifest, Options, Provenance, walkers};
+use forge_inference::density::{Density, Evaluator, Fault, Variable};
 
 use super::raw_and_resealed;
 
@@ -73,7 +73,7 @@ fn resume(fixture: &Path, manifest: Manifest, out: &Path) {
 #[derive(Clone)]
 struct Normal<'a>(&'a Manifest);
 
-impl Target for Normal<'_> {
+impl Density for Normal<'_> {
     fn dimension(&self) -> usize {
         self.0.dimension
     }

@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use forge::check::{Analysis, analyse};
-use forge::data::{Dataset, Missing, Window, load_through};
-use forge::model::{DataId, Model};
-use forge::posterior::{declared_sizes, load_data};
+use forge_engine::data::{Dataset, Missing, Window, load_through};
+use forge_engine::posterior::{declared_sizes, load_data};
+use forge_front::check::{Analysis, analyse};
+use forge_front::model::{DataId, Model};
 use forge_runtime::kernels::{Isa, Kernels};
 
 use super::show;

@@ -5,12 +5,12 @@ pub mod checkpoint;
 pub mod data;
 pub mod model;
 
-use forge::diagnostic::{Diagnostic, render, to_json};
-use forge::source::Sources;
+use forge_front::diagnostic::{Diagnostic, render, to_json};
+use forge_front::source::Sources;
 
 /// With the stack that every command has.
 fn as_a_command(work: impl FnOnce() + Send) {
-    forge::threads::deeply(work).unwrap();
+    forge_front::threads::deeply(work).unwrap();
 }
 
 /// For people and for scripts.

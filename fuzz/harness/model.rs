@@ -3,10 +3,10 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use forge::check::{Analysis, analyse, analyse_to_predict, inspect};
-use forge::diagnostic::Diagnostic;
-use forge::source::FileId;
-use forge::{shard, syntax};
+use forge_front::check::{Analysis, analyse, analyse_to_predict, inspect};
+use forge_front::diagnostic::Diagnostic;
+use forge_front::source::FileId;
+use forge_front::{shard, syntax};
 
 use super::{as_a_command, show};
 

@@ -1,4 +1,4 @@
-//! What runs a compiled model: kernels, samplers and run files. It knows nothing of the compiler.
+//! What runs a compiled model: kernels, devices and processes. It knows no compiler and no sampler.
 //!
 //! This crate is internal to forge, and has no stable API.
 
@@ -9,10 +9,4 @@ pub mod cuda;
 pub mod execute;
 pub mod kernels;
 pub mod random;
-pub mod run;
-pub mod sampler;
-pub mod seal;
-pub mod statistics;
-pub mod target;
 pub mod temporary;
-pub mod walk;

@@ -7,17 +7,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use forge_compiler::compile::{Compiled, Options, Purpose, compile};
+use forge_engine::data::{self, Dataset};
+use forge_engine::posterior;
+use forge_front::check::{self, Analysis};
+use forge_front::diagnostic::{Diagnostic, render};
+use forge_front::source::Sources;
+use forge_front::threads;
+use forge_inference::density::{Density as _, Variable};
 use forge_runtime::kernels::{Isa, Kernels};
-use forge_runtime::target::{Target, Variable};
 use ndarray::{ArrayD, ArrayViewD};
-
-use crate::check::{self, Analysis};
-use crate::compile::{Compiled, Options, Purpose, compile};
-use crate::data::{self, Dataset};
-use crate::diagnostic::{Diagnostic, render};
-use crate::posterior;
-use crate::source::Sources;
-use crate::threads;
 pub use sample::{Draws, Sampler};
 pub use values::{Element, Values};
 
@@ -71,7 +70,7 @@ pub struct Model(Arc<Programs>);
 
 struct Programs {
     sources: Sources,
-    model: crate::model::Model,
+    model: forge_front::model::Model,
     warnings: Vec<String>,
     for_evaluating: Compiled,
     for_sampling: Compiled,

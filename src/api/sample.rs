@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::thread;
 
-use forge_runtime::run::{self, Recipe, Settings};
-use forge_runtime::target::{Target, Variable};
+use forge_engine::posterior;
+use forge_engine::run::{self, Recipe, Settings};
+use forge_inference::density::{Density, Variable};
 use ndarray::{ArrayD, ArrayViewD};
 
 use super::{Error, Inputs, Posterior, deeply, shaped};
-use crate::posterior;
 
 /// How to sample. The defaults are those of `forge run`, and so are the draws for a seed.
 #[derive(Clone, Debug)]

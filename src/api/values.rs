@@ -1,8 +1,7 @@
 //! Arrays by name, on their way in.
 
+use forge_engine::data::{Cells, Supplied};
 use ndarray::{ArrayRef, Dimension, arr0};
-
-use crate::data::{Cells, Supplied};
 
 /// Named scalars and arrays: a model's data, or a value for each of its parameters.
 ///

@@ -12,9 +12,8 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use forge::check::{self, Analysis};
-use forge::diagnostic::render;
-
+use forge_front::check::{self, Analysis};
+use forge_front::diagnostic::render;
 use page::{Entry, Files, MODEL};
 
 fn analyse(files: &Files) -> Analysis {
@@ -78,7 +77,7 @@ fn each_mended_example_is_clean() {
 #[test]
 fn the_page_has_exactly_the_codes_in_the_source() {
     let mut in_source = BTreeSet::new();
-    collect_codes(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &mut in_source);
+    collect_codes(&Path::new(env!("CARGO_MANIFEST_DIR")).join("crates"), &mut in_source);
     let mut on_page: BTreeSet<_> = page::entries().into_iter().map(|entry| entry.code).collect();
     on_page.extend(page::codes_with_no_example().map(String::from));
     let odd: Vec<_> = in_source.symmetric_difference(&on_page).collect();

@@ -1,7 +1,7 @@
 //! Random programs, mostly ill-typed. None may panic or send the user into the library.
 
-use forge::check::{Entry, reference};
-use forge::source::FileId;
+use forge_front::check::{Entry, reference};
+use forge_front::source::FileId;
 use forge_runtime::random::mix;
 
 use crate::{analyse_text, rendered};

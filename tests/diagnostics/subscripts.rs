@@ -1,7 +1,7 @@
 //! Which subscripts are proved, which are checked at load and which are errors at once. A wrong
 //! proof would remove a bounds guard.
 
-use forge::model::{Op, Subscript};
+use forge_front::model::{Op, Subscript};
 
 use crate::{analyse_text, rendered};
 

@@ -58,6 +58,6 @@ fn one_pass_adds_up_hundreds_of_totals() {
 #[test]
 fn two_thousand_costly_distributions_are_within_the_limits() {
     let text = "param s ~ exponential(1)\n".to_owned() + &"1 ~ student_t(s, 0, s)\n".repeat(2000);
-    let analysis = forge::check::analyse("m.bfm", text, &mut |_| unreachable!());
+    let analysis = forge_front::check::analyse("m.bfm", text, &mut |_| unreachable!());
     assert_eq!(analysis.diagnostics, []);
 }

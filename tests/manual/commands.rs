@@ -83,7 +83,7 @@ fn call_in(line: &str) -> Option<Vec<String>> {
 }
 
 fn parse(words: &[String]) -> Result<(), clap::Error> {
-    forge::cli::parser().try_get_matches_from(words)?;
+    forge_cli::parser().try_get_matches_from(words)?;
     match words.iter().position(|word| word == "--") {
         Some(at) => parse(&[&words[..1], &words[at + 1..]].concat()),
         None => Ok(()),
@@ -191,7 +191,7 @@ fn each_command_in_running_text_is_run_if_it_is_whole_and_otherwise_parsed() {
             let line = filled_in(&span.replace(['[', ']', '\\'], "").replace(" …", ""));
             let Some(words) = call_in(&line).filter(|words| words.len() > 2) else {
                 let name = line.split(' ').nth(1).unwrap();
-                let is_known = forge::cli::parser().find_subcommand(name).is_some();
+                let is_known = forge_cli::parser().find_subcommand(name).is_some();
                 assert!(is_known, "{}: {span}", page.path);
                 continue;
             };

@@ -11,7 +11,7 @@ use super::{files_in, read};
 const FOREIGN_FLAGS: [&str; 5] = ["--bind-to", "--cpus-per-task", "--hostfile", "--mpi", "--O1"];
 
 fn commands() -> Vec<Command> {
-    let mut parser = forge::cli::parser();
+    let mut parser = forge_cli::parser();
     parser.build();
     parser.get_subcommands().cloned().collect()
 }
@@ -26,7 +26,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 #[test]
 fn every_command_and_flag_has_help_of_its_own() {
-    forge::cli::parser().debug_assert();
+    forge_cli::parser().debug_assert();
     for command in commands() {
         let name = command.get_name();
         assert!(command.get_about().is_some(), "`forge {name}` has no help");
@@ -73,7 +73,7 @@ fn the_manual_names_every_flag_and_no_other() {
 
 #[test]
 fn the_manual_lists_every_variable_that_forge_reads() {
-    let (page, sources) = (read("docs/commands.md"), ["src", "runtime/src"]);
+    let (page, sources) = (read("docs/commands.md"), ["crates", "runtime/src", "src"]);
     for file in sources.iter().flat_map(|folder| files_in(folder, ".rs")) {
         let text = read(&file);
         for (at, _) in text.match_indices("\"FORGE_") {

@@ -1,16 +1,23 @@
-//! The map in `docs/architecture.md` is whole, and dependencies point one way.
+//! The map in `docs/architecture.md` is whole, and dependencies point one way within each crate.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::markdown::Page;
 use super::{files_in, read};
 
+const CRATES: [&str; 6] = [
+    "runtime/src",
+    "crates/front/src",
+    "crates/compiler/src",
+    "crates/inference/src",
+    "crates/engine/src",
+    "crates/cli/src",
+];
+
 type Uses = BTreeMap<String, BTreeSet<String>>;
 
 /// For each module directly in a folder, the others there that it names outside its tests.
 fn uses(root: &str) -> Uses {
-    let within = root.split_once("src/").map_or(String::new(), |(_, module)| format!("{module}::"));
-    let absolute = format!("crate::{within}");
     let mut uses = Uses::new();
     for file in files_in(root, ".rs") {
         let path: Vec<&str> = file[root.len() + 1..].trim_end_matches(".rs").split('/').collect();
@@ -21,8 +28,8 @@ fn uses(root: &str) -> Uses {
         let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
         // This many steps up from the file are the folder too.
         let relative = "super::".repeat(path.len() - usize::from(path.ends_with(&["mod"])));
-        let paths = [&absolute, &relative]
-            .map(|start| product.split(start.as_str()).skip(1).collect::<Vec<_>>());
+        let paths =
+            ["crate::", &relative].map(|start| product.split(start).skip(1).collect::<Vec<_>>());
         let used = paths.concat().into_iter().flat_map(first_names).filter(|name| *name != path[0]);
         uses.entry(path[0].into()).or_default().extend(used.map(String::from));
     }
@@ -59,13 +66,13 @@ fn tangle(mut uses: Uses) -> Uses {
 
 #[test]
 fn no_modules_depend_on_each_other_in_a_circle() {
-    assert_eq!(tangle(uses("runtime/src")), Uses::new());
-    assert_eq!(tangle(uses("src/cli")), Uses::new());
-    let mut compiler = uses("src");
-    assert_eq!(tangle(compiler.clone()), Uses::new());
+    for root in CRATES {
+        assert_eq!(tangle(uses(root)), Uses::new());
+    }
 
-    compiler.get_mut("ir").unwrap().insert("derive".into());
-    assert!(tangle(compiler).keys().eq(["derive", "ir"]), "a circle would not be found");
+    let mut compiler = uses("crates/compiler/src");
+    compiler.get_mut("ir").unwrap().insert("autodiff".into());
+    assert!(tangle(compiler).keys().eq(["autodiff", "ir"]), "a circle would not be found");
 }
 
 #[test]
@@ -73,14 +80,14 @@ fn every_module_is_on_the_map() {
     let page = read("docs/architecture.md");
     let rows = page.lines().filter_map(|line| line.strip_prefix("| ")?.split('|').next());
     let mapped: String = rows.collect();
-    for module in uses("src").into_keys().chain(uses("runtime/src").into_keys()) {
+    for module in CRATES[..5].iter().flat_map(|root| uses(root).into_keys()) {
         assert!(mapped.contains(&format!("`{module}`")), "`{module}` has no row");
     }
 }
 
 #[test]
 fn the_map_quotes_the_code_as_it_is() {
-    let code: String = files_in("src", ".rs").iter().map(|file| read(file)).collect();
+    let code: String = files_in("crates", ".rs").iter().map(|file| read(file)).collect();
     let page = Page::read("docs/architecture.md".into());
     assert_ne!(page.blocks("rust").count(), 0);
     for quoted in page.blocks("rust") {

@@ -1,7 +1,7 @@
 //! Each model that the manual prints stands alone, checks cleanly and runs.
 
-use forge::check::analyse;
-use forge::model::{DataKind, From, Model, Size};
+use forge_front::check::analyse;
+use forge_front::model::{DataKind, From, Model, Size};
 use serde_json::{Map, Value, json};
 
 use super::markdown::pages;
@@ -42,7 +42,7 @@ fn every_model_has_no_errors_or_warnings_and_runs() {
     let mut count = 0;
     for page in pages() {
         for text in page.blocks("bfm") {
-            let analysis = analyse(&page.path, text.into(), &mut forge::source::read);
+            let analysis = analyse(&page.path, text.into(), &mut forge_front::source::read);
             assert_eq!(analysis.diagnostics, [], "{}:\n{text}", page.path);
             let model = analysis.model.unwrap();
             let flags = match &model.variational {

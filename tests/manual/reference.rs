@@ -1,6 +1,6 @@
 //! Writes `docs/reference.md` from the compiler's own list of built-ins.
 
-use forge::check::{Entry, reference};
+use forge_front::check::{Entry, reference};
 
 use super::{in_project, read};
 
@@ -9,7 +9,7 @@ const PAGE: &str = "docs/reference.md";
 const INTRODUCTION: &str = "\
 # Functions and distributions
 
-<!-- Generated from stdlib/ and src/check/built_in/table.rs by
+<!-- Generated from stdlib/ and crates/front/src/check/built_in/table.rs by
      `FORGE_BLESS=1 cargo test --release --test manual reference`. -->
 
 Everything that is built in. A signature's [types](language.md#typed-arguments) say which values an

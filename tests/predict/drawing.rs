@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use forge::predict::{Fit, replicate};
+use forge_engine::predict::{Fit, replicate};
 use forge_runtime::kernels::{Isa, Kernels};
 
 use super::*;

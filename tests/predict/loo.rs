@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use forge::predict::{self, Fit};
+use forge_engine::predict::{self, Fit};
 use forge_runtime::kernels::{Isa, Kernels};
 
 use super::*;

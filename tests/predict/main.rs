@@ -10,9 +10,8 @@ mod prior;
 mod project;
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use serde_json::{Value, json};
-
 use project::Project;
+use serde_json::{Value, json};
 
 const Y: [f64; 8] = [1.2, 0.3, 2.9, 1.7, -0.4, 2.2, 1.1, 0.8];
 

@@ -1,14 +1,14 @@
 //! A random model with data and a position, and the ways to evaluate it.
 
-use forge::check::{Analysis, analyse};
-use forge::compile::{Compiled, Options, Purpose, compile};
-use forge::data::{Dataset, Missing};
-use forge::lower::Space;
-use forge::model::Model;
-use forge::posterior::{Posterior, Reference, load_data};
-use forge::source::Sources;
+use forge_compiler::compile::{Compiled, Options, Purpose, compile};
+use forge_compiler::lower::Space;
+use forge_engine::data::{Dataset, Missing};
+use forge_engine::posterior::{Posterior, Reference, load_data};
+use forge_front::check::{Analysis, analyse};
+use forge_front::model::Model;
+use forge_front::source::Sources;
+use forge_inference::density::{Density, Variable};
 use forge_runtime::kernels::{Isa, Kernels};
-use forge_runtime::target::{Target, Variable};
 
 use crate::generate::{DECLARATIONS, Generator};
 
@@ -37,7 +37,7 @@ pub fn for_each_seed(count: u64, test: impl Fn(u64) + Send) {
         let (first, last) = range.split_once("..").expect("FIRST..LAST");
         first.parse().unwrap()..last.parse().unwrap()
     });
-    forge::threads::deeply(move || chosen.unwrap_or(0..count).for_each(test)).unwrap();
+    forge_front::threads::deeply(move || chosen.unwrap_or(0..count).for_each(test)).unwrap();
 }
 
 impl Case {
@@ -55,7 +55,7 @@ impl Case {
         let Analysis { sources, diagnostics, model } =
             analyse("model.bfm", text.into(), &mut |_| unreachable!());
         let model = model.unwrap_or_else(|| {
-            panic!("{}", forge::diagnostic::render(&diagnostics[0], &sources, false))
+            panic!("{}", forge_front::diagnostic::render(&diagnostics[0], &sources, false))
         });
         let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
         std::fs::write(&file, data.to_string()).unwrap();
@@ -82,9 +82,13 @@ impl Case {
         let reference = Reference::new(&self.model, &self.dataset, self.kernels).at(position, KEY);
         let gradient = reference.evaluate(Space::Unconstrained, |lowering| {
             let (density, coordinates) = (lowering.density(), lowering.coordinates());
-            let caution = forge::derive::Caution::Always;
-            let (_, parts) =
-                forge::derive::gradient(&mut lowering.graph, density, &coordinates, caution);
+            let caution = forge_compiler::autodiff::Caution::Always;
+            let (_, parts) = forge_compiler::autodiff::gradient(
+                &mut lowering.graph,
+                density,
+                &coordinates,
+                caution,
+            );
             lowering.graph.join(&parts)
         });
         let recorded = self

@@ -1,8 +1,8 @@
 //! The CUDA back end against the CPU's, under the emulator.
 
-use forge::posterior::GpuError;
+use forge_engine::posterior::GpuError;
+use forge_inference::density::{Density, Query};
 use forge_runtime::cuda::open_emulated;
-use forge_runtime::target::{Query, Target};
 use serde_json::json;
 
 use crate::case::{Case, evaluate, for_each_seed};

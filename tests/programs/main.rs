@@ -17,10 +17,9 @@ mod walkers;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use forge::shard;
-use forge_runtime::target::Target;
-
 use case::{Case, Results, evaluate, for_each_seed};
+use forge_front::shard;
+use forge_inference::density::Density;
 
 fn assert_close(what: &str, got: &[f64], expected: &[f64], tolerance: f64) {
     assert_eq!(got.len(), expected.len(), "{what}");
@@ -99,7 +98,7 @@ fn a_model_is_refused_or_gives_the_same_bits_on_any_number_of_devices() {
             return;
         }
         accepted.fetch_add(1, Relaxed);
-        shard::verify(&case.model, &plan).unwrap();
+        forge_compiler::shard_check::verify(&case.model, &plan).unwrap();
         let compiled = case.compile(true);
         let dimension = case.posterior(&compiled).dimension();
         let position = case.generator.reals(dimension);

@@ -1,6 +1,6 @@
 //! ODEs against closed forms, and the solves that must not run.
 
-use forge_runtime::target::Target;
+use forge_inference::density::Density;
 use serde_json::json;
 
 use crate::assert_close;

@@ -1,7 +1,7 @@
 //! One operation that couples rows, planted in a random model that is otherwise safe to shard.
 
-use forge::check::analyse;
-use forge::shard;
+use forge_front::check::analyse;
+use forge_front::shard;
 
 use crate::case::for_each_seed;
 use crate::generate::Generator;

@@ -4,8 +4,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use forge::compile::{Listing, Options, Purpose, compile};
-use forge_runtime::target::{Fault, Target};
+use forge_compiler::compile::{Listing, Options, Purpose, compile};
+use forge_inference::density::{Density, Fault};
 use serde_json::{Value, json};
 
 use crate::case::Case;

@@ -3,10 +3,10 @@
 use std::mem::discriminant;
 use std::sync::Mutex;
 
-use forge::posterior::Obstacle;
-use forge::posterior::Regrouping::{self, Bundled, Collapsed, Merged};
+use forge_engine::posterior::Obstacle;
+use forge_engine::posterior::Regrouping::{self, Bundled, Collapsed, Merged};
+use forge_inference::density::Density;
 use forge_runtime::random::Stream;
-use forge_runtime::target::Target;
 use serde_json::{Value, json};
 
 use crate::assert_agree;

@@ -1,7 +1,7 @@
 //! The ways in which a pass is made faster change no bit.
 
-use forge::compile::{Level, Listing, Options, Purpose, compile};
-use forge_runtime::target::{Query, Target};
+use forge_compiler::compile::{Level, Listing, Options, Purpose, compile};
+use forge_inference::density::{Density, Query};
 use serde_json::json;
 
 use crate::assert_agree;

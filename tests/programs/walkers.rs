@@ -1,12 +1,12 @@
 //! Local energies and parameter derivatives, against finite differences of the interpreter's log|ψ|.
 
-use forge::compile::Compiled;
-use forge::lower::Space;
-use forge::posterior::{Ansatz, Joined, Reference};
+use forge_compiler::compile::Compiled;
+use forge_compiler::lower::Space;
+use forge_engine::posterior::{Ansatz, Joined, Reference};
+use forge_inference::vmc::{Ensemble, Layout, Method, Quantity, Settings, State, Wavefunction};
 use forge_runtime::cluster::{World, on_threads};
 use forge_runtime::cuda::open_emulated;
 use forge_runtime::random::Stream;
-use forge_runtime::walk::{Ensemble, Layout, Method, Quantity, Settings, State, Wavefunction};
 use serde_json::json;
 
 use crate::assert_close;

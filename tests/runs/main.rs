@@ -25,9 +25,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use forge_runtime::random::Stream;
-use serde_json::Value;
-
 use project::{FORGE, Project, finish};
+use serde_json::Value;
 
 const MODEL: &str =
     "param mu ~ normal(0, 1)\nparam z: real[2, 2] ~ normal(mu, 1)\noutput k = draw(poisson(4))\n";

@@ -22,7 +22,7 @@ pub use launcher::Launcher;
 pub use node::{Allowance, Portion};
 pub use threads::on_threads;
 pub use timed::Timed;
-pub(crate) use values::{decode, encode};
+pub use values::{decode, encode};
 
 /// Ends the process at once. Exit handlers are skipped, since MPI's may wait for lost peers.
 pub fn exit(status: u8) -> ! {

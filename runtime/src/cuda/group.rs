@@ -2,8 +2,8 @@
 
 use super::resident::{Buffers, Resident, Uploads, words_at};
 use super::{Error, Gpu, Image, Kernel, Role};
+use crate::execute::Fault;
 use crate::execute::{Instance, Memory, Pass, Passes, Program, Share, Shares, Team};
-use crate::target::Fault;
 
 /// The kernels of the prelude come first.
 const SHARED: [&str; 2] = ["gather", "fold"];

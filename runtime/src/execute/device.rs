@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::blocks::Tree;
 use super::routines::Helpers;
 use super::{Blocks, Entry, Memory, Pass, Program, Routine};
+use crate::execute::Fault;
 use crate::kernels::{Kernels, TILE, Turn};
-use crate::target::Fault;
 
 /// Aligned so that no two devices write to one cache line.
 #[repr(align(128))]

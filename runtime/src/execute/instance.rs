@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::blocks::Tree;
 use super::device::{self, Device, Lane};
 use super::{Memory, Pass, Program, Share, Shares, Step, Team};
+use crate::execute::Fault;
 use crate::kernels::Kernels;
-use crate::target::Fault;
 
 /// A program with the memory to evaluate it at one position at a time.
 pub struct Instance<'p> {

@@ -10,18 +10,17 @@ mod peers;
 mod routines;
 mod team;
 mod tiled;
+pub mod walkers;
 
-pub(crate) use blocks::Tree;
-pub use blocks::{Blocks, Share};
+pub use blocks::{Blocks, Share, Tree};
 pub use combine::Combine;
 pub use instance::{Instance, Passes, run_together};
 pub use memory::{Layout, Memory, Words};
 pub use peers::{Peers, Shares};
 pub use routines::Routine;
+use serde::{Deserialize, Serialize};
 pub use team::Team;
 pub use tiled::tiled;
-
-use serde::{Deserialize, Serialize};
 
 use crate::kernels::Kernels;
 
@@ -184,4 +183,19 @@ impl Pass {
             alike[0].combine.fold(alike[0].is_int, kernels, &mut into[share.clone()], &from[share]);
         }
     }
+}
+
+/// Why a run cannot go on. The compiler can say more, given the position and key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Fault {
+    #[error("the model failed a run-time check")]
+    Check,
+    #[error("the model needs an array that does not fit in memory")]
+    Memory,
+    #[error("the compiler failed")]
+    Compiler,
+    #[error("a GPU failed")]
+    Device,
+    #[error("processes that share a chain have computed different numbers")]
+    Astray,
 }

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{Blocks, Filled, Instance, Memory, Pass, Passes, Share, Slot, Team, run_together};
 use crate::cluster::World;
-use crate::target::Fault;
+use crate::execute::Fault;
 
 /// A message starts with the sender's wish to pause and its witness. Then for each instance come
 /// its failed solves, its results and the rows that it has filled.

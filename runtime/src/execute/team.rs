@@ -62,7 +62,7 @@ impl Team {
     }
 
     /// Runs `work` on each item, with its place, and waits for all. `work` must not panic.
-    pub(crate) fn each<T: Send>(&mut self, items: &mut [T], work: impl Fn(usize, &mut T) + Sync) {
+    pub fn each<T: Send>(&mut self, items: &mut [T], work: impl Fn(usize, &mut T) + Sync) {
         let (first, count, threads) =
             (AtomicPtr::new(items.as_mut_ptr()), items.len(), self.helpers.len() + 1);
         let job = |thread: usize| {

@@ -7,15 +7,15 @@ mod runs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use forge::compile::Compiled;
-use forge::data::{Dataset, Missing};
-use forge::diagnostic::Diagnostic;
-use forge::posterior::{Files, Posterior, Reference};
+use forge_compiler::compile::Compiled;
+use forge_engine::data::{Dataset, Missing};
+use forge_engine::posterior::{Files, Posterior, Reference};
+use forge_front::diagnostic::Diagnostic;
+use forge_inference::density::{Density, Fault, Query};
 use forge_runtime::cluster::{World, on_threads};
 use forge_runtime::cuda::open_emulated;
 use forge_runtime::execute::{Peers, Share};
 use forge_runtime::random::Stream;
-use forge_runtime::target::{Fault, Query, Target};
 use serde_json::{Value, json};
 
 use crate::case::{Case, evaluate, for_each_seed};

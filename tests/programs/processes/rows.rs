@@ -1,11 +1,11 @@
 //! A process keeps only its own rows, and still knows all that there is to know of the rest.
 
-use forge::data::Missing;
-use forge::model::DataId;
-use forge::posterior::{Files, Posterior, Reference};
+use forge_engine::data::Missing;
+use forge_engine::posterior::{Files, Posterior, Reference};
+use forge_front::model::DataId;
+use forge_inference::density::Density;
 use forge_runtime::cluster::on_threads;
 use forge_runtime::execute::{Peers, Share};
-use forge_runtime::target::Target;
 use serde_json::json;
 
 use super::{DATA, ONE_ROUND, case, data, read_share};
@@ -23,7 +23,7 @@ fn read_table(
     model: &str,
     missing: Missing,
     edit: impl Fn(usize) -> Option<&'static str>,
-) -> Vec<Result<forge::data::Dataset, String>> {
+) -> Vec<Result<forge_engine::data::Dataset, String>> {
     let case = Case::of(model, &json!({ "X": [[1, 2]], "y": [1], "g": [1] }));
     let line = |row| format!("{row},{},{}.5,g{}", row % 7, row % 11, 9 - row / 600);
     let lines = (0..5120).map(|row| edit(row).map_or_else(|| line(row), String::from) + "\n");
@@ -71,7 +71,7 @@ fn a_window_on_parquet_leaves_out_rows_whose_lists_are_null() {
     let model = "data holes: real[N, K]\nparam b\nholes ~ normal(b, 1)\n";
     let case = Case::of(model, &json!({ "holes": [[1]] }));
     let (model, kernels) = (&case.model, case.kernels);
-    let paths = &["src/data/tests/fixtures/kinds.parquet".into()];
+    let paths = &["crates/engine/src/data/tests/fixtures/kinds.parquet".into()];
     let files = Files { model, paths, missing: Missing::Drop, kernels };
     let share = read_share(files, &case.compile(true), QUARTERS[0]).unwrap();
     assert_eq!(share.held(DataId(0)), Some(0..1));

@@ -6,13 +6,13 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use forge::compile::Compiled;
-use forge_runtime::cluster::on_threads;
-use forge_runtime::execute::Peers;
-use forge_runtime::run::{
+use forge_compiler::compile::Compiled;
+use forge_engine::run::{
     self, Crews, Ending, IfExists, Options, Outcome, Platform, Provenance, Settings, Stop,
 };
-use forge_runtime::sampler::{MetricKind, Tuning};
+use forge_inference::nuts::{MetricKind, Tuning};
+use forge_runtime::cluster::on_threads;
+use forge_runtime::execute::Peers;
 
 use super::{ONE_ROUND, TWO_ROUNDS, case};
 use crate::case::Case;

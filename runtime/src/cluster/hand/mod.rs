@@ -14,11 +14,12 @@ use std::os::fd::IntoRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use super::Error;
-use super::job::GiveUp;
 pub use admission::Secret;
 use admission::Ticket;
 use wire::{Notice, Wire};
+
+use super::Error;
+use super::job::GiveUp;
 
 const RETRY: Duration = Duration::from_millis(100);
 /// Process 0 knows who is missing, so it gets this long to say so first.

@@ -10,11 +10,12 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::Error;
 pub use communicator::Communicator;
 pub use library::{Abi, Library, VARIABLE};
 use library::{Functions, Handle, Status};
 pub use spawn::Link;
+
+use super::Error;
 
 /// A wait gives its core to other threads at first, and sleeps between polls after this long.
 const EAGER: Duration = Duration::from_micros(200);

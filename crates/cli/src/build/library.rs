@@ -1,0 +1,142 @@
+//! `--lib`: the `export fn`s as a shared library, which the system's C compiler finishes.
+
+use std::ffi::{OsStr, OsString};
+use std::process::Command;
+
+use forge_compiler::compile::{self, Options, Purpose};
+use forge_compiler::export::{self, Library};
+use forge_engine::data::{self, Cells, Dataset, Supplied};
+use forge_engine::posterior::{Joined, Reference, declared_sizes};
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{Export, Model};
+use forge_front::source::Sources;
+use forge_runtime::kernels::Kernels;
+use forge_runtime::temporary::Scratch;
+
+use super::BuildArgs;
+use crate::failure::Failure;
+use crate::machine::kernels;
+use crate::output::{EXECUTABLE, PLAIN};
+use crate::voice::show;
+
+/// Without contraction, the results are the same for every `--cpu`.
+const FLAGS: &str = "-std=gnu11 -O3 -fPIC -shared -ffp-contract=off -fno-math-errno \
+    -fno-trapping-math -fno-strict-aliasing -o library.so library.c -lm";
+
+pub fn build(
+    args: &BuildArgs,
+    (model, sources): (&Model, &Sources),
+    architectures: &[u32],
+) -> Result<(), Failure> {
+    if model.exports.is_empty() {
+        return Err(Failure::of(format!("{} has no `export fn`", args.path.display())));
+    }
+    let mut dimensions = Supplied::new("--dim");
+    for (place, (name, size)) in args.dim.iter().enumerate() {
+        let mut known = model.exports.iter().flat_map(|export| &export.model.dimensions);
+        if !known.any(|dimension| dimension.name == *name) {
+            return Err(Failure::of(format!("--dim {name}: no `export fn` has that dimension")));
+        }
+        if args.dim[..place].iter().any(|(earlier, _)| earlier == name) {
+            return Err(Failure::of(format!("--dim {name} is given twice")));
+        }
+        dimensions.insert(name, Vec::new(), Cells::Ints(vec![i64::from(*size)]));
+    }
+    let fail = |errors: &[Diagnostic]| Failure::shown(errors, sources);
+    let (mut library, kernels) = (Library::new(args.cpu, !architectures.is_empty()), kernels()?);
+    for export in &model.exports {
+        let dataset = load(export, args, &dimensions, kernels).map_err(|errors| fail(&errors))?;
+        show(&dataset.warnings, sources);
+        let checks = compile::compile(&export.model, Options::new(Purpose::Check))?;
+        let reference = Reference::new(&export.model, &dataset, kernels);
+        Joined::new(reference, &checks).map_err(|error| fail(&[error]))?;
+        let exported = compile::export(export)?;
+        library
+            .add(export, &exported, reference.interpreter(&exported.graph), |size| {
+                reference.length(size)
+            })
+            .map_err(|error| fail(&[error]))?;
+    }
+
+    let source = library.host_source(architectures)?;
+    let name = args.out.file_name().unwrap_or_default();
+    // A version may follow the extension, as in libfield.so.1.
+    let unversioned = name
+        .to_str()
+        .and_then(|name| name.split_once(".so."))
+        .map(|(stem, _)| format!("{stem}.so"));
+    let base = unversioned.map_or(args.out.clone(), |name| args.out.with_file_name(name));
+    let mut texts = vec![(base.with_extension("h"), export::header(&library))];
+    if args.keep_source {
+        let sources = [("c", Some(source.clone())), ("cu", library.device_source())];
+        texts.extend(sources.into_iter().filter_map(|(extension, text)| {
+            Some((base.with_extension(extension), format!("{}. */\n{}", export::WRITTEN_BY, text?)))
+        }));
+    }
+    if texts.iter().any(|(path, _)| *path == args.out) {
+        return Err(Failure::of("-o names the library, such as libfield.so, and not its header"));
+    }
+    texts.iter().try_for_each(|(path, _)| args.check_room(path))?;
+    args.check_room(&args.out)?;
+    // First, so that the source can be read if the compiler fails.
+    let (header, sources) = texts.split_first().expect("there is a header");
+    sources.iter().try_for_each(|(path, text)| args.write(&[(path, PLAIN, text.as_bytes())]))?;
+    let linked = link(&source, name, !architectures.is_empty())?;
+    args.write(&[(&args.out, EXECUTABLE, &linked), (&header.0, PLAIN, header.1.as_bytes())])
+}
+
+fn load(
+    export: &Export,
+    args: &BuildArgs,
+    dimensions: &Supplied,
+    kernels: Kernels,
+) -> Result<Dataset, Vec<Diagnostic>> {
+    let model = &export.model;
+    // Missing data should be asked for, and not looked for among the dimensions.
+    let lacks_files = args.data.is_empty() && !model.data.is_empty();
+    let dimensions = Some(dimensions).filter(|_| !args.dim.is_empty() && !lacks_files);
+    let dataset =
+        data::load_supplied(model, &args.data, dimensions, &mut declared_sizes(model, kernels))?;
+    let shapes = export.arguments().iter().flat_map(|argument| &model[argument.value].shape);
+    let mut used = shapes.flat_map(|size| model.dimension_of(size));
+    match used.find(|id| dataset.dimensions[id.0].as_ref().is_none_or(|known| known.size == 0)) {
+        None => Ok(dataset),
+        Some(id) => {
+            let (name, span) = (&model[id].name, model[id].span);
+            let error = Diagnostic::error("export::dimension", format!("`{name}` has no size"));
+            let help =
+                format!("a library's shapes are fixed when it is built, as by `--dim {name}=10`");
+            Err(vec![error.label(span, "a dimension").help(help)])
+        }
+    }
+}
+
+/// `name` is what programs that link the library will look for.
+fn link(source: &str, name: &OsStr, for_gpus: bool) -> Result<Vec<u8>, Failure> {
+    let folder = Scratch::folder_in(&std::env::temp_dir())
+        .and_then(|folder| std::fs::write(folder.path().join("library.c"), source).map(|()| folder))
+        .map_err(|cause| Failure::cannot("write in", &std::env::temp_dir(), cause))?;
+    let compiler = std::env::var("CC").unwrap_or_default();
+    let mut words = compiler.split_whitespace();
+    let program = words.next().unwrap_or("cc");
+    let mut soname = OsString::from("-soname=");
+    soname.push(name);
+    // It runs in another folder.
+    let path = if program.contains('/') { std::path::absolute(program)? } else { program.into() };
+    let output = Command::new(path)
+        .args(words)
+        .args(FLAGS.split(' '))
+        .args(["-ldl", "-pthread"].iter().filter(|_| for_gpus))
+        .arg("-Xlinker")
+        .arg(soname)
+        .current_dir(folder.path())
+        .output();
+    let output = output.map_err(|cause| {
+        Failure::of(format!("--lib needs a C compiler, and `{program}` cannot be run: {cause}; install one, or name it in CC"))
+    })?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Failure::of(format!("`{program}` failed with {}\n{said}", output.status)));
+    }
+    Ok(std::fs::read(folder.path().join("library.so"))?)
+}

@@ -1,0 +1,179 @@
+//! `forge elastic`: a run in stages, each on its own number of processes. This file launches them
+//! and sees to losses, and `run::follower` is what the launched processes do.
+
+mod args;
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+pub use args::ElasticArgs;
+
+use super::failure::{Failure, STOPPED};
+use super::output;
+use super::run::Out;
+use super::signals::{self, Response};
+use super::stage::{Course, News, Role};
+use super::text::shell_words;
+use super::voice::note;
+
+const POLL: Duration = Duration::from_millis(10);
+/// In place of a signal, while none can be taken.
+const HOLD: i32 = 0;
+/// The statuses of wrong usage and of a panic, which end a job with no news and would again.
+const HOPELESS: [i32; 2] = [2, 101];
+
+pub fn elastic(args: &ElasticArgs) -> Result<ExitCode, Failure> {
+    let (policy, launcher, run) = (args.policy(), args.launcher(), args.run());
+    signals::heed_warnings()?;
+    signals::respond(Response::RequestStop);
+    let Out { path: out, .. } = &Out::claim(&run)?;
+    let course = Course {
+        processes: policy.first(),
+        until: args.every.get(),
+        every: args.every.get(),
+        policy,
+        role: if args.in_memory { Role::Host } else { Role::Launched },
+        is_sequel: false,
+        held: Vec::new(),
+        out: out.clone(),
+        deadline: run.time_limit.and_then(|limit| SystemTime::now().checked_add(limit)),
+    };
+    let supervisor = Supervisor {
+        args,
+        launcher,
+        interrupt: signals::stop_request(),
+        unprinted: OnceLock::new(),
+    };
+    let status = supervisor.supervise(course)?;
+    if status == STOPPED {
+        let flags = ["--resume", "--out", &out.to_string_lossy()].map(String::from);
+        note(format_args!("To go on, run with `{}`.", shell_words(&flags)));
+    }
+    supervisor.unprinted.into_inner().map_or(Ok(status.into()), Err)
+}
+
+struct Supervisor<'a> {
+    args: &'a ElasticArgs,
+    launcher: Vec<String>,
+    interrupt: &'a AtomicBool,
+    /// Why the job's output could not be passed on. The job goes on regardless.
+    unprinted: OnceLock<Failure>,
+}
+
+impl Supervisor<'_> {
+    fn supervise(&self, mut course: Course) -> Result<u8, Failure> {
+        let manifest = course.out.join(forge_engine::run::MANIFEST);
+        let written = || output::modified(&manifest);
+        let (before, mut losses) = (written(), 0);
+        let how_to_resume = format!(
+            "--resume goes on from the last checkpoint in {}, if there is one.",
+            course.out.display()
+        );
+        loop {
+            let (news, exit) = self.launch(&course)?;
+            let is_interrupted = self.interrupt.load(Relaxed);
+            let is_paused = course.role == Role::Launched && exit.success();
+            let is_lost = match news.last() {
+                Some(&News::Ended(status)) => return Ok(status),
+                _ if is_interrupted && (is_paused || news.is_empty()) => return Ok(STOPPED),
+                _ if is_interrupted => {
+                    let message = "a process was lost while the run was stopping";
+                    return Err(Failure::with_help(message, &how_to_resume));
+                }
+                Some(News::Next(_)) if is_paused => false,
+                Some(_) if !exit.code().is_some_and(|code| HOPELESS.contains(&code)) => true,
+                // Whatever is wrong has been told, by forge or by the launcher.
+                _ if exit.code() == Some(2) => return Ok(2),
+                _ if !exit.success() => return Ok(1),
+                _ => return Err(Failure::Message(format!("{} ran no forge", self.launcher[0]))),
+            };
+            for news in news {
+                if let News::Next(next) = news {
+                    course = next;
+                }
+            }
+            if is_lost {
+                let retries = self.args.retries;
+                if losses == retries {
+                    let message = format_args!(
+                        "a process is lost, and --retries {retries} allows no more relaunches"
+                    );
+                    return Err(Failure::with_help(message, &how_to_resume));
+                }
+                losses += 1;
+                course.is_sequel |= written() != before;
+                note(format_args!(
+                    "warning: a process is lost; relaunching from the last checkpoint \
+                     ({losses} of {retries})"
+                ));
+            }
+        }
+    }
+
+    fn launch(&self, course: &Course) -> Result<(Vec<News>, ExitStatus), Failure> {
+        let processes = if course.role == Role::Host { 1 } else { course.processes };
+        let mut command = Command::new(&self.launcher[0]);
+        command.args(&self.launcher[1..]).arg("-n").arg(processes.to_string());
+        command.arg(std::env::current_exe()?).args(["run", &course.flag()?]);
+        // In a group of its own, Ctrl-C does not make the launcher kill the job.
+        command
+            .args(&self.args.words[1..])
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .process_group(0);
+        #[cfg(target_os = "linux")]
+        // SAFETY: one system call is safe after a fork. It ends the job if this process is killed.
+        unsafe {
+            command.pre_exec(|| {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+                Ok(())
+            });
+        }
+        let mut child = command.spawn().map_err(|error| {
+            let launcher = &self.launcher[0];
+            Failure::Message(format!("cannot start {launcher}: {error}; name one with --launcher"))
+        })?;
+        let lines = BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n');
+        let signal = AtomicI32::new(libc::SIGTERM);
+        let read = |line: Vec<u8>| {
+            let line = String::from_utf8_lossy(&line);
+            let news = News::read(&line);
+            match news {
+                // Processes that are being spawned have no handler yet.
+                Some(News::Next(_)) => signal.store(HOLD, Relaxed),
+                Some(_) => signal.store(libc::SIGUSR1, Relaxed),
+                None => drop(output::print(line).map_err(|failure| self.unprinted.set(failure))),
+            }
+            news
+        };
+        std::thread::scope(|scope| {
+            let news = scope.spawn(|| lines.map_while(Result::ok).filter_map(read).collect());
+            let exit = self.wait(&mut child, &signal)?;
+            Ok((news.join().expect("reading does not panic"), exit))
+        })
+    }
+
+    /// Passes on a request to stop, once the processes can take it. Launchers forward only SIGUSR1
+    /// unharmed.
+    fn wait(&self, launcher: &mut Child, signal: &AtomicI32) -> std::io::Result<ExitStatus> {
+        let mut is_asked = false;
+        loop {
+            if let Some(exit) = launcher.try_wait()? {
+                return Ok(exit);
+            }
+            let signal = signal.load(Relaxed);
+            if self.interrupt.load(Relaxed)
+                && signal != HOLD
+                && !std::mem::replace(&mut is_asked, true)
+            {
+                // SAFETY: the child has not been waited for, so the id is still its own.
+                unsafe { libc::kill(launcher.id() as libc::pid_t, signal) };
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! `forge explain` on a walker model.
+
+use forge_inference::vmc::Quantity;
+
+use crate::failure::Failure;
+use crate::session::Session;
+
+/// What stands in for the shard plan.
+pub fn plan(session: &Session) -> Result<String, Failure> {
+    let Session { model, compiled, .. } = session;
+    let walkers = model.variational.iter().flat_map(|problem| &problem.walkers);
+    let mut lines =
+        vec!["The walkers are independent, so they are shared out over all devices.".to_owned()];
+    lines.extend(walkers.map(|walker| {
+        format!(
+            "  {}: real{} for each walker",
+            walker.name,
+            model.describe_shape(&model[walker.value].shape).replace("[]", "")
+        )
+    }));
+    let names = model
+        .data
+        .iter()
+        .map(|data| &data.name)
+        .chain(model.params.iter().map(|param| &param.name));
+    lines.extend(names.map(|name| format!("  {name}: the same on every device")));
+    lines.push("\nWith --backend cuda".into());
+    for quantity in Quantity::ALL {
+        let place = compiled.walkers(model, quantity, true)?.on_host().next();
+        let place = place
+            .map_or("runs on the GPUs".into(), |why| format!("stays on the host, since {why}"));
+        lines.push(format!("  the {} {place}", quantity.name()));
+    }
+    lines.push("  proposals and the optimiser stay on the host".into());
+    Ok(lines.join("\n"))
+}

@@ -1,0 +1,140 @@
+//! The flags that several commands have.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use forge_engine::data::Missing;
+
+use super::machine::cores;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct ModelArgs {
+    /// The model's file: .bfm text, or what `forge build` made
+    #[arg(value_name = "MODEL")]
+    pub path: PathBuf,
+
+    #[command(flatten)]
+    pub data: DataArgs,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct DataArgs {
+    /// A JSON, CSV, TSV or Parquet file of data; may be repeated
+    #[arg(long = "data", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// Leave out each row in which a value that the model uses is missing, and say how many
+    #[arg(long)]
+    pub drop_missing: bool,
+}
+
+impl DataArgs {
+    pub fn missing(&self) -> Missing {
+        Missing::dropped_if(self.drop_missing)
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Hardware")]
+pub struct HardwareArgs {
+    /// What to compute on
+    #[arg(long, value_enum, default_value_t)]
+    pub backend: Backend,
+
+    /// How many devices to use; the draws do not depend on it [default: every core, or every GPU]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub devices: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Backend {
+    /// The GPUs where they should be faster and agree with the CPU, and otherwise the cores
+    #[default]
+    Auto,
+    /// The cores, without opening the NVIDIA driver
+    Cpu,
+    /// NVIDIA GPUs, and it is an error if they cannot be used
+    Cuda,
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct ShardArgs {
+    /// Whether devices share out a chain's rows; `on` requires that to be safe
+    #[arg(long, value_enum, value_name = "WHEN", env = "FORGE_SHARD", default_value_t)]
+    #[arg(num_args = 0..=1, default_missing_value = "on")]
+    pub shard: ShardMode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum ShardMode {
+    /// Where that is safe and faster
+    #[default]
+    Auto,
+    /// Always, and it is an error if that is not safe
+    On,
+    /// Never; devices run whole chains
+    Off,
+}
+
+impl HardwareArgs {
+    pub fn devices(&self) -> usize {
+        self.devices.map_or_else(cores, usize::from)
+    }
+}
+
+pub fn probability(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|&p| p > 0.0 && p < 1.0)
+        .ok_or("expected a number strictly between 0 and 1")
+}
+
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|&number| number >= 0.0);
+    let with_unit = |part: &str| {
+        let units = [("d", 86400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0)];
+        units
+            .into_iter()
+            .find_map(|(unit, seconds)| Some(number(part.strip_suffix(unit)?)? * seconds))
+    };
+    let seconds = match text.split(':').collect::<Vec<_>>()[..] {
+        [""] => None,
+        [hours, minutes, seconds] => [hours, minutes, seconds]
+            .into_iter()
+            .try_fold(0.0, |total, part| Some(60.0 * total + number(part)?)),
+        _ => {
+            number(text).or_else(|| text.split_inclusive(char::is_alphabetic).map(with_unit).sum())
+        }
+    };
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or("expected seconds, or a duration such as 15m, 1h30m or 01:30:00")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_seconds_units_or_a_clock() {
+        for (text, seconds) in [
+            ("0.25", 0.25),
+            ("90s", 90.0),
+            ("1h30m", 5400.0),
+            ("1.5d", 129600.0),
+            ("01:02:03", 3723.0),
+        ] {
+            assert_eq!(duration(text), Ok(Duration::from_secs_f64(seconds)));
+        }
+        for text in ["", "-1", "nan", "inf", "1h30", "5ms", "10:00", "h", "1e99"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! `forge fmt`.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use forge_front::source::{self, File, Sources};
+use forge_front::syntax;
+
+use super::failure::Failure;
+use super::output::{self, print, print_exactly};
+
+#[derive(Args)]
+pub struct FmtArgs {
+    /// The files to rewrite; `-` formats standard input onto standard output
+    #[arg(value_name = "FILE", default_value = "-")]
+    files: Vec<PathBuf>,
+
+    /// Change nothing; list the files that would change, and fail if there are any
+    #[arg(long)]
+    check: bool,
+}
+
+/// A fault in one file does not keep the others from being formatted.
+pub fn fmt(args: &FmtArgs) -> Result<ExitCode, Failure> {
+    let mut status = ExitCode::SUCCESS;
+    for path in &args.files {
+        if let Err(failure) = format_file(path, args.check) {
+            status = failure.report();
+        }
+    }
+    Ok(status)
+}
+
+fn format_file(path: &Path, only_check: bool) -> Result<(), Failure> {
+    let is_piped = path == Path::new("-");
+    let (name, text) = match is_piped {
+        false => (path.display().to_string(), source::read(path)),
+        true if io::stdin().is_terminal() => {
+            return Err(Failure::of("name a file, or pipe one in"));
+        }
+        true => ("standard input".into(), source::read_from(io::stdin())),
+    };
+    let text = text.map_err(|error| Failure::of(format_args!("cannot read {name}: {error}")))?;
+    let mut sources = Sources::default();
+    let file = sources.add(File { name, text, built_in: false });
+    let File { name, text, .. } = sources.file(file);
+    let formatted =
+        syntax::format(file, text).map_err(|errors| Failure::shown(&errors, &sources))?;
+    if is_piped && !only_check {
+        print_exactly(formatted).map(drop)
+    } else if formatted == *text {
+        Ok(())
+    } else if only_check {
+        print(name).and(Err(Failure::Reported))
+    } else if !path.is_file() {
+        Err(Failure::cannot("write", path, "it is not a plain file"))
+    } else {
+        output::write(path, &formatted).map_err(|cause| Failure::cannot("write", path, cause))
+    }
+}

@@ -1,0 +1,284 @@
+//! `forge loo` and `forge compare`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use forge_engine::predict::{
+    self, Difference, Loo, Mismatch, Observed, Point, RATIOS_IN_MEMORY, Ranked, Total,
+};
+use forge_inference::statistics::json_number;
+use serde_json::{Value, json};
+
+use super::failure::Failure;
+use super::fit::{FitArgs, failure};
+use super::flags::Format;
+use super::output::print;
+use super::table::aligned;
+use super::text::{count, fixed, printable};
+use super::voice::{note, show};
+
+/// Above this variance of one observation's log likelihood, WAIC is unreliable.
+const WAIC_LIMIT: f64 = 0.4;
+
+#[derive(Args)]
+pub struct LooArgs {
+    /// A run's folder
+    #[arg(value_name = "RUN")]
+    folder: PathBuf,
+
+    /// Show each observation's figures too
+    #[arg(long)]
+    pointwise: bool,
+
+    #[command(flatten)]
+    scoring: ScoringArgs,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// The folders of two or more runs on the same observations
+    #[arg(value_name = "RUN", num_args = 2.., required = true)]
+    folders: Vec<PathBuf>,
+
+    #[command(flatten)]
+    scoring: ScoringArgs,
+}
+
+#[derive(Args)]
+struct ScoringArgs {
+    /// Score only this observed variable, as the model writes it; may be repeated
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
+
+    /// A table for people, or JSON for scripts
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    #[command(flatten)]
+    fit: FitArgs,
+}
+
+impl ScoringArgs {
+    fn score(&self, folder: &Path) -> Result<Loo, Failure> {
+        let fit = self.fit.open(folder)?;
+        let loo = predict::loo(&fit, &self.only, RATIOS_IN_MEMORY).map_err(failure)?;
+        show(&loo.warnings, &fit.sources);
+        Ok(loo)
+    }
+}
+
+pub fn loo(args: &LooArgs) -> Result<ExitCode, Failure> {
+    let loo = args.scoring.score(&args.folder)?;
+    let status = match args.scoring.format {
+        Format::Json => print(serde_json::to_string_pretty(&to_json(&loo, args.pointwise))?),
+        Format::Text => print(to_text(&loo, args.pointwise)),
+    };
+    warn_of_k(&loo, &args.folder);
+    let wide = loo.points().filter(|point| point.p_waic > WAIC_LIMIT).count();
+    if wide > 0 {
+        note(format_args!(
+            "note: WAIC is unreliable here, since the log likelihood varies too much at {}; go by elpd_loo",
+            count(wide, "observation")
+        ));
+    }
+    status
+}
+
+pub fn compare(args: &CompareArgs) -> Result<ExitCode, Failure> {
+    let scored = args.folders.iter().map(|folder| args.scoring.score(folder));
+    let models: Vec<Loo> = scored.collect::<Result<_, _>>()?;
+    let name = |index: usize| args.folders[index].display().to_string();
+    let ranking = predict::compare(&models).map_err(|Mismatch { models: pair, difference }| {
+        mismatch(pair.map(name), pair.map(|at| &models[at]), difference)
+    })?;
+    let figures = |Ranked { index, difference, weight }: &Ranked| {
+        let (elpd, p_loo) = (models[*index].elpd_loo(), models[*index].p_loo().value);
+        [
+            ("elpd_diff", difference.value, 1),
+            ("se_diff", difference.se, 1),
+            ("weight", *weight, 2),
+            ("elpd_loo", elpd.value, 1),
+            ("se_elpd_loo", elpd.se, 1),
+            ("p_loo", p_loo, 1),
+            ("unreliable", models[*index].unreliable() as f64, 0),
+        ]
+    };
+    let status = match args.scoring.format {
+        Format::Json => {
+            let runs = ranking.iter().map(|ranked| {
+                let fields = figures(ranked).map(|(key, value, decimals)| {
+                    (key, if decimals == 0 { json!(value as u64) } else { json_number(value) })
+                });
+                Value::from_iter([("run", name(ranked.index).into())].into_iter().chain(fields))
+            });
+            print(serde_json::to_string_pretty(&json!({ "runs": runs.collect::<Value>() }))?)
+        }
+        Format::Text => {
+            let headings = [""].into_iter().chain(figures(&ranking[0]).map(|figure| figure.0));
+            let rows = ranking.iter().map(|ranked| {
+                let cells = figures(ranked).map(|(_, value, decimals)| fixed(value, decimals));
+                [name(ranked.index)].into_iter().chain(cells).collect()
+            });
+            let verdict =
+                verdict(&name(ranking[0].index), &name(ranking[1].index), ranking[1].difference);
+            print(format_args!("{}\n{verdict}", aligned(headings, rows)))
+        }
+    };
+    models.iter().zip(&args.folders).for_each(|(loo, folder)| warn_of_k(loo, folder));
+    if models[0].points().count() < 100 {
+        note("note: with fewer than 100 observations, the standard errors tend to be too small");
+    }
+    status
+}
+
+fn mismatch(names: [String; 2], models: [&Loo; 2], difference: Difference) -> Failure {
+    const SAME_ROWS: &str = "Fit each model to the rows that all of them can use.";
+    let [first, other] = &names;
+    let (message, help) = match difference {
+        Difference::Values => (
+            format!(
+                "the runs observe different values: {first} has {}, and {other} has {}",
+                observed(models[0]),
+                observed(models[1])
+            ),
+            "Fit each model to the same rows, with the same masks and the same values left of `~`: \
+             `y ~ lognormal(…)` compares with `y ~ normal(…)`, but `log(y) ~ normal(…)` does not. \
+             --only picks one variable.",
+        ),
+        Difference::Dropped => {
+            (format!("{first} and {other} dropped different rows for missing values"), SAME_ROWS)
+        }
+        Difference::Rows(name) => {
+            (format!("{first} and {other} mask or skip different rows of `{name}`"), SAME_ROWS)
+        }
+        Difference::Weight(name, [ours, theirs]) => (
+            format!(
+                "the runs' weights differ: {name} has {ours} in {first}, and {theirs} in {other}"
+            ),
+            "A weight scales an observation's score, so give every model the same weights.",
+        ),
+        Difference::Measure(name, at) => (
+            format!(
+                "the runs' measures differ: {} gives {name} a probability, and {} a density",
+                names[at],
+                names[1 - at]
+            ),
+            "A density changes with the units of the data, and a probability does not. Compare \
+             discrete models with each other, and give continuous ones the same censoring and zeros.",
+        ),
+    };
+    Failure::with_help(printable(&message), help)
+}
+
+fn verdict(best: &str, next: &str, Total { value, se }: Total) -> String {
+    if value > -4.0 {
+        format!("{best} and {next} predict about equally well: they differ by less than 4.")
+    } else if value > -2.0 * se {
+        format!("{best} is ahead of {next}, but by less than two standard errors.")
+    } else {
+        format!("{best} predicts best, {:.1} standard errors ahead of {next}.", -value / se)
+    }
+}
+
+/// Such as "10 observations of y and 1 observation of z".
+fn observed(loo: &Loo) -> String {
+    let each = |one: &Observed| {
+        format!("{} of `{}`", count(one.points.len(), "observation"), one.variable.name)
+    };
+    loo.variables.iter().map(each).collect::<Vec<_>>().join(" and ")
+}
+
+fn named(loo: &Loo) -> impl Iterator<Item = (String, &Point)> {
+    loo.variables.iter().flat_map(|variable| variable.names().zip(&variable.points))
+}
+
+fn warn_of_k(loo: &Loo, folder: &Path) {
+    const NAMED: usize = 5;
+    let mut worst: Vec<_> = named(loo).filter(|(_, point)| !loo.is_reliable(point)).collect();
+    if worst.is_empty() {
+        return;
+    }
+    worst.sort_by(|a, b| b.1.pareto_k.total_cmp(&a.1.pareto_k));
+    let show = |(name, point): &(String, &Point)| match point.pareto_k {
+        k if k.is_nan() => format!("{} (too large or too rough to estimate)", printable(name)),
+        k => format!("{} ({k:.2})", printable(name)),
+    };
+    let names: Vec<_> = worst.iter().take(NAMED).map(show).collect();
+    let help = if worst[0].1.pareto_k <= 0.7 {
+        "More draws would make these reliable."
+    } else {
+        "Each of these sways the fit too much to be left out by reweighting, so elpd_loo is probably \
+         too high. Look for an outlier, too light a tail, or a parameter that only this row informs."
+    };
+    note(format_args!(
+        "warning: in {}, Pareto k is above {:.2} at {}, most at {}\n  help: {help}",
+        folder.display(),
+        loo.good_k(),
+        count(worst.len(), "observation"),
+        names.join(", ")
+    ));
+}
+
+fn largest_k(loo: &Loo) -> f64 {
+    loo.points().map(|point| point.pareto_k).fold(f64::NAN, f64::max)
+}
+
+fn totals(loo: &Loo) -> [(&'static str, Total); 4] {
+    [
+        ("elpd_loo", loo.elpd_loo()),
+        ("p_loo", loo.p_loo()),
+        ("elpd_waic", loo.elpd_waic()),
+        ("p_waic", loo.p_waic()),
+    ]
+}
+
+const POINTWISE: [&str; 5] = ["elpd_loo", "p_loo", "elpd_waic", "p_waic", "pareto_k"];
+
+fn figures(&Point { elpd_loo, lppd, p_waic, pareto_k }: &Point) -> [f64; POINTWISE.len()] {
+    [elpd_loo, lppd - elpd_loo, lppd - p_waic, p_waic, pareto_k]
+}
+
+fn to_text(loo: &Loo, pointwise: bool) -> String {
+    let mut text = String::new();
+    if pointwise {
+        let rows = named(loo).map(|(name, point)| {
+            [name].into_iter().chain(figures(point).map(|value| fixed(value, 2))).collect()
+        });
+        text = aligned([""].into_iter().chain(POINTWISE), rows) + "\n";
+    }
+    let rows = totals(loo)
+        .map(|(name, total)| vec![name.into(), fixed(total.value, 1), fixed(total.se, 1)]);
+    let (all, largest) = (loo.points().count(), largest_k(loo));
+    format!(
+        "{text}{}\nFrom {} draws, and {}.\nThe estimate is reliable for {} of {all}: \
+         the largest Pareto k is {largest:.2}, and the limit is {:.2}.",
+        aligned(["", "estimate", "se"], rows),
+        loo.draws,
+        observed(loo),
+        all - loo.unreliable(),
+        loo.good_k(),
+    )
+}
+
+fn to_json(loo: &Loo, pointwise: bool) -> Value {
+    let mut all = json!({
+        "draws": loo.draws,
+        "observations": loo.points().count(),
+        "unreliable": loo.unreliable(),
+        "good_k": loo.good_k(),
+        "max_pareto_k": json_number(largest_k(loo)),
+    });
+    for (name, total) in totals(loo) {
+        all[name] = json_number(total.value);
+        all[format!("se_{name}")] = json_number(total.se);
+    }
+    if pointwise {
+        all["pointwise"]["name"] = named(loo).map(|(name, _)| name).collect();
+        for (at, name) in POINTWISE.into_iter().enumerate() {
+            all["pointwise"][name] =
+                loo.points().map(|point| json_number(figures(point)[at])).collect();
+        }
+    }
+    all
+}

@@ -1,0 +1,309 @@
+//! Changing the model and its data. A change that does not check leaves the model as it was.
+
+use std::path::{Path, PathBuf};
+
+use forge_engine::data::{self, Dataset};
+use forge_engine::posterior;
+use forge_front::check::{self, Analysis};
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::Model;
+use forge_front::source::{self, FileId};
+use forge_front::syntax::fragment;
+
+use super::draft::{self, Draft, Entry, Sort};
+use super::{Repl, say};
+use crate::failure::Failure;
+use crate::flags::DataArgs;
+use crate::machine::kernels;
+use crate::output::{self, folder_of};
+use crate::text::{printable, shell_words};
+use crate::voice::{note, show};
+
+/// What is bound to be said of a model that is half written. `:fit` says it.
+const PREMATURE: [&str; 3] = ["lint::unused", "lint::improper", "walker::incomplete"];
+
+/// How many of a dimension's labels, and of a file's columns, are listed.
+const LISTED_LABELS: usize = 6;
+const LISTED_COLUMNS: usize = 40;
+
+/// The file that was last loaded or saved, which `:save` may replace while it still holds `text`.
+pub struct ModelFile {
+    path: PathBuf,
+    text: String,
+    /// The comments below its last statement.
+    trailer: String,
+}
+
+pub fn analyse(text: String) -> Analysis {
+    let mut analysis = check::analyse("model", text, &mut source::read);
+    analysis.diagnostics.retain(|found| !PREMATURE.contains(&found.code));
+    analysis
+}
+
+fn is_sound(analysis: &Analysis) -> bool {
+    !analysis.diagnostics.iter().any(Diagnostic::is_error)
+}
+
+fn line_of(analysis: &Analysis, found: &Diagnostic) -> Option<usize> {
+    let label = found.labels.iter().find(|label| label.span.file == FileId(0))?;
+    Some(analysis.sources.position(label.span).0)
+}
+
+impl Repl {
+    pub(super) fn enter(&mut self, input: &str) -> Result<(), Failure> {
+        let Some(entries) = draft::entries(&format!("{}{input}", self.comments), Path::new(""))
+        else {
+            let analysis = analyse(format!("{}{input}", self.draft.text(Path::new("."))));
+            let mut errors = analysis.diagnostics;
+            errors.retain(Diagnostic::is_error);
+            show(&errors, &analysis.sources);
+            return Err(Failure::Reported);
+        };
+        let (mut draft, mut replaced) = (self.draft.clone(), Vec::new());
+        // Statements that come together do not replace each other.
+        let is_old = |old: &Entry| self.draft.entries.contains(old);
+        for entry in &entries {
+            let mut changed = draft.clone();
+            let gone = changed.enter(entry.clone());
+            if gone.iter().all(is_old) {
+                draft = changed;
+                replaced.extend(gone);
+            } else {
+                draft.entries.push(entry.clone());
+            }
+        }
+        self.adopt(draft, &entries)?;
+        self.comments.clear();
+        for old in replaced.iter().filter(|old| entries.iter().all(|new| new.text != old.text)) {
+            note(format_args!("replaced: {}", first_line(old)));
+        }
+        self.note_double_counts(&entries);
+        if entries.iter().any(|entry| entry.sort == Sort::Data) && !self.data.files.is_empty() {
+            self.show_sizes(&entries)?;
+        }
+        Ok(())
+    }
+
+    /// An `else` on a line of its own belongs to the `if` that was just entered.
+    pub(super) fn extend_last(&mut self, input: &str) -> Result<(), Failure> {
+        let mut draft = self.draft.clone();
+        let last = draft.entries.pop_if(|last| last.text.starts_with("if"));
+        let joined = last.map(|last| format!("{}\n{input}", last.text));
+        match joined.and_then(|text| draft::entries(&text, Path::new(""))) {
+            Some(entries) => {
+                draft.entries.extend(entries.clone());
+                self.adopt(draft, &entries)
+            }
+            None => self.enter(input),
+        }
+    }
+
+    /// Makes `draft` the model, if it checks. Only the `new` statements are warned about.
+    fn adopt(&mut self, draft: Draft, new: &[Entry]) -> Result<(), Failure> {
+        let analysis = analyse(draft.text(Path::new(".")));
+        let is_new = |found: &Diagnostic| {
+            let mut entries = draft.entries.iter().zip(draft.lines());
+            let line = line_of(&analysis, found);
+            let at_fault =
+                entries.find(|(_, lines)| line.is_some_and(|line| lines.contains(&line)));
+            at_fault.is_none_or(|(entry, _)| new.iter().any(|new| new.text == entry.text))
+        };
+        let mut shown = analysis.diagnostics.clone();
+        shown.retain(|found| found.is_error() || is_new(found));
+        show(&shown, &analysis.sources);
+        if !is_sound(&analysis) {
+            if !shown.iter().any(|found| found.is_error() && is_new(found)) {
+                note(
+                    "note: that would break the rest of the model, which stays as it was. \
+                      `:drop` what is in the way first.",
+                );
+            }
+            return Err(Failure::Reported);
+        }
+        // Data that already fails must not stand in the way of mending its declarations.
+        if new.iter().any(|entry| entry.sort == Sort::Data)
+            && let Err(failure) = self.dataset(&draft, true)
+            && self.dataset(&self.draft, false).is_ok()
+        {
+            return Err(failure);
+        }
+        self.earlier.push((std::mem::replace(&mut self.draft, draft), None));
+        Ok(())
+    }
+
+    /// What the files hold for the draft's declarations, if there are files.
+    fn dataset(&self, draft: &Draft, tell: bool) -> Result<Option<(Model, Dataset)>, Failure> {
+        let declared = draft.entries.iter().filter(|entry| entry.sort == Sort::Data);
+        let names: Vec<_> = declared.flat_map(Entry::names).collect();
+        if names.is_empty() || self.data.files.is_empty() {
+            return Ok(None);
+        }
+        let analysis = analyse(draft.needed_for(&names.join(" "), false).text(Path::new(".")));
+        let Some(model) = analysis.model else { return Ok(None) };
+        let loaded =
+            posterior::load_data(&model, &self.data.files, self.data.missing(), kernels()?);
+        if tell {
+            show(
+                loaded.as_ref().map_or_else(|errors| errors, |data| &data.warnings),
+                &analysis.sources,
+            );
+        }
+        Ok(Some((model, loaded.map_err(|_| Failure::Reported)?)))
+    }
+
+    /// The size and labels of each dimension that these statements introduce.
+    fn show_sizes(&self, entries: &[Entry]) -> Result<(), Failure> {
+        let Some((model, dataset)) = self.dataset(&self.draft, false)? else { return Ok(()) };
+        for (declared, found) in model.dimensions.iter().zip(dataset.dimensions.iter().flatten()) {
+            let mut all = self.draft.entries.iter();
+            let first = all.find(|entry| entry.dimensions.contains(&declared.name));
+            if first.is_some_and(|first| entries.iter().any(|entry| entry.text == first.text)) {
+                let labels = found.labels.as_ref().map(|labels| listed(labels, LISTED_LABELS));
+                let labels = labels.map_or(String::new(), |labels| format!(": {labels}"));
+                say(format_args!("{} = {}{labels}", declared.name, found.size))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A `~` replaces only a plain `~` on the same thing, which the user may not expect.
+    fn note_double_counts(&self, new: &[Entry]) {
+        for (declaration, name) in
+            self.draft.entries.iter().flat_map(|entry| entry.names().map(move |name| (entry, name)))
+        {
+            let counts = |entry: &&Entry| {
+                entry.is_about(name)
+                    || entry.encloses_tilde_on(name)
+                    || (*entry == declaration && entry.sort == Sort::Param { has_prior: true })
+            };
+            let entries = self.draft.entries.iter().zip(self.draft.lines());
+            let found: Vec<_> = entries.filter(|(entry, _)| counts(entry)).collect();
+            if found.len() > 1
+                && new.iter().any(|new| found.iter().any(|(entry, _)| entry.text == new.text))
+            {
+                let lines: Vec<_> =
+                    found.iter().map(|(_, lines)| lines.start.to_string()).collect();
+                note(format_args!(
+                    "note: `{name}` has a `~` on lines {}, and each counts. `:drop LINE` removes one.",
+                    lines.join(" and ")
+                ));
+            }
+        }
+    }
+
+    pub(super) fn drop(&mut self, targets: &[String]) -> Result<(), Failure> {
+        let entries: Vec<_> = self.draft.entries.iter().zip(self.draft.lines()).collect();
+        let names = |(entry, lines): &(&Entry, std::ops::Range<usize>), target: &String| {
+            target.parse().is_ok_and(|line| lines.contains(&line))
+                || entry.names().any(|name| name == target)
+                || entry.is_about(target)
+        };
+        if let Some(target) =
+            targets.iter().find(|target| !entries.iter().any(|entry| names(entry, target)))
+        {
+            let message = format!("the model has no name or line `{target}`");
+            return Err(Failure::with_help(message, "`:show` lists its lines."));
+        }
+        let (dropped, kept): (Vec<_>, Vec<_>) =
+            entries.iter().partition(|entry| targets.iter().any(|target| names(entry, target)));
+        let dropped: Vec<_> = dropped.iter().map(|(entry, _)| first_line(entry)).collect();
+        self.adopt(
+            Draft { entries: kept.iter().map(|(entry, _)| (*entry).clone()).collect() },
+            &[],
+        )?;
+        dropped.iter().for_each(|line| note(format_args!("dropped: {line}")));
+        Ok(())
+    }
+
+    pub(super) fn undo(&mut self) -> Result<(), Failure> {
+        let (draft, file) =
+            self.earlier.pop().ok_or_else(|| Failure::of("there is nothing to undo"))?;
+        if let Some(file) = file {
+            self.file = file;
+        }
+        let undone = std::mem::replace(&mut self.draft, draft);
+        for (word, from, to) in
+            [("dropped", &undone, &self.draft), ("restored", &self.draft, &undone)]
+        {
+            for entry in from.entries.iter().filter(|entry| !to.entries.contains(entry)) {
+                note(format_args!("{word}: {}", first_line(entry)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the file's model in place of this one.
+    pub(super) fn load(&mut self, path: &Path) -> Result<(), Failure> {
+        let text = source::read(path).map_err(|error| Failure::cannot("read", path, error))?;
+        let (stored, text) = (text.clone(), text.trim_start_matches('\u{feff}'));
+        let name = path.display().to_string();
+        let analysis = check::analyse(&name, text.into(), &mut source::read);
+        show(&analysis.diagnostics, &analysis.sources);
+        let entries = draft::entries(text, folder_of(path)).filter(|_| is_sound(&analysis));
+        let draft = Draft { entries: entries.ok_or(Failure::Reported)? };
+        let below = text.lines().rev().take_while(|line| fragment::words(line).is_empty());
+        let trailer = below.fold(String::new(), |rest, line| format!("{line}\n{rest}"));
+        let file = self.file.replace(ModelFile { path: path.into(), text: stored, trailer });
+        self.earlier.push((std::mem::replace(&mut self.draft, draft), Some(file)));
+        self.comments.clear();
+        note(format_args!("loaded {name}"));
+        self.show_data()
+    }
+
+    pub(super) fn save(&mut self, path: Option<PathBuf>, force: bool) -> Result<(), Failure> {
+        let path = path.or_else(|| Some(self.file.as_ref()?.path.clone()));
+        let path = path
+            .ok_or_else(|| Failure::with_help("`:save` needs a file", "Try `:save model.bfm`."))?;
+        let own = self.file.as_ref().filter(|file| file.path == path);
+        let is_as_left =
+            own.is_some_and(|own| source::read(&path).is_ok_and(|text| text == own.text));
+        if path.exists() && !force && !is_as_left {
+            let fault = if own.is_some() { "has been changed by something else" } else { "exists" };
+            return Err(Failure::with_help(
+                format!("{} {fault}", path.display()),
+                "Add --force to replace it.",
+            ));
+        }
+        let trailer = self.file.as_ref().map(|file| file.trailer.clone()).unwrap_or_default();
+        let text = self.draft.text(folder_of(&path)) + &self.comments + &trailer;
+        output::write(&path, &text).map_err(|error| Failure::cannot("write", &path, error))?;
+        let mut command = vec!["forge".into(), "run".into(), path.display().to_string()];
+        command.extend(self.data_flags().iter().map(|flag| flag.to_string_lossy().into_owned()));
+        note(format_args!("saved. To fit it: {}", shell_words(&command)));
+        self.file = Some(ModelFile { path, text, trailer });
+        Ok(())
+    }
+
+    /// Takes these files in place of the present ones, or with none, describes those.
+    pub(super) fn use_data(&mut self, data: DataArgs) -> Result<(), Failure> {
+        let is_change = !data.files.is_empty();
+        let files = if is_change { &data.files } else { &self.data.files };
+        if files.is_empty() {
+            return Err(Failure::with_help("there is no data yet", "Try `:data FILE`."));
+        }
+        for file in files {
+            let names = data::names_in(file).map_err(|error| Failure::of(error.message))?;
+            say(format_args!("{}: {}", file.display(), listed(&names, LISTED_COLUMNS)))?;
+        }
+        if is_change {
+            self.data = data;
+            self.fits.data_changed();
+        }
+        self.show_data()
+    }
+
+    fn show_data(&self) -> Result<(), Failure> {
+        self.dataset(&self.draft, true)?;
+        self.show_sizes(&self.draft.entries)
+    }
+}
+
+fn first_line(entry: &Entry) -> String {
+    entry.text.split_once('\n').map_or(entry.text.clone(), |(first, _)| format!("{first} …"))
+}
+
+fn listed(items: &[String], most: usize) -> String {
+    let shown = items.iter().take(most).map(|item| printable(item));
+    let rest = (items.len() > most).then(|| format!("and {} more", items.len() - most));
+    shown.chain(rest).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,286 @@
+//! Expressions at the prompt: their values, or their draws in the last fit.
+
+use std::path::Path;
+
+use forge_compiler::compile::{self, Options, Purpose};
+use forge_engine::posterior::{self, Posterior};
+use forge_engine::predict::{self, Fit};
+use forge_engine::run::{Column, Manifest, Traces, summarise_folder};
+use forge_front::check::Analysis;
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{DimensionId, Element, Expr, Model, Stage};
+use forge_front::source::{File, FileId, Sources, Span};
+use forge_front::syntax::fragment;
+use forge_inference::density::Density;
+use forge_inference::statistics::{Estimator, VariableSummary};
+
+use super::draft::Sort;
+use super::editing::analyse;
+use super::prompt::has_colour;
+use super::{Repl, say, value};
+use crate::failure::Failure;
+use crate::fit;
+use crate::machine::{cores, kernels};
+use crate::plot::{representatives, terminal};
+use crate::run::random_seed;
+use crate::summary::walkers::so_far;
+use crate::table::table;
+use crate::text::printable;
+use crate::voice::{note, show};
+
+/// How many elements of an array are summarised, and how many plotted.
+const MOST_SUMMARISED: usize = 30;
+const MOST_PLOTTED: usize = 8;
+
+/// A model whose last output is the expression.
+struct Query {
+    model: Model,
+    sources: Sources,
+    /// Where the model's own text ends, and where the expression starts.
+    seam: (usize, usize),
+}
+
+/// Some elements, each with the draws of every chain end to end.
+struct Sample {
+    elements: Vec<(String, Vec<f64>)>,
+    chains: usize,
+    left_out: usize,
+}
+
+impl Repl {
+    pub(super) fn show_expression(&self, text: &str) -> Result<(), Failure> {
+        // A label is no expression, but the summary has just shown it as one.
+        let labelled = self.current_fit().ok().filter(|_| text.ends_with(']'));
+        if let Some((_, summary)) =
+            labelled.and_then(|fit| summarise_folder(&fit.folder, cores()).ok())
+            && let Some(element) =
+                summary.variables.into_iter().find(|element| element.name == text)
+            && analyse(self.source(text, false).0).model.is_none()
+        {
+            return say(table(&[element], false).text.trim_end());
+        }
+        let is_walker = self.draft.needed_for(text, false).has(Sort::Walker);
+        let query = self.query(text, is_walker)?;
+        let is_known = query.stage() <= Stage::Data || query.model.params.is_empty();
+        let reason = match self.current_fit() {
+            _ if is_walker => "it varies with the walker; make it an `output` to see its average",
+            _ if self.data.files.is_empty() && !query.model.data.is_empty() => {
+                "it needs data; give some with `:data FILE`"
+            }
+            _ if is_known => return say(self.value(&query)?),
+            _ if self.draft.has(Sort::Walker) => "`:summary` has the parameters of a fit",
+            Ok(fit) => return self.summarise(text, &fit.folder),
+            Err(reason) => reason,
+        };
+        say(format_args!("{}  ({reason})", query.type_name()))
+    }
+
+    fn summarise(&self, text: &str, folder: &Path) -> Result<(), Failure> {
+        let Sample { elements, chains, left_out } = self.sample(text, folder, MOST_SUMMARISED)?;
+        let rows = elements.into_iter().map(|(name, draws)| {
+            let estimates = Estimator::new(chains, draws.len() / chains).estimate(&draws);
+            VariableSummary { name, is_parameter: false, estimates }
+        });
+        say(table(&rows.collect::<Vec<_>>(), false).text.trim_end())?;
+        note_left_out(left_out);
+        Ok(())
+    }
+
+    /// `text` is empty, names of the fit's variables and elements, or an expression.
+    pub(super) fn plot(&self, text: &str) -> Result<(), Failure> {
+        let folder = &self.last_fit()?.folder;
+        if let Ok(Some(manifest)) = Manifest::read_as(folder) {
+            let history = so_far(folder, &manifest)?.history;
+            let energies: Vec<_> = history.iter().map(|step| step.energy).collect();
+            return match text {
+                "" | "energy" => {
+                    say(terminal::density_and_trace("energy", &energies, 1, has_colour()))
+                }
+                _ => Err(Failure::with_help(
+                    "a walker run records only its energy at each step",
+                    "Try `:plot`.",
+                )),
+            };
+        }
+        let failed = |error| Failure::of_run(&error);
+        let (manifest, summary) = summarise_folder(folder, cores()).map_err(failed)?;
+        let is_stored =
+            |name: &str| summary.variables.iter().any(|element| element.is_called(name));
+        let names: Vec<_> = match is_stored(text) {
+            true => vec![text],
+            false => text.split_whitespace().map(|name| name.trim_end_matches(',')).collect(),
+        };
+        // An output may have been redefined since the fit.
+        let is_output =
+            summary.variables.iter().any(|one| !one.is_parameter && one.variable() == text);
+        let is_stale = is_output && self.current_fit().is_ok() && self.declares(text);
+        let sample = if names.iter().all(|name| is_stored(name)) && !is_stale {
+            let is_wanted = |element: &VariableSummary| match names[..] {
+                [] => element.is_parameter || manifest.dimension == 0,
+                _ => names.iter().any(|name| element.is_called(name)),
+            };
+            let all = summary.variables.iter().filter(|element| is_wanted(element)).count();
+            let wanted = representatives(&summary.variables, is_wanted, MOST_PLOTTED);
+            let traces = Traces::read(folder, &manifest, &summary, &wanted).map_err(failed)?;
+            let names = wanted.iter().map(|&at| summary.variables[at].name.clone());
+            Sample {
+                elements: names.zip(traces.elements).collect(),
+                chains: summary.chains.len(),
+                left_out: all - wanted.len(),
+            }
+        } else {
+            self.query(text, true)?;
+            self.current_fit().map_err(Failure::of)?;
+            self.sample(text, folder, MOST_PLOTTED)?
+        };
+        if sample.elements.is_empty() {
+            return Err(Failure::with_help("there is nothing to plot", "Try `:plot EXPRESSION`."));
+        }
+        let plots = sample.elements.iter().map(|(name, draws)| {
+            terminal::density_and_trace(&printable(name), draws, sample.chains, has_colour())
+        });
+        say(plots.collect::<Vec<_>>().join("\n\n"))?;
+        note_left_out(sample.left_out);
+        Ok(())
+    }
+
+    /// The part of the model that is needed, with `text` as an output, and the seam between them.
+    fn source(&self, text: &str, density: bool) -> (String, (usize, usize)) {
+        let model = self.draft.needed_for(text, density).text(Path::new("."));
+        let mut name = String::from("_it");
+        while model.contains(&name) || text.contains(&name) {
+            name.push('t');
+        }
+        let head = format!("{model}output {name} = ");
+        (format!("{head}{text}"), (model.len(), head.len()))
+    }
+
+    fn query(&self, text: &str, density: bool) -> Result<Query, Failure> {
+        let (source, seam) = self.source(text, density);
+        let Analysis { sources, mut diagnostics, model } = analyse(source);
+        diagnostics.retain(|found| {
+            found.is_error()
+                || (!density
+                    && found
+                        .labels
+                        .iter()
+                        .any(|label| label.span.file == FileId(0) && label.span.start >= seam.1))
+        });
+        if model.is_none() && !diagnostics.iter().any(Diagnostic::is_error) {
+            return Err(Failure::of("this needs the model's `wavefunction` and `potential` first"));
+        }
+        show_apart(diagnostics, &sources, seam);
+        Ok(Query { model: model.ok_or(Failure::Reported)?, sources, seam })
+    }
+
+    fn value(&self, query: &Query) -> Result<String, Failure> {
+        let (mut model, kernels) = (query.model.clone(), kernels()?);
+        let (dimension, model) = (take_positions(&mut model), &model);
+        let files = if model.data.is_empty() { &[][..] } else { &self.data.files };
+        let dataset = posterior::load_data(model, files, self.data.missing(), kernels)
+            .map_err(|errors| query.fail(errors))?;
+        let compiled = compile::compile(model, Options::new(Purpose::Sample))?;
+        let posterior = Posterior::new(model, &compiled, &dataset, kernels)
+            .map_err(|error| query.fail(vec![error]))?;
+        let (position, key) = (vec![0.0; posterior.dimension()], random_seed());
+        let mut row = vec![0; posterior.variables().iter().map(|one| one.elements()).sum()];
+        let recorded = posterior.evaluator().record(&position, key, &mut row);
+        recorded.map_err(|fault| {
+            query.fail(vec![posterior.explain_fault(fault, &position, Some(key))])
+        })?;
+        let variable = posterior.variables().last().expect("the expression is an output");
+        let labels = dimension.and_then(|id| dataset.dimensions[id.0].as_ref()?.labels.as_deref());
+        Ok(value::describe(
+            variable,
+            &row[row.len() - variable.elements()..],
+            labels.unwrap_or_default(),
+        ))
+    }
+
+    /// The first elements of the expression, at each draw of the fit in `folder`.
+    fn sample(&self, text: &str, folder: &Path, most: usize) -> Result<Sample, Failure> {
+        let query = self.query(text, true)?;
+        let fit = Fit::open(folder, &[], kernels()?, cores()).map_err(fit::failure)?;
+        if fit.manifest.prior {
+            note("note: these are draws of the prior");
+        }
+        let fit = Fit { model: query.model.clone(), sources: query.sources.clone(), ..fit };
+        let (mut variable, draws) =
+            predict::last_output(&fit, most).map_err(|error| match error {
+                predict::Error::Model(errors, _) => query.fail(errors),
+                error => fit::failure(error),
+            })?;
+        let is_bare = variable.axes.is_empty() || fragment::words(text).len() == 1;
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        variable.name = if is_bare { text } else { format!("({text})") };
+        let names = (0..).map(|at| Column::at(&variable, at).name());
+        let elements: Vec<_> =
+            draws.into_iter().zip(names).map(|(draws, name)| (name, draws)).collect();
+        Ok(Sample {
+            left_out: variable.elements() - elements.len(),
+            elements,
+            chains: fit.summary.chains.len(),
+        })
+    }
+}
+
+impl Query {
+    fn expression(&self) -> &Expr {
+        &self.model[self.model.outputs.last().expect("the expression is an output").value]
+    }
+
+    fn stage(&self) -> Stage {
+        self.expression().stage
+    }
+
+    fn type_name(&self) -> String {
+        let expression = self.expression();
+        let kind = if expression.element == Element::Int { "int" } else { "real" };
+        match expression.shape.is_empty() {
+            true => kind.into(),
+            false => format!("{kind}{}", self.model.describe_shape(&expression.shape)),
+        }
+    }
+
+    fn fail(&self, errors: Vec<Diagnostic>) -> Failure {
+        show_apart(errors, &self.sources, self.seam);
+        Failure::Reported
+    }
+}
+
+/// Shows the expression as a text of its own, without the `output` that was put around it.
+fn show_apart(mut diagnostics: Vec<Diagnostic>, whole: &Sources, (end, start): (usize, usize)) {
+    let (mut sources, own) = (Sources::default(), whole.file(FileId(0)));
+    sources.add(File { text: own.text[..end].into(), ..own.clone() });
+    for file in &whole.files()[1..] {
+        sources.add(file.clone());
+    }
+    let input =
+        sources.add(File { name: "input".into(), text: own.text[start..].into(), built_in: false });
+    for label in diagnostics.iter_mut().flat_map(|found| &mut found.labels) {
+        let span = label.span;
+        if span.file == FileId(0) && span.start >= end {
+            let shifted = |at: usize| at.saturating_sub(start);
+            label.span = Span { file: input, start: shifted(span.start), end: shifted(span.end) };
+        }
+    }
+    show(&diagnostics, &sources);
+}
+
+fn note_left_out(count: usize) {
+    if count > 0 {
+        note(format_args!(
+            "note: {count} more elements are left out; name or index them to see them"
+        ));
+    }
+}
+
+/// Makes the last output, if it is an index, give its positions, so that its labels can be shown
+/// whatever they are. Says along which dimension.
+fn take_positions(model: &mut Model) -> Option<DimensionId> {
+    let (dimension, positions) = model.as_label(model.outputs.last()?.value)?;
+    let output = model.outputs.last_mut()?;
+    output.value = positions;
+    model.dimensions[dimension.0].uses.retain(|found| found.span != output.span);
+    Some(dimension)
+}

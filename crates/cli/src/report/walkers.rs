@@ -1,0 +1,73 @@
+//! The page of a walker model.
+
+use std::path::Path;
+
+use forge_engine::run::walkers::Report;
+use forge_engine::run::{Column, Manifest, read_sources};
+use forge_inference::statistics::Concern;
+use forge_inference::vmc::Settings;
+use serde_json::{Value, json};
+
+use super::{duration, failure, grouped, setting};
+use crate::failure::Failure;
+use crate::plot::energy;
+use crate::summary::walkers::so_far;
+use crate::text::{printable, rounded, with_error};
+
+pub fn page(folder: &Path, manifest: &Manifest<Settings>) -> Result<Value, Failure> {
+    let report = so_far(folder, manifest)?;
+    let Report { settings, summary, history, .. } = &report;
+    let parameters = report.parameters.iter().flat_map(|(variable, values)| {
+        let row = |(at, &value)| [printable(&Column::at(variable, at).name()), rounded(value, 0.0)];
+        values.iter().enumerate().map(row)
+    });
+    let outputs = report.outputs.iter().map(|(name, mean)| [printable(name), with_error(*mean)]);
+    let tiles = [
+        ("Energy", with_error(summary.energy.average), "hartree, with its standard error"),
+        ("Variance", rounded(summary.energy.variance, 0.0), "of the local energy"),
+        ("Acceptance", rounded(summary.acceptance, 0.1), "of the walkers' moves"),
+        ("Left out", grouped(summary.rejected), "values that were not finite"),
+    ];
+    let tile = |(name, value, remark)| json!({ "name": name, "value": value, "remark": remark });
+    Ok(json!({
+        "run": setting(folder, &read_sources(folder, manifest).map_err(failure)?),
+        "kind": "Variational Monte Carlo",
+        "facts": [
+            ["Walkers", grouped(settings.walkers)],
+            ["Steps", format!("{} + {}", grouped(settings.steps), grouped(settings.measure_steps))],
+            ["Time", duration(report.seconds)],
+            ["Seed", settings.seed.to_string()],
+        ],
+        "verdict": verdict(manifest, &report),
+        "tiles": tiles.map(tile),
+        "walk": {
+            "energy": energy::trace(history),
+            "late": energy::late(history, summary.energy.average.mean),
+            "variance": energy::variance(history),
+            "values": [
+                { "name": "parameters", "rows": parameters.collect::<Vec<_>>() },
+                { "name": "outputs", "rows": outputs.collect::<Vec<_>>() },
+            ],
+        },
+    }))
+}
+
+fn verdict(manifest: &Manifest<Settings>, report: &Report) -> Value {
+    let warnings = &report.summary.warnings;
+    let is_grave = warnings.iter().any(|one| matches!(one.code, Concern::Kink | Concern::Unbound));
+    let (level, headline, text) = if let Some(failure) = &manifest.failure {
+        ("bad", "This run failed", format!("It ended early: {failure}."))
+    } else if is_grave {
+        ("bad", "Do not rely on this energy", "It need not bound the true one.".into())
+    } else if !report.is_finished() {
+        let [done, all] = [report.history.len() as u64, report.settings.all_steps()].map(grouped);
+        ("doubtful", "This run is unfinished", format!("It has done {done} of its {all} steps."))
+    } else if !warnings.is_empty() {
+        ("doubtful", "Use this energy with care", "Some checks did not pass.".into())
+    } else {
+        let text =
+            "It passes every check. The ground state lies at or below it, to within its error.";
+        ("good", "The energy looks sound", text.into())
+    };
+    json!({ "level": level, "headline": headline, "text": text, "warnings": warnings })
+}

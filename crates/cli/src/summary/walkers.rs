@@ -1,0 +1,107 @@
+//! A walker run's results, for people.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use forge_engine::run::walkers::{Report, report_folder};
+use forge_engine::run::{Column, Manifest};
+use forge_inference::vmc::Settings;
+
+use super::warn;
+use crate::failure::Failure;
+use crate::flags::Format;
+use crate::output::print;
+use crate::table::LONG_ARRAY;
+use crate::text::{printable, rounded, with_error};
+use crate::voice::note;
+
+/// A long array shows only this many elements, unless all are asked for.
+const FIRST_FEW: usize = 3;
+
+/// `forge summary`.
+pub fn summary(
+    folder: &Path,
+    manifest: &Manifest<Settings>,
+    format: Format,
+    all: bool,
+) -> Result<ExitCode, Failure> {
+    if let Some(failure) = &manifest.failure {
+        note(format_args!("warning: this run failed: {}", printable(failure)));
+    }
+    let report = so_far(folder, manifest)?;
+    if !report.is_finished() {
+        let (steps, all) = (report.history.len(), report.settings.all_steps());
+        let last =
+            report.history.last().map(|step| format!("; its last energy was {:.6}", step.energy));
+        note(format_args!(
+            "note: the run is unfinished, after {steps} of {all} steps{}",
+            last.unwrap_or_default()
+        ));
+    }
+    match format {
+        Format::Json => print(serde_json::to_string_pretty(&report.json())?),
+        Format::Text => show(&report, all),
+    }
+}
+
+/// What a run had found at its last checkpoint.
+pub fn so_far(folder: &Path, manifest: &Manifest<Settings>) -> Result<Report, Failure> {
+    let report = report_folder(folder, manifest).map_err(|error| Failure::of_run(&error))?;
+    report.ok_or_else(|| {
+        Failure::of("the run has no checkpoint yet; its trace.csv has each step so far")
+    })
+}
+
+/// Prints the results, and then to standard error the warnings.
+pub fn show(report: &Report, all: bool) -> Result<ExitCode, Failure> {
+    let energy = report.summary.energy;
+    let mut groups = vec![vec![
+        ("energy".into(), with_error(energy.average) + " hartree"),
+        ("variance".into(), rounded(energy.variance, 0.0)),
+    ]];
+    let parameters = report.parameters.iter().map(|(variable, values)| {
+        let element = |(at, &value)| (Column::at(variable, at).name(), rounded(value, 0.0));
+        values.iter().enumerate().map(element).collect()
+    });
+    groups.push(abridged(parameters, all));
+    let is_one_array = |a: &str, b: &str| a.split('[').next() == b.split('[').next();
+    let outputs = report.outputs.chunk_by(|a, b| is_one_array(&a.0, &b.0));
+    let outputs = outputs
+        .map(|array| array.iter().map(|(name, mean)| (name.clone(), with_error(*mean))).collect());
+    groups.push(abridged(outputs, all));
+
+    let width = groups
+        .iter()
+        .flatten()
+        .map(|(name, _)| printable(name).chars().count())
+        .fold(0, usize::max);
+    let line = |(name, text): &(String, String)| {
+        let sign = if text.starts_with('-') { "" } else { " " };
+        format!("{:width$}  {sign}{text}", printable(name))
+    };
+    let groups = groups.iter().filter(|group| !group.is_empty());
+    let groups: Vec<String> =
+        groups.map(|group| group.iter().map(line).collect::<Vec<_>>().join("\n")).collect();
+    let status = print(groups.join("\n\n"));
+    if let rejected @ 1.. = report.summary.rejected {
+        note(format_args!(
+            "note: {rejected} moves were rejected, as log|ψ| or the local energy was not finite"
+        ));
+    }
+    warn(&report.summary.warnings);
+    status
+}
+
+fn abridged(
+    arrays: impl Iterator<Item = Vec<(String, String)>>,
+    all: bool,
+) -> Vec<(String, String)> {
+    let arrays = arrays.flat_map(|mut lines| {
+        if lines.len() > LONG_ARRAY && !all {
+            let hidden = lines.split_off(FIRST_FEW).len();
+            lines.push(("  …".into(), format!("and {hidden} more")));
+        }
+        lines
+    });
+    arrays.collect()
+}

@@ -1,0 +1,82 @@
+//! Numbers, labels and commands, as people read them.
+
+use std::borrow::Cow;
+
+use forge_inference::vmc::Average;
+
+/// Such as "1 chain" or "2 processes".
+pub fn count(n: usize, noun: &str) -> String {
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{n} {noun}{}", if n == 1 { "" } else { plural })
+}
+
+/// Labels come from data, and must not move the cursor or start a line.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// A label or heading for a CSV file. What a spreadsheet would run as a formula gains a `'` in
+/// front. So does the same after any `'`s of its own, which keeps different labels apart.
+pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+    let bare = text.trim_start_matches(['\'', ' ']);
+    let is_formula = bare.starts_with(['=', '+', '-', '@', '\t', '\r', '\n']);
+    let is_number = bare.parse().is_ok_and(f64::is_finite);
+    if is_formula && !is_number { format!("'{text}").into() } else { text.into() }
+}
+
+/// A command that can be pasted into a shell.
+pub fn shell_words(words: &[impl AsRef<str>]) -> String {
+    shlex::try_join(words.iter().map(AsRef::as_ref)).expect("a command line has no NUL")
+}
+
+/// To the decimal place of the second digit of `spread`, or to four digits if there is no spread.
+pub fn rounded(value: f64, spread: f64) -> String {
+    let exponent = |number: f64| number.abs().log10().floor() as i32;
+    if !value.is_normal() {
+        return fixed(value, 0);
+    }
+    let last_place = if spread.is_normal() { exponent(spread) - 1 } else { exponent(value) - 3 };
+    if last_place >= -6 && exponent(value) < 7 {
+        fixed(value, (-last_place).max(0) as usize)
+    } else {
+        format!("{value:.*e}", (exponent(value) - last_place).clamp(1, 15) as usize)
+    }
+}
+
+/// A figure that could not be estimated is a dash.
+pub fn fixed(value: f64, decimals: usize) -> String {
+    match value {
+        _ if value.is_nan() => "-".into(),
+        _ if value.abs() >= 1e15 => format!("{value:.1e}"),
+        _ if value.abs() < 0.5 * 0.1_f64.powi(decimals as i32) => format!("{:.decimals$}", 0.0),
+        _ => format!("{value:.decimals$}"),
+    }
+}
+
+/// To the second digit of the error, or to about a microhartree where that is smaller.
+pub fn with_error(Average { mean, mcse }: Average) -> String {
+    let spread = mcse.max(1e-5 * (1e3 * mean.abs()).min(1.0));
+    if mean.is_nan() {
+        "nan".into()
+    } else {
+        format!("{} ± {}", rounded(mean, spread), rounded(mcse, spread))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_spreadsheet_would_run_is_marked_as_text() {
+        for formula in ["=1+1", "@SUM(A1)", "+A1", "-", "-1+2", "-inf", "\tx", "\rx", " =1", "'=1"]
+        {
+            assert_eq!(spreadsheet_text(formula), format!("'{formula}"));
+        }
+        for plain in ["", "a=b", "A+", "-1", "+2.5", "-1e-3", "'s-Hertogenbosch", "007"] {
+            assert_eq!(spreadsheet_text(plain), plain);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Reverse-mode differentiation, from IR to IR. There is no tape: an adjoint is an expression in
+//! the same counters as the value it belongs to. Where the scheduler can put both in one loop they
+//! share their work, and where it cannot the value is recomputed. `laplacian` goes forward.
+
+mod laplacian;
+mod matrix;
+mod ode;
+mod pullback;
+mod recurrence;
+mod scalar;
+
+pub use laplacian::{Curvature, curvature};
+use pullback::Pullback;
+
+use crate::ir::{Fill, Graph, Id, Kind, Node, Part, rewrite};
+
+/// Where a zero adjoint is kept from meeting an infinite or NaN partial, at the cost of a select.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caution {
+    Always,
+    /// Only in a branch that may not be taken. Elsewhere the gradient may come out as NaN.
+    AfterBranches,
+}
+
+/// The scalar `value`, and its derivative in each parameter's coordinates. The derivatives mean
+/// nothing where the value is not finite.
+pub fn gradient(
+    graph: &mut Graph,
+    value: Id,
+    coordinates: &[Id],
+    caution: Caution,
+) -> (Id, Vec<Id>) {
+    let value = ode::with_sensitivities(graph, value);
+    let one = graph.real(1.0);
+    let is_input = |graph: &Graph, id| matches!(graph[id], Node::Coordinates { .. });
+    let mut pullback = Pullback::new(graph, caution, &is_input);
+    pullback.seed(value, Part::scalar(Vec::new(), one));
+    let mut adjoints = vec![Vec::new(); coordinates.len()];
+    for (input, parts) in pullback.run() {
+        // A walker's coordinates follow the parameters', and may not be asked about.
+        if let Node::Coordinates { parameter, .. } = graph[input]
+            && let Some(adjoint) = adjoints.get_mut(parameter)
+        {
+            adjoint.extend(parts);
+        }
+    }
+    let derivatives = coordinates.iter().zip(adjoints).map(|(&input, parts)| {
+        let shape = graph.shape(input).to_vec();
+        graph.collect(Kind::Real, &shape, Fill::SUM, parts)
+    });
+    (value, derivatives.collect())
+}
+
+/// Drops the stated derivatives, once nothing more is to be differentiated.
+pub fn erase_derivatives(graph: &mut Graph, roots: &mut [Id]) {
+    rewrite(graph, roots, |graph, _, node| match node {
+        Node::Derived { value, .. } => value,
+        _ => graph.add(node),
+    });
+}

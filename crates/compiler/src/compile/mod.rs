@@ -1,0 +1,310 @@
+//! From a typed model to machine code. It needs no data.
+//!
+//! The gradient has two variants. The *ordinary* one assumes that no argument is extreme and that
+//! no zero adjoint meets an infinity, and checks that cheaply as it goes. Where it was wrong, the
+//! *careful* one, which assumes nothing, gives the answer. Which is used depends only on the model,
+//! the data and the position. Most runs never need the careful one, so it is compiled on demand.
+//! So is the ordinary one, since the data chooses among its forms; see `regroup`.
+
+mod pipeline;
+
+use std::time::Duration;
+
+use forge_front::model::{Export, Model};
+use forge_front::shard::{self, Plan};
+use forge_front::source::Sources;
+use forge_front::stored::{Literal, OnDemand, leak};
+use forge_front::threads::deeply;
+use forge_runtime::cuda::Image;
+use forge_runtime::cuda::{self, Binary};
+use forge_runtime::execute::walkers::Quantity;
+use pipeline::Pipeline;
+use serde::{Deserialize, Serialize};
+
+pub use crate::cpu::Level;
+use crate::cpu::{self, Executable};
+use crate::cuda::Generated;
+use crate::ir::{Graph, Id};
+use crate::lower::{Scatter, Space};
+use crate::regroup::{Candidate, Choice};
+use crate::schedule::{Statement, Workload};
+
+/// What the code is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// Only checks the data.
+    Check,
+    /// The density of the parameters as declared.
+    Evaluate,
+    /// The density of the free coordinates, and what each draw records.
+    Sample,
+}
+
+/// A stage whose output can be shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Ir,
+    Loops,
+    Code(cpu::Listing),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Options {
+    pub purpose: Purpose,
+    pub optimise: bool,
+    /// Absent for all that this processor has.
+    pub level: Option<Level>,
+    /// Whether to check the IR after each pass, and Cranelift's too.
+    #[serde(skip)]
+    pub verify: bool,
+    #[serde(skip)]
+    pub listing: Option<Listing>,
+}
+
+/// A fault in the compiler, not in the model.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("forge has a bug: {stage} went wrong: {fault}")]
+#[derive(Serialize, Deserialize)]
+pub struct Bug {
+    #[serde(deserialize_with = "leak")]
+    stage: Literal,
+    fault: String,
+}
+
+/// A program, with the one that prepares its data.
+#[derive(Serialize, Deserialize)]
+pub struct Module {
+    pub graph: Graph,
+    /// Gives each of `prepared`.
+    pub load: Executable,
+    /// All that depends on data alone and takes computing.
+    pub prepared: Vec<Id>,
+    /// Reals, known at load, of which any but 0 means that the data is unfit for this module.
+    pub objections: Vec<Id>,
+    /// The axes whose columns it prepares, if that is its job.
+    pub candidates: Vec<Candidate>,
+    pub main: Executable,
+    /// The passes of `main`, if it was compiled for GPUs.
+    pub kernels: Option<Generated>,
+    pub workload: Workload,
+    /// Their extents, in the order of `shard::row_axes`, and then those of its tables.
+    pub row_axes: Vec<Id>,
+    /// In order, the arrays of which a process needs more than its own rows.
+    pub whole: Vec<Id>,
+    /// The length and the widest result of each row axis, in each of the two programs.
+    pub cuts: Vec<[Id; 2]>,
+    pub listing: String,
+    /// How long this process took to compile it.
+    #[serde(skip)]
+    pub took: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Compiled {
+    pub options: Options,
+    /// Its main program is empty. It objects once for each of the model's checks, counting the failures
+    /// of those that can be made at load.
+    pub checks: Module,
+    columns: OnDemand<Result<Module, Bug>>,
+    /// By the number of a choice.
+    ordinary: [OnDemand<Result<Module, Bug>>; Choice::COUNT],
+    careful: OnDemand<Result<Module, Bug>>,
+    /// Careful, then ordinary.
+    for_gpus: [OnDemand<Result<Module, Bug>>; 2],
+    /// Gives the failures of its checks, then each parameter and output.
+    pub record: Option<Module>,
+    plan: OnDemand<Plan>,
+    /// A walker model has these in place of the gradients and the record: by quantity, for the CPU
+    /// and then for GPUs.
+    walkers: [[OnDemand<Result<Module, Bug>>; 3]; 2],
+}
+
+/// An `export fn`, ready to be written as C.
+pub struct Exported {
+    pub graph: Graph,
+    pub value: Id,
+    /// In the first argument.
+    pub gradient: Id,
+    /// A real: how many elements fail the checks that could not be made at load.
+    pub failures: Id,
+    /// For the value, the gradient and both. Each gives the failures too.
+    pub schedules: [Vec<Statement>; 3],
+}
+
+impl Options {
+    /// Setting `FORGE_VERIFY` turns verification on.
+    pub fn new(purpose: Purpose) -> Self {
+        let verify = std::env::var_os("FORGE_VERIFY").is_some();
+        Self { purpose, optimise: true, level: Level::demanded(), verify, listing: None }
+    }
+
+    pub fn space(self) -> Space {
+        if self.purpose == Purpose::Evaluate { Space::Declared } else { Space::Unconstrained }
+    }
+}
+
+pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
+    let pipeline = || Pipeline::new(model, options);
+    let has_density = model.variational.is_none() && options.purpose != Purpose::Check;
+    let compiled = with_deep_stack(|| {
+        Ok(Compiled {
+            options,
+            checks: pipeline().checks()?,
+            columns: OnDemand::default(),
+            ordinary: Default::default(),
+            careful: OnDemand::default(),
+            for_gpus: Default::default(),
+            plan: OnDemand::default(),
+            walkers: Default::default(),
+            record: (has_density && options.purpose == Purpose::Sample)
+                .then(|| pipeline().record())
+                .transpose()?,
+        })
+    })?;
+    for &quantity in compiled.quantities(model) {
+        compiled.walkers(model, quantity, false)?;
+    }
+    Ok(compiled)
+}
+
+/// A program of the parameters as declared. It gives the failures of its checks, then each array.
+pub fn compile_derived(model: &Model, arrays: &[Scatter]) -> Result<Module, Bug> {
+    with_deep_stack(|| Pipeline::new(model, Options::new(Purpose::Evaluate)).derived(arrays))
+}
+
+pub fn export(export: &Export) -> Result<Exported, Bug> {
+    let pipeline = || Pipeline::new(&export.model, Options::new(Purpose::Evaluate));
+    with_deep_stack(|| pipeline().exported(export.first_argument))
+}
+
+impl Compiled {
+    /// What a walker model is asked for, given the purpose; nothing for any other model.
+    pub fn quantities(&self, model: &Model) -> &'static [Quantity] {
+        match self.options.purpose {
+            Purpose::Evaluate if model.variational.is_some() => &[Quantity::Observables],
+            Purpose::Sample if model.variational.is_some() => &Quantity::ALL,
+            _ => &[],
+        }
+    }
+
+    pub fn walkers(
+        &self,
+        model: &Model,
+        quantity: Quantity,
+        for_gpus: bool,
+    ) -> Result<&Module, Bug> {
+        let module = &self.walkers[usize::from(for_gpus)][quantity as usize];
+        self.once(module, model, |pipeline| {
+            if for_gpus { pipeline.for_gpus() } else { pipeline }.walkers(quantity)
+        })
+    }
+
+    /// Its main program is empty. It prepares the columns of each axis that can take other forms.
+    pub fn columns(&self, model: &Model) -> Result<&Module, Bug> {
+        self.once(&self.columns, model, |pipeline| pipeline.columns())
+    }
+
+    /// Gives the failures of its checks, the log density, the gradient, and a real that is 0 if its
+    /// assumptions held. The choice is among the candidates of `columns`.
+    pub fn ordinary(&self, model: &Model, choice: Choice) -> Result<&Module, Bug> {
+        let module = &self.ordinary[choice.number()];
+        self.once(module, model, |pipeline| pipeline.ordinary_gradient(choice))
+    }
+
+    /// Gives what `ordinary` does.
+    pub fn careful(&self, model: &Model) -> Result<&Module, Bug> {
+        self.once(&self.careful, model, |pipeline| pipeline.careful_gradient())
+    }
+
+    /// The ordinary or the careful gradient, on the rows as they are, with CUDA kernels.
+    pub fn for_gpus(&self, model: &Model, is_ordinary: bool) -> Result<&Module, Bug> {
+        self.once(&self.for_gpus[usize::from(is_ordinary)], model, |pipeline| match is_ordinary {
+            true => pipeline.for_gpus().ordinary_gradient(Choice::default()),
+            false => pipeline.for_gpus().careful_gradient(),
+        })
+    }
+
+    fn once<'s>(
+        &self,
+        module: &'s OnDemand<Result<Module, Bug>>,
+        model: &Model,
+        compile: impl FnOnce(Pipeline) -> Result<Module, Bug> + Send,
+    ) -> Result<&'s Module, Bug> {
+        let compile = || with_deep_stack(|| compile(Pipeline::new(model, self.options)));
+        module.get_or_init(compile).as_ref().map_err(Bug::clone)
+    }
+
+    /// The time spent on the gradients that have been compiled on demand for the CPU.
+    pub fn time_on_gradients(&self) -> Duration {
+        let modules = self.ordinary.iter().chain([&self.columns, &self.careful]);
+        modules.filter_map(|module| Some(module.get()?.as_ref().ok()?.took)).sum()
+    }
+
+    pub fn plan(&self, model: &Model, sources: &Sources) -> &Plan {
+        self.plan.get_or_init(|| shard::analyse(model, sources))
+    }
+
+    /// Makes all that is otherwise made on demand.
+    pub fn complete(&self, model: &Model, sources: &Sources) -> Result<(), Bug> {
+        if self.options.purpose != Purpose::Check {
+            self.plan(model, sources);
+            self.modules(model, true)?;
+        }
+        Ok(())
+    }
+
+    /// Has NVRTC compile every kernel so far, for each of these architectures.
+    pub fn compile_kernels(&mut self, architectures: &[u32]) -> Result<(), cuda::Error> {
+        let modules = self.for_gpus.iter_mut().chain(&mut self.walkers[1]);
+        let modules = modules.filter_map(|module| module.get_mut()?.as_mut().ok());
+        for Generated { source, binaries, .. } in modules.flat_map(|module| &mut module.kernels) {
+            let compiled = architectures.iter().map(|&number| Binary::compile(source, number));
+            *binaries = compiled.collect::<Result<_, _>>()?;
+        }
+        Ok(())
+    }
+
+    /// Every module that a run may come to load.
+    pub fn modules(&self, model: &Model, on_gpus: bool) -> Result<Vec<&Module>, Bug> {
+        let mut modules = vec![&self.checks];
+        if model.variational.is_some() {
+            for &quantity in self.quantities(model) {
+                modules.push(self.walkers(model, quantity, false)?);
+                modules.extend(on_gpus.then(|| self.walkers(model, quantity, true)).transpose()?);
+            }
+            return Ok(modules);
+        }
+        modules.push(self.careful(model)?);
+        modules.extend(&self.record);
+        let columns = self.columns(model)?;
+        modules.push(columns);
+        for choice in Choice::among(&columns.candidates) {
+            modules.push(self.ordinary(model, choice)?);
+        }
+        if on_gpus {
+            modules.extend([self.for_gpus(model, false)?, self.for_gpus(model, true)?]);
+        }
+        Ok(modules)
+    }
+}
+
+impl Module {
+    /// What the host reads once the data is loaded.
+    pub fn findings(&self) -> impl Iterator<Item = Id> + '_ {
+        self.objections.iter().copied().chain(self.candidates.iter().flat_map(Candidate::columns))
+    }
+
+    /// Its kernels, if it was compiled for GPUs.
+    pub fn image(&self) -> Image {
+        self.kernels.as_ref().expect("it was compiled for GPUs").link(|id| self.main.slots[&id])
+    }
+
+    /// Why each pass that has no kernel stays on the host.
+    pub fn on_host(&self) -> impl Iterator<Item = &str> {
+        self.kernels.iter().flat_map(|kernels| kernels.on_host.iter().flatten().map(String::as_str))
+    }
+}
+
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Bug> + Send) -> Result<T, Bug> {
+    deeply(work).map_err(|error| Bug { stage: "starting a thread", fault: error.to_string() })?
+}

@@ -1,0 +1,264 @@
+//! The CPU back end: a schedule to machine code, through Cranelift.
+//!
+//! Cranelift has no vectors wider than two doubles. So it does the loops, a tile of rows at a
+//! time, and calls `wide` loops for cheap arithmetic and the runtime's kernels for what is costly.
+//! No multiplication is fused with an addition, so results do not depend on the processor that the
+//! code is for.
+
+mod arrays;
+mod carry;
+mod code;
+mod emitter;
+mod level;
+mod operations;
+mod statements;
+mod tile;
+mod wide;
+
+pub use code::Code;
+use code::{Function, Unlinked};
+use cranelift_codegen::Context;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_frontend::FunctionBuilderContext;
+use emitter::Emitter;
+use forge_runtime::execute::{self, Filled, Layout, Program, Reduction, Routine, Slot};
+pub use level::Level;
+use serde::{Deserialize, Serialize};
+
+use crate::ir::{Fill, Graph, Id, Kind, Map};
+use crate::schedule::{Order, Pass, Phase, Step, Workload};
+
+/// A word of the frame that the host fills in before the program runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Import {
+    /// A scalar, or the address of an array, which has at least one element along each axis.
+    Node(Id),
+    /// The address of an array in the layout of `execute::tiled`.
+    Tiled(Id),
+    Position,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Executable {
+    pub program: Code,
+    pub imports: Vec<(Import, Slot)>,
+    /// Where each root is left: a scalar itself, or an array's address.
+    pub exports: Vec<Slot>,
+    /// Where nodes are left from one step to the next.
+    pub slots: Map<Id, Slot>,
+    /// The code as text, if that was asked for.
+    pub listing: String,
+}
+
+/// What to compile.
+pub struct Request<'a> {
+    pub steps: &'a [Step],
+    pub workload: &'a Workload,
+    pub roots: &'a [Id],
+    /// Nodes that must have slots, though no function here may read them.
+    pub kept: &'a [Id],
+    pub phase: Phase,
+    /// Absent for all that this processor has.
+    pub level: Option<Level>,
+    pub verify: bool,
+    pub listing: Option<Listing>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Clif,
+    Assembly,
+}
+
+/// What a program's functions share.
+struct Unit<'a> {
+    graph: &'a mut Graph,
+    phase: Phase,
+    frame: Layout,
+    scratch: Layout,
+    tile_words: usize,
+    solvers: usize,
+    /// Where a function leaves a node for later ones. Functions are emitted last to first, so each
+    /// knows what is wanted of it.
+    slots: Map<Id, Slot>,
+    /// Likewise for the length of an array that a pass reduces.
+    lengths: Map<Id, Slot>,
+    imports: Vec<(Import, Slot)>,
+    has_wide_loops: bool,
+    /// Those that the function at hand calls.
+    wide_loops: Vec<wide::Assembled>,
+    listing: Option<Listing>,
+}
+
+impl Unit<'_> {
+    fn import(&mut self, import: Import) -> Slot {
+        let known = self.imports.iter().find(|(known, _)| *known == import).map(|&(_, slot)| slot);
+        known.unwrap_or_else(|| {
+            let slot = self.frame.take(1);
+            self.imports.push((import, slot));
+            slot
+        })
+    }
+
+    fn slot(&mut self, id: Id) -> Slot {
+        if let Some(&slot) = self.slots.get(&id) {
+            return slot;
+        }
+        let slot = self.frame.take(1);
+        self.slots.insert(id, slot);
+        if self.phase.is_given(self.graph, id) {
+            self.imports.push((Import::Node(id), slot));
+        }
+        slot
+    }
+}
+
+struct Compiler<'a> {
+    unit: Unit<'a>,
+    isa: OwnedTargetIsa,
+    functions: Vec<Function>,
+    builder: FunctionBuilderContext,
+    workload: &'a Workload,
+    /// Each function's listing, last first.
+    texts: Vec<String>,
+}
+
+pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, String> {
+    let isa = level::isa(request.level, request.verify)?;
+    let mut unit = Unit {
+        graph,
+        phase: request.phase,
+        frame: Layout::default(),
+        scratch: Layout::default(),
+        tile_words: 0,
+        solvers: 0,
+        slots: Map::default(),
+        lengths: Map::default(),
+        imports: Vec::new(),
+        has_wide_loops: level::has_avx2(&isa),
+        wide_loops: Vec::new(),
+        listing: request.listing,
+    };
+    unit.scratch.take(Routine::WORDS);
+    let exports: Vec<Slot> = request.roots.iter().map(|&root| unit.slot(root)).collect();
+    for &id in request.kept {
+        unit.slot(id);
+    }
+    let mut compiler = Compiler {
+        unit,
+        isa,
+        functions: Vec::new(),
+        builder: FunctionBuilderContext::new(),
+        workload: request.workload,
+        texts: Vec::new(),
+    };
+    let steps = compiler.steps(request.steps)?;
+
+    let Compiler { unit, functions, texts, .. } = compiler;
+    let mut tiles = Layout::default();
+    tiles.take(unit.tile_words);
+    let (frame, scratch, solvers) = (unit.frame, unit.scratch, unit.solvers);
+    let program = Program { steps, frame, scratch, tiles, solvers };
+    Ok(Executable {
+        program: Unlinked { program, functions }.try_into()?,
+        imports: unit.imports,
+        exports,
+        slots: unit.slots,
+        listing: texts.into_iter().rev().collect::<Vec<_>>().join("\n"),
+    })
+}
+
+impl Compiler<'_> {
+    fn steps(&mut self, steps: &[Step]) -> Result<Vec<execute::Step<usize>>, String> {
+        let mut compiled =
+            steps.iter().rev().map(|step| self.step(step)).collect::<Result<Vec<_>, _>>()?;
+        compiled.reverse();
+        Ok(compiled)
+    }
+
+    fn step(&mut self, step: &Step) -> Result<execute::Step<usize>, String> {
+        Ok(match step {
+            Step::Serial(statements) => {
+                let function = self.function(false, |emitter| emitter.statements(statements))?;
+                execute::Step::Serial(function)
+            }
+            Step::Pass(pass) => self.pass(pass)?,
+            Step::When { condition, steps } => {
+                let (condition, steps) = (self.unit.slot(*condition), self.steps(steps)?);
+                execute::Step::When { condition, steps }
+            }
+            Step::Repeat { counter, order, steps } => {
+                let extent = self.unit.slot(self.unit.graph.extent(*counter));
+                let (counter, backward) = (self.unit.slot(*counter), *order == Order::Backward);
+                execute::Step::Repeat { counter, extent, backward, steps: self.steps(steps)? }
+            }
+        })
+    }
+
+    fn pass(&mut self, pass: &Pass) -> Result<execute::Step<usize>, String> {
+        let unit = &mut self.unit;
+        let reductions = pass.reduced.iter().map(|storage| {
+            let Fill::Combine(combine) = storage.fill else {
+                unreachable!("a set element has one writer")
+            };
+            let is_array = !unit.graph.is_scalar(storage.array);
+            Reduction {
+                total: unit.slot(storage.array),
+                length: is_array.then(|| {
+                    *unit.lengths.entry(storage.array).or_insert_with(|| unit.frame.take(1))
+                }),
+                partial: unit.scratch.take(1),
+                combine,
+                is_int: unit.graph.kind(storage.array) == Kind::Int,
+            }
+        });
+        let reductions: Vec<Reduction> = reductions.collect();
+        let extent = unit.graph.extent(pass.rows.counter);
+        let (rows, widest) = (unit.slot(extent), unit.slot(self.workload.axes[&extent].widest));
+        let exchange = pass.exchange.as_ref().map(|arrays| {
+            let filled = arrays.iter().map(|&(array, axis)| {
+                let shape = unit.graph.shape(array).to_vec();
+                let shape = shape.into_iter().map(|extent| unit.slot(extent)).collect();
+                Filled { address: unit.slot(array), shape, axis }
+            });
+            filled.collect()
+        });
+        let (number, depth) = (pass.number, unit.graph.bundle_depth(extent));
+        let entry = self.function(true, |emitter| emitter.pass(pass, &reductions))?;
+        Ok(execute::Step::Pass(execute::Pass {
+            number,
+            entry,
+            rows,
+            depth,
+            widest,
+            reductions,
+            exchange,
+        }))
+    }
+
+    fn function(
+        &mut self,
+        is_pass: bool,
+        body: impl FnOnce(&mut Emitter),
+    ) -> Result<usize, String> {
+        let mut context = Context::new();
+        context.func.signature.call_conv = self.isa.default_call_conv();
+        let mut emitter =
+            Emitter::new(&mut context.func, &mut self.builder, &mut self.unit, is_pass);
+        body(&mut emitter);
+        emitter.finish(self.isa.frontend_config());
+        let (listing, loops) = (self.unit.listing, std::mem::take(&mut self.unit.wide_loops));
+        let clif = (listing == Some(Listing::Clif)).then(|| context.func.display().to_string());
+        context.set_disasm(listing == Some(Listing::Assembly));
+        let code = context.compile(&*self.isa, &mut Default::default());
+        let code = code.map_err(|error| format!("{:?}", error.inner))?;
+        if let Some(text) = clif.or_else(|| code.vcode.clone()) {
+            let texts = loops.iter().enumerate().filter_map(|(number, wide)| {
+                Some(format!("\nwide loop {number}:\n{}", wide.listing.as_ref()?))
+            });
+            self.texts.push(text + &texts.collect::<String>());
+        }
+        self.functions.push(Function::new(&code.buffer, &loops)?);
+        Ok(self.functions.len() - 1)
+    }
+}

@@ -1,0 +1,17 @@
+//! A typed model to machine code, CUDA kernels or C. It knows no files and no data.
+//!
+//! This crate is internal to forge, and has no stable API.
+
+#![doc(hidden)]
+
+pub mod autodiff;
+pub mod compile;
+pub mod cpu;
+pub mod cuda;
+pub mod export;
+pub mod ir;
+pub mod lower;
+mod optimise;
+pub mod regroup;
+pub mod schedule;
+pub mod shard_check;

@@ -1,0 +1,184 @@
+//! Rewrites of the sums over an axis of rows, between which the data chooses at load.
+//!
+//! A row's *columns* are the largest parts of its term that depend on data alone. Each rewrite sums
+//! over a *table* that is formed from the columns, in place of the rows. This stage says which
+//! columns a table needs and how it is read; `posterior::tables` forms it.
+
+mod bundle;
+mod columns;
+mod condense;
+mod sums;
+
+pub use bundle::BUNDLE;
+use serde::{Deserialize, Serialize};
+
+use crate::ir::{Field, Graph, Id, Input, Kind, Map, Node, Part};
+
+/// Every combination of forms is a program that a built model carries, so few axes may have them.
+const MOST_AXES: usize = 2;
+pub const MOST_TABLES: usize = 2 * MOST_AXES;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Plain,
+    /// Rows with the same keys are merged, and a sum of squares keeps only a triangular factor.
+    Condensed,
+    /// Rows are sorted by their keys, and `BUNDLE` of them share each gather and scatter.
+    Bundled,
+    /// The same, by another index.
+    BundledOtherwise,
+}
+
+/// A form for each `Candidate`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Choice(pub [Form; MOST_AXES]);
+
+/// The columns that a table is formed from: arrays, known at load, with the rows first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Recipe {
+    pub keys: Vec<Id>,
+    pub values: Vec<Id>,
+    /// Whether a column of ones comes before the values.
+    pub has_intercept: bool,
+}
+
+/// An axis that can take other forms.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Candidate {
+    pub rows: Id,
+    pub condensed: Option<Recipe>,
+    /// For each of `Form::BUNDLED`.
+    pub bundled: [Option<Recipe>; 2],
+}
+
+/// What takes the place of each part that sums over an axis.
+type Replacements = Map<Part, Vec<Part>>;
+
+/// The same program always gives the same analysis, so one compilation's recipes serve another's.
+pub struct Analysis {
+    pub candidates: Vec<Candidate>,
+    /// By candidate and form.
+    replacements: Vec<[Replacements; Form::ALL.len()]>,
+}
+
+impl Form {
+    const ALL: [Form; 4] = [Form::Plain, Form::Condensed, Form::Bundled, Form::BundledOtherwise];
+    pub const BUNDLED: [Form; 2] = [Form::Bundled, Form::BundledOtherwise];
+}
+
+impl Choice {
+    pub const COUNT: usize = Form::ALL.len().pow(MOST_AXES as u32);
+
+    /// Below `COUNT`.
+    pub fn number(self) -> usize {
+        self.0.iter().fold(0, |number, &form| number * Form::ALL.len() + form as usize)
+    }
+
+    /// All that some data could make.
+    pub fn among(candidates: &[Candidate]) -> Vec<Choice> {
+        let mut choices = vec![Choice::default()];
+        for (axis, candidate) in candidates.iter().enumerate() {
+            for mut choice in choices.clone() {
+                for form in Form::ALL.into_iter().filter(|&form| candidate.recipe(form).is_some()) {
+                    choice.0[axis] = form;
+                    choices.push(choice);
+                }
+            }
+        }
+        choices
+    }
+}
+
+impl Candidate {
+    pub fn recipe(&self, form: Form) -> Option<&Recipe> {
+        match form {
+            Form::Plain => None,
+            Form::Condensed => self.condensed.as_ref(),
+            Form::Bundled => self.bundled[0].as_ref(),
+            Form::BundledOtherwise => self.bundled[1].as_ref(),
+        }
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = Id> + '_ {
+        let recipes = self.condensed.iter().chain(self.bundled.iter().flatten());
+        recipes.flat_map(|recipe| recipe.keys.iter().chain(&recipe.values)).copied()
+    }
+}
+
+/// The numbers of a candidate's table, and of the one for the rows that fill no bundle.
+pub fn tables_of(axis: usize) -> [usize; 2] {
+    [2 * axis, 2 * axis + 1]
+}
+
+fn table_rows(graph: &mut Graph, table: usize, depth: usize) -> Id {
+    let input = Input::Table(table, Field::Rows { depth });
+    graph.add(Node::Input { input, kind: Kind::Int, shape: Vec::new() })
+}
+
+/// An element of a table's field, at some counters.
+fn entry(graph: &mut Graph, (table, field): (usize, Field), kind: Kind, at: &[Id]) -> Id {
+    let shape = at.iter().map(|&counter| graph.extent(counter)).collect();
+    let array = graph.add(Node::Input { input: Input::Table(table, field), kind, shape });
+    graph.load(array, at)
+}
+
+pub fn analyse(graph: &mut Graph, roots: &[Id]) -> Analysis {
+    let mut analysis = Analysis { candidates: Vec::new(), replacements: Vec::new() };
+    for (rows, parts) in sums::by_axis(graph, roots) {
+        if analysis.candidates.len() == MOST_AXES {
+            break;
+        }
+        let (sums, tables) =
+            (sums::Sums::new(graph, rows, parts), tables_of(analysis.candidates.len()));
+        let (condensed, merging) = condense::condense(graph, &sums, tables[0]).unzip();
+        let [(first, by_first), (second, by_second)] =
+            bundle::bundlings(graph, &sums, tables).map(Option::unzip);
+        let forms = [None, merging, by_first, by_second];
+        if forms.iter().any(Option::is_some) {
+            analysis.candidates.push(Candidate { rows, condensed, bundled: [first, second] });
+            analysis.replacements.push(forms.map(Option::unwrap_or_default));
+        }
+    }
+    analysis
+}
+
+impl Analysis {
+    /// Gives the extents of the tables that devices share out.
+    pub fn apply(self, graph: &mut Graph, roots: &mut [Id], choice: Choice) -> Vec<Id> {
+        let (mut replacements, mut axes) = (Replacements::default(), Vec::new());
+        for (axis, (mut forms, form)) in self.replacements.into_iter().zip(choice.0).enumerate() {
+            replacements.extend(forms[form as usize].drain());
+            let depth = if Form::BUNDLED.contains(&form) { BUNDLE } else { 1 };
+            axes.extend(
+                (form != Form::Plain).then(|| table_rows(graph, tables_of(axis)[0], depth)),
+            );
+        }
+        let mut done = Map::default();
+        for root in roots {
+            *root = replace(graph, *root, &replacements, &mut done);
+        }
+        axes
+    }
+}
+
+/// From the top down, since a new part may use the result of another sum over the rows.
+fn replace(graph: &mut Graph, id: Id, replacements: &Replacements, done: &mut Map<Id, Id>) -> Id {
+    if graph.is_known_at_load(id) {
+        return id;
+    }
+    if let Some(&new) = done.get(&id) {
+        return new;
+    }
+    let mut node = graph[id].clone();
+    for parts in node.parts_mut() {
+        let replaced = |part| replacements.get(&part).cloned().unwrap_or_else(|| vec![part]);
+        *parts = std::mem::take(parts).into_iter().flat_map(replaced).collect();
+    }
+    for operand in node.operands_mut() {
+        *operand = replace(graph, *operand, replacements, done);
+    }
+    let new = graph.add(node);
+    done.insert(id, new);
+    new
+}

@@ -1,0 +1,143 @@
+//! Opens a data file and hands it to the reader of its format.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use forge_front::diagnostic::Diagnostic;
+
+use super::place::Place;
+use super::values::{Kind, Values};
+use super::window::Window;
+use super::{json, parquet, table};
+
+/// A key or column to look for.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    pub kind: Kind,
+    pub role: Role,
+    /// Absent if all rows are to be kept.
+    pub window: Option<&'a Window>,
+}
+
+impl Wanted<'_> {
+    /// Where its values are to go.
+    pub fn values(&self) -> Values {
+        Values::new(self.kind, self.window.cloned())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// A declared array of this rank.
+    Array(usize),
+    /// The size of a dimension, which the data need not state.
+    Size,
+}
+
+/// An array, and where it was read.
+#[derive(Debug)]
+pub struct Source {
+    pub values: Values,
+    pub place: Place,
+}
+
+impl Source {
+    /// The matrix with these columns, which are of one length.
+    pub fn side_by_side(columns: Vec<Source>) -> Source {
+        let (values, places) = columns.into_iter().map(|one| (one.values, one.place)).unzip();
+        Source { values: Values::side_by_side(values), place: Place::Matrix(places) }
+    }
+}
+
+#[derive(Debug)]
+pub struct Found {
+    /// Whether the name matched with its case and spaces.
+    pub exact: bool,
+    /// The file's name.
+    pub file: String,
+    /// A fault matters only if these values are the ones used.
+    pub source: Result<Source, Diagnostic>,
+}
+
+#[derive(Debug)]
+pub struct Contents {
+    pub file: String,
+    /// Every key or column.
+    pub names: Vec<String>,
+    /// For each thing wanted.
+    pub found: Vec<Option<Found>>,
+}
+
+pub fn read(path: &Path, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
+    let file = path.display().to_string();
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let format = match extension.as_str() {
+        "xlsx" | "xls" | "ods" => Some("workbooks are not supported"),
+        "rds" | "rdata" | "rda" | "r" => Some("R's own formats are not supported"),
+        "gz" | "zip" | "bz2" | "xz" | "zst" => Some("compressed files are not supported"),
+        _ => None,
+    };
+    if let Some(reason) = format {
+        let error = Diagnostic::error("data::file", format!("cannot read {file}: {reason}"));
+        return Err(error.help("save the data as CSV, TSV, Parquet or JSON"));
+    }
+    let (mut rest, mut start) = (open(path)?, Vec::new());
+    rest.by_ref()
+        .take(1 << 10)
+        .read_to_end(&mut start)
+        .map_err(|error| unreadable(&file, &error))?;
+    let text = start.chain(rest);
+    let is_object = start.trim_ascii_start().starts_with(b"{");
+    let is_parquet = start.starts_with(b"PAR1\x15");
+    match extension.as_str() {
+        _ if is_parquet => parquet::read(file, path, wanted),
+        "parquet" | "pq" => parquet::read(file, path, wanted),
+        "json" => json::read(file, text, wanted),
+        "tsv" | "tab" => table::read(file, text, b'\t', wanted),
+        _ if is_object => json::read(file, text, wanted),
+        _ => table::read(file, text, b',', wanted),
+    }
+}
+
+pub fn open(path: &Path) -> Result<impl BufRead + use<>, Diagnostic> {
+    let file = std::fs::File::open(path)
+        .map_err(|error| unreadable(&path.display().to_string(), &error))?;
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    Ok(BufReader::with_capacity(1 << 16, text))
+}
+
+pub fn unreadable(file: &str, error: &dyn std::error::Error) -> Diagnostic {
+    Diagnostic::error("data::file", format!("cannot read {file}: {error}"))
+}
+
+/// Text that is rewritten a buffer at a time on its way to a parser.
+pub struct Rewritten<R, F> {
+    inner: R,
+    /// Appends what stands for the given bytes; it is given none at the end.
+    rewrite: F,
+    pending: io::Cursor<Vec<u8>>,
+    ended: bool,
+}
+
+impl<R: BufRead, F: FnMut(&[u8], &mut Vec<u8>)> Rewritten<R, F> {
+    pub fn new(inner: R, rewrite: F) -> Self {
+        Self { inner, rewrite, pending: io::Cursor::default(), ended: false }
+    }
+}
+
+impl<R: BufRead, F: FnMut(&[u8], &mut Vec<u8>)> Read for Rewritten<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.pending.fill_buf()?.is_empty() && !self.ended {
+            self.pending.set_position(0);
+            self.pending.get_mut().clear();
+            let bytes = self.inner.fill_buf()?;
+            (self.rewrite)(bytes, self.pending.get_mut());
+            let length = bytes.len();
+            self.inner.consume(length);
+            self.ended = length == 0;
+        }
+        self.pending.read(buffer)
+    }
+}

@@ -1,0 +1,233 @@
+//! Gives each declaration its values, from whichever file has them.
+
+use std::path::PathBuf;
+
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{Data, DataKind, From, Model};
+
+use super::file::{self, Contents, Found, Role, Source, Wanted};
+use super::place::Place;
+use super::supplied::Supplied;
+use super::values::{Kind, Values, quote};
+use super::window::Window;
+
+pub struct Gathered {
+    /// By `DataId`. Each has the declared rank, unless it is an empty array that does not show its
+    /// inner axes.
+    pub sources: Vec<Source>,
+    /// By `DimensionId`: each integer of that name, and its file.
+    pub stated: Vec<Vec<(i64, String)>>,
+}
+
+/// `windows` is by `DataId`.
+pub fn gather(
+    model: &Model,
+    files: &[PathBuf],
+    windows: &[Option<Window>],
+    supplied: Option<&Supplied>,
+) -> Result<Gathered, Vec<Diagnostic>> {
+    let sizes = model.dimensions.iter().map(|d| Wanted {
+        name: &d.name,
+        kind: Kind::Int,
+        role: Role::Size,
+        window: None,
+    });
+    let windows = model.data.iter().enumerate().map(|(id, data)| {
+        let window = windows.get(id)?.as_ref()?;
+        Some(if matches!(data.from, From::Name(_)) { window.clone() } else { window.on_column() })
+    });
+    let windows: Vec<_> = windows.collect();
+    let arrays = model.data.iter().enumerate().flat_map(|(id, data)| {
+        let window = windows[id].as_ref();
+        wanted_for(data).into_iter().map(move |wanted| Wanted { window, ..wanted })
+    });
+    let all_wanted: Vec<_> = arrays.chain(sizes).collect();
+    let mut contents = all(files.iter().map(|path| file::read(path, &all_wanted)))?;
+    contents.extend(supplied.map(|supplied| supplied.read(&all_wanted)));
+    if contents.is_empty() && !model.data.is_empty() {
+        return Err(vec![no_files(&model.data)]);
+    }
+    let mut requests = all_wanted.iter().enumerate();
+    let sources = all(model.data.iter().map(|data| {
+        let own = requests.by_ref().take(wanted_for(data).len());
+        let parts: Vec<_> =
+            own.map(|(number, wanted)| choose(&mut contents, number, wanted)).collect();
+        let source =
+            parts.into_iter().collect::<Result<_, _>>().and_then(|parts| join(data, parts));
+        source.map_err(|error| error.label(data.span, "declared here"))
+    }))?;
+    let stated = requests.map(|(number, wanted)| {
+        // A key that is read as an array is that array, even if it has one element.
+        let is_array =
+            all_wanted.iter().any(|w| w.name == wanted.name && matches!(w.role, Role::Array(1..)));
+        let found = contents.iter_mut().filter_map(|contents| contents.found[number].take());
+        let integers = found.filter(|_| !is_array).filter_map(|found| {
+            let Values { words, gaps, .. } = found.source.ok()?.values;
+            (words.len() == 1 && gaps.is_empty()).then(|| (words[0] as i64, found.file))
+        });
+        integers.collect()
+    });
+    let stated = stated.collect();
+    Ok(Gathered { sources, stated })
+}
+
+/// Every value, or every error.
+pub fn all<T>(
+    results: impl Iterator<Item = Result<T, Diagnostic>>,
+) -> Result<Vec<T>, Vec<Diagnostic>> {
+    let mut errors = Vec::new();
+    let values =
+        results.filter_map(|result| result.map_err(|error| errors.push(error)).ok()).collect();
+    if errors.is_empty() { Ok(values) } else { Err(errors) }
+}
+
+fn wanted_for(data: &Data) -> Vec<Wanted<'_>> {
+    let kind = match data.kind {
+        DataKind::Real => Kind::Real,
+        DataKind::Int => Kind::Int,
+        DataKind::Index(_) => Kind::Index,
+    };
+    match &data.from {
+        From::Name(name) => {
+            vec![Wanted { name, kind, role: Role::Array(data.shape.len()), window: None }]
+        }
+        From::Columns(names) => names
+            .iter()
+            .map(|name| Wanted { name, kind, role: Role::Array(1), window: None })
+            .collect(),
+    }
+}
+
+fn choose(contents: &mut [Contents], number: usize, wanted: &Wanted) -> Result<Source, Diagnostic> {
+    let mut found: Vec<Found> =
+        contents.iter_mut().filter_map(|c| c.found[number].take()).collect();
+    let any_exact = found.iter().any(|found| found.exact);
+    found.retain(|found| found.exact == any_exact);
+    let mut chosen: Option<Source> = None;
+    for found in found {
+        let Source { mut values, place } = found.source?;
+        values.settle_doubtful();
+        if let Role::Array(rank) = wanted.role {
+            unbox(&mut values, rank);
+        }
+        match &chosen {
+            None => chosen = Some(Source { values, place }),
+            Some(first) if first.values.same_as(&values) => {}
+            Some(first) => {
+                let (name, first) = (quote(wanted.name), first.place.file());
+                let message =
+                    format!("{name} is in both {first} and {}, with different values", found.file);
+                return Err(Diagnostic::error("data::ambiguous", message)
+                    .help("rename or remove one of them"));
+            }
+        }
+    }
+    chosen.ok_or_else(|| absent(contents, wanted))
+}
+
+/// R writes a single value as an array of one, or the reverse.
+pub fn unbox(values: &mut Values, rank: usize) {
+    if rank <= 1 && values.shape.len() <= 1 && values.count() == 1 {
+        values.shape = vec![1; rank];
+    }
+}
+
+/// Whether an array can be of this rank: an empty one does not show its inner axes.
+fn has_rank(shape: &[usize], rank: usize) -> bool {
+    shape.len() == rank || (shape.len() < rank && shape.last() == Some(&0))
+}
+
+pub fn describe(shape: &[usize]) -> String {
+    match shape {
+        [] => "a single value".into(),
+        [length] => format!("an array of length {length}"),
+        _ => format!("an array of shape {shape:?}"),
+    }
+}
+
+fn join(data: &Data, mut parts: Vec<Source>) -> Result<Source, Diagnostic> {
+    let (name, rank) = (&data.name, data.shape.len());
+    let source = if matches!(data.from, From::Name(_)) || (parts.len() == 1 && rank == 1) {
+        parts.remove(0)
+    } else {
+        let length = [parts[0].values.count()];
+        if let Some(odd) = parts.iter().position(|part| part.values.shape != length) {
+            let From::Columns(names) = &data.from else { unreachable!("one name gives one part") };
+            let (column, Source { values, place }) = (quote(&names[odd]), &parts[odd]);
+            let (found, file) = (describe(&values.shape), place.file());
+            let message = format!(
+                "the columns of `{name}` must be vectors of one length, but {column} in {file} is {found}"
+            );
+            return Err(Diagnostic::error("data::shape", message));
+        }
+        Source::side_by_side(parts)
+    };
+    if has_rank(&source.values.shape, rank) {
+        return Ok(source);
+    }
+    let declared = match rank {
+        0 => "as a single value".into(),
+        1 => "with one axis".into(),
+        _ => format!("with {rank} axes"),
+    };
+    let (file, found) = (source.place.file(), describe(&source.values.shape));
+    let error = Diagnostic::error(
+        "data::shape",
+        format!("`{name}` is declared {declared}, but in {file} it is {found}"),
+    );
+    Err(match source.place {
+        Place::Column { .. } | Place::Field { .. } if rank > 2 => {
+            error.help("an array with more than two axes comes from JSON")
+        }
+        _ if rank == 0 => error.help("give its type a shape, as in `real[N]`"),
+        _ => error,
+    })
+}
+
+fn no_files(declared: &[Data]) -> Diagnostic {
+    const NAMED: usize = 6;
+    let mut names: Vec<_> = declared.iter().take(NAMED).map(|data| quote(&data.name)).collect();
+    names.extend((declared.len() > NAMED).then(|| "…".into()));
+    Diagnostic::error("data::missing", format!("the model needs data for {}", names.join(", ")))
+        .label(declared[0].span, "declared here")
+        .help("give a JSON, CSV, TSV or Parquet file with `--data FILE`")
+}
+
+fn absent(contents: &[Contents], wanted: &Wanted) -> Diagnostic {
+    const LISTED: usize = 12;
+    let name = quote(wanted.name);
+    let files: Vec<_> = contents.iter().map(|contents| contents.file.as_str()).collect();
+    let mut help = Vec::new();
+    if let Some(near) = nearest(wanted.name, contents.iter().flat_map(|c| &c.names)) {
+        help.push(format!("did you mean {}? Add `from {near:?}` to the declaration", quote(near)));
+    }
+    if wanted.role == Role::Array(2) {
+        help.push(format!("in a table, a matrix is the columns `{0}.1`, `{0}.2`, …", wanted.name));
+    }
+    for Contents { file, names, .. } in
+        contents.iter().filter(|contents| !contents.names.is_empty())
+    {
+        let listed: Vec<_> = names.iter().take(LISTED).map(|name| quote(name)).collect();
+        let more = if names.len() > LISTED {
+            format!(" and {} more", names.len() - LISTED)
+        } else {
+            String::new()
+        };
+        help.push(format!("{file} has {}{more}", listed.join(", ")));
+    }
+    let error =
+        Diagnostic::error("data::missing", format!("{name} is not in {}", files.join(" or ")));
+    if help.is_empty() { error } else { error.help(help.join("\n")) }
+}
+
+/// The name that `name` is most likely a slip for, if any is close.
+pub fn nearest<'a>(name: &str, names: impl Iterator<Item = &'a String>) -> Option<&'a str> {
+    let bare = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    // A distance takes the product of two lengths in time and memory.
+    let is_short = |name: &str| name.len() <= 200;
+    let name = Some(bare(name)).filter(|name| is_short(name))?;
+    let distances = (names.filter(|other| is_short(other)))
+        .map(|other| (strsim::damerau_levenshtein(&name, &bare(other)), other.as_str()));
+    let (distance, nearest) = distances.min_by_key(|&(distance, _)| distance)?;
+    (distance <= name.chars().count() / 3).then_some(nearest)
+}

@@ -1,0 +1,393 @@
+//! Turns the values of `index` arrays into positions, and finds their dimension's labels.
+
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{self, Model, Size};
+use rustc_hash::{FxHashMap, FxHashSet};
+use unicode_normalization::UnicodeNormalization;
+
+use super::Dimension;
+use super::file::Source;
+use super::number::Number;
+use super::shapes::Witness;
+use super::values::{Flaw, Values, quote, whole};
+
+/// The `index` arrays of one size.
+pub struct Group<'a> {
+    pub model: &'a Model,
+    pub size: &'a Size,
+    /// Their `DataId`s, of which there is at least one.
+    pub members: Vec<usize>,
+    /// Absent where the size is a constant or is computed.
+    pub dimension: Option<&'a model::Dimension>,
+    /// Absent where nothing but these arrays can size the dimension.
+    pub witness: Option<&'a Witness>,
+}
+
+/// Leaves the group's arrays holding ints, whose range is still to be checked. Gives the dimension
+/// if it was their labels that made it.
+pub fn resolve(
+    group: &Group,
+    sources: &mut [Source],
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Option<Dimension>, Diagnostic> {
+    let key = group.key(sources)?;
+    if key.is_none() && (group.dimension.is_none() || group.witness.is_some()) {
+        group.check_no_flawed_key(sources)?;
+        for &id in &group.members {
+            group.take_as_positions(id, &mut sources[id])?;
+        }
+        return Ok(None);
+    }
+    for &id in &group.members {
+        sources[id].values.encode();
+    }
+    let givers = key.as_ref().map_or(&group.members[..], std::slice::from_ref);
+    let spellings = |ids: &[usize]| -> Vec<&[String]> {
+        ids.iter().map(|&id| texts(&sources[id].values)).collect()
+    };
+    let mut given: Vec<&String> = spellings(givers).into_iter().flatten().collect();
+    let is_numeric = givers.iter().all(|&id| !sources[id].values.quoted)
+        && given.iter().all(|text| number(text).is_some());
+    let matching = Matching::of(is_numeric, &spellings(&group.members));
+    if key.is_none() {
+        given.sort_by_cached_key(|text| {
+            (number(text).filter(|_| is_numeric).map(order), matching.identify(text))
+        });
+        given.dedup_by_key(|text| matching.identify(text));
+    }
+    let spelling =
+        Spelling { matching, texts: given.iter().map(|text| text.nfc().collect()).collect() };
+    let labels = if is_numeric { shown(&spelling) } else { spelling.texts.clone() };
+    if key.is_none() {
+        group.check_spelt_alike(&spelling, is_numeric, sources)?;
+        warnings.extend(group.lookalikes(&labels, is_numeric));
+    }
+    let mut positions = FxHashMap::default();
+    for (at, text) in spelling.texts.iter().enumerate() {
+        if let Some((key, _)) = key.zip(positions.insert(matching.identify(text), at as u64 + 1)) {
+            return Err(group.repeated(key, &sources[key], at));
+        }
+    }
+    for &id in &group.members {
+        let Source { values, place } = &mut sources[id];
+        let table: Vec<_> = texts(values)
+            .iter()
+            .map(|text| positions.get(&matching.identify(text)).copied())
+            .collect();
+        if let Some((key, at)) =
+            key.zip(values.words.iter().position(|&word| table[word as usize].is_none()))
+        {
+            let (place, value) =
+                (place.element(&values.shape, values.offset(at)), values.spelling(at));
+            let message = format!(
+                "{place}: {} is not among the labels in `{}`",
+                quote(&value),
+                group.model.data[key].name
+            );
+            let error = group
+                .error("data::index", id, message)
+                .label(group.model.data[key].span, "the key");
+            return Err(Diagnostic { help: spelling.near_match(&value), ..error });
+        }
+        values.words.iter_mut().for_each(|word| *word = table[*word as usize].unwrap_or(0));
+        values.codes = None;
+    }
+    let are_positions = (1..).zip(&labels).all(|(at, label): (usize, _)| *label == at.to_string());
+    let (size, labels) = (labels.len(), (!are_positions).then_some(labels));
+    if let Some(labels) = &labels {
+        group.check_uses(labels, key)?;
+    }
+    if key.is_none() {
+        let dropped = group.members.iter().flat_map(|&id| &sources[id].values.dropped_labels);
+        let lost = dropped.filter(|text| !positions.contains_key(&matching.identify(text)));
+        group.check_none_skipped(&spelling.texts, lost)?;
+    }
+    Ok(Some(Dimension { size, labels, spelling: Some(spelling) }))
+}
+
+/// When two spellings are one label.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Matching {
+    Exact,
+    /// `2.0` is `2`, as well. All labels are numbers, and no one array tells those two apart.
+    WholeNumbers,
+}
+
+impl Matching {
+    fn of(is_numeric: bool, arrays: &[&[String]]) -> Matching {
+        let distinct = |texts: &[String], part: fn(&str) -> &str| {
+            texts.iter().map(|text| part(text)).collect::<FxHashSet<_>>().len()
+        };
+        let is_plain = |texts: &&[String]| distinct(texts, whole) == distinct(texts, |text| text);
+        if is_numeric && arrays.iter().all(is_plain) {
+            Matching::WholeNumbers
+        } else {
+            Matching::Exact
+        }
+    }
+
+    fn identify(self, text: &str) -> String {
+        match self {
+            Matching::Exact => text.nfc().collect(),
+            Matching::WholeNumbers => whole(text).into(),
+        }
+    }
+}
+
+/// A dimension's labels as the files wrote them, in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spelling {
+    pub texts: Vec<String>,
+    matching: Matching,
+}
+
+impl Spelling {
+    /// The position, from 1, of each of some labels from another file.
+    pub fn positions(&self, others: &[String]) -> Vec<Option<u64>> {
+        let identities = self.texts.iter().map(|text| self.matching.identify(text));
+        let positions: FxHashMap<String, u64> = identities.zip(1..).collect();
+        others.iter().map(|text| positions.get(&self.matching.identify(text)).copied()).collect()
+    }
+
+    /// Advice that names what a label which is not among these may be meant as.
+    pub fn near_match(&self, label: &str) -> Option<String> {
+        let Some(own) = value(label) else {
+            let near = super::gather::nearest(label, self.texts.iter())?;
+            return Some(format!("did you mean {}?", quote(near)));
+        };
+        let near = self.texts.iter().find(|text| value(text) == Some(own))?;
+        Some(format!(
+            "did you mean {}? Labels match by their text, so spell them alike",
+            quote(near)
+        ))
+    }
+}
+
+/// How results show numbers: `0.50` as `0.5`, unless that would confuse two. A code such as `007`
+/// keeps its zeros.
+fn shown(Spelling { texts, .. }: &Spelling) -> Vec<String> {
+    if same_value(texts).is_some() || are_dotted_codes(texts) {
+        return texts.clone();
+    }
+    let show = |text: &String| match number(text) {
+        Some(number) if !text.bytes().all(|byte| byte.is_ascii_digit()) => number.to_string(),
+        _ => text.clone(),
+    };
+    texts.iter().map(show).collect()
+}
+
+/// Whether numbers are like `2020.9` and `2020.10`. A program that pads decimals with zeros pads all.
+pub(super) fn are_dotted_codes(labels: &[String]) -> bool {
+    let fractions = labels.iter().filter_map(|label| Some(label.split_once('.')?.1));
+    let fractions = fractions.filter(|&fraction| fraction != "0");
+    let is_padded = |fraction: &&str| fraction.ends_with('0') && !fraction.starts_with('0');
+    fractions.clone().filter(is_padded).map(str::len).max() > fractions.map(str::len).min()
+}
+
+/// The first two labels that spell one number.
+pub(super) fn same_value(labels: &[String]) -> Option<[&String; 2]> {
+    let mut seen = FxHashMap::default();
+    labels.iter().find_map(|label| Some([seen.insert(value(label)?, label)?, label]))
+}
+
+/// Equal for the spellings of one number, and ordered as the numbers are.
+fn value(label: &str) -> Option<(i64, i64)> {
+    number(label).map(order)
+}
+
+fn texts(values: &Values) -> &[String] {
+    values.codes.as_ref().map_or(&[], |codes| &codes.texts)
+}
+
+/// The number that a code spells, unless rounding could confuse it with another.
+pub(super) fn number(text: &str) -> Option<Number> {
+    Number::parse(text).ok().filter(|n| n.real().is_finite() && n.int() != Err(Flaw::TooLarge))
+}
+
+/// Sorts as the numbers do: by their nearest real, then by the int that it may have rounded.
+pub(super) fn order(number: Number) -> (i64, i64) {
+    let bits = (number.real() + 0.0).to_bits() as i64;
+    (if bits < 0 { bits ^ i64::MAX } else { bits }, number.int().unwrap_or(0))
+}
+
+/// Each element as an int, where it is one.
+fn ints(values: &Values) -> impl Iterator<Item = Option<i64>> {
+    let table: Option<Vec<_>> = (values.codes.as_ref())
+        .map(|codes| codes.texts.iter().map(|text| number(text)?.int().ok()).collect());
+    values.words.iter().map(move |&word| match &table {
+        _ if values.quoted => None,
+        Some(table) => table[word as usize],
+        None => Some(word as i64),
+    })
+}
+
+/// Whether every element is an int, kept or not.
+fn are_ints(values: &Values) -> bool {
+    !values.quoted && texts(values).iter().all(|text| number(text).is_some_and(|n| n.int().is_ok()))
+}
+
+/// The offset of the first element that repeats an earlier one.
+fn first_repeat(values: &Values) -> Option<usize> {
+    let mut seen = FxHashSet::default();
+    values.words.iter().position(|&word| !seen.insert(word))
+}
+
+fn is_permutation(values: &Values) -> bool {
+    let mut seen = vec![false; values.words.len()];
+    ints(values).all(|int| {
+        let slot = int.and_then(|int| seen.get_mut(usize::try_from(int).ok()?.checked_sub(1)?));
+        slot.is_some_and(|slot| !std::mem::replace(slot, true))
+    })
+}
+
+impl Group<'_> {
+    pub(super) fn error(&self, code: &'static str, id: usize, message: String) -> Diagnostic {
+        Diagnostic::error(code, message).label(self.model.data[id].span, "declared here")
+    }
+
+    fn has_key_shape(&self, id: usize) -> bool {
+        self.size.as_constant().is_none() && self.model.data[id].shape == [self.size.clone()]
+    }
+
+    pub(super) fn key_help(&self) -> String {
+        let name = self.dimension.map_or("J", |dimension| &dimension.name);
+        format!("list the labels in their order, in a key: `data name: index({name})[{name}]`")
+    }
+
+    /// The first array of shape `[J]` with distinct values, where it makes a difference. One that
+    /// reorders `1:J` is a key only if there are other arrays to look up in it: alone, it can only
+    /// be meant as a permutation.
+    fn key(&self, sources: &[Source]) -> Result<Option<usize>, Diagnostic> {
+        let permutes = |id: usize| self.has_key_shape(id) && is_permutation(&sources[id].values);
+        let is_key = |&id: &usize| {
+            permutes(id) || (self.has_key_shape(id) && first_repeat(&sources[id].values).is_none())
+        };
+        let Some(key) = self.members.iter().copied().find(is_key) else { return Ok(None) };
+        if !permutes(key) {
+            return Ok(Some(key));
+        }
+        let is_identity = ints(&sources[key].values).zip(1..).all(|(int, at)| int == Some(at));
+        let others: Vec<_> = self.members.iter().copied().filter(|&id| id != key).collect();
+        if others.is_empty()
+            || (is_identity && others.iter().all(|&id| are_ints(&sources[id].values)))
+        {
+            return Ok(None);
+        }
+        if !others.iter().all(|&id| permutes(id)) {
+            return Ok(Some(key));
+        }
+        let (first, second) = (&self.model.data[key].name, &self.model.data[others[0]].name);
+        let message =
+            format!("`{first}` may be a permutation, or the key in which `{second}` is looked up");
+        Err(self
+            .error("data::ambiguous", key, message)
+            .help("declare a permutation as `int[N]`, or sort the rows by the key"))
+    }
+
+    /// An array of shape `[J]` that repeats something other than a position was meant as a key.
+    fn check_no_flawed_key(&self, sources: &[Source]) -> Result<(), Diagnostic> {
+        for &id in self.members.iter().filter(|&&id| self.has_key_shape(id)) {
+            let values = &sources[id].values;
+            let is_label = |int: Option<i64>| int.is_none_or(|int| int > values.words.len() as i64);
+            if ints(values).any(is_label)
+                && let Some(at) = first_repeat(values)
+                && ints(values).nth(at).is_some_and(is_label)
+            {
+                return Err(self.repeated(id, &sources[id], at));
+            }
+        }
+        Ok(())
+    }
+
+    fn take_as_positions(&self, id: usize, source: &mut Source) -> Result<(), Diagnostic> {
+        let Some(at) = ints(&source.values).position(|int| int.is_none()) else {
+            if source.values.codes.is_some() {
+                source.values.words =
+                    ints(&source.values).flatten().map(|int| int as u64).collect();
+                source.values.codes = None;
+            }
+            return Ok(());
+        };
+        let (place, value) = (
+            source.place.element(&source.values.shape, source.values.offset(at)),
+            source.values.spelling(at),
+        );
+        let (is_text, value) = (source.values.quoted || number(&value).is_none(), quote(&value));
+        let Some(witness) = self.witness.filter(|_| is_text) else {
+            let message = format!(
+                "{place}: {value} is not a position, as the values of `{}` must be",
+                self.model.data[id].name
+            );
+            return Err(self.error("data::index", id, message).help(
+                "an index holds labels where its dimension is a new name that only a key or the labels themselves size",
+            ));
+        };
+        let message = format!(
+            "{place}: nothing says which position the label {value} has, and {}",
+            witness.reason
+        );
+        let error = self.error("data::needs_key", id, message);
+        Err(match witness.data {
+            Some(other) => error
+                .label(self.model.data[other].span, "the order of its values is unknown")
+                .help(self.key_help()),
+            None => error.help(format!("remove the size from the data, or {}", self.key_help())),
+        })
+    }
+
+    fn repeated(&self, key: usize, source: &Source, at: usize) -> Diagnostic {
+        let (place, value) = (source.place.at(&[at]), quote(&source.values.spelling(at)));
+        self.error(
+            "data::index",
+            key,
+            format!("{place}: {value} is in the key `{}` twice", self.model.data[key].name),
+        )
+        .help("a key lists each label once")
+    }
+
+    /// Two arrays that each spell a number in their own way most likely come from two programs.
+    fn check_spelt_alike(
+        &self,
+        spelling: &Spelling,
+        is_numeric: bool,
+        sources: &[Source],
+    ) -> Result<(), Diagnostic> {
+        let Some(pair) = same_value(&spelling.texts).filter(|_| is_numeric) else { return Ok(()) };
+        let arrays = || self.members.iter().map(|&id| (id, texts(&sources[id].values)));
+        if arrays().any(|(_, texts)| same_value(texts).is_some_and(|[a, b]| a != b)) {
+            return Ok(());
+        }
+        let holder = |label| arrays().find(|array| array.1.contains(label)).map(|array| array.0);
+        let [first, second] = pair.map(|label| holder(label).unwrap_or(self.members[0]));
+        let [a, b] = [first, second].map(|id| &self.model.data[id].name);
+        let message = format!(
+            "`{a}` has the label {} and `{b}` has {}, which may be one label or two",
+            quote(pair[0]),
+            quote(pair[1])
+        );
+        Err(self
+            .error("data::ambiguous", second, message)
+            .help("spell them alike if they are one, or list both in a key"))
+    }
+
+    /// Warns of two labels that differ only in case, spacing, width or a final point, or as `2` and
+    /// `2.0` do.
+    fn lookalikes(&self, labels: &[String], is_numeric: bool) -> Option<Diagnostic> {
+        let mut seen = FxHashMap::default();
+        let (a, b) = labels.iter().find_map(|label| {
+            let bare = if is_numeric { whole(label) } else { label.trim_end_matches('.') };
+            let visible = bare.nfkc().filter(|c| !c.is_whitespace() && !c.is_control());
+            Some((
+                seen.insert(visible.flat_map(char::to_lowercase).collect::<String>(), label)?,
+                label,
+            ))
+        })?;
+        let message = format!("{} and {} are taken as different labels", quote(a), quote(b));
+        let warning = Diagnostic::warning("data::similar_labels", message);
+        Some(
+            warning
+                .label(self.model.data[self.members[0]].span, "declared here")
+                .help("spell them alike if they are one, or list both in a key"),
+        )
+    }
+}

@@ -1,0 +1,203 @@
+//! Data files to the arrays that a model declares.
+//!
+//! Each file is read once, for the names that the model wants (`file`, `json`, `table`, `parquet`).
+//! Then each declaration takes its values from one of them (`gather`), rows with a missing value are
+//! refused or dropped (`missing`), the dimensions get their sizes and labels (`labels`), and every
+//! shape and index is checked (`shapes`). A process may keep only some of the rows (`window`).
+
+mod columns;
+mod file;
+mod gather;
+mod header;
+mod json;
+mod label_uses;
+mod labels;
+mod missing;
+mod notation;
+mod number;
+mod parquet;
+mod place;
+mod point;
+mod positions;
+mod quoting;
+mod shapes;
+mod spaces;
+mod stray;
+mod supplied;
+mod table;
+#[cfg(test)]
+mod tests;
+mod totals;
+mod values;
+mod window;
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{DataId, Model, Size};
+pub use labels::Spelling;
+pub use missing::Missing;
+pub use point::{load_point, supplied_point};
+pub use supplied::{Cells, Supplied};
+pub use values::quote;
+pub use window::Window;
+
+/// A row-major array. A scalar has an empty shape.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Array {
+    pub shape: Vec<usize>,
+    /// The bits of `f64`s or `i64`s, as the declaration says. See also `Dataset::held`.
+    pub words: Vec<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dimension {
+    pub size: usize,
+    /// What the data calls each position, unless that is just `1..=size`.
+    pub labels: Option<Vec<String>>,
+    /// Absent where the `index` arrays gave positions, and not labels.
+    pub spelling: Option<Spelling>,
+}
+
+/// A model's data, of the declared shapes, with every `index` in range.
+#[derive(Clone, Debug, Default)]
+pub struct Dataset {
+    /// By `DimensionId`. All are known once loading has ended.
+    pub dimensions: Vec<Option<Dimension>>,
+    /// By `DataId`. All are known once loading has ended.
+    pub arrays: Vec<Option<Array>>,
+    /// What was read one way but may have been meant another. Show these to the user.
+    pub warnings: Vec<Diagnostic>,
+    /// The length of each row axis that processes share out, and the rows that this one holds.
+    pub own_rows: Vec<(usize, Range<usize>)>,
+    /// By `DataId`.
+    parts: Vec<Option<window::Part>>,
+    /// By `DataId`.
+    places: Vec<place::Place>,
+}
+
+impl Dataset {
+    /// The rows of the files, from 0, that were dropped for missing values.
+    pub fn dropped(&self) -> std::collections::BTreeSet<usize> {
+        let thinned = self.places.iter().filter_map(|place| match place {
+            place::Place::Thinned { dropped, .. } => Some(dropped.iter().copied()),
+            _ => None,
+        });
+        thinned.flatten().collect()
+    }
+}
+
+/// Computes a size that is neither a constant nor one dimension, given every dimension and all
+/// earlier arrays.
+pub type Evaluate<'a> = dyn FnMut(&Dataset, &Size) -> Result<i64, Diagnostic> + 'a;
+
+/// Reads the data that `model` declares.
+pub fn load(
+    model: &Model,
+    files: &[PathBuf],
+    missing: Missing,
+    evaluate: &mut Evaluate,
+) -> Result<Dataset, Vec<Diagnostic>> {
+    load_through(model, files, missing, &[], evaluate)
+}
+
+/// Like `load`, but of each array that has a window, by `DataId`, it keeps only those rows.
+pub fn load_through(
+    model: &Model,
+    files: &[PathBuf],
+    missing: Missing,
+    windows: &[Option<Window>],
+    evaluate: &mut Evaluate,
+) -> Result<Dataset, Vec<Diagnostic>> {
+    shapes::settle(model, gather::gather(model, files, windows, None)?, missing, evaluate)
+}
+
+/// Like `load`, with arrays from memory as one more file.
+pub fn load_supplied(
+    model: &Model,
+    files: &[PathBuf],
+    supplied: Option<&Supplied>,
+    evaluate: &mut Evaluate,
+) -> Result<Dataset, Vec<Diagnostic>> {
+    shapes::settle(model, gather::gather(model, files, &[], supplied)?, Missing::Refuse, evaluate)
+}
+
+/// Every key or column of a file.
+pub fn names_in(path: &std::path::Path) -> Result<Vec<String>, Diagnostic> {
+    Ok(file::read(path, &[])?.names)
+}
+
+impl Dataset {
+    /// Where a row (from 0) of an array was read, such as `rows.csv, line 7, column y`.
+    pub fn place(&self, data: DataId, row: usize) -> String {
+        let is_scalar =
+            self.arrays.get(data.0).and_then(Option::as_ref).map(|a| a.shape.is_empty());
+        let index = if is_scalar == Some(true) { &[][..] } else { &[row] };
+        self.places.get(data.0).map_or_else(String::new, |place| place.at(index))
+    }
+
+    /// Takes an array of `other` in place of one of its own, and remembers where that was read.
+    pub fn replace(&mut self, own: DataId, other: &mut Dataset, theirs: DataId) {
+        self.arrays[own.0] = other.arrays[theirs.0].take();
+        self.places[own.0] = other.places[theirs.0].clone();
+    }
+
+    /// A digest of the sizes, labels and values, whatever files they came from.
+    pub fn hash(&self) -> [u8; 32] {
+        self.hash_with(|_, _| unreachable!("all rows are held"))
+    }
+
+    /// The `hash`, where `fetch` gives some words from an offset on, of an array that is not all held.
+    pub fn hash_with(&self, fetch: impl Fn(DataId, usize) -> Vec<u64>) -> [u8; 32] {
+        self.digest(|hasher, data, length| {
+            let mut offset = 0;
+            while offset < length {
+                let page = fetch(data, offset);
+                offset += page.len();
+                feed(hasher, &page);
+            }
+        })
+    }
+
+    /// A digest that processes have in common if they have read the same, whichever rows they hold.
+    pub fn fingerprint(&self) -> [u8; 32] {
+        self.digest(|hasher, data, _| {
+            self.parts[data.0].iter().for_each(|part| feed(hasher, &[part.digest]));
+        })
+    }
+
+    /// `feed_part` stands in for the words of an array that is not all held, given their number.
+    fn digest(&self, feed_part: impl Fn(&mut blake3::Hasher, DataId, usize)) -> [u8; 32] {
+        fn list(hasher: &mut blake3::Hasher, numbers: impl IntoIterator<Item = usize>) {
+            let words: Vec<u64> = numbers.into_iter().map(|number| number as u64).collect();
+            feed(hasher, &[words.len() as u64]);
+            feed(hasher, &words);
+        }
+        let mut hasher = blake3::Hasher::new();
+        list(&mut hasher, [self.dimensions.len(), self.arrays.len()]);
+        for dimension in self.dimensions.iter().flatten() {
+            let labels = dimension.labels.as_deref().unwrap_or_default();
+            list(&mut hasher, [dimension.size]);
+            list(&mut hasher, labels.iter().map(String::len));
+            hasher.update(labels.concat().as_bytes());
+        }
+        for (id, array) in self.arrays.iter().flatten().enumerate() {
+            let length: usize = array.shape.iter().product();
+            list(&mut hasher, array.shape.iter().copied());
+            feed(&mut hasher, &[length as u64]);
+            match self.held(DataId(id)) {
+                None => feed(&mut hasher, &array.words),
+                Some(_) => feed_part(&mut hasher, DataId(id), length),
+            }
+        }
+        *hasher.finalize().as_bytes()
+    }
+}
+
+fn feed(hasher: &mut blake3::Hasher, words: &[u64]) {
+    for words in words.chunks(1 << 13) {
+        let bytes: Vec<[u8; 8]> = words.iter().map(|word| word.to_le_bytes()).collect();
+        hasher.update(bytes.as_flattened());
+    }
+}

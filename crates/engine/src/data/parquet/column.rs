@@ -1,0 +1,214 @@
+//! One column of a Parquet file, through all of its row groups.
+
+use std::fs::File;
+
+use forge_front::diagnostic::Diagnostic;
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
+use parquet::data_type::DataType;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::schema::types::ColumnDescriptor;
+
+use super::cells::{Meaning, Stored};
+use super::pages::Vetted;
+use super::units::Units;
+use crate::data::number::Number;
+use crate::data::place::Place;
+use crate::data::totals::Excerpt;
+use crate::data::values::{Cell, Kind, Values, ragged};
+
+const BATCH_ROWS: usize = 1 << 12;
+
+/// A file whose footer has been read.
+pub struct Opened {
+    pub reader: SerializedFileReader<File>,
+    /// For reading its pages.
+    pub handle: File,
+    pub units: Units,
+}
+
+pub enum Stop {
+    Damaged(ParquetError),
+    /// The file is sound, but the model cannot use it.
+    Fault(Box<Diagnostic>),
+}
+
+impl Stop {
+    pub fn damaged(cause: &str) -> Stop {
+        Stop::Damaged(ParquetError::General(cause.into()))
+    }
+}
+
+impl From<ParquetError> for Stop {
+    fn from(error: ParquetError) -> Stop {
+        Stop::Damaged(error)
+    }
+}
+
+impl From<Diagnostic> for Stop {
+    fn from(error: Diagnostic) -> Stop {
+        Stop::Fault(Box::new(error))
+    }
+}
+
+/// A vector, or a matrix if each row holds a list. A vector of numbers also goes to `excerpt`.
+pub fn read(
+    Opened { reader: file, handle, units }: &Opened,
+    at: usize,
+    (kind, values): (Kind, Values),
+    place: &Place,
+    excerpt: &mut Excerpt,
+) -> Result<Values, Stop> {
+    let layout = &file.metadata().file_metadata().schema_descr().column(at);
+    let counted = units.counted(layout.path().parts());
+    let meaning = counted.map_or_else(|| Meaning::of(layout), Err).map_err(|what| {
+        let message = format!("{} holds {what}, which forge does not read", place.at(&[]));
+        Diagnostic::error("data::value", message).help(match what {
+            "durations" | "periods" | "times" => "store them as numbers, in a unit such as days",
+            _ => "a column holds numbers, booleans, text or dates, or one list of them in each row",
+        })
+    })?;
+    let (text, width) = (String::new(), values.sieve.as_ref().and_then(|sieve| sieve.width()));
+    let mut column =
+        Column { layout, meaning, kind, place, values, excerpt, text, rows: 0, length: 0, width };
+    for group in 0..file.num_row_groups() {
+        let group = file.get_row_group(group)?;
+        let rows = group.metadata().num_rows();
+        let pages = Box::new(Vetted::new(handle, group.metadata(), at)?);
+        match get_column_reader(layout.clone(), pages) {
+            ColumnReader::BoolColumnReader(chunk) => column.read_chunk(chunk, rows),
+            ColumnReader::Int32ColumnReader(chunk) => column.read_chunk(chunk, rows),
+            ColumnReader::Int64ColumnReader(chunk) => column.read_chunk(chunk, rows),
+            ColumnReader::FloatColumnReader(chunk) => column.read_chunk(chunk, rows),
+            ColumnReader::DoubleColumnReader(chunk) => column.read_chunk(chunk, rows),
+            ColumnReader::ByteArrayColumnReader(chunk) => column.read_chunk(chunk, rows),
+            ColumnReader::FixedLenByteArrayColumnReader(chunk) => column.read_chunk(chunk, rows),
+            ColumnReader::Int96ColumnReader(_) => Err(Stop::damaged("a column has two types")),
+        }?;
+    }
+    column.finish()
+}
+
+struct Column<'a> {
+    layout: &'a ColumnDescriptor,
+    meaning: Meaning,
+    kind: Kind,
+    place: &'a Place,
+    values: Values,
+    excerpt: &'a mut Excerpt,
+    text: String,
+    /// How many have started.
+    rows: usize,
+    /// Of the list in the last of them, so far.
+    length: usize,
+    /// The length of the first list that is not empty, once it has ended.
+    width: Option<usize>,
+}
+
+impl Column<'_> {
+    fn holds_lists(&self) -> bool {
+        self.layout.max_rep_level() > 0
+    }
+
+    fn read_chunk<T: DataType<T: Stored>>(
+        &mut self,
+        mut chunk: ColumnReaderImpl<T>,
+        rows: i64,
+    ) -> Result<(), Stop> {
+        let (mut definitions, mut repetitions, mut stored) = (Vec::new(), Vec::new(), Vec::new());
+        let (first, full) = (self.rows, self.layout.max_def_level());
+        while (self.rows - first) as i64 <= rows {
+            definitions.clear();
+            repetitions.clear();
+            stored.clear();
+            let (.., levels) = chunk.read_records(
+                BATCH_ROWS,
+                Some(&mut definitions),
+                Some(&mut repetitions),
+                &mut stored,
+            )?;
+            if levels == 0 {
+                break;
+            }
+            // Only values that are there are stored. A lower level of definition is a null, and a
+            // still lower one a list that is empty or null.
+            let mut stored = stored.iter();
+            for level in 0..levels {
+                if repetitions.get(level).is_none_or(|&repetition| repetition == 0) {
+                    self.end_list()?;
+                    self.rows += 1;
+                }
+                match definitions.get(level).copied().unwrap_or(full) {
+                    defined if defined == full => self.push(stored.next())?,
+                    defined if defined < self.layout.repeated_ancestor_def_level() => {}
+                    _ => self.push(None::<&T::T>)?,
+                }
+            }
+        }
+        if (self.rows - first) as i64 == rows {
+            Ok(())
+        } else {
+            Err(Stop::damaged("a column does not have the stated number of rows"))
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, stored: Option<&impl Stored>) -> Result<(), Stop> {
+        let index = [self.rows - 1, self.length];
+        let index = &index[..1 + usize::from(self.holds_lists())];
+        self.length += 1;
+        let cell =
+            stored.map_or(Ok(Cell::Null), |stored| stored.cell(self.meaning, &mut self.text));
+        let cell = cell.map_err(|flaw| flaw.error(&self.place.at(index), "…"))?;
+        let number = match cell {
+            Cell::Number(number) => Some(number.real()),
+            Cell::Text(text) if self.kind == Kind::Real => {
+                Number::parse(text).ok().map(Number::real)
+            }
+            _ => None,
+        };
+        if self.kind != Kind::Index && self.layout.max_rep_level() == 0 {
+            self.excerpt.push(number.unwrap_or(f64::NAN));
+        }
+        if number.is_some_and(f64::is_nan) {
+            self.values.push_gap("NaN");
+            return Ok(());
+        }
+        let pushed = self.values.push_cell(self.kind, cell);
+        Ok(pushed.map_err(|flaw| flaw.error(&self.place.at(index), &cell.to_string()))?)
+    }
+
+    /// A row whose list is null or empty lacks all of its values.
+    #[inline]
+    fn end_list(&mut self) -> Result<(), Stop> {
+        let length = std::mem::take(&mut self.length);
+        match (self.holds_lists() && self.rows > 0, self.width, length) {
+            (false, ..) | (_, None, 0) => {}
+            (_, Some(width), 0) => (0..width).for_each(|_| self.values.push_gap("null")),
+            (_, None, _) => {
+                self.width = Some(length);
+                self.values.prepend_gaps((self.rows - 1) * length, "null");
+            }
+            (_, Some(width), _) if width == length => {}
+            (_, Some(width), _) => {
+                let place = self.place.at(&[self.rows - 1]);
+                let message =
+                    format!("{place} has length {length}, but those before it have length {width}");
+                return Err(ragged(message).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Values, Stop> {
+        self.end_list()?;
+        self.values.shape = vec![self.rows];
+        if self.holds_lists() {
+            if self.width.is_none() {
+                self.values.prepend_gaps(self.rows, "null");
+            }
+            self.values.shape.push(self.width.unwrap_or(self.rows.min(1)));
+        }
+        Ok(self.values)
+    }
+}

@@ -1,0 +1,107 @@
+//! Parquet, streamed a column at a time.
+
+mod cells;
+mod column;
+mod pages;
+mod units;
+
+use std::cell::Cell;
+use std::fs::File;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::sync::Once;
+
+use column::{Opened, Stop};
+use forge_front::diagnostic::Diagnostic;
+use parquet::basic::Compression;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::schema::types::SchemaDescriptor;
+use units::Units;
+
+use super::columns::{self, Selection};
+use super::file::{Contents, Source, Wanted, unreadable};
+use super::place::Place;
+use super::totals::{self, Excerpt};
+
+pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
+    let handle = File::open(path).map_err(|error| unreadable(&file, &error))?;
+    let reader = contain_panics(|| {
+        Ok(SerializedFileReader::new(handle.try_clone().map_err(ParquetError::from)?)?)
+    });
+    let reader = reader.map_err(|stop| explain(&file, stop))?;
+    let footer = reader.metadata().file_metadata();
+    let (names, units) = (names(footer.schema_descr()), Units::of(footer));
+    let opened = Opened { reader, handle, units };
+    let selection = Selection::new(&file, &names, wanted);
+    let (width, mut excerpts) = (selection.count(), Vec::new());
+    let read = selection.columns().map(|(at, kind, values)| {
+        let place = Place::Field { file: file.clone(), name: columns::trim(&names[at]).into() };
+        let mut excerpt = Excerpt::new(width);
+        let values = contain_panics(|| {
+            check_codec(&opened.reader, at, &file)?;
+            column::read(&opened, at, (kind, values), &place, &mut excerpt)
+        });
+        excerpts.extend((values.is_ok() && !excerpt.is_empty()).then_some(excerpt));
+        values.map(|values| Source { values, place }).map_err(|stop| explain(&file, stop))
+    });
+    let read: Vec<_> = read.collect();
+    if let Some(summary) = totals::find(&Vec::from_iter(&excerpts)) {
+        return Err(summary.error(&format!("{file}, row {}", summary.row + 1)));
+    }
+    let found = selection.assemble(read.into_iter());
+    Ok(Contents { names: columns::listed(&names), found, file })
+}
+
+/// A list has the name of its column, without those of the groups that the format wraps it in.
+fn names(schema: &SchemaDescriptor) -> Vec<String> {
+    let names = schema.columns().iter().map(|column| match column.path().parts() {
+        [name, _, _] if column.max_rep_level() > 0 => name.clone(),
+        [name, ..] if column.max_rep_level() > 1 => name.clone(),
+        _ => column.path().string(),
+    });
+    names.collect()
+}
+
+fn check_codec(reader: &dyn FileReader, at: usize, file: &str) -> Result<(), Stop> {
+    for group in reader.metadata().row_groups() {
+        let codec = match group.column(at).compression() {
+            Compression::BROTLI(_) => "Brotli",
+            Compression::LZO => "LZO",
+            _ => continue,
+        };
+        let message = format!("cannot read {file}: {codec} compression is not supported");
+        let error = Diagnostic::error("data::file", message);
+        return Err(error.help("save it with Snappy, Zstandard, gzip or LZ4").into());
+    }
+    Ok(())
+}
+
+fn explain(file: &str, stop: Stop) -> Diagnostic {
+    let cause = match stop {
+        Stop::Fault(error) => return *error,
+        Stop::Damaged(ParquetError::General(cause) | ParquetError::EOF(cause)) => cause,
+        Stop::Damaged(error) => error.to_string(),
+    };
+    let message = format!("{file} is damaged, or is not a Parquet file: {}", cause.escape_debug());
+    Diagnostic::error("data::format", message).help("write it again, or copy it in full")
+}
+
+/// The Parquet library panics on some damaged files. That is the file's fault, so it is an error
+/// like any other, and nothing is printed.
+fn contain_panics<T>(read: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
+    thread_local!(static IS_READING: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_READING.get() {
+                usual(info)
+            }
+        }));
+    });
+    IS_READING.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(read));
+    IS_READING.set(false);
+    result.unwrap_or_else(|_| Err(Stop::damaged("its parts contradict each other")))
+}

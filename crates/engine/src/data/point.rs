@@ -1,0 +1,77 @@
+//! Values for a model's variables, as `--at` and `--init` take them.
+
+use std::path::Path;
+
+use forge_front::diagnostic::Diagnostic;
+use forge_inference::density::Variable;
+
+use super::file::{self, Contents, Found, Role, Wanted};
+use super::gather::{nearest, unbox};
+use super::values::{Kind, quote};
+use super::{Supplied, json, missing, shapes};
+
+/// Reads a JSON object of nested arrays. Gives each variable's row-major values, if it is there.
+pub fn load_point(
+    variables: &[Variable],
+    file: &Path,
+) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
+    let contents = json::read(file.display().to_string(), file::open(file)?, &wanted(variables))?;
+    values_in(contents, variables)
+}
+
+/// Like `load_point`, from memory.
+pub fn supplied_point(
+    variables: &[Variable],
+    supplied: &Supplied,
+) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
+    values_in(supplied.read(&wanted(variables)), variables)
+}
+
+fn wanted(variables: &[Variable]) -> Vec<Wanted<'_>> {
+    let wanted = variables.iter().map(|v| Wanted {
+        window: None,
+        name: &v.name,
+        kind: Kind::Real,
+        role: Role::Array(v.axes.len()),
+    });
+    wanted.collect()
+}
+
+fn values_in(
+    contents: Contents,
+    variables: &[Variable],
+) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
+    let names = || variables.iter().map(|variable| &variable.name);
+    if let Some(key) = contents.names.iter().find(|&key| names().all(|name| name != key)) {
+        let message = format!(
+            "{} has a value for {}, which is not a variable of the model",
+            contents.file,
+            quote(key)
+        );
+        let parameters: Vec<_> =
+            variables.iter().filter(|v| v.is_parameter).map(|v| quote(&v.name)).collect();
+        return Err(Diagnostic::error("data::unknown", message).help(
+            match nearest(key, names()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None if parameters.is_empty() => "the model has no parameters".into(),
+                None => format!("its parameters are {}", parameters.join(", ")),
+            },
+        ));
+    }
+    variables
+        .iter()
+        .zip(contents.found)
+        .map(|(variable, found)| found.map(|f| reals(variable, f)).transpose())
+        .collect()
+}
+
+fn reals(variable: &Variable, found: Found) -> Result<Vec<f64>, Diagnostic> {
+    let mut source = found.source?;
+    if let Some(error) = missing::first_gap(&source) {
+        return Err(error);
+    }
+    let declared: Vec<_> = variable.axes.iter().map(|axis| axis.length).collect();
+    unbox(&mut source.values, declared.len());
+    shapes::check_shape(&variable.name, &source, &declared)?;
+    Ok(source.values.words.into_iter().map(f64::from_bits).collect())
+}

@@ -1,0 +1,294 @@
+//! Text tables as people save them, streamed a row at a time.
+
+use std::io::{BufRead, BufReader, Read};
+use std::sync::Arc;
+
+use csv::ByteRecord;
+use forge_front::diagnostic::Diagnostic;
+
+use super::columns::{self, Selection, trim};
+use super::file::{Contents, Rewritten, Source, Wanted, unreadable};
+use super::header::{self, Header, is_blank};
+use super::notation::Notation;
+use super::number::Number;
+use super::place::{Lines, Place};
+use super::quoting::{self, Recorded};
+use super::spaces::{self, SPACE};
+use super::stray::Pattern;
+use super::totals::{Excerpt, Kept};
+use super::values::{Flaw, Kind, Values, quote};
+
+/// The header is looked for in this many lines.
+const HEAD_LINES: usize = 100;
+
+/// `usual` is the delimiter that the file's name suggests.
+pub fn read(
+    file: String,
+    text: impl BufRead,
+    usual: u8,
+    wanted: &[Wanted],
+) -> Result<Contents, Diagnostic> {
+    let mut text = BufReader::new(Rewritten::new(text, unify_line_ends()));
+    let start = text.fill_buf().map_err(|error| unreadable(&file, &error))?;
+    if start.iter().take(2).any(|&byte| byte == 0) || start.starts_with(b"PK\x03") {
+        return Err(Diagnostic::error(
+            "data::file",
+            format!("cannot read {file}: it is not UTF-8 text"),
+        )
+        .help("save the data as CSV in UTF-8"));
+    }
+    let mut head = Vec::new();
+    for _ in 0..HEAD_LINES {
+        text.read_until(b'\n', &mut head).map_err(|error| unreadable(&file, &error))?;
+    }
+    let Some(header) = header::find(&head, usual, wanted) else {
+        return Err(Diagnostic::error("data::format", format!("{file} is empty")));
+    };
+    let selection = Selection::new(&file, &header.names, wanted);
+    let width = header.names.len() + usize::from(header.row_names);
+    let columns = selection.columns().map(|(at, kind, values)| {
+        let (name, at) = (trim(&header.names[at]), at + usize::from(header.row_names));
+        Column { at, name, kind, values: Ok(values), excerpt: Excerpt::new(width) }
+    });
+    let mut table = Table {
+        file: &file,
+        header: &header,
+        columns: columns.collect(),
+        lines: Lines::default(),
+        notation: Notation::new(header.delimiter, width),
+    };
+    if !table.columns.is_empty() {
+        let text = head.chain(text);
+        match header.delimiter {
+            SPACE => table.read_from(Box::new(Rewritten::new(text, spaces::squeeze())))?,
+            _ => table.read_from(Box::new(text))?,
+        }
+    }
+    table.notation.settle(&file)?;
+    let lines = Arc::new(table.lines);
+    let found =
+        selection.assemble(table.columns.into_iter().map(|Column { name, values, .. }| {
+            let place =
+                Place::Column { file: file.clone(), name: name.into(), lines: lines.clone() };
+            values.map(|values| Source {
+                values: Values { shape: vec![values.count()], ..values },
+                place,
+            })
+        }));
+    Ok(Contents { names: columns::listed(&header.names), found, file })
+}
+
+/// Ends every line with `\n`, the last one too, so that the CSV parser's count of lines is right.
+fn unify_line_ends() -> impl FnMut(&[u8], &mut Vec<u8>) {
+    let mut last = b'\n';
+    move |bytes, out| {
+        if bytes.is_empty() && !matches!(last, b'\r' | b'\n') {
+            out.push(b'\n');
+        } else if last != b'\r' && !bytes.contains(&b'\r') {
+            out.extend_from_slice(bytes);
+            last = bytes.last().copied().unwrap_or(last);
+        } else {
+            for &byte in bytes {
+                if (last, byte) != (b'\r', b'\n') {
+                    out.push(if byte == b'\r' { b'\n' } else { byte });
+                }
+                last = byte;
+            }
+        }
+    }
+}
+
+struct Column<'a> {
+    /// Its position in a row.
+    at: usize,
+    name: &'a str,
+    kind: Kind,
+    values: Result<Values, Diagnostic>,
+    excerpt: Excerpt,
+}
+
+struct Table<'a> {
+    file: &'a str,
+    header: &'a Header,
+    columns: Vec<Column<'a>>,
+    lines: Lines,
+    notation: Notation,
+}
+
+/// A reader that remembers whether it has been asked for more than it has.
+struct Watched<R> {
+    inner: R,
+    exhausted: bool,
+}
+
+impl<R: Read> Read for Watched<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.inner.read(buffer).inspect(|&length| self.exhausted = length == 0)
+    }
+}
+
+impl Table<'_> {
+    /// `text` is all of the file.
+    fn read_from(&mut self, mut text: Box<dyn Read + '_>) -> Result<(), Diagnostic> {
+        let Header { bytes, delimiter, names, row_names } = self.header;
+        let mut head = vec![0; bytes.end];
+        text.read_exact(&mut head).map_err(|error| unreadable(self.file, &error))?;
+        let named =
+            names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
+        let numbers = self.columns.iter().filter(|column| column.kind != Kind::Index);
+        let pattern = Pattern {
+            delimiter: *delimiter,
+            width: named + usize::from(*row_names),
+            numbers: numbers.map(|column| column.at).collect(),
+        };
+        let (first, last) = (breaks(&head[..bytes.start]) + 1, breaks(&head));
+        let cells = row_names.then_some("").into_iter().chain(names.iter().map(String::as_str));
+        if pattern.has_swallowed_rows(&cells.collect(), &head[bytes.start..], true) {
+            return Err(self.stray_quote(first, last));
+        }
+        self.read_rows(text, &pattern, last)
+    }
+
+    fn read_rows(
+        &mut self,
+        text: impl Read,
+        pattern: &Pattern,
+        header_line: u64,
+    ) -> Result<(), Diagnostic> {
+        let names = &self.header.names;
+        let text = Watched { inner: Recorded::new(text), exhausted: false };
+        let mut reader = header::reader(text, self.header.delimiter);
+        let mut kept = Kept::new(names.len() + usize::from(self.header.row_names));
+        let mut record = ByteRecord::new();
+        // The line on which the last row ended.
+        let (mut rows, mut last_end) = (0, header_line);
+        while reader.read_byte_record(&mut record).map_err(|error| unreadable(self.file, &error))? {
+            let end = header_line + reader.position().line() - 1;
+            let breaks = || breaks(record.as_slice());
+            // Every line is ended, so only an open quote makes the parser look beyond the last.
+            if reader.get_ref().exhausted {
+                return Err(self
+                    .malformed(end + 1 - breaks(), "a quote is never closed".into())
+                    .help("a quote within a quoted cell is written twice"));
+            }
+            // pandas writes the empty cell of a one-column table as `""`.
+            let is_empty_cell = names.len() == 1 && record.len() == 1 && record[0].is_empty();
+            if record.iter().all(is_blank) && !is_empty_cell {
+                continue;
+            }
+            let line = if end == last_end + 1 { end } else { end - breaks() };
+            // In a table of one column, an empty line is an empty cell.
+            for empty in (last_end + 1..line).filter(|_| names.len() == 1) {
+                self.lines.push(rows, empty);
+                self.push_row(&ByteRecord::new(), &[], empty);
+                kept.push(&mut ByteRecord::new());
+                rows += 1;
+            }
+            let bytes = record.position().map_or(0, csv::Position::byte)..reader.position().byte();
+            let text = reader.get_mut().inner.row(bytes);
+            if line < end && pattern.has_swallowed_rows(&record, text, false) {
+                return Err(self.stray_quote(line, end));
+            }
+            self.check_width(&record, pattern.width, line)?;
+            if names.len() > 1 && record.iter().eq(names.iter().map(String::as_bytes)) {
+                return Err(self
+                    .malformed(line, "the header is repeated".into())
+                    .help("remove this line, if the rows below it belong to the same table"));
+            }
+            self.lines.push(rows, line);
+            self.push_row(&record, text, line);
+            self.notation.look_at(&record);
+            kept.push(&mut record);
+            (rows, last_end) = (rows + 1, end);
+        }
+        self.check_not_totals(kept)
+    }
+
+    fn stray_quote(&self, first: u64, last: u64) -> Diagnostic {
+        let fault = format!("a stray quote makes one cell of the rows down to line {last}");
+        self.malformed(first, fault).help(
+            "remove the quote, or close it on its own line; if those lines are the text of one \
+             cell after all, join them",
+        )
+    }
+
+    fn malformed(&self, line: u64, fault: String) -> Diagnostic {
+        Diagnostic::error("data::format", format!("{}, line {line}: {fault}", self.file))
+    }
+
+    fn check_width(&self, record: &ByteRecord, least: usize, line: u64) -> Result<(), Diagnostic> {
+        let (extra, width) = (usize::from(self.header.row_names), self.header.names.len());
+        let overflows =
+            record.len() > width + extra && !record.iter().skip(width + extra).all(is_blank);
+        if record.len() >= least && !overflows {
+            return Ok(());
+        }
+        let cells =
+            if record.len() == 1 { "1 cell".into() } else { format!("{} cells", record.len()) };
+        let start = quote(&String::from_utf8_lossy(&record[0]));
+        let fault = format!(
+            "the row that starts with {start} has {cells}, where {} are expected",
+            width + extra
+        );
+        Err(self
+            .malformed(line, fault)
+            .help(match self.header.names.get(record.len().saturating_sub(extra)) {
+            _ if self.header.delimiter == SPACE => {
+                "between spaces, a cell cannot be empty or hold a space: write `NA` for a missing \
+                 value, and put labels and row names in quotes"
+                    .into()
+            }
+            Some(name) => {
+                format!("it ends before column {}; remove any notes from the table", trim(name))
+            }
+            None => {
+                "name every column, and quote text that holds the delimiter; with decimal commas, \
+                     separate the cells with `;` or start the file with the line `sep=;`"
+                    .into()
+            }
+        }))
+    }
+
+    fn push_row(&mut self, record: &ByteRecord, text: &[u8], line: u64) {
+        // One check of the whole row is cheaper than one for each cell.
+        let row = str::from_utf8(record.as_slice()).ok();
+        for Column { at, name, kind, values: reading, excerpt } in &mut self.columns {
+            let Ok(values) = reading else { continue };
+            let bytes = record.get(*at).unwrap_or_default();
+            let cell = row.zip(record.range(*at)).and_then(|(row, range)| row.get(range));
+            let pushed = match cell.or_else(|| str::from_utf8(bytes).ok()).map(trim) {
+                None => Err(Flaw::NotText),
+                Some(cell) if *kind == Kind::Index => {
+                    values.push_label(cell, || quoting::of_cell(record, text, *at))
+                }
+                Some(cell) => {
+                    let number = self.notation.read(cell, line, (*at, name));
+                    excerpt.push(number.map_or(f64::NAN, Number::real));
+                    number.and_then(|number| values.push_number(*kind, number))
+                }
+            };
+            let Err(flaw) = pushed else { continue };
+            let cell = String::from_utf8_lossy(bytes);
+            if flaw == Flaw::Missing {
+                values.push_gap(trim(&cell));
+            } else {
+                let place = format!("{}, line {line}, column {name}", self.file);
+                *reading = Err(flaw.error(&place, trim(&cell)));
+            }
+        }
+    }
+
+    fn check_not_totals(&self, kept: Kept) -> Result<(), Diagnostic> {
+        let numbers = self.columns.iter().filter(|c| c.kind != Kind::Index && c.values.is_ok());
+        let Some(summary) = kept.find(&Vec::from_iter(numbers.map(|column| &column.excerpt)))
+        else {
+            return Ok(());
+        };
+        let line = self.lines.of(summary.row).unwrap_or_default();
+        Err(summary.error(&format!("{}, line {line}", self.file)))
+    }
+}
+
+fn breaks(text: &[u8]) -> u64 {
+    text.iter().filter(|&&byte| byte == b'\n').count() as u64
+}

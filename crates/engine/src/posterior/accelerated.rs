@@ -1,0 +1,88 @@
+//! A posterior's data on its GPUs.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use forge_front::diagnostic::Diagnostic;
+use forge_runtime::cuda::{self, Gpu, Group};
+
+use super::Loaded;
+
+/// Why GPUs cannot take over.
+#[derive(Debug, thiserror::Error)]
+pub enum GpuError {
+    #[error(transparent)]
+    Device(#[from] cuda::Error),
+    #[error("{quantity} is {found:e} on {}, and {expected:e} on the CPU", gpus.join(" and "))]
+    Mismatch { gpus: Vec<String>, quantity: String, found: f64, expected: f64 },
+    #[error(
+        "the GPUs cannot be checked, since the model is undefined or extreme at every starting \
+         point that was tried"
+    )]
+    Unchecked,
+    /// No back end would fare better, and the process may be out of step with its peers.
+    #[error("{}", .0.message)]
+    Host(Box<Diagnostic>),
+}
+
+impl From<Diagnostic> for GpuError {
+    fn from(error: Diagnostic) -> Self {
+        GpuError::Host(error.into())
+    }
+}
+
+pub struct Acceleration {
+    /// How many chains each group is to run at once.
+    pub lanes: usize,
+    /// The groups that no evaluator has.
+    pub idle: Mutex<Vec<Group>>,
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Acceleration {
+    /// Each group of GPUs shares out the rows, and runs its share of `chains`.
+    pub fn new(
+        loaded: &Loaded,
+        groups: Vec<Vec<Box<dyn Gpu>>>,
+        chains: usize,
+    ) -> Result<Self, cuda::Error> {
+        let (main, image) = (&loaded.module.main, loaded.module.image());
+        let (lanes, instance) = (chains.div_ceil(groups.len()), loaded.instance(&[]));
+        let share = loaded.reference.share();
+        let groups = groups.into_iter().map(|gpus| {
+            // SAFETY: the image and the program are of one module, whose imports are set.
+            unsafe { Group::new(gpus, (&image, &main.program, &instance.frame), lanes, share) }
+        });
+        Ok(Self { idle: Mutex::new(groups.collect::<Result<_, _>>()?), lanes })
+    }
+
+    /// What made an evaluation end in `Fault::Device`, once its evaluator has been dropped.
+    pub fn failure(&self) -> Option<cuda::Error> {
+        lock(&self.idle).iter().find_map(|group| group.failure.clone())
+    }
+}
+
+/// A group of GPUs that one evaluator has to itself.
+pub struct Lease<'a> {
+    acceleration: &'a Acceleration,
+    /// Present until this is dropped.
+    group: Option<Group>,
+}
+
+impl<'a> Lease<'a> {
+    pub fn new(acceleration: &'a Acceleration) -> Self {
+        Self { acceleration, group: lock(&acceleration.idle).pop() }
+    }
+
+    pub fn group(&mut self) -> &mut Group {
+        self.group.as_mut().expect("there is a group for each evaluator")
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        lock(&self.acceleration.idle).extend(self.group.take());
+    }
+}

@@ -1,0 +1,234 @@
+//! A walker model joined to its data: what the walkers' driver and `forge eval` work with.
+
+use std::sync::Mutex;
+
+use forge_compiler::compile::{Bug, Module};
+use forge_compiler::lower::{Lowering, Space};
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{Model, Variational};
+use forge_inference::density::{Fault, Variable};
+use forge_inference::vmc::audit::{Audited, Fermions, Flaw};
+use forge_inference::vmc::{
+    BLOCK, Breakdown, Cause, Evaluator, IDENTITIES, Quantity, Wavefunction, row,
+};
+use forge_runtime::cuda;
+use forge_runtime::random::mix;
+
+use super::accelerated::lock;
+use super::batches::{Batches, LoadedGpu};
+use super::{Joined, explain, fermions, roughness};
+
+/// How often to draw a parameter's start again, where it falls outside the bounds.
+const ATTEMPTS: u64 = 100;
+
+pub struct Ansatz<'a> {
+    pub(super) joined: Joined<'a>,
+    problem: &'a Variational,
+    pub walkers: Vec<Variable>,
+    fermions: Fermions,
+    /// The GPUs that no evaluator has.
+    pub(super) gpus: Mutex<Vec<LoadedGpu>>,
+    /// What made an evaluation end in `Fault::Device`.
+    pub(super) failure: Mutex<Option<cuda::Error>>,
+}
+
+impl<'a> Ansatz<'a> {
+    /// The model is a walker model.
+    pub fn new(joined: Joined<'a>) -> Result<Self, Diagnostic> {
+        let model = joined.reference.model;
+        let problem = model.variational.as_ref().expect("it is a walker model");
+        let walkers = problem.walkers.iter().map(|walker| {
+            let axes = joined.axes(&walker.name, walker.span, &model[walker.value].shape, BLOCK)?;
+            Ok(Variable { name: walker.name.clone(), is_parameter: true, is_int: false, axes })
+        });
+        let walkers: Vec<Variable> = walkers.collect::<Result<_, Diagnostic>>()?;
+        let fermions = fermions::find(&joined, problem, &walkers)?;
+        Ok(Self {
+            joined,
+            problem,
+            walkers,
+            fermions,
+            gpus: Mutex::default(),
+            failure: Mutex::default(),
+        })
+    }
+
+    pub fn parameters(&self) -> &[Variable] {
+        self.joined.parameters()
+    }
+
+    pub fn module(&self, quantity: Quantity, for_gpus: bool) -> Result<&'a Module, Bug> {
+        self.joined.compiled.walkers(self.model(), quantity, for_gpus)
+    }
+
+    pub fn model(&self) -> &'a Model {
+        self.joined.reference.model
+    }
+
+    /// How many rows an evaluation gives.
+    pub fn rows(&self, quantity: Quantity) -> usize {
+        let outputs = &self.joined.variables[self.parameters().len()..];
+        match quantity {
+            Quantity::Amplitude => 2,
+            Quantity::Derivatives => 3 + self.joined.dimension,
+            Quantity::Observables => {
+                3 + IDENTITIES + outputs.iter().map(Variable::elements).sum::<usize>()
+            }
+        }
+    }
+
+    /// About how many nanoseconds one walker's evaluation takes on a core.
+    pub fn nanoseconds(&self, quantity: Quantity) -> Result<f64, Bug> {
+        let cost = self.joined.reference.of_batch(BLOCK).cost(self.module(quantity, false)?);
+        Ok(cost.axes.iter().map(|axis| axis.time).sum::<f64>() / BLOCK as f64)
+    }
+
+    /// The rows of one walker. `position` has the parameters' coordinates, then the walker's.
+    pub fn at(&self, quantity: Quantity, position: &[f64]) -> Result<Vec<f64>, Fault> {
+        let (parameters, walker) = position.split_at(self.joined.dimension);
+        let block: Vec<f64> = walker.iter().flat_map(|&coordinate| [coordinate; BLOCK]).collect();
+        let mut evaluator = self.evaluator(1)?;
+        let results = evaluator.evaluate(quantity, parameters, &mut [&block[..]].into_iter())?;
+        let rows: Vec<f64> = results.iter().step_by(BLOCK).copied().collect();
+        if rows[row::FAILURES] == 0.0 { Ok(rows) } else { Err(Fault::Check) }
+    }
+
+    pub fn explain(&self, Breakdown { cause, position }: &Breakdown) -> Diagnostic {
+        let (reference, space) =
+            (self.joined.reference.at(position, 0), self.joined.compiled.options.space());
+        let model = reference.model;
+        match *cause {
+            Cause::Fault(Fault::Memory) => explain::out_of_memory(),
+            Cause::Fault(Fault::Check) => {
+                let error = explain::first_failure(&reference, space, 0..model.checks.len());
+                error.unwrap_or_else(explain::unexplained)
+            }
+            Cause::Fault(fault @ Fault::Compiler) => {
+                let module = |quantity| self.module(quantity, false);
+                let bug = Quantity::ALL.into_iter().find_map(|quantity| module(quantity).err());
+                explain::caused("run::compiler", fault, bug)
+            }
+            Cause::Fault(fault) => {
+                explain::caused("run::device", fault, lock(&self.failure).as_ref())
+            }
+            Cause::NoParameters => {
+                self.joined.explain_bounds(position).unwrap_or_else(explain::unexplained)
+            }
+            Cause::Undefined => self.explain_undefined(position),
+            Cause::Flaw(Flaw::NotSmooth(crossing)) => {
+                roughness::explain(&reference, self.problem, &self.walkers, crossing)
+            }
+            Cause::Flaw(Flaw::Pole) => roughness::pole(self.problem),
+            Cause::Flaw(Flaw::NotAntisymmetric { group, pair, found }) => {
+                fermions::not_antisymmetric(self.problem, group, pair, found)
+            }
+            Cause::Flaw(Flaw::ThirdSpin { array, electrons }) => {
+                fermions::third_spin(self.problem, array, electrons)
+            }
+        }
+    }
+
+    /// An exponent of 0 would leave the walkers unbound, while an array is likely of coefficients.
+    fn default_start(&self, param: usize) -> f64 {
+        let (model, param) = (self.model(), &self.model().params[param]);
+        if param.constrained == param.free && model[param.value].shape.is_empty() {
+            0.5
+        } else {
+            0.0
+        }
+    }
+
+    fn explain_undefined(&self, position: &[f64]) -> Diagnostic {
+        let reference = self.joined.reference.at(position, 0);
+        let Variational { wavefunction, potential, .. } = *self.problem;
+        let broken = [("log|ψ|", wavefunction), ("the potential", potential)].into_iter().find_map(
+            |(subject, (span, id))| {
+                let value = reference.reals(Space::Unconstrained, id).ok()?[0];
+                (!value.is_finite()).then(|| (span, format!("{subject} is {value}")))
+            },
+        );
+        let (span, what) =
+            broken.unwrap_or((wavefunction.0, "a derivative of log|ψ| is not finite".into()));
+        let walker = &position[self.joined.dimension..];
+        let shown: Vec<String> = walker.iter().take(6).map(|x| format!("{x:.3}")).collect();
+        let more = if shown.len() < walker.len() { ", …" } else { "" };
+        Diagnostic::error("walker::undefined", "the local energy is not finite for most walkers")
+            .label(span, format!("{what} for the one at ({}{more})", shown.join(", ")))
+            .help(
+                "look for a distance between a particle and itself, a determinant with two equal \
+                 rows, or a parameter that needs a start or a bound; hard walls are bounds on the walker",
+            )
+    }
+}
+
+impl Wavefunction for Ansatz<'_> {
+    fn coordinates(&self) -> usize {
+        self.walkers.iter().map(Variable::elements).sum()
+    }
+
+    fn dimension(&self) -> usize {
+        self.joined.dimension
+    }
+
+    fn variables(&self) -> &[Variable] {
+        &self.joined.variables
+    }
+
+    fn first_parameters(&self, seed: u64) -> Result<Vec<f64>, Fault> {
+        let (mut position, mut first) = (vec![0.0; self.joined.dimension], 0);
+        for param in 0..self.parameters().len() {
+            let mut free = vec![f64::NAN; self.joined.coordinates_of(param)];
+            for attempt in 0..ATTEMPTS {
+                let drawn = self.joined.start_of(param, &position, mix(!seed, attempt))?;
+                let drawn = drawn.unwrap_or_else(|| vec![self.default_start(param); free.len()]);
+                free.iter_mut()
+                    .zip(drawn)
+                    .filter(|(old, _)| !old.is_finite())
+                    .for_each(|(old, new)| *old = new);
+                if free.iter().all(|coordinate| coordinate.is_finite()) {
+                    break;
+                }
+            }
+            position[first..][..free.len()].copy_from_slice(&free);
+            first += free.len();
+        }
+        Ok(position)
+    }
+
+    fn first_walkers(&self, keys: &[u64]) -> Result<Vec<f64>, Fault> {
+        let mut lowering = Lowering::new(self.joined.reference.model, Space::Unconstrained);
+        let starts: Vec<_> =
+            self.problem.walkers.iter().map(|walker| lowering.reals(walker.start)).collect();
+        let mut all = Vec::new();
+        for &key in keys {
+            let reference = self.joined.reference.at(&[], key);
+            let mut interpreter = reference.interpreter(&lowering.graph);
+            for &start in &starts {
+                all.extend(interpreter.value(start)?.reals());
+            }
+        }
+        Ok(all)
+    }
+
+    fn declared(&self, parameters: &[f64]) -> Result<Vec<f64>, Fault> {
+        let reference = self.joined.reference.at(parameters, 0);
+        let values = reference
+            .model
+            .params
+            .iter()
+            .map(|param| reference.reals(Space::Unconstrained, param.value));
+        Ok(values.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn evaluator(&self, blocks: usize) -> Result<Box<dyn Evaluator + '_>, Fault> {
+        Ok(Box::new(Batches::for_blocks(self, blocks)))
+    }
+
+    fn audited(&self) -> Result<Audited<'_>, Fault> {
+        Ok(Audited {
+            evaluator: Box::new(Batches::on_cpu(self)),
+            nanoseconds: self.nanoseconds(Quantity::Amplitude).map_err(|_| Fault::Compiler)?,
+            fermions: &self.fermions,
+        })
+    }
+}

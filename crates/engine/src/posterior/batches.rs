@@ -1,0 +1,164 @@
+//! Evaluates blocks of walkers, by machine code or on a GPU.
+
+use forge_inference::density::Fault;
+use forge_inference::vmc::{BLOCK, Evaluator, Quantity, Wavefunction};
+use forge_runtime::cuda::{Gpu, Group};
+use forge_runtime::execute::{Instance, Share, Team, run_together};
+
+use super::accelerated::{GpuError, lock};
+use super::ansatz::Ansatz;
+use super::explain;
+use super::loaded::Loaded;
+
+/// The most numbers that the results of one launch on a GPU may hold.
+const MOST_PER_LAUNCH: usize = 1 << 25;
+
+/// One GPU, loaded for a share of the walkers.
+pub struct LoadedGpu {
+    pub blocks: usize,
+    /// By quantity. One that has none is evaluated on the CPU.
+    groups: [Option<Group>; 3],
+}
+
+pub struct Batches<'a, 'm> {
+    ansatz: &'a Ansatz<'m>,
+    lanes: usize,
+    /// The parameters, then a run of the batch for each coordinate. It never moves.
+    position: Vec<f64>,
+    /// By quantity. Each is loaded when it is first asked for.
+    programs: [Option<Program<'a>>; 3],
+    /// It goes back to the ansatz when this is dropped.
+    gpu: Option<LoadedGpu>,
+    team: Team,
+}
+
+struct Program<'a> {
+    instance: Instance<'a>,
+    loaded: Loaded<'a>,
+    rows: usize,
+}
+
+impl<'m> Ansatz<'m> {
+    /// Moves one quantity to GPUs, each of which is to hold so many `blocks` of walkers. Every
+    /// quantity needs the same GPUs, opened anew.
+    pub fn accelerate(
+        &mut self,
+        quantity: Quantity,
+        gpus: Vec<Box<dyn Gpu>>,
+        blocks: &[usize],
+    ) -> Result<(), GpuError> {
+        let mut loaded_gpus = lock(&self.gpus);
+        let busy = gpus.into_iter().zip(blocks).filter(|&(_, &blocks)| blocks > 0);
+        for (place, (gpu, &blocks)) in busy.enumerate() {
+            let loaded =
+                self.load(quantity, self.lanes(blocks), true).map_err(explain::failed_load)?;
+            let (module, instance) = (loaded.module, loaded.instance(&[]));
+            let program = (&module.image(), &*module.main.program, &instance.frame);
+            // SAFETY: the image and the program are of one module, whose imports are set.
+            let group = unsafe { Group::new(vec![gpu], program, 1, Share::ALL) }?;
+            if place == loaded_gpus.len() {
+                loaded_gpus.push(LoadedGpu { blocks, groups: Default::default() });
+            }
+            loaded_gpus[place].groups[quantity as usize] = Some(group);
+        }
+        Ok(())
+    }
+
+    pub fn leave_gpus(&mut self) {
+        lock(&self.gpus).clear();
+    }
+
+    /// How many of a GPU's blocks one launch takes.
+    fn lanes(&self, blocks: usize) -> usize {
+        let widest =
+            Quantity::ALL.map(|quantity| self.rows(quantity)).into_iter().fold(0, usize::max);
+        (MOST_PER_LAUNCH / (BLOCK * (widest + self.coordinates()))).clamp(1, blocks)
+    }
+
+    fn load(&self, quantity: Quantity, lanes: usize, for_gpus: bool) -> Result<Loaded<'m>, Fault> {
+        let module = self.module(quantity, for_gpus).map_err(|_| Fault::Compiler)?;
+        Loaded::new(module, self.joined.reference.of_batch(lanes * BLOCK))
+    }
+}
+
+impl<'a, 'm> Batches<'a, 'm> {
+    /// On an idle GPU that was loaded for this many blocks, if there is one.
+    pub fn for_blocks(ansatz: &'a Ansatz<'m>, blocks: usize) -> Self {
+        let mut idle = lock(&ansatz.gpus);
+        match idle.iter().position(|gpu| gpu.blocks == blocks) {
+            Some(place) => Self::on_gpu(ansatz, idle.remove(place)),
+            None => Self::on_cpu(ansatz),
+        }
+    }
+
+    pub fn on_cpu(ansatz: &'a Ansatz<'m>) -> Self {
+        Self::new(ansatz, 1, None)
+    }
+
+    pub fn on_gpu(ansatz: &'a Ansatz<'m>, gpu: LoadedGpu) -> Self {
+        Self::new(ansatz, ansatz.lanes(gpu.blocks), Some(gpu))
+    }
+
+    fn new(ansatz: &'a Ansatz<'m>, lanes: usize, gpu: Option<LoadedGpu>) -> Self {
+        let position = ansatz.joined.blank_position(ansatz.coordinates() * lanes * BLOCK);
+        Self { ansatz, lanes, position, programs: Default::default(), gpu, team: Team::solo() }
+    }
+
+    /// Of the GPUs that evaluate a quantity, if any do.
+    pub fn names(&self, quantity: Quantity) -> Option<Vec<String>> {
+        self.gpu.as_ref()?.groups[quantity as usize].as_ref().map(Group::names)
+    }
+}
+
+impl Drop for Batches<'_, '_> {
+    fn drop(&mut self) {
+        lock(&self.ansatz.gpus).extend(self.gpu.take());
+    }
+}
+
+impl Evaluator for Batches<'_, '_> {
+    fn lanes(&self) -> usize {
+        self.lanes
+    }
+
+    fn evaluate(
+        &mut self,
+        quantity: Quantity,
+        parameters: &[f64],
+        blocks: &mut dyn Iterator<Item = &[f64]>,
+    ) -> Result<&[f64], Fault> {
+        let (own, batch) = self.position.split_at_mut(parameters.len());
+        own.copy_from_slice(parameters);
+        for (lane, block) in blocks.enumerate() {
+            for (run, row) in batch.chunks_mut(self.lanes * BLOCK).zip(block.chunks(BLOCK)) {
+                run[lane * BLOCK..][..BLOCK].copy_from_slice(row);
+            }
+        }
+        let mut group = self.gpu.as_mut().and_then(|gpu| gpu.groups[quantity as usize].as_mut());
+        let Program { instance, loaded, rows } = match &mut self.programs[quantity as usize] {
+            Some(program) => program,
+            none => {
+                let loaded = self.ansatz.load(quantity, self.lanes, group.is_some())?;
+                let (instance, rows) =
+                    (loaded.instance(&self.position), self.ansatz.rows(quantity));
+                none.insert(Program { instance, loaded, rows })
+            }
+        };
+        // SAFETY: every import is set, to what lives as long as `self`, and any group was made for
+        // this program and batch.
+        let outcome = unsafe {
+            match group.as_deref_mut() {
+                Some(group) => run_together(&mut [instance], group),
+                None => instance.run(&mut self.team),
+            }
+        };
+        if let Some(failure) = group.and_then(|group| group.failure.take()) {
+            *lock(&self.ansatz.failure) = Some(failure);
+            return Err(Fault::Device);
+        }
+        outcome?;
+        let results = instance.frame.get(loaded.module.main.exports[0]) as *const f64;
+        // SAFETY: the program has run, and its one export has that many rows of the batch.
+        Ok(unsafe { std::slice::from_raw_parts(results, *rows * self.lanes * BLOCK) })
+    }
+}

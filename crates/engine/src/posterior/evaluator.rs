@@ -1,0 +1,73 @@
+//! Evaluates a posterior by running its machine code.
+
+use forge_inference::density::{Evaluator, Fault};
+use forge_runtime::execute::Team;
+
+use super::Posterior;
+use super::bound::Bound;
+
+pub struct Native<'a, 'm> {
+    posterior: &'a Posterior<'m>,
+    pub team: Team,
+    ordinary: Option<Bound<'a>>,
+    careful: Option<Bound<'a>>,
+    record: Option<Bound<'a>>,
+}
+
+impl<'a, 'm> Native<'a, 'm> {
+    pub fn new(posterior: &'a Posterior<'m>) -> Self {
+        let [ordinary, record] = [&posterior.ordinary, &posterior.record]
+            .map(|loaded| loaded.as_ref().map(|loaded| Bound::new(loaded, &posterior.joined)));
+        let team = Team::new(posterior.team.0, posterior.team.1).shared_by(posterior.lanes);
+        Self { posterior, team, ordinary, careful: None, record }
+    }
+
+    pub fn careful_gradient(
+        &mut self,
+        position: &[f64],
+        gradient: &mut [f64],
+    ) -> Result<f64, Fault> {
+        let careful = match &mut self.careful {
+            Some(careful) => careful,
+            none => none.insert(Bound::new(self.posterior.careful()?, &self.posterior.joined)),
+        };
+        // SAFETY: it is a gradient program.
+        Ok(unsafe { careful.gradient(position, &mut self.team, gradient) }?.0)
+    }
+}
+
+impl Evaluator for Native<'_, '_> {
+    fn gradient(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
+        if let Some(ordinary) = &mut self.ordinary
+            // SAFETY: it is a gradient program.
+            && let (density, true) = unsafe { ordinary.gradient(position, &mut self.team, gradient) }?
+        {
+            return Ok(density);
+        }
+        self.careful_gradient(position, gradient)
+    }
+
+    fn record(&mut self, position: &[f64], key: u64, row: &mut [u64]) -> Result<(), Fault> {
+        let program = self.record.as_mut().expect("the model was compiled to be sampled");
+        let variables = &self.posterior.joined.variables;
+        // SAFETY: it gives the parameters and outputs, which those are.
+        unsafe { program.record((position, key), &mut self.team, variables, row) }
+    }
+
+    /// In order, since a parameter's bounds and start may depend on those before it.
+    fn start(&mut self, position: &mut [f64]) -> Result<(), Fault> {
+        let mut first = 0;
+        for param in 0..self.posterior.parameters().len() {
+            if let Some(free) = self.posterior.joined.start_of(param, position, 0)? {
+                position[first..][..free.len()].copy_from_slice(&free);
+            }
+            first += self.posterior.joined.coordinates_of(param);
+        }
+        Ok(())
+    }
+
+    fn failed_solves(&self) -> u64 {
+        let programs = [&self.ordinary, &self.careful, &self.record].into_iter().flatten();
+        programs.map(|program| program.instance.failed_solves()).sum()
+    }
+}

@@ -1,0 +1,215 @@
+//! A module with its data prepared.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use forge_compiler::compile::Module;
+use forge_compiler::cpu::Import;
+use forge_compiler::ir::{Field, Id, Input, Map, Node};
+use forge_front::model::DataId;
+use forge_inference::density::Fault;
+use forge_runtime::execute::{Instance, Team, Words, tiled};
+
+use super::reference::{self, Reference};
+use super::tables::Tables;
+
+pub struct Loaded<'a> {
+    pub module: &'a Module,
+    pub reference: Reference<'a>,
+    /// The word for each import, but for those that change from one evaluation to the next.
+    imports: Map<Import, u64>,
+    /// With `loading` and the data, these hold every array that `imports` point to.
+    copies: Vec<Vec<u64>>,
+    matrices: Vec<Words>,
+    tables: Tables,
+    loading: Instance<'a>,
+}
+
+impl<'a> Loaded<'a> {
+    pub fn new(module: &'a Module, reference: Reference<'a>) -> Result<Self, Fault> {
+        Self::with_tables(module, reference, Tables::default())
+    }
+
+    /// The tables are those that the module reads, of the lengths that the reference gives.
+    pub fn with_tables(
+        module: &'a Module,
+        reference: Reference<'a>,
+        tables: Tables,
+    ) -> Result<Self, Fault> {
+        if !reference.holds_enough_for(module) {
+            return Err(Fault::Compiler);
+        }
+        let loading = Instance::new(&module.load.program, reference.kernels);
+        let mut loaded = Self {
+            module,
+            reference,
+            imports: Map::default(),
+            copies: Vec::new(),
+            matrices: Vec::new(),
+            tables,
+            loading,
+        };
+        for &(import, slot) in &module.load.imports {
+            let word = loaded.resolve(import);
+            loaded.loading.frame.set(slot, word);
+        }
+        let Reference { dataset, peers, .. } = reference;
+        let held = |slot, length| {
+            let table_at = |(&id, &at)| module.graph.table_of(id).filter(|_| at == slot);
+            match module.load.slots.iter().find_map(table_at) {
+                Some(table) => loaded.tables[table].held.clone(),
+                None => dataset.own_rows_of(length),
+            }
+        };
+        // SAFETY: every import is set, from data of the declared shapes, of which enough is held.
+        unsafe {
+            match peers.filter(|_| dataset.is_shared_out()) {
+                Some(peers) => peers.prepare(&mut loaded.loading, &held),
+                None => loaded.loading.run(&mut Team::solo()),
+            }
+        }?;
+        for (&id, &slot) in module.prepared.iter().zip(&module.load.exports) {
+            loaded.imports.insert(Import::Node(id), loaded.loading.frame.get(slot));
+        }
+        let main = module.main.imports.iter().map(|&(import, _)| import);
+        let wanted: Vec<Import> = main.chain(module.findings().map(Import::Node)).collect();
+        for &import in &wanted {
+            loaded.resolve(import);
+        }
+        // A field that is read in tiles alone need not be held twice.
+        for &import in &wanted {
+            if let Import::Tiled(id) = import
+                && let Node::Input { input: Input::Table(table, field), .. } = module.graph[id]
+                && !wanted.contains(&Import::Node(id))
+            {
+                loaded.tables[table].fields.remove(&field);
+            }
+        }
+        Ok(loaded)
+    }
+
+    /// Some words of an array among the module's findings.
+    ///
+    /// # Safety
+    /// They lie in rows that this process holds.
+    pub unsafe fn words(&self, array: Id, words: Range<usize>) -> &[u64] {
+        if words.is_empty() {
+            return &[];
+        }
+        let start = (self.imports[&Import::Node(array)] as *const u64).wrapping_add(words.start);
+        // SAFETY: the caller's promise, and `self` keeps the array alive.
+        unsafe { std::slice::from_raw_parts(start, words.len()) }
+    }
+
+    /// The places of the module's objections that the data raises.
+    pub fn objections(&self) -> impl Iterator<Item = usize> {
+        let is_raised = |id: &Id| f64::from_bits(self.imports[&Import::Node(*id)]) != 0.0;
+        self.module
+            .objections
+            .iter()
+            .enumerate()
+            .filter(move |(_, id)| is_raised(id))
+            .map(|(place, _)| place)
+    }
+
+    /// The main program, reading from `position`. It is valid while that and `self` are.
+    pub fn instance(&self, position: &[f64]) -> Instance<'a> {
+        let mut instance = Instance::new(&self.module.main.program, self.reference.kernels);
+        for (import, slot) in &self.module.main.imports {
+            let word = if *import == Import::Position {
+                position.as_ptr() as u64
+            } else {
+                self.imports[import]
+            };
+            instance.frame.set(*slot, word);
+        }
+        instance
+    }
+
+    fn resolve(&mut self, import: Import) -> u64 {
+        if let Some(&word) = self.imports.get(&import) {
+            return word;
+        }
+        let word = match import {
+            Import::Node(id) => self.given(id),
+            Import::Tiled(id) => self.tiled(id),
+            Import::Position => 0,
+        };
+        self.imports.insert(import, word);
+        word
+    }
+
+    fn tiled(&mut self, id: Id) -> u64 {
+        let (Module { graph, whole, row_axes, .. }, dataset) =
+            (self.module, self.reference.dataset);
+        let address = self.resolve(Import::Node(id)) as *const u64;
+        let shape = self.reference.extents(graph, id);
+        let is_by_row = row_axes.contains(&graph.shape(id)[0]) && !whole.contains(&id);
+        let rows = match graph.table_of(graph.shape(id)[0]) {
+            _ if !is_by_row => 0..shape[0],
+            Some(table) => self.tables[table].held.clone(),
+            None => dataset.own_rows_of(shape[0]),
+        };
+        let width = shape[1..].iter().product();
+        if rows.is_empty() && shape[0] * width > 0 {
+            return 0;
+        }
+        let start = address.wrapping_add(rows.start * width);
+        // SAFETY: the address is of an array of this shape, whose held rows `self` keeps alive.
+        let matrix = unsafe { std::slice::from_raw_parts(start, rows.len() * width) };
+        if matrix.is_empty() {
+            return self.keep(Vec::new(), &shape);
+        }
+        let copy = self.matrices.push_mut(tiled(matrix, width));
+        origin(copy.as_ptr() as u64, rows.start * width)
+    }
+
+    fn given(&mut self, id: Id) -> u64 {
+        let graph = &self.module.graph;
+        match graph[id] {
+            Node::Literal(_, word) => word,
+            Node::Input { input: Input::Seed, .. } => 0,
+            Node::Input { input: Input::Batch, .. } => self.reference.batch as u64,
+            Node::Input { input: Input::Table(table, Field::Rows { .. }), .. } => {
+                self.reference.table_rows[table] as u64
+            }
+            Node::Input { input: Input::Table(table, field), .. } => {
+                let (table, shape) = (&self.tables[table], self.reference.extents(graph, id));
+                let first = table.held.start * shape[1..].iter().product::<usize>();
+                match shape.contains(&0) {
+                    true => self.keep(Vec::new(), &shape),
+                    false => origin(table.fields[&field].as_ptr() as u64, first),
+                }
+            }
+            Node::Input { input: Input::Data(data), .. }
+                if self.reference.dataset.held(DataId(data)).is_some() =>
+            {
+                let (first, words) = self.reference.dataset.words(DataId(data));
+                origin(words.as_ptr() as u64, first)
+            }
+            Node::Input { input, .. } => match reference::words(self.reference.dataset, input) {
+                words if graph.is_scalar(id) => words[0],
+                Cow::Borrowed(words) if !words.is_empty() => words.as_ptr() as u64,
+                words => self.keep(words.into_owned(), &self.reference.extents(graph, id)),
+            },
+            _ => unreachable!("loading computes every other import"),
+        }
+    }
+
+    /// The address of `words`, which now live as long as `self`. Generated code may read an empty
+    /// array at a clamped index, so that is padded, in either layout, with ones: valid as indices.
+    fn keep(&mut self, mut words: Vec<u64>, shape: &[usize]) -> u64 {
+        if words.is_empty() {
+            let row: usize = shape[1..].iter().map(|&extent| extent.max(1)).product();
+            words = vec![1; shape[0].max(1).next_multiple_of(8) * row];
+        }
+        let address = words.as_ptr() as u64;
+        self.copies.push(words);
+        address
+    }
+}
+
+/// Where an array would start, if its word `first` is at `address`. Generated code counts from there.
+fn origin(address: u64, first: usize) -> u64 {
+    address.wrapping_sub((first * size_of::<u64>()) as u64)
+}

@@ -1,0 +1,112 @@
+//! Whether a model still means what it did to the release that stored a run of it.
+
+use forge_compiler::ir::{Map, Set};
+use forge_front::diagnostic::listed;
+use forge_front::model::{ExprId, Measure, Model, Op, Scalar};
+
+use super::{Joined, Posterior};
+use crate::run::{LastDraws, Recomputed};
+
+/// Far more than rounding changes a log density or, relatively, an output.
+const ROUNDING: f64 = 1e-4;
+/// What two ODE solvers may differ by, though both keep their tolerances.
+const SOLVER_ERROR: f64 = 0.05;
+
+const CHANGED: &str = "its model has changed its meaning";
+const CHANGELOG: &str = "CHANGELOG.md lists the changes";
+
+impl Posterior<'_> {
+    /// A clause that says how the log density differs from that of the stored run, if it does.
+    pub fn change_of_density(&self, stored: &LastDraws) -> Option<String> {
+        let densities = stored.log_densities(self);
+        let first_beyond = |slack: f64| {
+            let agrees =
+                |one: &Recomputed| (one.now - one.then).abs() <= slack + 1e-9 * one.then.abs();
+            densities.iter().find(|one| !agrees(one))
+        };
+        let model = self.joined.reference.model;
+        let params = model.params.iter();
+        let cut: Vec<_> =
+            params.filter(|param| param.is_renormalised).map(|param| &*param.name).collect();
+        if !cut.is_empty() && first_beyond(1e-12).is_some() {
+            return Some(format!(
+                "{CHANGED}: this release of forge renormalises the prior of \
+                 {}, which the type cuts",
+                listed(&cut)
+            ));
+        }
+        let Recomputed { then, now } = first_beyond(slack(model, &model.in_density()))?;
+        Some(format!(
+            "{CHANGED}: where the log density was {then:.4}, this release of \
+             forge makes it {now:.4}; {CHANGELOG}"
+        ))
+    }
+
+    /// The same for the outputs.
+    pub fn change_of_outputs(&self, stored: &LastDraws) -> Option<String> {
+        let model = self.joined.reference.model;
+        if let Some(change) = self.joined.change_of_labels() {
+            return Some(change);
+        }
+        if !stored.has_outputs() {
+            return unchecked_output(model);
+        }
+        let slacks =
+            model.outputs.iter().map(|output| slack(model, &reached(model, [output.value])));
+        let slacks: Map<&str, f64> =
+            model.outputs.iter().map(|output| &*output.name).zip(slacks).collect();
+        let differs = |&(name, Recomputed { then, now }): &(&str, Recomputed)| {
+            now.is_nan() || (now - then).abs() > slacks[name] * (then.abs() + ROUNDING)
+        };
+        let (name, Recomputed { then, now }) = stored.outputs(self).into_iter().find(differs)?;
+        Some(format!(
+            "{CHANGED}: where the output `{name}` was {then}, this release of forge makes it {now}; \
+             {CHANGELOG}"
+        ))
+    }
+}
+
+impl Joined<'_> {
+    /// The first release took an index for its position. A few draws of an indicator may not show that.
+    pub fn change_of_labels(&self) -> Option<String> {
+        let (model, dataset) = (self.reference.model, self.reference.dataset);
+        let energy = model.variational.iter().flat_map(|it| [it.wavefunction.1, it.potential.1]);
+        let results = model.outputs.iter().map(|output| output.value).chain(energy);
+        let dimension = model.reached(results).into_iter().find_map(|id| match model[id].op {
+            Op::Apply(Scalar::Label(dimension) | Scalar::RealLabel(dimension), _) => {
+                dataset.dimensions[dimension.0].as_ref()?.labels.as_ref().map(|_| dimension)
+            }
+            _ => None,
+        })?;
+        let name = &model[dimension].name;
+        Some(format!(
+            "{CHANGED}: an index over {name} now stands for its label, and not its position"
+        ))
+    }
+}
+
+/// An output with an `ode` or point masses of its own, for which the log density does not vouch.
+fn unchecked_output(model: &Model) -> Option<String> {
+    let masses = model.observations.iter().filter(|taken| {
+        matches!(taken.measure, Measure::Mixed(_)) && taken.distribution.nested().count() > 2
+    });
+    let (masses, density) = (Set::from_iter(masses.map(|taken| taken.result)), model.in_density());
+    let is_unchecked = |id: &ExprId| {
+        !density.contains(id) && (masses.contains(id) || matches!(model[*id].op, Op::Ode(_)))
+    };
+    let mut outputs = model.outputs.iter();
+    let name = &outputs.find(|output| model.reached([output.value]).iter().any(is_unchecked))?.name;
+    Some(format!(
+        "this release of forge computes the output `{name}` in another way, and the run has no last \
+         draw to compare it with; {CHANGELOG}"
+    ))
+}
+
+fn reached(model: &Model, roots: impl IntoIterator<Item = ExprId>) -> Set<ExprId> {
+    model.reached(roots).into_iter().collect()
+}
+
+/// By how much a result that is made of `parts` may differ, and still mean the same.
+fn slack(model: &Model, parts: &Set<ExprId>) -> f64 {
+    if parts.iter().any(|&id| matches!(model[id].op, Op::Ode(_))) { SOLVER_ERROR } else { ROUNDING }
+}

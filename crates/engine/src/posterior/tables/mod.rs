@@ -1,0 +1,112 @@
+//! Chooses a form for each axis that `regroup` offers, and makes the tables that it reads.
+//!
+//! Every process sees every row, in the file's order, and does the same arithmetic. So neither the
+//! choice nor a table depends on the layout.
+
+mod bundled;
+mod condensed;
+mod groups;
+mod order;
+mod outcome;
+mod rows;
+mod seating;
+mod triangle;
+
+use std::ops::Range;
+
+use forge_compiler::compile::{Compiled, Module};
+use forge_compiler::ir::{Field, Map, Set};
+use forge_compiler::regroup::{self, Candidate, Choice, Form, MOST_TABLES};
+use forge_front::diagnostic::Diagnostic;
+pub use outcome::{Obstacle, Outcome, Regrouping};
+use rows::Rows;
+
+use super::{Loaded, Reference, explain};
+
+/// Fewer rows cost too little to be worth a look.
+const FEWEST_ROWS: usize = 64;
+/// The columns may take this many times the data's words, or else that many words.
+const MOST_GROWTH: usize = 4;
+const ALWAYS_FITS: usize = 1 << 22;
+
+#[derive(Default)]
+pub struct Table {
+    /// The rows that this process has.
+    pub held: Range<usize>,
+    /// Row-major.
+    pub fields: Map<Field, Vec<u64>>,
+}
+
+pub type Tables = [Table; MOST_TABLES];
+
+/// The ordinary gradient, in the forms that suit the data.
+pub fn load_ordinary<'a>(
+    compiled: &'a Compiled,
+    mut reference: Reference<'a>,
+) -> Result<(Loaded<'a>, Outcome), Diagnostic> {
+    let (mut choice, mut tables) = (Choice::default(), Tables::default());
+    let (columns, mut unfilled) = (columns(compiled, reference)?, Vec::new());
+    let mut outcome = Outcome::default();
+    outcome.obstacles.extend(columns.as_ref().err());
+    let candidates = columns.iter().flat_map(|loaded| {
+        loaded.module.candidates.iter().map(move |candidate| (candidate, loaded))
+    });
+    for (axis, (candidate, loaded)) in candidates.enumerate() {
+        let [main, rest] = regroup::tables_of(axis);
+        let rows = |form| Some(Rows::new(loaded, candidate.rows, candidate.recipe(form)?));
+        let condensed = rows(Form::Condensed).ok_or(Obstacle::Unsummed).and_then(condensed::table);
+        outcome.obstacles.extend(condensed.as_ref().err());
+        if let Ok((table, regrouping)) = condensed {
+            (choice.0[axis], reference.table_rows[main]) = (Form::Condensed, table.held.len());
+            tables[main] = table;
+            outcome.regroupings.push(regrouping);
+            continue;
+        }
+        let mut obstacle = None;
+        for (form, rows) in Form::BUNDLED.into_iter().filter_map(|form| Some((form, rows(form)?))) {
+            let bundles = bundled::Bundles::count(rows);
+            obstacle = bundles.as_ref().err().copied();
+            let Ok(bundles) = bundles else { continue };
+            choice.0[axis] = form;
+            [reference.table_rows[main], reference.table_rows[rest]] = bundles.lengths();
+            outcome.regroupings.push(bundles.regrouping());
+            unfilled.push(([main, rest], bundles));
+            break;
+        }
+        outcome.obstacles.extend(obstacle);
+    }
+    let module = compiled.ordinary(reference.model, choice).map_err(explain::bug)?;
+    for ([main, rest], bundles) in unfilled {
+        let held = reference.table_needs(module, main).map_err(explain::failed_load)?;
+        [tables[main], tables[rest]] = bundles.fill(held);
+    }
+    drop(columns);
+    let loaded = Loaded::with_tables(module, reference, tables).map_err(explain::failed_load)?;
+    Ok((loaded, outcome))
+}
+
+/// The columns of all candidates, unless they would be too few rows or too many words.
+fn columns<'a>(
+    compiled: &'a Compiled,
+    reference: Reference<'a>,
+) -> Result<Result<Loaded<'a>, Obstacle>, Diagnostic> {
+    let shapes = || reference.dataset.arrays.iter().flatten().map(|array| &array.shape);
+    if shapes().all(|shape| shape.first() < Some(&FEWEST_ROWS)) {
+        return Ok(Err(Obstacle::Few));
+    }
+    let module @ Module { graph, candidates, .. } =
+        compiled.columns(reference.model).map_err(explain::bug)?;
+    let words = |shape: &[usize]| shape.iter().fold(1, |n: usize, &side| n.saturating_mul(side));
+    let given: usize = shapes().map(|shape| words(shape)).sum();
+    let needed = Set::from_iter(candidates.iter().flat_map(Candidate::columns))
+        .into_iter()
+        .filter(|column| module.prepared.contains(column))
+        .fold(0, |n: usize, column| n.saturating_add(words(&reference.extents(graph, column))));
+    if candidates.is_empty() {
+        return Ok(Err(Obstacle::Unsummed));
+    }
+    if needed > ALWAYS_FITS.max(MOST_GROWTH * given) {
+        return Ok(Err(Obstacle::Wide));
+    }
+    Loaded::new(module, reference).map(Ok).map_err(explain::failed_load)
+}

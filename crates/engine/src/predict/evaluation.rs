@@ -1,0 +1,271 @@
+//! Computing a fit's outcomes at each of its draws, a bounded number at a time.
+
+use std::borrow::Cow;
+
+use forge_compiler::compile::{self, Compiled, Module, Options, Purpose};
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{Element, Enclosing, Model, Stage};
+use forge_front::source::Span;
+use forge_front::threads::in_parallel;
+use forge_inference::density::Variable;
+use forge_runtime::random::mix;
+
+use super::outcome::Outcome;
+use super::{Error, Fit};
+use crate::data::Dataset;
+use crate::posterior::{Derived, Deriver, Joined, Reference};
+use crate::run::{self, Column};
+
+/// About how many numbers a batch of draws holds.
+const BATCH: usize = 1 << 20;
+
+/// Fewer threads work where their draws would together hold more numbers than this.
+const IN_HAND: usize = 1 << 24;
+
+/// Outcomes and outputs, compiled.
+pub struct Program {
+    model: Model,
+    /// Those that are observed, then the outputs.
+    outcomes: Vec<Outcome>,
+    observed: usize,
+    checks: Compiled,
+    /// It gives each outcome's values, then each observed one's counts, then what was observed.
+    module: Module,
+    /// It runs first, on the fit's own data, and gives the parameters that follow the fit's.
+    feeder: Option<Box<Program>>,
+}
+
+/// An observed array or an output.
+#[derive(Clone, Debug)]
+pub struct Quantity {
+    pub variable: Variable,
+    pub span: Span,
+    /// The row-major offsets of the elements that have a value, in order.
+    pub elements: Vec<usize>,
+    /// The whole array as it was observed, with 0 where it was not. An output has none.
+    pub observed: Option<Vec<f64>>,
+    /// What the data calls each value, where those are positions among labels.
+    pub categories: Option<Vec<String>>,
+    /// The offset of the quantity in what the program gives.
+    start: usize,
+}
+
+/// The elements of every quantity at one draw, end to end.
+pub struct Draw {
+    /// From 1, like `number`.
+    pub chain: usize,
+    pub number: usize,
+    pub values: Vec<f64>,
+}
+
+pub struct Evaluation<'a> {
+    pub quantities: Vec<Quantity>,
+    /// Outcomes that are left out, because the model counts one of their elements twice.
+    pub repeated: Vec<(String, Span)>,
+    fit: &'a Fit,
+    seed: u64,
+    derived: Derived<'a>,
+    feeder: Option<Box<Evaluation<'a>>>,
+    /// The arrays to fetch at each draw.
+    arrays: Vec<Variable>,
+    /// What follows the values in those: the counts, where a parameter could change them.
+    counts: Vec<f64>,
+}
+
+impl Quantity {
+    /// Each element's name and heading.
+    pub fn columns(&self) -> impl Iterator<Item = Column<'_>> {
+        self.elements.iter().map(|&slot| Column::at(&self.variable, slot))
+    }
+}
+
+impl Program {
+    pub fn new(
+        mut model: Model,
+        observed: Vec<Outcome>,
+        outputs: Vec<Outcome>,
+    ) -> Result<Self, Error> {
+        // With no row axes each draw is one thread's work, in the order of the file.
+        model.observations.clear();
+        model.placements.clear();
+        model.outputs.clear();
+        let values = observed.iter().chain(&outputs).map(|outcome| outcome.values.clone());
+        let counts = observed.iter().map(Outcome::counts);
+        let arrays: Vec<_> =
+            values.chain(counts).chain(observed.iter().map(Outcome::observed)).collect();
+        let checks = compile::compile(&model, Options::new(Purpose::Check))?;
+        let module = compile::compile_derived(&model, &arrays)?;
+        let (observed, outcomes) = (observed.len(), [observed, outputs].concat());
+        Ok(Self { model, outcomes, observed, checks, module, feeder: None })
+    }
+
+    /// Takes the model's last parameters from the outputs of `feeder`.
+    pub fn fed_by(self, feeder: Program) -> Self {
+        Self { feeder: Some(feeder.into()), ..self }
+    }
+
+    /// Checks the data, and finds which elements have values.
+    pub fn start<'a>(
+        &'a self,
+        fit: &'a Fit,
+        dataset: &'a Dataset,
+        seed: u64,
+    ) -> Result<Evaluation<'a>, Error> {
+        let fail = |error| fit.fail([error]);
+        let reference = Reference::new(&self.model, dataset, fit.kernels);
+        let joined = Joined::new(reference, &self.checks).map_err(fail)?;
+        require_parameters(fit, &joined.parameters()[..fit.model.params.len()])?;
+        let feeder = self.feeder.as_ref().map(|feeder| feeder.start(fit, &fit.dataset, seed));
+        let variables = self.outcomes.iter().map(|Outcome { name, span, values }| {
+            let axes = joined.axes(name, *span, &values.shape, 1)?;
+            let is_int =
+                values.parts.iter().all(|part| self.model[part.value].element == Element::Int);
+            Ok(Variable { name: name.clone(), is_parameter: false, is_int, axes })
+        });
+        let variables: Vec<_> = variables.collect::<Result<_, _>>().map_err(fail)?;
+        let observed = &variables[..self.observed];
+        let mut evaluation = Evaluation {
+            quantities: Vec::new(),
+            repeated: Vec::new(),
+            fit,
+            seed,
+            derived: Derived::new(joined, &self.module).map_err(fail)?,
+            feeder: feeder.transpose()?.map(Box::new),
+            arrays: [&variables, observed, observed].concat(),
+            counts: Vec::new(),
+        };
+
+        let first = evaluation.first_draw()?;
+        let size = |variables: &[Variable]| variables.iter().map(Variable::elements).sum();
+        let (counts, data) = first[size(&variables)..].split_at(size(observed));
+        let mut end = 0;
+        for (index, (variable, outcome)) in variables.iter().zip(&self.outcomes).enumerate() {
+            let (start, span, is_output) = (end, outcome.span, index >= self.observed);
+            end += variable.elements();
+            if !is_output && counts[start..end].iter().any(|&count| count > 1.0) {
+                evaluation.repeated.push((variable.name.clone(), span));
+                continue;
+            }
+            let elements = (0..end - start).filter(|slot| is_output || counts[start + slot] > 0.0);
+            evaluation.quantities.push(Quantity {
+                variable: variable.clone(),
+                span,
+                elements: elements.collect(),
+                observed: (!is_output).then(|| data[start..end].to_vec()),
+                categories: outcome.categories(&self.model, dataset).cloned(),
+                start,
+            });
+        }
+        let counted = if self.branches_on_parameters() { self.observed } else { 0 };
+        evaluation.arrays.truncate(variables.len() + counted);
+        evaluation.counts = counts[..size(&observed[..counted])].to_vec();
+        Ok(evaluation)
+    }
+
+    fn branches_on_parameters(&self) -> bool {
+        let parts = self.outcomes.iter().flat_map(|outcome| &outcome.values.parts);
+        parts.flat_map(|part| &part.within).any(|level| {
+            matches!(level, Enclosing::Branch(test, _) if self.model[*test].stage > Stage::Data)
+        })
+    }
+}
+
+fn require_parameters(fit: &Fit, parameters: &[Variable]) -> Result<(), Error> {
+    let shape = |variable: &Variable| {
+        (variable.name.clone(), variable.axes.iter().map(|axis| axis.length).collect::<Vec<_>>())
+    };
+    let recorded = fit.manifest.variables.iter().filter(|variable| variable.is_parameter);
+    if recorded.map(shape).eq(parameters.iter().map(shape)) {
+        return Ok(());
+    }
+    let message =
+        format!("{} has parameters of other shapes than the model's", fit.folder.display());
+    Err(Error::refused(message, "Run the model again, on this data."))
+}
+
+impl Evaluation<'_> {
+    /// How many values a draw has.
+    pub fn width(&self) -> usize {
+        self.quantities.iter().map(|quantity| quantity.elements.len()).sum()
+    }
+
+    /// Hands over up to `most` draws, evenly spaced and in order, some at a time. A draw's values
+    /// depend on the seed, and on its own chain and number, alone.
+    pub fn each_batch<E: From<Error> + From<run::Error>>(
+        &self,
+        most: usize,
+        mut take: impl FnMut(&[Draw]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let variables = self.arrays.iter().chain(&self.fit.manifest.variables);
+        let (all, numbers) =
+            (self.fit.draws(), variables.map(Variable::elements).sum::<usize>().max(1));
+        let threads = self.fit.threads.min(IN_HAND / numbers).max(1);
+        let size = (BATCH / numbers).max(threads);
+        let mut derivers: Vec<_> = (0..threads).map(|_| self.derivers()).collect();
+        let (mut batch, mut seen) = (Vec::new(), 0);
+        self.fit.each_draw(|chain, number, position| {
+            if seen * most.min(all) % all < most {
+                batch.push(Draw { chain, number, values: position.to_vec() });
+            }
+            seen += 1;
+            if batch.len() == size || (seen == all && !batch.is_empty()) {
+                self.derive_all(&mut derivers, &mut batch)?;
+                take(&batch)?;
+                batch.clear();
+            }
+            Ok(())
+        })
+    }
+
+    /// Replaces the parameters in each draw by the quantities.
+    fn derive_all(&self, derivers: &mut [Vec<Deriver>], batch: &mut [Draw]) -> Result<(), Error> {
+        let shares = batch.chunks_mut(batch.len().div_ceil(derivers.len())).zip(derivers);
+        let results = in_parallel(shares, |(share, derivers)| {
+            share.iter_mut().try_for_each(|draw| {
+                let all = self.derive(derivers, draw)?;
+                if !all.ends_with(&self.counts) {
+                    return Err(Error::refused(
+                        "which values the model observes changes with its parameters",
+                        "Observe the same elements in every branch of an `if` on a parameter.",
+                    ));
+                }
+                draw.values = Vec::with_capacity(self.width());
+                for Quantity { elements, start, .. } in &self.quantities {
+                    draw.values.extend(elements.iter().map(|slot| all[start + slot]));
+                }
+                Ok(())
+            })
+        });
+        results.map_err(run::Error::Thread)?.into_iter().collect()
+    }
+
+    /// One thread's scratch space for this program, and then for its feeder.
+    fn derivers(&self) -> Vec<Deriver<'_>> {
+        let programs = std::iter::successors(Some(self), |program| program.feeder.as_deref());
+        programs.map(|program| program.derived.deriver()).collect()
+    }
+
+    fn derive(&self, derivers: &mut [Deriver], draw: &Draw) -> Result<Vec<f64>, Error> {
+        let mut position = Cow::from(&draw.values);
+        if let Some(feeder) = &self.feeder {
+            position.to_mut().extend(feeder.derive(&mut derivers[1..], draw)?);
+        }
+        let key = mix(mix(self.seed, draw.chain as u64), draw.number as u64);
+        // SAFETY: `arrays` has the shapes of the program's first arrays, on the program's own data.
+        let derived = unsafe { derivers[0].derive((&position, key), &self.arrays) };
+        derived.map_err(|error| {
+            let message =
+                format!("{}, at draw {} of chain {}", error.message, draw.number, draw.chain);
+            self.fit.fail([Diagnostic { message, ..error }])
+        })
+    }
+
+    fn first_draw(&self) -> Result<Vec<f64>, Error> {
+        let (chain, mut values) = (self.fit.summary.chains[0].chain, Vec::new());
+        run::each_draw(&self.fit.folder, &self.fit.manifest, (chain - 1, 1), |position| {
+            values = position.to_vec();
+            Ok::<_, Error>(())
+        })?;
+        self.derive(&mut self.derivers(), &Draw { chain, number: 1, values })
+    }
+}

@@ -1,0 +1,232 @@
+//! Leave-one-out cross-validation and WAIC, after Vehtari, Gelman and Gabry (2017).
+
+use forge_front::diagnostic::Diagnostic;
+use forge_front::threads::in_parallel;
+use forge_inference::density::Variable;
+use forge_inference::statistics::{Summary, VariableSummary};
+
+use super::evaluation::{Evaluation, Program, Quantity};
+use super::pointwise::{pointwise, unclear};
+use super::prediction::still_read;
+use super::psis::{Accumulator, Point, SHORTEST_TAIL, tail_length};
+use super::weight::{Weight, weights};
+use super::{Error, Fit};
+use crate::run::{self, Column};
+
+/// How many importance ratios are held at once: 256 MiB of them.
+pub const RATIOS_IN_MEMORY: usize = 1 << 25;
+
+pub struct Loo {
+    pub variables: Vec<Observed>,
+    pub draws: usize,
+    /// The rows that `--drop-missing` left out.
+    pub dropped: std::collections::BTreeSet<usize>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// The observations of one variable, in the order of the data.
+pub struct Observed {
+    /// It has no axes along which a single observation runs.
+    pub variable: Variable,
+    /// Row-major offsets into `variable`.
+    pub elements: Vec<usize>,
+    pub points: Vec<Point>,
+    pub weights: Vec<Weight>,
+    /// Of the values that were observed.
+    pub hash: [u8; 32],
+}
+
+/// A sum over the observations, with its standard error.
+#[derive(Clone, Copy, Debug)]
+pub struct Total {
+    pub value: f64,
+    pub se: f64,
+}
+
+impl Total {
+    pub fn of(terms: impl Iterator<Item = f64> + Clone) -> Total {
+        let (value, count) = (terms.clone().sum::<f64>(), terms.clone().count() as f64);
+        let squares: f64 = terms.map(|term| (term - value / count).powi(2)).sum();
+        Total { value, se: (squares * count / (count - 1.0)).sqrt() }
+    }
+}
+
+/// Scores the variables named in `only`, or all if it is empty. Where their importance ratios would
+/// come to more than `room`, it goes through the draws once for each share of the observations.
+pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
+    let (folder, draws) = (fit.folder.display(), fit.draws());
+    if fit.manifest.prior {
+        let message = format!("{folder} is a run of the prior, which has seen no observation");
+        return Err(Error::refused(message, "Run the model without --prior."));
+    }
+    let tail = tail_length(draws, efficiency(&fit.summary));
+    if tail < SHORTEST_TAIL {
+        let message = format!("{folder} has only {draws} draws, too few to weigh");
+        return Err(Error::refused(
+            message,
+            "Extend it with `forge run --resume` and more --draws.",
+        ));
+    }
+    let (outcomes, mut warnings) = pointwise(fit, only)?;
+    warnings.extend(still_read(fit, &outcomes));
+    let mut model = fit.model.clone();
+    // The run has passed them all.
+    model.checks.clear();
+    let program = Program::new(model.clone(), outcomes.clone(), Vec::new())?;
+    let mut evaluation = program.start(fit, &fit.dataset, 0)?;
+    if let Some((name, span)) = evaluation.repeated.first() {
+        let reason = format!("an element of `{name}` is observed more than once");
+        return Err(fit.fail([unclear(*span, reason)]));
+    }
+    let mut weights = weights(fit, &model, &outcomes)?;
+    evaluation.quantities.iter_mut().zip(&mut weights).for_each(|(one, own)| unmask(one, own));
+    let width = evaluation.width();
+    if width < 2 {
+        let count = if width == 0 { "no observations" } else { "a single observation" };
+        return Err(Error::refused(
+            format!("the model has {count}, so none can be left out"),
+            "Each value of a multivariate distribution is one observation, however long it is.",
+        ));
+    }
+
+    let (share, mut points) = ((room / (tail + 1)).max(1), Vec::new());
+    while points.len() < width {
+        let count = share.min(width - points.len());
+        points.extend(score(fit, &evaluation, (points.len(), count), tail)?);
+    }
+    let mut points = points.into_iter();
+    let variables = evaluation.quantities.into_iter().zip(weights).map(|(quantity, weights)| {
+        let points = points.by_ref().take(quantity.elements.len()).collect();
+        Observed::new(quantity, points, weights)
+    });
+    let variables = variables.collect();
+    Ok(Loo { variables, draws, dropped: fit.dataset.dropped(), warnings })
+}
+
+/// An element that a weight of 0 or an `if` expression masks is no observation.
+fn unmask(Quantity { elements, observed, .. }: &mut Quantity, weights: &mut Vec<Weight>) {
+    let observed = observed.as_deref_mut().unwrap_or_default();
+    for (at, _) in weights.iter().enumerate().filter(|(_, weight)| weight.factor == 0.0) {
+        let end = elements.get(at + 1).copied().unwrap_or(observed.len());
+        observed[elements[at]..end].fill(0.0);
+    }
+    let mut factors = weights.iter().map(|weight| weight.factor);
+    elements.retain(|_| factors.next() != Some(0.0));
+    weights.retain(|weight| weight.factor != 0.0);
+}
+
+/// The mean effective size of the run's variables, as a share of its draws. As in ArviZ, a lone
+/// chain and a constant count as independent draws.
+fn efficiency(summary: &Summary) -> f64 {
+    if summary.chains.len() == 1 || summary.variables.is_empty() {
+        return 1.0;
+    }
+    let draws = (summary.chains.len() * summary.draws_per_chain) as f64;
+    let share = |VariableSummary { estimates, .. }: &VariableSummary| {
+        let size = (estimates.sd / estimates.mcse_mean).powi(2);
+        if size.is_finite() { size / draws } else { 1.0 }
+    };
+    summary.variables.iter().map(share).sum::<f64>() / summary.variables.len() as f64
+}
+
+/// One pass over the draws, for `count` observations from `first` on.
+fn score(
+    fit: &Fit,
+    evaluation: &Evaluation,
+    (first, count): (usize, usize),
+    tail: usize,
+) -> Result<Vec<Point>, Error> {
+    let mut accumulators: Vec<_> = (0..count).map(|_| Accumulator::new(tail)).collect();
+    let share = count.div_ceil(fit.threads);
+    evaluation.each_batch(usize::MAX, |batch| {
+        for draw in batch {
+            if let Some(at) = draw.values.iter().position(|value| !value.is_finite()) {
+                let mut columns = evaluation.quantities.iter().flat_map(Quantity::columns);
+                let name = columns.nth(at).map(|column| column.name()).unwrap_or_default();
+                let (value, number, chain) = (draw.values[at], draw.number, draw.chain);
+                return Err(Error::refused(
+                    format!(
+                        "the log likelihood of {name} is {value} at draw {number} of chain {chain}"
+                    ),
+                    "Look for a bound of its distribution that the draws press against.",
+                ));
+            }
+        }
+        in_parallel(
+            accumulators.chunks_mut(share).zip((first..).step_by(share)),
+            |(share, first)| {
+                for (accumulator, at) in share.iter_mut().zip(first..) {
+                    batch.iter().for_each(|draw| accumulator.add(draw.values[at]));
+                }
+            },
+        )
+        .map_err(run::Error::Thread)?;
+        Ok(())
+    })?;
+    let finish =
+        |share: &mut [Accumulator]| Vec::from_iter(share.iter_mut().map(Accumulator::finish));
+    Ok(in_parallel(accumulators.chunks_mut(share), finish).map_err(run::Error::Thread)?.concat())
+}
+
+impl Observed {
+    fn new(quantity: Quantity, points: Vec<Point>, weights: Vec<Weight>) -> Self {
+        let Quantity { mut variable, mut elements, observed, .. } = quantity;
+        // An element that is not observed is 0, and how many there are makes no difference.
+        let observed = observed.unwrap_or_default();
+        let leading = elements.iter().map(|&slot| observed[slot] + 0.0);
+        let mut hasher = blake3::Hasher::new();
+        for value in leading.chain(observed.iter().copied().filter(|&value| value != 0.0)) {
+            hasher.update(&value.to_le_bytes());
+        }
+        while let [_, .., last] = &variable.axes[..]
+            && last.length > 0
+            && elements.iter().all(|slot| slot % last.length == 0)
+        {
+            elements.iter_mut().for_each(|slot| *slot /= last.length);
+            variable.axes.pop();
+        }
+        Self { variable, elements, points, weights, hash: hasher.finalize().into() }
+    }
+
+    /// Such as `y[3]`, for each point.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.elements.iter().map(|&slot| Column::at(&self.variable, slot).name())
+    }
+}
+
+impl Loo {
+    pub fn points(&self) -> impl Iterator<Item = &Point> + Clone {
+        self.variables.iter().flat_map(|variable| &variable.points)
+    }
+
+    pub fn elpd_loo(&self) -> Total {
+        Total::of(self.points().map(|point| point.elpd_loo))
+    }
+
+    /// The effective number of parameters.
+    pub fn p_loo(&self) -> Total {
+        Total::of(self.points().map(|point| point.lppd - point.elpd_loo))
+    }
+
+    pub fn elpd_waic(&self) -> Total {
+        Total::of(self.points().map(|point| point.lppd - point.p_waic))
+    }
+
+    pub fn p_waic(&self) -> Total {
+        Total::of(self.points().map(|point| point.p_waic))
+    }
+
+    /// The largest Pareto k at which this many draws give a reliable estimate.
+    pub fn good_k(&self) -> f64 {
+        (1.0 - 1.0 / (self.draws as f64).log10()).min(0.7)
+    }
+
+    pub fn is_reliable(&self, point: &Point) -> bool {
+        point.pareto_k <= self.good_k()
+    }
+
+    /// How many observations have no reliable estimate.
+    pub fn unreliable(&self) -> usize {
+        self.points().filter(|point| !self.is_reliable(point)).count()
+    }
+}

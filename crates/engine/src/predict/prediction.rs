@@ -1,0 +1,269 @@
+//! Predictive draws of whatever the model observes, and its outputs.
+
+use forge_compiler::ir::Set;
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{DataId, ExprId, Model, Observation, Op, Size, Term};
+use forge_front::source::Span;
+
+use super::evaluation::{Evaluation, Program};
+use super::fitted::Varying;
+use super::graph::mixes_rows;
+use super::outcome::{Outcome, Outcomes, distinct};
+use super::reductions::{Clash, Novelty};
+use super::role::{CLARIFY, NORMALISES, Role, TRUNCATE, roles};
+use super::{Error, Fit, NewRows};
+use crate::data::Dataset;
+
+/// A fit's predictions, compiled.
+pub struct Prediction<'f> {
+    fit: &'f Fit,
+    dataset: &'f Dataset,
+    /// The variables of which the data has no values.
+    unobserved: Vec<String>,
+    program: Program,
+    /// What is not drawn, and what is drawn in a way that may surprise.
+    warnings: Vec<Diagnostic>,
+}
+
+/// The predictive draws of an observed variable, beside what was observed.
+pub struct Replicated {
+    pub name: String,
+    pub is_int: bool,
+    pub observed: Vec<f64>,
+    /// Each is as long as `observed`.
+    pub draws: Vec<Vec<f64>>,
+}
+
+pub struct Replicates {
+    /// It is empty where nothing can be drawn.
+    pub variables: Vec<Replicated>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// Up to `most` evenly spaced draws of each observed variable that can be compared with them.
+pub fn replicate(fit: &Fit, most: usize, seed: u64) -> Result<Replicates, Error> {
+    let (model, (mut outcomes, mut warnings)) = (&fit.model, drawn(fit));
+    for (term, _) in roles(model).iter().filter(|(term, role)| role.may_select(model, term)) {
+        let selected = outcomes.extract_if(.., |outcome| outcome.shares_parameters(model, term));
+        warnings.extend(selected.map(|Outcome { name, .. }| {
+            let message = format!("`{name}` is not compared with its draws");
+            Diagnostic::warning("predict::skipped", message)
+                .label(term.span, "this may censor or truncate it, and the draws would not be")
+        }));
+    }
+    let prediction = Prediction::of(fit, None, [outcomes, Vec::new()], warnings)?;
+    let (evaluation, warnings) = prediction.start(seed)?;
+    let variables = evaluation.quantities.iter().map(|quantity| {
+        let observed = quantity.observed.as_deref().unwrap_or_default();
+        Replicated {
+            name: quantity.variable.name.clone(),
+            is_int: quantity.variable.is_int,
+            observed: quantity.elements.iter().map(|&slot| observed[slot]).collect(),
+            draws: Vec::new(),
+        }
+    });
+    let mut variables: Vec<_> = variables.collect();
+    evaluation.each_batch(most, |batch| {
+        for draw in batch {
+            let mut values = draw.values.iter().copied();
+            for Replicated { observed, draws, .. } in &mut variables {
+                draws.push(values.by_ref().take(observed.len()).collect());
+            }
+        }
+        Ok::<_, Error>(())
+    })?;
+    Ok(Replicates { variables, warnings })
+}
+
+impl<'f> Prediction<'f> {
+    /// On the fit's own rows.
+    pub fn new(fit: &'f Fit) -> Result<Self, Error> {
+        let (outcomes, warnings) = drawn(fit);
+        let outputs = outputs(&fit.model, &outcomes);
+        Self::of(fit, None, [outcomes, outputs], warnings)
+    }
+
+    pub fn on_new_rows(fit: &'f Fit, rows: &'f NewRows) -> Result<Self, Error> {
+        let ((outcomes, mut warnings), model) = (drawn(fit), &rows.model);
+        let observed: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.data(model)).collect();
+        let mut predictors: Vec<_> =
+            outcomes.iter().flat_map(|outcome| outcome.needs(model)).collect();
+        predictors.retain(|data| !observed.contains(data));
+        let lacking = rows.absent.iter().filter(|(data, _)| predictors.contains(data));
+        if lacking.clone().next().is_some() {
+            return Err(fit.fail(lacking.map(|(_, error)| error.clone())));
+        }
+
+        let outputs = outputs(model, &outcomes);
+        let absent: Vec<_> = rows.absent.iter().map(|absent| absent.0).collect();
+        let computed =
+            outputs.iter().filter(|output| rows.first_absent(&output.needs(model)).is_none());
+        let errors = computed.filter_map(|output| {
+            let value = output.values.parts[0].value;
+            Some(mixed(&fit.model, output, rows.novelty.clash_in(&fit.model, value, &absent)?))
+        });
+        let errors: Vec<_> = errors.collect();
+        if !errors.is_empty() {
+            return Err(fit.fail(errors));
+        }
+
+        let mut groups = [outcomes, outputs];
+        for (group, first) in
+            groups.iter_mut().zip([Novelty::first_joining, Novelty::first_stepping])
+        {
+            group.retain(|outcome| {
+                if let Some(&(data, _)) = rows.first_absent(&outcome.needs(model)) {
+                    let reason =
+                        format!("it reads `{}`, which the new data lacks", model[data].name);
+                    warnings.push(skipped(outcome.span, reason));
+                    return false;
+                }
+                if let Some(id) = first(&rows.novelty, model, outcome.roots(model)) {
+                    let origin = model.written(model[id].origin);
+                    let message =
+                        format!("`{}` sees the new rows alone, without the fit's", outcome.name);
+                    let warning = Diagnostic::warning("predict::rows", message).label(
+                        origin.span,
+                        "this depends on their number, their order or each other",
+                    );
+                    warnings.push(
+                        warning.help(
+                            "to go on from the fit's rows, as in a forecast, write an `output`",
+                        ),
+                    );
+                }
+                true
+            });
+        }
+        Self::of(fit, Some(rows), groups, warnings)
+    }
+
+    fn of(
+        fit: &'f Fit,
+        rows: Option<&'f NewRows>,
+        [outcomes, outputs]: [Vec<Outcome>; 2],
+        mut warnings: Vec<Diagnostic>,
+    ) -> Result<Self, Error> {
+        let (model, dataset) =
+            rows.map_or((&fit.model, &fit.dataset), |rows| (&rows.model, &rows.dataset));
+        warnings.extend(conditions(model, &outcomes));
+        let is_absent = |outcome: &&Outcome| {
+            rows.is_some_and(|rows| rows.first_absent(&outcome.data(model)).is_some())
+        };
+        let unobserved =
+            outcomes.iter().filter(is_absent).map(|outcome| outcome.name.clone()).collect();
+        let mut program = Program::new(model.clone(), outcomes, outputs)?;
+        if let Some(rows) = rows.filter(|rows| !rows.varying.outputs.is_empty()) {
+            let Varying { model, outputs } = rows.varying.clone();
+            program = program.fed_by(Program::new(model, Vec::new(), outputs)?);
+        }
+        Ok(Self { fit, dataset, unobserved, program, warnings })
+    }
+
+    /// The draws, and the warnings about them.
+    pub fn start(&self, seed: u64) -> Result<(Evaluation<'_>, Vec<Diagnostic>), Error> {
+        let mut evaluation = self.program.start(self.fit, self.dataset, seed)?;
+        for quantity in &mut evaluation.quantities {
+            quantity.observed.take_if(|_| self.unobserved.contains(&quantity.variable.name));
+        }
+        let repeated = evaluation.repeated.iter().map(|(name, span)| {
+            skipped(*span, format!("an element of `{name}` is observed more than once"))
+        });
+        let warnings = self.warnings.iter().cloned().chain(repeated).collect();
+        Ok((evaluation, warnings))
+    }
+}
+
+fn skipped(span: Span, reason: impl Into<String>) -> Diagnostic {
+    Diagnostic::warning("predict::skipped", "this is not predicted").label(span, reason)
+}
+
+fn mixed(model: &Model, output: &Outcome, Clash { fitted, new }: Clash) -> Diagnostic {
+    let written = |id: ExprId| model.written(model[id].origin).span;
+    let message = format!("`{}` would mix the fit's rows with the new ones", output.name);
+    Diagnostic::error("predict::mixed", message)
+        .label(written(fitted), "the log density uses this, so it keeps its fitted value")
+        .label(written(new), "but this is over the new rows")
+        .help("in the log density, write that value as a number or read it as data; then fit again")
+}
+
+/// The draws for each `~` on data, and a warning for each part of the likelihood that has none.
+fn drawn(fit: &Fit) -> (Vec<Outcome>, Vec<Diagnostic>) {
+    let mut outcomes = Outcomes::new(&fit.model, &fit.sources);
+    let mut add = |term: &Term, taken: &Observation| match &taken.replica {
+        Some(Ok(replica)) => outcomes
+            .add((term.span, &term.within), taken, *replica)
+            .map_err(|reason| skipped(term.span, reason)),
+        Some(Err(reason)) => Err(skipped(term.span, reason)),
+        None => Err(skipped(term.span, "`target +=` does not say how to draw")
+            .help("write it with `~`, or add an `output` that uses `draw`")),
+    };
+    let roles = roles(&fit.model);
+    let warnings = roles.iter().filter_map(|(term, role)| match role {
+        Role::Likelihood(taken) => add(term, taken[0]).err(),
+        Role::Unclear(reason) => Some(skipped(term.span, *reason).help(CLARIFY)),
+        Role::Prior(_) | Role::Constant | Role::Normaliser => None,
+    });
+    let mut warnings: Vec<_> = warnings.collect();
+    // Draws from the distribution as it is written would be of another model.
+    for (term, _) in roles.iter().filter(|(_, role)| matches!(role, Role::Normaliser)) {
+        let changed =
+            outcomes.found.extract_if(.., |outcome| outcome.shares_parameters(&fit.model, term));
+        warnings.extend(changed.map(|Outcome { name, .. }| {
+            Diagnostic::warning("predict::skipped", format!("`{name}` is not predicted"))
+                .label(term.span, NORMALISES)
+                .help(TRUNCATE)
+        }));
+    }
+    (outcomes.found, warnings)
+}
+
+fn outputs(model: &Model, outcomes: &[Outcome]) -> Vec<Outcome> {
+    let outputs = model.outputs.iter().map(|output| {
+        Outcome::whole(model, &distinct(output.name.clone(), outcomes), output.span, output.value)
+    });
+    outputs.collect()
+}
+
+/// Warns of each outcome whose distribution reads what was observed.
+fn conditions(model: &Model, outcomes: &[Outcome]) -> Vec<Diagnostic> {
+    let observed: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.data(model)).collect();
+    let warnings = outcomes.iter().filter_map(|outcome @ Outcome { name, span, .. }| {
+        let given = outcome.needs(model).into_iter().find(|data| observed.contains(data))?;
+        let given = &model[given].name;
+        let message = format!("`{name}` is drawn given the observed `{given}`, not a drawn one");
+        let warning = Diagnostic::warning("predict::conditional", message)
+            .label(*span, format!("this depends on `{given}`"));
+        Some(warning.help("in a time series, each draw looks one step ahead"))
+    });
+    warnings.collect()
+}
+
+/// Warns where an element of `scored` stays in the fit even without its own term.
+pub(super) fn still_read(fit: &Fit, scored: &[Outcome]) -> Vec<Diagnostic> {
+    let (model, readers) = (&fit.model, drawn(fit).0);
+    let warnings = readers.iter().filter_map(|reader| {
+        // A row's own term is left out whole, with whatever it reads of that row.
+        let informs = |&data: &DataId| {
+            let mut holders = scored.iter().filter(|other| other.data(model).contains(&data));
+            holders.any(|other| other.name != reader.name || reads_other_rows(model, reader, data))
+        };
+        let given = &model[reader.needs(model).into_iter().find(informs)?].name;
+        let message = format!("an observation of `{given}` that is left out still informs the fit");
+        let warning = Diagnostic::warning("loo::dependent", message)
+            .label(reader.span, format!("this depends on `{given}`"));
+        Some(warning.help("in a time series, the score may be better than forecasts would be"))
+    });
+    warnings.collect()
+}
+
+fn reads_other_rows(model: &Model, reader: &Outcome, data: DataId) -> bool {
+    let mut read = model.reached(reader.roots(model));
+    read.sort_unstable();
+    let (mut carriers, is_rows) = (Set::default(), |size: &Size| model[data].shape.contains(size));
+    read.into_iter().any(|id| {
+        let carries = model[id].op == Op::Data(data)
+            || model.operands(&model[id].op).iter().any(|operand| carriers.contains(operand));
+        carries && carriers.insert(id) && mixes_rows(model, id, &is_rows)
+    })
+}

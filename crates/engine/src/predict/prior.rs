@@ -1,0 +1,52 @@
+//! A model without its likelihood.
+
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::Model;
+use forge_front::source::Span;
+
+use super::role::{CLARIFY, NORMALISES, Role, TRUNCATE, roles};
+
+pub struct Prior {
+    /// It has the same data, parameters and outputs.
+    pub model: Model,
+    /// The statements that were the likelihood.
+    pub left_out: Vec<Span>,
+}
+
+pub fn prior(model: &Model) -> Result<Prior, Vec<Diagnostic>> {
+    let (mut terms, mut left_out, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    let mut with_priors = Vec::new();
+    for (term, role) in roles(model) {
+        match role {
+            Role::Prior(values) => {
+                terms.push(term.clone());
+                with_priors.extend(values);
+            }
+            Role::Likelihood(_) => left_out.push(term.span),
+            Role::Constant => {}
+            Role::Normaliser => errors.push(unclear(term.span, NORMALISES).help(TRUNCATE)),
+            Role::Unclear(reason) => errors.push(unclear(term.span, reason).help(CLARIFY)),
+        }
+    }
+    if errors.is_empty() {
+        let covered = model.ingredients(with_priors, |_| true);
+        let flat = model
+            .params
+            .iter()
+            .filter(|param| !param.is_confined && !covered.contains(&param.value));
+        errors.extend(flat.map(|param| {
+            let message = format!("`{}` has a flat prior, which cannot be sampled", param.name);
+            Diagnostic::error("prior::flat", message)
+                .label(param.span, "only the data holds this in")
+                .help("give it a proper prior, or bound it on both sides")
+        }));
+    }
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    Ok(Prior { model: Model { terms, ..model.clone() }, left_out })
+}
+
+fn unclear(span: Span, reason: &str) -> Diagnostic {
+    Diagnostic::error("prior::unclear", "this may be a prior or a likelihood").label(span, reason)
+}

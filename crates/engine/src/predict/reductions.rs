@@ -1,0 +1,358 @@
+//! Which reductions over the rows keep their fitted values when other rows take their place. Those
+//! that the log density uses do, since the parameters were fitted to them. Any other is over the new rows.
+
+use forge_compiler::ir::{Map, Set};
+use forge_front::model::{
+    CallId, DataId, Element, Expr, ExprId, Loops, Model, Op, Scalar, Size, Stage, search,
+};
+
+use super::graph::{data_among, made_of, mixes_rows};
+
+/// The built-ins that reduce. The reductions within any other are part of its own working.
+const REDUCTIONS: [&str; 13] = [
+    "sum",
+    "mean",
+    "prod",
+    "min",
+    "max",
+    "logsumexp",
+    "variance",
+    "sd",
+    "norm",
+    "softmax",
+    "log_softmax",
+    "segment_sum",
+    "bincount",
+];
+
+/// What an expression reads of the new files.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Reads {
+    Nothing,
+    /// Only how many rows they have.
+    Count,
+    Values,
+}
+
+/// What the new rows change in a model.
+pub struct Novelty {
+    /// The axes whose positions now stand for other things.
+    replaced: Vec<Size>,
+    /// Those, and the first axis of any other array whose values have changed.
+    rows: Vec<Size>,
+    reads: Vec<Reads>,
+    /// The reductions that keep their fitted values, in order, with what is computed from them and
+    /// the number of rows, such as `sum(x) / N`.
+    pub kept: Vec<ExprId>,
+    /// Each operation that takes the fit's number of rows, as in `N * w / sum(w)`, with that operand.
+    pub counts: Vec<(ExprId, ExprId)>,
+    /// The operations that would, if an operand is such a number.
+    scalings: Set<ExprId>,
+    /// The rows of data that the log density measures other rows against, as in `x - first(x)`.
+    origins: Set<ExprId>,
+}
+
+/// An output that takes one reduction from the fit and another over the new rows.
+pub struct Clash {
+    pub fitted: ExprId,
+    pub new: ExprId,
+}
+
+impl Novelty {
+    pub fn new(model: &Model, loops: &Loops, changed: &[DataId], replaced: Vec<Size>) -> Self {
+        let shapes = changed.iter().map(|&id| &model[id].shape);
+        let others = shapes.filter(|shape| !shape.iter().any(|size| replaced.contains(size)));
+        let rows = others.flat_map(|shape| shape.first()).chain(&replaced).cloned().collect();
+        let (reads, kept, counts, scalings, origins) = Default::default();
+        let mut novelty = Novelty { replaced, rows, reads, kept, counts, scalings, origins };
+        novelty.trace(model, loops, changed, &|id| model[id].stage <= Stage::Data);
+        let density = density(model);
+        novelty.origins = novelty.origins(model, loops, &density);
+        let given_to_rows = novelty.given_to_rows(model, loops, &density);
+        let is_summary = |id: ExprId| model[id].stage <= Stage::Data || given_to_rows.contains(&id);
+        let is_varying = |id: ExprId| model[id].stage == Stage::Parameter;
+        novelty.trace(model, loops, changed, &|id| {
+            is_summary(id) || is_varying(id) && !density.contains(&id)
+        });
+        let repeats = repeats(model, loops, &novelty.kept, &density);
+        let used = Set::from_iter(model.reached(repeats));
+        novelty.scalings = arithmetic_on_reals(model, &given_to_rows);
+        novelty.trace(model, loops, changed, &|id| {
+            if density.contains(&id) { is_summary(id) } else { used.contains(&id) }
+        });
+        novelty
+    }
+
+    pub fn is_replaced(&self, size: &Size) -> bool {
+        self.replaced.contains(size) || self.is_new(size)
+    }
+
+    fn is_new(&self, size: &Size) -> bool {
+        size.atoms().any(|atom| self.reads[atom.0] > Reads::Nothing)
+    }
+
+    fn is_rows(&self, size: &Size) -> bool {
+        self.rows.contains(size) || self.is_new(size)
+    }
+
+    fn is_by_row(&self, model: &Model, loops: &Loops, id: ExprId) -> bool {
+        let lengths = loops.of(id).iter().map(|&over| &model[over].length);
+        lengths.chain(&model[id].shape).any(|size| self.is_replaced(size))
+    }
+
+    /// What goes into the rows of the log density, as `mean(f)` does in `f - mean(f)`. A total of
+    /// the log density itself does not.
+    fn given_to_rows(&self, model: &Model, loops: &Loops, density: &Set<ExprId>) -> Set<ExprId> {
+        let rows = density.iter().copied().filter(|&id| self.is_by_row(model, loops, id));
+        model.reached(rows).into_iter().collect()
+    }
+
+    /// Single rows of predictors that go, by arithmetic alone, into every row. One that is repeated
+    /// outside the log density is a candidate too.
+    fn origins(&self, model: &Model, loops: &Loops, density: &Set<ExprId>) -> Set<ExprId> {
+        let is_arithmetic = |id: ExprId| matches!(model[id].op, Op::Apply(..));
+        let rows = density.iter().copied();
+        let rows = rows.filter(|&id| is_arithmetic(id) && self.is_by_row(model, loops, id));
+        let mut used = search(rows, |id| if is_arithmetic(id) { model.inputs(id) } else { vec![] });
+        used.extend((0..model.exprs.len()).map(ExprId).filter(|id| !density.contains(id)));
+        let observed = model.observations.iter().map(|taken| taken.value);
+        let observed = data_among(model, &model.ingredients(observed, |_| true));
+        let is_origin = |&id: &ExprId| {
+            matches!(model[id].op, Op::Index { .. })
+                && model[id].stage <= Stage::Data
+                && model
+                    .built_in_around(id)
+                    .is_none_or(|call| matches!(&*call.name, "first" | "last"))
+                && !self.is_by_row(model, loops, id)
+                && self.joins_rows(model, id)
+                && !made_of(model, id).iter().any(|data| observed.contains(data))
+        };
+        used.into_iter().filter(is_origin).collect()
+    }
+
+    /// Finds what each expression reads, if the reductions that `may_keep` allows are kept.
+    fn trace(
+        &mut self,
+        model: &Model,
+        loops: &Loops,
+        changed: &[DataId],
+        may_keep: &dyn Fn(ExprId) -> bool,
+    ) {
+        // These say how many rows the data has, as `sum(n)` does in `real[sum(n)]`.
+        let lengths: Vec<_> =
+            model.data.iter().flat_map(|data| &data.shape).flat_map(Size::atoms).collect();
+        let mut is_fitted = Vec::new();
+        (self.reads, self.kept, self.counts) = Default::default();
+        for (id, expr) in model.exprs.iter().enumerate().map(|(id, expr)| (ExprId(id), expr)) {
+            let inputs = model.inputs(id);
+            let mut reads = match expr.op {
+                Op::Dimension(_) if self.replaced.contains(&Size::atom(id)) => Reads::Count,
+                Op::Data(data) if changed.contains(&data) => Reads::Values,
+                Op::Data(_) if expr.shape.iter().any(|size| self.is_replaced(size)) => {
+                    Reads::Values
+                }
+                _ => inputs.iter().map(|input| self.reads[input.0]).max().unwrap_or(Reads::Nothing),
+            };
+            if lengths.contains(&id) {
+                reads = reads.min(Reads::Count);
+            }
+            let is_tabular = |over: &_| {
+                model.scans.iter().all(|scan| scan.over != *over)
+                    && model[*over].first.as_constant() == Some(1)
+                    && !self.is_replaced(&model[*over].length)
+            };
+            let can_keep = may_keep(id)
+                && !lengths.contains(&id)
+                && !expr.shape.iter().any(|size| self.is_new(size))
+                && loops.of(id).iter().all(is_tabular)
+                && loops.are_rectangular(model, id);
+            let is_reduction = self.origins.contains(&id)
+                || reduces(model, id) && mixes_rows(model, id, &|size| self.is_rows(size));
+            let follows = inputs.iter().any(|input| is_fitted[input.0]);
+            let is_scaled = follows && reads == Reads::Count && expr.element == Element::Real;
+            // `mean` goes on to divide by a count, whatever that is made of.
+            let is_finishing = reducing_call(model, id).is_some_and(|call| {
+                let is_within = |input: ExprId| reducing_call(model, input) == Some(call);
+                inputs.iter().any(|&input| is_fitted[input.0] && is_within(input))
+            });
+            let keeps =
+                can_keep && reads > Reads::Nothing && (is_reduction || is_scaled || is_finishing);
+            if keeps {
+                self.kept.push(id);
+                reads = Reads::Nothing;
+            } else if self.scalings.contains(&id) {
+                let (counts, others): (Vec<_>, Vec<_>) =
+                    model.operands(&expr.op).into_iter().partition(|&operand| {
+                        let Expr { element, shape, .. } = &model[operand];
+                        self.reads[operand.0] == Reads::Count
+                            && (*element, shape.len(), loops.of(operand).len())
+                                == (Element::Int, 0, 0)
+                    });
+                if !counts.is_empty() {
+                    reads =
+                        others.iter().map(|id| self.reads[id.0]).max().unwrap_or(Reads::Nothing);
+                    self.counts.extend(counts.into_iter().map(|count| (id, count)));
+                }
+            }
+            is_fitted.push(keeps || (follows && can_keep && reads == Reads::Nothing));
+            self.reads.push(reads);
+        }
+    }
+
+    fn counts_rows(&self, model: &Model, id: ExprId) -> bool {
+        let is_count = |&operand: &ExprId| {
+            self.reads.get(operand.0) == Some(&Reads::Count)
+                && !self.counts.contains(&(id, operand))
+        };
+        model[id].element == Element::Real
+            && matches!(&model[id].op, Op::Apply(_, operands) if operands.iter().any(is_count))
+    }
+
+    fn joins_rows(&self, model: &Model, id: ExprId) -> bool {
+        mixes_rows(model, id, &|size| size.as_constant().is_none() && self.is_replaced(size))
+    }
+
+    /// The first expression beneath the `roots` of a `~` that depends on which of the new rows come
+    /// together, on their order, or on their number.
+    pub fn first_joining(&self, model: &Model, roots: Vec<ExprId>) -> Option<ExprId> {
+        let joins = |&id: &ExprId| self.counts_rows(model, id) || self.joins_rows(model, id);
+        model.reached(roots).into_iter().filter(joins).min()
+    }
+
+    /// The same for an output, in which reductions and all that parameters go into are meant to
+    /// take in the new rows together.
+    pub fn first_stepping(&self, model: &Model, roots: Vec<ExprId>) -> Option<ExprId> {
+        let steps = |&id: &ExprId| {
+            model[id].stage <= Stage::Data && !reduces(model, id) && self.joins_rows(model, id)
+        };
+        model.reached(roots).into_iter().filter(steps).min()
+    }
+
+    /// Whether `output`, in the fit's own `model`, combines the two kinds of reduction. A fitted one
+    /// does not count where it is part of what a distribution is given, as in the mean of a linear
+    /// predictor, nor where it reads `absent` data and so can have no other meaning.
+    pub fn clash_in(&self, model: &Model, output: ExprId, absent: &[DataId]) -> Option<Clash> {
+        let is_kept = |id: ExprId| self.kept.binary_search(&id).is_ok();
+        let own = search([output], |id| if is_kept(id) { Vec::new() } else { model.inputs(id) });
+        let is_new = |&id: &ExprId| {
+            !is_kept(id)
+                && (self.counts_rows(model, id) || reduces(model, id) && self.joins_rows(model, id))
+        };
+        if !own.iter().any(|&id| is_kept(id)) || !own.iter().any(is_new) {
+            return None;
+        }
+
+        let (loops, density) = (Loops::new(model), density(model));
+        let taken = model.observations.iter().filter(|taken| density.contains(&taken.result));
+        let given = model.reached(
+            taken.flat_map(|taken| taken.distribution.all_arguments().chain([taken.value])),
+        );
+        let is_given = |id: ExprId| {
+            !is_kept(id) && given.iter().any(|&other| model.same_in_loops(id, other, &loops))
+        };
+        let data_of = |id: ExprId| data_among(model, &model.reached([id]));
+        let is_raw = |&id: &ExprId| {
+            model[id].stage <= Stage::Data && !model.reached([id]).into_iter().any(is_kept)
+        };
+        let summarised: Vec<_> =
+            own.iter().copied().filter(is_new).filter(is_raw).flat_map(data_of).collect();
+        // Even in a column that a distribution is given, `w / sum(w)` is a share of the fit's rows,
+        // and the fit's `mean(x)` does not go with a new `sd(x)`.
+        let exposed = |column: ExprId| {
+            let mut beneath = model.reached([column]);
+            let divides = |by: ExprId, id: &ExprId| matches!(&model[*id].op, Op::Apply(Scalar::Divide, sides) if sides[1] == by);
+            let is_total = |id| {
+                reducing_call(model, id)
+                    .is_some_and(|call| matches!(&*model[call].name, "sum" | "mean"))
+            };
+            let all = beneath.clone();
+            beneath.retain(|&id| {
+                is_kept(id)
+                    && (is_total(id) && all.iter().any(|user| divides(id, user))
+                        || data_of(id).iter().any(|data| summarised.contains(data)))
+            });
+            beneath
+        };
+        let open = search([output], |id| match model[id].stage {
+            _ if is_kept(id) => Vec::new(),
+            Stage::Parameter if is_given(id) => Vec::new(),
+            Stage::Data if self.is_by_row(model, &loops, id) && is_given(id) => exposed(id),
+            _ => model.inputs(id),
+        });
+        let has_new_value = |id: ExprId| !data_of(id).iter().any(|data| absent.contains(data));
+        let fitted = open.iter().copied().filter(|&id| is_kept(id) && has_new_value(id)).min()?;
+        Some(Clash { fitted, new: open.into_iter().filter(is_new).min()? })
+    }
+}
+
+/// All that the log density depends on.
+fn density(model: &Model) -> Set<ExprId> {
+    let terms = model
+        .terms
+        .iter()
+        .flat_map(|term| model.controls(&term.within).into_iter().chain([term.value]));
+    let constraints = model.params.iter().map(|param| param.constrained);
+    model.reached(terms.chain(constraints)).into_iter().collect()
+}
+
+/// The arithmetic that the user wrote to give reals, and its products of ints. Other arithmetic on
+/// ints may be for a size or a subscript.
+fn arithmetic_on_reals(model: &Model, among: &Set<ExprId>) -> Set<ExprId> {
+    let is_written = |id| {
+        model
+            .built_in_around(id)
+            .is_none_or(|call| matches!(&*call.name, "sqrt" | "log" | "square"))
+    };
+    let on_reals = among.iter().copied().filter(|&id| {
+        matches!(model[id].op, Op::Apply(..))
+            && model[id].element == Element::Real
+            && is_written(id)
+    });
+    let products = |id: ExprId| {
+        let mut operands = model.operands(&model[id].op);
+        operands
+            .retain(|&id| matches!(model[id].op, Op::Apply(Scalar::Multiply, _)) && is_written(id));
+        operands
+    };
+    search(on_reals, products).into_iter().collect()
+}
+
+/// The user's call of one of `REDUCTIONS` that an operation is part of.
+fn reducing_call(model: &Model, id: ExprId) -> Option<CallId> {
+    let call = model.built_ins(model[id].origin).last();
+    call.filter(|&call| REDUCTIONS.contains(&&*model[call].name))
+}
+
+/// Whether an operation is a reduction that the user wrote, along whichever axis.
+fn reduces(model: &Model, id: ExprId) -> bool {
+    match model[id].op {
+        Op::Reduce { .. } | Op::SegmentSum { .. } => reducing_call(model, id).is_some(),
+        Op::Product(..) => model.built_in_around(id).is_none(),
+        _ => false,
+    }
+}
+
+/// Those of the `candidates` outside the density that are written again inside it. The mean that
+/// `sd(x)` takes on its way is no `mean(x)`, so what a call does not end in matches only its like.
+fn repeats(
+    model: &Model,
+    loops: &Loops,
+    candidates: &[ExprId],
+    density: &Set<ExprId>,
+) -> Vec<ExprId> {
+    let last: Map<CallId, ExprId> =
+        candidates.iter().filter_map(|&id| Some((reducing_call(model, id)?, id))).collect();
+    let part_of = |id: ExprId| {
+        let call = reducing_call(model, id).filter(|call| last[call] != id);
+        call.map(|call| &model[call].name)
+    };
+    let (inside, outside): (Vec<ExprId>, Vec<ExprId>) =
+        candidates.iter().partition(|id| density.contains(id));
+    let is_repeat = |&id: &ExprId| {
+        let is_same = |&other: &ExprId| {
+            part_of(id) == part_of(other) && model.same_in_loops(id, other, loops)
+        };
+        inside.iter().any(is_same)
+    };
+    outside.into_iter().filter(is_repeat).collect()
+}

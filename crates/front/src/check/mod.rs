@@ -1,0 +1,208 @@
+//! From text to the typed model. The checker is an abstract interpreter: it runs the program on
+//! types and named shapes, inlining each function and distribution where it is called, and records
+//! what it does as the model's graph. It reads no data and opens no file.
+
+mod arguments;
+mod built_in;
+mod call;
+mod constraint;
+mod context;
+mod data;
+mod distribution;
+mod export;
+mod expression;
+mod foreign;
+mod formals;
+mod graph;
+mod import;
+mod inspect;
+mod label_uses;
+mod label_values;
+mod library;
+mod limits;
+mod lint;
+mod loops;
+mod mapping;
+mod names;
+mod operators;
+mod param;
+mod positions;
+mod report;
+mod scope;
+mod shapes;
+mod statement;
+mod subscripts;
+mod survey;
+mod walker;
+
+use std::io;
+use std::path::Path;
+
+pub use constraint::kind_names;
+pub use import::normalised;
+pub use inspect::{Named, inspect};
+pub use library::{Entry, reference};
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{self, Diagnostic};
+use crate::model::{CallId, ExprId, LoopId, Model, Stage};
+use crate::source::{File, Sources, Span};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Analysis {
+    /// The model's own file is the first.
+    pub sources: Sources,
+    pub diagnostics: Vec<Diagnostic>,
+    /// Present unless there is an error.
+    pub model: Option<Model>,
+}
+
+/// Gives the text of a file named by `use`.
+pub type Reader<'a> = &'a mut dyn FnMut(&Path) -> io::Result<String>;
+
+/// Checks the model whose path is `name`, and reports every independent fault.
+pub fn analyse(name: &str, text: String, read: Reader) -> Analysis {
+    Checker::run(name, text, read, |_| {}).finish()
+}
+
+/// Like `analyse`, but each `~` on data also gets its `replica`, and priors stand as written.
+pub fn analyse_to_predict(name: &str, text: String, read: Reader) -> Analysis {
+    Checker::run(name, text, read, |checker| checker.replicates = true).finish()
+}
+
+/// An error has been recorded, so whatever depends on this result stays silent.
+#[derive(Clone, Copy, Debug)]
+struct Reported;
+
+type Checked<T> = Result<T, Reported>;
+
+/// An array or scalar, and the text to blame for it.
+#[derive(Clone, Copy, Debug)]
+struct Operand {
+    id: ExprId,
+    span: Span,
+}
+
+/// Where the interpreter stands. Each nested construct restores it on the way out.
+#[derive(Clone, Copy)]
+struct Place {
+    span: Span,
+    call: Option<CallId>,
+    scope: names::Scope,
+    /// The standard library may use primitives, and answers for its own indices and ints.
+    in_library: bool,
+    in_output: bool,
+    /// Within a `dist` over categories, those are positions and have no labels.
+    in_categories: bool,
+    /// How many stated derivatives cover this code. Once they are as many as the model is
+    /// differentiated, the functions that it calls need not state theirs.
+    derivatives_stated: usize,
+    /// Whether an `if` statement encloses this code.
+    in_if: bool,
+    /// The latest stage among the conditions of the enclosing `if` statements.
+    branch_stage: Stage,
+    depth: usize,
+}
+
+struct Checker {
+    model: Model,
+    sources: Sources,
+    diagnostics: Vec<Diagnostic>,
+    place: Place,
+    names: names::Names,
+    known: graph::Knowledge,
+    usage: lint::Usage,
+    imports: import::Imports,
+    scans: loops::ScanTypes,
+    /// The arguments of the user's call into the library that is being inlined.
+    given: Vec<Operand>,
+    /// The enclosing loops, outermost first.
+    loops: Vec<LoopId>,
+    spent: limits::Spent,
+    random_sites: usize,
+    /// Kept only for `inspect`.
+    named: Option<Vec<Named>>,
+    replicates: bool,
+    walker_model: Option<walker::Draft>,
+}
+
+impl Checker {
+    fn new(sources: Sources, span: Span) -> Self {
+        Self {
+            model: Model::default(),
+            sources,
+            diagnostics: Vec::new(),
+            place: Place {
+                span,
+                call: None,
+                scope: names::Scope::EMPTY,
+                in_library: false,
+                in_output: false,
+                in_categories: false,
+                derivatives_stated: 0,
+                in_if: false,
+                branch_stage: Stage::Constant,
+                depth: 0,
+            },
+            names: Default::default(),
+            known: Default::default(),
+            usage: Default::default(),
+            imports: Default::default(),
+            scans: Default::default(),
+            given: Vec::new(),
+            loops: Vec::new(),
+            spent: Default::default(),
+            random_sites: 0,
+            named: None,
+            replicates: false,
+            walker_model: None,
+        }
+    }
+
+    fn run(name: &str, text: String, read: Reader, prepare: impl FnOnce(&mut Self)) -> Self {
+        let mut sources = Sources::default();
+        let file = sources.add(File { name: name.into(), text, built_in: false });
+        library::add_sources(&mut sources);
+        let mut checker = Checker::new(sources, Span { file, start: 0, end: 0 });
+        prepare(&mut checker);
+        let statements = checker.parse(file, None).unwrap_or_default();
+        checker.program(&statements, read);
+        checker.refuse_point_mass_priors();
+        checker.settle_label_values();
+        checker.settle_checks();
+        checker.settle_labels();
+        checker.demand_modest_arrays();
+        if !checker.has_errors() {
+            checker.lint();
+        }
+        checker
+    }
+
+    fn finish(self) -> Analysis {
+        let failed = self.has_errors();
+        let Checker { sources, mut diagnostics, model, .. } = self;
+        diagnostics
+            .sort_by_key(|found| (!found.is_error(), found.labels.first().map(|at| at.span)));
+        diagnostic::shorten(&mut diagnostics);
+        Analysis { sources, diagnostics, model: (!failed).then_some(model) }
+    }
+
+    /// Runs `inner` in a new scope, and then returns to the present place.
+    fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.place;
+        self.place.scope = self.names.open(outer.scope);
+        let result = inner(self);
+        self.place = outer;
+        result
+    }
+
+    /// Checks every item, even after one has failed, so that independent errors are all reported.
+    fn each<I, T>(
+        &mut self,
+        items: impl IntoIterator<Item = I>,
+        mut check: impl FnMut(&mut Self, I) -> Checked<T>,
+    ) -> Checked<Vec<T>> {
+        let results: Vec<_> = items.into_iter().map(|item| check(self, item)).collect();
+        results.into_iter().collect()
+    }
+}

@@ -1,0 +1,84 @@
+//! Proves that a model's rows can be shared out among devices, or says why they cannot. The proof
+//! works on the typed model and needs no data; the compiler repeats it independently on the IR.
+
+mod axes;
+mod breach;
+mod flow;
+mod order;
+mod report;
+mod rules;
+
+pub use axes::{RowAxis, Witness, row_axes, row_axes_with_witnesses};
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::Diagnostic;
+use crate::model::{DataId, Model, Size};
+use crate::source::Sources;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub row_axes: Vec<Size>,
+    /// By `DataId`. If there are faults, this is the placement that they rule out.
+    pub placements: Vec<Placement>,
+    /// Errors, in source order. The model is safe to shard exactly if there are none.
+    pub faults: Vec<Diagnostic>,
+    /// `shard` and `replicate` statements that change nothing.
+    pub warnings: Vec<Diagnostic>,
+    /// Of communication per gradient: the longest chain of reductions over rows that depend on the
+    /// parameters, the sum of the terms included.
+    pub rounds: usize,
+    /// By term.
+    pub terms: Vec<Verdict>,
+    /// By `ExprId`: whether each device has only its own rows of it.
+    pub sharded_values: Vec<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Placement {
+    Sharded,
+    Replicated,
+    ReplicatedByCaller,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    /// Each device adds up its own rows of this axis.
+    Sharded(Size),
+    /// It is made from replicated values, which the results of reductions are.
+    Replicated,
+    /// It depends on the fault with this index.
+    Unsafe(usize),
+}
+
+pub fn analyse(model: &Model, sources: &Sources) -> Plan {
+    let axes = row_axes_with_witnesses(model);
+    let row_axes: Vec<Size> = axes.iter().map(|axis| axis.size.clone()).collect();
+    let mut placements: Vec<Placement> = (model.data.iter())
+        .map(|data| match axes::row_position(&data.shape, &row_axes) {
+            Some(_) => Placement::Sharded,
+            None => Placement::Replicated,
+        })
+        .collect();
+    let warnings = report::idle_statements(model, &placements);
+    for statement in model.placements.iter().filter(|statement| !statement.sharded) {
+        placements[statement.data.0] = Placement::ReplicatedByCaller;
+    }
+
+    let mut outcome = flow::follow(model, &row_axes, &placements);
+    // Data that cannot be cut along its first axis does no harm as long as nothing reads it.
+    for (at, data) in model.data.iter().enumerate() {
+        let is_across = axes::row_position(&data.shape, &row_axes) != Some(0);
+        if placements[at] == Placement::Sharded && is_across && !outcome.read.contains(&DataId(at))
+        {
+            placements[at] = Placement::Replicated;
+        }
+    }
+    let (faults, fault_of) = report::faults(model, sources, &axes, &outcome.breaches);
+    for verdict in &mut outcome.terms {
+        if let Verdict::Unsafe(breach) = verdict {
+            *breach = fault_of[*breach];
+        }
+    }
+    let flow::Outcome { rounds, terms, sharded_values, .. } = outcome;
+    Plan { row_axes, placements, faults, warnings, rounds, terms, sharded_values }
+}

@@ -1,0 +1,242 @@
+//! What is safe. A rule says where an operation puts the rows of its operands; an operation with no
+//! rule may take only replicated values and those of a single row.
+
+use rustc_hash::FxHashSet as Set;
+
+use super::breach::{Breach, Cause, coupling_built_in};
+use super::flow::{Flow, Layout};
+use crate::model::{ExprId, LoopId, Op, Origin, Scalar, Size, Subscript};
+
+type Layouts = Result<Vec<Layout>, Box<Breach>>;
+
+impl Flow<'_> {
+    pub(super) fn layout(&self, id: ExprId, inputs: &[ExprId]) -> Result<Layout, Box<Breach>> {
+        let (model, origin) = (self.model, self.model[id].origin);
+        let rank = |id: ExprId| model[id].shape.len();
+        let mut rows: Vec<Layout> = inputs.iter().map(|&input| self[input].layout).collect();
+        rows.retain(|layout| matches!(layout, Layout::Row { .. }));
+
+        let placed = match &model[id].op {
+            &Op::Data(data) => vec![self.data_layout(data)],
+            Op::Apply(..) if self.is_joint_value(origin, inputs) => {
+                self.without_rule(Cause::Density, origin, inputs)?
+            }
+            Op::Apply(..) | Op::If { .. } | Op::Param(_) => {
+                self.shifted(inputs, |input| rank(id) - rank(input))
+            }
+            Op::Stack(items) => self.shifted(items, |_| 1),
+            &Op::Comprehension { over, body } => match self[body].layout {
+                Layout::Row { over: own, .. } if own == over => {
+                    rows.retain(|&row| row != self[body].layout);
+                    vec![Layout::Axis(0)]
+                }
+                _ => self.shifted(&[body], |_| 1),
+            },
+            Op::Index { base, subscripts } => self.indexed(id, *base, subscripts)?,
+            &Op::Reduce { array, axis, .. } => self.reduced(origin, array, axis)?,
+            &Op::Product(left, right) => self.multiplied(id, left, right)?,
+            &Op::Scan(scan, _) => {
+                let is_step = |&input: &ExprId| match self[input].layout {
+                    Layout::Row { over, .. } => over == model[scan].over,
+                    _ => false,
+                };
+                let steps: Vec<ExprId> = inputs.iter().copied().filter(is_step).collect();
+                if !steps.is_empty() {
+                    return Err(self.breach(Cause::Recurrence, origin, &steps));
+                }
+                self.without_rule(Cause::Moved, origin, inputs)?
+            }
+            Op::Matrix(..) => self.without_rule(Cause::Matrix, origin, inputs)?,
+            Op::SegmentSum { .. } => self.without_rule(Cause::Groups, origin, inputs)?,
+            _ => self.without_rule(Cause::Along, origin, inputs)?,
+        };
+        self.agree(placed.into_iter().chain(rows), origin, inputs)
+    }
+
+    /// The one layout of a result to which each of `layouts` contributes.
+    pub(super) fn agree(
+        &self,
+        mut layouts: impl Iterator<Item = Layout>,
+        origin: Origin,
+        inputs: &[ExprId],
+    ) -> Result<Layout, Box<Breach>> {
+        layouts.try_fold(Layout::Replicated, |so_far, next| match (so_far, next) {
+            (Layout::Replicated, only) | (only, Layout::Replicated) => Ok(only),
+            (Layout::Axis(a), Layout::Axis(b)) if a == b => Ok(so_far),
+            (Layout::Row { over: a, .. }, Layout::Row { over: b, .. }) if a == b => Ok(so_far),
+            _ => Err(self.breach(Cause::TwoRows, origin, inputs)),
+        })
+    }
+
+    pub(super) fn nested(
+        &self,
+        origin: Origin,
+        culprits: &[ExprId],
+        loops: &[LoopId],
+    ) -> Box<Breach> {
+        let mut breach = self.breach(Cause::Nested, origin, culprits);
+        breach.loops.extend(loops);
+        breach
+    }
+
+    /// The loop whose counter an int is, and the constant that is added to that.
+    pub(super) fn counter(&self, id: ExprId) -> Option<(LoopId, i64)> {
+        let plus = |base: ExprId, addend: ExprId, sign: i64| {
+            let (Op::Int(addend), (over, offset)) = (&self.model[addend].op, self[base].counter?)
+            else {
+                return None;
+            };
+            Some((over, offset.checked_add(addend.checked_mul(sign)?)?))
+        };
+        match &self.model[id].op {
+            &Op::Counter(over) => Some((over, 0)),
+            Op::Apply(Scalar::Add, sides) => {
+                plus(sides[0], sides[1], 1).or(plus(sides[1], sides[0], 1))
+            }
+            Op::Apply(Scalar::Subtract, sides) => plus(sides[0], sides[1], -1),
+            _ => None,
+        }
+    }
+
+    fn axis(&self, id: ExprId) -> Option<usize> {
+        if let Layout::Axis(axis) = self[id].layout { Some(axis) } else { None }
+    }
+
+    /// Whether a multivariate distribution takes the rows of one of `inputs` as its own axis.
+    fn is_joint_value(&self, origin: Origin, inputs: &[ExprId]) -> bool {
+        inputs.iter().any(|&input| self.axis(input).is_some())
+            && matches!(coupling_built_in(self.model, origin), Some((_, Cause::Density)))
+    }
+
+    /// The row axes of `items`, each behind some new axes.
+    fn shifted(&self, items: &[ExprId], by: impl Fn(ExprId) -> usize) -> Vec<Layout> {
+        items.iter().filter_map(|&item| Some(Layout::Axis(self.axis(item)? + by(item)))).collect()
+    }
+
+    fn without_rule(&self, cause: Cause, origin: Origin, inputs: &[ExprId]) -> Layouts {
+        let sharded: Vec<ExprId> =
+            inputs.iter().copied().filter(|&input| self.axis(input).is_some()).collect();
+        if sharded.is_empty() {
+            return Ok(Vec::new());
+        }
+        let leads = sharded.iter().any(|&input| self.axis(input) == Some(0));
+        Err(self.breach(if leads { cause } else { Cause::Moved }, origin, &sharded))
+    }
+
+    fn reduced(&self, origin: Origin, array: ExprId, axis: Option<usize>) -> Layouts {
+        let Some(rows) = self.axis(array) else { return Ok(Vec::new()) };
+        if let Some(axis) = axis.filter(|&axis| axis != rows) {
+            return Ok(vec![Layout::Axis(rows - usize::from(axis < rows))]);
+        }
+        match (coupling_built_in(self.model, origin), &self[array].loops[..]) {
+            (Some((_, cause)), _) => Err(self.breach(cause, origin, &[array])),
+            (None, []) => Ok(Vec::new()),
+            (None, loops) => Err(self.nested(origin, &[array], loops)),
+        }
+    }
+
+    fn multiplied(&self, id: ExprId, left: ExprId, right: ExprId) -> Layouts {
+        let inner = self.model[left].shape.len() - 1;
+        let sides = [(left, inner), (right, 0)].into_iter();
+        let summed: Vec<ExprId> = sides
+            .filter(|&(side, axis)| self.axis(side) == Some(axis))
+            .map(|side| side.0)
+            .collect();
+        if !summed.is_empty() {
+            return Err(self.breach(Cause::Contraction, self.model[id].origin, &summed));
+        }
+        let kept = [self.axis(left), self.axis(right).map(|_| inner)];
+        Ok(kept.into_iter().flatten().map(Layout::Axis).collect())
+    }
+
+    /// Rows are taken all together, or each by its own iteration of a loop over them all.
+    fn indexed(&self, id: ExprId, base: ExprId, subscripts: &[Subscript]) -> Layouts {
+        let (model, rows) = (self.model, self.axis(base));
+        let rank = |id: ExprId| model[id].shape.len();
+        let gathered = subscripts.iter().fold(0, |most, subscript| match subscript {
+            Subscript::At { index, .. } => most.max(rank(*index)),
+            Subscript::Slice { .. } => most,
+        });
+        // `next` is the result's next axis, and `end` the one after those of the index arrays.
+        let (mut placed, mut next, mut end) = (Vec::new(), 0, None);
+        for (axis, subscript) in subscripts.iter().enumerate() {
+            if rows == Some(axis) {
+                placed.push(self.rows_at(id, base, &model[base].shape[axis], subscript, next)?);
+            }
+            match *subscript {
+                Subscript::Slice { .. } => next += 1,
+                Subscript::At { index, .. } if rank(index) > 0 => {
+                    let end = *end.get_or_insert_with(|| {
+                        next += gathered;
+                        next
+                    });
+                    placed.extend(self.shifted(&[index], |index| end - rank(index)));
+                }
+                Subscript::At { .. } => {}
+            }
+        }
+        let beyond = rows.and_then(|rows| rows.checked_sub(subscripts.len()));
+        placed.extend(beyond.map(|beyond| Layout::Axis(next + beyond)));
+        Ok(placed)
+    }
+
+    /// What a subscript on the row axis leaves of it.
+    fn rows_at(
+        &self,
+        id: ExprId,
+        base: ExprId,
+        rows: &Size,
+        subscript: &Subscript,
+        axis: usize,
+    ) -> Result<Layout, Box<Breach>> {
+        let (model, origin) = (self.model, self.model[id].origin);
+        let (cause, chosen_by) = match subscript {
+            Subscript::Slice { first, length, proved } => {
+                if *proved && *first == Size::constant(1) && length == rows {
+                    return Ok(Layout::Axis(axis));
+                }
+                (Cause::Slice, first.atoms().chain(length.atoms()).collect())
+            }
+            &Subscript::At { index, proved } => {
+                if let Some((over, offset)) = self[index].counter
+                    && proved
+                    && model[over].first.clone() + offset == Size::constant(1)
+                    && model[over].length == *rows
+                {
+                    return match &self[base].loops[..] {
+                        [] => Ok(Layout::Row { over, read: id }),
+                        loops => Err(self.nested(origin, &[base], loops)),
+                    };
+                }
+                let is_scalar = model[index].shape.is_empty();
+                (if is_scalar { Cause::Element } else { Cause::Gather }, vec![index])
+            }
+        };
+        let (loops, is_looked_up) = self.trace(chosen_by);
+        let cause = if cause == Cause::Element && is_looked_up { Cause::Gather } else { cause };
+        Err(Box::new(Breach { loops, ..*self.breach(cause, origin, &[base]) }))
+    }
+
+    /// The loops that indices move with, and whether they do so by way of an array.
+    fn trace(&self, indices: Vec<ExprId>) -> (Vec<LoopId>, bool) {
+        let mut stack: Vec<_> = indices.into_iter().map(|index| (index, false)).collect();
+        let (mut seen, mut loops, mut is_looked_up) = (Set::default(), Vec::new(), false);
+        while let Some((id, in_subscript)) = stack.pop() {
+            match &self.model[id].op {
+                _ if !seen.insert((id, in_subscript)) => {}
+                &Op::Counter(over) => {
+                    loops.push(over);
+                    is_looked_up |= in_subscript;
+                }
+                op @ (Op::Apply(..) | Op::If { .. } | Op::Index { .. })
+                    if self.model[id].shape.is_empty() =>
+                {
+                    let in_subscript = in_subscript || matches!(op, Op::Index { .. });
+                    stack.extend(self.model.operands(op).into_iter().map(|id| (id, in_subscript)));
+                }
+                _ => {}
+            }
+        }
+        (loops, is_looked_up)
+    }
+}

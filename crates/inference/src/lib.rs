@@ -1,0 +1,10 @@
+//! Inference methods and their diagnostics. It knows neither the compiler nor files.
+//!
+//! This crate is internal to forge, and has no stable API.
+
+#![doc(hidden)]
+
+pub mod density;
+pub mod nuts;
+pub mod statistics;
+pub mod vmc;

@@ -1,0 +1,139 @@
+//! Warm-up: tuning the step size at every iteration and the metric at the end of each window.
+
+mod bends;
+mod directions;
+mod fisher;
+mod matrix;
+mod moments;
+mod stan;
+mod step_size;
+
+use fisher::FisherWindows;
+use serde::{Deserialize, Serialize};
+use stan::StanWindows;
+use step_size::DualAveraging;
+pub use step_size::StepSearch;
+
+use super::metric::Metric;
+use super::trajectory::Point;
+use super::{MetricKind, Tuning};
+
+/// A shorter warm-up tunes the step size alone.
+const MIN_METRIC_WARMUP: u64 = 20;
+
+/// Caution divides the rate of rejection that the step size is tuned for. Each strain adds 1 to it.
+const MAX_CAUTION: u64 = 3;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Adaptation {
+    step_size: DualAveraging,
+    windows: Windows,
+    /// Late iterations that diverged or came near to it, at a step size like the final one.
+    strains: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Windows {
+    None,
+    Stan(StanWindows),
+    Fisher(Box<FisherWindows>),
+}
+
+impl Adaptation {
+    /// Also makes a first guess at the metric, where the scheme has one.
+    pub fn new(tuning: &Tuning, start: &Point, metric: &mut Metric) -> Adaptation {
+        let dimension = start.position.dimension();
+        let windows = if tuning.warmup < MIN_METRIC_WARMUP {
+            Windows::None
+        } else if tuning.metric == MetricKind::Stan {
+            Windows::Stan(StanWindows::new(tuning.warmup, dimension))
+        } else {
+            *metric = fisher::first_guess(&start.gradient);
+            Windows::Fisher(Box::new(FisherWindows::new(tuning, dimension)))
+        };
+        Adaptation {
+            step_size: DualAveraging::steady(1.0, tuning.target_accept),
+            windows,
+            strains: 0,
+        }
+    }
+
+    pub fn fits(&self, dimension: usize) -> bool {
+        match &self.windows {
+            Windows::None => true,
+            Windows::Stan(windows) => windows.fits(dimension),
+            Windows::Fisher(windows) => windows.fits(dimension),
+        }
+    }
+
+    /// Begins tuning anew, from a step size that suits the current metric.
+    pub fn restart_from(&mut self, tuning: &Tuning, step_size: f64) {
+        self.step_size = match self.windows {
+            Windows::Stan(_) => DualAveraging::stan(step_size),
+            _ => DualAveraging::steady(step_size, tuning.target_accept),
+        };
+    }
+
+    /// Whether a trajectory may give up exactness to reach the posterior's bulk sooner.
+    pub fn may_climb(&self) -> bool {
+        matches!(&self.windows, Windows::Fisher(windows) if windows.is_learning())
+    }
+
+    /// Above one, a trajectory leaves the posterior to the power of its reciprocal invariant.
+    pub fn temperature(&self, tuning: &Tuning, iteration: u64, from: &Point) -> f64 {
+        match &self.windows {
+            Windows::Fisher(windows) if 4 * iteration < tuning.warmup => windows.temperature(from),
+            _ => 1.0,
+        }
+    }
+
+    pub fn depth_limit(&self) -> u32 {
+        match &self.windows {
+            Windows::Fisher(windows) => windows.depth_limit(),
+            _ => u32::MAX,
+        }
+    }
+
+    /// Steps are made shorter than asked where the second half of warm-up meets sharp curvature,
+    /// which would otherwise show as divergences among the draws.
+    pub fn next_step_size(
+        &mut self,
+        tuning: &Tuning,
+        iteration: u64,
+        accept_stat: f64,
+        strained: bool,
+    ) -> f64 {
+        if tuning.metric != MetricKind::Stan
+            && 2 * iteration > tuning.warmup
+            && self.step_size.has_settled()
+            && !self.step_size.is_bold()
+        {
+            self.strains += u64::from(strained);
+        }
+        let caution = (1 + self.strains.min(MAX_CAUTION - 1)) as f64;
+        self.step_size.update(1.0 - (1.0 - tuning.target_accept) / caution - accept_stat)
+    }
+
+    pub fn final_step_size(&self) -> f64 {
+        self.step_size.average()
+    }
+
+    /// Takes in the draw of `iteration`, counted from 1. Returns whether the metric changed.
+    pub fn learn(
+        &mut self,
+        tuning: &Tuning,
+        iteration: u64,
+        draw: &Point,
+        moved: bool,
+        metric: &mut Metric,
+    ) -> bool {
+        let learned = match &mut self.windows {
+            Windows::None => None,
+            Windows::Stan(windows) => windows.learn(iteration, &draw.position),
+            Windows::Fisher(windows) => {
+                windows.learn(tuning, iteration, moved.then_some(draw), metric)
+            }
+        };
+        learned.map(|learned| *metric = learned).is_some()
+    }
+}

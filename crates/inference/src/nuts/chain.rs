@@ -1,0 +1,311 @@
+//! A chain's life: finding a start, finding a step size, warming up, drawing.
+
+use std::mem::swap;
+
+use forge_runtime::random::Stream;
+use serde::{Deserialize, Serialize};
+
+use super::adapt::{Adaptation, StepSearch};
+use super::metric::Metric;
+use super::trajectory::{Point, Trajectory};
+use super::vector::{Vector, widened};
+use super::{Breakdown, Transition, Tuning};
+
+pub const START_ATTEMPTS: u64 = 100;
+
+/// Attempts at the full radius. Later ones close in on zero, where fewer models overflow.
+const WIDE_ATTEMPTS: u64 = 40;
+
+/// No position or step size of a proper posterior gets this large.
+const RUNAWAY: f64 = 1e50;
+
+/// Nor does a position get this large along a slope that never turns it back.
+const RUNAWAY_ON_SLOPE: f64 = 1e15;
+
+/// Separates the random streams of one iteration.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Transition,
+    Start,
+    Search,
+    Outputs,
+}
+
+/// All that determines a chain's next draw. It changes only between trajectories: one in flight is
+/// a function of this value, and is taken again after a restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChainState {
+    tuning: Tuning,
+    index: u64,
+    iteration: u64,
+    gradients: u64,
+    phase: Phase,
+    point: Point,
+    step_size: f64,
+    metric: Metric,
+    /// Present during warm-up.
+    adaptation: Option<Adaptation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Phase {
+    Start { attempt: u64 },
+    Search(StepSearch),
+    Transition,
+}
+
+impl ChainState {
+    /// Chain number `index`, from 0, before it has a start.
+    pub fn new(tuning: Tuning, index: usize, dimension: usize) -> ChainState {
+        ChainState {
+            tuning,
+            index: index as u64,
+            iteration: 0,
+            gradients: 0,
+            phase: Phase::Start { attempt: 0 },
+            point: Point::origin(dimension),
+            step_size: 1.0,
+            metric: Metric::diagonal(Vector::from_fn(dimension, |_| 1.0)),
+            adaptation: None,
+        }
+    }
+
+    /// Whether a chain that began with these can go on from it.
+    pub fn fits(&self, tuning: &Tuning, index: usize, dimension: usize) -> bool {
+        (&self.tuning, self.index) == (tuning, index as u64)
+            && self.point.fits(dimension)
+            && self.metric.fits(dimension)
+            && self.adaptation.as_ref().is_none_or(|adaptation| adaptation.fits(dimension))
+    }
+
+    /// Finished iterations, warm-up included.
+    pub fn iteration(&self) -> u64 {
+        self.iteration
+    }
+
+    /// The gradients that went into this state.
+    pub fn gradients(&self) -> u64 {
+        self.gradients
+    }
+
+    /// The latest draw, or the latest attempt at a start.
+    pub fn position(&self) -> &[f64] {
+        self.point.position.values()
+    }
+
+    /// At `position`, Jacobians included.
+    pub fn log_density(&self) -> f64 {
+        self.point.log_density
+    }
+
+    pub fn has_started(&self) -> bool {
+        !matches!(self.phase, Phase::Start { .. })
+    }
+
+    /// Seeds the model's own random draws at the current position.
+    pub fn output_key(&self) -> u64 {
+        self.stream(Purpose::Outputs, 0).next_u64()
+    }
+
+    fn stream(&self, purpose: Purpose, attempt: u64) -> Stream {
+        Stream::new(self.tuning.seed, self.index, self.iteration, attempt << 8 | purpose as u64)
+    }
+}
+
+/// The evaluation that a chain is waiting for.
+pub struct Request<'a> {
+    /// Whether this is an attempt at a start, over which given starting values are to be written.
+    /// Otherwise the position must be left as it is.
+    pub is_start: bool,
+    pub position: &'a mut [f64],
+    pub gradient: &'a mut [f64],
+}
+
+pub struct Chain {
+    state: ChainState,
+    trajectory: Trajectory,
+}
+
+impl Chain {
+    pub fn new(state: ChainState) -> Chain {
+        let trajectory = Trajectory::new(state.position().len(), state.tuning.max_depth);
+        let mut chain = Chain { state, trajectory };
+        chain.set_out();
+        chain
+    }
+
+    pub fn state(&self) -> &ChainState {
+        &self.state
+    }
+
+    #[inline]
+    pub fn request(&mut self) -> Request<'_> {
+        let Point { position, gradient, .. } = self.trajectory.head();
+        Request {
+            is_start: !self.state.has_started(),
+            position: position.values_mut(),
+            gradient: gradient.values_mut(),
+        }
+    }
+
+    /// Answers the request, whose gradient has been filled in. Returns the iteration that this
+    /// finishes, if any; the draw is then the state's position.
+    #[inline]
+    pub fn feed(&mut self, log_density: f64) -> Result<Option<Transition>, Breakdown> {
+        self.trajectory.head().log_density = log_density;
+        let phase = self.state.phase;
+        let finished = match phase {
+            Phase::Start { attempt } => self.judge_start(attempt).map(|()| None),
+            _ if self.state.position().is_empty() => Ok(Some(self.stand_still())),
+            _ if !self.advance() => return Ok(None),
+            Phase::Search(search) => self.judge_step(search).map(|()| None),
+            Phase::Transition => self.finish_iteration().map(Some),
+        }?;
+        self.set_out();
+        Ok(finished)
+    }
+
+    fn advance(&mut self) -> bool {
+        widened(
+            #[inline(always)]
+            || self.trajectory.advance(&self.state.metric),
+        )
+    }
+
+    /// Makes the first request of whatever the state calls for.
+    fn set_out(&mut self) {
+        let state = &self.state;
+        let (max_depth, random) = match state.phase {
+            Phase::Start { attempt } => {
+                let radius = 2.0 * libm::pow(0.75, attempt.saturating_sub(WIDE_ATTEMPTS) as f64);
+                let mut random = state.stream(Purpose::Start, attempt);
+                for coordinate in self.trajectory.head().position.values_mut() {
+                    *coordinate = radius * (2.0 * random.uniform() - 1.0);
+                }
+                return;
+            }
+            Phase::Search(search) => (1, state.stream(Purpose::Search, search.trials())),
+            Phase::Transition => {
+                let limit = state.adaptation.as_ref().map_or(u32::MAX, Adaptation::depth_limit);
+                (limit.min(state.tuning.max_depth), state.stream(Purpose::Transition, 0))
+            }
+        };
+        let temperature = (state.adaptation.as_ref()).map_or(1.0, |adaptation| {
+            adaptation.temperature(&state.tuning, state.iteration, &state.point)
+        });
+        widened(
+            #[inline(always)]
+            || {
+                self.trajectory.begin(
+                    &state.point,
+                    &state.metric,
+                    state.step_size,
+                    max_depth,
+                    temperature,
+                    random,
+                )
+            },
+        );
+        if state.phase == Phase::Transition
+            && state.adaptation.as_ref().is_some_and(Adaptation::may_climb)
+        {
+            self.trajectory.allow_climbing();
+        }
+    }
+
+    fn judge_start(&mut self, attempt: u64) -> Result<(), Breakdown> {
+        let state = &mut self.state;
+        state.gradients += 1;
+        state.point.copy_from(self.trajectory.head());
+        let Point { position, gradient, log_density } = &state.point;
+        let mut numbers = position.values().iter().chain(gradient.values()).chain([log_density]);
+        state.phase = if !numbers.all(|number| number.is_finite()) {
+            if attempt + 1 == START_ATTEMPTS {
+                return Err(Breakdown::NoStart);
+            }
+            Phase::Start { attempt: attempt + 1 }
+        } else if position.is_empty() {
+            Phase::Transition
+        } else {
+            if state.tuning.warmup > 0 {
+                state.adaptation =
+                    Some(Adaptation::new(&state.tuning, &state.point, &mut state.metric));
+            }
+            Phase::Search(StepSearch::default())
+        };
+        Ok(())
+    }
+
+    fn judge_step(&mut self, search: StepSearch) -> Result<(), Breakdown> {
+        let state = &mut self.state;
+        state.gradients += 1;
+        let accept_stat = self.trajectory.transition().accept_stat;
+        state.phase = match search.next(accept_stat, &mut state.step_size) {
+            Some(search) => Phase::Search(search),
+            None => {
+                if let Some(adaptation) = &mut state.adaptation {
+                    adaptation.restart_from(&state.tuning, state.step_size);
+                }
+                Phase::Transition
+            }
+        };
+        // Every coordinate is flat if steps this long are accepted.
+        if state.step_size > RUNAWAY { Err(Breakdown::Runaway { coordinate: 0 }) } else { Ok(()) }
+    }
+
+    fn finish_iteration(&mut self) -> Result<Transition, Breakdown> {
+        let state = &mut self.state;
+        let transition = self.trajectory.transition();
+        let destination = self.trajectory.destination();
+        let moved = destination.is_some();
+        if let Some(destination) = destination {
+            if let Some(coordinate) = runaway(&state.point, destination) {
+                return Err(Breakdown::Runaway { coordinate });
+            }
+            swap(&mut state.point, destination);
+        }
+        state.iteration += 1;
+        state.gradients += transition.leapfrogs;
+        if let Some(adaptation) = &mut state.adaptation {
+            state.step_size = adaptation.next_step_size(
+                &state.tuning,
+                state.iteration,
+                transition.accept_stat,
+                self.trajectory.was_strained(),
+            );
+            if state.iteration == state.tuning.warmup {
+                state.step_size = adaptation.final_step_size();
+                state.adaptation = None;
+            } else if adaptation.learn(
+                &state.tuning,
+                state.iteration,
+                &state.point,
+                moved,
+                &mut state.metric,
+            ) {
+                state.phase = Phase::Search(StepSearch::default());
+            }
+        }
+        Ok(transition)
+    }
+
+    /// An iteration of a model without parameters.
+    fn stand_still(&mut self) -> Transition {
+        self.state.iteration += 1;
+        Transition { log_density: self.state.point.log_density, ..Transition::default() }
+    }
+}
+
+/// A coordinate that is on its way to infinity.
+fn runaway(from: &Point, to: &Point) -> Option<usize> {
+    to.position.values().iter().enumerate().position(|(i, &position)| {
+        if position.abs() <= RUNAWAY_ON_SLOPE {
+            return false;
+        }
+        // A slope that has raised the density by next to nothing may just belong to a vast posterior.
+        let slope = to.gradient.values()[i];
+        let is_endless =
+            slope == from.gradient.values()[i] && (slope == 0.0 || slope * position > 1.0);
+        is_endless || position.is_nan() || position.abs() > RUNAWAY
+    })
+}

@@ -1,0 +1,79 @@
+//! The No-U-Turn sampler as a state machine.
+//!
+//! A [`Chain`] never calls the model. It makes a [`Request`] for one gradient and is then fed the
+//! answer, so a driver is free to batch chains that are at different depths of their trees.
+//! All arithmetic has a fixed order and goes through `libm`: the processor does not change the bits.
+
+mod adapt;
+mod bend;
+mod chain;
+mod metric;
+mod trajectory;
+mod vector;
+
+#[cfg(test)]
+mod tests;
+
+pub use chain::{Chain, ChainState, Request, START_ATTEMPTS};
+use serde::{Deserialize, Serialize};
+
+/// Everything besides the model and the chain's number that decides the draws.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    pub seed: u64,
+    pub warmup: u64,
+    pub target_accept: f64,
+    pub max_depth: u32,
+    pub metric: MetricKind,
+}
+
+/// How warm-up learns the posterior's scales and correlations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MetricKind {
+    /// Diagonal, low-rank or dense, whichever held-out warm-up draws support, with bends for skew.
+    Auto,
+    /// The variances of the draws, in Stan's windows.
+    Stan,
+    /// One scale for each coordinate, from draws and gradients.
+    Diagonal,
+    /// Scales and every correlation.
+    Dense,
+    /// Scales and the few directions that they fit worst.
+    LowRank,
+}
+
+impl MetricKind {
+    pub const ALL: [Self; 5] = [Self::Auto, Self::Stan, Self::Diagonal, Self::Dense, Self::LowRank];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Stan => "stan",
+            Self::Diagonal => "diagonal",
+            Self::Dense => "dense",
+            Self::LowRank => "low-rank",
+        }
+    }
+}
+
+/// How one iteration went.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Transition {
+    pub log_density: f64,
+    pub accept_stat: f64,
+    pub step_size: f64,
+    pub depth: u32,
+    pub leapfrogs: u64,
+    pub divergent: bool,
+    pub energy: f64,
+}
+
+/// Why a chain cannot go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Breakdown {
+    /// No attempt found a finite log density and gradient.
+    NoStart,
+    /// The position or the step size grows without limit, as it does on an improper posterior.
+    Runaway { coordinate: usize },
+}

@@ -1,0 +1,384 @@
+//! One multinomial NUTS transition, a leapfrog step at a time.
+//!
+//! The trajectory doubles by growing a new subtree from one of its ends. Finished parts of that
+//! subtree wait for their siblings on a stack with one place for each height, so the number of
+//! steps taken, in binary, says which joins are due.
+
+use std::mem::swap;
+
+use forge_runtime::random::Stream;
+use serde::{Deserialize, Serialize};
+
+use super::Transition;
+use super::metric::{Metric, Workspace};
+use super::vector::{Lanes, Vector, add_scaled, dot};
+
+/// An error in the energy beyond which the integrator has left the posterior.
+const DIVERGENCE: f64 = 1000.0;
+
+/// An error in the energy that stable steps hardly ever make.
+const STRAIN: f64 = 5.0;
+
+/// Keeps sums of weights finite. A chain in equilibrium never meets a weight this large.
+const MAX_LOG_WEIGHT: f64 = 600.0;
+
+/// A position with what the model says about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub position: Vector,
+    pub gradient: Vector,
+    pub log_density: f64,
+}
+
+impl Point {
+    pub fn origin(dimension: usize) -> Point {
+        let zeros = Vector::zeros(dimension);
+        Point { position: zeros.clone(), gradient: zeros, log_density: 0.0 }
+    }
+
+    pub fn fits(&self, dimension: usize) -> bool {
+        [self.position.dimension(), self.gradient.dimension()] == [dimension; 2]
+    }
+
+    #[inline(always)]
+    pub fn copy_from(&mut self, other: &Point) {
+        self.position.copy_from(&other.position);
+        self.gradient.copy_from(&other.gradient);
+        self.log_density = other.log_density;
+    }
+}
+
+/// One end of the trajectory.
+struct End {
+    point: Point,
+    momentum: Vector,
+    force: Vector,
+}
+
+/// What the U-turn checks need of consecutive steps: their first, last and summed momenta.
+#[derive(Clone)]
+struct Stretch {
+    first: Vector,
+    last: Vector,
+    sum: Vector,
+}
+
+/// A point drawn from some steps in proportion to their weights.
+struct Choice {
+    point: Point,
+    energy: f64,
+    total_weight: f64,
+}
+
+pub struct Trajectory {
+    /// The end that is growing, and the other one.
+    head: End,
+    tail: End,
+    /// The head's momentum before this doubling, and the sum of all momenta until then.
+    joint: Vector,
+    momentum_sum: Vector,
+    /// The part of the subtree that ends at the head, and earlier parts by height.
+    newest: Stretch,
+    waiting: Vec<Stretch>,
+    chosen: Choice,
+    candidate: Choice,
+    /// The subtree's weight at which the candidate is next replaced.
+    replace_at: f64,
+    workspace: Workspace,
+    random: Stream,
+    /// Negative when the head moves back in time.
+    step: f64,
+    initial_energy: f64,
+    /// One over the temperature.
+    coldness: f64,
+    depth: u32,
+    max_depth: u32,
+    subtree_steps: u64,
+    leapfrogs: u64,
+    accept_sum: f64,
+    worst_error: f64,
+    /// The log density above which the trajectory is a climb, and whether it has become one.
+    summit: f64,
+    climbing: bool,
+    divergent: bool,
+    moved: bool,
+}
+
+impl Trajectory {
+    pub fn new(dimension: usize, max_depth: u32) -> Trajectory {
+        let zeros = || Vector::zeros(dimension);
+        let end = || End { point: Point::origin(dimension), momentum: zeros(), force: zeros() };
+        let choice = || Choice { point: Point::origin(dimension), energy: 0.0, total_weight: 0.0 };
+        let stretch = Stretch { first: zeros(), last: zeros(), sum: zeros() };
+        Trajectory {
+            head: end(),
+            tail: end(),
+            joint: zeros(),
+            momentum_sum: zeros(),
+            waiting: vec![stretch.clone(); max_depth as usize],
+            newest: stretch,
+            chosen: choice(),
+            candidate: choice(),
+            replace_at: 0.0,
+            workspace: Workspace::new(dimension),
+            random: Stream::new(0, 0, 0, 0),
+            step: 0.0,
+            initial_energy: 0.0,
+            coldness: 1.0,
+            depth: 0,
+            max_depth,
+            subtree_steps: 0,
+            leapfrogs: 0,
+            accept_sum: 0.0,
+            worst_error: 0.0,
+            summit: f64::INFINITY,
+            climbing: false,
+            divergent: false,
+            moved: false,
+        }
+    }
+
+    /// Where the next gradient is wanted.
+    #[inline(always)]
+    pub fn head(&mut self) -> &mut Point {
+        &mut self.head.point
+    }
+
+    /// Draws a momentum and sets out from `from`.
+    #[inline(always)]
+    pub fn begin(
+        &mut self,
+        from: &Point,
+        metric: &Metric,
+        step: f64,
+        max_depth: u32,
+        temperature: f64,
+        random: Stream,
+    ) {
+        (self.random, self.coldness) = (random, temperature.recip());
+        let speed = temperature.sqrt();
+        // An overflow in the last trajectory may have reached the padding.
+        if let Some(last) = self.head.momentum.last_mut() {
+            *last = Lanes::ZERO;
+        }
+        for momentum in self.head.momentum.values_mut() {
+            *momentum = speed * self.random.normal();
+        }
+        let potential = metric.force(from, &mut self.head.force, &mut self.workspace);
+        self.head.point.position.copy_from(&from.position);
+        self.tail.point.position.copy_from(&from.position);
+        self.tail.momentum.copy_from(&self.head.momentum);
+        self.tail.force.copy_from(&self.head.force);
+        self.momentum_sum.copy_from(&self.head.momentum);
+        self.initial_energy = 0.5 * dot(&self.head.momentum, &self.head.momentum) + potential;
+        (self.chosen.energy, self.chosen.total_weight) = (self.initial_energy, 1.0);
+        self.chosen.point.log_density = from.log_density;
+        (self.step, self.max_depth) = (step, max_depth);
+        (self.depth, self.leapfrogs, self.accept_sum, self.worst_error) = (0, 0, 0.0, 0.0);
+        (self.divergent, self.moved) = (false, false);
+        (self.summit, self.climbing) = (f64::INFINITY, false);
+        self.begin_subtree();
+        self.begin_step(metric);
+    }
+
+    /// For warm-up only. A trajectory that gains more log density than any could in equilibrium
+    /// then stops at its highest point, where its speed would have thrown it far past the posterior.
+    pub fn allow_climbing(&mut self) {
+        let dimension = self.joint.dimension() as f64;
+        self.summit = self.chosen.point.log_density + 50.0 + 5.0 * dimension;
+    }
+
+    /// Takes in the gradient at the head. Returns whether the transition is over.
+    #[inline(always)]
+    pub fn advance(&mut self, metric: &Metric) -> bool {
+        let energy = self.finish_step(metric);
+        self.leapfrogs += 1;
+        // A gradient that is not finite shows up here, through the momentum.
+        if !energy.is_finite() || energy - self.initial_energy > DIVERGENCE {
+            self.divergent = true;
+            return true;
+        }
+        if self.climbing || self.head.point.log_density > self.summit {
+            return self.climb(metric);
+        }
+        self.worst_error = self.worst_error.max(energy - self.initial_energy);
+        self.weigh_head(energy);
+        self.subtree_steps += 1;
+        if !self.join_within_subtree() {
+            return true;
+        }
+        if self.subtree_steps == 1 << self.depth {
+            if !self.join_subtree() || self.depth == self.max_depth {
+                return true;
+            }
+            self.begin_subtree();
+        }
+        self.begin_step(metric);
+        false
+    }
+
+    /// How the finished transition went.
+    pub fn transition(&self) -> Transition {
+        Transition {
+            log_density: self.chosen.point.log_density,
+            accept_stat: self.accept_sum / self.leapfrogs as f64,
+            step_size: self.step.abs(),
+            depth: self.depth,
+            leapfrogs: self.leapfrogs,
+            divergent: self.divergent,
+            energy: self.chosen.energy,
+        }
+    }
+
+    /// Whether the finished transition diverged or came near to it.
+    pub fn was_strained(&self) -> bool {
+        self.divergent || self.worst_error > STRAIN
+    }
+
+    /// Where the finished transition leads, unless it stays put.
+    pub fn destination(&mut self) -> Option<&mut Point> {
+        self.moved.then_some(&mut self.chosen.point)
+    }
+
+    /// Returns whether the climb is over.
+    #[cold]
+    fn climb(&mut self, metric: &Metric) -> bool {
+        self.accept_sum += 1.0;
+        if self.head.point.log_density <= self.summit {
+            return true;
+        }
+        self.chosen.point.copy_from(&self.head.point);
+        (self.summit, self.climbing, self.moved) = (self.head.point.log_density, true, true);
+        self.begin_step(metric);
+        self.leapfrogs + 1 == 1 << self.max_depth
+    }
+
+    #[inline(always)]
+    fn begin_subtree(&mut self) {
+        if self.random.next_u64() >> 63 == 1 {
+            swap(&mut self.head, &mut self.tail);
+            self.step = -self.step;
+        }
+        self.joint.copy_from(&self.head.momentum);
+        (self.subtree_steps, self.candidate.total_weight, self.replace_at) = (0, 0.0, 0.0);
+    }
+
+    #[inline(always)]
+    fn begin_step(&mut self, metric: &Metric) {
+        let End { point, momentum, force } = &mut self.head;
+        add_scaled(momentum, 0.5 * self.step, force);
+        metric.drift(&mut point.position, self.step, momentum, &mut self.workspace);
+    }
+
+    /// Returns the energy at the head.
+    #[inline(always)]
+    fn finish_step(&mut self, metric: &Metric) -> f64 {
+        let End { point, momentum, force } = &mut self.head;
+        let potential = metric.force(point, force, &mut self.workspace);
+        let (half_step, mut squares) = (0.5 * self.step, Lanes::ZERO);
+        for (momentum, &force) in momentum.iter_mut().zip(&**force) {
+            *momentum += force * half_step;
+            squares += *momentum * *momentum;
+        }
+        0.5 * squares.sum() + potential
+    }
+
+    /// A candidate chosen at total weight `w` survives until `v` with probability `w / v`, so one
+    /// random number settles when it is replaced.
+    #[inline(always)]
+    fn weigh_head(&mut self, energy: f64) {
+        let weight =
+            libm::exp(((self.initial_energy - energy) * self.coldness).min(MAX_LOG_WEIGHT));
+        self.accept_sum += weight.min(1.0);
+        self.candidate.total_weight += weight;
+        if self.candidate.total_weight > self.replace_at {
+            self.candidate.point.copy_from(&self.head.point);
+            self.candidate.energy = energy;
+            self.replace_at = self.candidate.total_weight / self.random.uniform();
+        }
+    }
+
+    /// Joins every pair of siblings that the last step completed. Returns false at a U-turn.
+    #[inline(always)]
+    fn join_within_subtree(&mut self) -> bool {
+        let momentum = &self.head.momentum;
+        let height = self.subtree_steps.trailing_zeros() as usize;
+        if self.depth == 0 {
+            self.newest.first.copy_from(momentum);
+            self.newest.sum.copy_from(momentum);
+        } else if height == 0 {
+            self.newest.first.copy_from(momentum);
+        } else {
+            if !join_steps(&mut self.newest, momentum) {
+                return false;
+            }
+            for Stretch { first, last, sum } in &mut self.waiting[1..height] {
+                if !join_stretches([first, last, sum], &mut self.newest, momentum) {
+                    return false;
+                }
+                swap(first, &mut self.newest.first);
+            }
+            if height < self.depth as usize {
+                self.newest.last.copy_from(momentum);
+                swap(&mut self.waiting[height], &mut self.newest);
+            }
+        }
+        true
+    }
+
+    /// Adds the finished subtree to the trajectory. Returns false at a U-turn.
+    #[inline(always)]
+    fn join_subtree(&mut self) -> bool {
+        self.depth += 1;
+        // Favouring the new half keeps the posterior invariant and moves further.
+        if self.candidate.total_weight > self.chosen.total_weight * self.random.uniform() {
+            swap(&mut self.chosen.point, &mut self.candidate.point);
+            self.chosen.energy = self.candidate.energy;
+            self.moved = true;
+        }
+        self.chosen.total_weight += self.candidate.total_weight;
+        let earlier = [&self.tail.momentum, &self.joint, &self.momentum_sum];
+        let onward = join_stretches(earlier, &mut self.newest, &self.head.momentum);
+        swap(&mut self.momentum_sum, &mut self.newest.sum);
+        onward
+    }
+}
+
+/// Extends a stretch of one step by a second. Returns false if the two make a U-turn.
+#[inline(always)]
+fn join_steps(stretch: &mut Stretch, last: &[Lanes]) -> bool {
+    let mut products = [Lanes::ZERO; 2];
+    for ((sum, &first), &last) in stretch.sum.iter_mut().zip(&*stretch.first).zip(last) {
+        *sum = first + last;
+        products[0] += *sum * first;
+        products[1] += *sum * last;
+    }
+    all_positive(products)
+}
+
+/// Adds the earlier stretch's sum to the later one's. Returns false if the two make a U-turn, or if
+/// either does with the nearest step of the other: a turn can hide in the gap between them.
+#[inline(always)]
+fn join_stretches(earlier: [&Vector; 3], later: &mut Stretch, later_last: &[Lanes]) -> bool {
+    let length = later.sum.len();
+    let [first, last, sum] = earlier.map(|vector| &vector[..length]);
+    let (later_first, later_last) = (&later.first[..length], &later_last[..length]);
+    let mut products = [Lanes::ZERO; 6];
+    for (i, later_sum) in later.sum.iter_mut().enumerate() {
+        let (whole, left, right) =
+            (sum[i] + *later_sum, sum[i] + later_first[i], last[i] + *later_sum);
+        products[0] += whole * first[i];
+        products[1] += whole * later_last[i];
+        products[2] += left * first[i];
+        products[3] += left * later_first[i];
+        products[4] += right * last[i];
+        products[5] += right * later_last[i];
+        *later_sum = whole;
+    }
+    all_positive(products)
+}
+
+#[inline(always)]
+fn all_positive<const N: usize>(products: [Lanes; N]) -> bool {
+    products.iter().all(|product| product.sum() > 0.0)
+}

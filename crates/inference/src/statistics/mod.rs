@@ -1,0 +1,47 @@
+//! Estimates and convergence checks, after Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
+//!
+//! A figure that cannot be estimated is NaN, never a number that looks good.
+
+mod autocorrelation;
+mod batches;
+mod estimates;
+mod ranks;
+mod summary;
+mod warnings;
+
+#[cfg(test)]
+mod tests;
+
+pub use batches::{BatchEstimator, Batches};
+pub use estimates::{Estimates, Estimator, energy_bfmi};
+pub use summary::{ChainSummary, Summary, Totals, VariableSummary, json_array, json_number};
+pub use warnings::{Concern, MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Warning, warnings};
+
+/// The sum of `term(a[i], b[i])`, in an order that vectorises.
+pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let (a_groups, a_rest) = a.as_chunks::<8>();
+    let (b_groups, b_rest) = b[..a.len()].as_chunks::<8>();
+    let mut totals = [0.0; 8];
+    for (a, b) in a_groups.iter().zip(b_groups) {
+        for lane in 0..8 {
+            totals[lane] += term(a[lane], b[lane]);
+        }
+    }
+    totals.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum::<f64>()
+}
+
+/// Exact for constant values, since it adds up differences from the first.
+pub fn mean(values: &[f64]) -> f64 {
+    let origin = values.first().copied().filter(|first| first.is_finite()).unwrap_or(0.0);
+    origin + sum_pairs(values, values, |value, _| value - origin) / values.len() as f64
+}
+
+fn variance(values: &[f64]) -> f64 {
+    let mean = mean(values);
+    sum_pairs(values, values, |value, _| (value - mean) * (value - mean))
+        / (values.len() as f64 - 1.0)
+}
+
+pub fn is_constant(values: &[f64]) -> bool {
+    values.iter().all(|&value| value == values[0])
+}

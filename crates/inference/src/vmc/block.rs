@@ -1,0 +1,259 @@
+//! One tile of walkers, and the Metropolis moves of those that an evaluator takes at once.
+
+use std::ops::Range;
+
+use forge_runtime::kernels::{Function, Kernels};
+use forge_runtime::random::Stream;
+
+use super::{BLOCK, Breakdown, Cause, Evaluator, IDENTITIES, Quantity, row};
+use crate::density::Fault;
+
+/// Where every move is accepted, as in a periodic gas, the width stops growing here.
+pub const WIDEST: f64 = 1e4;
+const AIMED_ACCEPTANCE: f64 = 0.5;
+
+/// One number for each walker of a block.
+pub type Row = [f64; BLOCK];
+
+/// The lanes of the last block that have no walker move like the others, and count for nothing.
+pub struct Block {
+    pub walkers: Range<usize>,
+    /// A row for each coordinate.
+    pub positions: Vec<Row>,
+    /// The rows of the last evaluation from `row::ENERGY` on. A walker that does not count has an
+    /// energy of NaN, and zeros below it.
+    pub results: Vec<Row>,
+    /// Each walker's running totals, while the energy is measured.
+    pub sums: Vec<Row>,
+    pub counts: Counts,
+    /// Where the walkers were when the step began.
+    before: Vec<Row>,
+    /// `-inf` wherever it is not finite.
+    log_psi: Row,
+    proposals: Vec<Row>,
+    /// The logarithms of the uniform numbers that decide the proposals.
+    thresholds: Row,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub accepted: u64,
+    /// Moves to where log|ψ| is not finite.
+    pub rejected: u64,
+    /// Walkers that were sent back, since their local energy was not finite.
+    pub sent_back: u64,
+}
+
+/// What is the same for every walker in one step.
+#[derive(Clone, Copy)]
+pub struct Sweep<'a> {
+    pub parameters: &'a [f64],
+    pub seed: u64,
+    /// With the seed, the walker and the move, this keys the random numbers.
+    pub number: u64,
+    pub moves: u32,
+    /// Each coordinate moves by up to this much either way.
+    pub width: f64,
+    /// What to find once the walkers have moved, if more than their amplitudes.
+    pub quantity: Option<Quantity>,
+}
+
+/// The width of the moves that follow a sweep with this acceptance.
+pub fn adapted(width: f64, acceptance: f64) -> f64 {
+    (width * libm::exp(acceptance - AIMED_ACCEPTANCE)).min(WIDEST)
+}
+
+impl Block {
+    /// `records` has each walker's coordinates and then its `sums` totals.
+    pub fn new(walkers: Range<usize>, records: &[f64], sums: usize) -> Block {
+        let width = records.len() / walkers.len();
+        let column =
+            |place| std::array::from_fn(|lane| records[lane % walkers.len() * width + place]);
+        let mut positions: Vec<Row> = (0..width).map(column).collect();
+        let sums = positions.split_off(width - sums);
+        Block {
+            walkers,
+            results: Vec::new(),
+            sums,
+            counts: Counts::default(),
+            before: positions.clone(),
+            log_psi: [0.0; BLOCK],
+            proposals: positions.clone(),
+            positions,
+            thresholds: [0.0; BLOCK],
+        }
+    }
+
+    /// What `new` takes.
+    pub fn records(&self) -> impl Iterator<Item = f64> {
+        let rows = || self.positions.iter().chain(&self.sums);
+        (0..self.walkers.len()).flat_map(move |lane| rows().map(move |row| row[lane]))
+    }
+
+    pub fn energies(&self) -> &[f64] {
+        &self.results[0][..self.walkers.len()]
+    }
+
+    /// 1 for each walker that counts, and 0 for the other lanes.
+    pub fn counted(&self) -> Row {
+        self.results[0].map(|energy| f64::from(!energy.is_nan()))
+    }
+
+    /// The parameters' coordinates, then those of one walker.
+    pub fn site(&self, parameters: &[f64], lane: usize) -> Vec<f64> {
+        site(parameters, &self.positions, lane)
+    }
+
+    /// A uniform proposal is as good as a normal one, and a block of Philox gives eight of them.
+    fn propose(&mut self, sweep: &Sweep, number: u32, kernels: Kernels) {
+        const UNIT: f64 = 1.0 / (1_u64 << 32) as f64;
+        let mut uniforms = [0.0; BLOCK];
+        for lane in 0..BLOCK {
+            let walker = (self.walkers.start + lane) as u64;
+            let stream = Stream::new(sweep.seed, walker, sweep.number, number.into());
+            let mut rows = [&mut uniforms].into_iter().chain(&mut self.proposals);
+            for count in 0..(1 + self.positions.len() as u64).div_ceil(8) {
+                for (half, row) in stream.halves(count).into_iter().zip(rows.by_ref()) {
+                    row[lane] = (f64::from(half) + 0.5) * UNIT;
+                }
+            }
+        }
+        for (proposals, positions) in self.proposals.iter_mut().zip(&self.positions) {
+            for (proposal, position) in proposals.iter_mut().zip(positions) {
+                *proposal = position + (2.0 * *proposal - 1.0) * sweep.width;
+            }
+        }
+        // SAFETY: both are whole tiles, and they are distinct.
+        unsafe {
+            kernels.tile(Function::Log)(uniforms.as_ptr(), self.thresholds.as_mut_ptr(), BLOCK)
+        };
+    }
+
+    fn decide(&mut self, proposed: &Row) {
+        // All bits or none, so that choosing takes no branch.
+        let mut takes = [0_u64; BLOCK];
+        for lane in 0..BLOCK {
+            let (new, old) = (proposed[lane], self.log_psi[lane]);
+            let is_taken = new.is_finite() & (2.0 * (new - old) > self.thresholds[lane]);
+            takes[lane] = u64::from(is_taken).wrapping_neg();
+        }
+        let olds = self.positions.iter_mut().chain([&mut self.log_psi]);
+        for (olds, news) in olds.zip(self.proposals.iter().chain([proposed])) {
+            for ((old, new), take) in olds.iter_mut().zip(news).zip(&takes) {
+                *old = f64::from_bits(new.to_bits() & take | old.to_bits() & !take);
+            }
+        }
+        let live = self.walkers.len();
+        self.counts.accepted += takes[..live].iter().map(|take| take & 1).sum::<u64>();
+        self.counts.rejected +=
+            proposed[..live].iter().filter(|new| !new.is_finite()).count() as u64;
+    }
+
+    /// Keeps an evaluation's results, and gives the walkers for which they are of no use.
+    fn keep(&mut self, results: &Results, lane: usize, quantity: Quantity) -> Vec<usize> {
+        self.results.clear();
+        self.results.extend((row::ENERGY..results.rows()).map(|row| results.row(row, lane)));
+        // An output may be NaN, and then its mean says so.
+        let needed =
+            if quantity == Quantity::Derivatives { self.results.len() } else { 1 + IDENTITIES };
+        let mut probe = results.row(row::LOG_PSI, lane).map(|value| value * 0.0);
+        for row in &self.results[..needed] {
+            probe.iter_mut().zip(row).for_each(|(probe, value)| *probe += value * 0.0);
+        }
+        let live = self.walkers.len();
+        let mut unusable: Vec<usize> =
+            (0..BLOCK).filter(|&at| at >= live || probe[at] != 0.0).collect();
+        for &at in &unusable {
+            self.results.iter_mut().for_each(|row| row[at] = 0.0);
+            self.results[0][at] = f64::NAN;
+        }
+        unusable.retain(|&at| at < live);
+        unusable
+    }
+}
+
+fn site(parameters: &[f64], positions: &[Row], lane: usize) -> Vec<f64> {
+    parameters.iter().copied().chain(positions.iter().map(|row| row[lane])).collect()
+}
+
+struct Results<'a> {
+    tiles: &'a [Row],
+    lanes: usize,
+}
+
+impl Results<'_> {
+    fn rows(&self) -> usize {
+        self.tiles.len() / self.lanes
+    }
+
+    fn row(&self, row: usize, lane: usize) -> &Row {
+        &self.tiles[row * self.lanes + lane]
+    }
+}
+
+fn evaluate<'e>(
+    evaluator: &'e mut dyn Evaluator,
+    (quantity, parameters): (Quantity, &[f64]),
+    blocks: &[Block],
+    at: impl Fn(&Block) -> &[Row],
+) -> Result<Results<'e>, Breakdown> {
+    let (lanes, mut positions) =
+        (evaluator.lanes(), blocks.iter().map(|block| at(block).as_flattened()));
+    let numbers =
+        evaluator.evaluate(quantity, parameters, &mut positions).map_err(Breakdown::of)?;
+    let results = Results { tiles: numbers.as_chunks().0, lanes };
+    for (lane, block) in blocks.iter().enumerate() {
+        let failures = &results.row(row::FAILURES, lane)[..block.walkers.len()];
+        if failures.iter().fold(0, |bits, count| bits | count.to_bits()) != 0 {
+            let walker = failures.iter().position(|&count| count != 0.0).unwrap_or(0);
+            let position = site(parameters, at(block), walker);
+            return Err(Breakdown { cause: Cause::Fault(Fault::Check), position });
+        }
+    }
+    Ok(results)
+}
+
+/// Takes one step with no more blocks than the evaluator has lanes.
+pub fn sweep(
+    blocks: &mut [Block],
+    evaluator: &mut dyn Evaluator,
+    sweep: &Sweep,
+    kernels: Kernels,
+) -> Result<(), Breakdown> {
+    let amplitude = (Quantity::Amplitude, sweep.parameters);
+    let results = evaluate(evaluator, amplitude, blocks, |block| &block.positions)?;
+    for (lane, block) in blocks.iter_mut().enumerate() {
+        let or_zero = |log: f64| if log.is_finite() { log } else { f64::NEG_INFINITY };
+        block.log_psi = results.row(row::LOG_PSI, lane).map(or_zero);
+        block.before.copy_from_slice(&block.positions);
+        block.counts = Counts::default();
+    }
+    for number in 0..sweep.moves {
+        blocks.iter_mut().for_each(|block| block.propose(sweep, number, kernels));
+        let results = evaluate(evaluator, amplitude, blocks, |block| &block.proposals)?;
+        for (lane, block) in blocks.iter_mut().enumerate() {
+            block.decide(results.row(row::LOG_PSI, lane));
+        }
+    }
+    let Some(quantity) = sweep.quantity else { return Ok(()) };
+
+    // The moves together are reversible, so taking them all back is a rejection like any other.
+    for may_go_back in [true, false] {
+        let results =
+            evaluate(evaluator, (quantity, sweep.parameters), blocks, |block| &block.positions)?;
+        let mut has_gone_back = false;
+        for (lane, block) in blocks.iter_mut().enumerate() {
+            for walker in block.keep(&results, lane, quantity).into_iter().filter(|_| may_go_back) {
+                for (position, before) in block.positions.iter_mut().zip(&block.before) {
+                    position[walker] = before[walker];
+                }
+                block.counts.sent_back += 1;
+                has_gone_back = true;
+            }
+        }
+        if !has_gone_back {
+            break;
+        }
+    }
+    Ok(())
+}

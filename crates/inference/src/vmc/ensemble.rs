@@ -1,0 +1,252 @@
+//! All the walkers of a run, as they lie on this process's devices and on other processes.
+
+use std::ops::Range;
+
+use forge_runtime::cluster::{Holding, World};
+use forge_runtime::execute::{Blocks, Team, Tree};
+use forge_runtime::kernels::Kernels;
+use forge_runtime::random::mix;
+
+use super::block::{self, Block, Counts, Sweep};
+use super::{BLOCK, Breakdown, Evaluator, Wavefunction, totals_of};
+
+/// Where to work. None of it changes a result, but for the kernels' last bits.
+#[derive(Clone, Copy)]
+pub struct Layout<'a> {
+    pub world: &'a dyn World,
+    /// In this process.
+    pub devices: usize,
+    pub threads: usize,
+    pub kernels: Kernels,
+}
+
+pub struct Ensemble<'a> {
+    pub(super) wavefunction: &'a dyn Wavefunction,
+    pub(super) kernels: Kernels,
+    world: &'a dyn World,
+    plan: Blocks,
+    devices: Vec<Device<'a>>,
+    team: Team,
+    total: Tree,
+}
+
+/// Aligned so that no two devices write to one cache line.
+#[repr(align(128))]
+struct Device<'a> {
+    evaluator: Box<dyn Evaluator + 'a>,
+    run: Range<usize>,
+    blocks: Vec<Block>,
+    tree: Tree,
+    outcome: Result<(), Breakdown>,
+}
+
+impl Layout<'_> {
+    /// How many walkers each device of this process holds.
+    pub fn shares(&self, walkers: usize) -> Vec<usize> {
+        let plan = Blocks { rows: walkers, size: BLOCK };
+        self.runs(plan).map(|run| plan.rows_of(run).len()).collect()
+    }
+
+    fn runs(&self, plan: Blocks) -> impl Iterator<Item = Range<usize>> {
+        let (rank, devices) = (self.world.rank(), self.devices);
+        let all = devices * self.world.size();
+        (0..devices).map(move |device| plan.share(rank * devices + device, all))
+    }
+}
+
+impl<'a> Ensemble<'a> {
+    /// It has no walkers until they are scattered or restored. Every process calls each method.
+    pub fn new(
+        wavefunction: &'a dyn Wavefunction,
+        walkers: usize,
+        layout: Layout<'a>,
+    ) -> Result<Self, Breakdown> {
+        let (Layout { world, kernels, .. }, plan) = (layout, Blocks { rows: walkers, size: BLOCK });
+        let runs = layout.runs(plan).filter(|run| !run.is_empty());
+        let devices = runs.map(|run| {
+            let evaluator = wavefunction.evaluator(run.len()).map_err(Breakdown::of)?;
+            Ok(Device {
+                evaluator,
+                run,
+                blocks: Vec::new(),
+                tree: Tree::default(),
+                outcome: Ok(()),
+            })
+        });
+        let devices: Vec<Device> = agree(world, devices.collect())?;
+        let team = Team::new(devices.len(), layout.threads);
+        Ok(Self { wavefunction, kernels, world, plan, devices, team, total: Tree::default() })
+    }
+
+    /// How many numbers `records` has for each walker.
+    fn record_width(&self) -> usize {
+        self.wavefunction.coordinates() + totals_of(self.wavefunction.variables())
+    }
+
+    pub(super) fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.devices.iter().flat_map(|device| &device.blocks)
+    }
+
+    /// The walkers that this process holds.
+    pub fn held(&self) -> Range<usize> {
+        self.plan.rows_of(self.plan.share(self.world.rank(), self.world.size()))
+    }
+
+    /// The walkers that this process's devices have in memory.
+    pub fn holding(&self) -> Holding {
+        let own: Vec<f64> = self.blocks().flat_map(Block::records).collect();
+        let first = self.held().start;
+        Holding {
+            axis: "walkers".into(),
+            length: self.plan.rows,
+            rows: first..first + own.len() / self.record_width(),
+            checksum: self.checksum(first, &own),
+        }
+    }
+
+    /// Of the records of some walkers, from number `first` on.
+    pub fn checksum(&self, first: usize, records: &[f64]) -> u64 {
+        let places = (first * self.record_width()) as u64..;
+        places.zip(records).fold(0, |sum, (place, x)| sum.wrapping_add(mix(place, x.to_bits())))
+    }
+
+    /// Puts each walker where the model starts it.
+    pub(super) fn scatter(&mut self, seed: u64) -> Result<(), Breakdown> {
+        let (wavefunction, sums) =
+            (self.wavefunction, vec![0.0; totals_of(self.wavefunction.variables())]);
+        self.fill(|walkers| {
+            let keys: Vec<u64> = walkers.map(|walker| mix(seed, walker as u64)).collect();
+            let starts = wavefunction.first_walkers(&keys).map_err(Breakdown::of)?;
+            let starts = starts.chunks(wavefunction.coordinates());
+            Ok(starts.flat_map(|start| start.iter().chain(&sums)).copied().collect())
+        })
+    }
+
+    /// Takes its own walkers from the `records` of all.
+    pub fn restore(&mut self, records: &[f64]) {
+        let width = self.record_width();
+        let own =
+            |walkers: Range<usize>| Ok(records[walkers.start * width..walkers.end * width].into());
+        self.fill(own).expect("copying does not fail");
+    }
+
+    fn fill(
+        &mut self,
+        records: impl Fn(Range<usize>) -> Result<Vec<f64>, Breakdown> + Sync,
+    ) -> Result<(), Breakdown> {
+        let (plan, sums) = (self.plan, totals_of(self.wavefunction.variables()));
+        self.on_each(|device| {
+            let walkers = device.run.clone().map(|block| plan.rows_of(block..block + 1));
+            let blocks =
+                walkers.map(|walkers| Ok(Block::new(walkers.clone(), &records(walkers)?, sums)));
+            blocks.collect::<Result<_, _>>().map(|blocks| device.blocks = blocks)
+        });
+        agree(self.world, self.outcome())
+    }
+
+    /// Gives process 0 each walker's coordinates and totals, and the others nothing.
+    pub fn records(&self) -> Vec<f64> {
+        let own: Vec<f64> = self.blocks().flat_map(Block::records).collect();
+        let bytes = self.world.gather(bytemuck::cast_slice(&own)).concat();
+        bytes.as_chunks().0.iter().copied().map(f64::from_ne_bytes).collect()
+    }
+
+    fn on_each(&mut self, work: impl Fn(&mut Device) -> Result<(), Breakdown> + Sync) {
+        self.team.each(&mut self.devices, |_, device| device.outcome = work(device));
+    }
+
+    fn outcome(&self) -> Result<(), Breakdown> {
+        self.devices.iter().try_for_each(|device| device.outcome.clone())
+    }
+
+    /// Moves every walker. Gives the counts of all and, if they were found, their local energies.
+    pub(super) fn sweep(&mut self, sweep: &Sweep) -> Result<(Counts, Vec<f64>), Breakdown> {
+        let (kernels, world) = (self.kernels, self.world);
+        self.on_each(|Device { evaluator, blocks, .. }| {
+            let mut together = blocks.chunks_mut(evaluator.lanes());
+            together.try_for_each(|blocks| block::sweep(blocks, &mut **evaluator, sweep, kernels))
+        });
+        let outcome = self.outcome();
+        let walkers = |rank| self.plan.rows_of(self.plan.share(rank, world.size())).len();
+        let lengths = (0..world.size()).map(|rank| 4 + sweep.quantity.map_or(0, |_| walkers(rank)));
+        let lengths: Vec<usize> = lengths.collect();
+
+        let count = |of: fn(&Counts) -> u64| self.blocks().map(|block| of(&block.counts)).sum();
+        let mut mine = vec![
+            outcome.is_err().into(),
+            count(|c| c.accepted),
+            count(|c| c.rejected),
+            count(|c| c.sent_back),
+        ];
+        for block in self.blocks().filter(|_| outcome.is_ok() && sweep.quantity.is_some()) {
+            mine.extend_from_slice(bytemuck::cast_slice(block.energies()));
+        }
+        mine.resize(lengths[world.rank()], 0);
+        let mut all = vec![0; lengths.iter().sum()];
+        world.all_gather(&mine, &lengths, &mut all);
+
+        let (mut counts, mut energies, mut rest) = (Counts::default(), Vec::new(), &all[..]);
+        for length in lengths {
+            let theirs = rest.split_off(..length).expect("these lengths were gathered");
+            if theirs[0] != 0 {
+                agree(world, outcome.clone())?;
+            }
+            counts.accepted += theirs[1];
+            counts.rejected += theirs[2];
+            counts.sent_back += theirs[3];
+            energies.extend_from_slice(bytemuck::cast_slice(&theirs[4..]));
+        }
+        Ok((counts, energies))
+    }
+
+    pub(super) fn each_block(&mut self, work: impl Fn(&mut Block) + Sync) {
+        self.team.each(&mut self.devices, |_, device| device.blocks.iter_mut().for_each(&work));
+    }
+
+    /// The sum over all blocks of `words` numbers, which `of_block` adds to zeros.
+    pub(super) fn sum(
+        &mut self,
+        words: usize,
+        of_block: impl Fn(&mut Block, &mut [f64]) + Sync,
+    ) -> Vec<f64> {
+        let (kernels, world) = (self.kernels, self.world);
+        let add = move |into: &mut [u64], from: &[u64]| {
+            kernels.add(bytemuck::cast_slice_mut(into), bytemuck::cast_slice(from));
+        };
+        self.on_each(|Device { run, blocks, tree, .. }| {
+            tree.clear();
+            for (number, block) in run.clone().zip(blocks) {
+                let mut partial = tree.spare();
+                partial.resize(words, 0);
+                of_block(block, bytemuck::cast_slice_mut(&mut partial));
+                tree.push(number..number + 1, partial, add);
+            }
+            Ok(())
+        });
+        self.total.clear();
+        for (run, partial) in self.devices.iter().flat_map(|device| device.tree.results()) {
+            let mut copy = self.total.spare();
+            copy.extend(partial);
+            self.total.push(run, copy, add);
+        }
+        let nodes = |rank| Blocks::nodes(self.plan.share(rank, world.size()));
+        let lengths: Vec<usize> =
+            (0..world.size()).map(|rank| nodes(rank).count() * words).collect();
+        let mine: Vec<u64> =
+            self.total.results().flat_map(|(_, partial)| partial).copied().collect();
+        let mut all = vec![0; lengths.iter().sum()];
+        world.all_gather(&mine, &lengths, &mut all);
+        let results = (0..world.size()).flat_map(nodes).zip(all.chunks(words.max(1)));
+        self.total.total(results, add).map_or(Vec::new(), |sum| bytemuck::cast_slice(sum).to_vec())
+    }
+
+    /// Gives every process the first breakdown that any has.
+    pub(super) fn agree(&self, outcome: Result<(), Breakdown>) -> Result<(), Breakdown> {
+        agree(self.world, outcome)
+    }
+}
+
+fn agree<T>(world: &dyn World, outcome: Result<T, Breakdown>) -> Result<T, Breakdown> {
+    let first = world.collect(&outcome.as_ref().err().cloned()).into_iter().flatten().next();
+    world.first(first).map_or(outcome, Err)
+}

@@ -1,0 +1,137 @@
+//! Variational Monte Carlo: walkers sample |ψ|², and the parameters move to lower the energy.
+//!
+//! Walkers lie in blocks of one tile. A device owns a run of blocks, each walker has random streams
+//! of its own, and sums over blocks are taken in the fixed tree, so no layout changes a bit.
+
+pub mod audit;
+mod block;
+mod ensemble;
+mod estimate;
+mod mixing;
+mod optimiser;
+mod reconfiguration;
+mod steps;
+
+pub use ensemble::{Ensemble, Layout};
+pub use estimate::{Average, Energy, Records, Summary};
+pub use forge_runtime::execute::walkers::{IDENTITIES, Quantity, row};
+use forge_runtime::kernels::TILE;
+use serde::{Deserialize, Serialize};
+pub use steps::{Phase, State, Step};
+
+use crate::density::{Fault, Variable};
+
+/// The walkers in a block.
+pub const BLOCK: usize = TILE;
+
+/// A walker model with its data.
+pub trait Wavefunction: Sync {
+    /// How many numbers one walker is.
+    fn coordinates(&self) -> usize;
+
+    /// How many free coordinates the parameters have. It may be zero.
+    fn dimension(&self) -> usize;
+
+    /// The parameters, then the outputs.
+    fn variables(&self) -> &[Variable];
+
+    /// The parameters' first free coordinates. Those that the model could not give are not finite.
+    fn first_parameters(&self, seed: u64) -> Result<Vec<f64>, Fault>;
+
+    /// Where a walker starts, for each key in turn.
+    fn first_walkers(&self, keys: &[u64]) -> Result<Vec<f64>, Fault>;
+
+    /// Each parameter's own values in turn, in row-major order.
+    fn declared(&self, parameters: &[f64]) -> Result<Vec<f64>, Fault>;
+
+    /// For a device that holds this many blocks.
+    fn evaluator(&self, blocks: usize) -> Result<Box<dyn Evaluator + '_>, Fault>;
+
+    fn audited(&self) -> Result<audit::Audited<'_>, Fault>;
+}
+
+/// A walker's results depend on the parameters and on that walker alone.
+pub trait Evaluator: Send {
+    /// The most blocks that it takes at once.
+    fn lanes(&self) -> usize;
+
+    /// A block has a row of `BLOCK` numbers for each coordinate. Each row of the result has `BLOCK`
+    /// numbers for each lane.
+    fn evaluate(
+        &mut self,
+        quantity: Quantity,
+        parameters: &[f64],
+        blocks: &mut dyn Iterator<Item = &[f64]>,
+    ) -> Result<&[f64], Fault>;
+}
+
+/// How many totals each walker keeps: its steps, its energy, the identities, the outputs.
+pub fn totals_of(variables: &[Variable]) -> usize {
+    let outputs = variables.iter().filter(|variable| !variable.is_parameter);
+    2 + IDENTITIES + outputs.map(Variable::elements).sum::<usize>()
+}
+
+/// Everything the user chooses that decides the trace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub walkers: usize,
+    /// Steps that move the parameters.
+    pub steps: u64,
+    /// Steps at the final parameters.
+    pub measure_steps: u64,
+    /// Metropolis moves in each step.
+    pub moves: u32,
+    /// Steps' worth of moves before each of the two phases.
+    pub burn_in: u64,
+    pub optimiser: Method,
+    /// Absent where the optimiser chooses it.
+    pub learning_rate: Option<f64>,
+    /// In mean absolute deviations. Absent for the root of the number of walkers.
+    pub clip: Option<f64>,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    /// Stochastic reconfiguration.
+    Sr,
+    Adam,
+}
+
+impl Settings {
+    pub fn all_steps(&self) -> u64 {
+        self.steps.saturating_add(self.measure_steps)
+    }
+}
+
+/// Why walkers cannot go on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breakdown {
+    pub cause: Cause,
+    /// The parameters' coordinates, then those of a walker that shows it, if there is one.
+    pub position: Vec<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Cause {
+    #[error("{0}")]
+    Fault(Fault),
+    #[error("a parameter has no valid starting value")]
+    NoParameters,
+    #[error("for most walkers, the wavefunction, its derivatives or the potential is not finite")]
+    Undefined,
+    #[error("the wavefunction is not smooth, or not antisymmetric")]
+    Flaw(audit::Flaw),
+}
+
+impl Breakdown {
+    /// Whether it would happen again on any machine.
+    pub fn is_the_models(&self) -> bool {
+        !matches!(self.cause, Cause::Fault(fault) if fault != Fault::Check)
+    }
+
+    pub fn of(fault: Fault) -> Breakdown {
+        Breakdown { cause: Cause::Fault(fault), position: Vec::new() }
+    }
+}

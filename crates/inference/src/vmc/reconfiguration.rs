@@ -1,0 +1,170 @@
+//! The energy's gradient, and the natural gradient of stochastic reconfiguration (Sorella, 1998).
+//!
+//! With O the derivatives of log|ψ|, the force F = cov(O, local energy) is half the gradient, and
+//! S = cov(O, O) measures how far a step moves the wavefunction. S⁻¹F is a step in imaginary time.
+
+use forge_runtime::kernels::{Kernels, Matrix, MatrixScratch, Turn};
+
+use super::block::Row;
+use super::{BLOCK, Ensemble};
+
+/// Up to this many parameters S is formed and factorised. Beyond, it is only ever multiplied by.
+const MOST_DIRECT: usize = 200;
+const MOST_ITERATIONS: usize = 100;
+/// Conjugate gradients stop at this relative residual, in the preconditioner's norm.
+const TOLERANCE: f64 = 1e-2;
+/// What is added to each diagonal entry of S: a share of it, and a floor for a parameter of size 1.
+const RELATIVE_SHIFT: f64 = 1e-3;
+const LEAST_SHIFT: f64 = 1e-4;
+
+/// The derivatives of the last sweep, which are centred in place.
+pub struct Sample<'e, 'a> {
+    ensemble: &'e mut Ensemble<'a>,
+    /// One over the number of walkers that count.
+    weight: f64,
+    pub force: Vec<f64>,
+}
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// Adds each row's dot product with `weights` to `into`.
+fn add_dots(kernels: Kernels, rows: &[Row], weights: &Row, into: &mut [f64]) {
+    assert!(into.len() >= rows.len());
+    let (rows, count) = (rows.as_flattened().as_ptr(), rows.len());
+    // SAFETY: the rows are whole tiles with no padding, and `into` has a place for each.
+    unsafe {
+        kernels.tile_product_transposed()(
+            rows,
+            BLOCK,
+            count,
+            weights.as_ptr(),
+            BLOCK,
+            into.as_mut_ptr(),
+            Some(&Turn::ALONE),
+        );
+    }
+}
+
+fn combination(kernels: Kernels, rows: &[Row], weights: &[f64]) -> Row {
+    assert!(weights.len() >= rows.len());
+    let (mut sum, count) = ([0.0; BLOCK], rows.len());
+    // SAFETY: the rows are whole tiles, and there is a weight for each.
+    unsafe {
+        kernels.tile_product()(
+            rows.as_flattened().as_ptr(),
+            BLOCK,
+            count,
+            weights.as_ptr(),
+            sum.as_mut_ptr(),
+            Some(&Turn::ALONE),
+        );
+    }
+    sum
+}
+
+/// The median of some finite energies, and how far from it they are clipped. Clipping moves the
+/// optimum, so by default it only keeps one walker from outweighing the standard error of all.
+fn clipping(energies: &mut [f64], clip: Option<f64>) -> (f64, f64) {
+    let median = *energies.select_nth_unstable_by(energies.len() / 2, f64::total_cmp).1;
+    let deviations: f64 = energies.iter().map(|energy| (energy - median).abs()).sum();
+    let count = energies.len() as f64;
+    (median, clip.unwrap_or(count.sqrt()) * deviations / count)
+}
+
+impl<'e, 'a> Sample<'e, 'a> {
+    /// `energies` are those of the walkers that count.
+    pub fn new(ensemble: &'e mut Ensemble<'a>, mut energies: Vec<f64>, clip: Option<f64>) -> Self {
+        let (dimension, kernels) = (ensemble.wavefunction.dimension(), ensemble.kernels);
+        let (weight, (median, reach)) =
+            (1.0 / energies.len() as f64, clipping(&mut energies, clip));
+        let sums = ensemble.sum(dimension, |block, sums| {
+            add_dots(kernels, &block.results[1..], &[1.0; BLOCK], sums);
+        });
+        let mut force = ensemble.sum(dimension, |block, force| {
+            let counted = block.counted();
+            for (row, sum) in block.results[1..].iter_mut().zip(&sums) {
+                row.iter_mut().zip(&counted).for_each(|(value, one)| *value -= sum * weight * one);
+            }
+            // The derivatives are centred, so the energies need not be. `max` and `min` drop a NaN.
+            let clipped = block.results[0].map(|energy| (energy - median).max(-reach).min(reach));
+            add_dots(kernels, &block.results[1..], &clipped, force);
+        });
+        force.iter_mut().for_each(|force| *force *= weight);
+        Sample { ensemble, weight, force }
+    }
+
+    /// S⁻¹F, with S shifted so that what hardly changes the wavefunction hardly moves.
+    pub fn natural(&mut self, parameters: &[f64]) -> Vec<f64> {
+        let shift = |variance: f64, parameter: f64| {
+            RELATIVE_SHIFT * variance + LEAST_SHIFT / (parameter * parameter).max(1.0)
+        };
+        if parameters.len() <= MOST_DIRECT {
+            self.factorised(|k, variance| shift(variance, parameters[k]))
+        } else {
+            self.iterated(|k, variance| shift(variance, parameters[k]))
+        }
+    }
+
+    fn factorised(&mut self, shift: impl Fn(usize, f64) -> f64) -> Vec<f64> {
+        let (n, kernels) = (self.force.len(), self.ensemble.kernels);
+        let start = |i: usize| i * (i + 1) / 2;
+        let triangle = self.ensemble.sum(start(n), |block, triangle| {
+            let rows = &block.results[1..];
+            (0..n)
+                .for_each(|i| add_dots(kernels, &rows[..=i], &rows[i], &mut triangle[start(i)..]));
+        });
+        let entry = |i: usize, j: usize| {
+            let entry = triangle[start(i.max(j)) + i.min(j)] * self.weight;
+            if i == j { entry + shift(i, entry) } else { entry }
+        };
+        let metric: Vec<f64> = (0..n * n).map(|at| entry(at / n, at % n)).collect();
+        let mut natural = vec![0.0; n];
+        Matrix::Solve.apply(
+            [n, n, 1],
+            &metric,
+            &self.force,
+            &mut natural,
+            &mut MatrixScratch::default(),
+        );
+        natural
+    }
+
+    /// Conjugate gradients, scaled by the diagonal. Wherever they stop, the step goes downhill.
+    fn iterated(&mut self, shift: impl Fn(usize, f64) -> f64) -> Vec<f64> {
+        let (n, kernels, weight) = (self.force.len(), self.ensemble.kernels, self.weight);
+        let squares = self.ensemble.sum(n, |block, squares| {
+            for (k, row) in block.results[1..].iter().enumerate() {
+                add_dots(kernels, std::slice::from_ref(row), row, &mut squares[k..]);
+            }
+        });
+        let shifts: Vec<f64> = (0..n).map(|k| shift(k, squares[k] * weight)).collect();
+        let scale = |residual: &[f64]| -> Vec<f64> {
+            (0..n).map(|k| residual[k] / (squares[k] * weight + shifts[k])).collect()
+        };
+        let (mut natural, mut residual) = (vec![0.0; n], self.force.clone());
+        let mut direction = scale(&residual);
+        let mut size = dot(&residual, &direction);
+        let enough = TOLERANCE * TOLERANCE * size;
+        for _ in (0..MOST_ITERATIONS).take_while(|_| enough > 0.0) {
+            let mut product = self.ensemble.sum(n, |block, product| {
+                let rows = &block.results[1..];
+                add_dots(kernels, rows, &combination(kernels, rows, &direction), product);
+            });
+            (0..n).for_each(|k| product[k] = product[k] * weight + shifts[k] * direction[k]);
+            let length = size / dot(&direction, &product);
+            for k in 0..n {
+                natural[k] += length * direction[k];
+                residual[k] -= length * product[k];
+            }
+            let scaled = scale(&residual);
+            let earlier = std::mem::replace(&mut size, dot(&residual, &scaled));
+            if size <= enough {
+                break;
+            }
+            (0..n).for_each(|k| direction[k] = scaled[k] + size / earlier * direction[k]);
+        }
+        natural
+    }
+}

@@ -1,0 +1,35 @@
+//! The rows of results that a walker model's compiled code gives for a batch of walkers.
+
+/// What to find for each walker. The first rows are always those of [`row`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity {
+    /// Up to `row::LOG_PSI`.
+    Amplitude,
+    /// After `row::ENERGY`, the derivative of log|ψ| in each of the parameters' coordinates.
+    Derivatives,
+    /// After `row::ENERGY`, the `IDENTITIES`, then the outputs.
+    Observables,
+}
+
+impl Quantity {
+    pub const ALL: [Quantity; 3] = [Self::Amplitude, Self::Derivatives, Self::Observables];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Amplitude => "amplitude",
+            Self::Derivatives => "local energy with derivatives",
+            Self::Observables => "local energy with outputs",
+        }
+    }
+}
+
+/// With L for log|ψ| and sums over coordinates, ΔL / 2 + |∇L|², Σ ∂L and Σ (1 + 2 x ∂L). By parts,
+/// each has a mean of zero under a |ψ|² that is smooth and vanishes at its edges.
+pub const IDENTITIES: usize = 3;
+
+pub mod row {
+    /// How many of the model's checks fail.
+    pub const FAILURES: usize = 0;
+    pub const LOG_PSI: usize = 1;
+    pub const ENERGY: usize = 2;
+}
