@@ -4,14 +4,14 @@
 use std::fmt::Display;
 
 use forge_compiler::compile::Module;
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_engine::posterior::GpuError;
 use forge_runtime::cluster::World;
 use forge_runtime::cuda::{self, Gpu};
 
-use super::failure::Failure;
 use super::flags::{Backend, HardwareArgs};
 use super::machine::allowance;
-use super::session::Session;
 use super::voice::note;
 
 pub type Gpus = Vec<Box<dyn Gpu>>;
@@ -72,7 +72,7 @@ impl Unsuitable {
 
 impl<'a> Selector<'a> {
     /// Fails at once if `--backend cuda` finds no GPUs, since that should not wait for the data.
-    pub fn new(hardware: &'a HardwareArgs) -> Result<Self, Failure> {
+    pub fn new(hardware: &'a HardwareArgs) -> Result<Self, Error> {
         let mut selector = Selector { hardware, began_on: None, opened: None };
         if selector.is_demanded() {
             let found = selector.opened().as_ref().map(Vec::len).map_err(refusal)?;
@@ -115,7 +115,7 @@ impl<'a> Selector<'a> {
         world: &dyn World,
         could_gain: bool,
         weigh: impl FnOnce(&Gpus, f64) -> Result<(), Unsuitable>,
-    ) -> Result<(Gpus, Reason), Failure> {
+    ) -> Result<(Gpus, Reason), Error> {
         let opened = self.opened.take();
         let cpu = |reason| Ok((Gpus::new(), reason));
         let settled = match (self.hardware.backend, self.began_on.as_deref()) {
@@ -155,16 +155,16 @@ impl<'a> Selector<'a> {
     pub fn confer(
         &self,
         world: &dyn World,
-        session: &Session,
+        program: &Program,
         outcome: Result<(), GpuError>,
-    ) -> Result<Option<Reason>, Failure> {
+    ) -> Result<Option<Reason>, Error> {
         if let Err(GpuError::Host(error)) = outcome {
-            return Err(session.fail(&[*error]));
+            return Err(program.fail(&[*error]));
         }
         first_failure(world, outcome.err()).map(|why| self.fall_back(why)).transpose()
     }
 
-    fn fall_back(&self, why: String) -> Result<Reason, Failure> {
+    fn fall_back(&self, why: String) -> Result<Reason, Error> {
         if self.is_demanded() {
             Err(refusal(why))
         } else {
@@ -173,8 +173,8 @@ impl<'a> Selector<'a> {
     }
 }
 
-fn refusal(why: impl Display) -> Failure {
-    Failure::with_help(
+fn refusal(why: impl Display) -> Error {
+    Error::with_help(
         format_args!("--backend cuda cannot be used: {why}"),
         "`forge devices` lists what was found. --backend auto would go on with the CPU.",
     )

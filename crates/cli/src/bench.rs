@@ -8,16 +8,17 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use forge_compiler::compile::{Options, Purpose};
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_inference::density::{Density, Evaluator, Fault, Query};
 use forge_runtime::random::Stream;
 use serde_json::json;
 
 use super::cluster::{Cluster, ClusterArgs, Given};
-use super::failure::Failure;
 use super::flags::{Format, ModelArgs};
 use super::layout::{LayoutArgs, least};
 use super::output::print;
-use super::session::Session;
+use super::voice::Terminal;
 use super::walk_flags::StepArgs;
 
 /// The time that is reported is the median of this many batches.
@@ -60,28 +61,29 @@ struct Worker<'a> {
     gradients: Vec<Vec<f64>>,
 }
 
-pub fn bench(args: &BenchArgs) -> Result<ExitCode, Failure> {
+pub fn bench(args: &BenchArgs) -> Result<ExitCode, Error> {
     args.cluster.join(&args.given, None, |cluster| bench_on(cluster, args))
 }
 
-fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Failure> {
+fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Error> {
     let (kernels, began) = (cluster.kernels()?, Instant::now());
-    let session = Session::open(&args.model.path, Options::new(Purpose::Sample))?;
+    let program = Program::open(&args.model.path, Options::new(Purpose::Sample), &Terminal)?;
     let compile_seconds = began.elapsed().as_secs_f64();
-    cluster.agree_on_model(&session)?;
-    args.walk.demand_kind(&session, args.chains.map(|_| "chains"));
-    if session.model.variational.is_some() {
-        let dataset = session.load(&args.model.data, kernels)?;
-        let ansatz = session.ansatz(session.join(&dataset, kernels)?)?;
+    cluster.agree_on_model(&program)?;
+    args.walk.demand_kind(&program, args.chains.map(|_| "chains"));
+    if program.model.variational.is_some() {
+        let dataset =
+            program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
+        let ansatz = program.ansatz(program.join(&dataset, kernels)?)?;
         let on = (args.layout.for_walkers()?, cluster, kernels);
-        return walkers::bench(&session, ansatz, (&args.walk, on), (args.format, compile_seconds));
+        return walkers::bench(&program, ansatz, (&args.walk, on), (args.format, compile_seconds));
     }
     let chains = args.chains.map_or(1, NonZeroUsize::get);
-    let mut request = args.layout.request(&session)?;
-    let seat = request.seat(cluster, (&session, &args.model.data, kernels), chains)?;
-    let mut posterior = seat.posterior(&session)?;
-    let compile_seconds = compile_seconds + session.compiled.time_on_gradients().as_secs_f64();
-    let layout = request.apply((cluster.world, &session), &mut posterior, chains)?;
+    let mut request = args.layout.request(&program)?;
+    let seat = request.seat(cluster, (&program, &args.model.data, kernels), chains)?;
+    let mut posterior = seat.posterior(&program)?;
+    let compile_seconds = compile_seconds + program.compiled.time_on_gradients().as_secs_f64();
+    let layout = request.apply((cluster.world, &program), &mut posterior, chains)?;
     layout.backend.warn();
     let regroupings: Vec<String> =
         posterior.regroupings().iter().map(ToString::to_string).collect();
@@ -100,11 +102,11 @@ fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Failure> {
     let mut workers: Vec<Worker> = workers.collect();
     let mut time = |turns| {
         let own = time(&mut workers, turns).map_err(|(fault, position)| {
-            session.fail(&[posterior.explain_fault(fault, &position, None)])
+            program.fail(&[posterior.explain_fault(fault, &position, None)])
         })?;
         // A batch takes as long as its slowest process.
         let [spare] = least(cluster.world, [usize::MAX - own.as_nanos() as usize]);
-        Ok::<_, Failure>(Duration::from_nanos((usize::MAX - spare) as u64))
+        Ok::<_, Error>(Duration::from_nanos((usize::MAX - spare) as u64))
     };
     // Finding the batch's length also warms up the caches.
     let mut turns = 1;

@@ -4,17 +4,18 @@ use std::process::ExitCode;
 
 use clap::Args;
 use forge_compiler::compile::{Options, Purpose};
+use forge_engine::Error;
+use forge_engine::model_file::{self, Supply};
 use forge_engine::posterior::{Joined, Reference, load_data};
 use forge_front::check::Analysis;
 use forge_front::diagnostic::{Diagnostic, to_json};
 use forge_front::model::Model;
 use forge_front::shard;
 
-use super::failure::Failure;
 use super::flags::{Format, ModelArgs, ShardArgs, ShardMode};
-use super::input::{self, Supply};
 use super::machine::kernels;
 use super::output::print;
+use super::voice::Terminal;
 use super::voice::{note, show};
 
 #[derive(Args)]
@@ -30,8 +31,9 @@ pub struct CheckArgs {
     format: Format,
 }
 
-pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
-    let (Analysis { sources, mut diagnostics, model }, supply) = input::read(&args.model.path)?;
+pub fn check(args: &CheckArgs) -> Result<ExitCode, Error> {
+    let (Analysis { sources, mut diagnostics, model }, supply) =
+        model_file::read(&args.model.path, &Terminal)?;
     if let Some(model) = model.as_ref().filter(|_| args.shard.shard == ShardMode::On) {
         let plan = shard::analyse(model, &sources);
         diagnostics.splice(..0, plan.faults);
@@ -51,14 +53,10 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode, Failure> {
         }
         Format::Text => show(&diagnostics, &sources),
     }
-    if has_errors { Err(Failure::Reported) } else { Ok(ExitCode::SUCCESS) }
+    if has_errors { Err(Error::reported()) } else { Ok(ExitCode::SUCCESS) }
 }
 
-fn check_data(
-    model: &Model,
-    supply: &Supply,
-    args: &ModelArgs,
-) -> Result<Vec<Diagnostic>, Failure> {
+fn check_data(model: &Model, supply: &Supply, args: &ModelArgs) -> Result<Vec<Diagnostic>, Error> {
     let (compiled, kernels) = (supply.compiled(model, Options::new(Purpose::Check))?, kernels()?);
     Ok(match load_data(model, &args.data.files, args.data.missing(), kernels) {
         Ok(dataset) => {

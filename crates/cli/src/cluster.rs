@@ -8,15 +8,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
+use forge_engine::Error as Failure;
+use forge_engine::Program;
 use forge_runtime::cluster::{self, Allowance, ByHand, Error, Job, Launcher, Secret, Solo, World};
 use forge_runtime::kernels::{Isa, Kernels};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::failure::{Failure, STOPPED};
+use super::failure::STOPPED;
 use super::flags::duration;
 use super::machine;
-use super::session::Session;
 use super::stage::Stage;
 use super::voice::{self, misused};
 
@@ -121,7 +122,7 @@ pub fn serve(
     after_error: impl FnOnce(),
 ) -> u8 {
     let status = |ended: Result<ExitCode, Failure>| {
-        let ended = ended.unwrap_or_else(Failure::report);
+        let ended = ended.unwrap_or_else(crate::failure::report);
         [0, STOPPED].into_iter().find(|&status| ended == status.into()).unwrap_or(1)
     };
     machine::allow(job.as_ref().map_or(Allowance::WHOLE, Job::allowance));
@@ -186,15 +187,15 @@ impl Cluster<'_> {
     ) -> Result<T, Failure> {
         if self.world.rank() != 0 {
             let decided = serde_json::from_slice(&self.world.broadcast(0, Vec::new()))?;
-            return Result::<T, ()>::map_err(decided, |()| Failure::Reported);
+            return Result::<T, ()>::map_err(decided, |()| Failure::reported());
         }
         let decided = decide();
         self.world.broadcast(0, serde_json::to_vec(&decided.as_ref().map_err(drop))?);
         decided
     }
 
-    pub fn agree_on_model(&self, session: &Session) -> Result<(), Failure> {
-        let texts: Vec<_> = session.sources.files().iter().map(|file| &file.text).collect();
+    pub fn agree_on_model(&self, program: &Program) -> Result<(), Failure> {
+        let texts: Vec<_> = program.sources.files().iter().map(|file| &file.text).collect();
         self.agree("model", &texts)
     }
 

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
+use forge_engine::Error;
 use forge_runtime::cuda::{self, nvrtc};
 
-use super::failure::Failure;
 use super::machine::{allowance, cores, kernels};
 use super::output::print;
 
-pub fn devices() -> Result<ExitCode, Failure> {
+pub fn devices() -> Result<ExitCode, Error> {
     let mut lines =
         vec![format!("cpu: {} cores, with {} kernels", cores(), kernels()?.isa().name())];
     match cuda::open(allowance().gpus, usize::MAX) {

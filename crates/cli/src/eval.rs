@@ -5,6 +5,8 @@ use std::process::ExitCode;
 
 use clap::Args;
 use forge_compiler::compile::{Options, Purpose};
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_engine::data::load_point;
 use forge_engine::posterior::{Ansatz, GpuError, Reference};
 use forge_front::diagnostic::Diagnostic;
@@ -16,11 +18,10 @@ use forge_runtime::cluster::Solo;
 use serde_json::{Map, json};
 
 use super::backend::{Gpus, Selector};
-use super::failure::Failure;
 use super::flags::{HardwareArgs, ModelArgs};
 use super::machine::kernels;
 use super::output::print;
-use super::session::Session;
+use super::voice::Terminal;
 use super::voice::show;
 
 #[derive(Args)]
@@ -36,37 +37,38 @@ pub struct EvalArgs {
     hardware: HardwareArgs,
 }
 
-pub fn eval(args: &EvalArgs) -> Result<ExitCode, Failure> {
+pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
     let (kernels, mut selector) = (kernels()?, Selector::new(&args.hardware)?);
     // One point never pays for a GPU, and has no use for a second.
     let (mut gpus, _) = selector.choose(&Solo, false, |_, _| Ok(()))?;
     gpus.truncate(1);
-    let session = Session::open(&args.model.path, Options::new(Purpose::Evaluate))?;
-    let dataset = session.load(&args.model.data, kernels)?;
-    if session.model.variational.is_some() {
-        let ansatz = session.ansatz(session.join(&dataset, kernels)?)?;
-        return eval_walker(&session, ansatz, &args.at, &selector, gpus);
+    let program = Program::open(&args.model.path, Options::new(Purpose::Evaluate), &Terminal)?;
+    let dataset =
+        program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
+    if program.model.variational.is_some() {
+        let ansatz = program.ansatz(program.join(&dataset, kernels)?)?;
+        return eval_walker(&program, ansatz, &args.at, &selector, gpus);
     }
-    let reference = Reference::new(&session.model, &dataset, kernels);
-    let mut posterior = session.posterior(reference, !gpus.is_empty())?;
-    let spans = session.model.params.iter().map(|param| param.span);
-    let position = position_at(&session, posterior.variables(), spans, &args.at)?;
+    let reference = Reference::new(&program.model, &dataset, kernels);
+    let mut posterior = program.posterior(reference, !gpus.is_empty())?;
+    let spans = program.model.params.iter().map(|param| param.span);
+    let position = position_at(&program, posterior.variables(), spans, &args.at)?;
     if !gpus.is_empty() {
         match posterior
             .accelerate(vec![gpus], 1)
             .and_then(|()| posterior.check_gpus(Some(&position)))
         {
             // A run would not take a GPU's answer here either.
-            Err(GpuError::Unchecked) => posterior.leave_gpus().map_err(|e| session.fail(&[e]))?,
-            outcome => drop(selector.confer(&Solo, &session, outcome)?),
+            Err(GpuError::Unchecked) => posterior.leave_gpus().map_err(|e| program.fail(&[e]))?,
+            outcome => drop(selector.confer(&Solo, &program, outcome)?),
         }
     }
     let mut gradient = vec![0.0; position.len()];
     let mut evaluator = posterior.evaluator();
     let density = evaluator.gradient(&position, &mut gradient);
     let density = density
-        .map_err(|fault| session.fail(&[posterior.explain_fault(fault, &position, None)]))?;
-    show(&posterior.explain_point(&position, density, evaluator.failed_solves()), &session.sources);
+        .map_err(|fault| program.fail(&[posterior.explain_fault(fault, &position, None)]))?;
+    show(&posterior.explain_point(&position, density, evaluator.failed_solves()), &program.sources);
     if !density.is_finite() {
         gradient.fill(f64::NAN);
     }
@@ -79,31 +81,31 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Failure> {
 }
 
 fn eval_walker(
-    session: &Session,
+    program: &Program,
     mut ansatz: Ansatz,
     point: &Path,
     selector: &Selector,
     gpus: Gpus,
-) -> Result<ExitCode, Failure> {
-    let walkers = session.model.variational.iter().flat_map(|problem| &problem.walkers);
-    let spans = session
+) -> Result<ExitCode, Error> {
+    let walkers = program.model.variational.iter().flat_map(|problem| &problem.walkers);
+    let spans = program
         .model
         .params
         .iter()
         .map(|param| param.span)
         .chain(walkers.map(|walker| walker.span));
     let position =
-        position_at(session, &[ansatz.parameters(), &ansatz.walkers].concat(), spans, point)?;
+        position_at(program, &[ansatz.parameters(), &ansatz.walkers].concat(), spans, point)?;
     if !gpus.is_empty() {
         let loaded = ansatz.accelerate(Quantity::Observables, gpus, &[1]);
         match loaded.and_then(|()| ansatz.check_gpus(Some(&position))) {
             Err(GpuError::Unchecked) => ansatz.leave_gpus(),
-            outcome => drop(selector.confer(&Solo, session, outcome)?),
+            outcome => drop(selector.confer(&Solo, program, outcome)?),
         }
     }
     let rows = ansatz.at(Quantity::Observables, &position);
     let rows = rows.map_err(|fault| {
-        session.fail(&[ansatz.explain(&Breakdown { cause: Cause::Fault(fault), position })])
+        program.fail(&[ansatz.explain(&Breakdown { cause: Cause::Fault(fault), position })])
     })?;
     let energy = if rows[row::LOG_PSI].is_finite() { rows[row::ENERGY] } else { f64::NAN };
     print(
@@ -113,17 +115,17 @@ fn eval_walker(
 
 /// The values in `file` of the first `variables`, which are declared at `spans`.
 fn position_at(
-    session: &Session,
+    program: &Program,
     variables: &[Variable],
     spans: impl Iterator<Item = Span>,
     file: &Path,
-) -> Result<Vec<f64>, Failure> {
-    let values = load_point(variables, file).map_err(|error| session.fail(&[error]))?;
+) -> Result<Vec<f64>, Error> {
+    let values = load_point(variables, file).map_err(|error| program.fail(&[error]))?;
     let mut position = Vec::new();
     for ((variable, value), span) in variables.iter().zip(values).zip(spans) {
         let missing = || {
             let message = format!("{} has no value for `{}`", file.display(), variable.name);
-            session
+            program
                 .fail(&[Diagnostic::error("data::missing", message).label(span, "declared here")])
         };
         position.extend(value.ok_or_else(missing)?);

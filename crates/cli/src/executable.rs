@@ -1,8 +1,7 @@
 //! `forge build --exe`: a copy of forge that carries a built model, and can only run it.
 
+use forge_engine::Error;
 use forge_engine::built;
-
-use super::failure::Failure;
 
 /// The copy has its last byte set. It then knows that it should carry a model, even once a tool
 /// such as `strip` has cut that off.
@@ -17,9 +16,9 @@ pub fn carries_model() -> bool {
     mark().last() != Some(&0)
 }
 
-pub fn make(built: &[u8]) -> Result<Vec<u8>, Failure> {
+pub fn make(built: &[u8]) -> Result<Vec<u8>, Error> {
     let cannot_copy = |cause: &dyn std::fmt::Display| {
-        Failure::Message(format!("cannot copy forge's own executable: {cause}"))
+        Error::of(format!("cannot copy forge's own executable: {cause}"))
     };
     let forge = std::env::current_exe().and_then(std::fs::read);
     let (mut forge, mark) = (forge.map_err(|cause| cannot_copy(&cause))?, mark());

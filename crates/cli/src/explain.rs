@@ -9,16 +9,17 @@ use forge_compiler::compile::{Listing, Options, Purpose};
 use forge_compiler::cpu;
 use forge_compiler::cuda::Generated;
 use forge_compiler::regroup::Choice;
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_engine::posterior::{Posterior, Reference};
 use forge_front::shard;
 use forge_runtime::cuda::nvrtc;
 
-use super::failure::Failure;
 use super::flags::ModelArgs;
 use super::machine::kernels;
 use super::output::print;
 use super::plan;
-use super::session::Session;
+use super::voice::Terminal;
 
 #[derive(Args)]
 pub struct ExplainArgs {
@@ -56,7 +57,7 @@ enum Stage {
     Registers,
 }
 
-pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
+pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Error> {
     let listing = match args.emit {
         Some(Stage::Ir) => Some(Listing::Ir),
         Some(Stage::Loops) => Some(Listing::Loops),
@@ -64,15 +65,20 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
         Some(Stage::Asm) => Some(Listing::Code(cpu::Listing::Assembly)),
         _ => None,
     };
-    let session =
-        Session::open(&args.model.path, Options { listing, ..Options::new(Purpose::Sample) })?;
-    let Session { model, sources, compiled } = &session;
+    let program = Program::open(
+        &args.model.path,
+        Options { listing, ..Options::new(Purpose::Sample) },
+        &Terminal,
+    )?;
+    let Program { model, sources, compiled } = &program;
     let (is_walkers, quantities) = (model.variational.is_some(), compiled.quantities(model).iter());
     let (data, kernels) = (&args.model.data, kernels()?);
     let has_rows = !is_walkers && !data.files.is_empty();
-    let dataset = has_rows.then(|| session.load(data, kernels)).transpose()?;
+    let dataset = has_rows
+        .then(|| program.load(&data.files, data.missing(), kernels, &Terminal))
+        .transpose()?;
     let reference = dataset.as_ref().map(|dataset| Reference::new(model, dataset, kernels));
-    let posterior = reference.map(|reference| session.posterior(reference, false)).transpose()?;
+    let posterior = reference.map(|reference| program.posterior(reference, false)).transpose()?;
     if listing.is_some() {
         let gradient = match &posterior {
             _ if is_walkers => None,
@@ -105,8 +111,8 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Failure> {
         })
     });
     match args.emit {
-        None if is_walkers => print(walkers::plan(&session)?),
-        _ => print(texts.collect::<Result<String, Failure>>()?.trim_end()),
+        None if is_walkers => print(walkers::plan(&program)?),
+        _ => print(texts.collect::<Result<String, Error>>()?.trim_end()),
     }
 }
 

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use forge_engine::Error as Failure;
 use forge_engine::predict::{Error, Fit};
 
 use super::earlier;
-use super::failure::Failure;
 use super::machine::{cores, kernels};
 use super::text::printable;
 use super::voice::note;
@@ -26,7 +26,7 @@ impl FitArgs {
     /// Opens a run, and says what is doubtful about its draws.
     pub fn open(&self, folder: &Path) -> Result<Fit, Failure> {
         let fit = self.open_quietly(folder)?.map_err(failure);
-        let fit = fit.inspect_err(|failure| earlier::explain(folder, failure))?;
+        let fit = fit.map_err(|failure| earlier::explain(folder, failure))?;
         let (folder, summary) = (folder.display(), &fit.summary);
         if !summary.finished {
             note(format_args!("note: {folder} is unfinished, with {} draws so far", fit.draws()));
@@ -42,7 +42,7 @@ pub fn failure(error: Error) -> Failure {
     match error {
         Error::Run(error) => Failure::of_run(&error),
         Error::Bug(bug) => bug.into(),
-        Error::Model(errors, sources) => Failure::shown(&errors, &sources),
+        Error::Model(errors, sources) => Failure::diagnosed(&errors, &sources),
         Error::Refused { message, help } => {
             Failure::with_help(printable(&message), printable(&help))
         }

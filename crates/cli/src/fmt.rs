@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use forge_engine::Error;
 use forge_front::source::{self, File, Sources};
 use forge_front::syntax;
 
-use super::failure::Failure;
 use super::output::{self, print, print_exactly};
 
 #[derive(Args)]
@@ -23,40 +23,40 @@ pub struct FmtArgs {
 }
 
 /// A fault in one file does not keep the others from being formatted.
-pub fn fmt(args: &FmtArgs) -> Result<ExitCode, Failure> {
+pub fn fmt(args: &FmtArgs) -> Result<ExitCode, Error> {
     let mut status = ExitCode::SUCCESS;
     for path in &args.files {
         if let Err(failure) = format_file(path, args.check) {
-            status = failure.report();
+            status = crate::failure::report(failure);
         }
     }
     Ok(status)
 }
 
-fn format_file(path: &Path, only_check: bool) -> Result<(), Failure> {
+fn format_file(path: &Path, only_check: bool) -> Result<(), Error> {
     let is_piped = path == Path::new("-");
     let (name, text) = match is_piped {
         false => (path.display().to_string(), source::read(path)),
         true if io::stdin().is_terminal() => {
-            return Err(Failure::of("name a file, or pipe one in"));
+            return Err(Error::of("name a file, or pipe one in"));
         }
         true => ("standard input".into(), source::read_from(io::stdin())),
     };
-    let text = text.map_err(|error| Failure::of(format_args!("cannot read {name}: {error}")))?;
+    let text = text.map_err(|error| Error::of(format_args!("cannot read {name}: {error}")))?;
     let mut sources = Sources::default();
     let file = sources.add(File { name, text, built_in: false });
     let File { name, text, .. } = sources.file(file);
     let formatted =
-        syntax::format(file, text).map_err(|errors| Failure::shown(&errors, &sources))?;
+        syntax::format(file, text).map_err(|errors| Error::diagnosed(&errors, &sources))?;
     if is_piped && !only_check {
         print_exactly(formatted).map(drop)
     } else if formatted == *text {
         Ok(())
     } else if only_check {
-        print(name).and(Err(Failure::Reported))
+        print(name).and(Err(Error::reported()))
     } else if !path.is_file() {
-        Err(Failure::cannot("write", path, "it is not a plain file"))
+        Err(Error::cannot("write", path, "it is not a plain file"))
     } else {
-        output::write(path, &formatted).map_err(|cause| Failure::cannot("write", path, cause))
+        output::write(path, &formatted).map_err(|cause| Error::cannot("write", path, cause))
     }
 }

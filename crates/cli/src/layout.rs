@@ -7,6 +7,8 @@ pub mod walkers;
 use std::num::NonZeroUsize;
 
 use clap::Args;
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_engine::mesh::{Cost, Mesh, Resources};
 use forge_engine::posterior::Posterior;
 use forge_engine::run::ShardReport;
@@ -16,10 +18,8 @@ use forge_runtime::cuda;
 pub use seat::least;
 
 use super::backend::{Gpus, Reason, Selector};
-use super::failure::Failure;
 use super::flags::{HardwareArgs, ShardArgs, ShardMode};
 use super::machine::cores;
-use super::session::Session;
 use super::text::count;
 use super::voice::{misused, note, show};
 
@@ -67,7 +67,7 @@ pub struct Layout {
 }
 
 impl LayoutArgs {
-    pub fn for_walkers(&self) -> Result<Selector<'_>, Failure> {
+    pub fn for_walkers(&self) -> Result<Selector<'_>, Error> {
         if self.shards.is_some() {
             misused("--shards is for Bayesian models; walkers are shared out over all --devices");
         }
@@ -84,22 +84,22 @@ impl LayoutArgs {
     }
 
     /// Fails if sharding is demanded of a model that is not safe to shard.
-    pub fn request(&self, session: &Session) -> Result<Request<'_>, Failure> {
+    pub fn request(&self, program: &Program) -> Result<Request<'_>, Error> {
         let (mode, shards) = (self.shard.shard, self.shards.map(NonZeroUsize::get));
         if mode == ShardMode::Off && shards.is_some_and(|shards| shards > 1) {
             misused("--shards needs sharding, and --shard is off");
         }
-        let plan = session.compiled.plan(&session.model, &session.sources).clone();
-        show(&plan.warnings, &session.sources);
+        let plan = program.compiled.plan(&program.model, &program.sources).clone();
+        show(&plan.warnings, &program.sources);
         let is_demanded = mode == ShardMode::On || shards.is_some_and(|shards| shards > 1);
         let choice = match plan.faults.first() {
-            Some(_) if is_demanded => return Err(session.fail(&plan.faults)),
+            Some(_) if is_demanded => return Err(program.fail(&plan.faults)),
             _ if mode == ShardMode::Off => Choice::Unsharded("--shard is off".into()),
             Some(fault) => {
                 let line = fault
                     .labels
                     .first()
-                    .map(|label| format!(", line {}", session.sources.position(label.span).0));
+                    .map(|label| format!(", line {}", program.sources.position(label.span).0));
                 Choice::Unsharded(format!(
                     "the model cannot be sharded: {} ({}{})",
                     fault.message,
@@ -204,14 +204,14 @@ impl Request<'_> {
         Settled { mesh, is_sharded: shards.is_some(), reason }
     }
 
-    fn verify(&self, session: &Session, settled: &Settled) -> Result<(), Failure> {
+    fn verify(&self, program: &Program, settled: &Settled) -> Result<(), Error> {
         let bug = |fault| {
-            Failure::of(format!(
+            Error::of(format!(
                 "forge has a bug: the sharded program would read across rows: {fault}"
             ))
         };
         if settled.is_sharded {
-            forge_compiler::shard_check::verify(&session.model, &self.plan).map_err(bug)
+            forge_compiler::shard_check::verify(&program.model, &self.plan).map_err(bug)
         } else {
             Ok(())
         }
@@ -220,21 +220,21 @@ impl Request<'_> {
     /// Chooses the back end, and has `posterior` use a layout on it.
     pub fn apply(
         mut self,
-        (world, session): (&dyn World, &Session),
+        (world, program): (&dyn World, &Program),
         posterior: &mut Posterior,
         chains: usize,
-    ) -> Result<Layout, Failure> {
+    ) -> Result<Layout, Error> {
         let cost = posterior.cost();
         if self.backend.is_demanded() && self.settled.is_none() {
             self.settled = Some(self.settle(world, &cost, chains));
         }
-        let weigh = |gpus: &Gpus, rate| gpus::weigh(session, posterior, gpus, rate, chains);
+        let weigh = |gpus: &Gpus, rate| gpus::weigh(program, posterior, gpus, rate, chains);
         let (gpus, mut backend) =
             self.backend.choose(world, cost.could_lose_to_a_gpu(chains), weigh)?;
         if !gpus.is_empty() {
-            match self.try_gpus((world, session), posterior, gpus, chains)? {
+            match self.try_gpus((world, program), posterior, gpus, chains)? {
                 Ok((settled, names)) => {
-                    let mut layout = self.layout(session, posterior, settled, backend);
+                    let mut layout = self.layout(program, posterior, settled, backend);
                     (layout.report.backend, layout.report.gpus) = (cuda::backend().into(), names);
                     return Ok(layout);
                 }
@@ -242,17 +242,17 @@ impl Request<'_> {
             }
         }
         let settled = self.settled.take().unwrap_or_else(|| self.settle(world, &cost, chains));
-        self.verify(session, &settled)?;
+        self.verify(program, &settled)?;
         let mesh = settled.mesh;
         posterior.shard(mesh.local_shards(), mesh.threads_per_group(chains, cores()));
         posterior.share_passes_if_faster(mesh.local_chains(chains) / mesh.groups());
-        Ok(self.layout(session, posterior, settled, backend))
+        Ok(self.layout(program, posterior, settled, backend))
     }
 
     /// With the report of a run on the CPU.
     fn layout(
         &self,
-        Session { model, .. }: &Session,
+        Program { model, .. }: &Program,
         posterior: &Posterior,
         Settled { mesh, is_sharded, reason }: Settled,
         backend: Reason,

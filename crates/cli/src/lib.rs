@@ -15,7 +15,6 @@ mod failure;
 mod fit;
 mod flags;
 mod fmt;
-mod input;
 mod layout;
 mod loo;
 mod lsp;
@@ -28,7 +27,6 @@ mod predict;
 mod repl;
 mod report;
 mod run;
-mod session;
 mod signals;
 mod stage;
 mod summary;
@@ -42,7 +40,7 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
-use failure::Failure;
+use forge_engine::Error;
 use forge_front::threads::deeply;
 use output::print_exactly;
 
@@ -110,10 +108,10 @@ pub fn main() -> ExitCode {
     let command = match run::RunArgs::of_executable() {
         Ok(Some(args)) => Command::Run(Box::new(args)),
         Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::usage(with_tip(error))).command,
-        Err(failure) => return failure.report(),
+        Err(failure) => return crate::failure::report(failure),
     };
-    let outcome = deeply(|| dispatch(command)).map_err(Failure::from).flatten();
-    outcome.unwrap_or_else(Failure::report)
+    let outcome = deeply(|| dispatch(command)).map_err(Error::from).flatten();
+    outcome.unwrap_or_else(crate::failure::report)
 }
 
 /// Other tools take a data file with no flag before it.
@@ -127,7 +125,7 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
     error
 }
 
-fn dispatch(command: Command) -> Result<ExitCode, Failure> {
+fn dispatch(command: Command) -> Result<ExitCode, Error> {
     signals::watch()?;
     if !matches!(command, Command::Run(_) | Command::Bench(_) | Command::Devices) {
         cluster::refuse_launcher();
@@ -151,7 +149,7 @@ fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         Command::Fmt(args) => fmt::fmt(&args),
         Command::Lsp { .. } => {
             let was_shut_down = crate::lsp::serve(io::BufReader::new(io::stdin()), io::stdout())?;
-            if was_shut_down { Ok(ExitCode::SUCCESS) } else { Err(Failure::Reported) }
+            if was_shut_down { Ok(ExitCode::SUCCESS) } else { Err(Error::reported()) }
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

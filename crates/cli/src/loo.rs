@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use forge_engine::Error;
 use forge_engine::predict::{
     self, Difference, Loo, Mismatch, Observed, Point, RATIOS_IN_MEMORY, Ranked, Total,
 };
 use forge_inference::statistics::json_number;
 use serde_json::{Value, json};
 
-use super::failure::Failure;
 use super::fit::{FitArgs, failure};
 use super::flags::Format;
 use super::output::print;
@@ -60,7 +60,7 @@ struct ScoringArgs {
 }
 
 impl ScoringArgs {
-    fn score(&self, folder: &Path) -> Result<Loo, Failure> {
+    fn score(&self, folder: &Path) -> Result<Loo, Error> {
         let fit = self.fit.open(folder)?;
         let loo = predict::loo(&fit, &self.only, RATIOS_IN_MEMORY).map_err(failure)?;
         show(&loo.warnings, &fit.sources);
@@ -68,7 +68,7 @@ impl ScoringArgs {
     }
 }
 
-pub fn loo(args: &LooArgs) -> Result<ExitCode, Failure> {
+pub fn loo(args: &LooArgs) -> Result<ExitCode, Error> {
     let loo = args.scoring.score(&args.folder)?;
     let status = match args.scoring.format {
         Format::Json => print(serde_json::to_string_pretty(&to_json(&loo, args.pointwise))?),
@@ -85,7 +85,7 @@ pub fn loo(args: &LooArgs) -> Result<ExitCode, Failure> {
     status
 }
 
-pub fn compare(args: &CompareArgs) -> Result<ExitCode, Failure> {
+pub fn compare(args: &CompareArgs) -> Result<ExitCode, Error> {
     let scored = args.folders.iter().map(|folder| args.scoring.score(folder));
     let models: Vec<Loo> = scored.collect::<Result<_, _>>()?;
     let name = |index: usize| args.folders[index].display().to_string();
@@ -132,7 +132,7 @@ pub fn compare(args: &CompareArgs) -> Result<ExitCode, Failure> {
     status
 }
 
-fn mismatch(names: [String; 2], models: [&Loo; 2], difference: Difference) -> Failure {
+fn mismatch(names: [String; 2], models: [&Loo; 2], difference: Difference) -> Error {
     const SAME_ROWS: &str = "Fit each model to the rows that all of them can use.";
     let [first, other] = &names;
     let (message, help) = match difference {
@@ -168,7 +168,7 @@ fn mismatch(names: [String; 2], models: [&Loo; 2], difference: Difference) -> Fa
              discrete models with each other, and give continuous ones the same censoring and zeros.",
         ),
     };
-    Failure::with_help(printable(&message), help)
+    Error::with_help(printable(&message), help)
 }
 
 fn verdict(best: &str, next: &str, Total { value, se }: Total) -> String {

@@ -2,10 +2,9 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use forge_engine::Error;
 use forge_runtime::cluster::Allowance;
 use forge_runtime::kernels::{Isa, Kernels};
-
-use super::failure::Failure;
 
 static ALLOWANCE: Mutex<Allowance> = Mutex::new(Allowance::WHOLE);
 
@@ -22,6 +21,6 @@ pub fn cores() -> usize {
     allowance().core_count()
 }
 
-pub fn kernels() -> Result<Kernels, Failure> {
+pub fn kernels() -> Result<Kernels, Error> {
     Ok(Kernels::new(Isa::detect()?)?)
 }

@@ -9,9 +9,9 @@ use std::process::ExitCode;
 use std::sync::Once;
 use std::time::SystemTime;
 
+use forge_engine::Error;
 use forge_runtime::temporary::Scratch;
 
-use super::failure::Failure;
 use super::voice::{self, note};
 
 /// A new file's permissions, before the umask.
@@ -19,12 +19,12 @@ pub const PLAIN: u32 = 0o666;
 pub const EXECUTABLE: u32 = 0o777;
 
 /// Writes a command's result. Unlike `println!`, it does not panic on a closed pipe.
-pub fn print(text: impl Display) -> Result<ExitCode, Failure> {
+pub fn print(text: impl Display) -> Result<ExitCode, Error> {
     print_exactly(format_args!("{text}\n"))
 }
 
 /// A reader such as `head` may close the pipe on purpose, so that is no failure.
-pub fn print_exactly(text: impl Display) -> Result<ExitCode, Failure> {
+pub fn print_exactly(text: impl Display) -> Result<ExitCode, Error> {
     static CLOSED: Once = Once::new();
     if voice::is_muted() {
         return Ok(ExitCode::SUCCESS);
@@ -35,7 +35,7 @@ pub fn print_exactly(text: impl Display) -> Result<ExitCode, Failure> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {
             CLOSED.call_once(|| note("note: standard output was closed before all was written"));
         }
-        Err(error) => return Err(Failure::of(format!("cannot write to standard output: {error}"))),
+        Err(error) => return Err(Error::of(format!("cannot write to standard output: {error}"))),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -49,7 +49,7 @@ pub fn modified(file: &Path) -> Option<SystemTime> {
 }
 
 /// Refuses an `--out` that is taken, unless it is a plain file and `--force` was given.
-pub fn check_free(out: Option<&Path>, force: bool) -> Result<(), Failure> {
+pub fn check_free(out: Option<&Path>, force: bool) -> Result<(), Error> {
     let Some((out, Ok(found))) = out.map(|out| (out, out.symlink_metadata())) else {
         return Ok(());
     };
@@ -58,13 +58,13 @@ pub fn check_free(out: Option<&Path>, force: bool) -> Result<(), Failure> {
         true => "Pass --force to replace it.",
         false => "Name a plain file.",
     };
-    Err(Failure::with_help(format_args!("{} exists", out.display()), help))
+    Err(Error::with_help(format_args!("{} exists", out.display()), help))
 }
 
 /// For a file that `--out` could have put elsewhere.
-pub fn unwritable(out: &Path, cause: io::Error) -> Failure {
+pub fn unwritable(out: &Path, cause: io::Error) -> Error {
     let message = format_args!("cannot write {}: {cause}", out.display());
-    Failure::with_help(message, "Choose another file with --out.")
+    Error::with_help(message, "Choose another file with --out.")
 }
 
 /// A file that takes its name only once it is whole. If it is dropped first, it leaves no trace.

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
+use forge_engine::Error as Failure;
 use forge_engine::data::Missing;
 use forge_engine::predict::{Draw, Error, Evaluation, Fit, NewRows, Prediction};
 use forge_engine::run::{self, Column, PREDICTIONS};
@@ -15,7 +16,6 @@ use forge_front::source;
 use forge_inference::statistics::{Estimates, Estimator, json_number};
 use serde_json::{Value, json};
 
-use super::failure::Failure;
 use super::fit::{FitArgs, failure};
 use super::flags::Format;
 use super::output::{self, PLAIN, Pending, print};
@@ -180,7 +180,7 @@ fn with_model(fit: Fit, path: &Path) -> Result<Fit, Failure> {
     let text = source::read(path).map_err(|cause| Failure::cannot("read", path, cause))?;
     let Analysis { sources, diagnostics, model } =
         check::analyse_to_predict(&path.display().to_string(), text, &mut source::read);
-    let model = model.ok_or_else(|| Failure::shown(&diagnostics, &sources))?;
+    let model = model.ok_or_else(|| Failure::diagnosed(&diagnostics, &sources))?;
     Ok(Fit { model, sources, ..fit })
 }
 

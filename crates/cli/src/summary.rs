@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use forge_engine::Error;
 use forge_engine::run::{Manifest, summarise_folder};
 use forge_inference::statistics::{Summary, VariableSummary, Warning};
 
-use super::failure::Failure;
 use super::flags::Format;
 use super::machine::cores;
 use super::output::print;
@@ -36,18 +36,16 @@ pub struct SummaryArgs {
     all: bool,
 }
 
-pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Failure> {
+pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Error> {
     if let Ok(Some(manifest)) = Manifest::read_as(&args.folder) {
         if !args.only.is_empty() {
-            return Err(Failure::of(
-                "--only is for posteriors, and this is a run of a walker model",
-            ));
+            return Err(Error::of("--only is for posteriors, and this is a run of a walker model"));
         }
         return walkers::summary(&args.folder, &manifest, args.format, args.all);
     }
 
     let (manifest, mut summary) =
-        summarise_folder(&args.folder, cores()).map_err(|error| Failure::of_run(&error))?;
+        summarise_folder(&args.folder, cores()).map_err(|error| Error::of_run(&error))?;
     if !args.only.is_empty() {
         select(&mut summary.variables, &args.only)?;
     }
@@ -75,7 +73,7 @@ pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Failure> {
 }
 
 /// Prints the table, and then to standard error the warnings.
-pub fn show(summary: &Summary, folder: &Path, abridge: bool) -> Result<ExitCode, Failure> {
+pub fn show(summary: &Summary, folder: &Path, abridge: bool) -> Result<ExitCode, Error> {
     let table = table(&summary.variables, abridge);
     let status = print(table.text.trim_end());
     if table.hidden > 0 {
@@ -96,7 +94,7 @@ pub fn warn(warnings: &[Warning]) {
     }
 }
 
-pub fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(), Failure> {
+pub fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(), Error> {
     let is_named = VariableSummary::is_called;
     let is_known = |name: &str| elements.iter().any(|element| is_named(element, name));
     // A label may hold brackets of its own.
@@ -108,7 +106,7 @@ pub fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(
     if let Some(name) = names.iter().find(|name| !is_known(name)) {
         let mut known: Vec<_> = elements.iter().map(VariableSummary::variable).collect();
         known.dedup();
-        return Err(Failure::Message(format!(
+        return Err(Error::of(format!(
             "the run has no `{name}`\n  help: It has: {}.",
             known.join(", ")
         )));

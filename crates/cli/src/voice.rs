@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use clap::error::ErrorKind;
+use forge_engine::{Event, Observer, Severity};
 use forge_front::diagnostic::{Diagnostic, render, shorten};
 use forge_front::source::Sources;
 use forge_runtime::cluster::Launcher;
@@ -19,6 +20,20 @@ static IS_MUTED: AtomicBool = AtomicBool::new(false);
 static IS_REPEATING: AtomicBool = AtomicBool::new(false);
 /// In a job, errors wait here until it is known which process tells its own.
 static COMPLAINTS: Mutex<Option<Vec<String>>> = Mutex::new(None);
+
+/// Shows what the engine reports.
+pub struct Terminal;
+
+impl Observer for Terminal {
+    fn notify(&self, event: Event) {
+        match event {
+            Event::Diagnostics(warnings, sources) => show(warnings, sources),
+            Event::Message(Severity::Status, text) => note(text),
+            Event::Message(Severity::Note, text) => note(format_args!("note: {text}")),
+            Event::Message(Severity::Warning, text) => note(format_args!("warning: {text}")),
+        }
+    }
+}
 
 /// From here on only process 0 prints, and errors are held back.
 pub fn join(rank: usize) {

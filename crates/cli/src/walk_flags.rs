@@ -2,9 +2,9 @@
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum, value_parser};
+use forge_engine::Program;
 use forge_inference::vmc::{Method, Settings};
 
-use super::session::Session;
 use super::voice::misused;
 
 /// Far more than could ever be run, and far from overflowing.
@@ -70,20 +70,20 @@ pub const DEFAULTS: Settings = Settings {
 
 impl WalkArgs {
     /// Refuses the flags of the other kind of model. `of_sampler` is any that was given for a posterior.
-    pub fn demand_kind(&self, session: &Session, of_sampler: Option<&str>) {
-        self.step.demand_kind(session, of_sampler);
+    pub fn demand_kind(&self, program: &Program, of_sampler: Option<&str>) {
+        self.step.demand_kind(program, of_sampler);
         let flags = [
             ("steps", self.steps.is_some()),
             ("measure-steps", self.measure_steps.is_some()),
             ("burn-in", self.burn_in.is_some()),
         ];
-        demand_walkers(session, &flags);
+        demand_walkers(program, &flags);
     }
 
     /// The flags that were given, over the settings of the run being resumed or else the defaults.
-    pub fn settings(&self, session: &Session, seed: u64, recorded: Option<Settings>) -> Settings {
+    pub fn settings(&self, program: &Program, seed: u64, recorded: Option<Settings>) -> Settings {
         let earlier = recorded.unwrap_or(Settings {
-            steps: if session.model.params.is_empty() { 0 } else { DEFAULTS.steps },
+            steps: if program.model.params.is_empty() { 0 } else { DEFAULTS.steps },
             measure_steps: self.steps.filter(|&steps| steps > 0).unwrap_or(DEFAULTS.steps),
             ..DEFAULTS
         });
@@ -99,8 +99,8 @@ impl WalkArgs {
 
 impl StepArgs {
     /// As for `WalkArgs`.
-    pub fn demand_kind(&self, session: &Session, of_sampler: Option<&str>) {
-        if let Some(flag) = of_sampler.filter(|_| session.model.variational.is_some()) {
+    pub fn demand_kind(&self, program: &Program, of_sampler: Option<&str>) {
+        if let Some(flag) = of_sampler.filter(|_| program.model.variational.is_some()) {
             misused(&format!("--{flag} is for Bayesian models, and this is a walker model"));
         }
         let flags = [
@@ -110,7 +110,7 @@ impl StepArgs {
             ("learning-rate", self.learning_rate.is_some()),
             ("clip", self.clip.is_some()),
         ];
-        demand_walkers(session, &flags);
+        demand_walkers(program, &flags);
     }
 
     pub fn over(&self, earlier: Settings) -> Settings {
@@ -129,9 +129,9 @@ impl StepArgs {
 }
 
 /// Each of `flags` comes with whether it was given.
-fn demand_walkers(session: &Session, flags: &[(&str, bool)]) {
+fn demand_walkers(program: &Program, flags: &[(&str, bool)]) {
     let given = flags.iter().find(|(_, is_given)| *is_given);
-    if let Some((flag, _)) = given.filter(|_| session.model.variational.is_none()) {
+    if let Some((flag, _)) = given.filter(|_| program.model.variational.is_none()) {
         misused(&format!("--{flag} is for walker models, and this is one with no `wavefunction`"));
     }
 }

@@ -6,8 +6,16 @@
 
 pub mod built;
 pub mod data;
+mod error;
 pub mod mesh;
+pub mod model_file;
+mod observer;
 pub mod posterior;
 pub mod predict;
+mod program;
 pub mod run;
 mod seal;
+
+pub use error::Error;
+pub use observer::{Event, Observer, Severity, Silent};
+pub use program::Program;

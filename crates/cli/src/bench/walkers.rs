@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_engine::posterior::Ansatz;
 use forge_inference::vmc::{Ensemble, Settings, State};
 use forge_runtime::kernels::Kernels;
@@ -10,12 +12,10 @@ use serde_json::json;
 
 use crate::backend::Selector;
 use crate::cluster::Cluster;
-use crate::failure::Failure;
 use crate::flags::Format;
 use crate::layout::walkers::{Placed, place};
 use crate::layout::{describe, least};
 use crate::output::print;
-use crate::session::Session;
 use crate::walk_flags::{DEFAULTS, StepArgs};
 
 /// The time that is reported is the median of about this many seconds of steps, within these counts.
@@ -27,16 +27,16 @@ const BURN_IN: u64 = 20;
 
 /// Times a step that optimises, exactly as a run takes it.
 pub fn bench(
-    session: &Session,
+    program: &Program,
     mut ansatz: Ansatz,
     (args, (selector, cluster, kernels)): (&StepArgs, (Selector, &Cluster, Kernels)),
     (format, compile_seconds): (Format, f64),
-) -> Result<ExitCode, Failure> {
+) -> Result<ExitCode, Error> {
     let settings = Settings { steps: u64::from(u32::MAX), burn_in: BURN_IN, ..args.over(DEFAULTS) };
     let Placed { layout, report, backend } =
-        place(&mut ansatz, selector, (cluster.world, session), kernels, settings.walkers)?;
+        place(&mut ansatz, selector, (cluster.world, program), kernels, settings.walkers)?;
     backend.warn();
-    let explain = |breakdown| session.fail(&[ansatz.explain(&breakdown)]);
+    let explain = |breakdown| program.fail(&[ansatz.explain(&breakdown)]);
     let mut ensemble = Ensemble::new(&ansatz, settings.walkers, layout).map_err(explain)?;
     let mut state = State::new(&mut ensemble, &settings).map_err(explain)?;
     let mut step = |_| {

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use forge_compiler::compile::{self, Options, Purpose};
 use forge_compiler::export::{self, Library};
+use forge_engine::Error;
 use forge_engine::data::{self, Cells, Dataset, Supplied};
 use forge_engine::posterior::{Joined, Reference, declared_sizes};
 use forge_front::diagnostic::Diagnostic;
@@ -14,7 +15,6 @@ use forge_runtime::kernels::Kernels;
 use forge_runtime::temporary::Scratch;
 
 use super::BuildArgs;
-use crate::failure::Failure;
 use crate::machine::kernels;
 use crate::output::{EXECUTABLE, PLAIN};
 use crate::voice::show;
@@ -27,22 +27,22 @@ pub fn build(
     args: &BuildArgs,
     (model, sources): (&Model, &Sources),
     architectures: &[u32],
-) -> Result<(), Failure> {
+) -> Result<(), Error> {
     if model.exports.is_empty() {
-        return Err(Failure::of(format!("{} has no `export fn`", args.path.display())));
+        return Err(Error::of(format!("{} has no `export fn`", args.path.display())));
     }
     let mut dimensions = Supplied::new("--dim");
     for (place, (name, size)) in args.dim.iter().enumerate() {
         let mut known = model.exports.iter().flat_map(|export| &export.model.dimensions);
         if !known.any(|dimension| dimension.name == *name) {
-            return Err(Failure::of(format!("--dim {name}: no `export fn` has that dimension")));
+            return Err(Error::of(format!("--dim {name}: no `export fn` has that dimension")));
         }
         if args.dim[..place].iter().any(|(earlier, _)| earlier == name) {
-            return Err(Failure::of(format!("--dim {name} is given twice")));
+            return Err(Error::of(format!("--dim {name} is given twice")));
         }
         dimensions.insert(name, Vec::new(), Cells::Ints(vec![i64::from(*size)]));
     }
-    let fail = |errors: &[Diagnostic]| Failure::shown(errors, sources);
+    let fail = |errors: &[Diagnostic]| Error::diagnosed(errors, sources);
     let (mut library, kernels) = (Library::new(args.cpu, !architectures.is_empty()), kernels()?);
     for export in &model.exports {
         let dataset = load(export, args, &dimensions, kernels).map_err(|errors| fail(&errors))?;
@@ -74,7 +74,7 @@ pub fn build(
         }));
     }
     if texts.iter().any(|(path, _)| *path == args.out) {
-        return Err(Failure::of("-o names the library, such as libfield.so, and not its header"));
+        return Err(Error::of("-o names the library, such as libfield.so, and not its header"));
     }
     texts.iter().try_for_each(|(path, _)| args.check_room(path))?;
     args.check_room(&args.out)?;
@@ -112,10 +112,10 @@ fn load(
 }
 
 /// `name` is what programs that link the library will look for.
-fn link(source: &str, name: &OsStr, for_gpus: bool) -> Result<Vec<u8>, Failure> {
+fn link(source: &str, name: &OsStr, for_gpus: bool) -> Result<Vec<u8>, Error> {
     let folder = Scratch::folder_in(&std::env::temp_dir())
         .and_then(|folder| std::fs::write(folder.path().join("library.c"), source).map(|()| folder))
-        .map_err(|cause| Failure::cannot("write in", &std::env::temp_dir(), cause))?;
+        .map_err(|cause| Error::cannot("write in", &std::env::temp_dir(), cause))?;
     let compiler = std::env::var("CC").unwrap_or_default();
     let mut words = compiler.split_whitespace();
     let program = words.next().unwrap_or("cc");
@@ -132,11 +132,11 @@ fn link(source: &str, name: &OsStr, for_gpus: bool) -> Result<Vec<u8>, Failure> 
         .current_dir(folder.path())
         .output();
     let output = output.map_err(|cause| {
-        Failure::of(format!("--lib needs a C compiler, and `{program}` cannot be run: {cause}; install one, or name it in CC"))
+        Error::of(format!("--lib needs a C compiler, and `{program}` cannot be run: {cause}; install one, or name it in CC"))
     })?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        return Err(Failure::of(format!("`{program}` failed with {}\n{said}", output.status)));
+        return Err(Error::of(format!("`{program}` failed with {}\n{said}", output.status)));
     }
     Ok(std::fs::read(folder.path().join("library.so"))?)
 }

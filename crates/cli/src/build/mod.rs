@@ -11,14 +11,16 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use forge_compiler::cpu::Level;
 use forge_compiler::export::WRITTEN_BY;
+use forge_engine::Error;
 use forge_engine::built;
+use forge_engine::model_file;
 use forge_front::shard;
 
-use super::failure::Failure;
+use super::executable;
 use super::flags::{ShardArgs, ShardMode};
 use super::output::{EXECUTABLE, PLAIN, Pending, folder_of};
+use super::voice::Terminal;
 use super::voice::{note, show};
-use super::{executable, input};
 
 const LIBRARIES: &str = "Libraries";
 
@@ -84,10 +86,10 @@ fn architecture(text: &str) -> Result<u32, &'static str> {
     number.ok_or("expected `sm_` and a number, such as sm_90")
 }
 
-pub fn build(args: &BuildArgs) -> Result<ExitCode, Failure> {
-    let (analysis, _) = input::read(&args.path)?;
+pub fn build(args: &BuildArgs) -> Result<ExitCode, Error> {
+    let (analysis, _) = model_file::read(&args.path, &Terminal)?;
     show(&analysis.diagnostics, &analysis.sources);
-    let model = analysis.model.as_ref().ok_or(Failure::Reported)?;
+    let model = analysis.model.as_ref().ok_or(Error::reported())?;
     let mut architectures = args.cuda_arch.clone();
     architectures.sort_unstable();
     architectures.dedup();
@@ -96,18 +98,18 @@ pub fn build(args: &BuildArgs) -> Result<ExitCode, Failure> {
         return Ok(ExitCode::SUCCESS);
     }
     if !model.exports.is_empty() && model.params.is_empty() && model.outputs.is_empty() {
-        return Err(Failure::of("this file only exports functions; add --lib to make a library"));
+        return Err(Error::of("this file only exports functions; add --lib to make a library"));
     }
     if args.shard.shard == ShardMode::On {
         let plan = shard::analyse(model, &analysis.sources);
         show(&[&plan.faults[..], &plan.warnings].concat(), &analysis.sources);
         if !plan.faults.is_empty() {
-            return Err(Failure::Reported);
+            return Err(Error::reported());
         }
     }
     // The bytes must not depend on where the model lies.
     let name = Path::new(args.path.file_name().unwrap_or_default());
-    let (analysis, _) = input::read_within(folder_of(&args.path), name)?;
+    let (analysis, _) = model_file::read_within(folder_of(&args.path), name, &Terminal)?;
     let built = built::build(&analysis, args.cpu, &architectures)?;
     if args.exe {
         args.write(&[(&args.out, EXECUTABLE, &executable::make(&built)?)])?;
@@ -119,7 +121,7 @@ pub fn build(args: &BuildArgs) -> Result<ExitCode, Failure> {
 
 impl BuildArgs {
     /// Refuses to replace anything but what a build writes.
-    fn check_room(&self, path: &Path) -> Result<(), Failure> {
+    fn check_room(&self, path: &Path) -> Result<(), Error> {
         let objection = || -> io::Result<_> {
             let Ok(found) = path.canonicalize() else { return Ok(None) };
             if !found.is_file() {
@@ -138,15 +140,15 @@ impl BuildArgs {
             })
         };
         match objection().unwrap_or(Some("what is there cannot be read")) {
-            Some(cause) => Err(Failure::cannot("write", path, cause)),
+            Some(cause) => Err(Error::cannot("write", path, cause)),
             None => Ok(()),
         }
     }
 
     /// Replaces no file until all are whole, and then each in one step, so that a job which is
     /// using the old one is not disturbed.
-    fn write(&self, files: &[(&Path, u32, &[u8])]) -> Result<(), Failure> {
-        let failure = |path, cause| Failure::cannot("write", path, cause);
+    fn write(&self, files: &[(&Path, u32, &[u8])]) -> Result<(), Error> {
+        let failure = |path, cause| Error::cannot("write", path, cause);
         let mut whole = Vec::new();
         for &(path, mode, bytes) in files {
             self.check_room(path)?;

@@ -11,8 +11,9 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 pub use args::ElasticArgs;
+use forge_engine::Error;
 
-use super::failure::{Failure, STOPPED};
+use super::failure::STOPPED;
 use super::output;
 use super::run::Out;
 use super::signals::{self, Response};
@@ -26,7 +27,7 @@ const HOLD: i32 = 0;
 /// The statuses of wrong usage and of a panic, which end a job with no news and would again.
 const HOPELESS: [i32; 2] = [2, 101];
 
-pub fn elastic(args: &ElasticArgs) -> Result<ExitCode, Failure> {
+pub fn elastic(args: &ElasticArgs) -> Result<ExitCode, Error> {
     let (policy, launcher, run) = (args.policy(), args.launcher(), args.run());
     signals::heed_warnings()?;
     signals::respond(Response::RequestStop);
@@ -61,11 +62,11 @@ struct Supervisor<'a> {
     launcher: Vec<String>,
     interrupt: &'a AtomicBool,
     /// Why the job's output could not be passed on. The job goes on regardless.
-    unprinted: OnceLock<Failure>,
+    unprinted: OnceLock<Error>,
 }
 
 impl Supervisor<'_> {
-    fn supervise(&self, mut course: Course) -> Result<u8, Failure> {
+    fn supervise(&self, mut course: Course) -> Result<u8, Error> {
         let manifest = course.out.join(forge_engine::run::MANIFEST);
         let written = || output::modified(&manifest);
         let (before, mut losses) = (written(), 0);
@@ -82,14 +83,14 @@ impl Supervisor<'_> {
                 _ if is_interrupted && (is_paused || news.is_empty()) => return Ok(STOPPED),
                 _ if is_interrupted => {
                     let message = "a process was lost while the run was stopping";
-                    return Err(Failure::with_help(message, &how_to_resume));
+                    return Err(Error::with_help(message, &how_to_resume));
                 }
                 Some(News::Next(_)) if is_paused => false,
                 Some(_) if !exit.code().is_some_and(|code| HOPELESS.contains(&code)) => true,
                 // Whatever is wrong has been told, by forge or by the launcher.
                 _ if exit.code() == Some(2) => return Ok(2),
                 _ if !exit.success() => return Ok(1),
-                _ => return Err(Failure::Message(format!("{} ran no forge", self.launcher[0]))),
+                _ => return Err(Error::of(format!("{} ran no forge", self.launcher[0]))),
             };
             for news in news {
                 if let News::Next(next) = news {
@@ -102,7 +103,7 @@ impl Supervisor<'_> {
                     let message = format_args!(
                         "a process is lost, and --retries {retries} allows no more relaunches"
                     );
-                    return Err(Failure::with_help(message, &how_to_resume));
+                    return Err(Error::with_help(message, &how_to_resume));
                 }
                 losses += 1;
                 course.is_sequel |= written() != before;
@@ -114,7 +115,7 @@ impl Supervisor<'_> {
         }
     }
 
-    fn launch(&self, course: &Course) -> Result<(Vec<News>, ExitStatus), Failure> {
+    fn launch(&self, course: &Course) -> Result<(Vec<News>, ExitStatus), Error> {
         let processes = if course.role == Role::Host { 1 } else { course.processes };
         let mut command = Command::new(&self.launcher[0]);
         command.args(&self.launcher[1..]).arg("-n").arg(processes.to_string());
@@ -135,7 +136,7 @@ impl Supervisor<'_> {
         }
         let mut child = command.spawn().map_err(|error| {
             let launcher = &self.launcher[0];
-            Failure::Message(format!("cannot start {launcher}: {error}; name one with --launcher"))
+            Error::of(format!("cannot start {launcher}: {error}; name one with --launcher"))
         })?;
         let lines = BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n');
         let signal = AtomicI32::new(libc::SIGTERM);

@@ -1,13 +1,12 @@
 //! `forge explain` on a walker model.
 
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_inference::vmc::Quantity;
 
-use crate::failure::Failure;
-use crate::session::Session;
-
 /// What stands in for the shard plan.
-pub fn plan(session: &Session) -> Result<String, Failure> {
-    let Session { model, compiled, .. } = session;
+pub fn plan(program: &Program) -> Result<String, Error> {
+    let Program { model, compiled, .. } = program;
     let walkers = model.variational.iter().flat_map(|problem| &problem.walkers);
     let mut lines =
         vec!["The walkers are independent, so they are shared out over all devices.".to_owned()];

@@ -1,23 +1,23 @@
 //! Weighing GPUs for a posterior, and moving it to them.
 
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_engine::mesh::{Cost, Mesh, Resources};
 use forge_engine::posterior::Posterior;
 use forge_runtime::cluster::World;
 
 use super::{Choice, Request, Settled, least};
 use crate::backend::{Gpus, Reason, Unsuitable};
-use crate::failure::Failure;
-use crate::session::Session;
 
 /// Whether `auto` should move a posterior that is prepared for the CPU to GPUs of this float64 rate.
 pub fn weigh(
-    session: &Session,
+    program: &Program,
     posterior: &Posterior,
     gpus: &Gpus,
     rate: f64,
     chains: usize,
 ) -> Result<(), Unsuitable> {
-    let module = session.compiled.for_gpus(&session.model, posterior.is_ordinary());
+    let module = program.compiled.for_gpus(&program.model, posterior.is_ordinary());
     let module = module.map_err(Unsuitable::unusable)?;
     if let Some(why) = module.on_host().next() {
         return Err(Unsuitable::Slow(format!("a pass over the rows cannot run on a GPU: {why}")));
@@ -34,30 +34,30 @@ impl Request<'_> {
     /// reason why every process is back on the CPU.
     pub(super) fn try_gpus(
         &self,
-        (world, session): (&dyn World, &Session),
+        (world, program): (&dyn World, &Program),
         posterior: &mut Posterior,
         gpus: Gpus,
         chains: usize,
-    ) -> Result<Result<(Settled, Vec<String>), Reason>, Failure> {
-        let module = session.compiled.for_gpus(&session.model, posterior.is_ordinary())?;
+    ) -> Result<Result<(Settled, Vec<String>), Reason>, Error> {
+        let module = program.compiled.for_gpus(&program.model, posterior.is_ordinary())?;
         let settled = match &self.settled {
             Some(settled) if self.backend.is_demanded() => settled.clone(),
             _ => self.settle_on_found(world, gpus.len(), &posterior.cost_with(module), chains),
         };
-        self.verify(session, &settled)?;
+        self.verify(program, &settled)?;
         let (mesh, own) = (settled.mesh, settled.mesh.local_chains(chains));
         let names = gpus.iter().take(mesh.devices).map(|gpu| gpu.name().into()).collect();
         let mut gpus = gpus.into_iter();
         let groups =
             (0..mesh.groups().min(own)).map(|_| gpus.by_ref().take(mesh.local_shards()).collect());
         // Peers check together, so all must have loaded first.
-        let confer = |outcome| self.backend.confer(world, session, outcome);
+        let confer = |outcome| self.backend.confer(world, program, outcome);
         let setback = match confer(posterior.accelerate(groups.collect(), own))? {
             None => confer(posterior.check_gpus(None))?,
             setback => setback,
         };
         let Some(setback) = setback else { return Ok(Ok((settled, names))) };
-        posterior.leave_gpus().map_err(|error| session.fail(&[error]))?;
+        posterior.leave_gpus().map_err(|error| program.fail(&[error]))?;
         Ok(Err(setback))
     }
 

@@ -1,6 +1,8 @@
 //! Settles a layout among several processes, and has each read the data that it needs for that.
 
 use forge_compiler::regroup::Choice;
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_engine::data::Dataset;
 use forge_engine::posterior::{Files, Posterior, Reference};
 use forge_engine::run::Crews;
@@ -13,9 +15,8 @@ use forge_runtime::kernels::Kernels;
 
 use super::{Layout, Request};
 use crate::cluster::Cluster;
-use crate::failure::Failure;
 use crate::flags::DataArgs;
-use crate::session::Session;
+use crate::voice::Terminal;
 use crate::voice::{note, show};
 
 /// Data of fewer bytes than this is read once, and held whole.
@@ -44,16 +45,19 @@ impl Request<'_> {
     pub fn seat<'w>(
         &mut self,
         cluster: &Cluster<'w>,
-        (session, data, kernels): (&Session, &DataArgs, Kernels),
+        (program, data, kernels): (&Program, &DataArgs, Kernels),
         chains: usize,
-    ) -> Result<Seat<'w>, Failure> {
-        let (world, Session { model, compiled, .. }) = (cluster.world, session);
+    ) -> Result<Seat<'w>, Error> {
+        let (world, Program { model, compiled, .. }) = (cluster.world, program);
         if world.size() == 1 {
-            let (dataset, for_gpus) = (session.load(data, kernels)?, self.backend.is_demanded());
+            let (dataset, for_gpus) = (
+                program.load(&data.files, data.missing(), kernels, &Terminal)?,
+                self.backend.is_demanded(),
+            );
             return Ok(Seat { world, dataset, peers: None, kernels, for_gpus });
         }
         let agreed = |read: Result<Dataset, Vec<Diagnostic>>| {
-            let dataset = read.map_err(|errors| session.fail(&errors))?;
+            let dataset = read.map_err(|errors| program.fail(&errors))?;
             cluster.agree("data", &dataset.fingerprint()).map(|()| dataset)
         };
         let files = Files { model, paths: &data.files, missing: data.missing(), kernels };
@@ -64,7 +68,7 @@ impl Request<'_> {
 
         let cost = Reference::new(model, &dataset, kernels).cost(gradient);
         let settled = self.settle(world, &cost, chains);
-        self.verify(session, &settled)?;
+        self.verify(program, &settled)?;
         let crew = settled.mesh.crew();
         self.settled = Some(settled);
         let peers = (crew > 1).then(|| Peers::new(world.split(world.rank() / crew)));
@@ -78,7 +82,7 @@ impl Request<'_> {
                 None => files.read_all(),
             })?;
         }
-        show(&dataset.warnings, &session.sources);
+        show(&dataset.warnings, &program.sources);
         for (id, data) in model.data.iter().enumerate().filter(|_| is_surveyed && crew > 1) {
             let is_whole = self.plan.placements[id] == Placement::Sharded
                 && dataset.held(DataId(id)).is_none();
@@ -100,9 +104,9 @@ fn is_divisible(data: &DataArgs) -> bool {
 }
 
 impl Seat<'_> {
-    pub fn posterior<'a>(&'a self, session: &'a Session) -> Result<Posterior<'a>, Failure> {
-        let reference = Reference::new(&session.model, &self.dataset, self.kernels);
-        session.posterior(Reference { peers: self.peers.as_ref(), ..reference }, self.for_gpus)
+    pub fn posterior<'a>(&'a self, program: &'a Program) -> Result<Posterior<'a>, Error> {
+        let reference = Reference::new(&program.model, &self.dataset, self.kernels);
+        program.posterior(Reference { peers: self.peers.as_ref(), ..reference }, self.for_gpus)
     }
 
     pub fn crews(&self, layout: &Layout) -> Crews<'_> {

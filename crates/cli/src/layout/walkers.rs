@@ -1,6 +1,8 @@
 //! Choosing the devices that walkers are split over.
 
 use forge_compiler::compile::Bug;
+use forge_engine::Error;
+use forge_engine::Program;
 use forge_engine::mesh::walkers_gain_from_a_gpu;
 use forge_engine::posterior::{Ansatz, GpuError, demand_memory};
 use forge_engine::run::ShardReport;
@@ -12,9 +14,7 @@ use forge_runtime::kernels::Kernels;
 
 use super::warn_of_idle;
 use crate::backend::{Gpus, Reason, Selector, Unsuitable};
-use crate::failure::Failure;
 use crate::machine::cores;
-use crate::session::Session;
 use crate::voice::note;
 
 /// The most numbers that one process's walkers and their derivatives may take.
@@ -55,7 +55,7 @@ fn choose(
     selector: &mut Selector,
     world: &dyn World,
     walkers: usize,
-) -> Result<(Gpus, Reason), Failure> {
+) -> Result<(Gpus, Reason), Error> {
     let nanoseconds = ansatz.nanoseconds(Quantity::Amplitude)?;
     let gains = |rate| walkers_gain_from_a_gpu(walkers, nanoseconds, rate);
     selector.choose(world, gains(f64::INFINITY), |gpus, rate| {
@@ -74,22 +74,22 @@ fn choose(
 pub fn place<'w>(
     ansatz: &mut Ansatz,
     mut selector: Selector,
-    (world, session): (&'w dyn World, &Session),
+    (world, program): (&'w dyn World, &Program),
     kernels: Kernels,
     walkers: usize,
-) -> Result<Placed<'w>, Failure> {
+) -> Result<Placed<'w>, Error> {
     let own = walkers.div_ceil(world.size());
     let widest = ansatz.rows(Quantity::Derivatives).max(2 * ansatz.rows(Quantity::Observables));
     let numbers = own.saturating_mul(widest + 3 * ansatz.coordinates());
     if numbers > MOST_NUMBERS {
-        return Err(Failure::with_help(
+        return Err(Error::with_help(
             format_args!("{own} walkers of this model would take more than 32 GB in one process"),
             "Use fewer --walkers, or more processes.",
         ));
     }
     let (bytes, what) = (numbers * size_of::<f64>(), format!("a run of {own} walkers"));
     demand_memory(bytes as u64, &what, "use fewer --walkers, or more processes")
-        .map_err(|error| Failure::shown(&[error], &Sources::default()))?;
+        .map_err(|error| Error::diagnosed(&[error], &Sources::default()))?;
     let (found, mut backend) = choose(ansatz, &mut selector, world, walkers)?;
     let mut layout =
         Layout { world, devices: selector.hardware.devices(), threads: cores(), kernels };
@@ -99,7 +99,7 @@ pub fn place<'w>(
         let blocks = Vec::from_iter(on_gpus.shares(walkers).iter().map(|own| own.div_ceil(BLOCK)));
         let (names, reasons) =
             (found.iter().map(|gpu| gpu.name().into()).collect(), on_host(ansatz)?);
-        match selector.confer(world, session, accelerate(ansatz, &selector, found, &blocks))? {
+        match selector.confer(world, program, accelerate(ansatz, &selector, found, &blocks))? {
             None => (layout, gpus, passes_on_host) = (on_gpus, names, reasons),
             Some(setback) => {
                 ansatz.leave_gpus();

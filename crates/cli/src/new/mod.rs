@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
+use forge_engine::Error;
 use forge_runtime::random::Stream;
 use forge_runtime::temporary::uninterrupted;
 
-use super::failure::Failure;
 use super::text::shell_words;
 use super::voice::note;
 
@@ -23,7 +23,7 @@ pub struct NewArgs {
     folder: PathBuf,
 }
 
-pub fn new(NewArgs { folder }: &NewArgs) -> Result<ExitCode, Failure> {
+pub fn new(NewArgs { folder }: &NewArgs) -> Result<ExitCode, Error> {
     let [model, data] =
         ["model.bfm", "data.csv"].map(|name| folder.join(name).display().to_string());
     let write = || {
@@ -34,7 +34,7 @@ pub fn new(NewArgs { folder }: &NewArgs) -> Result<ExitCode, Failure> {
             .inspect_err(|_| drop(fs::remove_dir_all(folder)))
     };
     uninterrupted(write).map_err(|error| {
-        Failure::Message(match error.kind() {
+        Error::of(match error.kind() {
             ErrorKind::AlreadyExists => {
                 format!("{} exists already; choose another name", folder.display())
             }

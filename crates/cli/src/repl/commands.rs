@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser, Subcommand};
+use forge_engine::Error;
 use forge_front::check;
 
 use super::prompt::{FAINT, coloured, has_colour};
 use super::{Repl, say};
-use crate::failure::Failure;
 use crate::flags::DataArgs;
 
 #[derive(Parser)]
@@ -85,12 +85,12 @@ An expression shows its value and shape, or after a fit its posterior summary.
 Tab completes, Ctrl-R searches the history, and Ctrl-C stops a fit.\n";
 
 impl Repl {
-    pub(super) fn command(&mut self, line: &str) -> Result<(), Failure> {
+    pub(super) fn command(&mut self, line: &str) -> Result<(), Error> {
         let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         // An expression or a label is not split as a shell would.
         let words =
             if name == "plot" { Some(vec!["--".into(), rest.into()]) } else { shlex::split(rest) };
-        let words = words.ok_or_else(|| Failure::of("a quote is not closed"))?;
+        let words = words.ok_or_else(|| Error::of("a quote is not closed"))?;
         if Commands::command().find_subcommand(name).is_none() {
             return Err(unknown(name));
         }
@@ -98,9 +98,7 @@ impl Repl {
             Ok(parsed) => parsed.command,
             Err(error) if !error.use_stderr() => return say(error.to_string().trim_end()),
             Err(error) => {
-                return Err(Failure::of(
-                    error.to_string().trim_start_matches("error: ").trim_end(),
-                ));
+                return Err(Error::of(error.to_string().trim_start_matches("error: ").trim_end()));
             }
         };
         match command {
@@ -136,7 +134,7 @@ impl Repl {
         }
     }
 
-    fn list(&self, names: &[String]) -> Result<(), Failure> {
+    fn list(&self, names: &[String]) -> Result<(), Error> {
         let text = self.draft.text(Path::new("."));
         let entries = self.draft.entries.iter().zip(self.draft.lines());
         let wanted = entries.filter(|(entry, _)| names.iter().any(|name| entry.mentions(name)));
@@ -152,7 +150,7 @@ impl Repl {
         match lines.collect::<Vec<_>>().join("\n") {
             listing if !listing.is_empty() => say(listing),
             _ if names.is_empty() => say("The model is empty."),
-            _ => Err(Failure::of(format!("no statement mentions `{}`", names.join("` or `")))),
+            _ => Err(Error::of(format!("no statement mentions `{}`", names.join("` or `")))),
         }
     }
 }
@@ -163,7 +161,7 @@ fn at_home(path: &Path) -> PathBuf {
     within.map_or_else(|| path.into(), |(rest, home)| home.join(rest))
 }
 
-fn unknown(name: &str) -> Failure {
+fn unknown(name: &str) -> Error {
     let commands = Commands::command();
     let mut names = commands.get_subcommands().map(clap::Command::get_name);
     let help = match names
@@ -172,7 +170,7 @@ fn unknown(name: &str) -> Failure {
         Some(near) => format!("Did you mean `:{near}`?"),
         None => "`:help` lists them.".into(),
     };
-    Failure::with_help(format!("there is no command `:{name}`"), help)
+    Error::with_help(format!("there is no command `:{name}`"), help)
 }
 
 fn overview() -> String {
@@ -186,13 +184,13 @@ fn overview() -> String {
     format!("{INTRODUCTION}{}", rows.collect::<String>())
 }
 
-fn describe(name: &str) -> Result<(), Failure> {
+fn describe(name: &str) -> Result<(), Error> {
     let entries = check::reference().into_iter().filter(|entry| entry.name == name);
     let texts: Vec<_> =
         entries.map(|entry| format!("{}\n  {}", entry.signature, entry.documentation)).collect();
     match Commands::command().find_subcommand_mut(name.trim_start_matches(':')) {
         _ if !texts.is_empty() => say(texts.join("\n")),
         Some(command) => say(command.render_help().to_string().trim_end()),
-        None => Err(Failure::of(format!("`{name}` is not a command, function or distribution"))),
+        None => Err(Error::of(format!("`{name}` is not a command, function or distribution"))),
     }
 }

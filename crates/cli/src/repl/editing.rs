@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use forge_engine::Error;
 use forge_engine::data::{self, Dataset};
 use forge_engine::posterior;
 use forge_front::check::{self, Analysis};
@@ -12,7 +13,6 @@ use forge_front::syntax::fragment;
 
 use super::draft::{self, Draft, Entry, Sort};
 use super::{Repl, say};
-use crate::failure::Failure;
 use crate::flags::DataArgs;
 use crate::machine::kernels;
 use crate::output::{self, folder_of};
@@ -50,14 +50,14 @@ fn line_of(analysis: &Analysis, found: &Diagnostic) -> Option<usize> {
 }
 
 impl Repl {
-    pub(super) fn enter(&mut self, input: &str) -> Result<(), Failure> {
+    pub(super) fn enter(&mut self, input: &str) -> Result<(), Error> {
         let Some(entries) = draft::entries(&format!("{}{input}", self.comments), Path::new(""))
         else {
             let analysis = analyse(format!("{}{input}", self.draft.text(Path::new("."))));
             let mut errors = analysis.diagnostics;
             errors.retain(Diagnostic::is_error);
             show(&errors, &analysis.sources);
-            return Err(Failure::Reported);
+            return Err(Error::reported());
         };
         let (mut draft, mut replaced) = (self.draft.clone(), Vec::new());
         // Statements that come together do not replace each other.
@@ -85,7 +85,7 @@ impl Repl {
     }
 
     /// An `else` on a line of its own belongs to the `if` that was just entered.
-    pub(super) fn extend_last(&mut self, input: &str) -> Result<(), Failure> {
+    pub(super) fn extend_last(&mut self, input: &str) -> Result<(), Error> {
         let mut draft = self.draft.clone();
         let last = draft.entries.pop_if(|last| last.text.starts_with("if"));
         let joined = last.map(|last| format!("{}\n{input}", last.text));
@@ -99,7 +99,7 @@ impl Repl {
     }
 
     /// Makes `draft` the model, if it checks. Only the `new` statements are warned about.
-    fn adopt(&mut self, draft: Draft, new: &[Entry]) -> Result<(), Failure> {
+    fn adopt(&mut self, draft: Draft, new: &[Entry]) -> Result<(), Error> {
         let analysis = analyse(draft.text(Path::new(".")));
         let is_new = |found: &Diagnostic| {
             let mut entries = draft.entries.iter().zip(draft.lines());
@@ -118,7 +118,7 @@ impl Repl {
                       `:drop` what is in the way first.",
                 );
             }
-            return Err(Failure::Reported);
+            return Err(Error::reported());
         }
         // Data that already fails must not stand in the way of mending its declarations.
         if new.iter().any(|entry| entry.sort == Sort::Data)
@@ -132,7 +132,7 @@ impl Repl {
     }
 
     /// What the files hold for the draft's declarations, if there are files.
-    fn dataset(&self, draft: &Draft, tell: bool) -> Result<Option<(Model, Dataset)>, Failure> {
+    fn dataset(&self, draft: &Draft, tell: bool) -> Result<Option<(Model, Dataset)>, Error> {
         let declared = draft.entries.iter().filter(|entry| entry.sort == Sort::Data);
         let names: Vec<_> = declared.flat_map(Entry::names).collect();
         if names.is_empty() || self.data.files.is_empty() {
@@ -148,11 +148,11 @@ impl Repl {
                 &analysis.sources,
             );
         }
-        Ok(Some((model, loaded.map_err(|_| Failure::Reported)?)))
+        Ok(Some((model, loaded.map_err(|_| Error::reported())?)))
     }
 
     /// The size and labels of each dimension that these statements introduce.
-    fn show_sizes(&self, entries: &[Entry]) -> Result<(), Failure> {
+    fn show_sizes(&self, entries: &[Entry]) -> Result<(), Error> {
         let Some((model, dataset)) = self.dataset(&self.draft, false)? else { return Ok(()) };
         for (declared, found) in model.dimensions.iter().zip(dataset.dimensions.iter().flatten()) {
             let mut all = self.draft.entries.iter();
@@ -191,7 +191,7 @@ impl Repl {
         }
     }
 
-    pub(super) fn drop(&mut self, targets: &[String]) -> Result<(), Failure> {
+    pub(super) fn drop(&mut self, targets: &[String]) -> Result<(), Error> {
         let entries: Vec<_> = self.draft.entries.iter().zip(self.draft.lines()).collect();
         let names = |(entry, lines): &(&Entry, std::ops::Range<usize>), target: &String| {
             target.parse().is_ok_and(|line| lines.contains(&line))
@@ -202,7 +202,7 @@ impl Repl {
             targets.iter().find(|target| !entries.iter().any(|entry| names(entry, target)))
         {
             let message = format!("the model has no name or line `{target}`");
-            return Err(Failure::with_help(message, "`:show` lists its lines."));
+            return Err(Error::with_help(message, "`:show` lists its lines."));
         }
         let (dropped, kept): (Vec<_>, Vec<_>) =
             entries.iter().partition(|entry| targets.iter().any(|target| names(entry, target)));
@@ -215,9 +215,9 @@ impl Repl {
         Ok(())
     }
 
-    pub(super) fn undo(&mut self) -> Result<(), Failure> {
+    pub(super) fn undo(&mut self) -> Result<(), Error> {
         let (draft, file) =
-            self.earlier.pop().ok_or_else(|| Failure::of("there is nothing to undo"))?;
+            self.earlier.pop().ok_or_else(|| Error::of("there is nothing to undo"))?;
         if let Some(file) = file {
             self.file = file;
         }
@@ -233,14 +233,14 @@ impl Repl {
     }
 
     /// Takes the file's model in place of this one.
-    pub(super) fn load(&mut self, path: &Path) -> Result<(), Failure> {
-        let text = source::read(path).map_err(|error| Failure::cannot("read", path, error))?;
+    pub(super) fn load(&mut self, path: &Path) -> Result<(), Error> {
+        let text = source::read(path).map_err(|error| Error::cannot("read", path, error))?;
         let (stored, text) = (text.clone(), text.trim_start_matches('\u{feff}'));
         let name = path.display().to_string();
         let analysis = check::analyse(&name, text.into(), &mut source::read);
         show(&analysis.diagnostics, &analysis.sources);
         let entries = draft::entries(text, folder_of(path)).filter(|_| is_sound(&analysis));
-        let draft = Draft { entries: entries.ok_or(Failure::Reported)? };
+        let draft = Draft { entries: entries.ok_or(Error::reported())? };
         let below = text.lines().rev().take_while(|line| fragment::words(line).is_empty());
         let trailer = below.fold(String::new(), |rest, line| format!("{line}\n{rest}"));
         let file = self.file.replace(ModelFile { path: path.into(), text: stored, trailer });
@@ -250,23 +250,23 @@ impl Repl {
         self.show_data()
     }
 
-    pub(super) fn save(&mut self, path: Option<PathBuf>, force: bool) -> Result<(), Failure> {
+    pub(super) fn save(&mut self, path: Option<PathBuf>, force: bool) -> Result<(), Error> {
         let path = path.or_else(|| Some(self.file.as_ref()?.path.clone()));
-        let path = path
-            .ok_or_else(|| Failure::with_help("`:save` needs a file", "Try `:save model.bfm`."))?;
+        let path =
+            path.ok_or_else(|| Error::with_help("`:save` needs a file", "Try `:save model.bfm`."))?;
         let own = self.file.as_ref().filter(|file| file.path == path);
         let is_as_left =
             own.is_some_and(|own| source::read(&path).is_ok_and(|text| text == own.text));
         if path.exists() && !force && !is_as_left {
             let fault = if own.is_some() { "has been changed by something else" } else { "exists" };
-            return Err(Failure::with_help(
+            return Err(Error::with_help(
                 format!("{} {fault}", path.display()),
                 "Add --force to replace it.",
             ));
         }
         let trailer = self.file.as_ref().map(|file| file.trailer.clone()).unwrap_or_default();
         let text = self.draft.text(folder_of(&path)) + &self.comments + &trailer;
-        output::write(&path, &text).map_err(|error| Failure::cannot("write", &path, error))?;
+        output::write(&path, &text).map_err(|error| Error::cannot("write", &path, error))?;
         let mut command = vec!["forge".into(), "run".into(), path.display().to_string()];
         command.extend(self.data_flags().iter().map(|flag| flag.to_string_lossy().into_owned()));
         note(format_args!("saved. To fit it: {}", shell_words(&command)));
@@ -275,14 +275,14 @@ impl Repl {
     }
 
     /// Takes these files in place of the present ones, or with none, describes those.
-    pub(super) fn use_data(&mut self, data: DataArgs) -> Result<(), Failure> {
+    pub(super) fn use_data(&mut self, data: DataArgs) -> Result<(), Error> {
         let is_change = !data.files.is_empty();
         let files = if is_change { &data.files } else { &self.data.files };
         if files.is_empty() {
-            return Err(Failure::with_help("there is no data yet", "Try `:data FILE`."));
+            return Err(Error::with_help("there is no data yet", "Try `:data FILE`."));
         }
         for file in files {
-            let names = data::names_in(file).map_err(|error| Failure::of(error.message))?;
+            let names = data::names_in(file).map_err(|error| Error::of(error.message))?;
             say(format_args!("{}: {}", file.display(), listed(&names, LISTED_COLUMNS)))?;
         }
         if is_change {
@@ -292,7 +292,7 @@ impl Repl {
         self.show_data()
     }
 
-    fn show_data(&self) -> Result<(), Failure> {
+    fn show_data(&self) -> Result<(), Error> {
         self.dataset(&self.draft, true)?;
         self.show_sizes(&self.draft.entries)
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use forge_compiler::compile::{self, Options, Purpose};
+use forge_engine::Error;
 use forge_engine::posterior::{self, Posterior};
 use forge_engine::predict::{self, Fit};
 use forge_engine::run::{Column, Manifest, Traces, summarise_folder};
@@ -18,7 +19,6 @@ use super::draft::Sort;
 use super::editing::analyse;
 use super::prompt::has_colour;
 use super::{Repl, say, value};
-use crate::failure::Failure;
 use crate::fit;
 use crate::machine::{cores, kernels};
 use crate::plot::{representatives, terminal};
@@ -48,7 +48,7 @@ struct Sample {
 }
 
 impl Repl {
-    pub(super) fn show_expression(&self, text: &str) -> Result<(), Failure> {
+    pub(super) fn show_expression(&self, text: &str) -> Result<(), Error> {
         // A label is no expression, but the summary has just shown it as one.
         let labelled = self.current_fit().ok().filter(|_| text.ends_with(']'));
         if let Some((_, summary)) =
@@ -75,7 +75,7 @@ impl Repl {
         say(format_args!("{}  ({reason})", query.type_name()))
     }
 
-    fn summarise(&self, text: &str, folder: &Path) -> Result<(), Failure> {
+    fn summarise(&self, text: &str, folder: &Path) -> Result<(), Error> {
         let Sample { elements, chains, left_out } = self.sample(text, folder, MOST_SUMMARISED)?;
         let rows = elements.into_iter().map(|(name, draws)| {
             let estimates = Estimator::new(chains, draws.len() / chains).estimate(&draws);
@@ -87,7 +87,7 @@ impl Repl {
     }
 
     /// `text` is empty, names of the fit's variables and elements, or an expression.
-    pub(super) fn plot(&self, text: &str) -> Result<(), Failure> {
+    pub(super) fn plot(&self, text: &str) -> Result<(), Error> {
         let folder = &self.last_fit()?.folder;
         if let Ok(Some(manifest)) = Manifest::read_as(folder) {
             let history = so_far(folder, &manifest)?.history;
@@ -96,13 +96,13 @@ impl Repl {
                 "" | "energy" => {
                     say(terminal::density_and_trace("energy", &energies, 1, has_colour()))
                 }
-                _ => Err(Failure::with_help(
+                _ => Err(Error::with_help(
                     "a walker run records only its energy at each step",
                     "Try `:plot`.",
                 )),
             };
         }
-        let failed = |error| Failure::of_run(&error);
+        let failed = |error| Error::of_run(&error);
         let (manifest, summary) = summarise_folder(folder, cores()).map_err(failed)?;
         let is_stored =
             |name: &str| summary.variables.iter().any(|element| element.is_called(name));
@@ -130,11 +130,11 @@ impl Repl {
             }
         } else {
             self.query(text, true)?;
-            self.current_fit().map_err(Failure::of)?;
+            self.current_fit().map_err(Error::of)?;
             self.sample(text, folder, MOST_PLOTTED)?
         };
         if sample.elements.is_empty() {
-            return Err(Failure::with_help("there is nothing to plot", "Try `:plot EXPRESSION`."));
+            return Err(Error::with_help("there is nothing to plot", "Try `:plot EXPRESSION`."));
         }
         let plots = sample.elements.iter().map(|(name, draws)| {
             terminal::density_and_trace(&printable(name), draws, sample.chains, has_colour())
@@ -155,7 +155,7 @@ impl Repl {
         (format!("{head}{text}"), (model.len(), head.len()))
     }
 
-    fn query(&self, text: &str, density: bool) -> Result<Query, Failure> {
+    fn query(&self, text: &str, density: bool) -> Result<Query, Error> {
         let (source, seam) = self.source(text, density);
         let Analysis { sources, mut diagnostics, model } = analyse(source);
         diagnostics.retain(|found| {
@@ -167,13 +167,13 @@ impl Repl {
                         .any(|label| label.span.file == FileId(0) && label.span.start >= seam.1))
         });
         if model.is_none() && !diagnostics.iter().any(Diagnostic::is_error) {
-            return Err(Failure::of("this needs the model's `wavefunction` and `potential` first"));
+            return Err(Error::of("this needs the model's `wavefunction` and `potential` first"));
         }
         show_apart(diagnostics, &sources, seam);
-        Ok(Query { model: model.ok_or(Failure::Reported)?, sources, seam })
+        Ok(Query { model: model.ok_or(Error::reported())?, sources, seam })
     }
 
-    fn value(&self, query: &Query) -> Result<String, Failure> {
+    fn value(&self, query: &Query) -> Result<String, Error> {
         let (mut model, kernels) = (query.model.clone(), kernels()?);
         let (dimension, model) = (take_positions(&mut model), &model);
         let files = if model.data.is_empty() { &[][..] } else { &self.data.files };
@@ -198,7 +198,7 @@ impl Repl {
     }
 
     /// The first elements of the expression, at each draw of the fit in `folder`.
-    fn sample(&self, text: &str, folder: &Path, most: usize) -> Result<Sample, Failure> {
+    fn sample(&self, text: &str, folder: &Path, most: usize) -> Result<Sample, Error> {
         let query = self.query(text, true)?;
         let fit = Fit::open(folder, &[], kernels()?, cores()).map_err(fit::failure)?;
         if fit.manifest.prior {
@@ -242,9 +242,9 @@ impl Query {
         }
     }
 
-    fn fail(&self, errors: Vec<Diagnostic>) -> Failure {
+    fn fail(&self, errors: Vec<Diagnostic>) -> Error {
         show_apart(errors, &self.sources, self.seam);
-        Failure::Reported
+        Error::reported()
     }
 }
 

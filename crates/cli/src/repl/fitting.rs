@@ -8,12 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use forge_engine::Error;
 use forge_engine::run::MANIFEST;
 use forge_runtime::temporary::{Cleanup, Scratch};
 
 use super::Repl;
 use super::draft::Draft;
-use crate::failure::{Failure, STOPPED};
+use crate::failure::STOPPED;
 use crate::signals::{self, Response};
 use crate::voice::note;
 use crate::{output, parser};
@@ -36,9 +37,9 @@ pub struct Fits {
 }
 
 impl Fits {
-    pub fn new() -> Result<Fits, Failure> {
+    pub fn new() -> Result<Fits, Error> {
         let scratch = Scratch::folder_in(&std::env::temp_dir()).map_err(|error| {
-            Failure::of(format!("cannot make a temporary folder for fits: {error}"))
+            Error::of(format!("cannot make a temporary folder for fits: {error}"))
         })?;
         Ok(Fits { scratch, last: None, attempted: None, count: 0 })
     }
@@ -64,7 +65,7 @@ impl Fits {
 }
 
 /// Runs a command to its end, and returns its status. Ctrl-C goes to the command alone.
-fn forge(arguments: impl IntoIterator<Item = OsString>) -> Result<Option<i32>, Failure> {
+fn forge(arguments: impl IntoIterator<Item = OsString>) -> Result<Option<i32>, Error> {
     let wait = || {
         let mut command = Command::new(std::env::current_exe()?);
         let mut child = command.args(arguments).stdin(Stdio::null()).spawn()?;
@@ -104,7 +105,7 @@ fn out_of(command: &str, flags: &[String]) -> Option<PathBuf> {
 }
 
 impl Repl {
-    pub(super) fn fit(&mut self, flags: &[String]) -> Result<(), Failure> {
+    pub(super) fn fit(&mut self, flags: &[String]) -> Result<(), Error> {
         let mut arguments = self.on_model("run", flags)?;
         arguments.extend(self.data_flags().into_iter().chain(["--from-repl".into()]));
         let fits = &mut self.fits;
@@ -132,12 +133,12 @@ impl Repl {
     }
 
     /// Runs a command, such as `explain`, on the model.
-    pub(super) fn inspect(&self, command: &str, flags: &[String]) -> Result<(), Failure> {
+    pub(super) fn inspect(&self, command: &str, flags: &[String]) -> Result<(), Error> {
         outcome(forge(self.on_model(command, flags)?)?)
     }
 
     /// Runs a command, such as `summary`, on the last fit.
-    pub(super) fn review(&self, command: &str, flags: &[String]) -> Result<(), Failure> {
+    pub(super) fn review(&self, command: &str, flags: &[String]) -> Result<(), Error> {
         let folder = &self.last_fit()?.folder;
         if ["report", "predict"].contains(&command)
             && out_of(command, flags).is_none()
@@ -158,10 +159,10 @@ impl Repl {
     }
 
     /// The last fit, with a note if the model or the data has moved on.
-    pub(super) fn last_fit(&self) -> Result<&Fitted, Failure> {
+    pub(super) fn last_fit(&self) -> Result<&Fitted, Error> {
         let last = self.fits.last.as_ref();
-        let last = last
-            .ok_or_else(|| Failure::with_help("there is no fit yet", "Try `:fit` or `:prior`."))?;
+        let last =
+            last.ok_or_else(|| Error::with_help("there is no fit yet", "Try `:fit` or `:prior`."))?;
         if self.current_fit().is_err() {
             note("note: the model or its data has changed since this fit");
         }
@@ -182,9 +183,9 @@ impl Repl {
         files.chain(self.data.drop_missing.then(|| "--drop-missing".into())).collect()
     }
 
-    fn on_model(&self, command: &str, flags: &[String]) -> Result<Vec<OsString>, Failure> {
+    fn on_model(&self, command: &str, flags: &[String]) -> Result<Vec<OsString>, Error> {
         if self.draft.entries.is_empty() {
-            return Err(Failure::with_help(
+            return Err(Error::with_help(
                 "there is no model yet",
                 "Type its statements, or `:load FILE`.",
             ));
@@ -196,20 +197,20 @@ impl Repl {
     }
 
     /// Writes the model as it stands, for a command to read.
-    fn model_file(&self) -> Result<PathBuf, Failure> {
+    fn model_file(&self) -> Result<PathBuf, Error> {
         let folder: &Path = self.fits.scratch.path();
         let file = folder.join("model.bfm");
         std::fs::write(&file, self.draft.text(folder))
-            .map_err(|error| Failure::cannot("write", &file, error))?;
+            .map_err(|error| Error::cannot("write", &file, error))?;
         Ok(file)
     }
 }
 
 /// The command has said what went wrong, unless a signal ended it.
-fn outcome(status: Option<i32>) -> Result<(), Failure> {
+fn outcome(status: Option<i32>) -> Result<(), Error> {
     match status {
         Some(status) if status == 0 || status == i32::from(STOPPED) => Ok(()),
-        Some(_) => Err(Failure::Reported),
-        None => Err(Failure::of("stopped by a signal")),
+        Some(_) => Err(Error::reported()),
+        None => Err(Error::of("stopped by a signal")),
     }
 }

@@ -15,10 +15,10 @@ use std::process::ExitCode;
 use clap::Args;
 use draft::Draft;
 use fitting::Fits;
+use forge_engine::Error;
 use forge_front::syntax::fragment;
 use prompt::{Line, Prompt};
 
-use super::failure::Failure;
 use super::flags::DataArgs;
 use super::output::print;
 use super::signals::{self, Response};
@@ -48,7 +48,7 @@ struct Repl {
 }
 
 /// With piped input the status is 1 if any input failed.
-pub fn repl(args: &ReplArgs) -> Result<ExitCode, Failure> {
+pub fn repl(args: &ReplArgs) -> Result<ExitCode, Error> {
     let is_interactive = io::stdin().is_terminal();
     let mut prompt = Prompt::new(is_interactive)?;
     let mut repl = Repl {
@@ -133,14 +133,14 @@ impl Repl {
         self.draft.entries.iter().any(|entry| entry.names().any(|own| own == name))
     }
 
-    fn attempt(&mut self, action: impl FnOnce(&mut Self) -> Result<(), Failure>) {
+    fn attempt(&mut self, action: impl FnOnce(&mut Self) -> Result<(), Error>) {
         if let Err(failure) = action(self) {
-            failure.report();
+            crate::failure::report(failure);
             self.has_failed = true;
         }
     }
 }
 
-fn say(text: impl std::fmt::Display) -> Result<(), Failure> {
+fn say(text: impl std::fmt::Display) -> Result<(), Error> {
     print(text).map(drop)
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anstyle::{AnsiColor, Style};
 use clap::CommandFactory;
+use forge_engine::Error;
 use forge_front::check::{self, Entry};
 use forge_front::syntax::fragment::{self, Class};
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
@@ -18,7 +19,6 @@ use rustyline::{ColorMode, CompletionType, Config, Context, Editor, Helper};
 
 use super::commands::Commands;
 use super::draft::Draft;
-use crate::failure::Failure;
 use crate::plot::terminal::styled;
 use crate::{parser, voice};
 
@@ -39,7 +39,7 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn new(is_interactive: bool) -> Result<Prompt, Failure> {
+    pub fn new(is_interactive: bool) -> Result<Prompt, Error> {
         if !is_interactive {
             return Ok(Prompt { editor: None, history: None });
         }
@@ -64,11 +64,11 @@ impl Prompt {
         self.editor.is_some()
     }
 
-    pub fn read(&mut self, draft: &Draft, goes_on: bool) -> Result<Line, Failure> {
+    pub fn read(&mut self, draft: &Draft, goes_on: bool) -> Result<Line, Error> {
         let Some(editor) = &mut self.editor else {
             let line = io::stdin().lines().next().transpose();
             let line =
-                line.map_err(|error| Failure::of(format!("cannot read the input: {error}")))?;
+                line.map_err(|error| Error::of(format!("cannot read the input: {error}")))?;
             return Ok(line
                 .map_or(Line::End, |line| Line::Text(line.trim_start_matches('\u{feff}').into())));
         };

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use forge_engine::Error;
 use forge_engine::predict;
 use forge_engine::run::{self, Manifest, REPORT, ShardReport, Source};
 use forge_front::shard;
@@ -21,7 +22,6 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use super::failure::Failure;
 use super::fit::FitArgs;
 use super::output::{self, print};
 use super::plan;
@@ -48,7 +48,7 @@ pub struct ReportArgs {
     fit: FitArgs,
 }
 
-pub fn report(args: &ReportArgs) -> Result<ExitCode, Failure> {
+pub fn report(args: &ReportArgs) -> Result<ExitCode, Error> {
     output::check_free(args.out.as_deref(), args.force)?;
     let page = match Manifest::read_as(&args.folder) {
         Ok(Some(manifest)) => walkers::page(&args.folder, &manifest)?,
@@ -99,8 +99,8 @@ fn title(model: &Path) -> String {
     folder.or(model.file_stem()).unwrap_or_default().to_string_lossy().into()
 }
 
-fn failure(error: run::Error) -> Failure {
-    Failure::of_run(&error)
+fn failure(error: run::Error) -> Error {
+    Error::of_run(&error)
 }
 
 /// With commas between the thousands.

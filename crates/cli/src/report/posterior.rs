@@ -1,5 +1,6 @@
 //! The page of a sampled model. However large the model, only its folded table grows.
 
+use forge_engine::Error as Failure;
 use forge_engine::predict::Error;
 use forge_engine::run::{Manifest, Traces, read_sources, summarise_folder};
 use forge_inference::statistics::{MAX_R_HAT, Summary, VariableSummary};
@@ -8,7 +9,6 @@ use serde_json::{Value, json};
 use super::predictive::{self, Checks};
 use super::verdict::{self, needed_ess};
 use super::{ReportArgs, duration, failure, grouped, setting};
-use crate::failure::Failure;
 use crate::machine::cores;
 use crate::plot::{chains, estimates, representatives};
 use crate::summary::select;

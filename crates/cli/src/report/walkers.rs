@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use forge_engine::Error;
 use forge_engine::run::walkers::Report;
 use forge_engine::run::{Column, Manifest, read_sources};
 use forge_inference::statistics::Concern;
@@ -9,12 +10,11 @@ use forge_inference::vmc::Settings;
 use serde_json::{Value, json};
 
 use super::{duration, failure, grouped, setting};
-use crate::failure::Failure;
 use crate::plot::energy;
 use crate::summary::walkers::so_far;
 use crate::text::{printable, rounded, with_error};
 
-pub fn page(folder: &Path, manifest: &Manifest<Settings>) -> Result<Value, Failure> {
+pub fn page(folder: &Path, manifest: &Manifest<Settings>) -> Result<Value, Error> {
     let report = so_far(folder, manifest)?;
     let Report { settings, summary, history, .. } = &report;
     let parameters = report.parameters.iter().flat_map(|(variable, values)| {

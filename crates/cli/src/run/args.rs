@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, FromArgMatches, value_parser};
+use forge_engine::Error;
 use forge_engine::run::{IfExists, Settings};
 use forge_inference::nuts::{MetricKind, Tuning};
 
 use crate::cluster::{ClusterArgs, Given};
-use crate::failure::Failure;
 use crate::flags::{ModelArgs, duration, probability};
 use crate::layout::LayoutArgs;
 use crate::stage::Course;
@@ -119,7 +119,7 @@ pub struct RunArgs {
 
 impl RunArgs {
     /// The flags of `run`, with this executable for the model, if it carries one.
-    pub fn of_executable() -> Result<Option<RunArgs>, Failure> {
+    pub fn of_executable() -> Result<Option<RunArgs>, Error> {
         if !executable::carries_model() {
             return Ok(None);
         }

@@ -5,20 +5,21 @@ use std::process::ExitCode;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
+use forge_engine::Error;
 use forge_engine::run::{Stop, store_hand_over};
 use forge_runtime::cluster::{Host, Job, Timed};
 
 use super::RunArgs;
 use crate::cluster::{Cluster, give_up, serve};
-use crate::failure::{Failure, STOPPED};
+use crate::failure::STOPPED;
 use crate::signals::{self, Response};
 use crate::stage::{Course, HandOver, News, Role, Stage};
 use crate::voice;
 
-type Work = fn(&Cluster, &RunArgs) -> Result<ExitCode, Failure>;
+type Work = fn(&Cluster, &RunArgs) -> Result<ExitCode, Error>;
 
 /// The exit status goes to `forge elastic` as news, since launchers make a fuss about any but 0.
-pub fn follow(course: &Course, args: &RunArgs, work: Work) -> Result<ExitCode, Failure> {
+pub fn follow(course: &Course, args: &RunArgs, work: Work) -> Result<ExitCode, Error> {
     // From the start, so that a request to stop is neither fatal nor lost between stages.
     signals::respond(Response::RequestStop);
     let (follower, timeout) = (Follower { args, work }, args.cluster.timeout());
@@ -30,7 +31,7 @@ pub fn follow(course: &Course, args: &RunArgs, work: Work) -> Result<ExitCode, F
         Role::Host => {
             let mut host = Host::open(timeout, give_up).unwrap_or_else(|error| give_up(&error));
             if let Err(failure) = follower.host(&mut host, course.clone()) {
-                failure.report();
+                crate::failure::report(failure);
                 News::Ended(1).send();
             }
             host.close();
@@ -45,14 +46,14 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    fn host(&self, host: &mut Host, mut course: Course) -> Result<(), Failure> {
+    fn host(&self, host: &mut Host, mut course: Course) -> Result<(), Error> {
         if course.processes == 1 {
             host.spawn(1, &command(&course, Role::Trial)?)?.leave(0, None, |_| ());
         }
         let (mut hand_over, mut stored) = (HandOver::default(), Instant::now());
         let out = course.out.clone();
         let store = |hand_over: &mut HandOver| match hand_over.get_mut() {
-            Some(checkpoint) => store_hand_over(&out, checkpoint).map_err(|e| Failure::of_run(&e)),
+            Some(checkpoint) => store_hand_over(&out, checkpoint).map_err(|e| Error::of_run(&e)),
             None => Ok(()),
         };
         loop {
@@ -92,7 +93,7 @@ impl Follower<'_> {
             }
             if cluster.world.size() != course.processes {
                 let (needed, found) = (course.processes, cluster.world.size());
-                return Err(Failure::with_help(
+                return Err(Error::with_help(
                     format_args!("this stage needs {needed} processes, and its world has {found}"),
                     "Unset FORGE_MPI=off, and use a --launcher that takes -n.",
                 ));
@@ -125,7 +126,7 @@ impl Follower<'_> {
 }
 
 /// This process's command line, for others in that role. The course is the word after `run`.
-fn command(course: &Course, role: Role) -> Result<Vec<OsString>, Failure> {
+fn command(course: &Course, role: Role) -> Result<Vec<OsString>, Error> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     words[2] = Course { role, ..course.clone() }.flag()?.into();
     Ok(words)

@@ -14,6 +14,8 @@ use std::time::Instant;
 
 pub use args::{RunArgs, random_seed};
 use forge_compiler::compile::{self, Purpose};
+use forge_engine::Error as Failure;
+use forge_engine::Program;
 use forge_engine::data::load_point;
 use forge_engine::posterior::{Joined, Posterior};
 use forge_engine::run::{
@@ -24,11 +26,11 @@ pub use out::Out;
 use progress::Bars;
 
 use super::cluster::Cluster;
-use super::failure::{Failure, STOPPED};
+use super::failure::STOPPED;
 use super::layout::warn_of_idle;
-use super::session::Session;
 use super::signals::{self, Response};
 use super::text::{printable, shell_words};
+use super::voice::Terminal;
 use super::voice::note;
 use super::{earlier, executable, summary};
 
@@ -44,38 +46,40 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, Failure> {
 }
 
 fn run_on(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
-    fit(cluster, args).inspect_err(|failure| {
-        args.resumed().inspect(|folder| earlier::explain(folder, failure));
+    fit(cluster, args).map_err(|failure| match args.resumed() {
+        Some(folder) => earlier::explain(folder, failure),
+        None => failure,
     })
 }
 
 fn fit(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     let deadline = args.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-    let mut session = Session::open(&args.model.path, compile::Options::new(Purpose::Sample))?;
-    if args.prior && session.model.variational.is_none() {
-        prior::leave_out_likelihood(&mut session)?;
+    let mut program =
+        Program::open(&args.model.path, compile::Options::new(Purpose::Sample), &Terminal)?;
+    if args.prior && program.model.variational.is_none() {
+        prior::leave_out_likelihood(&mut program)?;
     }
-    cluster.agree_on_model(&session)?;
-    args.walk.demand_kind(&session, args.of_sampler());
-    if session.model.variational.is_some() {
-        return walkers::run(cluster, args, &session, deadline);
+    cluster.agree_on_model(&program)?;
+    args.walk.demand_kind(&program, args.of_sampler());
+    if program.model.variational.is_some() {
+        return walkers::run(cluster, args, &program, deadline);
     }
     let kernels = cluster.kernels()?;
-    let mut request = args.layout.request(&session)?;
+    let mut request = args.layout.request(&program)?;
     let (settings, began_on) = cluster.decide(|| {
         let (settings, began_on) = recorded(args)?.unzip();
         Ok((args.settings(settings), began_on))
     })?;
     request.backend.began_on = began_on;
-    let seat = request.seat(cluster, (&session, &args.model.data, kernels), settings.chains)?;
-    let mut posterior = seat.posterior(&session)?;
+    let seat = request.seat(cluster, (&program, &args.model.data, kernels), settings.chains)?;
+    let mut posterior = seat.posterior(&program)?;
     let room = posterior.joined.demand_room(&settings, cluster.world.size());
-    room.map_err(|error| session.fail(&[error]))?;
+    room.map_err(|error| program.fail(&[error]))?;
     if deadline.is_none() && args.stop_after.is_none() {
-        posterior.joined.demand_modest_output(&settings).map_err(|error| session.fail(&[error]))?;
+        posterior.joined.demand_modest_output(&settings).map_err(|error| program.fail(&[error]))?;
     }
-    let mut provenance = begin(cluster, args, &session, &mut posterior.joined)?;
-    let layout = request.apply((cluster.world, &session), &mut posterior, settings.chains)?;
+    let mut provenance = begin(cluster, args, &program, &mut posterior.joined)?;
+    let layout = request.apply((cluster.world, &program), &mut posterior, settings.chains)?;
     provenance.platform.backend.clone_from(&layout.report.backend);
     if let Some(out) = args.resumed() {
         require_same_meaning(cluster, out, &posterior, &settings, &provenance)?;
@@ -94,9 +98,9 @@ fn fit(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
         return match run::assist(&posterior, &settings, crews, (layout.mesh.groups(), interrupt)) {
             Ok(Ending::Finished) => Ok(ExitCode::SUCCESS),
             Ok(Ending::Stopped { .. }) => Ok(ExitCode::from(STOPPED)),
-            Ok(Ending::Failed) => Err(Failure::Reported),
+            Ok(Ending::Failed) => Err(Failure::reported()),
             // Explaining may take every process's rows.
-            Err(error) => Err(explain(&error, &session, &posterior)),
+            Err(error) => Err(explain(&error, &program, &posterior)),
         };
     }
     let Out { path: out, .. } = &Out::claim(args)?;
@@ -138,7 +142,7 @@ fn fit(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
             let all = format_args!("{} iterations", settings.iterations());
             Ok(stopped((cluster, args, out), reason, iteration, all))
         }
-        Err(error) => Err(explain(&error, &session, &posterior)),
+        Err(error) => Err(explain(&error, &program, &posterior)),
     }
 }
 
@@ -168,11 +172,11 @@ fn require_same_meaning(
 fn begin(
     cluster: &Cluster,
     args: &RunArgs,
-    session: &Session,
+    program: &Program,
     joined: &mut Joined,
 ) -> Result<Provenance, Failure> {
     let starts = args.init.as_ref().map(|file| load_point(joined.parameters(), file));
-    let starts = starts.transpose().map_err(|error| session.fail(&[error]))?;
+    let starts = starts.transpose().map_err(|error| program.fail(&[error]))?;
     // Of the bits, since how JSON spells a real may change from release to release.
     let bits = starts.as_ref().map(postcard::to_stdvec).transpose()?;
     let init_hash = bits.map(|bits| blake3::hash(&bits).to_string());
@@ -180,7 +184,7 @@ fn begin(
     if let Some(starts) = starts {
         joined.start_at(starts);
     }
-    let files = session.sources.files().iter().filter(|file| !file.built_in);
+    let files = program.sources.files().iter().filter(|file| !file.built_in);
     Ok(Provenance {
         sources: files
             .map(|file| Source { name: file.name.clone(), text: file.text.clone() })
@@ -307,9 +311,7 @@ fn resume_command(mut words: impl Iterator<Item = String>, args: &RunArgs, out: 
     shell_words(&command)
 }
 
-fn explain(error: &Error, session: &Session, posterior: &Posterior) -> Failure {
-    if let Some(cause) = posterior.explain_run(error) {
-        session.fail(&[cause]);
-    }
-    Failure::of_run(error)
+fn explain(error: &Error, program: &Program, posterior: &Posterior) -> Failure {
+    let diagnostics = posterior.explain_run(error).into_iter().collect();
+    Failure { diagnostics, sources: program.sources.clone(), ..Failure::of_run(error) }
 }

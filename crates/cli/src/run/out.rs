@@ -4,11 +4,11 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use forge_engine::Error;
 use forge_engine::run::remove_if_abandoned;
 use forge_runtime::temporary::{self, Cleanup, uninterrupted};
 
 use super::RunArgs;
-use crate::failure::Failure;
 
 const RUNS: &str = "runs";
 
@@ -20,7 +20,7 @@ pub struct Out {
 
 impl Out {
     /// Without `--out`, creates `runs/MODEL-N`, so that runs started together get a folder each.
-    pub fn claim(args: &RunArgs) -> Result<Out, Failure> {
+    pub fn claim(args: &RunArgs) -> Result<Out, Error> {
         if let Some(out) = &args.out {
             return Ok(Out { path: out.clone(), _made: Vec::new() });
         }
@@ -28,7 +28,7 @@ impl Out {
         let claim = || uninterrupted(|| Out::first_free(&stem));
         // Another run that fails may take an empty `runs/` away meanwhile.
         claim().or_else(|_| claim()).map_err(|error| {
-            Failure::of(format_args!(
+            Error::of(format_args!(
                 "cannot make a folder under {RUNS}/: {error}; choose one with --out"
             ))
         })

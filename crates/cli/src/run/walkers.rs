@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
+use forge_engine::Error as Failure;
+use forge_engine::Program;
 use forge_engine::run::walkers::{self, Event, Outcome, PARAMETERS};
 use forge_engine::run::{Error, Options};
 use forge_inference::vmc::{Phase, Settings};
@@ -10,18 +12,17 @@ use indicatif::ProgressBar;
 
 use super::{Out, RunArgs, begin, progress, random_seed, recorded, stopped, tell};
 use crate::cluster::Cluster;
-use crate::failure::Failure;
 use crate::layout::describe;
 use crate::layout::walkers::{Placed, place};
-use crate::session::Session;
 use crate::signals::{self, Response};
 use crate::summary::walkers::show;
+use crate::voice::Terminal;
 use crate::voice::note;
 
 pub fn run(
     cluster: &Cluster,
     args: &RunArgs,
-    session: &Session,
+    program: &Program,
     deadline: Option<Instant>,
 ) -> Result<ExitCode, Failure> {
     let (kernels, mut selector) = (cluster.kernels()?, args.layout.for_walkers()?);
@@ -29,12 +30,13 @@ pub fn run(
         keep_the_start(args)?;
         let (recorded, began_on) = recorded::<Settings>(args)?.unzip();
         let seed = args.seed.or(recorded.as_ref().map(|recorded| recorded.seed));
-        Ok((args.walk.settings(session, seed.unwrap_or_else(random_seed), recorded), began_on))
+        Ok((args.walk.settings(program, seed.unwrap_or_else(random_seed), recorded), began_on))
     })?;
     selector.began_on = began_on;
-    let dataset = session.load(&args.model.data, kernels)?;
-    let mut joined = session.join(&dataset, kernels)?;
-    let mut provenance = begin(cluster, args, session, &mut joined)?;
+    let dataset =
+        program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
+    let mut joined = program.join(&dataset, kernels)?;
+    let mut provenance = begin(cluster, args, program, &mut joined)?;
     cluster.agree("data", &provenance.data_hash)?;
     if let (Some(out), Some(difference)) = (args.resumed(), joined.change_of_labels()) {
         cluster.decide(|| match walkers::extends_earlier_language(out, &settings) {
@@ -42,9 +44,9 @@ pub fn run(
             false => Ok(()),
         })?;
     }
-    let mut ansatz = session.ansatz(joined)?;
+    let mut ansatz = program.ansatz(joined)?;
     let Placed { layout, report, backend } =
-        place(&mut ansatz, selector, (cluster.world, session), kernels, settings.walkers)?;
+        place(&mut ansatz, selector, (cluster.world, program), kernels, settings.walkers)?;
     provenance.platform.backend.clone_from(&report.backend);
     signals::respond(Response::RequestStop);
     note(describe(&report, (settings.walkers, "walker")));
@@ -85,8 +87,8 @@ pub fn run(
             let all = format_args!("{} steps", settings.all_steps());
             Ok(stopped((cluster, args, &out), reason, steps, all))
         }
-        Err(Error::Elsewhere) => Err(Failure::Reported),
-        Err(Error::Walkers(breakdown)) => Err(session.fail(&[ansatz.explain(&breakdown)])),
+        Err(Error::Elsewhere) => Err(Failure::reported()),
+        Err(Error::Walkers(breakdown)) => Err(program.fail(&[ansatz.explain(&breakdown)])),
         Err(error) => Err(Failure::of_run(&error)),
     }
 }

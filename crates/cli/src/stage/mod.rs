@@ -7,11 +7,11 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 pub use course::{Course, News, Role};
+use forge_engine::Error;
 use forge_engine::run::Stop;
 use forge_runtime::cluster::{self, Holding, Timed, World};
 pub use policy::{Bounds, Policy};
 
-use super::failure::Failure;
 use super::voice::note;
 
 /// A checkpoint that passes from one stage to the next in memory.
@@ -42,9 +42,8 @@ impl<'a> Stage<'a> {
 
     /// Verifies that each `crew` of processes holds everything once, and that it is what the last
     /// stage held. Every process calls it.
-    pub fn verify(&self, crew: usize, holdings: &[Holding]) -> Result<Vec<Holding>, Failure> {
-        let fail =
-            |fault: String| Failure::Message(format!("after a change of processes, {fault}"));
+    pub fn verify(&self, crew: usize, holdings: &[Holding]) -> Result<Vec<Holding>, Error> {
+        let fail = |fault: String| Error::of(format!("after a change of processes, {fault}"));
         let held = cluster::audit(self.world, crew, holdings).map_err(|axis| {
             fail(format!("they do not hold each of {axis} exactly once, so forge has a bug"))
         })?;

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use forge_engine::Error;
 use forge_engine::run::walkers::{Report, report_folder};
 use forge_engine::run::{Column, Manifest};
 use forge_inference::vmc::Settings;
 
 use super::warn;
-use crate::failure::Failure;
 use crate::flags::Format;
 use crate::output::print;
 use crate::table::LONG_ARRAY;
@@ -24,7 +24,7 @@ pub fn summary(
     manifest: &Manifest<Settings>,
     format: Format,
     all: bool,
-) -> Result<ExitCode, Failure> {
+) -> Result<ExitCode, Error> {
     if let Some(failure) = &manifest.failure {
         note(format_args!("warning: this run failed: {}", printable(failure)));
     }
@@ -45,15 +45,15 @@ pub fn summary(
 }
 
 /// What a run had found at its last checkpoint.
-pub fn so_far(folder: &Path, manifest: &Manifest<Settings>) -> Result<Report, Failure> {
-    let report = report_folder(folder, manifest).map_err(|error| Failure::of_run(&error))?;
+pub fn so_far(folder: &Path, manifest: &Manifest<Settings>) -> Result<Report, Error> {
+    let report = report_folder(folder, manifest).map_err(|error| Error::of_run(&error))?;
     report.ok_or_else(|| {
-        Failure::of("the run has no checkpoint yet; its trace.csv has each step so far")
+        Error::of("the run has no checkpoint yet; its trace.csv has each step so far")
     })
 }
 
 /// Prints the results, and then to standard error the warnings.
-pub fn show(report: &Report, all: bool) -> Result<ExitCode, Failure> {
+pub fn show(report: &Report, all: bool) -> Result<ExitCode, Error> {
     let energy = report.summary.energy;
     let mut groups = vec![vec![
         ("energy".into(), with_error(energy.average) + " hartree"),

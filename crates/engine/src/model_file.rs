@@ -1,16 +1,15 @@
-//! The file that a command takes as its model: text, or what `forge build` made of it.
+//! A model's file: text, or a built model.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use forge_compiler::compile::{self, Compiled, Options};
-use forge_engine::built::{self, Opened, Programs};
 use forge_front::check::{self, Analysis};
 use forge_front::model::Model;
 use forge_front::source;
 
-use super::failure::Failure;
-use super::voice::note;
+use crate::built::{self, Opened, Programs};
+use crate::{Error, Observer};
 
 /// Where a model's code comes from.
 pub struct Supply {
@@ -18,14 +17,18 @@ pub struct Supply {
     programs: Option<Programs>,
 }
 
-pub fn read(path: &Path) -> Result<(Analysis, Supply), Failure> {
-    read_within(Path::new(""), path)
+pub fn read(path: &Path, observer: &dyn Observer) -> Result<(Analysis, Supply), Error> {
+    read_within(Path::new(""), path, observer)
 }
 
 /// As if `folder` were the working directory, so that no name in the result mentions it.
-pub fn read_within(folder: &Path, name: &Path) -> Result<(Analysis, Supply), Failure> {
+pub fn read_within(
+    folder: &Path,
+    name: &Path,
+    observer: &dyn Observer,
+) -> Result<(Analysis, Supply), Error> {
     let path = folder.join(name);
-    let unreadable = |cause| Failure::cannot("read", &path, cause);
+    let unreadable = |cause| Error::cannot("read", &path, cause);
     let mut file = std::fs::File::open(&path).map_err(unreadable)?;
     // Only a built model may be of any length.
     let mut bytes = Vec::new();
@@ -39,10 +42,10 @@ pub fn read_within(folder: &Path, name: &Path) -> Result<(Analysis, Supply), Fai
     }
     file.read_to_end(&mut bytes).map_err(unreadable)?;
     let Opened { analysis, programs } =
-        built::open(&bytes).map_err(|cause| Failure::cannot("read", &path, cause))?;
+        built::open(&bytes).map_err(|cause| Error::cannot("read", &path, cause))?;
     if let Err(maker) = &programs {
-        note(format_args!(
-            "note: {} is from another forge ({maker}), so its source is compiled afresh",
+        observer.note(format_args!(
+            "{} is from another forge ({maker}), so its source is compiled afresh",
             path.display()
         ));
     }
@@ -51,12 +54,12 @@ pub fn read_within(folder: &Path, name: &Path) -> Result<(Analysis, Supply), Fai
 
 impl Supply {
     /// Compiles only what the file does not hold.
-    pub fn compiled(&self, model: &Model, options: Options) -> Result<Compiled, Failure> {
+    pub fn compiled(&self, model: &Model, options: Options) -> Result<Compiled, Error> {
         let stored = self.programs.as_ref().map_or(Ok(None), |programs| programs.load(options));
         match stored {
             Ok(Some(compiled)) => Ok(compiled),
             Ok(None) => Ok(compile::compile(model, options)?),
-            Err(cause) => Err(Failure::cannot("run", &self.path, cause)),
+            Err(cause) => Err(Error::cannot("run", &self.path, cause)),
         }
     }
 }

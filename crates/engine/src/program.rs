@@ -1,0 +1,66 @@
+//! A model that has no errors, with its code.
+
+use std::path::{Path, PathBuf};
+
+use forge_compiler::compile::{Compiled, Options};
+use forge_front::check::Analysis;
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::Model;
+use forge_front::source::Sources;
+use forge_runtime::kernels::Kernels;
+
+use crate::data::{Dataset, Missing};
+use crate::posterior::{self, Ansatz, Joined, Posterior, Reference};
+use crate::{Error, Observer, model_file};
+
+pub struct Program {
+    pub sources: Sources,
+    pub model: Model,
+    pub compiled: Compiled,
+}
+
+impl Program {
+    /// Reads and compiles a model, showing its warnings.
+    pub fn open(path: &Path, options: Options, observer: &dyn Observer) -> Result<Program, Error> {
+        let (Analysis { sources, diagnostics, model }, supply) = model_file::read(path, observer)?;
+        let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
+        observer.show(&diagnostics, &sources);
+        let compiled = supply.compiled(&model, options)?;
+        Ok(Program { sources, model, compiled })
+    }
+
+    pub fn fail(&self, errors: &[Diagnostic]) -> Error {
+        Error::diagnosed(errors, &self.sources)
+    }
+
+    pub fn load(
+        &self,
+        files: &[PathBuf],
+        missing: Missing,
+        kernels: Kernels,
+        observer: &dyn Observer,
+    ) -> Result<Dataset, Error> {
+        let dataset = posterior::load_data(&self.model, files, missing, kernels)
+            .map_err(|errors| self.fail(&errors))?;
+        observer.show(&dataset.warnings, &self.sources);
+        Ok(dataset)
+    }
+
+    pub fn join<'a>(&'a self, dataset: &'a Dataset, kernels: Kernels) -> Result<Joined<'a>, Error> {
+        Joined::new(Reference::new(&self.model, dataset, kernels), &self.compiled)
+            .map_err(|error| self.fail(&[error]))
+    }
+
+    pub fn ansatz<'a>(&self, joined: Joined<'a>) -> Result<Ansatz<'a>, Error> {
+        Ansatz::new(joined).map_err(|error| self.fail(&[error]))
+    }
+
+    pub fn posterior<'a>(
+        &'a self,
+        reference: Reference<'a>,
+        for_gpus: bool,
+    ) -> Result<Posterior<'a>, Error> {
+        let load = if for_gpus { Posterior::for_gpus } else { Posterior::of };
+        load(reference, &self.compiled).map_err(|error| self.fail(&[error]))
+    }
+}
