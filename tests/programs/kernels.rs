@@ -18,7 +18,7 @@ fn kernels_agree_with_the_cpu_and_give_the_same_bits_on_any_number_of_gpus() {
         let positions = [0; 3].map(|_| case.generator.reals(dimension));
         let mut posterior = case.posterior(&compiled);
         if seed % 3 == 0 {
-            posterior.be_careful();
+            posterior.use_fallback();
         }
         let on_cpu = evaluate(&posterior, &positions[1]);
         let mut gpus = open_emulated("4", 4).unwrap();

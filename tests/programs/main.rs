@@ -54,8 +54,8 @@ fn compiled_code_agrees_with_the_interpreter_and_finite_differences() {
         assert_agree("plain", &evaluate(&case.posterior(&compiled[0]), &position), &expected);
         let mut posterior = case.posterior(&compiled[1]);
         assert_agree("optimised", &evaluate(&posterior, &position), &expected);
-        posterior.be_careful();
-        assert_agree("careful", &evaluate(&posterior, &position), &expected);
+        posterior.use_fallback();
+        assert_agree("fallback", &evaluate(&posterior, &position), &expected);
 
         let step = 1e-6;
         let density = |by: f64| {

@@ -1,5 +1,5 @@
 //! What the compiler promises of particular models: one pass, no allocation, and a right answer
-//! wherever the ordinary gradient's assumptions fail.
+//! wherever the fast path's assumptions fail.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -54,7 +54,7 @@ fn loops_of_gradient(model: &str, data: &Value) -> String {
     let options = Options { listing: Some(Listing::Loops), ..Options::new(Purpose::Sample) };
     let Case { model, .. } = Case::of(model, data);
     let compiled = compile(&model, options).unwrap();
-    let listing = &compiled.ordinary(&model, Default::default()).unwrap().listing;
+    let listing = &compiled.fast_path(&model, Default::default()).unwrap().listing;
     listing.split("; gradient, at load").next().unwrap().into()
 }
 
@@ -101,7 +101,7 @@ fn density_and_slope(model: &str, data: &Value, at: f64) -> Result<(f64, f64), F
 }
 
 #[test]
-fn extremes_in_a_row_loop_reach_the_careful_gradient() {
+fn extremes_in_a_row_loop_reach_the_fallback_gradient() {
     // The square of the last residual overflows. A Cauchy density falls as its inverse.
     let model = "data y: real[N]\nparam a\ny ~ student_t(1, a, 1)\n";
     let (density, slope) =

@@ -122,7 +122,7 @@ fn a_backward_step_waits_for_one_product_and_no_step_is_taken_twice() {
     let options = Options { listing: Some(Listing::Loops), ..Options::new(Purpose::Sample) };
     let case = Case::of(model, &json!({ "y": [0.5, -1, 2, 0.25, 1] }));
     let compiled = compile(&case.model, options).unwrap();
-    let listing = &compiled.ordinary(&case.model, Default::default()).unwrap().listing;
+    let listing = &compiled.fast_path(&case.model, Default::default()).unwrap().listing;
     let step = listing.lines().skip_while(|line| !line.starts_with("backward")).skip(1);
     let step = step.take_while(|line| line.starts_with(' '));
     assert_eq!(step.filter(|line| line.contains("multiply")).count(), 1, "{listing}");

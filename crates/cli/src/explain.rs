@@ -30,7 +30,7 @@ pub struct ExplainArgs {
     #[arg(long, value_enum, value_name = "STAGE")]
     emit: Option<Stage>,
 
-    /// Show the gradient that handles extreme arguments, in place of the one for ordinary ones
+    /// Show the fallback gradient, which handles extreme arguments, in place of the fast path
     #[arg(long, requires = "emit")]
     careful: bool,
 
@@ -82,9 +82,9 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Error> {
     if listing.is_some() {
         let gradient = match &posterior {
             _ if is_walkers => None,
-            _ if args.careful => Some(compiled.careful(model)?),
+            _ if args.careful => Some(compiled.fallback(model)?),
             Some(posterior) => Some(posterior.module()),
-            None => Some(compiled.ordinary(model, Choice::default())?),
+            None => Some(compiled.fast_path(model, Choice::default())?),
         };
         let batched = quantities.map(|&quantity| compiled.walkers(model, quantity, false));
         let modules = batched.collect::<Result<Vec<_>, _>>()?.into_iter().chain(gradient);

@@ -3,7 +3,7 @@
 use super::resident::{Buffers, Resident, Uploads, words_at};
 use super::{Error, Gpu, Image, Kernel, Role};
 use crate::execute::Fault;
-use crate::execute::{Instance, Memory, Pass, Passes, Program, Share, Shares, Team};
+use crate::execute::{Instance, Memory, Pass, Passes, Program, Share, Shares, ThreadPool};
 
 /// The kernels of the prelude come first.
 const SHARED: [&str; 2] = ["gather", "fold"];
@@ -17,7 +17,7 @@ pub struct Group {
     lanes: usize,
     packed: Vec<u64>,
     /// Runs the passes that have no kernel.
-    host: Team,
+    host: ThreadPool,
     pub failure: Option<Error>,
 }
 
@@ -91,7 +91,7 @@ impl Group {
             members,
             lanes,
             packed: Vec::new(),
-            host: Team::solo(),
+            host: ThreadPool::serial(),
             failure: None,
         })
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::blocks::Tree;
 use super::device::{self, Device, Lane};
-use super::{Memory, Pass, Program, Share, Shares, Step, Team};
+use super::{Memory, Pass, Program, Share, Shares, Step, ThreadPool};
 use crate::execute::Fault;
 use crate::kernels::Kernels;
 
@@ -108,9 +108,9 @@ impl<'p> Instance<'p> {
 
     /// # Safety
     /// As for `run_together`.
-    pub unsafe fn run(&mut self, team: &mut Team) -> Result<(), Fault> {
+    pub unsafe fn run(&mut self, pool: &mut ThreadPool) -> Result<(), Fault> {
         // SAFETY: the caller's promise.
-        unsafe { run_together(&mut [self], team) }
+        unsafe { run_together(&mut [self], pool) }
     }
 
     pub fn failed_solves(&self) -> u64 {
@@ -184,29 +184,29 @@ impl<'p> Instance<'p> {
 unsafe fn run_blocks(
     instances: &mut [&mut Instance],
     pass: &Pass,
-    team: &mut Team,
+    pool: &mut ThreadPool,
     share: Share,
 ) -> Result<(), Fault> {
     let (kernels, blocks) = (instances[0].kernels, pass.blocks(&instances[0].frame));
-    let shards = team.devices();
+    let shards = pool.devices();
     let run = |place, lanes: &mut [Lane]| {
         let Share { place, of } = share.part(place, shards);
         // SAFETY: the caller's promise, and the shares do not overlap.
         lanes[0].0.outcome =
             unsafe { device::run_blocks(lanes, pass, kernels, (blocks, blocks.share(place, of))) };
     };
-    for sharers in instances.chunks_mut(team.lanes) {
+    for sharers in instances.chunks_mut(pool.lanes) {
         for one in &mut *sharers {
             one.devices.resize_with(shards, || Device::new(one.program, kernels));
         }
         if let [Instance { devices, frame, .. }] = sharers {
-            team.each(devices, |place, device| run(place, &mut [(device, frame)]));
+            pool.each(devices, |place, device| run(place, &mut [(device, frame)]));
         } else {
             let mut places: Vec<Vec<Lane>> = (0..shards).map(|_| Vec::new()).collect();
             for Instance { devices, frame, .. } in sharers.iter_mut().map(|one| &mut **one) {
                 places.iter_mut().zip(devices).for_each(|(lanes, one)| lanes.push((one, frame)));
             }
-            team.each(&mut places, |place, lanes| run(place, lanes));
+            pool.each(&mut places, |place, lanes| run(place, lanes));
         }
         sharers[0].devices.iter().try_for_each(|device| device.outcome)?;
     }
@@ -236,7 +236,7 @@ unsafe fn add_results<'r>(
     }
 }
 
-impl Passes for Team {
+impl Passes for ThreadPool {
     unsafe fn run(&mut self, pass: &Pass, instances: &mut [&mut Instance]) -> Result<(), Fault> {
         let blocks = pass.blocks(&instances[0].frame);
         // SAFETY: the caller's promise.
@@ -254,7 +254,7 @@ impl Passes for Team {
     }
 }
 
-impl Shares for Team {
+impl Shares for ThreadPool {
     unsafe fn run_share(
         &mut self,
         pass: &Pass,

@@ -32,12 +32,12 @@ pub(super) fn clear(words: &mut [u64]) {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Layout {
+pub struct Slots {
     words: usize,
     buffers: Vec<Slot>,
 }
 
-impl Layout {
+impl Slots {
     /// Sets aside some words.
     pub fn take(&mut self, words: usize) -> Slot {
         self.words += words;
@@ -62,7 +62,7 @@ impl Layout {
 /// Zeroed, aligned words, and the buffers that they point to.
 pub struct Memory {
     words: *mut u64,
-    layout: Layout,
+    slots: Slots,
 }
 
 // SAFETY: it owns its words, as a `Vec` would.
@@ -99,13 +99,14 @@ fn acquire(words: usize) -> *mut u64 {
 }
 
 impl Memory {
-    pub fn new(layout: &Layout) -> Self {
-        let size = allocation(layout.words).expect("a layout is as small as the model or its data");
-        let words = acquire(layout.words);
+    pub fn new(slots: &Slots) -> Self {
+        let size =
+            allocation(slots.words).expect("the slots are as small as the model or its data");
+        let words = acquire(slots.words);
         if words.is_null() {
             handle_alloc_error(size);
         }
-        Self { words, layout: layout.clone() }
+        Self { words, slots: slots.clone() }
     }
 
     pub fn address(&self) -> *mut u64 {
@@ -114,7 +115,7 @@ impl Memory {
 
     #[inline]
     pub fn get(&self, slot: Slot) -> u64 {
-        assert!(slot < self.layout.words);
+        assert!(slot < self.slots.words);
         // SAFETY: in bounds, as just checked.
         unsafe { self.words.add(slot).read() }
     }
@@ -122,7 +123,7 @@ impl Memory {
     /// Not for the slots of a buffer, which only `grow` sets.
     #[inline]
     pub fn set(&mut self, slot: Slot, word: u64) {
-        assert!(slot < self.layout.words);
+        assert!(slot < self.slots.words);
         // SAFETY: in bounds, as just checked.
         unsafe { self.words.add(slot).write(word) }
     }
@@ -133,7 +134,7 @@ pub struct Words(Memory);
 
 impl Words {
     pub fn zeros(words: usize) -> Self {
-        Self(Memory::new(&Layout { words, buffers: Vec::new() }))
+        Self(Memory::new(&Slots { words, buffers: Vec::new() }))
     }
 }
 
@@ -142,14 +143,14 @@ impl Deref for Words {
 
     fn deref(&self) -> &[u64] {
         // SAFETY: it owns that many words.
-        unsafe { std::slice::from_raw_parts(self.0.words, self.0.layout.words) }
+        unsafe { std::slice::from_raw_parts(self.0.words, self.0.slots.words) }
     }
 }
 
 impl DerefMut for Words {
     fn deref_mut(&mut self) -> &mut [u64] {
         // SAFETY: it owns that many words.
-        unsafe { std::slice::from_raw_parts_mut(self.0.words, self.0.layout.words) }
+        unsafe { std::slice::from_raw_parts_mut(self.0.words, self.0.slots.words) }
     }
 }
 
@@ -157,10 +158,10 @@ impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: each buffer is null or from `grow`, and the words are from `new`.
         unsafe {
-            for &slot in &self.layout.buffers {
+            for &slot in &self.slots.buffers {
                 release(self.get(slot) as *mut u64, self.get(slot + 1) as usize);
             }
-            release(self.words, self.layout.words);
+            release(self.words, self.slots.words);
         }
     }
 }
@@ -182,7 +183,7 @@ unsafe fn release(address: *mut u64, words: usize) {
 /// Replaces a buffer by one of `words` words. Gives its address, or null if there is no room.
 ///
 /// # Safety
-/// `buffer` is a slot from `Layout::take_buffer`, whose contents are no longer needed.
+/// `buffer` is a slot from `Slots::take_buffer`, whose contents are no longer needed.
 pub unsafe extern "C" fn grow(buffer: &mut [usize; 2], words: usize) -> *mut u64 {
     // SAFETY: the old buffer is null or from here.
     unsafe { release(buffer[0] as *mut u64, buffer[1]) };

@@ -7,19 +7,19 @@ mod device;
 mod instance;
 mod memory;
 mod peers;
+mod pool;
 mod routines;
-mod team;
 mod tiled;
 pub mod walkers;
 
 pub use blocks::{Blocks, Share, Tree};
 pub use combine::Combine;
 pub use instance::{Instance, Passes, run_together};
-pub use memory::{Layout, Memory, Words};
+pub use memory::{Memory, Slots, Words};
 pub use peers::{Peers, Shares};
+pub use pool::ThreadPool;
 pub use routines::Routine;
 use serde::{Deserialize, Serialize};
-pub use team::Team;
 pub use tiled::tiled;
 
 use crate::kernels::Kernels;
@@ -42,10 +42,10 @@ pub type Slot = usize;
 pub struct Program<F = Entry> {
     pub steps: Vec<Step<F>>,
     /// What one evaluation keeps from step to step. Passes only read it, save for their own rows.
-    pub frame: Layout,
+    pub frame: Slots,
     /// What each device needs for a pass. It starts with the addresses of the routines.
-    pub scratch: Layout,
-    pub tiles: Layout,
+    pub scratch: Slots,
+    pub tiles: Slots,
     pub solvers: usize,
 }
 

@@ -7,7 +7,9 @@
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Blocks, Filled, Instance, Memory, Pass, Passes, Share, Slot, Team, run_together};
+use super::{
+    Blocks, Filled, Instance, Memory, Pass, Passes, Share, Slot, ThreadPool, run_together,
+};
 use crate::cluster::World;
 use crate::execute::Fault;
 
@@ -104,7 +106,7 @@ impl Peers {
     /// # Safety
     /// As for `run`. The held rows include this process's share, and are whole tiles.
     pub unsafe fn prepare(&self, instance: &mut Instance, held: Held) -> Result<(), Fault> {
-        let mut passes = InStep { peers: self, local: &mut Team::solo(), held: Some(held) };
+        let mut passes = InStep { peers: self, local: &mut ThreadPool::serial(), held: Some(held) };
         // SAFETY: the caller's promise.
         unsafe { run_together(&mut [instance], &mut passes) }
     }

@@ -44,11 +44,11 @@ pub type TileProductTransposed = unsafe extern "C" fn(
 
 /// The kernels of an instruction set that this processor supports.
 #[derive(Clone, Copy, Debug)]
-pub struct Kernels(&'static Table);
+pub struct Kernels(&'static KernelTable);
 
 /// Whoever calls an entry must know that the processor supports `isa`.
 #[derive(Debug)]
-struct Table {
+struct KernelTable {
     isa: Isa,
     function: fn(Function) -> (UncheckedScalarKernel, TileKernel),
     log_summed: TileKernel,
@@ -124,7 +124,7 @@ macro_rules! instruction_set {
         mod $module {
             use super::*;
 
-            pub static TABLE: Table = Table {
+            pub static TABLE: KernelTable = KernelTable {
                 isa: Isa::$isa,
                 function,
                 log_summed: folded::<Log>,

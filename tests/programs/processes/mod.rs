@@ -42,7 +42,7 @@ fn case(statements: &str) -> Case {
 
 /// What one of the processes that share the rows reads.
 fn read_share(files: Files, compiled: &Compiled, share: Share) -> Result<Dataset, Vec<Diagnostic>> {
-    let survey = files.survey(compiled.ordinary(files.model, Default::default()).unwrap())?;
+    let survey = files.survey(compiled.fast_path(files.model, Default::default()).unwrap())?;
     files.read_share(&survey, &compiled.modules(files.model, true).unwrap(), share)
 }
 
@@ -87,7 +87,7 @@ fn random_models_give_the_same_bits_on_any_number_of_processes() {
         case.assert_alike(2 + seed as usize % 3, |mut posterior| {
             posterior.shard(1 + seed as usize % 2, 1);
             if seed % 5 == 0 {
-                posterior.be_careful();
+                posterior.use_fallback();
             }
             results(&posterior)
         });
@@ -142,7 +142,7 @@ fn rows_are_prepared_for_blocks_of_every_size() {
 }
 
 #[test]
-fn an_extreme_in_one_process_takes_all_to_the_careful_gradient() {
+fn an_extreme_in_one_process_takes_all_to_the_fallback_gradient() {
     let mut data = data(5500);
     data["y"][5000] = json!(1e200);
     let case = Case::of(&format!("{DATA}y ~ student_t(1, b * x, 1)\n"), &data);

@@ -17,7 +17,7 @@ pub fn weigh(
     rate: f64,
     chains: usize,
 ) -> Result<(), Unsuitable> {
-    let module = program.compiled.for_gpus(&program.model, posterior.is_ordinary());
+    let module = program.compiled.for_gpus(&program.model, posterior.has_fast_path());
     let module = module.map_err(Unsuitable::unusable)?;
     if let Some(why) = module.on_host().next() {
         return Err(Unsuitable::Slow(format!("a pass over the rows cannot run on a GPU: {why}")));
@@ -39,7 +39,7 @@ impl Request<'_> {
         gpus: Gpus,
         chains: usize,
     ) -> Result<Result<(Settled, Vec<String>), Reason>, Error> {
-        let module = program.compiled.for_gpus(&program.model, posterior.is_ordinary())?;
+        let module = program.compiled.for_gpus(&program.model, posterior.has_fast_path())?;
         let settled = match &self.settled {
             Some(settled) if self.backend.is_demanded() => settled.clone(),
             _ => self.settle_on_found(world, gpus.len(), &posterior.cost_with(module), chains),

@@ -61,7 +61,7 @@ impl Request<'_> {
             cluster.agree("data", &dataset.fingerprint()).map(|()| dataset)
         };
         let files = Files { model, paths: &data.files, missing: data.missing(), kernels };
-        let gradient = compiled.ordinary(model, Choice::default())?;
+        let gradient = compiled.fast_path(model, Choice::default())?;
         let is_surveyed = self.may_shard() && least(world, [is_divisible(data).into()]) == [1];
         let mut dataset =
             agreed(if is_surveyed { files.survey(gradient) } else { files.read_all() })?;

@@ -54,7 +54,7 @@ pub fn gradient(
 /// Drops the stated derivatives, once nothing more is to be differentiated.
 pub fn erase_derivatives(graph: &mut Graph, roots: &mut [Id]) {
     rewrite(graph, roots, |graph, _, node| match node {
-        Node::Derived { value, .. } => value,
+        Node::CustomDerivative { value, .. } => value,
         _ => graph.add(node),
     });
 }

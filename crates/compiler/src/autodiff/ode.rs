@@ -11,7 +11,8 @@ use forge_runtime::kernels::ode::{Query, SWITCH_WORDS};
 use super::Caution;
 use super::pullback::Pullback;
 use crate::ir::{
-    Binary, Fill, Graph, Id, Kind, Node, Ode, Part, Scope, Stage, Substitution, Unary, rewrite,
+    Binary, BindingTime, Fill, Graph, Id, Kind, Node, Ode, Part, Scope, Substitution, Unary,
+    rewrite,
 };
 
 pub fn with_sensitivities(graph: &mut Graph, root: Id) -> Id {
@@ -23,19 +24,19 @@ pub fn with_sensitivities(graph: &mut Graph, root: Id) -> Id {
     rewrite(graph, &mut roots, |graph, _, node| {
         let id = graph.add(node);
         match graph[id].clone() {
-            Node::Ode(ode) if graph.stage(id) == Stage::Parameter => linearise(graph, id, &ode),
+            Node::Ode(ode) if graph.uses_parameters(id) => linearise(graph, id, &ode),
             _ => id,
         }
     });
     roots[0]
 }
 
-/// Where things lie in the enlarged state: `y`, then one copy of its size for each input.
-struct Layout {
+/// Where things lie in the augmented state: `y`, then one copy of its size for each input.
+struct AugmentedState {
     size: Id,
 }
 
-impl Layout {
+impl AugmentedState {
     fn sensitivity(&self, graph: &mut Graph, input: Id, component: Id) -> Id {
         let copy = graph.offset(input, 1);
         let start = graph.times(copy, self.size);
@@ -45,7 +46,7 @@ impl Layout {
 
 fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     let size = graph.shape(ode.state)[0];
-    let layout = Layout { size };
+    let augmented = AugmentedState { size };
 
     // Row `component` of the slope's Jacobians, in the state and in all that it takes from outside.
     let outer = graph.free(id).to_vec();
@@ -67,7 +68,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
 
     let start = moved_start(graph, ode);
     let mut inputs: Vec<Id> = jacobians.keys().copied().collect();
-    let start_moves = graph.stage(start) == Stage::Parameter;
+    let start_moves = graph.uses_parameters(start);
     if start_moves {
         inputs.insert(0, start);
     }
@@ -75,17 +76,17 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     let count = graph.shape(joined)[0];
 
     let zero = graph.int(0);
-    let length = layout.sensitivity(graph, count, zero);
-    let state = graph.bound(Kind::Real, vec![length], Stage::Parameter);
+    let length = augmented.sensitivity(graph, count, zero);
+    let state = graph.bound(Kind::Real, vec![length], BindingTime::Parameter);
     let slope = graph.load(ode.slope, &[component]);
     let mut slopes =
         vec![Part { scopes: each_component.clone(), at: vec![component], value: slope }];
     for Part { mut scopes, at, value } in in_state {
         let input = graph.counter(count);
-        let source = layout.sensitivity(graph, input, at[0]);
+        let source = augmented.sensitivity(graph, input, at[0]);
         let sensitivity = graph.load(state, &[source]);
         scopes.push(Scope::Loop(input));
-        let at = vec![layout.sensitivity(graph, input, component)];
+        let at = vec![augmented.sensitivity(graph, input, component)];
         slopes.push(Part { scopes, at, value: graph.scale(sensitivity, value) });
     }
     let mut first = if start_moves { size } else { zero };
@@ -105,7 +106,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
         for part in parts {
             let position = graph.flatten(&shape, &part.at);
             let input = graph.plus(first, position);
-            slopes.push(Part { at: vec![layout.sensitivity(graph, input, component)], ..part });
+            slopes.push(Part { at: vec![augmented.sensitivity(graph, input, component)], ..part });
         }
         let place = graph.plus(after_state, first);
         place_in_gradient(graph, input, place);
@@ -131,7 +132,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     let value = graph.load(ode.start, &[component]);
     let mut starts = vec![Part { scopes: each_component.clone(), at: vec![component], value }];
     if start_moves {
-        let at = vec![layout.sensitivity(graph, component, component)];
+        let at = vec![augmented.sensitivity(graph, component, component)];
         starts.push(Part { scopes: each_component, at, value: one });
     }
     let start = graph.collect(Kind::Real, &[length], Fill::SUM, starts);
@@ -139,7 +140,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     enlarged.rounding = graph.rounding_in_slope(&enlarged);
     let solution = graph.add(Node::Ode(enlarged));
     let solution = graph.frozen(solution);
-    with_derivatives(graph, ode, solution, joined, &layout)
+    with_derivatives(graph, ode, solution, joined, &augmented)
 }
 
 /// The slope, with no derivative in a root of zero, as in `(y / k)^0.5` before a dose. The chain rule
@@ -186,7 +187,7 @@ fn slope_at(graph: &mut Graph, ode: &Ode, time: Id, state: Id, component: Id) ->
 
 /// The start, moving against the slope as the start time does.
 fn moved_start(graph: &mut Graph, ode: &Ode) -> Id {
-    if graph.stage(ode.start_time) < Stage::Parameter {
+    if !graph.uses_parameters(ode.start_time) {
         return ode.start;
     }
     let shape = graph.shape(ode.start).to_vec();
@@ -194,25 +195,31 @@ fn moved_start(graph: &mut Graph, ode: &Ode) -> Id {
         let slope = slope_at(graph, ode, ode.start_time, ode.start, at[0]);
         let value = graph.load(ode.start, at);
         let partials = vec![(value, graph.real(1.0)), (ode.start_time, graph.negate(slope))];
-        graph.add(Node::Derived { value, partials })
+        graph.add(Node::CustomDerivative { value, partials })
     })
 }
 
 /// The first columns of `solution`, plus zeros that have its derivatives in `inputs` and the times.
-fn with_derivatives(graph: &mut Graph, ode: &Ode, solution: Id, inputs: Id, layout: &Layout) -> Id {
-    let shape = [graph.shape(ode.times)[0], layout.size];
+fn with_derivatives(
+    graph: &mut Graph,
+    ode: &Ode,
+    solution: Id,
+    inputs: Id,
+    augmented: &AugmentedState,
+) -> Id {
+    let shape = [graph.shape(ode.times)[0], augmented.size];
     graph.build(&shape, |graph, at| {
         let (row, component, zero) = (at[0], at[1], graph.real(0.0));
         let input = graph.counter(graph.shape(inputs)[0]);
-        let column = layout.sensitivity(graph, input, component);
+        let column = augmented.sensitivity(graph, input, component);
         let partials = vec![(graph.load(inputs, &[input]), graph.load(solution, &[row, column]))];
-        let marker = graph.add(Node::Derived { value: zero, partials });
+        let marker = graph.add(Node::CustomDerivative { value: zero, partials });
         let in_inputs = graph.sum(vec![Scope::Loop(input)], marker);
 
         let time = graph.load(ode.times, &[row]);
-        let state = graph.build(&[layout.size], |graph, at| graph.load(solution, &[row, at[0]]));
+        let state = graph.build(&[augmented.size], |graph, at| graph.load(solution, &[row, at[0]]));
         let partials = vec![(time, slope_at(graph, ode, time, state, component))];
-        let in_time = graph.add(Node::Derived { value: zero, partials });
+        let in_time = graph.add(Node::CustomDerivative { value: zero, partials });
 
         let (value, markers) = (graph.load(solution, at), graph.plus(in_inputs, in_time));
         graph.plus(value, markers)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use forge_runtime::execute::Combine;
 
 use super::Caution;
-use crate::ir::{Collect, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Stage};
+use crate::ir::{Collect, Fill, Graph, Id, Kind, Map, Node, Part, Scope};
 
 /// An addition to a node's adjoint. Its scopes are all those around the use.
 struct Contribution {
@@ -42,7 +42,7 @@ impl<'a> Pullback<'a> {
     }
 
     pub fn is_active(&self, id: Id) -> bool {
-        self.graph.stage(id) == Stage::Parameter && self.graph.kind(id) == Kind::Real
+        self.graph.uses_parameters(id) && self.graph.kind(id) == Kind::Real
     }
 
     pub fn contribute(&mut self, to: Id, part: Part, guarded: bool) {

@@ -4,7 +4,9 @@
 
 use super::Caution;
 use super::pullback::{Adjoint, Pullback, group_by_scope};
-use crate::ir::{Fill, Graph, Id, Kind, Node, Part, Recurrence, Scope, Stage, Substitution, Track};
+use crate::ir::{
+    BindingTime, Fill, Graph, Id, Kind, Node, Part, Recurrence, Scope, Substitution, Track,
+};
 
 impl Pullback<'_> {
     pub fn through_recurrence(&mut self, id: Id) {
@@ -43,7 +45,7 @@ fn reverse(
     let is_input = |graph: &Graph, id| pasts.contains(&id) || !graph.uses_any(id, &pasts);
     let adjoints = pasts.iter().map(|&past| {
         let shape = graph.shape(past).to_vec();
-        graph.bound(Kind::Real, shape, Stage::Parameter)
+        graph.bound(Kind::Real, shape, BindingTime::Parameter)
     });
     let adjoints: Vec<Id> = adjoints.collect();
 

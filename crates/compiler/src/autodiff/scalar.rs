@@ -85,7 +85,7 @@ pub fn partials(graph: &mut Graph, id: Id) -> Vec<(Id, Partial)> {
         Node::Select(condition, a, b) => {
             vec![(a, Where(condition)), (b, Where(graph.not(condition)))]
         }
-        Node::Derived { partials, .. } => {
+        Node::CustomDerivative { partials, .. } => {
             partials.into_iter().map(|(x, dx)| (x, Times(dx))).collect()
         }
         Node::Binary(..) | Node::Ode(_) => {

@@ -1,10 +1,10 @@
 //! From a typed model to machine code. It needs no data.
 //!
-//! The gradient has two variants. The *ordinary* one assumes that no argument is extreme and that
-//! no zero adjoint meets an infinity, and checks that cheaply as it goes. Where it was wrong, the
-//! *careful* one, which assumes nothing, gives the answer. Which is used depends only on the model,
-//! the data and the position. Most runs never need the careful one, so it is compiled on demand.
-//! So is the ordinary one, since the data chooses among its forms; see `regroup`.
+//! The gradient has two variants. The *fast path* assumes that no argument is extreme and that no
+//! zero adjoint meets an infinity, and has cheap guards that test this. Where a guard fails, the
+//! *fallback*, which assumes nothing, gives the answer. Which is used depends only on the model,
+//! the data and the position. Most runs never need the fallback, so it is compiled on demand.
+//! So is the fast path, since the data chooses among its forms; see `regroup`.
 
 mod pipeline;
 
@@ -80,7 +80,7 @@ pub struct Module {
     /// All that depends on data alone and takes computing.
     pub prepared: Vec<Id>,
     /// Reals, known at load, of which any but 0 means that the data is unfit for this module.
-    pub objections: Vec<Id>,
+    pub guard_failures: Vec<Id>,
     /// The axes whose columns it prepares, if that is its job.
     pub candidates: Vec<Candidate>,
     pub main: Executable,
@@ -107,9 +107,9 @@ pub struct Compiled {
     pub checks: Module,
     columns: OnDemand<Result<Module, Bug>>,
     /// By the number of a choice.
-    ordinary: [OnDemand<Result<Module, Bug>>; Choice::COUNT],
-    careful: OnDemand<Result<Module, Bug>>,
-    /// Careful, then ordinary.
+    fast_path: [OnDemand<Result<Module, Bug>>; Choice::COUNT],
+    fallback: OnDemand<Result<Module, Bug>>,
+    /// The fallback, then the fast path.
     for_gpus: [OnDemand<Result<Module, Bug>>; 2],
     /// Gives the failures of its checks, then each parameter and output.
     pub record: Option<Module>,
@@ -151,8 +151,8 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
             options,
             checks: pipeline().checks()?,
             columns: OnDemand::default(),
-            ordinary: Default::default(),
-            careful: OnDemand::default(),
+            fast_path: Default::default(),
+            fallback: OnDemand::default(),
             for_gpus: Default::default(),
             plan: OnDemand::default(),
             walkers: Default::default(),
@@ -206,21 +206,21 @@ impl Compiled {
 
     /// Gives the failures of its checks, the log density, the gradient, and a real that is 0 if its
     /// assumptions held. The choice is among the candidates of `columns`.
-    pub fn ordinary(&self, model: &Model, choice: Choice) -> Result<&Module, Bug> {
-        let module = &self.ordinary[choice.number()];
-        self.once(module, model, |pipeline| pipeline.ordinary_gradient(choice))
+    pub fn fast_path(&self, model: &Model, choice: Choice) -> Result<&Module, Bug> {
+        let module = &self.fast_path[choice.number()];
+        self.once(module, model, |pipeline| pipeline.fast_path_gradient(choice))
     }
 
-    /// Gives what `ordinary` does.
-    pub fn careful(&self, model: &Model) -> Result<&Module, Bug> {
-        self.once(&self.careful, model, |pipeline| pipeline.careful_gradient())
+    /// Gives what `fast_path` does.
+    pub fn fallback(&self, model: &Model) -> Result<&Module, Bug> {
+        self.once(&self.fallback, model, |pipeline| pipeline.fallback_gradient())
     }
 
-    /// The ordinary or the careful gradient, on the rows as they are, with CUDA kernels.
-    pub fn for_gpus(&self, model: &Model, is_ordinary: bool) -> Result<&Module, Bug> {
-        self.once(&self.for_gpus[usize::from(is_ordinary)], model, |pipeline| match is_ordinary {
-            true => pipeline.for_gpus().ordinary_gradient(Choice::default()),
-            false => pipeline.for_gpus().careful_gradient(),
+    /// The fast path or the fallback, on the rows as they are, with CUDA kernels.
+    pub fn for_gpus(&self, model: &Model, is_fast_path: bool) -> Result<&Module, Bug> {
+        self.once(&self.for_gpus[usize::from(is_fast_path)], model, |pipeline| match is_fast_path {
+            true => pipeline.for_gpus().fast_path_gradient(Choice::default()),
+            false => pipeline.for_gpus().fallback_gradient(),
         })
     }
 
@@ -236,7 +236,7 @@ impl Compiled {
 
     /// The time spent on the gradients that have been compiled on demand for the CPU.
     pub fn time_on_gradients(&self) -> Duration {
-        let modules = self.ordinary.iter().chain([&self.columns, &self.careful]);
+        let modules = self.fast_path.iter().chain([&self.columns, &self.fallback]);
         modules.filter_map(|module| Some(module.get()?.as_ref().ok()?.took)).sum()
     }
 
@@ -274,12 +274,12 @@ impl Compiled {
             }
             return Ok(modules);
         }
-        modules.push(self.careful(model)?);
+        modules.push(self.fallback(model)?);
         modules.extend(&self.record);
         let columns = self.columns(model)?;
         modules.push(columns);
         for choice in Choice::among(&columns.candidates) {
-            modules.push(self.ordinary(model, choice)?);
+            modules.push(self.fast_path(model, choice)?);
         }
         if on_gpus {
             modules.extend([self.for_gpus(model, false)?, self.for_gpus(model, true)?]);
@@ -291,7 +291,10 @@ impl Compiled {
 impl Module {
     /// What the host reads once the data is loaded.
     pub fn findings(&self) -> impl Iterator<Item = Id> + '_ {
-        self.objections.iter().copied().chain(self.candidates.iter().flat_map(Candidate::columns))
+        self.guard_failures
+            .iter()
+            .copied()
+            .chain(self.candidates.iter().flat_map(Candidate::columns))
     }
 
     /// Its kernels, if it was compiled for GPUs.

@@ -11,7 +11,7 @@ use super::{Bug, Exported, Listing, Module, Options};
 use crate::autodiff::{self, Caution};
 use crate::cpu::{self, Executable, Import, Request};
 use crate::cuda::{self, Generated};
-use crate::ir::{self, Id, Stage};
+use crate::ir::{self, Id};
 use crate::lower::{Lowering, Scatter};
 use crate::optimise::{self, Pass};
 use crate::regroup::{self, Candidate, Choice};
@@ -71,15 +71,15 @@ impl<'m> Pipeline<'m> {
     }
 
     pub fn columns(mut self) -> Result<Module, Bug> {
-        let roots = self.ordinary_density()?;
+        let roots = self.fast_path_density()?;
         self.candidates = regroup::analyse(&mut self.lowering.graph, &roots).candidates;
         let columns: Vec<Id> = self.candidates.iter().flat_map(Candidate::columns).collect();
         self.verify("finding columns", &columns)?;
         self.finish("columns", &[], Vec::new())
     }
 
-    pub fn ordinary_gradient(mut self, choice: Choice) -> Result<Module, Bug> {
-        let mut roots = self.ordinary_density()?;
+    pub fn fast_path_gradient(mut self, choice: Choice) -> Result<Module, Bug> {
+        let mut roots = self.fast_path_density()?;
         if choice != Choice::default() {
             let graph = &mut self.lowering.graph;
             self.row_axes.extend(regroup::analyse(graph, &roots).apply(graph, &mut roots, choice));
@@ -87,17 +87,17 @@ impl<'m> Pipeline<'m> {
             self.run(optimise::REGROUPED, &mut roots)?;
         }
         let mut roots = self.differentiate(&roots, Caution::AfterBranches)?;
-        let objections = roots.split_off(4);
-        self.finish("gradient", &roots, objections)
+        let guard_failures = roots.split_off(4);
+        self.finish("gradient", &roots, guard_failures)
     }
 
-    pub fn careful_gradient(mut self) -> Result<Module, Bug> {
+    pub fn fallback_gradient(mut self) -> Result<Module, Bug> {
         let [density, failures] = self.density()?;
-        let no_doubts = self.lowering.graph.real(0.0);
-        let mut roots = [density, failures, no_doubts];
+        let no_guards = self.lowering.graph.real(0.0);
+        let mut roots = [density, failures, no_guards];
         self.simplify_density(&mut roots)?;
         let roots = self.differentiate(&roots, Caution::Always)?;
-        self.finish("careful gradient", &roots, Vec::new())
+        self.finish("fallback gradient", &roots, Vec::new())
     }
 
     /// For an `export fn`'s model, with the gradient in one parameter.
@@ -126,11 +126,7 @@ impl<'m> Pipeline<'m> {
             zero,
             |total, check| {
                 let (failures, graph) = (self.lowering.failures(check), &mut self.lowering.graph);
-                if graph.stage(failures) == Stage::Parameter {
-                    graph.plus(total, failures)
-                } else {
-                    total
-                }
+                if graph.uses_parameters(failures) { graph.plus(total, failures) } else { total }
             },
         )
     }
@@ -143,15 +139,15 @@ impl<'m> Pipeline<'m> {
         Ok(roots)
     }
 
-    /// The density for ordinary arguments, the failures, and the two doubts of `assume_ordinary`.
-    fn ordinary_density(&mut self) -> Result<[Id; 4], Bug> {
+    /// The density for ordinary arguments, the failures, and the two doubts of `specialise`.
+    fn fast_path_density(&mut self) -> Result<[Id; 4], Bug> {
         self.lowering.keep_hints();
         let [mut density, failures] = self.density()?;
         self.run(optimise::BEFORE_ASSUMING, std::slice::from_mut(&mut density))?;
-        let [doubts, data_doubts] =
-            optimise::assume_ordinary(&mut self.lowering.graph, &mut density);
-        let mut roots = [density, failures, doubts, data_doubts];
-        self.run(optimise::ORDINARY, &mut roots)?;
+        let [guard_failures, data_guard_failures] =
+            optimise::specialise(&mut self.lowering.graph, &mut density);
+        let mut roots = [density, failures, guard_failures, data_guard_failures];
+        self.run(optimise::FAST_PATH, &mut roots)?;
         self.simplify_density(&mut roots)?;
         Ok(roots)
     }
@@ -199,7 +195,7 @@ impl<'m> Pipeline<'m> {
         ir::verify(&self.lowering.graph, roots).map_err(|fault| Bug { stage, fault })
     }
 
-    fn finish(mut self, name: &str, roots: &[Id], objections: Vec<Id>) -> Result<Module, Bug> {
+    fn finish(mut self, name: &str, roots: &[Id], guard_failures: Vec<Id>) -> Result<Module, Bug> {
         let mut steps = self.schedule(roots, Phase::Evaluation);
         let kernels = self.for_gpus.then(|| cuda::generate(&mut self.lowering.graph, &steps));
         let kept = kernels.iter().flat_map(Generated::operands).collect::<Vec<_>>();
@@ -212,7 +208,7 @@ impl<'m> Pipeline<'m> {
             Import::Position => None,
         });
         let columns = self.candidates.iter().flat_map(Candidate::columns);
-        let mut prepared: Vec<Id> = imports.chain(objections.clone()).chain(columns).collect();
+        let mut prepared: Vec<Id> = imports.chain(guard_failures.clone()).chain(columns).collect();
         prepared.retain(|&id| !Phase::Load.is_given(&self.lowering.graph, id));
         prepared.sort_unstable();
         prepared.dedup();
@@ -231,7 +227,7 @@ impl<'m> Pipeline<'m> {
             graph: lowering.graph,
             load,
             prepared,
-            objections,
+            guard_failures,
             candidates,
             main,
             kernels,

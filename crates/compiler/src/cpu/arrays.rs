@@ -50,14 +50,14 @@ impl Emitter<'_, '_> {
     pub fn allocate(&mut self, array: Id, width: i64) -> Value {
         let (base, known) =
             (if self.is_pass { self.scratch } else { self.frame }, self.known_elements(array));
-        let layout = if self.is_pass { &mut self.unit.scratch } else { &mut self.unit.frame };
+        let slots = if self.is_pass { &mut self.unit.scratch } else { &mut self.unit.frame };
         if let Some(words) =
             known.map(|n| n.saturating_mul(width)).filter(|&words| words <= LARGEST_INLINE)
         {
-            let slot = layout.take(words as usize);
+            let slot = slots.take(words as usize);
             return self.plus(base, slot as i64 * WORD);
         }
-        let slot = layout.take_buffer();
+        let slot = slots.take_buffer();
         let (mut words, one, too_many) = (self.int(width), self.int(1), self.int(i64::MAX));
         for extent in self.shape(array) {
             let extent = self.b.ins().umax(extent, one);

@@ -21,7 +21,7 @@ use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::FunctionBuilderContext;
 use emitter::Emitter;
-use forge_runtime::execute::{self, Filled, Layout, Program, Reduction, Routine, Slot};
+use forge_runtime::execute::{self, Filled, Program, Reduction, Routine, Slot, Slots};
 pub use level::Level;
 use serde::{Deserialize, Serialize};
 
@@ -74,8 +74,8 @@ pub enum Listing {
 struct Unit<'a> {
     graph: &'a mut Graph,
     phase: Phase,
-    frame: Layout,
-    scratch: Layout,
+    frame: Slots,
+    scratch: Slots,
     tile_words: usize,
     solvers: usize,
     /// Where a function leaves a node for later ones. Functions are emitted last to first, so each
@@ -128,8 +128,8 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
     let mut unit = Unit {
         graph,
         phase: request.phase,
-        frame: Layout::default(),
-        scratch: Layout::default(),
+        frame: Slots::default(),
+        scratch: Slots::default(),
         tile_words: 0,
         solvers: 0,
         slots: Map::default(),
@@ -155,7 +155,7 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
     let steps = compiler.steps(request.steps)?;
 
     let Compiler { unit, functions, texts, .. } = compiler;
-    let mut tiles = Layout::default();
+    let mut tiles = Slots::default();
     tiles.take(unit.tile_words);
     let (frame, scratch, solvers) = (unit.frame, unit.scratch, unit.solvers);
     let program = Program { steps, frame, scratch, tiles, solvers };

@@ -4,7 +4,7 @@ use forge_runtime::kernels::Function;
 use forge_runtime::kernels::ode::Query;
 
 use super::arithmetic::truth;
-use super::{Binary, Collect, Fill, Graph, Id, Kind, Node, Part, Scope, Stage, Unary};
+use super::{Binary, BindingTime, Collect, Fill, Graph, Id, Kind, Node, Part, Scope, Unary};
 
 macro_rules! binary_shorthand {
     ($($name:ident => $op:ident),* $(,)?) => {$(
@@ -40,9 +40,9 @@ impl Graph {
         shape.iter().map(|&extent| self.counter(extent)).collect()
     }
 
-    pub fn bound(&mut self, kind: Kind, shape: Vec<Id>, stage: Stage) -> Id {
+    pub fn bound(&mut self, kind: Kind, shape: Vec<Id>, binding_time: BindingTime) -> Id {
         let tag = self.fresh_tag();
-        self.intern(Node::Bound { tag, kind, shape, stage })
+        self.intern(Node::Bound { tag, kind, shape, binding_time })
     }
 
     pub fn unary(&mut self, op: Unary, a: Id) -> Id {
@@ -116,7 +116,7 @@ impl Graph {
 
     /// `value` with no derivative.
     pub fn frozen(&mut self, value: Id) -> Id {
-        self.add(Node::Derived { value, partials: Vec::new() })
+        self.add(Node::CustomDerivative { value, partials: Vec::new() })
     }
 
     pub fn collect(&mut self, kind: Kind, shape: &[Id], fill: Fill, parts: Vec<Part>) -> Id {

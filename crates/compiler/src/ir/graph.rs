@@ -7,7 +7,7 @@ use super::{Binary, Field, Id, Input, Kind, Map, Node, Part, Set, Unary};
 
 /// The earliest time at which a value is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Stage {
+pub enum BindingTime {
     Constant,
     Data,
     Parameter,
@@ -19,7 +19,7 @@ struct Entry {
     operands: Vec<Id>,
     kind: Kind,
     shape: Vec<Id>,
-    stage: Stage,
+    binding_time: BindingTime,
     /// The variables used but not bound, sorted.
     free: Vec<Id>,
 }
@@ -79,8 +79,13 @@ impl Graph {
         &self.entry(id).shape
     }
 
-    pub fn stage(&self, id: Id) -> Stage {
-        self.entry(id).stage
+    pub fn binding_time(&self, id: Id) -> BindingTime {
+        self.entry(id).binding_time
+    }
+
+    /// Whether a node changes from one evaluation to the next.
+    pub fn uses_parameters(&self, id: Id) -> bool {
+        self.binding_time(id) == BindingTime::Parameter
     }
 
     /// The variables that a node uses but does not bind, sorted.
@@ -127,7 +132,7 @@ impl Graph {
 
     /// Whether a node can be computed once, when the data is loaded.
     pub fn is_known_at_load(&self, id: Id) -> bool {
-        self.stage(id) <= Stage::Data && self.free(id).is_empty()
+        !self.uses_parameters(id) && self.free(id).is_empty()
     }
 
     pub fn as_int(&self, id: Id) -> Option<i64> {
@@ -193,19 +198,24 @@ impl Graph {
         let operands: Vec<Id> = node.operands_mut().into_iter().map(|id| *id).collect();
         let (kind, shape) = self.type_of(&node);
         let id = Id(self.entries.len() as u32);
-        let own_stage = match node {
-            Node::Input { input: Input::Seed, .. } | Node::Coordinates { .. } => Stage::Parameter,
-            Node::Input { .. } => Stage::Data,
-            Node::Bound { stage, .. } => stage,
-            _ => Stage::Constant,
+        let own_time = match node {
+            Node::Input { input: Input::Seed, .. } | Node::Coordinates { .. } => {
+                BindingTime::Parameter
+            }
+            Node::Input { .. } => BindingTime::Data,
+            Node::Bound { binding_time, .. } => binding_time,
+            _ => BindingTime::Constant,
         };
-        let stage = operands.iter().map(|&operand| self.stage(operand)).fold(own_stage, Stage::max);
+        let binding_time = operands
+            .iter()
+            .map(|&operand| self.binding_time(operand))
+            .fold(own_time, BindingTime::max);
         let mut free = self.free_in(&node, &operands);
         if matches!(node, Node::Counter { .. } | Node::Bound { .. }) {
             free.push(id);
         }
         self.interned.insert(node.clone(), id);
-        self.entries.push(Entry { node, operands, kind, shape, stage, free });
+        self.entries.push(Entry { node, operands, kind, shape, binding_time, free });
         id
     }
 
@@ -277,7 +287,7 @@ impl Graph {
             Node::Ode(ref ode) => {
                 (Kind::Real, vec![self.shape(ode.times)[0], self.shape(ode.state)[0]])
             }
-            Node::Derived { value, .. } => (self.kind(value), self.shape(value).to_vec()),
+            Node::CustomDerivative { value, .. } => (self.kind(value), self.shape(value).to_vec()),
         }
     }
 }

@@ -214,7 +214,7 @@ impl<'a> Interpreter<'a> {
             Node::Random(variate, [seed, key, a, b]) => variate
                 .draw(self.word(seed)?, self.word(key)?, self.real(a)?, self.real(b)?)
                 .to_bits(),
-            Node::Derived { value, .. } => return self.get(value),
+            Node::CustomDerivative { value, .. } => return self.get(value),
             Node::Recurrence(ref recurrence) => {
                 let variables: Vec<Id> = recurrence.variables().collect();
                 return self.shadowing(&variables, |this| this.recurrence(recurrence));

@@ -15,7 +15,7 @@ mod rounding;
 mod simplify;
 mod verify;
 
-pub use graph::{Graph, Stage};
+pub use graph::{BindingTime, Graph};
 pub use interpret::{Inputs, Interpreter, Value};
 pub use node::*;
 pub use print::{describe, print};

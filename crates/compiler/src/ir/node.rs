@@ -4,7 +4,7 @@ use forge_runtime::execute::Combine;
 use forge_runtime::kernels::{Function, Matrix, Variate};
 use serde::{Deserialize, Serialize};
 
-use super::Stage;
+use super::BindingTime;
 
 /// A node in a [`Graph`](super::Graph). Operands have smaller ids than their users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ pub enum Node {
         tag: u32,
         kind: Kind,
         shape: Vec<Id>,
-        stage: Stage,
+        binding_time: BindingTime,
     },
     Unary(Unary, Id),
     Binary(Binary, Id, Id),
@@ -64,7 +64,7 @@ pub enum Node {
     Matrix(Matrix, Vec<Id>),
     Ode(Ode),
     /// `value`, with the stated derivative in each of some scalars and none in anything else.
-    Derived {
+    CustomDerivative {
         value: Id,
         partials: Vec<(Id, Id)>,
     },
@@ -306,7 +306,7 @@ impl Node {
                     outer.into_iter().chain(&mut ode.tolerances).chain([&mut ode.is_needed]);
                 inner.into_iter().chain(outer).collect()
             }
-            Node::Derived { value, partials } => {
+            Node::CustomDerivative { value, partials } => {
                 [value].into_iter().chain(partials.iter_mut().flat_map(|(x, dx)| [x, dx])).collect()
             }
             Node::Random(_, operands) => operands.iter_mut().collect(),

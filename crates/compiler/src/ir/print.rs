@@ -2,19 +2,19 @@
 
 use std::fmt::{self, Display, Write};
 
-use super::{Fill, Graph, Id, Kind, Node, Part, Scope, Stage, Unary};
+use super::{BindingTime, Fill, Graph, Id, Kind, Node, Part, Scope, Unary};
 
 /// One line for each node that the roots need, marked with when it is known.
 pub fn print(graph: &Graph, roots: &[Id]) -> String {
     let mut text = String::new();
     for id in graph.reachable(roots) {
-        let stage = match graph.stage(id) {
+        let binding_time = match graph.binding_time(id) {
             _ if matches!(graph[id], Node::Literal(..)) => continue,
-            Stage::Constant => "const",
-            Stage::Data => "data ",
-            Stage::Parameter => "param",
+            BindingTime::Constant => "const",
+            BindingTime::Data => "data ",
+            BindingTime::Parameter => "param",
         };
-        let _ = writeln!(text, "{stage} {}", describe(graph, id));
+        let _ = writeln!(text, "{binding_time} {}", describe(graph, id));
     }
     text
 }
@@ -55,7 +55,7 @@ pub fn describe(graph: &Graph, id: Id) -> String {
         Node::History(recurrence, track) => format!("history {track} of {}", show(recurrence)),
         Node::Matrix(op, _) => format!("{} {operands}", op.name()),
         Node::Ode(_) => format!("ode {operands}"),
-        Node::Derived { .. } => format!("derived {operands}"),
+        Node::CustomDerivative { .. } => format!("custom_derivative {operands}"),
         Node::Random(variate, _) => format!("random {} {operands}", variate.name()),
     };
     let kind = format!("{:?}", graph.kind(id)).to_lowercase();

@@ -86,7 +86,7 @@ impl Bounds<'_> {
                 let (a, b) = (self.of(a), self.of(b));
                 self.graph.select(condition, a, b)
             }
-            Node::Derived { partials, .. } if !partials.is_empty() => {
+            Node::CustomDerivative { partials, .. } if !partials.is_empty() => {
                 let own = self.last_place(id);
                 partials.into_iter().fold(own, |total, (x, dx)| {
                     let bound = self.scaled(x, dx);

@@ -4,7 +4,7 @@
 use forge_runtime::execute::Combine;
 
 use super::{
-    Binary, Collect, Fill, Graph, Id, Input, Kind, Node, Part, Scope, Stage, Substitution, Unary,
+    Binary, Collect, Fill, Graph, Id, Input, Kind, Node, Part, Scope, Substitution, Unary,
     arithmetic,
 };
 
@@ -19,9 +19,9 @@ impl Graph {
             Node::Select(condition, a, b) => self.simplify_select(condition, a, b),
             Node::Load(array, ref at) => self.simplify_load(array, at),
             Node::Collect(ref mut collect) => self.simplify_collect(collect),
-            Node::Derived { value, ref mut partials } => {
-                partials.retain(|&(x, _)| self.stage(x) == Stage::Parameter);
-                (partials.is_empty() && self.stage(value) < Stage::Parameter).then_some(value)
+            Node::CustomDerivative { value, ref mut partials } => {
+                partials.retain(|&(x, _)| self.uses_parameters(x));
+                (partials.is_empty() && !self.uses_parameters(value)).then_some(value)
             }
             _ => None,
         };
@@ -256,7 +256,7 @@ impl Graph {
     fn is_view(&self, map: Id, part: &Part) -> bool {
         // What a bundle gathers is kept, to serve all of its rows.
         let is_bundle = |&v: &Id| matches!(self[v], Node::Counter { extent, .. } if self.bundle_depth(extent) > 1);
-        if self.stage(map) == Stage::Parameter && self.free(map).iter().any(is_bundle) {
+        if self.uses_parameters(map) && self.free(map).iter().any(is_bundle) {
             return false;
         }
         // A column of data is better gathered, clamped and converted once, at load.

@@ -92,8 +92,8 @@ impl Verifier<'_> {
                 let vectors = [[ode.state, ode.query, ode.start, ode.times], ode.answer()];
                 vectors.into_iter().flatten().try_for_each(|vector| self.real_array(vector, 1))
             }
-            Node::Derived { partials, .. } if partials.is_empty() => Ok(()),
-            Node::Derived { .. } => self.scalars(operands, &[Real]),
+            Node::CustomDerivative { partials, .. } if partials.is_empty() => Ok(()),
+            Node::CustomDerivative { .. } => self.scalars(operands, &[Real]),
             Node::Random(..) => {
                 self.scalars(&operands[..2], &[Int])?;
                 self.scalars(&operands[2..], &[Real])

@@ -251,7 +251,7 @@ fn reduce(graph: &mut Graph, reduction: Reduction, over: &[Id], element: Id) -> 
             let share = graph.over(one, winners);
             let partials = vec![(element, graph.masked(wins, share))];
             let value = graph.select(is_number, zero, nan);
-            let marker = graph.add(Node::Derived { value, partials });
+            let marker = graph.add(Node::CustomDerivative { value, partials });
             let markers = graph.sum(scopes, marker);
             graph.plus(extreme, markers)
         }

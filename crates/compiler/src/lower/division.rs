@@ -24,7 +24,7 @@ pub fn remainder(graph: &mut Graph, a: Id, b: Id) -> Id {
     }
     let (quotient, value) = divide_reals(graph, a, b);
     let partials = vec![(a, graph.real(1.0)), (b, graph.negate(quotient))];
-    graph.add(Node::Derived { value, partials })
+    graph.add(Node::CustomDerivative { value, partials })
 }
 
 /// The quotient and the remainder.

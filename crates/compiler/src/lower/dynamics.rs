@@ -5,10 +5,10 @@ use forge_runtime::kernels::ode::Query;
 
 use super::switches::{self, Variables};
 use super::{Lowering, kind};
-use crate::ir::{Fill, Id, Kind, Node, Ode, Recurrence, Stage, Track};
+use crate::ir::{BindingTime, Fill, Id, Kind, Node, Ode, Recurrence, Track};
 
-fn stage(stage: model::Stage) -> Stage {
-    if stage >= model::Stage::Parameter { Stage::Parameter } else { Stage::Data }
+fn binding_time(binding_time: model::Stage) -> BindingTime {
+    if binding_time >= model::Stage::Parameter { BindingTime::Parameter } else { BindingTime::Data }
 }
 
 impl Lowering<'_> {
@@ -18,12 +18,13 @@ impl Lowering<'_> {
         }
         let (model, scan) = (self.model, &self.model[id]);
         let steps = self.extent(&model[scan.over].length);
-        let stages = scan.states.iter().flat_map(|&(start, next)| [start, next]);
-        let stage =
-            stages.map(|id| stage(model[id].stage)).fold(self.graph.stage(steps), Stage::max);
+        let states = scan.states.iter().flat_map(|&(start, next)| [start, next]);
+        let binding_time = states
+            .map(|id| binding_time(model[id].stage))
+            .fold(self.graph.binding_time(steps), BindingTime::max);
         let next = scan.states[state].1;
         let shape = [vec![self.graph.offset(steps, 1)], self.shape_of(next)].concat();
-        let past = self.graph.bound(kind(model[next].element), shape, stage);
+        let past = self.graph.bound(kind(model[next].element), shape, binding_time);
         self.pasts.insert((id, state), past);
         past
     }
@@ -77,11 +78,13 @@ impl Lowering<'_> {
         }
         let ode = &self.model[id];
         let inputs = [ode.slope, ode.start, ode.start_time, ode.times];
-        let stage =
-            inputs.map(|id| stage(self.model[id].stage)).into_iter().fold(Stage::Data, Stage::max);
+        let binding_time = inputs
+            .map(|id| binding_time(self.model[id].stage))
+            .into_iter()
+            .fold(BindingTime::Data, BindingTime::max);
         let shape = self.shape_of(ode.start);
-        let time = self.graph.bound(Kind::Real, Vec::new(), stage);
-        let state = self.graph.bound(Kind::Real, shape, stage);
+        let time = self.graph.bound(Kind::Real, Vec::new(), binding_time);
+        let state = self.graph.bound(Kind::Real, shape, binding_time);
         self.ode_variables.insert(id, (time, state));
         (time, state)
     }
@@ -94,7 +97,7 @@ impl Lowering<'_> {
         let tolerances = [ode.relative_tolerance, ode.absolute_tolerance].map(|id| self.reals(id));
         let graph = &mut self.graph;
         let words = graph.int(Query::WORDS as i64);
-        let query = graph.bound(Kind::Real, vec![words], graph.stage(state));
+        let query = graph.bound(Kind::Real, vec![words], graph.binding_time(state));
         let variables = Variables { time, state, query };
         let (slope, switches) = switches::find(graph, slope, variables, &self.composites);
         let (states, none) = (graph.shape(state)[0], graph.join(&[]));

@@ -224,12 +224,12 @@ impl<'m> Lowering<'m> {
                 let arguments = arguments.iter().map(|&argument| self.expr(argument)).collect();
                 self.graph.add(Node::Matrix(*op, arguments))
             }
-            Op::Derived { value, partials } => {
+            Op::CustomDerivative { value, partials } => {
                 let value = self.reals(*value);
                 let partials: Vec<_> =
                     partials.iter().map(|&(x, dx)| (self.reals(x), self.reals(dx))).collect();
                 let is_smooth = self.is_built_in(id) && !partials.is_empty();
-                let derived = self.graph.add(Node::Derived { value, partials });
+                let derived = self.graph.add(Node::CustomDerivative { value, partials });
                 if is_smooth && derived != value {
                     self.composites.insert(derived, Composite::Smooth);
                 }

@@ -3,7 +3,7 @@
 use forge_front::model::Scalar;
 
 use super::division::{EXACT, floor_divide, remainder};
-use crate::ir::{Binary, Graph, Id, Kind, Stage, Unary};
+use crate::ir::{Binary, Graph, Id, Kind, Unary};
 
 /// A quotient in the standard library (`built_in`) may become a product with a reciprocal. A
 /// user's may not, since it could feed a `floor` or a comparison.
@@ -72,7 +72,7 @@ fn as_ints_if_rounded(graph: &mut Graph, op: Scalar, operands: &[Id]) -> Option<
     let (Equal | NotEqual | Less | LessEqual, &[a, b]) = (op, operands) else { return None };
     let may_be_large = |id| {
         let literal = graph.as_real(id).or(graph.as_int(id).map(|n| n as f64));
-        graph.stage(id) <= Stage::Data && literal.is_none_or(|x| x.abs() >= EXACT)
+        !graph.uses_parameters(id) && literal.is_none_or(|x| x.abs() >= EXACT)
     };
     (graph.kind(a) != graph.kind(b) && may_be_large(a) && may_be_large(b)).then_some(())?;
     Some(

@@ -116,12 +116,12 @@ impl Finder<'_> {
             self.note_sharpened(graph, id);
             match (&graph[id], self.composites.get(&id)) {
                 (_, Some(&Composite::Division { a, b, .. })) => reached.extend([a, b]),
-                (Node::Derived { value, partials }, Some(Composite::Smooth))
+                (Node::CustomDerivative { value, partials }, Some(Composite::Smooth))
                     if !matches!(graph[*value], Node::Binary(Binary::Atan2, ..)) =>
                 {
                     reached.extend(partials.iter().map(|&(x, _)| x));
                 }
-                (&Node::Derived { value, .. }, _) => drop(reached.insert(value)),
+                (&Node::CustomDerivative { value, .. }, _) => drop(reached.insert(value)),
                 (Node::Unary(Unary::Rarely, _), _) => {}
                 (Node::Ode(ode), _) => {
                     self.motions.extend(ode.variables().map(|variable| (variable, Motion::Nested)));
@@ -156,7 +156,7 @@ impl Finder<'_> {
                 | Node::Unary(Unary::Negate, _)
                 | Node::Select(..)
                 | Node::Load(..)
-                | Node::Derived { .. },
+                | Node::CustomDerivative { .. },
                 _,
             ) => return,
             _ => graph.operands(id).to_vec(),
@@ -241,7 +241,7 @@ impl Finder<'_> {
                 self.add(graph, old, Switch { role: Role::Landmark, counts: false, value, side });
                 return;
             }
-            Node::Derived { partials, .. }
+            Node::CustomDerivative { partials, .. }
                 if matches!(self.composites.get(&old), Some(Composite::Smooth)) =>
             {
                 partials.into_iter().map(|(x, _)| x).collect()

@@ -6,7 +6,7 @@ use forge_runtime::kernels::Function;
 
 use super::terms_of;
 use crate::ir::{
-    Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Stage, Unary, rewrite,
+    Binary, BindingTime, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Unary, rewrite,
 };
 
 /// A bound this large is tested on the sum of what it bounds, which costs one addition.
@@ -15,7 +15,7 @@ const VAST: f64 = 1e100;
 /// Takes each condition that the standard library marks as rare to be false, and each condition on
 /// data that keeps a value from being infinite or NaN to be true. Gives two reals that are 0 where
 /// all of that holds: one that depends on parameters, and one known at load.
-pub fn assume_ordinary(graph: &mut Graph, density: &mut Id) -> [Id; 2] {
+pub fn specialise(graph: &mut Graph, density: &mut Id) -> [Id; 2] {
     let mut assumer = Assumer {
         depths: nesting(graph, *density),
         graph,
@@ -23,13 +23,13 @@ pub fn assume_ordinary(graph: &mut Graph, density: &mut Id) -> [Id; 2] {
         done: Map::default(),
     };
     *density = assumer.rebuild(*density);
-    let mut doubts = [assumer.graph.real(0.0); 2];
+    let mut guard_failures = [assumer.graph.real(0.0); 2];
     for (condition, loops) in assumer.assumed {
-        let doubt = doubt(graph, condition, Scope::loops(&loops));
-        let total = &mut doubts[usize::from(graph.is_known_at_load(doubt))];
-        *total = graph.plus(*total, doubt);
+        let failures = guard(graph, condition, Scope::loops(&loops));
+        let total = &mut guard_failures[usize::from(graph.is_known_at_load(failures))];
+        *total = graph.plus(*total, failures);
     }
-    doubts
+    guard_failures
 }
 
 /// For each counter's tag, a number that is larger for an inner loop than for one around it.
@@ -83,7 +83,7 @@ impl Assumer<'_> {
     fn select(&mut self, condition: Id, then: Id, otherwise: Id) -> Id {
         let condition = self.rebuild(condition);
         let (is_on_data, negated) =
-            (self.graph.stage(condition) == Stage::Data, self.graph.not(condition));
+            (self.graph.binding_time(condition) == BindingTime::Data, self.graph.not(condition));
         for (holds, taken, other) in [(condition, then, otherwise), (negated, otherwise, then)] {
             let is_guard = is_on_data
                 && is_never_finite(self.graph, other)
@@ -104,7 +104,9 @@ impl Assumer<'_> {
         };
         let loops: Option<BTreeMap<usize, Id>> =
             self.graph.free(condition).iter().map(depth).collect();
-        let Some(loops) = loops.filter(|_| self.graph.stage(condition) > Stage::Constant) else {
+        let Some(loops) =
+            loops.filter(|_| self.graph.binding_time(condition) > BindingTime::Constant)
+        else {
             return false;
         };
         self.assumed.insert(condition, loops.into_values().collect());
@@ -120,7 +122,7 @@ fn is_never_finite(graph: &Graph, id: Id) -> bool {
 }
 
 /// A real that is 0 only if `condition` holds throughout `loops`.
-fn doubt(graph: &mut Graph, condition: Id, loops: Vec<Scope>) -> Id {
+fn guard(graph: &mut Graph, condition: Id, loops: Vec<Scope>) -> Id {
     let (zero, one) = (graph.real(0.0), graph.real(1.0));
     if let Node::Binary(Binary::Less, value, bound) = graph[condition]
         && graph.as_real(bound).is_some_and(|bound| bound >= VAST)
@@ -156,7 +158,7 @@ fn finite_with(graph: &Graph, root: Id) -> Set<Id> {
                 stack.extend([a, b])
             }
             Node::Binary(Binary::Divide | Binary::Ratio, a, _)
-            | Node::Derived { value: a, .. }
+            | Node::CustomDerivative { value: a, .. }
             | Node::Unary(
                 Unary::Negate | Unary::Abs | Unary::Function(Function::Log | Function::Log1p),
                 a,
@@ -220,7 +222,7 @@ pub fn gather_addends(graph: &mut Graph, roots: &mut [Id]) {
 fn is_scaled_square(graph: &Graph, id: Id) -> bool {
     let Node::Binary(Binary::Multiply, a, b) = graph[id] else { return false };
     [a, b].into_iter().any(|factor| match graph[factor] {
-        Node::Binary(Binary::Multiply, x, y) if x == y => graph.stage(x) == Stage::Parameter,
+        Node::Binary(Binary::Multiply, x, y) if x == y => graph.uses_parameters(x),
         _ => is_scaled_square(graph, factor),
     })
 }

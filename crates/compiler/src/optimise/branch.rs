@@ -1,7 +1,7 @@
 //! Turns a select into a real branch where something costly is needed by one arm alone. Cheap arms
 //! are better both computed, since that vectorises.
 
-use crate::ir::{Binary, Fill, Graph, Id, Map, Node, Part, Scope, Set, Stage, Unary, rewrite};
+use crate::ir::{Binary, Fill, Graph, Id, Map, Node, Part, Scope, Set, Unary, rewrite};
 
 /// One arm of the selects on a condition.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +32,7 @@ fn make_lazy(graph: &mut Graph, roots: &mut [Id], is_costly: fn(&Node) -> bool) 
     for (&id, arms) in needed_by.iter().filter(|(id, _)| is_costly(&graph[**id])) {
         let saves = |arm: &&Arm| {
             graph.uses_only(arm.condition, graph.free(id))
-                && (graph.stage(id) == Stage::Parameter || !arm.is_repeated)
+                && (graph.uses_parameters(id) || !arm.is_repeated)
         };
         lazy.extend(arms.iter().filter(saves).map(|arm| arm.condition));
     }
@@ -59,7 +59,7 @@ fn arms_that_alone_need(graph: &Graph, roots: &[Id]) -> Map<Id, Vec<Arm>> {
         for (position, &operand) in graph.operands(id).iter().enumerate() {
             let mut arms = needed_by[&id].clone();
             if let (&Node::Select(condition, ..), 1 | 2) = (&graph[id], position) {
-                let is_repeated = graph.stage(id) == Stage::Parameter;
+                let is_repeated = graph.uses_parameters(id);
                 arms.push(Arm { condition, taken: position == 1, is_repeated });
             }
             needed_by

@@ -54,7 +54,7 @@ fn guard(graph: &mut Graph, roots: &mut [Id], solve: Id, pending: &[Id]) {
     }
     let is_needed = demand.need(solve, &[]);
     // What is solved once, at load, is better left there.
-    if is_needed == always || graph.stage(is_needed) > graph.stage(solve) {
+    if is_needed == always || graph.binding_time(is_needed) > graph.binding_time(solve) {
         return;
     }
     rewrite(graph, roots, |graph, old, node| match node {

@@ -1,17 +1,15 @@
 //! Takes out of a sum whatever is the same in all of its terms: addends, factors and divisors.
 
 use super::{count_users, terms_of};
-use crate::ir::{
-    Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Stage, Unary, rewrite,
-};
+use crate::ir::{Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Unary, rewrite};
 
 /// Divides by multiplying, where the reciprocal is computed less often than the quotient.
 pub fn hoist_reciprocals(graph: &mut Graph, roots: &mut [Id]) {
     rewrite(graph, roots, |graph, _, node| match node {
         Node::Binary(Binary::Ratio, a, b)
-            if graph.stage(a) == Stage::Parameter
+            if graph.uses_parameters(a)
                 && !graph.free(a).is_empty()
-                && (graph.stage(b) < Stage::Parameter || !graph.uses_only(a, graph.free(b))) =>
+                && (!graph.uses_parameters(b) || !graph.uses_only(a, graph.free(b))) =>
         {
             let one = graph.real(1.0);
             let reciprocal = graph.over(one, b);
@@ -60,11 +58,7 @@ impl Sum {
         }
         // The derivative could not start until such a count was known, which takes a pass.
         let is_in_rows = |scope: &Scope| !graph.free(scope.id()).is_empty();
-        if self
-            .scopes
-            .iter()
-            .any(|scope| is_in_rows(scope) && graph.stage(scope.id()) == Stage::Parameter)
-        {
+        if self.scopes.iter().any(|scope| is_in_rows(scope) && graph.uses_parameters(scope.id())) {
             let term = graph.times(self.coefficient, term);
             return graph.sum(self.scopes.clone(), term);
         }
@@ -111,7 +105,7 @@ impl Splitter<'_> {
             let coefficient = graph.times(coefficient, value);
             return self.sums.push(Sum { coefficient, scopes: scopes.to_vec(), term: None });
         }
-        let is_own = self.users[&value] == 1 && graph.stage(value) == Stage::Parameter;
+        let is_own = self.users[&value] == 1 && graph.uses_parameters(value);
         match graph[value].clone() {
             Node::Unary(Unary::Negate, a) if is_own => {
                 let negated = graph.negate(coefficient);
@@ -147,7 +141,7 @@ impl Splitter<'_> {
         let negated = graph.negate(coefficient);
         for sum in self.sums.iter_mut().filter(|sum| sum.scopes == scopes) {
             if let Some(known) = &mut sum.term
-                && graph.stage(*known) == graph.stage(term)
+                && graph.binding_time(*known) == graph.binding_time(term)
                 && [coefficient, negated].contains(&sum.coefficient)
             {
                 let op =

@@ -13,7 +13,7 @@ mod slice;
 mod tabulate;
 mod unroll;
 
-pub use assume::assume_ordinary;
+pub use assume::specialise;
 
 use crate::ir::{Fill, Graph, Id, Map, Node, Part};
 
@@ -45,7 +45,7 @@ pub const BATCHED: &[Pass] = &[Pass { name: "reciprocals", run: factor::hoist_re
 pub const BEFORE_ASSUMING: &[Pass] = &[Pass { name: "separate scales", run: scale::separate }];
 
 /// For a program whose first root is a log density that has been assumed ordinary.
-pub const ORDINARY: &[Pass] = &[
+pub const FAST_PATH: &[Pass] = &[
     Pass { name: "drop implied guards", run: assume::drop_implied_guards },
     Pass { name: "gather addends", run: assume::gather_addends },
 ];

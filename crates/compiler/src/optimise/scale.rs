@@ -5,7 +5,7 @@
 
 use forge_runtime::kernels::Function;
 
-use crate::ir::{Binary, Graph, Id, Map, Node, Set, Stage, Unary, rewrite};
+use crate::ir::{Binary, Graph, Id, Map, Node, Set, Unary, rewrite};
 
 /// Data beyond this, or nearer to 0 than its reciprocal, could overflow where the scale does not.
 const VAST: f64 = 1e100;
@@ -27,7 +27,7 @@ pub fn separate(graph: &mut Graph, roots: &mut [Id]) {
         let one = graph.real(1.0);
         let factors_of = |graph: &Graph, id| match scales.get(&id) {
             Some(&factors) => Some(factors),
-            None if graph.stage(id) <= Stage::Data => Some(Factors { parameter: one, data: id }),
+            None if !graph.uses_parameters(id) => Some(Factors { parameter: one, data: id }),
             None => never_negative.contains(&id).then_some(Factors { parameter: id, data: one }),
         };
         if let Some(factors) = multiply_out(graph, id, factors_of) {
@@ -58,7 +58,7 @@ fn is_never_negative(graph: &Graph, id: Id, known: &Set<Id>) -> bool {
         Node::Unary(Unary::Sqrt | Unary::Function(Function::Exp), _) => true,
         Node::Binary(Binary::Add | Binary::Multiply | Binary::Divide | Binary::Ratio, a, b)
         | Node::Select(_, a, b) => known.contains(&a) && known.contains(&b),
-        Node::Derived { value, .. } | Node::Binary(Binary::Power, value, _) => {
+        Node::CustomDerivative { value, .. } | Node::Binary(Binary::Power, value, _) => {
             known.contains(&value)
         }
         Node::Load(array, _) => graph.as_map(array).is_some_and(|map| known.contains(&map.value)),
@@ -72,7 +72,7 @@ fn multiply_out(
     id: Id,
     factors_of: impl Fn(&Graph, Id) -> Option<Factors>,
 ) -> Option<Factors> {
-    (graph.stage(id) == Stage::Parameter).then_some(())?;
+    (graph.uses_parameters(id)).then_some(())?;
     let (parameter, data) = match graph[id] {
         Node::Binary(op @ (Binary::Multiply | Binary::Divide | Binary::Ratio), a, b) => {
             let (a, b) = (factors_of(graph, a)?, factors_of(graph, b)?);

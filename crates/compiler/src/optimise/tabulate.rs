@@ -3,7 +3,7 @@
 //! within a loop over rows, and a value that differs by row but depends on data alone.
 
 use super::branch::is_costly;
-use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Part, Scope, Stage, Substitution, Unary};
+use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Part, Scope, Substitution, Unary};
 
 pub fn invariants(graph: &mut Graph, roots: &mut [Id]) {
     tabulate(graph, roots, false);
@@ -127,8 +127,7 @@ impl Tabulation<'_> {
             let is_fixed = |&extent: &Id| !graph.uses_any(extent, &axes);
             (axes.iter().all(is_axis) && graph.shape(id).iter().all(is_fixed)).then_some(axes)
         };
-        let at_load =
-            (moves_to_load && graph.stage(id) <= Stage::Data).then(|| used_from(0)).flatten();
+        let at_load = (moves_to_load && !graph.uses_parameters(id)).then(|| used_from(0)).flatten();
         at_load
             .filter(|axes| is_worth_its_memory(graph, id, axes))
             .or_else(|| used_from(around.iter().position(|&variable| !self.uses(id, variable))?))

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use super::columns::{Column, Columns, Reader, place_in};
 use super::sums::Sums;
 use super::{Recipe, Replacements, entry, table_rows};
-use crate::ir::{Field, Graph, Id, Node, Scope, Stage, Substitution};
+use crate::ir::{Field, Graph, Id, Node, Scope, Substitution};
 
 pub const BUNDLE: usize = 8;
 
@@ -62,7 +62,7 @@ fn bundle(
 /// The data by which parameters are gathered, those with the most first.
 fn groupings(graph: &Graph, columns: &Columns, sums: &Sums) -> Vec<Id> {
     let roots: Vec<Id> = sums.terms.iter().flat_map(|term| term.body.operands()).collect();
-    let is_repeated = |id| graph.uses(id, sums.row) && graph.stage(id) == Stage::Parameter;
+    let is_repeated = |id| graph.uses(id, sums.row) && graph.uses_parameters(id);
     let has_inner_loops = |id| graph.free(id).len() > 1;
     let mut gathers: BTreeMap<Id, (bool, usize)> = BTreeMap::new();
     for id in graph.reachable_where(&roots, is_repeated) {

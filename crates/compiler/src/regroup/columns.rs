@@ -1,6 +1,6 @@
 //! What a term reads of its row.
 
-use crate::ir::{Graph, Id, Map, Node, Part, Stage, Substitution};
+use crate::ir::{Graph, Id, Map, Node, Part, Substitution};
 
 /// Makes arrays of the values that differ by row and depend on data alone.
 pub struct Columns {
@@ -71,7 +71,7 @@ impl Columns {
 /// Whether a scalar of the data varies only with loops of fixed lengths.
 fn is_tabular(graph: &Graph, id: Id) -> bool {
     let is_axis = |&v: &Id| matches!(graph[v], Node::Counter { extent, .. } if graph.is_known_at_load(extent));
-    graph.stage(id) <= Stage::Data && graph.is_scalar(id) && graph.free(id).iter().all(is_axis)
+    !graph.uses_parameters(id) && graph.is_scalar(id) && graph.free(id).iter().all(is_axis)
 }
 
 /// Where an array stands in a list, which it joins if it is new.

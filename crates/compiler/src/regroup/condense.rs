@@ -8,7 +8,7 @@
 use super::columns::{Column, Columns, Reader, place_in};
 use super::sums::Sums;
 use super::{Recipe, Replacements, entry, table_rows};
-use crate::ir::{Binary, Field, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Stage, Unary};
+use crate::ir::{Binary, Field, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Unary};
 
 /// Multiplying out products of sums could otherwise give exponentially many.
 const MOST_VALUES: usize = 256;
@@ -91,7 +91,7 @@ impl Condenser<'_> {
 
     /// Whether it is data that could be among the values.
     fn is_value(&mut self, id: Id) -> bool {
-        self.graph.stage(id) <= Stage::Data && !self.is_keyed(id)
+        !self.graph.uses_parameters(id) && !self.is_keyed(id)
     }
 
     /// Whether a node has, among what it adds up and scales, a square that is worth taking apart.
@@ -99,7 +99,7 @@ impl Condenser<'_> {
         if let Some(&has_square) = self.squared.get(&id) {
             return has_square;
         }
-        let has_square = self.graph.stage(id) == Stage::Parameter
+        let has_square = self.graph.uses_parameters(id)
             && !self.is_keyed(id)
             && match self.graph[id].clone() {
                 Node::Binary(Binary::Multiply, a, b) if a == b => true,

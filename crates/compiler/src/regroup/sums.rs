@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Replacements;
-use crate::ir::{Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Stage, Substitution};
+use crate::ir::{Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Substitution};
 
 /// The sums along one axis, all in the same counter.
 pub struct Sums {
@@ -21,7 +21,7 @@ pub struct Term {
 
 /// The parts that sum over each such axis, by its extent.
 pub fn by_axis(graph: &Graph, roots: &[Id]) -> BTreeMap<Id, Vec<Part>> {
-    let is_repeated = |id| graph.stage(id) == Stage::Parameter;
+    let is_repeated = |id| graph.uses_parameters(id);
     let (mut sums, mut other_loops) = (BTreeMap::<Id, Vec<Part>>::new(), Set::default());
     for id in graph.reachable_where(roots, is_repeated) {
         let is_total = graph.is_scalar(id) && graph.free(id).is_empty();

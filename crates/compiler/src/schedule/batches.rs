@@ -3,7 +3,7 @@
 
 use super::agenda::Job;
 use super::{Statement, walk};
-use crate::ir::{Graph, Id, Map, Node, Set, Stage, Unary};
+use crate::ir::{Graph, Id, Map, Node, Set, Unary};
 
 /// Fewer jobs than this always share one loop.
 const MANY_JOBS: usize = 200;
@@ -72,7 +72,7 @@ pub fn deal(graph: &Graph, jobs: Vec<Job>) -> Vec<Vec<Job>> {
 /// What the jobs compute from the parameters in each iteration, and is not cheap to compute again.
 fn costly_work(graph: &Graph, jobs: &[Job]) -> Set<Id> {
     let roots: Vec<Id> = jobs.iter().flat_map(|job| job.part.operands()).collect();
-    let is_work = |id| graph.stage(id) == Stage::Parameter && !graph.free(id).is_empty();
+    let is_work = |id| graph.uses_parameters(id) && !graph.free(id).is_empty();
     let mut costs: Map<Id, usize> = Map::default();
     for id in graph.reachable_where(&roots, is_work) {
         let own = match graph[id] {

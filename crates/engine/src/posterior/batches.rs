@@ -3,7 +3,7 @@
 use forge_inference::density::Fault;
 use forge_inference::vmc::{BLOCK, Evaluator, Quantity, Wavefunction};
 use forge_runtime::cuda::{Gpu, Group};
-use forge_runtime::execute::{Instance, Share, Team, run_together};
+use forge_runtime::execute::{Instance, Share, ThreadPool, run_together};
 
 use super::accelerated::{GpuError, lock};
 use super::ansatz::Ansatz;
@@ -29,7 +29,7 @@ pub struct Batches<'a, 'm> {
     programs: [Option<Program<'a>>; 3],
     /// It goes back to the ansatz when this is dropped.
     gpu: Option<LoadedGpu>,
-    team: Team,
+    pool: ThreadPool,
 }
 
 struct Program<'a> {
@@ -101,7 +101,14 @@ impl<'a, 'm> Batches<'a, 'm> {
 
     fn new(ansatz: &'a Ansatz<'m>, lanes: usize, gpu: Option<LoadedGpu>) -> Self {
         let position = ansatz.joined.blank_position(ansatz.coordinates() * lanes * BLOCK);
-        Self { ansatz, lanes, position, programs: Default::default(), gpu, team: Team::solo() }
+        Self {
+            ansatz,
+            lanes,
+            position,
+            programs: Default::default(),
+            gpu,
+            pool: ThreadPool::serial(),
+        }
     }
 
     /// Of the GPUs that evaluate a quantity, if any do.
@@ -149,7 +156,7 @@ impl Evaluator for Batches<'_, '_> {
         let outcome = unsafe {
             match group.as_deref_mut() {
                 Some(group) => run_together(&mut [instance], group),
-                None => instance.run(&mut self.team),
+                None => instance.run(&mut self.pool),
             }
         };
         if let Some(failure) = group.and_then(|group| group.failure.take()) {

@@ -3,7 +3,7 @@
 use forge_compiler::cpu::Import;
 use forge_compiler::ir::{Input, Node};
 use forge_inference::density::{Fault, Variable};
-use forge_runtime::execute::{Instance, Peers, Shares, Slot, Team, run_together};
+use forge_runtime::execute::{Instance, Peers, Shares, Slot, ThreadPool, run_together};
 
 use super::{Joined, Loaded};
 
@@ -11,7 +11,7 @@ use super::{Joined, Loaded};
 const FAILURES: usize = 0;
 const DENSITY: usize = 1;
 const GRADIENT: usize = 2;
-const DOUBTS: usize = 3;
+const GUARD_FAILURES: usize = 3;
 
 pub struct Bound<'a> {
     pub instance: Instance<'a>,
@@ -66,10 +66,10 @@ impl<'a> Bound<'a> {
         self.position[..self.dimension].copy_from_slice(position);
     }
 
-    fn run(&mut self, position: &[f64], team: &mut Team) -> Result<(), Fault> {
+    fn run(&mut self, position: &[f64], pool: &mut ThreadPool) -> Result<(), Fault> {
         self.move_to(position);
         // SAFETY: `new` set every import, and what they point to lives as long as `self`.
-        unsafe { run(&mut [&mut self.instance], team, self.peers) }
+        unsafe { run(&mut [&mut self.instance], pool, self.peers) }
     }
 
     fn word(&self, export: usize) -> u64 {
@@ -93,7 +93,7 @@ impl<'a> Bound<'a> {
         });
     }
 
-    /// The log density, and whether an ordinary gradient that gave it can be trusted.
+    /// The log density, and whether a fast path that gave it can be trusted.
     ///
     /// # Safety
     /// This is a gradient program, and has run.
@@ -106,7 +106,7 @@ impl<'a> Bound<'a> {
             .unwrap_or(f64::NEG_INFINITY);
         let has_nan = || gradient.iter().fold(false, |found, x| found | x.is_nan());
         let is_sure = density == f64::NEG_INFINITY || (density.is_finite() && !has_nan());
-        Ok((density, is_sure && self.real(DOUBTS) == 0.0))
+        Ok((density, is_sure && self.real(GUARD_FAILURES) == 0.0))
     }
 
     /// Runs a gradient program, and gives its `result`.
@@ -116,10 +116,10 @@ impl<'a> Bound<'a> {
     pub unsafe fn gradient(
         &mut self,
         position: &[f64],
-        team: &mut Team,
+        pool: &mut ThreadPool,
         gradient: &mut [f64],
     ) -> Result<(f64, bool), Fault> {
-        self.run(position, team)?;
+        self.run(position, pool)?;
         // SAFETY: the caller's promise, and it has just run.
         unsafe { self.result(gradient) }
     }
@@ -131,14 +131,14 @@ impl<'a> Bound<'a> {
     pub unsafe fn record(
         &mut self,
         (position, key): (&[f64], u64),
-        team: &mut Team,
+        pool: &mut ThreadPool,
         variables: &[Variable],
         mut row: &mut [u64],
     ) -> Result<(), Fault> {
         if let Some(slot) = self.seed {
             self.instance.frame.set(slot, key);
         }
-        self.run(position, team)?;
+        self.run(position, pool)?;
         self.passed_checks()?;
         for (export, variable) in (FAILURES + 1..).zip(variables) {
             let share;

@@ -4,7 +4,7 @@ use forge_compiler::compile::Module;
 use forge_compiler::lower::Space;
 use forge_front::diagnostic::Diagnostic;
 use forge_inference::density::{Axis, Fault, Variable};
-use forge_runtime::execute::Team;
+use forge_runtime::execute::ThreadPool;
 
 use super::bound::Bound;
 use super::{Joined, Loaded, Reference, explain};
@@ -19,7 +19,7 @@ pub struct Derived<'a> {
 pub struct Deriver<'a> {
     reference: Reference<'a>,
     bound: Bound<'a>,
-    team: Team,
+    pool: ThreadPool,
 }
 
 impl<'a> Derived<'a> {
@@ -32,7 +32,7 @@ impl<'a> Derived<'a> {
 
     pub fn deriver(&self) -> Deriver<'_> {
         let bound = Bound::new(&self.loaded, &self.joined);
-        Deriver { reference: self.joined.reference, bound, team: Team::solo() }
+        Deriver { reference: self.joined.reference, bound, pool: ThreadPool::serial() }
     }
 }
 
@@ -55,7 +55,7 @@ impl Deriver<'_> {
         let mut row = vec![0.0; arrays.iter().map(Variable::elements).sum()];
         let words = bytemuck::cast_slice_mut(&mut row);
         // SAFETY: the caller's promise.
-        match unsafe { self.bound.record((position, key), &mut self.team, &arrays, words) } {
+        match unsafe { self.bound.record((position, key), &mut self.pool, &arrays, words) } {
             Ok(()) => Ok(row),
             Err(Fault::Memory) => Err(explain::out_of_memory()),
             Err(_) => {

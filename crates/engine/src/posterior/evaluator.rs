@@ -1,57 +1,57 @@
 //! Evaluates a posterior by running its machine code.
 
 use forge_inference::density::{Evaluator, Fault};
-use forge_runtime::execute::Team;
+use forge_runtime::execute::ThreadPool;
 
 use super::Posterior;
 use super::bound::Bound;
 
 pub struct Native<'a, 'm> {
     posterior: &'a Posterior<'m>,
-    pub team: Team,
-    ordinary: Option<Bound<'a>>,
-    careful: Option<Bound<'a>>,
+    pub pool: ThreadPool,
+    fast_path: Option<Bound<'a>>,
+    fallback: Option<Bound<'a>>,
     record: Option<Bound<'a>>,
 }
 
 impl<'a, 'm> Native<'a, 'm> {
     pub fn new(posterior: &'a Posterior<'m>) -> Self {
-        let [ordinary, record] = [&posterior.ordinary, &posterior.record]
+        let [fast_path, record] = [&posterior.fast_path, &posterior.record]
             .map(|loaded| loaded.as_ref().map(|loaded| Bound::new(loaded, &posterior.joined)));
-        let team = Team::new(posterior.team.0, posterior.team.1).shared_by(posterior.lanes);
-        Self { posterior, team, ordinary, careful: None, record }
+        let pool = ThreadPool::new(posterior.pool.0, posterior.pool.1).shared_by(posterior.lanes);
+        Self { posterior, pool, fast_path, fallback: None, record }
     }
 
-    pub fn careful_gradient(
+    pub fn fallback_gradient(
         &mut self,
         position: &[f64],
         gradient: &mut [f64],
     ) -> Result<f64, Fault> {
-        let careful = match &mut self.careful {
-            Some(careful) => careful,
-            none => none.insert(Bound::new(self.posterior.careful()?, &self.posterior.joined)),
+        let fallback = match &mut self.fallback {
+            Some(fallback) => fallback,
+            none => none.insert(Bound::new(self.posterior.fallback()?, &self.posterior.joined)),
         };
         // SAFETY: it is a gradient program.
-        Ok(unsafe { careful.gradient(position, &mut self.team, gradient) }?.0)
+        Ok(unsafe { fallback.gradient(position, &mut self.pool, gradient) }?.0)
     }
 }
 
 impl Evaluator for Native<'_, '_> {
     fn gradient(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
-        if let Some(ordinary) = &mut self.ordinary
+        if let Some(fast_path) = &mut self.fast_path
             // SAFETY: it is a gradient program.
-            && let (density, true) = unsafe { ordinary.gradient(position, &mut self.team, gradient) }?
+            && let (density, true) = unsafe { fast_path.gradient(position, &mut self.pool, gradient) }?
         {
             return Ok(density);
         }
-        self.careful_gradient(position, gradient)
+        self.fallback_gradient(position, gradient)
     }
 
     fn record(&mut self, position: &[f64], key: u64, row: &mut [u64]) -> Result<(), Fault> {
         let program = self.record.as_mut().expect("the model was compiled to be sampled");
         let variables = &self.posterior.joined.variables;
         // SAFETY: it gives the parameters and outputs, which those are.
-        unsafe { program.record((position, key), &mut self.team, variables, row) }
+        unsafe { program.record((position, key), &mut self.pool, variables, row) }
     }
 
     /// In order, since a parameter's bounds and start may depend on those before it.
@@ -67,7 +67,7 @@ impl Evaluator for Native<'_, '_> {
     }
 
     fn failed_solves(&self) -> u64 {
-        let programs = [&self.ordinary, &self.careful, &self.record].into_iter().flatten();
+        let programs = [&self.fast_path, &self.fallback, &self.record].into_iter().flatten();
         programs.map(|program| program.instance.failed_solves()).sum()
     }
 }

@@ -133,7 +133,7 @@ impl Posterior<'_> {
         match fault {
             Fault::Memory => out_of_memory(),
             Fault::Compiler => {
-                let bug = self.joined.compiled.careful(reference.model).err();
+                let bug = self.joined.compiled.fallback(reference.model).err();
                 caused("run::compiler", fault, bug)
             }
             Fault::Device => {

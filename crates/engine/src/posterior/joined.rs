@@ -112,14 +112,14 @@ impl<'a> Joined<'a> {
 
 fn check_data(reference: &Reference, checks: &Module) -> Result<(), Diagnostic> {
     let failed: Vec<usize> = match Loaded::new(checks, *reference) {
-        Ok(loaded) => loaded.objections().collect(),
+        Ok(loaded) => loaded.guard_failures().collect(),
         // Its peers have gone on, so this process cannot ask them for rows.
         Err(fault) if reference.dataset.is_shared_out() => return Err(explain::failed_load(fault)),
         // A failed check may be why memory ran out.
         Err(_) => {
             let can_fail =
-                |&check: &usize| checks.graph.as_real(checks.objections[check]) != Some(0.0);
-            let suspects = (0..checks.objections.len()).filter(can_fail);
+                |&check: &usize| checks.graph.as_real(checks.guard_failures[check]) != Some(0.0);
+            let suspects = (0..checks.guard_failures.len()).filter(can_fail);
             let error = explain::first_failure(reference, Space::Declared, suspects);
             return Err(error.unwrap_or_else(explain::out_of_memory));
         }

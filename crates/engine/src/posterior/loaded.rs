@@ -8,7 +8,7 @@ use forge_compiler::cpu::Import;
 use forge_compiler::ir::{Field, Id, Input, Map, Node};
 use forge_front::model::DataId;
 use forge_inference::density::Fault;
-use forge_runtime::execute::{Instance, Team, Words, tiled};
+use forge_runtime::execute::{Instance, ThreadPool, Words, tiled};
 
 use super::reference::{self, Reference};
 use super::tables::Tables;
@@ -65,7 +65,7 @@ impl<'a> Loaded<'a> {
         unsafe {
             match peers.filter(|_| dataset.is_shared_out()) {
                 Some(peers) => peers.prepare(&mut loaded.loading, &held),
-                None => loaded.loading.run(&mut Team::solo()),
+                None => loaded.loading.run(&mut ThreadPool::serial()),
             }
         }?;
         for (&id, &slot) in module.prepared.iter().zip(&module.load.exports) {
@@ -101,11 +101,11 @@ impl<'a> Loaded<'a> {
         unsafe { std::slice::from_raw_parts(start, words.len()) }
     }
 
-    /// The places of the module's objections that the data raises.
-    pub fn objections(&self) -> impl Iterator<Item = usize> {
+    /// The places of the module's guard failures that the data raises.
+    pub fn guard_failures(&self) -> impl Iterator<Item = usize> {
         let is_raised = |id: &Id| f64::from_bits(self.imports[&Import::Node(*id)]) != 0.0;
         self.module
-            .objections
+            .guard_failures
             .iter()
             .enumerate()
             .filter(move |(_, id)| is_raised(id))

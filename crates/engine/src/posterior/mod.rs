@@ -56,13 +56,13 @@ pub fn load_data(
 
 pub struct Posterior<'a> {
     pub joined: Joined<'a>,
-    /// Absent if the data is not ordinary.
-    ordinary: Option<Loaded<'a>>,
+    /// Absent if the data fails the fast path's guards.
+    fast_path: Option<Loaded<'a>>,
     rows: Outcome,
-    careful: OnceLock<Result<Loaded<'a>, Fault>>,
+    fallback: OnceLock<Result<Loaded<'a>, Fault>>,
     record: Option<Loaded<'a>>,
     /// How many devices share the rows in each evaluator, and how many threads they run on.
-    team: (usize, usize),
+    pool: (usize, usize),
     /// How many chains each evaluator takes through the rows together.
     lanes: usize,
     acceleration: Option<Acceleration>,
@@ -89,17 +89,17 @@ impl<'a> Posterior<'a> {
     /// Prepares the gradient for the CPU, in place of any for GPUs.
     fn load_for_cpu(&mut self) -> Result<(), Diagnostic> {
         let Joined { reference, compiled, .. } = self.joined;
-        (self.ordinary, self.rows, self.careful) = (None, Outcome::default(), OnceLock::new());
+        (self.fast_path, self.rows, self.fallback) = (None, Outcome::default(), OnceLock::new());
         if compiled.options.optimise {
-            let (loaded, rows) = tables::load_ordinary(compiled, reference)?;
-            if loaded.objections().count() == 0 {
-                (self.ordinary, self.rows) = (Some(loaded), rows);
+            let (loaded, rows) = tables::load_fast_path(compiled, reference)?;
+            if loaded.guard_failures().count() == 0 {
+                (self.fast_path, self.rows) = (Some(loaded), rows);
             } else {
                 self.rows.obstacles.push(Obstacle::Unusual);
             }
         }
-        if self.ordinary.is_none() {
-            self.careful().map_err(|fault| self.explain_fault(fault, &[], None))?;
+        if self.fast_path.is_none() {
+            self.fallback().map_err(|fault| self.explain_fault(fault, &[], None))?;
         }
         Ok(())
     }
@@ -116,53 +116,53 @@ impl<'a> Posterior<'a> {
         let record = compiled.record.as_ref().map(|module| Loaded::new(module, reference));
         Ok(Self {
             joined,
-            ordinary: None,
+            fast_path: None,
             rows: Outcome::default(),
-            careful: OnceLock::new(),
+            fallback: OnceLock::new(),
             record: record.transpose().map_err(explain::failed_load)?,
-            team: (1, 1),
+            pool: (1, 1),
             lanes: 1,
             acceleration: None,
         })
     }
 
     /// Replaces the gradient by one with kernels. GPUs take the rows as they are.
-    fn load_for_gpus(&mut self, may_be_ordinary: bool) -> Result<(), Diagnostic> {
+    fn load_for_gpus(&mut self, tries_fast_path: bool) -> Result<(), Diagnostic> {
         let Joined { reference, compiled, .. } = self.joined;
-        let load = |is_ordinary| {
-            let module = compiled.for_gpus(reference.model, is_ordinary).map_err(explain::bug)?;
+        let load = |is_fast_path| {
+            let module = compiled.for_gpus(reference.model, is_fast_path).map_err(explain::bug)?;
             Loaded::new(module, reference).map_err(explain::failed_load)
         };
-        (self.ordinary, self.rows, self.careful) = (None, Outcome::default(), OnceLock::new());
-        let ordinary = may_be_ordinary.then(|| load(true)).transpose()?;
-        self.ordinary = ordinary.filter(|loaded| loaded.objections().count() == 0);
-        if self.ordinary.is_none() {
-            self.careful = Ok(load(false)?).into();
+        (self.fast_path, self.rows, self.fallback) = (None, Outcome::default(), OnceLock::new());
+        let fast_path = tries_fast_path.then(|| load(true)).transpose()?;
+        self.fast_path = fast_path.filter(|loaded| loaded.guard_failures().count() == 0);
+        if self.fast_path.is_none() {
+            self.fallback = Ok(load(false)?).into();
         }
         Ok(())
     }
 
-    fn careful(&self) -> Result<&Loaded<'a>, Fault> {
+    fn fallback(&self) -> Result<&Loaded<'a>, Fault> {
         let load = || {
             let module = self
                 .joined
                 .compiled
-                .careful(self.joined.reference.model)
+                .fallback(self.joined.reference.model)
                 .map_err(|_| Fault::Compiler)?;
             Loaded::new(module, self.joined.reference)
         };
-        self.careful.get_or_init(load).as_ref().map_err(|fault| *fault)
+        self.fallback.get_or_init(load).as_ref().map_err(|fault| *fault)
     }
 
     pub fn parameters(&self) -> &[Variable] {
         self.joined.parameters()
     }
 
-    /// Uses the careful gradient everywhere, so that it can be tested.
-    pub fn be_careful(&mut self) {
-        (self.ordinary, self.rows, self.acceleration) = (None, Outcome::default(), None);
+    /// Uses the fallback everywhere, so that it can be tested.
+    pub fn use_fallback(&mut self) {
+        (self.fast_path, self.rows, self.acceleration) = (None, Outcome::default(), None);
         // Any fault is met again at the first gradient.
-        let _ = self.careful();
+        let _ = self.fallback();
     }
 
     pub fn peers(&self) -> Option<&'a Peers> {
@@ -171,7 +171,7 @@ impl<'a> Posterior<'a> {
 
     /// The gradient that is tried first.
     fn usual(&self) -> &Loaded<'a> {
-        let loaded = self.ordinary.as_ref().or_else(|| self.careful.get()?.as_ref().ok());
+        let loaded = self.fast_path.as_ref().or_else(|| self.fallback.get()?.as_ref().ok());
         loaded.expect("the model was compiled to be evaluated")
     }
 
@@ -202,12 +202,12 @@ impl<'a> Posterior<'a> {
 
     /// Has each evaluator share the rows among `devices` devices, which run on `threads` threads.
     pub fn shard(&mut self, devices: usize, threads: usize) {
-        self.team = (devices, threads);
+        self.pool = (devices, threads);
     }
 
-    /// Whether the data lets the ordinary gradient be used.
-    pub fn is_ordinary(&self) -> bool {
-        self.ordinary.is_some()
+    /// Whether the data lets the fast path be used.
+    pub fn has_fast_path(&self) -> bool {
+        self.fast_path.is_some()
     }
 
     /// Moves the passes over the rows to GPUs. Each group of them shares out the rows and serves one
@@ -218,7 +218,7 @@ impl<'a> Posterior<'a> {
         chains: usize,
     ) -> Result<(), GpuError> {
         if self.module().kernels.is_none() {
-            self.load_for_gpus(self.is_ordinary())?;
+            self.load_for_gpus(self.has_fast_path())?;
         }
         self.acceleration = Some(Acceleration::new(self.usual(), groups, chains)?);
         Ok(())

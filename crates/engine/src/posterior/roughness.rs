@@ -95,15 +95,16 @@ fn culprit(reference: &Reference, log_psi: ExprId, varied: usize, crossing: Cros
         condition = Some(culprit).filter(|&id| model[id].element == Element::Int).or(condition);
         let mut operands = match model[culprit].op {
             Op::State(scan, _) => model.operands(&Op::Scan(scan, 0)),
-            Op::Derived { value, .. } => vec![value],
+            Op::CustomDerivative { value, .. } => vec![value],
             ref op => model.operands(op),
         };
         operands.retain(|&id| model[id].stage >= Stage::Parameter && !seen.contains(&id));
         // The one operand that varies is to blame, unless this operation can itself be.
         let next = match (&operands[..], &model[culprit].op) {
-            (&[only], Op::Index { .. } | Op::Comprehension { .. } | Op::Derived { .. }) => {
-                Some(only)
-            }
+            (
+                &[only],
+                Op::Index { .. } | Op::Comprehension { .. } | Op::CustomDerivative { .. },
+            ) => Some(only),
             _ => operands.into_iter().find(|&id| seen.insert(id) && breaks(id)),
         };
         match next {

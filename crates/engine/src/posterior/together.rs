@@ -1,5 +1,5 @@
 //! Evaluates many chains in step, so that they share each pass over the data, each launch on the
-//! GPUs and each collective. Starts, outputs and the careful gradient, where that is only a
+//! GPUs and each collective. Starts, outputs and the fallback, where that is only a
 //! fallback, go one by one on the host.
 
 use forge_compiler::compile::Module;
@@ -94,16 +94,16 @@ impl Evaluator for Together<'_, '_> {
         let mut outcome = alike.and_then(|()| unsafe {
             match &mut self.gpus {
                 Some(gpus) => run(instances, gpus.group(), peers),
-                None => run(instances, &mut self.host.team, peers),
+                None => run(instances, &mut self.host.pool, peers),
             }
         });
-        let is_careful = self.posterior.ordinary.is_none();
+        let is_fallback = self.posterior.fast_path.is_none();
         for (lane, query) in self.lanes.iter().zip(&mut *queries) {
             let before = query.failed_solves + self.host.failed_solves();
             // SAFETY: it is a gradient program, and has run.
             query.answer = match outcome.and_then(|()| unsafe { lane.result(query.gradient) }) {
-                Ok((_, false)) if !is_careful => {
-                    self.host.careful_gradient(query.position, query.gradient)
+                Ok((_, false)) if !is_fallback => {
+                    self.host.fallback_gradient(query.position, query.gradient)
                 }
                 result => result.map(|(density, _)| density),
             };

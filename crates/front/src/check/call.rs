@@ -171,7 +171,7 @@ impl Checker {
                 partials.push((argument.id, self.real_of(id)));
             }
         }
-        Ok(self.add(Op::Derived { value: result.id, partials }, Element::Real, Vec::new()))
+        Ok(self.add(Op::CustomDerivative { value: result.id, partials }, Element::Real, Vec::new()))
     }
 
     /// A stated derivative has no entry for a parameter that the body reads from outside.

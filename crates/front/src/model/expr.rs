@@ -90,7 +90,7 @@ pub enum Op {
     Matrix(Matrix, Vec<ExprId>),
     /// The real scalar `value`, but with the given derivative in each of some real scalars, and
     /// none in anything else. With no `partials` it stops the gradient.
-    Derived {
+    CustomDerivative {
         value: ExprId,
         partials: Vec<(ExprId, ExprId)>,
     },

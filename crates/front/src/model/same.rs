@@ -74,7 +74,7 @@ impl Model {
             | (Op::Stack(_), Op::Stack(_))
             | (Op::Concat(_), Op::Concat(_))
             | (Op::Product(..), Op::Product(..))
-            | (Op::Derived { .. }, Op::Derived { .. })
+            | (Op::CustomDerivative { .. }, Op::CustomDerivative { .. })
             | (Op::SegmentSum { .. }, Op::SegmentSum { .. }) => true,
             _ => a == b,
         }

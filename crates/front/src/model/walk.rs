@@ -70,7 +70,7 @@ impl Model {
             Op::Reduce { array, .. } => vec![*array],
             Op::Product(left, right) => vec![*left, *right],
             Op::SegmentSum { values, groups } => vec![*values, *groups],
-            Op::Derived { value, partials } => {
+            Op::CustomDerivative { value, partials } => {
                 let partials = partials.iter().flat_map(|&(input, partial)| [input, partial]);
                 [*value].into_iter().chain(partials).collect()
             }

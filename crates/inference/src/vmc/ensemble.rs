@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use forge_runtime::cluster::{Holding, World};
-use forge_runtime::execute::{Blocks, Team, Tree};
+use forge_runtime::execute::{Blocks, ThreadPool, Tree};
 use forge_runtime::kernels::Kernels;
 use forge_runtime::random::mix;
 
@@ -26,7 +26,7 @@ pub struct Ensemble<'a> {
     world: &'a dyn World,
     plan: Blocks,
     devices: Vec<Device<'a>>,
-    team: Team,
+    pool: ThreadPool,
     total: Tree,
 }
 
@@ -74,8 +74,8 @@ impl<'a> Ensemble<'a> {
             })
         });
         let devices: Vec<Device> = agree(world, devices.collect())?;
-        let team = Team::new(devices.len(), layout.threads);
-        Ok(Self { wavefunction, kernels, world, plan, devices, team, total: Tree::default() })
+        let pool = ThreadPool::new(devices.len(), layout.threads);
+        Ok(Self { wavefunction, kernels, world, plan, devices, pool, total: Tree::default() })
     }
 
     /// How many numbers `records` has for each walker.
@@ -152,7 +152,7 @@ impl<'a> Ensemble<'a> {
     }
 
     fn on_each(&mut self, work: impl Fn(&mut Device) -> Result<(), Breakdown> + Sync) {
-        self.team.each(&mut self.devices, |_, device| device.outcome = work(device));
+        self.pool.each(&mut self.devices, |_, device| device.outcome = work(device));
     }
 
     fn outcome(&self) -> Result<(), Breakdown> {
@@ -200,7 +200,7 @@ impl<'a> Ensemble<'a> {
     }
 
     pub(super) fn each_block(&mut self, work: impl Fn(&mut Block) + Sync) {
-        self.team.each(&mut self.devices, |_, device| device.blocks.iter_mut().for_each(&work));
+        self.pool.each(&mut self.devices, |_, device| device.blocks.iter_mut().for_each(&work));
     }
 
     /// The sum over all blocks of `words` numbers, which `of_block` adds to zeros.

@@ -3,13 +3,13 @@ use libm::{cos, exp, sin};
 use super::dormand_prince::inverse_fifth_root;
 use super::*;
 
-struct Outcome {
+struct Solution {
     status: Status,
     rows: Vec<f64>,
     evaluations: usize,
 }
 
-impl Outcome {
+impl Solution {
     fn failed(&self) -> bool {
         self.status == Status::Failed && self.rows.iter().all(|y| y.is_nan())
     }
@@ -33,7 +33,7 @@ fn solve_with(
     start_time: f64,
     times: &[f64],
     [rtol, atol]: [f64; 2],
-) -> Outcome {
+) -> Solution {
     let problem = Problem { start, states: start.len(), start_time, times, rtol, atol };
     solve_switched(solver, f, &[], &problem)
 }
@@ -46,7 +46,7 @@ fn solve_switched(
     f: Equations,
     comparisons: &[Comparison],
     problem: &Problem,
-) -> Outcome {
+) -> Solution {
     let Problem { start, start_time, times, .. } = *problem;
     let n = start.len();
     let (mut point, mut slope) = (vec![0.0; Query::WORDS + n], vec![f64::NAN; n]);
@@ -64,7 +64,7 @@ fn solve_switched(
         status = solver.advance(&mut point, answer, &mut rows);
         evaluations += 1;
     }
-    Outcome { status, rows, evaluations }
+    Solution { status, rows, evaluations }
 }
 
 fn solve(
@@ -73,7 +73,7 @@ fn solve(
     start_time: f64,
     times: &[f64],
     tolerances: [f64; 2],
-) -> Outcome {
+) -> Solution {
     solve_with(&mut Solver::default(), f, start, start_time, times, tolerances)
 }
 
@@ -85,9 +85,9 @@ const SPRING: Equations = |_, y, slope| [slope[0], slope[1]] = [y[1], -y[0]];
 fn error_follows_the_tolerance_at_fifth_order_cost() {
     let times: Vec<f64> = (1..=200).map(|i| f64::from(i) / 20.0).collect();
     for tolerance in [1e-4, 1e-6, 1e-9, 1e-12] {
-        let outcome = solve(SPRING, &[0.0, 1.0], 0.0, &times, [tolerance; 2]);
-        outcome.assert_near(times.iter().flat_map(|&t| [sin(t), cos(t)]), 20.0 * tolerance);
-        assert!((outcome.evaluations as f64) < 20.0 * libm::pow(tolerance, -0.2));
+        let solution = solve(SPRING, &[0.0, 1.0], 0.0, &times, [tolerance; 2]);
+        solution.assert_near(times.iter().flat_map(|&t| [sin(t), cos(t)]), 20.0 * tolerance);
+        assert!((solution.evaluations as f64) < 20.0 * libm::pow(tolerance, -0.2));
     }
 }
 
@@ -160,8 +160,8 @@ fn bad_arguments_fail_at_once() {
         (1.0, 0.0, [1.0, 2.0], [-1e-6, 1.0]),
         (1.0, 0.0, [1.0, 2.0], [1e-6, f64::NAN]),
     ] {
-        let outcome = solve(DECAY, &[start], start_time, &times, tolerances);
-        assert!(outcome.failed() && outcome.evaluations == 0);
+        let solution = solve(DECAY, &[start], start_time, &times, tolerances);
+        assert!(solution.failed() && solution.evaluations == 0);
     }
 }
 
@@ -177,8 +177,8 @@ fn hopeless_equations_fail_in_bounded_time_and_leave_no_trace() {
     let fresh = solve(SPRING, &[0.0, 1.0], 0.0, &[3.0], USUAL);
     let solver = &mut Solver::default();
     for f in hopeless {
-        let outcome = solve_with(solver, f, &[1.0], 0.0, &[0.0, 0.5, 2.0], USUAL);
-        assert!(outcome.failed() && outcome.evaluations < 101_000);
+        let solution = solve_with(solver, f, &[1.0], 0.0, &[0.0, 0.5, 2.0], USUAL);
+        assert!(solution.failed() && solution.evaluations < 101_000);
         assert_eq!(solve_with(solver, SPRING, &[0.0, 1.0], 0.0, &[3.0], USUAL).rows, fresh.rows);
     }
 }
@@ -205,8 +205,8 @@ fn following_the_scale_costs_little_more_than_an_absolute_tolerance() {
 #[test]
 fn the_steps_do_not_depend_on_the_units() {
     let [whole, tiny] = [1.0, 2f64.powi(-100)].map(|unit| {
-        let outcome = solve(DECAY, &[unit], 0.0, &[100.0], [1e-6, 0.0]);
-        outcome.rows[0] / unit
+        let solution = solve(DECAY, &[unit], 0.0, &[100.0], [1e-6, 0.0]);
+        solution.rows[0] / unit
     });
     assert!(whole == tiny && (whole * exp(100.0) - 1.0).abs() < 1e-4, "{whole} and {tiny}");
 }
@@ -215,23 +215,23 @@ fn the_steps_do_not_depend_on_the_units() {
 fn an_event_is_found_to_the_last_place_in_few_evaluations() {
     let solver = &mut Solver::default();
     let late: Equations = |t, _, slope| slope[0] = f64::from(t > 1.3);
-    let outcome =
+    let solution =
         solve_switched(solver, late, &[(|t, _| t - 1.3, true)], &from_zero(&[0.0], &[5.0]));
-    outcome.assert_near([3.7], 1e-14);
-    assert!(outcome.evaluations < 70, "{}", outcome.evaluations);
+    solution.assert_near([3.7], 1e-14);
+    assert!(solution.evaluations < 70, "{}", solution.evaluations);
 
     let drain: Equations = |_, y, slope| slope[0] = if y[0] > 0.0 { -1.0 - y[0] } else { 0.0 };
-    let outcome =
+    let solution =
         solve_switched(solver, drain, &[(|_, y| y[0], false)], &from_zero(&[1.0], &[5.0]));
-    outcome.assert_near([0.0], 1e-14);
-    assert!(outcome.evaluations < 120, "{}", outcome.evaluations);
+    solution.assert_near([0.0], 1e-14);
+    assert!(solution.evaluations < 120, "{}", solution.evaluations);
 }
 
 #[test]
 fn sliding_fails_in_bounded_time() {
     let solver = &mut Solver::default();
     let sliding: Equations = |_, y, slope| slope[0] = if y[0] > 0.0 { -1.0 } else { 0.5 };
-    let outcome =
+    let solution =
         solve_switched(solver, sliding, &[(|_, y| y[0], false)], &from_zero(&[1.0], &[5.0]));
-    assert!(outcome.failed() && outcome.evaluations < 5_000, "{}", outcome.evaluations);
+    assert!(solution.failed() && solution.evaluations < 5_000, "{}", solution.evaluations);
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use forge_runtime::execute::Combine;
 
 use super::{Forward, Gradient};
-use crate::ir::{Collect, Fill, Id, Kind, Node, Part, Recurrence, Stage, Substitution, Track};
+use crate::ir::{
+    BindingTime, Collect, Fill, Id, Kind, Node, Part, Recurrence, Substitution, Track,
+};
 
 impl Forward<'_> {
     /// An array like `collect`, which is zero where `parts` put nothing.
@@ -115,8 +117,8 @@ impl Forward<'_> {
         for track in &copy.tracks {
             let count = if is_carried(self, track) { directions.len() + 1 } else { 0 };
             let shape = self.graph.shape(track.past).to_vec();
-            let pasts =
-                (0..count).map(|_| self.graph.bound(Kind::Real, shape.clone(), Stage::Parameter));
+            let pasts = (0..count)
+                .map(|_| self.graph.bound(Kind::Real, shape.clone(), BindingTime::Parameter));
             further.push(pasts.collect());
             self.record(track.past, &directions, &further[further.len() - 1]);
         }

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use forge_runtime::kernels::Function;
 
 use super::scalar::{Partial, partials};
-use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Scope, Stage, Unary};
+use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Scope, Unary};
 
 /// With more coordinates than this, or an unknown number, a loop takes one particle at a time.
 const MOST_DIRECTIONS: i64 = 48;
@@ -109,7 +109,7 @@ enum Factor {
 
 impl Forward<'_> {
     fn gradient(&mut self, id: Id) -> Gradient {
-        if self.graph.stage(id) < Stage::Parameter || self.graph.kind(id) != Kind::Real {
+        if !self.graph.uses_parameters(id) || self.graph.kind(id) != Kind::Real {
             return Gradient::new();
         }
         if let Some(known) = self.gradients.get(&id) {
@@ -198,7 +198,7 @@ impl Forward<'_> {
         if let Some(&known) = self.chosen.get(&id) {
             return known;
         }
-        let is_chosen = self.graph.stage(id) == Stage::Parameter
+        let is_chosen = self.graph.uses_parameters(id)
             && (matches!(self.graph[id], Node::Select(..) | Node::Bound { .. })
                 || self
                     .graph

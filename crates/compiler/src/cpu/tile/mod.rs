@@ -18,7 +18,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value};
 use forge_runtime::execute::Routine;
 use forge_runtime::kernels::TILE;
-use plan::{Plan, Task};
+use plan::{Task, Tiling};
 use product::Product;
 use variation::Variation;
 
@@ -33,7 +33,7 @@ const COLUMN: i64 = TILE as i64 + 8;
 const CACHED_WORDS: i64 = 1 << 17;
 
 struct Tile<'p> {
-    plan: &'p Plan,
+    plan: &'p Tiling,
     variation: &'p Variation,
     first: Value,
     rows: Value,

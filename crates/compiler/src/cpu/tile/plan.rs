@@ -15,7 +15,7 @@ use crate::schedule::{Loop, Order, Statement, Storage, Write, walk};
 /// Varying conditions, which pick the rows where all of them hold.
 pub type Mask = Vec<Id>;
 
-pub struct Plan {
+pub struct Tiling {
     pub tasks: Vec<Task>,
     /// The parts of each sweep.
     pub sweeps: Vec<Vec<Sweep>>,
@@ -69,7 +69,7 @@ impl Sweep {
     }
 }
 
-pub fn plan(graph: &mut Graph, variation: &Variation, body: &[Statement]) -> Plan {
+pub fn plan(graph: &mut Graph, variation: &Variation, body: &[Statement]) -> Tiling {
     let mut planner = Planner {
         graph,
         variation,
@@ -80,7 +80,7 @@ pub fn plan(graph: &mut Graph, variation: &Variation, body: &[Statement]) -> Pla
     };
     let tasks = planner.block(body);
     let sweeps = planner.sweeps.into_iter().map(|sweep| divide(graph, variation, sweep)).collect();
-    Plan { tasks, sweeps, by_row: summed::needed_by_row(graph, variation, body) }
+    Tiling { tasks, sweeps, by_row: summed::needed_by_row(graph, variation, body) }
 }
 
 struct Planner<'a> {

@@ -3,7 +3,7 @@
 use forge_inference::density::{Evaluator, Fault};
 use forge_inference::nuts::START_ATTEMPTS;
 use forge_runtime::cuda::Group;
-use forge_runtime::execute::{Instance, Pass, Passes, Share, Shares, Team};
+use forge_runtime::execute::{Instance, Pass, Passes, Share, Shares, ThreadPool};
 
 use super::{Expected, noise, nudged};
 use crate::posterior::accelerated::lock;
@@ -64,7 +64,7 @@ impl Posterior<'_> {
         let mut on_host = |position: &[f64]| {
             bound.move_to(position);
             // SAFETY: `Bound::new` set every import.
-            unsafe { run(&mut [&mut bound.instance], &mut Team::solo(), self.peers()) }?;
+            unsafe { run(&mut [&mut bound.instance], &mut ThreadPool::serial(), self.peers()) }?;
             Ok(self.results(&bound))
         };
         let values = on_host(&position)?;
@@ -80,7 +80,7 @@ impl Posterior<'_> {
         let mut results = vec![0.0; 1 + self.joined.dimension];
         // SAFETY: it is a gradient program, and has run.
         match unsafe { bound.result(&mut results[1..]) } {
-            Ok((density, is_sure)) if is_sure || !self.is_ordinary() => results[0] = density,
+            Ok((density, is_sure)) if is_sure || !self.has_fast_path() => results[0] = density,
             _ => results.fill(f64::NAN),
         }
         results
@@ -93,7 +93,7 @@ impl Posterior<'_> {
             lane.move_to(&point.position);
             &mut lane.instance
         });
-        let mut passes = OrOnHost { group, host: Team::solo() };
+        let mut passes = OrOnHost { group, host: ThreadPool::serial() };
         // SAFETY: `Bound::new` set every import, and the group was made for this program.
         let outcome = unsafe { run(&mut instances.collect::<Vec<_>>(), &mut passes, self.peers()) };
         if let Some(failure) = group.failure.take() {
@@ -123,7 +123,7 @@ impl Posterior<'_> {
 /// The group keeps the failure.
 struct OrOnHost<'a> {
     group: &'a mut Group,
-    host: Team,
+    host: ThreadPool,
 }
 
 impl Passes for OrOnHost<'_> {

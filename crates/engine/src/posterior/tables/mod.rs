@@ -39,8 +39,8 @@ pub struct Table {
 
 pub type Tables = [Table; MOST_TABLES];
 
-/// The ordinary gradient, in the forms that suit the data.
-pub fn load_ordinary<'a>(
+/// The fast path, in the forms that suit the data.
+pub fn load_fast_path<'a>(
     compiled: &'a Compiled,
     mut reference: Reference<'a>,
 ) -> Result<(Loaded<'a>, Outcome), Diagnostic> {
@@ -75,7 +75,7 @@ pub fn load_ordinary<'a>(
         }
         outcome.obstacles.extend(obstacle);
     }
-    let module = compiled.ordinary(reference.model, choice).map_err(explain::bug)?;
+    let module = compiled.fast_path(reference.model, choice).map_err(explain::bug)?;
     for ([main, rest], bundles) in unfilled {
         let held = reference.table_needs(module, main).map_err(explain::failed_load)?;
         [tables[main], tables[rest]] = bundles.fill(held);

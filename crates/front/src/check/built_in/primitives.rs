@@ -157,7 +157,11 @@ impl Checker {
         let shape = self.shape(array).to_vec();
         self.tabulate(&shape, |checker, position| {
             let value = checker.element(array, 0, position);
-            checker.add(Op::Derived { value, partials: Vec::new() }, Element::Real, Vec::new())
+            checker.add(
+                Op::CustomDerivative { value, partials: Vec::new() },
+                Element::Real,
+                Vec::new(),
+            )
         })
     }
 }

@@ -146,7 +146,7 @@ impl Checker {
             Op::Apply(Scalar::Divide, _) => fixed(1),
             Op::If { .. } => fixed(0),
             Op::Reduce { reduction, .. } => *reduction == Reduction::Sum,
-            Op::Apply(..) | Op::Matrix(..) | Op::Derived { .. } | Op::Ode(_) => false,
+            Op::Apply(..) | Op::Matrix(..) | Op::CustomDerivative { .. } | Op::Ode(_) => false,
             _ => true,
         };
         if linear { degrees().fold(Degree::Linear, Degree::max) } else { Degree::NonLinear }

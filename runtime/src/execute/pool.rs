@@ -1,4 +1,4 @@
-//! The devices that share one chain's rows.
+//! The thread pool that runs the CPU devices among which one chain's rows are shared.
 //!
 //! A gradient may take microseconds, so waiting threads spin before they sleep. There are never
 //! more threads than the caller has cores for: with more devices than that, a thread takes several.
@@ -15,44 +15,44 @@ const YIELDS: u32 = 2_000;
 /// Takes a thread's number.
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
-/// The calling thread is the team's first.
-pub struct Team {
+/// The calling thread is the pool's first.
+pub struct ThreadPool {
     devices: usize,
     /// How many chains may take turns at each tile of rows.
     pub(super) lanes: usize,
     board: Arc<Board>,
-    helpers: Vec<JoinHandle<()>>,
+    workers: Vec<JoinHandle<()>>,
 }
 
 #[derive(Default)]
 struct Board {
-    /// Goes up when there is a new job. A null one means that the team is breaking up.
+    /// Goes up when there is a new job. A null one means that the pool is shutting down.
     round: AtomicUsize,
     job: AtomicPtr<Job<'static>>,
     unfinished: AtomicUsize,
 }
 
-impl Team {
-    pub fn solo() -> Team {
-        Team { devices: 1, lanes: 1, board: Arc::default(), helpers: Vec::new() }
+impl ThreadPool {
+    pub fn serial() -> ThreadPool {
+        ThreadPool { devices: 1, lanes: 1, board: Arc::default(), workers: Vec::new() }
     }
 
-    /// If the system refuses a thread, the team makes do with fewer.
-    pub fn new(devices: usize, threads: usize) -> Team {
-        let mut team = Team::solo();
-        team.devices = devices.max(1);
+    /// If the system refuses a thread, the pool makes do with fewer.
+    pub fn new(devices: usize, threads: usize) -> ThreadPool {
+        let mut pool = ThreadPool::serial();
+        pool.devices = devices.max(1);
         for thread in 1..threads.min(devices) {
-            let board = Arc::clone(&team.board);
-            let Ok(helper) = thread::Builder::new().spawn(move || board.serve(thread)) else {
+            let board = Arc::clone(&pool.board);
+            let Ok(worker) = thread::Builder::new().spawn(move || board.serve(thread)) else {
                 break;
             };
-            team.helpers.push(helper);
+            pool.workers.push(worker);
         }
-        team
+        pool
     }
 
     /// Has up to `lanes` chains read the rows together.
-    pub fn shared_by(mut self, lanes: usize) -> Team {
+    pub fn shared_by(mut self, lanes: usize) -> ThreadPool {
         self.lanes = lanes.max(1);
         self
     }
@@ -64,7 +64,7 @@ impl Team {
     /// Runs `work` on each item, with its place, and waits for all. `work` must not panic.
     pub fn each<T: Send>(&mut self, items: &mut [T], work: impl Fn(usize, &mut T) + Sync) {
         let (first, count, threads) =
-            (AtomicPtr::new(items.as_mut_ptr()), items.len(), self.helpers.len() + 1);
+            (AtomicPtr::new(items.as_mut_ptr()), items.len(), self.workers.len() + 1);
         let job = |thread: usize| {
             for place in count * thread / threads..count * (thread + 1) / threads {
                 // SAFETY: the threads' ranges lie within `items`, and do not overlap.
@@ -79,17 +79,17 @@ impl Team {
 
     fn post(&self, job: *mut Job<'static>) {
         self.board.job.store(job, Relaxed);
-        self.board.unfinished.store(self.helpers.len(), Relaxed);
+        self.board.unfinished.store(self.workers.len(), Relaxed);
         self.board.round.fetch_add(1, Release);
-        self.helpers.iter().for_each(|helper| helper.thread().unpark());
+        self.workers.iter().for_each(|worker| worker.thread().unpark());
     }
 }
 
-impl Drop for Team {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.post(std::ptr::null_mut());
-        for helper in self.helpers.drain(..) {
-            helper.join().expect("work does not panic");
+        for worker in self.workers.drain(..) {
+            worker.join().expect("work does not panic");
         }
     }
 }
@@ -98,7 +98,7 @@ impl Board {
     fn serve(&self, thread: usize) {
         for round in 1.. {
             wait_until(|| self.round.load(Acquire) == round, thread::park);
-            // SAFETY: `each` keeps the job alive until every helper has counted itself finished.
+            // SAFETY: `each` keeps the job alive until every worker has counted itself finished.
             let Some(job) = (unsafe { self.job.load(Relaxed).as_ref() }) else { return };
             job(thread);
             self.unfinished.fetch_sub(1, Release);
