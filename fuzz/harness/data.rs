@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
+use forge_engine::bind::{declared_sizes, load_data};
 use forge_engine::data::{Dataset, Missing, Window, load_through};
-use forge_engine::posterior::{declared_sizes, load_data};
 use forge_front::check::{Analysis, analyse};
 use forge_front::model::{DataId, Model};
 use forge_runtime::kernels::{Isa, Kernels};

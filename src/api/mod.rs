@@ -9,7 +9,7 @@ use std::{fmt, io};
 
 use forge_compiler::compile::{Compiled, Options, Purpose, compile};
 use forge_engine::data::{self, Dataset};
-use forge_engine::posterior;
+use forge_engine::{bind, posterior};
 use forge_front::check::{self, Analysis};
 use forge_front::diagnostic::{Diagnostic, render};
 use forge_front::source::Sources;
@@ -125,7 +125,7 @@ impl Model {
     pub fn bind(&self, data: &Values) -> Result<Posterior, Error> {
         let kernels = Isa::detect().and_then(Kernels::new).map_err(Error::of)?;
         deeply(|| {
-            let mut sizes = posterior::declared_sizes(&self.0.model, kernels);
+            let mut sizes = bind::declared_sizes(&self.0.model, kernels);
             let dataset = data::load_supplied(&self.0.model, &[], Some(&data.0), &mut sizes);
             let dataset = dataset.map_err(|errors| self.0.fail(&errors))?;
             let inputs = Inputs { model: self.clone(), dataset, kernels };
@@ -150,8 +150,8 @@ struct Inputs {
 impl Inputs {
     fn join<'a>(&'a self, compiled: &'a Compiled) -> Result<Density<'a>, Error> {
         let Model(programs) = &self.model;
-        let joined = Density::new(&programs.model, compiled, &self.dataset, self.kernels);
-        joined.map_err(|error| programs.fail(&[error]))
+        let bound = Density::new(&programs.model, compiled, &self.dataset, self.kernels);
+        bound.map_err(|error| programs.fail(&[error]))
     }
 }
 

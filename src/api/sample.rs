@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::thread;
 
-use forge_engine::posterior;
+use forge_engine::bind;
 use forge_engine::run::{self, Recipe, Settings};
 use forge_inference::density::{Density, Variable};
 use ndarray::{ArrayD, ArrayViewD};
@@ -99,7 +99,7 @@ impl Posterior {
 fn sample(inputs: &Inputs, settings: &Settings) -> Result<Draws, Error> {
     let (model, outer) = (&inputs.model.0, [settings.chains, settings.draws as usize]);
     let target = inputs.join(&model.for_sampling)?;
-    target.joined.demand_room(settings, 1).map_err(|error| model.fail(&[error]))?;
+    target.bound.require_room(settings, 1).map_err(|error| model.fail(&[error]))?;
     // They are held twice, while they are sorted by variable.
     let factors = [
         2,
@@ -109,7 +109,7 @@ fn sample(inputs: &Inputs, settings: &Settings) -> Result<Draws, Error> {
             + run::SAMPLER_COLUMNS.len(),
     ];
     let bytes = factors.iter().fold(size_of::<f64>(), |all, &n| all.saturating_mul(n));
-    posterior::demand_memory(bytes as u64, "holding the draws", "take fewer draws")
+    bind::require_memory(bytes as u64, "holding the draws", "take fewer draws")
         .map_err(|error| model.fail(&[error]))?;
     let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let (draws, summary) = run::sample_in_memory(&target, settings, cores).map_err(|error| {

@@ -2,8 +2,10 @@
 
 use forge_compiler::compile::{Compiled, Options, Purpose, compile};
 use forge_compiler::lower::Space;
+use forge_engine::bind::load_data;
 use forge_engine::data::{Dataset, Missing};
-use forge_engine::posterior::{Posterior, Reference, load_data};
+use forge_engine::environment::Environment;
+use forge_engine::posterior::Posterior;
 use forge_front::check::{Analysis, analyse};
 use forge_front::model::Model;
 use forge_front::source::Sources;
@@ -74,13 +76,13 @@ impl Case {
     }
 
     pub fn interpreted_density(&self, position: &[f64]) -> f64 {
-        let reference = Reference::new(&self.model, &self.dataset, self.kernels).at(position, KEY);
-        reference.evaluate(Space::Unconstrained, |lowering| lowering.density()).unwrap().reals()[0]
+        let env = Environment::new(&self.model, &self.dataset, self.kernels).at(position, KEY);
+        env.evaluate(Space::Unconstrained, |lowering| lowering.density()).unwrap().reals()[0]
     }
 
     pub fn interpreted(&self, position: &[f64]) -> Results {
-        let reference = Reference::new(&self.model, &self.dataset, self.kernels).at(position, KEY);
-        let gradient = reference.evaluate(Space::Unconstrained, |lowering| {
+        let env = Environment::new(&self.model, &self.dataset, self.kernels).at(position, KEY);
+        let gradient = env.evaluate(Space::Unconstrained, |lowering| {
             let (density, coordinates) = (lowering.density(), lowering.coordinates());
             let caution = forge_compiler::autodiff::Caution::Always;
             let (_, parts) = forge_compiler::autodiff::gradient(
@@ -101,7 +103,7 @@ impl Case {
             density: self.interpreted_density(position),
             gradient: gradient.unwrap().reals(),
             record: recorded
-                .flat_map(|value| reference.reals(Space::Unconstrained, value).unwrap())
+                .flat_map(|value| env.reals(Space::Unconstrained, value).unwrap())
                 .collect(),
         }
     }

@@ -1,6 +1,6 @@
 //! The CUDA back end against the CPU's, under the emulator.
 
-use forge_engine::posterior::GpuError;
+use forge_engine::gpu_check::GpuError;
 use forge_inference::density::{Density, Query};
 use forge_runtime::cuda::open_emulated;
 use serde_json::json;

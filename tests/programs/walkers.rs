@@ -2,7 +2,9 @@
 
 use forge_compiler::compile::Compiled;
 use forge_compiler::lower::Space;
-use forge_engine::posterior::{Ansatz, Joined, Reference};
+use forge_engine::bind::BoundModel;
+use forge_engine::environment::Environment;
+use forge_engine::wavefunction::TrialWavefunction;
 use forge_inference::vmc::{Ensemble, Layout, Method, Quantity, Settings, State, Wavefunction};
 use forge_runtime::cluster::{World, on_threads};
 use forge_runtime::cuda::open_emulated;
@@ -13,25 +15,27 @@ use crate::assert_close;
 use crate::case::{Case, for_each_seed};
 use crate::tools::has_program;
 
-fn ansatz<'a>(case: &'a Case, compiled: &'a Compiled) -> Ansatz<'a> {
-    let reference = Reference::new(&case.model, &case.dataset, case.kernels);
-    Ansatz::new(Joined::new(reference, compiled).unwrap()).unwrap()
+fn wavefunction<'a>(case: &'a Case, compiled: &'a Compiled) -> TrialWavefunction<'a> {
+    let env = Environment::new(&case.model, &case.dataset, case.kernels);
+    TrialWavefunction::new(BoundModel::new(env, compiled).unwrap()).unwrap()
 }
 
-fn position(ansatz: &Ansatz, seed: u64) -> Vec<f64> {
+fn position(wavefunction: &TrialWavefunction, seed: u64) -> Vec<f64> {
     let mut stream = Stream::new(seed, 0, 0, 0);
-    let parameters = (0..ansatz.dimension()).map(|_| 0.5 * stream.normal()).collect();
-    [parameters, (0..ansatz.coordinates()).map(|_| stream.normal()).collect::<Vec<_>>()].concat()
+    let parameters = (0..wavefunction.dimension()).map(|_| 0.5 * stream.normal()).collect();
+    [parameters, (0..wavefunction.coordinates()).map(|_| stream.normal()).collect::<Vec<_>>()]
+        .concat()
 }
 
 fn assert_agrees_with_differences(case: &Case, seed: u64) {
     const STEP: f64 = 5e-4;
     let compiled = case.compile(true);
-    let (ansatz, problem) = (ansatz(case, &compiled), case.model.variational.as_ref().unwrap());
-    let (position, dimension) = (position(&ansatz, seed), ansatz.dimension());
+    let (wavefunction, problem) =
+        (wavefunction(case, &compiled), case.model.variational.as_ref().unwrap());
+    let (position, dimension) = (position(&wavefunction, seed), wavefunction.dimension());
     let interpreted = |position: &[f64], id| {
-        let reference = Reference::new(&case.model, &case.dataset, case.kernels).at(position, 0);
-        reference.reals(Space::Unconstrained, id).unwrap()[0]
+        let env = Environment::new(&case.model, &case.dataset, case.kernels).at(position, 0);
+        env.reals(Space::Unconstrained, id).unwrap()[0]
     };
     let log_psi = interpreted(&position, problem.wavefunction.1);
     // The first and second derivatives along a line, to fourth order.
@@ -52,7 +56,7 @@ fn assert_agrees_with_differences(case: &Case, seed: u64) {
     let energy = interpreted(&position, problem.potential.1) - (laplacian + squared) / 2.0;
 
     let [amplitude, derivatives, observables] =
-        Quantity::ALL.map(|quantity| ansatz.at(quantity, &position).unwrap());
+        Quantity::ALL.map(|quantity| wavefunction.at(quantity, &position).unwrap());
     assert_close("log|ψ|", &[amplitude[1], derivatives[1], observables[1]], &[log_psi; 3], 1e-11);
     assert_close("the local energy", &[derivatives[2], observables[2]], &[energy; 2], 1e-5);
     assert_close(
@@ -126,12 +130,14 @@ fn kernels_give_the_local_energies_of_the_cpu() {
     for_each_seed(if has_program("c++") { cases.len() as u64 } else { 0 }, |seed| {
         let case = &cases[seed as usize];
         let compiled = case.compile(true);
-        let mut ansatz = ansatz(case, &compiled);
-        let position = position(&ansatz, seed);
-        let on_cpu = ansatz.at(Quantity::Derivatives, &position).unwrap();
-        ansatz.accelerate(Quantity::Derivatives, open_emulated("1", 1).unwrap(), &[1]).unwrap();
-        ansatz.check_gpus(Some(&position)).unwrap();
-        let on_gpu = ansatz.at(Quantity::Derivatives, &position).unwrap();
+        let mut wavefunction = wavefunction(case, &compiled);
+        let position = position(&wavefunction, seed);
+        let on_cpu = wavefunction.at(Quantity::Derivatives, &position).unwrap();
+        wavefunction
+            .accelerate(Quantity::Derivatives, open_emulated("1", 1).unwrap(), &[1])
+            .unwrap();
+        wavefunction.check_gpus(Some(&position)).unwrap();
+        let on_gpu = wavefunction.at(Quantity::Derivatives, &position).unwrap();
         assert_close("the GPU's results", &on_gpu, &on_cpu, 1e-10);
     });
 }
@@ -160,8 +166,8 @@ fn any_number_of_processes_takes_the_same_steps() {
         };
         let walk = |world: &dyn World| {
             let layout = Layout { world, devices: 1 + world.rank(), threads: 1, kernels };
-            let ansatz = ansatz(&case, &compiled);
-            let mut ensemble = Ensemble::new(&ansatz, walkers, layout).unwrap();
+            let wavefunction = wavefunction(&case, &compiled);
+            let mut ensemble = Ensemble::new(&wavefunction, walkers, layout).unwrap();
             let mut state = State::new(&mut ensemble, &settings).unwrap();
             while state.steps() < settings.all_steps() {
                 state.advance(&mut ensemble, &settings).unwrap();

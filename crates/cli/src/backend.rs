@@ -6,7 +6,7 @@ use std::fmt::Display;
 use forge_compiler::compile::Module;
 use forge_engine::Error;
 use forge_engine::Program;
-use forge_engine::posterior::GpuError;
+use forge_engine::gpu_check::GpuError;
 use forge_runtime::cluster::World;
 use forge_runtime::cuda::{self, Gpu};
 

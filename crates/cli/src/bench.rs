@@ -74,9 +74,14 @@ fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Error> {
     if program.model.variational.is_some() {
         let dataset =
             program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
-        let ansatz = program.ansatz(program.join(&dataset, kernels)?)?;
+        let wavefunction = program.wavefunction(program.bind(&dataset, kernels)?)?;
         let on = (args.layout.for_walkers()?, cluster, kernels);
-        return walkers::bench(&program, ansatz, (&args.walk, on), (args.format, compile_seconds));
+        return walkers::bench(
+            &program,
+            wavefunction,
+            (&args.walk, on),
+            (args.format, compile_seconds),
+        );
     }
     let chains = args.chains.map_or(1, NonZeroUsize::get);
     let mut request = args.layout.request(&program)?;

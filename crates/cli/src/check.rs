@@ -5,8 +5,9 @@ use std::process::ExitCode;
 use clap::Args;
 use forge_compiler::compile::{Options, Purpose};
 use forge_engine::Error;
+use forge_engine::bind::{BoundModel, load_data};
+use forge_engine::environment::Environment;
 use forge_engine::model_file::{self, Supply};
-use forge_engine::posterior::{Joined, Reference, load_data};
 use forge_front::check::Analysis;
 use forge_front::diagnostic::{Diagnostic, to_json};
 use forge_front::model::Model;
@@ -60,7 +61,8 @@ fn check_data(model: &Model, supply: &Supply, args: &ModelArgs) -> Result<Vec<Di
     let (compiled, kernels) = (supply.compiled(model, Options::new(Purpose::Check))?, kernels()?);
     Ok(match load_data(model, &args.data.files, args.data.missing(), kernels) {
         Ok(dataset) => {
-            let error = Joined::new(Reference::new(model, &dataset, kernels), &compiled).err();
+            let error =
+                BoundModel::new(Environment::new(model, &dataset, kernels), &compiled).err();
             error.into_iter().chain(dataset.warnings).collect()
         }
         Err(errors) => errors,

@@ -8,7 +8,9 @@ use forge_compiler::compile::{Options, Purpose};
 use forge_engine::Error;
 use forge_engine::Program;
 use forge_engine::data::load_point;
-use forge_engine::posterior::{Ansatz, GpuError, Reference};
+use forge_engine::environment::Environment;
+use forge_engine::gpu_check::GpuError;
+use forge_engine::wavefunction::TrialWavefunction;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::source::Span;
 use forge_inference::density::{Density, Variable};
@@ -46,11 +48,11 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
     let dataset =
         program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
     if program.model.variational.is_some() {
-        let ansatz = program.ansatz(program.join(&dataset, kernels)?)?;
-        return eval_walker(&program, ansatz, &args.at, &selector, gpus);
+        let wavefunction = program.wavefunction(program.bind(&dataset, kernels)?)?;
+        return eval_walker(&program, wavefunction, &args.at, &selector, gpus);
     }
-    let reference = Reference::new(&program.model, &dataset, kernels);
-    let mut posterior = program.posterior(reference, !gpus.is_empty())?;
+    let env = Environment::new(&program.model, &dataset, kernels);
+    let mut posterior = program.posterior(env, !gpus.is_empty())?;
     let spans = program.model.params.iter().map(|param| param.span);
     let position = position_at(&program, posterior.variables(), spans, &args.at)?;
     if !gpus.is_empty() {
@@ -82,7 +84,7 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
 
 fn eval_walker(
     program: &Program,
-    mut ansatz: Ansatz,
+    mut wavefunction: TrialWavefunction,
     point: &Path,
     selector: &Selector,
     gpus: Gpus,
@@ -94,18 +96,22 @@ fn eval_walker(
         .iter()
         .map(|param| param.span)
         .chain(walkers.map(|walker| walker.span));
-    let position =
-        position_at(program, &[ansatz.parameters(), &ansatz.walkers].concat(), spans, point)?;
+    let position = position_at(
+        program,
+        &[wavefunction.parameters(), &wavefunction.walkers].concat(),
+        spans,
+        point,
+    )?;
     if !gpus.is_empty() {
-        let loaded = ansatz.accelerate(Quantity::Observables, gpus, &[1]);
-        match loaded.and_then(|()| ansatz.check_gpus(Some(&position))) {
-            Err(GpuError::Unchecked) => ansatz.leave_gpus(),
+        let loaded = wavefunction.accelerate(Quantity::Observables, gpus, &[1]);
+        match loaded.and_then(|()| wavefunction.check_gpus(Some(&position))) {
+            Err(GpuError::Unchecked) => wavefunction.leave_gpus(),
             outcome => drop(selector.confer(&Solo, program, outcome)?),
         }
     }
-    let rows = ansatz.at(Quantity::Observables, &position);
+    let rows = wavefunction.at(Quantity::Observables, &position);
     let rows = rows.map_err(|fault| {
-        program.fail(&[ansatz.explain(&Breakdown { cause: Cause::Fault(fault), position })])
+        program.fail(&[wavefunction.explain(&Breakdown { cause: Cause::Fault(fault), position })])
     })?;
     let energy = if rows[row::LOG_PSI].is_finite() { rows[row::ENERGY] } else { f64::NAN };
     print(

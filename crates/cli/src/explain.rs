@@ -11,7 +11,8 @@ use forge_compiler::cuda::Generated;
 use forge_compiler::regroup::Choice;
 use forge_engine::Error;
 use forge_engine::Program;
-use forge_engine::posterior::{Posterior, Reference};
+use forge_engine::environment::Environment;
+use forge_engine::posterior::Posterior;
 use forge_front::shard;
 use forge_runtime::cuda::nvrtc;
 
@@ -77,8 +78,8 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Error> {
     let dataset = has_rows
         .then(|| program.load(&data.files, data.missing(), kernels, &Terminal))
         .transpose()?;
-    let reference = dataset.as_ref().map(|dataset| Reference::new(model, dataset, kernels));
-    let posterior = reference.map(|reference| program.posterior(reference, false)).transpose()?;
+    let env = dataset.as_ref().map(|dataset| Environment::new(model, dataset, kernels));
+    let posterior = env.map(|env| program.posterior(env, false)).transpose()?;
     if listing.is_some() {
         let gradient = match &posterior {
             _ if is_walkers => None,

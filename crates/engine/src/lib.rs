@@ -4,9 +4,13 @@
 
 #![doc(hidden)]
 
+pub mod bind;
 pub mod built;
 pub mod data;
+pub mod environment;
 mod error;
+mod explain;
+pub mod gpu_check;
 pub mod mesh;
 pub mod model_file;
 mod observer;
@@ -15,6 +19,7 @@ pub mod predict;
 mod program;
 pub mod run;
 mod seal;
+pub mod wavefunction;
 
 pub use error::Error;
 pub use observer::{Event, Observer, Severity, Silent};

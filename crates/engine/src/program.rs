@@ -9,8 +9,12 @@ use forge_front::model::Model;
 use forge_front::source::Sources;
 use forge_runtime::kernels::Kernels;
 
+use crate::bind;
+use crate::bind::BoundModel;
 use crate::data::{Dataset, Missing};
-use crate::posterior::{self, Ansatz, Joined, Posterior, Reference};
+use crate::environment::Environment;
+use crate::posterior::Posterior;
+use crate::wavefunction::TrialWavefunction;
 use crate::{Error, Observer, model_file};
 
 pub struct Program {
@@ -40,27 +44,31 @@ impl Program {
         kernels: Kernels,
         observer: &dyn Observer,
     ) -> Result<Dataset, Error> {
-        let dataset = posterior::load_data(&self.model, files, missing, kernels)
+        let dataset = bind::load_data(&self.model, files, missing, kernels)
             .map_err(|errors| self.fail(&errors))?;
         observer.show(&dataset.warnings, &self.sources);
         Ok(dataset)
     }
 
-    pub fn join<'a>(&'a self, dataset: &'a Dataset, kernels: Kernels) -> Result<Joined<'a>, Error> {
-        Joined::new(Reference::new(&self.model, dataset, kernels), &self.compiled)
+    pub fn bind<'a>(
+        &'a self,
+        dataset: &'a Dataset,
+        kernels: Kernels,
+    ) -> Result<BoundModel<'a>, Error> {
+        BoundModel::new(Environment::new(&self.model, dataset, kernels), &self.compiled)
             .map_err(|error| self.fail(&[error]))
     }
 
-    pub fn ansatz<'a>(&self, joined: Joined<'a>) -> Result<Ansatz<'a>, Error> {
-        Ansatz::new(joined).map_err(|error| self.fail(&[error]))
+    pub fn wavefunction<'a>(&self, bound: BoundModel<'a>) -> Result<TrialWavefunction<'a>, Error> {
+        TrialWavefunction::new(bound).map_err(|error| self.fail(&[error]))
     }
 
     pub fn posterior<'a>(
         &'a self,
-        reference: Reference<'a>,
+        env: Environment<'a>,
         for_gpus: bool,
     ) -> Result<Posterior<'a>, Error> {
         let load = if for_gpus { Posterior::for_gpus } else { Posterior::of };
-        load(reference, &self.compiled).map_err(|error| self.fail(&[error]))
+        load(env, &self.compiled).map_err(|error| self.fail(&[error]))
     }
 }

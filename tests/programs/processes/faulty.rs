@@ -1,6 +1,6 @@
 //! One faulty GPU among sound ones is found, in whichever group or process it is.
 
-use forge_engine::posterior::GpuError;
+use forge_engine::gpu_check::GpuError;
 use forge_runtime::cluster::on_threads;
 use forge_runtime::cuda::{Binary, Error, Gpu, open_emulated};
 use forge_runtime::execute::Peers;

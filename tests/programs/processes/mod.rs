@@ -8,8 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use forge_compiler::compile::Compiled;
+use forge_engine::bind::ShardReader;
 use forge_engine::data::{Dataset, Missing};
-use forge_engine::posterior::{Files, Posterior, Reference};
+use forge_engine::environment::Environment;
+use forge_engine::posterior::Posterior;
 use forge_front::diagnostic::Diagnostic;
 use forge_inference::density::{Density, Fault, Query};
 use forge_runtime::cluster::{World, on_threads};
@@ -41,7 +43,11 @@ fn case(statements: &str) -> Case {
 }
 
 /// What one of the processes that share the rows reads.
-fn read_share(files: Files, compiled: &Compiled, share: Share) -> Result<Dataset, Vec<Diagnostic>> {
+fn read_share(
+    files: ShardReader,
+    compiled: &Compiled,
+    share: Share,
+) -> Result<Dataset, Vec<Diagnostic>> {
     let survey = files.survey(compiled.fast_path(files.model, Default::default()).unwrap())?;
     files.read_share(&survey, &compiled.modules(files.model, true).unwrap(), share)
 }
@@ -55,10 +61,10 @@ impl Case {
         work: impl FnOnce(Result<Posterior, Diagnostic>) -> T,
     ) -> T {
         let (model, kernels, paths) = (&self.model, self.kernels, &[self.file.path().into()]);
-        let files = Files { model, paths, missing: Missing::Refuse, kernels };
+        let files = ShardReader { model, paths, missing: Missing::Refuse, kernels };
         let own = peers.map(|peers| read_share(files, compiled, peers.share()).unwrap());
-        let reference = Reference::new(model, own.as_ref().unwrap_or(&self.dataset), kernels);
-        work(Posterior::of(Reference { peers, ..reference }, compiled))
+        let env = Environment::new(model, own.as_ref().unwrap_or(&self.dataset), kernels);
+        work(Posterior::of(Environment { peers, ..env }, compiled))
     }
 
     /// Checks that each of some processes makes the same of its posterior as one does alone.
@@ -77,7 +83,7 @@ impl Case {
 fn results(posterior: &Posterior) -> String {
     let mut random = Stream::new(1, 0, 0, 0);
     let position: Vec<f64> = (0..posterior.dimension()).map(|_| random.uniform() - 0.5).collect();
-    format!("{:?} {:?}", posterior.joined.data_hash(), evaluate(posterior, &position))
+    format!("{:?} {:?}", posterior.bound.data_hash(), evaluate(posterior, &position))
 }
 
 #[test]

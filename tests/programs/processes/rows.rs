@@ -1,7 +1,9 @@
 //! A process keeps only its own rows, and still knows all that there is to know of the rest.
 
+use forge_engine::bind::ShardReader;
 use forge_engine::data::Missing;
-use forge_engine::posterior::{Files, Posterior, Reference};
+use forge_engine::environment::Environment;
+use forge_engine::posterior::Posterior;
 use forge_front::model::DataId;
 use forge_inference::density::Density;
 use forge_runtime::cluster::on_threads;
@@ -30,7 +32,7 @@ fn read_table(
     let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
     std::fs::write(&file, format!("X.1,X.2,y,g\n{}", lines.collect::<String>())).unwrap();
     let (compiled, paths) = (case.compile(true), &[file.path().into()]);
-    let files = Files { model: &case.model, paths, missing, kernels: case.kernels };
+    let files = ShardReader { model: &case.model, paths, missing, kernels: case.kernels };
     let shares = QUARTERS.map(|share| read_share(files, &compiled, share));
     let all = [files.read_all()].into_iter().chain(shares);
     all.map(|read| read.map_err(|errors| errors[0].message.clone())).collect()
@@ -60,8 +62,8 @@ fn the_shares_of_a_table_make_up_the_whole_with_the_same_labels() {
             );
         }
         for data in (0..3).map(DataId) {
-            let joined: Vec<u64> = shares.iter().flat_map(|s| s.words(data).1).copied().collect();
-            assert!(joined == whole.words(data).1);
+            let bound: Vec<u64> = shares.iter().flat_map(|s| s.words(data).1).copied().collect();
+            assert!(bound == whole.words(data).1);
         }
     }
 }
@@ -72,7 +74,7 @@ fn a_window_on_parquet_leaves_out_rows_whose_lists_are_null() {
     let case = Case::of(model, &json!({ "holes": [[1]] }));
     let (model, kernels) = (&case.model, case.kernels);
     let paths = &["crates/engine/src/data/tests/fixtures/kinds.parquet".into()];
-    let files = Files { model, paths, missing: Missing::Drop, kernels };
+    let files = ShardReader { model, paths, missing: Missing::Drop, kernels };
     let share = read_share(files, &case.compile(true), QUARTERS[0]).unwrap();
     assert_eq!(share.held(DataId(0)), Some(0..1));
     assert_eq!(share.words(DataId(0)).1, [3.0, 4.0].map(f64::to_bits));
@@ -123,7 +125,7 @@ fn the_interpreter_fetches_rows_to_explain_a_check_or_to_find_a_start() {
         2,
         |mut posterior| {
             let mut position = [0.0; 2];
-            posterior.joined.start_at(vec![None, Some(vec![9.0])]);
+            posterior.bound.start_at(vec![None, Some(vec![9.0])]);
             posterior.evaluator().start(&mut position).unwrap();
             format!("{position:?}")
         },
@@ -134,10 +136,10 @@ fn the_interpreter_fetches_rows_to_explain_a_check_or_to_find_a_start() {
 fn every_row_is_answered_for_once() {
     let case = case(ONE_ROUND);
     let compiled = case.compile(true);
-    let whole = case.posterior(&compiled).holdings().remove(0);
+    let whole = case.posterior(&compiled).owned_ranges().remove(0);
     let shares = on_threads(3, |world| {
         let peers = Peers::new(world.split(0));
-        case.among(&compiled, Some(&peers), |posterior| posterior.unwrap().holdings().remove(0))
+        case.among(&compiled, Some(&peers), |posterior| posterior.unwrap().owned_ranges().remove(0))
     });
     let rows: Vec<_> = shares.iter().map(|share| share.rows.clone()).collect();
     assert_eq!(rows, [0..1280, 1280..3840, 3840..5500]);
@@ -152,8 +154,8 @@ fn rows_that_are_not_held_are_never_read() {
     let case = case(ONE_ROUND);
     let (compiled, paths) = (case.compile(true), &[case.file.path().into()]);
     let files =
-        Files { model: &case.model, paths, missing: Missing::Refuse, kernels: case.kernels };
+        ShardReader { model: &case.model, paths, missing: Missing::Refuse, kernels: case.kernels };
     let quarter = read_share(files, &compiled, QUARTERS[1]).unwrap();
-    let alone = Posterior::of(Reference::new(&case.model, &quarter, case.kernels), &compiled);
+    let alone = Posterior::of(Environment::new(&case.model, &quarter, case.kernels), &compiled);
     assert!(alone.err().unwrap().message.contains("lacks rows"));
 }

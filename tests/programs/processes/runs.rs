@@ -70,7 +70,7 @@ impl Job {
             self.case
                 .among(&self.compiled, peers.as_ref(), |posterior| {
                     let posterior = posterior.unwrap();
-                    let provenance = provenance(posterior.joined.data_hash());
+                    let provenance = provenance(posterior.bound.data_hash());
                     if world.rank() != 0 {
                         return run::assist(&posterior, &settings, crews, (1, interrupt));
                     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use forge_engine::Error;
 use forge_engine::Program;
-use forge_engine::posterior::Ansatz;
+use forge_engine::wavefunction::TrialWavefunction;
 use forge_inference::vmc::{Ensemble, Settings, State};
 use forge_runtime::kernels::Kernels;
 use serde_json::json;
@@ -28,16 +28,16 @@ const BURN_IN: u64 = 20;
 /// Times a step that optimises, exactly as a run takes it.
 pub fn bench(
     program: &Program,
-    mut ansatz: Ansatz,
+    mut wavefunction: TrialWavefunction,
     (args, (selector, cluster, kernels)): (&StepArgs, (Selector, &Cluster, Kernels)),
     (format, compile_seconds): (Format, f64),
 ) -> Result<ExitCode, Error> {
     let settings = Settings { steps: u64::from(u32::MAX), burn_in: BURN_IN, ..args.over(DEFAULTS) };
     let Placed { layout, report, backend } =
-        place(&mut ansatz, selector, (cluster.world, program), kernels, settings.walkers)?;
+        place(&mut wavefunction, selector, (cluster.world, program), kernels, settings.walkers)?;
     backend.warn();
-    let explain = |breakdown| program.fail(&[ansatz.explain(&breakdown)]);
-    let mut ensemble = Ensemble::new(&ansatz, settings.walkers, layout).map_err(explain)?;
+    let explain = |breakdown| program.fail(&[wavefunction.explain(&breakdown)]);
+    let mut ensemble = Ensemble::new(&wavefunction, settings.walkers, layout).map_err(explain)?;
     let mut state = State::new(&mut ensemble, &settings).map_err(explain)?;
     let mut step = |_| {
         let began = Instant::now();

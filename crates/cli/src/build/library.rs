@@ -6,8 +6,9 @@ use std::process::Command;
 use forge_compiler::compile::{self, Options, Purpose};
 use forge_compiler::export::{self, Library};
 use forge_engine::Error;
+use forge_engine::bind::{BoundModel, declared_sizes};
 use forge_engine::data::{self, Cells, Dataset, Supplied};
-use forge_engine::posterior::{Joined, Reference, declared_sizes};
+use forge_engine::environment::Environment;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Export, Model};
 use forge_front::source::Sources;
@@ -48,13 +49,11 @@ pub fn build(
         let dataset = load(export, args, &dimensions, kernels).map_err(|errors| fail(&errors))?;
         show(&dataset.warnings, sources);
         let checks = compile::compile(&export.model, Options::new(Purpose::Check))?;
-        let reference = Reference::new(&export.model, &dataset, kernels);
-        Joined::new(reference, &checks).map_err(|error| fail(&[error]))?;
+        let env = Environment::new(&export.model, &dataset, kernels);
+        BoundModel::new(env, &checks).map_err(|error| fail(&[error]))?;
         let exported = compile::export(export)?;
         library
-            .add(export, &exported, reference.interpreter(&exported.graph), |size| {
-                reference.length(size)
-            })
+            .add(export, &exported, env.interpreter(&exported.graph), |size| env.length(size))
             .map_err(|error| fail(&[error]))?;
     }
 

@@ -3,8 +3,10 @@
 use forge_compiler::regroup::Choice;
 use forge_engine::Error;
 use forge_engine::Program;
+use forge_engine::bind::ShardReader;
 use forge_engine::data::Dataset;
-use forge_engine::posterior::{Files, Posterior, Reference};
+use forge_engine::environment::Environment;
+use forge_engine::posterior::Posterior;
 use forge_engine::run::Crews;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::DataId;
@@ -60,13 +62,13 @@ impl Request<'_> {
             let dataset = read.map_err(|errors| program.fail(&errors))?;
             cluster.agree("data", &dataset.fingerprint()).map(|()| dataset)
         };
-        let files = Files { model, paths: &data.files, missing: data.missing(), kernels };
+        let files = ShardReader { model, paths: &data.files, missing: data.missing(), kernels };
         let gradient = compiled.fast_path(model, Choice::default())?;
         let is_surveyed = self.may_shard() && least(world, [is_divisible(data).into()]) == [1];
         let mut dataset =
             agreed(if is_surveyed { files.survey(gradient) } else { files.read_all() })?;
 
-        let cost = Reference::new(model, &dataset, kernels).cost(gradient);
+        let cost = Environment::new(model, &dataset, kernels).cost(gradient);
         let settled = self.settle(world, &cost, chains);
         self.verify(program, &settled)?;
         let crew = settled.mesh.crew();
@@ -105,8 +107,8 @@ fn is_divisible(data: &DataArgs) -> bool {
 
 impl Seat<'_> {
     pub fn posterior<'a>(&'a self, program: &'a Program) -> Result<Posterior<'a>, Error> {
-        let reference = Reference::new(&program.model, &self.dataset, self.kernels);
-        program.posterior(Reference { peers: self.peers.as_ref(), ..reference }, self.for_gpus)
+        let env = Environment::new(&program.model, &self.dataset, self.kernels);
+        program.posterior(Environment { peers: self.peers.as_ref(), ..env }, self.for_gpus)
     }
 
     pub fn crews(&self, layout: &Layout) -> Crews<'_> {

@@ -3,9 +3,11 @@
 use forge_compiler::compile::Bug;
 use forge_engine::Error;
 use forge_engine::Program;
+use forge_engine::bind::require_memory;
+use forge_engine::gpu_check::GpuError;
 use forge_engine::mesh::walkers_gain_from_a_gpu;
-use forge_engine::posterior::{Ansatz, GpuError, demand_memory};
 use forge_engine::run::ShardReport;
+use forge_engine::wavefunction::TrialWavefunction;
 use forge_front::source::Sources;
 use forge_inference::vmc::{BLOCK, Layout, Quantity, Wavefunction};
 use forge_runtime::cluster::World;
@@ -28,7 +30,7 @@ pub struct Placed<'w> {
 
 /// Loads every quantity onto `gpus`, which hold so many `blocks` each, and checks them.
 fn accelerate(
-    ansatz: &mut Ansatz,
+    wavefunction: &mut TrialWavefunction,
     selector: &Selector,
     gpus: Gpus,
     blocks: &[usize],
@@ -36,51 +38,53 @@ fn accelerate(
     let mut opened = Some(gpus);
     for quantity in Quantity::ALL {
         let gpus = opened.take().map_or_else(|| selector.open(), Ok)?;
-        ansatz.accelerate(quantity, gpus, blocks)?;
+        wavefunction.accelerate(quantity, gpus, blocks)?;
     }
-    ansatz.check_gpus(None)
+    wavefunction.check_gpus(None)
 }
 
-fn on_host(ansatz: &Ansatz) -> Result<Vec<String>, Bug> {
+fn on_host(wavefunction: &TrialWavefunction) -> Result<Vec<String>, Bug> {
     let mut reasons = Vec::new();
     for quantity in Quantity::ALL {
-        reasons.extend(ansatz.module(quantity, true)?.on_host().map(String::from));
+        reasons.extend(wavefunction.module(quantity, true)?.on_host().map(String::from));
     }
     reasons.dedup();
     Ok(reasons)
 }
 
 fn choose(
-    ansatz: &Ansatz,
+    wavefunction: &TrialWavefunction,
     selector: &mut Selector,
     world: &dyn World,
     walkers: usize,
 ) -> Result<(Gpus, Reason), Error> {
-    let nanoseconds = ansatz.nanoseconds(Quantity::Amplitude)?;
+    let nanoseconds = wavefunction.nanoseconds(Quantity::Amplitude)?;
     let gains = |rate| walkers_gain_from_a_gpu(walkers, nanoseconds, rate);
     selector.choose(world, gains(f64::INFINITY), |gpus, rate| {
-        if let Some(why) = on_host(ansatz).map_err(Unsuitable::unusable)?.pop() {
+        if let Some(why) = on_host(wavefunction).map_err(Unsuitable::unusable)?.pop() {
             return Err(Unsuitable::Slow(format!("the walkers cannot run on a GPU: {why}")));
         }
         if !gains(rate) {
             return Err(Unsuitable::slower(rate, ""));
         }
-        let module = ansatz.module(Quantity::Amplitude, true).map_err(Unsuitable::unusable)?;
+        let module =
+            wavefunction.module(Quantity::Amplitude, true).map_err(Unsuitable::unusable)?;
         Unsuitable::to_loading(module, gpus)
     })
 }
 
 /// Chooses the back end, and has `ansatz` evaluate on it.
 pub fn place<'w>(
-    ansatz: &mut Ansatz,
+    wavefunction: &mut TrialWavefunction,
     mut selector: Selector,
     (world, program): (&'w dyn World, &Program),
     kernels: Kernels,
     walkers: usize,
 ) -> Result<Placed<'w>, Error> {
     let own = walkers.div_ceil(world.size());
-    let widest = ansatz.rows(Quantity::Derivatives).max(2 * ansatz.rows(Quantity::Observables));
-    let numbers = own.saturating_mul(widest + 3 * ansatz.coordinates());
+    let widest =
+        wavefunction.rows(Quantity::Derivatives).max(2 * wavefunction.rows(Quantity::Observables));
+    let numbers = own.saturating_mul(widest + 3 * wavefunction.coordinates());
     if numbers > MOST_NUMBERS {
         return Err(Error::with_help(
             format_args!("{own} walkers of this model would take more than 32 GB in one process"),
@@ -88,9 +92,9 @@ pub fn place<'w>(
         ));
     }
     let (bytes, what) = (numbers * size_of::<f64>(), format!("a run of {own} walkers"));
-    demand_memory(bytes as u64, &what, "use fewer --walkers, or more processes")
+    require_memory(bytes as u64, &what, "use fewer --walkers, or more processes")
         .map_err(|error| Error::diagnosed(&[error], &Sources::default()))?;
-    let (found, mut backend) = choose(ansatz, &mut selector, world, walkers)?;
+    let (found, mut backend) = choose(wavefunction, &mut selector, world, walkers)?;
     let mut layout =
         Layout { world, devices: selector.hardware.devices(), threads: cores(), kernels };
     let (mut gpus, mut passes_on_host) = (Vec::new(), Vec::new());
@@ -98,11 +102,15 @@ pub fn place<'w>(
         let on_gpus = Layout { devices: found.len(), threads: found.len(), ..layout };
         let blocks = Vec::from_iter(on_gpus.shares(walkers).iter().map(|own| own.div_ceil(BLOCK)));
         let (names, reasons) =
-            (found.iter().map(|gpu| gpu.name().into()).collect(), on_host(ansatz)?);
-        match selector.confer(world, program, accelerate(ansatz, &selector, found, &blocks))? {
+            (found.iter().map(|gpu| gpu.name().into()).collect(), on_host(wavefunction)?);
+        match selector.confer(
+            world,
+            program,
+            accelerate(wavefunction, &selector, found, &blocks),
+        )? {
             None => (layout, gpus, passes_on_host) = (on_gpus, names, reasons),
             Some(setback) => {
-                ansatz.leave_gpus();
+                wavefunction.leave_gpus();
                 backend = setback;
             }
         }
@@ -120,8 +128,8 @@ pub fn place<'w>(
         n_devices: shares.len(),
         n_processes: world.size(),
         n_shards: shares.len(),
-        sharded: ansatz.walkers.iter().map(|walker| walker.name.clone()).collect(),
-        replicated: ansatz.model().data.iter().map(|data| data.name.clone()).collect(),
+        sharded: wavefunction.walkers.iter().map(|walker| walker.name.clone()).collect(),
+        replicated: wavefunction.model().data.iter().map(|data| data.name.clone()).collect(),
         rows_per_device: [("walkers".into(), shares)].into(),
         reason: "walkers are independent, so they are always shared out".into(),
         process_counts: vec![world.size()],

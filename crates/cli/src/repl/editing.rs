@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use forge_engine::Error;
+use forge_engine::bind;
 use forge_engine::data::{self, Dataset};
-use forge_engine::posterior;
 use forge_front::check::{self, Analysis};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::Model;
@@ -140,8 +140,7 @@ impl Repl {
         }
         let analysis = analyse(draft.needed_for(&names.join(" "), false).text(Path::new(".")));
         let Some(model) = analysis.model else { return Ok(None) };
-        let loaded =
-            posterior::load_data(&model, &self.data.files, self.data.missing(), kernels()?);
+        let loaded = bind::load_data(&model, &self.data.files, self.data.missing(), kernels()?);
         if tell {
             show(
                 loaded.as_ref().map_or_else(|errors| errors, |data| &data.warnings),

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use forge_compiler::compile::{self, Options, Purpose};
 use forge_engine::Error;
-use forge_engine::posterior::{self, Posterior};
+use forge_engine::bind;
+use forge_engine::posterior::Posterior;
 use forge_engine::predict::{self, Fit};
 use forge_engine::run::{Column, Manifest, Traces, summarise_folder};
 use forge_front::check::Analysis;
@@ -177,7 +178,7 @@ impl Repl {
         let (mut model, kernels) = (query.model.clone(), kernels()?);
         let (dimension, model) = (take_positions(&mut model), &model);
         let files = if model.data.is_empty() { &[][..] } else { &self.data.files };
-        let dataset = posterior::load_data(model, files, self.data.missing(), kernels)
+        let dataset = bind::load_data(model, files, self.data.missing(), kernels)
             .map_err(|errors| query.fail(errors))?;
         let compiled = compile::compile(model, Options::new(Purpose::Sample))?;
         let posterior = Posterior::new(model, &compiled, &dataset, kernels)

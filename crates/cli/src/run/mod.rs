@@ -16,8 +16,9 @@ pub use args::{RunArgs, random_seed};
 use forge_compiler::compile::{self, Purpose};
 use forge_engine::Error as Failure;
 use forge_engine::Program;
+use forge_engine::bind::BoundModel;
 use forge_engine::data::load_point;
-use forge_engine::posterior::{Joined, Posterior};
+use forge_engine::posterior::Posterior;
 use forge_engine::run::{
     self, DataFiles, Ending, Error, Event, LastDraws, Manifest, Notice, Options, Outcome, Platform,
     Provenance, Recipe, Settings, Source, Stop,
@@ -73,12 +74,12 @@ fn fit(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     request.backend.began_on = began_on;
     let seat = request.seat(cluster, (&program, &args.model.data, kernels), settings.chains)?;
     let mut posterior = seat.posterior(&program)?;
-    let room = posterior.joined.demand_room(&settings, cluster.world.size());
+    let room = posterior.bound.require_room(&settings, cluster.world.size());
     room.map_err(|error| program.fail(&[error]))?;
     if deadline.is_none() && args.stop_after.is_none() {
-        posterior.joined.demand_modest_output(&settings).map_err(|error| program.fail(&[error]))?;
+        posterior.bound.require_modest_output(&settings).map_err(|error| program.fail(&[error]))?;
     }
-    let mut provenance = begin(cluster, args, &program, &mut posterior.joined)?;
+    let mut provenance = begin(cluster, args, &program, &mut posterior.bound)?;
     let layout = request.apply((cluster.world, &program), &mut posterior, settings.chains)?;
     provenance.platform.backend.clone_from(&layout.report.backend);
     if let Some(out) = args.resumed() {
@@ -92,7 +93,7 @@ fn fit(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     let idle = cluster.world.size().saturating_sub(settings.chains * crews.size);
     warn_of_idle(idle, "more --chains, or --shard on");
     if let Some(stage) = cluster.stage {
-        stage.begin(&stage.verify(crews.size, &posterior.holdings())?);
+        stage.begin(&stage.verify(crews.size, &posterior.owned_ranges())?);
     }
     if cluster.world.rank() != 0 {
         return match run::assist(&posterior, &settings, crews, (layout.mesh.groups(), interrupt)) {
@@ -173,16 +174,16 @@ fn begin(
     cluster: &Cluster,
     args: &RunArgs,
     program: &Program,
-    joined: &mut Joined,
+    bound: &mut BoundModel,
 ) -> Result<Provenance, Failure> {
-    let starts = args.init.as_ref().map(|file| load_point(joined.parameters(), file));
+    let starts = args.init.as_ref().map(|file| load_point(bound.parameters(), file));
     let starts = starts.transpose().map_err(|error| program.fail(&[error]))?;
     // Of the bits, since how JSON spells a real may change from release to release.
     let bits = starts.as_ref().map(postcard::to_stdvec).transpose()?;
     let init_hash = bits.map(|bits| blake3::hash(&bits).to_string());
     cluster.agree("starting values", &init_hash)?;
     if let Some(starts) = starts {
-        joined.start_at(starts);
+        bound.start_at(starts);
     }
     let files = program.sources.files().iter().filter(|file| !file.built_in);
     Ok(Provenance {
@@ -191,13 +192,13 @@ fn begin(
             .collect(),
         prior: args.prior,
         data_files: DataFiles::new(&args.model.data.files, args.model.data.drop_missing),
-        data_hash: blake3::Hash::from(joined.data_hash()).to_string(),
+        data_hash: blake3::Hash::from(bound.data_hash()).to_string(),
         init_hash,
         platform: Platform {
             forge_version: env!("CARGO_PKG_VERSION").into(),
             build: forge_engine::built::FINGERPRINT.into(),
             backend: String::new(),
-            instruction_set: joined.kernels().isa().name().into(),
+            instruction_set: bound.kernels().isa().name().into(),
         },
     })
 }

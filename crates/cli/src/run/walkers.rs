@@ -35,18 +35,18 @@ pub fn run(
     selector.began_on = began_on;
     let dataset =
         program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
-    let mut joined = program.join(&dataset, kernels)?;
-    let mut provenance = begin(cluster, args, program, &mut joined)?;
+    let mut bound = program.bind(&dataset, kernels)?;
+    let mut provenance = begin(cluster, args, program, &mut bound)?;
     cluster.agree("data", &provenance.data_hash)?;
-    if let (Some(out), Some(difference)) = (args.resumed(), joined.change_of_labels()) {
+    if let (Some(out), Some(difference)) = (args.resumed(), bound.change_of_labels()) {
         cluster.decide(|| match walkers::extends_earlier_language(out, &settings) {
             true => Err(Failure::of_run(&Error::Changed { folder: out.into(), difference })),
             false => Ok(()),
         })?;
     }
-    let mut ansatz = program.ansatz(joined)?;
+    let mut wavefunction = program.wavefunction(bound)?;
     let Placed { layout, report, backend } =
-        place(&mut ansatz, selector, (cluster.world, program), kernels, settings.walkers)?;
+        place(&mut wavefunction, selector, (cluster.world, program), kernels, settings.walkers)?;
     provenance.platform.backend.clone_from(&report.backend);
     signals::respond(Response::RequestStop);
     note(describe(&report, (settings.walkers, "walker")));
@@ -67,7 +67,7 @@ pub fn run(
         hand_over: cluster.stage.and_then(|stage| stage.hand_over),
     };
     let outcome = walkers::walk(
-        &ansatz,
+        &wavefunction,
         (&settings, &provenance),
         (&options, layout),
         &mut observer(&settings, cluster),
@@ -88,7 +88,7 @@ pub fn run(
             Ok(stopped((cluster, args, &out), reason, steps, all))
         }
         Err(Error::Elsewhere) => Err(Failure::reported()),
-        Err(Error::Walkers(breakdown)) => Err(program.fail(&[ansatz.explain(&breakdown)])),
+        Err(Error::Walkers(breakdown)) => Err(program.fail(&[wavefunction.explain(&breakdown)])),
         Err(error) => Err(Failure::of_run(&error)),
     }
 }

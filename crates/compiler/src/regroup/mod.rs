@@ -2,7 +2,7 @@
 //!
 //! A row's *columns* are the largest parts of its term that depend on data alone. Each rewrite sums
 //! over a *table* that is formed from the columns, in place of the rows. This stage says which
-//! columns a table needs and how it is read; `posterior::tables` forms it.
+//! columns a table needs and how it is read; `posterior::regrouping` forms it.
 
 mod bundle;
 mod columns;

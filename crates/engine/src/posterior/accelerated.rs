@@ -1,34 +1,11 @@
 //! A posterior's data on its GPUs.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
-use forge_front::diagnostic::Diagnostic;
 use forge_runtime::cuda::{self, Gpu, Group};
 
-use super::Loaded;
-
-/// Why GPUs cannot take over.
-#[derive(Debug, thiserror::Error)]
-pub enum GpuError {
-    #[error(transparent)]
-    Device(#[from] cuda::Error),
-    #[error("{quantity} is {found:e} on {}, and {expected:e} on the CPU", gpus.join(" and "))]
-    Mismatch { gpus: Vec<String>, quantity: String, found: f64, expected: f64 },
-    #[error(
-        "the GPUs cannot be checked, since the model is undefined or extreme at every starting \
-         point that was tried"
-    )]
-    Unchecked,
-    /// No back end would fare better, and the process may be out of step with its peers.
-    #[error("{}", .0.message)]
-    Host(Box<Diagnostic>),
-}
-
-impl From<Diagnostic> for GpuError {
-    fn from(error: Diagnostic) -> Self {
-        GpuError::Host(error.into())
-    }
-}
+use crate::bind::LoadedModule;
+use crate::gpu_check::lock;
 
 pub struct Acceleration {
     /// How many chains each group is to run at once.
@@ -37,20 +14,16 @@ pub struct Acceleration {
     pub idle: Mutex<Vec<Group>>,
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Acceleration {
     /// Each group of GPUs shares out the rows, and runs its share of `chains`.
     pub fn new(
-        loaded: &Loaded,
+        loaded: &LoadedModule,
         groups: Vec<Vec<Box<dyn Gpu>>>,
         chains: usize,
     ) -> Result<Self, cuda::Error> {
         let (main, image) = (&loaded.module.main, loaded.module.image());
         let (lanes, instance) = (chains.div_ceil(groups.len()), loaded.instance(&[]));
-        let share = loaded.reference.share();
+        let share = loaded.env.share();
         let groups = groups.into_iter().map(|gpus| {
             // SAFETY: the image and the program are of one module, whose imports are set.
             unsafe { Group::new(gpus, (&image, &main.program, &instance.frame), lanes, share) }

@@ -4,20 +4,20 @@ use forge_inference::density::{Evaluator, Fault};
 use forge_runtime::execute::ThreadPool;
 
 use super::Posterior;
-use super::bound::Bound;
+use crate::bind::invocation::Invocation;
 
-pub struct Native<'a, 'm> {
+pub struct CpuEvaluator<'a, 'm> {
     posterior: &'a Posterior<'m>,
     pub pool: ThreadPool,
-    fast_path: Option<Bound<'a>>,
-    fallback: Option<Bound<'a>>,
-    record: Option<Bound<'a>>,
+    fast_path: Option<Invocation<'a>>,
+    fallback: Option<Invocation<'a>>,
+    record: Option<Invocation<'a>>,
 }
 
-impl<'a, 'm> Native<'a, 'm> {
+impl<'a, 'm> CpuEvaluator<'a, 'm> {
     pub fn new(posterior: &'a Posterior<'m>) -> Self {
         let [fast_path, record] = [&posterior.fast_path, &posterior.record]
-            .map(|loaded| loaded.as_ref().map(|loaded| Bound::new(loaded, &posterior.joined)));
+            .map(|loaded| loaded.as_ref().map(|loaded| Invocation::new(loaded, &posterior.bound)));
         let pool = ThreadPool::new(posterior.pool.0, posterior.pool.1).shared_by(posterior.lanes);
         Self { posterior, pool, fast_path, fallback: None, record }
     }
@@ -29,14 +29,14 @@ impl<'a, 'm> Native<'a, 'm> {
     ) -> Result<f64, Fault> {
         let fallback = match &mut self.fallback {
             Some(fallback) => fallback,
-            none => none.insert(Bound::new(self.posterior.fallback()?, &self.posterior.joined)),
+            none => none.insert(Invocation::new(self.posterior.fallback()?, &self.posterior.bound)),
         };
         // SAFETY: it is a gradient program.
         Ok(unsafe { fallback.gradient(position, &mut self.pool, gradient) }?.0)
     }
 }
 
-impl Evaluator for Native<'_, '_> {
+impl Evaluator for CpuEvaluator<'_, '_> {
     fn gradient(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
         if let Some(fast_path) = &mut self.fast_path
             // SAFETY: it is a gradient program.
@@ -49,7 +49,7 @@ impl Evaluator for Native<'_, '_> {
 
     fn record(&mut self, position: &[f64], key: u64, row: &mut [u64]) -> Result<(), Fault> {
         let program = self.record.as_mut().expect("the model was compiled to be sampled");
-        let variables = &self.posterior.joined.variables;
+        let variables = &self.posterior.bound.variables;
         // SAFETY: it gives the parameters and outputs, which those are.
         unsafe { program.record((position, key), &mut self.pool, variables, row) }
     }
@@ -58,10 +58,10 @@ impl Evaluator for Native<'_, '_> {
     fn start(&mut self, position: &mut [f64]) -> Result<(), Fault> {
         let mut first = 0;
         for param in 0..self.posterior.parameters().len() {
-            if let Some(free) = self.posterior.joined.start_of(param, position, 0)? {
+            if let Some(free) = self.posterior.bound.start_of(param, position, 0)? {
                 position[first..][..free.len()].copy_from_slice(&free);
             }
-            first += self.posterior.joined.coordinates_of(param);
+            first += self.posterior.bound.coordinates_of(param);
         }
         Ok(())
     }

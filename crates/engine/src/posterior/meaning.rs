@@ -4,7 +4,8 @@ use forge_compiler::ir::{Map, Set};
 use forge_front::diagnostic::listed;
 use forge_front::model::{ExprId, Measure, Model, Op, Scalar};
 
-use super::{Joined, Posterior};
+use super::Posterior;
+use crate::bind::BoundModel;
 use crate::run::{LastDraws, Recomputed};
 
 /// Far more than rounding changes a log density or, relatively, an output.
@@ -24,7 +25,7 @@ impl Posterior<'_> {
                 |one: &Recomputed| (one.now - one.then).abs() <= slack + 1e-9 * one.then.abs();
             densities.iter().find(|one| !agrees(one))
         };
-        let model = self.joined.reference.model;
+        let model = self.bound.env.model;
         let params = model.params.iter();
         let cut: Vec<_> =
             params.filter(|param| param.is_renormalised).map(|param| &*param.name).collect();
@@ -44,8 +45,8 @@ impl Posterior<'_> {
 
     /// The same for the outputs.
     pub fn change_of_outputs(&self, stored: &LastDraws) -> Option<String> {
-        let model = self.joined.reference.model;
-        if let Some(change) = self.joined.change_of_labels() {
+        let model = self.bound.env.model;
+        if let Some(change) = self.bound.change_of_labels() {
             return Some(change);
         }
         if !stored.has_outputs() {
@@ -66,10 +67,10 @@ impl Posterior<'_> {
     }
 }
 
-impl Joined<'_> {
+impl BoundModel<'_> {
     /// The first release took an index for its position. A few draws of an indicator may not show that.
     pub fn change_of_labels(&self) -> Option<String> {
-        let (model, dataset) = (self.reference.model, self.reference.dataset);
+        let (model, dataset) = (self.env.model, self.env.dataset);
         let energy = model.variational.iter().flat_map(|it| [it.wavefunction.1, it.potential.1]);
         let results = model.outputs.iter().map(|output| output.value).chain(energy);
         let dimension = model.reached(results).into_iter().find_map(|id| match model[id].op {

@@ -1,66 +1,43 @@
-//! A compiled model joined to its data: what samplers and `forge eval` work with.
+//! The density of a Bayesian model given its data, as samplers see it.
 
 mod accelerated;
-mod agreement;
-mod ansatz;
-mod batches;
-mod bound;
-mod derived;
 mod evaluator;
-mod explain;
-mod fermions;
-mod files;
-mod holdings;
-mod joined;
-mod limits;
-mod loaded;
+mod faults;
+mod gpu_check;
+mod lockstep;
 mod meaning;
-mod reference;
-mod roughness;
-mod tables;
-mod together;
+mod regrouping;
 
-use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use accelerated::Acceleration;
-pub use accelerated::GpuError;
-pub use ansatz::Ansatz;
-pub use derived::{Derived, Deriver};
-pub use files::Files;
 use forge_compiler::compile::{Compiled, Module};
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::Model;
+use forge_front::model::{DataId, Model};
+use forge_front::shard;
 use forge_inference::density::{Density, Evaluator, Fault, Variable};
+use forge_runtime::cluster::Holding;
 use forge_runtime::cuda::Gpu;
 use forge_runtime::execute::Peers;
 use forge_runtime::kernels::Kernels;
-pub use joined::Joined;
-pub use limits::{declared_sizes, demand_memory};
-use loaded::Loaded;
-pub use reference::Reference;
-use tables::Outcome;
-pub use tables::{Obstacle, Regrouping};
+use forge_runtime::random::mix;
+use regrouping::RegroupingReport;
+pub use regrouping::{Obstacle, Regrouping};
 
-use crate::data::{self, Dataset, Missing};
+use crate::bind::{BoundModel, LoadedModule};
+use crate::data::Dataset;
+use crate::environment::Environment;
+use crate::explain;
+use crate::gpu_check::GpuError;
 use crate::mesh::Cost;
 
-pub fn load_data(
-    model: &Model,
-    files: &[PathBuf],
-    missing: Missing,
-    kernels: Kernels,
-) -> Result<Dataset, Vec<Diagnostic>> {
-    data::load(model, files, missing, &mut declared_sizes(model, kernels))
-}
-
 pub struct Posterior<'a> {
-    pub joined: Joined<'a>,
+    pub bound: BoundModel<'a>,
     /// Absent if the data fails the fast path's guards.
-    fast_path: Option<Loaded<'a>>,
-    rows: Outcome,
-    fallback: OnceLock<Result<Loaded<'a>, Fault>>,
-    record: Option<Loaded<'a>>,
+    fast_path: Option<LoadedModule<'a>>,
+    rows: RegroupingReport,
+    fallback: OnceLock<Result<LoadedModule<'a>, Fault>>,
+    record: Option<LoadedModule<'a>>,
     /// How many devices share the rows in each evaluator, and how many threads they run on.
     pool: (usize, usize),
     /// How many chains each evaluator takes through the rows together.
@@ -76,22 +53,23 @@ impl<'a> Posterior<'a> {
         dataset: &'a Dataset,
         kernels: Kernels,
     ) -> Result<Self, Diagnostic> {
-        Self::of(Reference::new(model, dataset, kernels), compiled)
+        Self::of(Environment::new(model, dataset, kernels), compiled)
     }
 
     /// Like `new`, with any peers that the reference has.
-    pub fn of(reference: Reference<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
-        let mut posterior = Self::with_no_gradient(Joined::new(reference, compiled)?)?;
+    pub fn of(env: Environment<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
+        let mut posterior = Self::with_no_gradient(BoundModel::new(env, compiled)?)?;
         posterior.load_for_cpu()?;
         Ok(posterior)
     }
 
     /// Prepares the gradient for the CPU, in place of any for GPUs.
     fn load_for_cpu(&mut self) -> Result<(), Diagnostic> {
-        let Joined { reference, compiled, .. } = self.joined;
-        (self.fast_path, self.rows, self.fallback) = (None, Outcome::default(), OnceLock::new());
+        let BoundModel { env, compiled, .. } = self.bound;
+        (self.fast_path, self.rows, self.fallback) =
+            (None, RegroupingReport::default(), OnceLock::new());
         if compiled.options.optimise {
-            let (loaded, rows) = tables::load_fast_path(compiled, reference)?;
+            let (loaded, rows) = regrouping::load_fast_path(compiled, env)?;
             if loaded.guard_failures().count() == 0 {
                 (self.fast_path, self.rows) = (Some(loaded), rows);
             } else {
@@ -105,19 +83,19 @@ impl<'a> Posterior<'a> {
     }
 
     /// Like `of`, for one that will be accelerated: its data is not first prepared for the CPU.
-    pub fn for_gpus(reference: Reference<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
-        let mut posterior = Self::with_no_gradient(Joined::new(reference, compiled)?)?;
+    pub fn for_gpus(env: Environment<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
+        let mut posterior = Self::with_no_gradient(BoundModel::new(env, compiled)?)?;
         posterior.load_for_gpus(compiled.options.optimise)?;
         Ok(posterior)
     }
 
-    fn with_no_gradient(joined: Joined<'a>) -> Result<Self, Diagnostic> {
-        let Joined { reference, compiled, .. } = joined;
-        let record = compiled.record.as_ref().map(|module| Loaded::new(module, reference));
+    fn with_no_gradient(bound: BoundModel<'a>) -> Result<Self, Diagnostic> {
+        let BoundModel { env, compiled, .. } = bound;
+        let record = compiled.record.as_ref().map(|module| LoadedModule::new(module, env));
         Ok(Self {
-            joined,
+            bound,
             fast_path: None,
-            rows: Outcome::default(),
+            rows: RegroupingReport::default(),
             fallback: OnceLock::new(),
             record: record.transpose().map_err(explain::failed_load)?,
             pool: (1, 1),
@@ -128,12 +106,13 @@ impl<'a> Posterior<'a> {
 
     /// Replaces the gradient by one with kernels. GPUs take the rows as they are.
     fn load_for_gpus(&mut self, tries_fast_path: bool) -> Result<(), Diagnostic> {
-        let Joined { reference, compiled, .. } = self.joined;
+        let BoundModel { env, compiled, .. } = self.bound;
         let load = |is_fast_path| {
-            let module = compiled.for_gpus(reference.model, is_fast_path).map_err(explain::bug)?;
-            Loaded::new(module, reference).map_err(explain::failed_load)
+            let module = compiled.for_gpus(env.model, is_fast_path).map_err(explain::bug)?;
+            LoadedModule::new(module, env).map_err(explain::failed_load)
         };
-        (self.fast_path, self.rows, self.fallback) = (None, Outcome::default(), OnceLock::new());
+        (self.fast_path, self.rows, self.fallback) =
+            (None, RegroupingReport::default(), OnceLock::new());
         let fast_path = tries_fast_path.then(|| load(true)).transpose()?;
         self.fast_path = fast_path.filter(|loaded| loaded.guard_failures().count() == 0);
         if self.fast_path.is_none() {
@@ -142,35 +121,32 @@ impl<'a> Posterior<'a> {
         Ok(())
     }
 
-    fn fallback(&self) -> Result<&Loaded<'a>, Fault> {
+    fn fallback(&self) -> Result<&LoadedModule<'a>, Fault> {
         let load = || {
-            let module = self
-                .joined
-                .compiled
-                .fallback(self.joined.reference.model)
-                .map_err(|_| Fault::Compiler)?;
-            Loaded::new(module, self.joined.reference)
+            let module =
+                self.bound.compiled.fallback(self.bound.env.model).map_err(|_| Fault::Compiler)?;
+            LoadedModule::new(module, self.bound.env)
         };
         self.fallback.get_or_init(load).as_ref().map_err(|fault| *fault)
     }
 
     pub fn parameters(&self) -> &[Variable] {
-        self.joined.parameters()
+        self.bound.parameters()
     }
 
     /// Uses the fallback everywhere, so that it can be tested.
     pub fn use_fallback(&mut self) {
-        (self.fast_path, self.rows, self.acceleration) = (None, Outcome::default(), None);
+        (self.fast_path, self.rows, self.acceleration) = (None, RegroupingReport::default(), None);
         // Any fault is met again at the first gradient.
         let _ = self.fallback();
     }
 
     pub fn peers(&self) -> Option<&'a Peers> {
-        self.joined.reference.peers
+        self.bound.env.peers
     }
 
     /// The gradient that is tried first.
-    fn usual(&self) -> &Loaded<'a> {
+    fn usual(&self) -> &LoadedModule<'a> {
         let loaded = self.fast_path.as_ref().or_else(|| self.fallback.get()?.as_ref().ok());
         loaded.expect("the model was compiled to be evaluated")
     }
@@ -192,12 +168,12 @@ impl<'a> Posterior<'a> {
 
     /// What a gradient takes.
     pub fn cost(&self) -> Cost {
-        self.usual().reference.cost(self.module())
+        self.usual().env.cost(self.module())
     }
 
     /// What it would take with another module, on the rows as they are.
     pub fn cost_with(&self, module: &Module) -> Cost {
-        self.joined.reference.cost(module)
+        self.bound.env.cost(module)
     }
 
     /// Has each evaluator share the rows among `devices` devices, which run on `threads` threads.
@@ -224,6 +200,27 @@ impl<'a> Posterior<'a> {
         Ok(())
     }
 
+    /// By row axis.
+    pub fn owned_ranges(&self) -> Vec<Holding> {
+        let Environment { model, dataset, .. } = self.bound.env;
+        let axes = shard::row_axes(model).into_iter().zip(self.cost().axes);
+        let holdings = axes.map(|(size, axis)| {
+            let (length, rows) = (axis.blocks.rows, axis.blocks.rows_in(self.bound.env.share()));
+            let along =
+                (0..model.data.len()).filter(|&at| model.data[at].shape.first() == Some(&size));
+            let terms = along.flat_map(|at| {
+                let (width, (first, words)) =
+                    (dataset.width(DataId(at)), dataset.words(DataId(at)));
+                let term =
+                    move |offset: usize| mix(mix(at as u64, offset as u64), words[offset - first]);
+                (rows.start * width..rows.end * width).map(term)
+            });
+            let checksum = terms.fold(0, u64::wrapping_add);
+            Holding { axis: model.describe_size(&size), length, rows, checksum }
+        });
+        holdings.collect()
+    }
+
     /// Undoes `accelerate`, whether or not that succeeded.
     pub fn leave_gpus(&mut self) -> Result<(), Diagnostic> {
         self.acceleration = None;
@@ -233,17 +230,17 @@ impl<'a> Posterior<'a> {
 
 impl Density for Posterior<'_> {
     fn dimension(&self) -> usize {
-        self.joined.dimension
+        self.bound.dimension
     }
 
     fn variables(&self) -> &[Variable] {
-        &self.joined.variables
+        &self.bound.variables
     }
 
     fn evaluator(&self) -> Box<dyn Evaluator + '_> {
         match (&self.acceleration, self.peers()) {
-            (None, None) if self.lanes == 1 => Box::new(evaluator::Native::new(self)),
-            _ => Box::new(together::Together::new(self)),
+            (None, None) if self.lanes == 1 => Box::new(evaluator::CpuEvaluator::new(self)),
+            _ => Box::new(lockstep::LockstepEvaluator::new(self)),
         }
     }
 }

@@ -12,8 +12,9 @@ use forge_runtime::random::mix;
 
 use super::outcome::Outcome;
 use super::{Error, Fit};
+use crate::bind::{BoundModel, GeneratedQuantities, Generator};
 use crate::data::Dataset;
-use crate::posterior::{Derived, Deriver, Joined, Reference};
+use crate::environment::Environment;
 use crate::run::{self, Column};
 
 /// About how many numbers a batch of draws holds.
@@ -64,7 +65,7 @@ pub struct Evaluation<'a> {
     pub repeated: Vec<(String, Span)>,
     fit: &'a Fit,
     seed: u64,
-    derived: Derived<'a>,
+    generated: GeneratedQuantities<'a>,
     feeder: Option<Box<Evaluation<'a>>>,
     /// The arrays to fetch at each draw.
     arrays: Vec<Variable>,
@@ -112,12 +113,12 @@ impl Program {
         seed: u64,
     ) -> Result<Evaluation<'a>, Error> {
         let fail = |error| fit.fail([error]);
-        let reference = Reference::new(&self.model, dataset, fit.kernels);
-        let joined = Joined::new(reference, &self.checks).map_err(fail)?;
-        require_parameters(fit, &joined.parameters()[..fit.model.params.len()])?;
+        let env = Environment::new(&self.model, dataset, fit.kernels);
+        let bound = BoundModel::new(env, &self.checks).map_err(fail)?;
+        require_parameters(fit, &bound.parameters()[..fit.model.params.len()])?;
         let feeder = self.feeder.as_ref().map(|feeder| feeder.start(fit, &fit.dataset, seed));
         let variables = self.outcomes.iter().map(|Outcome { name, span, values }| {
-            let axes = joined.axes(name, *span, &values.shape, 1)?;
+            let axes = bound.axes(name, *span, &values.shape, 1)?;
             let is_int =
                 values.parts.iter().all(|part| self.model[part.value].element == Element::Int);
             Ok(Variable { name: name.clone(), is_parameter: false, is_int, axes })
@@ -129,7 +130,7 @@ impl Program {
             repeated: Vec::new(),
             fit,
             seed,
-            derived: Derived::new(joined, &self.module).map_err(fail)?,
+            generated: GeneratedQuantities::new(bound, &self.module).map_err(fail)?,
             feeder: feeder.transpose()?.map(Box::new),
             arrays: [&variables, observed, observed].concat(),
             counts: Vec::new(),
@@ -201,7 +202,7 @@ impl Evaluation<'_> {
             (self.fit.draws(), variables.map(Variable::elements).sum::<usize>().max(1));
         let threads = self.fit.threads.min(IN_HAND / numbers).max(1);
         let size = (BATCH / numbers).max(threads);
-        let mut derivers: Vec<_> = (0..threads).map(|_| self.derivers()).collect();
+        let mut generators: Vec<_> = (0..threads).map(|_| self.generators()).collect();
         let (mut batch, mut seen) = (Vec::new(), 0);
         self.fit.each_draw(|chain, number, position| {
             if seen * most.min(all) % all < most {
@@ -209,7 +210,7 @@ impl Evaluation<'_> {
             }
             seen += 1;
             if batch.len() == size || (seen == all && !batch.is_empty()) {
-                self.derive_all(&mut derivers, &mut batch)?;
+                self.generate_all(&mut generators, &mut batch)?;
                 take(&batch)?;
                 batch.clear();
             }
@@ -218,11 +219,15 @@ impl Evaluation<'_> {
     }
 
     /// Replaces the parameters in each draw by the quantities.
-    fn derive_all(&self, derivers: &mut [Vec<Deriver>], batch: &mut [Draw]) -> Result<(), Error> {
-        let shares = batch.chunks_mut(batch.len().div_ceil(derivers.len())).zip(derivers);
-        let results = in_parallel(shares, |(share, derivers)| {
+    fn generate_all(
+        &self,
+        generators: &mut [Vec<Generator>],
+        batch: &mut [Draw],
+    ) -> Result<(), Error> {
+        let shares = batch.chunks_mut(batch.len().div_ceil(generators.len())).zip(generators);
+        let results = in_parallel(shares, |(share, generators)| {
             share.iter_mut().try_for_each(|draw| {
-                let all = self.derive(derivers, draw)?;
+                let all = self.generate(generators, draw)?;
                 if !all.ends_with(&self.counts) {
                     return Err(Error::refused(
                         "which values the model observes changes with its parameters",
@@ -240,20 +245,20 @@ impl Evaluation<'_> {
     }
 
     /// One thread's scratch space for this program, and then for its feeder.
-    fn derivers(&self) -> Vec<Deriver<'_>> {
+    fn generators(&self) -> Vec<Generator<'_>> {
         let programs = std::iter::successors(Some(self), |program| program.feeder.as_deref());
-        programs.map(|program| program.derived.deriver()).collect()
+        programs.map(|program| program.generated.generator()).collect()
     }
 
-    fn derive(&self, derivers: &mut [Deriver], draw: &Draw) -> Result<Vec<f64>, Error> {
+    fn generate(&self, generators: &mut [Generator], draw: &Draw) -> Result<Vec<f64>, Error> {
         let mut position = Cow::from(&draw.values);
         if let Some(feeder) = &self.feeder {
-            position.to_mut().extend(feeder.derive(&mut derivers[1..], draw)?);
+            position.to_mut().extend(feeder.generate(&mut generators[1..], draw)?);
         }
         let key = mix(mix(self.seed, draw.chain as u64), draw.number as u64);
         // SAFETY: `arrays` has the shapes of the program's first arrays, on the program's own data.
-        let derived = unsafe { derivers[0].derive((&position, key), &self.arrays) };
-        derived.map_err(|error| {
+        let generated = unsafe { generators[0].generate((&position, key), &self.arrays) };
+        generated.map_err(|error| {
             let message =
                 format!("{}, at draw {} of chain {}", error.message, draw.number, draw.chain);
             self.fit.fail([Diagnostic { message, ..error }])
@@ -266,6 +271,6 @@ impl Evaluation<'_> {
             values = position.to_vec();
             Ok::<_, Error>(())
         })?;
-        self.derive(&mut self.derivers(), &Draw { chain, number: 1, values })
+        self.generate(&mut self.generators(), &Draw { chain, number: 1, values })
     }
 }

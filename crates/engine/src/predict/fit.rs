@@ -12,8 +12,9 @@ use forge_inference::statistics::Summary;
 use forge_runtime::kernels::Kernels;
 
 use super::{Error, prior};
+use crate::bind;
 use crate::data::{Dataset, Missing};
-use crate::posterior::{self, Posterior};
+use crate::posterior::Posterior;
 use crate::run::{self, LastDraws, Manifest, Source};
 
 pub struct Fit {
@@ -112,7 +113,7 @@ impl Fit {
             return Err(Error::refused(format!("{folder} does not say where its data is"), HELP));
         }
         let missing = Missing::dropped_if(recorded.drop_missing);
-        let dataset = posterior::load_data(&self.model, &files, missing, self.kernels)
+        let dataset = bind::load_data(&self.model, &files, missing, self.kernels)
             .map_err(|errors| self.fail(errors))?;
         if blake3::Hash::from(dataset.hash()).to_string() != self.manifest.data_hash {
             let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();

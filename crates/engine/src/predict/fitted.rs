@@ -11,7 +11,7 @@ use super::outcome::Outcome;
 use super::reductions::Novelty;
 use super::{Error, Fit};
 use crate::data::{Array, Dataset};
-use crate::posterior::Reference;
+use crate::environment::Environment;
 
 /// The kept reductions that change with the parameters. Computed on the fit's rows at each draw,
 /// they are further parameters of the model of the new rows.
@@ -43,8 +43,8 @@ pub fn keep(
     let is_fixed = |table: ExprId| tabulating[table].stage <= Stage::Data;
     let lowered: Vec<_> =
         tables.iter().map(|&table| is_fixed(table).then(|| lowering.expr(table))).collect();
-    let reference = Reference::new(&tabulating, &fit.dataset, fit.kernels);
-    let (mut interpreter, mut outputs) = (reference.interpreter(&lowering.graph), Vec::new());
+    let env = Environment::new(&tabulating, &fit.dataset, fit.kernels);
+    let (mut interpreter, mut outputs) = (env.interpreter(&lowering.graph), Vec::new());
 
     for ((&id, table), lowered) in kept.iter().zip(tables).zip(lowered) {
         let Expr { shape, element, origin, .. } = tabulating[table].clone();
@@ -54,7 +54,7 @@ pub fn keep(
             let value = interpreter.value(lowered).map_err(|fault| {
                 Error::refused(fault.to_string(), "Look for an array over pairs of rows.")
             })?;
-            let extents = shape.iter().map(|size| reference.length(size)).collect();
+            let extents = shape.iter().map(|size| env.length(size)).collect();
             dataset.arrays.push(Some(Array { shape: extents, words: value.words.clone() }));
             let kind = if element == Element::Int { DataKind::Int } else { DataKind::Real };
             let (from, shape) = (From::Name(name.clone()), shape.clone());
@@ -85,7 +85,7 @@ pub fn keep(
     }
     drop(interpreter);
     for &(user, count) in counts {
-        let fitted = push(model, Op::Int(reference.size(&Size::atom(count))), Vec::new(), count);
+        let fitted = push(model, Op::Int(env.size(&Size::atom(count))), Vec::new(), count);
         if let Op::Apply(_, operands) = &mut model.exprs[user.0].op {
             operands.iter_mut().filter(|operand| **operand == count).for_each(|id| *id = fitted);
         }

@@ -12,7 +12,7 @@ use super::graph::made_of;
 use super::role::{Role, roles};
 use super::{Error, Fit};
 use crate::data::{self, Dataset, Missing};
-use crate::posterior::Reference;
+use crate::environment::Environment;
 
 pub struct Given {
     /// The fit's, with all that the files hold in its place. Sizes that are computed are unchecked.
@@ -198,7 +198,7 @@ fn relabel(
     let positions = match fitted {
         Some(fitted) => fitted.positions(&own),
         None => {
-            let count = Reference::new(&fit.model, &fit.dataset, fit.kernels).length(size);
+            let count = Environment::new(&fit.model, &fit.dataset, fit.kernels).length(size);
             let is_position = |at: &f64| at.fract() == 0.0 && (1.0..=count as f64).contains(at);
             own.iter().map(|text| Some(text.parse().ok().filter(is_position)? as u64)).collect()
         }

@@ -12,7 +12,7 @@ use super::graph::data_among;
 use super::reductions::Novelty;
 use super::{Error, Fit};
 use crate::data::{Array, Dataset, Missing};
-use crate::posterior::Reference;
+use crate::environment::Environment;
 
 pub struct NewRows {
     /// The reductions over the rows that its log density uses are the fit's.
@@ -47,8 +47,8 @@ impl NewRows {
 
         let (mut absent, mut kept) = (Vec::new(), Vec::new());
         for (id, data) in fit.model.data.iter().enumerate().map(|(id, data)| (DataId(id), data)) {
-            let reference = Reference::new(&model, &dataset, fit.kernels);
-            let extent = |size: &Size| reference.length(size);
+            let env = Environment::new(&model, &dataset, fit.kernels);
+            let extent = |size: &Size| env.length(size);
             let shape: Vec<usize> = data.shape.iter().map(extent).collect();
             let range = if let DataKind::Index(size) = &data.kind { Some(size) } else { None };
             let lack = lacking.iter().find(|lack| lack.0 == id);

@@ -9,7 +9,8 @@ use forge_front::model::{Particles, Variational};
 use forge_inference::density::Variable;
 use forge_inference::vmc::audit::{Coordinate, Exchange, Fermions, Group};
 
-use super::{Joined, explain};
+use crate::bind::BoundModel;
+use crate::explain;
 
 /// Tracing starts with every coordinate at `REST`, so that like particles respond alike to a `STEP`.
 const REST: f64 = 0.2137;
@@ -17,19 +18,19 @@ const STEP: f64 = 0.0113;
 const ROUNDING: f64 = 1e-9;
 
 pub fn find(
-    joined: &Joined,
+    bound: &BoundModel,
     problem: &Variational,
     walkers: &[Variable],
 ) -> Result<Fermions, Diagnostic> {
     let count = walkers.iter().map(Variable::elements).sum();
-    let mut lowering = Lowering::new(joined.reference.model, Space::Unconstrained);
+    let mut lowering = Lowering::new(bound.env.model, Space::Unconstrained);
     let [groups, arrays] = [&problem.antisymmetric, &problem.electrons].map(|all| {
         Vec::from_iter(all.iter().map(|&particles| (particles, lowering.reals(particles.value))))
     });
-    let mut position = joined.blank_position(count);
+    let mut position = bound.blank_position(count);
     let mut value_at = |array, walker: &[f64]| {
-        position[joined.dimension..][..count].copy_from_slice(walker);
-        let value = joined.reference.at(&position, 0).interpreter(&lowering.graph).value(array);
+        position[bound.dimension..][..count].copy_from_slice(walker);
+        let value = bound.env.at(&position, 0).interpreter(&lowering.graph).value(array);
         value.map_err(|_| explain::out_of_memory())
     };
     let (mut fermions, mut is_listed) = (Fermions::default(), vec![false; count]);

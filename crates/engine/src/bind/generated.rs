@@ -6,42 +6,44 @@ use forge_front::diagnostic::Diagnostic;
 use forge_inference::density::{Axis, Fault, Variable};
 use forge_runtime::execute::ThreadPool;
 
-use super::bound::Bound;
-use super::{Joined, Loaded, Reference, explain};
+use super::invocation::Invocation;
+use super::{BoundModel, LoadedModule};
+use crate::environment::Environment;
+use crate::explain;
 
 /// A program from `compile_derived`, joined to its data.
-pub struct Derived<'a> {
-    joined: Joined<'a>,
-    loaded: Loaded<'a>,
+pub struct GeneratedQuantities<'a> {
+    bound: BoundModel<'a>,
+    loaded: LoadedModule<'a>,
 }
 
 /// Scratch space for one draw at a time.
-pub struct Deriver<'a> {
-    reference: Reference<'a>,
-    bound: Bound<'a>,
+pub struct Generator<'a> {
+    env: Environment<'a>,
+    invocation: Invocation<'a>,
     pool: ThreadPool,
 }
 
-impl<'a> Derived<'a> {
+impl<'a> GeneratedQuantities<'a> {
     /// `module` is of the model of `joined`.
-    pub fn new(mut joined: Joined<'a>, module: &'a Module) -> Result<Self, Diagnostic> {
-        joined.dimension = joined.parameters().iter().map(Variable::elements).sum();
-        let loaded = Loaded::new(module, joined.reference).map_err(explain::failed_load)?;
-        Ok(Self { joined, loaded })
+    pub fn new(mut bound: BoundModel<'a>, module: &'a Module) -> Result<Self, Diagnostic> {
+        bound.dimension = bound.parameters().iter().map(Variable::elements).sum();
+        let loaded = LoadedModule::new(module, bound.env).map_err(explain::failed_load)?;
+        Ok(Self { bound, loaded })
     }
 
-    pub fn deriver(&self) -> Deriver<'_> {
-        let bound = Bound::new(&self.loaded, &self.joined);
-        Deriver { reference: self.joined.reference, bound, pool: ThreadPool::serial() }
+    pub fn generator(&self) -> Generator<'_> {
+        let invocation = Invocation::new(&self.loaded, &self.bound);
+        Generator { env: self.bound.env, invocation, pool: ThreadPool::serial() }
     }
 }
 
-impl Deriver<'_> {
+impl Generator<'_> {
     /// The program's first arrays, end to end. `key` seeds the model's random draws.
     ///
     /// # Safety
     /// Each of `arrays` has as many elements as the program's array in that place.
-    pub unsafe fn derive(
+    pub unsafe fn generate(
         &mut self,
         (position, key): (&[f64], u64),
         arrays: &[Variable],
@@ -55,13 +57,13 @@ impl Deriver<'_> {
         let mut row = vec![0.0; arrays.iter().map(Variable::elements).sum()];
         let words = bytemuck::cast_slice_mut(&mut row);
         // SAFETY: the caller's promise.
-        match unsafe { self.bound.record((position, key), &mut self.pool, &arrays, words) } {
+        match unsafe { self.invocation.record((position, key), &mut self.pool, &arrays, words) } {
             Ok(()) => Ok(row),
             Err(Fault::Memory) => Err(explain::out_of_memory()),
             Err(_) => {
-                let reference = self.reference.at(position, key);
-                let checks = 0..reference.model.checks.len();
-                let failure = explain::first_failure(&reference, Space::Declared, checks);
+                let env = self.env.at(position, key);
+                let checks = 0..env.model.checks.len();
+                let failure = explain::first_failure(&env, Space::Declared, checks);
                 Err(failure.unwrap_or_else(explain::unexplained))
             }
         }

@@ -6,16 +6,27 @@ use std::ops::Range;
 use forge_compiler::compile::Module;
 use forge_compiler::cpu::Import;
 use forge_compiler::ir::{Field, Id, Input, Map, Node};
+use forge_compiler::regroup::MOST_TABLES;
 use forge_front::model::DataId;
 use forge_inference::density::Fault;
 use forge_runtime::execute::{Instance, ThreadPool, Words, tiled};
 
-use super::reference::{self, Reference};
-use super::tables::Tables;
+use crate::environment::{self, Environment};
 
-pub struct Loaded<'a> {
+/// The rows that stand in for those of the data, once they have been regrouped.
+#[derive(Default)]
+pub struct RegroupedRows {
+    /// The rows that this process has.
+    pub held: Range<usize>,
+    /// Row-major.
+    pub fields: Map<Field, Vec<u64>>,
+}
+
+pub type Tables = [RegroupedRows; MOST_TABLES];
+
+pub struct LoadedModule<'a> {
     pub module: &'a Module,
-    pub reference: Reference<'a>,
+    pub env: Environment<'a>,
     /// The word for each import, but for those that change from one evaluation to the next.
     imports: Map<Import, u64>,
     /// With `loading` and the data, these hold every array that `imports` point to.
@@ -25,24 +36,24 @@ pub struct Loaded<'a> {
     loading: Instance<'a>,
 }
 
-impl<'a> Loaded<'a> {
-    pub fn new(module: &'a Module, reference: Reference<'a>) -> Result<Self, Fault> {
-        Self::with_tables(module, reference, Tables::default())
+impl<'a> LoadedModule<'a> {
+    pub fn new(module: &'a Module, env: Environment<'a>) -> Result<Self, Fault> {
+        Self::with_tables(module, env, Tables::default())
     }
 
     /// The tables are those that the module reads, of the lengths that the reference gives.
     pub fn with_tables(
         module: &'a Module,
-        reference: Reference<'a>,
+        env: Environment<'a>,
         tables: Tables,
     ) -> Result<Self, Fault> {
-        if !reference.holds_enough_for(module) {
+        if !env.holds_enough_for(module) {
             return Err(Fault::Compiler);
         }
-        let loading = Instance::new(&module.load.program, reference.kernels);
+        let loading = Instance::new(&module.load.program, env.kernels);
         let mut loaded = Self {
             module,
-            reference,
+            env,
             imports: Map::default(),
             copies: Vec::new(),
             matrices: Vec::new(),
@@ -53,7 +64,7 @@ impl<'a> Loaded<'a> {
             let word = loaded.resolve(import);
             loaded.loading.frame.set(slot, word);
         }
-        let Reference { dataset, peers, .. } = reference;
+        let Environment { dataset, peers, .. } = env;
         let held = |slot, length| {
             let table_at = |(&id, &at)| module.graph.table_of(id).filter(|_| at == slot);
             match module.load.slots.iter().find_map(table_at) {
@@ -114,7 +125,7 @@ impl<'a> Loaded<'a> {
 
     /// The main program, reading from `position`. It is valid while that and `self` are.
     pub fn instance(&self, position: &[f64]) -> Instance<'a> {
-        let mut instance = Instance::new(&self.module.main.program, self.reference.kernels);
+        let mut instance = Instance::new(&self.module.main.program, self.env.kernels);
         for (import, slot) in &self.module.main.imports {
             let word = if *import == Import::Position {
                 position.as_ptr() as u64
@@ -140,10 +151,9 @@ impl<'a> Loaded<'a> {
     }
 
     fn tiled(&mut self, id: Id) -> u64 {
-        let (Module { graph, whole, row_axes, .. }, dataset) =
-            (self.module, self.reference.dataset);
+        let (Module { graph, whole, row_axes, .. }, dataset) = (self.module, self.env.dataset);
         let address = self.resolve(Import::Node(id)) as *const u64;
-        let shape = self.reference.extents(graph, id);
+        let shape = self.env.extents(graph, id);
         let is_by_row = row_axes.contains(&graph.shape(id)[0]) && !whole.contains(&id);
         let rows = match graph.table_of(graph.shape(id)[0]) {
             _ if !is_by_row => 0..shape[0],
@@ -169,12 +179,12 @@ impl<'a> Loaded<'a> {
         match graph[id] {
             Node::Literal(_, word) => word,
             Node::Input { input: Input::Seed, .. } => 0,
-            Node::Input { input: Input::Batch, .. } => self.reference.batch as u64,
+            Node::Input { input: Input::Batch, .. } => self.env.batch as u64,
             Node::Input { input: Input::Table(table, Field::Rows { .. }), .. } => {
-                self.reference.table_rows[table] as u64
+                self.env.table_rows[table] as u64
             }
             Node::Input { input: Input::Table(table, field), .. } => {
-                let (table, shape) = (&self.tables[table], self.reference.extents(graph, id));
+                let (table, shape) = (&self.tables[table], self.env.extents(graph, id));
                 let first = table.held.start * shape[1..].iter().product::<usize>();
                 match shape.contains(&0) {
                     true => self.keep(Vec::new(), &shape),
@@ -182,15 +192,15 @@ impl<'a> Loaded<'a> {
                 }
             }
             Node::Input { input: Input::Data(data), .. }
-                if self.reference.dataset.held(DataId(data)).is_some() =>
+                if self.env.dataset.held(DataId(data)).is_some() =>
             {
-                let (first, words) = self.reference.dataset.words(DataId(data));
+                let (first, words) = self.env.dataset.words(DataId(data));
                 origin(words.as_ptr() as u64, first)
             }
-            Node::Input { input, .. } => match reference::words(self.reference.dataset, input) {
+            Node::Input { input, .. } => match environment::words(self.env.dataset, input) {
                 words if graph.is_scalar(id) => words[0],
                 Cow::Borrowed(words) if !words.is_empty() => words.as_ptr() as u64,
-                words => self.keep(words.into_owned(), &self.reference.extents(graph, id)),
+                words => self.keep(words.into_owned(), &self.env.extents(graph, id)),
             },
             _ => unreachable!("loading computes every other import"),
         }

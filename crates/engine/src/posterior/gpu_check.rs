@@ -5,11 +5,11 @@ use forge_inference::nuts::START_ATTEMPTS;
 use forge_runtime::cuda::Group;
 use forge_runtime::execute::{Instance, Pass, Passes, Share, Shares, ThreadPool};
 
-use super::{Expected, noise, nudged};
-use crate::posterior::accelerated::lock;
-use crate::posterior::bound::{Bound, run};
-use crate::posterior::evaluator::Native;
-use crate::posterior::{GpuError, Posterior, explain};
+use super::Posterior;
+use super::evaluator::CpuEvaluator;
+use crate::bind::invocation::{Invocation, run};
+use crate::explain;
+use crate::gpu_check::{Expected, GpuError, lock, noise, nudged};
 
 /// The second point is this much nearer to zero, where no huge term hides the others.
 const CLOSER: f64 = 0.1;
@@ -39,9 +39,9 @@ impl Posterior<'_> {
     }
 
     fn starting_points(&self) -> Result<Vec<Point>, Fault> {
-        let (mut host, mut points, mut radius) = (Native::new(self), Vec::new(), 2.0);
+        let (mut host, mut points, mut radius) = (CpuEvaluator::new(self), Vec::new(), 2.0);
         for attempt in 0..START_ATTEMPTS {
-            let position = noise(attempt).take(self.joined.dimension).map(|x| radius * x);
+            let position = noise(attempt).take(self.bound.dimension).map(|x| radius * x);
             let mut position: Vec<f64> = position.collect();
             // Given starting values may all be zero, or extreme, so every other try is without them.
             let started = if attempt % 2 == 0 { host.start(&mut position) } else { Ok(()) };
@@ -60,12 +60,14 @@ impl Posterior<'_> {
 
     /// `None` where a run would not use this program's answer, or could not start.
     fn point(&self, position: Vec<f64>) -> Result<Option<Point>, Fault> {
-        let mut bound = Bound::new(self.usual(), &self.joined);
+        let mut invocation = Invocation::new(self.usual(), &self.bound);
         let mut on_host = |position: &[f64]| {
-            bound.move_to(position);
-            // SAFETY: `Bound::new` set every import.
-            unsafe { run(&mut [&mut bound.instance], &mut ThreadPool::serial(), self.peers()) }?;
-            Ok(self.results(&bound))
+            invocation.move_to(position);
+            // SAFETY: `Invocation::new` set every import.
+            unsafe {
+                run(&mut [&mut invocation.instance], &mut ThreadPool::serial(), self.peers())
+            }?;
+            Ok(self.results(&invocation))
         };
         let values = on_host(&position)?;
         if !values[0].is_finite() {
@@ -76,10 +78,10 @@ impl Posterior<'_> {
     }
 
     /// The density and the gradient of a program that has run; NaN unless a run would use them.
-    fn results(&self, bound: &Bound) -> Vec<f64> {
-        let mut results = vec![0.0; 1 + self.joined.dimension];
+    fn results(&self, invocation: &Invocation) -> Vec<f64> {
+        let mut results = vec![0.0; 1 + self.bound.dimension];
         // SAFETY: it is a gradient program, and has run.
-        match unsafe { bound.result(&mut results[1..]) } {
+        match unsafe { invocation.result(&mut results[1..]) } {
             Ok((density, is_sure)) if is_sure || !self.has_fast_path() => results[0] = density,
             _ => results.fill(f64::NAN),
         }
@@ -88,13 +90,13 @@ impl Posterior<'_> {
 
     fn check_group(&self, group: &mut Group, points: &[&Point]) -> Result<(), GpuError> {
         let mut lanes =
-            Vec::from_iter(points.iter().map(|_| Bound::new(self.usual(), &self.joined)));
+            Vec::from_iter(points.iter().map(|_| Invocation::new(self.usual(), &self.bound)));
         let instances = lanes.iter_mut().zip(points).map(|(lane, point)| {
             lane.move_to(&point.position);
             &mut lane.instance
         });
         let mut passes = OrOnHost { group, host: ThreadPool::serial() };
-        // SAFETY: `Bound::new` set every import, and the group was made for this program.
+        // SAFETY: `Invocation::new` set every import, and the group was made for this program.
         let outcome = unsafe { run(&mut instances.collect::<Vec<_>>(), &mut passes, self.peers()) };
         if let Some(failure) = group.failure.take() {
             return Err(failure.into());
@@ -112,7 +114,7 @@ impl Posterior<'_> {
     fn name_of_result(&self, at: usize) -> String {
         let parameters = self.parameters().iter().enumerate();
         let mut names = parameters.flat_map(|(param, one)| {
-            std::iter::repeat_n(&one.name, self.joined.coordinates_of(param))
+            std::iter::repeat_n(&one.name, self.bound.coordinates_of(param))
         });
         let name = at.checked_sub(1).and_then(|coordinate| names.nth(coordinate));
         name.map_or("the log density".into(), |name| format!("the gradient in `{name}`"))

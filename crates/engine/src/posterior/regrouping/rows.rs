@@ -6,7 +6,7 @@ use forge_compiler::ir::{Field, Id, Kind};
 use forge_compiler::regroup::Recipe;
 use forge_runtime::cluster::World;
 
-use crate::posterior::Loaded;
+use crate::bind::LoadedModule;
 
 const PAGE_WORDS: usize = 1 << 14;
 
@@ -32,22 +32,22 @@ pub struct Column<'a> {
 
 impl<'a> Rows<'a> {
     /// Every peer must ask at once, here and in `each`.
-    pub fn new(loaded: &'a Loaded<'a>, rows: Id, recipe: &Recipe) -> Self {
-        let (reference, graph) = (&loaded.reference, &loaded.module.graph);
-        let count = reference.extent(graph, rows);
-        let held = reference.dataset.own_rows_of(count);
+    pub fn new(loaded: &'a LoadedModule<'a>, rows: Id, recipe: &Recipe) -> Self {
+        let (env, graph) = (&loaded.env, &loaded.module.graph);
+        let count = env.extent(graph, rows);
+        let held = env.dataset.own_rows_of(count);
         let keys = recipe.keys.iter().enumerate().map(|(at, &array)| (Field::Key(at), array));
         let values = recipe.values.iter().enumerate().map(|(at, &array)| (Field::Value(at), array));
         let mut end = 0;
         let columns = keys.chain(values).map(|(field, array)| {
-            let width: usize = reference.extents(graph, array)[1..].iter().product();
+            let width: usize = env.extents(graph, array)[1..].iter().product();
             end += width;
             // SAFETY: the array has rows of this width, and loading has filled those that are held.
             let held = unsafe { loaded.words(array, held.start * width..held.end * width) };
             Column { field, kind: graph.kind(array), place: end - width..end, held }
         });
         let columns = columns.collect();
-        let holders = reference.peers.map(|peers| {
+        let holders = env.peers.map(|peers| {
             let world = peers.world();
             let all = world.as_many_from_each(&[held.start as u64, held.end as u64]);
             (

@@ -5,7 +5,7 @@ use forge_compiler::ir::Field;
 use super::groups::Groups;
 use super::rows::{Rows, width};
 use super::triangle::{Triangle, is_moderate};
-use super::{FEWEST_ROWS, Obstacle, Regrouping, Table};
+use super::{FEWEST_ROWS, Obstacle, RegroupedRows, Regrouping};
 
 /// The table must be this many times shorter than the data.
 const LEAST_GAIN: usize = 2;
@@ -14,7 +14,7 @@ const MOST_GROUPS: usize = 1 << 18;
 const MOST_WORDS: usize = 1 << 24;
 const WIDEST: usize = 256;
 
-pub fn table(rows: Rows) -> Result<(Table, Regrouping), Obstacle> {
+pub fn table(rows: Rows) -> Result<(RegroupedRows, Regrouping), Obstacle> {
     let (key_words, ones) = (width(rows.keys()), usize::from(rows.has_intercept));
     let side = ones + width(rows.values());
     (rows.count >= FEWEST_ROWS).then_some(()).ok_or(Obstacle::Few)?;
@@ -41,7 +41,7 @@ pub fn table(rows: Rows) -> Result<(Table, Regrouping), Obstacle> {
     let triangles = triangles.ok_or(Obstacle::Cancelling)?;
 
     // A group's rows lie apart, so that neighbours do not wait to add to one derivative.
-    let (mut table, keys) = (Table::default(), groups.keys());
+    let (mut table, keys) = (RegroupedRows::default(), groups.keys());
     for depth in 0..side.max(1) {
         for ((triangle, key), &size) in triangles.iter().zip(&keys).zip(&groups.sizes) {
             let Some(row) = triangle.get(depth) else { continue };

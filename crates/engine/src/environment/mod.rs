@@ -1,6 +1,8 @@
 //! The model run by the interpreter, straight from lowering. It answers the rare questions, such as
 //! sizes, starts and which row is at fault, and is what compiled code is tested against.
 
+pub(crate) mod owned_rows;
+
 use std::borrow::Cow;
 use std::rc::Rc;
 
@@ -17,7 +19,7 @@ use crate::data::Dataset;
 use crate::mesh::{AxisCost, Cost};
 
 #[derive(Clone, Copy)]
-pub struct Reference<'a> {
+pub struct Environment<'a> {
     pub model: &'a Model,
     pub dataset: &'a Dataset,
     pub kernels: Kernels,
@@ -46,7 +48,7 @@ pub fn words(dataset: &Dataset, input: Input) -> Cow<'_, [u64]> {
     }
 }
 
-impl Inputs for Reference<'_> {
+impl Inputs for Environment<'_> {
     fn input(&self, input: Input) -> Vec<u64> {
         match input {
             Input::Seed => vec![self.seed],
@@ -70,7 +72,7 @@ impl Inputs for Reference<'_> {
     }
 }
 
-impl<'a> Reference<'a> {
+impl<'a> Environment<'a> {
     pub fn new(model: &'a Model, dataset: &'a Dataset, kernels: Kernels) -> Self {
         let table_rows = [0; MOST_TABLES];
         Self { model, dataset, kernels, position: &[], seed: 0, batch: 0, table_rows, peers: None }

@@ -7,21 +7,21 @@ mod bundled;
 mod condensed;
 mod groups;
 mod order;
-mod outcome;
+mod report;
 mod rows;
 mod seating;
 mod triangle;
 
-use std::ops::Range;
-
 use forge_compiler::compile::{Compiled, Module};
-use forge_compiler::ir::{Field, Map, Set};
-use forge_compiler::regroup::{self, Candidate, Choice, Form, MOST_TABLES};
+use forge_compiler::ir::Set;
+use forge_compiler::regroup::{self, Candidate, Choice, Form};
 use forge_front::diagnostic::Diagnostic;
-pub use outcome::{Obstacle, Outcome, Regrouping};
+pub use report::{Obstacle, Regrouping, RegroupingReport};
 use rows::Rows;
 
-use super::{Loaded, Reference, explain};
+use crate::bind::{LoadedModule, RegroupedRows, Tables};
+use crate::environment::Environment;
+use crate::explain;
 
 /// Fewer rows cost too little to be worth a look.
 const FEWEST_ROWS: usize = 64;
@@ -29,24 +29,14 @@ const FEWEST_ROWS: usize = 64;
 const MOST_GROWTH: usize = 4;
 const ALWAYS_FITS: usize = 1 << 22;
 
-#[derive(Default)]
-pub struct Table {
-    /// The rows that this process has.
-    pub held: Range<usize>,
-    /// Row-major.
-    pub fields: Map<Field, Vec<u64>>,
-}
-
-pub type Tables = [Table; MOST_TABLES];
-
 /// The fast path, in the forms that suit the data.
 pub fn load_fast_path<'a>(
     compiled: &'a Compiled,
-    mut reference: Reference<'a>,
-) -> Result<(Loaded<'a>, Outcome), Diagnostic> {
+    mut env: Environment<'a>,
+) -> Result<(LoadedModule<'a>, RegroupingReport), Diagnostic> {
     let (mut choice, mut tables) = (Choice::default(), Tables::default());
-    let (columns, mut unfilled) = (columns(compiled, reference)?, Vec::new());
-    let mut outcome = Outcome::default();
+    let (columns, mut unfilled) = (columns(compiled, env)?, Vec::new());
+    let mut outcome = RegroupingReport::default();
     outcome.obstacles.extend(columns.as_ref().err());
     let candidates = columns.iter().flat_map(|loaded| {
         loaded.module.candidates.iter().map(move |candidate| (candidate, loaded))
@@ -57,7 +47,7 @@ pub fn load_fast_path<'a>(
         let condensed = rows(Form::Condensed).ok_or(Obstacle::Unsummed).and_then(condensed::table);
         outcome.obstacles.extend(condensed.as_ref().err());
         if let Ok((table, regrouping)) = condensed {
-            (choice.0[axis], reference.table_rows[main]) = (Form::Condensed, table.held.len());
+            (choice.0[axis], env.table_rows[main]) = (Form::Condensed, table.held.len());
             tables[main] = table;
             outcome.regroupings.push(regrouping);
             continue;
@@ -68,45 +58,45 @@ pub fn load_fast_path<'a>(
             obstacle = bundles.as_ref().err().copied();
             let Ok(bundles) = bundles else { continue };
             choice.0[axis] = form;
-            [reference.table_rows[main], reference.table_rows[rest]] = bundles.lengths();
+            [env.table_rows[main], env.table_rows[rest]] = bundles.lengths();
             outcome.regroupings.push(bundles.regrouping());
             unfilled.push(([main, rest], bundles));
             break;
         }
         outcome.obstacles.extend(obstacle);
     }
-    let module = compiled.fast_path(reference.model, choice).map_err(explain::bug)?;
+    let module = compiled.fast_path(env.model, choice).map_err(explain::bug)?;
     for ([main, rest], bundles) in unfilled {
-        let held = reference.table_needs(module, main).map_err(explain::failed_load)?;
+        let held = env.table_needs(module, main).map_err(explain::failed_load)?;
         [tables[main], tables[rest]] = bundles.fill(held);
     }
     drop(columns);
-    let loaded = Loaded::with_tables(module, reference, tables).map_err(explain::failed_load)?;
+    let loaded = LoadedModule::with_tables(module, env, tables).map_err(explain::failed_load)?;
     Ok((loaded, outcome))
 }
 
 /// The columns of all candidates, unless they would be too few rows or too many words.
 fn columns<'a>(
     compiled: &'a Compiled,
-    reference: Reference<'a>,
-) -> Result<Result<Loaded<'a>, Obstacle>, Diagnostic> {
-    let shapes = || reference.dataset.arrays.iter().flatten().map(|array| &array.shape);
+    env: Environment<'a>,
+) -> Result<Result<LoadedModule<'a>, Obstacle>, Diagnostic> {
+    let shapes = || env.dataset.arrays.iter().flatten().map(|array| &array.shape);
     if shapes().all(|shape| shape.first() < Some(&FEWEST_ROWS)) {
         return Ok(Err(Obstacle::Few));
     }
     let module @ Module { graph, candidates, .. } =
-        compiled.columns(reference.model).map_err(explain::bug)?;
+        compiled.columns(env.model).map_err(explain::bug)?;
     let words = |shape: &[usize]| shape.iter().fold(1, |n: usize, &side| n.saturating_mul(side));
     let given: usize = shapes().map(|shape| words(shape)).sum();
     let needed = Set::from_iter(candidates.iter().flat_map(Candidate::columns))
         .into_iter()
         .filter(|column| module.prepared.contains(column))
-        .fold(0, |n: usize, column| n.saturating_add(words(&reference.extents(graph, column))));
+        .fold(0, |n: usize, column| n.saturating_add(words(&env.extents(graph, column))));
     if candidates.is_empty() {
         return Ok(Err(Obstacle::Unsummed));
     }
     if needed > ALWAYS_FITS.max(MOST_GROWTH * given) {
         return Ok(Err(Obstacle::Wide));
     }
-    Loaded::new(module, reference).map(Ok).map_err(explain::failed_load)
+    LoadedModule::new(module, env).map(Ok).map_err(explain::failed_load)
 }

@@ -5,10 +5,10 @@ use forge_inference::vmc::{BLOCK, Evaluator, Quantity, Wavefunction};
 use forge_runtime::cuda::{Gpu, Group};
 use forge_runtime::execute::{Instance, Share, ThreadPool, run_together};
 
-use super::accelerated::{GpuError, lock};
-use super::ansatz::Ansatz;
-use super::explain;
-use super::loaded::Loaded;
+use super::TrialWavefunction;
+use crate::bind::LoadedModule;
+use crate::explain;
+use crate::gpu_check::{GpuError, lock};
 
 /// The most numbers that the results of one launch on a GPU may hold.
 const MOST_PER_LAUNCH: usize = 1 << 25;
@@ -21,7 +21,7 @@ pub struct LoadedGpu {
 }
 
 pub struct Batches<'a, 'm> {
-    ansatz: &'a Ansatz<'m>,
+    wavefunction: &'a TrialWavefunction<'m>,
     lanes: usize,
     /// The parameters, then a run of the batch for each coordinate. It never moves.
     position: Vec<f64>,
@@ -34,11 +34,11 @@ pub struct Batches<'a, 'm> {
 
 struct Program<'a> {
     instance: Instance<'a>,
-    loaded: Loaded<'a>,
+    loaded: LoadedModule<'a>,
     rows: usize,
 }
 
-impl<'m> Ansatz<'m> {
+impl<'m> TrialWavefunction<'m> {
     /// Moves one quantity to GPUs, each of which is to hold so many `blocks` of walkers. Every
     /// quantity needs the same GPUs, opened anew.
     pub fn accelerate(
@@ -75,34 +75,40 @@ impl<'m> Ansatz<'m> {
         (MOST_PER_LAUNCH / (BLOCK * (widest + self.coordinates()))).clamp(1, blocks)
     }
 
-    fn load(&self, quantity: Quantity, lanes: usize, for_gpus: bool) -> Result<Loaded<'m>, Fault> {
+    fn load(
+        &self,
+        quantity: Quantity,
+        lanes: usize,
+        for_gpus: bool,
+    ) -> Result<LoadedModule<'m>, Fault> {
         let module = self.module(quantity, for_gpus).map_err(|_| Fault::Compiler)?;
-        Loaded::new(module, self.joined.reference.of_batch(lanes * BLOCK))
+        LoadedModule::new(module, self.bound.env.of_batch(lanes * BLOCK))
     }
 }
 
 impl<'a, 'm> Batches<'a, 'm> {
     /// On an idle GPU that was loaded for this many blocks, if there is one.
-    pub fn for_blocks(ansatz: &'a Ansatz<'m>, blocks: usize) -> Self {
-        let mut idle = lock(&ansatz.gpus);
+    pub fn for_blocks(wavefunction: &'a TrialWavefunction<'m>, blocks: usize) -> Self {
+        let mut idle = lock(&wavefunction.gpus);
         match idle.iter().position(|gpu| gpu.blocks == blocks) {
-            Some(place) => Self::on_gpu(ansatz, idle.remove(place)),
-            None => Self::on_cpu(ansatz),
+            Some(place) => Self::on_gpu(wavefunction, idle.remove(place)),
+            None => Self::on_cpu(wavefunction),
         }
     }
 
-    pub fn on_cpu(ansatz: &'a Ansatz<'m>) -> Self {
-        Self::new(ansatz, 1, None)
+    pub fn on_cpu(wavefunction: &'a TrialWavefunction<'m>) -> Self {
+        Self::new(wavefunction, 1, None)
     }
 
-    pub fn on_gpu(ansatz: &'a Ansatz<'m>, gpu: LoadedGpu) -> Self {
-        Self::new(ansatz, ansatz.lanes(gpu.blocks), Some(gpu))
+    pub fn on_gpu(wavefunction: &'a TrialWavefunction<'m>, gpu: LoadedGpu) -> Self {
+        Self::new(wavefunction, wavefunction.lanes(gpu.blocks), Some(gpu))
     }
 
-    fn new(ansatz: &'a Ansatz<'m>, lanes: usize, gpu: Option<LoadedGpu>) -> Self {
-        let position = ansatz.joined.blank_position(ansatz.coordinates() * lanes * BLOCK);
+    fn new(wavefunction: &'a TrialWavefunction<'m>, lanes: usize, gpu: Option<LoadedGpu>) -> Self {
+        let position =
+            wavefunction.bound.blank_position(wavefunction.coordinates() * lanes * BLOCK);
         Self {
-            ansatz,
+            wavefunction,
             lanes,
             position,
             programs: Default::default(),
@@ -119,7 +125,7 @@ impl<'a, 'm> Batches<'a, 'm> {
 
 impl Drop for Batches<'_, '_> {
     fn drop(&mut self) {
-        lock(&self.ansatz.gpus).extend(self.gpu.take());
+        lock(&self.wavefunction.gpus).extend(self.gpu.take());
     }
 }
 
@@ -145,9 +151,9 @@ impl Evaluator for Batches<'_, '_> {
         let Program { instance, loaded, rows } = match &mut self.programs[quantity as usize] {
             Some(program) => program,
             none => {
-                let loaded = self.ansatz.load(quantity, self.lanes, group.is_some())?;
+                let loaded = self.wavefunction.load(quantity, self.lanes, group.is_some())?;
                 let (instance, rows) =
-                    (loaded.instance(&self.position), self.ansatz.rows(quantity));
+                    (loaded.instance(&self.position), self.wavefunction.rows(quantity));
                 none.insert(Program { instance, loaded, rows })
             }
         };
@@ -160,7 +166,7 @@ impl Evaluator for Batches<'_, '_> {
             }
         };
         if let Some(failure) = group.and_then(|group| group.failure.take()) {
-            *lock(&self.ansatz.failure) = Some(failure);
+            *lock(&self.wavefunction.failure) = Some(failure);
             return Err(Fault::Device);
         }
         outcome?;

@@ -15,20 +15,21 @@ use forge_front::shard;
 use forge_runtime::execute::Share;
 use forge_runtime::kernels::Kernels;
 
-use super::holdings::{data_in, hull};
-use super::{Reference, declared_sizes};
+use super::declared_sizes;
 use crate::data::{self, Dataset, Missing, Window};
+use crate::environment::Environment;
+use crate::environment::owned_rows::{data_in, hull};
 
 /// Data files that can be read more than once.
 #[derive(Clone, Copy)]
-pub struct Files<'a> {
+pub struct ShardReader<'a> {
     pub model: &'a Model,
     pub paths: &'a [PathBuf],
     pub missing: Missing,
     pub kernels: Kernels,
 }
 
-impl Files<'_> {
+impl ShardReader<'_> {
     /// The data without its rows: enough to tell what `module` costs.
     pub fn survey(&self, module: &Module) -> Result<Dataset, Vec<Diagnostic>> {
         let by_row = self.by_row(&[module]);
@@ -48,10 +49,10 @@ impl Files<'_> {
         modules: &[&Module],
         share: Share,
     ) -> Result<Dataset, Vec<Diagnostic>> {
-        let reference = Reference::new(self.model, survey, self.kernels);
+        let env = Environment::new(self.model, survey, self.kernels);
         let mut held: Vec<(usize, Range<usize>)> = Vec::new();
         for module in modules {
-            let Ok(needs) = reference.needs(module, None, share) else { return self.read_all() };
+            let Ok(needs) = env.needs(module, None, share) else { return self.read_all() };
             for (length, rows) in needs {
                 match held.iter_mut().find(|axis| axis.0 == length) {
                     Some((_, known)) => *known = hull(known.clone(), rows),

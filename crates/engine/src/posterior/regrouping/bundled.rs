@@ -9,7 +9,7 @@ use super::groups::Groups;
 use super::order::RowOrder;
 use super::rows::{Rows, width};
 use super::seating::Seating;
-use super::{Obstacle, Regrouping, Table};
+use super::{Obstacle, RegroupedRows, Regrouping};
 
 const FEWEST_ROWS: usize = 2048;
 /// Every process runs all the rows that are left over, so at most one in this many may be.
@@ -44,7 +44,7 @@ impl<'a> Bundles<'a> {
     }
 
     /// The bundles that are `held`, and all the other rows.
-    pub fn fill(self, held: Range<usize>) -> [Table; 2] {
+    pub fn fill(self, held: Range<usize>) -> [RegroupedRows; 2] {
         let (Bundles { rows, groups }, keys) = (&self, self.groups.keys());
         let mut order: Vec<usize> = (0..keys.len()).collect();
         order.sort_unstable_by_key(|&group| keys[group]);
@@ -75,7 +75,7 @@ impl<'a> Bundles<'a> {
             }
             Some(())
         });
-        [(held, bundled), (0..self.lengths()[1], rest)].map(|(held, columns)| Table {
+        [(held, bundled), (0..self.lengths()[1], rest)].map(|(held, columns)| RegroupedRows {
             held,
             fields: rows.columns.iter().map(|column| column.field).zip(columns).collect(),
         })

@@ -5,7 +5,7 @@ use forge_compiler::ir::{Input, Node};
 use forge_inference::density::{Fault, Variable};
 use forge_runtime::execute::{Instance, Peers, Shares, Slot, ThreadPool, run_together};
 
-use super::{Joined, Loaded};
+use super::{BoundModel, LoadedModule};
 
 // The exports of a gradient program. Those of the record program follow the first.
 const FAILURES: usize = 0;
@@ -13,7 +13,7 @@ const DENSITY: usize = 1;
 const GRADIENT: usize = 2;
 const GUARD_FAILURES: usize = 3;
 
-pub struct Bound<'a> {
+pub struct Invocation<'a> {
     pub instance: Instance<'a>,
     /// It never moves.
     position: Vec<f64>,
@@ -42,10 +42,10 @@ pub unsafe fn run(
     }
 }
 
-impl<'a> Bound<'a> {
-    pub fn new(loaded: &'a Loaded<'a>, joined: &Joined) -> Self {
-        let (dimension, main) = (joined.dimension, &loaded.module.main);
-        let position = joined.blank_position(0);
+impl<'a> Invocation<'a> {
+    pub fn new(loaded: &'a LoadedModule<'a>, bound: &BoundModel) -> Self {
+        let (dimension, main) = (bound.dimension, &loaded.module.main);
+        let position = bound.blank_position(0);
         let is_seed =
             |id| matches!(loaded.module.graph[id], Node::Input { input: Input::Seed, .. });
         let seed = main
@@ -58,7 +58,7 @@ impl<'a> Bound<'a> {
             dimension,
             exports: &main.exports,
             seed: seed.map(|import| import.1),
-            peers: loaded.reference.peers,
+            peers: loaded.env.peers,
         }
     }
 

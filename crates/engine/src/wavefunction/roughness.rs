@@ -7,26 +7,26 @@ use forge_inference::density::Variable;
 use forge_inference::vmc::audit::{Break, Crossing};
 use rustc_hash::FxHashSet;
 
-use super::Reference;
+use crate::environment::Environment;
 use crate::run::Column;
 
 /// `reference` stands at the crossing.
 pub fn explain(
-    reference: &Reference,
+    env: &Environment,
     problem: &Variational,
     walkers: &[Variable],
     crossing: Crossing,
 ) -> Diagnostic {
-    let model = reference.model;
+    let model = env.model;
     let coordinates = walkers.iter().map(Variable::elements).sum::<usize>();
-    let varied = reference.position.len() - coordinates + crossing.coordinate;
+    let varied = env.position.len() - coordinates + crossing.coordinate;
     let mut elements = walkers.iter().flat_map(|one| (0..one.elements()).map(move |at| (one, at)));
     let (walker, element) = elements.nth(crossing.coordinate).expect("it is a walker's coordinate");
     // Adding zero takes the sign from a rounded −0.
-    let value = (reference.position[varied] * 1e3).round() / 1e3 + 0.0;
+    let value = (env.position[varied] * 1e3).round() / 1e3 + 0.0;
     let place = format!("for one walker, at {} = {value}", Column::at(walker, element).name());
 
-    let culprit = culprit(reference, problem.wavefunction.1, varied, crossing);
+    let culprit = culprit(env, problem.wavefunction.1, varied, crossing);
     let origin = model.written(model[culprit].origin);
     let call = model.built_in_around(culprit).filter(|call| !call.name.starts_with('_'));
     let cause = call.map_or(String::new(), |call| format!(", from `{}`", call.name));
@@ -74,10 +74,10 @@ pub fn pole(problem: &Variational) -> Diagnostic {
 
 /// Follows operands that are not smooth at the crossing, down to one whose own operands all are. So
 /// it passes over a smooth function that has an `abs` or an `if` inside.
-fn culprit(reference: &Reference, log_psi: ExprId, varied: usize, crossing: Crossing) -> ExprId {
-    let (model, loops) = (reference.model, Loops::new(reference.model));
+fn culprit(env: &Environment, log_psi: ExprId, varied: usize, crossing: Crossing) -> ExprId {
+    let (model, loops) = (env.model, Loops::new(env.model));
     let positions = crossing.offsets().map(|offset| {
-        let mut position = reference.position.to_vec();
+        let mut position = env.position.to_vec();
         position[varied] += offset;
         position
     });
@@ -85,7 +85,7 @@ fn culprit(reference: &Reference, log_psi: ExprId, varied: usize, crossing: Cros
     let mut breaks = |id: ExprId| {
         let Some(sum) = lowering.random_projection(id, loops.of(id)) else { return false };
         let values = positions.iter().map(|position| {
-            reference.at(position, 0).interpreter(&lowering.graph).word(sum).map(f64::from_bits)
+            env.at(position, 0).interpreter(&lowering.graph).word(sum).map(f64::from_bits)
         });
         values.collect::<Result<Vec<_>, _>>().is_ok_and(|values| crossing.breaks(&values))
     };

@@ -5,10 +5,9 @@ use std::iter::repeat_n;
 use forge_inference::density::Fault;
 use forge_inference::vmc::{BLOCK, Breakdown, Evaluator, Quantity, Wavefunction, row};
 
-use super::{Expected, noise, nudged};
-use crate::posterior::accelerated::lock;
-use crate::posterior::batches::Batches;
-use crate::posterior::{Ansatz, GpuError};
+use super::TrialWavefunction;
+use super::batches::Batches;
+use crate::gpu_check::{Expected, GpuError, lock, noise, nudged};
 
 /// How far the parameters are moved from their starts, where a zero may hide a whole layer.
 const SHAKE: f64 = 0.01;
@@ -19,7 +18,7 @@ struct Sample {
     block: Vec<f64>,
 }
 
-impl Ansatz<'_> {
+impl TrialWavefunction<'_> {
     /// Checks every GPU on the walker at the `given` position, or else on a block of starting ones.
     pub fn check_gpus(&self, given: Option<&[f64]>) -> Result<(), GpuError> {
         let failed = |fault| match lock(&self.failure).take() {

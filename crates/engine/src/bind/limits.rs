@@ -9,8 +9,9 @@ use forge_inference::nuts::MetricKind;
 use forge_runtime::kernels::Kernels;
 use indicatif::DecimalBytes;
 
-use super::{Joined, Reference};
+use super::BoundModel;
 use crate::data::Dataset;
+use crate::environment::Environment;
 use crate::run::Settings;
 
 /// In all of a run's chain files: some terabytes.
@@ -21,8 +22,8 @@ const FOR_A_CHAINS_COORDINATE: u64 = 256;
 const FOR_A_COLUMN: u64 = 512;
 
 /// Applies the limits on arrays to the sizes that the data gives.
-pub(super) fn demand_modest_arrays(reference: &Reference) -> Result<(), Diagnostic> {
-    reference.model.oversized(known_sizes(reference)).map_or(Ok(()), Err)
+pub(crate) fn require_modest_arrays(env: &Environment) -> Result<(), Diagnostic> {
+    env.model.oversized(known_sizes(env)).map_or(Ok(()), Err)
 }
 
 /// Computes the sizes in `data` declarations, while the data is being loaded.
@@ -31,14 +32,14 @@ pub fn declared_sizes(
     kernels: Kernels,
 ) -> impl FnMut(&Dataset, &Size) -> Result<i64, Diagnostic> {
     move |dataset, size| {
-        let reference = Reference::new(model, dataset, kernels);
-        let error = model.oversized_in(size, known_sizes(&reference));
-        error.map_or_else(|| Ok(reference.size(size)), Err)
+        let env = Environment::new(model, dataset, kernels);
+        let error = model.oversized_in(size, known_sizes(&env));
+        error.map_or_else(|| Ok(env.size(size)), Err)
     }
 }
 
-fn known_sizes<'r>(reference: &'r Reference) -> impl FnMut(&Size) -> Option<i64> + 'r {
-    let Reference { model, dataset, .. } = reference;
+fn known_sizes<'r>(env: &'r Environment) -> impl FnMut(&Size) -> Option<i64> + 'r {
+    let Environment { model, dataset, .. } = env;
     // New rows to predict may come without some of the fit's data.
     let is_known = move |id: ExprId| match model[id].op {
         Op::Dimension(dimension) => dataset.dimensions[dimension.0].is_some(),
@@ -48,13 +49,13 @@ fn known_sizes<'r>(reference: &'r Reference) -> impl FnMut(&Size) -> Option<i64>
     let mut sizes: Map<Size, Option<i64>> = Map::default();
     move |size| {
         let evaluate =
-            || model.reached(size.atoms()).into_iter().all(is_known).then(|| reference.size(size));
+            || model.reached(size.atoms()).into_iter().all(is_known).then(|| env.size(size));
         size.as_constant().or_else(|| *sizes.entry(size.clone()).or_insert_with(evaluate))
     }
 }
 
 /// Whether the system would grant this much, given `ulimit -v` and the memory and swap that it has.
-pub fn demand_memory(bytes: u64, what: &str, help: &str) -> Result<(), Diagnostic> {
+pub fn require_memory(bytes: u64, what: &str, help: &str) -> Result<(), Diagnostic> {
     let mut trial = Vec::<u8>::new();
     let granted = trial.try_reserve_exact(usize::try_from(bytes).unwrap_or(usize::MAX));
     // An allocation that nothing uses may be optimised away.
@@ -65,7 +66,7 @@ pub fn demand_memory(bytes: u64, what: &str, help: &str) -> Result<(), Diagnosti
     })
 }
 
-impl Joined<'_> {
+impl BoundModel<'_> {
     /// The axes of a further array, which is called `name`, comes from `span` and is held `copies` times.
     pub fn axes(
         &self,
@@ -84,7 +85,7 @@ impl Joined<'_> {
     }
 
     /// Refuses a run whose chains, shared among `processes`, cannot fit in memory.
-    pub fn demand_room(&self, settings: &Settings, processes: usize) -> Result<(), Diagnostic> {
+    pub fn require_room(&self, settings: &Settings, processes: usize) -> Result<(), Diagnostic> {
         let (chains, dimension) = (settings.chains.div_ceil(processes), self.dimension as u64);
         let matrix_row = match settings.tuning.metric {
             MetricKind::Dense => dimension * size_of::<f64>() as u64,
@@ -93,7 +94,7 @@ impl Joined<'_> {
         let in_chains =
             (chains as u64 * dimension).saturating_mul(FOR_A_CHAINS_COORDINATE + matrix_row);
         let columns = self.columns(settings);
-        demand_memory(
+        require_memory(
             in_chains.saturating_add(columns * FOR_A_COLUMN),
             &format!("a run of {chains} × {dimension} coordinates and {columns} columns"),
             "use fewer --chains, --keep fewer variables, or leave out `--metric dense`",
@@ -101,7 +102,7 @@ impl Joined<'_> {
     }
 
     /// Refuses a run that would write more than any disk is likely to hold.
-    pub fn demand_modest_output(&self, settings: &Settings) -> Result<(), Diagnostic> {
+    pub fn require_modest_output(&self, settings: &Settings) -> Result<(), Diagnostic> {
         let (chains, rows, columns) = (settings.chains, settings.rows(), self.columns(settings));
         if rows.saturating_mul(chains as u64 * columns) <= MOST_WRITTEN {
             return Ok(());

@@ -1,6 +1,6 @@
 //! Which rows each process of a crew needs, and how it reaches the others.
 //!
-//! Compiled code reads only rows that are held, as `Loaded` checks. The interpreter and the hash read
+//! Compiled code reads only rows that are held, as `LoadedModule` checks. The interpreter and the hash read
 //! them all, a page at a time from its holder.
 
 use std::ops::Range;
@@ -8,17 +8,14 @@ use std::ops::Range;
 use forge_compiler::compile::Module;
 use forge_compiler::ir::{Graph, Id, Input, Node};
 use forge_front::model::DataId;
-use forge_front::shard;
 use forge_inference::density::Fault;
-use forge_runtime::cluster::Holding;
 use forge_runtime::execute::{Blocks, Peers, Share};
-use forge_runtime::random::mix;
 
-use super::{Joined, Posterior, Reference};
+use super::Environment;
 
 const PAGE_WORDS: usize = 1 << 16;
 
-pub(super) fn hull(a: Range<usize>, b: Range<usize>) -> Range<usize> {
+pub(crate) fn hull(a: Range<usize>, b: Range<usize>) -> Range<usize> {
     match (a.is_empty(), b.is_empty()) {
         (true, _) => b,
         (_, true) => a,
@@ -26,21 +23,21 @@ pub(super) fn hull(a: Range<usize>, b: Range<usize>) -> Range<usize> {
     }
 }
 
-pub(super) fn data_in(graph: &Graph, nodes: &[Id]) -> impl Iterator<Item = usize> {
+pub(crate) fn data_in(graph: &Graph, nodes: &[Id]) -> impl Iterator<Item = usize> {
     nodes.iter().filter_map(|&id| match graph[id] {
         Node::Input { input: Input::Data(data), .. } => Some(data),
         _ => None,
     })
 }
 
-impl Reference<'_> {
-    pub(super) fn share(&self) -> Share {
+impl Environment<'_> {
+    pub(crate) fn share(&self) -> Share {
         self.peers.map_or(Share::ALL, Peers::share)
     }
 
     /// For each way that a module cuts a table, or else any row axis of the data, the axis's length
     /// and the rows of `share`.
-    pub(super) fn needs(
+    pub(crate) fn needs(
         &self,
         Module { graph, cuts, .. }: &Module,
         table: Option<usize>,
@@ -58,7 +55,7 @@ impl Reference<'_> {
     }
 
     /// The rows of a table that this process reads in running a module.
-    pub(super) fn table_needs(&self, module: &Module, table: usize) -> Result<Range<usize>, Fault> {
+    pub(crate) fn table_needs(&self, module: &Module, table: usize) -> Result<Range<usize>, Fault> {
         let is_whole = module.whole.iter().any(|&id| module.graph.table_of(id) == Some(table));
         let share =
             if self.dataset.is_shared_out() && !is_whole { self.share() } else { Share::ALL };
@@ -66,8 +63,8 @@ impl Reference<'_> {
     }
 
     /// Whether every row that this process would read in running a module is held.
-    pub(super) fn holds_enough_for(&self, module: &Module) -> bool {
-        let Reference { dataset, .. } = self;
+    pub(crate) fn holds_enough_for(&self, module: &Module) -> bool {
+        let Environment { dataset, .. } = self;
         let is_held = |(length, rows): &(usize, Range<usize>)| {
             let held = dataset.own_rows_of(*length);
             rows.is_empty() || (held.start <= rows.start && rows.end <= held.end)
@@ -80,7 +77,7 @@ impl Reference<'_> {
     }
 
     /// The words of an array from `offset` on, as many as are handy, from whichever peer has them.
-    pub(super) fn fetch(&self, data: DataId, offset: usize) -> Result<Vec<u64>, Fault> {
+    pub(crate) fn fetch(&self, data: DataId, offset: usize) -> Result<Vec<u64>, Fault> {
         let (world, (first, words)) =
             (self.peers.ok_or(Fault::Memory)?.world(), self.dataset.words(data));
         let mine = offset.checked_sub(first).and_then(|at| words.get(at..)).unwrap_or_default();
@@ -89,37 +86,5 @@ impl Reference<'_> {
         let mut page = vec![0; offers[holder] as usize];
         world.words_from(holder, mine, &mut page);
         Ok(page)
-    }
-}
-
-impl Joined<'_> {
-    /// `Dataset::hash` of all the rows. Every peer must ask at once.
-    pub fn data_hash(&self) -> [u8; 32] {
-        let fetch = |data, offset| self.reference.fetch(data, offset).expect("peers hold the rest");
-        self.reference.dataset.hash_with(fetch)
-    }
-}
-
-impl Posterior<'_> {
-    /// By row axis.
-    pub fn holdings(&self) -> Vec<Holding> {
-        let Reference { model, dataset, .. } = self.joined.reference;
-        let axes = shard::row_axes(model).into_iter().zip(self.cost().axes);
-        let holdings = axes.map(|(size, axis)| {
-            let (length, rows) =
-                (axis.blocks.rows, axis.blocks.rows_in(self.joined.reference.share()));
-            let along =
-                (0..model.data.len()).filter(|&at| model.data[at].shape.first() == Some(&size));
-            let terms = along.flat_map(|at| {
-                let (width, (first, words)) =
-                    (dataset.width(DataId(at)), dataset.words(DataId(at)));
-                let term =
-                    move |offset: usize| mix(mix(at as u64, offset as u64), words[offset - first]);
-                (rows.start * width..rows.end * width).map(term)
-            });
-            let checksum = terms.fold(0, u64::wrapping_add);
-            Holding { axis: model.describe_size(&size), length, rows, checksum }
-        });
-        holdings.collect()
     }
 }

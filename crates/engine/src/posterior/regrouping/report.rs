@@ -5,7 +5,7 @@ use std::fmt;
 use forge_compiler::regroup::BUNDLE;
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct RegroupingReport {
     pub regroupings: Vec<Regrouping>,
     pub obstacles: Vec<Obstacle>,
 }

@@ -6,10 +6,11 @@ use forge_compiler::compile::Module;
 use forge_compiler::cpu::Import;
 use forge_inference::density::{Evaluator, Fault, Query};
 
+use super::Posterior;
 use super::accelerated::Lease;
-use super::bound::{Bound, run};
-use super::evaluator::Native;
-use super::{Loaded, Posterior};
+use super::evaluator::CpuEvaluator;
+use crate::bind::LoadedModule;
+use crate::bind::invocation::{Invocation, run};
 
 /// Data of fewer bytes than this stays in the cache from one gradient to the next.
 const CACHED: usize = 16 << 20;
@@ -24,10 +25,10 @@ impl Posterior<'_> {
     /// Has each evaluator, which will have `chains` chains, read the data once for several of them,
     /// if reading it takes much of the time.
     pub fn share_passes_if_faster(&mut self, chains: usize) {
-        let Loaded { module: Module { graph, main, .. }, reference, .. } = self.usual();
+        let LoadedModule { module: Module { graph, main, .. }, env, .. } = self.usual();
         let words = main.imports.iter().map(|(import, _)| match *import {
             Import::Node(id) | Import::Tiled(id) if !graph.is_scalar(id) => {
-                reference.extents(graph, id).into_iter().product()
+                env.extents(graph, id).into_iter().product()
             }
             _ => 0,
         });
@@ -46,16 +47,16 @@ impl Posterior<'_> {
     }
 }
 
-pub struct Together<'a, 'm> {
+pub struct LockstepEvaluator<'a, 'm> {
     posterior: &'a Posterior<'m>,
-    loaded: &'a Loaded<'m>,
+    loaded: &'a LoadedModule<'m>,
     gpus: Option<Lease<'a>>,
     /// One for each chain that has been evaluated at once.
-    lanes: Vec<Bound<'a>>,
-    host: Native<'a, 'm>,
+    lanes: Vec<Invocation<'a>>,
+    host: CpuEvaluator<'a, 'm>,
 }
 
-impl<'a, 'm> Together<'a, 'm> {
+impl<'a, 'm> LockstepEvaluator<'a, 'm> {
     /// On GPUs, there can be as many of these at once as there are groups. Among peers, only one.
     pub fn new(posterior: &'a Posterior<'m>) -> Self {
         Self {
@@ -63,12 +64,12 @@ impl<'a, 'm> Together<'a, 'm> {
             loaded: posterior.usual(),
             gpus: posterior.acceleration.as_ref().map(Lease::new),
             lanes: Vec::new(),
-            host: Native::new(posterior),
+            host: CpuEvaluator::new(posterior),
         }
     }
 }
 
-impl Evaluator for Together<'_, '_> {
+impl Evaluator for LockstepEvaluator<'_, '_> {
     fn lanes(&self) -> usize {
         match (&self.posterior.acceleration, self.posterior.peers()) {
             (Some(gpus), _) => gpus.lanes,
@@ -80,7 +81,7 @@ impl Evaluator for Together<'_, '_> {
     fn gradients(&mut self, queries: &mut [Query]) {
         if self.lanes.len() < queries.len() {
             self.lanes
-                .resize_with(queries.len(), || Bound::new(self.loaded, &self.posterior.joined));
+                .resize_with(queries.len(), || Invocation::new(self.loaded, &self.posterior.bound));
         }
         let instances = self.lanes.iter_mut().zip(&mut *queries).map(|(lane, query)| {
             query.failed_solves = lane.instance.failed_solves();
@@ -90,7 +91,7 @@ impl Evaluator for Together<'_, '_> {
         let (instances, peers) = (&mut instances.collect::<Vec<_>>(), self.posterior.peers());
         let positions = queries.iter().flat_map(|query| query.position).copied();
         let alike = peers.map_or(Ok(()), |peers| peers.vouch_for(positions));
-        // SAFETY: `Bound::new` set every import, and any group was made for this program.
+        // SAFETY: `Invocation::new` set every import, and any group was made for this program.
         let mut outcome = alike.and_then(|()| unsafe {
             match &mut self.gpus {
                 Some(gpus) => run(instances, gpus.group(), peers),

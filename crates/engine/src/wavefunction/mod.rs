@@ -1,7 +1,13 @@
-//! A walker model joined to its data: what the walkers' driver and `forge eval` work with.
+//! The trial wavefunction of a walker model given its data, as variational Monte Carlo sees it.
+
+mod batches;
+mod fermions;
+mod gpu_check;
+mod roughness;
 
 use std::sync::Mutex;
 
+use batches::{Batches, LoadedGpu};
 use forge_compiler::compile::{Bug, Module};
 use forge_compiler::lower::{Lowering, Space};
 use forge_front::diagnostic::Diagnostic;
@@ -14,37 +20,37 @@ use forge_inference::vmc::{
 use forge_runtime::cuda;
 use forge_runtime::random::mix;
 
-use super::accelerated::lock;
-use super::batches::{Batches, LoadedGpu};
-use super::{Joined, explain, fermions, roughness};
+use crate::bind::BoundModel;
+use crate::explain;
+use crate::gpu_check::lock;
 
 /// How often to draw a parameter's start again, where it falls outside the bounds.
 const ATTEMPTS: u64 = 100;
 
-pub struct Ansatz<'a> {
-    pub(super) joined: Joined<'a>,
+pub struct TrialWavefunction<'a> {
+    bound: BoundModel<'a>,
     problem: &'a Variational,
     pub walkers: Vec<Variable>,
     fermions: Fermions,
     /// The GPUs that no evaluator has.
-    pub(super) gpus: Mutex<Vec<LoadedGpu>>,
+    gpus: Mutex<Vec<LoadedGpu>>,
     /// What made an evaluation end in `Fault::Device`.
-    pub(super) failure: Mutex<Option<cuda::Error>>,
+    failure: Mutex<Option<cuda::Error>>,
 }
 
-impl<'a> Ansatz<'a> {
+impl<'a> TrialWavefunction<'a> {
     /// The model is a walker model.
-    pub fn new(joined: Joined<'a>) -> Result<Self, Diagnostic> {
-        let model = joined.reference.model;
+    pub fn new(bound: BoundModel<'a>) -> Result<Self, Diagnostic> {
+        let model = bound.env.model;
         let problem = model.variational.as_ref().expect("it is a walker model");
         let walkers = problem.walkers.iter().map(|walker| {
-            let axes = joined.axes(&walker.name, walker.span, &model[walker.value].shape, BLOCK)?;
+            let axes = bound.axes(&walker.name, walker.span, &model[walker.value].shape, BLOCK)?;
             Ok(Variable { name: walker.name.clone(), is_parameter: true, is_int: false, axes })
         });
         let walkers: Vec<Variable> = walkers.collect::<Result<_, Diagnostic>>()?;
-        let fermions = fermions::find(&joined, problem, &walkers)?;
+        let fermions = fermions::find(&bound, problem, &walkers)?;
         Ok(Self {
-            joined,
+            bound,
             problem,
             walkers,
             fermions,
@@ -54,23 +60,23 @@ impl<'a> Ansatz<'a> {
     }
 
     pub fn parameters(&self) -> &[Variable] {
-        self.joined.parameters()
+        self.bound.parameters()
     }
 
     pub fn module(&self, quantity: Quantity, for_gpus: bool) -> Result<&'a Module, Bug> {
-        self.joined.compiled.walkers(self.model(), quantity, for_gpus)
+        self.bound.compiled.walkers(self.model(), quantity, for_gpus)
     }
 
     pub fn model(&self) -> &'a Model {
-        self.joined.reference.model
+        self.bound.env.model
     }
 
     /// How many rows an evaluation gives.
     pub fn rows(&self, quantity: Quantity) -> usize {
-        let outputs = &self.joined.variables[self.parameters().len()..];
+        let outputs = &self.bound.variables[self.parameters().len()..];
         match quantity {
             Quantity::Amplitude => 2,
-            Quantity::Derivatives => 3 + self.joined.dimension,
+            Quantity::Derivatives => 3 + self.bound.dimension,
             Quantity::Observables => {
                 3 + IDENTITIES + outputs.iter().map(Variable::elements).sum::<usize>()
             }
@@ -79,13 +85,13 @@ impl<'a> Ansatz<'a> {
 
     /// About how many nanoseconds one walker's evaluation takes on a core.
     pub fn nanoseconds(&self, quantity: Quantity) -> Result<f64, Bug> {
-        let cost = self.joined.reference.of_batch(BLOCK).cost(self.module(quantity, false)?);
+        let cost = self.bound.env.of_batch(BLOCK).cost(self.module(quantity, false)?);
         Ok(cost.axes.iter().map(|axis| axis.time).sum::<f64>() / BLOCK as f64)
     }
 
     /// The rows of one walker. `position` has the parameters' coordinates, then the walker's.
     pub fn at(&self, quantity: Quantity, position: &[f64]) -> Result<Vec<f64>, Fault> {
-        let (parameters, walker) = position.split_at(self.joined.dimension);
+        let (parameters, walker) = position.split_at(self.bound.dimension);
         let block: Vec<f64> = walker.iter().flat_map(|&coordinate| [coordinate; BLOCK]).collect();
         let mut evaluator = self.evaluator(1)?;
         let results = evaluator.evaluate(quantity, parameters, &mut [&block[..]].into_iter())?;
@@ -94,13 +100,12 @@ impl<'a> Ansatz<'a> {
     }
 
     pub fn explain(&self, Breakdown { cause, position }: &Breakdown) -> Diagnostic {
-        let (reference, space) =
-            (self.joined.reference.at(position, 0), self.joined.compiled.options.space());
-        let model = reference.model;
+        let (env, space) = (self.bound.env.at(position, 0), self.bound.compiled.options.space());
+        let model = env.model;
         match *cause {
             Cause::Fault(Fault::Memory) => explain::out_of_memory(),
             Cause::Fault(Fault::Check) => {
-                let error = explain::first_failure(&reference, space, 0..model.checks.len());
+                let error = explain::first_failure(&env, space, 0..model.checks.len());
                 error.unwrap_or_else(explain::unexplained)
             }
             Cause::Fault(fault @ Fault::Compiler) => {
@@ -112,11 +117,11 @@ impl<'a> Ansatz<'a> {
                 explain::caused("run::device", fault, lock(&self.failure).as_ref())
             }
             Cause::NoParameters => {
-                self.joined.explain_bounds(position).unwrap_or_else(explain::unexplained)
+                self.bound.explain_bounds(position).unwrap_or_else(explain::unexplained)
             }
             Cause::Undefined => self.explain_undefined(position),
             Cause::Flaw(Flaw::NotSmooth(crossing)) => {
-                roughness::explain(&reference, self.problem, &self.walkers, crossing)
+                roughness::explain(&env, self.problem, &self.walkers, crossing)
             }
             Cause::Flaw(Flaw::Pole) => roughness::pole(self.problem),
             Cause::Flaw(Flaw::NotAntisymmetric { group, pair, found }) => {
@@ -139,47 +144,47 @@ impl<'a> Ansatz<'a> {
     }
 
     fn explain_undefined(&self, position: &[f64]) -> Diagnostic {
-        let reference = self.joined.reference.at(position, 0);
+        let env = self.bound.env.at(position, 0);
         let Variational { wavefunction, potential, .. } = *self.problem;
         let broken = [("log|ψ|", wavefunction), ("the potential", potential)].into_iter().find_map(
             |(subject, (span, id))| {
-                let value = reference.reals(Space::Unconstrained, id).ok()?[0];
+                let value = env.reals(Space::Unconstrained, id).ok()?[0];
                 (!value.is_finite()).then(|| (span, format!("{subject} is {value}")))
             },
         );
         let (span, what) =
             broken.unwrap_or((wavefunction.0, "a derivative of log|ψ| is not finite".into()));
-        let walker = &position[self.joined.dimension..];
+        let walker = &position[self.bound.dimension..];
         let shown: Vec<String> = walker.iter().take(6).map(|x| format!("{x:.3}")).collect();
         let more = if shown.len() < walker.len() { ", …" } else { "" };
         Diagnostic::error("walker::undefined", "the local energy is not finite for most walkers")
             .label(span, format!("{what} for the one at ({}{more})", shown.join(", ")))
             .help(
                 "look for a distance between a particle and itself, a determinant with two equal \
-                 rows, or a parameter that needs a start or a bound; hard walls are bounds on the walker",
+                 rows, or a parameter that needs a start or a invocation; hard walls are bounds on the walker",
             )
     }
 }
 
-impl Wavefunction for Ansatz<'_> {
+impl Wavefunction for TrialWavefunction<'_> {
     fn coordinates(&self) -> usize {
         self.walkers.iter().map(Variable::elements).sum()
     }
 
     fn dimension(&self) -> usize {
-        self.joined.dimension
+        self.bound.dimension
     }
 
     fn variables(&self) -> &[Variable] {
-        &self.joined.variables
+        &self.bound.variables
     }
 
     fn first_parameters(&self, seed: u64) -> Result<Vec<f64>, Fault> {
-        let (mut position, mut first) = (vec![0.0; self.joined.dimension], 0);
+        let (mut position, mut first) = (vec![0.0; self.bound.dimension], 0);
         for param in 0..self.parameters().len() {
-            let mut free = vec![f64::NAN; self.joined.coordinates_of(param)];
+            let mut free = vec![f64::NAN; self.bound.coordinates_of(param)];
             for attempt in 0..ATTEMPTS {
-                let drawn = self.joined.start_of(param, &position, mix(!seed, attempt))?;
+                let drawn = self.bound.start_of(param, &position, mix(!seed, attempt))?;
                 let drawn = drawn.unwrap_or_else(|| vec![self.default_start(param); free.len()]);
                 free.iter_mut()
                     .zip(drawn)
@@ -196,13 +201,13 @@ impl Wavefunction for Ansatz<'_> {
     }
 
     fn first_walkers(&self, keys: &[u64]) -> Result<Vec<f64>, Fault> {
-        let mut lowering = Lowering::new(self.joined.reference.model, Space::Unconstrained);
+        let mut lowering = Lowering::new(self.bound.env.model, Space::Unconstrained);
         let starts: Vec<_> =
             self.problem.walkers.iter().map(|walker| lowering.reals(walker.start)).collect();
         let mut all = Vec::new();
         for &key in keys {
-            let reference = self.joined.reference.at(&[], key);
-            let mut interpreter = reference.interpreter(&lowering.graph);
+            let env = self.bound.env.at(&[], key);
+            let mut interpreter = env.interpreter(&lowering.graph);
             for &start in &starts {
                 all.extend(interpreter.value(start)?.reals());
             }
@@ -211,12 +216,9 @@ impl Wavefunction for Ansatz<'_> {
     }
 
     fn declared(&self, parameters: &[f64]) -> Result<Vec<f64>, Fault> {
-        let reference = self.joined.reference.at(parameters, 0);
-        let values = reference
-            .model
-            .params
-            .iter()
-            .map(|param| reference.reals(Space::Unconstrained, param.value));
+        let env = self.bound.env.at(parameters, 0);
+        let values =
+            env.model.params.iter().map(|param| env.reals(Space::Unconstrained, param.value));
         Ok(values.collect::<Result<Vec<_>, _>>()?.concat())
     }
 

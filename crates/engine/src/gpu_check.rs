@@ -1,8 +1,9 @@
 //! Checks that GPUs compute what the CPU does, before they are trusted with a run.
 
-mod gradient;
-mod walkers;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use forge_front::diagnostic::Diagnostic;
+use forge_runtime::cuda;
 use forge_runtime::random::Stream;
 
 /// A result may be off by this much of itself, and that much of the largest beside it.
@@ -13,15 +14,42 @@ const FLOOR: f64 = 1e-10;
 const BACKWARD: f64 = 1e-9;
 const NUDGE: f64 = 1e-6;
 
+/// Why GPUs cannot take over.
+#[derive(Debug, thiserror::Error)]
+pub enum GpuError {
+    #[error(transparent)]
+    Device(#[from] cuda::Error),
+    #[error("{quantity} is {found:e} on {}, and {expected:e} on the CPU", gpus.join(" and "))]
+    Mismatch { gpus: Vec<String>, quantity: String, found: f64, expected: f64 },
+    #[error(
+        "the GPUs cannot be checked, since the model is undefined or extreme at every starting \
+         point that was tried"
+    )]
+    Unchecked,
+    /// No back end would fare better, and the process may be out of step with its peers.
+    #[error("{}", .0.message)]
+    Host(Box<Diagnostic>),
+}
+
+impl From<Diagnostic> for GpuError {
+    fn from(error: Diagnostic) -> Self {
+        GpuError::Host(error.into())
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// The CPU's results at one position.
-struct Expected {
+pub(crate) struct Expected {
     values: Vec<f64>,
     tolerances: Vec<f64>,
 }
 
 impl Expected {
     /// `nearby` are the results at the `nudged` position.
-    fn new(values: Vec<f64>, nearby: &[f64]) -> Expected {
+    pub(crate) fn new(values: Vec<f64>, nearby: &[f64]) -> Expected {
         let size = |x: f64| if x.is_finite() { x.abs() } else { 0.0 };
         let largest = values.iter().copied().map(size).fold(1.0, f64::max);
         let tolerances = values.iter().zip(nearby).map(|(&value, &near)| {
@@ -31,7 +59,10 @@ impl Expected {
     }
 
     /// The place of the first result that is wrong, with the wrong value and the right one.
-    fn mismatch(&self, found: impl IntoIterator<Item = f64>) -> Option<(usize, f64, f64)> {
+    pub(crate) fn mismatch(
+        &self,
+        found: impl IntoIterator<Item = f64>,
+    ) -> Option<(usize, f64, f64)> {
         found.into_iter().zip(&self.values).enumerate().find_map(|(at, (found, &value))| {
             let agrees = match value.is_finite() {
                 true => (found - value).abs() <= self.tolerances[at],
@@ -43,12 +74,12 @@ impl Expected {
 }
 
 /// Between -1 and 1. They depend on no seed, so neither does the back end.
-fn noise(key: u64) -> impl Iterator<Item = f64> {
+pub(crate) fn noise(key: u64) -> impl Iterator<Item = f64> {
     let mut random = Stream::new(0, key, 0, 0);
     std::iter::repeat_with(move || 2.0 * random.uniform() - 1.0)
 }
 
-fn nudged(position: &[f64]) -> Vec<f64> {
+pub(crate) fn nudged(position: &[f64]) -> Vec<f64> {
     let signs = noise(u64::MAX).map(f64::signum);
     position.iter().zip(signs).map(|(x, sign)| x * (1.0 + NUDGE * sign)).collect()
 }

@@ -1,0 +1,199 @@
+//! Binds data to compiled code: all that posteriors, wavefunctions and predictions have in common.
+
+mod generated;
+pub(crate) mod invocation;
+mod limits;
+mod loaded;
+mod shard_reader;
+
+use std::path::PathBuf;
+
+use forge_compiler::compile::{Compiled, Module};
+use forge_compiler::lower::Space;
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{Element, ExprId, Model, Param, ParamId, Size};
+use forge_inference::density::{Axis, Fault, Variable};
+use forge_runtime::kernels::Kernels;
+pub(crate) use generated::{GeneratedQuantities, Generator};
+pub use limits::{declared_sizes, require_memory};
+pub(crate) use loaded::{LoadedModule, RegroupedRows, Tables};
+pub use shard_reader::ShardReader;
+
+use crate::data::{self, Dataset, Missing};
+use crate::environment::Environment;
+use crate::explain::{self, cannot_start, not_finite};
+
+pub fn load_data(
+    model: &Model,
+    files: &[PathBuf],
+    missing: Missing,
+    kernels: Kernels,
+) -> Result<Dataset, Vec<Diagnostic>> {
+    data::load(model, files, missing, &mut declared_sizes(model, kernels))
+}
+
+/// A compiled model with data that has passed its checks.
+pub struct BoundModel<'a> {
+    pub(crate) env: Environment<'a>,
+    pub(crate) compiled: &'a Compiled,
+    /// The parameters, then the outputs.
+    pub(crate) variables: Vec<Variable>,
+    pub(crate) dimension: usize,
+    /// Values from `--init`, by parameter.
+    starts: Vec<Option<Vec<f64>>>,
+}
+
+impl<'a> BoundModel<'a> {
+    /// Checks the data.
+    pub fn new(env: Environment<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
+        limits::require_modest_arrays(&env)?;
+        check_data(&env, &compiled.checks)?;
+        let starts = vec![None; env.model.params.len()];
+        let mut bound = Self { env, compiled, variables: Vec::new(), dimension: 0, starts };
+        bound.measure();
+        Ok(bound)
+    }
+
+    /// Finds the shape of each variable.
+    fn measure(&mut self) {
+        let model = self.env.model;
+        let params = model.params.iter().map(|param| (&param.name, param.value, true));
+        let outputs = model.outputs.iter().map(|output| (&output.name, output.value, false));
+        for (name, value, is_parameter) in params.chain(outputs) {
+            let axes: Vec<Axis> = model[value].shape.iter().map(|size| self.axis(size)).collect();
+            let is_int = model[value].element == Element::Int;
+            self.variables.push(Variable { name: name.clone(), is_parameter, is_int, axes });
+        }
+        self.dimension = (0..model.params.len()).map(|param| self.coordinates_of(param)).sum();
+    }
+
+    pub(crate) fn coordinates_of(&self, param: usize) -> usize {
+        let param = &self.env.model.params[param];
+        self.elements(if self.compiled.options.space() == Space::Declared {
+            param.value
+        } else {
+            param.free
+        })
+    }
+
+    /// The free coordinates of a parameter's start, if it has one, given those of the earlier ones.
+    pub(crate) fn start_of(
+        &self,
+        index: usize,
+        position: &[f64],
+        seed: u64,
+    ) -> Result<Option<Vec<f64>>, Fault> {
+        let param = &self.env.model.params[index];
+        let value = match (&self.starts[index], param.start) {
+            (Some(given), _) => given.clone(),
+            (None, Some(start)) => {
+                self.env.at(position, seed).reals(Space::Unconstrained, start)?
+            }
+            (None, None) => return Ok(None),
+        };
+        let extended = [position, &value[..]].concat();
+        self.env.at(&extended, 0).reals(Space::Given(ParamId(index)), param.unconstrained).map(Some)
+    }
+
+    /// With `further` coordinates, and room past its end for clamped reads of an empty parameter.
+    pub(crate) fn blank_position(&self, further: usize) -> Vec<f64> {
+        let empty = self.parameters().iter().filter(|parameter| parameter.elements() == 0);
+        let slack =
+            empty.map(|parameter| parameter.axes.iter().map(|axis| axis.length.max(1)).product());
+        vec![0.0; self.dimension + further + slack.max().unwrap_or(0) + 1]
+    }
+
+    fn elements(&self, id: ExprId) -> usize {
+        self.env.model[id].shape.iter().map(|size| self.env.length(size)).product()
+    }
+
+    pub(crate) fn axis(&self, size: &Size) -> Axis {
+        let (model, dataset) = (self.env.model, self.env.dataset);
+        let labels = model
+            .dimension_of(size)
+            .and_then(|id| dataset.dimensions[id.0].as_ref()?.labels.clone());
+        let name = size.as_atom().map(|_| model.describe_size(size));
+        let name = name.filter(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'));
+        Axis { name, length: self.env.length(size), labels }
+    }
+
+    pub fn kernels(&self) -> Kernels {
+        self.env.kernels
+    }
+
+    pub fn parameters(&self) -> &[Variable] {
+        &self.variables[..self.env.model.params.len()]
+    }
+
+    /// Gives starting values, by parameter, that take the place of the model's own.
+    pub fn start_at(&mut self, values: Vec<Option<Vec<f64>>>) {
+        self.starts = values;
+    }
+
+    /// `Dataset::hash` of all the rows. Every peer must ask at once.
+    pub fn data_hash(&self) -> [u8; 32] {
+        let fetch = |data, offset| self.env.fetch(data, offset).expect("peers hold the rest");
+        self.env.dataset.hash_with(fetch)
+    }
+
+    /// Why a start at `position` leaves some parameter without a value, if it does.
+    pub(crate) fn explain_bounds(&self, position: &[f64]) -> Option<Diagnostic> {
+        let (env, model) = (self.env.at(position, 0), self.env.model);
+        if let Some(param) = self.param_where(position, not_finite) {
+            return Some(
+                cannot_start(format!(
+                    "the starting value of `{}` is not inside its constraint",
+                    param.name
+                ))
+                .label(param.span, "declared here")
+                .help("start it strictly between its bounds"),
+            );
+        }
+        let is_broken =
+            |id| env.reals(Space::Unconstrained, id).is_ok_and(|values| not_finite(&values));
+        if let Some(param) =
+            model.params.iter().find(|p| [p.value].into_iter().chain(p.log_jacobian).any(is_broken))
+        {
+            return Some(
+                cannot_start(format!("the bounds of `{}` leave it no value", param.name))
+                    .label(param.span, "declared here"),
+            );
+        }
+        None
+    }
+
+    /// The first parameter whose share of `coordinates` passes a test.
+    pub(crate) fn param_where(
+        &self,
+        mut coordinates: &[f64],
+        test: impl Fn(&[f64]) -> bool,
+    ) -> Option<&Param> {
+        let params = self.env.model.params.iter().enumerate();
+        params.into_iter().find_map(|(index, param)| {
+            let share;
+            (share, coordinates) = coordinates.split_at(self.coordinates_of(index));
+            test(share).then_some(param)
+        })
+    }
+}
+
+fn check_data(env: &Environment, checks: &Module) -> Result<(), Diagnostic> {
+    let failed: Vec<usize> = match LoadedModule::new(checks, *env) {
+        Ok(loaded) => loaded.guard_failures().collect(),
+        // Its peers have gone on, so this process cannot ask them for rows.
+        Err(fault) if env.dataset.is_shared_out() => return Err(explain::failed_load(fault)),
+        // A failed check may be why memory ran out.
+        Err(_) => {
+            let can_fail =
+                |&check: &usize| checks.graph.as_real(checks.guard_failures[check]) != Some(0.0);
+            let suspects = (0..checks.guard_failures.len()).filter(can_fail);
+            let error = explain::first_failure(env, Space::Declared, suspects);
+            return Err(error.unwrap_or_else(explain::out_of_memory));
+        }
+    };
+    if failed.is_empty() {
+        return Ok(());
+    }
+    let error = explain::first_failure(env, Space::Declared, failed.into_iter());
+    Err(error.unwrap_or_else(explain::unexplained))
+}
