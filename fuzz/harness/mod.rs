@@ -10,7 +10,7 @@ use forge_front::source::Sources;
 
 /// With the stack that every command has.
 fn as_a_command(work: impl FnOnce() + Send) {
-    forge_front::threads::deeply(work).unwrap();
+    forge_front::deep_stack::on_deep_stack(work).unwrap();
 }
 
 /// For people and for scripts.

@@ -11,9 +11,9 @@ use forge_compiler::compile::{Compiled, Options, Purpose, compile};
 use forge_engine::data::{self, Dataset};
 use forge_engine::{bind, posterior};
 use forge_front::check::{self, Analysis};
+use forge_front::deep_stack;
 use forge_front::diagnostic::{Diagnostic, render};
 use forge_front::source::Sources;
-use forge_front::threads;
 use forge_inference::density::{Density as _, Variable};
 use forge_runtime::kernels::{Isa, Kernels};
 use ndarray::{ArrayD, ArrayViewD};
@@ -61,7 +61,7 @@ impl std::error::Error for Error {}
 
 /// The compiler recurses further than a caller's thread may allow.
 fn deeply<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-    threads::deeply(work).map_err(Error::of)?
+    deep_stack::on_deep_stack(work).map_err(Error::of)?
 }
 
 /// A model in machine code, which takes any data that fits its types. Its clones share that code.
@@ -90,7 +90,7 @@ impl Model {
             let Analysis { sources, diagnostics, model } =
                 check::analyse("model.bfm", source.into(), no_files);
             let model = model.ok_or_else(|| Error::from_diagnostics(&diagnostics, &sources))?;
-            if model.variational.is_some() {
+            if model.vmc.is_some() {
                 return Err(Error::of(
                     "this API takes Bayesian models; a walker model needs `forge run`",
                 ));

@@ -45,7 +45,7 @@ fn every_model_has_no_errors_or_warnings_and_runs() {
             let analysis = analyse(&page.path, text.into(), &mut forge_front::source::read);
             assert_eq!(analysis.diagnostics, [], "{}:\n{text}", page.path);
             let model = analysis.model.unwrap();
-            let flags = match &model.variational {
+            let flags = match &model.vmc {
                 // The page's own command builds it.
                 _ if !model.exports.is_empty() => continue,
                 Some(_) => "--walkers 128 --steps 10",

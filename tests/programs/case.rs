@@ -39,7 +39,8 @@ pub fn for_each_seed(count: u64, test: impl Fn(u64) + Send) {
         let (first, last) = range.split_once("..").expect("FIRST..LAST");
         first.parse().unwrap()..last.parse().unwrap()
     });
-    forge_front::threads::deeply(move || chosen.unwrap_or(0..count).for_each(test)).unwrap();
+    forge_front::deep_stack::on_deep_stack(move || chosen.unwrap_or(0..count).for_each(test))
+        .unwrap();
 }
 
 impl Case {

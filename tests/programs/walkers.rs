@@ -30,8 +30,7 @@ fn position(wavefunction: &TrialWavefunction, seed: u64) -> Vec<f64> {
 fn assert_agrees_with_differences(case: &Case, seed: u64) {
     const STEP: f64 = 5e-4;
     let compiled = case.compile(true);
-    let (wavefunction, problem) =
-        (wavefunction(case, &compiled), case.model.variational.as_ref().unwrap());
+    let (wavefunction, problem) = (wavefunction(case, &compiled), case.model.vmc.as_ref().unwrap());
     let (position, dimension) = (position(&wavefunction, seed), wavefunction.dimension());
     let interpreted = |position: &[f64], id| {
         let env = Environment::new(&case.model, &case.dataset, case.kernels).at(position, 0);

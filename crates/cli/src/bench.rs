@@ -71,7 +71,7 @@ fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Error> {
     let compile_seconds = began.elapsed().as_secs_f64();
     cluster.agree_on_model(&program)?;
     args.walk.demand_kind(&program, args.chains.map(|_| "chains"));
-    if program.model.variational.is_some() {
+    if program.model.vmc.is_some() {
         let dataset =
             program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
         let wavefunction = program.wavefunction(program.bind(&dataset, kernels)?)?;

@@ -47,7 +47,7 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
     let program = Program::open(&args.model.path, Options::new(Purpose::Evaluate), &Terminal)?;
     let dataset =
         program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
-    if program.model.variational.is_some() {
+    if program.model.vmc.is_some() {
         let wavefunction = program.wavefunction(program.bind(&dataset, kernels)?)?;
         return eval_walker(&program, wavefunction, &args.at, &selector, gpus);
     }
@@ -89,7 +89,7 @@ fn eval_walker(
     selector: &Selector,
     gpus: Gpus,
 ) -> Result<ExitCode, Error> {
-    let walkers = program.model.variational.iter().flat_map(|problem| &problem.walkers);
+    let walkers = program.model.vmc.iter().flat_map(|problem| &problem.walkers);
     let spans = program
         .model
         .params

@@ -72,7 +72,7 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Error> {
         &Terminal,
     )?;
     let Program { model, sources, compiled } = &program;
-    let (is_walkers, quantities) = (model.variational.is_some(), compiled.quantities(model).iter());
+    let (is_walkers, quantities) = (model.vmc.is_some(), compiled.quantities(model).iter());
     let (data, kernels) = (&args.model.data, kernels()?);
     let has_rows = !is_walkers && !data.files.is_empty();
     let dataset = has_rows

@@ -12,7 +12,7 @@ use forge_engine::Program;
 use forge_engine::mesh::{Cost, Mesh, Resources};
 use forge_engine::posterior::Posterior;
 use forge_engine::run::ShardReport;
-use forge_front::shard::{Placement, Plan};
+use forge_front::shard::{Placement, ShardPlan};
 use forge_runtime::cluster::World;
 use forge_runtime::cuda;
 pub use seat::least;
@@ -40,7 +40,7 @@ pub struct LayoutArgs {
 pub struct Request<'a> {
     pub backend: Selector<'a>,
     choice: Choice,
-    plan: Plan,
+    plan: ShardPlan,
     /// Among several processes it is settled before the data is read: for GPUs if they are
     /// demanded, and otherwise for the CPU.
     settled: Option<Settled>,

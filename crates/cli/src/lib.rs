@@ -41,7 +41,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use forge_engine::Error;
-use forge_front::threads::deeply;
+use forge_front::deep_stack::on_deep_stack;
 use output::print_exactly;
 
 /// A compiler and runtime for Bayesian and walker models
@@ -110,7 +110,7 @@ pub fn main() -> ExitCode {
         Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::usage(with_tip(error))).command,
         Err(failure) => return crate::failure::report(failure),
     };
-    let outcome = deeply(|| dispatch(command)).map_err(Error::from).flatten();
+    let outcome = on_deep_stack(|| dispatch(command)).map_err(Error::from).flatten();
     outcome.unwrap_or_else(crate::failure::report)
 }
 

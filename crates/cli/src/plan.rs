@@ -2,13 +2,13 @@
 
 use forge_front::diagnostic::render;
 use forge_front::model::{Data, Model};
-use forge_front::shard::{self, Placement, Plan, RowAxis, Verdict, Witness};
+use forge_front::shard::{self, Placement, RowAxis, ShardPlan, Verdict, Witness};
 use forge_front::source::{FileId, Sources, Span};
 
 /// The most characters of a statement that are shown.
 const WIDEST: usize = 56;
 
-pub fn describe(model: &Model, sources: &Sources, plan: &Plan) -> String {
+pub fn describe(model: &Model, sources: &Sources, plan: &ShardPlan) -> String {
     let axes = shard::row_axes_with_witnesses(model);
     let axes = axes.iter().map(|axis| row_axis(model, sources, axis));
     let data = model.data.iter().zip(&plan.placements);
@@ -35,7 +35,7 @@ pub fn describe(model: &Model, sources: &Sources, plan: &Plan) -> String {
     sections.join("\n\n")
 }
 
-fn conclusion(plan: &Plan) -> String {
+fn conclusion(plan: &ShardPlan) -> String {
     match (plan.faults.len(), plan.rounds) {
         (1.., _) => "Not safe to shard, so chains run in parallel instead.".into(),
         _ if !plan.placements.contains(&Placement::Sharded) => {
@@ -57,7 +57,7 @@ fn row_axis(model: &Model, sources: &Sources, axis: &RowAxis) -> Vec<String> {
     vec![model.describe_size(&axis.size), reason]
 }
 
-fn array(model: &Model, plan: &Plan, data: &Data, placement: Placement) -> Vec<String> {
+fn array(model: &Model, plan: &ShardPlan, data: &Data, placement: Placement) -> Vec<String> {
     let rows = data.shape.iter().position(|size| plan.row_axes.contains(size));
     let axis = |at: usize| model.describe_size(&data.shape[at]);
     let reason = match (placement, rows) {

@@ -100,7 +100,7 @@ impl WalkArgs {
 impl StepArgs {
     /// As for `WalkArgs`.
     pub fn demand_kind(&self, program: &Program, of_sampler: Option<&str>) {
-        if let Some(flag) = of_sampler.filter(|_| program.model.variational.is_some()) {
+        if let Some(flag) = of_sampler.filter(|_| program.model.vmc.is_some()) {
             misused(&format!("--{flag} is for Bayesian models, and this is a walker model"));
         }
         let flags = [
@@ -131,7 +131,7 @@ impl StepArgs {
 /// Each of `flags` comes with whether it was given.
 fn demand_walkers(program: &Program, flags: &[(&str, bool)]) {
     let given = flags.iter().find(|(_, is_given)| *is_given);
-    if let Some((flag, _)) = given.filter(|_| program.model.variational.is_none()) {
+    if let Some((flag, _)) = given.filter(|_| program.model.vmc.is_none()) {
         misused(&format!("--{flag} is for walker models, and this is one with no `wavefunction`"));
     }
 }

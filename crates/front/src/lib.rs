@@ -5,10 +5,9 @@
 #![doc(hidden)]
 
 pub mod check;
+pub mod deep_stack;
 pub mod diagnostic;
 pub mod model;
 pub mod shard;
 pub mod source;
-pub mod stored;
 pub mod syntax;
-pub mod threads;

@@ -7,7 +7,7 @@ use forge_inference::vmc::Quantity;
 /// What stands in for the shard plan.
 pub fn plan(program: &Program) -> Result<String, Error> {
     let Program { model, compiled, .. } = program;
-    let walkers = model.variational.iter().flat_map(|problem| &problem.walkers);
+    let walkers = model.vmc.iter().flat_map(|problem| &problem.walkers);
     let mut lines =
         vec!["The walkers are independent, so they are shared out over all devices.".to_owned()];
     lines.extend(walkers.map(|walker| {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use forge_front::check::{self, Analysis, Named, normalised};
 use forge_front::diagnostic::{Diagnostic, shorten};
 use forge_front::model::{Model, Op};
-use forge_front::shard::{self, Placement, Plan};
+use forge_front::shard::{self, Placement, ShardPlan};
 use forge_front::source::{self, FileId, Span};
 use forge_front::syntax::{Declaration, Outline, Sort};
 use lsp_types::{DidChangeTextDocumentParams, Location, TextDocumentItem, Uri};
@@ -175,13 +175,13 @@ pub fn has_placement(declaration: &Declaration) -> bool {
 
 fn placements(
     model: &Model,
-    plan: &Plan,
+    plan: &ShardPlan,
     named: &[Named],
     own: &File,
 ) -> FxHashMap<String, &'static str> {
     const SHARDED: &str = "sharded: each device has its own rows";
     // What the devices of a walker model share out is its walkers, which the plan does not cover.
-    let declarations = own.outline.declarations.iter().filter(|_| model.variational.is_none());
+    let declarations = own.outline.declarations.iter().filter(|_| model.vmc.is_none());
     let values: FxHashMap<_, _> = named.iter().map(|one| (one.span.start, one.value)).collect();
     let placed = declarations.filter(|found| has_placement(found)).filter_map(|found| {
         let value = *values.get(&found.name.start)?;

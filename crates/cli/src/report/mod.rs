@@ -77,7 +77,7 @@ fn setting(folder: &Path, sources: &[Source]) -> Value {
         json!({ "name": source.name, "lines": Value::from_iter(source.text.lines().map(line)) })
     };
     let analysis = predict::analyse(sources);
-    let sampled = analysis.model.as_ref().filter(|model| model.variational.is_none());
+    let sampled = analysis.model.as_ref().filter(|model| model.vmc.is_none());
     let plan = sampled.map(|model| {
         plan::describe(model, &analysis.sources, &shard::analyse(model, &analysis.sources))
     });

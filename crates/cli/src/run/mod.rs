@@ -57,12 +57,12 @@ fn fit(cluster: &Cluster, args: &RunArgs) -> Result<ExitCode, Failure> {
     let deadline = args.time_limit.and_then(|limit| Instant::now().checked_add(limit));
     let mut program =
         Program::open(&args.model.path, compile::Options::new(Purpose::Sample), &Terminal)?;
-    if args.prior && program.model.variational.is_none() {
+    if args.prior && program.model.vmc.is_none() {
         prior::leave_out_likelihood(&mut program)?;
     }
     cluster.agree_on_model(&program)?;
     args.walk.demand_kind(&program, args.of_sampler());
-    if program.model.variational.is_some() {
+    if program.model.vmc.is_some() {
         return walkers::run(cluster, args, &program, deadline);
     }
     let kernels = cluster.kernels()?;

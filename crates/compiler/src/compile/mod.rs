@@ -6,18 +6,20 @@
 //! the data and the position. Most runs never need the fallback, so it is compiled on demand.
 //! So is the fast path, since the data chooses among its forms; see `regroup`.
 
+mod on_demand;
 mod pipeline;
 
 use std::time::Duration;
 
+use forge_front::deep_stack::on_deep_stack;
+use forge_front::diagnostic::{Literal, leak};
 use forge_front::model::{Export, Model};
-use forge_front::shard::{self, Plan};
+use forge_front::shard::{self, ShardPlan};
 use forge_front::source::Sources;
-use forge_front::stored::{Literal, OnDemand, leak};
-use forge_front::threads::deeply;
 use forge_runtime::cuda::Image;
 use forge_runtime::cuda::{self, Binary};
 use forge_runtime::execute::walkers::Quantity;
+use on_demand::OnDemand;
 use pipeline::Pipeline;
 use serde::{Deserialize, Serialize};
 
@@ -113,7 +115,7 @@ pub struct Compiled {
     for_gpus: [OnDemand<Result<Module, Bug>>; 2],
     /// Gives the failures of its checks, then each parameter and output.
     pub record: Option<Module>,
-    plan: OnDemand<Plan>,
+    plan: OnDemand<ShardPlan>,
     /// A walker model has these in place of the gradients and the record: by quantity, for the CPU
     /// and then for GPUs.
     walkers: [[OnDemand<Result<Module, Bug>>; 3]; 2],
@@ -145,7 +147,7 @@ impl Options {
 
 pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
     let pipeline = || Pipeline::new(model, options);
-    let has_density = model.variational.is_none() && options.purpose != Purpose::Check;
+    let has_density = model.vmc.is_none() && options.purpose != Purpose::Check;
     let compiled = with_deep_stack(|| {
         Ok(Compiled {
             options,
@@ -181,8 +183,8 @@ impl Compiled {
     /// What a walker model is asked for, given the purpose; nothing for any other model.
     pub fn quantities(&self, model: &Model) -> &'static [Quantity] {
         match self.options.purpose {
-            Purpose::Evaluate if model.variational.is_some() => &[Quantity::Observables],
-            Purpose::Sample if model.variational.is_some() => &Quantity::ALL,
+            Purpose::Evaluate if model.vmc.is_some() => &[Quantity::Observables],
+            Purpose::Sample if model.vmc.is_some() => &Quantity::ALL,
             _ => &[],
         }
     }
@@ -240,7 +242,7 @@ impl Compiled {
         modules.filter_map(|module| Some(module.get()?.as_ref().ok()?.took)).sum()
     }
 
-    pub fn plan(&self, model: &Model, sources: &Sources) -> &Plan {
+    pub fn plan(&self, model: &Model, sources: &Sources) -> &ShardPlan {
         self.plan.get_or_init(|| shard::analyse(model, sources))
     }
 
@@ -267,7 +269,7 @@ impl Compiled {
     /// Every module that a run may come to load.
     pub fn modules(&self, model: &Model, on_gpus: bool) -> Result<Vec<&Module>, Bug> {
         let mut modules = vec![&self.checks];
-        if model.variational.is_some() {
+        if model.vmc.is_some() {
             for &quantity in self.quantities(model) {
                 modules.push(self.walkers(model, quantity, false)?);
                 modules.extend(on_gpus.then(|| self.walkers(model, quantity, true)).transpose()?);
@@ -309,5 +311,6 @@ impl Module {
 }
 
 fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Bug> + Send) -> Result<T, Bug> {
-    deeply(work).map_err(|error| Bug { stage: "starting a thread", fault: error.to_string() })?
+    on_deep_stack(work)
+        .map_err(|error| Bug { stage: "starting a thread", fault: error.to_string() })?
 }

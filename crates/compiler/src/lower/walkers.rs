@@ -11,7 +11,7 @@ use crate::ir::{Binary, Fill, Graph, Id, Input, Kind, Map, Node, Part, Scope, Un
 
 impl Lowering<'_> {
     fn walker_shapes(&mut self) -> Vec<Vec<Id>> {
-        let walkers = self.model.variational.iter().flat_map(|problem| &problem.walkers);
+        let walkers = self.model.vmc.iter().flat_map(|problem| &problem.walkers);
         walkers.map(|walker| self.shape_of(walker.value)).collect()
     }
 

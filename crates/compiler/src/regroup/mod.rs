@@ -4,13 +4,13 @@
 //! over a *table* that is formed from the columns, in place of the rows. This stage says which
 //! columns a table needs and how it is read; `posterior::regrouping` forms it.
 
-mod bundle;
 mod columns;
-mod condense;
+mod sorted;
+mod sufficient;
 mod sums;
 
-pub use bundle::BUNDLE;
 use serde::{Deserialize, Serialize};
+pub use sorted::GROUP_BATCH;
 
 use crate::ir::{Field, Graph, Id, Input, Kind, Map, Node, Part};
 
@@ -23,11 +23,11 @@ pub enum Form {
     #[default]
     Plain,
     /// Rows with the same keys are merged, and a sum of squares keeps only a triangular factor.
-    Condensed,
-    /// Rows are sorted by their keys, and `BUNDLE` of them share each gather and scatter.
-    Bundled,
+    Sufficient,
+    /// Rows are sorted by their keys, and `GROUP_BATCH` of them share each gather and scatter.
+    Sorted,
     /// The same, by another index.
-    BundledOtherwise,
+    SortedByNext,
 }
 
 /// A form for each `Candidate`.
@@ -36,7 +36,7 @@ pub struct Choice(pub [Form; MOST_AXES]);
 
 /// The columns that a table is formed from: arrays, known at load, with the rows first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct TableColumns {
     pub keys: Vec<Id>,
     pub values: Vec<Id>,
     /// Whether a column of ones comes before the values.
@@ -47,9 +47,9 @@ pub struct Recipe {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Candidate {
     pub rows: Id,
-    pub condensed: Option<Recipe>,
-    /// For each of `Form::BUNDLED`.
-    pub bundled: [Option<Recipe>; 2],
+    pub condensed: Option<TableColumns>,
+    /// For each of `Form::SORTED`.
+    pub bundled: [Option<TableColumns>; 2],
 }
 
 /// What takes the place of each part that sums over an axis.
@@ -63,8 +63,8 @@ pub struct Analysis {
 }
 
 impl Form {
-    const ALL: [Form; 4] = [Form::Plain, Form::Condensed, Form::Bundled, Form::BundledOtherwise];
-    pub const BUNDLED: [Form; 2] = [Form::Bundled, Form::BundledOtherwise];
+    const ALL: [Form; 4] = [Form::Plain, Form::Sufficient, Form::Sorted, Form::SortedByNext];
+    pub const SORTED: [Form; 2] = [Form::Sorted, Form::SortedByNext];
 }
 
 impl Choice {
@@ -80,7 +80,7 @@ impl Choice {
         let mut choices = vec![Choice::default()];
         for (axis, candidate) in candidates.iter().enumerate() {
             for mut choice in choices.clone() {
-                for form in Form::ALL.into_iter().filter(|&form| candidate.recipe(form).is_some()) {
+                for form in Form::ALL.into_iter().filter(|&form| candidate.table(form).is_some()) {
                     choice.0[axis] = form;
                     choices.push(choice);
                 }
@@ -91,12 +91,12 @@ impl Choice {
 }
 
 impl Candidate {
-    pub fn recipe(&self, form: Form) -> Option<&Recipe> {
+    pub fn table(&self, form: Form) -> Option<&TableColumns> {
         match form {
             Form::Plain => None,
-            Form::Condensed => self.condensed.as_ref(),
-            Form::Bundled => self.bundled[0].as_ref(),
-            Form::BundledOtherwise => self.bundled[1].as_ref(),
+            Form::Sufficient => self.condensed.as_ref(),
+            Form::Sorted => self.bundled[0].as_ref(),
+            Form::SortedByNext => self.bundled[1].as_ref(),
         }
     }
 
@@ -131,9 +131,9 @@ pub fn analyse(graph: &mut Graph, roots: &[Id]) -> Analysis {
         }
         let (sums, tables) =
             (sums::Sums::new(graph, rows, parts), tables_of(analysis.candidates.len()));
-        let (condensed, merging) = condense::condense(graph, &sums, tables[0]).unzip();
+        let (condensed, merging) = sufficient::condense(graph, &sums, tables[0]).unzip();
         let [(first, by_first), (second, by_second)] =
-            bundle::bundlings(graph, &sums, tables).map(Option::unzip);
+            sorted::bundlings(graph, &sums, tables).map(Option::unzip);
         let forms = [None, merging, by_first, by_second];
         if forms.iter().any(Option::is_some) {
             analysis.candidates.push(Candidate { rows, condensed, bundled: [first, second] });
@@ -149,7 +149,7 @@ impl Analysis {
         let (mut replacements, mut axes) = (Replacements::default(), Vec::new());
         for (axis, (mut forms, form)) in self.replacements.into_iter().zip(choice.0).enumerate() {
             replacements.extend(forms[form as usize].drain());
-            let depth = if Form::BUNDLED.contains(&form) { BUNDLE } else { 1 };
+            let depth = if Form::SORTED.contains(&form) { GROUP_BATCH } else { 1 };
             axes.extend(
                 (form != Form::Plain).then(|| table_rows(graph, tables_of(axis)[0], depth)),
             );

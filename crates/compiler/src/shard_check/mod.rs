@@ -5,7 +5,7 @@
 mod tests;
 
 use forge_front::model::Model;
-use forge_front::shard::{Placement, Plan};
+use forge_front::shard::{Placement, ShardPlan};
 use forge_runtime::kernels::Matrix;
 
 use crate::ir::{Collect, Fill, Graph, Id, Input, Map, Node, Part, Set};
@@ -13,7 +13,7 @@ use crate::lower::{Lowering, Space};
 
 /// Lowers the density, the parameters and the outputs, and checks them against `plan`. Lowering
 /// recurses as deep as the model is, so this wants the compiler's stack.
-pub fn verify(model: &Model, plan: &Plan) -> Result<(), String> {
+pub fn verify(model: &Model, plan: &ShardPlan) -> Result<(), String> {
     let mut lowering = Lowering::new(model, Space::Unconstrained);
     let row_axes = lowering.set_row_axes(&plan.row_axes);
     let mut roots = vec![lowering.density()];

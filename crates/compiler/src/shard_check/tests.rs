@@ -1,7 +1,7 @@
 use forge_front::check;
 use forge_front::diagnostic::render;
 use forge_front::model::Model;
-use forge_front::shard::{Placement, Plan, Verdict, analyse};
+use forge_front::shard::{Placement, ShardPlan, Verdict, analyse};
 use forge_front::source::Sources;
 use forge_runtime::random::mix;
 
@@ -20,7 +20,7 @@ const LIBRARY: &str = "fn centred(v) { v - mean(v) }\nfn lagged(v) { concat([0],
 struct Case {
     model: Model,
     sources: Sources,
-    plan: Plan,
+    plan: ShardPlan,
 }
 
 impl Case {

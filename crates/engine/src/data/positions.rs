@@ -26,7 +26,7 @@ pub fn first_use(model: &Model, rows: &Size, id: DimensionId) -> Option<(Span, &
     let roots: Vec<_> = (terms.map(|term| term.value).chain(controls))
         .chain(model.outputs.iter().map(|output| output.value))
         .chain(model.params.iter().map(|param| param.constrained))
-        .chain(model.variational.iter().flat_map(|one| [one.wavefunction.1, one.potential.1]))
+        .chain(model.vmc.iter().flat_map(|one| [one.wavefunction.1, one.potential.1]))
         .collect();
     let user = model.reached(roots.clone()).into_iter().filter(|&e| axis.takes_row_number(e)).min();
     let user = user.or_else(|| roots.into_iter().find(|&root| axis.is_row_number(root)))?;

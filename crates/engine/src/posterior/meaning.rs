@@ -71,7 +71,7 @@ impl BoundModel<'_> {
     /// The first release took an index for its position. A few draws of an indicator may not show that.
     pub fn change_of_labels(&self) -> Option<String> {
         let (model, dataset) = (self.env.model, self.env.dataset);
-        let energy = model.variational.iter().flat_map(|it| [it.wavefunction.1, it.potential.1]);
+        let energy = model.vmc.iter().flat_map(|it| [it.wavefunction.1, it.potential.1]);
         let results = model.outputs.iter().map(|output| output.value).chain(energy);
         let dimension = model.reached(results).into_iter().find_map(|id| match model[id].op {
             Op::Apply(Scalar::Label(dimension) | Scalar::RealLabel(dimension), _) => {

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use forge_compiler::compile::{self, Compiled, Module, Options, Purpose};
+use forge_front::deep_stack::in_parallel;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Element, Enclosing, Model, Stage};
 use forge_front::source::Span;
-use forge_front::threads::in_parallel;
 use forge_inference::density::Variable;
 use forge_runtime::random::mix;
 

@@ -1,7 +1,7 @@
 //! Leave-one-out cross-validation and WAIC, after Vehtari, Gelman and Gabry (2017).
 
+use forge_front::deep_stack::in_parallel;
 use forge_front::diagnostic::Diagnostic;
-use forge_front::threads::in_parallel;
 use forge_inference::density::Variable;
 use forge_inference::statistics::{Summary, VariableSummary};
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use forge_compiler::ir::Value;
 use forge_compiler::lower::{Lowering, Space};
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{Particles, Variational};
+use forge_front::model::{Particles, VmcProblem};
 use forge_inference::density::Variable;
 use forge_inference::vmc::audit::{Coordinate, Exchange, Fermions, Group};
 
@@ -19,7 +19,7 @@ const ROUNDING: f64 = 1e-9;
 
 pub fn find(
     bound: &BoundModel,
-    problem: &Variational,
+    problem: &VmcProblem,
     walkers: &[Variable],
 ) -> Result<Fermions, Diagnostic> {
     let count = walkers.iter().map(Variable::elements).sum();
@@ -221,7 +221,7 @@ fn untraceable(particles: Particles) -> Diagnostic {
 }
 
 pub fn not_antisymmetric(
-    problem: &Variational,
+    problem: &VmcProblem,
     group: usize,
     pair: [usize; 2],
     found: Exchange,
@@ -248,7 +248,7 @@ pub fn not_antisymmetric(
         .help(help)
 }
 
-pub fn third_spin(problem: &Variational, array: usize, electrons: [usize; 3]) -> Diagnostic {
+pub fn third_spin(problem: &VmcProblem, array: usize, electrons: [usize; 3]) -> Diagnostic {
     let [a, b, c] = electrons.map(|place| place + 1);
     let message = "the wavefunction is not antisymmetric for any two groups of spins";
     Diagnostic::error("walker::antisymmetric", message)

@@ -11,7 +11,7 @@ use batches::{Batches, LoadedGpu};
 use forge_compiler::compile::{Bug, Module};
 use forge_compiler::lower::{Lowering, Space};
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{Model, Variational};
+use forge_front::model::{Model, VmcProblem};
 use forge_inference::density::{Fault, Variable};
 use forge_inference::vmc::audit::{Audited, Fermions, Flaw};
 use forge_inference::vmc::{
@@ -29,7 +29,7 @@ const ATTEMPTS: u64 = 100;
 
 pub struct TrialWavefunction<'a> {
     bound: BoundModel<'a>,
-    problem: &'a Variational,
+    problem: &'a VmcProblem,
     pub walkers: Vec<Variable>,
     fermions: Fermions,
     /// The GPUs that no evaluator has.
@@ -42,7 +42,7 @@ impl<'a> TrialWavefunction<'a> {
     /// The model is a walker model.
     pub fn new(bound: BoundModel<'a>) -> Result<Self, Diagnostic> {
         let model = bound.env.model;
-        let problem = model.variational.as_ref().expect("it is a walker model");
+        let problem = model.vmc.as_ref().expect("it is a walker model");
         let walkers = problem.walkers.iter().map(|walker| {
             let axes = bound.axes(&walker.name, walker.span, &model[walker.value].shape, BLOCK)?;
             Ok(Variable { name: walker.name.clone(), is_parameter: true, is_int: false, axes })
@@ -145,7 +145,7 @@ impl<'a> TrialWavefunction<'a> {
 
     fn explain_undefined(&self, position: &[f64]) -> Diagnostic {
         let env = self.bound.env.at(position, 0);
-        let Variational { wavefunction, potential, .. } = *self.problem;
+        let VmcProblem { wavefunction, potential, .. } = *self.problem;
         let broken = [("log|ψ|", wavefunction), ("the potential", potential)].into_iter().find_map(
             |(subject, (span, id))| {
                 let value = env.reals(Space::Unconstrained, id).ok()?[0];

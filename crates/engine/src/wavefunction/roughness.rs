@@ -2,7 +2,7 @@
 
 use forge_compiler::lower::{Lowering, Space};
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{Element, ExprId, Loops, Op, Stage, Variational};
+use forge_front::model::{Element, ExprId, Loops, Op, Stage, VmcProblem};
 use forge_inference::density::Variable;
 use forge_inference::vmc::audit::{Break, Crossing};
 use rustc_hash::FxHashSet;
@@ -13,7 +13,7 @@ use crate::run::Column;
 /// `reference` stands at the crossing.
 pub fn explain(
     env: &Environment,
-    problem: &Variational,
+    problem: &VmcProblem,
     walkers: &[Variable],
     crossing: Crossing,
 ) -> Diagnostic {
@@ -65,7 +65,7 @@ pub fn explain(
     error
 }
 
-pub fn pole(problem: &Variational) -> Diagnostic {
+pub fn pole(problem: &VmcProblem) -> Diagnostic {
     let message = "the wavefunction has a pole, so its kinetic energy is infinite";
     Diagnostic::error("walker::kink", message)
         .label(problem.wavefunction.0, "ψ grows without limit toward some point")

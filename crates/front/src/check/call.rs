@@ -45,7 +45,7 @@ impl Checker {
         if MAY_OVERFLOW.contains(&call.name.text.as_str())
             && let Value::Array(id) = value
         {
-            self.require_exact(Operand { id, span: call.span }, |checker| {
+            self.check_exact(Operand { id, span: call.span }, |checker| {
                 let real = Operand { id: checker.real_of(arguments[0].id), ..arguments[0] };
                 checker.library_call(&call.name.text, &[real]).unwrap_or(id)
             });
@@ -137,7 +137,7 @@ impl Checker {
         if let Some(derivative) = derivative {
             let result = self.single(value, definition.body.value.span)?;
             if !function.built_in {
-                self.demand_no_captures(first_made, result, bound)?;
+                self.require_no_captures(first_made, result, bound)?;
             }
             value = Value::Array(self.derived(result, derivative, bound)?);
         }
@@ -159,15 +159,15 @@ impl Checker {
         if self.is_int(result.id) {
             return Ok(result.id);
         }
-        self.demand_rank(result, 0, "the value of a function with a `derivative`")?;
+        self.require_rank(result, 0, "the value of a function with a `derivative`")?;
         let span = derivative.value.span;
         let stated = self.block(derivative)?;
         let stated = self.unpack(stated, bound.len(), span)?;
         let mut partials = Vec::new();
         for (&argument, id) in bound.iter().zip(stated) {
             if self.stage(argument.id) == Stage::Parameter && !self.is_int(argument.id) {
-                self.demand_rank(argument, 0, "an argument of a function with a `derivative`")?;
-                self.demand_rank(Operand { id, span }, 0, "a stated derivative")?;
+                self.require_rank(argument, 0, "an argument of a function with a `derivative`")?;
+                self.require_rank(Operand { id, span }, 0, "a stated derivative")?;
                 partials.push((argument.id, self.real_of(id)));
             }
         }
@@ -175,7 +175,7 @@ impl Checker {
     }
 
     /// A stated derivative has no entry for a parameter that the body reads from outside.
-    fn demand_no_captures(
+    fn require_no_captures(
         &mut self,
         first_made: usize,
         result: Operand,

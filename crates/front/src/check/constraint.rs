@@ -133,10 +133,10 @@ impl Checker {
     }
 
     pub(super) fn declared_shape(&mut self, ty: &Type) -> Checked<Vec<Size>> {
-        self.demand_few_axes(ty.shape.len(), ty.span)?;
+        self.require_few_axes(ty.shape.len(), ty.span)?;
         self.each(&ty.shape, |checker, size| {
             let size = checker.operand(size)?;
-            checker.demand_size(size, "a size")
+            checker.require_size(size, "a size")
         })
     }
 
@@ -157,7 +157,7 @@ impl Checker {
         self.note_ordered(constraint.kind, shape.last().cloned(), ty.span);
         let bounds = [constraint.lower, constraint.upper].into_iter().flatten();
         self.each(bounds, |checker, bound| {
-            checker.demand_fit(bound, &shape, &format!("`{name}`"))
+            checker.require_fit(bound, &shape, &format!("`{name}`"))
         })?;
         Ok((constraint, shape))
     }
@@ -175,7 +175,7 @@ impl Checker {
         Ok(match self.operands(&written)?.named[..] {
             [lower, upper] => Constraint { kind, lower, upper },
             [Some(size)] => {
-                self.demand_size(size, "the size of an `index`")?;
+                self.require_size(size, "the size of an `index`")?;
                 Constraint {
                     kind,
                     lower: Some(Operand { id: self.int(1), ..size }),
@@ -195,7 +195,7 @@ impl Checker {
         let constraint = self.constraint(ty)?;
         let shape = self.shape(value.id).to_vec();
         for bound in [constraint.lower, constraint.upper].into_iter().flatten() {
-            self.demand_fit(bound, &shape, &format!("`{}`", formal.name.text))?;
+            self.require_fit(bound, &shape, &format!("`{}`", formal.name.text))?;
         }
         Ok(constraint)
     }

@@ -7,7 +7,7 @@ use crate::diagnostic::Diagnostic;
 use crate::model::{Check, Enclosing, ExprId, LoopId, Op, Scalar, Size};
 
 impl Checker {
-    pub(super) fn require(&mut self, holds: ExprId, error: Diagnostic, values: Vec<ExprId>) {
+    pub(super) fn add_check(&mut self, holds: ExprId, error: Diagnostic, values: Vec<ExprId>) {
         if self.truth(holds) != Some(true) {
             let error = self.located(error);
             self.model.checks.push(Check {
@@ -22,16 +22,16 @@ impl Checker {
     }
 
     /// Requires `size >= least`. In the message, `{0}` is the size.
-    pub(super) fn require_size(&mut self, size: &Size, least: i64, error: Diagnostic) {
+    pub(super) fn check_size(&mut self, size: &Size, least: i64, error: Diagnostic) {
         if !self.place.in_library && !self.proves_at_least(size, least) {
             let value = self.size_value(size);
             let holds = self.number_apply(least as f64, Scalar::LessEqual, value);
-            self.require(holds, error, vec![value]);
+            self.add_check(holds, error, vec![value]);
         }
     }
 
     /// Requires an int not to have wrapped, given the same calculation on reals.
-    pub(super) fn require_exact(
+    pub(super) fn check_exact(
         &mut self,
         result: Operand,
         on_reals: impl FnOnce(&mut Self) -> ExprId,
@@ -52,7 +52,7 @@ impl Checker {
         let error = Diagnostic::error("data::overflow", "{0} is too large for an int")
             .label(result.span, "this overflows")
             .help("ints have 64 bits; multiply an operand by 1.0 to work with reals");
-        self.require(holds, error, vec![exact]);
+        self.add_check(holds, error, vec![exact]);
     }
 
     pub(super) fn in_loop<T>(&mut self, over: LoopId, inner: impl FnOnce(&mut Self) -> T) -> T {

@@ -4,7 +4,7 @@ use super::constraint::{Constraint, Kind};
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{
-    self, Data, DataId, DataKind, Dimension, DimensionId, Element, ExprId, Op, Placement,
+    self, Data, DataId, DataKind, Dimension, DimensionId, Element, ExprId, Op, PlacementStatement,
 };
 use crate::syntax::ast::{Columns, Expr, Name, Type};
 
@@ -52,7 +52,7 @@ impl Checker {
     fn data_array(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<ExprId> {
         let (constraint, shape) = self.declared(ty, &name.text)?;
         let bounds: Vec<_> = constraint.lower.into_iter().chain(constraint.upper).collect();
-        self.each(&bounds, |checker, &bound| checker.demand_data(bound, "a bound on data"))?;
+        self.each(&bounds, |checker, &bound| checker.require_data(bound, "a bound on data"))?;
         let kind = match (constraint.kind, constraint.upper) {
             (Kind::Index, Some(size)) => DataKind::Index(self.size(size.id)),
             (Kind::Int, _) => DataKind::Int,
@@ -86,21 +86,16 @@ impl Checker {
                     self.known[bounds[1].id].magnitude.min(super::graph::LONGEST as f64);
                 self.known[id].groups = Some(size);
             }
-            _ => self.require_declared(Operand { id, span: name.span }, &constraint, ty)?,
+            _ => self.check_declared(Operand { id, span: name.span }, &constraint, ty)?,
         }
         Ok(id)
     }
 
-    fn require_declared(
-        &mut self,
-        data: Operand,
-        constraint: &Constraint,
-        ty: &Type,
-    ) -> Checked<()> {
+    fn check_declared(&mut self, data: Operand, constraint: &Constraint, ty: &Type) -> Checked<()> {
         for condition in self.conditions(constraint, data, &self.quoted(data.span, "the data"))? {
             let error = Diagnostic::error("data::bounds", condition.message)
                 .label(ty.span, "declared here");
-            self.require(condition.holds, error, condition.values);
+            self.add_check(condition.holds, error, condition.values);
         }
         if let (Some(lower), Some(upper)) = (constraint.lower, constraint.upper)
             && self.is_int(lower.id)
@@ -137,7 +132,7 @@ impl Checker {
                 let error = fault("is both sharded and replicated").label(other.span, "and here");
                 return checker.fail(error);
             }
-            checker.model.placements.push(Placement { data, sharded, span: name.span });
+            checker.model.placements.push(PlacementStatement { data, sharded, span: name.span });
             Ok(())
         });
         placed.map(drop)

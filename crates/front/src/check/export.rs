@@ -25,7 +25,7 @@ impl Checker {
         let outcome = self.at_name(name, |checker| checker.apply_to_arguments(function));
         self.settle_checks();
         self.settle_labels();
-        self.demand_modest_arrays();
+        self.require_modest_arrays();
         std::mem::swap(&mut self.model, &mut outer);
         self.known = known;
         let (name, span) = (name.text.clone(), name.span);
@@ -41,9 +41,9 @@ impl Checker {
         }
         let arguments = self.each(&definition.formals, Self::argument)?;
         let (value, span) = (self.inline(function, &arguments)?, definition.body.value.span);
-        self.require_arguments(definition, &arguments)?;
+        self.check_arguments(definition, &arguments)?;
         let value = self.single(value, span)?;
-        self.demand_rank(value, 0, "the result of an `export fn`")?;
+        self.require_rank(value, 0, "the result of an `export fn`")?;
         let conditions = self.model.checks.iter().map(|check| check.holds);
         let read = self.model.reached(conditions.chain([value.id]));
         let is_unknown = |&id: &ExprId| id.0 < first_made && self.stage(id) > Stage::Data;
@@ -54,7 +54,7 @@ impl Checker {
                 .label(self.model[unknown].origin.span, "depends on this");
             return self.fail(error.help("make it an argument of the function"));
         }
-        self.demand_no_draw(value.id, span)?;
+        self.require_no_draw(value.id, span)?;
         let value = self.real_of(value.id);
         self.model.terms.push(Term {
             span,
@@ -67,14 +67,14 @@ impl Checker {
     }
 
     /// A call only makes its value NaN outside the domain. As checks, the gradient has that too.
-    fn require_arguments(&mut self, definition: &Definition, arguments: &[Operand]) -> Checked<()> {
+    fn check_arguments(&mut self, definition: &Definition, arguments: &[Operand]) -> Checked<()> {
         let given: Vec<_> = definition.formals.iter().zip(arguments.iter().copied()).collect();
         self.in_call(&definition.name.text, false, definition.name.span, |checker| {
             let bound = checker.bind_formals(definition, &given)?;
             let domain = checker.domain(definition, &definition.formals, &bound)?;
             for condition in domain.into_iter().flatten() {
                 if checker.stage(condition.holds) == Stage::Parameter {
-                    checker.require_condition("data::domain", condition);
+                    checker.check_condition("data::domain", condition);
                 }
             }
             Ok(())

@@ -12,8 +12,8 @@ impl Checker {
     pub(super) fn value(&mut self, expr: &Expr) -> Checked<Value> {
         let value = self.deeper(expr.span, |checker| checker.value_here(expr))?;
         for &id in value.parts() {
-            self.demand_few_axes(self.rank(id), expr.span)?;
-            self.demand_short_chain(id, expr.span)?;
+            self.require_few_axes(self.rank(id), expr.span)?;
+            self.require_short_chain(id, expr.span)?;
         }
         Ok(value)
     }

@@ -47,10 +47,10 @@ impl Checker {
                 && !is_value(definition, formal)
                 && Kind::of(formal).core_rank() == 0;
             if checker.rank(argument.id) < rank && !fills {
-                checker.demand_axes(argument, rank, &checker.role(definition, formal))?;
+                checker.require_axes(argument, rank, &checker.role(definition, formal))?;
             }
             if Kind::of(formal).is_int() && !checker.is_int(argument.id) {
-                checker.demand_int(argument, &checker.role(definition, formal))?;
+                checker.require_int(argument, &checker.role(definition, formal))?;
             }
             Ok(checker.batch(argument, rank))
         })
@@ -97,7 +97,7 @@ impl Checker {
             let mut id = argument.id;
             if let Some(ty) = &formal.ty {
                 if self.rank(id) < ty.shape.len() && self.undeclared(&ty.shape[0]).is_some() {
-                    self.demand_axes(argument, 1, &self.role(definition, formal))?;
+                    self.require_axes(argument, 1, &self.role(definition, formal))?;
                 }
                 let shape = self.declared_shape(ty)?;
                 if self.rank(id) == 0 {

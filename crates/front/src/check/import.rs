@@ -52,7 +52,7 @@ impl Checker {
             None => {}
         }
 
-        self.demand_shallow_use(written.span)?;
+        self.require_shallow_use(written.span)?;
         let text = read(&path).or_else(|cause| {
             let message = format!("cannot read `{}`: {cause}", path.display());
             let error =

@@ -325,11 +325,11 @@ impl Checker {
                 model.as_label(output.value).filter(|_| self.stage(output.value) == Stage::Random);
             add(output.span, vec![drawn.map_or(output.value, |label| label.1)]);
         }
-        if let Some(variational) = &model.variational {
-            for (span, id) in [variational.wavefunction, variational.potential] {
+        if let Some(vmc) = &model.vmc {
+            for (span, id) in [vmc.wavefunction, vmc.potential] {
                 add(span, vec![id]);
             }
-            variational.walkers.iter().for_each(|walker| add(walker.span, vec![walker.start]));
+            vmc.walkers.iter().for_each(|walker| add(walker.span, vec![walker.start]));
         }
         results
     }

@@ -184,7 +184,7 @@ impl Checker {
         let is_exact = |id| subscripts.get(&(dimension, self.identity(id))).copied();
         if let Some((scalar, (_, positions))) = comparison.zip(self.model.as_label(labels)) {
             if self.counts_from_zero(other) && is_exact(other).is_none() {
-                return self.require_unmistakable(meeting, scalar);
+                return self.check_unmistakable(meeting, scalar);
             }
             if is_exact(other) == Some(true) {
                 if let Op::Apply(_, sides) = &mut self.model.exprs[operation.0].op {
@@ -202,17 +202,17 @@ impl Checker {
         {
             self.need(dimension, Need::Unmixed, span);
         } else if let Some(scalar) = comparison {
-            self.require_unmistakable(meeting, scalar);
+            self.check_unmistakable(meeting, scalar);
         } else if let Op::Apply(Scalar::Subtract, _) = self.model[operation].op
             && let Op::Counter(_) = self.model[self.source_of_elements(other)].op
         {
             // The distance from a counter compares with it.
-            self.require_unmistakable(meeting, Scalar::Equal);
+            self.check_unmistakable(meeting, Scalar::Equal);
         }
     }
 
     /// A comparison with what could be positions must make sense as one with labels.
-    fn require_unmistakable(&mut self, meeting: Meeting, scalar: Scalar) {
+    fn check_unmistakable(&mut self, meeting: Meeting, scalar: Scalar) {
         use Scalar::{And, Equal, Less, LessEqual, NotEqual, Or};
         let Meeting { operation, dimension, span, .. } = meeting;
         let is_ordered = matches!(scalar, Less | LessEqual);
@@ -285,7 +285,7 @@ impl Checker {
                 "for its position, compare `[j for j in 1:{own}][{name}]`; for its label, give one \
                  that occurs, or compare `1.0 * {name}`"
             ));
-        self.require(holds, error, vec![low, high]);
+        self.add_check(holds, error, vec![low, high]);
     }
 
     /// The name of an index over a dimension that goes into a value, or else a name for one.

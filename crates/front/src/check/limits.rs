@@ -83,7 +83,7 @@ impl Checker {
         value
     }
 
-    pub(super) fn demand_shallow_use(&mut self, span: Span) -> Checked<()> {
+    pub(super) fn require_shallow_use(&mut self, span: Span) -> Checked<()> {
         if self.place.depth > DEEPEST_USE {
             return Err(self.too_deep(
                 "files use each other",
@@ -95,7 +95,7 @@ impl Checker {
         Ok(())
     }
 
-    pub(super) fn demand_shallow_loop(&mut self, span: Span) -> Checked<()> {
+    pub(super) fn require_shallow_loop(&mut self, span: Span) -> Checked<()> {
         if self.loops.len() >= MOST_AXES {
             return Err(self.too_deep(
                 "loops are nested",
@@ -107,7 +107,7 @@ impl Checker {
         Ok(())
     }
 
-    pub(super) fn demand_few_axes(&mut self, rank: usize, span: Span) -> Checked<()> {
+    pub(super) fn require_few_axes(&mut self, rank: usize, span: Span) -> Checked<()> {
         if rank > MOST_AXES {
             return Err(self.too_deep(
                 "an array's axes are nested",
@@ -119,7 +119,7 @@ impl Checker {
         Ok(())
     }
 
-    pub(super) fn demand_short_chain(&mut self, id: ExprId, span: Span) -> Checked<()> {
+    pub(super) fn require_short_chain(&mut self, id: ExprId, span: Span) -> Checked<()> {
         if self.known[id].height > LONGEST_CHAIN {
             return Err(self.too_deep(
                 "values depend on one another",
@@ -132,7 +132,7 @@ impl Checker {
     }
 
     /// Applies the limits on arrays to the sizes that the text gives.
-    pub(super) fn demand_modest_arrays(&mut self) {
+    pub(super) fn require_modest_arrays(&mut self) {
         if !self.has_errors()
             && let Some(error) = self.model.oversized(Size::as_constant)
         {

@@ -59,7 +59,7 @@ impl Checker {
         let mut unused = usage.expected;
         unused.retain(|span, _| !usage.used.contains(span));
 
-        let sampled = if self.model.variational.is_some() { &[][..] } else { &self.model.params };
+        let sampled = if self.model.vmc.is_some() { &[][..] } else { &self.model.params };
         for (param, (declared, has_prior)) in sampled.to_vec().iter().zip(usage.params) {
             // With no other terms, drawing from the priors is the purpose of the model.
             if self.model.terms.len() == priors && (has_prior || is_bounded(&declared)) {

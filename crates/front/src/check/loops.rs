@@ -68,7 +68,7 @@ impl Checker {
     pub(super) fn named_loop(&mut self, name: &Name, range: &Range) -> Checked<(LoopId, ExprId)> {
         let (first, length) = self.range(range)?;
         let span = name.span.to(range.last.span);
-        self.demand_shallow_loop(span)?;
+        self.require_shallow_loop(span)?;
         let name = (!self.place.in_library).then(|| name.text.clone());
         Ok(self.new_loop(Loop { name, span, first, length }))
     }
@@ -101,11 +101,11 @@ impl Checker {
             checker.declare_array(name, Ok(counter));
             checker.operand(body)
         })?;
-        self.demand_rectangular(body.id, over, body.span)?;
+        self.require_rectangular(body.id, over, body.span)?;
         Ok(self.comprehension(over, body.id))
     }
 
-    pub(super) fn demand_rectangular(
+    pub(super) fn require_rectangular(
         &mut self,
         item: ExprId,
         over: LoopId,
@@ -148,7 +148,7 @@ impl Checker {
                 states.iter().zip(current).zip(&next),
                 |checker, ((state, &now), &next)| {
                     let now = Operand { id: now, span: state.span };
-                    checker.demand_steady(now, Operand { id: next, span: body.value.span })
+                    checker.require_steady(now, Operand { id: next, span: body.value.span })
                 },
             )?;
             Ok(next)
@@ -156,7 +156,7 @@ impl Checker {
         Ok(Value::from_parts(results))
     }
 
-    fn demand_steady(&mut self, state: Operand, next: Operand) -> Checked<()> {
+    fn require_steady(&mut self, state: Operand, next: Operand) -> Checked<()> {
         if self.shape(state.id) == self.shape(next.id) {
             return Ok(());
         }

@@ -58,7 +58,7 @@ impl Checker {
 
     fn collect(&mut self, loops: &[LoopId], body: ExprId) -> Checked<ExprId> {
         for &over in loops {
-            self.demand_rectangular(body, over, self.place.span)?;
+            self.require_rectangular(body, over, self.place.span)?;
         }
         Ok(loops.iter().rev().fold(body, |body, &over| self.comprehension(over, body)))
     }

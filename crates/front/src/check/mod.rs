@@ -171,7 +171,7 @@ impl Checker {
         checker.settle_label_values();
         checker.settle_checks();
         checker.settle_labels();
-        checker.demand_modest_arrays();
+        checker.require_modest_arrays();
         if !checker.has_errors() {
             checker.lint();
         }

@@ -74,7 +74,7 @@ impl Checker {
         if let Scalar::FloorDivide | Scalar::Remainder = scalar {
             let holds = self.apply_number(ids[1], Scalar::NotEqual, 0.0);
             let error = Diagnostic::error("data::division", "an int is divided by zero");
-            self.require(holds, error.label(operands[1].span, "this is zero"), Vec::new());
+            self.add_check(holds, error.label(operands[1].span, "this is zero"), Vec::new());
         }
         let on_reals = match scalar {
             Scalar::Negate | Scalar::Add | Scalar::Subtract | Scalar::Multiply => scalar,
@@ -84,7 +84,7 @@ impl Checker {
             }
             _ => return Ok(id),
         };
-        self.require_exact(Operand { id, span: self.place.span }, |checker| {
+        self.check_exact(Operand { id, span: self.place.span }, |checker| {
             let reals: Vec<_> = ids.iter().map(|&id| checker.real_of(id)).collect();
             checker.apply(on_reals, &reals)
         });
@@ -92,7 +92,9 @@ impl Checker {
     }
 
     fn matrix_product(&mut self, left: Operand, right: Operand) -> Checked<ExprId> {
-        self.each([left, right], |checker, side| checker.demand_axes(side, 1, "each side of `@`"))?;
+        self.each([left, right], |checker, side| {
+            checker.require_axes(side, 1, "each side of `@`")
+        })?;
         let batches = [left, right].map(|side| self.batch(side, 2));
         let ours = &self.shape(left.id)[batches[0].shape.len()..];
         let theirs = &self.shape(right.id)[batches[1].shape.len()..];

@@ -24,20 +24,20 @@ impl Checker {
             None => Ok((Constraint::of(Kind::Real), Vec::new())),
         };
         // In a walker model, `~` is no prior.
-        let is_variational = self.walker_model.is_some();
-        let start = self.optional_operand(unknown.start.as_ref().filter(|_| !is_variational));
-        let prior = unknown.prior.as_ref().filter(|_| !is_variational);
+        let is_vmc = self.walker_model.is_some();
+        let start = self.optional_operand(unknown.start.as_ref().filter(|_| !is_vmc));
+        let prior = unknown.prior.as_ref().filter(|_| !is_vmc);
         let prior = prior.map(|prior| self.distribution(prior)).transpose();
         let declared = declared.and_then(|(constraint, shape)| {
             let prior = prior.as_ref().ok().and_then(Option::as_ref);
-            self.demand_continuous(unknown, constraint.kind, prior)?;
+            self.require_continuous(unknown, constraint.kind, prior)?;
             match prior.filter(|prior| unknown.ty.is_none() && prior.event_rank() > 0) {
                 Some(prior) => Ok((constraint, self.shape_from_prior(name, prior)?)),
                 None => Ok((constraint, shape)),
             }
         });
 
-        let first_value = declared.as_ref().ok().filter(|_| is_variational);
+        let first_value = declared.as_ref().ok().filter(|_| is_vmc);
         let first_value = first_value.map(|(_, shape)| self.first_value(unknown, shape));
 
         // A fault in the prior or the start leaves the type known, so later lines are checked.
@@ -67,7 +67,7 @@ impl Checker {
             let is_sized_by_kind =
                 at + 1 == shape.len() && matches!(constraint.kind, Kind::Simplex | Kind::SumToZero);
             let span = unknown.ty.as_ref().map_or(name.span, |ty| ty.shape[at].span);
-            self.require_extent(size, is_sized_by_kind.into(), span);
+            self.check_extent(size, is_sized_by_kind.into(), span);
         }
         let transform =
             self.at_name(name, |checker| checker.transform(param, value.id, &constraint))?;
@@ -95,7 +95,7 @@ impl Checker {
             || (is_finite(constraint.lower) && is_finite(constraint.upper))
     }
 
-    fn demand_continuous(
+    fn require_continuous(
         &mut self,
         unknown: &Unknown,
         kind: Kind,
@@ -134,8 +134,8 @@ impl Checker {
     }
 
     pub(super) fn start(&mut self, start: Operand, name: &Name, shape: &[Size]) -> Checked<ExprId> {
-        self.demand_data(start, "a start")?;
-        self.demand_fit(start, shape, &format!("`{}`", name.text))?;
+        self.require_data(start, "a start")?;
+        self.require_fit(start, shape, &format!("`{}`", name.text))?;
         let reals = self.real_of(start.id);
         Ok(self.stretch(reals, shape))
     }
@@ -180,11 +180,11 @@ impl Checker {
         }
         let bounds = constraint.lower.into_iter().chain(constraint.upper);
         self.each(bounds, |checker, bound| {
-            checker.demand_no_walker(bound)?;
-            checker.demand_no_draw(bound.id, bound.span)
+            checker.require_no_walker(bound)?;
+            checker.require_no_draw(bound.id, bound.span)
         })?;
         if let Some(written) = declared.upper.or(declared.lower) {
-            self.require_room(&constraint, written.span);
+            self.check_room(&constraint, written.span);
         }
         Ok(constraint)
     }
@@ -194,7 +194,7 @@ impl Checker {
         self.support(prior, &event)
     }
 
-    fn require_room(&mut self, constraint: &Constraint, span: Span) {
+    fn check_room(&mut self, constraint: &Constraint, span: Span) {
         let (Some(lower), Some(upper)) = (constraint.lower, constraint.upper) else { return };
         let holds = self.apply(Scalar::Less, &[lower.id, upper.id]);
         if self.stage(holds) <= Stage::Data {
@@ -202,7 +202,11 @@ impl Checker {
                 "param::bounds",
                 "the lower bound {0} is not below the upper bound {1}",
             );
-            self.require(holds, error.label(span, "this leaves no room"), vec![lower.id, upper.id]);
+            self.add_check(
+                holds,
+                error.label(span, "this leaves no room"),
+                vec![lower.id, upper.id],
+            );
         }
     }
 

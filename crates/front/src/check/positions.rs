@@ -26,7 +26,7 @@ impl Checker {
         if self.place.in_library || axis.size.atoms().any(is_sized_by_labels) {
             return Ok(index.id);
         }
-        self.demand_own_factor(index, axis)?;
+        self.require_own_factor(index, axis)?;
         let labels = self.labels_along(index.id, axis.size);
         Ok(match self.model.as_label(index.id) {
             Some((dimension, positions)) => {
@@ -173,7 +173,7 @@ impl Checker {
     }
 
     /// Sizes match by name, so an index must not pick from an axis that is named otherwise.
-    fn demand_own_factor(&mut self, index: Operand, axis: Axis) -> Checked<()> {
+    fn require_own_factor(&mut self, index: Operand, axis: Axis) -> Checked<()> {
         let (Some(range), &[(atom, 1)]) = (&self.known[index.id].groups, &axis.size.terms[..])
         else {
             return Ok(());
@@ -228,7 +228,7 @@ impl Checker {
             .help(format!(
                 "give the axis the size `{own_name}`; or, if the values are positions, declare them as `int`"
             ));
-        self.require(holds, error, vec![own, size]);
+        self.add_check(holds, error, vec![own, size]);
     }
 
     /// Whether a dimension's labels are 1 to its size, or are no numbers at all.

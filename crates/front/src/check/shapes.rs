@@ -130,16 +130,16 @@ impl Checker {
     }
 
     /// `operand` must broadcast to `shape`, which is that of `target`.
-    pub(super) fn demand_fit(
+    pub(super) fn require_fit(
         &mut self,
         operand: Operand,
         shape: &[Size],
         target: &str,
     ) -> Checked<()> {
-        self.demand_batch_fits(&self.batch(operand, 0), shape, target)
+        self.require_batch_fits(&self.batch(operand, 0), shape, target)
     }
 
-    pub(super) fn demand_batch_fits(
+    pub(super) fn require_batch_fits(
         &mut self,
         batch: &Batch,
         shape: &[Size],
@@ -155,7 +155,7 @@ impl Checker {
     }
 
     /// `what` names the role of `operand`, such as "an index".
-    pub(super) fn demand_int(&mut self, operand: Operand, what: &str) -> Checked<()> {
+    pub(super) fn require_int(&mut self, operand: Operand, what: &str) -> Checked<()> {
         if self.is_int(operand.id) {
             return Ok(());
         }
@@ -168,7 +168,12 @@ impl Checker {
         self.fail(error.label(operand.span, "this is real").help(help))
     }
 
-    pub(super) fn demand_rank(&mut self, operand: Operand, rank: usize, what: &str) -> Checked<()> {
+    pub(super) fn require_rank(
+        &mut self,
+        operand: Operand,
+        rank: usize,
+        what: &str,
+    ) -> Checked<()> {
         if self.rank(operand.id) == rank {
             return Ok(());
         }
@@ -180,7 +185,7 @@ impl Checker {
         self.fail(error)
     }
 
-    pub(super) fn demand_axes(
+    pub(super) fn require_axes(
         &mut self,
         operand: Operand,
         least: usize,
@@ -197,7 +202,7 @@ impl Checker {
         self.fail(error)
     }
 
-    pub(super) fn demand_data(&mut self, operand: Operand, what: &str) -> Checked<()> {
+    pub(super) fn require_data(&mut self, operand: Operand, what: &str) -> Checked<()> {
         let label = match self.stage(operand.id) {
             Stage::Parameter if !self.place.in_library => "this depends on a parameter",
             Stage::Random if !self.place.in_library => "this depends on a draw",
@@ -209,19 +214,19 @@ impl Checker {
     }
 
     /// A drawn value never meets a gradient, and its checks are made at each draw.
-    pub(super) fn demand_data_or_draw(&mut self, operand: Operand, what: &str) -> Checked<()> {
+    pub(super) fn require_data_or_draw(&mut self, operand: Operand, what: &str) -> Checked<()> {
         if self.stage(operand.id) == Stage::Random {
             Ok(())
         } else {
-            self.demand_data(operand, what)
+            self.require_data(operand, what)
         }
     }
 
     /// `operand` as a size, or one end of a range.
-    pub(super) fn demand_size(&mut self, operand: Operand, what: &str) -> Checked<Size> {
-        self.demand_int(operand, what)?;
-        self.demand_rank(operand, 0, what)?;
-        self.demand_data(operand, what)?;
+    pub(super) fn require_size(&mut self, operand: Operand, what: &str) -> Checked<Size> {
+        self.require_int(operand, what)?;
+        self.require_rank(operand, 0, what)?;
+        self.require_data(operand, what)?;
         let size = self.size(operand.id);
         self.note_mixed_size(&size, operand.span);
         Ok(size)

@@ -133,14 +133,14 @@ impl Checker {
     }
 
     pub(super) fn add_term(&mut self, term: Term) -> Checked<()> {
-        self.demand_posterior("log density to add to", term.span)?;
-        self.demand_no_draw(term.value, term.span)?;
+        self.require_posterior("log density to add to", term.span)?;
+        self.require_no_draw(term.value, term.span)?;
         let value = self.real_of(term.value);
         self.model.terms.push(Term { value, ..term });
         Ok(())
     }
 
-    pub(super) fn demand_no_draw(&mut self, value: ExprId, span: Span) -> Checked<()> {
+    pub(super) fn require_no_draw(&mut self, value: ExprId, span: Span) -> Checked<()> {
         if self.stage(value) < Stage::Random {
             return Ok(());
         }
@@ -173,8 +173,8 @@ impl Checker {
         otherwise: &[Statement],
     ) -> Checked<()> {
         let condition = self.operand(condition).and_then(|condition| {
-            self.demand_rank(condition, 0, "the condition of an `if` statement")?;
-            self.demand_no_draw(condition.id, condition.span).map(|()| condition.id)
+            self.require_rank(condition, 0, "the condition of an `if` statement")?;
+            self.require_no_draw(condition.id, condition.span).map(|()| condition.id)
         });
         for (taken, body) in [(true, then), (false, otherwise)] {
             match condition {

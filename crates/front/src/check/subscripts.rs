@@ -19,7 +19,7 @@ impl Checker {
     pub(super) fn range(&mut self, range: &ast::Range) -> Checked<(Size, Size)> {
         let ends = self.each([&range.first, &range.last], |checker, end| {
             let end = checker.operand(end)?;
-            checker.demand_size(end, "each end of a range")
+            checker.require_size(end, "each end of a range")
         })?;
         let length = ends[1].clone() - &ends[0] + 1;
         self.note_mixed_size(&length, range.first.span.to(range.last.span));
@@ -75,9 +75,9 @@ impl Checker {
         Ok(match subscript {
             ast::Subscript::At(index) => {
                 let index = self.operand(index)?;
-                self.demand_int(index, "an index")?;
-                self.demand_no_mask(index)?;
-                self.demand_data_or_draw(index, "an index")?;
+                self.require_int(index, "an index")?;
+                self.require_no_mask(index)?;
+                self.require_data_or_draw(index, "an index")?;
                 Written::At(index)
             }
             ast::Subscript::Range(range) => {
@@ -89,7 +89,7 @@ impl Checker {
     }
 
     /// A comparison gives 0 or 1, so as an index it would pick the first element or none.
-    fn demand_no_mask(&mut self, index: Operand) -> Checked<()> {
+    fn require_no_mask(&mut self, index: Operand) -> Checked<()> {
         use Scalar::{And, Equal, Less, LessEqual, Not, NotEqual, Or};
         let op = &self.model[index.id].op;
         let Op::Apply(Less | LessEqual | Equal | NotEqual | And | Or | Not, _) = op else {
@@ -113,7 +113,7 @@ impl Checker {
                 self.known[index.id].size.as_ref().is_some_and(|at| self.escapes(at, at, size));
             let holds = if outside { self.int(0) } else { self.between(index.id, index.id, limit) };
             let error = self.out_of_range("index {0}", "{1}", base, index.span);
-            self.require(holds, error, vec![index.id, limit]);
+            self.add_check(holds, error, vec![index.id, limit]);
         }
         Subscript::At { index: index.id, proved }
     }
@@ -144,7 +144,7 @@ impl Checker {
                 self.apply(Scalar::Or, &[empty, inside])
             };
             let error = self.out_of_range("slice {0}:{1}", "{2}", base, span);
-            self.require(holds, error, vec![from, to, limit]);
+            self.add_check(holds, error, vec![from, to, limit]);
         }
         Subscript::Slice { first, length, proved }
     }

@@ -6,7 +6,7 @@ use super::constraint::{Constraint, Kind};
 use super::scope::Value;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Element, ExprId, Op, Particles, Scalar, Size, Stage, Variational, Walker};
+use crate::model::{Element, ExprId, Op, Particles, Scalar, Size, Stage, VmcProblem, Walker};
 use crate::source::Span;
 use crate::syntax::ast::{Call, Expr, Statement, StatementKind, Unknown};
 
@@ -72,10 +72,10 @@ impl Checker {
         self.expect_use(name);
 
         for (size, written) in shape.iter().zip(unknown.ty.iter().flat_map(|ty| &ty.shape)) {
-            self.require_extent(size, 1, written.span);
+            self.check_extent(size, 1, written.span);
         }
         let bounds = constraint.lower.into_iter().chain(constraint.upper);
-        self.each(bounds, |checker, bound| checker.demand_data(bound, "a walker's bound"))?;
+        self.each(bounds, |checker, bound| checker.require_data(bound, "a walker's bound"))?;
         let walls = [(constraint.lower, true), (constraint.upper, false)];
         let mut start = start?;
         let anywhere = self.at_name(name, |checker| checker.anywhere(&constraint, &shape))?;
@@ -104,7 +104,7 @@ impl Checker {
         let drawn = unknown.prior.as_ref().map(|prior| {
             let distribution = self.distribution(prior)?;
             self.each(distribution.arguments(), |checker, (_, argument)| {
-                checker.demand_data(argument, "a start")
+                checker.require_data(argument, "a start")
             })?;
             let id = self.drawn(&distribution, shape.to_vec(), prior.span)?;
             Ok(Operand { id, span: prior.span })
@@ -113,7 +113,7 @@ impl Checker {
         match (fixed?, drawn?) {
             (Some(fixed), _) => self.start(fixed, &unknown.name, shape).map(Some),
             (None, Some(drawn)) => {
-                self.demand_fit(drawn, shape, &format!("`{}`", unknown.name.text))?;
+                self.require_fit(drawn, shape, &format!("`{}`", unknown.name.text))?;
                 Ok(Some(self.real_of(drawn.id)))
             }
             (None, None) => Ok(None),
@@ -139,7 +139,7 @@ impl Checker {
                     );
                 return self.fail(error);
             }
-            self.demand_laplacian(value).map(|()| value.id)
+            self.require_laplacian(value).map(|()| value.id)
         });
         self.draft().wavefunction.get_or_insert((span, value));
         value.map(drop)
@@ -264,7 +264,7 @@ impl Checker {
     }
 
     /// The solver controls no error in second derivatives.
-    fn demand_laplacian(&mut self, value: Operand) -> Checked<()> {
+    fn require_laplacian(&mut self, value: Operand) -> Checked<()> {
         let read = self.model.reached([value.id]);
         let moves = |&id: &ExprId| {
             matches!(self.model[id].op, Op::Ode(_))
@@ -277,7 +277,7 @@ impl Checker {
         self.fail(error)
     }
 
-    pub(super) fn demand_no_walker(&mut self, bound: Operand) -> Checked<()> {
+    pub(super) fn require_no_walker(&mut self, bound: Operand) -> Checked<()> {
         if self.walker_model.is_none() || !self.reads(bound.id, |op| matches!(op, Op::Walker(_))) {
             return Ok(());
         }
@@ -286,7 +286,7 @@ impl Checker {
     }
 
     /// Refuses, in a walker model, what only a posterior has.
-    pub(super) fn demand_posterior(&mut self, what: &str, span: Span) -> Checked<()> {
+    pub(super) fn require_posterior(&mut self, what: &str, span: Span) -> Checked<()> {
         let Some(Draft { first, .. }) = self.walker_model else { return Ok(()) };
         let error = Diagnostic::error("walker::mixed", format!("a walker model has no {what}"))
             .label(span, "this belongs in a Bayesian model")
@@ -333,7 +333,7 @@ impl Checker {
         electrons.retain(|(_, result)| in_potential.contains(result));
         let electrons = electrons.into_iter().filter_map(|(one, _)| self.in_all_iterations(one));
         let electrons = electrons.collect();
-        self.model.variational = Some(Variational {
+        self.model.vmc = Some(VmcProblem {
             walkers,
             wavefunction: (span, log_psi),
             potential,

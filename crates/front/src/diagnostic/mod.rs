@@ -5,13 +5,20 @@ mod render;
 
 pub use json::to_json;
 pub use render::render;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::source::Span;
-use crate::stored::{Literal, leak};
 
 /// A stage that has found more errors than this looks no further.
 pub const MOST_SHOWN: usize = 100;
+
+/// A string in forge's own code. Behind an alias, serde does not try to borrow it from the input.
+pub type Literal = &'static str;
+
+/// Deserialises a `Literal`. A process reads one built model, which has few of these.
+pub fn leak<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Literal, D::Error> {
+    Ok(String::deserialize(deserializer)?.leak())
+}
 
 /// Leaves the first diagnostics, and a note that there are others.
 pub fn shorten(diagnostics: &mut Vec<Diagnostic>) {

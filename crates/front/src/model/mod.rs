@@ -69,10 +69,10 @@ pub struct Model {
     pub calls: Vec<Call>,
     /// Each value whose density or distribution function is taken.
     pub observations: Vec<Observation>,
-    pub placements: Vec<Placement>,
+    pub placements: Vec<PlacementStatement>,
     pub exports: Vec<Export>,
     /// Present in a walker model, which has no terms.
-    pub variational: Option<Variational>,
+    pub vmc: Option<VmcProblem>,
 }
 
 /// Where something was written, and the innermost call through which it was inlined.
@@ -169,7 +169,7 @@ impl Param {
 
 /// A variational Monte Carlo problem, for one walker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Variational {
+pub struct VmcProblem {
     pub walkers: Vec<Walker>,
     /// The statement, and the real log|ψ|, which is `-inf` outside the walkers' bounds.
     pub wavefunction: (Span, ExprId),
@@ -292,7 +292,7 @@ pub struct Ode {
 
 /// One name in a `shard` or `replicate` statement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Placement {
+pub struct PlacementStatement {
     pub data: DataId,
     pub sharded: bool,
     pub span: Span,

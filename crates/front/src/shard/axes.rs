@@ -25,7 +25,7 @@ pub fn row_axes(model: &Model) -> Vec<Size> {
 
 pub fn row_axes_with_witnesses(model: &Model) -> Vec<RowAxis> {
     // The walkers are the rows of a walker model, and it describes only one of them.
-    if model.variational.is_some() {
+    if model.vmc.is_some() {
         return Vec::new();
     }
     let named = model.placements.iter().filter(|placement| placement.sharded);

@@ -1,12 +1,12 @@
-//! Follows sharded data through the model, giving each expression a layout.
+//! Follows sharded data through the model, giving each expression a sharding.
 //!
-//! The result of a breach counts as replicated, as it would be once its data was. So a later
+//! The result of a violation counts as replicated, as it would be once its data was. So a later
 //! operation is reported only if it is at fault for other data.
 
 use rustc_hash::{FxHashMap as Map, FxHashSet as Set};
 
 use super::axes::row_position;
-use super::breach::{Breach, Cause, Class, add_sources};
+use super::violation::{Cause, Violation, ViolationClass, add_sources};
 use super::{Placement, Verdict, order};
 use crate::model::{
     CallId, DataId, Enclosing, ExprId, LoopId, Model, OdeId, Op, Origin, Reduction, ScanId, Size,
@@ -15,7 +15,7 @@ use crate::model::{
 use crate::source::Span;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Layout {
+pub(super) enum Sharding {
     /// Any device can work out all of it.
     #[default]
     Replicated,
@@ -27,32 +27,32 @@ pub(super) enum Layout {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Value {
-    pub layout: Layout,
+pub(super) struct FlowFacts {
+    pub sharding: Sharding,
     /// The sharded data that it is made from, unless it is replicated.
     pub sources: Vec<DataId>,
     /// The loops as long as a row axis with which it varies.
     pub loops: Vec<LoopId>,
     /// For an int, the loop whose counter it is, and what is added to that.
     pub counter: Option<(LoopId, i64)>,
-    /// The breach that took its rows, or an ancestor's, out of first place.
+    /// The violation that took its rows, or an ancestor's, out of first place.
     pub moved: Option<usize>,
-    /// The latest breach that it depends on.
-    breach: Option<usize>,
+    /// The latest violation that it depends on.
+    violation: Option<usize>,
     /// How many reductions over rows come before it in a chain, and the built-in of the last.
     rounds: (usize, Option<CallId>),
 }
 
-/// What binds variables whose layout is known only once its body has been seen.
+/// What binds variables whose sharding is known only once its body has been seen.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Binder {
     Scan(ScanId),
     Ode(OdeId),
 }
 
-pub(super) struct Outcome {
-    pub breaches: Vec<Breach>,
-    /// An `Unsafe` verdict holds the index of a breach.
+pub(super) struct Findings {
+    pub violations: Vec<Violation>,
+    /// An `Unsafe` verdict holds the index of a violation.
     pub terms: Vec<Verdict>,
     pub rounds: usize,
     pub read: Set<DataId>,
@@ -63,34 +63,34 @@ pub(super) struct Flow<'m> {
     pub model: &'m Model,
     row_axes: &'m [Size],
     placements: &'m [Placement],
-    values: Vec<Value>,
-    breaches: Vec<Breach>,
-    bound: Map<Binder, Value>,
+    values: Vec<FlowFacts>,
+    violations: Vec<Violation>,
+    bound: Map<Binder, FlowFacts>,
     is_settled: bool,
 }
 
 impl std::ops::Index<ExprId> for Flow<'_> {
-    type Output = Value;
+    type Output = FlowFacts;
 
-    fn index(&self, id: ExprId) -> &Value {
+    fn index(&self, id: ExprId) -> &FlowFacts {
         &self.values[id.0]
     }
 }
 
-pub(super) fn follow(model: &Model, row_axes: &[Size], placements: &[Placement]) -> Outcome {
+pub(super) fn follow(model: &Model, row_axes: &[Size], placements: &[Placement]) -> Findings {
     let order = order::judged(model);
     let mut flow = Flow {
         model,
         row_axes,
         placements,
-        values: vec![Value::default(); model.exprs.len()],
-        breaches: Vec::new(),
+        values: vec![FlowFacts::default(); model.exprs.len()],
+        violations: Vec::new(),
         bound: Map::default(),
         is_settled: false,
     };
     // Each pass settles the states of one more level of nested scans.
     while !std::mem::replace(&mut flow.is_settled, true) {
-        flow.breaches.clear();
+        flow.violations.clear();
         order.iter().for_each(|&id| flow.values[id.0] = flow.visit(id));
     }
 
@@ -105,8 +105,8 @@ pub(super) fn follow(model: &Model, row_axes: &[Size], placements: &[Placement])
     });
     let rounds = rounds.into_iter().max().unwrap_or(0);
     let sharded_values =
-        flow.values.iter().map(|value| value.layout != Layout::Replicated).collect();
-    Outcome { breaches: flow.breaches, terms, rounds, read: read.collect(), sharded_values }
+        flow.values.iter().map(|value| value.sharding != Sharding::Replicated).collect();
+    Findings { violations: flow.violations, terms, rounds, read: read.collect(), sharded_values }
 }
 
 impl Flow<'_> {
@@ -114,41 +114,41 @@ impl Flow<'_> {
         self.row_axes.contains(&self.model[over].length)
     }
 
-    pub fn data_layout(&self, data: DataId) -> Layout {
+    pub fn data_sharding(&self, data: DataId) -> Sharding {
         let position = row_position(&self.model[data].shape, self.row_axes);
         let is_sharded = self.placements[data.0] == Placement::Sharded;
-        position.filter(|_| is_sharded).map_or(Layout::Replicated, Layout::Axis)
+        position.filter(|_| is_sharded).map_or(Sharding::Replicated, Sharding::Axis)
     }
 
-    /// A breach that replicating the data behind `culprits` would mend.
-    pub fn breach(&self, cause: Cause, origin: Origin, culprits: &[ExprId]) -> Box<Breach> {
-        let mut breach = Breach::new(cause, origin, self.inherited(culprits).sources);
+    /// A violation that replicating the data behind `culprits` would mend.
+    pub fn violation(&self, cause: Cause, origin: Origin, culprits: &[ExprId]) -> Box<Violation> {
+        let mut violation = Violation::new(cause, origin, self.inherited(culprits).sources);
         for &culprit in culprits {
-            if let Layout::Row { over, read } = self[culprit].layout {
-                breach.loops.push(over);
-                breach.reads.push(read);
+            if let Sharding::Row { over, read } = self[culprit].sharding {
+                violation.loops.push(over);
+                violation.reads.push(read);
             }
         }
-        Box::new(breach)
+        Box::new(violation)
     }
 
-    /// All that passes from inputs to a result, but for the layout.
-    fn inherited(&self, inputs: &[ExprId]) -> Value {
-        let mut value = Value::default();
+    /// All that passes from inputs to a result, but for the sharding.
+    fn inherited(&self, inputs: &[ExprId]) -> FlowFacts {
+        let mut value = FlowFacts::default();
         for &input in inputs {
             value.absorb(&self[input]);
         }
         value
     }
 
-    fn visit(&mut self, id: ExprId) -> Value {
+    fn visit(&mut self, id: ExprId) -> FlowFacts {
         let (model, inputs) = (self.model, order::inputs(self.model, id));
         let mut value = self.inherited(&inputs);
         value.counter = self.counter(id);
         self.note_reads(id, &inputs);
-        match self.layout(id, &inputs) {
-            Ok(layout) => value.layout = layout,
-            Err(breach) => self.record(*breach, &inputs, &mut value),
+        match self.sharding(id, &inputs) {
+            Ok(sharding) => value.sharding = sharding,
+            Err(violation) => self.record(*violation, &inputs, &mut value),
         }
         match &model[id].op {
             &Op::Data(data) => add_sources(&mut value.sources, &[data]),
@@ -168,97 +168,99 @@ impl Flow<'_> {
             &Op::Reduce { array, .. } => self.count_round(id, array, &mut value),
             _ => {}
         }
-        match value.layout {
-            Layout::Replicated => (value.sources, value.moved) = (Vec::new(), None),
-            Layout::Axis(1..) if value.moved.is_none() => self.record_move(id, &mut value),
+        match value.sharding {
+            Sharding::Replicated => (value.sources, value.moved) = (Vec::new(), None),
+            Sharding::Axis(1..) if value.moved.is_none() => self.record_move(id, &mut value),
             _ => {}
         }
         value
     }
 
-    fn vary(&self, value: &mut Value, loops: &[LoopId]) {
+    fn vary(&self, value: &mut FlowFacts, loops: &[LoopId]) {
         value.add_loops(loops.iter().copied().filter(|&over| self.spans_rows(over)));
     }
 
-    fn recall(&self, binder: Binder, value: &mut Value) {
+    fn recall(&self, binder: Binder, value: &mut FlowFacts) {
         if let Some(known) = self.bound.get(&binder) {
             value.absorb(known);
-            if value.layout == Layout::Replicated {
-                value.layout = known.layout;
+            if value.sharding == Sharding::Replicated {
+                value.sharding = known.sharding;
             }
         }
     }
 
     /// The variables belong to whichever row the whole scan or ODE does.
-    fn remember(&mut self, binder: Binder, whole: &Value) {
+    fn remember(&mut self, binder: Binder, whole: &FlowFacts) {
         let known = self.bound.entry(binder).or_default();
-        let before = (known.layout, known.loops.len());
+        let before = (known.sharding, known.loops.len());
         known.add_loops(whole.loops.iter().copied());
-        if let (Layout::Replicated, Layout::Row { .. }) = (known.layout, whole.layout) {
-            (known.layout, known.sources) = (whole.layout, whole.sources.clone());
+        if let (Sharding::Replicated, Sharding::Row { .. }) = (known.sharding, whole.sharding) {
+            (known.sharding, known.sources) = (whole.sharding, whole.sources.clone());
         }
-        self.is_settled &= before == (known.layout, known.loops.len());
+        self.is_settled &= before == (known.sharding, known.loops.len());
     }
 
     /// A reduction of data alone is done once, at load.
-    fn count_round(&self, id: ExprId, array: ExprId, value: &mut Value) {
+    fn count_round(&self, id: ExprId, array: ExprId, value: &mut FlowFacts) {
         let call = self.model.built_ins(self.model[id].origin).last();
-        let ends_rows = self[array].layout != value.layout && value.layout == Layout::Replicated;
+        let ends_rows =
+            self[array].sharding != value.sharding && value.sharding == Sharding::Replicated;
         if ends_rows && self.model[id].stage >= Stage::Parameter && value.rounds.1 != call {
             value.rounds = (value.rounds.0 + 1, call);
         }
     }
 
-    fn record(&mut self, breach: Breach, inputs: &[ExprId], value: &mut Value) {
-        let class = breach.cause.class();
+    fn record(&mut self, violation: Violation, inputs: &[ExprId], value: &mut FlowFacts) {
+        let class = violation.cause.class();
         // Rows that are already out of place are one fault, wherever they go next.
-        if class == Class::LeadingAxis && value.moved.is_some() {
+        if class == ViolationClass::LeadingAxis && value.moved.is_some() {
             return;
         }
         // So are a pair of rows and the nested loops that bring them together.
-        let follows_pair = value.breach.is_some_and(|at| self.breaches[at].cause == Cause::TwoRows);
-        if breach.cause == Cause::Nested && follows_pair {
+        let follows_pair =
+            value.violation.is_some_and(|at| self.violations[at].cause == Cause::TwoRows);
+        if violation.cause == Cause::Nested && follows_pair {
             return;
         }
-        let at = self.breaches.len();
+        let at = self.violations.len();
         for &input in inputs {
             let Some(moved) = self[input].moved else { continue };
-            let is_transposed_to_fit = class == Class::Contraction
-                && self.breaches[moved].cause == Cause::Moved
-                && self[input].layout == Layout::Axis(1);
-            if class == Class::Pairwise || is_transposed_to_fit {
-                self.breaches[moved].superseded_by.get_or_insert(at);
+            let is_transposed_to_fit = class == ViolationClass::Contraction
+                && self.violations[moved].cause == Cause::Moved
+                && self[input].sharding == Sharding::Axis(1);
+            if class == ViolationClass::Pairwise || is_transposed_to_fit {
+                self.violations[moved].superseded_by.get_or_insert(at);
             }
         }
-        value.breach = Some(at);
-        self.breaches.push(breach);
+        value.violation = Some(at);
+        self.violations.push(violation);
     }
 
-    fn record_move(&mut self, id: ExprId, value: &mut Value) {
+    fn record_move(&mut self, id: ExprId, value: &mut FlowFacts) {
         let (model, origin) = (self.model, self.model[id].origin);
-        let mut breach = Breach::new(Cause::Moved, origin, value.sources.clone());
+        let mut violation = Violation::new(Cause::Moved, origin, value.sources.clone());
         match model[id].op {
-            Op::Data(data) => breach.cause = Cause::Declared(data),
+            Op::Data(data) => violation.cause = Cause::Declared(data),
             Op::Comprehension { over, .. }
                 if self.spans_rows(over)
                     && model.built_ins(origin).all(|call| model[call].name != "transpose") =>
             {
-                (breach.cause, breach.loops) = (Cause::Nested, vec![over]);
+                (violation.cause, violation.loops) = (Cause::Nested, vec![over]);
             }
             _ => {}
         }
-        value.moved = Some(self.breaches.len());
-        value.breach = value.moved;
-        self.breaches.push(breach);
+        value.moved = Some(self.violations.len());
+        value.violation = value.moved;
+        self.violations.push(violation);
     }
 
     /// Notes the first use of data that is declared with its rows out of place.
     fn note_reads(&mut self, id: ExprId, inputs: &[ExprId]) {
         for &input in inputs {
             if let (Op::Data(_), Some(moved)) = (&self.model[input].op, self[input].moved)
-                && self.breaches[moved].reads.is_empty()
+                && self.violations[moved].reads.is_empty()
             {
-                self.breaches[moved].reads.push(id);
+                self.violations[moved].reads.push(id);
             }
         }
     }
@@ -274,36 +276,37 @@ impl Flow<'_> {
         let mut inputs = model.controls(within);
         inputs.push(id);
         let whole = self.inherited(&inputs);
-        (value.breach, value.moved) = (value.breach.max(whole.breach), whole.moved);
+        (value.violation, value.moved) = (value.violation.max(whole.violation), whole.moved);
 
         let origin = Origin { span, call: None };
         let outermost = Enclosing::loops(within).find(|&over| self.spans_rows(over));
-        let layouts = inputs.iter().map(|&input| self[input].layout);
-        let verdict =
-            self.agree(layouts, origin, &inputs).and_then(|layout| match (layout, outermost) {
-                (Layout::Replicated, _) => Ok(Verdict::Replicated),
-                (Layout::Axis(axis), None) => Ok(Verdict::Sharded(model[id].shape[axis].clone())),
-                (Layout::Row { over, .. }, _) if outermost == Some(over) => {
+        let shardings = inputs.iter().map(|&input| self[input].sharding);
+        let verdict = self.agree(shardings, origin, &inputs).and_then(|sharding| {
+            match (sharding, outermost) {
+                (Sharding::Replicated, _) => Ok(Verdict::Replicated),
+                (Sharding::Axis(axis), None) => Ok(Verdict::Sharded(model[id].shape[axis].clone())),
+                (Sharding::Row { over, .. }, _) if outermost == Some(over) => {
                     Ok(Verdict::Sharded(model[over].length.clone()))
                 }
                 _ => Err(self.nested(origin, &inputs, outermost.as_slice())),
-            });
-        let verdict = verdict.unwrap_or_else(|breach| {
-            self.record(*breach, &inputs, &mut value);
+            }
+        });
+        let verdict = verdict.unwrap_or_else(|violation| {
+            self.record(*violation, &inputs, &mut value);
             Verdict::Replicated
         });
         let varies = inputs.iter().any(|&input| model[input].stage >= Stage::Parameter);
         let rounds = whole.rounds.0 + usize::from(varies && verdict != Verdict::Replicated);
-        (value.breach.map_or(verdict, Verdict::Unsafe), rounds)
+        (value.violation.map_or(verdict, Verdict::Unsafe), rounds)
     }
 }
 
-impl Value {
-    fn absorb(&mut self, input: &Value) {
+impl FlowFacts {
+    fn absorb(&mut self, input: &FlowFacts) {
         add_sources(&mut self.sources, &input.sources);
         self.add_loops(input.loops.iter().copied());
         self.moved = self.moved.or(input.moved);
-        self.breach = self.breach.max(input.breach);
+        self.violation = self.violation.max(input.violation);
         self.rounds = self.rounds.max(input.rounds);
     }
 

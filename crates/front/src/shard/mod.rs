@@ -2,11 +2,11 @@
 //! works on the typed model and needs no data; the compiler repeats it independently on the IR.
 
 mod axes;
-mod breach;
 mod flow;
 mod order;
 mod report;
 mod rules;
+mod violation;
 
 pub use axes::{RowAxis, Witness, row_axes, row_axes_with_witnesses};
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use crate::model::{DataId, Model, Size};
 use crate::source::Sources;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Plan {
+pub struct ShardPlan {
     pub row_axes: Vec<Size>,
     /// By `DataId`. If there are faults, this is the placement that they rule out.
     pub placements: Vec<Placement>,
@@ -50,7 +50,7 @@ pub enum Verdict {
     Unsafe(usize),
 }
 
-pub fn analyse(model: &Model, sources: &Sources) -> Plan {
+pub fn analyse(model: &Model, sources: &Sources) -> ShardPlan {
     let axes = row_axes_with_witnesses(model);
     let row_axes: Vec<Size> = axes.iter().map(|axis| axis.size.clone()).collect();
     let mut placements: Vec<Placement> = (model.data.iter())
@@ -64,21 +64,21 @@ pub fn analyse(model: &Model, sources: &Sources) -> Plan {
         placements[statement.data.0] = Placement::ReplicatedByCaller;
     }
 
-    let mut outcome = flow::follow(model, &row_axes, &placements);
+    let mut findings = flow::follow(model, &row_axes, &placements);
     // Data that cannot be cut along its first axis does no harm as long as nothing reads it.
     for (at, data) in model.data.iter().enumerate() {
         let is_across = axes::row_position(&data.shape, &row_axes) != Some(0);
-        if placements[at] == Placement::Sharded && is_across && !outcome.read.contains(&DataId(at))
+        if placements[at] == Placement::Sharded && is_across && !findings.read.contains(&DataId(at))
         {
             placements[at] = Placement::Replicated;
         }
     }
-    let (faults, fault_of) = report::faults(model, sources, &axes, &outcome.breaches);
-    for verdict in &mut outcome.terms {
-        if let Verdict::Unsafe(breach) = verdict {
-            *breach = fault_of[*breach];
+    let (faults, fault_of) = report::faults(model, sources, &axes, &findings.violations);
+    for verdict in &mut findings.terms {
+        if let Verdict::Unsafe(violation) = verdict {
+            *violation = fault_of[*violation];
         }
     }
-    let flow::Outcome { rounds, terms, sharded_values, .. } = outcome;
-    Plan { row_axes, placements, faults, warnings, rounds, terms, sharded_values }
+    let flow::Findings { rounds, terms, sharded_values, .. } = findings;
+    ShardPlan { row_axes, placements, faults, warnings, rounds, terms, sharded_values }
 }

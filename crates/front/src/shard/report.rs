@@ -1,10 +1,10 @@
-//! Puts breaches into the model's own words, once for each fault.
+//! Puts violations into the model's own words, once for each fault.
 
 use rustc_hash::FxHashMap as Map;
 
 use super::Placement;
 use super::axes::{RowAxis, Witness};
-use super::breach::{Breach, Cause, Class, add_sources, coupling_built_in};
+use super::violation::{Cause, Violation, ViolationClass, add_sources, coupling_built_in};
 use crate::diagnostic::{Diagnostic, listed};
 use crate::model::{DataId, Model, Origin};
 use crate::source::{Sources, Span};
@@ -12,38 +12,38 @@ use crate::source::{Sources, Span};
 /// Beyond this many, further places add nothing but length.
 const MOST_PLACES: usize = 4;
 
-/// Breaches that the user sees as one.
-struct Fault<'m> {
+/// Violations that the user sees as one.
+struct ReportedFault<'m> {
     cause: Cause,
-    /// The built-in that the user called, if the breach is inside one.
+    /// The built-in that the user called, if the violation is inside one.
     name: Option<&'m str>,
     data: Vec<DataId>,
     /// In the user's own text.
     places: Vec<Origin>,
-    breaches: Vec<usize>,
+    violations: Vec<usize>,
 }
 
-/// The faults in source order, and the index of the one that covers each breach.
+/// The faults in source order, and the index of the one that covers each violation.
 pub(super) fn faults(
     model: &Model,
     sources: &Sources,
     axes: &[RowAxis],
-    breaches: &[Breach],
+    violations: &[Violation],
 ) -> (Vec<Diagnostic>, Vec<usize>) {
-    let mut faults = merged(by_operation(model, breaches), sources);
+    let mut faults = merged(by_operation(model, violations), sources);
     faults.sort_by_key(|fault| fault.places[0].span);
-    let mut fault_of = vec![0; breaches.len()];
+    let mut fault_of = vec![0; violations.len()];
     for (at, fault) in faults.iter().enumerate() {
-        fault.breaches.iter().for_each(|&breach| fault_of[breach] = at);
+        fault.violations.iter().for_each(|&violation| fault_of[violation] = at);
     }
     let mut superseded = vec![Vec::new(); faults.len()];
-    for (at, breach) in breaches.iter().enumerate().rev() {
-        if let Some(better) = breach.superseded_by {
+    for (at, violation) in violations.iter().enumerate().rev() {
+        if let Some(better) = violation.superseded_by {
             fault_of[at] = fault_of[better];
-            superseded[fault_of[at]].push(breach);
+            superseded[fault_of[at]].push(violation);
         }
     }
-    let reporter = Reporter { model, sources, axes, breaches };
+    let reporter = Reporter { model, sources, axes, violations };
     let worded = faults.iter().zip(&superseded).map(|(fault, moves)| reporter.word(fault, moves));
     (worded.collect(), fault_of)
 }
@@ -66,46 +66,46 @@ pub(super) fn idle_statements(model: &Model, placements: &[Placement]) -> Vec<Di
 }
 
 /// A built-in is one operation, however many of its parts are at fault.
-fn by_operation<'m>(model: &'m Model, breaches: &[Breach]) -> Vec<Fault<'m>> {
+fn by_operation<'m>(model: &'m Model, violations: &[Violation]) -> Vec<ReportedFault<'m>> {
     let (mut faults, mut by_call) = (Vec::new(), Map::default());
-    for (at, breach) in breaches.iter().enumerate() {
-        if breach.superseded_by.is_some() {
+    for (at, violation) in violations.iter().enumerate() {
+        if violation.superseded_by.is_some() {
             continue;
         }
-        let call = model.built_ins(breach.origin).last();
+        let call = model.built_ins(violation.origin).last();
         let own = call.map_or(faults.len(), |call| *by_call.entry(call).or_insert(faults.len()));
         if own == faults.len() {
-            let (named, cause) = match coupling_built_in(model, breach.origin) {
+            let (named, cause) = match coupling_built_in(model, violation.origin) {
                 Some((named, cause)) => (Some(named), cause),
-                None => (call, breach.cause),
+                None => (call, violation.cause),
             };
-            faults.push(Fault {
+            faults.push(ReportedFault {
                 cause,
                 name: named.map(|call| &model[call].name[..]),
                 data: Vec::new(),
-                places: vec![model.written(breach.origin)],
-                breaches: Vec::new(),
+                places: vec![model.written(violation.origin)],
+                violations: Vec::new(),
             });
         }
-        add_sources(&mut faults[own].data, &breach.sources);
-        faults[own].breaches.push(at);
+        add_sources(&mut faults[own].data, &violation.sources);
+        faults[own].violations.push(at);
     }
     faults
 }
 
 /// Joins what one line does in one way to the same data, such as both slices of a lag.
-fn merged<'m>(faults: Vec<Fault<'m>>, sources: &Sources) -> Vec<Fault<'m>> {
-    let (mut kept, mut by_line): (Vec<Fault>, _) = (Vec::new(), Map::default());
+fn merged<'m>(faults: Vec<ReportedFault<'m>>, sources: &Sources) -> Vec<ReportedFault<'m>> {
+    let (mut kept, mut by_line): (Vec<ReportedFault>, _) = (Vec::new(), Map::default());
     for fault in faults {
         let (span, class) = (fault.places[0].span, fault.cause.class());
         let line = sources.file(span.file).text[..span.start].rfind('\n');
-        let data = (class != Class::Pairwise).then(|| fault.data.clone());
+        let data = (class != ViolationClass::Pairwise).then(|| fault.data.clone());
         let own = *by_line.entry((span.file, line, class, fault.name, data)).or_insert(kept.len());
         match kept.get_mut(own) {
             Some(first) => {
                 add_sources(&mut first.data, &fault.data);
                 first.places.extend(fault.places);
-                first.breaches.extend(fault.breaches);
+                first.violations.extend(fault.violations);
             }
             None => kept.push(fault),
         }
@@ -117,11 +117,11 @@ struct Reporter<'a> {
     model: &'a Model,
     sources: &'a Sources,
     axes: &'a [RowAxis],
-    breaches: &'a [Breach],
+    violations: &'a [Violation],
 }
 
 impl Reporter<'_> {
-    fn word(&self, fault: &Fault, moves: &[&Breach]) -> Diagnostic {
+    fn word(&self, fault: &ReportedFault, moves: &[&Violation]) -> Diagnostic {
         let model = self.model;
         let names: Vec<&str> = fault.data.iter().map(|&data| &model[data].name[..]).collect();
         let axes = self.axes_of(&fault.data);
@@ -131,8 +131,8 @@ impl Reporter<'_> {
         let mut labels: Vec<(Span, String)> = Vec::new();
         let places = fault.places.iter().take(MOST_PLACES);
         labels.extend(places.clone().map(|place| (place.span, label.clone())));
-        for &breach in fault.breaches.iter().take(MOST_PLACES) {
-            labels.extend(self.circumstances(fault.cause, &self.breaches[breach]));
+        for &violation in fault.violations.iter().take(MOST_PLACES) {
+            labels.extend(self.circumstances(fault.cause, &self.violations[violation]));
         }
         for moved in moves.iter().take(MOST_PLACES) {
             labels.push((model.written(moved.origin).span, "its rows are not first here".into()));
@@ -173,20 +173,20 @@ impl Reporter<'_> {
         data.iter().filter_map(own).collect()
     }
 
-    /// The user's loops and subscripts that lead to a breach.
-    fn circumstances(&self, cause: Cause, breach: &Breach) -> Vec<(Span, String)> {
+    /// The user's loops and subscripts that lead to a violation.
+    fn circumstances(&self, cause: Cause, violation: &Violation) -> Vec<(Span, String)> {
         let model = self.model;
-        let loops = breach.loops.iter().map(|&over| &model[over]).filter_map(|range| {
+        let loops = violation.loops.iter().map(|&over| &model[over]).filter_map(|range| {
             let name = range.name.as_ref()?;
             let text = match cause.class() {
-                Class::Pairwise => format!("`{name}` runs over the rows"),
+                ViolationClass::Pairwise => format!("`{name}` runs over the rows"),
                 _ => format!("`{name}` is counted here"),
             };
             Some((range.span, text))
         });
-        let reads = breach.reads.iter().filter_map(|&read| match cause {
+        let reads = violation.reads.iter().filter_map(|&read| match cause {
             Cause::Declared(_) => Some((model.written(model[read].origin).span, "used here")),
-            _ if breach.loops.iter().all(|&over| model[over].name.is_none()) => None,
+            _ if violation.loops.iter().all(|&over| model[over].name.is_none()) => None,
             _ => Some((model[read].origin.span, "one row is read here")),
         });
         loops.chain(reads.map(|(span, text)| (span, text.into()))).collect()
@@ -211,7 +211,7 @@ struct Wording {
     advice: Option<String>,
 }
 
-fn wording(fault: &Fault, data: &str, axis: &str) -> Wording {
+fn wording(fault: &ReportedFault, data: &str, axis: &str) -> Wording {
     let subject = fault.name.map_or("this".into(), |name| format!("`{name}`"));
     let (message, label, advice) = match fault.cause {
         Cause::Element => (

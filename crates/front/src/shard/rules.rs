@@ -3,21 +3,25 @@
 
 use rustc_hash::FxHashSet as Set;
 
-use super::breach::{Breach, Cause, coupling_built_in};
-use super::flow::{Flow, Layout};
+use super::flow::{Flow, Sharding};
+use super::violation::{Cause, Violation, coupling_built_in};
 use crate::model::{ExprId, LoopId, Op, Origin, Scalar, Size, Subscript};
 
-type Layouts = Result<Vec<Layout>, Box<Breach>>;
+type Shardings = Result<Vec<Sharding>, Box<Violation>>;
 
 impl Flow<'_> {
-    pub(super) fn layout(&self, id: ExprId, inputs: &[ExprId]) -> Result<Layout, Box<Breach>> {
+    pub(super) fn sharding(
+        &self,
+        id: ExprId,
+        inputs: &[ExprId],
+    ) -> Result<Sharding, Box<Violation>> {
         let (model, origin) = (self.model, self.model[id].origin);
         let rank = |id: ExprId| model[id].shape.len();
-        let mut rows: Vec<Layout> = inputs.iter().map(|&input| self[input].layout).collect();
-        rows.retain(|layout| matches!(layout, Layout::Row { .. }));
+        let mut rows: Vec<Sharding> = inputs.iter().map(|&input| self[input].sharding).collect();
+        rows.retain(|sharding| matches!(sharding, Sharding::Row { .. }));
 
         let placed = match &model[id].op {
-            &Op::Data(data) => vec![self.data_layout(data)],
+            &Op::Data(data) => vec![self.data_sharding(data)],
             Op::Apply(..) if self.is_joint_value(origin, inputs) => {
                 self.without_rule(Cause::Density, origin, inputs)?
             }
@@ -25,10 +29,10 @@ impl Flow<'_> {
                 self.shifted(inputs, |input| rank(id) - rank(input))
             }
             Op::Stack(items) => self.shifted(items, |_| 1),
-            &Op::Comprehension { over, body } => match self[body].layout {
-                Layout::Row { over: own, .. } if own == over => {
-                    rows.retain(|&row| row != self[body].layout);
-                    vec![Layout::Axis(0)]
+            &Op::Comprehension { over, body } => match self[body].sharding {
+                Sharding::Row { over: own, .. } if own == over => {
+                    rows.retain(|&row| row != self[body].sharding);
+                    vec![Sharding::Axis(0)]
                 }
                 _ => self.shifted(&[body], |_| 1),
             },
@@ -36,13 +40,13 @@ impl Flow<'_> {
             &Op::Reduce { array, axis, .. } => self.reduced(origin, array, axis)?,
             &Op::Product(left, right) => self.multiplied(id, left, right)?,
             &Op::Scan(scan, _) => {
-                let is_step = |&input: &ExprId| match self[input].layout {
-                    Layout::Row { over, .. } => over == model[scan].over,
+                let is_step = |&input: &ExprId| match self[input].sharding {
+                    Sharding::Row { over, .. } => over == model[scan].over,
                     _ => false,
                 };
                 let steps: Vec<ExprId> = inputs.iter().copied().filter(is_step).collect();
                 if !steps.is_empty() {
-                    return Err(self.breach(Cause::Recurrence, origin, &steps));
+                    return Err(self.violation(Cause::Recurrence, origin, &steps));
                 }
                 self.without_rule(Cause::Moved, origin, inputs)?
             }
@@ -53,18 +57,18 @@ impl Flow<'_> {
         self.agree(placed.into_iter().chain(rows), origin, inputs)
     }
 
-    /// The one layout of a result to which each of `layouts` contributes.
+    /// The one sharding of a result to which each of `shardings` contributes.
     pub(super) fn agree(
         &self,
-        mut layouts: impl Iterator<Item = Layout>,
+        mut shardings: impl Iterator<Item = Sharding>,
         origin: Origin,
         inputs: &[ExprId],
-    ) -> Result<Layout, Box<Breach>> {
-        layouts.try_fold(Layout::Replicated, |so_far, next| match (so_far, next) {
-            (Layout::Replicated, only) | (only, Layout::Replicated) => Ok(only),
-            (Layout::Axis(a), Layout::Axis(b)) if a == b => Ok(so_far),
-            (Layout::Row { over: a, .. }, Layout::Row { over: b, .. }) if a == b => Ok(so_far),
-            _ => Err(self.breach(Cause::TwoRows, origin, inputs)),
+    ) -> Result<Sharding, Box<Violation>> {
+        shardings.try_fold(Sharding::Replicated, |so_far, next| match (so_far, next) {
+            (Sharding::Replicated, only) | (only, Sharding::Replicated) => Ok(only),
+            (Sharding::Axis(a), Sharding::Axis(b)) if a == b => Ok(so_far),
+            (Sharding::Row { over: a, .. }, Sharding::Row { over: b, .. }) if a == b => Ok(so_far),
+            _ => Err(self.violation(Cause::TwoRows, origin, inputs)),
         })
     }
 
@@ -73,10 +77,10 @@ impl Flow<'_> {
         origin: Origin,
         culprits: &[ExprId],
         loops: &[LoopId],
-    ) -> Box<Breach> {
-        let mut breach = self.breach(Cause::Nested, origin, culprits);
-        breach.loops.extend(loops);
-        breach
+    ) -> Box<Violation> {
+        let mut violation = self.violation(Cause::Nested, origin, culprits);
+        violation.loops.extend(loops);
+        violation
     }
 
     /// The loop whose counter an int is, and the constant that is added to that.
@@ -99,7 +103,7 @@ impl Flow<'_> {
     }
 
     fn axis(&self, id: ExprId) -> Option<usize> {
-        if let Layout::Axis(axis) = self[id].layout { Some(axis) } else { None }
+        if let Sharding::Axis(axis) = self[id].sharding { Some(axis) } else { None }
     }
 
     /// Whether a multivariate distribution takes the rows of one of `inputs` as its own axis.
@@ -109,33 +113,33 @@ impl Flow<'_> {
     }
 
     /// The row axes of `items`, each behind some new axes.
-    fn shifted(&self, items: &[ExprId], by: impl Fn(ExprId) -> usize) -> Vec<Layout> {
-        items.iter().filter_map(|&item| Some(Layout::Axis(self.axis(item)? + by(item)))).collect()
+    fn shifted(&self, items: &[ExprId], by: impl Fn(ExprId) -> usize) -> Vec<Sharding> {
+        items.iter().filter_map(|&item| Some(Sharding::Axis(self.axis(item)? + by(item)))).collect()
     }
 
-    fn without_rule(&self, cause: Cause, origin: Origin, inputs: &[ExprId]) -> Layouts {
+    fn without_rule(&self, cause: Cause, origin: Origin, inputs: &[ExprId]) -> Shardings {
         let sharded: Vec<ExprId> =
             inputs.iter().copied().filter(|&input| self.axis(input).is_some()).collect();
         if sharded.is_empty() {
             return Ok(Vec::new());
         }
         let leads = sharded.iter().any(|&input| self.axis(input) == Some(0));
-        Err(self.breach(if leads { cause } else { Cause::Moved }, origin, &sharded))
+        Err(self.violation(if leads { cause } else { Cause::Moved }, origin, &sharded))
     }
 
-    fn reduced(&self, origin: Origin, array: ExprId, axis: Option<usize>) -> Layouts {
+    fn reduced(&self, origin: Origin, array: ExprId, axis: Option<usize>) -> Shardings {
         let Some(rows) = self.axis(array) else { return Ok(Vec::new()) };
         if let Some(axis) = axis.filter(|&axis| axis != rows) {
-            return Ok(vec![Layout::Axis(rows - usize::from(axis < rows))]);
+            return Ok(vec![Sharding::Axis(rows - usize::from(axis < rows))]);
         }
         match (coupling_built_in(self.model, origin), &self[array].loops[..]) {
-            (Some((_, cause)), _) => Err(self.breach(cause, origin, &[array])),
+            (Some((_, cause)), _) => Err(self.violation(cause, origin, &[array])),
             (None, []) => Ok(Vec::new()),
             (None, loops) => Err(self.nested(origin, &[array], loops)),
         }
     }
 
-    fn multiplied(&self, id: ExprId, left: ExprId, right: ExprId) -> Layouts {
+    fn multiplied(&self, id: ExprId, left: ExprId, right: ExprId) -> Shardings {
         let inner = self.model[left].shape.len() - 1;
         let sides = [(left, inner), (right, 0)].into_iter();
         let summed: Vec<ExprId> = sides
@@ -143,14 +147,14 @@ impl Flow<'_> {
             .map(|side| side.0)
             .collect();
         if !summed.is_empty() {
-            return Err(self.breach(Cause::Contraction, self.model[id].origin, &summed));
+            return Err(self.violation(Cause::Contraction, self.model[id].origin, &summed));
         }
         let kept = [self.axis(left), self.axis(right).map(|_| inner)];
-        Ok(kept.into_iter().flatten().map(Layout::Axis).collect())
+        Ok(kept.into_iter().flatten().map(Sharding::Axis).collect())
     }
 
     /// Rows are taken all together, or each by its own iteration of a loop over them all.
-    fn indexed(&self, id: ExprId, base: ExprId, subscripts: &[Subscript]) -> Layouts {
+    fn indexed(&self, id: ExprId, base: ExprId, subscripts: &[Subscript]) -> Shardings {
         let (model, rows) = (self.model, self.axis(base));
         let rank = |id: ExprId| model[id].shape.len();
         let gathered = subscripts.iter().fold(0, |most, subscript| match subscript {
@@ -176,7 +180,7 @@ impl Flow<'_> {
             }
         }
         let beyond = rows.and_then(|rows| rows.checked_sub(subscripts.len()));
-        placed.extend(beyond.map(|beyond| Layout::Axis(next + beyond)));
+        placed.extend(beyond.map(|beyond| Sharding::Axis(next + beyond)));
         Ok(placed)
     }
 
@@ -188,12 +192,12 @@ impl Flow<'_> {
         rows: &Size,
         subscript: &Subscript,
         axis: usize,
-    ) -> Result<Layout, Box<Breach>> {
+    ) -> Result<Sharding, Box<Violation>> {
         let (model, origin) = (self.model, self.model[id].origin);
         let (cause, chosen_by) = match subscript {
             Subscript::Slice { first, length, proved } => {
                 if *proved && *first == Size::constant(1) && length == rows {
-                    return Ok(Layout::Axis(axis));
+                    return Ok(Sharding::Axis(axis));
                 }
                 (Cause::Slice, first.atoms().chain(length.atoms()).collect())
             }
@@ -204,7 +208,7 @@ impl Flow<'_> {
                     && model[over].length == *rows
                 {
                     return match &self[base].loops[..] {
-                        [] => Ok(Layout::Row { over, read: id }),
+                        [] => Ok(Sharding::Row { over, read: id }),
                         loops => Err(self.nested(origin, &[base], loops)),
                     };
                 }
@@ -214,7 +218,7 @@ impl Flow<'_> {
         };
         let (loops, is_looked_up) = self.trace(chosen_by);
         let cause = if cause == Cause::Element && is_looked_up { Cause::Gather } else { cause };
-        Err(Box::new(Breach { loops, ..*self.breach(cause, origin, &[base]) }))
+        Err(Box::new(Violation { loops, ..*self.violation(cause, origin, &[base]) }))
     }
 
     /// The loops that indices move with, and whether they do so by way of an array.

@@ -15,7 +15,7 @@ impl Pipeline<'_> {
     /// Its one result has the rows that `quantity` lists.
     pub fn walkers(mut self, quantity: Quantity) -> Result<Module, Bug> {
         let model = self.model;
-        let problem = model.variational.as_ref().expect("it is a walker model");
+        let problem = model.vmc.as_ref().expect("it is a walker model");
         let mut values = vec![problem.wavefunction.1];
         let mut failures = self.run_time_failures(false);
         if quantity != Quantity::Amplitude {

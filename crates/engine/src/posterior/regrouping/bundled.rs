@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use forge_compiler::ir::Kind;
-use forge_compiler::regroup::BUNDLE;
+use forge_compiler::regroup::GROUP_BATCH;
 
 use super::groups::Groups;
 use super::order::RowOrder;
@@ -26,7 +26,7 @@ impl<'a> Bundles<'a> {
         if rows.count < FEWEST_ROWS {
             return Err(Obstacle::FewToBundle);
         }
-        let groups = Groups::of(&rows, rows.count / BUNDLE).ok_or(Obstacle::SmallGroups)?;
+        let groups = Groups::of(&rows, rows.count / GROUP_BATCH).ok_or(Obstacle::SmallGroups)?;
         let bundles = Bundles { groups, rows };
         let pays = bundles.lengths()[1] <= bundles.rows.count / LEFT_OVER;
         pays.then_some(bundles).ok_or(Obstacle::SmallGroups)
@@ -34,8 +34,8 @@ impl<'a> Bundles<'a> {
 
     /// How many bundles there are, and how many rows are left over.
     pub fn lengths(&self) -> [usize; 2] {
-        let bundles = self.groups.sizes.iter().map(|size| size / BUNDLE).sum();
-        [bundles, self.rows.count - bundles * BUNDLE]
+        let bundles = self.groups.sizes.iter().map(|size| size / GROUP_BATCH).sum();
+        [bundles, self.rows.count - bundles * GROUP_BATCH]
     }
 
     pub fn regrouping(&self) -> Regrouping {
@@ -54,7 +54,7 @@ impl<'a> Bundles<'a> {
             (Seating::new(&order, &groups.sizes, !has_branch), RowOrder::new(rows, groups));
         // A key is stored once for a bundle.
         let is_key = |column: usize| column < rows.keys().len();
-        let copies = |column: usize| if is_key(column) { 1 } else { BUNDLE };
+        let copies = |column: usize| if is_key(column) { 1 } else { GROUP_BATCH };
         let blank = |at: usize| vec![0; held.len() * copies(at) * rows.columns[at].place.len()];
         let mut bundled: Vec<Vec<u64>> = (0..rows.columns.len()).map(blank).collect();
         let (mut rest, key_words) = (vec![Vec::new(); rows.columns.len()], width(rows.keys()));

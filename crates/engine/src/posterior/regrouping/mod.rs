@@ -43,17 +43,17 @@ pub fn load_fast_path<'a>(
     });
     for (axis, (candidate, loaded)) in candidates.enumerate() {
         let [main, rest] = regroup::tables_of(axis);
-        let rows = |form| Some(Rows::new(loaded, candidate.rows, candidate.recipe(form)?));
-        let condensed = rows(Form::Condensed).ok_or(Obstacle::Unsummed).and_then(condensed::table);
+        let rows = |form| Some(Rows::new(loaded, candidate.rows, candidate.table(form)?));
+        let condensed = rows(Form::Sufficient).ok_or(Obstacle::Unsummed).and_then(condensed::table);
         outcome.obstacles.extend(condensed.as_ref().err());
         if let Ok((table, regrouping)) = condensed {
-            (choice.0[axis], env.table_rows[main]) = (Form::Condensed, table.held.len());
+            (choice.0[axis], env.table_rows[main]) = (Form::Sufficient, table.held.len());
             tables[main] = table;
             outcome.regroupings.push(regrouping);
             continue;
         }
         let mut obstacle = None;
-        for (form, rows) in Form::BUNDLED.into_iter().filter_map(|form| Some((form, rows(form)?))) {
+        for (form, rows) in Form::SORTED.into_iter().filter_map(|form| Some((form, rows(form)?))) {
             let bundles = bundled::Bundles::count(rows);
             obstacle = bundles.as_ref().err().copied();
             let Ok(bundles) = bundles else { continue };

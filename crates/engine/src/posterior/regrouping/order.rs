@@ -6,7 +6,7 @@
 use std::slice;
 
 use forge_compiler::ir::Kind;
-use forge_compiler::regroup::BUNDLE;
+use forge_compiler::regroup::GROUP_BATCH;
 
 use super::groups::Groups;
 use super::rows::{Rows, width};
@@ -65,7 +65,7 @@ impl Bands {
     /// For the int with the widest range, if that is worth sorting by. A count has become a real by
     /// now, so an int is nearly always an index.
     fn of(rows: &Rows, groups: usize) -> Option<Bands> {
-        let most = (rows.count / BUNDLE).min(MOST_COUNTS) / groups;
+        let most = (rows.count / GROUP_BATCH).min(MOST_COUNTS) / groups;
         (most > 1).then_some(())?;
         let indices =
             rows.values().iter().filter(|one| one.kind == Kind::Int && one.place.len() == 1);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use forge_compiler::regroup::BUNDLE;
+use forge_compiler::regroup::GROUP_BATCH;
 
 #[derive(Default)]
 pub struct RegroupingReport {
@@ -30,8 +30,8 @@ impl fmt::Display for Regrouping {
             }
             Self::Bundled { rows, groups, bundles } => write!(
                 f,
-                "{rows} rows in {groups} groups are sorted into {bundles} bundles of {BUNDLE}, with {} left over",
-                rows - bundles * BUNDLE
+                "{rows} rows in {groups} groups are sorted into {bundles} bundles of {GROUP_BATCH}, with {} left over",
+                rows - bundles * GROUP_BATCH
             ),
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use forge_compiler::ir::{Field, Id, Kind};
-use forge_compiler::regroup::Recipe;
+use forge_compiler::regroup::TableColumns;
 use forge_runtime::cluster::World;
 
 use crate::bind::LoadedModule;
@@ -32,7 +32,7 @@ pub struct Column<'a> {
 
 impl<'a> Rows<'a> {
     /// Every peer must ask at once, here and in `each`.
-    pub fn new(loaded: &'a LoadedModule<'a>, rows: Id, recipe: &Recipe) -> Self {
+    pub fn new(loaded: &'a LoadedModule<'a>, rows: Id, recipe: &TableColumns) -> Self {
         let (env, graph) = (&loaded.env, &loaded.module.graph);
         let count = env.extent(graph, rows);
         let held = env.dataset.own_rows_of(count);

@@ -5,7 +5,7 @@
 //! the second of each that has two, and so on. Each group also starts from a slot of its own, since
 //! rows that are sorted by a second index give all groups that index in step.
 
-use forge_compiler::regroup::BUNDLE;
+use forge_compiler::regroup::GROUP_BATCH;
 
 const PARTY: usize = 16;
 
@@ -26,7 +26,7 @@ impl Seating {
         let party = if takes_turns { PARTY } else { 1 };
         let mut ranks = vec![0; order.len()];
         order.iter().enumerate().for_each(|(rank, &group)| ranks[group] = rank);
-        let bundles: Vec<usize> = order.iter().map(|&group| sizes[group] / BUNDLE).collect();
+        let bundles: Vec<usize> = order.iter().map(|&group| sizes[group] / GROUP_BATCH).collect();
         let (mut starts, mut end) = (Vec::new(), 0);
         for members in bundles.chunks(party) {
             starts.push(end);
@@ -37,12 +37,12 @@ impl Seating {
 
     /// The bundle and the slot of one of a group's rows. `None` for the last few, which fill none.
     pub fn seat(&self, group: usize, row: usize) -> Option<(usize, usize)> {
-        let (rank, round) = (self.ranks[group], row / BUNDLE);
+        let (rank, round) = (self.ranks[group], row / GROUP_BATCH);
         (round < self.bundles[rank]).then_some(())?;
         let (party, turn) = (rank / self.party, rank % self.party);
         let members = self.bundles[rank - turn..].iter().take(self.party).enumerate();
         let earlier = members.map(|(other, &all)| all.min(round + usize::from(other < turn)));
-        Some((self.starts[party] + earlier.sum::<usize>(), (row + rank) % BUNDLE))
+        Some((self.starts[party] + earlier.sum::<usize>(), (row + rank) % GROUP_BATCH))
     }
 }
 
@@ -54,11 +54,11 @@ mod tests {
     fn seated(sizes: &[usize], takes_turns: bool) -> Vec<(usize, usize)> {
         let order: Vec<usize> = (0..sizes.len()).rev().collect();
         let seating = Seating::new(&order, sizes, takes_turns);
-        let mut table = vec![None; sizes.iter().map(|size| size / BUNDLE * BUNDLE).sum()];
+        let mut table = vec![None; sizes.iter().map(|size| size / GROUP_BATCH * GROUP_BATCH).sum()];
         for (group, &size) in sizes.iter().enumerate() {
             for row in 0..size {
                 if let Some((bundle, slot)) = seating.seat(group, row) {
-                    assert_eq!(table[bundle * BUNDLE + slot].replace((group, row)), None);
+                    assert_eq!(table[bundle * GROUP_BATCH + slot].replace((group, row)), None);
                 }
             }
         }
@@ -68,7 +68,7 @@ mod tests {
     #[test]
     fn every_seat_is_taken_once_and_a_bundle_has_one_group() {
         let sizes: Vec<usize> = (0..53).map(|group| group * group * 37 % 200).collect();
-        for bundle in [seated(&sizes, true), seated(&sizes, false)].concat().chunks(BUNDLE) {
+        for bundle in [seated(&sizes, true), seated(&sizes, false)].concat().chunks(GROUP_BATCH) {
             assert!(bundle.iter().all(|row| row.0 == bundle[0].0));
         }
     }
@@ -77,7 +77,7 @@ mod tests {
     fn neighbours_in_a_slot_share_neither_a_group_nor_their_place_in_it() {
         for rows in [8, 24, 1000] {
             let table = seated(&[rows; 2 * PARTY], true);
-            for (one, next) in table.iter().zip(&table[BUNDLE..]) {
+            for (one, next) in table.iter().zip(&table[GROUP_BATCH..]) {
                 assert!(one.0 != next.0 && one.1 != next.1, "{rows} rows: {one:?}, {next:?}");
             }
         }

@@ -11,20 +11,20 @@ type Given = Arguments<Operand>;
 
 pub(super) fn to_int(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     let value = given.at(0);
-    checker.demand_data_or_draw(value, "the argument of `int`")?;
+    checker.require_data_or_draw(value, "the argument of `int`")?;
     Ok(checker.checked_int(value, "{0} does not fit in an int"))
 }
 
 pub(super) fn len(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     let size = checker.first_axis(given.at(0))?;
-    checker.require_length(given.at(0), &size);
+    checker.check_length(given.at(0), &size);
     Ok(checker.size_value(&size))
 }
 
 pub(super) fn end(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
     let array = given.at(0);
     let size = checker.first_axis(array)?;
-    checker.require_element(name, array, &size);
+    checker.check_element(name, array, &size);
     checker.need_row_order(array.id);
     let index = if name == "first" { checker.int(1) } else { checker.size_value(&size) };
     let proved = checker.proves_in_range(index, &size);
@@ -48,7 +48,7 @@ pub(super) fn concat(checker: &mut Checker, _: &str, given: &Given) -> Checked<E
             return checker.fail(error);
         }
         let length = checker.shape(piece)[0].clone();
-        checker.require_length(operand, &length);
+        checker.check_length(operand, &length);
         shape[0] = length + &shape[0];
     }
     let element = checker.common_element(&pieces);
@@ -72,7 +72,7 @@ pub(super) fn fill(checker: &mut Checker, _: &str, given: &Given) -> Checked<Exp
         [Some(value)] => value,
         _ => Operand { id: checker.real(0.0), span: checker.place.span },
     };
-    checker.demand_fit(value, &shape, "the array to fill")?;
+    checker.require_fit(value, &shape, "the array to fill")?;
     checker.lint_shared_draw(value.id, &shape);
     Ok(checker.stretch(value.id, &shape))
 }
@@ -89,9 +89,9 @@ pub(super) fn segment_sum(checker: &mut Checker, name: &str, given: &Given) -> C
     let at = given.named.len() - 2;
     let groups = given.at(at);
     let role = format!("`g` in `{name}`");
-    checker.demand_int(groups, &role)?;
-    checker.demand_rank(groups, 1, &role)?;
-    checker.demand_data_or_draw(groups, &role)?;
+    checker.require_int(groups, &role)?;
+    checker.require_rank(groups, 1, &role)?;
+    checker.require_data_or_draw(groups, &role)?;
     let rows = checker.shape(groups.id).to_vec();
     let values = match at {
         0 => checker.tabulate(&rows, |checker, _| checker.int(1)),
@@ -114,7 +114,7 @@ pub(super) fn segment_sum(checker: &mut Checker, name: &str, given: &Given) -> C
         checker.model[values].element,
         shape.clone(),
     );
-    checker.require_exact(Operand { id, span: checker.place.span }, |checker| {
+    checker.check_exact(Operand { id, span: checker.place.span }, |checker| {
         let values = checker.real_of(values);
         checker.add(Op::SegmentSum { values, groups }, Element::Real, shape)
     });
@@ -124,29 +124,29 @@ pub(super) fn segment_sum(checker: &mut Checker, name: &str, given: &Given) -> C
 impl Checker {
     fn first_axis(&mut self, array: Operand) -> Checked<Size> {
         if self.rank(array.id) == 0 {
-            self.demand_axes(array, 1, &self.argument_role())?;
+            self.require_axes(array, 1, &self.argument_role())?;
         }
         Ok(self.shape(array.id)[0].clone())
     }
 
     /// A range that runs backwards is empty, but its size by name is negative and cannot be added.
-    fn require_length(&mut self, array: Operand, length: &Size) {
+    fn check_length(&mut self, array: Operand, length: &Size) {
         let message = format!("the length {} is {{0}}", self.model.describe_size(length));
         let error = Diagnostic::error("data::size", message)
             .label(array.span, "its length is negative")
             .help(
                 "if the data may be this short, put the statement under a test such as `if N > 0`",
             );
-        self.require_size(length, 0, error);
+        self.check_size(length, 0, error);
     }
 
-    pub(in crate::check) fn require_extent(&mut self, size: &Size, least: i64, span: Span) {
+    pub(in crate::check) fn check_extent(&mut self, size: &Size, least: i64, span: Span) {
         let name = match size.as_constant() {
             Some(_) => "a size".into(),
             None => format!("the size {}", self.model.describe_size(size)),
         };
         let message = format!("{name} is {{0}}, but must be at least {least}");
-        self.require_size(
+        self.check_size(
             size,
             least,
             Diagnostic::error("data::size", message).label(span, "too small"),
@@ -155,8 +155,8 @@ impl Checker {
 
     pub(in crate::check) fn sizes(&mut self, dims: &[Operand]) -> Checked<Vec<Size>> {
         self.each(dims, |checker, &dim| {
-            let size = checker.demand_size(dim, "a size")?;
-            checker.require_extent(&size, 0, dim.span);
+            let size = checker.require_size(dim, "a size")?;
+            checker.check_extent(&size, 0, dim.span);
             Ok(size)
         })
     }
@@ -171,7 +171,7 @@ impl Checker {
         let below = self.apply_number(value.id, Scalar::Less, limit);
         let holds = self.apply(Scalar::And, &[above, below]);
         let error = Diagnostic::error("data::overflow", message).label(value.span, "out of range");
-        self.require(holds, error, vec![value.id]);
+        self.add_check(holds, error, vec![value.id]);
         self.apply(Scalar::ToInt, &[value.id])
     }
 
@@ -189,8 +189,8 @@ impl Checker {
         if let Some(size) = facts.groups.clone().or(literal) {
             return Ok(size);
         }
-        self.demand_data(groups, &format!("without a `size`, `g` in `{name}`"))?;
-        self.require_element(name, groups, &self.shape(groups.id)[0].clone());
+        self.require_data(groups, &format!("without a `size`, `g` in `{name}`"))?;
+        self.check_element(name, groups, &self.shape(groups.id)[0].clone());
         let largest = self.in_call("max", true, self.place.span, |checker| {
             checker.reduce(Reduction::Max, groups.id, None)
         });
@@ -204,7 +204,7 @@ impl Checker {
         let limit = self.size_value(size);
         let holds = self.between(groups.id, groups.id, limit);
         let error = Diagnostic::error("data::index", "group {0} is outside the range 1:{1}");
-        self.require(holds, error.label(groups.span, "out of range"), vec![groups.id, limit]);
+        self.add_check(holds, error.label(groups.span, "out of range"), vec![groups.id, limit]);
         let fallback = self.int(1);
         self.select(holds, groups.id, fallback)
     }

@@ -25,14 +25,14 @@ pub(super) fn solve(
     let (function, given) = (function?, given?);
     let roles = [(1, "`y0` in `ode`"), (0, "`t0` in `ode`"), (1, "`times` in `ode`")];
     checker.each(roles.into_iter().enumerate(), |checker, (at, (rank, role))| {
-        checker.demand_rank(given.at(at), rank, role)
+        checker.require_rank(given.at(at), rank, role)
     })?;
 
     checker.in_call(name, true, checker.place.span, |checker| {
         let [start, start_time, times] = [0, 1, 2].map(|at| checker.real_of(given.at(at).id));
         let relative_tolerance = checker.tolerance(given.named[3], DEFAULT_RTOL, "`rtol`")?;
         let absolute_tolerance = checker.tolerance(given.named[4], DEFAULT_ATOL, "`atol`")?;
-        checker.require_ascending(start_time, Operand { id: times, ..given.at(2) })?;
+        checker.check_ascending(start_time, Operand { id: times, ..given.at(2) })?;
 
         let ode = OdeId(checker.model.odes.len());
         let slope = start;
@@ -67,23 +67,23 @@ impl Checker {
 
     fn tolerance(&mut self, given: Option<Operand>, default: f64, role: &str) -> Checked<ExprId> {
         let Some(tolerance) = given else { return Ok(self.real(default)) };
-        self.demand_rank(tolerance, 0, role)?;
-        self.demand_data(tolerance, role)?;
+        self.require_rank(tolerance, 0, role)?;
+        self.require_data(tolerance, role)?;
         let tolerance = Operand { id: self.real_of(tolerance.id), ..tolerance };
         for condition in self.conditions(&Constraint::of(Kind::Positive), tolerance, role)? {
-            self.require_condition("data::domain", condition);
+            self.check_condition("data::domain", condition);
         }
         Ok(tolerance.id)
     }
 
-    fn require_ascending(&mut self, start_time: ExprId, times: Operand) -> Checked<()> {
+    fn check_ascending(&mut self, start_time: ExprId, times: Operand) -> Checked<()> {
         if self.stage(start_time).max(self.stage(times.id)) <= Stage::Data {
             let before = self.helper("_times_before", &[start_time, times.id])?;
             let holds = self.apply(Scalar::LessEqual, &[before, times.id]);
             let error = Diagnostic::error("data::domain", "the time {0} comes after {1}")
                 .label(times.span, "out of order")
                 .help("the times of an `ode` must ascend from `t0`");
-            self.require(holds, error, vec![times.id, before]);
+            self.add_check(holds, error, vec![times.id, before]);
         }
         Ok(())
     }

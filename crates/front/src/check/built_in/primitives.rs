@@ -116,7 +116,7 @@ fn random(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
     let variate =
         Variate::ALL.iter().find(|variate| name.strip_prefix("_random_") == Some(variate.name()));
     let arguments = checker.each(given.all(), |checker, argument| {
-        checker.demand_rank(argument, 0, "the argument of a random number")?;
+        checker.require_rank(argument, 0, "the argument of a random number")?;
         Ok(checker.real_of(argument.id))
     })?;
     Ok(checker.random(*variate.expect("the table names variates"), arguments))

@@ -15,7 +15,7 @@ pub(super) fn plain(
     let axis = checker.axis(array, given)?;
     let reduction = if name == "sum" { Reduction::Sum } else { Reduction::Product };
     let id = checker.reduce_any_rank(reduction, array, axis);
-    checker.require_exact(Operand { id, span: checker.place.span }, |checker| {
+    checker.check_exact(Operand { id, span: checker.place.span }, |checker| {
         let reals = checker.real_of(array);
         checker.reduce_any_rank(reduction, reals, axis)
     });
@@ -44,7 +44,7 @@ pub(super) fn extreme(
     let axis = checker.axis(array.id, given)?;
     for (at, size) in checker.shape(array.id).to_vec().iter().enumerate() {
         if axis.is_none_or(|axis| axis == at) {
-            checker.require_element(name, array, size);
+            checker.check_element(name, array, size);
         }
     }
     let reduction = if name == "max" { Reduction::Max } else { Reduction::Min };
@@ -94,10 +94,10 @@ impl Checker {
         }
     }
 
-    pub(super) fn require_element(&mut self, name: &str, array: Operand, size: &Size) {
+    pub(super) fn check_element(&mut self, name: &str, array: Operand, size: &Size) {
         let message = format!("`{name}` needs at least one element");
         let error = Diagnostic::error("data::empty", message).label(array.span, "this is empty");
-        self.require_size(size, 1, error);
+        self.check_size(size, 1, error);
     }
 
     /// The axis, from 0, that the second or third argument picks.
@@ -109,7 +109,7 @@ impl Checker {
                 (axis, "an axis is chosen twice".into(), "give `over` or `axis`, not both".into())
             }
             (Some(over), None) => {
-                let size = self.demand_size(over, "`over`")?;
+                let size = self.require_size(over, "`over`")?;
                 let found: Vec<_> = (0..shape.len()).filter(|&at| shape[at] == size).collect();
                 let how_many = match found[..] {
                     [axis] => return Ok(Some(axis)),
@@ -120,7 +120,7 @@ impl Checker {
                 (over, message, "choose one by position, as in `axis = 1`".into())
             }
             (None, Some(axis)) => {
-                let position = self.demand_size(axis, "`axis`")?.as_constant();
+                let position = self.require_size(axis, "`axis`")?.as_constant();
                 if let Some(at) = position.filter(|at| (1..=shape.len() as i64).contains(at)) {
                     return Ok(Some(at as usize - 1));
                 }

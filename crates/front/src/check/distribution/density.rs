@@ -68,7 +68,7 @@ impl Checker {
             });
             let log = checker.guard_support(support, value, guards, |_| Ok(body))?;
             if guards == Guards::Checked && !matches!(distribution.form, Form::Truncated(..)) {
-                checker.require_possible(distribution, value, position)?;
+                checker.check_possible(distribution, value, position)?;
             }
             Ok(Density { log, is_mass })
         })
@@ -228,10 +228,10 @@ impl Checker {
         Ok(Density { log: body, is_mass: self.disjunction(at_both.into_iter().chain(is_mass)) })
     }
 
-    pub(in crate::check) fn require_condition(&mut self, code: &'static str, condition: Condition) {
+    pub(in crate::check) fn check_condition(&mut self, code: &'static str, condition: Condition) {
         let label = if code == "data::support" { "impossible here" } else { "out of range" };
         let error = Diagnostic::error(code, condition.message).label(condition.span, label);
-        self.require(condition.holds, error, condition.values);
+        self.add_check(condition.holds, error, condition.values);
     }
 
     /// Whether all the conditions hold that are not left to a check at load.
@@ -244,7 +244,7 @@ impl Checker {
         let mut tests = Vec::new();
         for condition in conditions {
             if guards == Guards::Checked && self.stage(condition.holds) <= Stage::Data {
-                self.require_condition(code, condition);
+                self.check_condition(code, condition);
             } else if !condition.only_at_load {
                 tests.push(self.all(condition.holds));
             }

@@ -25,7 +25,7 @@ pub(in crate::check) fn draw(
     let span = checker.place.span;
     let distribution = checker.distribution_argument(written.at(0));
     let dims = checker.each(written.rest.iter().copied(), Checker::operand);
-    checker.demand_posterior("`draw`", span)?;
+    checker.require_posterior("`draw`", span)?;
     if !checker.place.in_output {
         return checker.fail(
             Diagnostic::error("stage::draw", "`draw` can stand only in an `output` or a `let`")
@@ -103,7 +103,7 @@ impl Checker {
             }
         };
         for batch in self.argument_batches(distribution) {
-            self.demand_batch_fits(&batch, &dims, "the result")?;
+            self.require_batch_fits(&batch, &dims, "the result")?;
         }
         Ok((dims, event))
     }
@@ -138,7 +138,7 @@ impl Checker {
     ) -> Checked<ExprId> {
         self.within(distribution, |checker| {
             let domain = checker.combinator_domain(distribution, position)?;
-            checker.require_domain(domain);
+            checker.check_domain(domain);
             let value = match &distribution.form {
                 Form::Defined(defined) => {
                     checker.defined_draw(distribution, defined, event, position)?
@@ -180,9 +180,9 @@ impl Checker {
         })
     }
 
-    fn require_domain(&mut self, domain: Domain) {
+    fn check_domain(&mut self, domain: Domain) {
         for condition in domain.into_iter().flatten() {
-            self.require_condition("data::domain", condition);
+            self.check_condition("data::domain", condition);
         }
     }
 
@@ -204,7 +204,7 @@ impl Checker {
         };
         let value = self.stand_in(distribution, event);
         let opened = self.open(defined, value, position)?;
-        self.require_domain(opened.domain);
+        self.check_domain(opened.domain);
         let value = self.block(block)?;
         let value = self.single(value, block.value.span)?;
         if self.shape(value.id) != event {
@@ -237,7 +237,7 @@ impl Checker {
             inner.name
         );
         let error = Diagnostic::error("data::domain", message).label(inner.span, "nothing to draw");
-        self.require(has_mass, error, vec![lower.id, upper.id]);
+        self.add_check(has_mass, error, vec![lower.id, upper.id]);
 
         let uniform = self.random(Variate::Uniform, Vec::new());
         let rest = self.number_apply(1.0, Scalar::Subtract, uniform);

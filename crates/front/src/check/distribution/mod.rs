@@ -212,7 +212,7 @@ impl Checker {
     }
 
     fn mixture_batch(&mut self, inner: &Distribution, weights: Operand) -> Checked<Vec<Size>> {
-        self.demand_axes(weights, 1, "`weights` in `mixture`")?;
+        self.require_axes(weights, 1, "`weights` in `mixture`")?;
         let shape = self.shape(weights.id);
         let stretches = shape.last().is_some_and(is_one)
             && inner.batch.last().is_some_and(|last| !is_one(last));
@@ -295,7 +295,7 @@ impl Checker {
     fn scalar_block(&mut self, block: &Block) -> Checked<ExprId> {
         let value = self.block(block)?;
         let value = self.single(value, block.value.span)?;
-        self.demand_rank(value, 0, "the log density or probability of one value")?;
+        self.require_rank(value, 0, "the log density or probability of one value")?;
         Ok(self.real_of(value.id))
     }
 

@@ -88,7 +88,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn require_possible(
+    pub(super) fn check_possible(
         &mut self,
         distribution: &Distribution,
         value: Operand,
@@ -101,7 +101,7 @@ impl Checker {
                 "{subject} is {{0}}, which no part of this `{}` can give",
                 distribution.name
             );
-            self.require_condition("data::support", Condition::on(value, holds, message));
+            self.check_condition("data::support", Condition::on(value, holds, message));
         }
         Ok(())
     }

@@ -56,7 +56,7 @@ impl Checker {
         let observation = self.model.observations.len();
         let own = self.observe(distribution, value)?;
         for batch in self.argument_batches(distribution) {
-            self.demand_unstretched(&own, &batch)?;
+            self.require_unstretched(&own, &batch)?;
         }
         // Under a condition on parameters, an impossible value only rules out that branch.
         let guards =
@@ -103,7 +103,7 @@ impl Checker {
         Ok((arrays.parts()[0], measure))
     }
 
-    fn demand_unstretched(&mut self, value: &Batch, argument: &Batch) -> Checked<()> {
+    fn require_unstretched(&mut self, value: &Batch, argument: &Batch) -> Checked<()> {
         if stretches_to(&argument.shape, &value.shape)
             || joint_shape(&argument.shape, &value.shape).is_none()
         {
@@ -123,9 +123,9 @@ impl Checker {
         let definition = &*distribution.innermost().function.definition;
         let name = &definition.name.text;
         let role = format!("a value of `{name}`");
-        self.demand_axes(value, distribution.event_rank(), &role)?;
+        self.require_axes(value, distribution.event_rank(), &role)?;
         if distribution.value_kind().is_int() {
-            self.demand_int(value, &role)?;
+            self.require_int(value, &role)?;
         }
         if !self.place.in_library {
             let origin = Origin { span: value.span, call: self.place.call };

@@ -6,7 +6,7 @@ use crate::model::{CallId, DataId, ExprId, LoopId, Model, Origin};
 const MOST_SOURCES: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Class {
+pub(super) enum ViolationClass {
     CrossPosition,
     Pairwise,
     Contraction,
@@ -38,7 +38,7 @@ pub(super) enum Cause {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Breach {
+pub(super) struct Violation {
     pub cause: Cause,
     pub origin: Origin,
     /// The sharded data that would have to be replicated.
@@ -47,34 +47,34 @@ pub(super) struct Breach {
     pub loops: Vec<LoopId>,
     /// Where the rows at fault are read.
     pub reads: Vec<ExprId>,
-    /// A later breach that describes the same fault better.
+    /// A later violation that describes the same fault better.
     pub superseded_by: Option<usize>,
 }
 
-impl Class {
+impl ViolationClass {
     pub fn code(self) -> &'static str {
         match self {
-            Class::CrossPosition => "shard::cross_position",
-            Class::Pairwise => "shard::pairwise",
-            Class::Contraction => "shard::contraction",
-            Class::LinearAlgebra => "shard::linear_algebra",
-            Class::Segment => "shard::segment",
-            Class::LeadingAxis => "shard::leading_axis",
+            ViolationClass::CrossPosition => "shard::cross_position",
+            ViolationClass::Pairwise => "shard::pairwise",
+            ViolationClass::Contraction => "shard::contraction",
+            ViolationClass::LinearAlgebra => "shard::linear_algebra",
+            ViolationClass::Segment => "shard::segment",
+            ViolationClass::LeadingAxis => "shard::leading_axis",
         }
     }
 }
 
 impl Cause {
-    pub fn class(self) -> Class {
+    pub fn class(self) -> ViolationClass {
         match self {
             Cause::Element | Cause::Slice | Cause::Recurrence | Cause::Along => {
-                Class::CrossPosition
+                ViolationClass::CrossPosition
             }
-            Cause::TwoRows | Cause::Nested => Class::Pairwise,
-            Cause::Contraction => Class::Contraction,
-            Cause::Matrix | Cause::Density => Class::LinearAlgebra,
-            Cause::Gather | Cause::Groups => Class::Segment,
-            Cause::Moved | Cause::Declared(_) => Class::LeadingAxis,
+            Cause::TwoRows | Cause::Nested => ViolationClass::Pairwise,
+            Cause::Contraction => ViolationClass::Contraction,
+            Cause::Matrix | Cause::Density => ViolationClass::LinearAlgebra,
+            Cause::Gather | Cause::Groups => ViolationClass::Segment,
+            Cause::Moved | Cause::Declared(_) => ViolationClass::LeadingAxis,
         }
     }
 
@@ -98,7 +98,7 @@ impl Cause {
     }
 }
 
-impl Breach {
+impl Violation {
     pub fn new(cause: Cause, origin: Origin, sources: Vec<DataId>) -> Self {
         Self { cause, origin, sources, loops: Vec::new(), reads: Vec::new(), superseded_by: None }
     }

@@ -1,19 +1,10 @@
-//! What lets the compiler's results be written to a built model and read back.
+//! A value that is made when it is first needed, and stored in a built model if it has been.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// One of the compiler's own strings. Under this name, serde does not borrow it from the file.
-pub type Literal = &'static str;
-
-/// A process reads one built model, which has few of these.
-pub fn leak<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Literal, D::Error> {
-    Ok(String::deserialize(deserializer)?.leak())
-}
-
-/// A value that is made when it is first needed, and stored if it has been.
 pub struct OnDemand<T>(OnceLock<T>);
 
 impl<T> Default for OnDemand<T> {

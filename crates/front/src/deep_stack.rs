@@ -12,7 +12,7 @@ thread_local! {
 }
 
 /// Does some work on such a thread: this one, if it is.
-pub fn deeply<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
+pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
     if IS_DEEP.get() { Ok(work()) } else { thread::scope(|scope| spawn(scope, work).map(join)) }
 }
 

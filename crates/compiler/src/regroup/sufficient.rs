@@ -7,13 +7,17 @@
 
 use super::columns::{Column, Columns, Reader, place_in};
 use super::sums::Sums;
-use super::{Recipe, Replacements, entry, table_rows};
+use super::{Replacements, TableColumns, entry, table_rows};
 use crate::ir::{Binary, Field, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Unary};
 
 /// Multiplying out products of sums could otherwise give exponentially many.
 const MOST_VALUES: usize = 256;
 
-pub fn condense(graph: &mut Graph, sums: &Sums, table: usize) -> Option<(Recipe, Replacements)> {
+pub fn condense(
+    graph: &mut Graph,
+    sums: &Sums,
+    table: usize,
+) -> Option<(TableColumns, Replacements)> {
     let (rows, one) = (table_rows(graph, table, 1), graph.real(1.0));
     let (row, mut columns) = (graph.counter(rows), Columns::new(sums.row));
     let mut attempt = |keys| {
@@ -25,7 +29,7 @@ pub fn condense(graph: &mut Graph, sums: &Sums, table: usize) -> Option<(Recipe,
             one,
             mask: None,
             known_keys: keys,
-            recipe: Recipe::default(),
+            recipe: TableColumns::default(),
             reader: Reader::default(),
             keyed: Map::default(),
             squared: Map::default(),
@@ -59,7 +63,7 @@ struct Condenser<'a> {
     /// A column that is true in the rows that take the branch at hand.
     mask: Option<Id>,
     known_keys: Vec<Id>,
-    recipe: Recipe,
+    recipe: TableColumns,
     reader: Reader,
     keyed: Map<Id, bool>,
     squared: Map<Id, bool>,

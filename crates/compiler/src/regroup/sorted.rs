@@ -9,17 +9,17 @@ use std::collections::BTreeMap;
 
 use super::columns::{Column, Columns, Reader, place_in};
 use super::sums::Sums;
-use super::{Recipe, Replacements, entry, table_rows};
+use super::{Replacements, TableColumns, entry, table_rows};
 use crate::ir::{Field, Graph, Id, Node, Scope, Substitution};
 
-pub const BUNDLE: usize = 8;
+pub const GROUP_BATCH: usize = 8;
 
 /// By the index that gathers the most, and by the next, for data in which the first has small groups.
 pub fn bundlings(
     graph: &mut Graph,
     sums: &Sums,
     tables: [usize; 2],
-) -> [Option<(Recipe, Replacements)>; 2] {
+) -> [Option<(TableColumns, Replacements)>; 2] {
     let mut columns = Columns::new(sums.row);
     let groups = groupings(graph, &columns, sums);
     [0, 1].map(|rank| bundle((graph, &mut columns), sums, *groups.get(rank)?, tables))
@@ -30,12 +30,13 @@ fn bundle(
     sums: &Sums,
     group: Id,
     tables: [usize; 2],
-) -> Option<(Recipe, Replacements)> {
-    let extents = [table_rows(graph, tables[0], BUNDLE), table_rows(graph, tables[1], 1)];
-    let slots = graph.int(BUNDLE as i64);
+) -> Option<(TableColumns, Replacements)> {
+    let extents = [table_rows(graph, tables[0], GROUP_BATCH), table_rows(graph, tables[1], 1)];
+    let slots = graph.int(GROUP_BATCH as i64);
     let [bundle, slot, draft, rest] =
         [extents[0], slots, extents[1], extents[1]].map(|extent| graph.counter(extent));
-    let (mut recipe, mut readers) = (Recipe::default(), [Reader::default(), Reader::default()]);
+    let (mut recipe, mut readers) =
+        (TableColumns::default(), [Reader::default(), Reader::default()]);
     // This gives the second copy of a body its own loops and recurrences.
     let mut renaming = Substitution::new([(draft, rest)]);
     let sources = Columns::new(sums.row);
