@@ -5,7 +5,9 @@ use forge_compiler::lower::Space;
 use forge_engine::bind::BoundModel;
 use forge_engine::environment::Environment;
 use forge_engine::wavefunction::TrialWavefunction;
-use forge_inference::vmc::{Ensemble, Layout, Method, Quantity, Settings, State, Wavefunction};
+use forge_inference::vmc::{
+    Ensemble, OptimiserKind, Quantity, VmcSettings, VmcState, WalkerPlacement, Wavefunction,
+};
 use forge_runtime::cluster::{World, on_threads};
 use forge_runtime::cuda::open_emulated;
 use forge_runtime::random::Stream;
@@ -151,8 +153,8 @@ fn any_number_of_processes_takes_the_same_steps() {
         );
         let case = Case::of(&model, &json!({}));
         let (compiled, kernels) = (case.compile(true), case.kernels);
-        let (optimiser, learning_rate) = (Method::Sr, None);
-        let settings = Settings {
+        let (optimiser, learning_rate) = (OptimiserKind::Sr, None);
+        let settings = VmcSettings {
             walkers,
             steps: 4,
             measure_steps: 2,
@@ -164,10 +166,10 @@ fn any_number_of_processes_takes_the_same_steps() {
             seed: 1,
         };
         let walk = |world: &dyn World| {
-            let layout = Layout { world, devices: 1 + world.rank(), threads: 1, kernels };
+            let layout = WalkerPlacement { world, devices: 1 + world.rank(), threads: 1, kernels };
             let wavefunction = wavefunction(&case, &compiled);
             let mut ensemble = Ensemble::new(&wavefunction, walkers, layout).unwrap();
-            let mut state = State::new(&mut ensemble, &settings).unwrap();
+            let mut state = VmcState::new(&mut ensemble, &settings).unwrap();
             while state.steps() < settings.all_steps() {
                 state.advance(&mut ensemble, &settings).unwrap();
             }

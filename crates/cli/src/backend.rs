@@ -138,7 +138,7 @@ impl<'a> Selector<'a> {
         if let Some(text) = settled {
             return Ok((gpus, Reason::plain(text)));
         }
-        let failure = match weigh(&gpus, world.first(gpus[0].float64_rate())) {
+        let failure = match weigh(&gpus, world.broadcast_value(gpus[0].float64_rate())) {
             // Every process has the same model, sizes and rate.
             Err(Unsuitable::Slow(why)) => return cpu(Reason::plain(why)),
             Err(Unsuitable::Unusable(why)) => Some(why),
@@ -181,9 +181,9 @@ fn refusal(why: impl Display) -> Error {
 }
 
 fn first_failure(world: &dyn World, mine: Option<impl Display>) -> Option<String> {
-    let all = world.collect(&mine.map(|why| why.to_string().trim_end().to_owned()));
+    let all = world.gather_values(&mine.map(|why| why.to_string().trim_end().to_owned()));
     let first = all.into_iter().enumerate().find_map(|(rank, why)| {
         why.map(|why| if rank == 0 { why } else { format!("in process {rank}, {why}") })
     });
-    world.first(first)
+    world.broadcast_value(first)
 }

@@ -10,7 +10,9 @@ use std::time::Duration;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use forge_engine::Error as Failure;
 use forge_engine::Program;
-use forge_runtime::cluster::{self, Allowance, ByHand, Error, Job, Launcher, Secret, Solo, World};
+use forge_runtime::cluster::{
+    self, Error, Launcher, ManualLaunch, MpiJob, NodeResources, Secret, SingleProcess, World,
+};
 use forge_runtime::kernels::{Isa, Kernels};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -79,12 +81,12 @@ impl ClusterArgs {
     }
 
     /// The job that this process is part of, unless it is alone.
-    pub fn job(&self, folder: Option<&Path>) -> Option<Job> {
+    pub fn job(&self, folder: Option<&Path>) -> Option<MpiJob> {
         let timeout = self.timeout();
         let joined = match (self.by_hand(folder), Launcher::detect()) {
-            (Some(launch), _) => Job::join_by_hand(&launch, timeout, give_up),
+            (Some(launch), _) => MpiJob::join_manually(&launch, timeout, give_up),
             (None, Some(launcher)) if launcher.may_have_peers() => {
-                Job::join(&launcher, timeout, give_up)
+                MpiJob::join(&launcher, timeout, give_up)
             }
             (None, None) if self.initialization_timeout.is_some() => {
                 misused("--initialization-timeout needs mpirun, srun or --coordinator-address")
@@ -94,7 +96,7 @@ impl ClusterArgs {
         Some(joined.unwrap_or_else(|error| give_up(&error)))
     }
 
-    fn by_hand(&self, folder: Option<&Path>) -> Option<ByHand> {
+    fn by_hand(&self, folder: Option<&Path>) -> Option<ManualLaunch> {
         let address = self.coordinator_address.clone()?;
         let (rank, size) = (self.process_id?.into(), self.num_processes?.get().into());
         if rank >= size {
@@ -109,14 +111,14 @@ impl ClusterArgs {
                  --out that all processes share"
             )),
         };
-        Some(ByHand { address, rank, size, secret })
+        Some(ManualLaunch { address, rank, size, secret })
     }
 }
 
 /// Does `work` in `job`, or else alone, and gives the exit status. The process that tells an error
 /// then calls `after_error`, which may be the last thing that it does.
 pub fn serve(
-    job: Option<Job>,
+    job: Option<MpiJob>,
     given: &Given,
     work: impl FnOnce(&Cluster) -> Result<ExitCode, Failure>,
     after_error: impl FnOnce(),
@@ -125,8 +127,10 @@ pub fn serve(
         let ended = ended.unwrap_or_else(crate::failure::report);
         [0, STOPPED].into_iter().find(|&status| ended == status.into()).unwrap_or(1)
     };
-    machine::allow(job.as_ref().map_or(Allowance::WHOLE, Job::allowance));
-    let Some(job) = job else { return status(work(&Cluster { world: &Solo, stage: None })) };
+    machine::allow(job.as_ref().map_or(NodeResources::WHOLE, MpiJob::node_resources));
+    let Some(job) = job else {
+        return status(work(&Cluster { world: &SingleProcess, stage: None }));
+    };
     voice::join(job.world().rank());
     let cluster = Cluster { world: job.world(), stage: None };
     let status = status(cluster.agree_on_command(given).and_then(|()| work(&cluster)));
@@ -171,7 +175,7 @@ impl Cluster<'_> {
     /// The kernels of the level of instructions that every process has.
     pub fn kernels(&self) -> Result<Kernels, Failure> {
         let best = Isa::detect()?;
-        let all = self.world.one_from_each(best as u64);
+        let all = self.world.all_gather_word(best as u64);
         let somewhere = |isa: Isa| all.contains(&(isa as u64));
         Ok(Kernels::new(match best {
             _ if somewhere(Isa::Portable) => Isa::Portable,

@@ -10,7 +10,7 @@ use forge_inference::vmc;
 pub fn explain(folder: &Path, mut error: Error) -> Error {
     let sampled = || Some(Manifest::read(folder).ok()??.is_of_earlier_language());
     let walked =
-        || Some(Manifest::<vmc::Settings>::read_as(folder).ok()??.is_of_earlier_language());
+        || Some(Manifest::<vmc::VmcSettings>::read_as(folder).ok()??.is_of_earlier_language());
     if error.message.is_none()
         && !error.diagnostics.is_empty()
         && sampled().or_else(walked) == Some(true)

@@ -15,8 +15,8 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::source::Span;
 use forge_inference::density::{Density, Variable};
 use forge_inference::statistics::{json_array, json_number};
-use forge_inference::vmc::{Breakdown, Cause, Quantity, row};
-use forge_runtime::cluster::Solo;
+use forge_inference::vmc::{FailureCause, Quantity, WalkerFailure, row};
+use forge_runtime::cluster::SingleProcess;
 use serde_json::{Map, json};
 
 use super::backend::{Gpus, Selector};
@@ -42,7 +42,7 @@ pub struct EvalArgs {
 pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
     let (kernels, mut selector) = (kernels()?, Selector::new(&args.hardware)?);
     // One point never pays for a GPU, and has no use for a second.
-    let (mut gpus, _) = selector.choose(&Solo, false, |_, _| Ok(()))?;
+    let (mut gpus, _) = selector.choose(&SingleProcess, false, |_, _| Ok(()))?;
     gpus.truncate(1);
     let program = Program::open(&args.model.path, Options::new(Purpose::Evaluate), &Terminal)?;
     let dataset =
@@ -62,7 +62,7 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
         {
             // A run would not take a GPU's answer here either.
             Err(GpuError::Unchecked) => posterior.leave_gpus().map_err(|e| program.fail(&[e]))?,
-            outcome => drop(selector.confer(&Solo, &program, outcome)?),
+            outcome => drop(selector.confer(&SingleProcess, &program, outcome)?),
         }
     }
     let mut gradient = vec![0.0; position.len()];
@@ -106,12 +106,14 @@ fn eval_walker(
         let loaded = wavefunction.accelerate(Quantity::Observables, gpus, &[1]);
         match loaded.and_then(|()| wavefunction.check_gpus(Some(&position))) {
             Err(GpuError::Unchecked) => wavefunction.leave_gpus(),
-            outcome => drop(selector.confer(&Solo, program, outcome)?),
+            outcome => drop(selector.confer(&SingleProcess, program, outcome)?),
         }
     }
     let rows = wavefunction.at(Quantity::Observables, &position);
     let rows = rows.map_err(|fault| {
-        program.fail(&[wavefunction.explain(&Breakdown { cause: Cause::Fault(fault), position })])
+        program
+            .fail(&[wavefunction
+                .explain(&WalkerFailure { cause: FailureCause::Fault(fault), position })])
     })?;
     let energy = if rows[row::LOG_PSI].is_finite() { rows[row::ENERGY] } else { f64::NAN };
     print(

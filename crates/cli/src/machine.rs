@@ -3,17 +3,17 @@
 use std::sync::{Mutex, PoisonError};
 
 use forge_engine::Error;
-use forge_runtime::cluster::Allowance;
+use forge_runtime::cluster::NodeResources;
 use forge_runtime::kernels::{Isa, Kernels};
 
-static ALLOWANCE: Mutex<Allowance> = Mutex::new(Allowance::WHOLE);
+static ALLOWANCE: Mutex<NodeResources> = Mutex::new(NodeResources::WHOLE);
 
 /// This process's part of its node, once the processes there have shared it out.
-pub fn allowance() -> Allowance {
+pub fn allowance() -> NodeResources {
     *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn allow(allowance: Allowance) {
+pub fn allow(allowance: NodeResources) {
     *ALLOWANCE.lock().unwrap_or_else(PoisonError::into_inner) = allowance;
 }
 

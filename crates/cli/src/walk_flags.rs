@@ -3,7 +3,7 @@
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum, value_parser};
 use forge_engine::Program;
-use forge_inference::vmc::{Method, Settings};
+use forge_inference::vmc::{OptimiserKind, VmcSettings};
 
 use super::voice::misused;
 
@@ -56,13 +56,13 @@ enum Optimiser {
     Adam,
 }
 
-pub const DEFAULTS: Settings = Settings {
+pub const DEFAULTS: VmcSettings = VmcSettings {
     walkers: 4096,
     steps: 300,
     measure_steps: 300,
     moves: 10,
     burn_in: 100,
-    optimiser: Method::Sr,
+    optimiser: OptimiserKind::Sr,
     learning_rate: None,
     clip: None,
     seed: 0,
@@ -81,13 +81,18 @@ impl WalkArgs {
     }
 
     /// The flags that were given, over the settings of the run being resumed or else the defaults.
-    pub fn settings(&self, program: &Program, seed: u64, recorded: Option<Settings>) -> Settings {
-        let earlier = recorded.unwrap_or(Settings {
+    pub fn settings(
+        &self,
+        program: &Program,
+        seed: u64,
+        recorded: Option<VmcSettings>,
+    ) -> VmcSettings {
+        let earlier = recorded.unwrap_or(VmcSettings {
             steps: if program.model.params.is_empty() { 0 } else { DEFAULTS.steps },
             measure_steps: self.steps.filter(|&steps| steps > 0).unwrap_or(DEFAULTS.steps),
             ..DEFAULTS
         });
-        Settings {
+        VmcSettings {
             steps: self.steps.unwrap_or(earlier.steps),
             measure_steps: self.measure_steps.unwrap_or(earlier.measure_steps),
             burn_in: self.burn_in.unwrap_or(earlier.burn_in),
@@ -113,13 +118,13 @@ impl StepArgs {
         demand_walkers(program, &flags);
     }
 
-    pub fn over(&self, earlier: Settings) -> Settings {
-        Settings {
+    pub fn over(&self, earlier: VmcSettings) -> VmcSettings {
+        VmcSettings {
             walkers: self.walkers.unwrap_or(earlier.walkers),
             moves: self.moves.unwrap_or(earlier.moves),
             optimiser: self.optimiser.map_or(earlier.optimiser, |chosen| match chosen {
-                Optimiser::Sr => Method::Sr,
-                Optimiser::Adam => Method::Adam,
+                Optimiser::Sr => OptimiserKind::Sr,
+                Optimiser::Adam => OptimiserKind::Adam,
             }),
             learning_rate: self.learning_rate.or(earlier.learning_rate),
             clip: self.clip.or(earlier.clip),

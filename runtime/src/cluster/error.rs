@@ -37,7 +37,7 @@ pub enum Error {
          FORGE_MPI, or use mpirun.",
         file.display()
     )]
-    NotByHand { file: PathBuf },
+    NoManualLaunch { file: PathBuf },
     #[error(
         "cannot listen on {address}: {cause}\n  \
          help: --coordinator-address is an address of process 0's machine, with a free port."

@@ -3,9 +3,9 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use super::mpi::{Abi, Communicator, Library, Link, Mpi};
-use super::tripwire::Tripwire;
-use super::{Allowance, ByHand, Error, Launcher, World};
+use super::mpi::{Abi, Communicator, Intercommunicator, Mpi, MpiLibrary};
+use super::watchdog::SlurmWatchdog;
+use super::{Error, Launcher, ManualLaunch, NodeResources, World};
 
 /// How long a process that has failed waits for the others to end too, before it ends them.
 const GRACE: Duration = Duration::from_secs(2);
@@ -15,69 +15,82 @@ const HEARSAY: Duration = Duration::from_millis(500);
 const COMPLAINT: u8 = u8::MAX;
 
 /// This process's part in an MPI job.
-pub struct Job {
+pub struct MpiJob {
     mpi: &'static Mpi,
     world: Communicator,
     /// Kept for leaving, which a process may do while the others wait for it in `world`.
     exit: Communicator,
-    allowance: Allowance,
-    origin: Origin,
+    node_resources: NodeResources,
+    launch_kind: LaunchKind,
 }
 
-pub(super) enum Origin {
-    Launcher(Option<Tripwire>),
+pub(super) enum LaunchKind {
+    Launcher(Option<SlurmWatchdog>),
     /// Each process has a terminal of its own.
-    Hand,
-    Spawned(Link),
+    Manual,
+    Spawned(Intercommunicator),
     /// This process has spawned the others, and outlasts the job.
-    Host(Link),
+    Spawner(Intercommunicator),
 }
 
 /// Tells an error and ends the process.
-pub type GiveUp = fn(&Error) -> !;
+pub type FatalHandler = fn(&Error) -> !;
 
-impl Job {
+impl MpiJob {
     /// Waits for the launcher's other processes. MPI's waits cannot be broken off, so it is another
-    /// thread that calls `give_up` after `timeout`.
-    pub fn join(launcher: &Launcher, timeout: Duration, give_up: GiveUp) -> Result<Job, Error> {
-        let mpi = initialise(Library::find(&launcher.abis)?, timeout, give_up)?;
+    /// thread that calls `on_fatal` after `timeout`.
+    pub fn join(
+        launcher: &Launcher,
+        timeout: Duration,
+        on_fatal: FatalHandler,
+    ) -> Result<MpiJob, Error> {
+        let mpi = initialise(MpiLibrary::find(&launcher.abis)?, timeout, on_fatal)?;
         let world = mpi.world();
         if world.rank() != launcher.rank || launcher.size.is_some_and(|size| size != world.size()) {
             let (file, found) = (mpi.library.file.clone(), world.size());
             mpi.finalise();
             return Err(Error::WrongLauncher { launcher: launcher.name, file, found });
         }
-        Ok(Job::new(mpi, world, Origin::Launcher(Tripwire::set())))
+        Ok(MpiJob::new(mpi, world, LaunchKind::Launcher(SlurmWatchdog::set())))
     }
 
-    /// Like `join`, with no launcher. `give_up` is also called if a process is lost later.
-    pub fn join_by_hand(launch: &ByHand, timeout: Duration, give_up: GiveUp) -> Result<Job, Error> {
-        let library = Library::find(&[Abi::Mpich, Abi::Standard, Abi::OpenMpi])?;
-        let unfit = Error::NotByHand { file: library.file.clone() };
+    /// Like `join`, with no launcher. `on_fatal` is also called if a process is lost later.
+    pub fn join_manually(
+        launch: &ManualLaunch,
+        timeout: Duration,
+        on_fatal: FatalHandler,
+    ) -> Result<MpiJob, Error> {
+        let library = MpiLibrary::find(&[Abi::Mpich, Abi::Standard, Abi::OpenMpi])?;
+        let unfit = Error::NoManualLaunch { file: library.file.clone() };
         if library.abi == Abi::OpenMpi {
             return Err(unfit);
         }
-        launch.assemble(timeout, give_up)?;
-        let mpi = initialise(library, timeout, give_up)?;
+        launch.assemble(timeout, on_fatal)?;
+        let mpi = initialise(library, timeout, on_fatal)?;
         let world = mpi.world();
         if world.size() != launch.size {
             return Err(unfit);
         }
-        Ok(Job::new(mpi, world, Origin::Hand))
+        Ok(MpiJob::new(mpi, world, LaunchKind::Manual))
     }
 
-    pub(super) fn new(mpi: &'static Mpi, mut world: Communicator, origin: Origin) -> Job {
-        let allowance = Allowance::on(&world.node());
-        world.is_crowded = world.one_from_each(allowance.is_crowded().into()).contains(&1);
-        Job { mpi, exit: world.group(0), world, allowance, origin }
+    pub(super) fn new(
+        mpi: &'static Mpi,
+        mut world: Communicator,
+        launch_kind: LaunchKind,
+    ) -> MpiJob {
+        let node_resources = NodeResources::on(&world.node());
+        world.is_oversubscribed =
+            world.all_gather_word(node_resources.is_oversubscribed().into()).contains(&1);
+        MpiJob { mpi, exit: world.group(0), world, node_resources, launch_kind }
     }
 
     pub fn world(&self) -> &dyn World {
         &self.world
     }
 
-    pub fn allowance(&self) -> Allowance {
-        self.allowance
+    pub fn node_resources(&self) -> NodeResources {
+        self.node_resources
     }
 
     /// Gives the exit status of the whole job, from this process's. The `complaint` of the first
@@ -99,7 +112,9 @@ impl Job {
         let complaint = complaint.map(|text| if is_general { text } else { self.sign(text) });
         let verdict = [&[status], complaint.unwrap_or_default().as_bytes()].concat();
         let verdict = self.exit.broadcast(speaker, verdict);
-        if verdict.len() > 1 && (matches!(self.origin, Origin::Hand) || self.exit.rank() == 0) {
+        if verdict.len() > 1
+            && (matches!(self.launch_kind, LaunchKind::Manual) || self.exit.rank() == 0)
+        {
             tell(&String::from_utf8_lossy(&verdict[1..]));
         }
         self.disband();
@@ -108,11 +123,11 @@ impl Job {
 
     fn disband(self) {
         drop((self.exit, self.world));
-        match self.origin {
-            Origin::Host(link) => return link.cut(),
-            Origin::Spawned(link) => link.cut(),
-            Origin::Launcher(tripwire) => drop(tripwire),
-            Origin::Hand => {}
+        match self.launch_kind {
+            LaunchKind::Spawner(link) => return link.cut(),
+            LaunchKind::Spawned(link) => link.cut(),
+            LaunchKind::Launcher(watchdog) => drop(watchdog),
+            LaunchKind::Manual => {}
         }
         self.mpi.finalise();
     }
@@ -139,11 +154,11 @@ impl Job {
 }
 
 pub(super) fn initialise(
-    library: Library,
+    library: MpiLibrary,
     timeout: Duration,
-    give_up: GiveUp,
+    on_fatal: FatalHandler,
 ) -> Result<&'static Mpi, Error> {
-    let mpi = within(timeout, give_up, || Mpi::initialise(library))??;
+    let mpi = within(timeout, on_fatal, || Mpi::initialise(library))??;
     // The other processes would wait for a thread that has panicked.
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -155,13 +170,13 @@ pub(super) fn initialise(
 
 pub(super) fn within<T>(
     timeout: Duration,
-    give_up: GiveUp,
+    on_fatal: FatalHandler,
     wait: impl FnOnce() -> T,
 ) -> Result<T, Error> {
     let (_waiting, ended) = mpsc::channel::<()>();
     let watch = move || {
         if ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
-            give_up(&Error::Late { waited: timeout });
+            on_fatal(&Error::Late { waited: timeout });
         }
     };
     std::thread::Builder::new().spawn(watch).map_err(Error::System)?;

@@ -1,25 +1,25 @@
 //! The processes of one job, and the few collective operations that forge needs between them.
 
 mod error;
-mod hand;
-mod holdings;
-mod host;
 mod job;
 mod launcher;
+mod manual;
 mod mpi;
 mod node;
+mod ownership;
+mod spawner;
 mod threads;
 mod timed;
-mod tripwire;
 mod values;
+mod watchdog;
 
 pub use error::Error;
-pub use hand::{ByHand, Secret};
-pub use holdings::{Holding, audit};
-pub use host::Host;
-pub use job::Job;
+pub use job::MpiJob;
 pub use launcher::Launcher;
-pub use node::{Allowance, Portion};
+pub use manual::{ManualLaunch, Secret};
+pub use node::{NodeResources, NodeShare};
+pub use ownership::{OwnedRange, check_ownership};
+pub use spawner::Spawner;
 pub use threads::on_threads;
 pub use timed::Timed;
 pub use values::{decode, encode};
@@ -43,18 +43,18 @@ pub trait World: Send + Sync {
     fn all_gather(&self, mine: &[u64], counts: &[usize], all: &mut [u64]);
 
     /// Equally many words from each process, in rank order.
-    fn as_many_from_each(&self, mine: &[u64]) -> Vec<u64> {
+    fn all_gather_equal(&self, mine: &[u64]) -> Vec<u64> {
         let mut all = vec![0; mine.len() * self.size()];
         self.all_gather(mine, &vec![mine.len(); self.size()], &mut all);
         all
     }
 
-    fn one_from_each(&self, mine: u64) -> Vec<u64> {
-        self.as_many_from_each(&[mine])
+    fn all_gather_word(&self, mine: u64) -> Vec<u64> {
+        self.all_gather_equal(&[mine])
     }
 
     /// Fills every process's `words` with the first of those that `holder` has as `mine`.
-    fn words_from(&self, holder: usize, mine: &[u64], words: &mut [u64]) {
+    fn broadcast_words(&self, holder: usize, mine: &[u64], words: &mut [u64]) {
         let mut counts = vec![0; self.size()];
         counts[holder] = words.len();
         self.all_gather(&mine[..counts[self.rank()]], &counts, words);
@@ -71,9 +71,9 @@ pub trait World: Send + Sync {
 }
 
 /// A job of one process.
-pub struct Solo;
+pub struct SingleProcess;
 
-impl World for Solo {
+impl World for SingleProcess {
     fn rank(&self) -> usize {
         0
     }
@@ -95,6 +95,6 @@ impl World for Solo {
     }
 
     fn split(&self, _: usize) -> Box<dyn World> {
-        Box::new(Solo)
+        Box::new(SingleProcess)
     }
 }

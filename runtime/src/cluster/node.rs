@@ -7,49 +7,55 @@ use super::World;
 
 /// A process's place among those that can use the same cores, or the same GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Portion {
-    pub place: usize,
-    pub among: usize,
+pub struct NodeShare {
+    pub index: usize,
+    pub sharers: usize,
 }
 
-impl Portion {
-    pub const WHOLE: Portion = Portion { place: 0, among: 1 };
+impl NodeShare {
+    pub const WHOLE: NodeShare = NodeShare { index: 0, sharers: 1 };
 
     /// This process's run of `count` things. If they are too few, processes take them in turn.
     pub fn of(self, count: usize) -> Range<usize> {
         match count {
             0 => 0..0,
-            _ if count < self.among => self.place % count..self.place % count + 1,
-            _ => self.place * count / self.among..(self.place + 1) * count / self.among,
+            _ if count < self.sharers => self.index % count..self.index % count + 1,
+            _ => self.index * count / self.sharers..(self.index + 1) * count / self.sharers,
         }
     }
 
     /// `node` has the processes on this one's node. Rivals are those whose bit sets meet.
-    fn with_rivals(node: &dyn World, mine: &[u64], meet: fn(&[u64], &[u64]) -> bool) -> Portion {
-        let all = node.as_many_from_each(mine);
-        let rivals = |all: &[u64]| all.chunks(mine.len()).filter(|other| meet(mine, other)).count();
-        Portion { place: rivals(&all[..mine.len() * node.rank()]), among: rivals(&all) }
+    fn among_sharers(
+        node: &dyn World,
+        mine: &[u64],
+        meet: fn(&[u64], &[u64]) -> bool,
+    ) -> NodeShare {
+        let all = node.all_gather_equal(mine);
+        let sharers =
+            |all: &[u64]| all.chunks(mine.len()).filter(|other| meet(mine, other)).count();
+        NodeShare { index: sharers(&all[..mine.len() * node.rank()]), sharers: sharers(&all) }
     }
 }
 
 /// What a process may use of its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Allowance {
+pub struct NodeResources {
     /// Of the cores that it is bound to.
-    pub cores: Portion,
+    pub cores: NodeShare,
     /// Of the GPUs that it can see.
-    pub gpus: Portion,
+    pub gpus: NodeShare,
 }
 
-impl Allowance {
-    pub const WHOLE: Allowance = Allowance { cores: Portion::WHOLE, gpus: Portion::WHOLE };
+impl NodeResources {
+    pub const WHOLE: NodeResources =
+        NodeResources { cores: NodeShare::WHOLE, gpus: NodeShare::WHOLE };
 
-    pub(super) fn on(node: &dyn World) -> Allowance {
+    pub(super) fn on(node: &dyn World) -> NodeResources {
         let visible = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or_default();
         let visible: [u64; 4] = bytemuck::cast(*blake3::hash(visible.as_bytes()).as_bytes());
-        Allowance {
-            cores: Portion::with_rivals(node, &affinity(), overlap),
-            gpus: Portion::with_rivals(node, &visible, |mine, other| mine == other),
+        NodeResources {
+            cores: NodeShare::among_sharers(node, &affinity(), overlap),
+            gpus: NodeShare::among_sharers(node, &visible, |mine, other| mine == other),
         }
     }
 
@@ -57,8 +63,8 @@ impl Allowance {
         self.cores.of(bound_cores()).len()
     }
 
-    pub(super) fn is_crowded(self) -> bool {
-        self.cores.among > bound_cores()
+    pub(super) fn is_oversubscribed(self) -> bool {
+        self.cores.sharers > bound_cores()
     }
 }
 
@@ -88,7 +94,7 @@ mod tests {
 
     #[test]
     fn things_are_shared_out_whole_or_else_in_turn() {
-        let runs = |count| [0, 1, 2].map(|place| Portion { place, among: 3 }.of(count));
+        let runs = |count| [0, 1, 2].map(|index| NodeShare { index, sharers: 3 }.of(count));
         assert_eq!(runs(8), [0..2, 2..5, 5..8]);
         assert_eq!(runs(2), [0..1, 1..2, 0..1]);
         assert_eq!(runs(0), [0..0, 0..0, 0..0]);
@@ -98,8 +104,8 @@ mod tests {
     fn only_processes_bound_to_the_same_cores_share_them() {
         let masks = [0x0f, 0xf0, 0x0f, 0x100];
         let shares =
-            on_threads(4, |node| Portion::with_rivals(node, &[masks[node.rank()]], overlap));
-        let share = |place, among| Portion { place, among };
+            on_threads(4, |node| NodeShare::among_sharers(node, &[masks[node.rank()]], overlap));
+        let share = |index, sharers| NodeShare { index, sharers };
         assert_eq!(shares, [share(0, 2), share(0, 1), share(1, 2), share(0, 1)]);
     }
 }

@@ -6,28 +6,28 @@ use super::World;
 
 /// Runs `work` as each of `size` processes, and gives the results in rank order.
 pub fn on_threads<T: Send>(size: usize, work: impl Fn(&dyn World) -> T + Sync) -> Vec<T> {
-    let (table, work) = (Table::new(size), &work);
+    let (table, work) = (Mailboxes::new(size), &work);
     std::thread::scope(|scope| {
-        let seats = (0..size).map(|rank| Seat { rank, table: Arc::clone(&table) });
+        let seats = (0..size).map(|rank| ThreadRank { rank, table: Arc::clone(&table) });
         let threads: Vec<_> = seats.map(|seat| scope.spawn(move || work(&seat))).collect();
         threads.into_iter().map(|thread| thread.join().expect("the work does not panic")).collect()
     })
 }
 
-struct Seat {
+struct ThreadRank {
     rank: usize,
-    table: Arc<Table>,
+    table: Arc<Mailboxes>,
 }
 
-struct Table {
+struct Mailboxes {
     barrier: Barrier,
     bytes: Mutex<Vec<Vec<u8>>>,
-    tables: Mutex<Vec<Option<Arc<Table>>>>,
+    tables: Mutex<Vec<Option<Arc<Mailboxes>>>>,
 }
 
-impl Table {
-    fn new(size: usize) -> Arc<Table> {
-        Arc::new(Table {
+impl Mailboxes {
+    fn new(size: usize) -> Arc<Mailboxes> {
+        Arc::new(Mailboxes {
             barrier: Barrier::new(size),
             bytes: Mutex::new(vec![Vec::new(); size]),
             tables: Mutex::new(vec![None; size]),
@@ -35,7 +35,7 @@ impl Table {
     }
 }
 
-impl Seat {
+impl ThreadRank {
     /// Lays one item on the table, and takes a copy of everyone's.
     fn exchange<T: Clone>(&self, items: &Mutex<Vec<T>>, mine: T) -> Vec<T> {
         let items = || items.lock().expect("no thread panics with the lock");
@@ -51,7 +51,7 @@ impl Seat {
     }
 }
 
-impl World for Seat {
+impl World for ThreadRank {
     fn rank(&self) -> usize {
         self.rank
     }
@@ -78,8 +78,8 @@ impl World for Seat {
         let groups = self.share(&group.to_le_bytes());
         let peers: Vec<usize> =
             (0..groups.len()).filter(|&rank| groups[rank] == groups[self.rank]).collect();
-        let offered = self.exchange(&self.table.tables, Some(Table::new(peers.len())));
+        let offered = self.exchange(&self.table.tables, Some(Mailboxes::new(peers.len())));
         let table = offered[peers[0]].clone().expect("every thread offers a table");
-        Box::new(Seat { rank: peers.partition_point(|&peer| peer < self.rank), table })
+        Box::new(ThreadRank { rank: peers.partition_point(|&peer| peer < self.rank), table })
     }
 }

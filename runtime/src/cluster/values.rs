@@ -15,12 +15,12 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
 
 impl dyn World + '_ {
     /// Gives process 0 each process's value in rank order, and the others nothing.
-    pub fn collect<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Vec<T> {
+    pub fn gather_values<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Vec<T> {
         self.gather(&encode(mine)).iter().map(|bytes| decode(bytes)).collect()
     }
 
     /// Gives every process the value of process 0. What the others pass is ignored.
-    pub fn first<T: Serialize + DeserializeOwned>(&self, mine: T) -> T {
+    pub fn broadcast_value<T: Serialize + DeserializeOwned>(&self, mine: T) -> T {
         match (self.size(), self.rank()) {
             (1, _) => {}
             (_, 0) => drop(self.broadcast(0, encode(&mine))),

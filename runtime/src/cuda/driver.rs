@@ -42,7 +42,7 @@ fn while_(doing: &'static str) -> impl Fn(DriverError) -> Error {
 }
 
 /// The driver itself honours `CUDA_VISIBLE_DEVICES`.
-pub fn open(share: crate::cluster::Portion, most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
+pub fn open(share: crate::cluster::NodeShare, most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
     // SAFETY: this only opens the system's library. Any other call would panic without it.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::NoDriver);

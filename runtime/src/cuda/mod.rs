@@ -96,7 +96,7 @@ pub fn backend() -> &'static str {
 }
 
 /// The first `most` of the GPUs that this process may use; there is at least one.
-pub fn open(share: crate::cluster::Portion, most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
+pub fn open(share: crate::cluster::NodeShare, most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
     match std::env::var_os(emulator::VARIABLE) {
         Some(setting) => {
             let mut all = emulator::open(&setting.to_string_lossy(), usize::MAX)?;

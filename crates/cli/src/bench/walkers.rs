@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use forge_engine::Error;
 use forge_engine::Program;
 use forge_engine::wavefunction::TrialWavefunction;
-use forge_inference::vmc::{Ensemble, Settings, State};
+use forge_inference::vmc::{Ensemble, VmcSettings, VmcState};
 use forge_runtime::kernels::Kernels;
 use serde_json::json;
 
@@ -32,13 +32,14 @@ pub fn bench(
     (args, (selector, cluster, kernels)): (&StepArgs, (Selector, &Cluster, Kernels)),
     (format, compile_seconds): (Format, f64),
 ) -> Result<ExitCode, Error> {
-    let settings = Settings { steps: u64::from(u32::MAX), burn_in: BURN_IN, ..args.over(DEFAULTS) };
+    let settings =
+        VmcSettings { steps: u64::from(u32::MAX), burn_in: BURN_IN, ..args.over(DEFAULTS) };
     let Placed { layout, report, backend } =
         place(&mut wavefunction, selector, (cluster.world, program), kernels, settings.walkers)?;
     backend.warn();
     let explain = |breakdown| program.fail(&[wavefunction.explain(&breakdown)]);
     let mut ensemble = Ensemble::new(&wavefunction, settings.walkers, layout).map_err(explain)?;
-    let mut state = State::new(&mut ensemble, &settings).map_err(explain)?;
+    let mut state = VmcState::new(&mut ensemble, &settings).map_err(explain)?;
     let mut step = |_| {
         let began = Instant::now();
         state.advance(&mut ensemble, &settings).map(|_| began.elapsed()).map_err(explain)

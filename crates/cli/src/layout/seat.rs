@@ -38,7 +38,7 @@ pub struct Seat<'w> {
 
 /// The least of each number over the processes.
 pub fn least<const N: usize>(world: &dyn World, mine: [usize; N]) -> [usize; N] {
-    let all = world.as_many_from_each(&mine.map(|n| n as u64));
+    let all = world.all_gather_equal(&mine.map(|n| n as u64));
     std::array::from_fn(|at| all[at..].iter().step_by(N).fold(mine[at], |m, &n| m.min(n as usize)))
 }
 

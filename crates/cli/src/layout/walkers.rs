@@ -9,7 +9,7 @@ use forge_engine::mesh::walkers_gain_from_a_gpu;
 use forge_engine::run::ShardReport;
 use forge_engine::wavefunction::TrialWavefunction;
 use forge_front::source::Sources;
-use forge_inference::vmc::{BLOCK, Layout, Quantity, Wavefunction};
+use forge_inference::vmc::{BLOCK, Quantity, WalkerPlacement, Wavefunction};
 use forge_runtime::cluster::World;
 use forge_runtime::cuda;
 use forge_runtime::kernels::Kernels;
@@ -23,7 +23,7 @@ use crate::voice::note;
 const MOST_NUMBERS: usize = 1 << 32;
 
 pub struct Placed<'w> {
-    pub layout: Layout<'w>,
+    pub layout: WalkerPlacement<'w>,
     pub report: ShardReport,
     pub backend: Reason,
 }
@@ -96,10 +96,10 @@ pub fn place<'w>(
         .map_err(|error| Error::diagnosed(&[error], &Sources::default()))?;
     let (found, mut backend) = choose(wavefunction, &mut selector, world, walkers)?;
     let mut layout =
-        Layout { world, devices: selector.hardware.devices(), threads: cores(), kernels };
+        WalkerPlacement { world, devices: selector.hardware.devices(), threads: cores(), kernels };
     let (mut gpus, mut passes_on_host) = (Vec::new(), Vec::new());
     if !found.is_empty() {
-        let on_gpus = Layout { devices: found.len(), threads: found.len(), ..layout };
+        let on_gpus = WalkerPlacement { devices: found.len(), threads: found.len(), ..layout };
         let blocks = Vec::from_iter(on_gpus.shares(walkers).iter().map(|own| own.div_ceil(BLOCK)));
         let (names, reasons) =
             (found.iter().map(|gpu| gpu.name().into()).collect(), on_host(wavefunction)?);
@@ -119,7 +119,7 @@ pub fn place<'w>(
         note(format_args!("note: the walkers stay on the host, since {why}"));
     }
     warn_of_idle(world.size().saturating_sub(walkers.div_ceil(BLOCK)), "more --walkers");
-    let shares = world.collect(&layout.shares(walkers)).concat();
+    let shares = world.gather_values(&layout.shares(walkers)).concat();
     let report = ShardReport {
         backend: if gpus.is_empty() { "cpu" } else { cuda::backend() }.into(),
         backend_reason: backend.text.clone(),

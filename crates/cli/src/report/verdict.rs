@@ -1,7 +1,7 @@
 //! Whether to believe a fit, in plain words.
 
 use forge_engine::run::Manifest;
-use forge_inference::statistics::{Concern, MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Summary};
+use forge_inference::statistics::{MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Summary, WarningCode};
 use serde_json::{Value, json};
 
 use super::grouped;
@@ -25,7 +25,7 @@ pub fn verdict(manifest: &Manifest, summary: &Summary, misfits: &[String]) -> Va
     let totals = summary.totals;
     let (level, headline, text) = match () {
         _ if let Some(failure) = &manifest.failure => ("bad", "This run failed", format!("It ended early, because {failure}.")),
-        _ if has(Concern::Stuck) || highest_r_hat(summary) > GRAVE_R_HAT => (
+        _ if has(WarningCode::Stuck) || highest_r_hat(summary) > GRAVE_R_HAT => (
             "bad",
             "Do not rely on this fit",
             "The chains do not agree with one another, so these estimates may be far from the model's answer.".into(),

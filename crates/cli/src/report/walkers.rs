@@ -5,8 +5,8 @@ use std::path::Path;
 use forge_engine::Error;
 use forge_engine::run::walkers::Report;
 use forge_engine::run::{Column, Manifest, read_sources};
-use forge_inference::statistics::Concern;
-use forge_inference::vmc::Settings;
+use forge_inference::statistics::WarningCode;
+use forge_inference::vmc::VmcSettings;
 use serde_json::{Value, json};
 
 use super::{duration, failure, grouped, setting};
@@ -14,7 +14,7 @@ use crate::plot::energy;
 use crate::summary::walkers::so_far;
 use crate::text::{printable, rounded, with_error};
 
-pub fn page(folder: &Path, manifest: &Manifest<Settings>) -> Result<Value, Error> {
+pub fn page(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<Value, Error> {
     let report = so_far(folder, manifest)?;
     let Report { settings, summary, history, .. } = &report;
     let parameters = report.parameters.iter().flat_map(|(variable, values)| {
@@ -52,9 +52,10 @@ pub fn page(folder: &Path, manifest: &Manifest<Settings>) -> Result<Value, Error
     }))
 }
 
-fn verdict(manifest: &Manifest<Settings>, report: &Report) -> Value {
+fn verdict(manifest: &Manifest<VmcSettings>, report: &Report) -> Value {
     let warnings = &report.summary.warnings;
-    let is_grave = warnings.iter().any(|one| matches!(one.code, Concern::Kink | Concern::Unbound));
+    let is_grave =
+        warnings.iter().any(|one| matches!(one.code, WarningCode::Kink | WarningCode::Unbound));
     let (level, headline, text) = if let Some(failure) = &manifest.failure {
         ("bad", "This run failed", format!("It ended early: {failure}."))
     } else if is_grave {

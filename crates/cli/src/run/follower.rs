@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use forge_engine::Error;
 use forge_engine::run::{Stop, store_hand_over};
-use forge_runtime::cluster::{Host, Job, Timed};
+use forge_runtime::cluster::{MpiJob, Spawner, Timed};
 
 use super::RunArgs;
 use crate::cluster::{Cluster, give_up, serve};
@@ -23,13 +23,13 @@ pub fn follow(course: &Course, args: &RunArgs, work: Work) -> Result<ExitCode, E
     // From the start, so that a request to stop is neither fatal nor lost between stages.
     signals::respond(Response::RequestStop);
     let (follower, timeout) = (Follower { args, work }, args.cluster.timeout());
-    let join_host = || Host::join(timeout, give_up).unwrap_or_else(|error| give_up(&error));
+    let join_host = || Spawner::join(timeout, give_up).unwrap_or_else(|error| give_up(&error));
     match course.role {
         Role::Launched => drop(follower.stage(args.cluster.job(None), course, None)),
         Role::Spawned => drop(follower.stage(Some(join_host()), course, None)),
         Role::Trial => drop(join_host().leave(0, None, |_| ())),
         Role::Host => {
-            let mut host = Host::open(timeout, give_up).unwrap_or_else(|error| give_up(&error));
+            let mut host = Spawner::open(timeout, give_up).unwrap_or_else(|error| give_up(&error));
             if let Err(failure) = follower.host(&mut host, course.clone()) {
                 crate::failure::report(failure);
                 News::Ended(1).send();
@@ -46,7 +46,7 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    fn host(&self, host: &mut Host, mut course: Course) -> Result<(), Error> {
+    fn host(&self, host: &mut Spawner, mut course: Course) -> Result<(), Error> {
         if course.processes == 1 {
             host.spawn(1, &command(&course, Role::Trial)?)?.leave(0, None, |_| ());
         }
@@ -75,7 +75,7 @@ impl Follower<'_> {
     /// Does one stage. Process 0 sends the news of it, and gets the next, if there is one.
     fn stage(
         &self,
-        job: Option<Job>,
+        job: Option<MpiJob>,
         course: &Course,
         hand_over: Option<&HandOver>,
     ) -> Option<Course> {

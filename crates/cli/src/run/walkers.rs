@@ -7,7 +7,7 @@ use forge_engine::Error as Failure;
 use forge_engine::Program;
 use forge_engine::run::walkers::{self, Event, Outcome, PARAMETERS};
 use forge_engine::run::{Error, Options};
-use forge_inference::vmc::{Phase, Settings};
+use forge_inference::vmc::{VmcPhase, VmcSettings};
 use indicatif::ProgressBar;
 
 use super::{Out, RunArgs, begin, progress, random_seed, recorded, stopped, tell};
@@ -28,7 +28,7 @@ pub fn run(
     let (kernels, mut selector) = (cluster.kernels()?, args.layout.for_walkers()?);
     let (settings, began_on) = cluster.decide(|| {
         keep_the_start(args)?;
-        let (recorded, began_on) = recorded::<Settings>(args)?.unzip();
+        let (recorded, began_on) = recorded::<VmcSettings>(args)?.unzip();
         let seed = args.seed.or(recorded.as_ref().map(|recorded| recorded.seed));
         Ok((args.walk.settings(program, seed.unwrap_or_else(random_seed), recorded), began_on))
     })?;
@@ -76,7 +76,8 @@ pub fn run(
         Ok(Outcome::Finished(None)) => Ok(ExitCode::SUCCESS),
         Ok(Outcome::Finished(Some(report))) => {
             let status = show(&report, false);
-            let (Settings { steps, measure_steps, seed, .. }, seconds) = (settings, report.seconds);
+            let (VmcSettings { steps, measure_steps, seed, .. }, seconds) =
+                (settings, report.seconds);
             note(format_args!(
                 "{steps} + {measure_steps} steps in {seconds:.2} s with seed {seed}, saved in {}",
                 out.display()
@@ -106,7 +107,7 @@ fn keep_the_start(args: &RunArgs) -> Result<(), Failure> {
     Ok(())
 }
 
-fn observer(settings: &Settings, cluster: &Cluster) -> impl FnMut(Event) {
+fn observer(settings: &VmcSettings, cluster: &Cluster) -> impl FnMut(Event) {
     let (all, stage) = (settings.all_steps(), cluster.stage);
     let bar = if cluster.world.rank() == 0 { progress::bar(all) } else { ProgressBar::hidden() };
     move |event| match event {
@@ -120,7 +121,11 @@ fn observer(settings: &Settings, cluster: &Cluster) -> impl FnMut(Event) {
         Event::Progress { .. } if bar.is_hidden() => {}
         Event::Progress { row: None, .. } => bar.set_prefix("burning in"),
         Event::Progress { steps, row: Some(row) } => {
-            bar.set_prefix(if row.phase == Phase::Optimise { "optimising" } else { " measuring" });
+            bar.set_prefix(if row.phase == VmcPhase::Optimise {
+                "optimising"
+            } else {
+                " measuring"
+            });
             bar.set_message(format!(
                 "energy {:.5}, variance {:.2e}, acceptance {:.2}",
                 row.energy, row.variance, row.acceptance

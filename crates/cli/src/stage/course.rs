@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use forge_runtime::cluster::Holding;
+use forge_runtime::cluster::OwnedRange;
 use serde::{Deserialize, Serialize};
 
 use super::policy::Policy;
@@ -24,7 +24,7 @@ pub struct Course {
     /// Whether an earlier stage has taken the folder.
     pub is_sequel: bool,
     /// What the last stage's processes held between them.
-    pub held: Vec<Holding>,
+    pub held: Vec<OwnedRange>,
     pub out: PathBuf,
     pub deadline: Option<SystemTime>,
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 pub use course::{Course, News, Role};
 use forge_engine::Error;
 use forge_engine::run::Stop;
-use forge_runtime::cluster::{self, Holding, Timed, World};
+use forge_runtime::cluster::{self, OwnedRange, Timed, World};
 pub use policy::{Bounds, Policy};
 
 use super::voice::note;
@@ -42,9 +42,9 @@ impl<'a> Stage<'a> {
 
     /// Verifies that each `crew` of processes holds everything once, and that it is what the last
     /// stage held. Every process calls it.
-    pub fn verify(&self, crew: usize, holdings: &[Holding]) -> Result<Vec<Holding>, Error> {
+    pub fn verify(&self, crew: usize, holdings: &[OwnedRange]) -> Result<Vec<OwnedRange>, Error> {
         let fail = |fault: String| Error::of(format!("after a change of processes, {fault}"));
-        let held = cluster::audit(self.world, crew, holdings).map_err(|axis| {
+        let held = cluster::check_ownership(self.world, crew, holdings).map_err(|axis| {
             fail(format!("they do not hold each of {axis} exactly once, so forge has a bug"))
         })?;
         let earlier = std::mem::replace(&mut self.course.borrow_mut().held, held.clone());
@@ -55,8 +55,8 @@ impl<'a> Stage<'a> {
     }
 
     /// Every process calls it just before the work, with what has been verified.
-    pub fn begin(&self, held: &[Holding]) {
-        for Holding { axis, length, checksum, .. } in held {
+    pub fn begin(&self, held: &[OwnedRange]) {
+        for OwnedRange { axis, length, checksum, .. } in held {
             note(format_args!("{axis}: each of {length} is held exactly once ({checksum:016x})"));
         }
         self.began.set((Instant::now(), self.world.waited()));
@@ -73,7 +73,7 @@ impl<'a> Stage<'a> {
     pub fn next(&self) -> Option<Course> {
         let (began, waited) = self.began.get();
         let waiting = (self.world.waited() - waited).div_duration_f64(began.elapsed());
-        let (size, all) = (self.world.size(), self.world.one_from_each(waiting.to_bits()));
+        let (size, all) = (self.world.size(), self.world.all_gather_word(waiting.to_bits()));
         let computing = 1.0 - all.into_iter().map(f64::from_bits).sum::<f64>() / size as f64;
         let iteration = self.paused_at.get()?;
         let next = self.course.borrow().next(iteration, computing);

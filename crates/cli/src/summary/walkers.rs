@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use forge_engine::Error;
 use forge_engine::run::walkers::{Report, report_folder};
 use forge_engine::run::{Column, Manifest};
-use forge_inference::vmc::Settings;
+use forge_inference::vmc::VmcSettings;
 
 use super::warn;
 use crate::flags::Format;
@@ -21,7 +21,7 @@ const FIRST_FEW: usize = 3;
 /// `forge summary`.
 pub fn summary(
     folder: &Path,
-    manifest: &Manifest<Settings>,
+    manifest: &Manifest<VmcSettings>,
     format: Format,
     all: bool,
 ) -> Result<ExitCode, Error> {
@@ -45,7 +45,7 @@ pub fn summary(
 }
 
 /// What a run had found at its last checkpoint.
-pub fn so_far(folder: &Path, manifest: &Manifest<Settings>) -> Result<Report, Error> {
+pub fn so_far(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<Report, Error> {
     let report = report_folder(folder, manifest).map_err(|error| Error::of_run(&error))?;
     report.ok_or_else(|| {
         Error::of("the run has no checkpoint yet; its trace.csv has each step so far")

@@ -81,10 +81,10 @@ impl Environment<'_> {
         let (world, (first, words)) =
             (self.peers.ok_or(Fault::Memory)?.world(), self.dataset.words(data));
         let mine = offset.checked_sub(first).and_then(|at| words.get(at..)).unwrap_or_default();
-        let offers = world.one_from_each(mine.len().min(PAGE_WORDS) as u64);
+        let offers = world.all_gather_word(mine.len().min(PAGE_WORDS) as u64);
         let holder = offers.iter().rposition(|&words| words > 0).expect("every row is held");
         let mut page = vec![0; offers[holder] as usize];
-        world.words_from(holder, mine, &mut page);
+        world.broadcast_words(holder, mine, &mut page);
         Ok(page)
     }
 }

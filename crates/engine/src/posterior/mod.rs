@@ -16,7 +16,7 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, Model};
 use forge_front::shard;
 use forge_inference::density::{Density, Evaluator, Fault, Variable};
-use forge_runtime::cluster::Holding;
+use forge_runtime::cluster::OwnedRange;
 use forge_runtime::cuda::Gpu;
 use forge_runtime::execute::Peers;
 use forge_runtime::kernels::Kernels;
@@ -201,7 +201,7 @@ impl<'a> Posterior<'a> {
     }
 
     /// By row axis.
-    pub fn owned_ranges(&self) -> Vec<Holding> {
+    pub fn owned_ranges(&self) -> Vec<OwnedRange> {
         let Environment { model, dataset, .. } = self.bound.env;
         let axes = shard::row_axes(model).into_iter().zip(self.cost().axes);
         let holdings = axes.map(|(size, axis)| {
@@ -216,7 +216,7 @@ impl<'a> Posterior<'a> {
                 (rows.start * width..rows.end * width).map(term)
             });
             let checksum = terms.fold(0, u64::wrapping_add);
-            Holding { axis: model.describe_size(&size), length, rows, checksum }
+            OwnedRange { axis: model.describe_size(&size), length, rows, checksum }
         });
         holdings.collect()
     }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use forge_inference::density::{Density, Fault};
 use forge_inference::nuts::{Chain, ChainState};
-use forge_inference::statistics::{Batches, Totals};
+use forge_inference::statistics::{BatchMeans, Totals};
 use forge_runtime::cluster::{World, decode, encode};
 use forge_runtime::execute::Peers;
 use serde::{Deserialize, Serialize};
@@ -88,7 +88,7 @@ struct News {
 #[derive(Clone, Serialize, Deserialize)]
 struct Carried {
     state: ChainState,
-    unkept: Batches,
+    unkept: BatchMeans,
 }
 
 impl Carried {

@@ -71,7 +71,7 @@ fn conduct(
         earlier_seconds: 0.0,
         synced: false,
     };
-    match run.folder.survey::<_, forge_inference::vmc::Settings, _>(&run.manifest, options)? {
+    match run.folder.survey::<_, forge_inference::vmc::VmcSettings, _>(&run.manifest, options)? {
         Start::From(how, checkpoint) if how.is_idle() => return run.review(&checkpoint, observe),
         Start::From(how, checkpoint) => run.resume(checkpoint, &how, observe)?,
         Start::Afresh(old) => run.begin(&old, provenance, observe)?,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use forge_inference::density::Fault;
 use forge_inference::nuts::START_ATTEMPTS;
-use forge_inference::vmc::Breakdown;
+use forge_inference::vmc::WalkerFailure;
 use serde::{Deserialize, Serialize};
 
 /// An evaluation that the compiler can repeat in order to explain it.
@@ -40,7 +40,7 @@ pub enum Error {
     )]
     Improper { chain: usize, variable: Option<String> },
     #[error("{}", .0.cause)]
-    Walkers(Breakdown),
+    Walkers(WalkerFailure),
     #[error("forge has a bug: the processes do not hold every walker exactly once")]
     Misplaced,
     /// `sample` gives an outcome in its place.
@@ -77,8 +77,8 @@ pub enum Error {
     Thread(io::Error),
 }
 
-impl From<Breakdown> for Error {
-    fn from(breakdown: Breakdown) -> Error {
+impl From<WalkerFailure> for Error {
+    fn from(breakdown: WalkerFailure) -> Error {
         Error::Walkers(breakdown)
     }
 }

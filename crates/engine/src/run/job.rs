@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use forge_inference::density::{Density, Evaluator, Fault, Query, Variable};
-use forge_inference::nuts::{Breakdown, Chain, ChainState, Request, Transition};
-use forge_inference::statistics::{Batches, Totals};
+use forge_inference::nuts::{Chain, ChainFailure, ChainState, GradientRequest, Transition};
+use forge_inference::statistics::{BatchMeans, Totals};
 
 use super::chain_file::ChainFile;
 use super::checkpoint::SavedChain;
@@ -80,14 +80,14 @@ pub struct Job {
     /// A copy of the file's rows, where they are few enough to keep for the summary.
     pub kept: Option<Block>,
     /// What it remembers of the parameters that are not in the file.
-    pub unkept: Batches,
+    pub unkept: BatchMeans,
     /// Failed in the trajectory under way. They count when it ends, since a restart repeats it.
     failed_solves: u64,
 }
 
 impl Job {
     pub fn new(index: usize, state: ChainState, totals: Totals, file: ChainFile) -> Job {
-        let (chain, unkept) = (Chain::new(state), Batches::default());
+        let (chain, unkept) = (Chain::new(state), BatchMeans::default());
         Job { index, chain, totals, file, kept: None, unkept, failed_solves: 0 }
     }
 
@@ -122,7 +122,7 @@ impl Job {
             if should_give_up() {
                 return Err(Error::Interrupted);
             }
-            let Request { position, .. } = self.chain.request();
+            let GradientRequest { position, .. } = self.chain.request();
             let overlaid = device.evaluator.start(position);
             overlaid.map_err(|fault| self.fault_at_request(fault, Activity::Start))?;
             let answer = self.ask(device);
@@ -148,7 +148,7 @@ impl Job {
                 job.proceed(answer, plan, device)?;
             } else {
                 let queries = jobs.iter_mut().filter(|job| is_due(job)).map(|job| {
-                    let Request { position, gradient, .. } = job.chain.request();
+                    let GradientRequest { position, gradient, .. } = job.chain.request();
                     Query::new(position, gradient)
                 });
                 let mut queries: Vec<Query> = queries.collect();
@@ -174,7 +174,7 @@ impl Job {
 
     #[inline]
     fn ask(&mut self, device: &mut Device) -> Result<f64, Fault> {
-        let Request { position, gradient, .. } = self.chain.request();
+        let GradientRequest { position, gradient, .. } = self.chain.request();
         device.evaluator.gradient(position, gradient)
     }
 
@@ -204,10 +204,10 @@ impl Job {
         let log_density =
             log_density.map_err(|fault| self.fault_at_request(fault, Activity::Gradient))?;
         self.chain.feed(log_density).map_err(|breakdown| match breakdown {
-            Breakdown::NoStart => {
+            ChainFailure::NoStart => {
                 Error::NoStart(self.site(self.chain.state().position(), Activity::Gradient))
             }
-            Breakdown::Runaway { coordinate } => Error::Improper {
+            ChainFailure::Runaway { coordinate } => Error::Improper {
                 chain: self.index + 1,
                 variable: parameter_at(coordinate, plan.target, device),
             },

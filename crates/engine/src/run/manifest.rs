@@ -132,7 +132,7 @@ impl<S: Recipe> Manifest<S> {
                 return Err(Error::Newer { path, found, known: VERSION });
             }
             Ok(Format { format, .. }) if format == S::FORMAT => {}
-            Ok(Format { format, .. }) if format == vmc::Settings::FORMAT => {
+            Ok(Format { format, .. }) if format == vmc::VmcSettings::FORMAT => {
                 return Err(Error::OtherKind { folder: folder.into(), kind: "a walker model" });
             }
             Ok(Format { format, .. }) if format == Settings::FORMAT => {

@@ -6,7 +6,7 @@ use std::thread;
 
 use forge_inference::density::Variable;
 use forge_inference::statistics::{
-    BatchEstimator, Batches, ChainSummary, Estimates, Estimator, MAX_R_HAT, MIN_ESS_PER_CHAIN,
+    BatchEstimator, BatchMeans, ChainSummary, Estimates, Estimator, MAX_R_HAT, MIN_ESS_PER_CHAIN,
     Summary, Totals, VariableSummary, energy_bfmi, is_constant, warnings,
 };
 
@@ -34,7 +34,7 @@ pub(super) struct Subject<'a> {
     /// Each chain at the last checkpoint, if there has been one.
     pub saved: &'a [SavedChain],
     /// What each chain remembers of the parameters that were not kept, if anything.
-    pub unkept: Vec<&'a Batches>,
+    pub unkept: Vec<&'a BatchMeans>,
     pub seconds: f64,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Subject<'a> {
     pub fn of(
         manifest: &'a Manifest,
         checkpoint: Option<&'a Checkpoint>,
-        unkept: impl IntoIterator<Item = &'a Batches>,
+        unkept: impl IntoIterator<Item = &'a BatchMeans>,
     ) -> Self {
         Subject {
             settings: &manifest.settings,
@@ -137,7 +137,7 @@ fn doubtful_unkept(
     threads: usize,
 ) -> Result<Vec<VariableSummary>, Error> {
     let chains = cut.chains.iter().filter_map(|&chain| subject.unkept.get(chain).copied());
-    let chains: Vec<&Batches> = chains.collect();
+    let chains: Vec<&BatchMeans> = chains.collect();
     let needed = MIN_ESS_PER_CHAIN * cut.chains.len() as f64;
     let (mut doubtful, mut first) = (Vec::new(), 0);
     for (variable, slots) in unkept::parameters(subject.variables, &subject.settings.keep) {

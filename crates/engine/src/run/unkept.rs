@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use forge_inference::density::Variable;
-use forge_inference::statistics::Batches;
+use forge_inference::statistics::BatchMeans;
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::Sealed;
@@ -34,7 +34,7 @@ pub fn parameters<'a>(
 #[derive(Serialize, Deserialize)]
 struct Unkept<'a> {
     fingerprint: [u8; 32],
-    chains: Vec<Cow<'a, Batches>>,
+    chains: Vec<Cow<'a, BatchMeans>>,
 }
 
 impl Sealed for Unkept<'_> {
@@ -52,7 +52,7 @@ impl Sealed for Unkept<'_> {
 }
 
 /// One for each chain, or none if there is no such file.
-pub fn read(file: PathBuf, manifest: &Manifest) -> Result<Vec<Batches>, Error> {
+pub fn read(file: PathBuf, manifest: &Manifest) -> Result<Vec<BatchMeans>, Error> {
     if manifest.settings.keep.is_empty() {
         return Ok(Vec::new());
     }
@@ -64,7 +64,7 @@ pub fn read(file: PathBuf, manifest: &Manifest) -> Result<Vec<Batches>, Error> {
 pub fn write<'a>(
     folder: &Folder,
     manifest: &Manifest,
-    chains: impl Iterator<Item = &'a Batches>,
+    chains: impl Iterator<Item = &'a BatchMeans>,
     durability: Durability,
 ) -> Result<(), Error> {
     let chains: Vec<_> = chains.map(Cow::Borrowed).collect();

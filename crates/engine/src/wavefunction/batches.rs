@@ -1,7 +1,7 @@
 //! Evaluates blocks of walkers, by machine code or on a GPU.
 
 use forge_inference::density::Fault;
-use forge_inference::vmc::{BLOCK, Evaluator, Quantity, Wavefunction};
+use forge_inference::vmc::{BLOCK, Quantity, WalkerEvaluator, Wavefunction};
 use forge_runtime::cuda::{Gpu, Group};
 use forge_runtime::execute::{Instance, Share, ThreadPool, run_together};
 
@@ -129,7 +129,7 @@ impl Drop for Batches<'_, '_> {
     }
 }
 
-impl Evaluator for Batches<'_, '_> {
+impl WalkerEvaluator for Batches<'_, '_> {
     fn lanes(&self) -> usize {
         self.lanes
     }

@@ -7,7 +7,7 @@ use forge_compiler::lower::{Lowering, Space};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Particles, VmcProblem};
 use forge_inference::density::Variable;
-use forge_inference::vmc::audit::{Coordinate, Exchange, Fermions, Group};
+use forge_inference::vmc::audit::{Coordinate, Exchange, Fermions, ParticleGroup};
 
 use crate::bind::BoundModel;
 use crate::explain;
@@ -98,7 +98,10 @@ struct Response {
 
 /// The sets of three or more that could trade places. `None` if trading their coordinates does not
 /// bring that about.
-fn electrons(count: usize, positions: &mut Positions) -> Result<Option<Vec<Group>>, Diagnostic> {
+fn electrons(
+    count: usize,
+    positions: &mut Positions,
+) -> Result<Option<Vec<ParticleGroup>>, Diagnostic> {
     let mut sets = Vec::new();
     for mut rows in trace(count, positions)? {
         // A row that never moves is a fixed charge, or the electron that the others are measured from.
@@ -112,7 +115,7 @@ fn electrons(count: usize, positions: &mut Positions) -> Result<Option<Vec<Group
             if alike.len() < 3 {
                 continue;
             }
-            let set: Group = alike.iter().map(|row| row.coordinates(&alike[0])).collect();
+            let set: ParticleGroup = alike.iter().map(|row| row.coordinates(&alike[0])).collect();
             for other in 1..set.len() {
                 let rows = [&alike[0], &alike[other]];
                 if !trade_places(rows, [&set[0], &set[other]], count, positions)? {

@@ -3,7 +3,7 @@
 use std::iter::repeat_n;
 
 use forge_inference::density::Fault;
-use forge_inference::vmc::{BLOCK, Breakdown, Evaluator, Quantity, Wavefunction, row};
+use forge_inference::vmc::{BLOCK, Quantity, WalkerEvaluator, WalkerFailure, Wavefunction, row};
 
 use super::TrialWavefunction;
 use super::batches::Batches;
@@ -24,7 +24,7 @@ impl TrialWavefunction<'_> {
         let failed = |fault| match lock(&self.failure).take() {
             Some(failure) => GpuError::Device(failure),
             None if fault == Fault::Check => GpuError::Unchecked,
-            None => self.explain(&Breakdown::of(fault)).into(),
+            None => self.explain(&WalkerFailure::of(fault)).into(),
         };
         let sample = self.sample(given).map_err(failed)?;
         // Each gives its GPU back when it is dropped.

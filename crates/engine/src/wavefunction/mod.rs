@@ -13,9 +13,9 @@ use forge_compiler::lower::{Lowering, Space};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Model, VmcProblem};
 use forge_inference::density::{Fault, Variable};
-use forge_inference::vmc::audit::{Audited, Fermions, Flaw};
+use forge_inference::vmc::audit::{AuditTarget, Defect, Fermions};
 use forge_inference::vmc::{
-    BLOCK, Breakdown, Cause, Evaluator, IDENTITIES, Quantity, Wavefunction, row,
+    BLOCK, FailureCause, IDENTITIES, Quantity, WalkerEvaluator, WalkerFailure, Wavefunction, row,
 };
 use forge_runtime::cuda;
 use forge_runtime::random::mix;
@@ -99,35 +99,35 @@ impl<'a> TrialWavefunction<'a> {
         if rows[row::FAILURES] == 0.0 { Ok(rows) } else { Err(Fault::Check) }
     }
 
-    pub fn explain(&self, Breakdown { cause, position }: &Breakdown) -> Diagnostic {
+    pub fn explain(&self, WalkerFailure { cause, position }: &WalkerFailure) -> Diagnostic {
         let (env, space) = (self.bound.env.at(position, 0), self.bound.compiled.options.space());
         let model = env.model;
         match *cause {
-            Cause::Fault(Fault::Memory) => explain::out_of_memory(),
-            Cause::Fault(Fault::Check) => {
+            FailureCause::Fault(Fault::Memory) => explain::out_of_memory(),
+            FailureCause::Fault(Fault::Check) => {
                 let error = explain::first_failure(&env, space, 0..model.checks.len());
                 error.unwrap_or_else(explain::unexplained)
             }
-            Cause::Fault(fault @ Fault::Compiler) => {
+            FailureCause::Fault(fault @ Fault::Compiler) => {
                 let module = |quantity| self.module(quantity, false);
                 let bug = Quantity::ALL.into_iter().find_map(|quantity| module(quantity).err());
                 explain::caused("run::compiler", fault, bug)
             }
-            Cause::Fault(fault) => {
+            FailureCause::Fault(fault) => {
                 explain::caused("run::device", fault, lock(&self.failure).as_ref())
             }
-            Cause::NoParameters => {
+            FailureCause::NoParameters => {
                 self.bound.explain_bounds(position).unwrap_or_else(explain::unexplained)
             }
-            Cause::Undefined => self.explain_undefined(position),
-            Cause::Flaw(Flaw::NotSmooth(crossing)) => {
+            FailureCause::Undefined => self.explain_undefined(position),
+            FailureCause::Defect(Defect::NotSmooth(crossing)) => {
                 roughness::explain(&env, self.problem, &self.walkers, crossing)
             }
-            Cause::Flaw(Flaw::Pole) => roughness::pole(self.problem),
-            Cause::Flaw(Flaw::NotAntisymmetric { group, pair, found }) => {
+            FailureCause::Defect(Defect::Pole) => roughness::pole(self.problem),
+            FailureCause::Defect(Defect::NotAntisymmetric { group, pair, found }) => {
                 fermions::not_antisymmetric(self.problem, group, pair, found)
             }
-            Cause::Flaw(Flaw::ThirdSpin { array, electrons }) => {
+            FailureCause::Defect(Defect::ThirdSpin { array, electrons }) => {
                 fermions::third_spin(self.problem, array, electrons)
             }
         }
@@ -222,12 +222,12 @@ impl Wavefunction for TrialWavefunction<'_> {
         Ok(values.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    fn evaluator(&self, blocks: usize) -> Result<Box<dyn Evaluator + '_>, Fault> {
+    fn evaluator(&self, blocks: usize) -> Result<Box<dyn WalkerEvaluator + '_>, Fault> {
         Ok(Box::new(Batches::for_blocks(self, blocks)))
     }
 
-    fn audited(&self) -> Result<Audited<'_>, Fault> {
-        Ok(Audited {
+    fn audit_target(&self) -> Result<AuditTarget<'_>, Fault> {
+        Ok(AuditTarget {
             evaluator: Box::new(Batches::on_cpu(self)),
             nanoseconds: self.nanoseconds(Quantity::Amplitude).map_err(|_| Fault::Compiler)?,
             fermions: &self.fermions,

@@ -4,7 +4,7 @@ use forge_compiler::lower::{Lowering, Space};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Element, ExprId, Loops, Op, Stage, VmcProblem};
 use forge_inference::density::Variable;
-use forge_inference::vmc::audit::{Break, Crossing};
+use forge_inference::vmc::audit::{Crossing, Singularity};
 use rustc_hash::FxHashSet;
 
 use crate::environment::Environment;
@@ -31,7 +31,7 @@ pub fn explain(
     let call = model.built_in_around(culprit).filter(|call| !call.name.starts_with('_'));
     let cause = call.map_or(String::new(), |call| format!(", from `{}`", call.name));
     let (message, label, help) = match crossing.kind {
-        Break::Kink => (
+        Singularity::Kink => (
             format!(
                 "the wavefunction has a kink{cause}, whose kinetic energy no walker can sample"
             ),
@@ -39,18 +39,18 @@ pub fn explain(
             "make the pieces join with equal slopes, or round the corner off: `sqrt(x^2 + 0.01)` \
              for `abs(x)`, `log_add_exp` for `max`, `log1p_exp` for `max(x, 0)`",
         ),
-        Break::Jump => (
+        Singularity::Jump => (
             format!("the wavefunction has a jump{cause}, so its kinetic energy is infinite"),
             "ψ jumps here",
             "make the pieces join with equal values and equal slopes, or blend them with `tanh`",
         ),
-        Break::Edge => (
+        Singularity::Edge => (
             "the wavefunction does not vanish at a wall, so its kinetic energy is infinite".into(),
             "ψ ends here without falling to zero",
             "give ψ a factor that is zero at the wall: add `log(x - a)` for a wall below at `a`, \
              and `log(b - x)` for one above at `b`",
         ),
-        Break::Root => (
+        Singularity::Root => (
             "the wavefunction vanishes too steeply, so its kinetic energy is infinite".into(),
             "ψ falls to zero here no faster than a square root",
             "make ψ vanish in proportion to the distance: `wavefunction` takes log|ψ|, so write \

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::adapt::{Adaptation, StepSearch};
 use super::metric::Metric;
 use super::trajectory::{Point, Trajectory};
-use super::vector::{Vector, widened};
-use super::{Breakdown, Transition, Tuning};
+use super::vector::{Vector, with_simd};
+use super::{ChainFailure, Transition, Tuning};
 
 pub const START_ATTEMPTS: u64 = 100;
 
@@ -24,7 +24,7 @@ const RUNAWAY_ON_SLOPE: f64 = 1e15;
 
 /// Separates the random streams of one iteration.
 #[derive(Clone, Copy)]
-enum Purpose {
+enum StreamKind {
     Transition,
     Start,
     Search,
@@ -39,7 +39,7 @@ pub struct ChainState {
     index: u64,
     iteration: u64,
     gradients: u64,
-    phase: Phase,
+    phase: ChainPhase,
     point: Point,
     step_size: f64,
     metric: Metric,
@@ -48,9 +48,9 @@ pub struct ChainState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Phase {
+enum ChainPhase {
     Start { attempt: u64 },
-    Search(StepSearch),
+    StepSearch(StepSearch),
     Transition,
 }
 
@@ -62,7 +62,7 @@ impl ChainState {
             index: index as u64,
             iteration: 0,
             gradients: 0,
-            phase: Phase::Start { attempt: 0 },
+            phase: ChainPhase::Start { attempt: 0 },
             point: Point::origin(dimension),
             step_size: 1.0,
             metric: Metric::diagonal(Vector::from_fn(dimension, |_| 1.0)),
@@ -99,21 +99,21 @@ impl ChainState {
     }
 
     pub fn has_started(&self) -> bool {
-        !matches!(self.phase, Phase::Start { .. })
+        !matches!(self.phase, ChainPhase::Start { .. })
     }
 
     /// Seeds the model's own random draws at the current position.
     pub fn output_key(&self) -> u64 {
-        self.stream(Purpose::Outputs, 0).next_u64()
+        self.stream(StreamKind::Outputs, 0).next_u64()
     }
 
-    fn stream(&self, purpose: Purpose, attempt: u64) -> Stream {
+    fn stream(&self, purpose: StreamKind, attempt: u64) -> Stream {
         Stream::new(self.tuning.seed, self.index, self.iteration, attempt << 8 | purpose as u64)
     }
 }
 
 /// The evaluation that a chain is waiting for.
-pub struct Request<'a> {
+pub struct GradientRequest<'a> {
     /// Whether this is an attempt at a start, over which given starting values are to be written.
     /// Otherwise the position must be left as it is.
     pub is_start: bool,
@@ -130,7 +130,7 @@ impl Chain {
     pub fn new(state: ChainState) -> Chain {
         let trajectory = Trajectory::new(state.position().len(), state.tuning.max_depth);
         let mut chain = Chain { state, trajectory };
-        chain.set_out();
+        chain.prepare_request();
         chain
     }
 
@@ -139,9 +139,9 @@ impl Chain {
     }
 
     #[inline]
-    pub fn request(&mut self) -> Request<'_> {
+    pub fn request(&mut self) -> GradientRequest<'_> {
         let Point { position, gradient, .. } = self.trajectory.head();
-        Request {
+        GradientRequest {
             is_start: !self.state.has_started(),
             position: position.values_mut(),
             gradient: gradient.values_mut(),
@@ -151,49 +151,51 @@ impl Chain {
     /// Answers the request, whose gradient has been filled in. Returns the iteration that this
     /// finishes, if any; the draw is then the state's position.
     #[inline]
-    pub fn feed(&mut self, log_density: f64) -> Result<Option<Transition>, Breakdown> {
+    pub fn feed(&mut self, log_density: f64) -> Result<Option<Transition>, ChainFailure> {
         self.trajectory.head().log_density = log_density;
         let phase = self.state.phase;
         let finished = match phase {
-            Phase::Start { attempt } => self.judge_start(attempt).map(|()| None),
+            ChainPhase::Start { attempt } => self.check_start(attempt).map(|()| None),
             _ if self.state.position().is_empty() => Ok(Some(self.stand_still())),
             _ if !self.advance() => return Ok(None),
-            Phase::Search(search) => self.judge_step(search).map(|()| None),
-            Phase::Transition => self.finish_iteration().map(Some),
+            ChainPhase::StepSearch(search) => self.continue_step_search(search).map(|()| None),
+            ChainPhase::Transition => self.finish_iteration().map(Some),
         }?;
-        self.set_out();
+        self.prepare_request();
         Ok(finished)
     }
 
     fn advance(&mut self) -> bool {
-        widened(
+        with_simd(
             #[inline(always)]
             || self.trajectory.advance(&self.state.metric),
         )
     }
 
     /// Makes the first request of whatever the state calls for.
-    fn set_out(&mut self) {
+    fn prepare_request(&mut self) {
         let state = &self.state;
         let (max_depth, random) = match state.phase {
-            Phase::Start { attempt } => {
+            ChainPhase::Start { attempt } => {
                 let radius = 2.0 * libm::pow(0.75, attempt.saturating_sub(WIDE_ATTEMPTS) as f64);
-                let mut random = state.stream(Purpose::Start, attempt);
+                let mut random = state.stream(StreamKind::Start, attempt);
                 for coordinate in self.trajectory.head().position.values_mut() {
                     *coordinate = radius * (2.0 * random.uniform() - 1.0);
                 }
                 return;
             }
-            Phase::Search(search) => (1, state.stream(Purpose::Search, search.trials())),
-            Phase::Transition => {
+            ChainPhase::StepSearch(search) => {
+                (1, state.stream(StreamKind::Search, search.trials()))
+            }
+            ChainPhase::Transition => {
                 let limit = state.adaptation.as_ref().map_or(u32::MAX, Adaptation::depth_limit);
-                (limit.min(state.tuning.max_depth), state.stream(Purpose::Transition, 0))
+                (limit.min(state.tuning.max_depth), state.stream(StreamKind::Transition, 0))
             }
         };
         let temperature = (state.adaptation.as_ref()).map_or(1.0, |adaptation| {
             adaptation.temperature(&state.tuning, state.iteration, &state.point)
         });
-        widened(
+        with_simd(
             #[inline(always)]
             || {
                 self.trajectory.begin(
@@ -206,14 +208,14 @@ impl Chain {
                 )
             },
         );
-        if state.phase == Phase::Transition
+        if state.phase == ChainPhase::Transition
             && state.adaptation.as_ref().is_some_and(Adaptation::may_climb)
         {
             self.trajectory.allow_climbing();
         }
     }
 
-    fn judge_start(&mut self, attempt: u64) -> Result<(), Breakdown> {
+    fn check_start(&mut self, attempt: u64) -> Result<(), ChainFailure> {
         let state = &mut self.state;
         state.gradients += 1;
         state.point.copy_from(self.trajectory.head());
@@ -221,46 +223,50 @@ impl Chain {
         let mut numbers = position.values().iter().chain(gradient.values()).chain([log_density]);
         state.phase = if !numbers.all(|number| number.is_finite()) {
             if attempt + 1 == START_ATTEMPTS {
-                return Err(Breakdown::NoStart);
+                return Err(ChainFailure::NoStart);
             }
-            Phase::Start { attempt: attempt + 1 }
+            ChainPhase::Start { attempt: attempt + 1 }
         } else if position.is_empty() {
-            Phase::Transition
+            ChainPhase::Transition
         } else {
             if state.tuning.warmup > 0 {
                 state.adaptation =
                     Some(Adaptation::new(&state.tuning, &state.point, &mut state.metric));
             }
-            Phase::Search(StepSearch::default())
+            ChainPhase::StepSearch(StepSearch::default())
         };
         Ok(())
     }
 
-    fn judge_step(&mut self, search: StepSearch) -> Result<(), Breakdown> {
+    fn continue_step_search(&mut self, search: StepSearch) -> Result<(), ChainFailure> {
         let state = &mut self.state;
         state.gradients += 1;
         let accept_stat = self.trajectory.transition().accept_stat;
         state.phase = match search.next(accept_stat, &mut state.step_size) {
-            Some(search) => Phase::Search(search),
+            Some(search) => ChainPhase::StepSearch(search),
             None => {
                 if let Some(adaptation) = &mut state.adaptation {
                     adaptation.restart_from(&state.tuning, state.step_size);
                 }
-                Phase::Transition
+                ChainPhase::Transition
             }
         };
         // Every coordinate is flat if steps this long are accepted.
-        if state.step_size > RUNAWAY { Err(Breakdown::Runaway { coordinate: 0 }) } else { Ok(()) }
+        if state.step_size > RUNAWAY {
+            Err(ChainFailure::Runaway { coordinate: 0 })
+        } else {
+            Ok(())
+        }
     }
 
-    fn finish_iteration(&mut self) -> Result<Transition, Breakdown> {
+    fn finish_iteration(&mut self) -> Result<Transition, ChainFailure> {
         let state = &mut self.state;
         let transition = self.trajectory.transition();
         let destination = self.trajectory.destination();
         let moved = destination.is_some();
         if let Some(destination) = destination {
             if let Some(coordinate) = runaway(&state.point, destination) {
-                return Err(Breakdown::Runaway { coordinate });
+                return Err(ChainFailure::Runaway { coordinate });
             }
             swap(&mut state.point, destination);
         }
@@ -271,7 +277,7 @@ impl Chain {
                 &state.tuning,
                 state.iteration,
                 transition.accept_stat,
-                self.trajectory.was_strained(),
+                self.trajectory.nearly_diverged(),
             );
             if state.iteration == state.tuning.warmup {
                 state.step_size = adaptation.final_step_size();
@@ -283,7 +289,7 @@ impl Chain {
                 moved,
                 &mut state.metric,
             ) {
-                state.phase = Phase::Search(StepSearch::default());
+                state.phase = ChainPhase::StepSearch(StepSearch::default());
             }
         }
         Ok(transition)

@@ -1,20 +1,20 @@
 //! The No-U-Turn sampler as a state machine.
 //!
-//! A [`Chain`] never calls the model. It makes a [`Request`] for one gradient and is then fed the
+//! A [`Chain`] never calls the model. It makes a [`GradientRequest`] for one gradient and is then fed the
 //! answer, so a driver is free to batch chains that are at different depths of their trees.
 //! All arithmetic has a fixed order and goes through `libm`: the processor does not change the bits.
 
 mod adapt;
-mod bend;
 mod chain;
 mod metric;
+mod skew;
 mod trajectory;
 mod vector;
 
 #[cfg(test)]
 mod tests;
 
-pub use chain::{Chain, ChainState, Request, START_ATTEMPTS};
+pub use chain::{Chain, ChainState, GradientRequest, START_ATTEMPTS};
 use serde::{Deserialize, Serialize};
 
 /// Everything besides the model and the chain's number that decides the draws.
@@ -71,7 +71,7 @@ pub struct Transition {
 
 /// Why a chain cannot go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Breakdown {
+pub enum ChainFailure {
     /// No attempt found a finite log density and gradient.
     NoStart,
     /// The position or the step size grows without limit, as it does on an improper posterior.

@@ -1,5 +1,5 @@
-use super::bend::Bend;
-use super::metric::{Metric, Workspace};
+use super::metric::{Metric, MetricScratch};
+use super::skew::SkewTransform;
 use super::trajectory::Point;
 use super::vector::Vector;
 use super::*;
@@ -12,8 +12,8 @@ fn tuning(metric: MetricKind) -> Tuning {
     Tuning { seed: 1, warmup: 1000, target_accept: 0.8, max_depth: 10, metric }
 }
 
-fn step(chain: &mut Chain, density: Density) -> Result<Option<Transition>, Breakdown> {
-    let Request { position, gradient, .. } = chain.request();
+fn step(chain: &mut Chain, density: Density) -> Result<Option<Transition>, ChainFailure> {
+    let GradientRequest { position, gradient, .. } = chain.request();
     let log_density = density(position, gradient);
     chain.feed(log_density)
 }
@@ -26,7 +26,12 @@ struct Fit {
     gradients: u64,
 }
 
-fn fit(density: Density, dimension: usize, tuning: Tuning, draws: u64) -> Result<Fit, Breakdown> {
+fn fit(
+    density: Density,
+    dimension: usize,
+    tuning: Tuning,
+    draws: u64,
+) -> Result<Fit, ChainFailure> {
     let mut fit = Fit::default();
     for index in 0..4 {
         let mut chain = Chain::new(ChainState::new(tuning, index, dimension));
@@ -138,39 +143,39 @@ fn bends_make_a_skewed_posterior_cheaper_and_leave_both_tails_right() {
 fn thousands_of_bends_keep_the_energy_finite() {
     // Far to the right each has a slope of one half.
     let dimension = 5000;
-    let bend = |coordinate| Bend { coordinate, centre: -1e9, width: 1.0, lean: -0.5 };
+    let skew = |coordinate| SkewTransform { coordinate, centre: -1e9, width: 1.0, asymmetry: -0.5 };
     let metric = Metric::diagonal(Vector::from_fn(dimension, |_| 1.0))
-        .with_bends((0..dimension).map(bend).collect());
-    let (mut force, mut workspace) = (Vector::zeros(dimension), Workspace::new(dimension));
-    let potential = metric.force(&Point::origin(dimension), &mut force, &mut workspace);
+        .with_skew_transforms((0..dimension).map(skew).collect());
+    let (mut force, mut scratch) = (Vector::zeros(dimension), MetricScratch::new(dimension));
+    let potential = metric.force(&Point::origin(dimension), &mut force, &mut scratch);
     assert!((potential - 5000.0 * 2.0_f64.ln()).abs() < 1e-9, "{potential}");
 }
 
 #[test]
 fn straightening_undoes_a_bend_and_differentiates_it() {
-    let bend = Bend { coordinate: 0, centre: 3.0, width: 0.5, lean: -0.6 };
+    let skew = SkewTransform { coordinate: 0, centre: 3.0, width: 0.5, asymmetry: -0.6 };
     let slope = |f: &dyn Fn(f64) -> f64, y: f64| (f(y + 1e-5) - f(y - 1e-5)) / 2e-5;
     // That of a model whose own log density is `2 * x`.
-    let log_density = |y| 2.0 * bend.apply(y) + bend.straighten(bend.apply(y), 0.0).jacobian.ln();
+    let log_density = |y| 2.0 * skew.apply(y) + skew.unskew(skew.apply(y), 0.0).jacobian.ln();
     for y in [-40.0, -0.3, 0.0, 0.7, 12.0] {
-        let straight = bend.straighten(bend.apply(y), 2.0);
-        assert!((straight.position - y).abs() < 1e-12);
-        assert!((straight.jacobian - slope(&|y| bend.apply(y), y)).abs() < 1e-8);
-        assert!((straight.gradient - slope(&log_density, y)).abs() < 1e-8);
+        let unskewed = skew.unskew(skew.apply(y), 2.0);
+        assert!((unskewed.position - y).abs() < 1e-12);
+        assert!((unskewed.jacobian - slope(&|y| skew.apply(y), y)).abs() < 1e-8);
+        assert!((unskewed.gradient - slope(&log_density, y)).abs() < 1e-8);
     }
 }
 
 #[test]
 fn a_skewed_coordinate_on_a_straight_ridge_is_not_bent() {
-    let bends = |noise: f64| {
+    let skews = |noise: f64| {
         let density = |x: &[f64], gradient: &mut [f64]| {
             let (skewed, gap) = (log_exponential(&x[..1], gradient), (x[1] - x[0]) / noise);
             gradient.copy_from_slice(&[gradient[0] + gap / noise, -gap / noise]);
             skewed - 0.5 * gap * gap
         };
-        learnt_metric(&density, 2)["bends"].as_array().unwrap().len()
+        learnt_metric(&density, 2)["skew_transforms"].as_array().unwrap().len()
     };
-    assert_eq!((bends(10.0), bends(0.1)), (1, 0));
+    assert_eq!((skews(10.0), skews(0.1)), (1, 0));
 }
 
 #[test]
@@ -253,8 +258,8 @@ fn auto_stays_diagonal_without_evidence() {
         -2.0 * x.iter().map(|x| (0.5 * x).cosh().ln()).sum::<f64>()
     };
     let metric = learnt_metric(&logistic, 40);
-    assert_eq!(metric["shape"], "Identity");
-    assert_eq!(metric["bends"], serde_json::json!([]));
+    assert_eq!(metric["covariance_root"], "Identity");
+    assert_eq!(metric["skew_transforms"], serde_json::json!([]));
 }
 
 #[test]
@@ -270,7 +275,7 @@ fn auto_corrects_a_curved_posterior_only_where_it_is_collinear() {
             }
             log_density
         };
-        learnt_metric(&density, 10)["shape"].take()
+        learnt_metric(&density, 10)["covariance_root"].take()
     };
     assert_eq!(shape(0.4), "Identity");
     assert_ne!(shape(1e-3), "Identity");
@@ -351,7 +356,7 @@ fn the_search_for_a_start_closes_in_on_zero_and_gives_up() {
     assert!(fit(&narrow, 1, tuning(MetricKind::Auto), 1).is_ok());
     assert_eq!(
         fit(&|_, _| f64::NAN, 1, tuning(MetricKind::Auto), 1).unwrap_err(),
-        Breakdown::NoStart
+        ChainFailure::NoStart
     );
 }
 
@@ -366,11 +371,14 @@ fn an_improper_posterior_names_the_coordinate_that_runs_away() {
             let found = fit(&density, 3, tuning(metric), 1000).map(|fit| fit.gradients);
             assert_eq!(
                 found,
-                Err(Breakdown::Runaway { coordinate: 2 }),
+                Err(ChainFailure::Runaway { coordinate: 2 }),
                 "{metric:?} on a slope of {slope}"
             );
         }
-        assert!(matches!(fit(&|_, _| 0.0, 2, tuning(metric), 1), Err(Breakdown::Runaway { .. })));
+        assert!(matches!(
+            fit(&|_, _| 0.0, 2, tuning(metric), 1),
+            Err(ChainFailure::Runaway { .. })
+        ));
     }
 }
 

@@ -10,14 +10,14 @@ use forge_runtime::random::Stream;
 use serde::{Deserialize, Serialize};
 
 use super::Transition;
-use super::metric::{Metric, Workspace};
-use super::vector::{Lanes, Vector, add_scaled, dot};
+use super::metric::{Metric, MetricScratch};
+use super::vector::{F64x4, Vector, add_scaled, dot};
 
 /// An error in the energy beyond which the integrator has left the posterior.
 const DIVERGENCE: f64 = 1000.0;
 
 /// An error in the energy that stable steps hardly ever make.
-const STRAIN: f64 = 5.0;
+const NEAR_DIVERGENCE: f64 = 5.0;
 
 /// Keeps sums of weights finite. A chain in equilibrium never meets a weight this large.
 const MAX_LOG_WEIGHT: f64 = 600.0;
@@ -57,14 +57,14 @@ struct End {
 
 /// What the U-turn checks need of consecutive steps: their first, last and summed momenta.
 #[derive(Clone)]
-struct Stretch {
+struct Subtree {
     first: Vector,
     last: Vector,
     sum: Vector,
 }
 
 /// A point drawn from some steps in proportion to their weights.
-struct Choice {
+struct Proposal {
     point: Point,
     energy: f64,
     total_weight: f64,
@@ -75,22 +75,22 @@ pub struct Trajectory {
     head: End,
     tail: End,
     /// The head's momentum before this doubling, and the sum of all momenta until then.
-    joint: Vector,
+    junction: Vector,
     momentum_sum: Vector,
     /// The part of the subtree that ends at the head, and earlier parts by height.
-    newest: Stretch,
-    waiting: Vec<Stretch>,
-    chosen: Choice,
-    candidate: Choice,
+    newest: Subtree,
+    waiting: Vec<Subtree>,
+    chosen: Proposal,
+    candidate: Proposal,
     /// The subtree's weight at which the candidate is next replaced.
     replace_at: f64,
-    workspace: Workspace,
+    scratch: MetricScratch,
     random: Stream,
     /// Negative when the head moves back in time.
     step: f64,
     initial_energy: f64,
     /// One over the temperature.
-    coldness: f64,
+    inverse_temperature: f64,
     depth: u32,
     max_depth: u32,
     subtree_steps: u64,
@@ -98,7 +98,7 @@ pub struct Trajectory {
     accept_sum: f64,
     worst_error: f64,
     /// The log density above which the trajectory is a climb, and whether it has become one.
-    summit: f64,
+    climb_above: f64,
     climbing: bool,
     divergent: bool,
     moved: bool,
@@ -108,30 +108,31 @@ impl Trajectory {
     pub fn new(dimension: usize, max_depth: u32) -> Trajectory {
         let zeros = || Vector::zeros(dimension);
         let end = || End { point: Point::origin(dimension), momentum: zeros(), force: zeros() };
-        let choice = || Choice { point: Point::origin(dimension), energy: 0.0, total_weight: 0.0 };
-        let stretch = Stretch { first: zeros(), last: zeros(), sum: zeros() };
+        let choice =
+            || Proposal { point: Point::origin(dimension), energy: 0.0, total_weight: 0.0 };
+        let subtree = Subtree { first: zeros(), last: zeros(), sum: zeros() };
         Trajectory {
             head: end(),
             tail: end(),
-            joint: zeros(),
+            junction: zeros(),
             momentum_sum: zeros(),
-            waiting: vec![stretch.clone(); max_depth as usize],
-            newest: stretch,
+            waiting: vec![subtree.clone(); max_depth as usize],
+            newest: subtree,
             chosen: choice(),
             candidate: choice(),
             replace_at: 0.0,
-            workspace: Workspace::new(dimension),
+            scratch: MetricScratch::new(dimension),
             random: Stream::new(0, 0, 0, 0),
             step: 0.0,
             initial_energy: 0.0,
-            coldness: 1.0,
+            inverse_temperature: 1.0,
             depth: 0,
             max_depth,
             subtree_steps: 0,
             leapfrogs: 0,
             accept_sum: 0.0,
             worst_error: 0.0,
-            summit: f64::INFINITY,
+            climb_above: f64::INFINITY,
             climbing: false,
             divergent: false,
             moved: false,
@@ -155,16 +156,16 @@ impl Trajectory {
         temperature: f64,
         random: Stream,
     ) {
-        (self.random, self.coldness) = (random, temperature.recip());
+        (self.random, self.inverse_temperature) = (random, temperature.recip());
         let speed = temperature.sqrt();
         // An overflow in the last trajectory may have reached the padding.
         if let Some(last) = self.head.momentum.last_mut() {
-            *last = Lanes::ZERO;
+            *last = F64x4::ZERO;
         }
         for momentum in self.head.momentum.values_mut() {
             *momentum = speed * self.random.normal();
         }
-        let potential = metric.force(from, &mut self.head.force, &mut self.workspace);
+        let potential = metric.force(from, &mut self.head.force, &mut self.scratch);
         self.head.point.position.copy_from(&from.position);
         self.tail.point.position.copy_from(&from.position);
         self.tail.momentum.copy_from(&self.head.momentum);
@@ -176,7 +177,7 @@ impl Trajectory {
         (self.step, self.max_depth) = (step, max_depth);
         (self.depth, self.leapfrogs, self.accept_sum, self.worst_error) = (0, 0, 0.0, 0.0);
         (self.divergent, self.moved) = (false, false);
-        (self.summit, self.climbing) = (f64::INFINITY, false);
+        (self.climb_above, self.climbing) = (f64::INFINITY, false);
         self.begin_subtree();
         self.begin_step(metric);
     }
@@ -184,8 +185,8 @@ impl Trajectory {
     /// For warm-up only. A trajectory that gains more log density than any could in equilibrium
     /// then stops at its highest point, where its speed would have thrown it far past the posterior.
     pub fn allow_climbing(&mut self) {
-        let dimension = self.joint.dimension() as f64;
-        self.summit = self.chosen.point.log_density + 50.0 + 5.0 * dimension;
+        let dimension = self.junction.dimension() as f64;
+        self.climb_above = self.chosen.point.log_density + 50.0 + 5.0 * dimension;
     }
 
     /// Takes in the gradient at the head. Returns whether the transition is over.
@@ -198,17 +199,17 @@ impl Trajectory {
             self.divergent = true;
             return true;
         }
-        if self.climbing || self.head.point.log_density > self.summit {
+        if self.climbing || self.head.point.log_density > self.climb_above {
             return self.climb(metric);
         }
         self.worst_error = self.worst_error.max(energy - self.initial_energy);
         self.weigh_head(energy);
         self.subtree_steps += 1;
-        if !self.join_within_subtree() {
+        if !self.merge_within_subtree() {
             return true;
         }
         if self.subtree_steps == 1 << self.depth {
-            if !self.join_subtree() || self.depth == self.max_depth {
+            if !self.merge_into_trajectory() || self.depth == self.max_depth {
                 return true;
             }
             self.begin_subtree();
@@ -231,8 +232,8 @@ impl Trajectory {
     }
 
     /// Whether the finished transition diverged or came near to it.
-    pub fn was_strained(&self) -> bool {
-        self.divergent || self.worst_error > STRAIN
+    pub fn nearly_diverged(&self) -> bool {
+        self.divergent || self.worst_error > NEAR_DIVERGENCE
     }
 
     /// Where the finished transition leads, unless it stays put.
@@ -244,11 +245,11 @@ impl Trajectory {
     #[cold]
     fn climb(&mut self, metric: &Metric) -> bool {
         self.accept_sum += 1.0;
-        if self.head.point.log_density <= self.summit {
+        if self.head.point.log_density <= self.climb_above {
             return true;
         }
         self.chosen.point.copy_from(&self.head.point);
-        (self.summit, self.climbing, self.moved) = (self.head.point.log_density, true, true);
+        (self.climb_above, self.climbing, self.moved) = (self.head.point.log_density, true, true);
         self.begin_step(metric);
         self.leapfrogs + 1 == 1 << self.max_depth
     }
@@ -259,7 +260,7 @@ impl Trajectory {
             swap(&mut self.head, &mut self.tail);
             self.step = -self.step;
         }
-        self.joint.copy_from(&self.head.momentum);
+        self.junction.copy_from(&self.head.momentum);
         (self.subtree_steps, self.candidate.total_weight, self.replace_at) = (0, 0.0, 0.0);
     }
 
@@ -267,15 +268,15 @@ impl Trajectory {
     fn begin_step(&mut self, metric: &Metric) {
         let End { point, momentum, force } = &mut self.head;
         add_scaled(momentum, 0.5 * self.step, force);
-        metric.drift(&mut point.position, self.step, momentum, &mut self.workspace);
+        metric.drift(&mut point.position, self.step, momentum, &mut self.scratch);
     }
 
     /// Returns the energy at the head.
     #[inline(always)]
     fn finish_step(&mut self, metric: &Metric) -> f64 {
         let End { point, momentum, force } = &mut self.head;
-        let potential = metric.force(point, force, &mut self.workspace);
-        let (half_step, mut squares) = (0.5 * self.step, Lanes::ZERO);
+        let potential = metric.force(point, force, &mut self.scratch);
+        let (half_step, mut squares) = (0.5 * self.step, F64x4::ZERO);
         for (momentum, &force) in momentum.iter_mut().zip(&**force) {
             *momentum += force * half_step;
             squares += *momentum * *momentum;
@@ -287,8 +288,9 @@ impl Trajectory {
     /// random number settles when it is replaced.
     #[inline(always)]
     fn weigh_head(&mut self, energy: f64) {
-        let weight =
-            libm::exp(((self.initial_energy - energy) * self.coldness).min(MAX_LOG_WEIGHT));
+        let weight = libm::exp(
+            ((self.initial_energy - energy) * self.inverse_temperature).min(MAX_LOG_WEIGHT),
+        );
         self.accept_sum += weight.min(1.0);
         self.candidate.total_weight += weight;
         if self.candidate.total_weight > self.replace_at {
@@ -300,7 +302,7 @@ impl Trajectory {
 
     /// Joins every pair of siblings that the last step completed. Returns false at a U-turn.
     #[inline(always)]
-    fn join_within_subtree(&mut self) -> bool {
+    fn merge_within_subtree(&mut self) -> bool {
         let momentum = &self.head.momentum;
         let height = self.subtree_steps.trailing_zeros() as usize;
         if self.depth == 0 {
@@ -309,11 +311,11 @@ impl Trajectory {
         } else if height == 0 {
             self.newest.first.copy_from(momentum);
         } else {
-            if !join_steps(&mut self.newest, momentum) {
+            if !merge_steps(&mut self.newest, momentum) {
                 return false;
             }
-            for Stretch { first, last, sum } in &mut self.waiting[1..height] {
-                if !join_stretches([first, last, sum], &mut self.newest, momentum) {
+            for Subtree { first, last, sum } in &mut self.waiting[1..height] {
+                if !merge_subtrees([first, last, sum], &mut self.newest, momentum) {
                     return false;
                 }
                 swap(first, &mut self.newest.first);
@@ -328,7 +330,7 @@ impl Trajectory {
 
     /// Adds the finished subtree to the trajectory. Returns false at a U-turn.
     #[inline(always)]
-    fn join_subtree(&mut self) -> bool {
+    fn merge_into_trajectory(&mut self) -> bool {
         self.depth += 1;
         // Favouring the new half keeps the posterior invariant and moves further.
         if self.candidate.total_weight > self.chosen.total_weight * self.random.uniform() {
@@ -337,8 +339,8 @@ impl Trajectory {
             self.moved = true;
         }
         self.chosen.total_weight += self.candidate.total_weight;
-        let earlier = [&self.tail.momentum, &self.joint, &self.momentum_sum];
-        let onward = join_stretches(earlier, &mut self.newest, &self.head.momentum);
+        let earlier = [&self.tail.momentum, &self.junction, &self.momentum_sum];
+        let onward = merge_subtrees(earlier, &mut self.newest, &self.head.momentum);
         swap(&mut self.momentum_sum, &mut self.newest.sum);
         onward
     }
@@ -346,9 +348,9 @@ impl Trajectory {
 
 /// Extends a stretch of one step by a second. Returns false if the two make a U-turn.
 #[inline(always)]
-fn join_steps(stretch: &mut Stretch, last: &[Lanes]) -> bool {
-    let mut products = [Lanes::ZERO; 2];
-    for ((sum, &first), &last) in stretch.sum.iter_mut().zip(&*stretch.first).zip(last) {
+fn merge_steps(subtree: &mut Subtree, last: &[F64x4]) -> bool {
+    let mut products = [F64x4::ZERO; 2];
+    for ((sum, &first), &last) in subtree.sum.iter_mut().zip(&*subtree.first).zip(last) {
         *sum = first + last;
         products[0] += *sum * first;
         products[1] += *sum * last;
@@ -359,11 +361,11 @@ fn join_steps(stretch: &mut Stretch, last: &[Lanes]) -> bool {
 /// Adds the earlier stretch's sum to the later one's. Returns false if the two make a U-turn, or if
 /// either does with the nearest step of the other: a turn can hide in the gap between them.
 #[inline(always)]
-fn join_stretches(earlier: [&Vector; 3], later: &mut Stretch, later_last: &[Lanes]) -> bool {
+fn merge_subtrees(earlier: [&Vector; 3], later: &mut Subtree, later_last: &[F64x4]) -> bool {
     let length = later.sum.len();
     let [first, last, sum] = earlier.map(|vector| &vector[..length]);
     let (later_first, later_last) = (&later.first[..length], &later_last[..length]);
-    let mut products = [Lanes::ZERO; 6];
+    let mut products = [F64x4::ZERO; 6];
     for (i, later_sum) in later.sum.iter_mut().enumerate() {
         let (whole, left, right) =
             (sum[i] + *later_sum, sum[i] + later_first[i], last[i] + *later_sum);
@@ -379,6 +381,6 @@ fn join_stretches(earlier: [&Vector; 3], later: &mut Stretch, later_last: &[Lane
 }
 
 #[inline(always)]
-fn all_positive<const N: usize>(products: [Lanes; N]) -> bool {
+fn all_positive<const N: usize>(products: [F64x4; N]) -> bool {
     products.iter().all(|product| product.sum() > 0.0)
 }

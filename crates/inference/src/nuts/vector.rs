@@ -10,10 +10,10 @@ const WIDTH: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C, align(32))]
-pub struct Lanes([f64; WIDTH]);
+pub struct F64x4([f64; WIDTH]);
 
-impl Lanes {
-    pub const ZERO: Lanes = Lanes([0.0; WIDTH]);
+impl F64x4 {
+    pub const ZERO: F64x4 = F64x4([0.0; WIDTH]);
 
     #[inline(always)]
     pub fn sum(self) -> f64 {
@@ -22,7 +22,7 @@ impl Lanes {
 }
 
 /// Stops the optimiser from vectorising a loop across its iterations, which shuffles every operand.
-/// It then puts each `Lanes` in registers as it is.
+/// It then puts each `F64x4` in registers as it is.
 #[inline(always)]
 fn keep_lanes_together() {
     // SAFETY: there is no instruction.
@@ -31,32 +31,32 @@ fn keep_lanes_together() {
 
 macro_rules! lane_by_lane {
     ($($name:ident $method:ident),*) => {$(
-        impl $name for Lanes {
-            type Output = Lanes;
+        impl $name for F64x4 {
+            type Output = F64x4;
 
             #[inline(always)]
-            fn $method(self, other: Lanes) -> Lanes {
+            fn $method(self, other: F64x4) -> F64x4 {
                 keep_lanes_together();
-                let (Lanes([a, b, c, d]), Lanes([e, f, g, h])) = (self, other);
-                Lanes([a.$method(e), b.$method(f), c.$method(g), d.$method(h)])
+                let (F64x4([a, b, c, d]), F64x4([e, f, g, h])) = (self, other);
+                F64x4([a.$method(e), b.$method(f), c.$method(g), d.$method(h)])
             }
         }
     )*};
 }
 lane_by_lane!(Add add, Sub sub, Mul mul);
 
-impl Mul<f64> for Lanes {
-    type Output = Lanes;
+impl Mul<f64> for F64x4 {
+    type Output = F64x4;
 
     #[inline(always)]
-    fn mul(self, factor: f64) -> Lanes {
-        self * Lanes([factor; WIDTH])
+    fn mul(self, factor: f64) -> F64x4 {
+        self * F64x4([factor; WIDTH])
     }
 }
 
-impl AddAssign for Lanes {
+impl AddAssign for F64x4 {
     #[inline(always)]
-    fn add_assign(&mut self, other: Lanes) {
+    fn add_assign(&mut self, other: F64x4) {
         *self = *self + other;
     }
 }
@@ -64,13 +64,13 @@ impl AddAssign for Lanes {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<f64>", into = "Vec<f64>")]
 pub struct Vector {
-    lanes: Box<[Lanes]>,
+    lanes: Box<[F64x4]>,
     dimension: usize,
 }
 
 impl Vector {
     pub fn zeros(dimension: usize) -> Vector {
-        Vector { lanes: vec![Lanes::ZERO; dimension.div_ceil(WIDTH)].into(), dimension }
+        Vector { lanes: vec![F64x4::ZERO; dimension.div_ceil(WIDTH)].into(), dimension }
     }
 
     pub fn from_fn(dimension: usize, mut element: impl FnMut(usize) -> f64) -> Vector {
@@ -83,7 +83,7 @@ impl Vector {
 
     /// Most vectors are too short to be worth a call to `memcpy`.
     #[inline(always)]
-    pub fn copy_from(&mut self, other: &[Lanes]) {
+    pub fn copy_from(&mut self, other: &[F64x4]) {
         for (lanes, &other) in self.iter_mut().zip(other) {
             keep_lanes_together();
             *lanes = other;
@@ -97,7 +97,7 @@ impl Vector {
 
     #[inline(always)]
     pub fn values(&self) -> &[f64] {
-        // SAFETY: `Lanes` is four `f64`s without padding, and the lanes cover `dimension` of them.
+        // SAFETY: `F64x4` is four `f64`s without padding, and the lanes cover `dimension` of them.
         unsafe { std::slice::from_raw_parts(self.lanes.as_ptr().cast(), self.dimension) }
     }
 
@@ -109,17 +109,17 @@ impl Vector {
 }
 
 impl Deref for Vector {
-    type Target = [Lanes];
+    type Target = [F64x4];
 
     #[inline(always)]
-    fn deref(&self) -> &[Lanes] {
+    fn deref(&self) -> &[F64x4] {
         &self.lanes
     }
 }
 
 impl DerefMut for Vector {
     #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [Lanes] {
+    fn deref_mut(&mut self) -> &mut [F64x4] {
         &mut self.lanes
     }
 }
@@ -139,7 +139,7 @@ impl From<Vector> for Vec<f64> {
 /// Runs `work`, and whatever is inlined into it, in 256-bit registers where the processor has them.
 /// Rust neither fuses nor reorders arithmetic, so the results are the same either way.
 #[inline(always)]
-pub fn widened<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_simd<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
@@ -153,8 +153,8 @@ pub fn widened<T>(work: impl FnOnce() -> T) -> T {
 }
 
 #[inline(always)]
-pub fn dot(a: &[Lanes], b: &[Lanes]) -> f64 {
-    let mut total = Lanes::ZERO;
+pub fn dot(a: &[F64x4], b: &[F64x4]) -> f64 {
+    let mut total = F64x4::ZERO;
     for (&a, &b) in a.iter().zip(b) {
         total += a * b;
     }
@@ -162,7 +162,7 @@ pub fn dot(a: &[Lanes], b: &[Lanes]) -> f64 {
 }
 
 #[inline(always)]
-pub fn add_scaled(total: &mut [Lanes], factor: f64, term: &[Lanes]) {
+pub fn add_scaled(total: &mut [F64x4], factor: f64, term: &[F64x4]) {
     for (total, &term) in total.iter_mut().zip(term) {
         *total += term * factor;
     }
@@ -170,7 +170,7 @@ pub fn add_scaled(total: &mut [Lanes], factor: f64, term: &[Lanes]) {
 
 /// Adds a weighted sum of rows to `total`.
 #[inline(always)]
-pub fn add_rows(total: &mut [Lanes], weights: &[f64], rows: &[Vector]) {
+pub fn add_rows(total: &mut [F64x4], weights: &[f64], rows: &[Vector]) {
     let length = total.len();
     let (row_groups, last_rows) = rows.as_chunks::<4>();
     let (weight_groups, last_weights) = weights[..rows.len()].as_chunks::<4>();
@@ -187,19 +187,19 @@ pub fn add_rows(total: &mut [Lanes], weights: &[f64], rows: &[Vector]) {
 
 /// The product of each row with `vector`.
 #[inline(always)]
-pub fn dot_rows(products: &mut [f64], rows: &[Vector], vector: &[Lanes]) {
+pub fn dot_rows(products: &mut [f64], rows: &[Vector], vector: &[F64x4]) {
     let (row_groups, last_rows) = rows.as_chunks::<4>();
     let (product_groups, last_products) = products[..rows.len()].as_chunks_mut::<4>();
     for (rows, products) in row_groups.iter().zip(product_groups) {
         let rows: [_; 4] = from_fn(|row| &rows[row][..vector.len()]);
-        let mut totals = [Lanes::ZERO; 4];
+        let mut totals = [F64x4::ZERO; 4];
         for (i, &lanes) in vector.iter().enumerate() {
             for (total, row) in totals.iter_mut().zip(rows) {
                 *total += row[i] * lanes;
             }
         }
         // Opaque, or the optimiser spreads the four sums across a register and shuffles in the loop.
-        *products = std::hint::black_box(totals).map(Lanes::sum);
+        *products = std::hint::black_box(totals).map(F64x4::sum);
     }
     for (row, product) in last_rows.iter().zip(last_products) {
         *product = dot(row, vector);

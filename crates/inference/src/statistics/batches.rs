@@ -12,59 +12,60 @@ use super::estimates::MIN_DRAWS;
 use super::{Estimates, Estimator, mean, variance};
 
 /// A chain has room for this many batches, or for `FEWEST_BATCHES` of each scalar if that is more.
-const ROOM: usize = 1 << 17;
+const CAPACITY: usize = 1 << 17;
 const FEWEST_BATCHES: usize = 8;
 /// With fewer batches a chain, each is long enough to be taken as independent of the next.
 const CORRELATED_BATCHES: usize = 16;
 
 /// What one chain remembers of some scalars.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Batches {
+pub struct BatchMeans {
     /// The number of the draw after the last one counted.
-    next: u64,
+    next_draw: u64,
     count: u64,
     /// A row for each batch. The last may have fewer draws.
-    batches: Vec<Batch>,
-    moments: Vec<Moments>,
+    batches: Vec<BatchSums>,
+    moments: Vec<CentralMoments>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Batch {
+struct BatchSums {
     sum: f64,
     /// About the batch's own mean.
-    squares: f64,
+    sum_of_squares: f64,
 }
 
 /// A scalar's mean over a chain, and its sums of powers about that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Moments {
+struct CentralMoments {
     mean: f64,
-    squares: f64,
-    cubes: f64,
-    fourths: f64,
+    sum_of_squares: f64,
+    sum_of_cubes: f64,
+    sum_of_fourths: f64,
 }
 
-impl Moments {
+impl CentralMoments {
     /// Takes in the `n`th value, by Welford's update and its extension to higher powers.
     fn push(&mut self, value: f64, n: f64) {
         let step = (value - self.mean) / n;
         let gain = step * step * n * (n - 1.0);
         self.mean += step;
-        self.fourths += step * step * (gain * (n * n - 3.0 * n + 3.0) + 6.0 * self.squares)
-            - 4.0 * step * self.cubes;
-        self.cubes += step * (gain * (n - 2.0) - 3.0 * self.squares);
-        self.squares += gain;
+        self.sum_of_fourths +=
+            step * step * (gain * (n * n - 3.0 * n + 3.0) + 6.0 * self.sum_of_squares)
+                - 4.0 * step * self.sum_of_cubes;
+        self.sum_of_cubes += step * (gain * (n - 2.0) - 3.0 * self.sum_of_squares);
+        self.sum_of_squares += gain;
     }
 
     /// The sum of squares, about their mean, of `n` squared distances from `centre`.
     fn scatter_of_squares(&self, centre: f64, n: f64) -> f64 {
         let offset = self.mean - centre;
-        self.fourths - self.squares * self.squares / n
-            + 4.0 * offset * (self.cubes + offset * self.squares)
+        self.sum_of_fourths - self.sum_of_squares * self.sum_of_squares / n
+            + 4.0 * offset * (self.sum_of_cubes + offset * self.sum_of_squares)
     }
 }
 
-impl Batches {
+impl BatchMeans {
     pub fn count(&self) -> u64 {
         self.count
     }
@@ -78,37 +79,40 @@ impl Batches {
 
     /// The draws in a batch.
     fn size(&self) -> u64 {
-        let most = 1 << (ROOM / self.moments.len().max(1)).max(FEWEST_BATCHES).ilog2();
+        let most = 1 << (CAPACITY / self.moments.len().max(1)).max(FEWEST_BATCHES).ilog2();
         self.count.div_ceil(most).next_power_of_two()
     }
 
     /// Counts draw number `draw`, unless it is one that a resumed run has taken again.
     pub fn push(&mut self, draw: u64, values: impl Iterator<Item = f64> + Clone) {
         if self.count == 0 {
-            self.moments = values.clone().map(|_| Moments::default()).collect();
+            self.moments = values.clone().map(|_| CentralMoments::default()).collect();
         }
         let (width, earlier_size) = (self.moments.len(), self.size());
-        if draw < self.next || width == 0 {
+        if draw < self.next_draw || width == 0 {
             return;
         }
-        (self.next, self.count) = (draw + 1, self.count + 1);
+        (self.next_draw, self.count) = (draw + 1, self.count + 1);
         if self.size() > earlier_size {
             for at in 0..self.batches.len() / 2 {
                 let first = at + at / width * width;
                 let (a, b) = (self.batches[first], self.batches[first + width]);
                 let between = (a.sum - b.sum).powi(2) / (2 * earlier_size) as f64;
-                self.batches[at] =
-                    Batch { sum: a.sum + b.sum, squares: a.squares + b.squares + between };
+                self.batches[at] = BatchSums {
+                    sum: a.sum + b.sum,
+                    sum_of_squares: a.sum_of_squares + b.sum_of_squares + between,
+                };
             }
             self.batches.truncate(self.batches.len() / 2);
         }
         let last = (self.count.div_ceil(self.size()) as usize - 1) * width;
         let earlier = ((self.count - 1) % self.size()) as f64;
-        self.batches.resize(last + width, Batch::default());
+        self.batches.resize(last + width, BatchSums::default());
         let places = self.batches[last..].iter_mut().zip(&mut self.moments);
         for ((batch, moments), value) in places.zip(values) {
             if earlier > 0.0 {
-                batch.squares += (value - batch.sum / earlier).powi(2) * earlier / (earlier + 1.0);
+                batch.sum_of_squares +=
+                    (value - batch.sum / earlier).powi(2) * earlier / (earlier + 1.0);
             }
             batch.sum += value;
             moments.push(value, self.count as f64);
@@ -117,7 +121,7 @@ impl Batches {
 
     /// Whether no scalar has ever changed.
     pub fn is_still(&self) -> bool {
-        self.moments.iter().all(|moments| moments.squares == 0.0)
+        self.moments.iter().all(|moments| moments.sum_of_squares == 0.0)
     }
 
     /// The mean of a scalar over some of the draws, which are whole batches or reach the end.
@@ -127,11 +131,18 @@ impl Batches {
 
     /// And the mean of its squared distance from `centre`.
     fn mean_square(&self, scalar: usize, draws: Range<u64>, centre: f64) -> f64 {
-        self.average(scalar, draws, |batch, n| batch.squares + n * (batch.sum / n - centre).powi(2))
+        self.average(scalar, draws, |batch, n| {
+            batch.sum_of_squares + n * (batch.sum / n - centre).powi(2)
+        })
     }
 
     /// `total` takes a batch and the number of its draws.
-    fn average(&self, scalar: usize, draws: Range<u64>, total: impl Fn(Batch, f64) -> f64) -> f64 {
+    fn average(
+        &self,
+        scalar: usize,
+        draws: Range<u64>,
+        total: impl Fn(BatchSums, f64) -> f64,
+    ) -> f64 {
         let size = self.size();
         let totals = (draws.start / size..draws.end.div_ceil(size)).map(|at| {
             let batch = self.batches[at as usize * self.moments.len() + scalar];
@@ -155,7 +166,7 @@ impl Variances {
 
 /// Summarises one scalar after another, from equally many draws of each chain.
 pub struct BatchEstimator<'a> {
-    chains: &'a [&'a Batches],
+    chains: &'a [&'a BatchMeans],
     size: u64,
     length: u64,
     /// Where each batch is one draw.
@@ -165,7 +176,7 @@ pub struct BatchEstimator<'a> {
 
 impl<'a> BatchEstimator<'a> {
     /// `None` if some chain has too few draws.
-    pub fn new(chains: &'a [&'a Batches]) -> Option<Self> {
+    pub fn new(chains: &'a [&'a BatchMeans]) -> Option<Self> {
         let size = chains.iter().map(|chain| chain.size()).max()?;
         let shortest = chains.iter().map(|chain| chain.count).min()?;
         let are_level = chains.iter().all(|chain| chain.count == shortest);
@@ -196,8 +207,8 @@ impl<'a> BatchEstimator<'a> {
     /// Of a quantity with a `mean` over any draws of a chain, and a sum of `squares` about that of all.
     fn variances(
         &self,
-        mean: impl Fn(&Batches, Range<u64>) -> f64,
-        squares: impl Fn(&Batches) -> f64,
+        mean: impl Fn(&BatchMeans, Range<u64>) -> f64,
+        sum_of_squares: impl Fn(&BatchMeans) -> f64,
     ) -> Variances {
         let (size, length) = (self.size, self.length);
         let middle = (length + size) / (2 * size) * size;
@@ -206,7 +217,7 @@ impl<'a> BatchEstimator<'a> {
         for chain in self.chains {
             let [a, b] = [mean(chain, 0..middle), mean(chain, middle..length)];
             let between = (a - b).powi(2) * first * second / length as f64;
-            within += (squares(chain) - between).max(0.0) / (chain.count - 2) as f64;
+            within += (sum_of_squares(chain) - between).max(0.0) / (chain.count - 2) as f64;
             halves.extend([a, b]);
         }
         within /= self.chains.len() as f64;
@@ -218,14 +229,17 @@ impl<'a> BatchEstimator<'a> {
     /// effective size of that mean.
     fn estimate_from_sums(&mut self, scalar: usize) -> Estimates {
         let (size, length) = (self.size, self.length);
-        let moments = |chain: &Batches| chain.moments[scalar];
-        let constant = Moments { mean: moments(self.chains[0]).mean, ..Moments::default() };
+        let moments = |chain: &BatchMeans| chain.moments[scalar];
+        let constant =
+            CentralMoments { mean: moments(self.chains[0]).mean, ..CentralMoments::default() };
         if self.chains.iter().all(|chain| moments(chain) == constant) {
             return Estimates { mean: constant.mean, sd: 0.0, ..Estimates::UNKNOWN };
         }
         let centre = mean(&Vec::from_iter(self.chains.iter().map(|chain| moments(chain).mean)));
-        let location = self
-            .variances(|chain, draws| chain.mean(scalar, draws), |chain| moments(chain).squares);
+        let location = self.variances(
+            |chain, draws| chain.mean(scalar, draws),
+            |chain| moments(chain).sum_of_squares,
+        );
         let scale = self.variances(
             |chain, draws| chain.mean_square(scalar, draws, centre),
             |chain| moments(chain).scatter_of_squares(centre, chain.count as f64),

@@ -12,10 +12,10 @@ mod warnings;
 #[cfg(test)]
 mod tests;
 
-pub use batches::{BatchEstimator, Batches};
+pub use batches::{BatchEstimator, BatchMeans};
 pub use estimates::{Estimates, Estimator, energy_bfmi};
 pub use summary::{ChainSummary, Summary, Totals, VariableSummary, json_array, json_number};
-pub use warnings::{Concern, MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Warning, warnings};
+pub use warnings::{MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Warning, WarningCode, warnings};
 
 /// The sum of `term(a[i], b[i])`, in an order that vectorises.
 pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {

@@ -172,7 +172,7 @@ fn constant_chains_disagree_unless_the_others_are_nearly_so() {
 /// The figures of the first of `scalars` that have the same draws, from four chains.
 fn batched(draws: &[f64], scalars: usize) -> Estimates {
     let chains = draws.chunks(draws.len() / 4).map(|chain| {
-        let mut batches = Batches::default();
+        let mut batches = BatchMeans::default();
         // As a run does that goes back to a checkpoint.
         for draw in (0..chain.len() / 2).chain(chain.len() / 3..chain.len()) {
             batches.push(draw as u64, std::iter::repeat_n(chain[draw], scalars));
@@ -180,7 +180,7 @@ fn batched(draws: &[f64], scalars: usize) -> Estimates {
         assert!(batches.fits(scalars) && batches.count() == chain.len() as u64);
         batches
     });
-    let chains: Vec<Batches> = chains.collect();
+    let chains: Vec<BatchMeans> = chains.collect();
     BatchEstimator::new(&Vec::from_iter(&chains)).unwrap().estimate(scalars - 1)
 }
 

@@ -14,7 +14,7 @@ const NAMED: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Concern {
+pub enum WarningCode {
     Stuck,
     Divergences,
     RHat,
@@ -33,7 +33,7 @@ pub enum Concern {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Warning {
-    pub code: Concern,
+    pub code: WarningCode,
     pub message: String,
     pub help: String,
 }
@@ -41,14 +41,14 @@ pub struct Warning {
 /// The gravest come first.
 pub fn warnings(summary: &Summary, tuning: &Tuning) -> Vec<Warning> {
     let found = [
-        (Concern::Stuck, stuck(summary)),
-        (Concern::Divergences, divergences(summary.totals, tuning)),
-        (Concern::RHat, disagreement(summary)),
-        (Concern::LowEss, low_ess(summary)),
-        (Concern::TreeDepth, tree_depth(summary.totals, tuning)),
-        (Concern::EBfmi, low_e_bfmi(summary)),
-        (Concern::FailedSolves, failed_solves(summary.totals)),
-        (Concern::NotFinite, not_finite(summary)),
+        (WarningCode::Stuck, stuck(summary)),
+        (WarningCode::Divergences, divergences(summary.totals, tuning)),
+        (WarningCode::RHat, disagreement(summary)),
+        (WarningCode::LowEss, low_ess(summary)),
+        (WarningCode::TreeDepth, tree_depth(summary.totals, tuning)),
+        (WarningCode::EBfmi, low_e_bfmi(summary)),
+        (WarningCode::FailedSolves, failed_solves(summary.totals)),
+        (WarningCode::NotFinite, not_finite(summary)),
     ];
     let warning =
         |(code, found): (_, Finding)| found.map(|(message, help)| Warning { code, message, help });

@@ -5,43 +5,43 @@ use std::ops::Range;
 use forge_runtime::kernels::{Function, Kernels};
 use forge_runtime::random::Stream;
 
-use super::{BLOCK, Breakdown, Cause, Evaluator, IDENTITIES, Quantity, row};
+use super::{BLOCK, FailureCause, IDENTITIES, Quantity, WalkerEvaluator, WalkerFailure, row};
 use crate::density::Fault;
 
 /// Where every move is accepted, as in a periodic gas, the width stops growing here.
-pub const WIDEST: f64 = 1e4;
-const AIMED_ACCEPTANCE: f64 = 0.5;
+pub const MAX_WIDTH: f64 = 1e4;
+const TARGET_ACCEPTANCE: f64 = 0.5;
 
 /// One number for each walker of a block.
-pub type Row = [f64; BLOCK];
+pub type PerWalker = [f64; BLOCK];
 
 /// The lanes of the last block that have no walker move like the others, and count for nothing.
-pub struct Block {
+pub struct WalkerBlock {
     pub walkers: Range<usize>,
     /// A row for each coordinate.
-    pub positions: Vec<Row>,
+    pub positions: Vec<PerWalker>,
     /// The rows of the last evaluation from `row::ENERGY` on. A walker that does not count has an
     /// energy of NaN, and zeros below it.
-    pub results: Vec<Row>,
+    pub results: Vec<PerWalker>,
     /// Each walker's running totals, while the energy is measured.
-    pub sums: Vec<Row>,
-    pub counts: Counts,
+    pub sums: Vec<PerWalker>,
+    pub counts: MoveCounts,
     /// Where the walkers were when the step began.
-    before: Vec<Row>,
+    before: Vec<PerWalker>,
     /// `-inf` wherever it is not finite.
-    log_psi: Row,
-    proposals: Vec<Row>,
+    log_psi: PerWalker,
+    proposals: Vec<PerWalker>,
     /// The logarithms of the uniform numbers that decide the proposals.
-    thresholds: Row,
+    thresholds: PerWalker,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
+pub struct MoveCounts {
     pub accepted: u64,
     /// Moves to where log|ψ| is not finite.
     pub rejected: u64,
     /// Walkers that were sent back, since their local energy was not finite.
-    pub sent_back: u64,
+    pub reverted: u64,
 }
 
 /// What is the same for every walker in one step.
@@ -60,22 +60,22 @@ pub struct Sweep<'a> {
 
 /// The width of the moves that follow a sweep with this acceptance.
 pub fn adapted(width: f64, acceptance: f64) -> f64 {
-    (width * libm::exp(acceptance - AIMED_ACCEPTANCE)).min(WIDEST)
+    (width * libm::exp(acceptance - TARGET_ACCEPTANCE)).min(MAX_WIDTH)
 }
 
-impl Block {
+impl WalkerBlock {
     /// `records` has each walker's coordinates and then its `sums` totals.
-    pub fn new(walkers: Range<usize>, records: &[f64], sums: usize) -> Block {
+    pub fn new(walkers: Range<usize>, records: &[f64], sums: usize) -> WalkerBlock {
         let width = records.len() / walkers.len();
         let column =
             |place| std::array::from_fn(|lane| records[lane % walkers.len() * width + place]);
-        let mut positions: Vec<Row> = (0..width).map(column).collect();
+        let mut positions: Vec<PerWalker> = (0..width).map(column).collect();
         let sums = positions.split_off(width - sums);
-        Block {
+        WalkerBlock {
             walkers,
             results: Vec::new(),
             sums,
-            counts: Counts::default(),
+            counts: MoveCounts::default(),
             before: positions.clone(),
             log_psi: [0.0; BLOCK],
             proposals: positions.clone(),
@@ -95,7 +95,7 @@ impl Block {
     }
 
     /// 1 for each walker that counts, and 0 for the other lanes.
-    pub fn counted(&self) -> Row {
+    pub fn counted(&self) -> PerWalker {
         self.results[0].map(|energy| f64::from(!energy.is_nan()))
     }
 
@@ -129,7 +129,7 @@ impl Block {
         };
     }
 
-    fn decide(&mut self, proposed: &Row) {
+    fn decide(&mut self, proposed: &PerWalker) {
         // All bits or none, so that choosing takes no branch.
         let mut takes = [0_u64; BLOCK];
         for lane in 0..BLOCK {
@@ -150,7 +150,7 @@ impl Block {
     }
 
     /// Keeps an evaluation's results, and gives the walkers for which they are of no use.
-    fn keep(&mut self, results: &Results, lane: usize, quantity: Quantity) -> Vec<usize> {
+    fn keep(&mut self, results: &BlockResults, lane: usize, quantity: Quantity) -> Vec<usize> {
         self.results.clear();
         self.results.extend((row::ENERGY..results.rows()).map(|row| results.row(row, lane)));
         // An output may be NaN, and then its mean says so.
@@ -172,42 +172,42 @@ impl Block {
     }
 }
 
-fn site(parameters: &[f64], positions: &[Row], lane: usize) -> Vec<f64> {
+fn site(parameters: &[f64], positions: &[PerWalker], lane: usize) -> Vec<f64> {
     parameters.iter().copied().chain(positions.iter().map(|row| row[lane])).collect()
 }
 
-struct Results<'a> {
-    tiles: &'a [Row],
+struct BlockResults<'a> {
+    tiles: &'a [PerWalker],
     lanes: usize,
 }
 
-impl Results<'_> {
+impl BlockResults<'_> {
     fn rows(&self) -> usize {
         self.tiles.len() / self.lanes
     }
 
-    fn row(&self, row: usize, lane: usize) -> &Row {
+    fn row(&self, row: usize, lane: usize) -> &PerWalker {
         &self.tiles[row * self.lanes + lane]
     }
 }
 
 fn evaluate<'e>(
-    evaluator: &'e mut dyn Evaluator,
+    evaluator: &'e mut dyn WalkerEvaluator,
     (quantity, parameters): (Quantity, &[f64]),
-    blocks: &[Block],
-    at: impl Fn(&Block) -> &[Row],
-) -> Result<Results<'e>, Breakdown> {
+    blocks: &[WalkerBlock],
+    at: impl Fn(&WalkerBlock) -> &[PerWalker],
+) -> Result<BlockResults<'e>, WalkerFailure> {
     let (lanes, mut positions) =
         (evaluator.lanes(), blocks.iter().map(|block| at(block).as_flattened()));
     let numbers =
-        evaluator.evaluate(quantity, parameters, &mut positions).map_err(Breakdown::of)?;
-    let results = Results { tiles: numbers.as_chunks().0, lanes };
+        evaluator.evaluate(quantity, parameters, &mut positions).map_err(WalkerFailure::of)?;
+    let results = BlockResults { tiles: numbers.as_chunks().0, lanes };
     for (lane, block) in blocks.iter().enumerate() {
         let failures = &results.row(row::FAILURES, lane)[..block.walkers.len()];
         if failures.iter().fold(0, |bits, count| bits | count.to_bits()) != 0 {
             let walker = failures.iter().position(|&count| count != 0.0).unwrap_or(0);
             let position = site(parameters, at(block), walker);
-            return Err(Breakdown { cause: Cause::Fault(Fault::Check), position });
+            return Err(WalkerFailure { cause: FailureCause::Fault(Fault::Check), position });
         }
     }
     Ok(results)
@@ -215,18 +215,18 @@ fn evaluate<'e>(
 
 /// Takes one step with no more blocks than the evaluator has lanes.
 pub fn sweep(
-    blocks: &mut [Block],
-    evaluator: &mut dyn Evaluator,
+    blocks: &mut [WalkerBlock],
+    evaluator: &mut dyn WalkerEvaluator,
     sweep: &Sweep,
     kernels: Kernels,
-) -> Result<(), Breakdown> {
+) -> Result<(), WalkerFailure> {
     let amplitude = (Quantity::Amplitude, sweep.parameters);
     let results = evaluate(evaluator, amplitude, blocks, |block| &block.positions)?;
     for (lane, block) in blocks.iter_mut().enumerate() {
         let or_zero = |log: f64| if log.is_finite() { log } else { f64::NEG_INFINITY };
         block.log_psi = results.row(row::LOG_PSI, lane).map(or_zero);
         block.before.copy_from_slice(&block.positions);
-        block.counts = Counts::default();
+        block.counts = MoveCounts::default();
     }
     for number in 0..sweep.moves {
         blocks.iter_mut().for_each(|block| block.propose(sweep, number, kernels));
@@ -247,7 +247,7 @@ pub fn sweep(
                 for (position, before) in block.positions.iter_mut().zip(&block.before) {
                     position[walker] = before[walker];
                 }
-                block.counts.sent_back += 1;
+                block.counts.reverted += 1;
                 has_gone_back = true;
             }
         }

@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use forge_runtime::cluster::{Holding, World};
+use forge_runtime::cluster::{OwnedRange, World};
 use forge_runtime::execute::{Blocks, ThreadPool, Tree};
 use forge_runtime::kernels::Kernels;
 use forge_runtime::random::mix;
 
-use super::block::{self, Block, Counts, Sweep};
-use super::{BLOCK, Breakdown, Evaluator, Wavefunction, totals_of};
+use super::block::{self, MoveCounts, Sweep, WalkerBlock};
+use super::{BLOCK, WalkerEvaluator, WalkerFailure, Wavefunction, totals_of};
 
 /// Where to work. None of it changes a result, but for the kernels' last bits.
 #[derive(Clone, Copy)]
-pub struct Layout<'a> {
+pub struct WalkerPlacement<'a> {
     pub world: &'a dyn World,
     /// In this process.
     pub devices: usize,
@@ -24,33 +24,33 @@ pub struct Ensemble<'a> {
     pub(super) wavefunction: &'a dyn Wavefunction,
     pub(super) kernels: Kernels,
     world: &'a dyn World,
-    plan: Blocks,
-    devices: Vec<Device<'a>>,
+    partition: Blocks,
+    devices: Vec<DeviceWalkers<'a>>,
     pool: ThreadPool,
     total: Tree,
 }
 
 /// Aligned so that no two devices write to one cache line.
 #[repr(align(128))]
-struct Device<'a> {
-    evaluator: Box<dyn Evaluator + 'a>,
+struct DeviceWalkers<'a> {
+    evaluator: Box<dyn WalkerEvaluator + 'a>,
     run: Range<usize>,
-    blocks: Vec<Block>,
+    blocks: Vec<WalkerBlock>,
     tree: Tree,
-    outcome: Result<(), Breakdown>,
+    outcome: Result<(), WalkerFailure>,
 }
 
-impl Layout<'_> {
+impl WalkerPlacement<'_> {
     /// How many walkers each device of this process holds.
     pub fn shares(&self, walkers: usize) -> Vec<usize> {
-        let plan = Blocks { rows: walkers, size: BLOCK };
-        self.runs(plan).map(|run| plan.rows_of(run).len()).collect()
+        let partition = Blocks { rows: walkers, size: BLOCK };
+        self.runs(partition).map(|run| partition.rows_of(run).len()).collect()
     }
 
-    fn runs(&self, plan: Blocks) -> impl Iterator<Item = Range<usize>> {
+    fn runs(&self, partition: Blocks) -> impl Iterator<Item = Range<usize>> {
         let (rank, devices) = (self.world.rank(), self.devices);
         let all = devices * self.world.size();
-        (0..devices).map(move |device| plan.share(rank * devices + device, all))
+        (0..devices).map(move |device| partition.share(rank * devices + device, all))
     }
 }
 
@@ -59,13 +59,14 @@ impl<'a> Ensemble<'a> {
     pub fn new(
         wavefunction: &'a dyn Wavefunction,
         walkers: usize,
-        layout: Layout<'a>,
-    ) -> Result<Self, Breakdown> {
-        let (Layout { world, kernels, .. }, plan) = (layout, Blocks { rows: walkers, size: BLOCK });
-        let runs = layout.runs(plan).filter(|run| !run.is_empty());
+        placement: WalkerPlacement<'a>,
+    ) -> Result<Self, WalkerFailure> {
+        let (WalkerPlacement { world, kernels, .. }, partition) =
+            (placement, Blocks { rows: walkers, size: BLOCK });
+        let runs = placement.runs(partition).filter(|run| !run.is_empty());
         let devices = runs.map(|run| {
-            let evaluator = wavefunction.evaluator(run.len()).map_err(Breakdown::of)?;
-            Ok(Device {
+            let evaluator = wavefunction.evaluator(run.len()).map_err(WalkerFailure::of)?;
+            Ok(DeviceWalkers {
                 evaluator,
                 run,
                 blocks: Vec::new(),
@@ -73,9 +74,9 @@ impl<'a> Ensemble<'a> {
                 outcome: Ok(()),
             })
         });
-        let devices: Vec<Device> = agree(world, devices.collect())?;
-        let pool = ThreadPool::new(devices.len(), layout.threads);
-        Ok(Self { wavefunction, kernels, world, plan, devices, pool, total: Tree::default() })
+        let devices: Vec<DeviceWalkers> = agree(world, devices.collect())?;
+        let pool = ThreadPool::new(devices.len(), placement.threads);
+        Ok(Self { wavefunction, kernels, world, partition, devices, pool, total: Tree::default() })
     }
 
     /// How many numbers `records` has for each walker.
@@ -83,22 +84,22 @@ impl<'a> Ensemble<'a> {
         self.wavefunction.coordinates() + totals_of(self.wavefunction.variables())
     }
 
-    pub(super) fn blocks(&self) -> impl Iterator<Item = &Block> {
+    pub(super) fn blocks(&self) -> impl Iterator<Item = &WalkerBlock> {
         self.devices.iter().flat_map(|device| &device.blocks)
     }
 
     /// The walkers that this process holds.
     pub fn held(&self) -> Range<usize> {
-        self.plan.rows_of(self.plan.share(self.world.rank(), self.world.size()))
+        self.partition.rows_of(self.partition.share(self.world.rank(), self.world.size()))
     }
 
     /// The walkers that this process's devices have in memory.
-    pub fn holding(&self) -> Holding {
-        let own: Vec<f64> = self.blocks().flat_map(Block::records).collect();
+    pub fn owned_range(&self) -> OwnedRange {
+        let own: Vec<f64> = self.blocks().flat_map(WalkerBlock::records).collect();
         let first = self.held().start;
-        Holding {
+        OwnedRange {
             axis: "walkers".into(),
-            length: self.plan.rows,
+            length: self.partition.rows,
             rows: first..first + own.len() / self.record_width(),
             checksum: self.checksum(first, &own),
         }
@@ -111,12 +112,12 @@ impl<'a> Ensemble<'a> {
     }
 
     /// Puts each walker where the model starts it.
-    pub(super) fn scatter(&mut self, seed: u64) -> Result<(), Breakdown> {
+    pub(super) fn scatter(&mut self, seed: u64) -> Result<(), WalkerFailure> {
         let (wavefunction, sums) =
             (self.wavefunction, vec![0.0; totals_of(self.wavefunction.variables())]);
         self.fill(|walkers| {
             let keys: Vec<u64> = walkers.map(|walker| mix(seed, walker as u64)).collect();
-            let starts = wavefunction.first_walkers(&keys).map_err(Breakdown::of)?;
+            let starts = wavefunction.first_walkers(&keys).map_err(WalkerFailure::of)?;
             let starts = starts.chunks(wavefunction.coordinates());
             Ok(starts.flat_map(|start| start.iter().chain(&sums)).copied().collect())
         })
@@ -132,13 +133,13 @@ impl<'a> Ensemble<'a> {
 
     fn fill(
         &mut self,
-        records: impl Fn(Range<usize>) -> Result<Vec<f64>, Breakdown> + Sync,
-    ) -> Result<(), Breakdown> {
-        let (plan, sums) = (self.plan, totals_of(self.wavefunction.variables()));
+        records: impl Fn(Range<usize>) -> Result<Vec<f64>, WalkerFailure> + Sync,
+    ) -> Result<(), WalkerFailure> {
+        let (partition, sums) = (self.partition, totals_of(self.wavefunction.variables()));
         self.on_each(|device| {
-            let walkers = device.run.clone().map(|block| plan.rows_of(block..block + 1));
-            let blocks =
-                walkers.map(|walkers| Ok(Block::new(walkers.clone(), &records(walkers)?, sums)));
+            let walkers = device.run.clone().map(|block| partition.rows_of(block..block + 1));
+            let blocks = walkers
+                .map(|walkers| Ok(WalkerBlock::new(walkers.clone(), &records(walkers)?, sums)));
             blocks.collect::<Result<_, _>>().map(|blocks| device.blocks = blocks)
         });
         agree(self.world, self.outcome())
@@ -146,37 +147,37 @@ impl<'a> Ensemble<'a> {
 
     /// Gives process 0 each walker's coordinates and totals, and the others nothing.
     pub fn records(&self) -> Vec<f64> {
-        let own: Vec<f64> = self.blocks().flat_map(Block::records).collect();
+        let own: Vec<f64> = self.blocks().flat_map(WalkerBlock::records).collect();
         let bytes = self.world.gather(bytemuck::cast_slice(&own)).concat();
         bytes.as_chunks().0.iter().copied().map(f64::from_ne_bytes).collect()
     }
 
-    fn on_each(&mut self, work: impl Fn(&mut Device) -> Result<(), Breakdown> + Sync) {
+    fn on_each(&mut self, work: impl Fn(&mut DeviceWalkers) -> Result<(), WalkerFailure> + Sync) {
         self.pool.each(&mut self.devices, |_, device| device.outcome = work(device));
     }
 
-    fn outcome(&self) -> Result<(), Breakdown> {
+    fn outcome(&self) -> Result<(), WalkerFailure> {
         self.devices.iter().try_for_each(|device| device.outcome.clone())
     }
 
     /// Moves every walker. Gives the counts of all and, if they were found, their local energies.
-    pub(super) fn sweep(&mut self, sweep: &Sweep) -> Result<(Counts, Vec<f64>), Breakdown> {
+    pub(super) fn sweep(&mut self, sweep: &Sweep) -> Result<(MoveCounts, Vec<f64>), WalkerFailure> {
         let (kernels, world) = (self.kernels, self.world);
-        self.on_each(|Device { evaluator, blocks, .. }| {
+        self.on_each(|DeviceWalkers { evaluator, blocks, .. }| {
             let mut together = blocks.chunks_mut(evaluator.lanes());
             together.try_for_each(|blocks| block::sweep(blocks, &mut **evaluator, sweep, kernels))
         });
         let outcome = self.outcome();
-        let walkers = |rank| self.plan.rows_of(self.plan.share(rank, world.size())).len();
+        let walkers = |rank| self.partition.rows_of(self.partition.share(rank, world.size())).len();
         let lengths = (0..world.size()).map(|rank| 4 + sweep.quantity.map_or(0, |_| walkers(rank)));
         let lengths: Vec<usize> = lengths.collect();
 
-        let count = |of: fn(&Counts) -> u64| self.blocks().map(|block| of(&block.counts)).sum();
+        let count = |of: fn(&MoveCounts) -> u64| self.blocks().map(|block| of(&block.counts)).sum();
         let mut mine = vec![
             outcome.is_err().into(),
             count(|c| c.accepted),
             count(|c| c.rejected),
-            count(|c| c.sent_back),
+            count(|c| c.reverted),
         ];
         for block in self.blocks().filter(|_| outcome.is_ok() && sweep.quantity.is_some()) {
             mine.extend_from_slice(bytemuck::cast_slice(block.energies()));
@@ -185,7 +186,7 @@ impl<'a> Ensemble<'a> {
         let mut all = vec![0; lengths.iter().sum()];
         world.all_gather(&mine, &lengths, &mut all);
 
-        let (mut counts, mut energies, mut rest) = (Counts::default(), Vec::new(), &all[..]);
+        let (mut counts, mut energies, mut rest) = (MoveCounts::default(), Vec::new(), &all[..]);
         for length in lengths {
             let theirs = rest.split_off(..length).expect("these lengths were gathered");
             if theirs[0] != 0 {
@@ -193,13 +194,13 @@ impl<'a> Ensemble<'a> {
             }
             counts.accepted += theirs[1];
             counts.rejected += theirs[2];
-            counts.sent_back += theirs[3];
+            counts.reverted += theirs[3];
             energies.extend_from_slice(bytemuck::cast_slice(&theirs[4..]));
         }
         Ok((counts, energies))
     }
 
-    pub(super) fn each_block(&mut self, work: impl Fn(&mut Block) + Sync) {
+    pub(super) fn each_block(&mut self, work: impl Fn(&mut WalkerBlock) + Sync) {
         self.pool.each(&mut self.devices, |_, device| device.blocks.iter_mut().for_each(&work));
     }
 
@@ -207,13 +208,13 @@ impl<'a> Ensemble<'a> {
     pub(super) fn sum(
         &mut self,
         words: usize,
-        of_block: impl Fn(&mut Block, &mut [f64]) + Sync,
+        of_block: impl Fn(&mut WalkerBlock, &mut [f64]) + Sync,
     ) -> Vec<f64> {
         let (kernels, world) = (self.kernels, self.world);
         let add = move |into: &mut [u64], from: &[u64]| {
             kernels.add(bytemuck::cast_slice_mut(into), bytemuck::cast_slice(from));
         };
-        self.on_each(|Device { run, blocks, tree, .. }| {
+        self.on_each(|DeviceWalkers { run, blocks, tree, .. }| {
             tree.clear();
             for (number, block) in run.clone().zip(blocks) {
                 let mut partial = tree.spare();
@@ -229,7 +230,7 @@ impl<'a> Ensemble<'a> {
             copy.extend(partial);
             self.total.push(run, copy, add);
         }
-        let nodes = |rank| Blocks::nodes(self.plan.share(rank, world.size()));
+        let nodes = |rank| Blocks::nodes(self.partition.share(rank, world.size()));
         let lengths: Vec<usize> =
             (0..world.size()).map(|rank| nodes(rank).count() * words).collect();
         let mine: Vec<u64> =
@@ -241,12 +242,12 @@ impl<'a> Ensemble<'a> {
     }
 
     /// Gives every process the first breakdown that any has.
-    pub(super) fn agree(&self, outcome: Result<(), Breakdown>) -> Result<(), Breakdown> {
+    pub(super) fn agree(&self, outcome: Result<(), WalkerFailure>) -> Result<(), WalkerFailure> {
         agree(self.world, outcome)
     }
 }
 
-fn agree<T>(world: &dyn World, outcome: Result<T, Breakdown>) -> Result<T, Breakdown> {
-    let first = world.collect(&outcome.as_ref().err().cloned()).into_iter().flatten().next();
-    world.first(first).map_or(outcome, Err)
+fn agree<T>(world: &dyn World, outcome: Result<T, WalkerFailure>) -> Result<T, WalkerFailure> {
+    let first = world.gather_values(&outcome.as_ref().err().cloned()).into_iter().flatten().next();
+    world.broadcast_value(first).map_or(outcome, Err)
 }

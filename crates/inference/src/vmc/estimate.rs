@@ -3,12 +3,12 @@
 //! At fixed parameters each walker is a Markov chain of its own. So the spread between the walkers'
 //! means gives an error bar that allows for any autocorrelation, with no window to choose.
 
-use super::audit::Unvisited;
-use super::block::WIDEST;
-use super::mixing::{Comparison, Drift, Observable, energy_drift};
+use super::audit::UnvisitedMode;
+use super::block::MAX_WIDTH;
+use super::mixing::{Drift, Observable, SplitRecords, energy_drift};
 use super::steps::moments;
-use super::{IDENTITIES, Phase, Settings, State, Step};
-use crate::statistics::{Concern, Warning};
+use super::{IDENTITIES, TraceRow, VmcPhase, VmcSettings, VmcState};
+use crate::statistics::{Warning, WarningCode};
 
 /// With fewer walkers, an error bar is itself too uncertain to test anything by.
 const ENOUGH_WALKERS: usize = 64;
@@ -33,7 +33,7 @@ pub struct Energy {
 
 /// A figure that cannot be estimated is NaN.
 #[derive(Clone, Debug)]
-pub struct Summary {
+pub struct VmcSummary {
     pub energy: Energy,
     /// Each output's elements in turn, in row-major order.
     pub outputs: Vec<Average>,
@@ -44,24 +44,24 @@ pub struct Summary {
 
 /// For each walker, `coordinates` numbers and then its totals.
 #[derive(Clone, Copy)]
-pub struct Records<'a> {
+pub struct WalkerRecords<'a> {
     pub coordinates: usize,
     pub last: &'a [f64],
     /// After a quarter to a half of the measuring.
     pub midway: Option<&'a [f64]>,
     /// A well that none of the last walkers is in.
-    pub unvisited: Option<Unvisited>,
+    pub unvisited: Option<UnvisitedMode>,
 }
 
-impl Summary {
+impl VmcSummary {
     /// `outputs` are the names of the outputs' elements.
     pub fn new(
-        state: &State,
-        records: Records,
+        state: &VmcState,
+        records: WalkerRecords,
         outputs: &[String],
-        settings: &Settings,
-    ) -> Summary {
-        let Records { coordinates, last: records, midway, unvisited } = records;
+        settings: &VmcSettings,
+    ) -> VmcSummary {
+        let WalkerRecords { coordinates, last: records, midway, unvisited } = records;
         let width = records.len() / settings.walkers;
         let totals: Vec<&[f64]> =
             records.chunks(width).map(|record| &record[coordinates..]).collect();
@@ -70,23 +70,24 @@ impl Summary {
             [(); 1 + IDENTITIES].map(|()| averages.next().expect("every walker keeps these"));
 
         let (optimised, measured) = state
-            .history
-            .split_at(state.history.partition_point(|step| step.phase == Phase::Optimise));
-        let over_steps = |of: &dyn Fn(&Step) -> f64| {
+            .trace
+            .split_at(state.trace.partition_point(|step| step.phase == VmcPhase::Optimise));
+        let over_steps = |of: &dyn Fn(&TraceRow) -> f64| {
             measured.iter().map(of).sum::<f64>() / measured.len() as f64
         };
         let variance = over_steps(&|step| step.variance + (step.energy - energy.mean).powi(2));
         let energy = Energy { average: energy, variance };
         let found = if settings.walkers < ENOUGH_WALKERS {
             vec![
-                (Concern::NotFinite, not_finite(state)),
-                (Concern::FewWalkers, Some(few_walkers())),
+                (WarningCode::NotFinite, not_finite(state)),
+                (WarningCode::FewWalkers, Some(few_walkers())),
             ]
         } else {
             let (unbound, kink) = (unbound(state), kink(kinetic));
             let unsettled =
                 unsettled([drift, spread]).filter(|_| unbound.is_none() && kink.is_none());
-            let parts = midway.map(|midway| Comparison::new([midway, records], width, coordinates));
+            let parts =
+                midway.map(|midway| SplitRecords::new([midway, records], width, coordinates));
             let name = |observable| match observable {
                 Observable::Energy => "the energy".into(),
                 Observable::Output(place) => format!("`{}`", outputs[place]),
@@ -101,23 +102,23 @@ impl Summary {
                 .then_some(Observable::Energy));
             let missed = unvisited.filter(|_| unbound.is_none()).map(never_reached);
             vec![
-                (Concern::NotFinite, not_finite(state)),
-                (Concern::Unbound, unbound),
-                (Concern::Kink, kink),
-                (Concern::Unsettled, unsettled),
-                (Concern::Stuck, trapped.map(|observable| stuck(&name(observable))).or(missed)),
-                (Concern::Worse, worse(optimised, settings.walkers)),
-                (Concern::StillFalling, still_falling(optimised, energy.average)),
+                (WarningCode::NotFinite, not_finite(state)),
+                (WarningCode::Unbound, unbound),
+                (WarningCode::Kink, kink),
+                (WarningCode::Unsettled, unsettled),
+                (WarningCode::Stuck, trapped.map(|observable| stuck(&name(observable))).or(missed)),
+                (WarningCode::Worse, worse(optimised, settings.walkers)),
+                (WarningCode::StillFalling, still_falling(optimised, energy.average)),
             ]
         };
         let warnings = found.into_iter().filter_map(|(code, found)| {
             found.map(|(message, help)| Warning { code, message, help: help.into() })
         });
-        Summary {
+        VmcSummary {
             energy,
             outputs: averages.collect(),
             acceptance: over_steps(&|step| step.acceptance),
-            rejected: state.history.iter().map(|step| step.rejected).sum(),
+            rejected: state.trace.iter().map(|step| step.rejected).sum(),
             warnings: warnings.collect(),
         }
     }
@@ -177,7 +178,7 @@ fn stuck(name: &str) -> Finding {
     (message, help)
 }
 
-fn never_reached(Unvisited { coordinate, peak, share }: Unvisited) -> Finding {
+fn never_reached(UnvisitedMode { coordinate, peak, share }: UnvisitedMode) -> Finding {
     let message = format!(
         "the results may depend on the start: no walker is in a region with {:.1}% of |ψ|², where \
          coordinate {} is near {peak:.3e}",
@@ -187,7 +188,7 @@ fn never_reached(Unvisited { coordinate, peak, share }: Unvisited) -> Finding {
     (message, "Start the walkers as |ψ|² would have them, or check that ψ falls off with distance.")
 }
 
-fn worse(optimised: &[Step], walkers: usize) -> Option<Finding> {
+fn worse(optimised: &[TraceRow], walkers: usize) -> Option<Finding> {
     let (first, late) = (optimised.first()?, &optimised[optimised.len() * 3 / 4..]);
     let lowest = late.iter().map(|step| step.energy).fold(f64::INFINITY, f64::min);
     let message =
@@ -213,25 +214,25 @@ fn kink(difference: Average) -> Option<Finding> {
 }
 
 /// No walker lands exactly on a node or a nucleus twice, so there must be a whole region.
-fn not_finite(State { sent_back, .. }: &State) -> Option<Finding> {
+fn not_finite(VmcState { reverted, .. }: &VmcState) -> Option<Finding> {
     let message = format!(
-        "the local energy was not finite at {sent_back} positions, so the walkers were kept out of \
+        "the local energy was not finite at {reverted} positions, so the walkers were kept out of \
          a region where ψ is not zero"
     );
     let help = "The energy is that of the rest of space. Look for a potential that is NaN or \
                 infinite there, or a root or logarithm of zero in the wavefunction.";
-    (*sent_back > 1).then_some((message, help))
+    (*reverted > 1).then_some((message, help))
 }
 
-fn unbound(state: &State) -> Option<Finding> {
+fn unbound(state: &VmcState) -> Option<Finding> {
     let message = "the walkers accept most moves however long, so nothing holds them".into();
     let help = "Unless the system is periodic, |ψ|² has no finite integral. `wavefunction` takes \
                 log|ψ|, not ψ. Check its signs, and give the parameters starts and bounds.";
-    (state.width > WIDEST / 2.0).then_some((message, help))
+    (state.proposal_width > MAX_WIDTH / 2.0).then_some((message, help))
 }
 
 /// Compares the third quarter of the optimisation with the last, whose parameters were kept.
-fn still_falling(optimised: &[Step], energy: Average) -> Option<Finding> {
+fn still_falling(optimised: &[TraceRow], energy: Average) -> Option<Finding> {
     let energies: Vec<f64> = optimised.iter().map(|step| step.energy).collect();
     let quarter = Some(energies.len() / 4).filter(|&quarter| quarter > 1)?;
     let [earlier, later] =

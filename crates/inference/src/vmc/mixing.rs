@@ -3,7 +3,7 @@
 //! They are independent, so each test has an exact standard error, whatever the autocorrelation.
 
 use super::steps::moments;
-use super::{Average, IDENTITIES, Step};
+use super::{Average, IDENTITIES, TraceRow};
 
 /// How many standard errors make a finding, among perhaps thousands of outputs.
 const SIGNIFICANT: f64 = 6.0;
@@ -26,7 +26,7 @@ pub struct Drift {
 }
 
 /// Compares the first eighth and the first half of the measured energies with the second half.
-pub fn energy_drift(measured: &[Step], energy: Average) -> Option<Drift> {
+pub fn energy_drift(measured: &[TraceRow], energy: Average) -> Option<Drift> {
     let energies: Vec<f64> = measured.iter().map(|step| step.energy).collect();
     let (all, late) = (energies.len(), &energies[energies.len() / 2..]);
     let change = [all / 8, all / 2].into_iter().filter(|&early| early > 0).find_map(|early| {
@@ -44,19 +44,19 @@ fn rounding(mean: f64) -> f64 {
 
 /// Each walker's record, with its coordinates and then its totals, part of the way through the
 /// measuring and at the end.
-pub struct Comparison<'a> {
+pub struct SplitRecords<'a> {
     walkers: Vec<[&'a [f64]; 2]>,
     coordinates: usize,
     outputs: usize,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> SplitRecords<'a> {
     pub fn new([earlier, last]: [&'a [f64]; 2], width: usize, coordinates: usize) -> Self {
         let walkers = earlier.chunks(width).zip(last.chunks(width)).map(|(a, b)| [a, b]);
         let has_both_parts =
             |[a, b]: &[&[f64]; 2]| 0.0 < a[coordinates] && a[coordinates] < b[coordinates];
         let outputs = width - coordinates - 2 - IDENTITIES;
-        Comparison { walkers: walkers.filter(has_both_parts).collect(), coordinates, outputs }
+        SplitRecords { walkers: walkers.filter(has_both_parts).collect(), coordinates, outputs }
     }
 
     fn observables(&self) -> impl Iterator<Item = Observable> {

@@ -12,12 +12,12 @@ mod optimiser;
 mod reconfiguration;
 mod steps;
 
-pub use ensemble::{Ensemble, Layout};
-pub use estimate::{Average, Energy, Records, Summary};
+pub use ensemble::{Ensemble, WalkerPlacement};
+pub use estimate::{Average, Energy, VmcSummary, WalkerRecords};
 pub use forge_runtime::execute::walkers::{IDENTITIES, Quantity, row};
 use forge_runtime::kernels::TILE;
 use serde::{Deserialize, Serialize};
-pub use steps::{Phase, State, Step};
+pub use steps::{TraceRow, VmcPhase, VmcState};
 
 use crate::density::{Fault, Variable};
 
@@ -45,13 +45,13 @@ pub trait Wavefunction: Sync {
     fn declared(&self, parameters: &[f64]) -> Result<Vec<f64>, Fault>;
 
     /// For a device that holds this many blocks.
-    fn evaluator(&self, blocks: usize) -> Result<Box<dyn Evaluator + '_>, Fault>;
+    fn evaluator(&self, blocks: usize) -> Result<Box<dyn WalkerEvaluator + '_>, Fault>;
 
-    fn audited(&self) -> Result<audit::Audited<'_>, Fault>;
+    fn audit_target(&self) -> Result<audit::AuditTarget<'_>, Fault>;
 }
 
 /// A walker's results depend on the parameters and on that walker alone.
-pub trait Evaluator: Send {
+pub trait WalkerEvaluator: Send {
     /// The most blocks that it takes at once.
     fn lanes(&self) -> usize;
 
@@ -73,7 +73,7 @@ pub fn totals_of(variables: &[Variable]) -> usize {
 
 /// Everything the user chooses that decides the trace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
+pub struct VmcSettings {
     pub walkers: usize,
     /// Steps that move the parameters.
     pub steps: u64,
@@ -83,7 +83,7 @@ pub struct Settings {
     pub moves: u32,
     /// Steps' worth of moves before each of the two phases.
     pub burn_in: u64,
-    pub optimiser: Method,
+    pub optimiser: OptimiserKind,
     /// Absent where the optimiser chooses it.
     pub learning_rate: Option<f64>,
     /// In mean absolute deviations. Absent for the root of the number of walkers.
@@ -93,13 +93,13 @@ pub struct Settings {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Method {
+pub enum OptimiserKind {
     /// Stochastic reconfiguration.
     Sr,
     Adam,
 }
 
-impl Settings {
+impl VmcSettings {
     pub fn all_steps(&self) -> u64 {
         self.steps.saturating_add(self.measure_steps)
     }
@@ -107,14 +107,14 @@ impl Settings {
 
 /// Why walkers cannot go on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Breakdown {
-    pub cause: Cause,
+pub struct WalkerFailure {
+    pub cause: FailureCause,
     /// The parameters' coordinates, then those of a walker that shows it, if there is one.
     pub position: Vec<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-pub enum Cause {
+pub enum FailureCause {
     #[error("{0}")]
     Fault(Fault),
     #[error("a parameter has no valid starting value")]
@@ -122,16 +122,16 @@ pub enum Cause {
     #[error("for most walkers, the wavefunction, its derivatives or the potential is not finite")]
     Undefined,
     #[error("the wavefunction is not smooth, or not antisymmetric")]
-    Flaw(audit::Flaw),
+    Defect(audit::Defect),
 }
 
-impl Breakdown {
+impl WalkerFailure {
     /// Whether it would happen again on any machine.
-    pub fn is_the_models(&self) -> bool {
-        !matches!(self.cause, Cause::Fault(fault) if fault != Fault::Check)
+    pub fn is_due_to_model(&self) -> bool {
+        !matches!(self.cause, FailureCause::Fault(fault) if fault != Fault::Check)
     }
 
-    pub fn of(fault: Fault) -> Breakdown {
-        Breakdown { cause: Cause::Fault(fault), position: Vec::new() }
+    pub fn of(fault: Fault) -> WalkerFailure {
+        WalkerFailure { cause: FailureCause::Fault(fault), position: Vec::new() }
     }
 }

@@ -5,7 +5,7 @@
 
 use forge_runtime::kernels::{Kernels, Matrix, MatrixScratch, Turn};
 
-use super::block::Row;
+use super::block::PerWalker;
 use super::{BLOCK, Ensemble};
 
 /// Up to this many parameters S is formed and factorised. Beyond, it is only ever multiplied by.
@@ -18,7 +18,7 @@ const RELATIVE_SHIFT: f64 = 1e-3;
 const LEAST_SHIFT: f64 = 1e-4;
 
 /// The derivatives of the last sweep, which are centred in place.
-pub struct Sample<'e, 'a> {
+pub struct EnergyGradient<'e, 'a> {
     ensemble: &'e mut Ensemble<'a>,
     /// One over the number of walkers that count.
     weight: f64,
@@ -30,7 +30,7 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 }
 
 /// Adds each row's dot product with `weights` to `into`.
-fn add_dots(kernels: Kernels, rows: &[Row], weights: &Row, into: &mut [f64]) {
+fn add_dots(kernels: Kernels, rows: &[PerWalker], weights: &PerWalker, into: &mut [f64]) {
     assert!(into.len() >= rows.len());
     let (rows, count) = (rows.as_flattened().as_ptr(), rows.len());
     // SAFETY: the rows are whole tiles with no padding, and `into` has a place for each.
@@ -47,7 +47,7 @@ fn add_dots(kernels: Kernels, rows: &[Row], weights: &Row, into: &mut [f64]) {
     }
 }
 
-fn combination(kernels: Kernels, rows: &[Row], weights: &[f64]) -> Row {
+fn combination(kernels: Kernels, rows: &[PerWalker], weights: &[f64]) -> PerWalker {
     assert!(weights.len() >= rows.len());
     let (mut sum, count) = ([0.0; BLOCK], rows.len());
     // SAFETY: the rows are whole tiles, and there is a weight for each.
@@ -73,7 +73,7 @@ fn clipping(energies: &mut [f64], clip: Option<f64>) -> (f64, f64) {
     (median, clip.unwrap_or(count.sqrt()) * deviations / count)
 }
 
-impl<'e, 'a> Sample<'e, 'a> {
+impl<'e, 'a> EnergyGradient<'e, 'a> {
     /// `energies` are those of the walkers that count.
     pub fn new(ensemble: &'e mut Ensemble<'a>, mut energies: Vec<f64>, clip: Option<f64>) -> Self {
         let (dimension, kernels) = (ensemble.wavefunction.dimension(), ensemble.kernels);
@@ -92,7 +92,7 @@ impl<'e, 'a> Sample<'e, 'a> {
             add_dots(kernels, &block.results[1..], &clipped, force);
         });
         force.iter_mut().for_each(|force| *force *= weight);
-        Sample { ensemble, weight, force }
+        EnergyGradient { ensemble, weight, force }
     }
 
     /// S⁻¹F, with S shifted so that what hardly changes the wavefunction hardly moves.

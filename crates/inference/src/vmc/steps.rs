@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::audit::{PROVISIONAL, STRICT, Unvisited, audit, unvisited};
-use super::block::{Block, Counts, Sweep, adapted};
-use super::optimiser::Optimiser;
-use super::reconfiguration::Sample;
-use super::{Breakdown, Cause, Ensemble, Quantity, Settings};
+use super::audit::{PROVISIONAL, STRICT, UnvisitedMode, audit, unvisited};
+use super::block::{MoveCounts, Sweep, WalkerBlock, adapted};
+use super::optimiser::OptimiserState;
+use super::reconfiguration::EnergyGradient;
+use super::{Ensemble, FailureCause, Quantity, VmcSettings, WalkerFailure};
 
 const FIRST_WIDTH: f64 = 0.5;
 /// The final parameters are the mean over this last share of the steps, which takes out their noise.
@@ -14,29 +14,29 @@ const AVERAGED: u64 = 4;
 
 /// With the walkers' records, all that decides the next step. Every process has the same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct State {
+pub struct VmcState {
     pub parameters: Vec<f64>,
-    pub(super) width: f64,
+    pub(super) proposal_width: f64,
     /// Burn-in included.
     sweeps: u64,
     /// While measuring.
-    pub(super) sent_back: u64,
-    optimiser: Optimiser,
+    pub(super) reverted: u64,
+    optimiser: OptimiserState,
     /// The sum of the parameters over the steps that are averaged.
-    late_total: Vec<f64>,
-    pub history: Vec<Step>,
+    parameter_sum: Vec<f64>,
+    pub trace: Vec<TraceRow>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Phase {
+pub enum VmcPhase {
     Optimise,
     Measure,
 }
 
 /// One row of the trace. Nothing in it is clipped.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub phase: Phase,
+pub struct TraceRow {
+    pub phase: VmcPhase,
     pub energy: f64,
     pub variance: f64,
     pub acceptance: f64,
@@ -44,55 +44,55 @@ pub struct Step {
     pub rejected: u64,
 }
 
-impl State {
+impl VmcState {
     /// Also puts the walkers at their starts.
-    pub fn new(ensemble: &mut Ensemble, settings: &Settings) -> Result<State, Breakdown> {
+    pub fn new(ensemble: &mut Ensemble, settings: &VmcSettings) -> Result<VmcState, WalkerFailure> {
         let parameters =
-            ensemble.wavefunction.first_parameters(settings.seed).map_err(Breakdown::of)?;
+            ensemble.wavefunction.first_parameters(settings.seed).map_err(WalkerFailure::of)?;
         if parameters.iter().any(|coordinate| !coordinate.is_finite()) {
-            return Err(Breakdown { cause: Cause::NoParameters, position: parameters });
+            return Err(WalkerFailure { cause: FailureCause::NoParameters, position: parameters });
         }
         ensemble.scatter(settings.seed)?;
-        Ok(State {
-            width: FIRST_WIDTH,
+        Ok(VmcState {
+            proposal_width: FIRST_WIDTH,
             sweeps: 0,
-            sent_back: 0,
-            optimiser: Optimiser::new(settings, parameters.len()),
-            late_total: vec![0.0; parameters.len()],
+            reverted: 0,
+            optimiser: OptimiserState::new(settings, parameters.len()),
+            parameter_sum: vec![0.0; parameters.len()],
             parameters,
-            history: Vec::new(),
+            trace: Vec::new(),
         })
     }
 
     /// Whether a run with these settings and this many free coordinates can go on from it.
-    pub fn fits(&self, settings: &Settings, dimension: usize) -> bool {
-        [self.parameters.len(), self.late_total.len()] == [dimension; 2]
+    pub fn fits(&self, settings: &VmcSettings, dimension: usize) -> bool {
+        [self.parameters.len(), self.parameter_sum.len()] == [dimension; 2]
             && self.optimiser.fits(dimension)
             && self.steps() <= self.sweeps.min(settings.all_steps())
     }
 
     pub fn steps(&self) -> u64 {
-        self.history.len() as u64
+        self.trace.len() as u64
     }
 
     /// How many of the steps have been at the final parameters.
-    pub fn measured(&self, settings: &Settings) -> u64 {
+    pub fn measured(&self, settings: &VmcSettings) -> u64 {
         self.steps().saturating_sub(settings.steps)
     }
 
-    fn phase(&self, settings: &Settings) -> Phase {
-        if self.steps() < settings.steps { Phase::Optimise } else { Phase::Measure }
+    fn phase(&self, settings: &VmcSettings) -> VmcPhase {
+        if self.steps() < settings.steps { VmcPhase::Optimise } else { VmcPhase::Measure }
     }
 
-    fn next_sweep(&self, settings: &Settings) -> Sweep<'_> {
+    fn next_sweep(&self, settings: &VmcSettings) -> Sweep<'_> {
         let phase = self.phase(settings);
-        let burns = u64::from(settings.steps > 0) + u64::from(phase == Phase::Measure);
+        let burns = u64::from(settings.steps > 0) + u64::from(phase == VmcPhase::Measure);
         let quantity = match phase {
             _ if self.sweeps - self.steps() < burns * settings.burn_in => None,
-            Phase::Optimise => Some(Quantity::Derivatives),
-            Phase::Measure => Some(Quantity::Observables),
+            VmcPhase::Optimise => Some(Quantity::Derivatives),
+            VmcPhase::Measure => Some(Quantity::Observables),
         };
-        let (seed, moves, width) = (settings.seed, settings.moves, self.width);
+        let (seed, moves, width) = (settings.seed, settings.moves, self.proposal_width);
         Sweep { parameters: &self.parameters, seed, number: self.sweeps, moves, width, quantity }
     }
 
@@ -101,9 +101,9 @@ impl State {
     pub fn check_wavefunction(
         &self,
         ensemble: &Ensemble,
-        settings: &Settings,
+        settings: &VmcSettings,
         is_resuming: bool,
-    ) -> Result<(), Breakdown> {
+    ) -> Result<(), WalkerFailure> {
         let sweep = self.next_sweep(settings);
         let tolerance = match (sweep.quantity, self.steps()) {
             (Some(Quantity::Derivatives), 0) => PROVISIONAL,
@@ -114,8 +114,8 @@ impl State {
         };
         let first = ensemble.blocks().find(|block| block.walkers.start == 0);
         ensemble.agree(first.map_or(Ok(()), |walkers| {
-            let subject = ensemble.wavefunction.audited().map_err(Breakdown::of)?;
-            audit(subject, walkers, sweep, tolerance, ensemble.kernels)
+            let target = ensemble.wavefunction.audit_target().map_err(WalkerFailure::of)?;
+            audit(target, walkers, sweep, tolerance, ensemble.kernels)
         }))
     }
 
@@ -123,30 +123,30 @@ impl State {
     pub fn unvisited(
         &self,
         ensemble: &Ensemble,
-        settings: &Settings,
+        settings: &VmcSettings,
         records: &[f64],
-    ) -> Result<Option<Unvisited>, Breakdown> {
+    ) -> Result<Option<UnvisitedMode>, WalkerFailure> {
         let (wavefunction, records) =
             (ensemble.wavefunction, records.chunks(records.len() / settings.walkers));
         let walkers: Vec<_> = records.map(|record| &record[..wavefunction.coordinates()]).collect();
-        let subject = wavefunction.audited().map_err(Breakdown::of)?;
-        unvisited(subject, &walkers, self.next_sweep(settings), ensemble.kernels)
+        let target = wavefunction.audit_target().map_err(WalkerFailure::of)?;
+        unvisited(target, &walkers, self.next_sweep(settings), ensemble.kernels)
     }
 
     /// Takes one sweep, and gives its row unless it was burn-in.
     pub fn advance(
         &mut self,
         ensemble: &mut Ensemble,
-        settings: &Settings,
-    ) -> Result<Option<Step>, Breakdown> {
+        settings: &VmcSettings,
+    ) -> Result<Option<TraceRow>, WalkerFailure> {
         let (phase, sweep) = (self.phase(settings), self.next_sweep(settings));
         let Sweep { moves, width, quantity, .. } = sweep;
-        let (Counts { accepted, rejected, sent_back }, mut energies) = ensemble.sweep(&sweep)?;
+        let (MoveCounts { accepted, rejected, reverted }, mut energies) = ensemble.sweep(&sweep)?;
         self.sweeps += 1;
         let acceptance = accepted as f64 / (settings.walkers as f64 * f64::from(moves));
         // A width that went on following the walkers would bias what is measured.
         if quantity != Some(Quantity::Observables) {
-            self.width = adapted(width, acceptance);
+            self.proposal_width = adapted(width, acceptance);
         }
         if quantity.is_none() {
             return Ok(None);
@@ -158,37 +158,41 @@ impl State {
         }
         let (energy, variance) = moments(&energies);
         match phase {
-            Phase::Optimise => {
-                self.optimise(Sample::new(ensemble, energies, settings.clip), settings)
+            VmcPhase::Optimise => {
+                self.optimise(EnergyGradient::new(ensemble, energies, settings.clip), settings)
             }
-            Phase::Measure => {
-                self.sent_back += sent_back;
+            VmcPhase::Measure => {
+                self.reverted += reverted;
                 ensemble.each_block(accumulate);
             }
         }
         let step =
-            Step { phase, energy, variance, acceptance, width, rejected: rejected + sent_back };
-        self.history.push(step);
+            TraceRow { phase, energy, variance, acceptance, width, rejected: rejected + reverted };
+        self.trace.push(step);
         Ok(Some(step))
     }
 
-    fn optimise(&mut self, sample: Sample, settings: &Settings) {
+    fn optimise(&mut self, gradient: EnergyGradient, settings: &VmcSettings) {
         let (step, averaged) = (self.steps(), settings.steps.div_ceil(AVERAGED));
-        self.optimiser.update(&mut self.parameters, sample, settings, step);
+        self.optimiser.update(&mut self.parameters, gradient, settings, step);
         if step >= settings.steps - averaged {
-            self.late_total.iter_mut().zip(&self.parameters).for_each(|(total, at)| *total += at);
+            self.parameter_sum
+                .iter_mut()
+                .zip(&self.parameters)
+                .for_each(|(total, at)| *total += at);
         }
         if step + 1 == settings.steps {
-            self.parameters = self.late_total.iter().map(|total| total / averaged as f64).collect();
+            self.parameters =
+                self.parameter_sum.iter().map(|total| total / averaged as f64).collect();
         }
     }
 
     /// Points at the first walker that does not count.
-    fn undefined(&self, ensemble: &Ensemble) -> Breakdown {
+    fn undefined(&self, ensemble: &Ensemble) -> WalkerFailure {
         let site = ensemble.blocks().find_map(|block| {
             let lane = block.energies().iter().position(|energy| energy.is_nan())?;
-            Some(Breakdown {
-                cause: Cause::Undefined,
+            Some(WalkerFailure {
+                cause: FailureCause::Undefined,
                 position: block.site(&self.parameters, lane),
             })
         });
@@ -204,7 +208,7 @@ pub fn moments(values: &[f64]) -> (f64, f64) {
     (mean, squares / values.len() as f64)
 }
 
-fn accumulate(block: &mut Block) {
+fn accumulate(block: &mut WalkerBlock) {
     let counted = block.counted();
     block.results[0] = block.results[0].map(|energy| if energy.is_nan() { 0.0 } else { energy });
     for (sums, values) in block.sums.iter_mut().zip([&counted].into_iter().chain(&block.results)) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::Mpi;
-use super::library::{Functions, Handle, Status};
+use super::library::{Functions, Handle, MpiStatus};
 use crate::cluster::World;
 
 /// The most bytes in one call, since MPI counts them in an `int`.
@@ -19,7 +19,7 @@ pub struct Communicator {
     size: usize,
     /// Set on all processes or none. A blocking call is the fastest, but holds its core while it
     /// waits, which is ruinous where processes outnumber cores.
-    pub is_crowded: bool,
+    pub is_oversubscribed: bool,
 }
 
 impl Communicator {
@@ -30,14 +30,20 @@ impl Communicator {
             mpi.call(|f| (f.Comm_rank)(handle, &mut rank));
             mpi.call(|f| (f.Comm_size)(handle, &mut size));
         }
-        Communicator { mpi, handle, rank: rank as usize, size: size as usize, is_crowded: true }
+        Communicator {
+            mpi,
+            handle,
+            rank: rank as usize,
+            size: size as usize,
+            is_oversubscribed: true,
+        }
     }
 
     fn derive(&self, make: impl FnOnce(&Functions, &mut Handle) -> c_int) -> Communicator {
         let mut handle = 0;
         self.mpi.call(|f| make(f, &mut handle));
         let mut derived = Communicator::new(self.mpi, handle);
-        derived.is_crowded = self.is_crowded;
+        derived.is_oversubscribed = self.is_oversubscribed;
         derived
     }
 
@@ -78,7 +84,7 @@ impl Communicator {
     }
 
     pub fn is_signalled_by(&self, rank: usize) -> bool {
-        let (mut found, mut status) = (0, Status::default());
+        let (mut found, mut status) = (0, MpiStatus::default());
         // SAFETY: it writes one int and one status.
         self.mpi.call(|f| unsafe {
             (f.Iprobe)(rank as c_int, 0, self.handle, &mut found, &mut status)
@@ -165,7 +171,7 @@ impl World for Communicator {
         assert_eq!(counts.iter().sum::<usize>(), all.len());
         let (mine, mut all) = (bytemuck::cast_slice(mine), bytemuck::cast_slice_mut::<_, u8>(all));
         if all.len() <= LONGEST {
-            return self.all_gather_at_once(mine, counts, all, !self.is_crowded);
+            return self.all_gather_at_once(mine, counts, all, !self.is_oversubscribed);
         }
         for (rank, count) in counts.iter().enumerate() {
             let part = all.split_off_mut(..8 * count).expect("the counts add up");

@@ -102,7 +102,7 @@ macro_rules! functions {
 }
 
 /// Room for an `MPI_Status` of any ABI.
-pub type Status = [u64; 8];
+pub type MpiStatus = [u64; 8];
 
 functions! {
     Init_thread(*mut c_void, *mut c_void, c_int, *mut c_int);
@@ -125,23 +125,23 @@ functions! {
     Igatherv(*const u8, c_int, Handle, *mut u8, *const c_int, *const c_int, Handle, c_int, Handle, *mut Handle);
     Ibcast(*mut u8, c_int, Handle, c_int, Handle, *mut Handle);
     Isend(*const u8, c_int, Handle, c_int, c_int, Handle, *mut Handle);
-    Iprobe(c_int, c_int, Handle, *mut c_int, *mut Status);
-    Test(*mut Handle, *mut c_int, *mut Status);
+    Iprobe(c_int, c_int, Handle, *mut c_int, *mut MpiStatus);
+    Test(*mut Handle, *mut c_int, *mut MpiStatus);
 }
 
-pub struct Library {
+pub struct MpiLibrary {
     pub file: PathBuf,
     pub abi: Abi,
     pub handles: Handles,
     pub functions: Functions,
 }
 
-impl Library {
+impl MpiLibrary {
     /// Opens the file that `FORGE_MPI` names, or else the first to be found of those ABIs.
-    pub fn find(abis: &[Abi]) -> Result<Library, Error> {
+    pub fn find(abis: &[Abi]) -> Result<MpiLibrary, Error> {
         if let Some(file) = std::env::var_os(VARIABLE).filter(|file| !file.is_empty()) {
             let unusable = |cause| Error::Unusable { file: file.clone().into(), cause };
-            return Library::open(Path::new(&file)).map_err(unusable);
+            return MpiLibrary::open(Path::new(&file)).map_err(unusable);
         }
         // conda and pip put theirs beside the launcher, where the loader does not look.
         let path = std::env::var_os("PATH").unwrap_or_default();
@@ -150,11 +150,11 @@ impl Library {
         let names: Vec<&str> = abis.iter().flat_map(|abi| abi.files()).copied().collect();
         let mut files =
             names.iter().flat_map(|name| folders.iter().flatten().map(move |at| at.join(name)));
-        let found = files.find_map(|file| Library::open(&file).ok());
+        let found = files.find_map(|file| MpiLibrary::open(&file).ok());
         found.ok_or_else(|| Error::NoLibrary { tried: names.join(", ") })
     }
 
-    fn open(file: &Path) -> Result<Library, String> {
+    fn open(file: &Path) -> Result<MpiLibrary, String> {
         // SAFETY: the library is the user's choice or the site's. Its plug-ins need its symbols.
         let library = unsafe { unix::Library::open(Some(file), RTLD_LAZY | RTLD_GLOBAL) };
         let library = library.map_err(|error| {
@@ -163,7 +163,7 @@ impl Library {
         let library = std::mem::ManuallyDrop::new(library);
         let opened = Abi::of(&library).and_then(|abi| {
             let (handles, functions) = (Handles::of(&library, abi)?, Functions::of(&library)?);
-            Some(Library { file: file.into(), abi, handles, functions })
+            Some(MpiLibrary { file: file.into(), abi, handles, functions })
         });
         opened.ok_or("it has none of the ABIs of Open MPI, MPICH and MPI 5".into())
     }

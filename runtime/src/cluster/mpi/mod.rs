@@ -11,9 +11,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use communicator::Communicator;
-pub use library::{Abi, Library, VARIABLE};
-use library::{Functions, Handle, Status};
-pub use spawn::Link;
+pub use library::{Abi, MpiLibrary, VARIABLE};
+use library::{Functions, Handle, MpiStatus};
+pub use spawn::Intercommunicator;
 
 use super::Error;
 
@@ -25,14 +25,14 @@ const LAUNCHERS_TURN: Duration = Duration::from_secs(3);
 
 /// An initialised library.
 pub struct Mpi {
-    pub library: Library,
+    pub library: MpiLibrary,
     /// Any thread may call, but one at a time.
     turn: Mutex<()>,
 }
 
 impl Mpi {
     /// Waits for the other processes. A process can do this once.
-    pub fn initialise(library: Library) -> Result<&'static Mpi, Error> {
+    pub fn initialise(library: MpiLibrary) -> Result<&'static Mpi, Error> {
         let (wanted, mut provided) = (library.serialized(), 0);
         let mpi = Box::leak(Box::new(Mpi { library, turn: Mutex::new(()) }));
         let unusable = |cause: &str| {
@@ -99,7 +99,9 @@ impl Mpi {
         self.call(|f| start(f, &mut request));
         loop {
             // SAFETY: the request is live until the flag is set.
-            self.call(|f| unsafe { (f.Test)(&mut request, &mut is_done, &mut Status::default()) });
+            self.call(|f| unsafe {
+                (f.Test)(&mut request, &mut is_done, &mut MpiStatus::default())
+            });
             match began.elapsed() {
                 _ if is_done != 0 => return true,
                 waited if waited > patience => return false,

@@ -7,7 +7,7 @@ use super::library::Handle;
 use super::{Communicator, Mpi};
 
 /// The intercommunicator between a process and those that it has spawned.
-pub struct Link {
+pub struct Intercommunicator {
     mpi: &'static Mpi,
     handle: Handle,
     is_child: bool,
@@ -15,7 +15,11 @@ pub struct Link {
 
 impl Mpi {
     /// `command` is a program and its arguments. An error is in the library's words.
-    pub fn spawn(&'static self, count: usize, command: &[CString]) -> Result<Link, String> {
+    pub fn spawn(
+        &'static self,
+        count: usize,
+        command: &[CString],
+    ) -> Result<Intercommunicator, String> {
         let words: Vec<_> = command.iter().map(|word| word.as_ptr()).chain([null()]).collect();
         let (program, arguments, count) = (words[0], words[1..].as_ptr(), count as c_int);
         let (info, alone) = (self.library.handles.no_info, self.library.handles.alone);
@@ -24,18 +28,18 @@ impl Mpi {
         self.try_call(|f| unsafe {
             (f.Comm_spawn)(program, arguments, count, info, 0, alone, &mut handle, null_mut())
         })?;
-        Ok(Link { mpi: self, handle, is_child: false })
+        Ok(Intercommunicator { mpi: self, handle, is_child: false })
     }
 
-    pub fn parent(&'static self) -> Link {
+    pub fn parent(&'static self) -> Intercommunicator {
         let mut handle = 0;
         // SAFETY: it writes one handle.
         self.call(|f| unsafe { (f.Comm_get_parent)(&mut handle) });
-        Link { mpi: self, handle, is_child: true }
+        Intercommunicator { mpi: self, handle, is_child: true }
     }
 }
 
-impl Link {
+impl Intercommunicator {
     /// Both sides as one world, with the parent first.
     pub fn merge(&self) -> Communicator {
         let mut merged = 0;

@@ -49,7 +49,7 @@ impl<'a> Rows<'a> {
         let columns = columns.collect();
         let holders = env.peers.map(|peers| {
             let world = peers.world();
-            let all = world.as_many_from_each(&[held.start as u64, held.end as u64]);
+            let all = world.all_gather_equal(&[held.start as u64, held.end as u64]);
             (
                 world,
                 all.chunks(2).map(|ends| ends[0] as usize..ends[1] as usize).collect::<Vec<_>>(),
@@ -88,7 +88,7 @@ impl<'a> Rows<'a> {
                         let own = if world.rank() == holder { rows.clone() } else { 0..0 };
                         self.copy(columns, own, &mut mine);
                         page.resize(rows.len() * width, 0);
-                        world.words_from(holder, &mine, &mut page);
+                        world.broadcast_words(holder, &mine, &mut page);
                     }
                 }
                 (0..rows.len()).try_for_each(|row| visit(&page[row * width..][..width]))?;

@@ -26,7 +26,7 @@ fn the_summary_names_elements_by_label_and_is_the_same_from_the_folder() {
     let mut trial = Trial::new();
     let summary = trial.finish(IfExists::Refuse);
     assert_eq!(summary.gradients, trial.toy.gradients.load(Ordering::Relaxed));
-    assert!(concerns(&summary).ends_with(&[Concern::FailedSolves, Concern::NotFinite]));
+    assert!(concerns(&summary).ends_with(&[WarningCode::FailedSolves, WarningCode::NotFinite]));
     let json: serde_json::Value = serde_json::from_str(&trial.text("summary.json")).unwrap();
     assert!(json["variables"]["mu[ANOKA]"]["mean"].as_f64().unwrap().abs() < 0.3);
     assert_eq!(json["variables"]["grid[2,1]"]["mean"], 2.1);
@@ -96,7 +96,7 @@ fn a_model_without_parameters_simulates_its_outputs() {
     let summary = trial.finish(IfExists::Refuse);
     let count = summary.variables.last().unwrap().estimates;
     assert!(count.mean.abs() < 4.0 * count.mcse_mean && (count.sd - 2.0).abs() < 0.15, "{count:?}");
-    assert_eq!(concerns(&summary), [Concern::NotFinite]);
+    assert_eq!(concerns(&summary), [WarningCode::NotFinite]);
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn chains_that_cannot_move_are_reported_with_almost_no_effective_size() {
         Ok(-x[0].abs())
     };
     let summary = trial.finish(IfExists::Refuse);
-    assert!(concerns(&summary).starts_with(&[Concern::Stuck, Concern::Divergences]));
+    assert!(concerns(&summary).starts_with(&[WarningCode::Stuck, WarningCode::Divergences]));
     let estimates = summary.variables[0].estimates;
     assert!(estimates.r_hat.is_infinite() && estimates.ess_bulk < 6.0, "{estimates:?}");
 }
@@ -180,7 +180,11 @@ fn short_trajectories_are_warned_about() {
     let mut trial = Trial::new();
     (trial.settings.tuning.max_depth, trial.settings.tuning.metric) = (1, MetricKind::Stan);
     let summary = trial.finish(IfExists::Refuse);
-    assert!(concerns(&summary).starts_with(&[Concern::RHat, Concern::LowEss, Concern::TreeDepth]));
+    assert!(concerns(&summary).starts_with(&[
+        WarningCode::RHat,
+        WarningCode::LowEss,
+        WarningCode::TreeDepth
+    ]));
     assert!(
         summary.warnings[2]
             .message

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use forge_inference::density::{Axis, Density, Evaluator, Fault, Variable};
 use forge_inference::nuts::MetricKind;
-use forge_inference::statistics::Concern;
+use forge_inference::statistics::WarningCode;
 use forge_runtime::random::Stream;
 
 use super::*;
@@ -233,6 +233,6 @@ impl Trial {
     }
 }
 
-fn concerns(summary: &Summary) -> Vec<Concern> {
+fn concerns(summary: &Summary) -> Vec<WarningCode> {
     summary.warnings.iter().map(|warning| warning.code).collect()
 }

@@ -3,8 +3,10 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use forge_inference::vmc::{Breakdown, Ensemble, Layout, Settings, State, Wavefunction};
-use forge_runtime::cluster::{self, Holding, World};
+use forge_inference::vmc::{
+    Ensemble, VmcSettings, VmcState, WalkerFailure, WalkerPlacement, Wavefunction,
+};
+use forge_runtime::cluster::{self, OwnedRange, World};
 
 use super::trace::Trace;
 use super::{Checkpoint, Event, Outcome, PARAMETERS, Report, Snapshots};
@@ -18,8 +20,8 @@ use crate::run::{Error, Manifest, Options, Provenance, Stop};
 /// there. Only process 0 gets an error of the folder's; the others get `Elsewhere`.
 pub fn walk(
     wavefunction: &dyn Wavefunction,
-    (settings, provenance): (&Settings, &Provenance),
-    (options, layout): (&Options, Layout),
+    (settings, provenance): (&VmcSettings, &Provenance),
+    (options, layout): (&Options, WalkerPlacement),
     observe: &mut dyn FnMut(Event),
 ) -> Result<Outcome, Error> {
     if let Some(fault) = settings.fault() {
@@ -45,10 +47,12 @@ pub fn walk(
             observe(Event::Resumed { steps: state.steps() });
             (state, seconds, Some(ensemble.checksum(0, &records)))
         }
-        None => (State::new(&mut ensemble, settings)?, 0.0, None),
+        None => (VmcState::new(&mut ensemble, settings)?, 0.0, None),
     };
-    let is_intact = |held: &Vec<Holding>| checksum.is_none_or(|saved| saved == held[0].checksum);
-    let held = cluster::audit(world, world.size(), &[ensemble.holding()]).ok().filter(is_intact);
+    let is_intact = |held: &Vec<OwnedRange>| checksum.is_none_or(|saved| saved == held[0].checksum);
+    let held = cluster::check_ownership(world, world.size(), &[ensemble.owned_range()])
+        .ok()
+        .filter(is_intact);
     observe(Event::Held(&held.ok_or(Error::Misplaced)?));
     let started = Instant::now();
     let mut run = Run {
@@ -75,14 +79,14 @@ fn from_first<T: serde::Serialize + serde::de::DeserializeOwned>(
         Some(Ok(value)) => (Some(value), None),
         outcome => (None, outcome.and_then(Result::err)),
     };
-    world.first(value).ok_or(error.unwrap_or(Error::Elsewhere))
+    world.broadcast_value(value).ok_or(error.unwrap_or(Error::Elsewhere))
 }
 
 /// Process 0's hold on the folder.
 struct Keeper {
     folder: Folder,
-    manifest: Manifest<Settings>,
-    start: Start<Settings, ()>,
+    manifest: Manifest<VmcSettings>,
+    start: Start<VmcSettings, ()>,
     /// Absent until the first row or checkpoint, so that a model which fails at once leaves nothing.
     trace: Option<Trace>,
     snapshots: Snapshots,
@@ -90,7 +94,7 @@ struct Keeper {
 
 impl Keeper {
     fn open(
-        manifest: Manifest<Settings>,
+        manifest: Manifest<VmcSettings>,
         options: &Options,
     ) -> Result<(Keeper, Option<Checkpoint>), Error> {
         let folder = Folder::lock(options.out)?;
@@ -109,7 +113,7 @@ impl Keeper {
     /// Makes the folder this run's, unless it is already.
     fn take_over(
         &mut self,
-        state: &State,
+        state: &VmcState,
         provenance: &Provenance,
         options: &Options,
         observe: &mut dyn FnMut(Event),
@@ -126,7 +130,7 @@ impl Keeper {
         }
         let report = options.report.following(options.out);
         self.folder.write_json(SHARD_REPORT, &report, Durability::Cached)?;
-        Ok(self.trace.insert(Trace::create(&self.folder, &self.manifest, &state.history)?))
+        Ok(self.trace.insert(Trace::create(&self.folder, &self.manifest, &state.trace)?))
     }
 }
 
@@ -142,13 +146,13 @@ enum Call {
 
 struct Run<'a> {
     wavefunction: &'a dyn Wavefunction,
-    settings: &'a Settings,
+    settings: &'a VmcSettings,
     provenance: &'a Provenance,
     options: &'a Options<'a>,
     world: &'a dyn World,
     keeper: Option<Keeper>,
     ensemble: Ensemble<'a>,
-    state: State,
+    state: VmcState,
     started: Instant,
     /// Spent by the processes that came before this one.
     earlier_seconds: f64,
@@ -214,7 +218,7 @@ impl Run<'_> {
             (Call::Fail, has_failed),
         ];
         let mine = calls.iter().rposition(|&(_, is_due)| is_due).unwrap_or(0);
-        let all = self.world.one_from_each(mine as u64);
+        let all = self.world.all_gather_word(mine as u64);
         calls[all.into_iter().fold(0, u64::max) as usize].0
     }
 
@@ -231,7 +235,7 @@ impl Run<'_> {
             let checkpoint = Checkpoint {
                 fingerprint: keeper.manifest.fingerprint(),
                 seconds: self.earlier_seconds + self.started.elapsed().as_secs_f64(),
-                declared: self.wavefunction.declared(parameters).map_err(Breakdown::of)?,
+                declared: self.wavefunction.declared(parameters).map_err(WalkerFailure::of)?,
                 state: self.state.clone(),
                 coordinates: self.wavefunction.coordinates(),
                 records,
@@ -277,7 +281,7 @@ impl Run<'_> {
         let Some(Keeper { folder, manifest, trace: Some(_), .. }) = &mut self.keeper else {
             return;
         };
-        if matches!(error, Error::Walkers(breakdown) if breakdown.is_the_models())
+        if matches!(error, Error::Walkers(breakdown) if breakdown.is_due_to_model())
             && self.earlier_seconds == 0.0
         {
             manifest.failure = Some(error.to_string());

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 pub use driver::walk;
-use forge_inference::vmc::{Method, Settings, State, Step, totals_of};
+use forge_inference::vmc::{OptimiserKind, TraceRow, VmcSettings, VmcState, totals_of};
 pub use report::Report;
 use serde::{Deserialize, Serialize};
 use snapshots::Snapshots;
@@ -35,7 +35,7 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     /// The walkers are in place, each on one process, and those of any checkpoint are intact.
-    Held(&'a [forge_runtime::cluster::Holding]),
+    Held(&'a [forge_runtime::cluster::OwnedRange]),
     Resumed {
         steps: u64,
     },
@@ -43,7 +43,7 @@ pub enum Event<'a> {
     /// After each sweep. There is no row during burn-in.
     Progress {
         steps: u64,
-        row: Option<Step>,
+        row: Option<TraceRow>,
     },
 }
 
@@ -52,7 +52,7 @@ pub enum Event<'a> {
 struct Checkpoint {
     fingerprint: [u8; 32],
     seconds: f64,
-    state: State,
+    state: VmcState,
     /// The parameters' own values, so that a summary needs no model.
     declared: Vec<f64>,
     coordinates: usize,
@@ -61,8 +61,8 @@ struct Checkpoint {
 }
 
 /// Whether resuming with these settings would add steps to a run of an earlier version of the language.
-pub fn extends_earlier_language(folder: &Path, settings: &Settings) -> bool {
-    let Ok(Some(recorded)) = Manifest::<Settings>::read_as(folder) else { return false };
+pub fn extends_earlier_language(folder: &Path, settings: &VmcSettings) -> bool {
+    let Ok(Some(recorded)) = Manifest::<VmcSettings>::read_as(folder) else { return false };
     if !recorded.is_of_earlier_language() || recorded.failure.is_some() {
         return false;
     }
@@ -73,7 +73,7 @@ pub fn extends_earlier_language(folder: &Path, settings: &Settings) -> bool {
 impl Resumable for Checkpoint {
     const RESULTS: &[&str] = &[super::folder::SUMMARY];
 
-    fn length(settings: &Settings) -> u64 {
+    fn length(settings: &VmcSettings) -> u64 {
         settings.all_steps()
     }
 
@@ -83,14 +83,17 @@ impl Resumable for Checkpoint {
 }
 
 impl Sealed for Checkpoint {
-    type Settings = Settings;
+    type Settings = VmcSettings;
     const SEAL: Seal = Seal { signature: b"forge walker checkpoint", version: 1 };
 
     fn fingerprint(&self) -> [u8; 32] {
         self.fingerprint
     }
 
-    fn fits(&self, Manifest { settings, dimension, variables, .. }: &Manifest<Settings>) -> bool {
+    fn fits(
+        &self,
+        Manifest { settings, dimension, variables, .. }: &Manifest<VmcSettings>,
+    ) -> bool {
         let parameters = variables.iter().filter(|variable| variable.is_parameter);
         let width = self.coordinates.saturating_add(totals_of(variables));
         self.state.fits(settings, *dimension)
@@ -100,7 +103,7 @@ impl Sealed for Checkpoint {
     }
 }
 
-impl Recipe for Settings {
+impl Recipe for VmcSettings {
     const FORMAT: &str = "forge walker run";
 
     fn fault(&self) -> Option<&'static str> {
@@ -113,7 +116,7 @@ impl Recipe for Settings {
     }
 
     fn fixed(&self) -> Vec<(&'static str, String)> {
-        let optimiser = if self.optimiser == Method::Sr { "sr" } else { "adam" };
+        let optimiser = if self.optimiser == OptimiserKind::Sr { "sr" } else { "adam" };
         vec![
             ("walkers", self.walkers.to_string()),
             ("steps", self.steps.to_string()),
@@ -137,7 +140,7 @@ impl Recipe for Settings {
 /// The report of a run that may be unfinished; `None` if it has no checkpoint yet.
 pub fn report_folder(
     folder: &Path,
-    manifest: &Manifest<Settings>,
+    manifest: &Manifest<VmcSettings>,
 ) -> Result<Option<Report>, Error> {
     let checkpoint = Checkpoint::read(folder, manifest)?;
     let snapshots = Snapshots::of(folder.join(CONVERGENCE), manifest)?;

@@ -2,7 +2,7 @@
 
 use forge_inference::density::Variable;
 use forge_inference::statistics::{json_array, json_number};
-use forge_inference::vmc::{Average, Records, Settings, Step, Summary};
+use forge_inference::vmc::{Average, TraceRow, VmcSettings, VmcSummary, WalkerRecords};
 use serde_json::{Map, Value, json};
 
 use super::{Checkpoint, Snapshots};
@@ -11,19 +11,19 @@ use crate::run::columns::Column;
 
 #[derive(Clone, Debug)]
 pub struct Report {
-    pub settings: Settings,
-    pub summary: Summary,
+    pub settings: VmcSettings,
+    pub summary: VmcSummary,
     /// With their values, in row-major order.
     pub parameters: Vec<(Variable, Vec<f64>)>,
     /// By element, such as `density[3]`.
     pub outputs: Vec<(String, Average)>,
-    pub history: Vec<Step>,
+    pub history: Vec<TraceRow>,
     pub seconds: f64,
 }
 
 impl Report {
     pub(super) fn new(
-        manifest: &Manifest<Settings>,
+        manifest: &Manifest<VmcSettings>,
         checkpoint: &Checkpoint,
         snapshots: &Snapshots,
     ) -> Report {
@@ -38,19 +38,19 @@ impl Report {
         let names: Vec<String> = names.collect();
         let midway = snapshots.midway(state.measured(&manifest.settings));
         let midway = midway.filter(|midway| midway.len() == records.len());
-        let records = Records {
+        let records = WalkerRecords {
             coordinates: *coordinates,
             last: records,
             midway,
             unvisited: snapshots.unvisited,
         };
-        let summary = Summary::new(state, records, &names, &manifest.settings);
+        let summary = VmcSummary::new(state, records, &names, &manifest.settings);
         Report {
             settings: manifest.settings.clone(),
             parameters: parameters.collect(),
             outputs: names.into_iter().zip(summary.outputs.iter().copied()).collect(),
             summary,
-            history: state.history.clone(),
+            history: state.trace.clone(),
             seconds: *seconds,
         }
     }
@@ -68,7 +68,7 @@ impl Report {
     }
 
     pub fn json(&self) -> Value {
-        let Summary { energy, acceptance, rejected, warnings, .. } = &self.summary;
+        let VmcSummary { energy, acceptance, rejected, warnings, .. } = &self.summary;
         let average = |&Average { mean, mcse }| json!({ "mean": json_number(mean), "mcse": json_number(mcse) });
         let outputs = self.outputs.iter().map(|(name, output)| (name.clone(), average(output)));
         let mut with_variance = average(&energy.average);

@@ -7,8 +7,8 @@
 
 use std::path::PathBuf;
 
-use forge_inference::vmc::Settings;
-use forge_inference::vmc::audit::Unvisited;
+use forge_inference::vmc::VmcSettings;
+use forge_inference::vmc::audit::UnvisitedMode;
 use serde::{Deserialize, Serialize};
 
 use crate::run::checkpoint::Sealed;
@@ -24,28 +24,28 @@ pub struct Snapshots {
     /// The last two, each with its number of measuring steps and the walkers' records.
     taken: Vec<(u64, Vec<f64>)>,
     /// What the walkers had missed when the run last finished.
-    pub unvisited: Option<Unvisited>,
+    pub unvisited: Option<UnvisitedMode>,
 }
 
 impl Sealed for Snapshots {
-    type Settings = Settings;
+    type Settings = VmcSettings;
     const SEAL: Seal = Seal { signature: b"forge walker snapshots", version: 1 };
 
     fn fingerprint(&self) -> [u8; 32] {
         self.fingerprint
     }
 
-    fn fits(&self, _: &Manifest<Settings>) -> bool {
+    fn fits(&self, _: &Manifest<VmcSettings>) -> bool {
         self.taken.len() <= 2
     }
 }
 
 impl Snapshots {
-    pub fn new(manifest: &Manifest<Settings>) -> Snapshots {
+    pub fn new(manifest: &Manifest<VmcSettings>) -> Snapshots {
         Snapshots { fingerprint: manifest.fingerprint(), taken: Vec::new(), unvisited: None }
     }
 
-    pub fn of(file: PathBuf, manifest: &Manifest<Settings>) -> Result<Snapshots, Error> {
+    pub fn of(file: PathBuf, manifest: &Manifest<VmcSettings>) -> Result<Snapshots, Error> {
         Ok(Self::read_file(file, manifest)?.unwrap_or_else(|| Self::new(manifest)))
     }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-use forge_inference::vmc::{Phase, Settings, Step};
+use forge_inference::vmc::{TraceRow, VmcPhase, VmcSettings};
 
 use crate::run::folder::{Durability, Folder};
 use crate::run::{Error, Manifest};
@@ -20,10 +20,10 @@ pub struct Trace {
 impl Trace {
     pub fn create(
         folder: &Folder,
-        manifest: &Manifest<Settings>,
-        history: &[Step],
+        manifest: &Manifest<VmcSettings>,
+        history: &[TraceRow],
     ) -> Result<Trace, Error> {
-        let Settings { seed, walkers, .. } = manifest.settings;
+        let VmcSettings { seed, walkers, .. } = manifest.settings;
         let mut text = format!(
             "# seed = {seed}\n# walkers = {walkers}\nstep,phase,energy,variance,acceptance,width,rejected\n"
         );
@@ -34,7 +34,7 @@ impl Trace {
         Ok(Trace { path, file, steps: history.len() as u64 })
     }
 
-    pub fn append(&mut self, step: &Step) -> Result<(), Error> {
+    pub fn append(&mut self, step: &TraceRow) -> Result<(), Error> {
         self.steps += 1;
         self.file.write_all(line(self.steps, step).as_bytes()).map_err(Error::writing(&self.path))
     }
@@ -44,8 +44,8 @@ impl Trace {
     }
 }
 
-fn line(number: u64, step: &Step) -> String {
-    let Step { phase, energy, variance, acceptance, width, rejected } = step;
-    let phase = if *phase == Phase::Optimise { "optimise" } else { "measure" };
+fn line(number: u64, step: &TraceRow) -> String {
+    let TraceRow { phase, energy, variance, acceptance, width, rejected } = step;
+    let phase = if *phase == VmcPhase::Optimise { "optimise" } else { "measure" };
     format!("{number},{phase},{energy:?},{variance:?},{acceptance:?},{width:?},{rejected}\n")
 }

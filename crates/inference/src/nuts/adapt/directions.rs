@@ -7,7 +7,7 @@
 use super::matrix::{
     Eigen, covariance, orthonormalise, product, product_transposed, remove_components, transpose,
 };
-use crate::nuts::metric::Direction;
+use crate::nuts::metric::Eigenpair;
 use crate::nuts::trajectory::Point;
 use crate::nuts::vector::{Vector, add_scaled};
 
@@ -27,7 +27,7 @@ const CURVED: f64 = 5.0;
 const COLLINEAR: f64 = 7.0;
 
 #[derive(Clone, Copy)]
-pub enum Selection {
+pub enum RankRule {
     /// As many directions as the draws can determine.
     All,
     /// As many as prove themselves on draws that were held out of the fit.
@@ -36,17 +36,17 @@ pub enum Selection {
 
 /// Draws and their gradients as the rows of two matrices.
 #[derive(Clone, Copy)]
-struct Sample<'a> {
+struct DrawMatrices<'a> {
     draws: &'a [Vector],
     gradients: &'a [Vector],
 }
 
-impl<'a> Sample<'a> {
-    fn split_at(self, row: usize) -> (Sample<'a>, Sample<'a>) {
+impl<'a> DrawMatrices<'a> {
+    fn split_at(self, row: usize) -> (DrawMatrices<'a>, DrawMatrices<'a>) {
         let (draws, gradients) = (self.draws.split_at(row), self.gradients.split_at(row));
         (
-            Sample { draws: draws.0, gradients: gradients.0 },
-            Sample { draws: draws.1, gradients: gradients.1 },
+            DrawMatrices { draws: draws.0, gradients: gradients.0 },
+            DrawMatrices { draws: draws.1, gradients: gradients.1 },
         )
     }
 }
@@ -83,19 +83,22 @@ fn column_squares(rows: &[Vector], factor: f64) -> Vector {
 }
 
 /// Orthogonal directions, worst first, in the coordinates that result from dividing by `scale`.
-pub fn find(points: &[Point], scale: &Vector, selection: Selection) -> Vec<Direction> {
+pub fn find(points: &[Point], scale: &Vector, rank_rule: RankRule) -> Vec<Eigenpair> {
     if points.len() < MIN_DRAWS {
         return Vec::new();
     }
     let dimension = scale.dimension();
     let [mut draws, mut gradients] = scaled(points, scale);
-    let (fitted, max_rank) = match selection {
-        Selection::All => (points.len(), dimension),
-        Selection::Confirmed { max_rank } => (points.len() * 2 / 3, max_rank),
+    let (fitted, max_rank) = match rank_rule {
+        RankRule::All => (points.len(), dimension),
+        RankRule::Confirmed { max_rank } => (points.len() * 2 / 3, max_rank),
     };
     let rank = max_rank.min(fitted * 2 / 3);
     let basis = (rank < dimension).then(|| {
-        worst_subspace(Sample { draws: &draws, gradients: &gradients }.split_at(fitted).0, rank)
+        worst_subspace(
+            DrawMatrices { draws: &draws, gradients: &gradients }.split_at(fitted).0,
+            rank,
+        )
     });
     if let Some(basis) = &basis {
         if basis.is_empty() {
@@ -104,20 +107,20 @@ pub fn find(points: &[Point], scale: &Vector, selection: Selection) -> Vec<Direc
         (draws, gradients) =
             (product_transposed(&draws, basis), product_transposed(&gradients, basis));
     }
-    let sample = Sample { draws: &draws, gradients: &gradients };
-    let count = match selection {
-        Selection::All => rank,
-        Selection::Confirmed { .. } => match weigh(sample.split_at(fitted)) {
-            Evidence { confirmed: 0, .. } => return Vec::new(),
+    let sample = DrawMatrices { draws: &draws, gradients: &gradients };
+    let count = match rank_rule {
+        RankRule::All => rank,
+        RankRule::Confirmed { .. } => match validate(sample.split_at(fitted)) {
+            Validation { confirmed: 0, .. } => return Vec::new(),
             // Within a subspace the divergence would count correlations with the rest too.
-            Evidence { span, divergence, .. }
+            Validation { span, divergence, .. }
                 if basis.is_none() && divergence > CURVED && span < COLLINEAR =>
             {
                 return Vec::new();
             }
             // With this many draws the milder directions are well determined too.
             _ if basis.is_none() && points.len() >= 5 * dimension => dimension,
-            Evidence { confirmed, .. } => confirmed,
+            Validation { confirmed, .. } => confirmed,
         },
     };
     let Some(Eigen { values, mut vectors }) = best_covariance(sample) else { return Vec::new() };
@@ -127,9 +130,9 @@ pub fn find(points: &[Point], scale: &Vector, selection: Selection) -> Vec<Direc
     let mut directions: Vec<_> = vectors
         .into_iter()
         .zip(values)
-        .map(|(vector, variance)| Direction { vector, variance })
+        .map(|(vector, variance)| Eigenpair { vector, variance })
         .collect();
-    let misfit = |direction: &Direction| direction.variance.max(1.0 / direction.variance);
+    let misfit = |direction: &Eigenpair| direction.variance.max(1.0 / direction.variance);
     directions.sort_by(|a, b| misfit(b).total_cmp(&misfit(a)));
     directions.truncate(count);
     directions
@@ -160,7 +163,7 @@ fn centred<'a>(rows: impl Iterator<Item = &'a Vector>, factor: &Vector) -> Vec<V
 }
 
 /// An orthonormal basis for the residuals' leading principal components, by subspace iteration.
-fn worst_subspace(sample: Sample, rank: usize) -> Vec<Vector> {
+fn worst_subspace(sample: DrawMatrices, rank: usize) -> Vec<Vector> {
     let mut residuals = sample.draws.to_vec();
     for (residual, gradient) in residuals.iter_mut().zip(sample.gradients) {
         add_scaled(residual, 1.0, gradient);
@@ -174,7 +177,7 @@ fn worst_subspace(sample: Sample, rank: usize) -> Vec<Vector> {
 }
 
 /// `S = G^(-1/2) (G^(1/2) X G^(1/2))^(1/2) G^(-1/2)`, for covariances `X` of draws and `G` of gradients.
-fn best_covariance(sample: Sample) -> Option<Eigen> {
+fn best_covariance(sample: DrawMatrices) -> Option<Eigen> {
     let gradients = Eigen::of(covariance(sample.gradients, RIDGE))?;
     let root = gradients.map(|value| value.max(RIDGE).sqrt());
     let inverse_root = gradients.map(|value| 1.0 / value.max(RIDGE).sqrt());
@@ -186,7 +189,7 @@ fn best_covariance(sample: Sample) -> Option<Eigen> {
 
 /// What held-out draws say about a fitted covariance.
 #[derive(Default)]
-struct Evidence {
+struct Validation {
     /// How many directions are too wide, or too narrow, both in the fit and in these draws.
     confirmed: usize,
     /// The range of their log variances, and of zero.
@@ -195,9 +198,9 @@ struct Evidence {
     divergence: f64,
 }
 
-fn weigh((fitted, held_out): (Sample, Sample)) -> Evidence {
-    let mut evidence = Evidence::default();
-    let Some(fit) = best_covariance(fitted) else { return evidence };
+fn validate((fitted, held_out): (DrawMatrices, DrawMatrices)) -> Validation {
+    let mut validation = Validation::default();
+    let Some(fit) = best_covariance(fitted) else { return validation };
     let count = held_out.draws.len() as f64;
     let threshold = WORTHWHILE + 1.0 / count.sqrt();
     let along = |rows| transpose(&product_transposed(rows, &fit.vectors));
@@ -207,13 +210,13 @@ fn weigh((fitted, held_out): (Sample, Sample)) -> Evidence {
         let claimed = libm::log(variance);
         let found = 0.5 * libm::log(scatter(draws.values()) / scatter(gradients.values()));
         if claimed.abs() > WORTHWHILE && found * claimed.signum() > threshold {
-            evidence.confirmed += 1;
+            validation.confirmed += 1;
             (narrowest, widest) = (narrowest.min(found), widest.max(found));
         }
         add_scaled(&mut draws, variance, &gradients);
-        evidence.divergence += scatter(draws.values()) / (variance * count);
+        validation.divergence += scatter(draws.values()) / (variance * count);
     }
-    Evidence { span: widest - narrowest, ..evidence }
+    Validation { span: widest - narrowest, ..validation }
 }
 
 fn scatter(values: &[f64]) -> f64 {

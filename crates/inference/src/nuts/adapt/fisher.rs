@@ -7,9 +7,9 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::bends;
-use super::directions::{self, Selection};
-use super::moments::Moments;
+use super::directions::{self, RankRule};
+use super::moments::RunningVariance;
+use super::skew;
 use crate::nuts::metric::Metric;
 use crate::nuts::trajectory::Point;
 use crate::nuts::vector::Vector;
@@ -34,7 +34,7 @@ const MAX_STORED_COORDINATES: usize = 1 << 20;
 const MAX_EXTRAPOLATION: f64 = 100.0;
 
 /// Heat raises the potential energy by about this much, and at most doubles it.
-const HEAT: f64 = 4.0;
+const TEMPERING_ENERGY: f64 = 4.0;
 
 /// A chain this far below its best log density is not heated, since the hot density may be improper.
 const MAX_DESCENT: f64 = 15.0;
@@ -46,31 +46,31 @@ pub struct FisherWindows {
     start: u64,
     end: u64,
     last_end: u64,
-    finished: u32,
-    both: Spread,
-    current: Spread,
+    windows_finished: u32,
+    last_two: WindowMoments,
+    current: WindowMoments,
     /// Evenly spaced draws of both windows, oldest first, and how many are from the earlier one.
-    stored: Vec<Point>,
-    stored_earlier: usize,
+    draws: Vec<Point>,
+    draws_from_previous: usize,
     /// The directions that the last estimate corrected most.
-    worst: Vec<Vector>,
+    leading_directions: Vec<Vector>,
     /// Whether an estimate has needed most of the directions that a low rank allows.
     outgrew_low_rank: bool,
     highest_log_density: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Spread {
-    positions: Moments,
-    gradients: Moments,
+struct WindowMoments {
+    positions: RunningVariance,
+    gradients: RunningVariance,
     lowest_log_density: f64,
 }
 
-impl Spread {
-    fn new(dimension: usize) -> Spread {
-        Spread {
-            positions: Moments::new(dimension),
-            gradients: Moments::new(dimension),
+impl WindowMoments {
+    fn new(dimension: usize) -> WindowMoments {
+        WindowMoments {
+            positions: RunningVariance::new(dimension),
+            gradients: RunningVariance::new(dimension),
             lowest_log_density: f64::MAX,
         }
     }
@@ -108,36 +108,36 @@ impl FisherWindows {
             end: FIRST_WINDOW,
             // The rest of warm-up tunes the step size for the final metric.
             last_end: tuning.warmup - (tuning.warmup * 15 / 100).max(10),
-            finished: 0,
-            both: Spread::new(dimension),
-            current: Spread::new(dimension),
-            stored: Vec::new(),
-            stored_earlier: 0,
-            worst: Vec::new(),
+            windows_finished: 0,
+            last_two: WindowMoments::new(dimension),
+            current: WindowMoments::new(dimension),
+            draws: Vec::new(),
+            draws_from_previous: 0,
+            leading_directions: Vec::new(),
             outgrew_low_rank: false,
             highest_log_density: f64::MIN,
         }
     }
 
     pub fn fits(&self, dimension: usize) -> bool {
-        let mut moments = [&self.both, &self.current].into_iter();
+        let mut moments = [&self.last_two, &self.current].into_iter();
         moments.all(|spread| spread.positions.fits(dimension) && spread.gradients.fits(dimension))
-            && self.stored.iter().all(|draw| draw.fits(dimension))
-            && self.worst.iter().all(|direction| direction.dimension() == dimension)
-            && self.stored_earlier <= self.stored.len()
+            && self.draws.iter().all(|draw| draw.fits(dimension))
+            && self.leading_directions.iter().all(|direction| direction.dimension() == dimension)
+            && self.draws_from_previous <= self.draws.len()
     }
 
     /// Early trees are kept shallow: a better metric is near, and costs less than long trajectories.
     pub fn depth_limit(&self) -> u32 {
-        if self.end == self.last_end { u32::MAX } else { self.finished.max(5) }
+        if self.end == self.last_end { u32::MAX } else { self.windows_finished.max(5) }
     }
 
     /// A good metric makes trajectories short, and those would be slow to leave a minor mode. Heat
     /// widens a normal's draws and gradients alike, so it changes neither scales nor step size.
     pub fn temperature(&self, from: &Point) -> f64 {
         let usual_energy = 0.5 * from.position.dimension() as f64;
-        let is_hot = from.log_density > self.highest_log_density - MAX_DESCENT;
-        if is_hot { 1.0 + (HEAT / usual_energy).min(1.0) } else { 1.0 }
+        let is_tempered = from.log_density > self.highest_log_density - MAX_DESCENT;
+        if is_tempered { 1.0 + (TEMPERING_ENERGY / usual_energy).min(1.0) } else { 1.0 }
     }
 
     pub fn is_learning(&self) -> bool {
@@ -156,27 +156,28 @@ impl FisherWindows {
             return None;
         }
         let dimension = old.scale().dimension();
-        let selection = self.selection(tuning.metric, dimension);
+        let rank_rule = self.rank_rule(tuning.metric, dimension);
         if let Some(draw) = draw {
             self.highest_log_density = self.highest_log_density.max(draw.log_density);
-            self.both.add(draw);
+            self.last_two.add(draw);
             self.current.add(draw);
-            let room = selection.map_or(0, |selection| room(selection, dimension));
-            if room > 0 && iteration.is_multiple_of((self.end - self.start).div_ceil(room)) {
-                self.stored.push(draw.clone());
+            let capacity = rank_rule.map_or(0, |rank_rule| capacity(rank_rule, dimension));
+            if capacity > 0 && iteration.is_multiple_of((self.end - self.start).div_ceil(capacity))
+            {
+                self.draws.push(draw.clone());
             }
         }
         if iteration < self.end {
             return None;
         }
         // Draws from the climb towards the posterior's bulk say little about its shape.
-        let climb = self.current.lowest_log_density - self.both.lowest_log_density;
+        let climb = self.current.lowest_log_density - self.last_two.lowest_log_density;
         if climb > 10.0 + dimension as f64 {
-            self.both = self.current.clone();
-            self.stored.drain(..std::mem::take(&mut self.stored_earlier));
+            self.last_two = self.current.clone();
+            self.draws.drain(..std::mem::take(&mut self.draws_from_previous));
         }
-        let metric = (self.both.positions.count() >= 3.0)
-            .then(|| self.estimate(tuning.metric, old.scale(), selection));
+        let metric = (self.last_two.positions.count() >= 3.0)
+            .then(|| self.estimate(tuning.metric, old.scale(), rank_rule));
         self.open_next_window(dimension);
         metric
     }
@@ -185,35 +186,36 @@ impl FisherWindows {
         &mut self,
         kind: MetricKind,
         old_scale: &Vector,
-        selection: Option<Selection>,
+        rank_rule: Option<RankRule>,
     ) -> Metric {
         let dimension = old_scale.dimension();
-        let mut alone =
-            Vector::from_fn(dimension, |i| self.both.scale(i).unwrap_or(old_scale.values()[i]));
-        let Some(selection) = selection else { return Metric::diagonal(alone) };
-        let (mut points, mut bends) = (Cow::from(&self.stored), Vec::new());
+        let mut marginal =
+            Vector::from_fn(dimension, |i| self.last_two.scale(i).unwrap_or(old_scale.values()[i]));
+        let Some(rank_rule) = rank_rule else { return Metric::diagonal(marginal) };
+        let (mut points, mut skews) = (Cow::from(&self.draws), Vec::new());
         if kind == MetricKind::Auto {
-            for (bend, scale) in bends::find(&self.stored) {
-                let i = bend.coordinate;
+            for (skew, scale) in skew::find(&self.draws) {
+                let i = skew.coordinate;
                 for Point { position, gradient, .. } in points.to_mut() {
-                    let straight = bend.straighten(position.values()[i], gradient.values()[i]);
-                    position.values_mut()[i] = straight.position;
-                    gradient.values_mut()[i] = straight.gradient;
+                    let unskewed = skew.unskew(position.values()[i], gradient.values()[i]);
+                    position.values_mut()[i] = unskewed.position;
+                    gradient.values_mut()[i] = unskewed.gradient;
                 }
-                alone.values_mut()[i] = scale;
-                bends.push(bend);
+                marginal.values_mut()[i] = scale;
+                skews.push(skew);
             }
         }
-        let scale = directions::scale_apart_from(&self.worst, &points, old_scale)
-            .unwrap_or_else(|| alone.clone());
-        let found = directions::find(&points, &scale, selection);
+        let scale = directions::scale_apart_from(&self.leading_directions, &points, old_scale)
+            .unwrap_or_else(|| marginal.clone());
+        let found = directions::find(&points, &scale, rank_rule);
         self.outgrew_low_rank |= 3 * found.len() > 2 * MAX_RANK;
-        self.worst = found
+        self.leading_directions = found
             .iter()
             .take(MAX_RANK.min(dimension / 4))
-            .map(|worst| worst.vector.clone())
+            .map(|eigenpair| eigenpair.vector.clone())
             .collect();
-        Metric::new(if found.is_empty() { alone } else { scale }, found).with_bends(bends)
+        Metric::new(if found.is_empty() { marginal } else { scale }, found)
+            .with_skew_transforms(skews)
     }
 
     fn open_next_window(&mut self, dimension: usize) {
@@ -226,18 +228,19 @@ impl FisherWindows {
         } else {
             self.start + length
         };
-        self.finished += 1;
-        self.both = std::mem::replace(&mut self.current, Spread::new(dimension));
-        let outdated = if self.start == self.end { self.stored.len() } else { self.stored_earlier };
-        self.stored.drain(..outdated);
-        self.stored_earlier = self.stored.len();
+        self.windows_finished += 1;
+        self.last_two = std::mem::replace(&mut self.current, WindowMoments::new(dimension));
+        let outdated =
+            if self.start == self.end { self.draws.len() } else { self.draws_from_previous };
+        self.draws.drain(..outdated);
+        self.draws_from_previous = self.draws.len();
     }
 
-    fn selection(&self, kind: MetricKind, dimension: usize) -> Option<Selection> {
+    fn rank_rule(&self, kind: MetricKind, dimension: usize) -> Option<RankRule> {
         match kind {
             _ if dimension < 2 => None,
             MetricKind::Stan | MetricKind::Diagonal => None,
-            MetricKind::Dense => Some(Selection::All),
+            MetricKind::Dense => Some(RankRule::All),
             MetricKind::Auto
                 if dimension
                     <= if self.outgrew_low_rank {
@@ -246,20 +249,20 @@ impl FisherWindows {
                         SMALL_DIMENSION
                     } =>
             {
-                Some(Selection::Confirmed { max_rank: dimension })
+                Some(RankRule::Confirmed { max_rank: dimension })
             }
             MetricKind::Auto | MetricKind::LowRank => {
-                Some(Selection::Confirmed { max_rank: MAX_RANK.min(dimension - 1) })
+                Some(RankRule::Confirmed { max_rank: MAX_RANK.min(dimension - 1) })
             }
         }
     }
 }
 
 /// How many draws a window stores.
-fn room(selection: Selection, dimension: usize) -> u64 {
-    match selection {
-        Selection::All => (4 * dimension).max(256) as u64,
-        Selection::Confirmed { max_rank } => {
+fn capacity(rank_rule: RankRule, dimension: usize) -> u64 {
+    match rank_rule {
+        RankRule::All => (4 * dimension).max(256) as u64,
+        RankRule::Confirmed { max_rank } => {
             (4 * max_rank).max(128).min(MAX_STORED_COORDINATES / dimension) as u64
         }
     }

@@ -3,13 +3,13 @@
 //! A tuned library picks its blocking from the processor's caches, and so would make the draws
 //! differ between machines. These routines add in one order everywhere.
 
-use crate::nuts::vector::{Vector, add_rows, add_scaled, dot, dot_rows, widened};
+use crate::nuts::vector::{Vector, add_rows, add_scaled, dot, dot_rows, with_simd};
 
 /// `a @ b`, where `b` has at least one row or `a` has none.
 pub fn product(a: &[Vector], b: &[Vector]) -> Vec<Vector> {
     let row = |weights: &Vector| {
         let mut row = Vector::zeros(b[0].dimension());
-        widened(
+        with_simd(
             #[inline(always)]
             || add_rows(&mut row, weights.values(), b),
         );
@@ -22,7 +22,7 @@ pub fn product(a: &[Vector], b: &[Vector]) -> Vec<Vector> {
 pub fn product_transposed(a: &[Vector], b: &[Vector]) -> Vec<Vector> {
     let row = |vector: &Vector| {
         let mut row = Vector::zeros(b.len());
-        widened(
+        with_simd(
             #[inline(always)]
             || dot_rows(row.values_mut(), b, vector),
         );
@@ -52,7 +52,7 @@ pub fn covariance(rows: &[Vector], ridge: f64) -> Vec<Vector> {
 pub fn remove_components(rows: &mut [Vector], basis: &[Vector]) {
     let mut weights = vec![0.0; basis.len()];
     for row in rows {
-        widened(
+        with_simd(
             #[inline(always)]
             || {
                 dot_rows(&mut weights, basis, row);
@@ -96,7 +96,7 @@ pub struct Eigen {
 impl Eigen {
     /// Fails on a matrix that is not finite.
     pub fn of(matrix: Vec<Vector>) -> Option<Eigen> {
-        widened(
+        with_simd(
             #[inline(always)]
             || Tridiagonal::of(matrix).diagonalise(),
         )

@@ -1,10 +1,10 @@
 //! Warm-up: tuning the step size at every iteration and the metric at the end of each window.
 
-mod bends;
 mod directions;
 mod fisher;
 mod matrix;
 mod moments;
+mod skew;
 mod stan;
 mod step_size;
 
@@ -22,14 +22,14 @@ use super::{MetricKind, Tuning};
 const MIN_METRIC_WARMUP: u64 = 20;
 
 /// Caution divides the rate of rejection that the step size is tuned for. Each strain adds 1 to it.
-const MAX_CAUTION: u64 = 3;
+const MAX_REJECTION_DIVISOR: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Adaptation {
-    step_size: DualAveraging,
+    dual_averaging: DualAveraging,
     windows: Windows,
     /// Late iterations that diverged or came near to it, at a step size like the final one.
-    strains: u64,
+    near_divergences: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,9 +52,9 @@ impl Adaptation {
             Windows::Fisher(Box::new(FisherWindows::new(tuning, dimension)))
         };
         Adaptation {
-            step_size: DualAveraging::steady(1.0, tuning.target_accept),
+            dual_averaging: DualAveraging::steady(1.0, tuning.target_accept),
             windows,
-            strains: 0,
+            near_divergences: 0,
         }
     }
 
@@ -68,7 +68,7 @@ impl Adaptation {
 
     /// Begins tuning anew, from a step size that suits the current metric.
     pub fn restart_from(&mut self, tuning: &Tuning, step_size: f64) {
-        self.step_size = match self.windows {
+        self.dual_averaging = match self.windows {
             Windows::Stan(_) => DualAveraging::stan(step_size),
             _ => DualAveraging::steady(step_size, tuning.target_accept),
         };
@@ -101,21 +101,21 @@ impl Adaptation {
         tuning: &Tuning,
         iteration: u64,
         accept_stat: f64,
-        strained: bool,
+        nearly_diverged: bool,
     ) -> f64 {
         if tuning.metric != MetricKind::Stan
             && 2 * iteration > tuning.warmup
-            && self.step_size.has_settled()
-            && !self.step_size.is_bold()
+            && self.dual_averaging.has_settled()
+            && !self.dual_averaging.is_above_average()
         {
-            self.strains += u64::from(strained);
+            self.near_divergences += u64::from(nearly_diverged);
         }
-        let caution = (1 + self.strains.min(MAX_CAUTION - 1)) as f64;
-        self.step_size.update(1.0 - (1.0 - tuning.target_accept) / caution - accept_stat)
+        let divisor = (1 + self.near_divergences.min(MAX_REJECTION_DIVISOR - 1)) as f64;
+        self.dual_averaging.update(1.0 - (1.0 - tuning.target_accept) / divisor - accept_stat)
     }
 
     pub fn final_step_size(&self) -> f64 {
-        self.step_size.average()
+        self.dual_averaging.average()
     }
 
     /// Takes in the draw of `iteration`, counted from 1. Returns whether the metric changed.

@@ -5,30 +5,34 @@ use serde::{Deserialize, Serialize};
 use crate::nuts::vector::Vector;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Moments {
+pub struct RunningVariance {
     count: f64,
     mean: Vector,
-    squares: Vector,
+    sum_of_squares: Vector,
 }
 
-impl Moments {
-    pub fn new(dimension: usize) -> Moments {
-        Moments { count: 0.0, mean: Vector::zeros(dimension), squares: Vector::zeros(dimension) }
+impl RunningVariance {
+    pub fn new(dimension: usize) -> RunningVariance {
+        RunningVariance {
+            count: 0.0,
+            mean: Vector::zeros(dimension),
+            sum_of_squares: Vector::zeros(dimension),
+        }
     }
 
     pub fn fits(&self, dimension: usize) -> bool {
-        [self.mean.dimension(), self.squares.dimension()] == [dimension; 2]
+        [self.mean.dimension(), self.sum_of_squares.dimension()] == [dimension; 2]
     }
 
     pub fn add(&mut self, sample: &Vector) {
         self.count += 1.0;
         let share = 1.0 / self.count;
-        for ((mean, squares), &sample) in
-            self.mean.iter_mut().zip(&mut *self.squares).zip(&**sample)
+        for ((mean, sum_of_squares), &sample) in
+            self.mean.iter_mut().zip(&mut *self.sum_of_squares).zip(&**sample)
         {
             let deviation = sample - *mean;
             *mean += deviation * share;
-            *squares += deviation * (sample - *mean);
+            *sum_of_squares += deviation * (sample - *mean);
         }
     }
 
@@ -37,6 +41,6 @@ impl Moments {
     }
 
     pub fn variance(&self, coordinate: usize) -> f64 {
-        self.squares.values()[coordinate] / (self.count - 1.0)
+        self.sum_of_squares.values()[coordinate] / (self.count - 1.0)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::moments::Moments;
+use super::moments::RunningVariance;
 use crate::nuts::metric::Metric;
 use crate::nuts::vector::Vector;
 
@@ -12,7 +12,7 @@ pub struct StanWindows {
     start: u64,
     end: u64,
     last_end: u64,
-    draws: Moments,
+    draws: RunningVariance,
 }
 
 impl StanWindows {
@@ -22,7 +22,7 @@ impl StanWindows {
         } else {
             (warmup * 15 / 100, warmup - warmup / 10, warmup - warmup / 10)
         };
-        StanWindows { start, end, last_end, draws: Moments::new(dimension) }
+        StanWindows { start, end, last_end, draws: RunningVariance::new(dimension) }
     }
 
     pub fn fits(&self, dimension: usize) -> bool {
@@ -45,7 +45,7 @@ impl StanWindows {
         } else {
             self.start + length
         };
-        let draws = std::mem::replace(&mut self.draws, Moments::new(position.dimension()));
+        let draws = std::mem::replace(&mut self.draws, RunningVariance::new(position.dimension()));
         let count = draws.count();
         Some(Metric::diagonal(Vector::from_fn(position.dimension(), |i| {
             ((count * draws.variance(i) + 5e-3) / (count + 5.0)).sqrt()

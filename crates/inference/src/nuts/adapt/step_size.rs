@@ -35,8 +35,8 @@ impl StepSearch {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DualAveraging {
     /// The log step size that iterates are pulled towards, and how hard.
-    centre: f64,
-    pull: f64,
+    shrinkage_target: f64,
+    shrinkage: f64,
     count: f64,
     mean_shortfall: f64,
     mean_log_step: f64,
@@ -54,9 +54,15 @@ impl DualAveraging {
         DualAveraging::new(step_size, (1.0 - target_accept).clamp(0.01, 0.2).sqrt() / 3.0)
     }
 
-    fn new(step_size: f64, pull: f64) -> DualAveraging {
-        let centre = libm::log(step_size);
-        DualAveraging { centre, pull, count: 0.0, mean_shortfall: 0.0, mean_log_step: centre }
+    fn new(step_size: f64, shrinkage: f64) -> DualAveraging {
+        let shrinkage_target = libm::log(step_size);
+        DualAveraging {
+            shrinkage_target,
+            shrinkage,
+            count: 0.0,
+            mean_shortfall: 0.0,
+            mean_log_step: shrinkage_target,
+        }
     }
 
     /// Takes in how far an iteration's acceptance fell short, and returns the next step size.
@@ -69,12 +75,12 @@ impl DualAveraging {
     }
 
     fn log_step(&self) -> f64 {
-        (self.centre - self.mean_shortfall * self.count.sqrt() / self.pull)
+        (self.shrinkage_target - self.mean_shortfall * self.count.sqrt() / self.shrinkage)
             .clamp(-MAX_LOG_STEP, MAX_LOG_STEP)
     }
 
     /// Whether the step size has swung well above its average, where even a normal is unstable.
-    pub fn is_bold(&self) -> bool {
+    pub fn is_above_average(&self) -> bool {
         self.log_step() > self.mean_log_step + 0.1
     }
 

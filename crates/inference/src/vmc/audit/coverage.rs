@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::probe::Probe;
-use crate::vmc::{BLOCK, Breakdown};
+use super::probe::PsiProbe;
+use crate::vmc::{BLOCK, WalkerFailure};
 
 /// How far to look on either side, in lengths of the range that the walkers cover.
 const REACH: f64 = 16.0;
@@ -17,7 +17,7 @@ const LEAST_WALKERS: f64 = 20.0;
 const SAME_HEIGHT: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Unvisited {
+pub struct UnvisitedMode {
     /// From 0.
     pub coordinate: usize,
     /// The value of that coordinate at which |ψ|² peaks there.
@@ -26,7 +26,10 @@ pub struct Unvisited {
 }
 
 /// `walkers` are all of the run's.
-pub fn search(probe: &mut Probe, walkers: &[&[f64]]) -> Result<Option<Unvisited>, Breakdown> {
+pub fn search(
+    probe: &mut PsiProbe,
+    walkers: &[&[f64]],
+) -> Result<Option<UnvisitedMode>, WalkerFailure> {
     let least = LEAST_SHARE.max(LEAST_WALKERS / walkers.len() as f64);
     for coordinate in 0..probe.coordinates() {
         let values = walkers.iter().map(|walker| walker[coordinate]);
@@ -43,10 +46,10 @@ pub fn search(probe: &mut Probe, walkers: &[&[f64]]) -> Result<Option<Unvisited>
 }
 
 fn beyond(
-    probe: &mut Probe,
+    probe: &mut PsiProbe,
     coordinate: usize,
     [low, high]: [f64; 2],
-) -> Result<Option<Unvisited>, Breakdown> {
+) -> Result<Option<UnvisitedMode>, WalkerFailure> {
     let (walker, start) = (probe.next_walker()?, low - REACH * (high - low));
     let spacing = (2.0 * REACH + 1.0) * (high - low) / POINTS as f64;
     let places: Vec<f64> = (0..POINTS).map(|at| start + at as f64 * spacing).collect();
@@ -68,5 +71,5 @@ fn beyond(
     let share = outside.clone().map(|(_, &value)| density(value)).sum::<f64>()
         / values.iter().map(|&value| density(value)).sum::<f64>();
     let peak = outside.max_by(|a, b| a.1.total_cmp(b.1));
-    Ok(peak.map(|(&peak, _)| Unvisited { coordinate, peak, share }))
+    Ok(peak.map(|(&peak, _)| UnvisitedMode { coordinate, peak, share }))
 }

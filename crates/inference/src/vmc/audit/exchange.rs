@@ -5,9 +5,9 @@ use std::f64::consts::PI;
 
 use serde::{Deserialize, Serialize};
 
-use super::Flaw;
-use super::probe::Probe;
-use crate::vmc::Breakdown;
+use super::Defect;
+use super::probe::PsiProbe;
+use crate::vmc::WalkerFailure;
 
 /// A path may pass two nodes too close to tell apart, so walkers vote until a verdict leads by this.
 const LEAD: i32 = 7;
@@ -32,14 +32,14 @@ pub struct Coordinate {
 }
 
 /// Each particle's coordinates.
-pub type Group = Vec<Vec<Coordinate>>;
+pub type ParticleGroup = Vec<Vec<Coordinate>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Fermions {
     /// ψ changes sign under any exchange within one of these.
-    pub groups: Vec<Group>,
+    pub groups: Vec<ParticleGroup>,
     /// The sets of electrons in each array of them. A set splits into two such groups, by spin.
-    pub electrons: Vec<Vec<Group>>,
+    pub electrons: Vec<Vec<ParticleGroup>>,
 }
 
 /// What the exchange of two particles does to ψ.
@@ -51,13 +51,13 @@ pub enum Exchange {
 }
 
 /// Exchanges with one particle generate all the others, so each is tested against its group's first.
-pub fn check(probe: &mut Probe, fermions: &Fermions) -> Result<(), Breakdown> {
+pub fn check(probe: &mut PsiProbe, fermions: &Fermions) -> Result<(), WalkerFailure> {
     for (group, particles) in fermions.groups.iter().enumerate() {
         for other in 1..particles.len() {
             let found = exchange(probe, &particles[0], &particles[other])?;
             if found != Exchange::ChangesSign {
-                let flaw = Flaw::NotAntisymmetric { group, pair: [0, other], found };
-                return Err(probe.refusal(flaw, &[]));
+                let defect = Defect::NotAntisymmetric { group, pair: [0, other], found };
+                return Err(probe.refusal(defect, &[]));
             }
         }
     }
@@ -73,7 +73,7 @@ pub fn check(probe: &mut Probe, fermions: &Fermions) -> Result<(), Breakdown> {
             }
             first_of_spin.push(next);
             if let Ok(electrons) = first_of_spin[..].try_into() {
-                return Err(probe.refusal(Flaw::ThirdSpin { array, electrons }, &[]));
+                return Err(probe.refusal(Defect::ThirdSpin { array, electrons }, &[]));
             }
         }
     }
@@ -81,7 +81,11 @@ pub fn check(probe: &mut Probe, fermions: &Fermions) -> Result<(), Breakdown> {
 }
 
 /// Where ψ is zero on a stretch of every path, as around a hard core, its sign is free to change.
-fn exchange(probe: &mut Probe, a: &[Coordinate], b: &[Coordinate]) -> Result<Exchange, Breakdown> {
+fn exchange(
+    probe: &mut PsiProbe,
+    a: &[Coordinate],
+    b: &[Coordinate],
+) -> Result<Exchange, WalkerFailure> {
     let (mut lead, mut resized) = (0_i32, 0);
     for _ in 0..MOST_VOTERS {
         let path = Path::new(probe, a, b)?;
@@ -111,7 +115,11 @@ struct Path {
 }
 
 impl Path {
-    fn new(probe: &mut Probe, a: &[Coordinate], b: &[Coordinate]) -> Result<Path, Breakdown> {
+    fn new(
+        probe: &mut PsiProbe,
+        a: &[Coordinate],
+        b: &[Coordinate],
+    ) -> Result<Path, WalkerFailure> {
         let walker = probe.next_walker()?;
         let moving = a.iter().chain(b).map(|coordinate| coordinate.place).collect();
         let at = |coordinate: &Coordinate| walker[coordinate.place] + coordinate.origin;
@@ -125,7 +133,7 @@ impl Path {
         Ok(Path { walker, moving, axes: [half, across] })
     }
 
-    fn log_psi(&self, probe: &mut Probe, angles: &[f64]) -> Result<Vec<f64>, Breakdown> {
+    fn log_psi(&self, probe: &mut PsiProbe, angles: &[f64]) -> Result<Vec<f64>, WalkerFailure> {
         let [half, across] = &self.axes;
         probe.along(&self.walker, &self.moving, angles, |angle, k| {
             let ((sin, cos), axis) = (libm::sincos(angle), k % half.len());
@@ -135,7 +143,7 @@ impl Path {
     }
 
     /// `None` if it leaves the region where ψ is not zero.
-    fn sign_changes(&self, probe: &mut Probe) -> Result<Option<usize>, Breakdown> {
+    fn sign_changes(&self, probe: &mut PsiProbe) -> Result<Option<usize>, WalkerFailure> {
         let spacing = PI / FIRST_POINTS as f64;
         // No point, however refined, falls where two particles on a line meet.
         let angles: Vec<f64> =
@@ -164,10 +172,10 @@ impl Path {
     /// The angle at which log|ψ| curves most, and the power with which ψ vanishes there, if any.
     fn node_near(
         &self,
-        probe: &mut Probe,
+        probe: &mut PsiProbe,
         mut angle: f64,
         mut spacing: f64,
-    ) -> Result<Option<(f64, f64)>, Breakdown> {
+    ) -> Result<Option<(f64, f64)>, WalkerFailure> {
         for _ in 0..REFINEMENTS {
             spacing /= f64::from(ZOOM);
             let angles: Vec<f64> =

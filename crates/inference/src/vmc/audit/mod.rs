@@ -8,15 +8,15 @@ mod poles;
 mod probe;
 mod smoothness;
 
-pub use coverage::Unvisited;
-pub use exchange::{Coordinate, Exchange, Fermions, Group};
+pub use coverage::UnvisitedMode;
+pub use exchange::{Coordinate, Exchange, Fermions, ParticleGroup};
 use forge_runtime::kernels::Kernels;
-use probe::Probe;
+use probe::PsiProbe;
 use serde::{Deserialize, Serialize};
-pub use smoothness::{Break, Crossing};
+pub use smoothness::{Crossing, Singularity};
 
-use super::block::{Block, Sweep};
-use super::{BLOCK, Breakdown, Evaluator};
+use super::block::{Sweep, WalkerBlock};
+use super::{BLOCK, WalkerEvaluator, WalkerFailure};
 
 /// The share of the kinetic energy that may go missing from a measurement.
 pub const STRICT: f64 = 1e-5;
@@ -24,9 +24,9 @@ pub const STRICT: f64 = 1e-5;
 pub const PROVISIONAL: f64 = 0.05;
 
 /// A wavefunction as an audit needs it.
-pub struct Audited<'a> {
+pub struct AuditTarget<'a> {
     /// On the CPU, with one lane.
-    pub evaluator: Box<dyn Evaluator + 'a>,
+    pub evaluator: Box<dyn WalkerEvaluator + 'a>,
     /// About how long one amplitude takes, by an estimate that is the same on any machine.
     pub nanoseconds: f64,
     pub fermions: &'a Fermions,
@@ -34,7 +34,7 @@ pub struct Audited<'a> {
 
 /// Why a wavefunction's mean local energy is not its energy. Groups and particles count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Flaw {
+pub enum Defect {
     NotSmooth(Crossing),
     /// ψ grows without limit toward a point, as 1 / r does.
     Pole,
@@ -53,14 +53,14 @@ pub enum Flaw {
 
 /// Works on a copy of `walkers`, and moves it as `sweep` says.
 pub fn audit(
-    subject: Audited,
-    walkers: &Block,
+    target: AuditTarget,
+    walkers: &WalkerBlock,
     sweep: Sweep,
     tolerance: f64,
     kernels: Kernels,
-) -> Result<(), Breakdown> {
-    let Audited { evaluator, nanoseconds, fermions } = subject;
-    let mut probe = Probe::new(evaluator, walkers, sweep, kernels)?;
+) -> Result<(), WalkerFailure> {
+    let AuditTarget { evaluator, nanoseconds, fermions } = target;
+    let mut probe = PsiProbe::new(evaluator, walkers, sweep, kernels)?;
     smoothness::check(&mut probe, nanoseconds, tolerance)?;
     exchange::check(&mut probe, fermions)?;
     if tolerance < PROVISIONAL { poles::check(&mut probe) } else { Ok(()) }
@@ -68,12 +68,12 @@ pub fn audit(
 
 /// `walkers` has the coordinates of each of the run's.
 pub fn unvisited(
-    subject: Audited,
+    target: AuditTarget,
     walkers: &[&[f64]],
     sweep: Sweep,
     kernels: Kernels,
-) -> Result<Option<Unvisited>, Breakdown> {
+) -> Result<Option<UnvisitedMode>, WalkerFailure> {
     let some = &walkers[..walkers.len().min(BLOCK)];
-    let block = Block::new(0..some.len(), &some.concat(), 0);
-    coverage::search(&mut Probe::new(subject.evaluator, &block, sweep, kernels)?, walkers)
+    let block = WalkerBlock::new(0..some.len(), &some.concat(), 0);
+    coverage::search(&mut PsiProbe::new(target.evaluator, &block, sweep, kernels)?, walkers)
 }

@@ -1,9 +1,9 @@
 //! Finds points at which ψ grows as 1 / r does. No line meets them, and no walker meets the delta
 //! function that the Laplacian has there.
 
-use super::Flaw;
-use super::probe::Probe;
-use crate::vmc::{BLOCK, Breakdown};
+use super::Defect;
+use super::probe::PsiProbe;
+use crate::vmc::{BLOCK, WalkerFailure};
 
 const CLIMBS: usize = 4;
 /// A stage shortens the steps about 3,500 times. The first finds a peak, and the others measure it.
@@ -12,13 +12,13 @@ const SHORTENING: f64 = 0.6;
 /// The powers of 1 / r that count. A ψ that only rises with distance gains far less in the last stage.
 const POWERS: std::ops::Range<f64> = 0.6..6.0;
 
-pub fn check(probe: &mut Probe) -> Result<(), Breakdown> {
+pub fn check(probe: &mut PsiProbe) -> Result<(), WalkerFailure> {
     let expected = -f64::from(STEPS_A_STAGE) * libm::log(SHORTENING);
     for _ in 0..CLIMBS {
         let mut climb = Climb { walker: probe.next_walker()?, step: probe.width() };
         let heights = [climb.stage(probe)?, climb.stage(probe)?, climb.stage(probe)?];
         if heights.windows(2).all(|pair| POWERS.contains(&((pair[1] - pair[0]) / expected))) {
-            return Err(probe.refusal(Flaw::Pole, &climb.walker));
+            return Err(probe.refusal(Defect::Pole, &climb.walker));
         }
     }
     Ok(())
@@ -32,7 +32,7 @@ struct Climb {
 
 impl Climb {
     /// Gives log|ψ| where it ends.
-    fn stage(&mut self, probe: &mut Probe) -> Result<f64, Breakdown> {
+    fn stage(&mut self, probe: &mut PsiProbe) -> Result<f64, WalkerFailure> {
         let all = Vec::from_iter(0..self.walker.len());
         let (numbers, mut height) = (Vec::from_iter((0..BLOCK).map(|at| at as f64)), f64::NAN);
         for _ in 0..STEPS_A_STAGE {

@@ -3,17 +3,17 @@
 use forge_runtime::kernels::Kernels;
 use forge_runtime::random::Stream;
 
-use super::Flaw;
-use crate::vmc::block::{self, Block, Sweep};
-use crate::vmc::{BLOCK, Breakdown, Cause, Evaluator, Quantity, row};
+use super::Defect;
+use crate::vmc::block::{self, Sweep, WalkerBlock};
+use crate::vmc::{BLOCK, FailureCause, Quantity, WalkerEvaluator, WalkerFailure, row};
 
 /// Sweeps of one move, which part walkers that are copies of one another or have had no burn-in.
 const FIRST_SWEEPS: usize = 24;
 const LATER_SWEEPS: usize = 4;
 
-pub struct Probe<'a> {
-    evaluator: Box<dyn Evaluator + 'a>,
-    walkers: Block,
+pub struct PsiProbe<'a> {
+    evaluator: Box<dyn WalkerEvaluator + 'a>,
+    walkers: WalkerBlock,
     sweep: Sweep<'a>,
     kernels: Kernels,
     /// How many of the walkers have been handed out since they last moved.
@@ -21,18 +21,18 @@ pub struct Probe<'a> {
     random: Stream,
 }
 
-impl<'a> Probe<'a> {
+impl<'a> PsiProbe<'a> {
     pub fn new(
-        evaluator: Box<dyn Evaluator + 'a>,
-        walkers: &Block,
+        evaluator: Box<dyn WalkerEvaluator + 'a>,
+        walkers: &WalkerBlock,
         sweep: Sweep<'a>,
         kernels: Kernels,
-    ) -> Result<Self, Breakdown> {
+    ) -> Result<Self, WalkerFailure> {
         let records: Vec<f64> =
             (0..BLOCK).flat_map(|lane| walkers.site(&[], lane % walkers.walkers.len())).collect();
-        let mut probe = Probe {
+        let mut probe = PsiProbe {
             evaluator,
-            walkers: Block::new(0..BLOCK, &records, 0),
+            walkers: WalkerBlock::new(0..BLOCK, &records, 0),
             sweep: Sweep { seed: !sweep.seed, number: 0, moves: 1, quantity: None, ..sweep },
             kernels,
             taken: 0,
@@ -42,7 +42,7 @@ impl<'a> Probe<'a> {
         Ok(probe)
     }
 
-    fn walk(&mut self, sweeps: usize) -> Result<(), Breakdown> {
+    fn walk(&mut self, sweeps: usize) -> Result<(), WalkerFailure> {
         for _ in 0..sweeps {
             let blocks = std::slice::from_mut(&mut self.walkers);
             block::sweep(blocks, &mut *self.evaluator, &self.sweep, self.kernels)?;
@@ -69,7 +69,7 @@ impl<'a> Probe<'a> {
         self.random.normal()
     }
 
-    pub fn next_walker(&mut self) -> Result<Vec<f64>, Breakdown> {
+    pub fn next_walker(&mut self) -> Result<Vec<f64>, WalkerFailure> {
         if self.taken == BLOCK {
             self.walk(LATER_SWEEPS)?;
         }
@@ -85,7 +85,7 @@ impl<'a> Probe<'a> {
         moving: &[usize],
         times: &[f64],
         place: impl Fn(f64, usize) -> f64,
-    ) -> Result<Vec<f64>, Breakdown> {
+    ) -> Result<Vec<f64>, WalkerFailure> {
         let mut rows: Vec<_> = walker.iter().map(|&coordinate| [coordinate; BLOCK]).collect();
         let mut values = Vec::with_capacity(times.len());
         for times in times.chunks(BLOCK) {
@@ -95,7 +95,7 @@ impl<'a> Probe<'a> {
             let mut blocks = [rows.as_flattened()].into_iter();
             let results = (self.evaluator)
                 .evaluate(Quantity::Amplitude, self.sweep.parameters, &mut blocks)
-                .map_err(Breakdown::of)?;
+                .map_err(WalkerFailure::of)?;
             values.extend((0..times.len()).map(|lane| {
                 let [failures, log_psi] =
                     [row::FAILURES, row::LOG_PSI].map(|row| results[row * BLOCK + lane]);
@@ -105,15 +105,18 @@ impl<'a> Probe<'a> {
         Ok(values)
     }
 
-    pub fn local_energy(&mut self, walker: &[f64]) -> Result<f64, Breakdown> {
+    pub fn local_energy(&mut self, walker: &[f64]) -> Result<f64, WalkerFailure> {
         let block: Vec<f64> = walker.iter().flat_map(|&coordinate| [coordinate; BLOCK]).collect();
         let results = (self.evaluator)
             .evaluate(Quantity::Observables, self.sweep.parameters, &mut [&block[..]].into_iter())
-            .map_err(Breakdown::of)?;
+            .map_err(WalkerFailure::of)?;
         Ok(results[row::ENERGY * BLOCK])
     }
 
-    pub fn refusal(&self, flaw: Flaw, walker: &[f64]) -> Breakdown {
-        Breakdown { cause: Cause::Flaw(flaw), position: [self.sweep.parameters, walker].concat() }
+    pub fn refusal(&self, defect: Defect, walker: &[f64]) -> WalkerFailure {
+        WalkerFailure {
+            cause: FailureCause::Defect(defect),
+            position: [self.sweep.parameters, walker].concat(),
+        }
     }
 }

@@ -7,9 +7,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::probe::Probe;
-use super::{Flaw, STRICT};
-use crate::vmc::{BLOCK, Breakdown};
+use super::probe::PsiProbe;
+use super::{Defect, STRICT};
+use crate::vmc::{BLOCK, WalkerFailure};
 
 /// The search takes about this many nanoseconds, if that gives a number of lines within `LINES`.
 const BUDGET: f64 = 1e8;
@@ -41,7 +41,7 @@ const LEAST_POWER: f64 = 0.51;
 const ROOT_SHARE: f64 = 1e-3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Break {
+pub enum Singularity {
     Kink,
     Jump,
     /// ψ is zero or not defined on one side, and does not fall to zero on the other.
@@ -53,7 +53,7 @@ pub enum Break {
 /// Where one coordinate of a walker crosses such a surface. The walker is within `step` of it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Crossing {
-    pub kind: Break,
+    pub kind: Singularity,
     pub coordinate: usize,
     step: f64,
 }
@@ -95,60 +95,60 @@ impl Gaps {
     }
 
     /// Extends a parabola from each side, and leaves out what an error of `doubt` in the place explains.
-    fn between(values: &[f64], spacing: f64, doubt: f64) -> Gaps {
+    fn between(values: &[f64], spacing: f64, uncertainty: f64) -> Gaps {
         let [left, right] = [(&values[..3], -spacing), (&values[3..], spacing)].map(|(side, h)| {
-            let (rise, bend) = (side[1] - side[0], side[2] - 2.0 * side[1] + side[0]);
-            [side[0] - rise + bend, (rise - 1.5 * bend) / h, bend / (h * h)]
+            let (rise, curve) = (side[1] - side[0], side[2] - 2.0 * side[1] + side[0]);
+            [side[0] - rise + curve, (rise - 1.5 * curve) / h, curve / (h * h)]
         });
         let [value, slope, curvature] = [0, 1, 2].map(|order| (right[order] - left[order]).abs());
         Gaps {
-            value: (value - slope * doubt).max(0.0),
-            slope: (slope - curvature * doubt).max(0.0),
+            value: (value - slope * uncertainty).max(0.0),
+            slope: (slope - curvature * uncertainty).max(0.0),
         }
     }
 }
 
 /// Refuses if more than the share `tolerance` of the kinetic energy is missing.
-pub fn check(probe: &mut Probe, nanoseconds: f64, tolerance: f64) -> Result<(), Breakdown> {
+pub fn check(probe: &mut PsiProbe, nanoseconds: f64, tolerance: f64) -> Result<(), WalkerFailure> {
     let affordable = (BUDGET * (STRICT / tolerance).sqrt() / (PER_LINE * nanoseconds)) as usize;
     let lines = affordable.clamp(LINES[0], LINES[1]).max(probe.coordinates());
-    let (mut total, mut worst) = (0.0, None::<Finding>);
+    let (mut total, mut worst) = (0.0, None::<LineResult>);
     for coordinate in (0..probe.coordinates()).cycle().take(lines) {
         let walker = probe.next_walker()?;
-        let Some(mut found) = Line::search(probe, &walker, coordinate)? else { continue };
+        let Some(mut found) = LineSearch::search(probe, &walker, coordinate)? else { continue };
         // A line may hit a cusp by chance, but its neighbours then miss it.
         for _ in 0..2 {
             let shift = 0.01 * probe.width();
             let beside: Vec<f64> = walker.iter().map(|at| at + shift * probe.normal()).collect();
-            let again = Line::search(probe, &beside, coordinate)?;
+            let again = LineSearch::search(probe, &beside, coordinate)?;
             found.share = found.share.min(again.map_or(0.0, |again| again.share));
         }
         total += found.share / lines as f64;
         let worst =
             worst.insert(worst.clone().filter(|old| old.share > found.share).unwrap_or(found));
         if total > tolerance {
-            return Err(probe.refusal(Flaw::NotSmooth(worst.crossing), &worst.walker));
+            return Err(probe.refusal(Defect::NotSmooth(worst.crossing), &worst.walker));
         }
     }
     Ok(())
 }
 
 #[derive(Clone)]
-struct Finding {
+struct LineResult {
     crossing: Crossing,
     walker: Vec<f64>,
     /// Roughly, the missing energy over the kinetic energy on its line.
     share: f64,
 }
 
-struct Line<'p, 'a> {
-    probe: &'p mut Probe<'a>,
+struct LineSearch<'p, 'a> {
+    probe: &'p mut PsiProbe<'a>,
     walker: &'p [f64],
     coordinate: usize,
 }
 
 /// The part of a line that is searched, as offsets from the walker.
-struct Grid {
+struct LineGrid {
     start: f64,
     spacing: f64,
     /// The largest log|ψ| on it.
@@ -157,29 +157,29 @@ struct Grid {
     width: f64,
 }
 
-impl Grid {
+impl LineGrid {
     fn density(&self, log_psi: f64) -> f64 {
         libm::exp(2.0 * (log_psi - self.peak))
     }
 }
 
 /// The span from one point of a grid to the next, with the larger of the differences at the two.
-struct Cell {
+struct GridCell {
     index: i64,
     roughness: f64,
 }
 
-impl Line<'_, '_> {
+impl LineSearch<'_, '_> {
     /// The worst crossing on the line, with the share of them all.
     fn search(
-        probe: &mut Probe,
+        probe: &mut PsiProbe,
         walker: &[f64],
         coordinate: usize,
-    ) -> Result<Option<Finding>, Breakdown> {
-        let mut line = Line { probe, walker, coordinate };
+    ) -> Result<Option<LineResult>, WalkerFailure> {
+        let mut line = LineSearch { probe, walker, coordinate };
         let Some([start, end]) = line.ends()? else { return Ok(None) };
         let spacing = (end - start) / FIRST_CELLS as f64;
-        let mut grid = Grid { start, spacing, peak: f64::NAN, width: f64::NAN };
+        let mut grid = LineGrid { start, spacing, peak: f64::NAN, width: f64::NAN };
         let mut cells = line.rough_cells(&mut grid, (0..FIRST_CELLS).collect())?;
         for _ in 0..REFINEMENTS {
             grid.spacing /= ZOOM as f64;
@@ -189,13 +189,13 @@ impl Line<'_, '_> {
         line.worst_crossing(&grid, &cells)
     }
 
-    fn log_psi(&mut self, offsets: &[f64]) -> Result<Vec<f64>, Breakdown> {
+    fn log_psi(&mut self, offsets: &[f64]) -> Result<Vec<f64>, WalkerFailure> {
         let origin = self.walker[self.coordinate];
         self.probe.along(self.walker, &[self.coordinate], offsets, |offset, _| origin + offset)
     }
 
     /// The scale comes from ψ itself, since the walkers of a periodic system spread without limit.
-    fn ends(&mut self) -> Result<Option<[f64; 2]>, Breakdown> {
+    fn ends(&mut self) -> Result<Option<[f64; 2]>, WalkerFailure> {
         let steps: Vec<f64> =
             (-40..23).map(|power| libm::ldexp(self.probe.width(), power)).collect();
         let both_ways = steps.iter().flat_map(|&step| [-step, step]);
@@ -217,7 +217,11 @@ impl Line<'_, '_> {
 
     /// Those of the cells, in order, that could hold a kink which matters. The first call measures
     /// the grid's peak and width.
-    fn rough_cells(&mut self, grid: &mut Grid, cells: Vec<i64>) -> Result<Vec<Cell>, Breakdown> {
+    fn rough_cells(
+        &mut self,
+        grid: &mut LineGrid,
+        cells: Vec<i64>,
+    ) -> Result<Vec<GridCell>, WalkerFailure> {
         let runs = || cells.chunk_by(|a, b| a + 1 == *b);
         let points = runs().flat_map(|run| run[0] - 3..=run[run.len() - 1] + 4);
         let offsets: Vec<f64> = points.map(|at| grid.start + at as f64 * grid.spacing).collect();
@@ -233,7 +237,7 @@ impl Line<'_, '_> {
         let (mut rough, mut rest) = (Vec::new(), &densities[..]);
         for run in runs() {
             let own = rest.split_off(..run.len() + 7).expect("each run has its margins");
-            rough.extend(run.iter().zip(own.windows(8)).map(|(&index, around)| Cell {
+            rough.extend(run.iter().zip(own.windows(8)).map(|(&index, around)| GridCell {
                 index,
                 roughness: difference(around).max(difference(&around[1..])),
             }));
@@ -247,7 +251,7 @@ impl Line<'_, '_> {
     }
 
     /// A potential that goes as 1 / x² may cancel the kinetic energy, as in Calogero's model.
-    fn is_root(&mut self, place: f64, values: &[f64], step: f64) -> Result<bool, Breakdown> {
+    fn is_root(&mut self, place: f64, values: &[f64], step: f64) -> Result<bool, WalkerFailure> {
         for (side, distance) in [(&values[6..9], -FAR * step), (&values[9..], FAR * step)] {
             let power = (side[2] - side[0]) / libm::log(3.0);
             if (0.05..LEAST_POWER).contains(&power) {
@@ -261,15 +265,15 @@ impl Line<'_, '_> {
 
     fn worst_crossing(
         &mut self,
-        grid: &Grid,
-        cells: &[Cell],
-    ) -> Result<Option<Finding>, Breakdown> {
-        let by_roughness = |a: &&Cell, b: &&Cell| b.roughness.total_cmp(&a.roughness);
+        grid: &LineGrid,
+        cells: &[GridCell],
+    ) -> Result<Option<LineResult>, WalkerFailure> {
+        let by_roughness = |a: &&GridCell, b: &&GridCell| b.roughness.total_cmp(&a.roughness);
         let runs = cells.chunk_by(|a, b| b.index - a.index < NEAR as i64);
-        let mut peaks: Vec<&Cell> =
+        let mut peaks: Vec<&GridCell> =
             runs.filter_map(|run| run.iter().min_by(by_roughness)).collect();
         peaks.sort_by(by_roughness);
-        let middle = |cell: &&Cell| grid.start + (cell.index as f64 + 0.5) * grid.spacing;
+        let middle = |cell: &&GridCell| grid.start + (cell.index as f64 + 0.5) * grid.spacing;
         let places: Vec<f64> = peaks.iter().take(MOST_CROSSINGS).map(middle).collect();
         let step = NEAR * grid.spacing;
         let around = places.iter().flat_map(|place| offsets(step).map(|offset| place + offset));
@@ -277,10 +281,10 @@ impl Line<'_, '_> {
 
         let mut found = Vec::new();
         for (&place, values) in places.iter().zip(values.chunks(Crossing::POINTS)) {
-            if let Some(verdict) = judge(grid, values, step) {
+            if let Some(verdict) = classify(grid, values, step) {
                 found.push((place, verdict));
             } else if self.is_root(place, values, step)? {
-                found.push((place, (Break::Root, ROOT_SHARE)));
+                found.push((place, (Singularity::Root, ROOT_SHARE)));
             }
         }
         let worst = found.iter().max_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b));
@@ -288,7 +292,7 @@ impl Line<'_, '_> {
             let mut walker = self.walker.to_vec();
             walker[self.coordinate] += place;
             let share = found.iter().map(|(_, (_, share))| share).sum();
-            Finding {
+            LineResult {
                 crossing: Crossing { kind, coordinate: self.coordinate, step },
                 walker,
                 share,
@@ -298,7 +302,7 @@ impl Line<'_, '_> {
 }
 
 /// What log|ψ| does between its values at the `offsets`, and the share of the energy that this hides.
-fn judge(grid: &Grid, values: &[f64], step: f64) -> Option<(Break, f64)> {
+fn classify(grid: &LineGrid, values: &[f64], step: f64) -> Option<(Singularity, f64)> {
     let (left, right) = (&values[..3], &values[3..6]);
     let is_outside = |side: &[f64]| !side[0].is_finite();
     let vanishes = |side: &[f64]| is_outside(side) || side[2] - side[0] > 0.1;
@@ -307,10 +311,10 @@ fn judge(grid: &Grid, values: &[f64], step: f64) -> Option<(Break, f64)> {
         return None;
     }
     if is_outside(left) || is_outside(right) {
-        return Some((Break::Edge, density));
+        return Some((Singularity::Edge, density));
     }
     let Gaps { value, slope } = Gaps::of(values, step);
     let (jump, kink) = (density * value.min(1.0), density * slope * grid.width / 2.0);
-    let kind = if value > slope * FAR * step { Break::Jump } else { Break::Kink };
+    let kind = if value > slope * FAR * step { Singularity::Jump } else { Singularity::Kink };
     (jump + kink > 0.0).then_some((kind, jump + kink))
 }

@@ -13,7 +13,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// From process 0 to a process that it has admitted.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Notice {
+pub enum CoordinatorMessage {
     Assembled,
     /// A line of PMI.
     Answer(String),
@@ -21,23 +21,23 @@ pub enum Notice {
     Ended(String),
 }
 
-pub struct Wire(BufReader<TcpStream>);
+pub struct Connection(BufReader<TcpStream>);
 
-impl Wire {
-    pub fn new(stream: TcpStream) -> io::Result<Wire> {
+impl Connection {
+    pub fn new(stream: TcpStream) -> io::Result<Connection> {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         #[cfg(target_os = "linux")]
         keep_alive(&stream);
-        Ok(Wire(BufReader::new(stream)))
+        Ok(Connection(BufReader::new(stream)))
     }
 
-    pub fn connect(address: &str) -> io::Result<Wire> {
+    pub fn connect(address: &str) -> io::Result<Connection> {
         let mut connected = Err(ErrorKind::AddrNotAvailable.into());
         for address in address.to_socket_addrs()? {
             connected = connected.or_else(|_| TcpStream::connect_timeout(&address, PATIENCE));
         }
-        Wire::new(connected?)
+        Connection::new(connected?)
     }
 
     pub fn wait_at_most(&self, time: Option<Duration>) -> io::Result<()> {

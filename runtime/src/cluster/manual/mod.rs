@@ -2,11 +2,11 @@
 //! libraries of the MPICH family find each other, to the processes that hold the run's secret.
 
 mod admission;
+mod connection;
 mod coordinator;
 mod pmi;
 #[cfg(test)]
 mod tests;
-mod wire;
 
 use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream};
@@ -14,19 +14,19 @@ use std::os::fd::IntoRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use admission::RankClaim;
 pub use admission::Secret;
-use admission::Ticket;
-use wire::{Notice, Wire};
+use connection::{Connection, CoordinatorMessage};
 
 use super::Error;
-use super::job::GiveUp;
+use super::job::FatalHandler;
 
 const RETRY: Duration = Duration::from_millis(100);
 /// Process 0 knows who is missing, so it gets this long to say so first.
 const DEFERENCE: Duration = Duration::from_secs(1);
 
 /// One process's part in a launch by hand.
-pub struct ByHand {
+pub struct ManualLaunch {
     /// `HOST:PORT`
     pub address: String,
     pub rank: usize,
@@ -34,13 +34,13 @@ pub struct ByHand {
     pub secret: Secret,
 }
 
-impl ByHand {
+impl ManualLaunch {
     /// Waits for all processes, and leaves a way to them in the environment for MPI to find. If the
-    /// job breaks later, another thread calls `give_up`.
-    pub(super) fn assemble(&self, timeout: Duration, give_up: GiveUp) -> Result<(), Error> {
+    /// job breaks later, another thread calls `on_fatal`.
+    pub(super) fn assemble(&self, timeout: Duration, on_fatal: FatalHandler) -> Result<(), Error> {
         let (near, far) = UnixStream::pair().map_err(Error::System)?;
-        let wire = self.meet(timeout)?;
-        relay(wire, near, give_up).map_err(Error::System)?;
+        let connection = self.meet(timeout)?;
+        relay(connection, near, on_fatal).map_err(Error::System)?;
         let socket = far.into_raw_fd() as usize;
         for (name, value) in [("PMI_FD", socket), ("PMI_RANK", self.rank), ("PMI_SIZE", self.size)]
         {
@@ -50,7 +50,7 @@ impl ByHand {
         Ok(())
     }
 
-    fn meet(&self, timeout: Duration) -> Result<Wire, Error> {
+    fn meet(&self, timeout: Duration) -> Result<Connection, Error> {
         let began = Instant::now();
         // Process 0 then calls at its own door, like the others.
         let _issued = if self.rank == 0 {
@@ -62,9 +62,9 @@ impl ByHand {
         } else {
             None
         };
-        let mut wire = loop {
+        let mut connection = loop {
             match self.call() {
-                Ok(wire) => break wire,
+                Ok(connection) => break connection,
                 // The file may be an earlier launch's, or on its way through a network file system.
                 Err(Error::Secret(_)) if self.secret.is_file() && began.elapsed() < timeout => {}
                 Err(Error::Unreachable { .. }) if began.elapsed() < timeout => {}
@@ -73,9 +73,11 @@ impl ByHand {
             std::thread::sleep(RETRY);
         };
         let left = timeout.saturating_sub(began.elapsed()).saturating_add(DEFERENCE);
-        match wire.wait_at_most(Some(left)).and_then(|()| wire.receive()) {
-            Ok(Notice::Assembled) => wire.wait_at_most(None).map(|()| wire).map_err(Error::System),
-            Ok(Notice::Ended(why)) => Err(Error::Ended(why)),
+        match connection.wait_at_most(Some(left)).and_then(|()| connection.receive()) {
+            Ok(CoordinatorMessage::Assembled) => {
+                connection.wait_at_most(None).map(|()| connection).map_err(Error::System)
+            }
+            Ok(CoordinatorMessage::Ended(why)) => Err(Error::Ended(why)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 Err(Error::Late { waited: timeout })
             }
@@ -83,31 +85,35 @@ impl ByHand {
         }
     }
 
-    fn call(&self) -> Result<Wire, Error> {
+    fn call(&self) -> Result<Connection, Error> {
         let unreachable = |cause| Error::Unreachable { address: self.address.clone(), cause };
-        let mut wire = Wire::connect(&self.address).map_err(unreachable)?;
-        let ticket = Ticket { rank: self.rank, size: self.size };
-        admission::apply(&mut wire, ticket, &self.secret).map_err(unreachable)??;
-        Ok(wire)
+        let mut connection = Connection::connect(&self.address).map_err(unreachable)?;
+        let claim = RankClaim { rank: self.rank, size: self.size };
+        admission::apply(&mut connection, claim, &self.secret).map_err(unreachable)??;
+        Ok(connection)
     }
 }
 
 /// Passes MPI's requests on to process 0, and its answers back.
-fn relay(mut wire: Wire, mut mpi: UnixStream, give_up: GiveUp) -> io::Result<()> {
-    let (mut requests, mut coordinator): (_, TcpStream) = (mpi.try_clone()?, wire.writer()?);
+fn relay(
+    mut connection: Connection,
+    mut mpi: UnixStream,
+    on_fatal: FatalHandler,
+) -> io::Result<()> {
+    let (mut requests, mut coordinator): (_, TcpStream) = (mpi.try_clone()?, connection.writer()?);
     std::thread::Builder::new().spawn(move || io::copy(&mut requests, &mut coordinator))?;
     std::thread::Builder::new().spawn(move || {
         loop {
-            match wire.receive() {
-                Ok(Notice::Answer(line)) => {
+            match connection.receive() {
+                Ok(CoordinatorMessage::Answer(line)) => {
                     if mpi.write_all(format!("{line}\n").as_bytes()).is_err()
                         || line == pmi::FAREWELL
                     {
                         return;
                     }
                 }
-                Ok(Notice::Ended(why)) => give_up(&Error::Ended(why)),
-                _ => give_up(&Error::Ended(coordinator::gone(0))),
+                Ok(CoordinatorMessage::Ended(why)) => on_fatal(&Error::Ended(why)),
+                _ => on_fatal(&Error::Ended(coordinator::gone(0))),
             }
         }
     })?;

@@ -10,11 +10,11 @@ use std::process::{Child, Command, Stdio};
 const SCRIPT: &str =
     r#"read -r _ && exit; sleep 1; scancel --signal=KILL "$SLURM_JOB_ID.$SLURM_STEP_ID""#;
 
-pub struct Tripwire(Child);
+pub struct SlurmWatchdog(Child);
 
-impl Tripwire {
+impl SlurmWatchdog {
     /// Only for a task of Slurm's own: the step of any other process holds more than this job.
-    pub fn set() -> Option<Tripwire> {
+    pub fn set() -> Option<SlurmWatchdog> {
         let parent = std::fs::read_to_string(format!("/proc/{}/comm", parent_id())).ok()?;
         if parent.trim() != "slurmstepd" {
             return None;
@@ -23,11 +23,11 @@ impl Tripwire {
         // It outlasts the signals that ask a step to stop with a checkpoint.
         shell.args(["-c", &format!("trap '' USR1 INT TERM; {SCRIPT}")]).process_group(0);
         let quiet = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        quiet.spawn().ok().map(Tripwire)
+        quiet.spawn().ok().map(SlurmWatchdog)
     }
 }
 
-impl Drop for Tripwire {
+impl Drop for SlurmWatchdog {
     fn drop(&mut self) {
         let _ = self.0.stdin.take().map(|mut pipe| writeln!(pipe));
         let _ = self.0.wait();

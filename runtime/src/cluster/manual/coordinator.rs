@@ -7,15 +7,15 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::admission::{self, Key, Ticket};
-use super::pmi::{FAREWELL, Reply, Server};
-use super::wire::{self, Notice, Wire};
+use super::admission::{self, RankClaim, SecretKey};
+use super::connection::{self, Connection, CoordinatorMessage};
+use super::pmi::{FAREWELL, PmiReply, PmiServer};
 
 const POLL: Duration = Duration::from_millis(10);
 const MOST_NAMED: usize = 10;
 
-enum Event {
-    Arrived(Ticket, TcpStream),
+enum ConnectionEvent {
+    Arrived(RankClaim, TcpStream),
     Refused,
     Request(usize, String),
     Gone(usize),
@@ -25,14 +25,19 @@ pub fn gone(rank: usize) -> String {
     format!("process {rank} has failed, been killed or become unreachable")
 }
 
-pub fn serve(listener: TcpListener, key: Key, size: usize, timeout: Duration) -> io::Result<()> {
+pub fn serve(
+    listener: TcpListener,
+    key: SecretKey,
+    size: usize,
+    timeout: Duration,
+) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let (sender, events) = mpsc::channel();
     let mut coordinator = Coordinator { size, events, members: BTreeMap::new() };
     thread::Builder::new().spawn(move || {
         let admitted = coordinator.admit(listener, key, sender, timeout);
         if let Err(why) = admitted.and_then(|()| coordinator.answer()) {
-            coordinator.tell_all(&Notice::Ended(why));
+            coordinator.tell_all(&CoordinatorMessage::Ended(why));
         }
     })?;
     Ok(())
@@ -40,7 +45,7 @@ pub fn serve(listener: TcpListener, key: Key, size: usize, timeout: Duration) ->
 
 struct Coordinator {
     size: usize,
-    events: Receiver<Event>,
+    events: Receiver<ConnectionEvent>,
     members: BTreeMap<usize, TcpStream>,
 }
 
@@ -49,8 +54,8 @@ impl Coordinator {
     fn admit(
         &mut self,
         listener: TcpListener,
-        key: Key,
-        sender: Sender<Event>,
+        key: SecretKey,
+        sender: Sender<ConnectionEvent>,
         timeout: Duration,
     ) -> Result<(), String> {
         let (began, mut has_refused, mut verdict) = (Instant::now(), false, Ok(()));
@@ -61,11 +66,11 @@ impl Coordinator {
                 let _ = thread::Builder::new().spawn(move || attend(stream, key, &sender));
             }
             match self.events.recv_timeout(POLL) {
-                Ok(Event::Arrived(ticket, stream)) => {
-                    verdict = verdict.and(self.seat(ticket, stream))
+                Ok(ConnectionEvent::Arrived(claim, stream)) => {
+                    verdict = verdict.and(self.seat(claim, stream))
                 }
-                Ok(Event::Refused) => has_refused = true,
-                Ok(Event::Request(rank, _) | Event::Gone(rank)) => {
+                Ok(ConnectionEvent::Refused) => has_refused = true,
+                Ok(ConnectionEvent::Request(rank, _) | ConnectionEvent::Gone(rank)) => {
                     verdict = verdict.and(Err(gone(rank)));
                 }
                 Err(_) => {}
@@ -75,7 +80,7 @@ impl Coordinator {
                 continue;
             }
             if verdict.is_err() || self.members.len() == self.size {
-                return verdict.map(|()| self.tell_all(&Notice::Assembled));
+                return verdict.map(|()| self.tell_all(&CoordinatorMessage::Assembled));
             }
             if began.elapsed() > timeout {
                 return Err(self.absentees(timeout, has_refused));
@@ -83,7 +88,11 @@ impl Coordinator {
         }
     }
 
-    fn seat(&mut self, Ticket { rank, size }: Ticket, stream: TcpStream) -> Result<(), String> {
+    fn seat(
+        &mut self,
+        RankClaim { rank, size }: RankClaim,
+        stream: TcpStream,
+    ) -> Result<(), String> {
         let why = if size != self.size {
             format!("--num-processes is {} in process 0, and {size} in process {rank}", self.size)
         } else if let Entry::Vacant(seat) = self.members.entry(rank) {
@@ -92,7 +101,7 @@ impl Coordinator {
         } else {
             format!("two processes have --process-id {rank}")
         };
-        let _ = wire::send(&stream, &Notice::Ended(why.clone()));
+        let _ = connection::send(&stream, &CoordinatorMessage::Ended(why.clone()));
         Err(why)
     }
 
@@ -114,27 +123,27 @@ impl Coordinator {
     }
 
     fn answer(&mut self) -> Result<(), String> {
-        let mut server = Server::new(self.size);
+        let mut server = PmiServer::new(self.size);
         for event in &self.events {
             let (rank, request) = match event {
-                Event::Request(rank, request) => (rank, request),
-                Event::Gone(rank) => return Err(gone(rank)),
-                Event::Arrived(..) | Event::Refused => continue,
+                ConnectionEvent::Request(rank, request) => (rank, request),
+                ConnectionEvent::Gone(rank) => return Err(gone(rank)),
+                ConnectionEvent::Arrived(..) | ConnectionEvent::Refused => continue,
             };
             match server.answer(&request) {
                 // A connection that has broken gives an event of its own.
-                Reply::ToCaller(line) => {
-                    drop(wire::send(&self.members[&rank], &Notice::Answer(line)))
+                PmiReply::ToCaller(line) => {
+                    drop(connection::send(&self.members[&rank], &CoordinatorMessage::Answer(line)))
                 }
-                Reply::ToAll(line) => {
-                    self.tell_all(&Notice::Answer(line.into()));
+                PmiReply::ToAll(line) => {
+                    self.tell_all(&CoordinatorMessage::Answer(line.into()));
                     if line == FAREWELL {
                         break;
                     }
                 }
-                Reply::NotYet => {}
-                Reply::Abort => return Err(gone(rank)),
-                Reply::Unsupported => {
+                PmiReply::NotYet => {}
+                PmiReply::Abort => return Err(gone(rank)),
+                PmiReply::Unsupported => {
                     return Err(format!("the MPI library asks for more than PMI-1 has: {request}"));
                 }
             }
@@ -143,24 +152,24 @@ impl Coordinator {
     }
 
     /// Process 0 comes last, since it may end when it hears.
-    fn tell_all(&self, notice: &Notice) {
+    fn tell_all(&self, message: &CoordinatorMessage) {
         for member in self.members.values().rev() {
-            let _ = wire::send(member, notice);
+            let _ = connection::send(member, message);
         }
     }
 }
 
 /// Turns one connection into events. Nothing that a stranger sends gets further than this.
-fn attend(stream: TcpStream, key: Key, events: &Sender<Event>) -> Option<()> {
+fn attend(stream: TcpStream, key: SecretKey, events: &Sender<ConnectionEvent>) -> Option<()> {
     stream.set_nonblocking(false).ok()?;
-    let mut wire = Wire::new(stream).ok()?;
-    let Some(ticket) = admission::examine(&mut wire, &key).ok()? else {
-        return events.send(Event::Refused).ok();
+    let mut connection = Connection::new(stream).ok()?;
+    let Some(claim) = admission::examine(&mut connection, &key).ok()? else {
+        return events.send(ConnectionEvent::Refused).ok();
     };
-    wire.wait_at_most(None).ok()?;
-    events.send(Event::Arrived(ticket, wire.writer().ok()?)).ok()?;
-    while let Ok(request) = wire.line() {
-        events.send(Event::Request(ticket.rank, request)).ok()?;
+    connection.wait_at_most(None).ok()?;
+    events.send(ConnectionEvent::Arrived(claim, connection.writer().ok()?)).ok()?;
+    while let Ok(request) = connection.line() {
+        events.send(ConnectionEvent::Request(claim.rank, request)).ok()?;
     }
-    events.send(Event::Gone(ticket.rank)).ok()
+    events.send(ConnectionEvent::Gone(claim.rank)).ok()
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 pub const FAREWELL: &str = "cmd=finalize_ack";
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Reply {
+pub enum PmiReply {
     ToCaller(String),
     /// The caller was the last to arrive.
     ToAll(&'static str),
@@ -14,22 +14,22 @@ pub enum Reply {
     Unsupported,
 }
 
-pub struct Server {
+pub struct PmiServer {
     size: usize,
     table: HashMap<String, String>,
     waiting: usize,
 }
 
-impl Server {
-    pub fn new(size: usize) -> Server {
-        Server { size, table: HashMap::new(), waiting: 0 }
+impl PmiServer {
+    pub fn new(size: usize) -> PmiServer {
+        PmiServer { size, table: HashMap::new(), waiting: 0 }
     }
 
-    pub fn answer(&mut self, request: &str) -> Reply {
+    pub fn answer(&mut self, request: &str) -> PmiReply {
         // A value comes last, and may hold spaces.
         let (fields, value) = request.split_once(" value=").unwrap_or((request, ""));
         let field = |name| fields.split(' ').find_map(|pair| pair.strip_prefix(name)).unwrap_or("");
-        Reply::ToCaller(match field("cmd=") {
+        PmiReply::ToCaller(match field("cmd=") {
             "init" if field("pmi_version=") == "1" => {
                 "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0".into()
             }
@@ -49,13 +49,13 @@ impl Server {
             "barrier_in" => return self.barrier("cmd=barrier_out"),
             // Process 0 must not leave while another still needs it.
             "finalize" => return self.barrier(FAREWELL),
-            "abort" => return Reply::Abort,
-            _ => return Reply::Unsupported,
+            "abort" => return PmiReply::Abort,
+            _ => return PmiReply::Unsupported,
         })
     }
 
-    fn barrier(&mut self, release: &'static str) -> Reply {
+    fn barrier(&mut self, release: &'static str) -> PmiReply {
         self.waiting = (self.waiting + 1) % self.size;
-        if self.waiting == 0 { Reply::ToAll(release) } else { Reply::NotYet }
+        if self.waiting == 0 { PmiReply::ToAll(release) } else { PmiReply::NotYet }
     }
 }

@@ -12,39 +12,41 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Bend {
+pub struct SkewTransform {
     pub coordinate: usize,
     pub centre: f64,
     pub width: f64,
     /// Between -1 and 1, with the sign of the long tail.
-    pub lean: f64,
+    pub asymmetry: f64,
 }
 
 /// One coordinate of a point, with its bend taken out.
-pub struct Straight {
+pub struct Unskewed {
     pub position: f64,
     /// Includes that of the Jacobian.
     pub gradient: f64,
     pub jacobian: f64,
 }
 
-impl Bend {
+impl SkewTransform {
     #[inline(always)]
-    pub fn apply(&self, straight: f64) -> f64 {
-        self.centre + straight + self.lean * (self.width * self.width + straight * straight).sqrt()
+    pub fn apply(&self, unskewed: f64) -> f64 {
+        self.centre
+            + unskewed
+            + self.asymmetry * (self.width * self.width + unskewed * unskewed).sqrt()
     }
 
     #[inline(always)]
-    pub fn straighten(&self, position: f64, gradient: f64) -> Straight {
+    pub fn unskew(&self, position: f64, gradient: f64) -> Unskewed {
         let (offset, square) = (position - self.centre, self.width * self.width);
-        let squeeze = 1.0 - self.lean * self.lean;
+        let squeeze = 1.0 - self.asymmetry * self.asymmetry;
         let root = (offset * offset + square * squeeze).sqrt();
         // This is the square root in `apply`.
-        let radius = (root - self.lean * offset) * squeeze.recip();
+        let radius = (root - self.asymmetry * offset) * squeeze.recip();
         let jacobian = root / radius;
-        Straight {
-            position: (offset - self.lean * root) * squeeze.recip(),
-            gradient: gradient * jacobian + self.lean * square / (radius * radius * root),
+        Unskewed {
+            position: (offset - self.asymmetry * root) * squeeze.recip(),
+            gradient: gradient * jacobian + self.asymmetry * square / (radius * radius * root),
             jacobian,
         }
     }

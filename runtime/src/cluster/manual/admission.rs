@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use blake3::Hash;
 use serde::{Deserialize, Serialize};
 
-use super::wire::Wire;
+use super::connection::Connection;
 use crate::cluster::Error;
 use crate::temporary::{self, Cleanup, Scratch};
 
 const FILE: &str = ".forge-secret";
 
-pub type Key = [u8; 32];
+pub type SecretKey = [u8; 32];
 type Nonce = [u8; 32];
 
 pub enum Secret {
@@ -33,7 +33,7 @@ impl Secret {
         matches!(self, Secret::InFolder(_))
     }
 
-    pub(super) fn issue(&self) -> Result<(Key, Option<Issued>), Error> {
+    pub(super) fn issue(&self) -> Result<(SecretKey, Option<Issued>), Error> {
         let issued = match self {
             Secret::Text(_) => None,
             Secret::InFolder(folder) => Some(write_new(folder).map_err(|cause| {
@@ -43,7 +43,7 @@ impl Secret {
         Ok((self.key()?, issued))
     }
 
-    fn key(&self) -> Result<Key, Error> {
+    fn key(&self) -> Result<SecretKey, Error> {
         let secret = match self {
             Secret::Text(text) => text.clone().into_bytes(),
             Secret::InFolder(folder) => fs::read(folder.join(FILE)).map_err(|cause| {
@@ -70,39 +70,43 @@ fn nonce() -> io::Result<Nonce> {
 
 /// The place in the job that a process claims.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct RankClaim {
     pub rank: usize,
     pub size: usize,
 }
 
 /// Each side proves itself under its own `role`, so that neither proof can stand for the other.
 /// Hashes are compared in constant time.
-fn proof(key: &Key, role: &str, nonces: [Nonce; 2], ticket: Ticket) -> Hash {
-    blake3::keyed_hash(key, serde_json::json!([role, nonces, ticket]).to_string().as_bytes())
+fn proof(key: &SecretKey, role: &str, nonces: [Nonce; 2], claim: RankClaim) -> Hash {
+    blake3::keyed_hash(key, serde_json::json!([role, nonces, claim]).to_string().as_bytes())
 }
 
 /// The caller's side. The outer error is the connection's, and the inner one a refusal.
-pub fn apply(wire: &mut Wire, ticket: Ticket, secret: &Secret) -> io::Result<Result<(), Error>> {
-    let nonces = [wire.receive()?, nonce()?];
+pub fn apply(
+    connection: &mut Connection,
+    claim: RankClaim,
+    secret: &Secret,
+) -> io::Result<Result<(), Error>> {
+    let nonces = [connection.receive()?, nonce()?];
     // Process 0 has answered, so its file is there.
     let key = match secret.key() {
         Ok(key) => key,
         Err(error) => return Ok(Err(error)),
     };
-    wire.send(&(ticket, nonces[1], proof(&key, "caller", nonces, ticket).as_bytes()))?;
-    Ok(match wire.receive::<Option<Key>>()? {
-        Some(shown) if proof(&key, "coordinator", nonces, ticket) == shown => Ok(()),
+    connection.send(&(claim, nonces[1], proof(&key, "caller", nonces, claim).as_bytes()))?;
+    Ok(match connection.receive::<Option<SecretKey>>()? {
+        Some(shown) if proof(&key, "coordinator", nonces, claim) == shown => Ok(()),
         _ => Err(Error::Secret("this process and process 0 hold different secrets".into())),
     })
 }
 
 /// Process 0's side. Gives the caller's ticket, if it holds the secret.
-pub fn examine(wire: &mut Wire, key: &Key) -> io::Result<Option<Ticket>> {
+pub fn examine(connection: &mut Connection, key: &SecretKey) -> io::Result<Option<RankClaim>> {
     let challenge = nonce()?;
-    wire.send(&challenge)?;
-    let (ticket, theirs, shown): (Ticket, Nonce, Key) = wire.receive()?;
+    connection.send(&challenge)?;
+    let (claim, theirs, shown): (RankClaim, Nonce, SecretKey) = connection.receive()?;
     let nonces = [challenge, theirs];
-    let is_holder = proof(key, "caller", nonces, ticket) == shown;
-    wire.send(&is_holder.then(|| *proof(key, "coordinator", nonces, ticket).as_bytes()))?;
-    Ok(is_holder.then_some(ticket))
+    let is_holder = proof(key, "caller", nonces, claim) == shown;
+    connection.send(&is_holder.then(|| *proof(key, "coordinator", nonces, claim).as_bytes()))?;
+    Ok(is_holder.then_some(claim))
 }

@@ -4,32 +4,32 @@ use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use super::job::{GiveUp, Origin, initialise, within};
-use super::mpi::{Library, Mpi};
-use super::{Error, Job, Launcher};
+use super::job::{FatalHandler, LaunchKind, initialise, within};
+use super::mpi::{Mpi, MpiLibrary};
+use super::{Error, Launcher, MpiJob};
 
 /// The last job's processes keep their slots until they have exited.
 const VACATING: Duration = Duration::from_millis(300);
 const ATTEMPTS: u32 = 5;
 
-pub struct Host {
+pub struct Spawner {
     mpi: &'static Mpi,
     timeout: Duration,
-    give_up: GiveUp,
+    on_fatal: FatalHandler,
     has_spawned: bool,
 }
 
-impl Host {
-    pub fn open(timeout: Duration, give_up: GiveUp) -> Result<Host, Error> {
-        let mpi = initialise(library()?, timeout, give_up)?;
-        Ok(Host { mpi, timeout, give_up, has_spawned: false })
+impl Spawner {
+    pub fn open(timeout: Duration, on_fatal: FatalHandler) -> Result<Spawner, Error> {
+        let mpi = initialise(library()?, timeout, on_fatal)?;
+        Ok(Spawner { mpi, timeout, on_fatal, has_spawned: false })
     }
 
-    /// Starts `others` processes of `command`, which call `Host::join`. This one is process 0.
-    pub fn spawn(&mut self, others: usize, command: &[OsString]) -> Result<Job, Error> {
+    /// Starts `others` processes of `command`, which call `Spawner::join`. This one is process 0.
+    pub fn spawn(&mut self, others: usize, command: &[OsString]) -> Result<MpiJob, Error> {
         let word = |word: &OsString| CString::new(word.as_bytes()).expect("arguments have no NUL");
         let command: Vec<CString> = command.iter().map(word).collect();
-        let attempt = || within(self.timeout, self.give_up, || self.mpi.spawn(others, &command));
+        let attempt = || within(self.timeout, self.on_fatal, || self.mpi.spawn(others, &command));
         let mut attempts = 1;
         let link = loop {
             if self.has_spawned {
@@ -44,14 +44,14 @@ impl Host {
             }
         };
         self.has_spawned = true;
-        Ok(Job::new(self.mpi, link.merge(), Origin::Host(link)))
+        Ok(MpiJob::new(self.mpi, link.merge(), LaunchKind::Spawner(link)))
     }
 
     /// For a process that a host has spawned.
-    pub fn join(timeout: Duration, give_up: GiveUp) -> Result<Job, Error> {
-        let mpi = initialise(library()?, timeout, give_up)?;
+    pub fn join(timeout: Duration, on_fatal: FatalHandler) -> Result<MpiJob, Error> {
+        let mpi = initialise(library()?, timeout, on_fatal)?;
         let link = mpi.parent();
-        Ok(Job::new(mpi, link.merge(), Origin::Spawned(link)))
+        Ok(MpiJob::new(mpi, link.merge(), LaunchKind::Spawned(link)))
     }
 
     pub fn close(self) {
@@ -59,7 +59,7 @@ impl Host {
     }
 }
 
-fn library() -> Result<Library, Error> {
+fn library() -> Result<MpiLibrary, Error> {
     let launcher = Launcher::detect().ok_or(Error::NoLauncher)?;
-    Library::find(&launcher.abis)
+    MpiLibrary::find(&launcher.abis)
 }

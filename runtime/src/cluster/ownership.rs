@@ -8,7 +8,7 @@ use super::World;
 
 /// The part of one axis that a process answers for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holding {
+pub struct OwnedRange {
     pub axis: String,
     pub length: usize,
     pub rows: Range<usize>,
@@ -18,20 +18,24 @@ pub struct Holding {
 
 /// Adds up everybody's holdings, for all to see. Each `crew` neighbours must hold the whole of each
 /// axis between them, or else the error names the axis.
-pub fn audit(world: &dyn World, crew: usize, mine: &[Holding]) -> Result<Vec<Holding>, String> {
-    let all = world.collect(&mine.to_vec());
-    let whole = |(at, holding): (usize, &Holding)| {
+pub fn check_ownership(
+    world: &dyn World,
+    crew: usize,
+    mine: &[OwnedRange],
+) -> Result<Vec<OwnedRange>, String> {
+    let all = world.gather_values(&mine.to_vec());
+    let whole = |(at, holding): (usize, &OwnedRange)| {
         let mut crews = all.chunks(crew).map(|crew| join(crew.iter().map(|held| held.get(at))));
         let first = crews.next().flatten().filter(|first| crews.all(|c| c.as_ref() == Some(first)));
         first.ok_or_else(|| holding.axis.clone())
     };
-    world.first(mine.iter().enumerate().map(whole).collect())
+    world.broadcast_value(mine.iter().enumerate().map(whole).collect())
 }
 
 /// The whole that these parts make, if they lie end to end.
-fn join<'a>(parts: impl Iterator<Item = Option<&'a Holding>>) -> Option<Holding> {
-    let parts: Vec<&Holding> = parts.collect::<Option<_>>()?;
-    let mut whole = Holding { rows: 0..0, checksum: 0, ..parts[0].clone() };
+fn join<'a>(parts: impl Iterator<Item = Option<&'a OwnedRange>>) -> Option<OwnedRange> {
+    let parts: Vec<&OwnedRange> = parts.collect::<Option<_>>()?;
+    let mut whole = OwnedRange { rows: 0..0, checksum: 0, ..parts[0].clone() };
     for part in parts.iter().filter(|part| !part.rows.is_empty()) {
         if part.rows.start != whole.rows.end {
             return None;
@@ -50,7 +54,11 @@ mod tests {
     fn checksum(crew: usize, parts: &[(Range<usize>, u64)]) -> Result<u64, String> {
         let verdicts = on_threads(parts.len(), |world| {
             let (rows, checksum) = parts[world.rank()].clone();
-            audit(world, crew, &[Holding { axis: "N".into(), length: 10, rows, checksum }])
+            check_ownership(
+                world,
+                crew,
+                &[OwnedRange { axis: "N".into(), length: 10, rows, checksum }],
+            )
         });
         assert!(verdicts.iter().all(|verdict| *verdict == verdicts[0]));
         verdicts[0].clone().map(|wholes| wholes[0].checksum)

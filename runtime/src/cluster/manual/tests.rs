@@ -15,8 +15,8 @@ fn start(
     (rank, size): (usize, usize),
     secret: Secret,
     timeout: Duration,
-) -> JoinHandle<Result<Wire, String>> {
-    let launch = ByHand { address: address.into(), rank, size, secret };
+) -> JoinHandle<Result<Connection, String>> {
+    let launch = ManualLaunch { address: address.into(), rank, size, secret };
     thread::spawn(move || launch.meet(timeout).map_err(|error| error.to_string()))
 }
 
@@ -24,7 +24,7 @@ fn text(secret: &str) -> Secret {
     Secret::Text(secret.into())
 }
 
-fn failure(process: JoinHandle<Result<Wire, String>>) -> String {
+fn failure(process: JoinHandle<Result<Connection, String>>) -> String {
     process.join().unwrap().err().expect("it fails")
 }
 
@@ -37,16 +37,19 @@ fn processes_meet_through_a_folder_and_hear_of_a_loss() {
     let [last, mut middle, mut first] = started.map(|process| process.join().unwrap().unwrap());
     assert!(!folder.exists(), "the secret is gone");
 
-    let ask = |wire: &mut Wire, request: &str| {
-        writeln!(wire.writer().unwrap(), "{request}").unwrap();
-        wire.receive::<Notice>().unwrap()
+    let ask = |connection: &mut Connection, request: &str| {
+        writeln!(connection.writer().unwrap(), "{request}").unwrap();
+        connection.receive::<CoordinatorMessage>().unwrap()
     };
     ask(&mut first, "cmd=put kvsname=k key=card value=a b=c");
-    let answer = Notice::Answer("cmd=get_result rc=0 msg=success value=a b=c".into());
+    let answer = CoordinatorMessage::Answer("cmd=get_result rc=0 msg=success value=a b=c".into());
     assert_eq!(ask(&mut middle, "cmd=get kvsname=k key=card"), answer);
 
     drop(last);
-    assert_eq!(middle.receive::<Notice>().unwrap(), Notice::Ended(coordinator::gone(2)));
+    assert_eq!(
+        middle.receive::<CoordinatorMessage>().unwrap(),
+        CoordinatorMessage::Ended(coordinator::gone(2))
+    );
 }
 
 #[test]
