@@ -8,5 +8,6 @@ pub mod cluster;
 pub mod cuda;
 pub mod execute;
 pub mod kernels;
+pub mod options;
 pub mod random;
 pub mod temporary;

@@ -16,6 +16,7 @@ use forge_front::diagnostic::{Diagnostic, render};
 use forge_front::source::Sources;
 use forge_inference::density::{Density as _, Variable};
 use forge_runtime::kernels::{Isa, Kernels};
+use forge_runtime::options::spell;
 use ndarray::{ArrayD, ArrayViewD};
 pub use sample::{Draws, Sampler};
 pub use values::{Element, Values};
@@ -35,11 +36,12 @@ impl Error {
     }
 
     fn of(cause: impl fmt::Display) -> Error {
-        Error { code: None, text: cause.to_string() }
+        Error { code: None, text: spell(&cause.to_string(), field) }
     }
 
     fn from_diagnostics(diagnostics: &[Diagnostic], sources: &Sources) -> Error {
-        let text = diagnostics.iter().map(|diagnostic| render(diagnostic, sources, false));
+        let text =
+            diagnostics.iter().map(|diagnostic| render(&diagnostic.spelt(field), sources, false));
         Error { code: diagnostics.first().map(|first| first.code), text: text.collect() }
     }
 }
@@ -58,6 +60,12 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// An option as this API's fields and arguments are named.
+fn field(name: &str, value: Option<&str>) -> String {
+    let name = name.replace('-', "_");
+    value.map_or(name.clone(), |value| format!("{name} = {value}"))
+}
 
 /// The compiler recurses further than a caller's thread may allow.
 fn deeply<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
@@ -97,7 +105,10 @@ impl Model {
             }
             let compiled = |purpose| compile(&model, Options::new(purpose)).map_err(Error::of);
             Ok(Model(Arc::new(Programs {
-                warnings: diagnostics.iter().map(|found| render(found, &sources, false)).collect(),
+                warnings: diagnostics
+                    .iter()
+                    .map(|found| render(&found.spelt(field), &sources, false))
+                    .collect(),
                 for_evaluating: compiled(Purpose::Evaluate)?,
                 for_sampling: compiled(Purpose::Sample)?,
                 sources,

@@ -14,6 +14,7 @@ use std::path::Path;
 use assert_cmd::cargo::cargo_bin_cmd;
 use forge_front::check::{self, Analysis};
 use forge_front::diagnostic::render;
+use forge_runtime::options::flag;
 use page::{Entry, Files, MODEL};
 
 fn analyse(files: &Files) -> Analysis {
@@ -29,7 +30,11 @@ fn analyse_text(text: &str) -> Analysis {
 }
 
 fn rendered(analysis: &Analysis) -> String {
-    analysis.diagnostics.iter().map(|found| render(found, &analysis.sources, false)).collect()
+    analysis
+        .diagnostics
+        .iter()
+        .map(|found| render(&found.spelt(flag), &analysis.sources, false))
+        .collect()
 }
 
 /// All that is said about an example. One with data or a command goes through the binary.

@@ -6,6 +6,7 @@ mod flags;
 mod layers;
 mod markdown;
 mod models;
+mod options;
 #[path = "../support/project.rs"]
 mod project;
 mod reference;

@@ -12,6 +12,7 @@ use forge_front::check::Analysis;
 use forge_front::diagnostic::{Diagnostic, to_json};
 use forge_front::model::Model;
 use forge_front::shard;
+use forge_runtime::options::flag;
 
 use super::flags::{Format, ModelArgs, ShardArgs, ShardMode};
 use super::machine::kernels;
@@ -48,7 +49,10 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode, Error> {
     }
     let has_errors = diagnostics.iter().any(Diagnostic::is_error);
     match args.format {
-        Format::Json => drop(print(to_json(&diagnostics, &sources))?),
+        Format::Json => drop(print(to_json(
+            &Vec::from_iter(diagnostics.iter().map(|found| found.spelt(flag))),
+            &sources,
+        ))?),
         Format::Text if diagnostics.is_empty() => {
             note(format_args!("{}: no problems", args.model.path.display()))
         }

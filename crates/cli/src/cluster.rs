@@ -150,7 +150,7 @@ fn address(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn give_up(error: &Error) -> ! {
-    voice::once(|| voice::say(format_args!("error: {error}")));
+    voice::once(|| voice::say(crate::text::with_flags(format_args!("error: {error}"))));
     cluster::exit(1)
 }
 

@@ -7,6 +7,7 @@ use forge_runtime::cuda::{self, nvrtc};
 
 use super::machine::{allowance, cores, kernels};
 use super::output::print;
+use super::text::with_flags;
 
 pub fn devices() -> Result<ExitCode, Error> {
     let mut lines =
@@ -21,7 +22,7 @@ pub fn devices() -> Result<ExitCode, Error> {
                 ));
             }
         }
-        Err(error) => lines.push(format!("cuda: none, since {error}")),
+        Err(error) => lines.push(with_flags(format_args!("cuda: none, since {error}"))),
     }
     lines.push(match nvrtc::version() {
         Ok((major, minor)) => format!("nvrtc: version {major}.{minor}"),

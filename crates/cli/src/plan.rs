@@ -4,6 +4,7 @@ use forge_front::diagnostic::render;
 use forge_front::model::{Data, Model};
 use forge_front::shard::{self, Placement, RowAxis, ShardPlan, Verdict, Witness};
 use forge_front::source::{FileId, Sources, Span};
+use forge_runtime::options::flag;
 
 /// The most characters of a statement that are shown.
 const WIDEST: usize = 56;
@@ -31,7 +32,9 @@ pub fn describe(model: &Model, sources: &Sources, plan: &ShardPlan) -> String {
     ];
     sections.push(conclusion(plan));
     let diagnostics = plan.faults.iter().chain(&plan.warnings);
-    sections.extend(diagnostics.map(|found| render(found, sources, false).trim_end().into()));
+    sections.extend(
+        diagnostics.map(|found| render(&found.spelt(flag), sources, false).trim_end().into()),
+    );
     sections.join("\n\n")
 }
 

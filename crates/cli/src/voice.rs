@@ -12,6 +12,9 @@ use forge_engine::{Event, Observer, Severity};
 use forge_front::diagnostic::{Diagnostic, render, shorten};
 use forge_front::source::Sources;
 use forge_runtime::cluster::Launcher;
+use forge_runtime::options::flag;
+
+use crate::text::with_flags;
 
 /// Long enough for a launcher's other processes to come to the same fault.
 const LINGER: Duration = Duration::from_secs(2);
@@ -72,7 +75,7 @@ pub fn complain(error: impl Display) {
 /// Writes a line to standard error; in a job of several processes, only process 0 does.
 pub fn note(line: impl Display) {
     if !is_muted() {
-        say(line);
+        say(with_flags(line));
     }
 }
 
@@ -81,7 +84,7 @@ pub fn show(diagnostics: &[Diagnostic], sources: &Sources) {
     let mut diagnostics = diagnostics.to_vec();
     shorten(&mut diagnostics);
     for diagnostic in &diagnostics {
-        let text = render(diagnostic, sources, colour);
+        let text = render(&diagnostic.spelt(flag), sources, colour);
         if diagnostic.is_error() { complain(text) } else { warn(text) }
     }
 }

@@ -52,8 +52,8 @@ pub enum Error {
     Damaged(String),
     #[error("it is in format {found}, and this forge knows formats up to {known}; update forge")]
     Newer { found: u32, known: u32 },
-    #[error("it was built for --cpu {}, and this processor lacks {lacking}{}", .level.name(),
-        if *.level == Level::Portable { "" } else { "; build it with --cpu portable" })]
+    #[error("it was built for ⟨cpu {}⟩, and this processor lacks {lacking}{}", .level.name(),
+        if *.level == Level::Portable { "" } else { "; build it with ⟨cpu portable⟩" })]
     Processor { level: Level, lacking: String },
     #[error(transparent)]
     Compiler(#[from] Bug),

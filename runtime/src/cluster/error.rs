@@ -27,7 +27,7 @@ pub enum Error {
     WrongLauncher { launcher: &'static str, file: PathBuf, found: usize },
     #[error(
         "not every process arrived within {waited:?}\n  \
-         help: Check that each one runs `forge run`, or raise --initialization-timeout."
+         help: Check that each one runs `forge run`, or raise ⟨initialization-timeout⟩."
     )]
     Late { waited: Duration },
     #[error(
@@ -40,26 +40,26 @@ pub enum Error {
     NoManualLaunch { file: PathBuf },
     #[error(
         "cannot listen on {address}: {cause}\n  \
-         help: --coordinator-address is an address of process 0's machine, with a free port."
+         help: ⟨coordinator-address⟩ is an address of process 0's machine, with a free port."
     )]
     Listen { address: String, cause: io::Error },
     #[error(
-        "process 0 did not answer at {address} within --initialization-timeout: {cause}\n  \
-         help: Start it with --process-id 0, and an address that this machine can reach."
+        "process 0 did not answer at {address} within ⟨initialization-timeout⟩: {cause}\n  \
+         help: Start it with ⟨process-id 0⟩, and an address that this machine can reach."
     )]
     Unreachable { address: String, cause: io::Error },
     #[error(
         "not admitted: {0}\n  \
-         help: Give every process the same --out on a shared file system, or the same FORGE_SECRET."
+         help: Give every process the same ⟨out⟩ on a shared file system, or the same FORGE_SECRET."
     )]
     Secret(String),
     #[error(
-        "--in-memory needs MPI_Comm_spawn, and the MPI library {} cannot spawn here: {cause}\n  \
-         help: Check that mpirun has enough slots, or leave out --in-memory.",
+        "⟨in-memory⟩ needs MPI_Comm_spawn, and the MPI library {} cannot spawn here: {cause}\n  \
+         help: Check that mpirun has enough slots, or leave out ⟨in-memory⟩.",
         file.display()
     )]
     NoSpawn { file: PathBuf, cause: String },
-    #[error("--in-memory needs MPI, and this process was not started by an MPI launcher")]
+    #[error("⟨in-memory⟩ needs MPI, and this process was not started by an MPI launcher")]
     NoLauncher,
     /// Process 0 has ended a launch by hand, for this reason.
     #[error("{0}")]

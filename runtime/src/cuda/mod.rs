@@ -39,12 +39,12 @@ pub enum Error {
     )]
     OldDriver { driver: i32, compiler: i32 },
     #[error(
-        "the model was built for {built}, and the GPU is sm_{found}; build it with --cuda-arch sm_{found}"
+        "the model was built for {built}, and the GPU is sm_{found}; build it with ⟨cuda-arch sm_{found}⟩"
     )]
     Architecture { built: String, found: u32 },
     #[error("the kernels did not compile: {0}")]
     Compile(String),
-    #[error("the GPU has too little memory: another {} MB are needed, and {} MB are free; shard over more GPUs, or use --backend cpu", .needed.div_ceil(1 << 20), .free >> 20)]
+    #[error("the GPU has too little memory: another {} MB are needed, and {} MB are free; shard over more GPUs, or use ⟨backend cpu⟩", .needed.div_ceil(1 << 20), .free >> 20)]
     Memory { needed: usize, free: usize },
     #[error("the GPU failed while {doing}: {cause}")]
     Device { doing: &'static str, cause: String },

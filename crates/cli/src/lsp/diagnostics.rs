@@ -2,6 +2,7 @@
 
 use forge_front::diagnostic::Diagnostic;
 use forge_front::source::FileId;
+use forge_runtime::options::flag;
 use lsp_types::{DiagnosticRelatedInformation, DiagnosticSeverity, DiagnosticTag, NumberOrString};
 
 use super::names::used_by;
@@ -13,7 +14,10 @@ pub fn of(checked: &Checked) -> Vec<lsp_types::Diagnostic> {
         (found, if is_error { DiagnosticSeverity::ERROR } else { DiagnosticSeverity::WARNING })
     });
     let hints = checked.hints.iter().map(|hint| (hint, DiagnosticSeverity::HINT));
-    faults.chain(hints).map(|(found, severity)| mark(checked, found, severity)).collect()
+    faults
+        .chain(hints)
+        .map(|(found, severity)| mark(checked, &found.spelt(flag), severity))
+        .collect()
 }
 
 /// It stands at the first label in this buffer, or else at the `use` that brings the fault in.

@@ -13,6 +13,7 @@ use crate::machine::cores;
 use crate::plot::{chains, estimates, representatives};
 use crate::summary::select;
 use crate::table::cells;
+use crate::text::with_flags;
 use crate::text::{fixed, printable};
 use crate::voice::note;
 
@@ -86,11 +87,11 @@ pub fn page(args: &ReportArgs) -> Result<Value, Failure> {
 }
 
 fn reason(error: Error) -> String {
-    match error {
+    with_flags(match error {
         Error::Refused { message, help } => format!("{message}. {help}"),
         Error::Model(errors, _) if !errors.is_empty() => format!("{}.", errors[0].message),
         error => format!("{error}."),
-    }
+    })
 }
 
 fn facts(manifest: &Manifest, summary: &Summary) -> Value {

@@ -97,7 +97,7 @@ impl BoundModel<'_> {
         require_memory(
             in_chains.saturating_add(columns * FOR_A_COLUMN),
             &format!("a run of {chains} × {dimension} coordinates and {columns} columns"),
-            "use fewer --chains, --keep fewer variables, or leave out `--metric dense`",
+            "use fewer ⟨chains⟩, ⟨keep⟩ fewer variables, or leave out `⟨metric dense⟩`",
         )
     }
 
@@ -109,7 +109,7 @@ impl BoundModel<'_> {
         }
         let message = format!("{chains} × {rows} draws of {columns} columns are too many to write");
         let help = format!(
-            "the limit is {MOST_WRITTEN} numbers; use fewer --draws, or --thin, --keep or --time-limit"
+            "the limit is {MOST_WRITTEN} numbers; use fewer ⟨draws⟩, or ⟨thin⟩, ⟨keep⟩ or ⟨time-limit⟩"
         );
         Err(Diagnostic::error("limit::draws", message).help(help))
     }

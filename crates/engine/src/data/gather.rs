@@ -190,7 +190,7 @@ fn no_files(declared: &[Data]) -> Diagnostic {
     names.extend((declared.len() > NAMED).then(|| "…".into()));
     Diagnostic::error("data::missing", format!("the model needs data for {}", names.join(", ")))
         .label(declared[0].span, "declared here")
-        .help("give a JSON, CSV, TSV or Parquet file with `--data FILE`")
+        .help("give a JSON, CSV, TSV or Parquet file with `⟨data FILE⟩`")
 }
 
 fn absent(contents: &[Contents], wanted: &Wanted) -> Diagnostic {

@@ -129,7 +129,7 @@ impl Group<'_> {
             return Ok(());
         };
         let message = format!(
-            "--drop-missing drops every row in which `{}` is {}, and so a step of the model",
+            "⟨drop-missing⟩ drops every row in which `{}` is {}, and so a step of the model",
             self.model.data[self.members[0]].name,
             quote(label)
         );

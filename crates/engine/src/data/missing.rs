@@ -39,9 +39,9 @@ pub fn refuse(model: &Model, sources: &[Source]) -> Result<(), Vec<Diagnostic>> 
         let Some(error) = first_gap(source) else { return Ok(()) };
         let help = match (rows_of(model, data), source.values.gaps.len()) {
             (Err(_), _) => "fill it in".into(),
-            (_, 1) => "fill it in, or leave its row out with --drop-missing".into(),
+            (_, 1) => "fill it in, or leave its row out with ⟨drop-missing⟩".into(),
             (_, count) => format!(
-                "`{}` lacks {count} values; fill them in, or leave their rows out with --drop-missing",
+                "`{}` lacks {count} values; fill them in, or leave their rows out with ⟨drop-missing⟩",
                 data.name
             ),
         };
@@ -63,7 +63,7 @@ pub fn drop_rows(
         }
         let Some(gap) = first_gap(source) else { return Ok(None) };
         rows_of(model, data).map(Some).map_err(|(span, reason)| {
-            let help = "--drop-missing cannot drop it: fill it in, or mend the file by hand; a \
+            let help = "⟨drop-missing⟩ cannot drop it: fill it in, or mend the file by hand; a \
                         model that needs the rows' numbers can read them from a column";
             gap.label(span, reason).help(help)
         })
@@ -83,7 +83,7 @@ pub fn drop_rows(
             return Err(vec![error]);
         }
         witness.size -= dropped.len();
-        witness.reason = format!("--drop-missing leaves {} rows", witness.size);
+        witness.reason = format!("⟨drop-missing⟩ leaves {} rows", witness.size);
         drops.push((id, dropped, report));
     }
     for (data, Source { values, place }) in model.data.iter().zip(sources) {

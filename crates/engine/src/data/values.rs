@@ -3,6 +3,7 @@
 use std::fmt;
 
 use forge_front::diagnostic::Diagnostic;
+use forge_runtime::options;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::number::Number;
@@ -89,7 +90,7 @@ pub fn quote(text: &str) -> String {
     for c in text.chars().take(LONGEST) {
         if c.is_control() { quoted.extend(c.escape_debug()) } else { quoted.push(c) }
     }
-    quoted + if text.chars().nth(LONGEST).is_some() { "…`" } else { "`" }
+    options::escape(&quoted) + if text.chars().nth(LONGEST).is_some() { "…`" } else { "`" }
 }
 
 fn means_missing(label: &str) -> bool {

@@ -27,7 +27,7 @@ impl Posterior<'_> {
                 caused("run::device", fault, failure)
             }
             Fault::Astray => Diagnostic::error("run::astray", fault.to_string())
-                .help("use nodes with one kind of processor, or --shard off"),
+                .help("use nodes with one kind of processor, or ⟨shard off⟩"),
             Fault::Check => {
                 let checks = env.model.checks.iter().enumerate();
                 let checks = checks.filter(|(_, check)| check.in_output == key.is_some());

@@ -99,7 +99,7 @@ impl Fit {
     }
 
     fn load(&self, moved: &[PathBuf]) -> Result<Dataset, Error> {
-        const HELP: &str = "Give the data that the run had with --fit-data FILE.";
+        const HELP: &str = "Give the data that the run had with ⟨fit-data FILE⟩.";
         let (folder, recorded) = (self.folder.display(), &self.manifest.data_files);
         let files: Vec<PathBuf> = match moved {
             [] => recorded.paths.iter().map(PathBuf::from).collect(),
@@ -133,13 +133,13 @@ fn require_draws(folder: &Path, manifest: &Manifest, summary: &Summary) -> Resul
     }
     if summary.draws_per_chain == 0 {
         let message = format!("the run in {folder} has no draws yet");
-        return Err(Error::refused(message, "Wait for it, or go on with `forge run --resume`."));
+        return Err(Error::refused(message, "Wait for it, or go on with `forge run ⟨resume⟩`."));
     }
     let mut parameters = manifest.variables.iter().filter(|variable| variable.is_parameter);
     match parameters.find(|parameter| !keep.is_empty() && !keep.contains(&parameter.name)) {
         Some(lost) => Err(Error::refused(
             format!("the run in {folder} did not keep the parameter `{}`", lost.name),
-            "Run it again without --keep, or with every parameter in it.",
+            "Run it again without ⟨keep⟩, or with every parameter in it.",
         )),
         None => Ok(()),
     }

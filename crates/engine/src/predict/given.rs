@@ -107,7 +107,7 @@ pub fn pinned(model: &Model, param: &Param, size: &Size) -> Diagnostic {
     let message =
         format!("`{name}` has a value for each of the fit's {size}, and none for the new ones");
     Diagnostic::error("predict::parameter", message).label(param.span, "declared here").help(
-        "predict without --data; or give the new cases data of their own in the model, and draw \
+        "predict without ⟨data⟩; or give the new cases data of their own in the model, and draw \
          their effects in an `output`",
     )
 }

@@ -57,14 +57,14 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
     let (folder, draws) = (fit.folder.display(), fit.draws());
     if fit.manifest.prior {
         let message = format!("{folder} is a run of the prior, which has seen no observation");
-        return Err(Error::refused(message, "Run the model without --prior."));
+        return Err(Error::refused(message, "Run the model without ⟨prior⟩."));
     }
     let tail = tail_length(draws, efficiency(&fit.summary));
     if tail < SHORTEST_TAIL {
         let message = format!("{folder} has only {draws} draws, too few to weigh");
         return Err(Error::refused(
             message,
-            "Extend it with `forge run --resume` and more --draws.",
+            "Extend it with `forge run ⟨resume⟩` and more ⟨draws⟩.",
         ));
     }
     let (outcomes, mut warnings) = pointwise(fit, only)?;

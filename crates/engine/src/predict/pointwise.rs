@@ -42,7 +42,7 @@ pub fn pointwise(fit: &Fit, only: &[String]) -> Result<(Vec<Outcome>, Vec<Diagno
             }
             Role::Unclear(reason) if only.is_empty() => {
                 errors.push(unclear(term.span, reason).help(format!(
-                    "{CLARIFY}; or if this is a prior, name what is observed with --only"
+                    "{CLARIFY}; or if this is a prior, name what is observed with ⟨only⟩"
                 )))
             }
             Role::Unclear(reason) => warnings.push(passed_over(term, reason)),

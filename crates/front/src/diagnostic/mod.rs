@@ -3,6 +3,7 @@
 mod json;
 mod render;
 
+use forge_runtime::options::{Spelling, spell};
 pub use json::to_json;
 pub use render::render;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -80,6 +81,16 @@ impl Diagnostic {
     pub fn help(mut self, text: impl Into<String>) -> Self {
         self.help = Some(text.into());
         self
+    }
+
+    /// With the options that it names as a door writes them.
+    pub fn spelt(&self, spelling: Spelling) -> Self {
+        let mut spelt = self.clone();
+        let labels = spelt.labels.iter_mut().map(|label| &mut label.text);
+        for text in labels.chain(&mut spelt.help).chain([&mut spelt.message]) {
+            *text = spell(text, spelling);
+        }
+        spelt
     }
 
     pub fn is_error(&self) -> bool {

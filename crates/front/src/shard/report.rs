@@ -148,7 +148,7 @@ impl Reporter<'_> {
         let help =
             [advice, Some(replicate)].into_iter().flatten().collect::<Vec<_>>().join("; or ");
         let mut error = Diagnostic::error(fault.cause.class().code(), message)
-            .help(format!("{help}. Without `--shard on`, the chains run in parallel instead"));
+            .help(format!("{help}. Without `⟨shard on⟩`, the chains run in parallel instead"));
         for (span, text) in labels {
             let is_new = error.labels.iter().all(|label| !self.collide(label.span, span));
             if is_new && !self.sources.file(span.file).built_in {

@@ -1,5 +1,6 @@
 //! What a run's figures mean, and what to try.
 
+use forge_runtime::options;
 use serde::Serialize;
 
 use super::{Estimates, Summary, Totals, VariableSummary};
@@ -35,7 +36,12 @@ pub enum WarningCode {
 pub struct Warning {
     pub code: WarningCode,
     pub message: String,
+    #[serde(serialize_with = "with_flags")]
     pub help: String,
+}
+
+fn with_flags<S: serde::Serializer>(help: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&options::spell(help, options::flag))
 }
 
 /// The gravest come first.
@@ -62,7 +68,7 @@ fn stuck(summary: &Summary) -> Finding {
     let chains =
         list(summary.chains.iter().filter(|c| c.stuck).map(|c| format!("chain {}", c.chain)))?;
     let help = "Do not use these draws. Look for a jump or a hard edge in the density, such as a bound that is \
-                missing from a parameter's type, or try a longer --warmup or --init.";
+                missing from a parameter's type, or try a longer ⟨warmup⟩ or ⟨init⟩.";
     Some((format!("{chains} never moved"), help.into()))
 }
 
@@ -72,7 +78,7 @@ fn divergences(totals: Totals, tuning: &Tuning) -> Finding {
         let remedy = "hierarchical effects as `scale * z` with `z ~ normal(0, 1)`, tighten vague priors, and \
                       declare every bound in the parameter's type.";
         let help = match [0.95, 0.99].into_iter().find(|&higher| higher > tuning.target_accept) {
-            Some(higher) => format!("Try --target-accept {higher}. If they remain, write {remedy}"),
+            Some(higher) => format!("Try ⟨target-accept {higher}⟩. If they remain, write {remedy}"),
             None => format!("Write {remedy}"),
         };
         (format!("{share} diverged: part of the posterior may be missing, which biases estimates"), help)
@@ -82,7 +88,7 @@ fn divergences(totals: Totals, tuning: &Tuning) -> Finding {
 fn disagreement(summary: &Summary) -> Finding {
     let unmixed = worst_first(summary, |e| (e.r_hat > MAX_R_HAT).then_some(-e.r_hat));
     let names = list(unmixed.iter().map(|v| format!("{} ({:.3})", v.name, v.estimates.r_hat)))?;
-    let help = "Try more --warmup and --draws. If that does not help, the posterior may have several modes, or \
+    let help = "Try more ⟨warmup⟩ and ⟨draws⟩. If that does not help, the posterior may have several modes, or \
                 be improper, with parameters that the data and priors do not pin down.";
     Some((
         format!("the chains have not converged: R-hat is above {MAX_R_HAT} for {names}"),
@@ -96,7 +102,7 @@ fn low_ess(summary: &Summary) -> Finding {
     let scarce = worst_first(summary, |e| Some(least(e)).filter(|&ess| ess < needed));
     let names =
         list(scarce.iter().map(|v| format!("{} ({:.0})", v.name, least(&v.estimates).floor())))?;
-    let help = "Means, quantiles and R-hat itself are imprecise. Add --resume and a larger --draws to extend the run.";
+    let help = "Means, quantiles and R-hat itself are imprecise. Add ⟨resume⟩ and a larger ⟨draws⟩ to extend the run.";
     Some((format!("the effective sample size is below {needed} for {names}"), help.into()))
 }
 
@@ -104,11 +110,11 @@ fn tree_depth(totals: Totals, tuning: &Tuning) -> Finding {
     (totals.max_depth_hits > 0).then(|| {
         let (share, depth) = (share(totals.max_depth_hits, totals), tuning.max_depth);
         let metric = match tuning.metric {
-            MetricKind::Stan | MetricKind::Diagonal => " or --metric auto",
+            MetricKind::Stan | MetricKind::Diagonal => " or ⟨metric auto⟩",
             _ => "",
         };
         let help = format!(
-            "This costs time but adds no bias. Try a larger --max-depth{metric}, and look for parameters that \
+            "This costs time but adds no bias. Try a larger ⟨max-depth⟩{metric}, and look for parameters that \
              the data and priors hardly constrain."
         );
         (format!("{share} reached the maximum tree depth of {depth}"), help)

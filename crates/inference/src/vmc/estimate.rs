@@ -148,7 +148,7 @@ fn unsettled(identities: [Average; 2]) -> Option<Finding> {
     let message = "the energy is not to be trusted: the walkers do not lie as a smooth |ψ|² would \
                    have them";
     let help = "The wavefunction may fail to vanish at infinity, or the walkers may need a longer \
-                --burn-in or a better start.";
+                ⟨burn-in⟩ or a better start.";
     identities.into_iter().any(is_not_zero).then_some((message.into(), help))
 }
 
@@ -159,7 +159,7 @@ fn drifting(name: &str, change: f64) -> Finding {
     );
     (
         message,
-        "Use a longer --burn-in or more --moves, or start the walkers as |ψ|² would have them.",
+        "Use a longer ⟨burn-in⟩ or more ⟨moves⟩, or start the walkers as |ψ|² would have them.",
     )
 }
 
@@ -174,7 +174,7 @@ fn stuck(name: &str) -> Finding {
         "{name} may depend on the start: it differs between regions, and each walker kept to its own"
     );
     let help = "Walkers may be trapped on either side of a barrier, or some coordinate may be far \
-                wider than the rest. Try more --moves, or start them as |ψ|² would have them.";
+                wider than the rest. Try more ⟨moves⟩, or start them as |ψ|² would have them.";
     (message, help)
 }
 
@@ -194,7 +194,7 @@ fn worse(optimised: &[TraceRow], walkers: usize) -> Option<Finding> {
     let message =
         format!("optimising raised the energy, from {:.4e} to {lowest:.4e} or more", first.energy);
     let help = "The gradient misses the effect of a parameter that moves a wall. Otherwise \
-                try better starts, or a small --learning-rate.";
+                try better starts, or a small ⟨learning-rate⟩.";
     let noise = (first.variance / walkers as f64).sqrt();
     (lowest - first.energy > SIGNIFICANT * noise + NEGLIGIBLE).then_some((message, help))
 }
@@ -208,7 +208,7 @@ fn kink(difference: Average) -> Option<Finding> {
          differ by {:.3e} ± {mcse:.1e}",
         mean.abs()
     );
-    let help = "The walkers may need a longer --burn-in. Or the wavefunction grows with distance \
+    let help = "The walkers may need a longer ⟨burn-in⟩. Or the wavefunction grows with distance \
                 through a wrong sign, or has a kink or a bend too sharp for them to sample.";
     is_not_zero(difference).then_some((message, help))
 }
@@ -243,12 +243,12 @@ fn still_falling(optimised: &[TraceRow], energy: Average) -> Option<Finding> {
         "the energy was still falling, by {:.1e} over the last quarter of the steps",
         before - after
     );
-    let help = "It is the right energy for these parameters, but more --steps should lower it. \
-                A new run can go on from them, with --init RUN/parameters.json.";
+    let help = "It is the right energy for these parameters, but more ⟨steps⟩ should lower it. \
+                A new run can go on from them, with ⟨init RUN/parameters.json⟩.";
     (before - after > (SIGNIFICANT * noise).max(NEGLIGIBLE)).then_some((message, help))
 }
 
 fn few_walkers() -> Finding {
     let message = format!("with fewer than {ENOUGH_WALKERS} walkers, the error bars are rough");
-    (message, "Use more --walkers.")
+    (message, "Use more ⟨walkers⟩.")
 }

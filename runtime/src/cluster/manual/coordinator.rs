@@ -94,12 +94,12 @@ impl Coordinator {
         stream: TcpStream,
     ) -> Result<(), String> {
         let why = if size != self.size {
-            format!("--num-processes is {} in process 0, and {size} in process {rank}", self.size)
+            format!("⟨num-processes⟩ is {} in process 0, and {size} in process {rank}", self.size)
         } else if let Entry::Vacant(seat) = self.members.entry(rank) {
             seat.insert(stream);
             return Ok(());
         } else {
-            format!("two processes have --process-id {rank}")
+            format!("two processes have ⟨process-id {rank}⟩")
         };
         let _ = connection::send(&stream, &CoordinatorMessage::Ended(why.clone()));
         Err(why)
@@ -110,7 +110,7 @@ impl Coordinator {
         let named: Vec<_> = absent.take(MOST_NAMED).map(|rank| rank.to_string()).collect();
         let count = self.size - self.members.len();
         format!(
-            "{count} of {} processes did not arrive within {timeout:?}: --process-id {}{}{}",
+            "{count} of {} processes did not arrive within {timeout:?}: ⟨process-id⟩ {}{}{}",
             self.size,
             named.join(", "),
             if count > MOST_NAMED { ", …" } else { "" },

@@ -68,17 +68,17 @@ fn places_that_do_not_fit_end_the_launch() {
     let address = free_address();
     let started = [(0, 3), (1, 2)].map(|place| start(&address, place, text("s"), LONG));
     for process in started {
-        assert_eq!(failure(process), "--num-processes is 3 in process 0, and 2 in process 1");
+        assert_eq!(failure(process), "⟨num-processes⟩ is 3 in process 0, and 2 in process 1");
     }
     let address = free_address();
     let started = [0, 1, 1].map(|rank| start(&address, (rank, 3), text("s"), LONG));
     for process in started {
-        assert_eq!(failure(process), "two processes have --process-id 1");
+        assert_eq!(failure(process), "two processes have ⟨process-id 1⟩");
     }
 }
 
 #[test]
 fn those_who_never_arrive_are_named() {
     let alone = start(&free_address(), (0, 3), text("s"), RETRY);
-    assert_eq!(failure(alone), "2 of 3 processes did not arrive within 100ms: --process-id 1, 2");
+    assert_eq!(failure(alone), "2 of 3 processes did not arrive within 100ms: ⟨process-id⟩ 1, 2");
 }

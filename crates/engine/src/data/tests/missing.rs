@@ -69,7 +69,7 @@ fn rows_whose_positions_matter_are_not_dropped() {
         &format!("{series}data at: int[M]\ny ~ normal(a * bincount(at, size = N), 1)"),
         &format!("{series}output last_trend = sum([y[i] * i for i in 1:N])"),
     ] {
-        assert!(load(text).unwrap_err().contains("--drop-missing cannot drop it"), "{text}");
+        assert!(load(text).unwrap_err().contains("⟨drop-missing⟩ cannot drop it"), "{text}");
     }
     for rest in [
         "for i in 1:N { y[i] ~ normal(a, 1) }",
