@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use forge_engine::bind::{declared_sizes, load_data};
-use forge_engine::data::{Dataset, Missing, Window, load_through};
+use forge_engine::data::{self, DataSource, Dataset, Missing, Window};
 use forge_front::check::{Analysis, analyse};
 use forge_front::model::{DataId, Model};
 use forge_runtime::kernels::{Isa, Kernels};
@@ -29,6 +29,7 @@ static ANALYSES: LazyLock<[Analysis; 8]> = LazyLock::new(|| {
 
 pub fn run(input: &[u8]) {
     let Some((&choice, file)) = input.split_first() else { return };
+    data::silence_contained_panics();
     let choice = usize::from(choice);
     let Analysis { model, sources, .. } = &ANALYSES[choice % 8];
     let missing = [Missing::Refuse, Missing::Drop][choice / 8 % 2];
@@ -37,14 +38,15 @@ pub fn run(input: &[u8]) {
     std::fs::write(&paths[0], file).unwrap();
 
     let (model, kernels) = (model.as_ref().unwrap(), Kernels::new(Isa::detect().unwrap()).unwrap());
-    let whole = match load_data(model, &paths, missing, kernels) {
+    let source = DataSource::files(&paths, missing);
+    let whole = match load_data(model, &source, kernels) {
         Ok(whole) => whole,
         Err(errors) => return show(&errors, sources),
     };
     show(&whole.warnings, sources);
     let by_row = (0..MODELS[choice % 8].1).map(DataId);
     let windows: Vec<Option<Window>> = by_row.map(|id| whole.window(id, |n| n / 2..n)).collect();
-    let part = load_through(model, &paths, missing, &windows, &mut declared_sizes(model, kernels));
+    let part = data::load(model, &source, &windows, &mut declared_sizes(model, kernels));
     assert_is_part_of(model, &part.unwrap(), &whole);
 }
 

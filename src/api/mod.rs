@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use forge_compiler::compile::{Compiled, Options, Purpose, compile};
-use forge_engine::data::{self, Dataset};
+use forge_engine::data::{self, DataSource, Dataset};
 use forge_engine::{bind, posterior};
 use forge_front::check::{self, Analysis};
 use forge_front::deep_stack;
@@ -136,8 +136,7 @@ impl Model {
     pub fn bind(&self, data: &Values) -> Result<Posterior, Error> {
         let kernels = Isa::detect().and_then(Kernels::new).map_err(Error::of)?;
         deeply(|| {
-            let mut sizes = bind::declared_sizes(&self.0.model, kernels);
-            let dataset = data::load_supplied(&self.0.model, &[], Some(&data.0), &mut sizes);
+            let dataset = bind::load_data(&self.0.model, &DataSource::supplied(&data.0), kernels);
             let dataset = dataset.map_err(|errors| self.0.fail(&errors))?;
             let inputs = Inputs { model: self.clone(), dataset, kernels };
             Prepared::try_new(inputs, |inputs| inputs.join(&inputs.model.0.for_evaluating))

@@ -54,7 +54,7 @@ mod sealed {
 }
 
 macro_rules! elements {
-    ($($variant:ident: $($element:ty),*;)*) => {$($(
+    ($($constructor:ident: $($element:ty),*;)*) => {$($(
         impl Element for $element {}
 
         impl sealed::Element for $element {
@@ -62,14 +62,14 @@ macro_rules! elements {
             where
                 Self: 'a,
             {
-                Cells::$variant(elements.cloned().map(Into::into).collect())
+                Cells::$constructor(elements.cloned().map(Into::into))
             }
         }
     )*)*};
 }
 
 elements! {
-    Reals: f64, f32;
-    Ints: i64, i32, u32, bool;
-    Texts: String, &str;
+    reals: f64, f32;
+    ints: i64, i32, u32, bool;
+    texts: String, &str;
 }

@@ -81,6 +81,7 @@ fn a_shard_rejection_is_a_hint() {
     assert!(client.ask_in("hover", text).to_string().contains("not safe to shard"));
     let [hint] = &client.diagnostics("m.bfm")[..] else { panic!() };
     assert!(hint["code"].as_str().unwrap().starts_with("shard::"), "{hint}");
+    assert!(hint["message"].as_str().unwrap().contains("`--shard on`"), "{hint}");
     assert_eq!((&hint["severity"], range(hint)[0]), (&json!(4), 2));
 }
 

@@ -3,7 +3,7 @@
 use forge_compiler::compile::{Compiled, Options, Purpose, compile};
 use forge_compiler::lower::Space;
 use forge_engine::bind::load_data;
-use forge_engine::data::{Dataset, Missing};
+use forge_engine::data::{DataSource, Dataset, Missing};
 use forge_engine::environment::Environment;
 use forge_engine::posterior::Posterior;
 use forge_front::check::{Analysis, analyse};
@@ -63,7 +63,9 @@ impl Case {
         let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
         std::fs::write(&file, data.to_string()).unwrap();
         let kernels = Kernels::new(Isa::detect().unwrap()).unwrap();
-        let dataset = load_data(&model, &[file.path().into()], Missing::Refuse, kernels).unwrap();
+        let dataset =
+            load_data(&model, &DataSource::files(&[file.path().into()], Missing::Refuse), kernels)
+                .unwrap();
         Case { generator: Generator::new(0, false), model, sources, dataset, kernels, file }
     }
 

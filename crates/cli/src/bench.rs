@@ -72,8 +72,7 @@ fn bench_on(cluster: &Cluster, args: &BenchArgs) -> Result<ExitCode, Error> {
     cluster.agree_on_model(&program)?;
     args.walk.demand_kind(&program, args.chains.map(|_| "chains"));
     if program.model.vmc.is_some() {
-        let dataset =
-            program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
+        let dataset = program.load(&args.model.data.source(), kernels, &Terminal)?;
         let wavefunction = program.wavefunction(program.bind(&dataset, kernels)?)?;
         let on = (args.layout.for_walkers()?, cluster, kernels);
         return walkers::bench(

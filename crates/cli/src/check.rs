@@ -63,7 +63,7 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode, Error> {
 
 fn check_data(model: &Model, supply: &Supply, args: &ModelArgs) -> Result<Vec<Diagnostic>, Error> {
     let (compiled, kernels) = (supply.compiled(model, Options::new(Purpose::Check))?, kernels()?);
-    Ok(match load_data(model, &args.data.files, args.data.missing(), kernels) {
+    Ok(match load_data(model, &args.data.source(), kernels) {
         Ok(dataset) => {
             let error =
                 BoundModel::new(Environment::new(model, &dataset, kernels), &compiled).err();

@@ -45,8 +45,7 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
     let (mut gpus, _) = selector.choose(&SingleProcess, false, |_, _| Ok(()))?;
     gpus.truncate(1);
     let program = Program::open(&args.model.path, Options::new(Purpose::Evaluate), &Terminal)?;
-    let dataset =
-        program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
+    let dataset = program.load(&args.model.data.source(), kernels, &Terminal)?;
     if program.model.vmc.is_some() {
         let wavefunction = program.wavefunction(program.bind(&dataset, kernels)?)?;
         return eval_walker(&program, wavefunction, &args.at, &selector, gpus);

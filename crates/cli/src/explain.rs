@@ -75,9 +75,7 @@ pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Error> {
     let (is_walkers, quantities) = (model.vmc.is_some(), compiled.quantities(model).iter());
     let (data, kernels) = (&args.model.data, kernels()?);
     let has_rows = !is_walkers && !data.files.is_empty();
-    let dataset = has_rows
-        .then(|| program.load(&data.files, data.missing(), kernels, &Terminal))
-        .transpose()?;
+    let dataset = has_rows.then(|| program.load(&data.source(), kernels, &Terminal)).transpose()?;
     let env = dataset.as_ref().map(|dataset| Environment::new(model, dataset, kernels));
     let posterior = env.map(|env| program.posterior(env, false)).transpose()?;
     if listing.is_some() {

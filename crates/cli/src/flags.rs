@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use forge_engine::data::Missing;
+use forge_engine::data::{DataSource, Missing};
 
 use super::machine::cores;
 
@@ -37,8 +37,8 @@ pub struct DataArgs {
 }
 
 impl DataArgs {
-    pub fn missing(&self) -> Missing {
-        Missing::dropped_if(self.drop_missing)
+    pub fn source(&self) -> DataSource {
+        DataSource::files(&self.files, Missing::dropped_if(self.drop_missing))
     }
 }
 

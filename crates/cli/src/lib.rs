@@ -105,6 +105,7 @@ pub fn parser() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    forge_engine::data::silence_contained_panics();
     let command = match run::RunArgs::of_executable() {
         Ok(Some(args)) => Command::Run(Box::new(args)),
         Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::usage(with_tip(error))).command,

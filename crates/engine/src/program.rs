@@ -1,6 +1,6 @@
 //! A model that has no errors, with its code.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use forge_compiler::compile::{Compiled, Options};
 use forge_front::check::Analysis;
@@ -11,7 +11,7 @@ use forge_runtime::kernels::Kernels;
 
 use crate::bind;
 use crate::bind::BoundModel;
-use crate::data::{Dataset, Missing};
+use crate::data::{DataSource, Dataset};
 use crate::environment::Environment;
 use crate::posterior::Posterior;
 use crate::wavefunction::TrialWavefunction;
@@ -39,13 +39,12 @@ impl Program {
 
     pub fn load(
         &self,
-        files: &[PathBuf],
-        missing: Missing,
+        source: &DataSource,
         kernels: Kernels,
         observer: &dyn Observer,
     ) -> Result<Dataset, Error> {
-        let dataset = bind::load_data(&self.model, files, missing, kernels)
-            .map_err(|errors| self.fail(&errors))?;
+        let dataset =
+            bind::load_data(&self.model, source, kernels).map_err(|errors| self.fail(&errors))?;
         observer.show(&dataset.warnings, &self.sources);
         Ok(dataset)
     }

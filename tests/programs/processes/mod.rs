@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use forge_compiler::compile::Compiled;
 use forge_engine::bind::ShardReader;
+use forge_engine::data::DataSource;
 use forge_engine::data::{Dataset, Missing};
 use forge_engine::environment::Environment;
 use forge_engine::posterior::Posterior;
@@ -61,7 +62,8 @@ impl Case {
         work: impl FnOnce(Result<Posterior, Diagnostic>) -> T,
     ) -> T {
         let (model, kernels, paths) = (&self.model, self.kernels, &[self.file.path().into()]);
-        let files = ShardReader { model, paths, missing: Missing::Refuse, kernels };
+        let files =
+            ShardReader { model, source: &DataSource::files(paths, Missing::Refuse), kernels };
         let own = peers.map(|peers| read_share(files, compiled, peers.share()).unwrap());
         let env = Environment::new(model, own.as_ref().unwrap_or(&self.dataset), kernels);
         work(Posterior::of(Environment { peers, ..env }, compiled))

@@ -1,6 +1,7 @@
 //! A process keeps only its own rows, and still knows all that there is to know of the rest.
 
 use forge_engine::bind::ShardReader;
+use forge_engine::data::DataSource;
 use forge_engine::data::Missing;
 use forge_engine::environment::Environment;
 use forge_engine::posterior::Posterior;
@@ -32,7 +33,11 @@ fn read_table(
     let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
     std::fs::write(&file, format!("X.1,X.2,y,g\n{}", lines.collect::<String>())).unwrap();
     let (compiled, paths) = (case.compile(true), &[file.path().into()]);
-    let files = ShardReader { model: &case.model, paths, missing, kernels: case.kernels };
+    let files = ShardReader {
+        model: &case.model,
+        source: &DataSource::files(paths, missing),
+        kernels: case.kernels,
+    };
     let shares = QUARTERS.map(|share| read_share(files, &compiled, share));
     let all = [files.read_all()].into_iter().chain(shares);
     all.map(|read| read.map_err(|errors| errors[0].message.clone())).collect()
@@ -74,7 +79,7 @@ fn a_window_on_parquet_leaves_out_rows_whose_lists_are_null() {
     let case = Case::of(model, &json!({ "holes": [[1]] }));
     let (model, kernels) = (&case.model, case.kernels);
     let paths = &["crates/engine/src/data/tests/fixtures/kinds.parquet".into()];
-    let files = ShardReader { model, paths, missing: Missing::Drop, kernels };
+    let files = ShardReader { model, source: &DataSource::files(paths, Missing::Drop), kernels };
     let share = read_share(files, &case.compile(true), QUARTERS[0]).unwrap();
     assert_eq!(share.held(DataId(0)), Some(0..1));
     assert_eq!(share.words(DataId(0)).1, [3.0, 4.0].map(f64::to_bits));
@@ -153,8 +158,11 @@ fn every_row_is_answered_for_once() {
 fn rows_that_are_not_held_are_never_read() {
     let case = case(ONE_ROUND);
     let (compiled, paths) = (case.compile(true), &[case.file.path().into()]);
-    let files =
-        ShardReader { model: &case.model, paths, missing: Missing::Refuse, kernels: case.kernels };
+    let files = ShardReader {
+        model: &case.model,
+        source: &DataSource::files(paths, Missing::Refuse),
+        kernels: case.kernels,
+    };
     let quarter = read_share(files, &compiled, QUARTERS[1]).unwrap();
     let alone = Posterior::of(Environment::new(&case.model, &quarter, case.kernels), &compiled);
     assert!(alone.err().unwrap().message.contains("lacks rows"));

@@ -6,7 +6,7 @@ use std::process::Command;
 use forge_compiler::compile::{self, Options, Purpose};
 use forge_compiler::export::{self, Library};
 use forge_engine::Error;
-use forge_engine::bind::{BoundModel, declared_sizes};
+use forge_engine::bind::{BoundModel, load_data};
 use forge_engine::data::{self, Cells, Dataset, Supplied};
 use forge_engine::environment::Environment;
 use forge_front::diagnostic::Diagnostic;
@@ -41,7 +41,7 @@ pub fn build(
         if args.dim[..place].iter().any(|(earlier, _)| earlier == name) {
             return Err(Error::of(format!("--dim {name} is given twice")));
         }
-        dimensions.insert(name, Vec::new(), Cells::Ints(vec![i64::from(*size)]));
+        dimensions.insert(name, Vec::new(), Cells::ints([i64::from(*size)]));
     }
     let fail = |errors: &[Diagnostic]| Error::diagnosed(errors, sources);
     let (mut library, kernels) = (Library::new(args.cpu, !architectures.is_empty()), kernels()?);
@@ -94,8 +94,12 @@ fn load(
     // Missing data should be asked for, and not looked for among the dimensions.
     let lacks_files = args.data.is_empty() && !model.data.is_empty();
     let dimensions = Some(dimensions).filter(|_| !args.dim.is_empty() && !lacks_files);
-    let dataset =
-        data::load_supplied(model, &args.data, dimensions, &mut declared_sizes(model, kernels))?;
+    let source = data::DataSource {
+        files: args.data.clone(),
+        supplied: dimensions.cloned(),
+        ..Default::default()
+    };
+    let dataset = load_data(model, &source, kernels)?;
     let shapes = export.arguments().iter().flat_map(|argument| &model[argument.value].shape);
     let mut used = shapes.flat_map(|size| model.dimension_of(size));
     match used.find(|id| dataset.dimensions[id.0].as_ref().is_none_or(|known| known.size == 0)) {

@@ -52,17 +52,15 @@ impl Request<'_> {
     ) -> Result<Seat<'w>, Error> {
         let (world, Program { model, compiled, .. }) = (cluster.world, program);
         if world.size() == 1 {
-            let (dataset, for_gpus) = (
-                program.load(&data.files, data.missing(), kernels, &Terminal)?,
-                self.backend.is_demanded(),
-            );
+            let (dataset, for_gpus) =
+                (program.load(&data.source(), kernels, &Terminal)?, self.backend.is_demanded());
             return Ok(Seat { world, dataset, peers: None, kernels, for_gpus });
         }
         let agreed = |read: Result<Dataset, Vec<Diagnostic>>| {
             let dataset = read.map_err(|errors| program.fail(&errors))?;
             cluster.agree("data", &dataset.fingerprint()).map(|()| dataset)
         };
-        let files = ShardReader { model, paths: &data.files, missing: data.missing(), kernels };
+        let files = ShardReader { model, source: &data.source(), kernels };
         let gradient = compiled.fast_path(model, Choice::default())?;
         let is_surveyed = self.may_shard() && least(world, [is_divisible(data).into()]) == [1];
         let mut dataset =

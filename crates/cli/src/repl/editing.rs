@@ -140,7 +140,7 @@ impl Repl {
         }
         let analysis = analyse(draft.needed_for(&names.join(" "), false).text(Path::new(".")));
         let Some(model) = analysis.model else { return Ok(None) };
-        let loaded = bind::load_data(&model, &self.data.files, self.data.missing(), kernels()?);
+        let loaded = bind::load_data(&model, &self.data.source(), kernels()?);
         if tell {
             show(
                 loaded.as_ref().map_or_else(|errors| errors, |data| &data.warnings),

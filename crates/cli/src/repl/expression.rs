@@ -177,9 +177,9 @@ impl Repl {
     fn value(&self, query: &Query) -> Result<String, Error> {
         let (mut model, kernels) = (query.model.clone(), kernels()?);
         let (dimension, model) = (take_positions(&mut model), &model);
-        let files = if model.data.is_empty() { &[][..] } else { &self.data.files };
-        let dataset = bind::load_data(model, files, self.data.missing(), kernels)
-            .map_err(|errors| query.fail(errors))?;
+        let source = if model.data.is_empty() { Default::default() } else { self.data.source() };
+        let dataset =
+            bind::load_data(model, &source, kernels).map_err(|errors| query.fail(errors))?;
         let compiled = compile::compile(model, Options::new(Purpose::Sample))?;
         let posterior = Posterior::new(model, &compiled, &dataset, kernels)
             .map_err(|error| query.fail(vec![error]))?;

@@ -33,8 +33,7 @@ pub fn run(
         Ok((args.walk.settings(program, seed.unwrap_or_else(random_seed), recorded), began_on))
     })?;
     selector.began_on = began_on;
-    let dataset =
-        program.load(&args.model.data.files, args.model.data.missing(), kernels, &Terminal)?;
+    let dataset = program.load(&args.model.data.source(), kernels, &Terminal)?;
     let mut bound = program.bind(&dataset, kernels)?;
     let mut provenance = begin(cluster, args, program, &mut bound)?;
     cluster.agree("data", &provenance.data_hash)?;

@@ -7,7 +7,6 @@ use forge_front::source::Span;
 use forge_inference::density::{Axis, Variable};
 use forge_inference::nuts::MetricKind;
 use forge_runtime::kernels::Kernels;
-use indicatif::DecimalBytes;
 
 use super::BoundModel;
 use crate::data::Dataset;
@@ -61,7 +60,9 @@ pub fn require_memory(bytes: u64, what: &str, help: &str) -> Result<(), Diagnost
     // An allocation that nothing uses may be optimised away.
     std::hint::black_box(trial);
     granted.map_err(|_| {
-        let message = format!("there is too little memory: {what} needs {}", DecimalBytes(bytes));
+        let (unit, name) = if bytes < 1_000_000_000 { (1e6, "MB") } else { (1e9, "GB") };
+        let amount = bytes as f64 / unit;
+        let message = format!("there is too little memory: {what} needs {amount:.2} {name}");
         Diagnostic::error("limit::memory", message).help(help)
     })
 }

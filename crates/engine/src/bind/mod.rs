@@ -6,8 +6,6 @@ mod limits;
 mod loaded;
 mod shard_reader;
 
-use std::path::PathBuf;
-
 use forge_compiler::compile::{Compiled, Module};
 use forge_compiler::lower::Space;
 use forge_front::diagnostic::Diagnostic;
@@ -19,17 +17,16 @@ pub use limits::{declared_sizes, require_memory};
 pub(crate) use loaded::{LoadedModule, RegroupedRows, Tables};
 pub use shard_reader::ShardReader;
 
-use crate::data::{self, Dataset, Missing};
+use crate::data::{self, DataSource, Dataset};
 use crate::environment::Environment;
 use crate::explain::{self, cannot_start, not_finite};
 
 pub fn load_data(
     model: &Model,
-    files: &[PathBuf],
-    missing: Missing,
+    source: &DataSource,
     kernels: Kernels,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    data::load(model, files, missing, &mut declared_sizes(model, kernels))
+    data::load(model, source, &[], &mut declared_sizes(model, kernels))
 }
 
 /// A compiled model with data that has passed its checks.
@@ -39,7 +36,7 @@ pub struct BoundModel<'a> {
     /// The parameters, then the outputs.
     pub(crate) variables: Vec<Variable>,
     pub(crate) dimension: usize,
-    /// Values from `--init`, by parameter.
+    /// Starting values that were given, by parameter.
     starts: Vec<Option<Vec<f64>>>,
 }
 

@@ -4,7 +4,6 @@
 //! *survey* keeps no rows, and finds the sizes and labels.
 
 use std::ops::Range;
-use std::path::PathBuf;
 
 use forge_compiler::compile::Module;
 use forge_compiler::ir::Id;
@@ -16,7 +15,7 @@ use forge_runtime::execute::Share;
 use forge_runtime::kernels::Kernels;
 
 use super::declared_sizes;
-use crate::data::{self, Dataset, Missing, Window};
+use crate::data::{self, DataSource, Dataset, Window};
 use crate::environment::Environment;
 use crate::environment::owned_rows::{data_in, hull};
 
@@ -24,8 +23,7 @@ use crate::environment::owned_rows::{data_in, hull};
 #[derive(Clone, Copy)]
 pub struct ShardReader<'a> {
     pub model: &'a Model,
-    pub paths: &'a [PathBuf],
-    pub missing: Missing,
+    pub source: &'a DataSource,
     pub kernels: Kernels,
 }
 
@@ -77,7 +75,7 @@ impl ShardReader<'_> {
 
     fn read(&self, windows: &[Option<Window>]) -> Result<Dataset, Vec<Diagnostic>> {
         let mut sizes = declared_sizes(self.model, self.kernels);
-        data::load_through(self.model, self.paths, self.missing, windows, &mut sizes)
+        data::load(self.model, self.source, windows, &mut sizes)
     }
 
     /// For each of the data, whether a process can do with its own rows of it.

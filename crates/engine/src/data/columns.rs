@@ -104,7 +104,7 @@ fn array(mut columns: Vec<Source>, role: Role) -> Result<Source, Diagnostic> {
     let Source { mut values, place } = columns.remove(0);
     // A table can hold a single value only by repeating it down a column.
     if role == Role::Array(0) && values.words.windows(2).all(|pair| pair[0] == pair[1]) {
-        values.words.truncate(1);
+        values.words.to_mut().truncate(1);
         values.shape = vec![values.words.len()];
     }
     Ok(Source { values, place })

@@ -1,13 +1,11 @@
 //! Gives each declaration its values, from whichever file has them.
 
-use std::path::PathBuf;
-
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Data, DataKind, From, Model};
 
+use super::DataSource;
 use super::file::{self, Contents, Found, Role, Source, Wanted};
 use super::place::Place;
-use super::supplied::Supplied;
 use super::values::{Kind, Values, quote};
 use super::window::Window;
 
@@ -22,9 +20,8 @@ pub struct Gathered {
 /// `windows` is by `DataId`.
 pub fn gather(
     model: &Model,
-    files: &[PathBuf],
+    DataSource { files, supplied, .. }: &DataSource,
     windows: &[Option<Window>],
-    supplied: Option<&Supplied>,
 ) -> Result<Gathered, Vec<Diagnostic>> {
     let sizes = model.dimensions.iter().map(|d| Wanted {
         name: &d.name,
@@ -43,7 +40,7 @@ pub fn gather(
     });
     let all_wanted: Vec<_> = arrays.chain(sizes).collect();
     let mut contents = all(files.iter().map(|path| file::read(path, &all_wanted)))?;
-    contents.extend(supplied.map(|supplied| supplied.read(&all_wanted)));
+    contents.extend(supplied.iter().map(|supplied| supplied.read(&all_wanted)));
     if contents.is_empty() && !model.data.is_empty() {
         return Err(vec![no_files(&model.data)]);
     }

@@ -5,7 +5,7 @@ use forge_front::model::{Element, LARGEST_LABEL, LabelUse, Need};
 
 use super::Dimension;
 use super::labels::{Group, are_dotted_codes, number, order, same_value};
-use super::number::Number;
+use super::number::{Number, truth};
 use super::values::quote;
 
 impl Dimension {
@@ -23,8 +23,7 @@ impl Dimension {
 }
 
 fn value(label: &str) -> Option<Number> {
-    let truth = ["false", "true"].iter().position(|truth| truth.eq_ignore_ascii_case(label));
-    truth.map(|truth| Number::Int(truth as i64)).or_else(|| number(label))
+    truth(label).or_else(|| number(label))
 }
 
 fn word(label: &str, element: Element) -> Option<u64> {

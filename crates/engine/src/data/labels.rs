@@ -89,7 +89,11 @@ pub fn resolve(
                 .label(group.model.data[key].span, "the key");
             return Err(Diagnostic { help: spelling.near_match(&value), ..error });
         }
-        values.words.iter_mut().for_each(|word| *word = table[*word as usize].unwrap_or(0));
+        values
+            .words
+            .to_mut()
+            .iter_mut()
+            .for_each(|word| *word = table[*word as usize].unwrap_or(0));
         values.codes = None;
     }
     let are_positions = (1..).zip(&labels).all(|(at, label): (usize, _)| *label == at.to_string());
@@ -302,7 +306,7 @@ impl Group<'_> {
     fn take_as_positions(&self, id: usize, source: &mut Source) -> Result<(), Diagnostic> {
         let Some(at) = ints(&source.values).position(|int| int.is_none()) else {
             if source.values.codes.is_some() {
-                source.values.words =
+                *source.values.words.to_mut() =
                     ints(&source.values).flatten().map(|int| int as u64).collect();
                 source.values.codes = None;
             }

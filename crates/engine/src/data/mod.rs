@@ -33,6 +33,7 @@ mod window;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, Model, Size};
@@ -43,12 +44,37 @@ pub use supplied::{Cells, Supplied};
 pub use values::quote;
 pub use window::Window;
 
+pub use self::parquet::silence_contained_panics;
+
+/// Where a model's data comes from. Its clones share the supplied arrays.
+#[derive(Clone, Debug, Default)]
+pub struct DataSource {
+    pub files: Vec<PathBuf>,
+    /// Arrays in memory, which count as one more file.
+    pub supplied: Option<Supplied>,
+    pub missing: Missing,
+}
+
+impl DataSource {
+    pub fn files(files: &[PathBuf], missing: Missing) -> Self {
+        Self { files: files.into(), supplied: None, missing }
+    }
+
+    pub fn supplied(arrays: &Supplied) -> Self {
+        Self { supplied: Some(arrays.clone()), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.supplied.is_none()
+    }
+}
+
 /// A row-major array. A scalar has an empty shape.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Array {
     pub shape: Vec<usize>,
     /// The bits of `f64`s or `i64`s, as the declaration says. See also `Dataset::held`.
-    pub words: Vec<u64>,
+    pub words: Arc<Vec<u64>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -92,35 +118,15 @@ impl Dataset {
 /// earlier arrays.
 pub type Evaluate<'a> = dyn FnMut(&Dataset, &Size) -> Result<i64, Diagnostic> + 'a;
 
-/// Reads the data that `model` declares.
+/// Reads the data that `model` declares. Of each array that has a window, by `DataId`, it keeps
+/// only those rows.
 pub fn load(
     model: &Model,
-    files: &[PathBuf],
-    missing: Missing,
-    evaluate: &mut Evaluate,
-) -> Result<Dataset, Vec<Diagnostic>> {
-    load_through(model, files, missing, &[], evaluate)
-}
-
-/// Like `load`, but of each array that has a window, by `DataId`, it keeps only those rows.
-pub fn load_through(
-    model: &Model,
-    files: &[PathBuf],
-    missing: Missing,
+    source: &DataSource,
     windows: &[Option<Window>],
     evaluate: &mut Evaluate,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    shapes::settle(model, gather::gather(model, files, windows, None)?, missing, evaluate)
-}
-
-/// Like `load`, with arrays from memory as one more file.
-pub fn load_supplied(
-    model: &Model,
-    files: &[PathBuf],
-    supplied: Option<&Supplied>,
-    evaluate: &mut Evaluate,
-) -> Result<Dataset, Vec<Diagnostic>> {
-    shapes::settle(model, gather::gather(model, files, &[], supplied)?, Missing::Refuse, evaluate)
+    shapes::settle(model, gather::gather(model, source, windows)?, source.missing, evaluate)
 }
 
 /// Every key or column of a file.

@@ -74,9 +74,15 @@ pub fn read_loosely(text: &str) -> Result<Number, Flaw> {
     }
 }
 
+/// 0 for `false` and 1 for `true`, in any case.
+pub fn truth(text: &str) -> Option<Number> {
+    let position = ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text))?;
+    Some(Number::Int(position as i64))
+}
+
 fn read_unusual(text: &str) -> Result<Number, Flaw> {
-    if let Some(truth) = ["false", "true"].iter().position(|t| t.eq_ignore_ascii_case(text)) {
-        return Ok(Number::Int(truth as i64));
+    if let Some(number) = truth(text) {
+        return Ok(number);
     }
     let plain: String = text
         .chars()

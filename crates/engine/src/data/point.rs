@@ -1,4 +1,4 @@
-//! Values for a model's variables, as `--at` and `--init` take them.
+//! Values for a model's variables: a point to evaluate at, or to start from.
 
 use std::path::Path;
 
@@ -73,5 +73,5 @@ fn reals(variable: &Variable, found: Found) -> Result<Vec<f64>, Diagnostic> {
     let declared: Vec<_> = variable.axes.iter().map(|axis| axis.length).collect();
     unbox(&mut source.values, declared.len());
     shapes::check_shape(&variable.name, &source, &declared)?;
-    Ok(source.values.words.into_iter().map(f64::from_bits).collect())
+    Ok(source.values.words.iter().copied().map(f64::from_bits).collect())
 }

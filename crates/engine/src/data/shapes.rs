@@ -91,9 +91,7 @@ pub fn settle(
             .and_then(|()| range.map_or(Ok(()), |range| check_range(data, &source, range)));
         match checked {
             Ok(()) => {
-                let mut words = source.values.words;
-                words.shrink_to_fit();
-                dataset.arrays[id] = Some(Array { shape, words });
+                dataset.arrays[id] = Some(Array { shape, words: source.values.words.share() })
             }
             Err(error) => errors.push(error.label(data.span, "declared here")),
         }

@@ -1,17 +1,20 @@
 //! Arrays that a program hands over, in place of a file.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::file::{Contents, Found, Source, Wanted};
 use super::number::Number;
 use super::place::Place;
-use super::values::{Cell, Values};
+use super::values::{Cell, Kind, Values, Words};
 
 #[derive(Clone, Debug)]
 pub enum Cells {
-    Reals(Vec<f64>),
-    Ints(Vec<i64>),
-    Texts(Vec<String>),
+    /// The bits of `f64`s.
+    Reals(Arc<Vec<u64>>),
+    /// The bits of `i64`s.
+    Ints(Arc<Vec<u64>>),
+    Texts(Arc<[String]>),
 }
 
 #[derive(Clone, Debug)]
@@ -23,10 +26,22 @@ pub struct Supplied {
 }
 
 impl Cells {
+    pub fn reals(reals: impl IntoIterator<Item = f64>) -> Self {
+        Cells::Reals(Arc::new(reals.into_iter().map(f64::to_bits).collect()))
+    }
+
+    pub fn ints(ints: impl IntoIterator<Item = i64>) -> Self {
+        Cells::Ints(Arc::new(ints.into_iter().map(i64::cast_unsigned).collect()))
+    }
+
+    pub fn texts(texts: impl IntoIterator<Item = String>) -> Self {
+        Cells::Texts(texts.into_iter().collect())
+    }
+
     fn get(&self, offset: usize) -> Cell<'_> {
         match self {
-            Cells::Reals(reals) => Cell::Number(Number::Real(reals[offset])),
-            Cells::Ints(ints) => Cell::Number(Number::Int(ints[offset])),
+            Cells::Reals(reals) => Cell::Number(Number::Real(f64::from_bits(reals[offset]))),
+            Cells::Ints(ints) => Cell::Number(Number::Int(ints[offset] as i64)),
             Cells::Texts(texts) => Cell::Text(&texts[offset]),
         }
     }
@@ -42,15 +57,23 @@ impl Supplied {
     }
 
     pub(super) fn read(&self, wanted: &[Wanted]) -> Contents {
-        let find = |&Wanted { name, kind, .. }: &Wanted| {
+        let find = |wanted @ &Wanted { name, kind, .. }: &Wanted| {
             let (shape, cells) = self.arrays.get(name)?;
             let place = Place::Key { file: self.origin.into(), key: name.into() };
-            let mut values = Values { shape: shape.clone(), ..Values::default() };
-            let pushed = (0..shape.iter().product()).try_for_each(|offset| {
-                let cell = cells.get(offset);
-                let pushed = values.push_cell(kind, cell);
-                pushed.map_err(|flaw| flaw.error(&place.element(shape, offset), &cell.to_string()))
-            });
+            let mut values = Values { shape: shape.clone(), ..wanted.values() };
+            let pushed = match (cells, kind, wanted.window) {
+                (Cells::Reals(words), Kind::Real, None) | (Cells::Ints(words), Kind::Int, None) => {
+                    values.words = Words::Shared(words.clone());
+                    Ok(())
+                }
+                _ => (0..shape.iter().product()).try_for_each(|offset| {
+                    let cell = cells.get(offset);
+                    let pushed = values.push_cell(kind, cell);
+                    pushed.map_err(|flaw| {
+                        flaw.error(&place.element(shape, offset), &cell.to_string())
+                    })
+                }),
+            };
             Some(Found {
                 exact: true,
                 file: self.origin.into(),

@@ -10,7 +10,7 @@ use forge_front::model::{DataId, Model, Op, Size};
 use forge_inference::density::{Axis, Variable};
 use tempfile::TempDir;
 
-use super::{Dataset, Missing, load, load_point};
+use super::{DataSource, Dataset, Missing, load, load_point};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
@@ -48,7 +48,7 @@ fn load_with(
         };
         Ok(size.constant + size.terms.iter().map(|&(id, n)| n * atom(&model[id].op)).sum::<i64>())
     };
-    load(&model, &paths, missing, &mut evaluate).map_err(|errors| {
+    load(&model, &DataSource::files(&paths, missing), &[], &mut evaluate).map_err(|errors| {
         let text: String = errors.iter().map(show).collect();
         text.replace(&format!("{}/", folder.path().display()), "")
     })
@@ -302,7 +302,12 @@ fn a_long_label_or_an_endless_file_does_not_take_all_memory() {
     let [known, unknown] = ["a", "b"].map(|letter| letter.repeat(1 << 20));
     let error = try_load(KEYED, &[("d.csv", format!("g,name,w\n{unknown},{known},1"))]);
     assert!(error.unwrap_err().contains("is not among the labels"));
-    let errors = load(&model(XY), &["/dev/zero".into()], Missing::Refuse, &mut |_, _| Ok(0));
+    let errors = load(
+        &model(XY),
+        &DataSource::files(&["/dev/zero".into()], Missing::Refuse),
+        &[],
+        &mut |_, _| Ok(0),
+    );
     assert!(errors.unwrap_err()[0].message.contains("it is not UTF-8 text"));
 }
 

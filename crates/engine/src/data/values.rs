@@ -1,6 +1,8 @@
 //! One array as it is read, before its shape and labels are settled.
 
 use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use forge_front::diagnostic::Diagnostic;
 use forge_runtime::options;
@@ -123,11 +125,55 @@ impl Codes {
     }
 }
 
+/// Copy on write, so that a supplied array which needs no change is never copied.
+#[derive(Clone, Debug)]
+pub enum Words {
+    Own(Vec<u64>),
+    Shared(Arc<Vec<u64>>),
+}
+
+impl Default for Words {
+    fn default() -> Self {
+        Words::Own(Vec::new())
+    }
+}
+
+impl Deref for Words {
+    type Target = Vec<u64>;
+
+    fn deref(&self) -> &Vec<u64> {
+        match self {
+            Words::Own(words) => words,
+            Words::Shared(words) => words,
+        }
+    }
+}
+
+impl Words {
+    #[inline]
+    pub fn to_mut(&mut self) -> &mut Vec<u64> {
+        match self {
+            Words::Own(words) => words,
+            Words::Shared(words) => Arc::make_mut(words),
+        }
+    }
+
+    pub fn share(self) -> Arc<Vec<u64>> {
+        match self {
+            Words::Own(mut words) => {
+                words.shrink_to_fit();
+                words.into()
+            }
+            Words::Shared(words) => words,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Values {
     pub shape: Vec<usize>,
     /// The bits of numbers, or positions in `codes` if there are any.
-    pub words: Vec<u64>,
+    pub words: Words,
     pub codes: Option<Codes>,
     /// Whether the file says that the codes are text, even those that look like numbers.
     pub quoted: bool,
@@ -148,7 +194,7 @@ impl Values {
     #[inline]
     fn push(&mut self, word: u64) {
         if self.sieve.as_mut().is_none_or(|sieve| sieve.admits(word)) {
-            self.words.push(word);
+            self.words.to_mut().push(word);
         }
     }
 
@@ -168,7 +214,7 @@ impl Values {
             self.gaps = (0..count).chain(self.gaps.iter().map(|gap| gap + count)).collect();
             match &mut self.sieve {
                 Some(sieve) => sieve.prepend_gaps(count),
-                None => drop(self.words.splice(..0, std::iter::repeat_n(0, count))),
+                None => drop(self.words.to_mut().splice(..0, std::iter::repeat_n(0, count))),
             }
         }
     }
@@ -276,7 +322,7 @@ impl Values {
         self.codes.get_or_insert_with(|| {
             let mut codes = Codes::default();
             let mut seen = FxHashMap::default();
-            for word in &mut self.words {
+            for word in self.words.to_mut() {
                 let int = *word as i64;
                 *word = *seen.entry(int).or_insert_with(|| codes.number_of(&int.to_string()));
             }
@@ -294,8 +340,8 @@ impl Values {
     }
 
     pub fn same_as(&self, other: &Values) -> bool {
-        (&self.shape, &self.words, &self.codes, &self.gaps, self.part())
-            == (&other.shape, &other.words, &other.codes, &other.gaps, other.part())
+        (&self.shape, &*self.words, &self.codes, &self.gaps, self.part())
+            == (&other.shape, &*other.words, &other.codes, &other.gaps, other.part())
     }
 
     /// For an array of reals.
@@ -338,11 +384,13 @@ impl Values {
         let mut stays = vec![true; length];
         positions.iter().for_each(|&position| stays[position] = false);
         let mut offsets = 0..;
-        self.words.retain(|_| offsets.next().is_some_and(|offset| stays[offset / inner % length]));
+        self.words
+            .to_mut()
+            .retain(|_| offsets.next().is_some_and(|offset| stays[offset / inner % length]));
         if let Some(old) = self.codes.take() {
             let (codes, mut numbers) =
                 (self.codes.insert(Codes::default()), vec![None; old.texts.len()]);
-            for word in &mut self.words {
+            for word in self.words.to_mut() {
                 let at = *word as usize;
                 *word = *numbers[at].get_or_insert_with(|| codes.number_of(&old.texts[at]));
             }
@@ -360,18 +408,18 @@ impl Values {
             for column in &mut columns {
                 let pooled: Vec<_> =
                     column.encode().texts.iter().map(|t| codes.number_of(t)).collect();
-                column.words.iter_mut().for_each(|word| *word = pooled[*word as usize]);
+                column.words.to_mut().iter_mut().for_each(|word| *word = pooled[*word as usize]);
             }
         }
         // Filling from the end lets the columns shrink as the matrix's pages are first touched.
         let mut words = vec![0; rows * width];
         for first in (0..rows).step_by(CHUNK).rev() {
             for (at, column) in columns.iter_mut().enumerate() {
-                for (row, word) in (first..).zip(column.words.drain(first..)) {
+                for (row, word) in (first..).zip(column.words.to_mut().drain(first..)) {
                     words[row * width + at] = word;
                 }
                 if column.words.capacity() - first > rows / 8 {
-                    column.words.shrink_to_fit();
+                    column.words.to_mut().shrink_to_fit();
                 }
             }
         }
@@ -382,7 +430,7 @@ impl Values {
         gaps.sort_unstable();
         let gap_spelling = gaps.first().map_or("", |gap| &columns[gap % width].gap_spelling).into();
         let dropped_labels = columns.into_iter().flat_map(|column| column.dropped_labels).collect();
-        let doubtful = Vec::new();
+        let (words, doubtful) = (Words::Own(words), Vec::new());
         Values { shape, words, codes, quoted, gaps, gap_spelling, doubtful, dropped_labels, sieve }
     }
 }

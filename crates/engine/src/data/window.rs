@@ -7,7 +7,7 @@ use std::sync::Arc;
 use forge_front::model::DataId;
 
 use super::place::Place;
-use super::values::{Kind, Values};
+use super::values::{Kind, Values, Words};
 use super::{Array, Dataset};
 
 /// The default keeps nothing, which takes no knowledge of the array.
@@ -111,7 +111,7 @@ impl Window {
 impl Values {
     pub fn new(kind: Kind, window: Option<Window>) -> Values {
         let Some(window) = window else { return Values::default() };
-        let words = Vec::with_capacity(window.offsets().len());
+        let words = Words::Own(Vec::with_capacity(window.offsets().len()));
         let (count, skipped, digest, nans) = Default::default();
         let sieve = Sieve { kind, window, count, skipped, digest, nans };
         // Only codes remember the labels in the rows that are not kept.

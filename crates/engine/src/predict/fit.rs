@@ -13,7 +13,7 @@ use forge_runtime::kernels::Kernels;
 
 use super::{Error, prior};
 use crate::bind;
-use crate::data::{Dataset, Missing};
+use crate::data::{DataSource, Dataset, Missing};
 use crate::posterior::Posterior;
 use crate::run::{self, LastDraws, Manifest, Source};
 
@@ -113,8 +113,9 @@ impl Fit {
             return Err(Error::refused(format!("{folder} does not say where its data is"), HELP));
         }
         let missing = Missing::dropped_if(recorded.drop_missing);
-        let dataset = bind::load_data(&self.model, &files, missing, self.kernels)
-            .map_err(|errors| self.fail(errors))?;
+        let dataset =
+            bind::load_data(&self.model, &DataSource::files(&files, missing), self.kernels)
+                .map_err(|errors| self.fail(errors))?;
         if blake3::Hash::from(dataset.hash()).to_string() != self.manifest.data_hash {
             let files: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
             let (files, reread) = (files.join(" and "), self.manifest.or_reread());

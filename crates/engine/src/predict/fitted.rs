@@ -55,7 +55,7 @@ pub fn keep(
                 Error::refused(fault.to_string(), "Look for an array over pairs of rows.")
             })?;
             let extents = shape.iter().map(|size| env.length(size)).collect();
-            dataset.arrays.push(Some(Array { shape: extents, words: value.words.clone() }));
+            dataset.arrays.push(Some(Array { shape: extents, words: value.words.clone().into() }));
             let kind = if element == Element::Int { DataKind::Int } else { DataKind::Real };
             let (from, shape) = (From::Name(name.clone()), shape.clone());
             model.data.push(Data { from, name, span, kind, shape });

@@ -80,7 +80,12 @@ fn read(
     // An outcome with empty cells is one that is to be predicted, and costs no rows.
     let (outcomes, mut now, mut lacking) = (outcome_data(model), Missing::Refuse, Vec::new());
     loop {
-        let errors = match data::load(&declaring(model, ids), files, now, &mut |_, _| Ok(0)) {
+        let errors = match data::load(
+            &declaring(model, ids),
+            &data::DataSource::files(files, now),
+            &[],
+            &mut |_, _| Ok(0),
+        ) {
             Ok(dataset) => return Ok(Given { dataset, lacking }),
             Err(errors) => errors,
         };
@@ -207,7 +212,9 @@ fn relabel(
     let array = loaded.arrays[at.0].as_mut().expect("the data has been loaded");
     let Some(offset) = array.words.iter().position(|&word| positions[word as usize - 1].is_none())
     else {
-        array.words.iter_mut().for_each(|word| *word = positions[*word as usize - 1].unwrap_or(1));
+        std::sync::Arc::make_mut(&mut array.words)
+            .iter_mut()
+            .for_each(|word| *word = positions[*word as usize - 1].unwrap_or(1));
         return Ok(());
     };
     let label = &own[array.words[offset] as usize - 1];

@@ -55,7 +55,7 @@ impl NewRows {
             if let Some(lack) = lack
                 && data.shape.iter().chain(range).any(|size| novelty.is_replaced(size))
             {
-                let words = vec![u64::from(range.is_some()); shape.iter().product()];
+                let words = vec![u64::from(range.is_some()); shape.iter().product()].into();
                 dataset.arrays[id.0] = Some(Array { shape, words });
                 absent.push(lack.clone());
                 continue;

@@ -87,10 +87,11 @@ fn explain(file: &str, stop: Stop) -> Diagnostic {
     Diagnostic::error("data::format", message).help("write it again, or copy it in full")
 }
 
-/// The Parquet library panics on some damaged files. That is the file's fault, so it is an error
-/// like any other, and nothing is printed.
-fn contain_panics<T>(read: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
-    thread_local!(static IS_READING: Cell<bool> = const { Cell::new(false) });
+thread_local!(static IS_READING: Cell<bool> = const { Cell::new(false) });
+
+/// Keeps the panic hook from reporting what `contain_panics` turns into an error. The hook is the
+/// whole process's, so only the program that owns the process should call this.
+pub fn silence_contained_panics() {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = panic::take_hook();
@@ -100,6 +101,11 @@ fn contain_panics<T>(read: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> 
             }
         }));
     });
+}
+
+/// The Parquet library panics on some damaged files. That is the file's fault, so it is an error
+/// like any other.
+fn contain_panics<T>(read: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
     IS_READING.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(read));
     IS_READING.set(false);

@@ -85,7 +85,8 @@ fn a_damaged_file_is_an_error() {
     let (model, folder) = (model(ROWS), TempDir::new().unwrap());
     let is_refused = |bytes: &[u8]| {
         let path = write(&folder, "d.parquet", bytes);
-        load(&model, &[path], Missing::Refuse, &mut |_, _| unreachable!()).is_err()
+        load(&model, &DataSource::files(&[path], Missing::Refuse), &[], &mut |_, _| unreachable!())
+            .is_err()
     };
     let [(_, whole)] = fixture("none");
     assert!((0..whole.len()).step_by(13).all(|length| is_refused(&whole[..length])));

@@ -109,7 +109,14 @@ fn random_tables_are_hardly_ever_taken_for_totals() {
         let rows = (0..length).map(|_| Vec::from_iter((0..width).map(&mut cell)).join(","));
         let table = format!("y{}\n{}", ",z".repeat(width - 1), Vec::from_iter(rows).join("\n"));
         let path = write(&folder, "d.csv", table.as_bytes());
-        if load(&model, &[path], Missing::Refuse, &mut |_, _| unreachable!()).is_err() {
+        if load(
+            &model,
+            &DataSource::files(&[path], Missing::Refuse),
+            &[],
+            &mut |_, _| unreachable!(),
+        )
+        .is_err()
+        {
             refused.push(table);
         }
     }
