@@ -291,6 +291,17 @@ fn a_newer_format_is_named_as_such() {
 }
 
 #[test]
+fn state_that_only_a_newer_forge_knows_is_not_dropped() {
+    let project = project();
+    project.expect(75, &format!("{RESUME} drawing --stop-after 170"));
+    project.forge_file("drawing/checkpoint", |bytes| {
+        let name = bytes.windows(9).position(|name| name == b"step_size").unwrap();
+        bytes[name..][..9].copy_from_slice(b"later_one");
+    });
+    project.refuses(&openers("drawing"), "comes from a newer forge: it holds `later_one`");
+}
+
+#[test]
 fn a_checkpoint_that_does_not_fit_its_run_is_refused_whatever_its_checksum() {
     let project = project();
     for run in ["finished", "warming-up", "walkers-optimising"] {

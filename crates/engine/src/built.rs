@@ -13,7 +13,7 @@ use forge_front::check::{self, Analysis};
 use forge_runtime::cuda;
 use serde::{Deserialize, Serialize};
 
-use crate::seal::{Seal, Unreadable};
+use crate::seal::{Seal, Unreadable, positional};
 
 const SEAL: Seal = Seal { signature: b"\x89forge model\n", version: 1 };
 /// Ends an executable that carries a built model, after the model and its length as a `u64`.
@@ -50,8 +50,8 @@ pub struct Opened {
 pub enum Error {
     #[error("it is damaged: {0}; build it again")]
     Damaged(String),
-    #[error("it is in format {found}, and this forge knows formats up to {known}; update forge")]
-    Newer { found: u32, known: u32 },
+    #[error("{0}; update forge")]
+    Newer(String),
     #[error("it was built for ⟨cpu {}⟩, and this processor lacks {lacking}{}", .level.name(),
         if *.level == Level::Portable { "" } else { "; build it with ⟨cpu portable⟩" })]
     Processor { level: Level, lacking: String },
@@ -92,7 +92,7 @@ pub fn build(analysis: &Analysis, level: Level, architectures: &[u32]) -> Result
         sources: own.map(|file| (&file.name[..], &file.text[..])).collect(),
         contents: &encode(&(analysis, programs)),
     };
-    Ok(SEAL.close(&envelope))
+    Ok(SEAL.close(&encode(&envelope)))
 }
 
 /// An executable with a built model after it, which `open` can find.
@@ -112,10 +112,12 @@ pub fn open(file: &[u8]) -> Result<Opened, Error> {
         let (rest, length) = rest.split_last_chunk()?;
         rest.get(rest.len().checked_sub(u64::from_le_bytes(*length) as usize)?..)
     });
-    let envelope = SEAL.open(appended.unwrap_or(file)).map_err(|fault| match fault {
-        Unreadable::Damaged(reason) => Error::Damaged(reason),
-        Unreadable::Newer { found, known } => Error::Newer { found, known },
-    });
+    let opened = SEAL.open(appended.unwrap_or(file));
+    let envelope =
+        opened.and_then(|(_, contents)| positional(contents)).map_err(|fault| match fault {
+            Unreadable::Damaged(reason) => Error::Damaged(reason),
+            Unreadable::Newer(reason) => Error::Newer(reason),
+        });
     let Envelope { release, fingerprint, sources, contents } = envelope?;
     if fingerprint == FINGERPRINT {
         let (analysis, programs) = postcard::from_bytes(contents).map_err(damaged)?;

@@ -1,5 +1,10 @@
 //! The `checkpoint` file, which lies under a [`Seal`].
 
+mod encoding;
+#[cfg(test)]
+mod tests;
+pub(super) mod v1;
+
 use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -12,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::chain_file::Extent;
 use super::folder::{CHECKPOINT, SUMMARY, ZARR};
 use super::{Error, Manifest, Recipe, Settings};
-use crate::seal::{Seal, Unreadable};
+use crate::seal::{Seal, Unreadable, positional};
 
 /// Says nothing of threads or devices, so any layout can go on from it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,7 +50,11 @@ impl Resumable for Checkpoint {
 
 impl Sealed for Checkpoint {
     type Settings = Settings;
-    const SEAL: Seal = Seal { signature: b"forge checkpoint", version: 1 };
+    const SEAL: Seal = Seal { signature: b"forge checkpoint", version: 2 };
+
+    fn migrate(contents: &[u8]) -> Result<Self, Unreadable> {
+        v1::posterior(contents)
+    }
 
     fn fingerprint(&self) -> [u8; 32] {
         self.fingerprint
@@ -89,8 +98,12 @@ pub trait Resumable: Sealed {
 /// The contents of one kind of checkpoint, or of a file that goes with one.
 pub trait Sealed: Serialize + DeserializeOwned {
     type Settings: Recipe;
-    /// Its version goes up with any change to the types that it holds.
     const SEAL: Seal;
+
+    /// Reads the contents of version 1, which are in postcard's encoding.
+    fn migrate(contents: &[u8]) -> Result<Self, Unreadable> {
+        positional(contents)
+    }
 
     fn fingerprint(&self) -> [u8; 32];
 
@@ -98,7 +111,7 @@ pub trait Sealed: Serialize + DeserializeOwned {
     fn fits(&self, manifest: &Manifest<Self::Settings>) -> bool;
 
     fn encode(&self) -> Vec<u8> {
-        Self::SEAL.close(self)
+        Self::SEAL.close(&encoding::encode(self))
     }
 
     /// What a file holds, if there is such a file.
@@ -118,10 +131,12 @@ pub trait Sealed: Serialize + DeserializeOwned {
         path: PathBuf,
         manifest: &Manifest<Self::Settings>,
     ) -> Result<Self, Error> {
-        let reason = match Self::SEAL.open::<Self>(bytes) {
-            Err(Unreadable::Newer { found, known }) => {
-                return Err(Error::Newer { path, found, known });
-            }
+        let saved = Self::SEAL.open(bytes).and_then(|(version, contents)| match version {
+            1 => Self::migrate(contents),
+            _ => encoding::decode(contents),
+        });
+        let reason = match saved {
+            Err(Unreadable::Newer(reason)) => return Err(Error::Newer { path, reason }),
             Err(Unreadable::Damaged(reason)) => reason,
             Ok(saved) if saved.fingerprint() != manifest.fingerprint() => {
                 "it belongs to another run than run.json describes".into()

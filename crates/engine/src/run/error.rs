@@ -67,8 +67,8 @@ pub enum Error {
     Changed { folder: PathBuf, difference: String },
     #[error("{} is damaged: {reason}", path.display())]
     Damaged { path: PathBuf, reason: String },
-    #[error("{} comes from a newer forge: its format is version {found}, and this one reads {known}", path.display())]
-    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("{} comes from a newer forge: {reason}", path.display())]
+    Newer { path: PathBuf, reason: String },
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: io::Error },
     #[error("cannot write {}: {cause}", path.display())]

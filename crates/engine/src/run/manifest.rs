@@ -129,7 +129,7 @@ impl<S: Recipe> Manifest<S> {
             Ok(Format { format, format_version: found })
                 if found > VERSION && format.starts_with("forge ") =>
             {
-                return Err(Error::Newer { path, found, known: VERSION });
+                return Err(Error::Newer { path, reason: crate::seal::newer(found, VERSION) });
             }
             Ok(Format { format, .. }) if format == S::FORMAT => {}
             Ok(Format { format, .. }) if format == vmc::VmcSettings::FORMAT => {

@@ -39,7 +39,7 @@ struct Unkept<'a> {
 
 impl Sealed for Unkept<'_> {
     type Settings = Settings;
-    const SEAL: Seal = Seal { signature: b"forge unkept parameters", version: 1 };
+    const SEAL: Seal = Seal { signature: b"forge unkept parameters", version: 2 };
 
     fn fingerprint(&self) -> [u8; 32] {
         self.fingerprint

@@ -15,11 +15,11 @@ use serde::{Deserialize, Serialize};
 use snapshots::Snapshots;
 pub use trace::TRACE;
 
-use super::checkpoint::{Resumable, Sealed};
+use super::checkpoint::{Resumable, Sealed, v1};
 use super::folder::CONVERGENCE;
 use super::manifest::Recipe;
 use super::{Error, Manifest, Stop};
-use crate::seal::Seal;
+use crate::seal::{Seal, Unreadable};
 
 pub const PARAMETERS: &str = "parameters.json";
 
@@ -49,7 +49,7 @@ pub enum Event<'a> {
 
 /// Says nothing of blocks or devices, so any layout can go on from it.
 #[derive(Serialize, Deserialize)]
-struct Checkpoint {
+pub(super) struct Checkpoint {
     fingerprint: [u8; 32],
     seconds: f64,
     state: VmcState,
@@ -84,7 +84,11 @@ impl Resumable for Checkpoint {
 
 impl Sealed for Checkpoint {
     type Settings = VmcSettings;
-    const SEAL: Seal = Seal { signature: b"forge walker checkpoint", version: 1 };
+    const SEAL: Seal = Seal { signature: b"forge walker checkpoint", version: 2 };
+
+    fn migrate(contents: &[u8]) -> Result<Self, Unreadable> {
+        v1::walkers(contents)
+    }
 
     fn fingerprint(&self) -> [u8; 32] {
         self.fingerprint

@@ -29,7 +29,7 @@ pub struct Snapshots {
 
 impl Sealed for Snapshots {
     type Settings = VmcSettings;
-    const SEAL: Seal = Seal { signature: b"forge walker snapshots", version: 1 };
+    const SEAL: Seal = Seal { signature: b"forge walker snapshots", version: 2 };
 
     fn fingerprint(&self) -> [u8; 32] {
         self.fingerprint
