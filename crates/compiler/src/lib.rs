@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 pub mod autodiff;
+mod c;
 pub mod compile;
 pub mod cpu;
 pub mod cuda;

@@ -242,7 +242,7 @@ impl Gpu for Device {
         &mut self,
         kernel: usize,
         blocks: usize,
-        mut table: u64,
+        mut arguments: u64,
         mut chains: usize,
     ) -> Result<(), Error> {
         let too_large = |_| Error::Device {
@@ -251,10 +251,11 @@ impl Gpu for Device {
         };
         let (grid, block) =
             ((i32::try_from(blocks).map_err(too_large)? as u32, 1, 1), (THREADS as u32, 1, 1));
-        let mut arguments: [*mut c_void; 2] = [(&raw mut table).cast(), (&raw mut chains).cast()];
+        let mut pointers: [*mut c_void; 2] =
+            [(&raw mut arguments).cast(), (&raw mut chains).cast()];
         // SAFETY: every kernel takes these two words, which the driver copies before it returns.
         let launch = |()| unsafe {
-            result::launch_kernel(self.kernels[kernel], grid, block, 0, self.stream, &mut arguments)
+            result::launch_kernel(self.kernels[kernel], grid, block, 0, self.stream, &mut pointers)
         };
         self.enter().and_then(launch).map_err(while_("launching a kernel"))
     }

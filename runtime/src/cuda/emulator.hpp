@@ -32,7 +32,7 @@ typedef void (*Kernel)(const void *, long long);
 
 struct Warp {
     Kernel kernel;
-    const void *table;
+    const void *arguments;
     long long chains;
     int lane;
     jmp_buf scheduler, fibers[LANES];
@@ -56,7 +56,7 @@ __attribute__((noinline)) inline void resume() {
 inline void fiber() {
     for (;;) {
         give_way();
-        warp->kernel(warp->table, warp->chains);
+        warp->kernel(warp->arguments, warp->chains);
         warp->is_done[warp->lane] = true;
     }
 }
@@ -97,12 +97,12 @@ inline bool __any_sync(unsigned, bool holds) {
 }
 
 // Runs warps, and the lanes within one, in either order, so that a missing barrier shows.
-extern "C" void emulate(emulator::Kernel kernel, unsigned blocks, unsigned threads, const void *table,
+extern "C" void emulate(emulator::Kernel kernel, unsigned blocks, unsigned threads, const void *arguments,
                         long long chains, bool backward) {
     using namespace emulator;
     const unique_ptr<Warp> memory(new Warp);
     warp = memory.get();
-    warp->kernel = kernel, warp->table = table, warp->chains = chains;
+    warp->kernel = kernel, warp->arguments = arguments, warp->chains = chains;
     for (warp->lane = 0; warp->lane < LANES; warp->lane++) start_fiber();
     gridDim.x = blocks;
     const unsigned long long warps = (unsigned long long)blocks * threads / LANES;

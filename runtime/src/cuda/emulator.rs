@@ -144,7 +144,7 @@ impl Gpu for Emulator {
         &mut self,
         kernel: usize,
         blocks: usize,
-        table: u64,
+        arguments: u64,
         chains: usize,
     ) -> Result<(), Error> {
         let compiled = self
@@ -154,14 +154,15 @@ impl Gpu for Emulator {
             .expect("it has been loaded");
         assert!((1..1 << 31).contains(&blocks), "a GPU would refuse a grid of {blocks} blocks");
         self.launches += 1;
-        let (table, backward) = (self.checked(table, 1).cast(), self.launches.is_multiple_of(2));
+        let (arguments, backward) =
+            (self.checked(arguments, 1).cast(), self.launches.is_multiple_of(2));
         // SAFETY: the caller's promise.
         unsafe {
             (compiled.emulate)(
                 compiled.kernels[kernel],
                 blocks as u32,
                 THREADS as u32,
-                table,
+                arguments,
                 chains as i64,
                 backward,
             )

@@ -84,7 +84,7 @@ impl Group {
             };
             residents
                 .iter_mut()
-                .try_for_each(|resident| resident.send_table(&mut **gpu, *buffers))?;
+                .try_for_each(|resident| resident.send_arguments(&mut **gpu, *buffers))?;
         }
         Ok(Group {
             kernels: image.kernels.clone(),
@@ -156,8 +156,8 @@ impl Group {
                 [SHARED.len() + number, 0, 1].into_iter().zip(resident.grids(chains))
             {
                 if blocks > 0 {
-                    // SAFETY: the table's buffers have room for `lanes` chains.
-                    unsafe { gpu.launch(kernel, blocks, resident.table, chains) }?;
+                    // SAFETY: the arguments' buffers have room for `lanes` chains.
+                    unsafe { gpu.launch(kernel, blocks, resident.arguments, chains) }?;
                 }
             }
         }

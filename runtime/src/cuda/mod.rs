@@ -21,7 +21,7 @@ pub use image::{Array, Image, Kernel, PRELUDE, Role, SCALARS, Site};
 pub use rate::A100_RATE;
 
 /// Each thread block is four warps.
-const THREADS: usize = 128;
+pub const THREADS: usize = 128;
 const WARP: usize = 32;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -80,12 +80,12 @@ pub trait Gpu: Send {
     fn load(&mut self, source: &str, binaries: &[Binary], kernels: &[String]) -> Result<(), Error>;
 
     /// # Safety
-    /// `table` describes memory of this GPU that the kernel may use for that many chains.
+    /// `arguments` describe memory of this GPU that the kernel may use for that many chains.
     unsafe fn launch(
         &mut self,
         kernel: usize,
         blocks: usize,
-        table: u64,
+        arguments: u64,
         chains: usize,
     ) -> Result<(), Error>;
 }

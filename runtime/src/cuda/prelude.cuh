@@ -1,18 +1,16 @@
-// What every forge kernel shares. `Table` is filled in by resident.rs.
+// What every forge kernel shares. `Arguments` is filled in by resident.rs.
 
 // The emulator defines this to stop at an index that is out of bounds.
 #ifndef CHECK_INDEX
 #define CHECK_INDEX(index, length)
 #endif
 
-#define KERNEL extern "C" __global__ void __launch_bounds__(128, 1)
-
-constexpr int THREADS = 128, WARP = 32, STRIP = 128;
+constexpr int WARP = 32, STRIP = 128;
 constexpr unsigned ALL_LANES = 0xffffffffu;
 enum Combine { SUM, PRODUCT, MAX, MIN };
 
 // It is followed by a place and a length for each array, then a place for each site.
-struct Table {
+struct Arguments {
     i64 first, last;
     word *packed;
     i64 packed_words;
@@ -63,21 +61,21 @@ DEVICE double across_warp(unsigned how, double value, int lanes = WARP) {
 
 // One warp's rows of one chain. Chains vary fastest over the grid, so that they find the rows cached.
 struct Strip {
-    const Table &table;
+    const Arguments &arguments;
     i64 chain, number, start, rows;
     int lane;
 
-    DEVICE Strip(const Table *table, i64 chains)
-        : table(*table), chain(blockIdx.x % chains),
+    DEVICE Strip(const Arguments *arguments, i64 chains)
+        : arguments(*arguments), chain(blockIdx.x % chains),
           number(blockIdx.x / chains * (THREADS / WARP) + threadIdx.x / WARP),
-          start(table->first + number * STRIP), rows(smaller<i64>(STRIP, table->last - start)),
+          start(arguments->first + number * STRIP), rows(smaller<i64>(STRIP, arguments->last - start)),
           lane(threadIdx.x % WARP) {}
 
-    DEVICE i64 entry(int index) const { return ((const i64 *)(&table + 1))[index]; }
+    DEVICE i64 entry(int index) const { return ((const i64 *)(&arguments + 1))[index]; }
 
     DEVICE word scalar(int index) const {
-        CHECK_INDEX(index, table.packed_words);
-        return table.packed[chain * table.packed_words + index];
+        CHECK_INDEX(index, arguments.packed_words);
+        return arguments.packed[chain * arguments.packed_words + index];
     }
 
     template <class T> DEVICE Span<T> data(int array) const {
@@ -85,15 +83,15 @@ struct Strip {
     }
 
     template <class T> DEVICE Span<T> packed(int array) const {
-        word *start = table.packed + chain * table.packed_words + entry(2 * array);
+        word *start = arguments.packed + chain * arguments.packed_words + entry(2 * array);
         return {(T *)start, entry(2 * array + 1), 1};
     }
 
     // Threads interleave their arrays, so that a warp's accesses coalesce.
     template <class T> DEVICE Span<T> scratch(i64 offset, i64 length) const {
-        CHECK_INDEX(offset + length - 1, table.scratch_words);
+        CHECK_INDEX(offset + length - 1, arguments.scratch_words);
         const i64 threads = (i64)gridDim.x * THREADS, thread = (i64)blockIdx.x * THREADS + threadIdx.x;
-        return {(T *)table.scratch + offset * threads + thread, length, threads};
+        return {(T *)arguments.scratch + offset * threads + thread, length, threads};
     }
 
     // Data by row lies strip by strip, and within a strip column by column.
@@ -102,8 +100,8 @@ struct Strip {
     }
 
     DEVICE Span<double> terms(int site, i64 offset, i64 count, i64 stride) const {
-        if (count > 0) CHECK_INDEX(entry(site) + offset + (count - 1) * stride, table.term_count);
-        return {table.terms + chain * table.term_count + entry(site) + offset, count, stride};
+        if (count > 0) CHECK_INDEX(entry(site) + offset + (count - 1) * stride, arguments.term_count);
+        return {arguments.terms + chain * arguments.term_count + entry(site) + offset, count, stride};
     }
 
     DEVICE Span<double> strip_terms(int site, i64 count) const {
@@ -111,32 +109,32 @@ struct Strip {
     }
 
     DEVICE Span<double> row_terms(int site, i64 count, i64 row) const {
-        return terms(site, row - table.first, count, table.last - table.first);
+        return terms(site, row - arguments.first, count, arguments.last - arguments.first);
     }
 };
 
 // One thread adds the terms of one word of one block, in the order of their index.
-KERNEL gather(const Table *__restrict__ table, i64 chains) {
-    const i64 thread = (i64)blockIdx.x * THREADS + threadIdx.x, cells = table->blocks * table->words;
+KERNEL gather(const Arguments *__restrict__ arguments, i64 chains) {
+    const i64 thread = (i64)blockIdx.x * THREADS + threadIdx.x, cells = arguments->blocks * arguments->words;
     if (thread >= chains * cells) return;
     const i64 cell = thread % cells;
-    const Span<double> terms{table->terms + thread / cells * table->term_count, table->term_count, 1};
-    const unsigned how = table->combines[cell % table->words];
+    const Span<double> terms{arguments->terms + thread / cells * arguments->term_count, arguments->term_count, 1};
+    const unsigned how = arguments->combines[cell % arguments->words];
     double total = identity(how);
-    for (unsigned entry = table->offsets[cell]; entry < table->offsets[cell + 1]; entry++)
-        total = combine(how, total, terms[table->entries[entry]]);
-    table->partials[thread] = total;
+    for (unsigned entry = arguments->offsets[cell]; entry < arguments->offsets[cell + 1]; entry++)
+        total = combine(how, total, terms[arguments->entries[entry]]);
+    arguments->partials[thread] = total;
 }
 
 // One warp adds one word over one node: an aligned run of blocks whose length is a power of two.
-KERNEL fold(const Table *__restrict__ table, i64 chains) {
-    const i64 warp = ((i64)blockIdx.x * THREADS + threadIdx.x) / WARP, words = table->words;
-    if (warp >= chains * table->node_count * words) return;
-    const i64 chain = warp / words / table->node_count, node = warp / words % table->node_count;
-    const i64 first = table->nodes[2 * node], length = table->nodes[2 * node + 1];
+KERNEL fold(const Arguments *__restrict__ arguments, i64 chains) {
+    const i64 warp = ((i64)blockIdx.x * THREADS + threadIdx.x) / WARP, words = arguments->words;
+    if (warp >= chains * arguments->node_count * words) return;
+    const i64 chain = warp / words / arguments->node_count, node = warp / words % arguments->node_count;
+    const i64 first = arguments->nodes[2 * node], length = arguments->nodes[2 * node + 1];
     const int lane = threadIdx.x % WARP, lanes = (int)smaller<i64>(length, WARP);
-    const unsigned how = table->combines[warp % words];
-    const Span<double> blocks{table->partials + chain * table->blocks * words + warp % words, table->blocks, words};
+    const unsigned how = arguments->combines[warp % words];
+    const Span<double> blocks{arguments->partials + chain * arguments->blocks * words + warp % words, arguments->blocks, words};
     double total = identity(how);
     if (lane < lanes) {
         const i64 share = length / lanes, own = first + lane * share;
@@ -146,5 +144,5 @@ KERNEL fold(const Table *__restrict__ table, i64 chains) {
         total = blocks[own];
     }
     total = across_warp(how, total, lanes);
-    if (lane == 0) table->results[warp] = total;
+    if (lane == 0) arguments->results[warp] = total;
 }

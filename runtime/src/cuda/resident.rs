@@ -1,4 +1,4 @@
-//! One kernel's share of the rows on one GPU: its data, its sorted index and its table.
+//! One kernel's share of the rows on one GPU: its data, its sorted index and its arguments.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -29,7 +29,7 @@ pub struct Resident {
     /// Where each array lies in a chain's packed operands, or else on the GPU, and its length.
     pub places: Vec<[u64; 2]>,
     pub needs: Buffers<usize>,
-    pub table: u64,
+    pub arguments: u64,
     blocks: usize,
     thread_words: usize,
     /// Where each site's terms start.
@@ -126,7 +126,7 @@ impl Resident {
             words,
             places,
             needs,
-            table: 0,
+            arguments: 0,
             blocks,
             thread_words,
             sites,
@@ -134,8 +134,12 @@ impl Resident {
         })
     }
 
-    /// Sends the `Table` of prelude.cuh.
-    pub fn send_table(&mut self, gpu: &mut dyn Gpu, buffers: Buffers<u64>) -> Result<(), Error> {
+    /// Sends the `Arguments` of prelude.cuh.
+    pub fn send_arguments(
+        &mut self,
+        gpu: &mut dyn Gpu,
+        buffers: Buffers<u64>,
+    ) -> Result<(), Error> {
         let [offsets, entries, combines, nodes] = self.index;
         let header: [&[u64]; 7] = [
             &[self.rows.start as u64, self.rows.end as u64],
@@ -146,7 +150,7 @@ impl Resident {
             &[offsets, entries, combines, buffers.partials],
             &[nodes, self.nodes.len() as u64, buffers.results],
         ];
-        self.table =
+        self.arguments =
             send(gpu, &[&header.concat(), self.places.as_flattened(), &self.sites].concat())?;
         Ok(())
     }

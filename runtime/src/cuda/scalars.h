@@ -1,10 +1,14 @@
-// The scalar operations of generated code, in both CUDA C++ and C.
+// What all generated code starts with, in kernels and in libraries. It is both CUDA C++ and C.
 
 #ifdef __cplusplus
 #define DEVICE __device__ __forceinline__
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 1)
 #else
 #define DEVICE static inline
 #endif
+
+// In a thread block.
+enum { THREADS = 128 };
 
 typedef long long i64;
 typedef unsigned long long word;

@@ -8,6 +8,7 @@
 
 mod on_demand;
 mod pipeline;
+mod results;
 
 use std::time::Duration;
 
@@ -16,11 +17,11 @@ use forge_front::diagnostic::{Literal, leak};
 use forge_front::model::{Export, Model};
 use forge_front::shard::{self, ShardPlan};
 use forge_front::source::Sources;
-use forge_runtime::cuda::Image;
-use forge_runtime::cuda::{self, Binary};
+use forge_runtime::cuda::{self, Binary, Image};
 use forge_runtime::execute::walkers::Quantity;
 use on_demand::OnDemand;
 use pipeline::Pipeline;
+pub use results::{Gradient, Results, Values};
 use serde::{Deserialize, Serialize};
 
 pub use crate::cpu::Level;
@@ -81,11 +82,13 @@ pub struct Module {
     pub load: Executable,
     /// All that depends on data alone and takes computing.
     pub prepared: Vec<Id>,
-    /// Reals, known at load, of which any but 0 means that the data is unfit for this module.
+    /// Reals, known at load, of which any but 0 means that the data does not suit this module.
     pub guard_failures: Vec<Id>,
     /// The axes whose columns it prepares, if that is its job.
     pub candidates: Vec<Candidate>,
     pub main: Executable,
+    /// Where `main` leaves them.
+    pub results: Results,
     /// The passes of `main`, if it was compiled for GPUs.
     pub kernels: Option<Generated>,
     pub workload: Workload,
@@ -104,8 +107,8 @@ pub struct Module {
 #[derive(Serialize, Deserialize)]
 pub struct Compiled {
     pub options: Options,
-    /// Its main program is empty. It objects once for each of the model's checks, counting the failures
-    /// of those that can be made at load.
+    /// Its main program is empty. It has a guard for each of the model's checks, which counts the
+    /// failures if the check can be made at load.
     pub checks: Module,
     columns: OnDemand<Result<Module, Bug>>,
     /// By the number of a choice.
@@ -113,7 +116,7 @@ pub struct Compiled {
     fallback: OnDemand<Result<Module, Bug>>,
     /// The fallback, then the fast path.
     for_gpus: [OnDemand<Result<Module, Bug>>; 2],
-    /// Gives the failures of its checks, then each parameter and output.
+    /// Gives the `Values` of the parameters and outputs.
     pub record: Option<Module>,
     plan: OnDemand<ShardPlan>,
     /// A walker model has these in place of the gradients and the record: by quantity, for the CPU
@@ -128,7 +131,7 @@ pub struct Exported {
     /// In the first argument.
     pub gradient: Id,
     /// A real: how many elements fail the checks that could not be made at load.
-    pub failures: Id,
+    pub check_failures: Id,
     /// For the value, the gradient and both. Each gives the failures too.
     pub schedules: [Vec<Statement>; 3],
 }
@@ -169,7 +172,7 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
     Ok(compiled)
 }
 
-/// A program of the parameters as declared. It gives the failures of its checks, then each array.
+/// A program of the parameters as declared. It gives the `Values` of the arrays.
 pub fn compile_derived(model: &Model, arrays: &[Scatter]) -> Result<Module, Bug> {
     with_deep_stack(|| Pipeline::new(model, Options::new(Purpose::Evaluate)).derived(arrays))
 }
@@ -206,14 +209,13 @@ impl Compiled {
         self.once(&self.columns, model, |pipeline| pipeline.columns())
     }
 
-    /// Gives the failures of its checks, the log density, the gradient, and a real that is 0 if its
-    /// assumptions held. The choice is among the candidates of `columns`.
+    /// Gives a `Gradient`. The choice is among the candidates of `columns`.
     pub fn fast_path(&self, model: &Model, choice: Choice) -> Result<&Module, Bug> {
         let module = &self.fast_path[choice.number()];
         self.once(module, model, |pipeline| pipeline.fast_path_gradient(choice))
     }
 
-    /// Gives what `fast_path` does.
+    /// Gives a `Gradient`.
     pub fn fallback(&self, model: &Model) -> Result<&Module, Bug> {
         self.once(&self.fallback, model, |pipeline| pipeline.fallback_gradient())
     }

@@ -7,13 +7,13 @@ use std::time::Instant;
 use forge_front::model::{Model, ParamId};
 use forge_front::shard;
 
-use super::{Bug, Exported, Listing, Module, Options};
+use super::{Bug, Exported, Gradient, Listing, Module, Options, Results, Values};
 use crate::autodiff::{self, Caution};
 use crate::cpu::{self, Executable, Import, Request};
 use crate::cuda::{self, Generated};
-use crate::ir::{self, Id};
+use crate::ir::{self, Graph, Id};
 use crate::lower::{Lowering, Scatter};
-use crate::optimise::{self, Pass};
+use crate::optimise::{self, GuardFailures, Pass};
 use crate::regroup::{self, Candidate, Choice};
 use crate::schedule::{self, Phase, Step, Workload};
 
@@ -26,6 +26,34 @@ pub struct Pipeline<'m> {
     candidates: Vec<Candidate>,
     listing: String,
     began: Instant,
+}
+
+/// A log density on its way through the stages.
+struct LogDensity {
+    value: Id,
+    check_failures: Id,
+    guard_failures: GuardFailures,
+}
+
+impl LogDensity {
+    /// The value is first, as the passes for densities expect.
+    fn roots(&mut self) -> [&mut Id; 4] {
+        let GuardFailures { at_load, at_position } = &mut self.guard_failures;
+        [&mut self.value, &mut self.check_failures, at_position, at_load]
+    }
+}
+
+/// The places that hold a program's roots, which each pass replaces.
+trait Roots<'r>: IntoIterator<Item = &'r mut Id> {}
+
+impl<'r, T: IntoIterator<Item = &'r mut Id>> Roots<'r> for T {}
+
+fn in_place<'r, T>(places: impl Roots<'r>, replace: impl FnOnce(&mut [Id]) -> T) -> T {
+    let places: Vec<&mut Id> = places.into_iter().collect();
+    let mut roots: Vec<Id> = places.iter().map(|place| **place).collect();
+    let result = replace(&mut roots);
+    places.into_iter().zip(roots).for_each(|(place, root)| *place = root);
+    result
 }
 
 impl<'m> Pipeline<'m> {
@@ -50,142 +78,165 @@ impl<'m> Pipeline<'m> {
         });
         let mut failures: Vec<Id> = failures.collect();
         self.optimise_values(&mut failures)?;
-        self.finish("checks", &[], failures)
+        self.finish("checks", Results::None, failures)
     }
 
     pub fn record(mut self) -> Result<Module, Bug> {
         let params = self.model.params.iter().map(|param| param.value);
         let values = params.chain(self.model.outputs.iter().map(|output| output.value));
-        let mut roots: Vec<Id> = values.map(|value| self.lowering.expr(value)).collect();
-        roots.insert(0, self.run_time_failures(true));
-        self.optimise_values(&mut roots)?;
-        self.finish("record", &roots, Vec::new())
+        let values = values.map(|value| self.lowering.expr(value)).collect();
+        let check_failures = self.run_time_failures(true);
+        self.values("record", Values { check_failures, values })
     }
 
     pub fn derived(mut self, arrays: &[Scatter]) -> Result<Module, Bug> {
-        let [in_density, in_output] = [false, true].map(|which| self.run_time_failures(which));
-        let mut roots = vec![self.lowering.graph.plus(in_density, in_output)];
-        roots.extend(arrays.iter().map(|array| self.lowering.scatter(array)));
-        self.optimise_values(&mut roots)?;
-        self.finish("derived", &roots, Vec::new())
+        let check_failures = self.all_run_time_failures();
+        let values = arrays.iter().map(|array| self.lowering.scatter(array)).collect();
+        self.values("derived", Values { check_failures, values })
+    }
+
+    fn values(mut self, name: &str, mut results: Values<Id>) -> Result<Module, Bug> {
+        self.optimise_values([&mut results.check_failures].into_iter().chain(&mut results.values))?;
+        self.finish(name, Results::Values(results), Vec::new())
     }
 
     pub fn columns(mut self) -> Result<Module, Bug> {
-        let roots = self.fast_path_density()?;
+        let roots = self.specialised_density()?.roots().map(|root| *root);
         self.candidates = regroup::analyse(&mut self.lowering.graph, &roots).candidates;
         let columns: Vec<Id> = self.candidates.iter().flat_map(Candidate::columns).collect();
         self.verify("finding columns", &columns)?;
-        self.finish("columns", &[], Vec::new())
+        self.finish("columns", Results::None, Vec::new())
     }
 
     pub fn fast_path_gradient(mut self, choice: Choice) -> Result<Module, Bug> {
-        let mut roots = self.fast_path_density()?;
+        let mut density = self.specialised_density()?;
         if choice != Choice::default() {
-            let graph = &mut self.lowering.graph;
-            self.row_axes.extend(regroup::analyse(graph, &roots).apply(graph, &mut roots, choice));
-            self.verify("regrouping", &roots)?;
-            self.run(optimise::REGROUPED, &mut roots)?;
+            in_place(density.roots(), |roots| {
+                let graph = &mut self.lowering.graph;
+                self.row_axes.extend(regroup::analyse(graph, roots).apply(graph, roots, choice));
+                self.verify("regrouping", roots)
+            })?;
+            self.run(optimise::REGROUPED, density.roots())?;
         }
-        let mut roots = self.differentiate(&roots, Caution::AfterBranches)?;
-        let guard_failures = roots.split_off(4);
-        self.finish("gradient", &roots, guard_failures)
+        self.gradient("gradient", density, Caution::AfterBranches)
     }
 
     pub fn fallback_gradient(mut self) -> Result<Module, Bug> {
-        let [density, failures] = self.density()?;
-        let no_guards = self.lowering.graph.real(0.0);
-        let mut roots = [density, failures, no_guards];
-        self.simplify_density(&mut roots)?;
-        let roots = self.differentiate(&roots, Caution::Always)?;
-        self.finish("fallback gradient", &roots, Vec::new())
+        let mut density = self.density()?;
+        self.simplify(&mut density)?;
+        self.gradient("fallback gradient", density, Caution::Always)
+    }
+
+    fn gradient(mut self, name: &str, mut of: LogDensity, caution: Caution) -> Result<Module, Bug> {
+        let gradient = self.differentiate(&mut of, caution, Graph::join)?;
+        let LogDensity { value: log_density, check_failures, guard_failures } = of;
+        let GuardFailures { at_load, at_position: guard_failures } = guard_failures;
+        let results = Gradient { check_failures, log_density, gradient, guard_failures };
+        self.finish(name, Results::Gradient(results), vec![at_load])
     }
 
     /// For an `export fn`'s model, with the gradient in one parameter.
     pub fn exported(mut self, varied: ParamId) -> Result<Exported, Bug> {
-        let mut roots = self.density()?;
-        self.run(optimise::SCALAR_BRANCHING, &mut roots)?;
-        self.simplify_density(&mut roots)?;
-        let (coordinates, graph) = (self.lowering.coordinates(), &mut self.lowering.graph);
-        let (value, derivatives) =
-            autodiff::gradient(graph, roots[0], &coordinates, Caution::Always);
-        let mut roots = [value, roots[1], derivatives[varied.0]];
-        self.verify("differentiation", &roots)?;
-        autodiff::erase_derivatives(&mut self.lowering.graph, &mut roots);
-        self.run(optimise::AFTER_DERIVATIVE, &mut roots)?;
-        self.run(optimise::CLOSING, &mut roots)?;
-        let ([value, failures, gradient], mut graph) = (roots, self.lowering.graph);
-        let schedules = [&[value, failures][..], &[gradient, failures], &roots]
-            .map(|wanted| schedule::schedule(&mut graph, wanted, &[], Phase::Evaluation));
-        Ok(Exported { graph, value, gradient, failures, schedules })
+        let mut density = self.density()?;
+        self.run(optimise::SCALAR_BRANCHING, density.roots())?;
+        self.simplify(&mut density)?;
+        let gradient = self.differentiate(&mut density, Caution::Always, |_, all| all[varied.0])?;
+        let (LogDensity { value, check_failures, .. }, mut graph) = (density, self.lowering.graph);
+        let wanted: [&[Id]; 3] = [
+            &[value, check_failures],
+            &[gradient, check_failures],
+            &[value, check_failures, gradient],
+        ];
+        let schedules =
+            wanted.map(|roots| schedule::schedule(&mut graph, roots, &[], Phase::Evaluation));
+        Ok(Exported { graph, value, gradient, check_failures, schedules })
     }
 
     /// How many elements fail the checks that could not be made at load.
     fn run_time_failures(&mut self, in_output: bool) -> Id {
         let zero = self.lowering.graph.real(0.0);
-        self.model.checks.iter().filter(|check| check.in_output == in_output).fold(
-            zero,
-            |total, check| {
-                let (failures, graph) = (self.lowering.failures(check), &mut self.lowering.graph);
-                if graph.uses_parameters(failures) { graph.plus(total, failures) } else { total }
-            },
-        )
+        let checks = self.model.checks.iter().filter(|check| check.in_output == in_output);
+        checks.fold(zero, |total, check| {
+            let (failures, graph) = (self.lowering.failures(check), &mut self.lowering.graph);
+            if graph.uses_parameters(failures) { graph.plus(total, failures) } else { total }
+        })
     }
 
-    /// The log density and the failures of its checks, fused.
-    fn density(&mut self) -> Result<[Id; 2], Bug> {
-        let mut roots = [self.lowering.density(), self.run_time_failures(false)];
-        self.verify("lowering", &roots)?;
-        self.run(optimise::FUSING, &mut roots)?;
-        Ok(roots)
+    fn all_run_time_failures(&mut self) -> Id {
+        let [in_density, in_output] = [false, true].map(|which| self.run_time_failures(which));
+        self.lowering.graph.plus(in_density, in_output)
     }
 
-    /// The density for ordinary arguments, the failures, and the two doubts of `specialise`.
-    fn fast_path_density(&mut self) -> Result<[Id; 4], Bug> {
+    /// Lowered and fused. It assumes nothing yet.
+    fn density(&mut self) -> Result<LogDensity, Bug> {
+        let (value, check_failures) = (self.lowering.density(), self.run_time_failures(false));
+        self.verify("lowering", &[value, check_failures])?;
+        let none = self.lowering.graph.real(0.0);
+        let guard_failures = GuardFailures { at_load: none, at_position: none };
+        let mut density = LogDensity { value, check_failures, guard_failures };
+        self.run(optimise::FUSING, density.roots())?;
+        Ok(density)
+    }
+
+    fn specialised_density(&mut self) -> Result<LogDensity, Bug> {
         self.lowering.keep_hints();
-        let [mut density, failures] = self.density()?;
-        self.run(optimise::BEFORE_ASSUMING, std::slice::from_mut(&mut density))?;
-        let [guard_failures, data_guard_failures] =
-            optimise::specialise(&mut self.lowering.graph, &mut density);
-        let mut roots = [density, failures, guard_failures, data_guard_failures];
-        self.run(optimise::FAST_PATH, &mut roots)?;
-        self.simplify_density(&mut roots)?;
-        Ok(roots)
+        let mut density = self.density()?;
+        self.run(optimise::BEFORE_ASSUMING, [&mut density.value])?;
+        density.guard_failures = optimise::specialise(&mut self.lowering.graph, &mut density.value);
+        self.run(optimise::FAST_PATH, density.roots())?;
+        self.simplify(&mut density)?;
+        Ok(density)
     }
 
-    fn simplify_density(&mut self, roots: &mut [Id]) -> Result<(), Bug> {
-        self.run(optimise::HOISTING, roots)?;
-        self.run(optimise::BEFORE_DERIVATIVE, roots)
+    fn simplify(&mut self, density: &mut LogDensity) -> Result<(), Bug> {
+        self.run(optimise::HOISTING, density.roots())?;
+        self.run(optimise::BEFORE_DERIVATIVE, density.roots())
     }
 
-    /// Takes the density, the failures and any further roots. Gives the failures, the density, its
-    /// gradient and the further roots.
-    fn differentiate(&mut self, roots: &[Id], caution: Caution) -> Result<Vec<Id>, Bug> {
+    /// Gives the gradient, which `assemble` makes of the derivatives in each parameter.
+    fn differentiate(
+        &mut self,
+        density: &mut LogDensity,
+        caution: Caution,
+        assemble: impl FnOnce(&mut Graph, &[Id]) -> Id,
+    ) -> Result<Id, Bug> {
         let (coordinates, graph) = (self.lowering.coordinates(), &mut self.lowering.graph);
-        let (density, derivatives) = autodiff::gradient(graph, roots[0], &coordinates, caution);
-        let mut roots = [&[density, roots[1], graph.join(&derivatives)], &roots[2..]].concat();
-        self.verify("differentiation", &roots)?;
-        autodiff::erase_derivatives(&mut self.lowering.graph, &mut roots);
-        self.run(optimise::AFTER_DERIVATIVE, &mut roots)?;
-        self.run(optimise::CLOSING, &mut roots)?;
-        roots.swap(0, 1);
-        Ok(roots)
+        let (value, derivatives) = autodiff::gradient(graph, density.value, &coordinates, caution);
+        let mut gradient = assemble(graph, &derivatives);
+        density.value = value;
+        let [value, check_failures, at_position, at_load] = density.roots();
+        let roots = [value, check_failures, &mut gradient, at_position, at_load];
+        self.close("differentiation", optimise::AFTER_DERIVATIVE, roots)?;
+        Ok(gradient)
     }
 
     /// Optimises a program that is not differentiated.
-    fn optimise_values(&mut self, roots: &mut [Id]) -> Result<(), Bug> {
-        self.verify("lowering", roots)?;
-        autodiff::erase_derivatives(&mut self.lowering.graph, roots);
-        [optimise::FUSING, optimise::HOISTING, optimise::CLOSING]
-            .iter()
-            .try_for_each(|passes| self.run(passes, roots))
+    fn optimise_values<'r>(&mut self, roots: impl Roots<'r>) -> Result<(), Bug> {
+        self.close("lowering", &[optimise::FUSING, optimise::HOISTING].concat(), roots)
     }
 
-    fn run(&mut self, passes: &[Pass], roots: &mut [Id]) -> Result<(), Bug> {
-        for pass in passes.iter().filter(|_| self.options.optimise) {
-            (pass.run)(&mut self.lowering.graph, roots);
-            self.verify(pass.name, roots)?;
-        }
-        Ok(())
+    /// The last stages, for roots from `origin` that will not be differentiated any further.
+    fn close<'r>(
+        &mut self,
+        origin: &'static str,
+        passes: &[Pass],
+        roots: impl Roots<'r>,
+    ) -> Result<(), Bug> {
+        in_place(roots, |roots| {
+            self.verify(origin, roots)?;
+            autodiff::erase_derivatives(&mut self.lowering.graph, roots);
+            self.run(&[passes, optimise::CLOSING].concat(), roots)
+        })
+    }
+
+    fn run<'r>(&mut self, passes: &[Pass], roots: impl Roots<'r>) -> Result<(), Bug> {
+        in_place(roots, |roots| {
+            for pass in passes.iter().filter(|_| self.options.optimise) {
+                (pass.run)(&mut self.lowering.graph, roots);
+                self.verify(pass.name, roots)?;
+            }
+            Ok(())
+        })
     }
 
     fn verify(&self, stage: &'static str, roots: &[Id]) -> Result<(), Bug> {
@@ -195,14 +246,22 @@ impl<'m> Pipeline<'m> {
         ir::verify(&self.lowering.graph, roots).map_err(|fault| Bug { stage, fault })
     }
 
-    fn finish(mut self, name: &str, roots: &[Id], guard_failures: Vec<Id>) -> Result<Module, Bug> {
+    fn finish(
+        mut self,
+        name: &str,
+        results: Results<Id>,
+        guard_failures: Vec<Id>,
+    ) -> Result<Module, Bug> {
+        let roots = &results.to_vec();
         let mut steps = self.schedule(roots, Phase::Evaluation);
         let kernels = self.for_gpus.then(|| cuda::generate(&mut self.lowering.graph, &steps));
-        let kept = kernels.iter().flat_map(Generated::operands).collect::<Vec<_>>();
+        let operands: Vec<Id> = kernels.iter().flat_map(Generated::operands).collect();
         let wanted = kernels.iter().flat_map(Generated::whole_operands);
         let wanted: Vec<Id> = wanted.chain(roots.iter().copied()).collect();
         let whole = schedule::localise(&self.lowering.graph, &mut steps, &wanted);
-        let (main, workload) = self.emit(name, &steps, (roots, &kept), Phase::Evaluation)?;
+        let (main, workload) =
+            self.emit(&steps, &[&roots[..], &operands].concat(), Phase::Evaluation)?;
+        self.list(name, roots, &steps, &main);
         let imports = main.imports.iter().filter_map(|(import, _)| match *import {
             Import::Node(id) | Import::Tiled(id) => Some(id),
             Import::Position => None,
@@ -214,8 +273,8 @@ impl<'m> Pipeline<'m> {
         prepared.dedup();
         let mut steps = self.schedule(&prepared, Phase::Load);
         let whole = schedule::localise(&self.lowering.graph, &mut steps, &whole);
-        let (load, loading) =
-            self.emit(&format!("{name}, at load"), &steps, (&prepared, &[]), Phase::Load)?;
+        let (load, loading) = self.emit(&steps, &prepared, Phase::Load)?;
+        self.list(&format!("{name}, at load"), &prepared, &steps, &load);
         let none = self.lowering.graph.int(0);
         let cuts = self.row_axes.iter().flat_map(|rows| {
             [&workload, &loading]
@@ -229,6 +288,7 @@ impl<'m> Pipeline<'m> {
             prepared,
             guard_failures,
             candidates,
+            results: results.map(|id| main.slots[&id]),
             main,
             kernels,
             workload,
@@ -245,28 +305,32 @@ impl<'m> Pipeline<'m> {
         schedule::split_into_steps(&self.lowering.graph, statements, &self.row_axes)
     }
 
+    /// `kept` is what the host reads afterwards.
     fn emit(
         &mut self,
-        name: &str,
         steps: &[Step],
-        (roots, kept): (&[Id], &[Id]),
+        kept: &[Id],
         phase: Phase,
     ) -> Result<(Executable, Workload), Bug> {
-        let (graph, Options { level, verify, listing: shown, .. }) =
+        let (graph, Options { level, verify, listing, .. }) =
             (&mut self.lowering.graph, self.options);
-        let listing = if let Some(Listing::Code(form)) = shown { Some(form) } else { None };
+        let listing = if let Some(Listing::Code(form)) = listing { Some(form) } else { None };
         let workload = schedule::measure(graph, steps, phase);
-        let request =
-            Request { steps, workload: &workload, roots, kept, phase, level, verify, listing };
+        let request = Request { steps, workload: &workload, kept, phase, level, verify, listing };
         let executable = cpu::compile(graph, &request)
             .map_err(|fault| Bug { stage: "code generation", fault })?;
-        let text = match shown.filter(|_| !roots.is_empty()) {
-            None => return Ok((executable, workload)),
+        Ok((executable, workload))
+    }
+
+    /// Adds a program to the listing, if one was asked for.
+    fn list(&mut self, name: &str, roots: &[Id], steps: &[Step], executable: &Executable) {
+        let graph = &self.lowering.graph;
+        let text = match self.options.listing.filter(|_| !roots.is_empty()) {
+            None => return,
             Some(Listing::Ir) => ir::print(graph, roots),
             Some(Listing::Loops) => schedule::print(graph, steps),
             Some(Listing::Code(_)) => executable.listing.clone(),
         };
         self.listing += &format!("; {name}, giving {}\n{text}\n", graph.list(roots));
-        Ok((executable, workload))
     }
 }

@@ -6,7 +6,7 @@ use cranelift_frontend::Variable;
 
 use super::emitter::{Emitter, scalar_type};
 use crate::ir::{Graph, Id, Map, Node};
-use crate::schedule::{Loop, Order, Statement, walk};
+use crate::schedule::{Loop, Order, Statement, writes};
 
 impl Emitter<'_, '_> {
     pub fn recurrence(&mut self, repeat: &Loop) {
@@ -56,12 +56,10 @@ fn handed_on(graph: &Graph, repeat: &Loop) -> Vec<(Id, Id)> {
     let is_forward = repeat.order == Order::Forward;
     let mut is_handed_on: Map<Id, bool> = Map::default();
     for statement in &repeat.body {
-        for inner in walk(std::slice::from_ref(statement)) {
-            if let Statement::Write(write) = inner {
-                let is_sure = matches!(statement, Statement::Write(_));
-                *is_handed_on.entry(write.to.array).or_insert(true) &=
-                    is_sure && is_at(&write.at, is_forward);
-            }
+        let is_sure = matches!(statement, Statement::Write(_));
+        for write in writes(std::slice::from_ref(statement)) {
+            *is_handed_on.entry(write.to.array).or_insert(true) &=
+                is_sure && is_at(&write.at, is_forward);
         }
     }
     let loads = repeat.body.iter().filter_map(|statement| {

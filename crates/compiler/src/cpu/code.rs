@@ -3,11 +3,9 @@
 use cranelift_codegen::FinalizedRelocTarget::ExternalName;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ExternalName::User;
-use cranelift_codegen::ir::Signature;
 use cranelift_codegen::{Final, MachBufferFinalized};
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
 use forge_runtime::execute::{Entry, Program};
+use memmap2::{Mmap, MmapMut};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::wide::Assembled;
@@ -15,40 +13,40 @@ use super::wide::Assembled;
 /// A loop is fetched fastest from the start of a cache line.
 const LINE: usize = 64;
 
-#[derive(Serialize, Deserialize)]
-pub struct Function {
-    pub bytes: Vec<u8>,
-    pub alignment: u32,
-}
-
-impl Function {
-    /// Appends the wide loops, which are all that it may call by name, and points its calls at them.
-    pub fn new(code: &MachBufferFinalized<Final>, loops: &[Assembled]) -> Result<Self, String> {
-        let (mut bytes, mut starts) = (code.data().to_vec(), Vec::new());
-        for wide in loops {
-            bytes.resize((bytes.len() + wide.top).next_multiple_of(LINE) - wide.top, 0);
-            starts.push(bytes.len());
-            bytes.extend(&wide.bytes);
-        }
-        for relocation in code.relocs() {
-            let (Reloc::X86CallPCRel4, ExternalName(User(callee))) =
-                (relocation.kind, &relocation.target)
-            else {
-                return Err(format!("the code needs linking: {relocation:?}"));
-            };
-            let at = relocation.offset as usize;
-            let distance = (starts[callee.as_u32() as usize] - at) as i64 + relocation.addend;
-            bytes[at..at + 4].copy_from_slice(&(distance as i32).to_le_bytes());
-        }
-        Ok(Function { bytes, alignment: code.alignment.max(LINE as u32) })
+/// Appends a function to `bytes`, and gives its offset. It is followed by its wide loops, which are
+/// all that it may call by name.
+pub fn append(
+    bytes: &mut Vec<u8>,
+    function: &MachBufferFinalized<Final>,
+    loops: &[Assembled],
+) -> Result<usize, String> {
+    let start = bytes.len().next_multiple_of(LINE.max(function.alignment as usize));
+    bytes.resize(start, 0);
+    bytes.extend(function.data());
+    let mut callees = Vec::new();
+    for wide in loops {
+        bytes.resize((bytes.len() + wide.top).next_multiple_of(LINE) - wide.top, 0);
+        callees.push(bytes.len());
+        bytes.extend(&wide.bytes);
     }
+    for relocation in function.relocs() {
+        let (Reloc::X86CallPCRel4, ExternalName(User(callee))) =
+            (relocation.kind, &relocation.target)
+        else {
+            return Err(format!("the code needs linking: {relocation:?}"));
+        };
+        let at = start + relocation.offset as usize;
+        let distance = (callees[callee.as_u32() as usize] - at) as i64 + relocation.addend;
+        bytes[at..at + 4].copy_from_slice(&(distance as i32).to_le_bytes());
+    }
+    Ok(start)
 }
 
-/// The program names each function by its place.
+/// The program names each function by its offset in the bytes.
 #[derive(Serialize, Deserialize)]
 pub struct Unlinked {
     pub program: Program<usize>,
-    pub functions: Vec<Function>,
+    pub bytes: Vec<u8>,
 }
 
 /// A program that can be run. It is stored unlinked.
@@ -57,41 +55,35 @@ pub struct Unlinked {
 pub struct Code {
     program: Program,
     unlinked: Unlinked,
-    /// Present until this is dropped.
-    memory: Option<JITModule>,
+    /// What `program` points into. An instance borrows the program, so none outlives this.
+    _memory: Mmap,
 }
-
-// SAFETY: once the code is final, nothing touches the module until it is dropped.
-unsafe impl Sync for Code {}
 
 impl TryFrom<Unlinked> for Code {
     type Error = String;
 
     fn try_from(unlinked: Unlinked) -> Result<Code, String> {
-        let describe = |error: cranelift_module::ModuleError| error.to_string();
-        let mut memory =
-            JITModule::new(JITBuilder::new(default_libcall_names()).map_err(describe)?);
-        let (signature, mut ids) = (Signature::new(memory.isa().default_call_conv()), Vec::new());
-        for Function { bytes, alignment } in &unlinked.functions {
-            // Cranelift's allocator overruns its block for any more than a page.
-            if !alignment.is_power_of_two() || *alignment > 4096 {
-                return Err(format!("code cannot be aligned to {alignment} bytes"));
-            }
-            let id = memory.declare_anonymous_function(&signature).map_err(describe)?;
-            memory
-                .define_function_bytes(id, u64::from(*alignment), bytes, &[])
-                .map_err(describe)?;
-            ids.push(id);
-        }
-        memory.finalize_definitions().map_err(describe)?;
-        let program = unlinked.program.clone().link(&|place| {
-            let start = memory.get_finalized_function(*ids.get(place)?);
+        let memory = executable_copy(&unlinked.bytes)
+            .map_err(|error| format!("there is no executable memory: {error}"))?;
+        let program = unlinked.program.clone().link(&|offset| {
+            let start = memory.get(offset..).filter(|rest| !rest.is_empty())?.as_ptr();
             // SAFETY: `Emitter::new` gives every function this signature.
             Some(unsafe { std::mem::transmute::<*const u8, Entry>(start) })
         });
         let program = program.ok_or("a step calls a function that is not there")?;
-        Ok(Code { program, unlinked, memory: Some(memory) })
+        Ok(Code { program, unlinked, _memory: memory })
     }
+}
+
+/// ARM does not keep its instruction caches coherent with writes, so they are flushed.
+fn executable_copy(bytes: &[u8]) -> Result<Mmap, Box<dyn std::error::Error>> {
+    let mut memory = MmapMut::map_anon(bytes.len())?;
+    memory.copy_from_slice(bytes);
+    // SAFETY: the range is that of the mapping.
+    unsafe { icache_coherence::clear_cache(memory.as_ptr().cast(), memory.len()) }?;
+    let memory = memory.make_exec()?;
+    icache_coherence::pipeline_flush_mt()?;
+    Ok(memory)
 }
 
 impl std::ops::Deref for Code {
@@ -108,15 +100,6 @@ impl Serialize for Code {
     }
 }
 
-impl Drop for Code {
-    fn drop(&mut self) {
-        if let Some(memory) = self.memory.take() {
-            // SAFETY: an instance borrows the program, so none outlives this.
-            unsafe { memory.free_memory() }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use forge_runtime::execute::Step;
@@ -124,15 +107,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stored_code_with_a_wild_alignment_or_call_is_refused() {
-        let opens = |alignment, place| {
-            let steps = vec![Step::Serial(place)];
+    fn stored_code_with_a_wild_call_is_refused() {
+        let opens = |offset| {
+            let steps = vec![Step::Serial(offset)];
             let (frame, scratch, tiles) = Default::default();
             let program = Program { steps, frame, scratch, tiles, solvers: 0 };
-            let functions = vec![Function { bytes: vec![0; 4], alignment }];
-            Code::try_from(Unlinked { program, functions }).is_ok()
+            Code::try_from(Unlinked { program, bytes: vec![0; 4] }).is_ok()
         };
-        assert!(opens(64, 0));
-        assert!(!opens(0, 0) && !opens(1 << 20, 0) && !opens(64, 1));
+        assert!(opens(0));
+        assert!(!opens(4) && !opens(1 << 20));
     }
 }

@@ -16,7 +16,7 @@ mod tile;
 mod wide;
 
 pub use code::Code;
-use code::{Function, Unlinked};
+use code::Unlinked;
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::FunctionBuilderContext;
@@ -42,9 +42,7 @@ pub enum Import {
 pub struct Executable {
     pub program: Code,
     pub imports: Vec<(Import, Slot)>,
-    /// Where each root is left: a scalar itself, or an array's address.
-    pub exports: Vec<Slot>,
-    /// Where nodes are left from one step to the next.
+    /// Where nodes are left for later steps and for the host: a scalar itself, or an array's address.
     pub slots: Map<Id, Slot>,
     /// The code as text, if that was asked for.
     pub listing: String,
@@ -54,8 +52,7 @@ pub struct Executable {
 pub struct Request<'a> {
     pub steps: &'a [Step],
     pub workload: &'a Workload,
-    pub roots: &'a [Id],
-    /// Nodes that must have slots, though no function here may read them.
+    /// What the host reads afterwards, and so must have slots.
     pub kept: &'a [Id],
     pub phase: Phase,
     /// Absent for all that this processor has.
@@ -116,7 +113,7 @@ impl Unit<'_> {
 struct Compiler<'a> {
     unit: Unit<'a>,
     isa: OwnedTargetIsa,
-    functions: Vec<Function>,
+    bytes: Vec<u8>,
     builder: FunctionBuilderContext,
     workload: &'a Workload,
     /// Each function's listing, last first.
@@ -140,29 +137,27 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
         listing: request.listing,
     };
     unit.scratch.take(Routine::WORDS);
-    let exports: Vec<Slot> = request.roots.iter().map(|&root| unit.slot(root)).collect();
     for &id in request.kept {
         unit.slot(id);
     }
     let mut compiler = Compiler {
         unit,
         isa,
-        functions: Vec::new(),
+        bytes: Vec::new(),
         builder: FunctionBuilderContext::new(),
         workload: request.workload,
         texts: Vec::new(),
     };
     let steps = compiler.steps(request.steps)?;
 
-    let Compiler { unit, functions, texts, .. } = compiler;
+    let Compiler { unit, bytes, texts, .. } = compiler;
     let mut tiles = Slots::default();
     tiles.take(unit.tile_words);
     let (frame, scratch, solvers) = (unit.frame, unit.scratch, unit.solvers);
     let program = Program { steps, frame, scratch, tiles, solvers };
     Ok(Executable {
-        program: Unlinked { program, functions }.try_into()?,
+        program: Unlinked { program, bytes }.try_into()?,
         imports: unit.imports,
-        exports,
         slots: unit.slots,
         listing: texts.into_iter().rev().collect::<Vec<_>>().join("\n"),
     })
@@ -258,7 +253,6 @@ impl Compiler<'_> {
             });
             self.texts.push(text + &texts.collect::<String>());
         }
-        self.functions.push(Function::new(&code.buffer, &loops)?);
-        Ok(self.functions.len() - 1)
+        code::append(&mut self.bytes, &code.buffer, &loops)
     }
 }

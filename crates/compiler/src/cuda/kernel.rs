@@ -1,52 +1,38 @@
 //! One pass as one kernel. A warp takes its strip 32 rows at a time, one to a thread.
 //!
 //! Most control flow is plain C++. Only where the warp must add across its rows, as for the
-//! gradient of `X @ beta`, does it stay together: a branch then becomes a mask on what is written.
+//! gradient of `X @ beta`, does it stay converged: a branch then becomes a mask on what is written.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
 
 use forge_runtime::cuda::{Kernel, Role, Site};
 
-use super::expression::{binary, identity, literal, loop_heading, name, operation, types};
-use super::operands::{self, Refusal};
-use crate::ir::{Fill, Graph, Id, Kind, Map, Node, Set};
-use crate::schedule::{Loop, Pass, Statement, Storage, Write, past_of, walk};
+use super::operands;
+use crate::c::{Body, LARGEST_LOCAL, Refusal, Writer, element_type, literal, name, scalar_type};
+use crate::ir::{Fill, Graph, Id, Kind, Map, Node, Scope, Set};
+use crate::schedule::{Pass, Statement, Storage, Write, writes};
 
-/// A row's array of known size up to this is a local variable. Others lie in global memory.
-const LARGEST_LOCAL: i64 = 32;
-
-struct Writer<'a> {
+struct PassKernel<'a> {
     graph: &'a mut Graph,
     pass: &'a Pass,
     defined: Set<Id>,
     roles: BTreeMap<Id, Role>,
+    /// Those that the host sends.
     scalars: Vec<Id>,
     sites: Vec<Site<Id>>,
     /// The sites that are one register, by the element that they add to.
     registers: Map<(Id, Vec<Id>), usize>,
+    /// The words of global memory that each thread's own arrays take.
     scratch: Id,
-    /// The open inner loops.
-    loops: Vec<Id>,
-    /// How many branches are open.
-    branches: usize,
-    /// Which lanes take part, while the warp stays together.
+    /// Which lanes take part, while the warp stays converged.
     mask: Option<String>,
     /// The mask under which each local storage was declared.
     declared_under: Map<Id, Option<String>>,
     /// What comes before the loop over rows, at the start of each row, within it, and after it.
-    before: String,
-    row_start: String,
-    body: String,
-    after: String,
-    indent: usize,
-}
-
-macro_rules! put {
-    ($text:expr, $indent:expr, $($format:tt)*) => {{
-        let line = format!($($format)*);
-        let _ = writeln!($text, "{}{line}", "    ".repeat($indent));
-    }};
+    before: Body,
+    row_start: Body,
+    row: Body,
+    after: Body,
 }
 
 pub fn generate(
@@ -55,7 +41,7 @@ pub fn generate(
     number: usize,
 ) -> Result<(String, Kernel<Id>), Refusal> {
     let defined = operands::defined_in(pass);
-    let mut writer = Writer {
+    let mut kernel = PassKernel {
         roles: operands::roles(graph, pass, &defined)?,
         scratch: graph.int(0),
         graph,
@@ -64,300 +50,201 @@ pub fn generate(
         scalars: Vec::new(),
         sites: Vec::new(),
         registers: Map::default(),
-        loops: Vec::new(),
-        branches: 0,
         mask: None,
         declared_under: Map::default(),
-        before: String::new(),
-        row_start: String::new(),
-        body: String::new(),
-        after: String::new(),
-        indent: 2,
+        before: Body::indented(1),
+        row_start: Body::indented(2),
+        row: Body::indented(2),
+        after: Body::indented(1),
     };
-    if writer.needs_warp(&pass.rows.body) {
-        writer.mask = Some("is_row".into());
-        writer.statements(&pass.rows.body)?;
+    if kernel.needs_warp(&pass.rows.body) {
+        kernel.mask = Some("is_row".into());
     } else {
-        writer.block("if (is_row)", |writer| writer.statements(&pass.rows.body))?;
+        kernel.row.line("if (!is_row) continue;");
     }
-    writer.finish(number)
+    kernel.statements(&pass.rows.body)?;
+    kernel.finish(number)
 }
 
-impl Writer<'_> {
+impl Writer for PassKernel<'_> {
+    fn graph(&self) -> &Graph {
+        self.graph
+    }
+
+    fn body(&mut self) -> &mut Body {
+        &mut self.row
+    }
+
+    /// `finish` declares each scalar and array from outside under its own name.
+    fn given(&mut self, id: Id) -> Result<Option<String>, Refusal> {
+        if let Node::Literal(kind, word) = self.graph[id] {
+            return Ok(Some(literal(kind, word)));
+        }
+        if self.graph.is_scalar(id) && !self.defined.contains(&id) && !self.scalars.contains(&id) {
+            self.scalars.push(id);
+        }
+        Ok(None)
+    }
+
+    fn allocate(&mut self, array: Id) -> Result<String, Refusal> {
+        let (variable, element) = (name(array), element_type(self.graph.kind(array)));
+        let room = operands::room(self.graph, array)?;
+        let length = self.value(room)?;
+        if self.graph.as_int(room).is_some_and(|room| room <= LARGEST_LOCAL as i64) {
+            self.row.line(&format!("Local<{element}, {length}> {variable};"));
+        } else {
+            let span = format!("strip.scratch<{element}>({}, {length})", self.value(self.scratch)?);
+            self.row.line(&format!("const auto {variable} = {span};"));
+            self.scratch = self.graph.plus(self.scratch, room);
+        }
+        Ok(length)
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Result<(), Refusal> {
+        match statement {
+            Statement::Declare(storage) => {
+                self.declared_under.insert(storage.array, self.mask.clone());
+                self.sequential(statement)
+            }
+            Statement::Write(write) if self.pass.reduced.contains(&write.to) => self.reduce(write),
+            Statement::Write(write) => {
+                // A lane that is masked out still fills its own arrays, since it goes on to read them.
+                let is_own = self.declared_under.get(&write.to.array) == Some(&self.mask);
+                let target = self.element(write.to.array, &write.at)?;
+                self.assign(&target, write, self.mask.clone().filter(|_| !is_own).as_deref())
+            }
+            Statement::Loop(inner)
+                if self.needs_warp(&inner.body)
+                    && !self.graph.is_known_at_load(self.graph.extent(inner.counter)) =>
+            {
+                Err("its rows have inner loops of different lengths")
+            }
+            Statement::When { condition, body } => self.when(*condition, body),
+            _ => self.sequential(statement),
+        }
+    }
+
+    fn offset(&mut self, array: Id, at: &[Id]) -> Result<String, Refusal> {
+        let shape = self.graph.shape(array).to_vec();
+        if self.roles.get(&array) != Some(&Role::DataByRow) {
+            return self.row_major(&shape, at);
+        }
+        let columns = self.graph.elements(&shape[1..]);
+        let (column, columns) = (self.row_major(&shape[1..], &at[1..])?, self.value(columns)?);
+        Ok(format!("strip.tiled({}, {column}, {columns})", name(at[0])))
+    }
+}
+
+impl PassKernel<'_> {
     fn finish(self, number: usize) -> Result<(String, Kernel<Id>), Refusal> {
-        let Writer { graph, pass, scalars, sites, scratch, before, row_start, body, after, .. } =
-            self;
-        let mut text =
-            format!("\nKERNEL pass_{number}(const Table *__restrict__ table, i64 chains) {{\n");
-        put!(text, 1, "const Strip strip(table, chains);");
-        put!(text, 1, "if (strip.rows <= 0) return;");
+        let Self { graph, pass, scalars, sites, scratch, before, row_start, row, after, .. } = self;
+        let mut inputs = Body::indented(1);
         for (place, &id) in scalars.iter().enumerate() {
             let convert = if graph.kind(id) == Kind::Real { "real" } else { "" };
-            put!(
-                text,
-                1,
-                "const {} {} = {convert}(strip.scalar({place}));",
-                types(graph.kind(id)).0,
-                name(id)
-            );
+            let (kind, name) = (scalar_type(graph.kind(id)), name(id));
+            inputs.line(&format!("const {kind} {name} = {convert}(strip.scalar({place}));"));
         }
         let mut arrays = Vec::new();
         for (place, (id, role)) in self.roles.into_iter().enumerate() {
             let source =
                 if matches!(role, Role::Data | Role::DataByRow) { "data" } else { "packed" };
-            put!(
-                text,
-                1,
-                "const auto {} = strip.{source}<{}>({place});",
-                name(id),
-                types(graph.kind(id)).1
-            );
+            let (element, name) = (element_type(graph.kind(id)), name(id));
+            inputs.line(&format!("const auto {name} = strip.{source}<{element}>({place});"));
             arrays.push(operands::array(graph, id, role)?);
         }
-        text += &before;
-        put!(text, 1, "for (int done = 0; done < strip.rows; done += WARP) {{");
-        put!(text, 2, "const bool is_row = done + strip.lane < strip.rows;");
-        put!(
-            text,
-            2,
-            "const i64 {} = strip.start + (is_row ? done + strip.lane : 0);",
-            name(pass.rows.counter)
+        let [inputs, before, row_start, row, after] =
+            [inputs, before, row_start, row, after].map(|body| body.text);
+        let counter = name(pass.rows.counter);
+        let text = format!(
+            "
+KERNEL pass_{number}(const Arguments *__restrict__ arguments, i64 chains) {{
+    const Strip strip(arguments, chains);
+    if (strip.rows <= 0) return;
+{inputs}{before}    for (int done = 0; done < strip.rows; done += WARP) {{
+        const bool is_row = done + strip.lane < strip.rows;
+        const i64 {counter} = strip.start + (is_row ? done + strip.lane : 0);
+{row_start}{row}    }}
+{after}}}
+"
         );
-        text += &format!("{row_start}{body}    }}\n{after}}}\n");
-        let lengths = pass
-            .reduced
-            .iter()
-            .map(|to| operands::length(graph, to.array))
-            .collect::<Result<_, _>>()?;
+        let lengths = pass.reduced.iter().map(|to| operands::length(graph, to.array));
+        let lengths = lengths.collect::<Result<_, _>>()?;
         Ok((text, Kernel { pass: pass.number, scalars, arrays, sites, lengths, scratch }))
-    }
-
-    fn line(&mut self, line: &str) {
-        put!(self.body, self.indent, "{line}");
-    }
-
-    fn block(
-        &mut self,
-        heading: &str,
-        body: impl FnOnce(&mut Self) -> Result<(), Refusal>,
-    ) -> Result<(), Refusal> {
-        self.line(&format!("{heading} {{"));
-        self.indent += 1;
-        body(self)?;
-        self.indent -= 1;
-        self.line("}");
-        Ok(())
-    }
-
-    fn value(&mut self, id: Id) -> String {
-        if let Node::Literal(kind, word) = self.graph[id] {
-            return literal(kind, word);
-        }
-        if !self.defined.contains(&id) && !self.scalars.contains(&id) {
-            self.scalars.push(id);
-        }
-        name(id)
-    }
-
-    fn position(&mut self, shape: &[Id], at: &[Id]) -> String {
-        let Some((&first, rest)) = at.split_first() else { return "0".into() };
-        let first = self.value(first);
-        shape[1..].iter().zip(rest).fold(first, |outer, (&extent, &index)| {
-            format!("({outer} * {} + {})", self.value(extent), self.value(index))
-        })
-    }
-
-    fn element(&mut self, array: Id, at: &[Id]) -> String {
-        let shape = self.graph.shape(array).to_vec();
-        let position = match self.roles.get(&array) {
-            _ if at.is_empty() => return name(array),
-            Some(Role::DataByRow) => {
-                let columns = self.graph.elements(&shape[1..]);
-                let (column, columns) = (self.position(&shape[1..], &at[1..]), self.value(columns));
-                format!("strip.tiled({}, {column}, {columns})", name(at[0]))
-            }
-            _ => self.position(&shape, at),
-        };
-        format!("{}[{position}]", name(array))
     }
 
     /// Whether all rows add to one element, and which one changes with an inner loop.
     fn adds_across_warp(&self, write: &Write) -> bool {
-        let uses = |test: &dyn Fn(&Id) -> bool| {
-            write.at.iter().any(|&index| self.graph.free(index).iter().any(test))
-        };
+        let variables = || write.at.iter().flat_map(|&index| self.graph.free(index));
         self.pass.reduced.contains(&write.to)
-            && !uses(&|&v| v == self.pass.rows.counter)
-            && uses(&|v| self.defined.contains(v))
+            && variables().all(|&variable| variable != self.pass.rows.counter)
+            && variables().any(|variable| self.defined.contains(variable))
     }
 
     fn needs_warp(&self, body: &[Statement]) -> bool {
-        walk(body).any(|statement| matches!(statement, Statement::Write(write) if self.adds_across_warp(write)))
+        writes(body).any(|write| self.adds_across_warp(write))
     }
 
-    fn statements(&mut self, statements: &[Statement]) -> Result<(), Refusal> {
-        statements.iter().try_for_each(|statement| match statement {
-            &Statement::Compute(id) => self.compute(id),
-            &Statement::Declare(storage) => self.declare(storage),
-            Statement::Write(write) if self.pass.reduced.contains(&write.to) => self.reduce(write),
-            Statement::Write(write) => self.write(write),
-            Statement::Loop(inner) => self.repeat(inner),
-            Statement::When { condition, body } => self.when(*condition, body),
-            Statement::Solve { .. } => unreachable!("`roles` refuses an ODE"),
-        })
-    }
-
-    fn compute(&mut self, id: Id) -> Result<(), Refusal> {
-        let expression = match self.graph[id].clone() {
-            Node::History(recurrence, track) => {
-                self.line(&format!(
-                    "auto &{} = {};",
-                    name(id),
-                    name(past_of(self.graph, recurrence, track))
-                ));
-                return Ok(());
-            }
-            Node::Load(array, at) => self.element(array, &at),
-            _ => {
-                let operands: Vec<String> =
-                    self.graph.operands(id).to_vec().into_iter().map(|id| self.value(id)).collect();
-                operation(self.graph, id, &operands).ok_or("it draws random numbers")?
-            }
-        };
-        self.line(&format!("const {} {} = {expression};", types(self.graph.kind(id)).0, name(id)));
-        Ok(())
-    }
-
-    fn declare(&mut self, storage: Storage) -> Result<(), Refusal> {
-        let (array, identity) = (storage.array, identity(self.graph, storage));
-        let (kind, variable) = (self.graph.kind(array), name(array));
-        let (initial, (scalar, element)) =
-            (identity.clone().unwrap_or(literal(kind, 0)), types(kind));
-        self.declared_under.insert(array, self.mask.clone());
-        if self.graph.is_scalar(array) {
-            self.line(&format!("{scalar} {variable} = {initial};"));
-            return Ok(());
-        }
-        let room = operands::room(self.graph, array)?;
-        let length = self.value(room);
-        if self.graph.as_int(room).is_some_and(|room| room <= LARGEST_LOCAL) {
-            self.line(&format!("Local<{element}, {length}> {variable};"));
-        } else {
-            let offset = self.value(self.scratch);
-            self.line(&format!(
-                "const auto {variable} = strip.scratch<{element}>({offset}, {length});"
-            ));
-            self.scratch = self.graph.plus(self.scratch, room);
-        }
-        if identity.is_some() {
-            self.line(&format!("for (i64 k = 0; k < {length}; k++) {variable}[k] = {initial};"));
-        }
-        Ok(())
-    }
-
-    fn assign(&mut self, target: &str, write: &Write, mask: Option<String>) {
-        let (kind, value) = (self.graph.kind(write.value), self.value(write.value));
-        let new = match write.to.fill {
-            Fill::Set if kind == Kind::Bool && !write.at.is_empty() => format!("-(i64){value}"),
-            Fill::Set => value,
-            Fill::Combine(combine) => {
-                binary(combine.into(), kind, target, &value).expect("a plain operation")
-            }
-        };
-        self.line(&format!(
-            "{}{target} = {new};",
-            mask.map_or(String::new(), |mask| format!("if ({mask}) "))
-        ));
-    }
-
-    fn write(&mut self, write: &Write) -> Result<(), Refusal> {
-        // A lane that is masked out still fills its own arrays, since it goes on to read them.
-        let is_own = self.declared_under.get(&write.to.array) == Some(&self.mask);
-        let target = self.element(write.to.array, &write.at);
-        self.assign(&target, write, self.mask.clone().filter(|_| !is_own));
-        Ok(())
-    }
-
+    /// Writes an addition to one of the pass's reductions, as terms that `gather` will add up.
     fn reduce(&mut self, write: &Write) -> Result<(), Refusal> {
-        let (site, inner) = operands::site(self.graph, self.pass, write, &self.loops)?;
+        let (site, inner) = operands::site(self.graph, self.pass, write, &self.row.scopes)?;
         let (number, mask) = (self.sites.len(), self.mask.clone());
-        let (entry, count) = (2 * self.roles.len() + number, self.value(site.terms));
+        let (entry, count) = (2 * self.roles.len() + number, self.value(site.terms)?);
         let extents: Vec<Id> = inner.iter().map(|&counter| self.graph.extent(counter)).collect();
-        let term = format!("terms{number}[{}]", self.position(&extents, &inner));
+        let terms = format!("terms{number}");
+        let term = format!("{terms}[{}]", self.row_major(&extents, &inner)?);
         if site.is_by_row {
-            put!(
-                self.row_start,
-                2,
-                "const auto terms{number} = strip.row_terms({entry}, {count}, {});",
-                name(self.pass.rows.counter)
-            );
-            let is_written_once = self.branches == 0 && inner == self.loops;
+            // A scatter: each row has terms of its own.
+            let span =
+                format!("strip.row_terms({entry}, {count}, {})", name(self.pass.rows.counter));
+            self.row_start.line(&format!("const auto {terms} = {span};"));
+            let is_written_once = self.row.scopes == Scope::loops(&inner);
             if !is_written_once {
-                put!(
-                    self.row_start,
-                    2,
-                    "if (is_row) for (i64 k = 0; k < {count}; k++) terms{number}[k] = 0;"
-                );
+                let clear = format!("for (i64 k = 0; k < {count}; k++) {terms}[k] = 0;");
+                self.row_start.line(&format!("if (is_row) {clear}"));
             }
             let fill = if is_written_once { Fill::Set } else { Fill::SUM };
-            self.assign(&term, &Write { to: Storage { fill, ..write.to }, ..write.clone() }, mask);
+            let write = Write { to: Storage { fill, ..write.to }, ..write.clone() };
+            self.assign(&term, &write, mask.as_deref())?;
         } else if !inner.is_empty() {
-            put!(self.before, 1, "const auto terms{number} = strip.strip_terms({entry}, {count});");
-            put!(
-                self.before,
-                1,
-                "for (i64 k = strip.lane; k < {count}; k += WARP) terms{number}[k] = 0;"
-            );
-            put!(self.before, 1, "__syncwarp();");
-            let (value, mask) = (self.value(write.value), mask.expect("the warp is together"));
-            self.line(&format!(
-                "const double sum{number} = across_warp(SUM, {mask} ? {value} : 0.0);"
-            ));
-            self.line(&format!("if (strip.lane == 0) {term} += sum{number};"));
+            // The element changes with an inner loop: the warp adds up its rows in each iteration.
+            let (value, before) = (self.value(write.value)?, &mut self.before);
+            before.line(&format!("const auto {terms} = strip.strip_terms({entry}, {count});"));
+            before
+                .line(&format!("for (i64 k = strip.lane; k < {count}; k += WARP) {terms}[k] = 0;"));
+            before.line("__syncwarp();");
+            let own = format!("{} ? {value} : 0.0", mask.expect("the warp is converged"));
+            self.row.line(&format!("const double sum{number} = across_warp(SUM, {own});"));
+            self.row.line(&format!("if (strip.lane == 0) {term} += sum{number};"));
         } else {
+            // One element: each lane has a register, and the warp combines those at the end.
             let register =
                 *self.registers.entry((write.to.array, write.at.clone())).or_insert(number);
-            self.assign(&format!("total{register}"), write, mask);
+            let total = format!("total{register}");
+            self.assign(&total, write, mask.as_deref())?;
             if register != number {
                 return Ok(());
             }
-            let how = write.to.fill.to_string().to_uppercase();
-            put!(self.before, 1, "double total{number} = identity({how});");
-            put!(self.after, 1, "total{number} = across_warp({how}, total{number});");
-            put!(
-                self.after,
-                1,
-                "if (strip.lane == 0) strip.strip_terms({entry}, 1)[0] = total{number};"
-            );
+            let (how, after) = (write.to.fill.to_string().to_uppercase(), &mut self.after);
+            self.before.line(&format!("double {total} = identity({how});"));
+            after.line(&format!("{total} = across_warp({how}, {total});"));
+            after
+                .line(&format!("if (strip.lane == 0) strip.strip_terms({entry}, 1)[0] = {total};"));
         }
         self.sites.push(site);
         Ok(())
     }
 
-    fn repeat(&mut self, Loop { counter, order, body }: &Loop) -> Result<(), Refusal> {
-        let extent = self.graph.extent(*counter);
-        if self.needs_warp(body) && !self.graph.is_known_at_load(extent) {
-            return Err("its rows have inner loops of different lengths");
-        }
-        let heading = loop_heading(*counter, *order, &self.value(extent));
-        self.loops.push(*counter);
-        self.block(&heading, |this| this.statements(body))?;
-        self.loops.pop();
-        Ok(())
-    }
-
     fn when(&mut self, condition: Id, body: &[Statement]) -> Result<(), Refusal> {
-        let (holds, outer) = (self.value(condition), self.mask.take());
+        let (holds, outer) = (self.value(condition)?, self.mask.take());
         let holds = outer.as_ref().map_or(holds.clone(), |outer| format!("{outer} && {holds}"));
         let mut heading = format!("if ({holds})");
         if self.needs_warp(body) {
-            let mask = format!("mask{}", self.branches);
+            let mask = format!("mask{}", self.row.scopes.len());
             heading = format!("if (const bool {mask} = {holds}; __any_sync(ALL_LANES, {mask}))");
             self.mask = Some(mask);
         }
-        self.branches += 1;
-        self.block(&heading, |this| this.statements(body))?;
-        (self.branches, self.mask) = (self.branches - 1, outer);
+        self.block(&heading, Scope::When(condition), body)?;
+        self.mask = outer;
         Ok(())
     }
 }

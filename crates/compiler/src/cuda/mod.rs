@@ -1,7 +1,6 @@
 //! The CUDA back end: a schedule's passes over the rows as CUDA C++. Serial steps stay on the host,
 //! as does any pass that this cannot express; both run the CPU back end's code.
 
-pub mod expression;
 mod kernel;
 mod operands;
 

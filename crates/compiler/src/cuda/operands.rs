@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use forge_runtime::cuda::{Array, Role, Site};
 
-use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Set, Substitution};
+use crate::c::Refusal;
+use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Scope, Set, Substitution};
 use crate::schedule::{Pass, Statement, Write, walk};
-
-/// Why a pass stays on the host.
-pub type Refusal = &'static str;
 
 const UNKNOWN_SIZE: Refusal = "one of its arrays has a size that is not known at load";
 
@@ -91,12 +89,13 @@ pub fn site(
     graph: &mut Graph,
     pass: &Pass,
     write: &Write,
-    loops: &[Id],
+    scopes: &[Scope],
 ) -> Result<(Site<Id>, Vec<Id>), Refusal> {
     let (row, array) = (pass.rows.counter, write.to.array);
     let is_used = |counter: &Id| write.at.iter().any(|&index| graph.uses(index, *counter));
-    let (is_by_row, inner): (bool, Vec<Id>) =
-        (is_used(&row), loops.iter().copied().filter(is_used).collect());
+    let is_by_row = is_used(&row);
+    let inner: Vec<Id> =
+        scopes.iter().filter_map(|scope| scope.counter()).filter(is_used).collect();
     if graph.kind(array) != Kind::Real
         || (write.to.fill != Fill::SUM && (is_by_row || !inner.is_empty()))
     {

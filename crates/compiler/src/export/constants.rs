@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use forge_front::model::Export;
 
-use super::writer::Refusal;
+use crate::c::{Refusal, literal};
 use crate::compile::Exported;
-use crate::cuda::expression::literal;
 use crate::ir::{Binary, Id, Interpreter, Kind, Node, Unary};
 
 const TOO_LARGE: Refusal = "it needs an array that is too large";

@@ -3,27 +3,27 @@
 //! An outermost loop of independent iterations is a kernel with a thread for each, and they add to
 //! shared totals atomically. What lies between such loops is a kernel of one thread. Values pass
 //! from one kernel to the next through the caller's workspace.
+//!
+//! A model's kernels fix the order of a scatter with an index that is sorted at load, and keep each
+//! term. A pair potential has too many terms for that, and its indices may follow the arguments.
 
 use std::fmt::Write as _;
 
-use forge_runtime::cuda::Binary;
+use forge_runtime::cuda::{Binary, THREADS};
 
 use super::constants::Constants;
-use super::writer::{Refusal, Writer};
-use super::{Entry, Signature};
-use crate::cuda::expression::{identity, name, types};
+use super::function::Function;
+use super::{EntryPoint, Signature};
+use crate::c::{Refusal, Stride, Writer, identity, name, scalar_type};
+use crate::ir::Scope;
 use crate::schedule::{Loop, Order, OuterWrites, Statement, outer_writes};
 
-pub const PRELUDE: &str = include_str!("c/device.cuh");
-
-/// As in `device.cuh` and `launch.h`.
-const BLOCK: usize = 128;
 /// Beyond this, each thread takes several iterations.
 const MOST_THREADS: usize = 1 << 15;
-const ACROSS_THREADS: [&str; 2] = ["thread", "threads"];
+const ACROSS_THREADS: Stride = Stride { first: "thread", step: "threads" };
 
 #[derive(Default)]
-pub struct Kernels {
+pub struct DeviceCode {
     pub source: String,
     /// The C functions that launch them.
     entries: String,
@@ -31,14 +31,14 @@ pub struct Kernels {
     blocks: Vec<usize>,
 }
 
-impl Kernels {
+impl DeviceCode {
     pub fn add(&mut self, constants: &mut Constants, signature: &Signature) -> Result<(), Refusal> {
         let (mut source, mut most_words) = (String::new(), 1);
-        for entry in Entry::ALL {
-            let (mut writer, symbol) = (Writer::new(constants), entry.symbol(&signature.name));
-            writer.keeps_top_level = true;
-            let bodies = bodies(&mut writer, signature, entry)?;
-            let (workspace, words) = writer.workspace(&format!("{symbol}_work"))?;
+        for entry in EntryPoint::ALL {
+            let (mut function, symbol) = (Function::new(constants), entry.symbol(&signature.name));
+            function.is_on_gpu = true;
+            let bodies = bodies(&mut function, signature, entry)?;
+            let (workspace, words) = function.workspace(&format!("{symbol}_work"))?;
             most_words = most_words.max(words);
             source += &workspace;
             let (parameters, first) =
@@ -48,12 +48,12 @@ impl Kernels {
                 let _ = write!(
                     source,
                     "\nKERNEL kernel_{number}({parameters}, {symbol}_work *__restrict__ work) {{
-    const i64 thread = (i64)blockIdx.x * BLOCK + threadIdx.x, threads = {threads};
+    const i64 thread = (i64)blockIdx.x * THREADS + threadIdx.x, threads = {threads};
     if (thread >= threads) return;
 {body}}}
 "
                 );
-                self.blocks.push(threads.div_ceil(BLOCK));
+                self.blocks.push(threads.div_ceil(THREADS));
             }
             let arguments = (0..signature.arguments.len()).map(|place| format!("&a{place}, "));
             let results = entry.results().iter().map(|result| format!("&{result}, "));
@@ -99,69 +99,65 @@ fn list(numbers: &[impl ToString]) -> String {
 
 /// Each kernel's number of threads, and its text.
 fn bodies(
-    writer: &mut Writer,
+    function: &mut Function,
     signature: &Signature,
-    entry: Entry,
+    entry: EntryPoint,
 ) -> Result<Vec<(usize, String)>, Refusal> {
     let mut bodies: Vec<(usize, String)> = Vec::new();
-    let mut end = |writer: &mut Writer| {
-        let (threads, text) = (writer.threads, std::mem::take(&mut writer.text));
+    let mut end = |function: &mut Function| {
+        let (threads, text) = (function.threads, std::mem::take(&mut function.body.text));
         match bodies.last_mut() {
             _ if text.is_empty() => {}
             Some((1, earlier)) if threads == 1 => *earlier += &text,
             _ => bodies.push((threads, text)),
         }
-        writer.threads = 1;
+        function.threads = 1;
     };
     let threads_for = |iterations: usize| iterations.clamp(1, MOST_THREADS);
-    for statement in writer.schedule(entry) {
+    for statement in function.schedule(entry) {
         match statement {
             Statement::Loop(repeat)
                 if let iterations @ 2.. =
-                    writer.constants.most(writer.graph.extent(repeat.counter))?
+                    function.constants.most(function.graph.extent(repeat.counter))?
                     && repeat.order == Order::Any =>
             {
-                writer.threads = threads_for(iterations);
-                parallel_loop(writer, repeat, iterations)?;
+                function.threads = threads_for(iterations);
+                parallel_loop(function, repeat, iterations)?;
             }
-            &Statement::Declare(storage) if writer.constants.room(storage.array)? > BLOCK => {
-                writer.threads = threads_for(writer.constants.room(storage.array)?);
-                writer.declare_array(storage, ACROSS_THREADS)?;
+            &Statement::Declare(storage) if function.constants.room(storage.array)? > THREADS => {
+                function.threads = threads_for(function.constants.room(storage.array)?);
+                function.declare(storage, ACROSS_THREADS)?;
             }
-            _ => writer.statements(std::slice::from_ref(statement))?,
+            _ => function.statements(std::slice::from_ref(statement))?,
         }
-        end(writer);
+        end(function);
     }
     let longest = entry.results().iter().map(|result| signature.elements(result)).max();
-    writer.threads = threads_for(longest.unwrap_or(1));
-    writer.deliver((signature, entry), ACROSS_THREADS)?;
-    end(writer);
+    function.threads = threads_for(longest.unwrap_or(1));
+    function.copy_results(signature, entry, ACROSS_THREADS)?;
+    end(function);
     Ok(bodies)
 }
 
 /// Each thread keeps its own part of a scalar total, and adds that once.
-fn parallel_loop(writer: &mut Writer, repeat: &Loop, iterations: usize) -> Result<(), Refusal> {
-    let (OuterWrites { reduced, .. }, graph) = (outer_writes(repeat), writer.graph);
+fn parallel_loop(function: &mut Function, repeat: &Loop, iterations: usize) -> Result<(), Refusal> {
+    let (OuterWrites { reduced, .. }, graph) = (outer_writes(repeat), function.graph);
     let (scalars, arrays): (Vec<_>, Vec<_>) =
         reduced.into_iter().partition(|to| graph.is_scalar(to.array));
     let mut totals = Vec::new();
-    for to in &scalars {
-        let part = name(to.array);
-        let identity = identity(graph, *to).expect("it is combined");
-        writer.line(&format!("{} {part} = {identity};", types(graph.kind(to.array)).0));
-        totals.push(writer.places.insert(to.array, part).expect("it has been declared"));
+    for &to in &scalars {
+        totals.push(function.body.places.remove(&to.array).expect("it has been declared"));
+        let start = identity(graph, to).expect("it is combined");
+        let kind = scalar_type(graph.kind(to.array));
+        function.body.line(&format!("{kind} {} = {start};", name(to.array)));
     }
-    writer.contended = arrays.iter().map(|to| to.array).collect();
-    let i = name(repeat.counter);
-    writer.block(
-        &format!("for (i64 {i} = thread; {i} < {iterations}; {i} += threads)"),
-        &repeat.body,
-    )?;
+    function.contended = arrays.iter().map(|to| to.array).collect();
+    let heading = ACROSS_THREADS.heading(&name(repeat.counter), &iterations.to_string());
+    function.block(&heading, Scope::Loop(repeat.counter), &repeat.body)?;
+    function.contended.clear();
     for (to, total) in scalars.into_iter().zip(totals) {
-        let part = writer.places.insert(to.array, total.clone()).expect("it has been set");
-        writer.contended.insert(to.array);
-        writer.assign(to, &total, &part);
+        function.combine_atomically(to, &total, &name(to.array));
+        function.body.places.insert(to.array, total);
     }
-    writer.contended.clear();
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use super::{Entry, Library, STATUSES, Signature};
+use super::{EntryPoint, Library, STATUSES, Signature};
 
 /// What an argument cannot be called, in C, in C++ or beside the other parameters.
 const RESERVED: &str = "value gradient workspace stream alignas alignof and and_eq asm auto bitand \
@@ -66,12 +66,12 @@ fn declarations(signature: &Signature, for_gpus: bool) -> String {
             if is_valid { name.clone() } else { format!("argument_{}", place + 1) }
         })
     };
-    for entry in Entry::ALL {
+    for entry in EntryPoint::ALL {
         let _ = writeln!(text, "int {}({});", entry.symbol(name), parameters(entry));
     }
     let _ = writeln!(text, "const char *{name}_arguments(void); /* Names and shapes, as JSON. */");
     if for_gpus {
-        for entry in Entry::ALL {
+        for entry in EntryPoint::ALL {
             let (symbol, parameters) = (entry.symbol(name), parameters(entry));
             let _ =
                 writeln!(text, "int {symbol}_cuda({parameters}, void *workspace, void *stream);");

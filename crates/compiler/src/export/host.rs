@@ -5,8 +5,9 @@ use std::fmt::Write as _;
 use forge_runtime::cuda::SCALARS;
 
 use super::constants::Constants;
-use super::writer::{Refusal, Writer};
-use super::{COMMON, Entry, STATUSES, Signature};
+use super::function::Function;
+use super::{COMMON, EntryPoint, STATUSES, Signature};
+use crate::c::{Refusal, Stride, Writer};
 use crate::cpu::Level;
 
 pub fn prelude(level: Level) -> String {
@@ -28,11 +29,11 @@ pub fn prelude(level: Level) -> String {
 
 pub fn functions(constants: &mut Constants, signature: &Signature) -> Result<String, Refusal> {
     let mut text = String::new();
-    for entry in Entry::ALL {
-        let (mut writer, symbol) = (Writer::new(constants), entry.symbol(&signature.name));
-        writer.statements(writer.schedule(entry))?;
-        writer.deliver((signature, entry), ["0", "1"])?;
-        let (workspace, words) = writer.workspace(&format!("{symbol}_work"))?;
+    for entry in EntryPoint::ALL {
+        let (mut function, symbol) = (Function::new(constants), entry.symbol(&signature.name));
+        function.statements(function.schedule(entry))?;
+        function.copy_results(signature, entry, Stride::ALL)?;
+        let (workspace, words) = function.workspace(&format!("{symbol}_work"))?;
         let parameters = signature.parameters(entry, |place| format!("a{place}"));
         let arguments = (0..signature.arguments.len()).map(|place| format!("a{place}, "));
         let arguments = arguments.collect::<String>() + &entry.results().join(", ");
@@ -40,7 +41,7 @@ pub fn functions(constants: &mut Constants, signature: &Signature) -> Result<Str
             .results()
             .iter()
             .map(|name| format!("has_nan({name}, {})", signature.elements(name)));
-        let (body, tests) = (writer.text, tests.collect::<Vec<_>>().join(" || "));
+        let (body, tests) = (function.body.text, tests.collect::<Vec<_>>().join(" || "));
         let memory = if words == 0 { "NULL" } else { "malloc(sizeof *work)" };
         let _ = write!(
             text,

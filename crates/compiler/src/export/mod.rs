@@ -6,9 +6,9 @@
 
 mod constants;
 mod device;
+mod function;
 mod header;
 mod host;
-mod writer;
 
 use std::fmt::Write as _;
 
@@ -27,20 +27,20 @@ const COMMON: &str = include_str!("c/common.h");
 
 /// The three entry points of a function.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Entry {
+enum EntryPoint {
     Value,
     Gradient,
     Both,
 }
 
-impl Entry {
-    const ALL: [Entry; 3] = [Entry::Value, Entry::Gradient, Entry::Both];
+impl EntryPoint {
+    const ALL: [EntryPoint; 3] = [EntryPoint::Value, EntryPoint::Gradient, EntryPoint::Both];
 
     fn results(self) -> &'static [&'static str] {
         match self {
-            Entry::Value => &["value"],
-            Entry::Gradient => &["gradient"],
-            Entry::Both => &["value", "gradient"],
+            EntryPoint::Value => &["value"],
+            EntryPoint::Gradient => &["gradient"],
+            EntryPoint::Both => &["value", "gradient"],
         }
     }
 
@@ -58,7 +58,7 @@ pub struct Signature {
 
 impl Signature {
     /// A C parameter list, in which `name` names each argument by its place.
-    fn parameters(&self, entry: Entry, name: impl Fn(usize) -> String) -> String {
+    fn parameters(&self, entry: EntryPoint, name: impl Fn(usize) -> String) -> String {
         let arguments =
             (0..self.arguments.len()).map(|place| format!("const double *{}", name(place)));
         let results = entry.results().iter().map(|result| format!("double *{result}"));
@@ -75,13 +75,13 @@ pub struct Library {
     signatures: Vec<Signature>,
     host: String,
     /// Absent unless it is for GPUs too.
-    device: Option<device::Kernels>,
+    device: Option<device::DeviceCode>,
 }
 
 impl Library {
     pub fn new(level: Level, for_gpus: bool) -> Library {
         let host = host::prelude(level);
-        Library { signatures: Vec::new(), host, device: for_gpus.then(device::Kernels::default) }
+        Library { signatures: Vec::new(), host, device: for_gpus.then(device::DeviceCode::default) }
     }
 
     /// `interpreter` runs the function's graph on its data, from which `length` gives sizes.
@@ -96,7 +96,7 @@ impl Library {
             let message = format!("`{}` cannot be put in a library: {why}", export.name);
             Diagnostic::error("export::unsupported", message).label(export.span, "exported here")
         };
-        let symbols = |name: &str| Entry::ALL.map(|entry| entry.symbol(name));
+        let symbols = |name: &str| EntryPoint::ALL.map(|entry| entry.symbol(name));
         let mut taken = self.signatures.iter().flat_map(|other| symbols(&other.name));
         if !export.name.is_ascii() || taken.any(|symbol| symbols(&export.name).contains(&symbol)) {
             return Err(refuse("C needs a name that is ASCII, and makes symbols of its own"));
@@ -123,7 +123,7 @@ impl Library {
     /// The kernels, as CUDA C++.
     pub fn device_source(&self) -> Option<String> {
         let kernels = self.device.as_ref()?;
-        Some([SCALARS, device::PRELUDE, COMMON, &kernels.source].concat())
+        Some([SCALARS, COMMON, &kernels.source].concat())
     }
 
     /// The whole library as C, with the kernels compiled for each of these architectures.

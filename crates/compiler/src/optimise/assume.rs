@@ -1,4 +1,5 @@
-//! Specialises a log density to ordinary arguments, and works out how to tell when they are not.
+//! Makes the fast path: specialises a log density to arguments that are not extreme, and builds the
+//! guards that test whether they are.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +13,16 @@ use crate::ir::{
 /// A bound this large is tested on the sum of what it bounds, which costs one addition.
 const VAST: f64 = 1e100;
 
+/// Reals that are 0 where the fast path's assumptions hold.
+#[derive(Clone, Copy)]
+pub struct GuardFailures {
+    pub at_load: Id,
+    pub at_position: Id,
+}
+
 /// Takes each condition that the standard library marks as rare to be false, and each condition on
-/// data that keeps a value from being infinite or NaN to be true. Gives two reals that are 0 where
-/// all of that holds: one that depends on parameters, and one known at load.
-pub fn specialise(graph: &mut Graph, density: &mut Id) -> [Id; 2] {
+/// data that keeps a value from being infinite or NaN to be true.
+pub fn specialise(graph: &mut Graph, density: &mut Id) -> GuardFailures {
     let mut assumer = Assumer {
         depths: nesting(graph, *density),
         graph,
@@ -23,13 +30,14 @@ pub fn specialise(graph: &mut Graph, density: &mut Id) -> [Id; 2] {
         done: Map::default(),
     };
     *density = assumer.rebuild(*density);
-    let mut guard_failures = [assumer.graph.real(0.0); 2];
+    let zero = assumer.graph.real(0.0);
+    let (mut at_load, mut at_position) = (zero, zero);
     for (condition, loops) in assumer.assumed {
         let failures = guard(graph, condition, Scope::loops(&loops));
-        let total = &mut guard_failures[usize::from(graph.is_known_at_load(failures))];
+        let total = if graph.is_known_at_load(failures) { &mut at_load } else { &mut at_position };
         *total = graph.plus(*total, failures);
     }
-    guard_failures
+    GuardFailures { at_load, at_position }
 }
 
 /// For each counter's tag, a number that is larger for an inner loop than for one around it.

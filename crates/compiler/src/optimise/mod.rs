@@ -13,10 +13,11 @@ mod slice;
 mod tabulate;
 mod unroll;
 
-pub use assume::specialise;
+pub use assume::{GuardFailures, specialise};
 
 use crate::ir::{Fill, Graph, Id, Map, Node, Part};
 
+#[derive(Clone, Copy)]
 pub struct Pass {
     pub name: &'static str,
     pub run: fn(&mut Graph, &mut [Id]),
@@ -41,10 +42,10 @@ pub const DISSOLVING: &[Pass] = &[
 /// For a batch of walkers, once the derivatives are taken.
 pub const BATCHED: &[Pass] = &[Pass { name: "reciprocals", run: factor::hoist_reciprocals }];
 
-/// For a log density that is about to be assumed ordinary.
+/// For a log density that is about to be specialised.
 pub const BEFORE_ASSUMING: &[Pass] = &[Pass { name: "separate scales", run: scale::separate }];
 
-/// For a program whose first root is a log density that has been assumed ordinary.
+/// For a program whose first root is a log density that has been specialised.
 pub const FAST_PATH: &[Pass] = &[
     Pass { name: "drop implied guards", run: assume::drop_implied_guards },
     Pass { name: "gather addends", run: assume::gather_addends },

@@ -123,6 +123,14 @@ pub fn walk(body: &[Statement]) -> impl Iterator<Item = &Statement> {
     })
 }
 
+/// Every write in `body`, however deep.
+pub fn writes(body: &[Statement]) -> impl Iterator<Item = &Write> {
+    walk(body).filter_map(|statement| match statement {
+        Statement::Write(write) => Some(write),
+        _ => None,
+    })
+}
+
 /// The storage that a `History` is another name for.
 pub fn past_of(graph: &Graph, recurrence: Id, track: usize) -> Id {
     match &graph[recurrence] {

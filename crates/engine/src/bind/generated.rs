@@ -57,7 +57,7 @@ impl Generator<'_> {
         let mut row = vec![0.0; arrays.iter().map(Variable::elements).sum()];
         let words = bytemuck::cast_slice_mut(&mut row);
         // SAFETY: the caller's promise.
-        match unsafe { self.invocation.record((position, key), &mut self.pool, &arrays, words) } {
+        match unsafe { self.invocation.record(position, key, &mut self.pool, &arrays, words) } {
             Ok(()) => Ok(row),
             Err(Fault::Memory) => Err(explain::out_of_memory()),
             Err(_) => {

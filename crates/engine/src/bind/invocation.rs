@@ -1,5 +1,6 @@
 //! A loaded program with a position of its own to read.
 
+use forge_compiler::compile::Results;
 use forge_compiler::cpu::Import;
 use forge_compiler::ir::{Input, Node};
 use forge_inference::density::{Fault, Variable};
@@ -7,18 +8,12 @@ use forge_runtime::execute::{Instance, Peers, Shares, Slot, ThreadPool, run_toge
 
 use super::{BoundModel, LoadedModule};
 
-// The exports of a gradient program. Those of the record program follow the first.
-const FAILURES: usize = 0;
-const DENSITY: usize = 1;
-const GRADIENT: usize = 2;
-const GUARD_FAILURES: usize = 3;
-
 pub struct Invocation<'a> {
     pub instance: Instance<'a>,
     /// It never moves.
     position: Vec<f64>,
     dimension: usize,
-    exports: &'a [Slot],
+    results: &'a Results,
     seed: Option<Slot>,
     peers: Option<&'a Peers>,
 }
@@ -56,7 +51,7 @@ impl<'a> Invocation<'a> {
             instance: loaded.instance(&position),
             position,
             dimension,
-            exports: &main.exports,
+            results: &loaded.module.results,
             seed: seed.map(|import| import.1),
             peers: loaded.env.peers,
         }
@@ -72,82 +67,78 @@ impl<'a> Invocation<'a> {
         unsafe { run(&mut [&mut self.instance], pool, self.peers) }
     }
 
-    fn word(&self, export: usize) -> u64 {
-        self.instance.frame.get(self.exports[export])
+    fn real(&self, slot: Slot) -> f64 {
+        f64::from_bits(self.instance.frame.get(slot))
     }
 
-    fn real(&self, export: usize) -> f64 {
-        f64::from_bits(self.word(export))
-    }
-
-    fn passed_checks(&self) -> Result<(), Fault> {
-        if self.real(FAILURES) == 0.0 { Ok(()) } else { Err(Fault::Check) }
+    fn require_no_failures(&self, check_failures: Slot) -> Result<(), Fault> {
+        if self.real(check_failures) == 0.0 { Ok(()) } else { Err(Fault::Check) }
     }
 
     /// # Safety
-    /// The program has run, and the export is an array of `into.len()` words.
-    unsafe fn copy(&self, export: usize, into: &mut [u64]) {
+    /// The program has run, and left an array of `into.len()` words in the slot.
+    unsafe fn copy(&self, slot: Slot, into: &mut [u64]) {
+        let start = self.instance.frame.get(slot) as *const u64;
         // SAFETY: the caller's promise.
-        into.copy_from_slice(unsafe {
-            std::slice::from_raw_parts(self.word(export) as *const u64, into.len())
-        });
+        into.copy_from_slice(unsafe { std::slice::from_raw_parts(start, into.len()) });
     }
 
     /// The log density, and whether a fast path that gave it can be trusted.
     ///
     /// # Safety
-    /// This is a gradient program, and has run.
+    /// The program has run.
     pub unsafe fn result(&self, gradient: &mut [f64]) -> Result<(f64, bool), Fault> {
-        self.passed_checks()?;
+        let Results::Gradient(results) = self.results else { return Err(Fault::Compiler) };
+        self.require_no_failures(results.check_failures)?;
+        let words = bytemuck::cast_slice_mut(&mut gradient[..self.dimension]);
         // SAFETY: its gradient is as long as the position.
-        unsafe { self.copy(GRADIENT, bytemuck::cast_slice_mut(&mut gradient[..self.dimension])) };
-        let density = Some(self.real(DENSITY))
+        unsafe { self.copy(results.gradient, words) };
+        let density = Some(self.real(results.log_density))
             .filter(|density| !density.is_nan())
             .unwrap_or(f64::NEG_INFINITY);
         let has_nan = || gradient.iter().fold(false, |found, x| found | x.is_nan());
         let is_sure = density == f64::NEG_INFINITY || (density.is_finite() && !has_nan());
-        Ok((density, is_sure && self.real(GUARD_FAILURES) == 0.0))
+        Ok((density, is_sure && self.real(results.guard_failures) == 0.0))
     }
 
     /// Runs a gradient program, and gives its `result`.
-    ///
-    /// # Safety
-    /// This is one.
-    pub unsafe fn gradient(
+    pub fn gradient(
         &mut self,
         position: &[f64],
         pool: &mut ThreadPool,
         gradient: &mut [f64],
     ) -> Result<(f64, bool), Fault> {
         self.run(position, pool)?;
-        // SAFETY: the caller's promise, and it has just run.
+        // SAFETY: it has just run.
         unsafe { self.result(gradient) }
     }
 
-    /// Runs a program that gives variables.
+    /// Runs a program that gives values. `key` seeds any random numbers in it.
     ///
     /// # Safety
-    /// Its exports after the first have the shapes of `variables`.
+    /// Its values have the shapes of `variables`.
     pub unsafe fn record(
         &mut self,
-        (position, key): (&[f64], u64),
+        position: &[f64],
+        key: u64,
         pool: &mut ThreadPool,
         variables: &[Variable],
         mut row: &mut [u64],
     ) -> Result<(), Fault> {
+        let Results::Values(results) = self.results else { return Err(Fault::Compiler) };
         if let Some(slot) = self.seed {
             self.instance.frame.set(slot, key);
         }
         self.run(position, pool)?;
-        self.passed_checks()?;
-        for (export, variable) in (FAILURES + 1..).zip(variables) {
+        self.require_no_failures(results.check_failures)?;
+        for (&slot, variable) in results.values.iter().zip(variables) {
             let share;
             (share, row) = row.split_at_mut(variable.elements());
             if variable.axes.is_empty() {
-                share[0] = self.word(export);
+                share[0] = self.instance.frame.get(slot);
             } else {
                 // SAFETY: the caller's promise.
-                unsafe { self.copy(export, share) };
+                unsafe { self.copy(slot, share) };
             }
         }
         Ok(())

@@ -79,7 +79,8 @@ impl<'a> LoadedModule<'a> {
                 None => loaded.loading.run(&mut ThreadPool::serial()),
             }
         }?;
-        for (&id, &slot) in module.prepared.iter().zip(&module.load.exports) {
+        for &id in &module.prepared {
+            let slot = module.load.slots[&id];
             loaded.imports.insert(Import::Node(id), loaded.loading.frame.get(slot));
         }
         let main = module.main.imports.iter().map(|&(import, _)| import);

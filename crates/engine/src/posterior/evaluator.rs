@@ -31,16 +31,14 @@ impl<'a, 'm> CpuEvaluator<'a, 'm> {
             Some(fallback) => fallback,
             none => none.insert(Invocation::new(self.posterior.fallback()?, &self.posterior.bound)),
         };
-        // SAFETY: it is a gradient program.
-        Ok(unsafe { fallback.gradient(position, &mut self.pool, gradient) }?.0)
+        Ok(fallback.gradient(position, &mut self.pool, gradient)?.0)
     }
 }
 
 impl Evaluator for CpuEvaluator<'_, '_> {
     fn gradient(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
         if let Some(fast_path) = &mut self.fast_path
-            // SAFETY: it is a gradient program.
-            && let (density, true) = unsafe { fast_path.gradient(position, &mut self.pool, gradient) }?
+            && let (density, true) = fast_path.gradient(position, &mut self.pool, gradient)?
         {
             return Ok(density);
         }
@@ -51,7 +49,7 @@ impl Evaluator for CpuEvaluator<'_, '_> {
         let program = self.record.as_mut().expect("the model was compiled to be sampled");
         let variables = &self.posterior.bound.variables;
         // SAFETY: it gives the parameters and outputs, which those are.
-        unsafe { program.record((position, key), &mut self.pool, variables, row) }
+        unsafe { program.record(position, key, &mut self.pool, variables, row) }
     }
 
     /// In order, since a parameter's bounds and start may depend on those before it.

@@ -1,5 +1,6 @@
 //! Evaluates blocks of walkers, by machine code or on a GPU.
 
+use forge_compiler::compile::Results;
 use forge_inference::density::Fault;
 use forge_inference::vmc::{BLOCK, Quantity, WalkerEvaluator, Wavefunction};
 use forge_runtime::cuda::{Gpu, Group};
@@ -170,8 +171,9 @@ impl WalkerEvaluator for Batches<'_, '_> {
             return Err(Fault::Device);
         }
         outcome?;
-        let results = instance.frame.get(loaded.module.main.exports[0]) as *const f64;
-        // SAFETY: the program has run, and its one export has that many rows of the batch.
+        let Results::Batch(slot) = loaded.module.results else { return Err(Fault::Compiler) };
+        let results = instance.frame.get(slot) as *const f64;
+        // SAFETY: the program has run, and its result has that many rows of the batch.
         Ok(unsafe { std::slice::from_raw_parts(results, *rows * self.lanes * BLOCK) })
     }
 }

@@ -4,69 +4,89 @@ use forge_runtime::execute::walkers::Quantity;
 
 use super::Pipeline;
 use crate::autodiff::{self, Caution, Curvature};
-use crate::compile::{Bug, Module};
+use crate::compile::{Bug, Module, Results};
 use crate::ir::{Graph, Id, Scope};
 use crate::optimise;
 
 /// How often to go through `optimise::DISSOLVING`, if it does not settle sooner.
 const MOST_ROUNDS: usize = 12;
 
+/// One walker's results, in the order of their rows. A quantity has only some of them.
+#[derive(Clone, PartialEq)]
+struct WalkerResults {
+    check_failures: Id,
+    log_psi: Id,
+    /// The potential, until the kinetic energy is added.
+    energy: Option<Id>,
+    /// The derivatives of log|ψ| in the parameters, or the `IDENTITIES`.
+    from_derivatives: Vec<Id>,
+    outputs: Vec<Id>,
+}
+
+impl WalkerResults {
+    fn roots(&mut self) -> impl Iterator<Item = &mut Id> {
+        let first = [&mut self.check_failures, &mut self.log_psi].into_iter();
+        first.chain(&mut self.energy).chain(&mut self.from_derivatives).chain(&mut self.outputs)
+    }
+
+    fn rows(&mut self) -> Vec<Id> {
+        self.roots().map(|root| *root).collect()
+    }
+}
+
 impl Pipeline<'_> {
-    /// Its one result has the rows that `quantity` lists.
     pub fn walkers(mut self, quantity: Quantity) -> Result<Module, Bug> {
-        let model = self.model;
-        let problem = model.vmc.as_ref().expect("it is a walker model");
-        let mut values = vec![problem.wavefunction.1];
-        let mut failures = self.run_time_failures(false);
-        if quantity != Quantity::Amplitude {
-            values.push(problem.potential.1);
-        }
-        if quantity == Quantity::Observables {
-            values.extend(model.outputs.iter().map(|output| output.value));
-            let of_outputs = self.run_time_failures(true);
-            failures = self.lowering.graph.plus(failures, of_outputs);
-        }
-        let values = values.into_iter().map(|value| self.lowering.reals(value));
-        let mut rows: Vec<Id> = [failures].into_iter().chain(values).collect();
-        self.verify("lowering", &rows)?;
+        let problem = self.model.vmc.as_ref().expect("it is a walker model");
+        let (check_failures, outputs) = match quantity {
+            Quantity::Observables => (self.all_run_time_failures(), &self.model.outputs[..]),
+            _ => (self.run_time_failures(false), &[][..]),
+        };
+        let lowering = &mut self.lowering;
+        let mut results = WalkerResults {
+            check_failures,
+            log_psi: lowering.reals(problem.wavefunction.1),
+            energy: (quantity != Quantity::Amplitude).then(|| lowering.reals(problem.potential.1)),
+            from_derivatives: Vec::new(),
+            outputs: outputs.iter().map(|output| lowering.reals(output.value)).collect(),
+        };
+        self.verify("lowering", &results.rows())?;
         for _ in 0..MOST_ROUNDS {
-            let before = rows.clone();
-            self.run(optimise::DISSOLVING, &mut rows)?;
-            if rows == before {
+            let before = results.clone();
+            self.run(optimise::DISSOLVING, results.roots())?;
+            if results == before {
                 break;
             }
         }
-        if quantity != Quantity::Amplitude {
-            self.add_derivatives(&mut rows, quantity);
-            self.verify("differentiation", &rows)?;
-        }
+        self.add_derivatives(&mut results, quantity);
+        let mut rows = results.rows();
+        self.verify("differentiation", &rows)?;
         autodiff::erase_derivatives(&mut self.lowering.graph, &mut rows);
-        let mut batch = [self.lowering.batched(rows)];
-        self.verify("batching", &batch)?;
-        self.run(optimise::BATCHED, &mut batch)?;
-        self.run(optimise::CLOSING, &mut batch)?;
+        let mut batch = self.lowering.batched(rows);
+        self.verify("batching", &[batch])?;
+        self.run(&[optimise::BATCHED, optimise::CLOSING].concat(), [&mut batch])?;
         self.row_axes = vec![self.lowering.batch_size()];
-        self.finish(quantity.name(), &batch, Vec::new())
+        self.finish(quantity.name(), Results::Batch(batch), Vec::new())
     }
 
-    /// Takes the failures, log|ψ|, the potential and any outputs.
-    fn add_derivatives(&mut self, rows: &mut Vec<Id>, quantity: Quantity) {
+    fn add_derivatives(&mut self, results: &mut WalkerResults, quantity: Quantity) {
+        let Some(energy) = &mut results.energy else { return };
         let (walkers, parameters) = (self.lowering.walkers(), self.lowering.coordinates());
-        let (graph, log_psi) = (&mut self.lowering.graph, rows[1]);
+        let (graph, log_psi) = (&mut self.lowering.graph, results.log_psi);
         let Curvature { laplacian, squared_gradient } =
             autodiff::curvature(graph, log_psi, &walkers);
         let (half, both) = (graph.real(0.5), graph.plus(laplacian, squared_gradient));
         let negated_kinetic = graph.times(both, half);
-        rows[2] = graph.minus(rows[2], negated_kinetic);
+        *energy = graph.minus(*energy, negated_kinetic);
         if quantity == Quantity::Derivatives {
-            rows.extend(autodiff::gradient(graph, log_psi, &parameters, Caution::Always).1);
+            (_, results.from_derivatives) =
+                autodiff::gradient(graph, log_psi, &parameters, Caution::Always);
         } else {
             let by_parts = graph.times(squared_gradient, half);
             let kinetic = graph.plus(by_parts, negated_kinetic);
             let coordinates = [&parameters[..], &walkers].concat();
             let (_, slopes) = autodiff::gradient(graph, log_psi, &coordinates, Caution::Always);
             let [drift, spread] = first_moments(graph, &walkers, &slopes[parameters.len()..]);
-            rows.splice(3..3, [kinetic, drift, spread]);
+            results.from_derivatives = vec![kinetic, drift, spread];
         }
     }
 }

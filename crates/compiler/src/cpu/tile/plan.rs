@@ -10,7 +10,7 @@ use super::product::{self, Product};
 use super::summed;
 use super::variation::Variation;
 use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Set, Unary};
-use crate::schedule::{Loop, Order, Statement, Storage, Write, walk};
+use crate::schedule::{Loop, Order, Statement, Storage, Write, walk, writes};
 
 /// Varying conditions, which pick the rows where all of them hold.
 pub type Mask = Vec<Id>;
@@ -107,13 +107,6 @@ struct Block {
     writes: Vec<(Write, Mask)>,
 }
 
-fn storage_written(body: &[Statement]) -> impl Iterator<Item = Storage> {
-    walk(body).filter_map(|statement| match statement {
-        Statement::Write(write) => Some(write.to),
-        _ => None,
-    })
-}
-
 impl Planner<'_> {
     fn varies(&self, id: Id) -> bool {
         self.variation.varies(self.graph, id)
@@ -171,7 +164,8 @@ impl Planner<'_> {
     fn branch(&mut self, condition: Id, body: &[Statement]) -> Task {
         self.branches.push(Branch { condition, declared: Set::default() });
         // An int may become an index, so it is filled even in the rows that an outer branch skips.
-        let ints = storage_written(body).filter(|to| self.graph.kind(to.array) == Kind::Int);
+        let ints =
+            writes(body).map(|write| write.to).filter(|to| self.graph.kind(to.array) == Kind::Int);
         let mask = self.mask_from(ints.map(|to| self.depth_of(to)).max().unwrap_or(0));
         let tasks = self.block(body);
         self.branches.pop();
@@ -180,7 +174,7 @@ impl Planner<'_> {
 
     fn inner_loop(&mut self, block: &mut Block, repeat: &Loop) {
         let takes_all_rows =
-            storage_written(&repeat.body).all(|to| self.depth_of(to) == self.branches.len());
+            writes(&repeat.body).all(|write| self.depth_of(write.to) == self.branches.len());
         let products = takes_all_rows
             .then(|| product::recognise(self.graph, self.variation, repeat))
             .flatten();

@@ -168,7 +168,7 @@ impl Widener<'_, '_, '_, '_> {
                 self.binary(op, a, b)
             }
             Node::Select(holds, a, b) if is_zero(b) => (Instruction::And, self.all(&[holds, a])),
-            Node::Select(holds, a, b) if is_zero(a) => (Instruction::Unless, self.all(&[holds, b])),
+            Node::Select(holds, a, b) if is_zero(a) => (Instruction::AndNot, self.all(&[holds, b])),
             Node::Select(holds, a, b) => (Instruction::Blend, self.all(&[holds, b, a])),
             _ => unreachable!("a wide sweep has no such node"),
         };

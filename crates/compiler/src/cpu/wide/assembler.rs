@@ -1,38 +1,32 @@
-//! The x86 instructions that a wide loop is made of.
+//! Chooses the x86 instructions of a wide loop, which `iced_x86` encodes.
 //!
 //! `rdi` holds the address of the cells, `rsi` that of the tile memory and `rdx` the loop's length.
 //! `rax` counts up to that, and `r8` takes a row's index. The addresses that the loop uses most
 //! have a register each, and the rest pass through `rcx`.
 
-use std::fmt;
-
 use forge_runtime::kernels::TILE;
+use iced_x86::Code::{self, *};
+use iced_x86::Register::{self as X86, EAX, R8, RAX, RCX, RDI, RDX, RSI};
+use iced_x86::{Encoder, FastFormatter, OpKind};
 
-use super::encoding::{Address, General, Opcode, Register, Target};
 use super::{Instruction, ROWS};
 
-const WORD: i32 = size_of::<f64>() as i32;
-const VECTOR_BYTES: usize = ROWS * size_of::<f64>();
-const TILE_BYTES: i32 = TILE as i32 * WORD;
+const WORD: usize = size_of::<f64>();
+const VECTOR_BYTES: usize = ROWS * WORD;
 
-const ROW: General = General(0);
-const SPARE: General = General(1);
-const TILES: General = General(6);
-const CELLS: General = General(7);
-const INDEX: General = General(8);
-/// The first three are free for a function to use. It must restore the others.
-const POINTERS: [u8; 8] = [9, 10, 11, 3, 12, 13, 14, 15];
-const UNSAVED: usize = 3;
+const ROW: X86 = RAX;
+const SPARE: X86 = RCX;
+const LENGTH: X86 = RDX;
+const TILES: X86 = RSI;
+const CELLS: X86 = RDI;
+const INDEX: X86 = R8;
+/// In the System V calling convention, the caller saves the first three, and the callee the others.
+const POINTERS: [X86; 8] =
+    [X86::R9, X86::R10, X86::R11, X86::RBX, X86::R12, X86::R13, X86::R14, X86::R15];
+const CALLER_SAVED: usize = 3;
 
-const LOAD_LOW: Opcode = Opcode::scalar("vmovsd", 0x10);
-const STORE_LOW: Opcode = Opcode::scalar("vmovsd", 0x11);
-const ADD_LOW: Opcode = Opcode::scalar("vaddsd", 0x58);
-const LOAD_HIGH: Opcode = Opcode::pair("vmovhpd", 0x16);
-const LOWER_HIGH: Opcode = Opcode::pair("vunpckhpd", 0x15);
-const STORE: Opcode = Opcode::wide("vmovupd", 1, 0x11);
-const BROADCAST: Opcode = Opcode::wide("vbroadcastsd", 2, 0x19);
-const JOIN_PAIRS: Opcode = Opcode::wide("vperm2f128", 3, 0x06).with(0x20);
-const LOWER_PAIR: Opcode = Opcode::wide("vperm2f128", 3, 0x06).with(0x11);
+/// A vector register, by its number.
+pub type Register = u8;
 
 /// What an instruction's last operand can be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,8 +34,66 @@ pub enum Source {
     Register(Register),
     Cell(usize),
     Column(i32),
-    /// By the cell that holds its address.
+    /// Consecutive words, by the cell that holds their address.
     Run(usize),
+}
+
+/// An operand, as x86 has them.
+#[derive(Clone, Copy)]
+enum Argument {
+    Register(X86),
+    /// At `base + index × scale + offset`.
+    Memory {
+        base: X86,
+        index: X86,
+        scale: usize,
+        offset: usize,
+    },
+    Immediate(OpKind, usize),
+    /// A place in the loop's code.
+    Label(usize),
+}
+
+fn ymm(register: Register) -> Argument {
+    Argument::Register(X86::YMM0 + u32::from(register))
+}
+
+fn xmm(register: Register) -> Argument {
+    Argument::Register(X86::XMM0 + u32::from(register))
+}
+
+fn byte(value: usize) -> Argument {
+    Argument::Immediate(OpKind::Immediate8, value)
+}
+
+fn cell_address(cell: usize) -> Argument {
+    Argument::Memory { base: CELLS, index: X86::None, scale: 1, offset: cell * VECTOR_BYTES }
+}
+
+/// With the immediate that selects a rounding or a comparison.
+fn opcode(instruction: Instruction) -> (Code, Option<usize>) {
+    use Instruction::*;
+    match instruction {
+        Copy => (VEX_Vmovupd_ymm_ymmm256, None),
+        Sqrt => (VEX_Vsqrtpd_ymm_ymmm256, None),
+        Floor => (VEX_Vroundpd_ymm_ymmm256_imm8, Some(1)),
+        Ceil => (VEX_Vroundpd_ymm_ymmm256_imm8, Some(2)),
+        Add => (VEX_Vaddpd_ymm_ymm_ymmm256, None),
+        Subtract => (VEX_Vsubpd_ymm_ymm_ymmm256, None),
+        Multiply => (VEX_Vmulpd_ymm_ymm_ymmm256, None),
+        Divide => (VEX_Vdivpd_ymm_ymm_ymmm256, None),
+        Max => (VEX_Vmaxpd_ymm_ymm_ymmm256, None),
+        Min => (VEX_Vminpd_ymm_ymm_ymmm256, None),
+        Equal => (VEX_Vcmppd_ymm_ymm_ymmm256_imm8, Some(0)),
+        Less => (VEX_Vcmppd_ymm_ymm_ymmm256_imm8, Some(1)),
+        LessEqual => (VEX_Vcmppd_ymm_ymm_ymmm256_imm8, Some(2)),
+        NotEqual => (VEX_Vcmppd_ymm_ymm_ymmm256_imm8, Some(4)),
+        And => (VEX_Vandpd_ymm_ymm_ymmm256, None),
+        AndNot => (VEX_Vandnpd_ymm_ymm_ymmm256, None),
+        Or => (VEX_Vorpd_ymm_ymm_ymmm256, None),
+        Xor => (VEX_Vxorpd_ymm_ymm_ymmm256, None),
+        Blend => (VEX_Vblendvpd_ymm_ymm_ymmm256_ymm, None),
+    }
 }
 
 #[derive(Default)]
@@ -49,191 +101,179 @@ pub struct Assembled {
     pub bytes: Vec<u8>,
     /// Where the loop starts.
     pub top: usize,
-    /// The cells that it uses: the body's, and then those for what the registers cannot hold.
+    /// The cells that it uses: the body's, and then those for spills.
     pub cells: usize,
     /// The instructions as text, if that was asked for.
     pub listing: Option<String>,
+}
+
+pub struct Assembler {
+    encoder: Encoder,
+    /// How many bytes have been encoded.
+    length: usize,
     /// The cells whose addresses are in `POINTERS`.
-    pub(super) pointers: Vec<usize>,
+    pointers: Vec<usize>,
+    result: Assembled,
 }
 
-fn opcode(instruction: Instruction) -> Opcode {
-    use Instruction::*;
-    let plain = |name, number| Opcode::wide(name, 1, number);
-    match instruction {
-        Copy => plain("vmovupd", 0x10),
-        Sqrt => plain("vsqrtpd", 0x51),
-        Floor => Opcode::wide("vroundpd", 3, 0x09).with(1),
-        Ceil => Opcode::wide("vroundpd", 3, 0x09).with(2),
-        Add => plain("vaddpd", 0x58),
-        Subtract => plain("vsubpd", 0x5c),
-        Multiply => plain("vmulpd", 0x59),
-        Divide => plain("vdivpd", 0x5e),
-        Max => plain("vmaxpd", 0x5f),
-        Min => plain("vminpd", 0x5d),
-        Equal => plain("vcmppd", 0xc2).with(0),
-        NotEqual => plain("vcmppd", 0xc2).with(4),
-        Less => plain("vcmppd", 0xc2).with(1),
-        LessEqual => plain("vcmppd", 0xc2).with(2),
-        And => plain("vandpd", 0x54),
-        Unless => plain("vandnpd", 0x55),
-        Or => plain("vorpd", 0x56),
-        Xor => plain("vxorpd", 0x57),
-        Blend => Opcode::wide("vblendvpd", 3, 0x4b),
+impl Assembler {
+    pub fn new(cells: usize, is_listed: bool) -> Self {
+        let result =
+            Assembled { cells, listing: is_listed.then(String::new), ..Default::default() };
+        Self { encoder: Encoder::new(64), length: 0, pointers: Vec::new(), result }
     }
-}
 
-fn displacement(bytes: usize) -> i32 {
-    i32::try_from(bytes).expect("a loop is as small as the model's text")
-}
-
-fn cell_address(cell: usize) -> Address {
-    Address { base: CELLS, index: None, offset: displacement(cell * VECTOR_BYTES) }
-}
-
-impl Assembled {
-    fn note(&mut self, text: fmt::Arguments) {
-        if let Some(listing) = &mut self.listing {
-            *listing += &format!("  {text}\n");
+    fn emit(&mut self, code: Code, arguments: &[Argument]) {
+        let mut instruction = iced_x86::Instruction::new();
+        instruction.set_code(code);
+        for (place, &argument) in (0..).zip(arguments) {
+            match argument {
+                Argument::Register(register) => instruction.set_op_register(place, register),
+                Argument::Memory { base, index, scale, offset } => {
+                    instruction.set_op_kind(place, OpKind::Memory);
+                    instruction.set_memory_base(base);
+                    instruction.set_memory_index(index);
+                    instruction.set_memory_index_scale(scale as u32);
+                    instruction.set_memory_displacement64(offset as u64);
+                    // The encoder takes more bytes if one is too few.
+                    instruction.set_memory_displ_size(1);
+                }
+                Argument::Immediate(kind, value) => {
+                    instruction.set_op_kind(place, kind);
+                    instruction.set_immediate_u64(place, value as u64);
+                }
+                Argument::Label(target) => {
+                    instruction.set_op_kind(place, OpKind::NearBranch64);
+                    instruction.set_near_branch64(target as u64);
+                }
+            }
         }
+        if let Some(listing) = &mut self.result.listing {
+            *listing += &format!("{:6X}h  ", self.length);
+            FastFormatter::new().format(&instruction, listing);
+            listing.push('\n');
+        }
+        let encoded = self.encoder.encode(&instruction, self.length as u64);
+        self.length += encoded.expect("the operands suit the opcode, and the offsets are small");
     }
 
-    fn fixed(&mut self, text: &str, bytes: &[u8]) {
-        self.bytes.extend(bytes);
-        self.note(format_args!("{text}"));
-    }
-
-    fn load(&mut self, to: General, from: Address) {
-        to.load(&mut self.bytes, from);
-        self.note(format_args!("mov {to}, {from}"));
+    fn load(&mut self, to: X86, from: Argument) {
+        self.emit(Mov_r64_rm64, &[Argument::Register(to), from]);
     }
 
     /// A register with the address that is in a cell, until the next call.
-    fn pointer(&mut self, cell: usize) -> General {
+    fn pointer(&mut self, cell: usize) -> X86 {
         let place = self.pointers.iter().position(|&held| held == cell);
-        place.map(|place| General(POINTERS[place])).unwrap_or_else(|| {
+        place.map(|place| POINTERS[place]).unwrap_or_else(|| {
             self.load(SPARE, cell_address(cell));
             SPARE
         })
     }
 
-    fn address(&mut self, source: Source) -> Address {
-        let along = |base, offset| Address { base, index: Some((ROW, 1)), offset };
-        match source {
-            Source::Register(_) => unreachable!("a register has no address"),
-            Source::Cell(cell) => cell_address(cell),
-            Source::Column(offset) => along(TILES, offset),
-            Source::Run(cell) => along(self.pointer(cell), 0),
-        }
+    /// A column or a run is taken `ahead` rows on from the iteration's first.
+    fn argument(&mut self, source: Source, ahead: usize) -> Argument {
+        let (base, start) = match source {
+            Source::Register(register) => return ymm(register),
+            Source::Cell(cell) => return cell_address(cell),
+            Source::Column(offset) => (TILES, offset as usize),
+            Source::Run(cell) => (self.pointer(cell), 0),
+        };
+        Argument::Memory { base, index: ROW, scale: 1, offset: start + ahead * WORD }
     }
 
-    fn target(&mut self, source: Source) -> Target {
-        match source {
-            Source::Register(register) => Target::Register(register),
-            memory => Target::Memory(self.address(memory)),
-        }
+    pub fn spill_cell(&mut self) -> Source {
+        self.result.cells += 1;
+        Source::Cell(self.result.cells - 1)
     }
 
     /// `leading` is all of the operands but the last.
-    fn compute(&mut self, opcode: Opcode, to: Register, leading: &[Register], last: Target) {
-        opcode.encode(&mut self.bytes, to, leading.last().copied(), last);
-        let mask = leading.len().checked_sub(2).map(|place| leading[place]);
-        self.bytes.extend(mask.map(|mask| mask << 4));
-        let registers = [Some(to), leading.last().copied()].map(|one| one.map(Target::Register));
-        let operands = registers.into_iter().chain([Some(last), mask.map(Target::Register)]);
-        self.note(format_args!("{}", opcode.with_operands(operands.flatten())));
-    }
-
-    fn put(&mut self, opcode: Opcode, to: Target, from: Register) {
-        opcode.encode(&mut self.bytes, from, None, to);
-        self.note(format_args!("{}", opcode.with_operands([to, Target::Register(from)])));
-    }
-
     pub fn apply(&mut self, what: Instruction, to: Register, leading: &[Register], last: Source) {
-        let last = self.target(last);
-        self.compute(opcode(what), to, leading, last);
+        let ((code, immediate), last) = (opcode(what), self.argument(last, 0));
+        let mut arguments = match *leading {
+            [mask, otherwise] => vec![ymm(to), ymm(otherwise), last, ymm(mask)],
+            [first] => vec![ymm(to), ymm(first), last],
+            _ => vec![ymm(to), last],
+        };
+        arguments.extend(immediate.map(byte));
+        self.emit(code, &arguments);
     }
 
     pub fn store(&mut self, to: Source, from: Register) {
-        let to = self.target(to);
-        self.put(STORE, to, from);
+        let to = self.argument(to, 0);
+        self.emit(VEX_Vmovupd_ymmm256_ymm, &[to, ymm(from)]);
     }
 
     /// One row's element of the array whose address is in the cell `start`.
-    fn element(&mut self, start: usize, indices: Source, row: usize) -> Target {
-        let index = self.address(indices).plus(row as i32 * WORD);
+    fn element(&mut self, start: usize, indices: Source, row: usize) -> Argument {
+        let index = self.argument(indices, row);
         self.load(INDEX, index);
-        let base = self.pointer(start);
-        Target::Memory(Address { base, index: Some((INDEX, WORD as u8)), offset: 0 })
+        Argument::Memory { base: self.pointer(start), index: INDEX, scale: WORD, offset: 0 }
     }
 
     /// AVX2's own gather was slower than four loads on Zen 3.
     pub fn gather(&mut self, [to, spare]: [Register; 2], start: usize, indices: Source) {
-        for (half, first) in [(to, 0), (spare, 2)] {
+        for (half, first) in [(xmm(to), 0), (xmm(spare), 2)] {
             let low = self.element(start, indices, first);
-            self.compute(LOAD_LOW, half, &[], low);
+            self.emit(VEX_Vmovsd_xmm_m64, &[half, low]);
             let high = self.element(start, indices, first + 1);
-            self.compute(LOAD_HIGH, half, &[half], high);
+            self.emit(VEX_Vmovhpd_xmm_xmm_m64, &[half, half, high]);
         }
-        self.compute(JOIN_PAIRS, to, &[to], Target::Register(spare));
+        let low_halves = [ymm(to), ymm(to), ymm(spare), byte(0x20)];
+        self.emit(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, &low_halves);
     }
 
     /// Adds to the rows' elements one after another, since they may be the same.
     pub fn scatter(&mut self, [from, upper, sum]: [Register; 3], start: usize, indices: Source) {
-        self.compute(LOWER_PAIR, upper, &[from], Target::Register(from));
-        for (row, mut term) in [from, from, upper, upper].into_iter().enumerate() {
+        let high_half = [ymm(upper), ymm(from), ymm(from), byte(0x11)];
+        self.emit(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, &high_half);
+        for (row, mut term) in [from, from, upper, upper].map(xmm).into_iter().enumerate() {
             if row % 2 == 1 {
-                self.compute(LOWER_HIGH, sum, &[term], Target::Register(term));
-                term = sum;
+                self.emit(VEX_Vunpckhpd_xmm_xmm_xmmm128, &[xmm(sum), term, term]);
+                term = xmm(sum);
             }
             let element = self.element(start, indices, row);
-            self.compute(ADD_LOW, sum, &[term], element);
-            self.put(STORE_LOW, element, sum);
+            self.emit(VEX_Vaddsd_xmm_xmm_xmmm64, &[xmm(sum), term, element]);
+            self.emit(VEX_Vmovsd_m64_xmm, &[element, xmm(sum)]);
         }
     }
 
-    /// Asks for the words of a run that lie a tile further on.
+    /// Prefetches the words of a run that lie a tile further on.
     pub fn prefetch(&mut self, run: Source) {
-        let ahead = self.address(run).plus(TILE_BYTES);
-        ahead.prefetch(&mut self.bytes);
-        self.note(format_args!("prefetcht0 {ahead}"));
+        let ahead = self.argument(run, TILE);
+        self.emit(Prefetcht0_m8, &[ahead]);
     }
 
     /// Puts a cell's first word in every lane.
     pub fn broadcast(&mut self, to: Register, cell: usize) {
-        self.compute(BROADCAST, to, &[], Target::Memory(cell_address(cell)));
+        self.emit(VEX_Vbroadcastsd_ymm_m64, &[ymm(to), cell_address(cell)]);
     }
 
     /// `pointers` are the cells that hold addresses, the most used first.
     pub fn begin_loop(&mut self, pointers: &[usize]) {
-        for (place, (&cell, register)) in pointers.iter().zip(POINTERS.map(General)).enumerate() {
-            if place >= UNSAVED {
-                register.push(&mut self.bytes);
-                self.note(format_args!("push {register}"));
+        for (place, (&cell, register)) in pointers.iter().zip(POINTERS).enumerate() {
+            if place >= CALLER_SAVED {
+                self.emit(Push_r64, &[Argument::Register(register)]);
             }
             self.load(register, cell_address(cell));
             self.pointers.push(cell);
         }
-        self.fixed("xor eax, eax\ntop:", &[0x31, 0xc0]);
-        self.top = self.bytes.len();
+        self.emit(Xor_rm32_r32, &[EAX, EAX].map(Argument::Register));
+        self.result.top = self.length;
     }
 
     pub fn end_loop(&mut self) {
-        self.fixed("add rax, 32", &[0x48, 0x83, 0xc0, VECTOR_BYTES as u8]);
-        self.fixed("cmp rax, rdx", &[0x48, 0x39, 0xd0]);
-        self.fixed("jb top", &[0x0f, 0x82]);
-        let length = displacement(self.bytes.len() + 4 - self.top);
-        self.bytes.extend((-length).to_le_bytes());
+        let step = Argument::Immediate(OpKind::Immediate8to64, VECTOR_BYTES);
+        self.emit(Add_rm64_imm8, &[Argument::Register(ROW), step]);
+        self.emit(Cmp_rm64_r64, &[ROW, LENGTH].map(Argument::Register));
+        self.emit(Jb_rel32_64, &[Argument::Label(self.result.top)]);
     }
 
-    pub fn leave(&mut self) {
-        for register in
-            POINTERS.map(General).into_iter().take(self.pointers.len()).skip(UNSAVED).rev()
-        {
-            register.pop(&mut self.bytes);
-            self.note(format_args!("pop {register}"));
+    pub fn finish(mut self) -> Assembled {
+        for register in POINTERS.into_iter().take(self.pointers.len()).skip(CALLER_SAVED).rev() {
+            self.emit(Pop_r64, &[Argument::Register(register)]);
         }
-        self.fixed("vzeroupper", &[0xc5, 0xf8, 0x77]);
-        self.fixed("ret", &[0xc3]);
+        self.emit(VEX_Vzeroupper, &[]);
+        self.emit(Retnq, &[]);
+        Assembled { bytes: self.encoder.take_buffer(), ..self.result }
     }
 }

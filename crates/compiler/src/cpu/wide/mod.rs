@@ -5,7 +5,6 @@
 //! gives the same bits.
 
 mod assembler;
-mod encoding;
 mod registers;
 
 pub use assembler::Assembled;
@@ -92,7 +91,7 @@ pub enum Instruction {
     LessEqual,
     And,
     /// The second where the first does not hold.
-    Unless,
+    AndNot,
     Or,
     Xor,
     /// Condition, otherwise, then.

@@ -1,10 +1,9 @@
-//! Gives a wide loop's values their registers. When they run out, the value that is needed latest
-//! gives way. Registers that the steps leave free hold totals and uniform values throughout.
+//! Register allocation for a wide loop. When registers run out, the value whose next use is furthest
+//! away is spilled (Belady's rule). Those that a trial run leaves free hold totals and uniform values.
 
 use std::cmp::Reverse;
 
-use super::assembler::{Assembled, Source};
-use super::encoding::Register;
+use super::assembler::{Assembled, Assembler, Register, Source};
 use super::{Action, Body, Cell, Elements, Instruction, Operand, Place, Step};
 
 const REGISTERS: usize = 16;
@@ -41,8 +40,7 @@ pub fn assemble(body: &Body, is_listed: bool) -> Assembled {
             allocator.code.store(Source::Cell(cell), register);
         }
     }
-    allocator.code.leave();
-    allocator.code
+    allocator.code.finish()
 }
 
 /// A step's result, which is in a register, in memory or in both.
@@ -65,7 +63,7 @@ struct Allocator<'b> {
     locked: Vec<Register>,
     /// How many registers have been needed at once.
     busiest: usize,
-    code: Assembled,
+    code: Assembler,
 }
 
 impl<'b> Allocator<'b> {
@@ -78,7 +76,6 @@ impl<'b> Allocator<'b> {
                 }
             }
         }
-        let (cells, listing) = (body.cells.len(), is_listed.then(String::new));
         Self {
             body,
             pinned,
@@ -86,7 +83,7 @@ impl<'b> Allocator<'b> {
             holds: vec![None; REGISTERS - pinned.len()],
             locked: Vec::new(),
             busiest: 1,
-            code: Assembled { cells, listing, ..Assembled::default() },
+            code: Assembler::new(body.cells.len(), is_listed),
         }
     }
 
@@ -221,8 +218,7 @@ impl<'b> Allocator<'b> {
         if let Some(value) = self.holds[usize::from(register)].take() {
             self.values[value].register = None;
             if self.values[value].memory.is_none() {
-                let spill = Source::Cell(self.code.cells);
-                self.code.cells += 1;
+                let spill = self.code.spill_cell();
                 self.code.store(spill, register);
                 self.values[value].memory = Some(spill);
             }

@@ -2,6 +2,25 @@
 // What the host's code and the kernels share. The matrix operations are those of the runtime's
 // `Matrix`, as plain loops. One that fails fills its result with NaN.
 
+#ifdef __cplusplus
+#define CONSTANT static __device__ const
+#define ROUTINE static __device__ __attribute__((noinline))
+
+// Replaces a real or an int by a function of itself, by compare-and-swap.
+template <class T, class Change> DEVICE void atomically(T *address, Change change) {
+    union { T value; word bits; } expected, wanted;
+    word found = *(word *)address;
+    do {
+        expected.bits = found;
+        wanted.value = change(expected.value);
+        found = atomicCAS((word *)address, expected.bits, wanted.bits);
+    } while (found != expected.bits);
+}
+#else
+#define CONSTANT static const
+#define ROUTINE static
+#endif
+
 #define NOT_A_NUMBER real(0x7ff8000000000000ULL)
 #define TABLE(length) CONSTANT union { word bits[length]; double reals[length]; i64 ints[length]; }
 

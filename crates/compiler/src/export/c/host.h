@@ -3,9 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CONSTANT static const
-#define ROUTINE static
-
 // C's own `lgamma` writes to a global variable.
 #define lgamma(x) lgamma_r(x, &(int){0})
 

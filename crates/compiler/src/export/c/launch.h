@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { BLOCK = 128, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
+enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
 
 static struct binary {
     int architecture;
@@ -70,7 +70,7 @@ static int launch(int first, int last, void **parameters, void *stream) {
     for (int number = first; number < last; number++) {
         void *function;
         if (driver.cuKernelGetFunction(&function, binary->kernels[form][number])
-            || driver.cuLaunchKernel(function, blocks[number], 1, 1, BLOCK, 1, 1, 0, stream, parameters, NULL))
+            || driver.cuLaunchKernel(function, blocks[number], 1, 1, THREADS, 1, 1, 0, stream, parameters, NULL))
             return FORGE_CUDA_FAILED;
     }
     return 0;

@@ -1,19 +1,19 @@
-//! Scalar operations and loops as C and C++. No text of the user's reaches it: values are named by number.
+//! Types, literals and scalar operations as C and C++.
 
 use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Unary};
-use crate::schedule::{Order, Storage};
+use crate::schedule::Storage;
 
 pub fn name(id: Id) -> String {
     format!("v{}", id.number())
 }
 
-/// The type of a scalar, and of an array's element.
-pub fn types(kind: Kind) -> (&'static str, &'static str) {
-    match kind {
-        Kind::Real => ("double", "double"),
-        Kind::Int => ("i64", "i64"),
-        Kind::Bool => ("bool", "i64"),
-    }
+pub fn scalar_type(kind: Kind) -> &'static str {
+    if kind == Kind::Bool { "bool" } else { element_type(kind) }
+}
+
+/// An array's elements are all words.
+pub fn element_type(kind: Kind) -> &'static str {
+    if kind == Kind::Real { "double" } else { "i64" }
 }
 
 pub fn literal(kind: Kind, word: u64) -> String {
@@ -32,15 +32,13 @@ pub fn identity(graph: &Graph, Storage { array, fill, .. }: Storage) -> Option<S
     Some(literal(kind, combine.identity(kind == Kind::Int)))
 }
 
-pub fn loop_heading(counter: Id, order: Order, extent: &str) -> String {
-    let i = name(counter);
-    match order {
-        Order::Backward => format!("for (i64 {i} = {extent} - 1; {i} >= 0; {i}--)"),
-        Order::Any | Order::Forward => format!("for (i64 {i} = 0; {i} < {extent}; {i}++)"),
-    }
+/// What an element that held `old` holds after taking in `value`.
+pub fn combined(fill: Fill, kind: Kind, old: &str, value: &str) -> String {
+    let Fill::Combine(combine) = fill else { return value.into() };
+    binary(combine.into(), kind, old, value).expect("C has every way of combining")
 }
 
-/// `None` for what a kernel cannot do.
+/// `None` for random numbers, which need the runtime.
 pub fn operation(graph: &Graph, id: Id, operands: &[String]) -> Option<String> {
     let kind = graph.kind(*graph.operands(id).first()?);
     match (&graph[id], operands) {
@@ -68,7 +66,7 @@ fn unary(op: Unary, kind: Kind, a: &str) -> String {
     }
 }
 
-pub fn binary(op: Binary, kind: Kind, a: &str, b: &str) -> Option<String> {
+fn binary(op: Binary, kind: Kind, a: &str, b: &str) -> Option<String> {
     let (call, infix) = (|name| format!("{name}({a}, {b})"), |sign| format!("{a} {sign} {b}"));
     Some(match op {
         Binary::Add if kind == Kind::Int => call("add"),
