@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -16,6 +16,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub const PREFIX: &str = ".forge-partial";
 /// In a scratch folder, the file that its owner keeps locked. NFS cannot lock a folder.
 const LOCK: &str = ".lock";
+
+/// A new file's permissions, before the umask.
+pub const PLAIN: u32 = 0o666;
+pub const EXECUTABLE: u32 = 0o777;
 
 type Action = Box<dyn FnOnce() + Send>;
 
@@ -156,6 +160,48 @@ pub fn sweep(folder: &Path) {
         if let Some(_locked) = file.ok().filter(|file| file.try_lock().is_ok()) {
             remove(&path);
         }
+    }
+}
+
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A file that takes its name only once it is whole. If it is dropped first, it leaves no trace.
+pub struct Pending {
+    partial: Scratch,
+    path: PathBuf,
+}
+
+impl Pending {
+    pub fn new(path: &Path, mode: u32) -> io::Result<Pending> {
+        Ok(Pending { partial: Scratch::file_in(folder_of(path), mode)?, path: path.into() })
+    }
+
+    pub fn holding(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<Pending> {
+        let pending = Pending::new(path, mode)?;
+        pending.file().write_all(bytes).map(|()| pending)
+    }
+
+    pub fn file(&self) -> &File {
+        self.partial.file()
+    }
+
+    /// Takes the place of whatever has its name, in one step.
+    pub fn finish(self) -> io::Result<()> {
+        // A network file system may not say that it is full until now.
+        self.file().sync_all()?;
+        self.partial.persist(&self.path)
+    }
+}
+
+impl Write for Pending {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file().flush()
     }
 }
 

@@ -59,7 +59,7 @@ fn waic_has_its_closed_form_and_no_figure_depends_on_memory_or_threads() {
 
     let points = |threads, room| {
         let kernels = Kernels::new(Isa::detect().unwrap()).unwrap();
-        let fit = Fit::open(&project.path("run"), &[], kernels, threads).unwrap();
+        let fit = Fit::open(&project.path("run"), &Default::default(), kernels, threads).unwrap();
         predict::loo(&fit, &[], room).unwrap().points().copied().collect::<Vec<_>>()
     };
     assert_eq!(points(1, 2000), points(3, usize::MAX));

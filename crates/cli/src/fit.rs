@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use forge_engine::Error as Failure;
-use forge_engine::predict::{Error, Fit};
+use forge_engine::Error;
+use forge_engine::data::DataSource;
+use forge_engine::predict::Fit;
 
 use super::earlier;
 use super::machine::{cores, kernels};
@@ -19,32 +20,24 @@ pub struct FitArgs {
 }
 
 impl FitArgs {
-    pub fn open_quietly(&self, folder: &Path) -> Result<Result<Fit, Error>, Failure> {
-        Ok(Fit::open(folder, &self.fit_data, kernels()?, cores()))
+    pub fn open_quietly(&self, folder: &Path) -> Result<Fit, Error> {
+        let data = DataSource { files: self.fit_data.clone(), ..DataSource::default() };
+        Fit::open(folder, &data, kernels()?, cores())
     }
 
     /// Opens a run, and says what is doubtful about its draws.
-    pub fn open(&self, folder: &Path) -> Result<Fit, Failure> {
-        let fit = self.open_quietly(folder)?.map_err(failure);
-        let fit = fit.map_err(|failure| earlier::explain(folder, failure))?;
+    pub fn open(&self, folder: &Path) -> Result<Fit, Error> {
+        let fit = self.open_quietly(folder).map_err(|error| earlier::explain(folder, error))?;
         let (folder, summary) = (folder.display(), &fit.summary);
         if !summary.finished {
-            note(format_args!("note: {folder} is unfinished, with {} draws so far", fit.draws()));
+            note(format_args!(
+                "note: {folder} is unfinished, with {} draws so far",
+                fit.draw_count()
+            ));
         }
         for warning in &summary.warnings {
             note(format_args!("warning: in {folder}, {}", printable(&warning.message)));
         }
         Ok(fit)
-    }
-}
-
-pub fn failure(error: Error) -> Failure {
-    match error {
-        Error::Run(error) => Failure::of_run(&error),
-        Error::Bug(bug) => bug.into(),
-        Error::Model(errors, sources) => Failure::diagnosed(&errors, &sources),
-        Error::Refused { message, help } => {
-            Failure::with_help(printable(&message), printable(&help))
-        }
     }
 }

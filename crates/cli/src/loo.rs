@@ -5,21 +5,16 @@ use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
-use forge_engine::predict::{
-    self, Difference, Loo, Mismatch, Observed, Point, RATIOS_IN_MEMORY, Ranked, Total,
-};
+use forge_engine::predict::{self, Loo, Point, RATIOS_IN_MEMORY, Ranked, Total};
 use forge_inference::statistics::json_number;
 use serde_json::{Value, json};
 
-use super::fit::{FitArgs, failure};
+use super::fit::FitArgs;
 use super::flags::Format;
 use super::output::print;
 use super::table::aligned;
 use super::text::{count, fixed, printable};
 use super::voice::{note, show};
-
-/// Above this variance of one observation's log likelihood, WAIC is unreliable.
-const WAIC_LIMIT: f64 = 0.4;
 
 #[derive(Args)]
 pub struct LooArgs {
@@ -62,7 +57,7 @@ struct ScoringArgs {
 impl ScoringArgs {
     fn score(&self, folder: &Path) -> Result<Loo, Error> {
         let fit = self.fit.open(folder)?;
-        let loo = predict::loo(&fit, &self.only, RATIOS_IN_MEMORY).map_err(failure)?;
+        let loo = predict::loo(&fit, &self.only, RATIOS_IN_MEMORY)?;
         show(&loo.warnings, &fit.sources);
         Ok(loo)
     }
@@ -74,8 +69,8 @@ pub fn loo(args: &LooArgs) -> Result<ExitCode, Error> {
         Format::Json => print(serde_json::to_string_pretty(&to_json(&loo, args.pointwise))?),
         Format::Text => print(to_text(&loo, args.pointwise)),
     };
-    warn_of_k(&loo, &args.folder);
-    let wide = loo.points().filter(|point| point.p_waic > WAIC_LIMIT).count();
+    warn_of_k(&loo);
+    let wide = loo.unreliable_for_waic();
     if wide > 0 {
         note(format_args!(
             "note: WAIC is unreliable here, since the log likelihood varies too much at {}; go by elpd_loo",
@@ -88,10 +83,8 @@ pub fn loo(args: &LooArgs) -> Result<ExitCode, Error> {
 pub fn compare(args: &CompareArgs) -> Result<ExitCode, Error> {
     let scored = args.folders.iter().map(|folder| args.scoring.score(folder));
     let models: Vec<Loo> = scored.collect::<Result<_, _>>()?;
-    let name = |index: usize| args.folders[index].display().to_string();
-    let ranking = predict::compare(&models).map_err(|Mismatch { models: pair, difference }| {
-        mismatch(pair.map(name), pair.map(|at| &models[at]), difference)
-    })?;
+    let name = |index: usize| models[index].name.clone();
+    let ranking = predict::compare(&models)?;
     let figures = |Ranked { index, difference, weight }: &Ranked| {
         let (elpd, p_loo) = (models[*index].elpd_loo(), models[*index].p_loo().value);
         [
@@ -125,50 +118,11 @@ pub fn compare(args: &CompareArgs) -> Result<ExitCode, Error> {
             print(format_args!("{}\n{verdict}", aligned(headings, rows)))
         }
     };
-    models.iter().zip(&args.folders).for_each(|(loo, folder)| warn_of_k(loo, folder));
+    models.iter().for_each(warn_of_k);
     if models[0].points().count() < 100 {
         note("note: with fewer than 100 observations, the standard errors tend to be too small");
     }
     status
-}
-
-fn mismatch(names: [String; 2], models: [&Loo; 2], difference: Difference) -> Error {
-    const SAME_ROWS: &str = "Fit each model to the rows that all of them can use.";
-    let [first, other] = &names;
-    let (message, help) = match difference {
-        Difference::Values => (
-            format!(
-                "the runs observe different values: {first} has {}, and {other} has {}",
-                observed(models[0]),
-                observed(models[1])
-            ),
-            "Fit each model to the same rows, with the same masks and the same values left of `~`: \
-             `y ~ lognormal(…)` compares with `y ~ normal(…)`, but `log(y) ~ normal(…)` does not. \
-             --only picks one variable.",
-        ),
-        Difference::Dropped => {
-            (format!("{first} and {other} dropped different rows for missing values"), SAME_ROWS)
-        }
-        Difference::Rows(name) => {
-            (format!("{first} and {other} mask or skip different rows of `{name}`"), SAME_ROWS)
-        }
-        Difference::Weight(name, [ours, theirs]) => (
-            format!(
-                "the runs' weights differ: {name} has {ours} in {first}, and {theirs} in {other}"
-            ),
-            "A weight scales an observation's score, so give every model the same weights.",
-        ),
-        Difference::Measure(name, at) => (
-            format!(
-                "the runs' measures differ: {} gives {name} a probability, and {} a density",
-                names[at],
-                names[1 - at]
-            ),
-            "A density changes with the units of the data, and a probability does not. Compare \
-             discrete models with each other, and give continuous ones the same censoring and zeros.",
-        ),
-    };
-    Error::with_help(printable(&message), help)
 }
 
 fn verdict(best: &str, next: &str, Total { value, se }: Total) -> String {
@@ -181,19 +135,11 @@ fn verdict(best: &str, next: &str, Total { value, se }: Total) -> String {
     }
 }
 
-/// Such as "10 observations of y and 1 observation of z".
-fn observed(loo: &Loo) -> String {
-    let each = |one: &Observed| {
-        format!("{} of `{}`", count(one.points.len(), "observation"), one.variable.name)
-    };
-    loo.variables.iter().map(each).collect::<Vec<_>>().join(" and ")
-}
-
 fn named(loo: &Loo) -> impl Iterator<Item = (String, &Point)> {
     loo.variables.iter().flat_map(|variable| variable.names().zip(&variable.points))
 }
 
-fn warn_of_k(loo: &Loo, folder: &Path) {
+fn warn_of_k(loo: &Loo) {
     const NAMED: usize = 5;
     let mut worst: Vec<_> = named(loo).filter(|(_, point)| !loo.is_reliable(point)).collect();
     if worst.is_empty() {
@@ -213,7 +159,7 @@ fn warn_of_k(loo: &Loo, folder: &Path) {
     };
     note(format_args!(
         "warning: in {}, Pareto k is above {:.2} at {}, most at {}\n  help: {help}",
-        folder.display(),
+        loo.name,
         loo.good_k(),
         count(worst.len(), "observation"),
         names.join(", ")
@@ -255,7 +201,7 @@ fn to_text(loo: &Loo, pointwise: bool) -> String {
          the largest Pareto k is {largest:.2}, and the limit is {:.2}.",
         aligned(["", "estimate", "se"], rows),
         loo.draws,
-        observed(loo),
+        loo.describe_observations(),
         all - loo.unreliable(),
         loo.good_k(),
     )

@@ -1,22 +1,18 @@
 //! Writing results, so that a full disk or a crash never costs what was there before.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Once;
 use std::time::SystemTime;
 
 use forge_engine::Error;
-use forge_runtime::temporary::Scratch;
+use forge_runtime::temporary::{PLAIN, Pending};
 
 use super::voice::{self, note};
-
-/// A new file's permissions, before the umask.
-pub const PLAIN: u32 = 0o666;
-pub const EXECUTABLE: u32 = 0o777;
 
 /// Writes a command's result. Unlike `println!`, it does not panic on a closed pipe.
 pub fn print(text: impl Display) -> Result<ExitCode, Error> {
@@ -40,10 +36,6 @@ pub fn print_exactly(text: impl Display) -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 pub fn modified(file: &Path) -> Option<SystemTime> {
     file.metadata().and_then(|file| file.modified()).ok()
 }
@@ -59,40 +51,6 @@ pub fn check_free(out: Option<&Path>, force: bool) -> Result<(), Error> {
         false => "Name a plain file.",
     };
     Err(Error::with_help(format_args!("{} exists", out.display()), help))
-}
-
-/// For a file that `--out` could have put elsewhere.
-pub fn unwritable(out: &Path, cause: io::Error) -> Error {
-    let message = format_args!("cannot write {}: {cause}", out.display());
-    Error::with_help(message, "Choose another file with --out.")
-}
-
-/// A file that takes its name only once it is whole. If it is dropped first, it leaves no trace.
-pub struct Pending {
-    partial: Scratch,
-    path: PathBuf,
-}
-
-impl Pending {
-    pub fn new(path: &Path, mode: u32) -> io::Result<Pending> {
-        Ok(Pending { partial: Scratch::file_in(folder_of(path), mode)?, path: path.into() })
-    }
-
-    pub fn holding(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<Pending> {
-        let pending = Pending::new(path, mode)?;
-        pending.file().write_all(bytes).map(|()| pending)
-    }
-
-    pub fn file(&self) -> &File {
-        self.partial.file()
-    }
-
-    /// Takes the place of whatever has its name, in one step.
-    pub fn finish(self) -> io::Result<()> {
-        // A network file system may not say that it is full until now.
-        self.file().sync_all()?;
-        self.partial.persist(&self.path)
-    }
 }
 
 /// Like `fs::write`, but a plain file has its old text or its new one, whatever happens. It keeps

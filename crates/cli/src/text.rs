@@ -1,6 +1,5 @@
 //! Numbers, labels and commands, as people read them.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 
 use forge_inference::vmc::Average;
@@ -22,15 +21,6 @@ pub fn printable(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
         .collect()
-}
-
-/// A label or heading for a CSV file. What a spreadsheet would run as a formula gains a `'` in
-/// front. So does the same after any `'`s of its own, which keeps different labels apart.
-pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
-    let bare = text.trim_start_matches(['\'', ' ']);
-    let is_formula = bare.starts_with(['=', '+', '-', '@', '\t', '\r', '\n']);
-    let is_number = bare.parse().is_ok_and(f64::is_finite);
-    if is_formula && !is_number { format!("'{text}").into() } else { text.into() }
 }
 
 /// A command that can be pasted into a shell.
@@ -69,21 +59,5 @@ pub fn with_error(Average { mean, mcse }: Average) -> String {
         "nan".into()
     } else {
         format!("{} ± {}", rounded(mean, spread), rounded(mcse, spread))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_what_a_spreadsheet_would_run_is_marked_as_text() {
-        for formula in ["=1+1", "@SUM(A1)", "+A1", "-", "-1+2", "-inf", "\tx", "\rx", " =1", "'=1"]
-        {
-            assert_eq!(spreadsheet_text(formula), format!("'{formula}"));
-        }
-        for plain in ["", "a=b", "A+", "-1", "+2.5", "-1e-3", "'s-Hertogenbosch", "007"] {
-            assert_eq!(spreadsheet_text(plain), plain);
-        }
     }
 }

@@ -42,6 +42,12 @@ impl Error {
         Error::of(format_args!("cannot {action} {}: {cause}", path.display()))
     }
 
+    /// For a result that could have gone to another file.
+    pub fn unwritable(path: &Path, cause: impl Display) -> Error {
+        let help = Some("Choose another file with ⟨out⟩.".into());
+        Error { help, ..Error::cannot("write", path, cause) }
+    }
+
     pub fn usage(message: impl Display) -> Error {
         Error { is_usage: true, ..Error::of(message) }
     }

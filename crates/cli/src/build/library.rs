@@ -14,10 +14,10 @@ use forge_front::model::{Export, Model};
 use forge_front::source::Sources;
 use forge_runtime::kernels::Kernels;
 use forge_runtime::temporary::Scratch;
+use forge_runtime::temporary::{EXECUTABLE, PLAIN};
 
 use super::BuildArgs;
 use crate::machine::kernels;
-use crate::output::{EXECUTABLE, PLAIN};
 use crate::voice::show;
 
 /// Without contraction, the results are the same for every `--cpu`.

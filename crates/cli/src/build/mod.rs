@@ -15,10 +15,10 @@ use forge_engine::Error;
 use forge_engine::built;
 use forge_engine::model_file;
 use forge_front::shard;
+use forge_runtime::temporary::{EXECUTABLE, PLAIN, Pending, folder_of};
 
 use super::executable;
 use super::flags::{ShardArgs, ShardMode};
-use super::output::{EXECUTABLE, PLAIN, Pending, folder_of};
 use super::voice::Terminal;
 use super::voice::{note, show};
 

@@ -1,9 +1,10 @@
 //! Figures of how the chains behaved. Draws come chain after chain.
 
+use forge_inference::statistics::{nearest_quantile, sorted_finite};
 use forge_runtime::random::mix;
 
 use super::figure::Side;
-use super::{Figure, Grid, Scale, quantile, sorted};
+use super::{Figure, Grid, Scale};
 
 /// Later chains are in the pooled density and the ranks, and are not drawn on their own.
 pub const MOST_CHAINS: usize = 8;
@@ -110,7 +111,7 @@ pub fn divergence_shift(draws: &[f64], divergent: &[bool]) -> f64 {
     let ranks = ranks(draws);
     let own: Vec<f64> =
         ranks.iter().zip(divergent).filter(|(_, is)| **is).map(|(rank, _)| *rank).collect();
-    let own = sorted(&own);
+    let own = sorted_finite(&own);
     let gaps = own
         .iter()
         .enumerate()
@@ -122,8 +123,9 @@ pub fn divergence_shift(draws: &[f64], divergent: &[bool]) -> f64 {
 pub fn pair(axes: [(&str, &[f64]); 2], divergent: &[bool]) -> Figure {
     // A funnel's neck can be seen only on the logarithm of its scale.
     let [(x_title, x), (y_title, y)] = axes.map(|(name, draws)| {
-        let sorted = sorted(draws);
-        match quantile(&sorted, 0.0) > 0.0 && quantile(&sorted, 1.0) > 20.0 * quantile(&sorted, 0.0)
+        let sorted = sorted_finite(draws);
+        match nearest_quantile(&sorted, 0.0) > 0.0
+            && nearest_quantile(&sorted, 1.0) > 20.0 * nearest_quantile(&sorted, 0.0)
         {
             true => (format!("log({name})"), draws.iter().map(|draw| draw.ln()).collect()),
             false => (name.to_owned(), draws.to_vec()),

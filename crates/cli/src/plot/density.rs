@@ -1,24 +1,13 @@
 //! Density estimates on a grid.
 
+use forge_inference::statistics::{nearest_quantile, sorted_finite};
+
 use super::Scale;
 
 /// How many points a smooth density has.
 const POINTS: usize = 96;
 /// Whole numbers that span no more than this get a bar each.
 const MOST_BARS: f64 = 60.0;
-
-/// The finite values, in order.
-pub fn sorted(values: &[f64]) -> Vec<f64> {
-    let mut finite: Vec<f64> = values.iter().copied().filter(|value| value.is_finite()).collect();
-    finite.sort_unstable_by(f64::total_cmp);
-    finite
-}
-
-/// The nearest of the `sorted` values, or NaN if there is none.
-pub fn quantile(sorted: &[f64], probability: f64) -> f64 {
-    let place = (probability * (sorted.len() as f64 - 1.0)).round();
-    sorted.get(place as usize).copied().unwrap_or(f64::NAN)
-}
 
 /// Bins that several samples share, so that their densities can be compared.
 pub struct Grid {
@@ -32,8 +21,8 @@ pub struct Grid {
 impl Grid {
     /// Covers the bulk of `values`. A heavy tail is cut off, since it would leave no room for that.
     pub fn covering(values: &[f64]) -> Grid {
-        let sorted = sorted(values);
-        let [least, q5, q95, most] = [0.0, 0.05, 0.95, 1.0].map(|p| quantile(&sorted, p));
+        let sorted = sorted_finite(values);
+        let [least, q5, q95, most] = [0.0, 0.05, 0.95, 1.0].map(|p| nearest_quantile(&sorted, p));
         let reach = if q95 > q5 { q95 - q5 } else { f64::INFINITY };
         let is_whole = most.abs() < 1e15 && sorted.iter().all(|value| value.fract() == 0.0);
         let (low, high) = (least.max(q5 - reach), most.min(q95 + reach));

@@ -9,7 +9,7 @@ pub mod predictive;
 mod scale;
 pub mod terminal;
 
-pub use density::{Grid, quantile, sorted};
+pub use density::Grid;
 pub use figure::Figure;
 use forge_inference::statistics::{MAX_R_HAT, VariableSummary};
 pub use scale::Scale;

@@ -1,8 +1,10 @@
 //! Figures of what was observed, against what the fit would have drawn in its place.
 
+use forge_inference::statistics::{nearest_quantile, sorted_finite};
+
 use super::chains::spaced;
 use super::figure::Side;
-use super::{Figure, Grid, Scale, quantile, sorted};
+use super::{Figure, Grid, Scale};
 
 const MOST_CURVES: usize = 40;
 /// How many of the drawn values, about, help to choose the range that is shown.
@@ -29,8 +31,8 @@ pub fn overlay(name: &str, observed: &[f64], replicates: &[Vec<f64>]) -> Figure 
     let own = grid.shares(observed);
     let drawn: Vec<_> = replicates.iter().map(|replicate| grid.shares(replicate)).collect();
     let band = |(bin, x): (usize, f64)| {
-        let sorted = sorted(&drawn.iter().map(|shares| shares[bin]).collect::<Vec<_>>());
-        [(x - 0.4, quantile(&sorted, 0.05)), (x + 0.4, quantile(&sorted, 0.95))]
+        let sorted = sorted_finite(&drawn.iter().map(|shares| shares[bin]).collect::<Vec<_>>());
+        [(x - 0.4, nearest_quantile(&sorted, 0.05)), (x + 0.4, nearest_quantile(&sorted, 0.95))]
     };
     let bands: Vec<_> = grid.centres().enumerate().map(band).collect();
     let heights = bands.iter().map(|band| band[1].1).chain(own.iter().copied());

@@ -4,8 +4,9 @@ use std::fmt::Display;
 
 use anstyle::AnsiColor::{self, Blue, BrightBlack, Cyan, Green, Magenta, Red, Yellow};
 use anstyle::Style;
+use forge_inference::statistics::{nearest_quantile, sorted_finite};
 
-use super::{Grid, Scale, quantile, sorted};
+use super::{Grid, Scale};
 
 const ROWS: usize = 6;
 const DENSITY_COLUMNS: usize = 34;
@@ -17,8 +18,8 @@ const COLOURS: [AnsiColor; 6] = [Blue, Yellow, Green, Magenta, Cyan, Red];
 /// The density of all the draws, beside the trace of each chain.
 pub fn density_and_trace(name: &str, draws: &[f64], chains: usize, colour: bool) -> String {
     let grid = Grid::covering(draws);
-    let (shares, sorted) = (grid.shares(draws), sorted(draws));
-    let central = quantile(&sorted, 0.05)..=quantile(&sorted, 0.95);
+    let (shares, sorted) = (grid.shares(draws), sorted_finite(draws));
+    let central = nearest_quantile(&sorted, 0.05)..=nearest_quantile(&sorted, 0.95);
     let tallest = shares.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
     let bars = |row: usize| {
         let bar = |column: usize| {

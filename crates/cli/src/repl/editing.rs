@@ -10,12 +10,13 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::Model;
 use forge_front::source::{self, FileId};
 use forge_front::syntax::fragment;
+use forge_runtime::temporary::folder_of;
 
 use super::draft::{self, Draft, Entry, Sort};
 use super::{Repl, say};
 use crate::flags::DataArgs;
 use crate::machine::kernels;
-use crate::output::{self, folder_of};
+use crate::output;
 use crate::text::{printable, shell_words};
 use crate::voice::{note, show};
 

@@ -20,7 +20,6 @@ use super::draft::Sort;
 use super::editing::analyse;
 use super::prompt::has_colour;
 use super::{Repl, say, value};
-use crate::fit;
 use crate::machine::{cores, kernels};
 use crate::plot::{representatives, terminal};
 use crate::run::random_seed;
@@ -201,16 +200,13 @@ impl Repl {
     /// The first elements of the expression, at each draw of the fit in `folder`.
     fn sample(&self, text: &str, folder: &Path, most: usize) -> Result<Sample, Error> {
         let query = self.query(text, true)?;
-        let fit = Fit::open(folder, &[], kernels()?, cores()).map_err(fit::failure)?;
-        if fit.manifest.prior {
+        let fit = Fit::open(folder, &Default::default(), kernels()?, cores())?;
+        if fit.is_prior {
             note("note: these are draws of the prior");
         }
         let fit = Fit { model: query.model.clone(), sources: query.sources.clone(), ..fit };
         let (mut variable, draws) =
-            predict::last_output(&fit, most).map_err(|error| match error {
-                predict::Error::Model(errors, _) => query.fail(errors),
-                error => fit::failure(error),
-            })?;
+            predict::last_output(&fit, most).map_err(|error| query.apart(error))?;
         let is_bare = variable.axes.is_empty() || fragment::words(text).len() == 1;
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         variable.name = if is_bare { text } else { format!("({text})") };
@@ -241,6 +237,12 @@ impl Query {
             true => kind.into(),
             false => format!("{kind}{}", self.model.describe_shape(&expression.shape)),
         }
+    }
+
+    /// Shows any diagnostics, and gives the rest of the error.
+    fn apart(&self, error: Error) -> Error {
+        show_apart(error.diagnostics, &self.sources, self.seam);
+        Error { diagnostics: Vec::new(), ..error }
     }
 
     fn fail(&self, errors: Vec<Diagnostic>) -> Error {

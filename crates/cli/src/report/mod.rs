@@ -59,7 +59,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode, Error> {
     templates.add_template("page.html", include_str!("page.html"))?;
     let html = templates.get_template("page.html")?.render(Serde(page))?;
     let out = args.out.clone().unwrap_or_else(|| args.folder.join(REPORT));
-    output::write(&out, &html).map_err(|cause| output::unwritable(&out, cause))?;
+    output::write(&out, &html).map_err(|cause| Error::unwritable(&out, cause))?;
     print(out.display())
 }
 

@@ -1,7 +1,6 @@
 //! The page of a sampled model. However large the model, only its folded table grows.
 
-use forge_engine::Error as Failure;
-use forge_engine::predict::Error;
+use forge_engine::Error;
 use forge_engine::run::{Manifest, Traces, read_sources, summarise_folder};
 use forge_inference::statistics::{MAX_R_HAT, Summary, VariableSummary};
 use serde_json::{Value, json};
@@ -28,18 +27,17 @@ const MOST_ARRAYS: usize = 12;
 const MOST_SCALARS: usize = 12;
 const LONGEST_FOREST: usize = 30;
 
-pub fn page(args: &ReportArgs) -> Result<Value, Failure> {
+pub fn page(args: &ReportArgs) -> Result<Value, Error> {
     let folder = &args.folder;
     // All but the predictive check can be had without the data.
-    let ((manifest, summary), checks) = match args.fit.open_quietly(folder)? {
-        Ok(fit) => {
-            let checks = predictive::checks(&fit);
-            ((fit.manifest, fit.summary), checks)
-        }
-        Err(error) => (summarise_folder(folder, cores()).map_err(failure)?, Err(error)),
+    let (summary, checks) = match args.fit.open_quietly(folder) {
+        Ok(fit) => (fit.summary.clone(), predictive::checks(&fit)),
+        Err(error) => (summarise_folder(folder, cores()).map_err(failure)?.1, Err(error)),
     };
+    let manifest = Manifest::read(folder).map_err(failure)?;
+    let manifest = manifest.ok_or_else(|| Error::of("the run's folder has been emptied"))?;
     if summary.draws_per_chain == 0 {
-        return Err(Failure::of(format!("the run in {} has no draws yet", folder.display())));
+        return Err(Error::of(format!("the run in {} has no draws yet", folder.display())));
     }
     let Checks { cards, remarks, misfits } = checks.unwrap_or_else(|error| {
         let reason = reason(error);
@@ -86,12 +84,9 @@ pub fn page(args: &ReportArgs) -> Result<Value, Failure> {
     }))
 }
 
-fn reason(error: Error) -> String {
-    with_flags(match error {
-        Error::Refused { message, help } => format!("{message}. {help}"),
-        Error::Model(errors, _) if !errors.is_empty() => format!("{}.", errors[0].message),
-        error => format!("{error}."),
-    })
+fn reason(Error { diagnostics, message, help, .. }: Error) -> String {
+    let message = diagnostics.into_iter().map(|first| first.message).chain(message).next();
+    with_flags(format!("{}. {}", message.unwrap_or_default(), help.unwrap_or_default()).trim_end())
 }
 
 fn facts(manifest: &Manifest, summary: &Summary) -> Value {
@@ -111,7 +106,7 @@ fn facts(manifest: &Manifest, summary: &Summary) -> Value {
     ])
 }
 
-fn plotted(summary: &Summary, names: &[String]) -> Result<Vec<usize>, Failure> {
+fn plotted(summary: &Summary, names: &[String]) -> Result<Vec<usize>, Error> {
     if names.is_empty() {
         // A constant has no chains to speak of, unless they are stuck.
         let varies = |element: &VariableSummary| {

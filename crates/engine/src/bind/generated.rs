@@ -45,7 +45,8 @@ impl Generator<'_> {
     /// Each of `arrays` has as many elements as the program's array in that place.
     pub unsafe fn generate(
         &mut self,
-        (position, key): (&[f64], u64),
+        position: &[f64],
+        key: u64,
         arrays: &[Variable],
     ) -> Result<Vec<f64>, Diagnostic> {
         let flat = |array: &Variable| Variable {

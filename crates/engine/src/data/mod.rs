@@ -31,6 +31,7 @@ mod totals;
 mod values;
 mod window;
 
+use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -66,6 +67,15 @@ impl DataSource {
 
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.supplied.is_none()
+    }
+}
+
+/// Such as "a.csv and b.json".
+impl fmt::Display for DataSource {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let files = self.files.iter().map(|file| file.display().to_string());
+        let supplied = self.supplied.iter().map(|arrays| arrays.origin.into());
+        f.write_str(&Vec::from_iter(files.chain(supplied)).join(" and "))
     }
 }
 

@@ -20,7 +20,7 @@ pub enum Cells {
 #[derive(Clone, Debug)]
 pub struct Supplied {
     /// What messages call it, where they would name a file.
-    origin: &'static str,
+    pub(super) origin: &'static str,
     /// Shapes, and elements in row-major order.
     arrays: BTreeMap<String, (Vec<usize>, Cells)>,
 }

@@ -1,6 +1,7 @@
 //! Ranking models by how well they predict the same observations.
 
 use super::loo::{Loo, Observed, Total};
+use crate::Error;
 
 /// One model among several.
 #[derive(Debug)]
@@ -13,34 +14,18 @@ pub struct Ranked {
     pub weight: f64,
 }
 
-/// Two models whose scores are not of the same thing, by their places among those given.
-#[derive(Debug)]
-pub struct Mismatch {
-    pub models: [usize; 2],
-    pub difference: Difference,
-}
+const SAME_ROWS: &str = "Fit each model to the rows that all of them can use.";
 
-#[derive(Debug)]
-pub enum Difference {
-    Values,
-    /// They left out different rows for missing values.
-    Dropped,
-    /// They observe different elements of a variable.
-    Rows(String),
-    /// The name of an observation, and its weight in each.
-    Weight(String, [f32; 2]),
-    /// The name of an observation, and which of the two takes its probability and not its density.
-    Measure(String, usize),
-}
-
-/// The models, best first.
-pub fn compare(models: &[Loo]) -> Result<Vec<Ranked>, Mismatch> {
+/// The models, best first. It is an error if their scores are not of the same thing.
+pub fn compare(models: &[Loo]) -> Result<Vec<Ranked>, Error> {
     // Different rows may hold the same outcomes, as those of one class do.
     let mut thinned = (0..models.len()).filter(|&at| !models[at].dropped.is_empty());
     if let Some(first) = thinned.next()
         && let Some(odd) = thinned.find(|&at| models[at].dropped != models[first].dropped)
     {
-        return Err(Mismatch { models: [first, odd], difference: Difference::Dropped });
+        let (first, other) = (&models[first].name, &models[odd].name);
+        let message = format!("{first} and {other} dropped different rows for missing values");
+        return Err(Error::with_help(message, SAME_ROWS));
     }
     // Two models may state their variables in different orders, or under different names.
     let aligned = models.iter().map(|model| {
@@ -50,14 +35,12 @@ pub fn compare(models: &[Loo]) -> Result<Vec<Ranked>, Mismatch> {
         variables
     });
     let aligned: Vec<_> = aligned.collect();
-    for (odd, variables) in aligned.iter().enumerate() {
-        let mut pairs = aligned[0].iter().zip(variables);
-        let difference = match variables.len() == aligned[0].len() {
-            true => pairs.find_map(|(first, other)| difference(first, other)),
-            false => Some(Difference::Values),
-        };
-        if let Some(difference) = difference {
-            return Err(Mismatch { models: [0, odd], difference });
+    for (model, variables) in models.iter().zip(&aligned) {
+        if variables.len() != aligned[0].len() {
+            return Err(different_values(&models[0], model));
+        }
+        for (ours, theirs) in aligned[0].iter().zip(variables) {
+            require_comparable([&models[0], model], [ours, theirs])?;
         }
     }
     let scores = aligned.iter().map(|variables| {
@@ -77,25 +60,53 @@ pub fn compare(models: &[Loo]) -> Result<Vec<Ranked>, Mismatch> {
     Ok(ranked.collect())
 }
 
-fn difference(first: &Observed, other: &Observed) -> Option<Difference> {
-    if (first.hash, first.points.len()) != (other.hash, other.points.len()) {
-        return Some(Difference::Values);
+fn require_comparable(models: [&Loo; 2], [ours, theirs]: [&Observed; 2]) -> Result<(), Error> {
+    let [first, other] = models.map(|model| &model.name);
+    if (ours.hash, ours.points.len()) != (theirs.hash, theirs.points.len()) {
+        return Err(different_values(models[0], models[1]));
     }
-    if first.variable.elements() == other.variable.elements() && first.elements != other.elements {
-        return Some(Difference::Rows(first.variable.name.clone()));
+    if ours.variable.elements() == theirs.variable.elements() && ours.elements != theirs.elements {
+        let name = &ours.variable.name;
+        let message = format!("{first} and {other} mask or skip different rows of `{name}`");
+        return Err(Error::with_help(message, SAME_ROWS));
     }
-    let mut pairs = first.weights.iter().zip(&other.weights).enumerate();
-    let (at, (ours, theirs)) = pairs.find(|(_, (ours, theirs))| ours != theirs)?;
-    let name = first.names().nth(at)?;
-    Some(if ours.factor == theirs.factor {
-        Difference::Measure(name, theirs.is_probability.into())
-    } else {
-        Difference::Weight(name, [ours.factor, theirs.factor])
-    })
+    let unequal = ours.weights.iter().zip(&theirs.weights).position(|(a, b)| a != b);
+    let Some(at) = unequal else { return Ok(()) };
+    let name = ours.names().nth(at).unwrap_or_default().replace('\n', "\\n");
+    let [ours, theirs] = [ours.weights[at], theirs.weights[at]];
+    if ours.factor != theirs.factor {
+        let [ours, theirs] = [ours.factor, theirs.factor];
+        return Err(Error::with_help(
+            format!(
+                "the runs' weights differ: {name} has {ours} in {first}, and {theirs} in {other}"
+            ),
+            "A weight scales an observation's score, so give every model the same weights.",
+        ));
+    }
+    let [mass, density] = if theirs.is_probability { [other, first] } else { [first, other] };
+    Err(Error::with_help(
+        format!(
+            "the runs' measures differ: {mass} gives {name} a probability, and {density} a density"
+        ),
+        "A density changes with the units of the data, and a probability does not. Compare \
+         discrete models with each other, and give continuous ones the same censoring and zeros.",
+    ))
 }
 
-/// The weights that maximise Σᵢ log Σₘ weightₘ exp(scoreₘᵢ). That is concave, so it is enough to
-/// keep moving weight, as far as pays, from the model with the lowest slope to that with the highest.
+fn different_values(first: &Loo, other: &Loo) -> Error {
+    let [first, other] =
+        [first, other].map(|model| format!("{} has {}", model.name, model.describe_observations()));
+    Error::with_help(
+        format!("the runs observe different values: {first}, and {other}"),
+        "Fit each model to the same rows, with the same masks and the same values left of `~`: \
+         `y ~ lognormal(…)` compares with `y ~ normal(…)`, but `log(y) ~ normal(…)` does not. \
+         ⟨only⟩ picks one variable.",
+    )
+}
+
+/// Stacking: the weights that maximise Σᵢ log Σₘ weightₘ exp(scoreₘᵢ). That is concave, so the
+/// pairwise Frank–Wolfe method finds them: it moves weight from the model with the lowest slope to
+/// that with the highest, by a line search.
 fn stack(scores: &[Vec<f64>]) -> Vec<f64> {
     const MOVES: usize = 1000;
     const BISECTIONS: usize = 40;

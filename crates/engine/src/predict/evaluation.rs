@@ -10,8 +10,9 @@ use forge_front::source::Span;
 use forge_inference::density::Variable;
 use forge_runtime::random::mix;
 
+use super::Fit;
 use super::outcome::Outcome;
-use super::{Error, Fit};
+use crate::Error;
 use crate::bind::{BoundModel, GeneratedQuantities, Generator};
 use crate::data::Dataset;
 use crate::environment::Environment;
@@ -40,7 +41,6 @@ pub struct Program {
 #[derive(Clone, Debug)]
 pub struct Quantity {
     pub variable: Variable,
-    pub span: Span,
     /// The row-major offsets of the elements that have a value, in order.
     pub elements: Vec<usize>,
     /// The whole array as it was observed, with 0 where it was not. An output has none.
@@ -150,7 +150,6 @@ impl Program {
             let elements = (0..end - start).filter(|slot| is_output || counts[start + slot] > 0.0);
             evaluation.quantities.push(Quantity {
                 variable: variable.clone(),
-                span,
                 elements: elements.collect(),
                 observed: (!is_output).then(|| data[start..end].to_vec()),
                 categories: outcome.categories(&self.model, dataset).cloned(),
@@ -175,13 +174,12 @@ fn require_parameters(fit: &Fit, parameters: &[Variable]) -> Result<(), Error> {
     let shape = |variable: &Variable| {
         (variable.name.clone(), variable.axes.iter().map(|axis| axis.length).collect::<Vec<_>>())
     };
-    let recorded = fit.manifest.variables.iter().filter(|variable| variable.is_parameter);
+    let recorded = fit.parameters.iter();
     if recorded.map(shape).eq(parameters.iter().map(shape)) {
         return Ok(());
     }
-    let message =
-        format!("{} has parameters of other shapes than the model's", fit.folder.display());
-    Err(Error::refused(message, "Run the model again, on this data."))
+    let message = format!("{} has parameters of other shapes than the model's", fit.name);
+    Err(Error::with_help(message, "Run the model again, on this data."))
 }
 
 impl Evaluation<'_> {
@@ -192,30 +190,35 @@ impl Evaluation<'_> {
 
     /// Hands over up to `most` draws, evenly spaced and in order, some at a time. A draw's values
     /// depend on the seed, and on its own chain and number, alone.
-    pub fn each_batch<E: From<Error> + From<run::Error>>(
+    pub fn each_batch(
         &self,
         most: usize,
-        mut take: impl FnMut(&[Draw]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let variables = self.arrays.iter().chain(&self.fit.manifest.variables);
+        mut take: impl FnMut(&[Draw]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let variables = self.arrays.iter().chain(&self.fit.parameters);
         let (all, numbers) =
-            (self.fit.draws(), variables.map(Variable::elements).sum::<usize>().max(1));
+            (self.fit.draw_count(), variables.map(Variable::elements).sum::<usize>().max(1));
         let threads = self.fit.threads.min(IN_HAND / numbers).max(1);
         let size = (BATCH / numbers).max(threads);
         let mut generators: Vec<_> = (0..threads).map(|_| self.generators()).collect();
         let (mut batch, mut seen) = (Vec::new(), 0);
-        self.fit.each_draw(|chain, number, position| {
-            if seen * most.min(all) % all < most {
-                batch.push(Draw { chain, number, values: position.to_vec() });
-            }
-            seen += 1;
-            if batch.len() == size || (seen == all && !batch.is_empty()) {
-                self.generate_all(&mut generators, &mut batch)?;
-                take(&batch)?;
-                batch.clear();
-            }
-            Ok(())
-        })
+        for chain in self.fit.summary.chains.iter().map(|chain| chain.chain) {
+            let mut number = 0;
+            self.fit.draws.visit(chain - 1, self.fit.summary.draws_per_chain, &mut |position| {
+                number += 1;
+                if seen * most.min(all) % all < most {
+                    batch.push(Draw { chain, number, values: position.to_vec() });
+                }
+                seen += 1;
+                if batch.len() == size || (seen == all && !batch.is_empty()) {
+                    self.generate_all(&mut generators, &mut batch)?;
+                    take(&batch)?;
+                    batch.clear();
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     /// Replaces the parameters in each draw by the quantities.
@@ -229,7 +232,7 @@ impl Evaluation<'_> {
             share.iter_mut().try_for_each(|draw| {
                 let all = self.generate(generators, draw)?;
                 if !all.ends_with(&self.counts) {
-                    return Err(Error::refused(
+                    return Err(Error::with_help(
                         "which values the model observes changes with its parameters",
                         "Observe the same elements in every branch of an `if` on a parameter.",
                     ));
@@ -257,7 +260,7 @@ impl Evaluation<'_> {
         }
         let key = mix(mix(self.seed, draw.chain as u64), draw.number as u64);
         // SAFETY: `arrays` has the shapes of the program's first arrays, on the program's own data.
-        let generated = unsafe { generators[0].generate((&position, key), &self.arrays) };
+        let generated = unsafe { generators[0].generate(&position, key, &self.arrays) };
         generated.map_err(|error| {
             let message =
                 format!("{}, at draw {} of chain {}", error.message, draw.number, draw.chain);
@@ -267,9 +270,9 @@ impl Evaluation<'_> {
 
     fn first_draw(&self) -> Result<Vec<f64>, Error> {
         let (chain, mut values) = (self.fit.summary.chains[0].chain, Vec::new());
-        run::each_draw(&self.fit.folder, &self.fit.manifest, (chain - 1, 1), |position| {
+        self.fit.draws.visit(chain - 1, 1, &mut |position| {
             values = position.to_vec();
-            Ok::<_, Error>(())
+            Ok(())
         })?;
         self.generate(&mut self.generators(), &Draw { chain, number: 1, values })
     }

@@ -7,9 +7,10 @@ use forge_front::model::{
     Size, Stage, Subscript,
 };
 
+use super::Fit;
 use super::outcome::Outcome;
 use super::reductions::Novelty;
-use super::{Error, Fit};
+use crate::Error;
 use crate::data::{Array, Dataset};
 use crate::environment::Environment;
 
@@ -52,7 +53,7 @@ pub fn keep(
         let name = fit.sources.text(span).to_owned();
         let mut op = if let Some(lowered) = lowered {
             let value = interpreter.value(lowered).map_err(|fault| {
-                Error::refused(fault.to_string(), "Look for an array over pairs of rows.")
+                Error::with_help(fault.to_string(), "Look for an array over pairs of rows.")
             })?;
             let extents = shape.iter().map(|size| env.length(size)).collect();
             dataset.arrays.push(Some(Array { shape: extents, words: value.words.clone().into() }));

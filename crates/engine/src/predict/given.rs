@@ -1,6 +1,6 @@
 //! Reading whichever of a fit's arrays other files hold, in terms of the fit's labels.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{
@@ -8,10 +8,11 @@ use forge_front::model::{
     Param, Size, Stage,
 };
 
+use super::Fit;
 use super::graph::made_of;
 use super::role::{Role, roles};
-use super::{Error, Fit};
-use crate::data::{self, Dataset, Missing};
+use crate::Error;
+use crate::data::{self, DataSource, Dataset, Missing};
 use crate::environment::Environment;
 
 pub struct Given {
@@ -21,10 +22,10 @@ pub struct Given {
     pub lacking: Vec<(DataId, Diagnostic)>,
 }
 
-pub fn load(fit: &Fit, files: &[PathBuf], missing: Missing) -> Result<Given, Error> {
+pub fn load(fit: &Fit, source: &DataSource) -> Result<Given, Error> {
     let (model, mut ids) = (&fit.model, Vec::from_iter((0..fit.model.data.len()).map(DataId)));
     let Given { dataset: mut loaded, lacking } =
-        read(model, &mut ids, files, missing).map_err(|errors| fit.fail(errors))?;
+        read(model, &mut ids, source).map_err(|errors| fit.fail(errors))?;
     let mut dataset = fit.dataset.clone();
     dataset.warnings = std::mem::take(&mut loaded.warnings);
     let mut is_anything_given = !ids.is_empty();
@@ -53,8 +54,7 @@ pub fn load(fit: &Fit, files: &[PathBuf], missing: Missing) -> Result<Given, Err
         if let (DataKind::Index(size), DataKind::Index(own)) = (&data.kind, &declared[at].kind)
             && let Some(own) = declared.dimension_of(own).filter(|_| own != size)
         {
-            relabel(fit, (data, size), &mut loaded, (at, own))
-                .map_err(|error| fit.fail([error]))?;
+            relabel(fit, data, size, &mut loaded, at, own).map_err(|error| fit.fail([error]))?;
             let is_key = data.shape == [size.clone()] && labels(fit, size).is_some();
             if is_key && loaded.arrays[at.0] != fit.dataset.arrays[id.0] {
                 let message = format!(
@@ -74,18 +74,13 @@ pub fn load(fit: &Fit, files: &[PathBuf], missing: Missing) -> Result<Given, Err
 fn read(
     model: &Model,
     ids: &mut Vec<DataId>,
-    files: &[PathBuf],
-    missing: Missing,
+    source: &DataSource,
 ) -> Result<Given, Vec<Diagnostic>> {
     // An outcome with empty cells is one that is to be predicted, and costs no rows.
-    let (outcomes, mut now, mut lacking) = (outcome_data(model), Missing::Refuse, Vec::new());
+    let (outcomes, mut lacking) = (outcome_data(model), Vec::new());
+    let mut now = DataSource { missing: Missing::Refuse, ..source.clone() };
     loop {
-        let errors = match data::load(
-            &declaring(model, ids),
-            &data::DataSource::files(files, now),
-            &[],
-            &mut |_, _| Ok(0),
-        ) {
+        let errors = match data::load(&declaring(model, ids), &now, &[], &mut |_, _| Ok(0)) {
             Ok(dataset) => return Ok(Given { dataset, lacking }),
             Err(errors) => errors,
         };
@@ -100,7 +95,9 @@ fn read(
             lacking.extend(lack.map(|error| (id, error.clone())));
             lack.is_none()
         });
-        if ids.len() == before && std::mem::replace(&mut now, missing) == missing {
+        if ids.len() == before
+            && std::mem::replace(&mut now.missing, source.missing) == source.missing
+        {
             return Err(errors);
         }
     }
@@ -188,12 +185,15 @@ fn labels<'f>(fit: &'f Fit, size: &Size) -> Option<&'f Vec<String>> {
     fit.dataset.dimensions[fit.model.dimension_of(size)?.0].as_ref()?.labels.as_ref()
 }
 
-/// Turns positions among an array's own labels into positions among the fit's.
+/// Turns the array `at` from positions among its `own` dimension's labels into positions among the
+/// fit's. `data` declares it as an index over `size`.
 fn relabel(
     fit: &Fit,
-    (data, size): (&Data, &Size),
+    data: &Data,
+    size: &Size,
     loaded: &mut Dataset,
-    (at, own): (DataId, DimensionId),
+    at: DataId,
+    own: DimensionId,
 ) -> Result<(), Diagnostic> {
     let own = loaded.dimensions[own.0].take().and_then(|own| own.spelling);
     let own = own.expect("a dimension that nothing sizes has labels").texts;
@@ -212,7 +212,7 @@ fn relabel(
     let array = loaded.arrays[at.0].as_mut().expect("the data has been loaded");
     let Some(offset) = array.words.iter().position(|&word| positions[word as usize - 1].is_none())
     else {
-        std::sync::Arc::make_mut(&mut array.words)
+        Arc::make_mut(&mut array.words)
             .iter_mut()
             .for_each(|word| *word = positions[*word as usize - 1].unwrap_or(1));
         return Ok(());

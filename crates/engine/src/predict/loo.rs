@@ -1,25 +1,33 @@
 //! Leave-one-out cross-validation and WAIC, after Vehtari, Gelman and Gabry (2017).
 
+use std::ops::Range;
+
 use forge_front::deep_stack::in_parallel;
 use forge_front::diagnostic::Diagnostic;
 use forge_inference::density::Variable;
 use forge_inference::statistics::{Summary, VariableSummary};
 
+use super::Fit;
 use super::evaluation::{Evaluation, Program, Quantity};
 use super::pointwise::{pointwise, unclear};
 use super::prediction::still_read;
 use super::psis::{Accumulator, Point, SHORTEST_TAIL, tail_length};
 use super::weight::{Weight, weights};
-use super::{Error, Fit};
+use crate::Error;
 use crate::run::{self, Column};
+
+/// Above this variance of one observation's log likelihood, WAIC is unreliable.
+const WAIC_LIMIT: f64 = 0.4;
 
 /// How many importance ratios are held at once: 256 MiB of them.
 pub const RATIOS_IN_MEMORY: usize = 1 << 25;
 
 pub struct Loo {
+    /// The fit's.
+    pub name: String,
     pub variables: Vec<Observed>,
     pub draws: usize,
-    /// The rows that `--drop-missing` left out.
+    /// The rows that were left out for missing values.
     pub dropped: std::collections::BTreeSet<usize>,
     pub warnings: Vec<Diagnostic>,
 }
@@ -54,15 +62,15 @@ impl Total {
 /// Scores the variables named in `only`, or all if it is empty. Where their importance ratios would
 /// come to more than `room`, it goes through the draws once for each share of the observations.
 pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
-    let (folder, draws) = (fit.folder.display(), fit.draws());
-    if fit.manifest.prior {
-        let message = format!("{folder} is a run of the prior, which has seen no observation");
-        return Err(Error::refused(message, "Run the model without ⟨prior⟩."));
+    let (name, draws) = (&fit.name, fit.draw_count());
+    if fit.is_prior {
+        let message = format!("{name} is a run of the prior, which has seen no observation");
+        return Err(Error::with_help(message, "Run the model without ⟨prior⟩."));
     }
     let tail = tail_length(draws, efficiency(&fit.summary));
     if tail < SHORTEST_TAIL {
-        let message = format!("{folder} has only {draws} draws, too few to weigh");
-        return Err(Error::refused(
+        let message = format!("{name} has only {draws} draws, too few to weigh");
+        return Err(Error::with_help(
             message,
             "Extend it with `forge run ⟨resume⟩` and more ⟨draws⟩.",
         ));
@@ -83,7 +91,7 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
     let width = evaluation.width();
     if width < 2 {
         let count = if width == 0 { "no observations" } else { "a single observation" };
-        return Err(Error::refused(
+        return Err(Error::with_help(
             format!("the model has {count}, so none can be left out"),
             "Each value of a multivariate distribution is one observation, however long it is.",
         ));
@@ -92,7 +100,7 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
     let (share, mut points) = ((room / (tail + 1)).max(1), Vec::new());
     while points.len() < width {
         let count = share.min(width - points.len());
-        points.extend(score(fit, &evaluation, (points.len(), count), tail)?);
+        points.extend(score(fit, &evaluation, points.len()..points.len() + count, tail)?);
     }
     let mut points = points.into_iter();
     let variables = evaluation.quantities.into_iter().zip(weights).map(|(quantity, weights)| {
@@ -100,7 +108,7 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
         Observed::new(quantity, points, weights)
     });
     let variables = variables.collect();
-    Ok(Loo { variables, draws, dropped: fit.dataset.dropped(), warnings })
+    Ok(Loo { name: fit.name.clone(), variables, draws, dropped: fit.dataset.dropped(), warnings })
 }
 
 /// An element that a weight of 0 or an `if` expression masks is no observation.
@@ -129,22 +137,22 @@ fn efficiency(summary: &Summary) -> f64 {
     summary.variables.iter().map(share).sum::<f64>() / summary.variables.len() as f64
 }
 
-/// One pass over the draws, for `count` observations from `first` on.
+/// One pass over the draws, for some of the observations.
 fn score(
     fit: &Fit,
     evaluation: &Evaluation,
-    (first, count): (usize, usize),
+    observations: Range<usize>,
     tail: usize,
 ) -> Result<Vec<Point>, Error> {
-    let mut accumulators: Vec<_> = (0..count).map(|_| Accumulator::new(tail)).collect();
-    let share = count.div_ceil(fit.threads);
+    let mut accumulators: Vec<_> = observations.clone().map(|_| Accumulator::new(tail)).collect();
+    let share = observations.len().div_ceil(fit.threads);
     evaluation.each_batch(usize::MAX, |batch| {
         for draw in batch {
             if let Some(at) = draw.values.iter().position(|value| !value.is_finite()) {
                 let mut columns = evaluation.quantities.iter().flat_map(Quantity::columns);
                 let name = columns.nth(at).map(|column| column.name()).unwrap_or_default();
                 let (value, number, chain) = (draw.values[at], draw.number, draw.chain);
-                return Err(Error::refused(
+                return Err(Error::with_help(
                     format!(
                         "the log likelihood of {name} is {value} at draw {number} of chain {chain}"
                     ),
@@ -153,7 +161,7 @@ fn score(
             }
         }
         in_parallel(
-            accumulators.chunks_mut(share).zip((first..).step_by(share)),
+            accumulators.chunks_mut(share).zip(observations.clone().step_by(share)),
             |(share, first)| {
                 for (accumulator, at) in share.iter_mut().zip(first..) {
                     batch.iter().for_each(|draw| accumulator.add(draw.values[at]));
@@ -228,5 +236,18 @@ impl Loo {
     /// How many observations have no reliable estimate.
     pub fn unreliable(&self) -> usize {
         self.points().filter(|point| !self.is_reliable(point)).count()
+    }
+
+    pub fn unreliable_for_waic(&self) -> usize {
+        self.points().filter(|point| point.p_waic > WAIC_LIMIT).count()
+    }
+
+    /// Such as "10 observations of `y` and 1 observation of `z`".
+    pub fn describe_observations(&self) -> String {
+        let each = |Observed { variable, points, .. }: &Observed| {
+            let plural = if points.len() == 1 { "" } else { "s" };
+            format!("{} observation{plural} of `{}`", points.len(), variable.name)
+        };
+        self.variables.iter().map(each).collect::<Vec<_>>().join(" and ")
     }
 }

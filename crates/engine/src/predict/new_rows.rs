@@ -1,18 +1,17 @@
 //! A fit's model and data, with the rows that other files hold in place of its own.
 
-use std::path::PathBuf;
-
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, DataKind, DimensionId, ExprId, Loops, Model, Size};
 use forge_front::shard;
 
+use super::Fit;
 use super::fitted::{self, Varying};
 use super::given::{self, Given};
 use super::graph::data_among;
 use super::reductions::Novelty;
-use super::{Error, Fit};
-use crate::data::{Array, Dataset, Missing};
+use crate::data::{Array, DataSource, Dataset};
 use crate::environment::Environment;
+use crate::{Error, Observer};
 
 pub struct NewRows {
     /// The reductions over the rows that its log density uses are the fit's.
@@ -23,13 +22,11 @@ pub struct NewRows {
     /// The arrays over the new rows that the files lack, and the errors that say so. Their values
     /// mean nothing, and nothing checks them.
     pub absent: Vec<(DataId, Diagnostic)>,
-    /// The names of the arrays that stay as they were in the fit, because the files lack them.
-    pub kept: Vec<String>,
 }
 
 impl NewRows {
-    pub fn load(fit: &Fit, files: &[PathBuf], missing: Missing) -> Result<NewRows, Error> {
-        let Given { mut dataset, lacking } = given::load(fit, files, missing)?;
+    pub fn load(fit: &Fit, source: &DataSource, observer: &dyn Observer) -> Result<NewRows, Error> {
+        let Given { mut dataset, lacking } = given::load(fit, source)?;
         let (mut model, old) = (fit.model.clone(), &fit.dataset);
         let changed = (0..model.data.len()).filter(|&id| dataset.arrays[id] != old.arrays[id]);
         let changed: Vec<DataId> = changed.map(DataId).collect();
@@ -83,7 +80,12 @@ impl NewRows {
             absent.iter().all(|(id, _)| !read.contains(id))
         });
         model.checks = checks;
-        Ok(NewRows { model, varying, dataset, novelty, absent, kept })
+        observer.show(&dataset.warnings, &fit.sources);
+        if !kept.is_empty() {
+            observer
+                .note(format!("not in the new data, and so as in the fit: {}", kept.join(", ")));
+        }
+        Ok(NewRows { model, varying, dataset, novelty, absent })
     }
 
     /// The first of some arrays that is absent.

@@ -7,10 +7,11 @@ use forge_front::model::{
 };
 use forge_front::source::Span;
 
+use super::Fit;
 use super::graph::mixes_rows;
 use super::outcome::{Outcome, Outcomes};
 use super::role::{CLARIFY, NORMALISES, Role, TRUNCATE, roles};
-use super::{Error, Fit};
+use crate::Error;
 
 pub fn unclear(span: Span, reason: impl Into<String>) -> Diagnostic {
     Diagnostic::error("loo::unclear", "this cannot be split into one term for each observation")
@@ -53,7 +54,7 @@ pub fn pointwise(fit: &Fit, only: &[String]) -> Result<(Vec<Outcome>, Vec<Diagno
     if let Some(name) = only.iter().find(|name| !names.contains(name)) {
         names.dedup();
         let help = format!("It observes: {}.", names.join(", "));
-        return Err(Error::refused(format!("the model does not observe `{name}`"), help));
+        return Err(Error::with_help(format!("the model does not observe `{name}`"), help));
     }
     for term in normalisers {
         if outcomes.found.iter().any(|outcome| outcome.shares_parameters(model, term)) {

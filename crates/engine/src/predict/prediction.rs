@@ -11,7 +11,8 @@ use super::graph::mixes_rows;
 use super::outcome::{Outcome, Outcomes, distinct};
 use super::reductions::{Clash, Novelty};
 use super::role::{CLARIFY, NORMALISES, Role, TRUNCATE, roles};
-use super::{Error, Fit, NewRows};
+use super::{Fit, NewRows};
+use crate::Error;
 use crate::data::Dataset;
 
 /// A fit's predictions, compiled.
@@ -25,62 +26,27 @@ pub struct Prediction<'f> {
     warnings: Vec<Diagnostic>,
 }
 
-/// The predictive draws of an observed variable, beside what was observed.
-pub struct Replicated {
-    pub name: String,
-    pub is_int: bool,
-    pub observed: Vec<f64>,
-    /// Each is as long as `observed`.
-    pub draws: Vec<Vec<f64>>,
-}
-
-pub struct Replicates {
-    /// It is empty where nothing can be drawn.
-    pub variables: Vec<Replicated>,
-    pub warnings: Vec<Diagnostic>,
-}
-
-/// Up to `most` evenly spaced draws of each observed variable that can be compared with them.
-pub fn replicate(fit: &Fit, most: usize, seed: u64) -> Result<Replicates, Error> {
-    let (model, (mut outcomes, mut warnings)) = (&fit.model, drawn(fit));
-    for (term, _) in roles(model).iter().filter(|(term, role)| role.may_select(model, term)) {
-        let selected = outcomes.extract_if(.., |outcome| outcome.shares_parameters(model, term));
-        warnings.extend(selected.map(|Outcome { name, .. }| {
-            let message = format!("`{name}` is not compared with its draws");
-            Diagnostic::warning("predict::skipped", message)
-                .label(term.span, "this may censor or truncate it, and the draws would not be")
-        }));
-    }
-    let prediction = Prediction::of(fit, None, [outcomes, Vec::new()], warnings)?;
-    let (evaluation, warnings) = prediction.start(seed)?;
-    let variables = evaluation.quantities.iter().map(|quantity| {
-        let observed = quantity.observed.as_deref().unwrap_or_default();
-        Replicated {
-            name: quantity.variable.name.clone(),
-            is_int: quantity.variable.is_int,
-            observed: quantity.elements.iter().map(|&slot| observed[slot]).collect(),
-            draws: Vec::new(),
-        }
-    });
-    let mut variables: Vec<_> = variables.collect();
-    evaluation.each_batch(most, |batch| {
-        for draw in batch {
-            let mut values = draw.values.iter().copied();
-            for Replicated { observed, draws, .. } in &mut variables {
-                draws.push(values.by_ref().take(observed.len()).collect());
-            }
-        }
-        Ok::<_, Error>(())
-    })?;
-    Ok(Replicates { variables, warnings })
-}
-
 impl<'f> Prediction<'f> {
+    /// Of each observed variable that can be compared with its draws.
+    pub fn comparable(fit: &'f Fit) -> Result<Self, Error> {
+        let (model, (mut outcomes, mut warnings)) = (&fit.model, drawn(fit));
+        for (term, _) in roles(model).iter().filter(|(term, role)| role.may_select(model, term)) {
+            let selected =
+                outcomes.extract_if(.., |outcome| outcome.shares_parameters(model, term));
+            warnings.extend(selected.map(|Outcome { name, .. }| {
+                let message = format!("`{name}` is not compared with its draws");
+                Diagnostic::warning("predict::skipped", message)
+                    .label(term.span, "this may censor or truncate it, and the draws would not be")
+            }));
+        }
+        Self::of(fit, None, outcomes, Vec::new(), warnings)
+    }
+
     /// On the fit's own rows.
     pub fn new(fit: &'f Fit) -> Result<Self, Error> {
         let (outcomes, warnings) = drawn(fit);
         let outputs = outputs(&fit.model, &outcomes);
-        Self::of(fit, None, [outcomes, outputs], warnings)
+        Self::of(fit, None, outcomes, outputs, warnings)
     }
 
     pub fn on_new_rows(fit: &'f Fit, rows: &'f NewRows) -> Result<Self, Error> {
@@ -135,13 +101,15 @@ impl<'f> Prediction<'f> {
                 true
             });
         }
-        Self::of(fit, Some(rows), groups, warnings)
+        let [outcomes, outputs] = groups;
+        Self::of(fit, Some(rows), outcomes, outputs, warnings)
     }
 
     fn of(
         fit: &'f Fit,
         rows: Option<&'f NewRows>,
-        [outcomes, outputs]: [Vec<Outcome>; 2],
+        outcomes: Vec<Outcome>,
+        outputs: Vec<Outcome>,
         mut warnings: Vec<Diagnostic>,
     ) -> Result<Self, Error> {
         let (model, dataset) =

@@ -7,10 +7,11 @@ use forge_compiler::ir::{Map, Set};
 use forge_compiler::lower::Placed;
 use forge_front::model::{Element, Expr, ExprId, Measure, Model, Observation, Op, Scalar, Stage};
 
+use super::Fit;
 use super::evaluation::Program;
 use super::outcome::Outcome;
 use super::role::{Role, roles};
-use super::{Error, Fit};
+use crate::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Weight {
@@ -51,7 +52,7 @@ pub fn weights(fit: &Fit, model: &Model, outcomes: &[Outcome]) -> Result<Vec<Vec
             };
             found.push(all.iter().zip(of_probabilities).map(weight).collect());
         }
-        Ok::<_, Error>(())
+        Ok(())
     })?;
     Ok(found)
 }

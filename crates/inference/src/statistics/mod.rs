@@ -17,6 +17,19 @@ pub use estimates::{Estimates, Estimator, energy_bfmi};
 pub use summary::{ChainSummary, Summary, Totals, VariableSummary, json_array, json_number};
 pub use warnings::{MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Warning, WarningCode, warnings};
 
+/// The finite values, in order.
+pub fn sorted_finite(values: &[f64]) -> Vec<f64> {
+    let mut finite: Vec<f64> = values.iter().copied().filter(|value| value.is_finite()).collect();
+    finite.sort_unstable_by(f64::total_cmp);
+    finite
+}
+
+/// The nearest of the `sorted` values, or NaN if there is none.
+pub fn nearest_quantile(sorted: &[f64], probability: f64) -> f64 {
+    let place = (probability * (sorted.len() as f64 - 1.0)).round();
+    sorted.get(place as usize).copied().unwrap_or(f64::NAN)
+}
+
 /// The sum of `term(a[i], b[i])`, in an order that vectorises.
 pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     let (a_groups, a_rest) = a.as_chunks::<8>();
