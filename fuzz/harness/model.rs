@@ -3,9 +3,10 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use forge_front::check::{Analysis, analyse, analyse_to_predict, inspect};
+use forge_front::check::{Analysis, analyse, inspect};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::source::FileId;
+use forge_front::transform::analyse_to_predict;
 use forge_front::{shard, syntax};
 
 use super::{as_a_command, show};

@@ -12,6 +12,7 @@ mod regrouped;
 mod speed;
 #[path = "../support/tools.rs"]
 mod tools;
+mod transforms;
 mod walkers;
 
 use std::sync::atomic::AtomicUsize;

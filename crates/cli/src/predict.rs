@@ -9,8 +9,9 @@ use forge_engine::Error;
 use forge_engine::data::{DataSource, Missing};
 use forge_engine::predict::{self, Fit, PredictOptions, Predicted, PredictedElement, Predictions};
 use forge_engine::run::{Column, PREDICTIONS};
-use forge_front::check::{self, Analysis};
+use forge_front::check::Analysis;
 use forge_front::source;
+use forge_front::transform;
 use forge_inference::statistics::{Estimates, Estimator, json_number};
 use serde_json::{Value, json};
 
@@ -155,7 +156,7 @@ fn shown(args: &PredictArgs, mut lengths: Vec<usize>, draws: usize) -> Result<Ve
 fn with_model(fit: Fit, path: &Path) -> Result<Fit, Error> {
     let text = source::read(path).map_err(|cause| Error::cannot("read", path, cause))?;
     let Analysis { sources, diagnostics, model } =
-        check::analyse_to_predict(&path.display().to_string(), text, &mut source::read);
+        transform::analyse_to_predict(&path.display().to_string(), text, &mut source::read);
     let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
     Ok(Fit { model, sources, ..fit })
 }

@@ -180,7 +180,7 @@ fn other_columns(
     const SHOWN: usize = 8;
     let outer = Enclosing::loops(&term.within).next().map(|over| &model[over].length);
     let rows = outer.or(model[term.value].shape.first())?;
-    let mut read = model.reached([term.value]);
+    let mut read = Vec::from_iter(model.dependencies([term.value]).iter());
     read.retain(|&id| term.shown.first().is_none_or(|observed| observed.1 != id));
     read.sort_unstable();
     let cells = read.into_iter().filter_map(|id| {
@@ -202,7 +202,7 @@ fn other_columns(
 }
 
 pub fn solves_ode(model: &Model, root: ExprId) -> bool {
-    model.reached([root]).into_iter().any(|id| matches!(model[id].op, Op::Ode(_)))
+    model.dependencies([root]).has(|op| matches!(op, Op::Ode(_)))
 }
 
 pub fn cannot_start(message: String) -> Diagnostic {

@@ -8,6 +8,8 @@ pub mod check;
 pub mod deep_stack;
 pub mod diagnostic;
 pub mod model;
+pub mod role;
 pub mod shard;
 pub mod source;
 pub mod syntax;
+pub mod transform;

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use forge_front::deep_stack::on_deep_stack;
 use forge_front::diagnostic::{Literal, leak};
-use forge_front::model::{Export, Model};
+use forge_front::model::{Export, Model, Scatter};
 use forge_front::shard::{self, ShardPlan};
 use forge_front::source::Sources;
 use forge_runtime::cuda::{self, Binary, Image};
@@ -28,7 +28,7 @@ pub use crate::cpu::Level;
 use crate::cpu::{self, Executable};
 use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
-use crate::lower::{Scatter, Space};
+use crate::lower::Space;
 use crate::regroup::{Candidate, Choice};
 use crate::schedule::{Statement, Workload};
 

@@ -4,7 +4,7 @@ mod walkers;
 
 use std::time::Instant;
 
-use forge_front::model::{Model, ParamId};
+use forge_front::model::{Model, ParamId, Scatter};
 use forge_front::shard;
 
 use super::{Bug, Exported, Gradient, Listing, Module, Options, Results, Values};
@@ -12,7 +12,7 @@ use crate::autodiff::{self, Caution};
 use crate::cpu::{self, Executable, Import, Request};
 use crate::cuda::{self, Generated};
 use crate::ir::{self, Graph, Id};
-use crate::lower::{Lowering, Scatter};
+use crate::lower::Lowering;
 use crate::optimise::{self, GuardFailures, Pass};
 use crate::regroup::{self, Candidate, Choice};
 use crate::schedule::{self, Phase, Step, Workload};

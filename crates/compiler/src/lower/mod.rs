@@ -14,7 +14,6 @@ use forge_front::model::{
     DataId, DataKind, Element, ExprId, LoopId, Model, OdeId, Op, ParamId, Scalar, ScanId, Size,
 };
 use forge_runtime::kernels::Matrix;
-pub use scatter::{Placed, Scatter};
 pub use statements::Probe;
 use switches::Composite;
 

@@ -68,8 +68,7 @@ pub fn apply(graph: &mut Graph, op: Scalar, operands: &[Id], built_in: bool) -> 
 /// The two sides of a comparison between an int and a real of the data, if making the int real could
 /// round it to a tie.
 fn as_ints_if_rounded(graph: &mut Graph, op: Scalar, operands: &[Id]) -> Option<[Id; 2]> {
-    use Scalar::{Equal, Less, LessEqual, NotEqual};
-    let (Equal | NotEqual | Less | LessEqual, &[a, b]) = (op, operands) else { return None };
+    let (true, &[a, b]) = (op.is_comparison(), operands) else { return None };
     let may_be_large = |id| {
         let literal = graph.as_real(id).or(graph.as_int(id).map(|n| n as f64));
         !graph.uses_parameters(id) && literal.is_none_or(|x| x.abs() >= EXACT)

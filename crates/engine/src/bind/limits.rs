@@ -48,7 +48,7 @@ fn known_sizes<'r>(env: &'r Environment) -> impl FnMut(&Size) -> Option<i64> + '
     let mut sizes: Map<Size, Option<i64>> = Map::default();
     move |size| {
         let evaluate =
-            || model.reached(size.atoms()).into_iter().all(is_known).then(|| env.size(size));
+            || model.dependencies(size.atoms()).iter().all(is_known).then(|| env.size(size));
         size.as_constant().or_else(|| *sizes.entry(size.clone()).or_insert_with(evaluate))
     }
 }

@@ -1,34 +1,28 @@
 //! Where a model depends on the positions of its rows, so that dropping one would change the
 //! meaning of the others.
 
-use forge_front::model::{DimensionId, ExprId, LoopId, Model, Op, Scalar, Size, Subscript, search};
+use forge_front::model::{Access, DimensionId, ExprId, LoopId, Model, Op, Size, Subscript};
 use forge_front::source::Span;
 
 /// Whether a size is computed from a dimension.
 pub fn involves(model: &Model, size: &Size, id: DimensionId) -> bool {
     // A value of the data, as in `1:n[i]`, is what it is however many rows there are.
-    let read = search(size.atoms(), |expr| match &model[expr].op {
+    let read = model.search(size.atoms(), |expr| match &model[expr].op {
         op @ (Op::Apply(..) | Op::If { .. }) => model.operands(op),
         _ => Vec::new(),
     });
-    read.into_iter().any(|expr| model[expr].op == Op::Dimension(id))
+    read.has(|op| *op == Op::Dimension(id))
 }
 
 /// The place of the first such use, and what it does with the rows.
 pub fn first_use(model: &Model, rows: &Size, id: DimensionId) -> Option<(Span, &'static str)> {
     let axis = Axis { model, rows, id };
     let place = |expr: ExprId| model.written(model[expr].origin).span;
-    if let Some(expr) = (0..model.exprs.len()).map(ExprId).find(|&expr| axis.picks_rows(expr)) {
+    if let Some(expr) = model.ids().find(|&expr| axis.picks_rows(expr)) {
         return Some((place(expr), "depends on the positions"));
     }
-    let terms = model.terms.iter();
-    let controls = terms.clone().flat_map(|term| model.controls(&term.within));
-    let roots: Vec<_> = (terms.map(|term| term.value).chain(controls))
-        .chain(model.outputs.iter().map(|output| output.value))
-        .chain(model.params.iter().map(|param| param.constrained))
-        .chain(model.vmc.iter().flat_map(|one| [one.wavefunction.1, one.potential.1]))
-        .collect();
-    let user = model.reached(roots.clone()).into_iter().filter(|&e| axis.takes_row_number(e)).min();
+    let roots: Vec<_> = model.density_roots().chain(model.output_roots()).collect();
+    let user = model.dependencies(roots.clone()).iter().filter(|&e| axis.takes_row_number(e)).min();
     let user = user.or_else(|| roots.into_iter().find(|&root| axis.is_row_number(root)))?;
     Some((place(user), "uses the numbers"))
 }
@@ -40,10 +34,6 @@ struct Axis<'a> {
 }
 
 impl Axis<'_> {
-    fn is_whole(&self, first: &Size, length: &Size) -> bool {
-        first.as_constant() == Some(1) && length == self.rows
-    }
-
     fn follows_rows(&self, over: LoopId) -> bool {
         involves(self.model, &self.model[over].length, self.id)
     }
@@ -55,15 +45,17 @@ impl Axis<'_> {
     /// Whether it is the counter of a loop over just the rows.
     fn is_each_row(&self, expr: ExprId) -> bool {
         let model = self.model;
-        matches!(model[expr].op, Op::Counter(over) if self.is_whole(&model[over].first, &model[over].length))
+        matches!(model[expr].op, Op::Counter(over) if model[over].covers(self.rows, 0))
     }
 
     /// Whether it picks rows by number, steps through them, or lines them up with other values.
     fn picks_rows(&self, expr: ExprId) -> bool {
         let model = self.model;
-        let takes_every_row = |subscript: &Subscript| match subscript {
-            Subscript::Slice { first, length, .. } => self.is_whole(first, length),
-            Subscript::At { index, .. } => self.is_each_row(*index),
+        let takes_every_row = |subscript| {
+            matches!(
+                model.access(subscript, self.rows),
+                Access::Whole | Access::Counter { offset: 0, covers: true, .. }
+            )
         };
         match &model[expr].op {
             Op::Scan(scan, _) => self.follows_rows(model[*scan].over),
@@ -94,10 +86,11 @@ impl Axis<'_> {
                 })
             }
             // The rows that stay keep their order.
-            Op::Apply(
-                Scalar::Equal | Scalar::NotEqual | Scalar::Less | Scalar::LessEqual,
-                both,
-            ) if both.iter().all(|&side| self.is_each_row(side)) => false,
+            Op::Apply(scalar, both)
+                if scalar.is_comparison() && both.iter().all(|&side| self.is_each_row(side)) =>
+            {
+                false
+            }
             op => model.operands(op).into_iter().any(|operand| self.is_row_number(operand)),
         }
     }

@@ -2,7 +2,7 @@
 
 use forge_compiler::ir::{Map, Set};
 use forge_front::diagnostic::listed;
-use forge_front::model::{ExprId, Measure, Model, Op, Scalar};
+use forge_front::model::{Dependencies, ExprId, Measure, Model, Op, Scalar};
 
 use super::Posterior;
 use crate::bind::BoundModel;
@@ -36,7 +36,7 @@ impl Posterior<'_> {
                 listed(&cut)
             ));
         }
-        let Recomputed { then, now } = first_beyond(slack(model, &model.in_density()))?;
+        let Recomputed { then, now } = first_beyond(slack(model.in_terms()))?;
         Some(format!(
             "{CHANGED}: where the log density was {then:.4}, this release of \
              forge makes it {now:.4}; {CHANGELOG}"
@@ -52,8 +52,7 @@ impl Posterior<'_> {
         if !stored.has_outputs() {
             return unchecked_output(model);
         }
-        let slacks =
-            model.outputs.iter().map(|output| slack(model, &reached(model, [output.value])));
+        let slacks = model.outputs.iter().map(|output| slack(model.dependencies([output.value])));
         let slacks: Map<&str, f64> =
             model.outputs.iter().map(|output| &*output.name).zip(slacks).collect();
         let differs = |&(name, Recomputed { then, now }): &(&str, Recomputed)| {
@@ -71,14 +70,13 @@ impl BoundModel<'_> {
     /// The first release took an index for its position. A few draws of an indicator may not show that.
     pub fn change_of_labels(&self) -> Option<String> {
         let (model, dataset) = (self.env.model, self.env.dataset);
-        let energy = model.vmc.iter().flat_map(|it| [it.wavefunction.1, it.potential.1]);
-        let results = model.outputs.iter().map(|output| output.value).chain(energy);
-        let dimension = model.reached(results).into_iter().find_map(|id| match model[id].op {
-            Op::Apply(Scalar::Label(dimension) | Scalar::RealLabel(dimension), _) => {
-                dataset.dimensions[dimension.0].as_ref()?.labels.as_ref().map(|_| dimension)
-            }
-            _ => None,
-        })?;
+        let dimension =
+            model.dependencies(model.output_roots()).iter().find_map(|id| match model[id].op {
+                Op::Apply(Scalar::Label(dimension) | Scalar::RealLabel(dimension), _) => {
+                    dataset.dimensions[dimension.0].as_ref()?.labels.as_ref().map(|_| dimension)
+                }
+                _ => None,
+            })?;
         let name = &model[dimension].name;
         Some(format!(
             "{CHANGED}: an index over {name} now stands for its label, and not its position"
@@ -91,23 +89,20 @@ fn unchecked_output(model: &Model) -> Option<String> {
     let masses = model.observations.iter().filter(|taken| {
         matches!(taken.measure, Measure::Mixed(_)) && taken.distribution.nested().count() > 2
     });
-    let (masses, density) = (Set::from_iter(masses.map(|taken| taken.result)), model.in_density());
-    let is_unchecked = |id: &ExprId| {
-        !density.contains(id) && (masses.contains(id) || matches!(model[*id].op, Op::Ode(_)))
+    let (masses, density) = (Set::from_iter(masses.map(|taken| taken.result)), model.in_terms());
+    let is_unchecked = |id: ExprId| {
+        !density.contains(id) && (masses.contains(&id) || matches!(model[id].op, Op::Ode(_)))
     };
     let mut outputs = model.outputs.iter();
-    let name = &outputs.find(|output| model.reached([output.value]).iter().any(is_unchecked))?.name;
+    let name =
+        &outputs.find(|output| model.dependencies([output.value]).iter().any(is_unchecked))?.name;
     Some(format!(
         "this release of forge computes the output `{name}` in another way, and the run has no last \
          draw to compare it with; {CHANGELOG}"
     ))
 }
 
-fn reached(model: &Model, roots: impl IntoIterator<Item = ExprId>) -> Set<ExprId> {
-    model.reached(roots).into_iter().collect()
-}
-
 /// By how much a result that is made of `parts` may differ, and still mean the same.
-fn slack(model: &Model, parts: &Set<ExprId>) -> f64 {
-    if parts.iter().any(|&id| matches!(model[id].op, Op::Ode(_))) { SOLVER_ERROR } else { ROUNDING }
+fn slack(parts: Dependencies) -> f64 {
+    if parts.has(|op| matches!(op, Op::Ode(_))) { SOLVER_ERROR } else { ROUNDING }
 }

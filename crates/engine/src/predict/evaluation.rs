@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use forge_compiler::compile::{self, Compiled, Module, Options, Purpose};
 use forge_front::deep_stack::in_parallel;
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{Element, Enclosing, Model, Stage};
+use forge_front::model::{DataKind, Element, Enclosing, Model, Op, Stage};
 use forge_front::source::Span;
+use forge_front::transform::Outcome;
 use forge_inference::density::Variable;
 use forge_runtime::random::mix;
 
 use super::Fit;
-use super::outcome::Outcome;
 use crate::Error;
 use crate::bind::{BoundModel, GeneratedQuantities, Generator};
 use crate::data::Dataset;
@@ -152,7 +152,7 @@ impl Program {
                 variable: variable.clone(),
                 elements: elements.collect(),
                 observed: (!is_output).then(|| data[start..end].to_vec()),
-                categories: outcome.categories(&self.model, dataset).cloned(),
+                categories: categories(outcome, &self.model, dataset).cloned(),
                 start,
             });
         }
@@ -168,6 +168,22 @@ impl Program {
             matches!(level, Enclosing::Branch(test, _) if self.model[*test].stage > Stage::Data)
         })
     }
+}
+
+/// The labels of the `index` array that an outcome is, or is picked from.
+fn categories<'d>(
+    outcome: &Outcome,
+    model: &Model,
+    dataset: &'d Dataset,
+) -> Option<&'d Vec<String>> {
+    let whole = outcome.values.parts[0].base;
+    if let Some((dimension, _)) = model.as_label(whole) {
+        let dimension = dataset.dimensions[dimension.0].as_ref()?;
+        return dimension.labels.as_ref().filter(|_| !dimension.has_values(Element::Int));
+    }
+    let Op::Data(data) = model[model.without_subscripts(whole)].op else { return None };
+    let DataKind::Index(size) = &model[data].kind else { return None };
+    dataset.dimensions[model.dimension_of(size)?.0].as_ref()?.labels.as_ref()
 }
 
 fn require_parameters(fit: &Fit, parameters: &[Variable]) -> Result<(), Error> {

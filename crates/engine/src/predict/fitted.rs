@@ -3,13 +3,12 @@
 
 use forge_compiler::lower::{Lowering, Space};
 use forge_front::model::{
-    Data, DataId, DataKind, Element, Expr, ExprId, From, Loops, Model, Op, Param, ParamId, Scalar,
-    Size, Stage, Subscript,
+    Data, DataId, DataKind, Element, Expr, ExprId, From, Loops, Model, Op, ParamId, Scalar, Size,
+    Stage, Subscript,
 };
+use forge_front::transform::{Outcome, RowChange};
 
 use super::Fit;
-use super::outcome::Outcome;
-use super::reductions::Novelty;
 use crate::Error;
 use crate::data::{Array, Dataset};
 use crate::environment::Environment;
@@ -26,7 +25,7 @@ pub struct Varying {
 pub fn keep(
     fit: &Fit,
     loops: &Loops,
-    Novelty { kept, counts, .. }: &Novelty,
+    RowChange { kept, counts, .. }: &RowChange,
     model: &mut Model,
     dataset: &mut Dataset,
 ) -> Result<Varying, Error> {
@@ -35,8 +34,7 @@ pub fn keep(
     let tables = kept.iter().map(|&id| {
         loops.of(id).iter().rev().fold(id, |body, &over| {
             let shape = [&[tabulating[over].length.clone()], &tabulating[body].shape[..]].concat();
-            let op = Op::Comprehension { over, body };
-            push(&mut tabulating, op, shape, body)
+            tabulating.push(Op::Comprehension { over, body }, tabulating[body].element, shape, body)
         })
     });
     let tables: Vec<ExprId> = tables.collect();
@@ -64,38 +62,30 @@ pub fn keep(
         } else {
             outputs.push(Outcome::whole(&tabulating, &name, span, table));
             let param = ParamId(model.params.len());
-            let [value, free] = [Op::Param(param), Op::Free(param)].map(|op| {
-                let added = push(model, op, shape.clone(), id);
-                model.exprs[added.0].element = Element::Real;
-                added
-            });
-            model.params.push(Param::plain(name, span, value, free));
+            let added = model.new_param(param, name, span, &tabulating[table]);
+            let value = added.value;
+            model.params.push(added);
             match element {
                 Element::Int => Op::Apply(Scalar::ToInt, vec![value]),
                 Element::Real => Op::Param(param),
             }
         };
         if table != id {
-            let counter = |&over| model.exprs.iter().position(|expr| expr.op == Op::Counter(over));
+            let counter = |&over| model.ids().find(|&id| model[id].op == Op::Counter(over));
             let counters = loops.of(id).iter().filter_map(counter);
-            let subscripts =
-                counters.map(|at| Subscript::At { index: ExprId(at), proved: false }).collect();
-            op = Op::Index { base: push(model, op, shape, id), subscripts };
+            let subscripts = counters.map(|index| Subscript::At { index, proved: false }).collect();
+            op = Op::Index { base: model.push(op, element, shape, id), subscripts };
         }
-        model.exprs[id.0].op = op;
+        model.redefine(id, op);
     }
     drop(interpreter);
     for &(user, count) in counts {
-        let fitted = push(model, Op::Int(env.size(&Size::atom(count))), Vec::new(), count);
-        if let Op::Apply(_, operands) = &mut model.exprs[user.0].op {
-            operands.iter_mut().filter(|operand| **operand == count).for_each(|id| *id = fitted);
+        let fitted =
+            model.push(Op::Int(env.size(&Size::atom(count))), Element::Int, Vec::new(), count);
+        if let Op::Apply(scalar, operands) = &model[user].op {
+            let operands = operands.iter().map(|&id| if id == count { fitted } else { id });
+            model.redefine(user, Op::Apply(*scalar, operands.collect()));
         }
     }
     Ok(Varying { model: tabulating, outputs })
-}
-
-/// Adds an expression with the element type, stage and origin of `like`.
-fn push(model: &mut Model, op: Op, shape: Vec<Size>, like: ExprId) -> ExprId {
-    model.exprs.push(Expr { op, shape, ..model[like].clone() });
-    ExprId(model.exprs.len() - 1)
 }

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forge_compiler::compile::{self, Options, Purpose};
-use forge_front::check::{self, Analysis};
+use forge_front::check::Analysis;
+use forge_front::transform::{analyse_to_predict, prior};
 use forge_inference::statistics::Summary;
 use forge_runtime::kernels::Kernels;
 
+use super::Fit;
 use super::fit::{ParameterDraws, Visit};
-use super::{Fit, prior};
 use crate::data::{DataSource, Dataset, Missing};
 use crate::posterior::Posterior;
 use crate::run::{self, LastDraws, Manifest, Source};
@@ -147,7 +148,7 @@ impl StoredRun {
 /// The model in a run's copies of its files.
 pub fn analyse(copies: &[Source]) -> Analysis {
     let (name, text) = copies.first().map_or(("", ""), |own| (&own.name, &own.text));
-    check::analyse_to_predict(name, text.into(), &mut |path| {
+    analyse_to_predict(name, text.into(), &mut |path| {
         let copy = copies.iter().find(|copy| Path::new(&copy.name) == path);
         copy.map(|copy| copy.text.clone()).ok_or(ErrorKind::NotFound.into())
     })

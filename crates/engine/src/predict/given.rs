@@ -7,10 +7,9 @@ use forge_front::model::{
     Data, DataId, DataKind, Dimension, DimensionId, Element, Expr, ExprId, Model, Op, Origin,
     Param, Size, Stage,
 };
+use forge_front::role::Roles;
 
 use super::Fit;
-use super::graph::made_of;
-use super::role::{Role, roles};
 use crate::Error;
 use crate::data::{self, DataSource, Dataset, Missing};
 use crate::environment::Environment;
@@ -22,10 +21,10 @@ pub struct Given {
     pub lacking: Vec<(DataId, Diagnostic)>,
 }
 
-pub fn load(fit: &Fit, source: &DataSource) -> Result<Given, Error> {
+pub fn load(fit: &Fit, roles: &Roles, source: &DataSource) -> Result<Given, Error> {
     let (model, mut ids) = (&fit.model, Vec::from_iter((0..fit.model.data.len()).map(DataId)));
     let Given { dataset: mut loaded, lacking } =
-        read(model, &mut ids, source).map_err(|errors| fit.fail(errors))?;
+        read(roles, &mut ids, source).map_err(|errors| fit.fail(errors))?;
     let mut dataset = fit.dataset.clone();
     dataset.warnings = std::mem::take(&mut loaded.warnings);
     let mut is_anything_given = !ids.is_empty();
@@ -72,12 +71,14 @@ pub fn load(fit: &Fit, source: &DataSource) -> Result<Given, Error> {
 
 /// Takes what the files lack out of `ids`. The data is that of the model `declaring` the rest.
 fn read(
-    model: &Model,
+    roles: &Roles,
     ids: &mut Vec<DataId>,
     source: &DataSource,
 ) -> Result<Given, Vec<Diagnostic>> {
+    let model = roles.model;
+    let outcomes = model.ingredients(roles.likelihoods().map(|taken| taken.value)).data();
     // An outcome with empty cells is one that is to be predicted, and costs no rows.
-    let (outcomes, mut lacking) = (outcome_data(model), Vec::new());
+    let mut lacking = Vec::new();
     let mut now = DataSource { missing: Missing::Refuse, ..source.clone() };
     loop {
         let errors = match data::load(&declaring(model, ids), &now, &[], &mut |_, _| Ok(0)) {
@@ -114,14 +115,6 @@ pub fn pinned(model: &Model, param: &Param, size: &Size) -> Diagnostic {
     )
 }
 
-fn outcome_data(model: &Model) -> Vec<DataId> {
-    let taken = roles(model).into_iter().flat_map(|(_, role)| match role {
-        Role::Likelihood(taken) => taken,
-        _ => Vec::new(),
-    });
-    taken.flat_map(|taken| made_of(model, taken.value)).collect()
-}
-
 fn has_axis(model: &Model, ids: &[DataId], dimension: DimensionId) -> bool {
     ids.iter()
         .flat_map(|&id| &model[id].shape)
@@ -131,9 +124,8 @@ fn has_axis(model: &Model, ids: &[DataId], dimension: DimensionId) -> bool {
 /// A parameter whose size is the dimension's, or follows from that alone.
 fn pinning(model: &Model, dimension: DimensionId) -> Option<(&Param, &Size)> {
     let is_pinned = |size: &&Size| {
-        let read = model.reached(size.atoms());
-        read.iter().any(|&id| model[id].op == Op::Dimension(dimension))
-            && !read.iter().any(|&id| matches!(model[id].op, Op::Data(_)))
+        let read = model.dependencies(size.atoms());
+        read.contains(model[dimension].value) && read.data().is_empty()
     };
     model
         .params
@@ -159,6 +151,7 @@ fn declaring(model: &Model, ids: &[DataId]) -> Model {
                 shape,
                 stage: Stage::Data,
                 origin,
+                rows: None,
             });
             Size::atom(value)
         };

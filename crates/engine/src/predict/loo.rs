@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use forge_front::deep_stack::in_parallel;
 use forge_front::diagnostic::Diagnostic;
+use forge_front::role::Roles;
+use forge_front::transform::{self, Outcomes, PointwiseError, unsplittable};
 use forge_inference::density::Variable;
 use forge_inference::statistics::{Summary, VariableSummary};
 
 use super::Fit;
 use super::evaluation::{Evaluation, Program, Quantity};
-use super::pointwise::{pointwise, unclear};
 use super::prediction::still_read;
 use super::psis::{Accumulator, Point, SHORTEST_TAIL, tail_length};
-use super::weight::{Weight, weights};
+use super::weight::{self, Weight};
 use crate::Error;
 use crate::run::{self, Column};
 
@@ -75,18 +76,30 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
             "Extend it with `forge run ⟨resume⟩` and more ⟨draws⟩.",
         ));
     }
-    let (outcomes, mut warnings) = pointwise(fit, only)?;
-    warnings.extend(still_read(fit, &outcomes));
     let mut model = fit.model.clone();
     // The run has passed them all.
     model.checks.clear();
+    let roles = Roles::new(&model);
+    let Outcomes { found: outcomes, mut warnings } =
+        transform::pointwise(&roles, &fit.sources, only).map_err(|error| match error {
+            PointwiseError::Model(errors) => fit.fail(errors),
+            PointwiseError::Unobserved { name, observed } => Error::with_help(
+                format!("the model does not observe `{name}`"),
+                format!("It observes: {}.", observed.join(", ")),
+            ),
+        })?;
+    warnings.extend(still_read(
+        &model,
+        &transform::predictive(&roles, &fit.sources).found,
+        &outcomes,
+    ));
     let program = Program::new(model.clone(), outcomes.clone(), Vec::new())?;
     let mut evaluation = program.start(fit, &fit.dataset, 0)?;
     if let Some((name, span)) = evaluation.repeated.first() {
         let reason = format!("an element of `{name}` is observed more than once");
-        return Err(fit.fail([unclear(*span, reason)]));
+        return Err(fit.fail([unsplittable(*span, reason)]));
     }
-    let mut weights = weights(fit, &model, &outcomes)?;
+    let mut weights = weight::evaluate(fit, transform::weights(&roles, &outcomes))?;
     evaluation.quantities.iter_mut().zip(&mut weights).for_each(|(one, own)| unmask(one, own));
     let width = evaluation.width();
     if width < 2 {

@@ -1,14 +1,14 @@
 //! A fit's model and data, with the rows that other files hold in place of its own.
 
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{DataId, DataKind, DimensionId, ExprId, Loops, Model, Size};
+use forge_front::model::{DataId, DataKind, DimensionId, Loops, Model, Size};
+use forge_front::role::Roles;
 use forge_front::shard;
+use forge_front::transform::{Outcomes, RowChange, predictive};
 
 use super::Fit;
 use super::fitted::{self, Varying};
 use super::given::{self, Given};
-use super::graph::data_among;
-use super::reductions::Novelty;
 use crate::data::{Array, DataSource, Dataset};
 use crate::environment::Environment;
 use crate::{Error, Observer};
@@ -16,9 +16,10 @@ use crate::{Error, Observer};
 pub struct NewRows {
     /// The reductions over the rows that its log density uses are the fit's.
     pub model: Model,
+    pub(super) predictive: Outcomes,
     pub varying: Varying,
     pub dataset: Dataset,
-    pub novelty: Novelty,
+    pub change: RowChange,
     /// The arrays over the new rows that the files lack, and the errors that say so. Their values
     /// mean nothing, and nothing checks them.
     pub absent: Vec<(DataId, Diagnostic)>,
@@ -26,17 +27,18 @@ pub struct NewRows {
 
 impl NewRows {
     pub fn load(fit: &Fit, source: &DataSource, observer: &dyn Observer) -> Result<NewRows, Error> {
-        let Given { mut dataset, lacking } = given::load(fit, source)?;
+        let roles = Roles::new(&fit.model);
+        let Given { mut dataset, lacking } = given::load(fit, &roles, source)?;
         let (mut model, old) = (fit.model.clone(), &fit.dataset);
         let changed = (0..model.data.len()).filter(|&id| dataset.arrays[id] != old.arrays[id]);
         let changed: Vec<DataId> = changed.map(DataId).collect();
         let replaced = replaced(fit, &dataset, &changed);
         let loops = Loops::new(&fit.model);
-        let novelty = Novelty::new(&fit.model, &loops, &changed, replaced);
-        let varying = fitted::keep(fit, &loops, &novelty, &mut model, &mut dataset)?;
+        let change = RowChange::new(&fit.model, &loops, &changed, replaced);
+        let varying = fitted::keep(fit, &loops, &change, &mut model, &mut dataset)?;
         for param in &fit.model.params {
             if let Some(size) =
-                model[param.value].shape.iter().find(|size| novelty.is_replaced(size))
+                model[param.value].shape.iter().find(|size| change.is_replaced(size))
             {
                 return Err(fit.fail([given::pinned(&model, param, size)]));
             }
@@ -50,7 +52,7 @@ impl NewRows {
             let range = if let DataKind::Index(size) = &data.kind { Some(size) } else { None };
             let lack = lacking.iter().find(|lack| lack.0 == id);
             if let Some(lack) = lack
-                && data.shape.iter().chain(range).any(|size| novelty.is_replaced(size))
+                && data.shape.iter().chain(range).any(|size| change.is_replaced(size))
             {
                 let words = vec![u64::from(range.is_some()); shape.iter().product()].into();
                 dataset.arrays[id.0] = Some(Array { shape, words });
@@ -75,8 +77,7 @@ impl NewRows {
 
         let mut checks = std::mem::take(&mut model.checks);
         checks.retain(|check| {
-            let roots = model.controls(&check.within).into_iter().chain([check.holds]);
-            let read = data_among(&model, &model.reached(roots));
+            let read = model.dependencies(model.check_roots(check)).data();
             absent.iter().all(|(id, _)| !read.contains(id))
         });
         model.checks = checks;
@@ -85,7 +86,8 @@ impl NewRows {
             observer
                 .note(format!("not in the new data, and so as in the fit: {}", kept.join(", ")));
         }
-        Ok(NewRows { model, varying, dataset, novelty, absent })
+        let predictive = predictive(&roles, &fit.sources);
+        Ok(NewRows { model, predictive, varying, dataset, change, absent })
     }
 
     /// The first of some arrays that is absent.
@@ -99,7 +101,7 @@ impl NewRows {
 fn replaced(fit: &Fit, dataset: &Dataset, changed: &[DataId]) -> Vec<Size> {
     let (model, rows) = (&fit.model, shard::row_axes(&fit.model));
     let differs = |id: DimensionId| dataset.dimensions[id.0] != fit.dataset.dimensions[id.0];
-    let atoms = (0..model.exprs.len()).map(|id| Size::atom(ExprId(id)));
+    let atoms = model.ids().map(Size::atom);
     let resized: Vec<Size> =
         atoms.filter(|size| model.dimension_of(size).is_some_and(differs)).collect();
     let shapes = changed.iter().map(|&id| &model[id].shape);

@@ -1,16 +1,14 @@
 //! Predictive draws of whatever the model observes, and its outputs.
 
-use forge_compiler::ir::Set;
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{DataId, ExprId, Model, Observation, Op, Size, Term};
-use forge_front::source::Span;
+use forge_front::model::{DataId, ExprId, Model, Op, Size};
+use forge_front::role::Roles;
+use forge_front::transform::{
+    MixedReductions, Outcome, Outcomes, RowChange, outputs, predictive, skipped,
+};
 
 use super::evaluation::{Evaluation, Program};
 use super::fitted::Varying;
-use super::graph::mixes_rows;
-use super::outcome::{Outcome, Outcomes, distinct};
-use super::reductions::{Clash, Novelty};
-use super::role::{CLARIFY, NORMALISES, Role, TRUNCATE, roles};
 use super::{Fit, NewRows};
 use crate::Error;
 use crate::data::Dataset;
@@ -29,8 +27,9 @@ pub struct Prediction<'f> {
 impl<'f> Prediction<'f> {
     /// Of each observed variable that can be compared with its draws.
     pub fn comparable(fit: &'f Fit) -> Result<Self, Error> {
-        let (model, (mut outcomes, mut warnings)) = (&fit.model, drawn(fit));
-        for (term, _) in roles(model).iter().filter(|(term, role)| role.may_select(model, term)) {
+        let (model, roles) = (&fit.model, Roles::new(&fit.model));
+        let Outcomes { found: mut outcomes, mut warnings } = predictive(&roles, &fit.sources);
+        for term in roles.selections() {
             let selected =
                 outcomes.extract_if(.., |outcome| outcome.shares_parameters(model, term));
             warnings.extend(selected.map(|Outcome { name, .. }| {
@@ -44,13 +43,15 @@ impl<'f> Prediction<'f> {
 
     /// On the fit's own rows.
     pub fn new(fit: &'f Fit) -> Result<Self, Error> {
-        let (outcomes, warnings) = drawn(fit);
+        let Outcomes { found: outcomes, warnings } =
+            predictive(&Roles::new(&fit.model), &fit.sources);
         let outputs = outputs(&fit.model, &outcomes);
         Self::of(fit, None, outcomes, outputs, warnings)
     }
 
     pub fn on_new_rows(fit: &'f Fit, rows: &'f NewRows) -> Result<Self, Error> {
-        let ((outcomes, mut warnings), model) = (drawn(fit), &rows.model);
+        let (Outcomes { found: outcomes, mut warnings }, model) =
+            (rows.predictive.clone(), &rows.model);
         let observed: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.data(model)).collect();
         let mut predictors: Vec<_> =
             outcomes.iter().flat_map(|outcome| outcome.needs(model)).collect();
@@ -66,7 +67,11 @@ impl<'f> Prediction<'f> {
             outputs.iter().filter(|output| rows.first_absent(&output.needs(model)).is_none());
         let errors = computed.filter_map(|output| {
             let value = output.values.parts[0].value;
-            Some(mixed(&fit.model, output, rows.novelty.clash_in(&fit.model, value, &absent)?))
+            Some(mixed(
+                &fit.model,
+                output,
+                rows.change.mixed_reductions_in(&fit.model, value, &absent)?,
+            ))
         });
         let errors: Vec<_> = errors.collect();
         if !errors.is_empty() {
@@ -75,7 +80,7 @@ impl<'f> Prediction<'f> {
 
         let mut groups = [outcomes, outputs];
         for (group, first) in
-            groups.iter_mut().zip([Novelty::first_joining, Novelty::first_stepping])
+            groups.iter_mut().zip([RowChange::first_joining, RowChange::first_stepping])
         {
             group.retain(|outcome| {
                 if let Some(&(data, _)) = rows.first_absent(&outcome.needs(model)) {
@@ -84,7 +89,7 @@ impl<'f> Prediction<'f> {
                     warnings.push(skipped(outcome.span, reason));
                     return false;
                 }
-                if let Some(id) = first(&rows.novelty, model, outcome.roots(model)) {
+                if let Some(id) = first(&rows.change, model, outcome.roots(model)) {
                     let origin = model.written(model[id].origin);
                     let message =
                         format!("`{}` sees the new rows alone, without the fit's", outcome.name);
@@ -142,55 +147,17 @@ impl<'f> Prediction<'f> {
     }
 }
 
-fn skipped(span: Span, reason: impl Into<String>) -> Diagnostic {
-    Diagnostic::warning("predict::skipped", "this is not predicted").label(span, reason)
-}
-
-fn mixed(model: &Model, output: &Outcome, Clash { fitted, new }: Clash) -> Diagnostic {
+fn mixed(
+    model: &Model,
+    output: &Outcome,
+    MixedReductions { fitted, new }: MixedReductions,
+) -> Diagnostic {
     let written = |id: ExprId| model.written(model[id].origin).span;
     let message = format!("`{}` would mix the fit's rows with the new ones", output.name);
     Diagnostic::error("predict::mixed", message)
         .label(written(fitted), "the log density uses this, so it keeps its fitted value")
         .label(written(new), "but this is over the new rows")
         .help("in the log density, write that value as a number or read it as data; then fit again")
-}
-
-/// The draws for each `~` on data, and a warning for each part of the likelihood that has none.
-fn drawn(fit: &Fit) -> (Vec<Outcome>, Vec<Diagnostic>) {
-    let mut outcomes = Outcomes::new(&fit.model, &fit.sources);
-    let mut add = |term: &Term, taken: &Observation| match &taken.replica {
-        Some(Ok(replica)) => outcomes
-            .add((term.span, &term.within), taken, *replica)
-            .map_err(|reason| skipped(term.span, reason)),
-        Some(Err(reason)) => Err(skipped(term.span, reason)),
-        None => Err(skipped(term.span, "`target +=` does not say how to draw")
-            .help("write it with `~`, or add an `output` that uses `draw`")),
-    };
-    let roles = roles(&fit.model);
-    let warnings = roles.iter().filter_map(|(term, role)| match role {
-        Role::Likelihood(taken) => add(term, taken[0]).err(),
-        Role::Unclear(reason) => Some(skipped(term.span, *reason).help(CLARIFY)),
-        Role::Prior(_) | Role::Constant | Role::Normaliser => None,
-    });
-    let mut warnings: Vec<_> = warnings.collect();
-    // Draws from the distribution as it is written would be of another model.
-    for (term, _) in roles.iter().filter(|(_, role)| matches!(role, Role::Normaliser)) {
-        let changed =
-            outcomes.found.extract_if(.., |outcome| outcome.shares_parameters(&fit.model, term));
-        warnings.extend(changed.map(|Outcome { name, .. }| {
-            Diagnostic::warning("predict::skipped", format!("`{name}` is not predicted"))
-                .label(term.span, NORMALISES)
-                .help(TRUNCATE)
-        }));
-    }
-    (outcomes.found, warnings)
-}
-
-fn outputs(model: &Model, outcomes: &[Outcome]) -> Vec<Outcome> {
-    let outputs = model.outputs.iter().map(|output| {
-        Outcome::whole(model, &distinct(output.name.clone(), outcomes), output.span, output.value)
-    });
-    outputs.collect()
 }
 
 /// Warns of each outcome whose distribution reads what was observed.
@@ -207,9 +174,13 @@ fn conditions(model: &Model, outcomes: &[Outcome]) -> Vec<Diagnostic> {
     warnings.collect()
 }
 
-/// Warns where an element of `scored` stays in the fit even without its own term.
-pub(super) fn still_read(fit: &Fit, scored: &[Outcome]) -> Vec<Diagnostic> {
-    let (model, readers) = (&fit.model, drawn(fit).0);
+/// Warns where an element of `scored` stays in the fit even without its own term. `readers` are
+/// the predictive draws.
+pub(super) fn still_read(
+    model: &Model,
+    readers: &[Outcome],
+    scored: &[Outcome],
+) -> Vec<Diagnostic> {
     let warnings = readers.iter().filter_map(|reader| {
         // A row's own term is left out whole, with whatever it reads of that row.
         let informs = |&data: &DataId| {
@@ -226,12 +197,8 @@ pub(super) fn still_read(fit: &Fit, scored: &[Outcome]) -> Vec<Diagnostic> {
 }
 
 fn reads_other_rows(model: &Model, reader: &Outcome, data: DataId) -> bool {
-    let mut read = model.reached(reader.roots(model));
-    read.sort_unstable();
-    let (mut carriers, is_rows) = (Set::default(), |size: &Size| model[data].shape.contains(size));
-    read.into_iter().any(|id| {
-        let carries = model[id].op == Op::Data(data)
-            || model.operands(&model[id].op).iter().any(|operand| carriers.contains(operand));
-        carries && carriers.insert(id) && mixes_rows(model, id, &is_rows)
-    })
+    let read = model.dependencies(reader.roots(model));
+    let is_rows = |size: &Size| model[data].shape.contains(size);
+    let mut carriers = read.downstream_of(|id| model[id].op == Op::Data(data)).into_iter();
+    carriers.any(|id| model.mixes_rows(id, is_rows))
 }

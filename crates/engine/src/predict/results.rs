@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 
+use forge_front::transform::Outcome;
 use forge_inference::density::Variable;
 use forge_runtime::temporary::{PLAIN, Pending};
 
 use super::evaluation::{Draw, Evaluation, Program};
-use super::outcome::Outcome;
 use super::prediction::Prediction;
 use super::{Fit, NewRows};
 use crate::data::DataSource;

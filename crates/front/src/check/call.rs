@@ -114,11 +114,12 @@ impl Checker {
     /// A mapped result keeps what is known of its arguments, as an operator's result does.
     fn inherit(&mut self, result: ExprId, batches: &[Batch], shape: &[Size]) {
         for batch in batches {
-            let Facts { rows, column, draw, .. } = self.known[batch.operand.id];
+            let Facts { column, draw, .. } = self.known[batch.operand.id];
             let facts = &mut self.known[result];
-            facts.rows = facts.rows.or(rows.filter(|_| batch.shape == shape));
             facts.column |= column;
             facts.draw = facts.draw.or(draw);
+            let rows = self.model[batch.operand.id].rows.filter(|_| batch.shape == shape);
+            self.model.exprs[result.0].rows = self.model[result].rows.or(rows);
         }
     }
 

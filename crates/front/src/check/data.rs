@@ -1,6 +1,7 @@
 //! Data, the dimensions that it introduces, and its placement.
 
 use super::constraint::{Constraint, Kind};
+use super::graph::LONGEST;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{
@@ -81,10 +82,8 @@ impl Checker {
         let element = if constraint.kind.is_int() { Element::Int } else { Element::Real };
         let id = self.at_name(name, |checker| checker.add(Op::Data(data), element, shape));
         match kind {
-            DataKind::Index(size) => {
-                self.known[id].magnitude =
-                    self.known[bounds[1].id].magnitude.min(super::graph::LONGEST as f64);
-                self.known[id].groups = Some(size);
+            DataKind::Index(_) => {
+                self.known[id].magnitude = self.known[bounds[1].id].magnitude.min(LONGEST as f64);
             }
             _ => self.check_declared(Operand { id, span: name.span }, &constraint, ty)?,
         }

@@ -15,7 +15,7 @@ impl Checker {
         let (mut outer, known) = (self.model.clone(), self.known.clone());
         outer.exports = earlier;
         self.spent.work += outer.exprs.len();
-        // Of all that stands above, only the demands on the data still apply.
+        // Of all that stands above, only the checks of the data still apply.
         self.model.checks.retain(|check| {
             outer[check.holds].stage <= Stage::Data
                 && !check.within.iter().any(Enclosing::is_branch)
@@ -23,9 +23,7 @@ impl Checker {
         (self.model.terms, self.model.outputs) = Default::default();
         let first_argument = ParamId(outer.params.len());
         let outcome = self.at_name(name, |checker| checker.apply_to_arguments(function));
-        self.settle_checks();
-        self.settle_labels();
-        self.require_modest_arrays();
+        self.settle();
         std::mem::swap(&mut self.model, &mut outer);
         self.known = known;
         let (name, span) = (name.text.clone(), name.span);
@@ -45,9 +43,9 @@ impl Checker {
         let value = self.single(value, span)?;
         self.require_rank(value, 0, "the result of an `export fn`")?;
         let conditions = self.model.checks.iter().map(|check| check.holds);
-        let read = self.model.reached(conditions.chain([value.id]));
+        let read = self.model.dependencies(conditions.chain([value.id]));
         let is_unknown = |&id: &ExprId| id.0 < first_made && self.stage(id) > Stage::Data;
-        if let Some(unknown) = read.into_iter().filter(is_unknown).min() {
+        if let Some(unknown) = read.iter().filter(is_unknown).min() {
             let message = "an `export fn` can use only its arguments, data and constants";
             let error = Diagnostic::error("export::unknown", message)
                 .label(definition.name.span, "this function")
@@ -56,13 +54,7 @@ impl Checker {
         }
         self.require_no_draw(value.id, span)?;
         let value = self.real_of(value.id);
-        self.model.terms.push(Term {
-            span,
-            within: Vec::new(),
-            value,
-            shown: Vec::new(),
-            tilde: None,
-        });
+        self.model.terms.push(Term::target(span, value));
         Ok(())
     }
 
@@ -82,7 +74,7 @@ impl Checker {
     }
 
     fn argument(&mut self, formal: &Formal) -> Checked<Operand> {
-        let (name, ty) = (&formal.name, formal.ty.as_ref().expect("the grammar demands a type"));
+        let (name, ty) = (&formal.name, formal.ty.as_ref().expect("the grammar requires a type"));
         if Kind::of(formal).is_int() {
             let message = "the arguments of an `export fn` are reals";
             let error = Diagnostic::error("export::argument", message).label(ty.span, "ints");

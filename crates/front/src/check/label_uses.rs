@@ -94,10 +94,8 @@ impl Checker {
             [(atom, 1)] if let Op::Counter(over) = self.model[atom].op => Some(over),
             _ => None,
         });
-        let is_whole = counter.is_some_and(|over| {
-            let first = self.model[over].first.clone() + self.size(index.id).constant;
-            first == Size::constant(1) && self.model[over].length == *axis.size
-        });
+        let is_whole = counter
+            .is_some_and(|over| self.model[over].covers(axis.size, self.size(index.id).constant));
         if is_whole || self.int_literal(index.id).is_some() {
             return;
         }
@@ -119,7 +117,7 @@ impl Checker {
     /// Positions along one dimension pick from the axis of another, as in `[1, 2][j]`.
     pub(super) fn note_foreign_positions(&mut self, Operand { id, span }: Operand, axis: Axis) {
         for dimension in self.known[id].provenance.positions.clone() {
-            if !self.factors(axis.size).contains(&self.model[dimension].value) {
+            if !self.factors(axis.size).contains(self.model[dimension].value) {
                 self.note_lookup(Lookup {
                     dimension,
                     size: axis.size.clone(),
@@ -130,7 +128,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn note_slice(&mut self, [first, length]: [&Size; 2], axis: Axis, span: Span) {
+    pub(super) fn note_slice(&mut self, first: &Size, length: &Size, axis: Axis, span: Span) {
         if length == axis.size {
             return;
         }
@@ -222,7 +220,7 @@ impl Checker {
         let is_ordered =
             (-1..=1).any(|by| self.known.label_uses.ordered.contains(&(size.clone() + by)));
         is_ordered
-            || (0..self.model.exprs.len()).map(ExprId).any(|id| match &self.model[id].op {
+            || self.model.ids().any(|id| match &self.model[id].op {
                 Op::Data(_) => self.shape(id).contains(size),
                 Op::Stack(items) if self.shape(id)[0] == *size => {
                     self.model.built_in_around(id).is_none_or(|call| call.name == "columns")
@@ -236,9 +234,7 @@ impl Checker {
     /// subscript.
     pub(super) fn live(&self) -> Vec<ExprId> {
         let roots = self.results().into_iter().chain(self.stated_sizes());
-        let mut live = self.model.reached(roots.map(|root| root.id));
-        live.sort_unstable();
-        live
+        self.model.in_order(self.model.dependencies(roots.map(|root| root.id)).iter())
     }
 
     /// Finds the labels and positions that the results use as numbers.
@@ -249,7 +245,7 @@ impl Checker {
             let span = self.model.written(self.model[user].origin).span;
             let values = match &self.model[user].op {
                 Op::Counter(_) | Op::State(..) => Vec::new(),
-                op @ (Op::Comprehension { .. } | Op::Scan(..)) => self.ingredients(op),
+                Op::Comprehension { .. } | Op::Scan(..) => self.model.numeric_operands(user),
                 Op::Index { subscripts, .. } => subscripts
                     .iter()
                     .filter_map(|subscript| match subscript {
@@ -264,7 +260,7 @@ impl Checker {
                 self.note_label(Operand { id, span }, Need::Count);
             }
             if self.model[user].element == Element::Real {
-                for ingredient in self.ingredients(&self.model[user].op) {
+                for ingredient in self.model.numeric_operands(user) {
                     for dimension in self.known[ingredient].provenance.positions.clone() {
                         self.need(dimension, Need::Spacing, span);
                     }

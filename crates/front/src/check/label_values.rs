@@ -6,9 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Checker;
 use super::label_uses::Lookup;
 use crate::diagnostic::Diagnostic;
-use crate::model::{
-    DimensionId, ExprId, Need, Op, Reduction, Scalar, Size, Stage, Subscript, search,
-};
+use crate::model::{DimensionId, ExprId, Need, Op, Reduction, Scalar, Size, Stage, Subscript};
 use crate::source::Span;
 
 /// Equal for the copies of one int.
@@ -84,7 +82,7 @@ impl Checker {
                 found.insert((*dimension, Int::Scalar(size.clone())), true);
             }
         }
-        for id in (0..self.model.exprs.len()).map(ExprId) {
+        for id in self.model.ids() {
             let Op::Index { base, subscripts } = &self.model[id].op else { continue };
             for (subscript, axis) in subscripts.iter().zip(self.shape(*base)) {
                 let &Subscript::At { index, .. } = subscript else { continue };
@@ -107,11 +105,11 @@ impl Checker {
         use Scalar::{Add, Divide, FloorDivide, Multiply, Remainder, Subtract};
         let operands = match &self.model[operation].op {
             _ if !self.is_users_own(self.model[operation].origin) => Vec::new(),
-            Op::Apply(scalar, sides) if is_comparison(*scalar) => sides.clone(),
-            op @ (Op::Apply(Add | Subtract | Multiply | Divide | FloorDivide | Remainder, _)
+            Op::Apply(scalar, sides) if scalar.is_comparison() => sides.clone(),
+            Op::Apply(Add | Subtract | Multiply | Divide | FloorDivide | Remainder, _)
             | Op::If { .. }
             | Op::Stack(_)
-            | Op::Concat(_)) => self.ingredients(op),
+            | Op::Concat(_) => self.model.numeric_operands(operation),
             _ => Vec::new(),
         };
         let span = self.model.written(self.model[operation].origin).span;
@@ -138,7 +136,7 @@ impl Checker {
     fn bare_labels(&self, id: ExprId) -> Vec<DimensionId> {
         use Scalar::{Add, Negate, RealLabel, Subtract, ToReal};
         let labels = |id: ExprId| self.known[id].provenance.labels.clone();
-        let terms = search([id], |id| match &self.model[id].op {
+        let terms = self.model.search([id], |id| match &self.model[id].op {
             _ if self.is_int(id) || labels(id).is_empty() => Vec::new(),
             Op::Apply(Add | Subtract | Negate | ToReal, operands) => operands.clone(),
             _ => Vec::new(),
@@ -146,7 +144,7 @@ impl Checker {
         let is_bare = |&id: &ExprId| {
             self.is_int(id) || matches!(self.model[id].op, Op::Apply(RealLabel(_), _))
         };
-        terms.into_iter().filter(is_bare).flat_map(labels).collect()
+        terms.iter().filter(is_bare).flat_map(labels).collect()
     }
 
     /// The ints that a number is computed from, or none if any real but a literal goes into it.
@@ -156,15 +154,15 @@ impl Checker {
                 || (matches!(self.model[id].op, Op::Apply(..) | Op::Real(_))
                     && self.model.built_in_around(id).is_none())
         };
-        let parts = search([id], |id| match &self.model[id].op {
+        let parts = self.model.search([id], |id| match &self.model[id].op {
             _ if !is_open(id) => Vec::new(),
             Op::State(scan, at) => {
                 self.model[*scan].states.get(*at).map_or(Vec::new(), |state| vec![state.0, state.1])
             }
-            op => self.ingredients(op),
+            _ => self.model.numeric_operands(id),
         });
-        let is_pure = parts.iter().all(|&id| is_open(id));
-        parts.into_iter().filter(|&id| is_pure && self.is_int(id)).collect()
+        let is_pure = parts.iter().all(is_open);
+        parts.iter().filter(|&id| is_pure && self.is_int(id)).collect()
     }
 
     /// Whether a number is computed from a dimension's size, or from positions along it.
@@ -178,7 +176,7 @@ impl Checker {
     fn settle_meeting(&mut self, meeting: Meeting, subscripts: &Subscripts) {
         let Meeting { operation, dimension, labels, other, span } = meeting;
         let comparison = match self.model[operation].op {
-            Op::Apply(scalar, _) if is_comparison(scalar) => Some(scalar),
+            Op::Apply(scalar, _) if scalar.is_comparison() => Some(scalar),
             _ => None,
         };
         let is_exact = |id| subscripts.get(&(dimension, self.identity(id))).copied();
@@ -260,15 +258,15 @@ impl Checker {
         // Only a loop that starts at 0 and depends on the size could be meant to reach below 1.
         let first = if self.is_from_positions(meeting.other, dimension) { 0.0 } else { 1.0 };
         let are_positions = self.labels_are_positions(dimension);
-        let doubts = [
+        let signs = [
             self.number_apply(first, LessEqual, low),
             self.apply(LessEqual, &[low, high]),
             self.apply(LessEqual, &[high, size]),
             self.apply_number(are_positions, Equal, 0.0),
             is_senseless,
         ];
-        let is_doubtful = self.conjunction(&doubts);
-        let holds = self.not(is_doubtful);
+        let is_ambiguous = self.conjunction(&signs);
+        let holds = self.not(is_ambiguous);
 
         let name = self.name_among(index, dimension);
         let what = if low == high { "{0}" } else { "{0} to {1}" };
@@ -296,7 +294,7 @@ impl Checker {
             }
             _ => None,
         };
-        self.model.ingredients([id], |_| true).into_iter().find_map(name).unwrap_or("index")
+        self.model.ingredients([id]).iter().find_map(name).unwrap_or("index")
     }
 
     /// The index in `g == x` or `g - x == y`, and the values that it is in effect compared with.
@@ -354,8 +352,4 @@ impl Checker {
             (index, Extent { low, high, is_run: false })
         })
     }
-}
-
-fn is_comparison(scalar: Scalar) -> bool {
-    matches!(scalar, Scalar::Equal | Scalar::NotEqual | Scalar::Less | Scalar::LessEqual)
 }

@@ -149,7 +149,6 @@ mod tests {
     use super::*;
     use crate::check::Checker;
     use crate::diagnostic::render;
-    use crate::source::Span;
 
     #[test]
     fn the_library_parses_and_defines_each_name_once() {
@@ -170,10 +169,7 @@ mod tests {
 
     #[test]
     fn the_library_uses_only_names_that_exist() {
-        let mut sources = Sources::default();
-        let file = sources.add(File { name: "empty".into(), text: String::new(), built_in: false });
-        add_sources(&mut sources);
-        let mut checker = Checker::new(sources, Span { file, start: 0, end: 0 });
+        let mut checker = Checker::new("empty", String::new());
         checker.place.in_library = true;
         for definition in ITEMS.values().filter_map(Item::definition) {
             checker.survey_definition(definition).ok();

@@ -54,18 +54,20 @@ impl Checker {
     pub(super) fn lint(&mut self) {
         let usage = std::mem::take(&mut self.usage);
         let observed = self.model.observations.iter().map(|seen| seen.value);
-        let observed: FxHashSet<ExprId> = self.model.reached(observed).into_iter().collect();
+        let observed = FxHashSet::from_iter(self.model.dependencies(observed).params());
         let priors = usage.params.iter().filter(|(_, has_prior)| *has_prior).count();
         let mut unused = usage.expected;
         unused.retain(|span, _| !usage.used.contains(span));
 
         let sampled = if self.model.vmc.is_some() { &[][..] } else { &self.model.params };
-        for (param, (declared, has_prior)) in sampled.to_vec().iter().zip(usage.params) {
+        for (at, (param, (declared, has_prior))) in
+            sampled.to_vec().iter().zip(usage.params).enumerate()
+        {
             // With no other terms, drawing from the priors is the purpose of the model.
             if self.model.terms.len() == priors && (has_prior || is_bounded(&declared)) {
                 unused.remove(&param.span);
             }
-            if !observed.contains(&param.value) && !is_bounded(&declared) {
+            if !observed.contains(&ParamId(at)) && !is_bounded(&declared) {
                 let message = format!("`{}` has no prior and no bounds", param.name);
                 self.report(
                     Diagnostic::warning("lint::improper", message)

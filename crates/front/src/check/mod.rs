@@ -9,6 +9,7 @@ mod constraint;
 mod context;
 mod data;
 mod distribution;
+mod editor;
 mod export;
 mod expression;
 mod foreign;
@@ -39,6 +40,7 @@ use std::io;
 use std::path::Path;
 
 pub use constraint::kind_names;
+pub use editor::Editor;
 pub use import::normalised;
 pub use inspect::{Named, inspect};
 pub use library::{Entry, reference};
@@ -46,7 +48,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{self, Diagnostic};
 use crate::model::{CallId, ExprId, LoopId, Model, Stage};
-use crate::source::{File, Sources, Span};
+use crate::source::{File, FileId, Sources, Span};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Analysis {
@@ -65,9 +67,10 @@ pub fn analyse(name: &str, text: String, read: Reader) -> Analysis {
     Checker::run(name, text, read, |_| {}).finish()
 }
 
-/// Like `analyse`, but each `~` on data also gets its `replica`, and priors stand as written.
-pub fn analyse_to_predict(name: &str, text: String, read: Reader) -> Analysis {
-    Checker::run(name, text, read, |checker| checker.replicates = true).finish()
+/// Like `analyse`, but no prior is renormalised or refused. That serves where the parameters come
+/// from a run, which an earlier release may have made.
+pub fn analyse_priors_as_written(name: &str, text: String, read: Reader) -> Analysis {
+    Checker::run(name, text, read, |checker| checker.priors_as_written = true).finish()
 }
 
 /// An error has been recorded, so whatever depends on this result stays silent.
@@ -122,18 +125,22 @@ struct Checker {
     random_sites: usize,
     /// Kept only for `inspect`.
     named: Option<Vec<Named>>,
-    replicates: bool,
-    walker_model: Option<walker::Draft>,
+    priors_as_written: bool,
+    walker_model: Option<walker::VmcDraft>,
 }
 
 impl Checker {
-    fn new(sources: Sources, span: Span) -> Self {
+    /// At the start of a model's own file, with the standard library.
+    fn new(name: &str, text: String) -> Self {
+        let mut sources = Sources::default();
+        let file = sources.add(File { name: name.into(), text, built_in: false });
+        library::add_sources(&mut sources);
         Self {
             model: Model::default(),
             sources,
             diagnostics: Vec::new(),
             place: Place {
-                span,
+                span: Span { file, start: 0, end: 0 },
                 call: None,
                 scope: names::Scope::EMPTY,
                 in_library: false,
@@ -154,28 +161,30 @@ impl Checker {
             spent: Default::default(),
             random_sites: 0,
             named: None,
-            replicates: false,
+            priors_as_written: false,
             walker_model: None,
         }
     }
 
     fn run(name: &str, text: String, read: Reader, prepare: impl FnOnce(&mut Self)) -> Self {
-        let mut sources = Sources::default();
-        let file = sources.add(File { name: name.into(), text, built_in: false });
-        library::add_sources(&mut sources);
-        let mut checker = Checker::new(sources, Span { file, start: 0, end: 0 });
+        let mut checker = Checker::new(name, text);
         prepare(&mut checker);
-        let statements = checker.parse(file, None).unwrap_or_default();
+        let statements = checker.parse(FileId(0), None).unwrap_or_default();
         checker.program(&statements, read);
         checker.refuse_point_mass_priors();
         checker.settle_label_values();
-        checker.settle_checks();
-        checker.settle_labels();
-        checker.require_modest_arrays();
+        checker.settle();
         if !checker.has_errors() {
             checker.lint();
         }
         checker
+    }
+
+    /// The work that needs the whole model.
+    fn settle(&mut self) {
+        self.settle_checks();
+        self.settle_labels();
+        self.require_modest_arrays();
     }
 
     fn finish(self) -> Analysis {

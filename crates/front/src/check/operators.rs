@@ -64,7 +64,7 @@ impl Checker {
     pub(super) fn arithmetic(&mut self, scalar: Scalar, operands: &[Operand]) -> Checked<ExprId> {
         self.broadcast(operands)?;
         let mut ids: Vec<_> = operands.iter().map(|operand| operand.id).collect();
-        if let Scalar::Equal | Scalar::NotEqual | Scalar::Less | Scalar::LessEqual = scalar {
+        if scalar.is_comparison() {
             ids = self.compared(scalar, [ids[0], ids[1]]).into();
         }
         let id = self.apply(scalar, &ids);

@@ -5,7 +5,7 @@ use super::label_uses::Lookup;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{
-    DataKind, DimensionId, ExprId, Need, Op, Origin, Reduction, Scalar, Size, search,
+    DataKind, Dependencies, DimensionId, ExprId, Need, Op, Origin, Reduction, Scalar, Size,
 };
 use crate::source::Span;
 
@@ -45,28 +45,27 @@ impl Checker {
         })
     }
 
-    /// `range` is the first position and the length of a slice.
-    pub(super) fn slice_on(&mut self, range: [&Size; 2], axis: Axis, span: Span) {
+    pub(super) fn slice_on(&mut self, first: &Size, length: &Size, axis: Axis, span: Span) {
         if self.place.in_library {
             return;
         }
-        for atom in range.into_iter().flat_map(Size::atoms) {
+        for atom in first.atoms().chain(length.atoms()) {
             for dimension in self.labels_along(atom, axis.size) {
                 self.need_positions(atom, dimension, span);
             }
         }
-        self.note_slice(range, axis, span);
+        self.note_slice(first, length, axis, span);
     }
 
     /// The labels in an int must be their positions, or be text, which `Label` gives as positions.
     /// So those in its sizes have the same bounds.
     fn need_positions(&mut self, id: ExprId, dimension: DimensionId, span: Span) {
         self.need(dimension, Need::Position, span);
-        let atoms = search([id], |id| match &self.model[id].op {
+        let atoms = self.model.search([id], |id| match &self.model[id].op {
             op @ Op::Counter(_) => self.model.operands(op),
             _ => self.known[id].size.iter().flat_map(Size::atoms).collect(),
         });
-        for atom in atoms {
+        for atom in Vec::from_iter(atoms.iter()) {
             if let Some((_, position)) =
                 self.model.as_label(atom).filter(|label| label.0 == dimension)
             {
@@ -81,14 +80,14 @@ impl Checker {
         let mut labels = self.known[id].provenance.labels.clone();
         if !labels.is_empty() {
             let factors = self.factors(size);
-            labels.retain(|&dimension| factors.contains(&self.model[dimension].value));
+            labels.retain(|&dimension| factors.contains(self.model[dimension].value));
         }
         labels
     }
 
     /// All that a size is computed from by arithmetic.
-    pub(super) fn factors(&self, size: &Size) -> Vec<ExprId> {
-        search(size.atoms(), |id| match &self.model[id].op {
+    pub(super) fn factors(&self, size: &Size) -> Dependencies<'_> {
+        self.model.search(size.atoms(), |id| match &self.model[id].op {
             Op::Apply(_, operands) => operands.clone(),
             _ => Vec::new(),
         })
@@ -103,7 +102,7 @@ impl Checker {
             if self.known[id].provenance.labels.contains(&dimension) {
                 self.need_positions(id, dimension, index.span);
             } else if let Some(choices) = self.choices(id, dimension) {
-                if choices.contains(&self.model[dimension].value) {
+                if choices.contains(self.model[dimension].value) {
                     self.need(dimension, Need::Order, index.span);
                 }
             } else if *axis.size == own {
@@ -124,23 +123,24 @@ impl Checker {
 
     /// Its parts, if it only chooses among positions and literals, as `if treated { g } else { 1 }`
     /// and `max(g)` do.
-    fn choices(&self, id: ExprId, dimension: DimensionId) -> Option<Vec<ExprId>> {
+    fn choices(&self, id: ExprId, dimension: DimensionId) -> Option<Dependencies<'_>> {
         let chooses = |id: ExprId| match self.model[id].op {
             Op::Reduce { reduction, .. } => matches!(reduction, Reduction::Min | Reduction::Max),
             Op::If { .. } | Op::Index { .. } => true,
             _ => false,
         };
-        let parts = search([id], |id| match chooses(id) {
-            true => self.ingredients(&self.model[id].op),
+        let parts = self.model.search([id], |id| match chooses(id) {
+            true => self.model.numeric_operands(id),
             false => Vec::new(),
         });
-        let is_allowed = |&id: &ExprId| {
+        let is_allowed = |id: ExprId| {
             chooses(id)
                 || self.int_literal(id).is_some()
                 || id == self.model[dimension].value
                 || self.known[id].provenance.along.is_some()
         };
-        parts.iter().all(is_allowed).then_some(parts)
+        let only_chooses = parts.iter().all(is_allowed);
+        only_chooses.then_some(parts)
     }
 
     /// The `c` of an int that is `c` more than the positions along a dimension.
@@ -182,8 +182,8 @@ impl Checker {
         let theirs = (self.model.data.iter())
             .find(|data| matches!(&data.kind, DataKind::Index(size) if *size == own));
         let is_dimension = self.model.dimension_of(&own).is_some() && range.as_constant().is_none();
-        let is_related = self.factors(range).contains(&atom)
-            || self.factors(&own).iter().any(|factor| range.atoms().any(|atom| atom == *factor));
+        let is_related = self.factors(range).contains(atom)
+            || range.atoms().any(|atom| self.factors(&own).contains(atom));
         if is_related || (theirs.is_none() && !is_dimension) {
             return Ok(());
         }

@@ -164,7 +164,7 @@ impl Checker {
         }
     }
 
-    fn standard(&self, text: &str, namespace: Namespace) -> Option<Callee> {
+    pub(super) fn standard(&self, text: &str, namespace: Namespace) -> Option<Callee> {
         let callee = match library::find(text) {
             Some(function) => (Namespace::of(&function.definition), Callee::Defined(function)),
             None => {

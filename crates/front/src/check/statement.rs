@@ -2,7 +2,7 @@
 
 use super::names::Namespace;
 use super::scope::{Function, Meaning};
-use super::walker::Draft;
+use super::walker::VmcDraft;
 use super::{Checked, Checker, Reader, Reported};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Op, Output, Stage, Term};
@@ -16,7 +16,7 @@ impl Checker {
         for name in statements.iter().flat_map(declared_by) {
             self.names.top_level.entry(name.text.clone()).or_insert(name.span);
         }
-        self.walker_model = Draft::of(statements);
+        self.walker_model = VmcDraft::of(statements);
         for statement in statements {
             match &statement.kind {
                 StatementKind::Use(path) => self.import(path, read),
@@ -24,6 +24,7 @@ impl Checker {
             }
         }
         self.finish_walker_model();
+        self.record_globals();
     }
 
     pub(super) fn statement(&mut self, statement: &Statement) {
@@ -40,10 +41,9 @@ impl Checker {
             StatementKind::Replicate(names) => self.place_data(names, false),
             StatementKind::Let(binding) => self.let_statement(binding),
             StatementKind::Tilde { value, distribution } => self.tilde(value, distribution),
-            StatementKind::Target(value) => self.operand(value).and_then(|value| {
-                let (span, within, shown) = (statement.span, Vec::new(), Vec::new());
-                self.add_term(Term { span, within, value: value.id, shown, tilde: None })
-            }),
+            StatementKind::Target(value) => self
+                .operand(value)
+                .and_then(|value| self.add_term(Term::target(statement.span, value.id))),
             StatementKind::For { name, range, body } => self.for_statement(name, range, body),
             StatementKind::If { condition, then, otherwise } => {
                 self.if_statement(condition, then, otherwise)
@@ -102,13 +102,14 @@ impl Checker {
         bound
     }
 
+    /// A user's definition, with the names that are now in scope.
+    pub(super) fn closure(&self, definition: &Definition) -> Function {
+        Function { definition: definition.clone().into(), scope: self.place.scope, built_in: false }
+    }
+
     pub(super) fn define(&mut self, definition: &Definition) -> Checked<()> {
         let sound = self.survey_definition(definition);
-        let function = Function {
-            definition: definition.clone().into(),
-            scope: self.place.scope,
-            built_in: false,
-        };
+        let function = self.closure(definition);
         // To a file that uses it, an exported function is like any other.
         let is_exported =
             definition.kind == DefinitionKind::Export && definition.name.span.file == FileId(0);
@@ -126,7 +127,7 @@ impl Checker {
         let (value, distribution) = (value?, distribution?);
         let value = self.outcome(value, &distribution, false)?;
         self.add_density(value, &distribution, self.place.span)?;
-        self.note_cut(value, &distribution)?;
+        self.note_truncation(value, &distribution)?;
         self.lint_jacobian(value);
         self.lint_repeated(value, &distribution);
         self.lint_support(value, &distribution)
@@ -147,8 +148,8 @@ impl Checker {
         let mut error = Diagnostic::error("stage::draw", "the density cannot depend on a `draw`")
             .label(span, "this is part of the density")
             .help("an unknown that the density uses is a `param` with a prior");
-        let read = self.model.reached([value]);
-        if let Some(&id) = read.iter().find(|&&id| matches!(self.model[id].op, Op::Random { .. })) {
+        let read = self.model.dependencies([value]);
+        if let Some(id) = read.iter().find(|&id| matches!(self.model[id].op, Op::Random { .. })) {
             error = error.label(self.model.written(self.model[id].origin).span, "drawn here");
         }
         self.fail(error)
@@ -166,6 +167,20 @@ impl Checker {
         Ok(())
     }
 
+    /// Runs `inner` in one branch of an `if` statement.
+    pub(super) fn in_if<T>(
+        &mut self,
+        condition: ExprId,
+        taken: bool,
+        inner: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.in_branch(condition, taken, |checker| {
+            checker.place.in_if = true;
+            checker.place.branch_stage = checker.place.branch_stage.max(checker.stage(condition));
+            inner(checker)
+        })
+    }
+
     fn if_statement(
         &mut self,
         condition: &Expr,
@@ -178,12 +193,7 @@ impl Checker {
         });
         for (taken, body) in [(true, then), (false, otherwise)] {
             match condition {
-                Ok(condition) => self.in_branch(condition, taken, |checker| {
-                    checker.place.in_if = true;
-                    checker.place.branch_stage =
-                        checker.place.branch_stage.max(checker.stage(condition));
-                    checker.statements(body);
-                }),
+                Ok(condition) => self.in_if(condition, taken, |checker| checker.statements(body)),
                 Err(Reported) => self.despite_broken(&[], |checker| checker.statements(body)),
             }
         }

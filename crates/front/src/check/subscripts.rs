@@ -60,7 +60,7 @@ impl Checker {
                         checker.subscript_at(base, Operand { id, ..index }, &size)
                     }
                     Written::Range(span, first, length) => {
-                        checker.slice_on([&first, &length], axis, span);
+                        checker.slice_on(&first, &length, axis, span);
                         checker.slice(base, span, first, length, &size)
                     }
                     Written::Whole => {
@@ -90,11 +90,9 @@ impl Checker {
 
     /// A comparison gives 0 or 1, so as an index it would pick the first element or none.
     fn require_no_mask(&mut self, index: Operand) -> Checked<()> {
-        use Scalar::{And, Equal, Less, LessEqual, Not, NotEqual, Or};
-        let op = &self.model[index.id].op;
-        let Op::Apply(Less | LessEqual | Equal | NotEqual | And | Or | Not, _) = op else {
+        if !matches!(self.model[index.id].op, Op::Apply(scalar, _) if scalar.is_test()) {
             return Ok(());
-        };
+        }
         self.fail(
             Diagnostic::error("type::mismatch", "a condition cannot be an index")
                 .label(index.span, "this is 0 or 1, and does not select rows")

@@ -11,7 +11,7 @@ use crate::source::Span;
 use crate::syntax::ast::{Call, Expr, Statement, StatementKind, Unknown};
 
 /// What has been seen of a walker model so far.
-pub(super) struct Draft {
+pub(super) struct VmcDraft {
     /// The first statement that made it one.
     first: Span,
     walkers: Vec<Walker>,
@@ -24,15 +24,15 @@ pub(super) struct Draft {
     electrons: Vec<(Particles, ExprId)>,
 }
 
-impl Draft {
+impl VmcDraft {
     /// `None` unless the statements are a walker model's.
-    pub fn of(statements: &[Statement]) -> Option<Draft> {
+    pub fn of(statements: &[Statement]) -> Option<VmcDraft> {
         use StatementKind::{Antisymmetric, Potential, Walker, Wavefunction};
         let is_telling = |statement: &&Statement| {
             matches!(statement.kind, Walker(_) | Wavefunction(_) | Potential(_) | Antisymmetric(_))
         };
         let first = statements.iter().find(is_telling)?.span;
-        Some(Draft {
+        Some(VmcDraft {
             first,
             walkers: vec![],
             inside: vec![],
@@ -45,7 +45,7 @@ impl Draft {
 }
 
 impl Checker {
-    fn draft(&mut self) -> &mut Draft {
+    fn draft(&mut self) -> &mut VmcDraft {
         self.walker_model.as_mut().expect("this statement makes it a walker model")
     }
 
@@ -148,8 +148,8 @@ impl Checker {
     pub(super) fn potential(&mut self, value: &Expr) -> Checked<()> {
         let (span, earlier) = (self.place.span, self.draft().potential);
         let value = self.one_real("potential", value, earlier).and_then(|value| {
-            let read = self.model.reached([value.id]);
-            let Some(param) = self.model.params.iter().find(|param| read.contains(&param.value))
+            let read = self.model.dependencies([value.id]);
+            let Some(param) = self.model.params.iter().find(|param| read.contains(param.value))
             else {
                 return Ok(value.id);
             };
@@ -189,17 +189,11 @@ impl Checker {
 
     /// Whether each element is one of a walker's coordinates, and always the same one.
     fn is_selection(&self, id: ExprId) -> bool {
-        let mut is_selection = true;
-        crate::model::search([id], |id| match &self.model[id].op {
-            Op::Walker(_) => Vec::new(),
-            Op::Index { base: part, .. } | Op::Comprehension { body: part, .. } => vec![*part],
-            Op::Stack(parts) | Op::Concat(parts) => parts.clone(),
-            _ => {
-                is_selection = false;
-                Vec::new()
-            }
-        });
-        is_selection
+        use Op::{Comprehension, Concat, Index, Stack, Walker};
+        let only_moves = |op: &Op| {
+            matches!(op, Walker(_) | Index { .. } | Comprehension { .. } | Stack(_) | Concat(_))
+        };
+        !self.model.ingredients([id]).has(|op| !only_moves(op))
     }
 
     /// The library's `coulomb` and `repulsion` are of electrons, which are fermions.
@@ -260,17 +254,17 @@ impl Checker {
     }
 
     fn reads(&self, id: ExprId, is_wanted: impl Fn(&Op) -> bool) -> bool {
-        self.model.reached([id]).into_iter().any(|read| is_wanted(&self.model[read].op))
+        self.model.dependencies([id]).has(is_wanted)
     }
 
     /// The solver controls no error in second derivatives.
     fn require_laplacian(&mut self, value: Operand) -> Checked<()> {
-        let read = self.model.reached([value.id]);
+        let read = self.model.dependencies([value.id]);
         let moves = |&id: &ExprId| {
             matches!(self.model[id].op, Op::Ode(_))
                 && self.reads(id, |op| matches!(op, Op::Walker(_)))
         };
-        let Some(ode) = read.into_iter().filter(moves).min() else { return Ok(()) };
+        let Some(ode) = read.iter().filter(moves).min() else { return Ok(()) };
         let error = Diagnostic::error("walker::laplacian", "an `ode` of a walker has no Laplacian")
             .label(self.model[ode].origin.span, "the wavefunction uses this")
             .help("take fixed steps with `scan`");
@@ -287,7 +281,7 @@ impl Checker {
 
     /// Refuses, in a walker model, what only a posterior has.
     pub(super) fn require_posterior(&mut self, what: &str, span: Span) -> Checked<()> {
-        let Some(Draft { first, .. }) = self.walker_model else { return Ok(()) };
+        let Some(VmcDraft { first, .. }) = self.walker_model else { return Ok(()) };
         let error = Diagnostic::error("walker::mixed", format!("a walker model has no {what}"))
             .label(span, "this belongs in a Bayesian model")
             .label(first, "and this makes it a walker model");
@@ -295,7 +289,7 @@ impl Checker {
     }
 
     pub(super) fn finish_walker_model(&mut self) {
-        let Some(Draft {
+        let Some(VmcDraft {
             first,
             walkers,
             inside,
@@ -329,8 +323,8 @@ impl Checker {
         // What a start draws is tested where it is used.
         let exprs = &self.model.exprs;
         self.model.checks.retain(|check| exprs[check.holds.0].stage < Stage::Random);
-        let in_potential = self.model.reached([potential.1]);
-        electrons.retain(|(_, result)| in_potential.contains(result));
+        let in_potential = self.model.dependencies([potential.1]);
+        electrons.retain(|&(_, result)| in_potential.contains(result));
         let electrons = electrons.into_iter().filter_map(|(one, _)| self.in_all_iterations(one));
         let electrons = electrons.collect();
         self.model.vmc = Some(VmcProblem {

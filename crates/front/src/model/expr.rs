@@ -13,6 +13,8 @@ pub struct Expr {
     pub shape: Vec<Size>,
     pub stage: Stage,
     pub origin: Origin,
+    /// The data array whose rows are this value's rows, by which a message can name a row.
+    pub rows: Option<DataId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,7 +23,7 @@ pub enum Element {
     Real,
 }
 
-/// The earliest time at which a value is known.
+/// The binding time of a value: the earliest time at which it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Stage {
     Constant,
@@ -170,4 +172,15 @@ pub enum Scalar {
     Label(DimensionId),
     /// The same for reals.
     RealLabel(DimensionId),
+}
+
+impl Scalar {
+    pub fn is_comparison(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual | Self::Less | Self::LessEqual)
+    }
+
+    /// A comparison or a logical operator.
+    pub fn is_test(self) -> bool {
+        self.is_comparison() || matches!(self, Self::And | Self::Or | Self::Not)
+    }
 }

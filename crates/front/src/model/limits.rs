@@ -17,7 +17,7 @@ impl Model {
     /// The error for the first array or loop that is too large. `size_of` is asked about sizes that
     /// vary with no loop, after all that they are computed from has passed, and need not know them.
     pub fn oversized(&self, size_of: impl FnMut(&Size) -> Option<i64>) -> Option<Diagnostic> {
-        let (mut meter, all) = (self.meter(size_of), (0..self.exprs.len()).map(ExprId));
+        let (mut meter, all) = (self.meter(size_of), self.in_order(self.ids()));
         meter.arrays(all).and_then(|()| meter.terms()).and_then(|()| meter.record()).err()
     }
 
@@ -27,8 +27,7 @@ impl Model {
         size: &Size,
         size_of: impl FnMut(&Size) -> Option<i64>,
     ) -> Option<Diagnostic> {
-        let mut reached = self.reached(size.atoms());
-        reached.sort_unstable();
+        let reached = self.in_order(self.dependencies(size.atoms()).iter());
         let is_given = |&id: &ExprId| matches!(self[id].op, Op::Dimension(_) | Op::Data(_));
         if reached.iter().all(is_given) { None } else { self.meter(size_of).arrays(reached).err() }
     }

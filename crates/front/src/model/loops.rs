@@ -1,4 +1,4 @@
-//! Which loops each expression varies with.
+//! The dependence of each expression on loops: its free counters.
 
 use super::{ExprId, LoopId, Model, Op, Size};
 
@@ -9,19 +9,17 @@ pub struct Loops(Vec<Vec<LoopId>>);
 impl Loops {
     pub fn new(model: &Model) -> Self {
         let mut loops = Self::default();
-        for id in (0..model.exprs.len()).map(ExprId) {
-            loops.push(model, &model.operands(&model[id].op));
+        for id in model.in_order(model.ids()) {
+            loops.insert(model, id, &model.operands(&model[id].op));
         }
         loops
     }
 
-    /// Takes in the model's next expression, which has these operands.
-    pub fn push(&mut self, model: &Model, operands: &[ExprId]) {
-        let expr = &model[ExprId(self.0.len())];
+    /// Takes in an expression, after its operands.
+    pub fn insert(&mut self, model: &Model, id: ExprId, operands: &[ExprId]) {
+        let expr = &model[id];
         let inputs = operands.iter().copied().chain(expr.shape.iter().flat_map(Size::atoms));
-        // Only a table that `predict` has added stands after its user, and that reads no loop.
-        let earlier = inputs.filter_map(|input| self.0.get(input.0));
-        let mut loops: Vec<LoopId> = earlier.flatten().copied().collect();
+        let mut loops: Vec<LoopId> = inputs.flat_map(|input| self.of(input)).copied().collect();
         match &expr.op {
             Op::Counter(over) => loops.push(*over),
             Op::State(scan, _) => loops.push(model[*scan].over),
@@ -32,7 +30,8 @@ impl Loops {
         }
         loops.sort_unstable();
         loops.dedup();
-        self.0.push(loops);
+        self.0.resize(model.exprs.len(), Vec::new());
+        self.0[id.0] = loops;
     }
 
     /// Forgets all but the first `count` expressions.

@@ -2,24 +2,30 @@
 //! shape known by name. It is a graph of whole-array expressions, each remembering where it was
 //! written. It needs no data.
 
+mod access;
+mod calls;
+mod dependence;
 mod describe;
 mod expr;
 mod labels;
 mod limits;
 mod loops;
 mod observation;
+mod rewrite;
 mod same;
+mod scatter;
 mod size;
-mod walk;
 
+pub use access::Access;
+pub use dependence::Dependencies;
 pub use expr::*;
 pub use labels::{LARGEST_LABEL, LabelUse, Need};
 pub use limits::{MOST_RECORDED, too_large};
 pub use loops::Loops;
-pub use observation::{Distribution, Measure, Observation};
+pub use observation::{Argument, Distribution, Measure, Observation, Tilde};
+pub use scatter::{Placed, Scatter};
 use serde::{Deserialize, Serialize};
 pub use size::Size;
-pub use walk::search;
 
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
@@ -53,8 +59,9 @@ ids! {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Model {
-    /// Operands stand before their users.
+    /// `in_order` puts operands before their users, as they are here until a pass redefines one.
     pub exprs: Vec<Expr>,
+    pub has_redefinitions: bool,
     pub dimensions: Vec<Dimension>,
     pub data: Vec<Data>,
     pub params: Vec<Param>,
@@ -73,6 +80,29 @@ pub struct Model {
     pub exports: Vec<Export>,
     /// Present in a walker model, which has no terms.
     pub vmc: Option<VmcProblem>,
+    /// The symbol table of the top level, in source order. A user's `dist` may refer to these.
+    pub globals: Vec<Global>,
+}
+
+impl Model {
+    pub fn ids(&self) -> impl Iterator<Item = ExprId> + use<> {
+        (0..self.exprs.len()).map(ExprId)
+    }
+
+    /// The dimension that `size` is exactly.
+    pub fn dimension_of(&self, size: &Size) -> Option<DimensionId> {
+        match self[size.as_atom()?].op {
+            Op::Dimension(dimension) => Some(dimension),
+            _ => None,
+        }
+    }
+}
+
+/// A named value, or a named tuple of several.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Global {
+    pub span: Span,
+    pub parts: Vec<ExprId>,
 }
 
 /// Where something was written, and the innermost call through which it was inlined.
@@ -236,8 +266,15 @@ pub struct Term {
     /// What to show when an element is not finite: a distribution's value and arguments by name.
     /// Each broadcasts against `value`; those that cannot are left out.
     pub shown: Vec<(String, ExprId)>,
-    /// What a `~` states. A `target +=` has none.
-    pub tilde: Option<ObservationId>,
+    /// The `~` statement of which `value` is the expansion. A `target +=` has none.
+    pub tilde: Option<Tilde>,
+}
+
+impl Term {
+    /// `target += value`, at the top level.
+    pub fn target(span: Span, value: ExprId) -> Self {
+        Self { span, within: Vec::new(), value, shown: Vec::new(), tilde: None }
+    }
 }
 
 /// A condition that must hold for every element of `holds`, in every iteration of `within`.

@@ -1,11 +1,24 @@
-//! The uses of distributions in a model, as they were written.
+//! The `~` statements of a model and its other uses of distributions, as they were written.
 
 use serde::{Deserialize, Serialize};
 
-use super::{ExprId, Origin};
+use super::{ExprId, Model, ObservationId, Origin, Term};
 use crate::source::Span;
 
-/// A `~`, `logpdf`, `log_cdf` or `log_ccdf` in a user's file.
+/// A statement `value ~ distribution`. Its term has the loops and branches around it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tilde {
+    /// Its value and its distribution.
+    pub observation: ObservationId,
+    /// Whether the value is a parameter whose bounds truncate the distribution to a mass that changes
+    /// with other parameters, and this statement does not renormalise it.
+    pub is_truncated_by_bounds: bool,
+    /// For data, after `transform::with_replicas`: a posterior predictive draw with the shape of the
+    /// value, or why there can be none.
+    pub replica: Option<Result<ExprId, String>>,
+}
+
+/// A distribution applied to a value: a `~`, `logpdf`, `log_cdf` or `log_ccdf` in a user's file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Observation {
     pub value: ExprId,
@@ -16,12 +29,8 @@ pub struct Observation {
     /// The log density or log probability that is taken.
     pub result: ExprId,
     pub measure: Measure,
-    /// Whether `value` is a parameter whose bounds leave a part of the distribution's mass that
-    /// changes with other parameters, and this statement does not renormalise it.
-    pub is_cut: bool,
-    /// For a `~` on data, where `check::analyse_to_predict` made the model: a draw with the shape of
-    /// `value`, or why there can be none.
-    pub replica: Option<Result<ExprId, String>>,
+    /// Whether it is a `~`, even one that has no term because a constant condition rules it out.
+    pub is_tilde: bool,
 }
 
 /// A `dist` or a combinator, with its arguments.
@@ -29,10 +38,20 @@ pub struct Observation {
 pub struct Distribution {
     pub name: String,
     pub span: Span,
+    /// Whether it is the standard library's, and not a user's of the same name.
+    pub built_in: bool,
     /// In the order of its definition, without `inner` and any that were left out.
-    pub arguments: Vec<ExprId>,
+    pub arguments: Vec<Argument>,
     /// What a combinator is applied to.
     pub inner: Option<Box<Distribution>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Argument {
+    /// As the definition names it, such as `sigma`.
+    pub name: String,
+    pub value: ExprId,
+    pub span: Span,
 }
 
 /// What an observation's result is the logarithm of.
@@ -48,13 +67,24 @@ pub enum Measure {
     Tail,
 }
 
+impl Model {
+    /// What a term's `~` states, if it has one.
+    pub fn stated(&self, term: &Term) -> Option<&Observation> {
+        term.tilde.as_ref().map(|tilde| &self[tilde.observation])
+    }
+}
+
 impl Distribution {
+    pub fn argument(&self, name: &str) -> Option<&Argument> {
+        self.arguments.iter().find(|argument| argument.name == name)
+    }
+
     /// This one and those inside it, outermost first.
     pub fn nested(&self) -> impl Iterator<Item = &Distribution> {
         std::iter::successors(Some(self), |outer| outer.inner.as_deref())
     }
 
     pub fn all_arguments(&self) -> impl Iterator<Item = ExprId> + '_ {
-        self.nested().flat_map(|part| part.arguments.iter().copied())
+        self.nested().flat_map(|part| part.arguments.iter().map(|argument| argument.value))
     }
 }

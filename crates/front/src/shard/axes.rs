@@ -53,22 +53,16 @@ pub(super) fn row_position(shape: &[Size], row_axes: &[Size]) -> Option<usize> {
     shape.iter().position(|size| row_axes.contains(size))
 }
 
-/// The data that a value is made from, leaving out what only indexes it or gives it a size.
+/// The data among a value's ingredients, from left to right, leaving out all that has been `seen`.
 fn data_in(model: &Model, value: ExprId, seen: &mut Set<ExprId>) -> Vec<DataId> {
-    let (mut stack, mut found) = (vec![value], Vec::new());
-    while let Some(id) = stack.pop() {
-        match &model[id].op {
-            _ if model[id].stage == Stage::Constant || !seen.insert(id) => {}
-            Op::Data(data) => found.push(*data),
-            Op::Index { base: inner, .. }
-            | Op::Comprehension { body: inner, .. }
-            | Op::SegmentSum { values: inner, .. } => stack.push(*inner),
-            Op::Scan(scan, _) => {
-                stack.extend(model[*scan].states.iter().flat_map(|&(start, next)| [next, start]));
-            }
-            Op::Counter(_) | Op::State(..) => {}
-            op => stack.extend(model.operands(op).into_iter().rev()),
+    let ingredients = model.search([value], |id| match &model[id].op {
+        _ if model[id].stage == Stage::Constant || !seen.insert(id) => Vec::new(),
+        // The length of a scan is no part of what is observed.
+        Op::Scan(scan, _) => {
+            model[*scan].states.iter().flat_map(|&(start, next)| [next, start]).collect()
         }
-    }
-    found
+        _ => model.value_operands(id).into_iter().rev().collect(),
+    });
+    let as_data = |id: ExprId| if let Op::Data(data) = model[id].op { Some(data) } else { None };
+    ingredients.iter().filter_map(as_data).collect()
 }

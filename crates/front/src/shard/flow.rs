@@ -33,8 +33,6 @@ pub(super) struct FlowFacts {
     pub sources: Vec<DataId>,
     /// The loops as long as a row axis with which it varies.
     pub loops: Vec<LoopId>,
-    /// For an int, the loop whose counter it is, and what is added to that.
-    pub counter: Option<(LoopId, i64)>,
     /// The violation that took its rows, or an ancestor's, out of first place.
     pub moved: Option<usize>,
     /// The latest violation that it depends on.
@@ -144,7 +142,6 @@ impl Flow<'_> {
     fn visit(&mut self, id: ExprId) -> FlowFacts {
         let (model, inputs) = (self.model, order::inputs(self.model, id));
         let mut value = self.inherited(&inputs);
-        value.counter = self.counter(id);
         self.note_reads(id, &inputs);
         match self.sharding(id, &inputs) {
             Ok(sharding) => value.sharding = sharding,

@@ -14,43 +14,19 @@ pub(super) fn inputs(model: &Model, id: ExprId) -> Vec<ExprId> {
 /// All that the user wrote, used or not, with inputs first. What only serves a check or the
 /// inverse of a transform is left out.
 pub(super) fn judged(model: &Model) -> Vec<ExprId> {
-    let mut is_service = vec![false; model.exprs.len()];
-    let checks = model.checks.iter().flat_map(|check| {
-        [model.controls(&check.within), check.values.clone(), vec![check.holds]].concat()
-    });
+    let inputs = |id| inputs(model, id);
+    let checks =
+        model.checks.iter().flat_map(|check| [model.check_roots(check), check.values.clone()]);
     let inverses = model.params.iter().map(|param| param.unconstrained);
-    inputs_first(model, checks.chain(inverses), &mut is_service);
+    let services = model.search(checks.flatten().chain(inverses), inputs);
 
-    let terms = (model.terms.iter())
-        .flat_map(|term| model.controls(&term.within).into_iter().chain([term.value]));
+    let terms = model.terms.iter().flat_map(|term| model.term_roots(term));
     let params = (model.params.iter())
         .flat_map(|param| [Some(param.value), param.log_jacobian, param.start])
         .flatten();
     let outputs = model.outputs.iter().map(|output| output.value);
     let sizes = model.data.iter().flat_map(|data| &data.shape).flat_map(Size::atoms);
-    let others = (0..model.exprs.len())
-        .map(ExprId)
-        .filter(|&id| !is_service[id.0] && !matches!(model[id].op, Op::Data(_)));
-    let roots = terms.chain(params).chain(outputs).chain(sizes).chain(others);
-    inputs_first(model, roots, &mut vec![false; model.exprs.len()])
-}
-
-fn inputs_first(
-    model: &Model,
-    roots: impl Iterator<Item = ExprId>,
-    seen: &mut [bool],
-) -> Vec<ExprId> {
-    let (mut order, mut stack) = (Vec::new(), Vec::new());
-    for root in roots {
-        stack.push((root, false));
-        while let Some((id, is_ready)) = stack.pop() {
-            if is_ready {
-                order.push(id);
-            } else if !std::mem::replace(&mut seen[id.0], true) {
-                stack.push((id, true));
-                stack.extend(inputs(model, id).into_iter().rev().map(|input| (input, false)));
-            }
-        }
-    }
-    order
+    let others =
+        model.ids().filter(|&id| !services.contains(id) && !matches!(model[id].op, Op::Data(_)));
+    model.postorder(terms.chain(params).chain(outputs).chain(sizes).chain(others), inputs)
 }

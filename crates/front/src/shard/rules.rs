@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet as Set;
 
 use super::flow::{Flow, Sharding};
 use super::violation::{Cause, Violation, coupling_built_in};
-use crate::model::{ExprId, LoopId, Op, Origin, Scalar, Size, Subscript};
+use crate::model::{Access, ExprId, LoopId, Op, Origin, Size, Subscript};
 
 type Shardings = Result<Vec<Sharding>, Box<Violation>>;
 
@@ -81,25 +81,6 @@ impl Flow<'_> {
         let mut violation = self.violation(Cause::Nested, origin, culprits);
         violation.loops.extend(loops);
         violation
-    }
-
-    /// The loop whose counter an int is, and the constant that is added to that.
-    pub(super) fn counter(&self, id: ExprId) -> Option<(LoopId, i64)> {
-        let plus = |base: ExprId, addend: ExprId, sign: i64| {
-            let (Op::Int(addend), (over, offset)) = (&self.model[addend].op, self[base].counter?)
-            else {
-                return None;
-            };
-            Some((over, offset.checked_add(addend.checked_mul(sign)?)?))
-        };
-        match &self.model[id].op {
-            &Op::Counter(over) => Some((over, 0)),
-            Op::Apply(Scalar::Add, sides) => {
-                plus(sides[0], sides[1], 1).or(plus(sides[1], sides[0], 1))
-            }
-            Op::Apply(Scalar::Subtract, sides) => plus(sides[0], sides[1], -1),
-            _ => None,
-        }
     }
 
     fn axis(&self, id: ExprId) -> Option<usize> {
@@ -194,27 +175,23 @@ impl Flow<'_> {
         axis: usize,
     ) -> Result<Sharding, Box<Violation>> {
         let (model, origin) = (self.model, self.model[id].origin);
-        let (cause, chosen_by) = match subscript {
-            Subscript::Slice { first, length, proved } => {
-                if *proved && *first == Size::constant(1) && length == rows {
-                    return Ok(Sharding::Axis(axis));
-                }
+        let (cause, chosen_by) = match (subscript, model.access(subscript, rows)) {
+            (Subscript::Slice { proved: true, .. }, Access::Whole) => {
+                return Ok(Sharding::Axis(axis));
+            }
+            (Subscript::At { proved: true, .. }, Access::Counter { over, covers: true, .. }) => {
+                return match &self[base].loops[..] {
+                    [] => Ok(Sharding::Row { over, read: id }),
+                    loops => Err(self.nested(origin, &[base], loops)),
+                };
+            }
+            (Subscript::Slice { first, length, .. }, _) => {
                 (Cause::Slice, first.atoms().chain(length.atoms()).collect())
             }
-            &Subscript::At { index, proved } => {
-                if let Some((over, offset)) = self[index].counter
-                    && proved
-                    && model[over].first.clone() + offset == Size::constant(1)
-                    && model[over].length == *rows
-                {
-                    return match &self[base].loops[..] {
-                        [] => Ok(Sharding::Row { over, read: id }),
-                        loops => Err(self.nested(origin, &[base], loops)),
-                    };
-                }
-                let is_scalar = model[index].shape.is_empty();
-                (if is_scalar { Cause::Element } else { Cause::Gather }, vec![index])
-            }
+            (&Subscript::At { index, .. }, _) => (
+                if model[index].shape.is_empty() { Cause::Element } else { Cause::Gather },
+                vec![index],
+            ),
         };
         let (loops, is_looked_up) = self.trace(chosen_by);
         let cause = if cause == Cause::Element && is_looked_up { Cause::Gather } else { cause };

@@ -32,7 +32,7 @@ pub(super) enum Expansion {
 }
 
 impl BuiltIn {
-    fn name(&self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         self.signature.split('(').next().unwrap_or_default()
     }
 

@@ -7,10 +7,10 @@ use crate::check::{Checked, Checker, Operand};
 use crate::model::{DataKind, DimensionId, ExprId, Need, Size};
 
 impl Distribution {
-    /// Whether it has bounds of its own, which are numbers.
-    fn is_cut(&self) -> bool {
+    /// Whether it is truncated or censored. The limits are numbers, and not positions.
+    fn has_limits(&self) -> bool {
         matches!(self.form, Form::Truncated(..) | Form::Censored(..))
-            || self.inner().is_some_and(Distribution::is_cut)
+            || self.inner().is_some_and(Distribution::has_limits)
     }
 }
 
@@ -30,7 +30,7 @@ impl Checker {
             return Ok(value);
         };
         if let Some((dimension, _)) = label {
-            if distribution.is_cut() {
+            if distribution.has_limits() {
                 self.need(dimension, Need::Position, distribution.span);
             } else if is_tail {
                 self.need(dimension, Need::Order, distribution.span);

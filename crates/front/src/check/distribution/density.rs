@@ -22,7 +22,7 @@ pub(in crate::check) enum Guards {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Density {
+pub(super) struct LogDensity {
     pub log: ExprId,
     /// Whether the value lies on a point mass, if the distribution is continuous and has any.
     pub is_mass: Option<ExprId>,
@@ -35,9 +35,9 @@ impl Checker {
         value: Operand,
         position: &[ExprId],
         guards: Guards,
-    ) -> Checked<Density> {
+    ) -> Checked<LogDensity> {
         self.within(distribution, |checker| {
-            let (Density { log: body, is_mass }, support) = match &distribution.form {
+            let (LogDensity { log: body, is_mass }, support) = match &distribution.form {
                 Form::Defined(defined) => {
                     return checker.defined_density(defined, value, position, guards);
                 }
@@ -46,7 +46,7 @@ impl Checker {
                     let whole = checker.density(inner, value, position, guards)?;
                     let mass = checker.mass_within(inner, limits, position)?;
                     let log = checker.helper("_renormalised", &[whole.log, mass])?;
-                    (Density { log, ..whole }, checker.limit_conditions(limits, value))
+                    (LogDensity { log, ..whole }, checker.limit_conditions(limits, value))
                 }
                 Form::Censored(inner, limits) => {
                     let limits = checker.limits_at(*limits, position);
@@ -57,7 +57,10 @@ impl Checker {
                     (checker.inflated_density(inner, *chance, value, position)?, Vec::new())
                 }
                 Form::Mixture(inner, weights) => {
-                    (checker.mixture_density(inner, *weights, value, position)?, Vec::new())
+                    let mixed = checker.mixture(*weights, position, |checker, position| {
+                        checker.density(inner, value, position, Guards::Selected)
+                    });
+                    (mixed?, Vec::new())
                 }
             };
             let domain = checker.combinator_domain(distribution, position)?;
@@ -70,7 +73,7 @@ impl Checker {
             if guards == Guards::Checked && !matches!(distribution.form, Form::Truncated(..)) {
                 checker.check_possible(distribution, value, position)?;
             }
-            Ok(Density { log, is_mass })
+            Ok(LogDensity { log, is_mass })
         })
     }
 
@@ -80,7 +83,7 @@ impl Checker {
         value: Operand,
         position: &[ExprId],
         guards: Guards,
-    ) -> Checked<Density> {
+    ) -> Checked<LogDensity> {
         let opened = self.open(defined, value, position)?;
         let support = self.support_conditions(&opened)?;
         let zero = self.real(0.0);
@@ -91,7 +94,7 @@ impl Checker {
         let body = self
             .guard_support(support, opened.value, guards, |checker| checker.scalar_block(block))?;
         let is_mass = self.inherited_masses(opened.value.id, earlier);
-        Ok(Density { log: self.plus(body, penalty), is_mass })
+        Ok(LogDensity { log: self.plus(body, penalty), is_mass })
     }
 
     /// A `dist` that takes the `logpdf` of its own value has the point masses of that distribution.
@@ -119,12 +122,15 @@ impl Checker {
         chance: Operand,
         value: Operand,
         position: &[ExprId],
-    ) -> Checked<Density> {
+    ) -> Checked<LogDensity> {
         let chance = self.element(chance.id, 0, position);
         let rest = self.density(inner, value, position, Guards::Selected)?;
         let arguments = [value.id, chance, rest.log];
         if inner.value_kind().is_int() {
-            return Ok(Density { log: self.helper("_with_zero_mass", &arguments)?, is_mass: None });
+            return Ok(LogDensity {
+                log: self.helper("_with_zero_mass", &arguments)?,
+                is_mass: None,
+            });
         }
         let mut log = self.helper("_hurdle", &arguments)?;
         if let Some(is_mass) = rest.is_mass {
@@ -132,21 +138,20 @@ impl Checker {
             log = self.select(is_mass, both, log);
         }
         let is_zero = self.apply_number(value.id, Scalar::Equal, 0.0);
-        Ok(Density { log, is_mass: self.disjunction(rest.is_mass.into_iter().chain([is_zero])) })
+        Ok(LogDensity { log, is_mass: self.disjunction(rest.is_mass.into_iter().chain([is_zero])) })
     }
 
-    fn mixture_density(
+    /// log Σ weight × exp(`each`), over the components.
+    pub(super) fn mixture(
         &mut self,
-        inner: &Distribution,
         weights: Operand,
-        value: Operand,
         position: &[ExprId],
-    ) -> Checked<Density> {
+        each: impl FnOnce(&mut Self, &[ExprId]) -> Checked<LogDensity>,
+    ) -> Checked<LogDensity> {
         let mut masses = None;
         let mut terms = self.components(weights, position, |checker, position| {
             let weight = checker.element(weights.id, 0, position);
-            let Density { log, is_mass } =
-                checker.density(inner, value, position, Guards::Selected)?;
+            let LogDensity { log, is_mass } = each(checker, position)?;
             masses = is_mass.map(|is_mass| (is_mass, weight));
             checker.helper("_weighted", &[weight, log])
         })?;
@@ -164,7 +169,7 @@ impl Checker {
             is_mass = Some(self.any(each, None));
         }
         let everything = self.int(0);
-        Ok(Density { log: self.helper("_logsumexp_along", &[terms, everything])?, is_mass })
+        Ok(LogDensity { log: self.helper("_logsumexp_along", &[terms, everything])?, is_mass })
     }
 
     pub(super) fn support_conditions(&mut self, opened: &Opened) -> Checked<Vec<Condition>> {
@@ -206,8 +211,8 @@ impl Checker {
         limits: Limits,
         value: Operand,
         position: &[ExprId],
-    ) -> Checked<Density> {
-        let Density { log: mut body, is_mass } =
+    ) -> Checked<LogDensity> {
+        let LogDensity { log: mut body, is_mass } =
             self.density(inner, value, position, Guards::Selected)?;
         let mut at_both = Vec::new();
         for (bound, tail) in [(limits.lower, Tail::AT_MOST), (limits.upper, Tail::AT_LEAST)] {
@@ -223,9 +228,9 @@ impl Checker {
             body = self.select(certain, zero, body);
         }
         if inner.value_kind().is_int() {
-            return Ok(Density { log: body, is_mass: None });
+            return Ok(LogDensity { log: body, is_mass: None });
         }
-        Ok(Density { log: body, is_mass: self.disjunction(at_both.into_iter().chain(is_mass)) })
+        Ok(LogDensity { log: body, is_mass: self.disjunction(at_both.into_iter().chain(is_mass)) })
     }
 
     pub(in crate::check) fn check_condition(&mut self, code: &'static str, condition: Condition) {

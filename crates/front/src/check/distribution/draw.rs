@@ -44,28 +44,19 @@ pub(in crate::check) fn draw(
 }
 
 impl Checker {
-    /// A draw in the shape of `value`, or why there can be none. Neither is a fault of the model.
-    pub(super) fn replica(
+    /// A draw in the shape of `value`. Any `logpdf` that a `draw` clause takes observes nothing.
+    pub(in crate::check) fn replica(
         &mut self,
         distribution: &Distribution,
-        value: Operand,
-    ) -> Result<ExprId, String> {
-        let (spent, earlier) = (self.spent.clone(), std::mem::take(&mut self.diagnostics));
-        let (checks, observations) = (self.model.checks.len(), self.model.observations.len());
-        let shape = self.shape(value.id).to_vec();
+        value: ExprId,
+    ) -> Checked<ExprId> {
+        let (shape, observations) = (self.shape(value).to_vec(), self.model.observations.len());
         let (batch, event) = shape.split_at(shape.len() - distribution.event_rank());
-        let drawn = self.nested(|checker| {
-            checker.place.in_output = true;
-            checker.map(batch, |checker, position| checker.draw_one(distribution, event, position))
-        });
-        self.spent = spent;
+        self.place.in_output = true;
+        let drawn =
+            self.map(batch, |checker, position| checker.draw_one(distribution, event, position));
         self.model.observations.truncate(observations);
-        let mut faults = std::mem::replace(&mut self.diagnostics, earlier);
-        faults.retain(Diagnostic::is_error);
-        drawn.map_err(|_| {
-            self.model.checks.truncate(checks);
-            faults.pop().map(|fault| fault.message).unwrap_or_default()
-        })
+        drawn
     }
 
     pub(in crate::check) fn drawn(

@@ -24,7 +24,7 @@ use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{self, ExprId, Size};
 use crate::source::Span;
-use crate::syntax::ast::{Block, Call, Expr, ExprKind, Formal};
+use crate::syntax::ast::{Block, Call, Expr, ExprKind, Formal, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Combinator {
@@ -87,6 +87,10 @@ impl Distribution {
         }
     }
 
+    fn is_in_library(&self) -> bool {
+        !matches!(&self.form, Form::Defined(defined) if !defined.function.built_in)
+    }
+
     fn value_formal(&self) -> &Formal {
         &self.innermost().function.definition.formals[0]
     }
@@ -124,10 +128,16 @@ impl Distribution {
 
     /// What the typed model keeps of it.
     fn node(&self) -> model::Distribution {
+        let argument = |(name, Operand { id, span }): (&str, _)| model::Argument {
+            name: name.into(),
+            value: id,
+            span,
+        };
         model::Distribution {
             name: self.name.clone(),
             span: self.span,
-            arguments: self.own_arguments().iter().map(|argument| argument.1.id).collect(),
+            built_in: self.is_in_library(),
+            arguments: self.own_arguments().into_iter().map(argument).collect(),
             inner: self.inner().map(|inner| inner.node().into()),
         }
     }
@@ -152,11 +162,68 @@ impl Distribution {
 impl Checker {
     pub(super) fn distribution(&mut self, call: &Call) -> Checked<Distribution> {
         let callee = self.callee_named(&call.name, Namespace::Distribution);
-        let (batch, form) = match callee.inspect_err(|_| self.survey_arguments(call))? {
-            Callee::Defined(function) => self.defined(function, call)?,
-            Callee::BuiltIn(built_in) => self.combined(built_in, call)?,
+        match callee.inspect_err(|_| self.survey_arguments(call))? {
+            Callee::Defined(function) => {
+                let written =
+                    self.match_call(call, &Signature::of(&function.definition.formals[1..]))?;
+                let arguments = self.operands(&written)?.all();
+                self.defined(function, arguments, call.span)
+            }
+            Callee::BuiltIn(built_in) => {
+                let signature = built_in.signature();
+                let at = inner_position(built_in);
+                let mut written = self.match_call(
+                    call,
+                    &Signature { positional: signature.names.len(), ..signature },
+                )?;
+                let inner = self.distribution_argument(written.at(at));
+                written.named.remove(at);
+                let given = self.operands(&written)?;
+                self.combined(built_in, inner?, given, call.span)
+            }
+        }
+    }
+
+    /// The inverse of `Distribution::node`.
+    pub(super) fn resolve(&mut self, node: &model::Distribution) -> Checked<Distribution> {
+        let name = Name { text: node.name.clone(), span: node.span };
+        let callee =
+            match self.standard(&name.text, Namespace::Distribution).filter(|_| node.built_in) {
+                Some(callee) => callee,
+                None => self.callee_named(&name, Namespace::Distribution)?,
+            };
+        let operand = |name: &str| {
+            node.argument(name).map(|given| Operand { id: given.value, span: given.span })
         };
-        Ok(Distribution { name: call.name.text.clone(), span: call.span, batch, form })
+        self.nested(|checker| {
+            // As in the library, shapes that a user would have to spell out are taken as they are.
+            checker.place.in_library = true;
+            match callee {
+                Callee::Defined(function) => {
+                    let formals = function.definition.formals[1..].iter();
+                    let arguments =
+                        formals.map(|formal| operand(&formal.name.text)).collect::<Option<_>>();
+                    checker.defined(
+                        function,
+                        arguments.expect("a node has every argument"),
+                        node.span,
+                    )
+                }
+                Callee::BuiltIn(built_in) => {
+                    let inner =
+                        checker.resolve(node.inner.as_ref().expect("a combinator has a part"))?;
+                    let mut named: Vec<_> =
+                        built_in.signature().names.into_iter().map(operand).collect();
+                    named.remove(inner_position(built_in));
+                    checker.combined(
+                        built_in,
+                        inner,
+                        Arguments { named, rest: Vec::new() },
+                        node.span,
+                    )
+                }
+            }
+        })
     }
 
     fn distribution_argument(&mut self, written: &Expr) -> Checked<Distribution> {
@@ -167,48 +234,48 @@ impl Checker {
         self.fail(error.label(written.span, "write one with its arguments, such as `normal(0, 1)`"))
     }
 
-    fn defined(&mut self, function: Function, call: &Call) -> Checked<(Vec<Size>, Form)> {
-        let definition = &*function.definition;
-        let formals = &definition.formals[1..];
-        let written = self.match_call(call, &Signature::of(formals))?;
-        let arguments = self.operands(&written)?.all();
-        let batch = self.in_call(&call.name.text, function.built_in, call.span, |checker| {
-            let batches = checker.batches(definition, formals, &arguments)?;
+    fn defined(
+        &mut self,
+        function: Function,
+        arguments: Vec<Operand>,
+        span: Span,
+    ) -> Checked<Distribution> {
+        let (definition, name) = (&*function.definition, function.definition.name.text.clone());
+        let batch = self.in_call(&name, function.built_in, span, |checker| {
+            let batches = checker.batches(definition, &definition.formals[1..], &arguments)?;
             checker.broadcast_batches(&batches)
         })?;
-        Ok((batch, Form::Defined(Defined { function, arguments })))
+        Ok(Distribution { name, span, batch, form: Form::Defined(Defined { function, arguments }) })
     }
 
-    fn combined(&mut self, built_in: &BuiltIn, call: &Call) -> Checked<(Vec<Size>, Form)> {
+    fn combined(
+        &mut self,
+        built_in: &BuiltIn,
+        inner: Distribution,
+        given: Arguments<Operand>,
+        span: Span,
+    ) -> Checked<Distribution> {
         let Expansion::Combinator(combinator) = built_in.expansion else {
-            return self.unknown(&call.name, Namespace::Distribution);
+            unreachable!("the other built-ins are functions")
         };
-        let signature = built_in.signature();
-        let mut written =
-            self.match_call(call, &Signature { positional: signature.names.len(), ..signature })?;
-        let at = usize::from(matches!(combinator, Combinator::ZeroInflated | Combinator::Mixture));
-        let inner = self.distribution_argument(written.at(at));
-        written.named.remove(at);
-        let (given, inner) = (self.operands(&written)?, Box::new(inner?));
-
-        if combinator == Combinator::Mixture {
-            let batch = self.mixture_batch(&inner, given.at(0))?;
-            return Ok((batch, Form::Mixture(inner, given.at(0))));
-        }
-        if inner.event_rank() > 0 {
-            return self
-                .lacks(&inner, &format!("is not scalar, so it cannot be `{}`", call.name.text));
-        }
-        let mut batches = self.argument_batches(&inner);
-        batches.extend(given.all().into_iter().map(|operand| self.batch(operand, 0)));
-        let batch = self.broadcast_batches(&batches)?;
-        let limits =
-            |given: &Arguments<Operand>| Limits { lower: given.named[0], upper: given.named[1] };
-        Ok(match combinator {
-            Combinator::Truncated => (batch, Form::Truncated(inner, limits(&given))),
-            Combinator::Censored => (batch, Form::Censored(inner, limits(&given))),
-            _ => (batch, Form::ZeroInflated(inner, given.at(0))),
-        })
+        let (name, inner) = (String::from(built_in.name()), Box::new(inner));
+        let batch = if combinator == Combinator::Mixture {
+            self.mixture_batch(&inner, given.at(0))?
+        } else if inner.event_rank() > 0 {
+            return self.lacks(&inner, &format!("is not scalar, so it cannot be `{name}`"));
+        } else {
+            let mut batches = self.argument_batches(&inner);
+            batches.extend(given.all().into_iter().map(|operand| self.batch(operand, 0)));
+            self.broadcast_batches(&batches)?
+        };
+        let limits = || Limits { lower: given.named[0], upper: given.named[1] };
+        let form = match combinator {
+            Combinator::Truncated => Form::Truncated(inner, limits()),
+            Combinator::Censored => Form::Censored(inner, limits()),
+            Combinator::ZeroInflated => Form::ZeroInflated(inner, given.at(0)),
+            Combinator::Mixture => Form::Mixture(inner, given.at(0)),
+        };
+        Ok(Distribution { name, span, batch, form })
     }
 
     fn mixture_batch(&mut self, inner: &Distribution, weights: Operand) -> Checked<Vec<Size>> {
@@ -263,11 +330,7 @@ impl Checker {
 
     /// Records that what `inner` makes belongs to `distribution`.
     fn within<T>(&mut self, distribution: &Distribution, inner: impl FnOnce(&mut Self) -> T) -> T {
-        let built_in = match &distribution.form {
-            Form::Defined(defined) => defined.function.built_in,
-            _ => true,
-        };
-        self.in_call(&distribution.name, built_in, distribution.span, inner)
+        self.in_call(&distribution.name, distribution.is_in_library(), distribution.span, inner)
     }
 
     /// Enters a `dist`, with its arguments at `position` and one value.
@@ -350,20 +413,9 @@ impl Checker {
         let count = self.shape(weights.id)[self.rank(weights.id) - 1..].to_vec();
         self.map(&count, |checker, component| each(checker, &[position, component].concat()))
     }
+}
 
-    /// log Σ weight × exp(`each`).
-    fn mixed(
-        &mut self,
-        weights: Operand,
-        position: &[ExprId],
-        each: impl FnOnce(&mut Self, &[ExprId]) -> Checked<ExprId>,
-    ) -> Checked<ExprId> {
-        let terms = self.components(weights, position, |checker, position| {
-            let weight = checker.element(weights.id, 0, position);
-            let log_value = each(checker, position)?;
-            checker.helper("_weighted", &[weight, log_value])
-        })?;
-        let everything = self.int(0);
-        self.helper("_logsumexp_along", &[terms, everything])
-    }
+/// Which argument of a combinator is a distribution.
+fn inner_position(combinator: &BuiltIn) -> usize {
+    usize::from(combinator.signature().names[0] != "distribution")
 }

@@ -11,7 +11,7 @@ use crate::check::constraint::{Constraint, Kind};
 use crate::check::shapes::is_one;
 use crate::check::{Checked, Checker, Operand, library};
 use crate::diagnostic::Diagnostic;
-use crate::model::{ExprId, Measure, Model, Op, Scalar, Stage, search};
+use crate::model::{ExprId, Measure, Model, Op, Scalar, Stage};
 
 /// The built-in distributions of `mu + sigma * z`, where `z` is symmetric about 0.
 const SYMMETRIC: [&str; 5] = ["normal", "student_t", "cauchy", "laplace", "logistic"];
@@ -20,8 +20,7 @@ const SKEWED: [&str; 2] = ["gumbel", "skew_normal"];
 
 impl Distribution {
     fn is_built_in(&self, names: &[&str]) -> bool {
-        matches!(&self.form, Form::Defined(defined) if defined.function.built_in)
-            && names.contains(&self.name.as_str())
+        self.is_in_library() && self.inner().is_none() && names.contains(&self.name.as_str())
     }
 
     fn argument(&self, name: &str) -> Operand {
@@ -39,8 +38,7 @@ impl Checker {
         prior: &Distribution,
     ) -> Checked<bool> {
         self.add_density(value, prior, self.place.span)?;
-        // A prediction takes the parameters from a run, whatever their prior was.
-        if self.replicates {
+        if self.priors_as_written {
             return Ok(false);
         }
         let Some(log_mass) = self.log_mass_left(value, declared, prior)? else { return Ok(false) };
@@ -85,21 +83,18 @@ impl Checker {
     }
 
     /// Notes where the latest `~` gives a parameter a distribution that its bounds cut.
-    pub(in crate::check) fn note_cut(
+    pub(in crate::check) fn note_truncation(
         &mut self,
         value: Operand,
         prior: &Distribution,
     ) -> Checked<()> {
-        let mut whole = value.id;
-        while let Op::Index { base, .. } = self.model[whole].op {
-            whole = base;
-        }
+        let whole = self.model.without_subscripts(value.id);
         let Op::Param(param) = self.model[whole].op else { return Ok(()) };
-        let tilde = self.model.terms.last().and_then(|term| term.tilde);
-        let Some((own, tilde)) = self.usage.constraint_of(param).zip(tilde) else { return Ok(()) };
+        let Some(own) = self.usage.constraint_of(param) else { return Ok(()) };
         let bounds = Limits { lower: own.lower, upper: own.upper };
         if let Some(cutting) = self.cutting(value, bounds, prior)? {
-            self.model.observations[tilde.0].is_cut = true;
+            let tilde = self.model.terms.last_mut().and_then(|term| term.tilde.as_mut());
+            tilde.expect("the statement has its term").is_truncated_by_bounds = true;
             self.lint_cut_prior(value, cutting, prior);
         }
         Ok(())
@@ -307,13 +302,13 @@ impl Checker {
                 matches!(taken.measure, Measure::Mixed(_)) && has_free_element(model, taken.value)
             })
             .peekable();
-        if self.replicates || suspects.peek().is_none() {
+        if self.priors_as_written || suspects.peek().is_none() {
             return;
         }
-        let density = model.in_density();
+        let density = model.in_terms();
         let mut errors = Vec::new();
         let mut refused = FxHashSet::default();
-        for taken in suspects.filter(|taken| density.contains(&taken.result)) {
+        for taken in suspects.filter(|taken| density.contains(taken.result)) {
             // A `dist` that is defined by `logpdf` repeats the use, and the outer one stands first.
             if model
                 .calls_from(taken.origin.call)
@@ -351,7 +346,7 @@ fn has_free_element(model: &Model, value: ExprId) -> bool {
         Op::Apply(Scalar::Divide, sides) => vec![sides[0]],
         _ => Vec::new(),
     };
-    search([value], parts).into_iter().any(|id| {
+    model.search([value], parts).iter().any(|id| {
         model[id].stage == Stage::Parameter && parts(id).is_empty() && !model.holds_data(id)
     })
 }

@@ -1,5 +1,6 @@
 //! Log probabilities of tails and intervals. Each tail comes from the same tail of the parts.
 
+use super::density::LogDensity;
 use super::{Defined, Distribution, Form, Guards, Limits};
 use crate::check::call::clause;
 use crate::check::constraint::Kind;
@@ -62,9 +63,13 @@ impl Checker {
                     checker.helper("_with_atom", &[holds_zero, chance, rest])?
                 }
                 Form::Mixture(inner, weights) => {
-                    checker.mixed(*weights, position, |checker, position| {
-                        checker.tail(inner, at, tail, position)
-                    })?
+                    let mixed = checker.mixture(*weights, position, |checker, position| {
+                        Ok(LogDensity {
+                            log: checker.tail(inner, at, tail, position)?,
+                            is_mass: None,
+                        })
+                    });
+                    mixed?.log
                 }
             };
             let domain = checker.combinator_domain(distribution, position)?;

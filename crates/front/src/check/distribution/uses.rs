@@ -7,7 +7,7 @@ use crate::check::scope::Value;
 use crate::check::shapes::{Batch, joint_shape, stretches_to};
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{ExprId, Measure, Observation, ObservationId, Origin, Size, Stage, Term};
+use crate::model::{ExprId, Measure, Observation, ObservationId, Origin, Size, Stage, Term, Tilde};
 use crate::source::Span;
 use crate::syntax::ast::Expr;
 
@@ -64,10 +64,7 @@ impl Checker {
         let (density, measure) = self.densities(distribution, value, &own.shape, guards)?;
 
         let taken = &mut self.model.observations[observation];
-        (taken.result, taken.measure) = (density, measure);
-        if self.replicates && self.stage(value.id) <= Stage::Data {
-            self.model.observations[observation].replica = Some(self.replica(distribution, value));
-        }
+        (taken.result, taken.measure, taken.is_tilde) = (density, measure, true);
 
         let is_number = |text: &&str| text.parse::<f64>().is_ok();
         let name = self.excerpt(value.span).filter(|text| !is_number(text)).unwrap_or("value");
@@ -78,7 +75,8 @@ impl Checker {
         let shown =
             named.filter(|(_, shown)| elementwise.iter().any(|batch| batch.operand.id == shown.id));
         let shown = shown.map(|(name, shown)| (name.into(), shown.id)).collect();
-        let tilde = Some(ObservationId(observation));
+        let observation = ObservationId(observation);
+        let tilde = Some(Tilde { observation, is_truncated_by_bounds: false, replica: None });
         self.add_term(Term { span, within: Vec::new(), value: density, shown, tilde })
     }
 
@@ -137,8 +135,7 @@ impl Checker {
                 event_rank,
                 result: value,
                 measure: Measure::Density,
-                is_cut: false,
-                replica: None,
+                is_tilde: false,
             });
         }
         Ok(self.batch(value, distribution.event_rank()))

@@ -9,8 +9,8 @@ use super::labels::Provenance;
 use crate::check::Checker;
 use crate::check::label_uses::LabelUses;
 use crate::model::{
-    DataId, Element, ExprId, LARGEST_LABEL, LoopId, Loops, Op, Reduction, Scalar, Size, Stage,
-    Subscript,
+    DataId, DataKind, Element, ExprId, LARGEST_LABEL, LoopId, Loops, Op, Reduction, Scalar, Size,
+    Stage, Subscript,
 };
 use crate::source::Span;
 
@@ -41,8 +41,6 @@ pub(in crate::check) struct Facts {
     /// The longest chain of operations that leads to it.
     pub height: usize,
     pub degree: Degree,
-    /// The data array whose rows are this value's rows.
-    pub rows: Option<DataId>,
     /// Whether `columns` went into it, so that an axis of size 1 is surely meant to stretch.
     pub column: bool,
     /// The `draw` that it is made from element by element, with no name in between.
@@ -102,8 +100,8 @@ impl Knowledge {
 }
 
 impl Checker {
-    pub(super) fn learn(&mut self, id: ExprId, operands: &[ExprId]) {
-        self.known.loops.push(&self.model, operands);
+    pub(in crate::check) fn learn(&mut self, id: ExprId, operands: &[ExprId]) {
+        self.known.loops.insert(&self.model, id, operands);
         let mut facts = Facts {
             height: operands
                 .iter()
@@ -111,7 +109,6 @@ impl Checker {
                 .max()
                 .unwrap_or(0),
             degree: self.degree(id, operands),
-            rows: self.rows(id, operands),
             column: self.rank(id) > 0 && operands.iter().any(|&operand| self.known[operand].column),
             fingerprint: self.fingerprint(id, operands),
             provenance: self.provenance(id),
@@ -122,6 +119,9 @@ impl Checker {
             facts.draw = operands.iter().find_map(|&operand| self.known[operand].draw);
         }
         facts.groups = match expr.op {
+            Op::Data(data) if let DataKind::Index(size) = &self.model[data].kind => {
+                Some(size.clone())
+            }
             Op::Index { base, .. } => self.known[base].groups.clone(),
             Op::Apply(Scalar::Label(dimension), _) => Some(self.size_of(dimension)),
             _ => None,
@@ -130,7 +130,8 @@ impl Checker {
             (facts.low, facts.high) = self.derive_bounds(id);
             facts.magnitude = self.magnitude(id, operands);
         }
-        self.known.facts.push(facts);
+        self.known.facts.resize_with(self.model.exprs.len(), Facts::default);
+        self.known[id] = facts;
         if self.is_int(id) && self.rank(id) == 0 {
             self.known[id].size = Some(self.derive_size(id));
         }
@@ -152,15 +153,15 @@ impl Checker {
         if linear { degrees().fold(Degree::Linear, Degree::max) } else { Degree::NonLinear }
     }
 
-    fn rows(&self, id: ExprId, operands: &[ExprId]) -> Option<DataId> {
+    pub(super) fn rows(&self, id: ExprId, operands: &[ExprId]) -> Option<DataId> {
         match &self.model[id].op {
             _ if self.rank(id) == 0 => None,
             Op::Data(data) => Some(*data),
             Op::Apply(..) | Op::If { .. } => self.rows_among(operands, self.shape(id)),
             Op::Index { base, subscripts } => match &subscripts[0] {
-                Subscript::At { index, .. } => self.known[*index].rows,
+                Subscript::At { index, .. } => self.model[*index].rows,
                 Subscript::Slice { length, .. } if *length == self.shape(*base)[0] => {
-                    self.known[*base].rows
+                    self.model[*base].rows
                 }
                 Subscript::Slice { .. } => None,
             },
@@ -173,7 +174,7 @@ impl Checker {
         let aligned = |item: ExprId| {
             self.rank(item) == shape.len() && self.shape(item).first() == shape.first()
         };
-        items.iter().filter(|&&item| aligned(item)).find_map(|&item| self.known[item].rows)
+        items.iter().filter(|&&item| aligned(item)).find_map(|&item| self.model[item].rows)
     }
 
     fn fingerprint(&self, id: ExprId, operands: &[ExprId]) -> u64 {

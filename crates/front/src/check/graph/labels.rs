@@ -162,29 +162,12 @@ impl Checker {
         id
     }
 
-    /// The operands whose values make up a result, without those that only pick, test or count.
-    pub(in crate::check) fn ingredients(&self, op: &Op) -> Vec<ExprId> {
-        use Scalar::{And, Equal, Label, Less, LessEqual, Not, NotEqual, Or, Rarely, RealLabel};
-        match op {
-            Op::Apply(Equal | NotEqual | Less | LessEqual | And | Or | Not | Rarely, _)
-            | Op::Apply(Label(_) | RealLabel(_), _)
-            | Op::State(..)
-            | Op::Random { .. } => Vec::new(),
-            Op::If { then, otherwise, .. } => vec![*then, *otherwise],
-            Op::Index { base: inner, .. }
-            | Op::Comprehension { body: inner, .. }
-            | Op::SegmentSum { values: inner, .. } => vec![*inner],
-            Op::Scan(scan, at) => <[_; 2]>::from(self.model[*scan].states[*at]).to_vec(),
-            _ => self.model.operands(op),
-        }
-    }
-
     pub(super) fn provenance(&self, id: ExprId) -> Provenance {
         let (expr, mut own) = (&self.model[id], Provenance::default());
         if expr.stage == Stage::Parameter && expr.element == Element::Real {
             return own;
         }
-        let ingredients = self.ingredients(&expr.op);
+        let ingredients = self.model.numeric_operands(id);
         let theirs = || ingredients.iter().map(|&ingredient| &self.known[ingredient].provenance);
         for other in theirs() {
             own.labels.extend(&other.labels);

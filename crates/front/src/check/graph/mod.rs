@@ -37,7 +37,8 @@ impl Checker {
         let stage = inputs.map(|input| self.stage(input)).fold(earliest, Stage::max);
         let id = ExprId(self.model.exprs.len());
         let origin = Origin { span: self.place.span, call: self.place.call };
-        self.model.exprs.push(Expr { op, element, shape, stage, origin });
+        self.model.exprs.push(Expr { op, element, shape, stage, origin, rows: None });
+        self.model.exprs[id.0].rows = self.rows(id, &operands);
         self.learn(id, &operands);
         self.spent.work += 1 + self.known[id].size.as_ref().map_or(0, |size| size.terms.len() / 4);
         id

@@ -95,7 +95,6 @@ impl Checker {
 
     /// Declared bounds play no part: they are tested along with code that must already be safe.
     pub(super) fn derive_bounds(&self, id: ExprId) -> Bounds {
-        let constants = |low, high| (Some(Size::constant(low)), Some(Size::constant(high)));
         let (low, high) = match &self.model[id].op {
             Op::Dimension(_) => (Some(Size::constant(0)), None),
             Op::Data(data) if let DataKind::Index(size) = &self.model[*data].kind => {
@@ -122,10 +121,7 @@ impl Checker {
                     let shift = |(bound, by): (Size, Size)| bound + &(by * sign);
                     (low.zip(down).map(shift), high.zip(up).map(shift))
                 }
-                Scalar::Equal | Scalar::NotEqual | Scalar::Less | Scalar::LessEqual => {
-                    constants(0, 1)
-                }
-                Scalar::And | Scalar::Or | Scalar::Not => constants(0, 1),
+                _ if scalar.is_test() => (Some(Size::constant(0)), Some(Size::constant(1))),
                 _ => (None, None),
             },
             _ => (None, None),

@@ -1,13 +1,17 @@
 //! The arrays that a model observes, each pieced together from the statements on its elements.
 
-use forge_compiler::lower::{Placed, Scatter};
-use forge_front::model::{
-    DataId, DataKind, Element, Enclosing, ExprId, LoopId, Loops, Model, Observation, Op, Size, Term,
+use crate::diagnostic::Diagnostic;
+use crate::model::{
+    DataId, Enclosing, ExprId, LoopId, Loops, Model, Observation, Op, Placed, Scatter, Size, Term,
 };
-use forge_front::source::{Sources, Span};
+use crate::source::{Sources, Span};
 
-use super::graph::{data_among, made_of, parameters_among};
-use crate::data::Dataset;
+/// What a pass computes for each observed array, and warnings about what it leaves out.
+#[derive(Clone)]
+pub struct Outcomes {
+    pub found: Vec<Outcome>,
+    pub warnings: Vec<Diagnostic>,
+}
 
 /// An array, and something that is computed for each element that is observed.
 #[derive(Clone)]
@@ -30,22 +34,7 @@ impl Outcome {
 
     /// The data that was observed.
     pub fn data(&self, model: &Model) -> Vec<DataId> {
-        self.values.parts.iter().flat_map(|part| made_of(model, part.subject)).collect()
-    }
-
-    /// The labels of the `index` array that it is, or is picked from.
-    pub fn categories<'d>(&self, model: &Model, dataset: &'d Dataset) -> Option<&'d Vec<String>> {
-        let mut whole = self.values.parts[0].base;
-        if let Some((dimension, _)) = model.as_label(whole) {
-            let dimension = dataset.dimensions[dimension.0].as_ref()?;
-            return dimension.labels.as_ref().filter(|_| !dimension.has_values(Element::Int));
-        }
-        while let Op::Index { base, .. } = model[whole].op {
-            whole = base;
-        }
-        let Op::Data(data) = model[whole].op else { return None };
-        let DataKind::Index(size) = &model[data].kind else { return None };
-        dataset.dimensions[model.dimension_of(size)?.0].as_ref()?.labels.as_ref()
+        model.ingredients(self.values.parts.iter().map(|part| part.subject)).data()
     }
 
     /// All that it takes to compute the values and to place them, which is not what was observed.
@@ -65,14 +54,13 @@ impl Outcome {
 
     /// The data among what `roots` depend on.
     pub fn needs(&self, model: &Model) -> Vec<DataId> {
-        data_among(model, &model.reached(self.roots(model)))
+        model.dependencies(self.roots(model)).data()
     }
 
     /// Whether its values and a term depend on any of the same parameters.
     pub fn shares_parameters(&self, model: &Model, term: &Term) -> bool {
-        let ours = parameters_among(model, &model.reached(self.roots(model)));
-        let theirs = parameters_among(model, &model.reached([term.value]));
-        theirs.iter().any(|param| ours.contains(param))
+        let ours = model.dependencies(self.roots(model)).params();
+        model.dependencies([term.value]).params().iter().any(|param| ours.contains(param))
     }
 
     /// How many values each element gets.
@@ -90,15 +78,16 @@ impl Outcome {
     }
 }
 
-pub struct Outcomes<'m> {
+/// Gathers the statements on the elements of each array.
+pub(super) struct Collector<'m> {
     model: &'m Model,
     sources: &'m Sources,
-    pub loops: Loops,
+    loops: Loops,
     /// In the order of their first statements.
     pub found: Vec<Outcome>,
 }
 
-impl<'m> Outcomes<'m> {
+impl<'m> Collector<'m> {
     pub fn new(model: &'m Model, sources: &'m Sources) -> Self {
         Self { model, sources, loops: Loops::new(model), found: Vec::new() }
     }
@@ -106,7 +95,8 @@ impl<'m> Outcomes<'m> {
     /// Gives the elements that a statement observes their `value`s. The error is a clause.
     pub fn add(
         &mut self,
-        (span, within): (Span, &[Enclosing]),
+        span: Span,
+        within: &[Enclosing],
         taken: &Observation,
         value: ExprId,
     ) -> Result<(), &'static str> {
@@ -129,7 +119,8 @@ impl<'m> Outcomes<'m> {
         let part = Placed { within, value, counts: false, subject: taken.value, base, loops };
         let is_same = |other: &&mut Outcome| {
             let theirs = other.values.parts[0].base;
-            let is_alike = other.name == name && made_of(model, theirs) == made_of(model, base);
+            let data = |id| model.ingredients([id]).data();
+            let is_alike = other.name == name && data(theirs) == data(base);
             other.values.shape == shape && (theirs == base || is_alike)
         };
         match self.found.iter_mut().find(is_same) {
@@ -183,7 +174,7 @@ fn without_subscripts(text: &str) -> Option<&str> {
 }
 
 /// `name`, with as many primes as set it apart.
-pub fn distinct(mut name: String, others: &[Outcome]) -> String {
+pub(super) fn distinct(mut name: String, others: &[Outcome]) -> String {
     while others.iter().any(|other| other.name == name) {
         name.push('\'');
     }

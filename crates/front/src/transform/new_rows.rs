@@ -1,12 +1,12 @@
-//! Which reductions over the rows keep their fitted values when other rows take their place. Those
-//! that the log density uses do, since the parameters were fitted to them. Any other is over the new rows.
+//! Which reductions over the rows keep their fitted values when new rows take the place of the fit's.
+//! Those that the log density uses do, such as the `mean(x)` that centres a predictor, since the
+//! parameters were fitted to them. Any other is taken over the new rows.
 
-use forge_compiler::ir::{Map, Set};
-use forge_front::model::{
-    CallId, DataId, Element, Expr, ExprId, Loops, Model, Op, Scalar, Size, Stage, search,
+use rustc_hash::{FxHashMap as Map, FxHashSet as Set};
+
+use crate::model::{
+    CallId, DataId, Dependencies, Element, Expr, ExprId, Loops, Model, Op, Scalar, Size, Stage,
 };
-
-use super::graph::{data_among, made_of, mixes_rows};
 
 /// The built-ins that reduce. The reductions within any other are part of its own working.
 const REDUCTIONS: [&str; 13] = [
@@ -35,7 +35,7 @@ enum Reads {
 }
 
 /// What the new rows change in a model.
-pub struct Novelty {
+pub struct RowChange {
     /// The axes whose positions now stand for other things.
     replaced: Vec<Size>,
     /// Those, and the first axis of any other array whose values have changed.
@@ -53,34 +53,37 @@ pub struct Novelty {
 }
 
 /// An output that takes one reduction from the fit and another over the new rows.
-pub struct Clash {
+pub struct MixedReductions {
     pub fitted: ExprId,
     pub new: ExprId,
 }
 
-impl Novelty {
+impl RowChange {
     pub fn new(model: &Model, loops: &Loops, changed: &[DataId], replaced: Vec<Size>) -> Self {
         let shapes = changed.iter().map(|&id| &model[id].shape);
         let others = shapes.filter(|shape| !shape.iter().any(|size| replaced.contains(size)));
         let rows = others.flat_map(|shape| shape.first()).chain(&replaced).cloned().collect();
         let (reads, kept, counts, scalings, origins) = Default::default();
-        let mut novelty = Novelty { replaced, rows, reads, kept, counts, scalings, origins };
-        novelty.trace(model, loops, changed, &|id| model[id].stage <= Stage::Data);
-        let density = density(model);
-        novelty.origins = novelty.origins(model, loops, &density);
-        let given_to_rows = novelty.given_to_rows(model, loops, &density);
-        let is_summary = |id: ExprId| model[id].stage <= Stage::Data || given_to_rows.contains(&id);
+        let mut change = RowChange { replaced, rows, reads, kept, counts, scalings, origins };
+        change.trace(model, loops, changed, &|id| model[id].stage <= Stage::Data);
+        let density = model.dependencies(model.density_roots());
+        change.origins = change.origins(model, loops, &density);
+        // What goes into the rows of the log density, as `mean(f)` does in `f - mean(f)`. A total of
+        // the log density itself does not.
+        let given_to_rows =
+            model.dependencies(density.iter().filter(|&id| change.is_by_row(model, loops, id)));
+        let is_summary = |id: ExprId| model[id].stage <= Stage::Data || given_to_rows.contains(id);
         let is_varying = |id: ExprId| model[id].stage == Stage::Parameter;
-        novelty.trace(model, loops, changed, &|id| {
-            is_summary(id) || is_varying(id) && !density.contains(&id)
+        change.trace(model, loops, changed, &|id| {
+            is_summary(id) || is_varying(id) && !density.contains(id)
         });
-        let repeats = repeats(model, loops, &novelty.kept, &density);
-        let used = Set::from_iter(model.reached(repeats));
-        novelty.scalings = arithmetic_on_reals(model, &given_to_rows);
-        novelty.trace(model, loops, changed, &|id| {
-            if density.contains(&id) { is_summary(id) } else { used.contains(&id) }
+        let repeats = repeats(model, loops, &change.kept, &density);
+        let used = model.dependencies(repeats);
+        change.scalings = arithmetic_on_reals(model, &given_to_rows);
+        change.trace(model, loops, changed, &|id| {
+            if density.contains(id) { is_summary(id) } else { used.contains(id) }
         });
-        novelty
+        change
     }
 
     pub fn is_replaced(&self, size: &Size) -> bool {
@@ -100,23 +103,14 @@ impl Novelty {
         lengths.chain(&model[id].shape).any(|size| self.is_replaced(size))
     }
 
-    /// What goes into the rows of the log density, as `mean(f)` does in `f - mean(f)`. A total of
-    /// the log density itself does not.
-    fn given_to_rows(&self, model: &Model, loops: &Loops, density: &Set<ExprId>) -> Set<ExprId> {
-        let rows = density.iter().copied().filter(|&id| self.is_by_row(model, loops, id));
-        model.reached(rows).into_iter().collect()
-    }
-
     /// Single rows of predictors that go, by arithmetic alone, into every row. One that is repeated
     /// outside the log density is a candidate too.
-    fn origins(&self, model: &Model, loops: &Loops, density: &Set<ExprId>) -> Set<ExprId> {
+    fn origins(&self, model: &Model, loops: &Loops, density: &Dependencies) -> Set<ExprId> {
         let is_arithmetic = |id: ExprId| matches!(model[id].op, Op::Apply(..));
-        let rows = density.iter().copied();
-        let rows = rows.filter(|&id| is_arithmetic(id) && self.is_by_row(model, loops, id));
-        let mut used = search(rows, |id| if is_arithmetic(id) { model.inputs(id) } else { vec![] });
-        used.extend((0..model.exprs.len()).map(ExprId).filter(|id| !density.contains(id)));
-        let observed = model.observations.iter().map(|taken| taken.value);
-        let observed = data_among(model, &model.ingredients(observed, |_| true));
+        let rows =
+            density.iter().filter(|&id| is_arithmetic(id) && self.is_by_row(model, loops, id));
+        let used = model.dependencies_until(rows, |id| !is_arithmetic(id));
+        let observed = model.ingredients(model.observations.iter().map(|taken| taken.value)).data();
         let is_origin = |&id: &ExprId| {
             matches!(model[id].op, Op::Index { .. })
                 && model[id].stage <= Stage::Data
@@ -125,9 +119,12 @@ impl Novelty {
                     .is_none_or(|call| matches!(&*call.name, "first" | "last"))
                 && !self.is_by_row(model, loops, id)
                 && self.joins_rows(model, id)
-                && !made_of(model, id).iter().any(|data| observed.contains(data))
+                && !model.ingredients([id]).data().iter().any(|data| observed.contains(data))
         };
-        used.into_iter().filter(is_origin).collect()
+        used.iter()
+            .chain(model.ids().filter(|&id| !density.contains(id)))
+            .filter(is_origin)
+            .collect()
     }
 
     /// Finds what each expression reads, if the reductions that `may_keep` allows are kept.
@@ -141,9 +138,11 @@ impl Novelty {
         // These say how many rows the data has, as `sum(n)` does in `real[sum(n)]`.
         let lengths: Vec<_> =
             model.data.iter().flat_map(|data| &data.shape).flat_map(Size::atoms).collect();
-        let mut is_fitted = Vec::new();
-        (self.reads, self.kept, self.counts) = Default::default();
-        for (id, expr) in model.exprs.iter().enumerate().map(|(id, expr)| (ExprId(id), expr)) {
+        let mut is_fitted = vec![false; model.exprs.len()];
+        (self.reads, self.kept, self.counts) =
+            (vec![Reads::Nothing; model.exprs.len()], vec![], vec![]);
+        for id in model.in_order(model.ids()) {
+            let expr = &model[id];
             let inputs = model.inputs(id);
             let mut reads = match expr.op {
                 Op::Dimension(_) if self.replaced.contains(&Size::atom(id)) => Reads::Count,
@@ -167,7 +166,7 @@ impl Novelty {
                 && loops.of(id).iter().all(is_tabular)
                 && loops.are_rectangular(model, id);
             let is_reduction = self.origins.contains(&id)
-                || reduces(model, id) && mixes_rows(model, id, &|size| self.is_rows(size));
+                || reduces(model, id) && model.mixes_rows(id, |size| self.is_rows(size));
             let follows = inputs.iter().any(|input| is_fitted[input.0]);
             let is_scaled = follows && reads == Reads::Count && expr.element == Element::Real;
             // `mean` goes on to divide by a count, whatever that is made of.
@@ -194,9 +193,10 @@ impl Novelty {
                     self.counts.extend(counts.into_iter().map(|count| (id, count)));
                 }
             }
-            is_fitted.push(keeps || (follows && can_keep && reads == Reads::Nothing));
-            self.reads.push(reads);
+            is_fitted[id.0] = keeps || (follows && can_keep && reads == Reads::Nothing);
+            self.reads[id.0] = reads;
         }
+        self.kept.sort_unstable();
     }
 
     fn counts_rows(&self, model: &Model, id: ExprId) -> bool {
@@ -209,14 +209,14 @@ impl Novelty {
     }
 
     fn joins_rows(&self, model: &Model, id: ExprId) -> bool {
-        mixes_rows(model, id, &|size| size.as_constant().is_none() && self.is_replaced(size))
+        model.mixes_rows(id, |size| size.as_constant().is_none() && self.is_replaced(size))
     }
 
     /// The first expression beneath the `roots` of a `~` that depends on which of the new rows come
     /// together, on their order, or on their number.
     pub fn first_joining(&self, model: &Model, roots: Vec<ExprId>) -> Option<ExprId> {
         let joins = |&id: &ExprId| self.counts_rows(model, id) || self.joins_rows(model, id);
-        model.reached(roots).into_iter().filter(joins).min()
+        model.dependencies(roots).iter().filter(joins).min()
     }
 
     /// The same for an output, in which reductions and all that parameters go into are meant to
@@ -225,85 +225,78 @@ impl Novelty {
         let steps = |&id: &ExprId| {
             model[id].stage <= Stage::Data && !reduces(model, id) && self.joins_rows(model, id)
         };
-        model.reached(roots).into_iter().filter(steps).min()
+        model.dependencies(roots).iter().filter(steps).min()
     }
 
     /// Whether `output`, in the fit's own `model`, combines the two kinds of reduction. A fitted one
     /// does not count where it is part of what a distribution is given, as in the mean of a linear
     /// predictor, nor where it reads `absent` data and so can have no other meaning.
-    pub fn clash_in(&self, model: &Model, output: ExprId, absent: &[DataId]) -> Option<Clash> {
+    pub fn mixed_reductions_in(
+        &self,
+        model: &Model,
+        output: ExprId,
+        absent: &[DataId],
+    ) -> Option<MixedReductions> {
         let is_kept = |id: ExprId| self.kept.binary_search(&id).is_ok();
-        let own = search([output], |id| if is_kept(id) { Vec::new() } else { model.inputs(id) });
+        let own = model.dependencies_until([output], is_kept);
         let is_new = |&id: &ExprId| {
             !is_kept(id)
                 && (self.counts_rows(model, id) || reduces(model, id) && self.joins_rows(model, id))
         };
-        if !own.iter().any(|&id| is_kept(id)) || !own.iter().any(is_new) {
+        if !own.iter().any(is_kept) || !own.iter().any(|id| is_new(&id)) {
             return None;
         }
 
-        let (loops, density) = (Loops::new(model), density(model));
-        let taken = model.observations.iter().filter(|taken| density.contains(&taken.result));
-        let given = model.reached(
+        let (loops, density) = (Loops::new(model), model.dependencies(model.density_roots()));
+        let taken = model.observations.iter().filter(|taken| density.contains(taken.result));
+        let given = model.dependencies(
             taken.flat_map(|taken| taken.distribution.all_arguments().chain([taken.value])),
         );
         let is_given = |id: ExprId| {
-            !is_kept(id) && given.iter().any(|&other| model.same_in_loops(id, other, &loops))
+            !is_kept(id) && given.iter().any(|other| model.same_in_loops(id, other, &loops))
         };
-        let data_of = |id: ExprId| data_among(model, &model.reached([id]));
+        let data_of = |id: ExprId| model.dependencies([id]).data();
         let is_raw = |&id: &ExprId| {
-            model[id].stage <= Stage::Data && !model.reached([id]).into_iter().any(is_kept)
+            model[id].stage <= Stage::Data && !model.dependencies([id]).iter().any(is_kept)
         };
         let summarised: Vec<_> =
-            own.iter().copied().filter(is_new).filter(is_raw).flat_map(data_of).collect();
+            own.iter().filter(is_new).filter(is_raw).flat_map(data_of).collect();
         // Even in a column that a distribution is given, `w / sum(w)` is a share of the fit's rows,
         // and the fit's `mean(x)` does not go with a new `sd(x)`.
         let exposed = |column: ExprId| {
-            let mut beneath = model.reached([column]);
-            let divides = |by: ExprId, id: &ExprId| matches!(&model[*id].op, Op::Apply(Scalar::Divide, sides) if sides[1] == by);
+            let beneath = model.dependencies([column]);
+            let is_divisor = |id| {
+                beneath.has(|op| matches!(op, Op::Apply(Scalar::Divide, sides) if sides[1] == id))
+            };
             let is_total = |id| {
                 reducing_call(model, id)
                     .is_some_and(|call| matches!(&*model[call].name, "sum" | "mean"))
             };
-            let all = beneath.clone();
-            beneath.retain(|&id| {
-                is_kept(id)
-                    && (is_total(id) && all.iter().any(|user| divides(id, user))
-                        || data_of(id).iter().any(|data| summarised.contains(data)))
-            });
-            beneath
+            let is_summarised = |id| data_of(id).iter().any(|data| summarised.contains(data));
+            let kept = beneath.iter().filter(|&id| is_kept(id));
+            kept.filter(|&id| is_total(id) && is_divisor(id) || is_summarised(id)).collect()
         };
-        let open = search([output], |id| match model[id].stage {
+        let open = model.search([output], |id| match model[id].stage {
             _ if is_kept(id) => Vec::new(),
             Stage::Parameter if is_given(id) => Vec::new(),
             Stage::Data if self.is_by_row(model, &loops, id) && is_given(id) => exposed(id),
             _ => model.inputs(id),
         });
         let has_new_value = |id: ExprId| !data_of(id).iter().any(|data| absent.contains(data));
-        let fitted = open.iter().copied().filter(|&id| is_kept(id) && has_new_value(id)).min()?;
-        Some(Clash { fitted, new: open.into_iter().filter(is_new).min()? })
+        let fitted = open.iter().filter(|&id| is_kept(id) && has_new_value(id)).min()?;
+        Some(MixedReductions { fitted, new: open.iter().filter(is_new).min()? })
     }
-}
-
-/// All that the log density depends on.
-fn density(model: &Model) -> Set<ExprId> {
-    let terms = model
-        .terms
-        .iter()
-        .flat_map(|term| model.controls(&term.within).into_iter().chain([term.value]));
-    let constraints = model.params.iter().map(|param| param.constrained);
-    model.reached(terms.chain(constraints)).into_iter().collect()
 }
 
 /// The arithmetic that the user wrote to give reals, and its products of ints. Other arithmetic on
 /// ints may be for a size or a subscript.
-fn arithmetic_on_reals(model: &Model, among: &Set<ExprId>) -> Set<ExprId> {
+fn arithmetic_on_reals(model: &Model, among: &Dependencies) -> Set<ExprId> {
     let is_written = |id| {
         model
             .built_in_around(id)
             .is_none_or(|call| matches!(&*call.name, "sqrt" | "log" | "square"))
     };
-    let on_reals = among.iter().copied().filter(|&id| {
+    let on_reals = among.iter().filter(|&id| {
         matches!(model[id].op, Op::Apply(..))
             && model[id].element == Element::Real
             && is_written(id)
@@ -314,7 +307,7 @@ fn arithmetic_on_reals(model: &Model, among: &Set<ExprId>) -> Set<ExprId> {
             .retain(|&id| matches!(model[id].op, Op::Apply(Scalar::Multiply, _)) && is_written(id));
         operands
     };
-    search(on_reals, products).into_iter().collect()
+    model.search(on_reals, products).iter().collect()
 }
 
 /// The user's call of one of `REDUCTIONS` that an operation is part of.
@@ -338,7 +331,7 @@ fn repeats(
     model: &Model,
     loops: &Loops,
     candidates: &[ExprId],
-    density: &Set<ExprId>,
+    density: &Dependencies,
 ) -> Vec<ExprId> {
     let last: Map<CallId, ExprId> =
         candidates.iter().filter_map(|&id| Some((reducing_call(model, id)?, id))).collect();
@@ -347,7 +340,7 @@ fn repeats(
         call.map(|call| &model[call].name)
     };
     let (inside, outside): (Vec<ExprId>, Vec<ExprId>) =
-        candidates.iter().partition(|id| density.contains(id));
+        candidates.iter().partition(|&&id| density.contains(id));
     let is_repeat = |&id: &ExprId| {
         let is_same = |&other: &ExprId| {
             part_of(id) == part_of(other) && model.same_in_loops(id, other, loops)

@@ -1,70 +1,21 @@
-//! Which of a model's statements are its prior, and which its likelihood.
+//! The role of a `target +=`, judged from its arithmetic. Where the signs are mixed, the answer is
+//! that it is unclear, since a wrong guess would give wrong predictions in silence.
 
-use forge_compiler::ir::{Map, Set};
-use forge_front::model::{
-    DataId, Distribution, Enclosing, Expr, ExprId, Loops, Measure, Model, Observation, Op, ParamId,
-    Scalar, Size, Stage, Subscript, Term, search,
+use rustc_hash::{FxHashMap as Map, FxHashSet as Set};
+
+use super::{
+    DATA_AND_PARAMETERS, MAY_BE_CENSORED, READS_DATA, Role, ZERO, is_constant, is_of_zero,
 };
-use forge_front::shard;
+use crate::model::{
+    Access, DataId, Dependencies, Distribution, Enclosing, Expr, ExprId, Loops, Measure, Model,
+    Observation, Op, ParamId, Scalar, Size, Stage, Term,
+};
+use crate::shard;
 
-use super::graph::{data_among, made_of, parameters_among};
-
-pub enum Role<'m> {
-    /// It concerns the parameters alone. These are what it gives a density to.
-    Prior(Vec<ExprId>),
-    /// It takes densities or probabilities of data, at least one.
-    Likelihood(Vec<&'m Observation>),
-    /// It adds a number that no parameter changes.
-    Constant,
-    /// It seems to change the distribution that another statement gives its data.
-    Normaliser,
-    /// A clause that says why.
-    Unclear(&'static str),
-}
-
-/// What to do about a statement whose role is unclear.
-pub const CLARIFY: &str = "write a likelihood as `DATA ~ …` or with `logpdf(…, DATA)`, and a prior \
-                           as `PARAMETERS ~ …`, each in a statement of its own";
-
-pub const NORMALISES: &str = "this `target +=` seems to normalise another statement";
-pub const TRUNCATE: &str = "say it in that statement, as in `y ~ truncated(poisson(rate), lower = \
-                            1)`, or define a `dist`";
-
-const READS_DATA: &str = "this `target +=` reads data, but takes no `logpdf` of it";
-
-/// Each term, with its role.
-pub fn roles(model: &Model) -> Vec<(&Term, Role<'_>)> {
-    let reader = Reader::new(model);
-    let role = |term: &Term| match term.tilde {
-        Some(tilde) if reader.imputes_censored(term, &model[tilde]) => {
-            Role::Unclear("it may be a prior, or stand for observations that are censored")
-        }
-        Some(tilde) => reader.role(model[tilde].result, &term.within),
-        None => reader.role(term.value, &term.within),
-    };
-    model.terms.iter().map(|term| (term, role(term))).collect()
-}
-
-impl Role<'_> {
-    /// Whether the term may censor, truncate or otherwise select what other statements observe.
-    pub fn may_select(&self, model: &Model, term: &Term) -> bool {
-        match self {
-            Role::Likelihood(taken) => taken.iter().any(|taken| taken.measure == Measure::Tail),
-            Role::Normaliser => true,
-            // Data that only picks parameters, as a map's neighbours do, selects nothing.
-            Role::Unclear(READS_DATA) => {
-                term.within.iter().any(Enclosing::is_branch)
-                    || !made_of(model, term.value).is_empty()
-            }
-            Role::Unclear(_) => true,
-            Role::Prior(_) | Role::Constant => false,
-        }
-    }
-}
-
-struct Reader<'m> {
+pub(super) struct Classifier<'m> {
     model: &'m Model,
     loops: Loops,
+    /// Each observation, by its result.
     results: Map<ExprId, &'m Observation>,
     /// The densities in the log density, of data and of parameters.
     likelihoods: Vec<&'m Observation>,
@@ -78,22 +29,22 @@ struct Reader<'m> {
     row_counts: Set<ExprId>,
 }
 
-impl<'m> Reader<'m> {
-    fn new(model: &'m Model) -> Self {
-        let density = model.in_density();
-        let taken = model.observations.iter().filter(|taken| density.contains(&taken.result));
+impl<'m> Classifier<'m> {
+    pub fn new(model: &'m Model) -> Self {
+        let density = model.in_terms();
+        let taken = model.observations.iter().filter(|taken| density.contains(taken.result));
         let (likelihoods, priors): (Vec<_>, Vec<_>) = taken
             .filter(|taken| taken.measure != Measure::Tail)
             .partition(|taken| model[taken.value].stage <= Stage::Data);
-        let read =
-            model.reached(likelihoods.iter().flat_map(|taken| taken.distribution.all_arguments()));
-        Reader {
+        let read = model
+            .dependencies(likelihoods.iter().flat_map(|taken| taken.distribution.all_arguments()));
+        Classifier {
             model,
             loops: Loops::new(model),
             // A `dist` that is defined by `logpdf` may share its result, and the outer use stands first.
             results: model.observations.iter().rev().map(|taken| (taken.result, taken)).collect(),
-            predictors: data_among(model, &read),
-            coefficients: parameters_among(model, &read),
+            predictors: read.data(),
+            coefficients: read.params(),
             with_priors: priors
                 .iter()
                 .filter_map(|taken| whole_param(model, taken.value))
@@ -106,24 +57,22 @@ impl<'m> Reader<'m> {
 
     /// A parameter that is bounded inside its distribution, and that nothing else reads, brings the
     /// mass within its bounds into the density, as a censored observation does.
-    fn imputes_censored(&self, term: &Term, taken: &Observation) -> bool {
-        if !taken.is_cut {
-            return false;
-        }
+    pub fn imputes_censored(&self, term: &Term, taken: &Observation) -> bool {
         let model = self.model;
-        let own = parameters_among(model, &model.ingredients([taken.value], |_| true));
-        let others = model.terms.iter().filter(|other| other.tilde != term.tilde);
-        let read = parameters_among(model, &model.reached(others.map(|other| other.value)));
-        let given = parameters_among(model, &model.reached(taken.distribution.all_arguments()));
+        let own = model.ingredients([taken.value]).params();
+        let others = model.terms.iter().filter(|other| !std::ptr::eq(*other, term));
+        let read = model.dependencies(others.map(|other| other.value)).params();
+        let given = model.dependencies(taken.distribution.all_arguments()).params();
         !own.iter().any(|param| read.contains(param))
             && given.iter().any(|param| self.coefficients.contains(param))
     }
 
-    fn role(&self, value: ExprId, within: &[Enclosing]) -> Role<'m> {
-        let (model, is_taken) = (self.model, |id: &ExprId| self.results.contains_key(id));
-        let around = search([value], |id| if is_taken(&id) { vec![] } else { model.inputs(id) });
+    pub fn role(&self, value: ExprId, within: &[Enclosing]) -> Role<'m> {
+        let model = self.model;
+        // What the term computes outside the densities that it takes.
+        let around = model.dependencies_until([value], |id| self.results.contains_key(&id));
         let subtracted = self.subtracted(value, &around);
-        let taken = around.iter().filter_map(|id| self.results.get(id).copied());
+        let taken = around.iter().filter_map(|id| self.results.get(&id).copied());
         let (normalisers, taken): (Vec<_>, Vec<_>) = taken.partition(|taken| {
             taken.measure == Measure::Tail && subtracted.contains(&taken.result)
         });
@@ -131,13 +80,12 @@ impl<'m> Reader<'m> {
             taken.into_iter().partition(|taken| model[taken.value].stage <= Stage::Data);
 
         if of_parameters.iter().any(|taken| model.holds_data(taken.value)) {
-            return Role::Unclear("its value is made of both data and parameters");
+            return Role::Unclear(DATA_AND_PARAMETERS);
         }
         if !of_data.is_empty() {
             return self.role_of_data(value, within, of_data, &of_parameters);
         }
-        let controls = model.reached(model.controls(within));
-        if controls.iter().chain([&value]).all(|&id| model[id].stage <= Stage::Data) {
+        if is_constant(model, value, within) {
             return Role::Constant;
         }
         let is_of_likelihood = |tail: &&Observation| self.is_among(tail, &self.likelihoods);
@@ -159,9 +107,13 @@ impl<'m> Reader<'m> {
             .iter()
             .any(|taken| taken.measure == Measure::Tail && is_of_likelihood(taken))
         {
-            return Role::Unclear("it may be a prior, or stand for observations that are censored");
+            return Role::Unclear(MAY_BE_CENSORED);
         }
-        self.role_by_hand(value, &[around, controls], &of_parameters, &normalisers)
+        let mut read = Vec::from_iter(around.iter());
+        if of_parameters.is_empty() {
+            read.extend(model.dependencies(model.controls(within)).iter());
+        }
+        self.role_by_hand(value, read, &of_parameters, &normalisers)
     }
 
     fn role_of_data(
@@ -172,10 +124,8 @@ impl<'m> Reader<'m> {
         of_parameters: &[&Observation],
     ) -> Role<'m> {
         let model = self.model;
-        let is_zero =
-            |taken: &&Observation| matches!(model[taken.value].op, Op::Int(0) | Op::Real(0));
-        if of_data.iter().any(is_zero) {
-            return Role::Unclear("its 0 may be an observation or a constraint");
+        if of_data.iter().any(|taken| is_of_zero(model, taken)) {
+            return Role::Unclear(ZERO);
         }
         if !of_parameters.is_empty() || self.adds_other_roles(value, within) {
             return Role::Unclear("it adds a density of data to something else");
@@ -192,29 +142,21 @@ impl<'m> Reader<'m> {
         Role::Likelihood(of_data)
     }
 
-    /// The role of a term that takes no density of data. `around` is what it computes outside the
-    /// densities that it takes, and `controls` what decides how often it counts.
+    /// The role of a term that takes no density of data. `read` is what it reads outside the
+    /// densities of parameters that it takes.
     fn role_by_hand(
         &self,
         value: ExprId,
-        [around, controls]: &[Vec<ExprId>; 2],
+        mut read: Vec<ExprId>,
         of_parameters: &[&Observation],
         normalisers: &[&Observation],
     ) -> Role<'m> {
         let model = self.model;
-        let mut read = around.clone();
-        if of_parameters.is_empty() {
-            read.extend(controls);
-        }
         let counts_rows = read.iter().any(|id| self.row_counts.contains(id));
         read.retain(|id| !self.row_counts.contains(id));
-        read.extend(
-            model
-                .reached(normalisers.iter().map(|tail| tail.result))
-                .into_iter()
-                .filter(|&id| matches!(model[id].op, Op::Param(_))),
-        );
-        let (data, parameters) = (data_among(model, &read), parameters_among(model, &read));
+        let read = model.dependencies_until(read, |_| true);
+        let (data, mut parameters) = (read.data(), read.params());
+        parameters.extend(model.dependencies(normalisers.iter().map(|tail| tail.result)).params());
 
         // A normaliser reads only what its distribution does, and is nothing else's prior.
         let is_in_likelihood = !parameters.is_empty()
@@ -230,9 +172,9 @@ impl<'m> Reader<'m> {
             true => flat.any(is_by_row),
             false => !is_all_stated || is_penalty(model, value, false),
         };
-        let stated_by_row = of_parameters.iter().any(|taken| {
-            parameters_among(model, &model.reached([taken.value])).iter().any(is_by_row)
-        });
+        let stated_by_row = of_parameters
+            .iter()
+            .any(|taken| model.dependencies([taken.value]).params().iter().any(is_by_row));
         if is_in_likelihood && counts_rows && !may_be_prior && !stated_by_row {
             return Role::Normaliser;
         }
@@ -260,10 +202,9 @@ impl<'m> Reader<'m> {
     }
 
     /// The expressions `around` a value that enter it with a minus sign.
-    fn subtracted(&self, value: ExprId, around: &[ExprId]) -> Set<ExprId> {
+    fn subtracted(&self, value: ExprId, around: &Dependencies) -> Set<ExprId> {
         let model = self.model;
-        let mut order = around.to_vec();
-        order.sort_unstable();
+        let order = model.in_order(around.iter());
         let mut is_negative = Map::from_iter([(value, false)]);
         for id in order.into_iter().rev().filter(|id| !self.results.contains_key(id)) {
             let Some(&sign) = is_negative.get(&id) else { continue };
@@ -302,8 +243,9 @@ impl<'m> Reader<'m> {
     }
 
     fn holds_tail(&self, value: ExprId) -> bool {
-        let is_tail = |id| self.results.get(id).is_some_and(|taken| taken.measure == Measure::Tail);
-        self.model.reached([value]).iter().any(is_tail)
+        let is_tail =
+            |id| self.results.get(&id).is_some_and(|taken| taken.measure == Measure::Tail);
+        self.model.dependencies([value]).iter().any(is_tail)
     }
 }
 
@@ -327,9 +269,9 @@ fn is_penalty(model: &Model, value: ExprId, with_logs: bool) -> bool {
     };
     let varying = |id: ExprId| model.inputs(id).into_iter().filter(|&id| varies(id)).collect();
     let straight =
-        search([value], |id| if curves(id) == Some(false) { varying(id) } else { vec![] });
-    search([value], varying).into_iter().all(|id| curves(id).is_some())
-        && parameters_among(model, &straight).is_empty()
+        model.search([value], |id| if curves(id) == Some(false) { varying(id) } else { vec![] });
+    model.search([value], varying).iter().all(|id| curves(id).is_some())
+        && straight.params().is_empty()
 }
 
 /// Whether a factor is written as `-N` or `-2` is.
@@ -347,10 +289,14 @@ fn has_minus_sign(model: &Model, factor: ExprId) -> bool {
 
 /// The parameter that a value is all of, at once or element by element.
 fn whole_param(model: &Model, value: ExprId) -> Option<ParamId> {
-    let is_counter = |subscript: &Subscript| matches!(subscript, Subscript::At { index, .. } if matches!(model[*index].op, Op::Counter(_)));
+    let is_counter = |(subscript, axis)| {
+        matches!(model.access(subscript, axis), Access::Counter { offset: 0, .. })
+    };
     match &model[value].op {
         Op::Param(param) => Some(*param),
-        Op::Index { base, subscripts } if subscripts.iter().all(is_counter) => {
+        Op::Index { base, subscripts }
+            if subscripts.iter().zip(&model[*base].shape).all(is_counter) =>
+        {
             whole_param(model, *base)
         }
         _ => None,

@@ -1,10 +1,9 @@
-//! A model without its likelihood.
+//! The prior alone: a model without its likelihood.
 
-use forge_front::diagnostic::Diagnostic;
-use forge_front::model::Model;
-use forge_front::source::Span;
-
-use super::role::{CLARIFY, NORMALISES, Role, TRUNCATE, roles};
+use crate::diagnostic::Diagnostic;
+use crate::model::Model;
+use crate::role::{CLARIFY, NORMALISES, Role, Roles, TRUNCATE};
+use crate::source::Span;
 
 pub struct Prior {
     /// It has the same data, parameters and outputs.
@@ -16,7 +15,7 @@ pub struct Prior {
 pub fn prior(model: &Model) -> Result<Prior, Vec<Diagnostic>> {
     let (mut terms, mut left_out, mut errors) = (Vec::new(), Vec::new(), Vec::new());
     let mut with_priors = Vec::new();
-    for (term, role) in roles(model) {
+    for (term, role) in Roles::new(model).terms {
         match role {
             Role::Prior(values) => {
                 terms.push(term.clone());
@@ -29,11 +28,11 @@ pub fn prior(model: &Model) -> Result<Prior, Vec<Diagnostic>> {
         }
     }
     if errors.is_empty() {
-        let covered = model.ingredients(with_priors, |_| true);
+        let covered = model.ingredients(with_priors);
         let flat = model
             .params
             .iter()
-            .filter(|param| !param.is_confined && !covered.contains(&param.value));
+            .filter(|param| !param.is_confined && !covered.contains(param.value));
         errors.extend(flat.map(|param| {
             let message = format!("`{}` has a flat prior, which cannot be sampled", param.name);
             Diagnostic::error("prior::flat", message)
