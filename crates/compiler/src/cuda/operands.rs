@@ -24,8 +24,6 @@ pub fn defined_in(pass: &Pass) -> Set<Id> {
 /// How a kernel gets each array from outside that it reads, or of which it fills its own rows.
 pub fn roles(graph: &Graph, pass: &Pass, defined: &Set<Id>) -> Result<BTreeMap<Id, Role>, Refusal> {
     let (row, mut roles) = (pass.rows.counter, BTreeMap::new());
-    let is_own_row =
-        |array, at: &[Id]| at.first() == Some(&row) && graph.shape(array)[0] == graph.extent(row);
     for statement in walk(&pass.rows.body) {
         match statement {
             &Statement::Compute(id) => match &graph[id] {
@@ -36,7 +34,7 @@ pub fn roles(graph: &Graph, pass: &Pass, defined: &Set<Id>) -> Result<BTreeMap<I
                     } else {
                         Role::Input
                     });
-                    if is_data && !is_own_row(array, at) {
+                    if is_data && !graph.is_own_row(row, array, at) {
                         *role = Role::Data;
                     }
                 }
@@ -48,7 +46,7 @@ pub fn roles(graph: &Graph, pass: &Pass, defined: &Set<Id>) -> Result<BTreeMap<I
                 if !defined.contains(&to.array) && !pass.reduced.contains(to) =>
             {
                 // A batch of walkers is never shared between GPUs, so its axis may come last.
-                if !is_own_row(to.array, at) && !graph.is_batch(graph.extent(row)) {
+                if !graph.is_own_row(row, to.array, at) && !graph.is_batch(graph.extent(row)) {
                     return Err("it fills an array whose first axis is not the rows");
                 }
                 roles.insert(to.array, Role::Output);

@@ -105,6 +105,16 @@ impl Graph {
         self.free(id).iter().all(|variable| variables.contains(variable))
     }
 
+    /// Whether the loop with the counter `row` runs along the first axis of `array`.
+    pub fn runs_along(&self, row: Id, array: Id) -> bool {
+        self.shape(array)[0] == self.extent(row)
+    }
+
+    /// Whether an iteration of that loop finds `array[at]` in the row that is its own.
+    pub fn is_own_row(&self, row: Id, array: Id, at: &[Id]) -> bool {
+        at.first() == Some(&row) && self.runs_along(row, array)
+    }
+
     pub fn is_scalar(&self, id: Id) -> bool {
         self.shape(id).is_empty() && !matches!(self[id], Node::Recurrence(_))
     }

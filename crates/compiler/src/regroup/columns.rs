@@ -1,6 +1,6 @@
 //! What a term reads of its row.
 
-use crate::ir::{Graph, Id, Map, Node, Part, Substitution};
+use crate::ir::{Graph, Id, Map, Node, Substitution};
 
 /// Makes arrays of the values that differ by row and depend on data alone.
 pub struct Columns {
@@ -11,16 +11,10 @@ pub struct Columns {
 
 /// A value as an element of an array whose first axis is the rows.
 #[derive(Clone)]
-pub struct Column {
+pub struct DataColumn {
     pub array: Id,
     /// The counters of the other axes.
     pub inner: Vec<Id>,
-}
-
-/// Rebuilds terms with something else in place of each column.
-#[derive(Default)]
-pub struct Reader {
-    done: Map<Id, Id>,
 }
 
 impl Columns {
@@ -28,18 +22,10 @@ impl Columns {
         Self { row, counters: Map::default() }
     }
 
-    /// The loads under a node that the row's number itself indexes.
-    pub fn sources(&self, graph: &Graph, id: Id) -> Vec<Id> {
-        let is_load = |id: &Id| matches!(graph[*id], Node::Load(..));
-        let under = |roots: &[Id]| graph.reachable_where(roots, |id| graph.uses(id, self.row));
-        let is_first = |&load: &Id| !under(graph.operands(load)).iter().any(is_load);
-        under(&[id]).into_iter().filter(is_load).filter(is_first).collect()
-    }
-
     /// Whether a node is a scalar of the data that takes no more room than an array which it reads.
     pub fn is_column(&self, graph: &Graph, id: Id) -> bool {
         let spans = |&load: &Id| graph.uses_only(id, graph.free(load));
-        is_tabular(graph, id) && self.sources(graph, id).iter().any(spans)
+        is_tabular(graph, id) && loads_by_row(graph, self.row, id).iter().any(spans)
     }
 
     /// The largest columns under some nodes.
@@ -54,7 +40,7 @@ impl Columns {
         columns
     }
 
-    pub fn column(&mut self, graph: &mut Graph, id: Id) -> Option<Column> {
+    pub fn column(&mut self, graph: &mut Graph, id: Id) -> Option<DataColumn> {
         is_tabular(graph, id).then_some(())?;
         let inner: Vec<Id> = graph.free(id).iter().copied().filter(|&v| v != self.row).collect();
         let old = [&[self.row], &inner[..]].concat();
@@ -64,8 +50,48 @@ impl Columns {
         });
         let new: Vec<Id> = new.collect();
         let value = Substitution::new(old.into_iter().zip(new.iter().copied())).apply(graph, id);
-        Some(Column { array: graph.map(&new, value), inner })
+        Some(DataColumn { array: graph.map(&new, value), inner })
     }
+
+    /// Rebuilds a node with what `read` gives in place of each column, memoised in `done`. `None` if
+    /// the row matters in any other way: as an index of a parameter, or in the length of a loop.
+    pub fn rebuild(
+        &mut self,
+        graph: &mut Graph,
+        id: Id,
+        done: &mut Map<Id, Id>,
+        read: &mut impl FnMut(&mut Graph, Id, DataColumn) -> Id,
+    ) -> Option<Id> {
+        if !graph.uses(id, self.row) {
+            return Some(id);
+        }
+        if let Some(&new) = done.get(&id) {
+            return Some(new);
+        }
+        let new = match graph[id].clone() {
+            Node::Counter { .. } | Node::Bound { .. } => return None,
+            _ if self.is_column(graph, id) => {
+                let column = self.column(graph, id)?;
+                read(graph, id, column)
+            }
+            mut node => {
+                for operand in node.operands_mut() {
+                    *operand = self.rebuild(graph, *operand, done, read)?;
+                }
+                graph.add(node)
+            }
+        };
+        done.insert(id, new);
+        Some(new)
+    }
+}
+
+/// The loads under a node that the row's number itself indexes, and not a value that was loaded.
+pub fn loads_by_row(graph: &Graph, row: Id, id: Id) -> Vec<Id> {
+    let is_load = |id: &Id| matches!(graph[*id], Node::Load(..));
+    let under = |roots: &[Id]| graph.reachable_where(roots, |id| graph.uses(id, row));
+    let is_first = |&load: &Id| !under(graph.operands(load)).iter().any(is_load);
+    under(&[id]).into_iter().filter(is_load).filter(is_first).collect()
 }
 
 /// Whether a scalar of the data varies only with loops of fixed lengths.
@@ -80,50 +106,4 @@ pub fn place_in(list: &mut Vec<Id>, array: Id) -> usize {
         list.push(array);
         list.len() - 1
     })
-}
-
-impl Reader {
-    /// `read` is given each column's node and array. `None` if the row matters in any other way: as
-    /// an index of a parameter, or in the length of a loop.
-    pub fn rebuild(
-        &mut self,
-        (graph, columns): (&mut Graph, &mut Columns),
-        id: Id,
-        read: &mut impl FnMut(&mut Graph, Id, Column) -> Id,
-    ) -> Option<Id> {
-        if !graph.uses(id, columns.row) {
-            return Some(id);
-        }
-        if let Some(&new) = self.done.get(&id) {
-            return Some(new);
-        }
-        let new = match graph[id].clone() {
-            Node::Counter { .. } | Node::Bound { .. } => return None,
-            _ if columns.is_column(graph, id) => {
-                let column = columns.column(graph, id)?;
-                read(graph, id, column)
-            }
-            mut node => {
-                for operand in node.operands_mut() {
-                    *operand = self.rebuild((graph, columns), *operand, read)?;
-                }
-                graph.add(node)
-            }
-        };
-        self.done.insert(id, new);
-        Some(new)
-    }
-
-    pub fn rebuild_part(
-        &mut self,
-        (graph, columns): (&mut Graph, &mut Columns),
-        part: &Part,
-        read: &mut impl FnMut(&mut Graph, Id, Column) -> Id,
-    ) -> Option<Part> {
-        let mut part = part.clone();
-        for operand in part.operands_mut() {
-            *operand = self.rebuild((graph, columns), *operand, read)?;
-        }
-        Some(part)
-    }
 }

@@ -22,11 +22,11 @@ pub const MOST_TABLES: usize = 2 * MOST_AXES;
 pub enum Form {
     #[default]
     Plain,
-    /// Rows with the same keys are merged, and a sum of squares keeps only a triangular factor.
+    /// Rows with the same keys give way to their sufficient statistics.
     Sufficient,
-    /// Rows are sorted by their keys, and `GROUP_BATCH` of them share each gather and scatter.
+    /// Rows are sorted by group, into batches that share each gather and scatter.
     Sorted,
-    /// The same, by another index.
+    /// The same, by the index that gathers the next most.
     SortedByNext,
 }
 
@@ -47,16 +47,18 @@ pub struct TableColumns {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Candidate {
     pub rows: Id,
-    pub condensed: Option<TableColumns>,
-    /// For each of `Form::SORTED`.
-    pub bundled: [Option<TableColumns>; 2],
+    /// By form.
+    tables: [Option<TableColumns>; Form::ALL.len()],
 }
 
 /// What takes the place of each part that sums over an axis.
 type Replacements = Map<Part, Vec<Part>>;
 
-/// The same program always gives the same analysis, so one compilation's recipes serve another's.
-pub struct Analysis {
+/// One form of an axis: the columns of its table, and the sums over that.
+type Rewrite = (TableColumns, Replacements);
+
+/// The same program always gives the same rewrites, so one compilation's tables serve another's.
+pub struct Rewrites {
     pub candidates: Vec<Candidate>,
     /// By candidate and form.
     replacements: Vec<[Replacements; Form::ALL.len()]>,
@@ -92,21 +94,19 @@ impl Choice {
 
 impl Candidate {
     pub fn table(&self, form: Form) -> Option<&TableColumns> {
-        match form {
-            Form::Plain => None,
-            Form::Sufficient => self.condensed.as_ref(),
-            Form::Sorted => self.bundled[0].as_ref(),
-            Form::SortedByNext => self.bundled[1].as_ref(),
-        }
+        self.tables[form as usize].as_ref()
     }
 
     pub fn columns(&self) -> impl Iterator<Item = Id> + '_ {
-        let recipes = self.condensed.iter().chain(self.bundled.iter().flatten());
-        recipes.flat_map(|recipe| recipe.keys.iter().chain(&recipe.values)).copied()
+        self.tables
+            .iter()
+            .flatten()
+            .flat_map(|table| table.keys.iter().chain(&table.values))
+            .copied()
     }
 }
 
-/// The numbers of a candidate's table, and of the one for the rows that fill no bundle.
+/// The numbers of a candidate's table, and of the one for the rows that fill no batch.
 pub fn tables_of(axis: usize) -> [usize; 2] {
     [2 * axis, 2 * axis + 1]
 }
@@ -116,34 +116,34 @@ fn table_rows(graph: &mut Graph, table: usize, depth: usize) -> Id {
     graph.add(Node::Input { input, kind: Kind::Int, shape: Vec::new() })
 }
 
-/// An element of a table's field, at some counters.
-fn entry(graph: &mut Graph, (table, field): (usize, Field), kind: Kind, at: &[Id]) -> Id {
+/// An element of an `Input::Table`, at some counters.
+fn entry(graph: &mut Graph, input: Input, kind: Kind, at: &[Id]) -> Id {
     let shape = at.iter().map(|&counter| graph.extent(counter)).collect();
-    let array = graph.add(Node::Input { input: Input::Table(table, field), kind, shape });
+    let array = graph.add(Node::Input { input, kind, shape });
     graph.load(array, at)
 }
 
-pub fn analyse(graph: &mut Graph, roots: &[Id]) -> Analysis {
-    let mut analysis = Analysis { candidates: Vec::new(), replacements: Vec::new() };
+pub fn analyse(graph: &mut Graph, roots: &[Id]) -> Rewrites {
+    let mut rewrites = Rewrites { candidates: Vec::new(), replacements: Vec::new() };
     for (rows, parts) in sums::by_axis(graph, roots) {
-        if analysis.candidates.len() == MOST_AXES {
+        if rewrites.candidates.len() == MOST_AXES {
             break;
         }
         let (sums, tables) =
-            (sums::Sums::new(graph, rows, parts), tables_of(analysis.candidates.len()));
-        let (condensed, merging) = sufficient::condense(graph, &sums, tables[0]).unzip();
-        let [(first, by_first), (second, by_second)] =
-            sorted::bundlings(graph, &sums, tables).map(Option::unzip);
-        let forms = [None, merging, by_first, by_second];
+            (sums::Sums::new(graph, rows, parts), tables_of(rewrites.candidates.len()));
+        let sufficient = sufficient::rewrite(graph, &sums, tables[0]);
+        let [sorted, by_next] = sorted::rewrites(graph, &sums, tables);
+        let forms = [None, sufficient, sorted, by_next];
         if forms.iter().any(Option::is_some) {
-            analysis.candidates.push(Candidate { rows, condensed, bundled: [first, second] });
-            analysis.replacements.push(forms.map(Option::unwrap_or_default));
+            let tables = forms.each_ref().map(|form| Some(form.as_ref()?.0.clone()));
+            rewrites.candidates.push(Candidate { rows, tables });
+            rewrites.replacements.push(forms.map(|form| form.unwrap_or_default().1));
         }
     }
-    analysis
+    rewrites
 }
 
-impl Analysis {
+impl Rewrites {
     /// Gives the extents of the tables that devices share out.
     pub fn apply(self, graph: &mut Graph, roots: &mut [Id], choice: Choice) -> Vec<Id> {
         let (mut replacements, mut axes) = (Replacements::default(), Vec::new());

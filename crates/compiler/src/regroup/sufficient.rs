@@ -1,27 +1,23 @@
-//! Sums over far fewer rows that add up to the same.
+//! Sums over sufficient statistics: far fewer rows that add up to the same.
 //!
 //! Rows with the same *keys* form a group. Within one, a term of the keys alone is that of any row
 //! times their count. A square, such as a normal density has, may also be linear in further columns,
 //! its *values*: with those as the rows of a matrix `D`, the squares add up to `‖D p‖²`. That is
-//! `‖R p‖²` where `D = Q R`, so the rows of the triangle `R` can stand in for all of the group's.
+//! `‖R p‖²` for the QR decomposition `D = Q R`, so the few rows of `R` stand in for all of the group's.
 
-use super::columns::{Column, Columns, Reader, place_in};
+use super::columns::{Columns, DataColumn, place_in};
 use super::sums::Sums;
-use super::{Replacements, TableColumns, entry, table_rows};
-use crate::ir::{Binary, Field, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Unary};
+use super::{Rewrite, TableColumns, entry, table_rows};
+use crate::ir::{Binary, Field, Fill, Graph, Id, Input, Kind, Map, Node, Part, Scope, Unary};
 
 /// Multiplying out products of sums could otherwise give exponentially many.
 const MOST_VALUES: usize = 256;
 
-pub fn condense(
-    graph: &mut Graph,
-    sums: &Sums,
-    table: usize,
-) -> Option<(TableColumns, Replacements)> {
+pub fn rewrite(graph: &mut Graph, sums: &Sums, table: usize) -> Option<Rewrite> {
     let (rows, one) = (table_rows(graph, table, 1), graph.real(1.0));
     let (row, mut columns) = (graph.counter(rows), Columns::new(sums.row));
     let mut attempt = |keys| {
-        let mut condenser = Condenser {
+        let mut summariser = Summariser {
             graph,
             columns: &mut columns,
             table,
@@ -29,17 +25,17 @@ pub fn condense(
             one,
             mask: None,
             known_keys: keys,
-            recipe: TableColumns::default(),
-            reader: Reader::default(),
+            needed: TableColumns::default(),
+            by_keys: Map::default(),
             keyed: Map::default(),
             squared: Map::default(),
             done: Map::default(),
         };
         let replacements = sums.replace(|body| {
-            let part = condenser.part(body, Degree::Two, one)?;
+            let part = summariser.part(body, Degree::Two, one)?;
             Some(vec![part.within(&[Scope::Loop(row)])])
         })?;
-        Some((condenser.recipe, replacements))
+        Some((summariser.needed, replacements))
     };
     // A column that must be a key for one term need not be a value for another.
     let (first, _) = attempt(Vec::new())?;
@@ -53,7 +49,7 @@ enum Degree {
     Two,
 }
 
-struct Condenser<'a> {
+struct Summariser<'a> {
     graph: &'a mut Graph,
     columns: &'a mut Columns,
     table: usize,
@@ -63,14 +59,15 @@ struct Condenser<'a> {
     /// A column that is true in the rows that take the branch at hand.
     mask: Option<Id>,
     known_keys: Vec<Id>,
-    recipe: TableColumns,
-    reader: Reader,
+    needed: TableColumns,
+    /// The memo tables of `by_keys`, `is_keyed`, `has_square` and `homogeneous`.
+    by_keys: Map<Id, Id>,
     keyed: Map<Id, bool>,
     squared: Map<Id, bool>,
     done: Map<(Id, Degree, Id, Option<Id>), Id>,
 }
 
-impl Condenser<'_> {
+impl Summariser<'_> {
     fn varies(&self, id: Id) -> bool {
         self.graph.uses(id, self.columns.row)
     }
@@ -120,38 +117,41 @@ impl Condenser<'_> {
 
     /// A node in the table's row, with all of its columns as keys.
     fn by_keys(&mut self, id: Id) -> Option<Id> {
-        let (table, row, keys) = (self.table, self.row, &mut self.recipe.keys);
-        let mut read = |graph: &mut Graph, id, Column { array, inner }| {
+        let (table, row, keys) = (self.table, self.row, &mut self.needed.keys);
+        let mut read = |graph: &mut Graph, id, DataColumn { array, inner }| {
             let field = Field::Key(place_in(keys, array));
-            entry(graph, (table, field), graph.kind(id), &[&[row], &inner[..]].concat())
+            entry(graph, Input::Table(table, field), graph.kind(id), &[&[row], &inner[..]].concat())
         };
-        self.reader.rebuild((self.graph, self.columns), id, &mut read)
+        self.columns.rebuild(self.graph, id, &mut self.by_keys, &mut read)
     }
 
     /// Some data as a value of the table.
     fn value(&mut self, data: Id) -> Option<Id> {
         let (field, inner) = if data == self.one {
-            self.recipe.has_intercept = true;
+            self.needed.has_intercept = true;
             (Field::Intercept, Vec::new())
         } else {
             // A branch is often there to keep out the rows in which a quotient or root is undefined.
             let mask = self.mask.filter(|_| !matches!(self.graph[data], Node::Load(..)));
             let data = mask.map_or(data, |mask| self.graph.masked(mask, data));
-            let Column { array, inner } = self.columns.column(self.graph, data)?;
-            (Field::Value(place_in(&mut self.recipe.values, array)), inner)
+            let DataColumn { array, inner } = self.columns.column(self.graph, data)?;
+            (Field::Value(place_in(&mut self.needed.values, array)), inner)
         };
         let at = [&[self.row], &inner[..]].concat();
-        (self.recipe.values.len() <= MOST_VALUES)
-            .then(|| entry(self.graph, (self.table, field), Kind::Real, &at))
+        (self.needed.values.len() <= MOST_VALUES)
+            .then(|| entry(self.graph, Input::Table(self.table, field), Kind::Real, &at))
     }
 
     /// What stands for `data` in a term of some degree.
     fn factor(&mut self, data: Id, degree: Degree) -> Option<Id> {
         match degree {
             Degree::One => self.value(data),
-            Degree::Two if data == self.one => {
-                Some(entry(self.graph, (self.table, Field::Count), Kind::Real, &[self.row]))
-            }
+            Degree::Two if data == self.one => Some(entry(
+                self.graph,
+                Input::Table(self.table, Field::Count),
+                Kind::Real,
+                &[self.row],
+            )),
             Degree::Two => {
                 let root = self.graph.unary(Unary::Sqrt, data);
                 self.value(root).map(|root| self.graph.times(root, root))
@@ -180,7 +180,7 @@ impl Condenser<'_> {
         Some(Part::scalar(scopes, value?))
     }
 
-    /// `id × data`, with each of its addends of that degree in the values.
+    /// `id × data`, as a homogeneous polynomial of that degree in the values.
     fn homogeneous(&mut self, id: Id, degree: Degree, data: Id) -> Option<Id> {
         if let Some(&done) = self.done.get(&(id, degree, data, self.mask)) {
             return Some(done);
@@ -203,10 +203,10 @@ impl Condenser<'_> {
             }
             Node::Binary(Binary::Multiply, a, b) => {
                 let [rest, factor] = self.rest_and_factor([a, b], degree);
-                self.product(Binary::Multiply, [rest, factor], degree, data)?
+                self.product(Binary::Multiply, rest, factor, degree, data)?
             }
             Node::Binary(op @ (Binary::Divide | Binary::Ratio), a, b) => {
-                self.product(op, [a, b], degree, data)?
+                self.product(op, a, b, degree, data)?
             }
             Node::Binary(op @ (Binary::Add | Binary::Subtract), a, b) => {
                 let (a, b) =
@@ -258,7 +258,7 @@ impl Condenser<'_> {
         if self.is_value(operands[0]) { [operands[1], operands[0]] } else { operands }
     }
 
-    fn product(&mut self, op: Binary, [a, b]: [Id; 2], degree: Degree, data: Id) -> Option<Id> {
+    fn product(&mut self, op: Binary, a: Id, b: Id, degree: Degree, data: Id) -> Option<Id> {
         if self.is_value(b) {
             let data = self.graph.binary(op, data, b);
             return self.homogeneous(a, degree, data);

@@ -8,10 +8,10 @@ use crate::ir::{Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Substitution
 /// The sums along one axis, all in the same counter.
 pub struct Sums {
     pub row: Id,
-    pub terms: Vec<Term>,
+    pub terms: Vec<RowTerm>,
 }
 
-pub struct Term {
+pub struct RowTerm {
     original: Part,
     /// The branches around the loop.
     outer: Vec<Scope>,
@@ -57,7 +57,7 @@ impl Sums {
             let renaming =
                 renamings.entry(counter).or_insert_with(|| Substitution::new([(counter, row)]));
             renaming.apply_to_part(graph, &mut body);
-            Term { outer: original.scopes[..depth].to_vec(), original, body }
+            RowTerm { outer: original.scopes[..depth].to_vec(), original, body }
         });
         Self { row, terms: terms.collect() }
     }

@@ -15,17 +15,13 @@ pub fn localise(graph: &Graph, steps: &mut [Step], wanted: &[Id]) -> Vec<Id> {
     note_reads(graph, steps, &mut whole);
     for pass in passes(steps) {
         let is_across =
-            |&(array, axis): &Filled| axis > 0 || !has_rows_of(graph, array, pass.rows.counter);
+            |&(array, axis): &Filled| axis > 0 || !graph.runs_along(pass.rows.counter, array);
         whole.extend(filled(pass).into_iter().flatten().filter(is_across).map(|filled| filled.0));
     }
     set_exchanges(steps, &whole);
     let mut whole: Vec<Id> = whole.into_iter().filter(|&id| !graph.is_scalar(id)).collect();
     whole.sort_unstable();
     whole
-}
-
-fn has_rows_of(graph: &Graph, array: Id, row: Id) -> bool {
-    graph.shape(array)[0] == graph.extent(row)
 }
 
 /// `None` if there is no telling which elements belong to which rows.
@@ -47,7 +43,7 @@ fn note_reads(graph: &Graph, steps: &[Step], whole: &mut Set<Id>) {
         };
         let is_own_row = |statement: &&Statement| {
             matches!(**statement, Statement::Compute(id) if matches!(&graph[id], Node::Load(array, at)
-                if row.is_some_and(|row| at[0] == row && has_rows_of(graph, *array, row))))
+                if row.is_some_and(|row| graph.is_own_row(row, *array, at))))
         };
         let others = walk(statements).filter(|statement| !is_own_row(statement));
         let reads = others.flat_map(|statement| statement.reads(graph));

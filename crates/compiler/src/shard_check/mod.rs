@@ -1,5 +1,8 @@
-//! A second proof, on the IR, that no row's work reads another row. It shares no rule with the
-//! analysis of the model, so a mistake in that, or in lowering, cannot reach a sharded run.
+//! A second proof, on the IR, that no row's work reads another row.
+//!
+//! It is a translation validation: it takes only the verdict of `front::shard`, and on purpose shares
+//! no rule with that analysis or with the scheduler, not even `Graph::is_own_row`. A mistake in a
+//! shared rule would pass both proofs, and a wrongly sharded run gives wrong numbers in silence.
 
 #[cfg(test)]
 mod tests;
@@ -32,7 +35,8 @@ fn verify_rows(
     sharded: &[usize],
     row_axes: &[Id],
 ) -> Result<(), String> {
-    let mut rows = Rows { graph, cut: Set::default(), row: Map::default(), passes: Vec::new() };
+    let mut rows =
+        RowFlow { graph, sharded: Set::default(), row: Map::default(), passes: Vec::new() };
     let (nodes, sharded) = (graph.reachable(roots), sharded.iter().collect::<Set<_>>());
     let blame = |id: Id, fault: &str| format!("{} {fault}", graph.list(&[id]));
     // A solve is never cut by rows, and its switches only list what its slope compares.
@@ -47,7 +51,7 @@ fn verify_rows(
             if shape.first().is_none_or(|extent| !row_axes.contains(extent)) {
                 return Err(blame(id, "is sharded, but does not start with a row axis"));
             }
-            rows.cut.insert(id);
+            rows.sharded.insert(id);
         }
         let row = rows.visit(id).map_err(|fault| blame(id, fault))?;
         rows.row.extend(row.map(|row| (id, row)));
@@ -72,23 +76,23 @@ fn verify_rows(
 
 type Verified<T> = Result<T, &'static str>;
 
-struct Rows<'g> {
+struct RowFlow<'g> {
     graph: &'g Graph,
     /// The arrays of which a device holds only its own rows.
-    cut: Set<Id>,
+    sharded: Set<Id>,
     /// The free counter at which a node reads such arrays.
     row: Map<Id, Id>,
     /// Each loop over sharded rows, by its node, with the variables bound outside it.
     passes: Vec<(Id, Vec<Id>)>,
 }
 
-impl Rows<'_> {
+impl RowFlow<'_> {
     fn visit(&mut self, id: Id) -> Verified<Option<Id>> {
         let graph = self.graph;
         let operands = graph.operands(id);
         match &graph[id] {
             Node::Collect(collect) => self.collect(id, collect),
-            Node::Load(array, at) if self.cut.contains(array) => {
+            Node::Load(array, at) if self.sharded.contains(array) => {
                 if !self.counts_rows_of(at[0], *array) {
                     return Err("reads a row other than its own");
                 }
@@ -96,13 +100,13 @@ impl Rows<'_> {
             }
             // Each row of a product is made from the same row of its left factor.
             Node::Matrix(Matrix::Multiply, factors)
-                if self.cut.contains(&factors[0]) && !self.cut.contains(&factors[1]) =>
+                if self.sharded.contains(&factors[0]) && !self.sharded.contains(&factors[1]) =>
             {
-                self.cut.insert(id);
+                self.sharded.insert(id);
                 self.passes.push((id, graph.free(id).to_vec()));
                 single(self.rows_in(operands.iter().copied()))
             }
-            _ if operands.iter().any(|operand| self.cut.contains(operand)) => {
+            _ if operands.iter().any(|operand| self.sharded.contains(operand)) => {
                 Err("takes a whole sharded array")
             }
             _ => match single(self.rows_in(operands.iter().copied()))? {
@@ -136,7 +140,7 @@ impl Rows<'_> {
         if keeps_rows && reduces {
             return Err("adds one row's result to other rows");
         }
-        self.cut.extend(keeps_rows.then_some(id));
+        self.sharded.extend(keeps_rows.then_some(id));
         single(free.into_iter())
     }
 

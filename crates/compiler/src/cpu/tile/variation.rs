@@ -37,8 +37,7 @@ impl Variation {
                         if may_tile
                             && graph.is_known_at_load(array)
                             && at.len() > 1
-                            && at[0] == row
-                            && graph.shape(array)[0] == graph.extent(row)
+                            && graph.is_own_row(row, array, at)
                             && !variation.any_varies(graph, &at[1..])
                         {
                             variation.tiled.insert(id);
