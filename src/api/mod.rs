@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use forge_compiler::compile::{Compiled, Options, Purpose, compile};
-use forge_engine::data::{self, DataSource, Dataset};
-use forge_engine::{bind, posterior};
+use forge_engine::data::{DataSource, PointSource};
+use forge_engine::evaluate::{LogDensity, OwnedPosterior};
+use forge_engine::{Program, Silent};
 use forge_front::check::{self, Analysis};
 use forge_front::deep_stack;
 use forge_front::diagnostic::{Diagnostic, render};
 use forge_front::source::Sources;
-use forge_inference::density::{Density as _, Variable};
-use forge_runtime::kernels::{Isa, Kernels};
+use forge_inference::density::Variable;
 use forge_runtime::options::spell;
 use ndarray::{ArrayD, ArrayViewD};
 pub use sample::{Draws, Sampler};
@@ -43,6 +43,15 @@ impl Error {
         let text =
             diagnostics.iter().map(|diagnostic| render(&diagnostic.spelt(field), sources, false));
         Error { code: diagnostics.first().map(|first| first.code), text: text.collect() }
+    }
+}
+
+impl From<forge_engine::Error> for Error {
+    fn from(error: forge_engine::Error) -> Error {
+        match error.message {
+            Some(message) => Error::of(message),
+            None => Error::from_diagnostics(&error.diagnostics, &error.sources),
+        }
     }
 }
 
@@ -77,10 +86,8 @@ fn deeply<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, 
 pub struct Model(Arc<Programs>);
 
 struct Programs {
-    sources: Sources,
-    model: forge_front::model::Model,
     warnings: Vec<String>,
-    for_evaluating: Compiled,
+    for_evaluating: Arc<Program>,
     for_sampling: Compiled,
 }
 
@@ -109,10 +116,12 @@ impl Model {
                     .iter()
                     .map(|found| render(&found.spelt(field), &sources, false))
                     .collect(),
-                for_evaluating: compiled(Purpose::Evaluate)?,
                 for_sampling: compiled(Purpose::Sample)?,
-                sources,
-                model,
+                for_evaluating: Arc::new(Program {
+                    compiled: compiled(Purpose::Evaluate)?,
+                    sources,
+                    model,
+                }),
             })))
         })
     }
@@ -134,50 +143,23 @@ impl Model {
     /// # Ok::<(), forge::Error>(())
     /// ```
     pub fn bind(&self, data: &Values) -> Result<Posterior, Error> {
-        let kernels = Isa::detect().and_then(Kernels::new).map_err(Error::of)?;
-        deeply(|| {
-            let dataset = bind::load_data(&self.0.model, &DataSource::supplied(&data.0), kernels);
-            let dataset = dataset.map_err(|errors| self.0.fail(&errors))?;
-            let inputs = Inputs { model: self.clone(), dataset, kernels };
-            Prepared::try_new(inputs, |inputs| inputs.join(&inputs.model.0.for_evaluating))
-                .map(Posterior)
-        })
+        let (program, data) = (self.0.for_evaluating.clone(), DataSource::supplied(&data.0));
+        let owned = deeply(|| Ok(OwnedPosterior::new(program, &data, &Silent)?))?;
+        Ok(Posterior { model: self.clone(), owned })
     }
 }
 
 impl Programs {
     fn fail(&self, errors: &[Diagnostic]) -> Error {
-        Error::from_diagnostics(errors, &self.sources)
+        Error::from_diagnostics(errors, &self.for_evaluating.sources)
     }
 }
-
-struct Inputs {
-    model: Model,
-    dataset: Dataset,
-    kernels: Kernels,
-}
-
-impl Inputs {
-    fn join<'a>(&'a self, compiled: &'a Compiled) -> Result<Density<'a>, Error> {
-        let Model(programs) = &self.model;
-        let bound = Density::new(&programs.model, compiled, &self.dataset, self.kernels);
-        bound.map_err(|error| programs.fail(&[error]))
-    }
-}
-
-type Density<'a> = posterior::Posterior<'a>;
-
-self_cell::self_cell!(
-    /// The inputs, with the density of the parameters as declared.
-    struct Prepared {
-        owner: Inputs,
-        #[not_covariant]
-        dependent: Density,
-    }
-);
 
 /// A model with its data. Several threads may use it at once.
-pub struct Posterior(Prepared);
+pub struct Posterior {
+    model: Model,
+    owned: OwnedPosterior,
+}
 
 impl Posterior {
     /// The log density and its gradient, as `forge eval` gives them: with each parameter on its
@@ -192,36 +174,20 @@ impl Posterior {
     /// # Ok::<(), forge::Error>(())
     /// ```
     pub fn evaluate(&self, point: &Values) -> Result<Evaluation, Error> {
-        self.0.with_dependent(|inputs, declared| evaluate(&inputs.model.0, declared, point))
+        let LogDensity { value, gradient, .. } =
+            self.owned.log_density(PointSource::Supplied(&point.0))?;
+        let gradient = gradient
+            .into_iter()
+            .map(|(parameter, own)| (parameter.name.clone(), shaped(&[], &parameter, own)));
+        Ok(Evaluation { log_density: value, gradient: gradient.collect() })
     }
 
     /// What the data calls each position along one axis of a parameter or output, counted from 0.
     /// `None` where the positions are just numbered.
     pub fn labels(&self, variable: &str, axis: usize) -> Option<&[String]> {
-        let variables = self.0.with_dependent(|_, declared| declared.variables());
-        let variable = variables.iter().find(|known| known.name == variable)?;
+        let variable = self.owned.variables().iter().find(|known| known.name == variable)?;
         variable.axes.get(axis)?.labels.as_deref()
     }
-}
-
-fn evaluate(model: &Programs, declared: &Density, point: &Values) -> Result<Evaluation, Error> {
-    let (parameters, mut position) = (declared.parameters(), Vec::new());
-    let values = data::supplied_point(parameters, &point.0);
-    let values = values.map_err(|error| model.fail(&[error]))?;
-    for (Variable { name, .. }, value) in parameters.iter().zip(values) {
-        let missing = || Diagnostic::error("data::missing", format!("`{name}` has no value"));
-        position.extend(value.ok_or_else(|| model.fail(&[missing()]))?);
-    }
-    let mut flat = vec![0.0; position.len()];
-    let log_density = declared.evaluator().gradient(&position, &mut flat).or_else(|fault| {
-        deeply(|| Err(model.fail(&[declared.explain_fault(fault, &position, None)])))
-    })?;
-    let mut elements = flat.into_iter().map(|x| if log_density.is_finite() { x } else { f64::NAN });
-    let gradient = parameters.iter().map(|parameter| {
-        let own = elements.by_ref().take(parameter.elements()).collect();
-        (parameter.name.clone(), shaped(&[], parameter, own))
-    });
-    Ok(Evaluation { log_density, gradient: gradient.collect() })
 }
 
 /// A variable's elements as an array, with `outer` axes before its own.

@@ -9,7 +9,7 @@ use forge_engine::run::{self, Recipe, Settings};
 use forge_inference::density::{Density, Variable};
 use ndarray::{ArrayD, ArrayViewD};
 
-use super::{Error, Inputs, Posterior, deeply, shaped};
+use super::{Error, Posterior, deeply, shaped};
 
 /// How to sample. The defaults are those of `forge run`, and so are the draws for a seed.
 #[derive(Clone, Debug)]
@@ -91,14 +91,20 @@ impl Posterior {
     /// # Ok::<(), forge::Error>(())
     /// ```
     pub fn sample(&self, sampler: &Sampler) -> Result<Draws, Error> {
-        let (inputs, settings) = (self.0.borrow_owner(), sampler.settings()?);
-        deeply(|| sample(inputs, &settings))
+        let settings = sampler.settings()?;
+        deeply(|| sample(self, &settings))
     }
 }
 
-fn sample(inputs: &Inputs, settings: &Settings) -> Result<Draws, Error> {
-    let (model, outer) = (&inputs.model.0, [settings.chains, settings.draws as usize]);
-    let target = inputs.join(&model.for_sampling)?;
+fn sample(Posterior { model, owned }: &Posterior, settings: &Settings) -> Result<Draws, Error> {
+    let (model, outer) = (&model.0, [settings.chains, settings.draws as usize]);
+    let target = forge_engine::posterior::Posterior::new(
+        &owned.program().model,
+        &model.for_sampling,
+        owned.dataset(),
+        bind::native_kernels()?,
+    )
+    .map_err(|error| model.fail(&[error]))?;
     target.bound.require_room(settings, 1).map_err(|error| model.fail(&[error]))?;
     // They are held twice, while they are sorted by variable.
     let factors = [

@@ -60,7 +60,6 @@ fn marks_are_spelt_on_every_way_out_and_labels_are_not() {
     let project = Project::holding(&[
         ("m.bfm", model),
         ("d.csv", "x,y\n1,2\n2,1\n"),
-        ("gap.csv", "x,y\n1,\n2,1\n"),
         ("odd.csv", "x,y\n1,⟨draws⟩\n"),
     ]);
     project.expect(0, "forge run m.bfm --data d.csv --draws 20 --seed 1 --out r; forge report r");
@@ -72,7 +71,7 @@ fn marks_are_spelt_on_every_way_out_and_labels_are_not() {
         ("forge summary r", "--draws"),
         ("forge explain m.bfm", "--shard on"),
         ("! forge check m.bfm --shard on --format json", "--shard on"),
-        ("! forge check m.bfm --data gap.csv", "--drop-missing"),
+        ("! forge run m.bfm --out none", "--data FILE"),
         ("rm d.csv; ! forge loo r", "--fit-data FILE"),
     ] {
         let (stdout, stderr) = project.expect(0, script);

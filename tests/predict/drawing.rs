@@ -6,7 +6,6 @@ use std::sync::Arc;
 use forge_engine::Silent;
 use forge_engine::data::{Cells, DataSource, Supplied};
 use forge_engine::predict::{DrawsInMemory, Fit, PredictOptions, loo, predict, replicate};
-use forge_runtime::kernels::{Isa, Kernels};
 
 use super::*;
 
@@ -43,8 +42,7 @@ fn predictions_have_the_conjugate_moments_and_follow_the_seed() {
     project.forge(0, "predict run --out some.csv --force --seed 2");
     assert_ne!(project.column("some.csv", "y.1")[0], column("y.1")[0]);
 
-    let kernels = Kernels::new(Isa::detect().unwrap()).unwrap();
-    let fit = Fit::open(&project.path("run"), &Default::default(), kernels, 3).unwrap();
+    let fit = Fit::open(&project.path("run"), &Default::default(), 3).unwrap();
     let replicated = replicate(&fit).unwrap().0.remove(0);
     assert_eq!((&replicated.name[..], &replicated.observed[..]), ("y", &Y[..]));
     assert!(replicated.draws.iter().map(|draw| draw[7]).eq(column("y.8").into_iter().step_by(10)));
@@ -58,8 +56,7 @@ fn a_fit_in_memory_predicts_supplied_rows_as_its_folder_does_those_of_a_file() {
     project.fit("run", model, "--draws 100");
     project.write("new.csv", "x\n0.5\n9\n");
     project.forge(0, "predict run --data new.csv");
-    let kernels = Kernels::new(Isa::detect().unwrap()).unwrap();
-    let stored = Fit::open(&project.path("run"), &Default::default(), kernels, 2).unwrap();
+    let stored = Fit::open(&project.path("run"), &Default::default(), 2).unwrap();
 
     let mut parameters = vec![Vec::new(); 2];
     for chain in 0..4 {

@@ -7,12 +7,11 @@ use clap::Args;
 use forge_compiler::compile::{Options, Purpose};
 use forge_engine::Error;
 use forge_engine::Program;
-use forge_engine::data::load_point;
+use forge_engine::data::PointSource;
 use forge_engine::environment::Environment;
+use forge_engine::evaluate::{LogDensity, log_density, position};
 use forge_engine::gpu_check::GpuError;
 use forge_engine::wavefunction::TrialWavefunction;
-use forge_front::diagnostic::Diagnostic;
-use forge_front::source::Span;
 use forge_inference::density::{Density, Variable};
 use forge_inference::statistics::{json_array, json_number};
 use forge_inference::vmc::{FailureCause, Quantity, WalkerFailure, row};
@@ -52,8 +51,7 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
     }
     let env = Environment::new(&program.model, &dataset, kernels);
     let mut posterior = program.posterior(env, !gpus.is_empty())?;
-    let spans = program.model.params.iter().map(|param| param.span);
-    let position = position_at(&program, posterior.variables(), spans, &args.at)?;
+    let position = position(&program, posterior.variables(), PointSource::File(&args.at))?;
     if !gpus.is_empty() {
         match posterior
             .accelerate(vec![gpus], 1)
@@ -64,21 +62,13 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
             outcome => drop(selector.confer(&SingleProcess, &program, outcome)?),
         }
     }
-    let mut gradient = vec![0.0; position.len()];
-    let mut evaluator = posterior.evaluator();
-    let density = evaluator.gradient(&position, &mut gradient);
-    let density = density
-        .map_err(|fault| program.fail(&[posterior.explain_fault(fault, &position, None)]))?;
-    show(&posterior.explain_point(&position, density, evaluator.failed_solves()), &program.sources);
-    if !density.is_finite() {
-        gradient.fill(f64::NAN);
-    }
-    let mut elements = gradient.into_iter();
-    let gradient =
-        posterior.parameters().iter().map(|p| (p.name.clone(), json_array(&p.axes, &mut elements)));
-    print(
-        json!({ "log_density": json_number(density), "gradient": gradient.collect::<Map<_, _>>() }),
-    )
+    let LogDensity { value, gradient, failed_solves } =
+        log_density(&program, &posterior, &position)?;
+    show(&posterior.explain_point(&position, value, failed_solves), &program.sources);
+    let gradient = gradient.into_iter().map(|(Variable { name, axes, .. }, values)| {
+        (name, json_array(&axes, &mut values.into_iter()))
+    });
+    print(json!({ "log_density": json_number(value), "gradient": gradient.collect::<Map<_, _>>() }))
 }
 
 fn eval_walker(
@@ -88,19 +78,8 @@ fn eval_walker(
     selector: &Selector,
     gpus: Gpus,
 ) -> Result<ExitCode, Error> {
-    let walkers = program.model.vmc.iter().flat_map(|problem| &problem.walkers);
-    let spans = program
-        .model
-        .params
-        .iter()
-        .map(|param| param.span)
-        .chain(walkers.map(|walker| walker.span));
-    let position = position_at(
-        program,
-        &[wavefunction.parameters(), &wavefunction.walkers].concat(),
-        spans,
-        point,
-    )?;
+    let variables = [wavefunction.parameters(), &wavefunction.walkers].concat();
+    let position = position(program, &variables, PointSource::File(point))?;
     if !gpus.is_empty() {
         let loaded = wavefunction.accelerate(Quantity::Observables, gpus, &[1]);
         match loaded.and_then(|()| wavefunction.check_gpus(Some(&position))) {
@@ -118,24 +97,4 @@ fn eval_walker(
     print(
         json!({ "log_psi": json_number(rows[row::LOG_PSI]), "local_energy": json_number(energy) }),
     )
-}
-
-/// The values in `file` of the first `variables`, which are declared at `spans`.
-fn position_at(
-    program: &Program,
-    variables: &[Variable],
-    spans: impl Iterator<Item = Span>,
-    file: &Path,
-) -> Result<Vec<f64>, Error> {
-    let values = load_point(variables, file).map_err(|error| program.fail(&[error]))?;
-    let mut position = Vec::new();
-    for ((variable, value), span) in variables.iter().zip(values).zip(spans) {
-        let missing = || {
-            let message = format!("{} has no value for `{}`", file.display(), variable.name);
-            program
-                .fail(&[Diagnostic::error("data::missing", message).label(span, "declared here")])
-        };
-        position.extend(value.ok_or_else(missing)?);
-    }
-    Ok(position)
 }

@@ -1,7 +1,6 @@
 //! `forge build --exe`: a copy of forge that carries a built model, and can only run it.
 
 use forge_engine::Error;
-use forge_engine::built;
 
 /// The copy has its last byte set. It then knows that it should carry a model, even once a tool
 /// such as `strip` has cut that off.
@@ -16,7 +15,8 @@ pub fn carries_model() -> bool {
     mark().last() != Some(&0)
 }
 
-pub fn make(built: &[u8]) -> Result<Vec<u8>, Error> {
+/// A copy of this executable that expects a model to be appended to it.
+pub fn marked_copy() -> Result<Vec<u8>, Error> {
     let cannot_copy = |cause: &dyn std::fmt::Display| {
         Error::of(format!("cannot copy forge's own executable: {cause}"))
     };
@@ -24,5 +24,5 @@ pub fn make(built: &[u8]) -> Result<Vec<u8>, Error> {
     let (mut forge, mark) = (forge.map_err(|cause| cannot_copy(&cause))?, mark());
     let place = forge.windows(mark.len()).position(|bytes| bytes == mark);
     forge[place.ok_or_else(|| cannot_copy(&"it has been packed"))? + mark.len() - 1] = 1;
-    Ok(built::append(&forge, built))
+    Ok(forge)
 }

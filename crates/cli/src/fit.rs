@@ -8,7 +8,7 @@ use forge_engine::data::DataSource;
 use forge_engine::predict::Fit;
 
 use super::earlier;
-use super::machine::{cores, kernels};
+use super::machine::cores;
 use super::text::printable;
 use super::voice::note;
 
@@ -22,7 +22,7 @@ pub struct FitArgs {
 impl FitArgs {
     pub fn open_quietly(&self, folder: &Path) -> Result<Fit, Error> {
         let data = DataSource { files: self.fit_data.clone(), ..DataSource::default() };
-        Fit::open(folder, &data, kernels()?, cores())
+        Fit::open(folder, &data, cores())
     }
 
     /// Opens a run, and says what is doubtful about its draws.

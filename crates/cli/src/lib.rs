@@ -21,7 +21,6 @@ mod lsp;
 mod machine;
 mod new;
 mod output;
-mod plan;
 mod plot;
 mod predict;
 mod repl;

@@ -5,11 +5,15 @@
 #![doc(hidden)]
 
 pub mod bind;
+pub mod build;
 pub mod built;
+pub mod check;
 pub mod data;
+mod diagnose;
 pub mod environment;
 mod error;
-mod explain;
+pub mod evaluate;
+pub mod explain;
 pub mod gpu_check;
 pub mod mesh;
 pub mod model_file;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use forge_engine::Error;
-use forge_engine::bind;
+use forge_engine::check::read_data;
 use forge_engine::data::{self, Dataset};
 use forge_front::check::{self, Analysis};
 use forge_front::diagnostic::Diagnostic;
@@ -15,7 +15,6 @@ use forge_runtime::temporary::folder_of;
 use super::draft::{self, Draft, Entry, Sort};
 use super::{Repl, say};
 use crate::flags::DataArgs;
-use crate::machine::kernels;
 use crate::output;
 use crate::text::{printable, shell_words};
 use crate::voice::{note, show};
@@ -141,14 +140,12 @@ impl Repl {
         }
         let analysis = analyse(draft.needed_for(&names.join(" "), false).text(Path::new(".")));
         let Some(model) = analysis.model else { return Ok(None) };
-        let loaded = bind::load_data(&model, &self.data.source(), kernels()?);
+        let dataset = read_data(&model, &analysis.sources, &self.data.source());
+        let dataset = dataset.map_err(|error| if tell { error } else { Error::reported() })?;
         if tell {
-            show(
-                loaded.as_ref().map_or_else(|errors| errors, |data| &data.warnings),
-                &analysis.sources,
-            );
+            show(&dataset.warnings, &analysis.sources);
         }
-        Ok(Some((model, loaded.map_err(|_| Error::reported())?)))
+        Ok(Some((model, dataset)))
     }
 
     /// The size and labels of each dimension that these statements introduce.

@@ -2,25 +2,22 @@
 
 use std::path::Path;
 
-use forge_compiler::compile::{self, Options, Purpose};
 use forge_engine::Error;
-use forge_engine::bind;
-use forge_engine::posterior::Posterior;
+use forge_engine::evaluate::{Constant, constant};
 use forge_engine::predict::{self, Fit};
 use forge_engine::run::{Column, Manifest, Traces, summarise_folder};
 use forge_front::check::Analysis;
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{DimensionId, Element, Expr, Model, Stage};
+use forge_front::model::{Element, Expr, Model, Stage};
 use forge_front::source::{File, FileId, Sources, Span};
 use forge_front::syntax::fragment;
-use forge_inference::density::Density;
 use forge_inference::statistics::{Estimator, VariableSummary};
 
 use super::draft::Sort;
 use super::editing::analyse;
 use super::prompt::has_colour;
 use super::{Repl, say, value};
-use crate::machine::{cores, kernels};
+use crate::machine::cores;
 use crate::plot::{representatives, terminal};
 use crate::run::random_seed;
 use crate::summary::walkers::so_far;
@@ -174,33 +171,15 @@ impl Repl {
     }
 
     fn value(&self, query: &Query) -> Result<String, Error> {
-        let (mut model, kernels) = (query.model.clone(), kernels()?);
-        let (dimension, model) = (take_positions(&mut model), &model);
-        let source = if model.data.is_empty() { Default::default() } else { self.data.source() };
-        let dataset =
-            bind::load_data(model, &source, kernels).map_err(|errors| query.fail(errors))?;
-        let compiled = compile::compile(model, Options::new(Purpose::Sample))?;
-        let posterior = Posterior::new(model, &compiled, &dataset, kernels)
-            .map_err(|error| query.fail(vec![error]))?;
-        let (position, key) = (vec![0.0; posterior.dimension()], random_seed());
-        let mut row = vec![0; posterior.variables().iter().map(|one| one.elements()).sum()];
-        let recorded = posterior.evaluator().record(&position, key, &mut row);
-        recorded.map_err(|fault| {
-            query.fail(vec![posterior.explain_fault(fault, &position, Some(key))])
-        })?;
-        let variable = posterior.variables().last().expect("the expression is an output");
-        let labels = dimension.and_then(|id| dataset.dimensions[id.0].as_ref()?.labels.as_deref());
-        Ok(value::describe(
-            variable,
-            &row[row.len() - variable.elements()..],
-            labels.unwrap_or_default(),
-        ))
+        let constant = constant(&query.model, &query.sources, &self.data.source(), random_seed());
+        let Constant { variable, words, labels } = constant.map_err(|error| query.apart(error))?;
+        Ok(value::describe(&variable, &words, &labels))
     }
 
     /// The first elements of the expression, at each draw of the fit in `folder`.
     fn sample(&self, text: &str, folder: &Path, most: usize) -> Result<Sample, Error> {
         let query = self.query(text, true)?;
-        let fit = Fit::open(folder, &Default::default(), kernels()?, cores())?;
+        let fit = Fit::open(folder, &Default::default(), cores())?;
         if fit.is_prior {
             note("note: these are draws of the prior");
         }
@@ -244,11 +223,6 @@ impl Query {
         show_apart(error.diagnostics, &self.sources, self.seam);
         Error { diagnostics: Vec::new(), ..error }
     }
-
-    fn fail(&self, errors: Vec<Diagnostic>) -> Error {
-        show_apart(errors, &self.sources, self.seam);
-        Error::reported()
-    }
 }
 
 /// Shows the expression as a text of its own, without the `output` that was put around it.
@@ -276,14 +250,4 @@ fn note_left_out(count: usize) {
             "note: {count} more elements are left out; name or index them to see them"
         ));
     }
-}
-
-/// Makes the last output, if it is an index, give its positions, so that its labels can be shown
-/// whatever they are. Says along which dimension.
-fn take_positions(model: &mut Model) -> Option<DimensionId> {
-    let (dimension, positions) = model.as_label(model.outputs.last()?.value)?;
-    let output = model.outputs.last_mut()?;
-    output.value = positions;
-    model.dimensions[dimension.0].uses.retain(|found| found.span != output.span);
-    Some(dimension)
 }

@@ -13,10 +13,11 @@ use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
+use forge_engine::explain::shard_plan;
 use forge_engine::predict;
 use forge_engine::run::{self, Manifest, REPORT, ShardReport, Source};
-use forge_front::shard;
 use forge_front::syntax::fragment;
+use forge_runtime::options::flag;
 use forge_runtime::temporary;
 use minijinja::Environment;
 use minijinja::value::Serde;
@@ -24,7 +25,6 @@ use serde_json::{Value, json};
 
 use super::fit::FitArgs;
 use super::output::{self, print};
-use super::plan;
 
 #[derive(Args)]
 pub struct ReportArgs {
@@ -78,9 +78,7 @@ fn setting(folder: &Path, sources: &[Source]) -> Value {
     };
     let analysis = predict::analyse(sources);
     let sampled = analysis.model.as_ref().filter(|model| model.vmc.is_none());
-    let plan = sampled.map(|model| {
-        plan::describe(model, &analysis.sources, &shard::analyse(model, &analysis.sources))
-    });
+    let plan = sampled.map(|model| shard_plan(model, &analysis.sources, flag));
     json!({
         "name": name,
         "title": title(Path::new(name)),

@@ -17,7 +17,7 @@ use forge_compiler::compile::{self, Purpose};
 use forge_engine::Error as Failure;
 use forge_engine::Program;
 use forge_engine::bind::BoundModel;
-use forge_engine::data::load_point;
+use forge_engine::data::PointSource;
 use forge_engine::posterior::Posterior;
 use forge_engine::run::{
     self, DataFiles, Ending, Error, Event, LastDraws, Manifest, Notice, Options, Outcome, Platform,
@@ -176,7 +176,7 @@ fn begin(
     program: &Program,
     bound: &mut BoundModel,
 ) -> Result<Provenance, Failure> {
-    let starts = args.init.as_ref().map(|file| load_point(bound.parameters(), file));
+    let starts = args.init.as_ref().map(|file| PointSource::File(file).read(bound.parameters()));
     let starts = starts.transpose().map_err(|error| program.fail(&[error]))?;
     // Of the bits, since how JSON spells a real may change from release to release.
     let bits = starts.as_ref().map(postcard::to_stdvec).transpose()?;

@@ -8,8 +8,8 @@ use forge_runtime::execute::ThreadPool;
 
 use super::invocation::Invocation;
 use super::{BoundModel, LoadedModule};
+use crate::diagnose;
 use crate::environment::Environment;
-use crate::explain;
 
 /// A program from `compile_derived`, joined to its data.
 pub struct GeneratedQuantities<'a> {
@@ -28,7 +28,7 @@ impl<'a> GeneratedQuantities<'a> {
     /// `module` is of the model of `joined`.
     pub fn new(mut bound: BoundModel<'a>, module: &'a Module) -> Result<Self, Diagnostic> {
         bound.dimension = bound.parameters().iter().map(Variable::elements).sum();
-        let loaded = LoadedModule::new(module, bound.env).map_err(explain::failed_load)?;
+        let loaded = LoadedModule::new(module, bound.env).map_err(diagnose::failed_load)?;
         Ok(Self { bound, loaded })
     }
 
@@ -60,12 +60,12 @@ impl Generator<'_> {
         // SAFETY: the caller's promise.
         match unsafe { self.invocation.record(position, key, &mut self.pool, &arrays, words) } {
             Ok(()) => Ok(row),
-            Err(Fault::Memory) => Err(explain::out_of_memory()),
+            Err(Fault::Memory) => Err(diagnose::out_of_memory()),
             Err(_) => {
                 let env = self.env.at(position, key);
                 let checks = 0..env.model.checks.len();
-                let failure = explain::first_failure(&env, Space::Declared, checks);
-                Err(failure.unwrap_or_else(explain::unexplained))
+                let failure = diagnose::first_failure(&env, Space::Declared, checks);
+                Err(failure.unwrap_or_else(diagnose::unexplained))
             }
         }
     }

@@ -11,15 +11,21 @@ use forge_compiler::lower::Space;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Element, ExprId, Model, Param, ParamId, Size};
 use forge_inference::density::{Axis, Fault, Variable};
-use forge_runtime::kernels::Kernels;
+use forge_runtime::kernels::{Isa, Kernels};
 pub(crate) use generated::{GeneratedQuantities, Generator};
 pub use limits::{declared_sizes, require_memory};
 pub(crate) use loaded::{LoadedModule, RegroupedRows, Tables};
 pub use shard_reader::ShardReader;
 
+use crate::Error;
 use crate::data::{self, DataSource, Dataset};
+use crate::diagnose::{self, cannot_start, not_finite};
 use crate::environment::Environment;
-use crate::explain::{self, cannot_start, not_finite};
+
+/// The best that this processor has.
+pub fn native_kernels() -> Result<Kernels, Error> {
+    Ok(Kernels::new(Isa::detect()?)?)
+}
 
 pub fn load_data(
     model: &Model,
@@ -178,19 +184,19 @@ fn check_data(env: &Environment, checks: &Module) -> Result<(), Diagnostic> {
     let failed: Vec<usize> = match LoadedModule::new(checks, *env) {
         Ok(loaded) => loaded.guard_failures().collect(),
         // Its peers have gone on, so this process cannot ask them for rows.
-        Err(fault) if env.dataset.is_shared_out() => return Err(explain::failed_load(fault)),
+        Err(fault) if env.dataset.is_shared_out() => return Err(diagnose::failed_load(fault)),
         // A failed check may be why memory ran out.
         Err(_) => {
             let can_fail =
                 |&check: &usize| checks.graph.as_real(checks.guard_failures[check]) != Some(0.0);
             let suspects = (0..checks.guard_failures.len()).filter(can_fail);
-            let error = explain::first_failure(env, Space::Declared, suspects);
-            return Err(error.unwrap_or_else(explain::out_of_memory));
+            let error = diagnose::first_failure(env, Space::Declared, suspects);
+            return Err(error.unwrap_or_else(diagnose::out_of_memory));
         }
     };
     if failed.is_empty() {
         return Ok(());
     }
-    let error = explain::first_failure(env, Space::Declared, failed.into_iter());
-    Err(error.unwrap_or_else(explain::unexplained))
+    let error = diagnose::first_failure(env, Space::Declared, failed.into_iter());
+    Err(error.unwrap_or_else(diagnose::unexplained))
 }

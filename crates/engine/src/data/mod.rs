@@ -40,7 +40,7 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, Model, Size};
 pub use labels::Spelling;
 pub use missing::Missing;
-pub use point::{load_point, supplied_point};
+pub use point::PointSource;
 pub use supplied::{Cells, Supplied};
 pub use values::quote;
 pub use window::Window;

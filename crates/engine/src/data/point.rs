@@ -10,21 +10,24 @@ use super::gather::{nearest, unbox};
 use super::values::{Kind, quote};
 use super::{Supplied, json, missing, shapes};
 
-/// Reads a JSON object of nested arrays. Gives each variable's row-major values, if it is there.
-pub fn load_point(
-    variables: &[Variable],
-    file: &Path,
-) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
-    let contents = json::read(file.display().to_string(), file::open(file)?, &wanted(variables))?;
-    values_in(contents, variables)
+/// Where values for a model's variables come from.
+#[derive(Clone, Copy)]
+pub enum PointSource<'a> {
+    /// A JSON object of nested arrays.
+    File(&'a Path),
+    Supplied(&'a Supplied),
 }
 
-/// Like `load_point`, from memory.
-pub fn supplied_point(
-    variables: &[Variable],
-    supplied: &Supplied,
-) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
-    values_in(supplied.read(&wanted(variables)), variables)
+impl PointSource<'_> {
+    /// Each variable's row-major values, if it has any.
+    pub fn read(self, variables: &[Variable]) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
+        let wanted = wanted(variables);
+        let contents = match self {
+            Self::File(path) => json::read(path.display().to_string(), file::open(path)?, &wanted)?,
+            Self::Supplied(arrays) => arrays.read(&wanted),
+        };
+        values_in(contents, variables)
+    }
 }
 
 fn wanted(variables: &[Variable]) -> Vec<Wanted<'_>> {

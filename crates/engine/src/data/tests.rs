@@ -10,7 +10,7 @@ use forge_front::model::{DataId, Model, Op, Size};
 use forge_inference::density::{Axis, Variable};
 use tempfile::TempDir;
 
-use super::{DataSource, Dataset, Missing, load, load_point};
+use super::{DataSource, Dataset, Missing, PointSource, load};
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 
@@ -391,7 +391,9 @@ fn a_point_is_checked_against_the_variables() {
     };
     let variables = [variable("sigma", &[]), variable("B", &[2, 2]), variable("z", &[0, 3])];
     let folder = TempDir::new().unwrap();
-    let read = |json: &str| load_point(&variables, &write(&folder, "at.json", json.as_bytes()));
+    let read = |json: &str| {
+        PointSource::File(&write(&folder, "at.json", json.as_bytes())).read(&variables)
+    };
     let point = read(r#"{"B": [[1, 2], [3, "-inf"]], "z": []}"#).unwrap();
     assert_eq!(point, [None, Some(vec![1.0, 2.0, 3.0, f64::NEG_INFINITY]), Some(vec![])]);
     assert_eq!(read(r#"{"B": [1, 2, 3, 4]}"#).unwrap_err().code, "data::shape");

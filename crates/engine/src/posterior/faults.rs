@@ -6,7 +6,7 @@ use forge_front::model::Param;
 use forge_inference::density::{Density, Fault};
 
 use super::Posterior;
-use crate::explain::{
+use crate::diagnose::{
     broken_term, cannot_start, caused, first_failure, not_finite, out_of_memory, solves_ode,
     unexplained,
 };

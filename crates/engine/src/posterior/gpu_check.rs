@@ -8,7 +8,7 @@ use forge_runtime::execute::{Instance, Pass, Passes, Share, Shares, ThreadPool};
 use super::Posterior;
 use super::evaluator::CpuEvaluator;
 use crate::bind::invocation::{Invocation, run};
-use crate::explain;
+use crate::diagnose;
 use crate::gpu_check::{Expected, GpuError, lock, noise, nudged};
 
 /// The second point is this much nearer to zero, where no huge term hides the others.
@@ -28,7 +28,7 @@ impl Posterior<'_> {
             Some(position) => self.point(position.into()).map(Vec::from_iter),
             None => self.starting_points(),
         };
-        let points = points.map_err(explain::failed_load)?;
+        let points = points.map_err(diagnose::failed_load)?;
         if points.is_empty() {
             return Err(GpuError::Unchecked);
         }

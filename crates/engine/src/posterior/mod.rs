@@ -26,8 +26,8 @@ pub use regrouping::{Obstacle, Regrouping};
 
 use crate::bind::{BoundModel, LoadedModule};
 use crate::data::Dataset;
+use crate::diagnose;
 use crate::environment::Environment;
-use crate::explain;
 use crate::gpu_check::GpuError;
 use crate::mesh::Cost;
 
@@ -97,7 +97,7 @@ impl<'a> Posterior<'a> {
             fast_path: None,
             rows: RegroupingReport::default(),
             fallback: OnceLock::new(),
-            record: record.transpose().map_err(explain::failed_load)?,
+            record: record.transpose().map_err(diagnose::failed_load)?,
             pool: (1, 1),
             lanes: 1,
             acceleration: None,
@@ -108,8 +108,8 @@ impl<'a> Posterior<'a> {
     fn load_for_gpus(&mut self, tries_fast_path: bool) -> Result<(), Diagnostic> {
         let BoundModel { env, compiled, .. } = self.bound;
         let load = |is_fast_path| {
-            let module = compiled.for_gpus(env.model, is_fast_path).map_err(explain::bug)?;
-            LoadedModule::new(module, env).map_err(explain::failed_load)
+            let module = compiled.for_gpus(env.model, is_fast_path).map_err(diagnose::bug)?;
+            LoadedModule::new(module, env).map_err(diagnose::failed_load)
         };
         (self.fast_path, self.rows, self.fallback) =
             (None, RegroupingReport::default(), OnceLock::new());

@@ -8,7 +8,6 @@ use forge_compiler::compile::{self, Options, Purpose};
 use forge_front::check::Analysis;
 use forge_front::transform::{analyse_to_predict, prior};
 use forge_inference::statistics::Summary;
-use forge_runtime::kernels::Kernels;
 
 use super::Fit;
 use super::fit::{ParameterDraws, Visit};
@@ -33,12 +32,8 @@ impl ParameterDraws for StoredRun {
 impl Fit {
     /// The run may be unfinished. Its data comes from `data`, or if that is empty, from where the
     /// run found it, and must be what the run had.
-    pub fn open(
-        folder: &Path,
-        data: &DataSource,
-        kernels: Kernels,
-        threads: usize,
-    ) -> Result<Fit, Error> {
+    pub fn open(folder: &Path, data: &DataSource, threads: usize) -> Result<Fit, Error> {
+        let kernels = bind::native_kernels()?;
         let failed = |error| Error::of_run(&error);
         let (manifest, summary) = run::summarise_folder(folder, threads).map_err(failed)?;
         let run = Arc::new(StoredRun { folder: folder.into(), manifest });

@@ -8,7 +8,7 @@ use forge_runtime::execute::{Instance, Share, ThreadPool, run_together};
 
 use super::TrialWavefunction;
 use crate::bind::LoadedModule;
-use crate::explain;
+use crate::diagnose;
 use crate::gpu_check::{GpuError, lock};
 
 /// The most numbers that the results of one launch on a GPU may hold.
@@ -52,7 +52,7 @@ impl<'m> TrialWavefunction<'m> {
         let busy = gpus.into_iter().zip(blocks).filter(|&(_, &blocks)| blocks > 0);
         for (place, (gpu, &blocks)) in busy.enumerate() {
             let loaded =
-                self.load(quantity, self.lanes(blocks), true).map_err(explain::failed_load)?;
+                self.load(quantity, self.lanes(blocks), true).map_err(diagnose::failed_load)?;
             let (module, instance) = (loaded.module, loaded.instance(&[]));
             let program = (&module.image(), &*module.main.program, &instance.frame);
             // SAFETY: the image and the program are of one module, whose imports are set.

@@ -10,7 +10,7 @@ use forge_inference::density::Variable;
 use forge_inference::vmc::audit::{Coordinate, Exchange, Fermions, ParticleGroup};
 
 use crate::bind::BoundModel;
-use crate::explain;
+use crate::diagnose;
 
 /// Tracing starts with every coordinate at `REST`, so that like particles respond alike to a `STEP`.
 const REST: f64 = 0.2137;
@@ -31,7 +31,7 @@ pub fn find(
     let mut value_at = |array, walker: &[f64]| {
         position[bound.dimension..][..count].copy_from_slice(walker);
         let value = bound.env.at(&position, 0).interpreter(&lowering.graph).value(array);
-        value.map_err(|_| explain::out_of_memory())
+        value.map_err(|_| diagnose::out_of_memory())
     };
     let (mut fermions, mut is_listed) = (Fermions::default(), vec![false; count]);
     let numbered = Vec::from_iter((0..count).map(|place| place as f64));

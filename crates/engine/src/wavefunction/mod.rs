@@ -21,7 +21,7 @@ use forge_runtime::cuda;
 use forge_runtime::random::mix;
 
 use crate::bind::BoundModel;
-use crate::explain;
+use crate::diagnose;
 use crate::gpu_check::lock;
 
 /// How often to draw a parameter's start again, where it falls outside the bounds.
@@ -103,21 +103,21 @@ impl<'a> TrialWavefunction<'a> {
         let (env, space) = (self.bound.env.at(position, 0), self.bound.compiled.options.space());
         let model = env.model;
         match *cause {
-            FailureCause::Fault(Fault::Memory) => explain::out_of_memory(),
+            FailureCause::Fault(Fault::Memory) => diagnose::out_of_memory(),
             FailureCause::Fault(Fault::Check) => {
-                let error = explain::first_failure(&env, space, 0..model.checks.len());
-                error.unwrap_or_else(explain::unexplained)
+                let error = diagnose::first_failure(&env, space, 0..model.checks.len());
+                error.unwrap_or_else(diagnose::unexplained)
             }
             FailureCause::Fault(fault @ Fault::Compiler) => {
                 let module = |quantity| self.module(quantity, false);
                 let bug = Quantity::ALL.into_iter().find_map(|quantity| module(quantity).err());
-                explain::caused("run::compiler", fault, bug)
+                diagnose::caused("run::compiler", fault, bug)
             }
             FailureCause::Fault(fault) => {
-                explain::caused("run::device", fault, lock(&self.failure).as_ref())
+                diagnose::caused("run::device", fault, lock(&self.failure).as_ref())
             }
             FailureCause::NoParameters => {
-                self.bound.explain_bounds(position).unwrap_or_else(explain::unexplained)
+                self.bound.explain_bounds(position).unwrap_or_else(diagnose::unexplained)
             }
             FailureCause::Undefined => self.explain_undefined(position),
             FailureCause::Defect(Defect::NotSmooth(crossing)) => {

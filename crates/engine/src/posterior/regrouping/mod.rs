@@ -20,8 +20,8 @@ pub use report::{Obstacle, Regrouping, RegroupingReport};
 use rows::Rows;
 
 use crate::bind::{LoadedModule, RegroupedRows, Tables};
+use crate::diagnose;
 use crate::environment::Environment;
-use crate::explain;
 
 /// Fewer rows cost too little to be worth a look.
 const FEWEST_ROWS: usize = 64;
@@ -65,13 +65,13 @@ pub fn load_fast_path<'a>(
         }
         outcome.obstacles.extend(obstacle);
     }
-    let module = compiled.fast_path(env.model, choice).map_err(explain::bug)?;
+    let module = compiled.fast_path(env.model, choice).map_err(diagnose::bug)?;
     for ([main, rest], bundles) in unfilled {
-        let held = env.table_needs(module, main).map_err(explain::failed_load)?;
+        let held = env.table_needs(module, main).map_err(diagnose::failed_load)?;
         [tables[main], tables[rest]] = bundles.fill(held);
     }
     drop(columns);
-    let loaded = LoadedModule::with_tables(module, env, tables).map_err(explain::failed_load)?;
+    let loaded = LoadedModule::with_tables(module, env, tables).map_err(diagnose::failed_load)?;
     Ok((loaded, outcome))
 }
 
@@ -85,7 +85,7 @@ fn columns<'a>(
         return Ok(Err(Obstacle::Few));
     }
     let module @ Module { graph, candidates, .. } =
-        compiled.columns(env.model).map_err(explain::bug)?;
+        compiled.columns(env.model).map_err(diagnose::bug)?;
     let words = |shape: &[usize]| shape.iter().fold(1, |n: usize, &side| n.saturating_mul(side));
     let given: usize = shapes().map(|shape| words(shape)).sum();
     let needed = Set::from_iter(candidates.iter().flat_map(Candidate::columns))
@@ -98,5 +98,5 @@ fn columns<'a>(
     if needed > ALWAYS_FITS.max(MOST_GROWTH * given) {
         return Ok(Err(Obstacle::Wide));
     }
-    LoadedModule::new(module, env).map(Ok).map_err(explain::failed_load)
+    LoadedModule::new(module, env).map(Ok).map_err(diagnose::failed_load)
 }

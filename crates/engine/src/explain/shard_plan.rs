@@ -1,15 +1,16 @@
-//! The shard plan, as `forge explain` shows it.
+//! The shard plan, as text.
 
 use forge_front::diagnostic::render;
 use forge_front::model::{Data, Model};
 use forge_front::shard::{self, Placement, RowAxis, ShardPlan, Verdict, Witness};
 use forge_front::source::{FileId, Sources, Span};
-use forge_runtime::options::flag;
+use forge_runtime::options::Spelling;
 
 /// The most characters of a statement that are shown.
 const WIDEST: usize = 56;
 
-pub fn describe(model: &Model, sources: &Sources, plan: &ShardPlan) -> String {
+pub fn shard_plan(model: &Model, sources: &Sources, spelling: Spelling) -> String {
+    let plan = &shard::analyse(model, sources);
     let axes = shard::row_axes_with_witnesses(model);
     let axes = axes.iter().map(|axis| row_axis(model, sources, axis));
     let data = model.data.iter().zip(&plan.placements);
@@ -33,7 +34,7 @@ pub fn describe(model: &Model, sources: &Sources, plan: &ShardPlan) -> String {
     sections.push(conclusion(plan));
     let diagnostics = plan.faults.iter().chain(&plan.warnings);
     sections.extend(
-        diagnostics.map(|found| render(&found.spelt(flag), sources, false).trim_end().into()),
+        diagnostics.map(|found| render(&found.spelt(spelling), sources, false).trim_end().into()),
     );
     sections.join("\n\n")
 }
@@ -115,7 +116,7 @@ mod tests {
     fn explained(text: &str) -> String {
         let analysis = check::analyse("model.bfm", text.into(), &mut |_| Ok(String::new()));
         let (model, sources) = (analysis.model.unwrap(), analysis.sources);
-        describe(&model, &sources, &shard::analyse(&model, &sources))
+        shard_plan(&model, &sources, forge_runtime::options::flag)
     }
 
     #[test]

@@ -1,12 +1,12 @@
-//! `forge explain` on a walker model.
+//! Where a walker model's work runs.
 
-use forge_engine::Error;
-use forge_engine::Program;
+use forge_front::model::Model;
 use forge_inference::vmc::Quantity;
 
+use crate::{Error, Program};
+
 /// What stands in for the shard plan.
-pub fn plan(program: &Program) -> Result<String, Error> {
-    let Program { model, compiled, .. } = program;
+pub fn on_devices(model: &Model) -> String {
     let walkers = model.vmc.iter().flat_map(|problem| &problem.walkers);
     let mut lines =
         vec!["The walkers are independent, so they are shared out over all devices.".to_owned()];
@@ -23,7 +23,11 @@ pub fn plan(program: &Program) -> Result<String, Error> {
         .map(|data| &data.name)
         .chain(model.params.iter().map(|param| &param.name));
     lines.extend(names.map(|name| format!("  {name}: the same on every device")));
-    lines.push("\nWith --backend cuda".into());
+    lines.join("\n")
+}
+
+pub fn on_gpus(Program { model, compiled, .. }: &Program) -> Result<String, Error> {
+    let mut lines = Vec::new();
     for quantity in Quantity::ALL {
         let place = compiled.walkers(model, quantity, true)?.on_host().next();
         let place = place

@@ -1,0 +1,158 @@
+//! A model's values at one point.
+
+use std::sync::Arc;
+
+use forge_compiler::compile::{self, Options, Purpose};
+use forge_front::deep_stack::on_deep_stack;
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::{DimensionId, Model};
+use forge_front::source::Sources;
+use forge_inference::density::{Density, Variable};
+
+use crate::bind::native_kernels;
+use crate::check::read_data;
+use crate::data::{DataSource, Dataset, PointSource};
+use crate::environment::Environment;
+use crate::posterior::Posterior;
+use crate::{Error, Observer, Program};
+
+/// With each parameter on its declared scale, and no Jacobian.
+pub struct LogDensity {
+    pub value: f64,
+    /// For each parameter, in row-major order. It is NaN where the value is not finite.
+    pub gradient: Vec<(Variable, Vec<f64>)>,
+    pub failed_solves: u64,
+}
+
+self_cell::self_cell!(
+    struct Cell {
+        owner: (Arc<Program>, Dataset),
+        #[not_covariant]
+        dependent: Posterior,
+    }
+);
+
+/// A posterior that owns its program and its data, so that it can be held for as long as is wanted,
+/// as by an object of another language. Several threads may use it at once.
+pub struct OwnedPosterior(Cell);
+
+impl OwnedPosterior {
+    /// The program is of a Bayesian model, and compiled for `Purpose::Evaluate`.
+    pub fn new(
+        program: Arc<Program>,
+        data: &DataSource,
+        observer: &dyn Observer,
+    ) -> Result<Self, Error> {
+        let kernels = native_kernels()?;
+        let dataset = program.load(data, kernels, observer)?;
+        let cell = Cell::try_new((program, dataset), |(program, dataset)| {
+            program.posterior(Environment::new(&program.model, dataset, kernels), false)
+        });
+        cell.map(Self)
+    }
+
+    pub fn program(&self) -> &Arc<Program> {
+        &self.0.borrow_owner().0
+    }
+
+    pub fn dataset(&self) -> &Dataset {
+        &self.0.borrow_owner().1
+    }
+
+    /// The parameters, then the outputs.
+    pub fn variables(&self) -> &[Variable] {
+        self.0.with_dependent(|_, posterior| posterior.variables())
+    }
+
+    pub fn log_density(&self, point: PointSource) -> Result<LogDensity, Error> {
+        self.0.with_dependent(|(program, _), posterior| {
+            log_density(program, posterior, &position(program, posterior.parameters(), point)?)
+        })
+    }
+}
+
+/// The values of the parameters and then of any walkers, with which `variables` start.
+pub fn position(
+    program: &Program,
+    variables: &[Variable],
+    point: PointSource,
+) -> Result<Vec<f64>, Error> {
+    let (model, mut position) = (&program.model, Vec::new());
+    let walkers = model.vmc.iter().flat_map(|problem| &problem.walkers);
+    let spans = model.params.iter().map(|param| param.span).chain(walkers.map(|one| one.span));
+    let values = point.read(variables).map_err(|error| program.fail(&[error]))?;
+    for ((Variable { name, .. }, value), span) in variables.iter().zip(values).zip(spans) {
+        let message = || match point {
+            PointSource::File(path) => format!("{} has no value for `{name}`", path.display()),
+            PointSource::Supplied(_) => format!("`{name}` has no value"),
+        };
+        let missing = || Diagnostic::error("data::missing", message()).label(span, "declared here");
+        position.extend(value.ok_or_else(|| program.fail(&[missing()]))?);
+    }
+    Ok(position)
+}
+
+pub fn log_density(
+    program: &Program,
+    posterior: &Posterior,
+    position: &[f64],
+) -> Result<LogDensity, Error> {
+    let (mut evaluator, mut flat) = (posterior.evaluator(), vec![0.0; position.len()]);
+    let value = match evaluator.gradient(position, &mut flat) {
+        Ok(value) => value,
+        // The interpreter recurses further than a caller's thread may allow.
+        Err(fault) => {
+            return Err(
+                program.fail(&[on_deep_stack(|| posterior.explain_fault(fault, position, None))?])
+            );
+        }
+    };
+    let mut elements = flat.into_iter().map(|x| if value.is_finite() { x } else { f64::NAN });
+    let gradient = posterior.parameters().iter().map(|parameter| {
+        (parameter.clone(), elements.by_ref().take(parameter.elements()).collect())
+    });
+    Ok(LogDensity { value, gradient: gradient.collect(), failed_solves: evaluator.failed_solves() })
+}
+
+/// The value of an output that needs no fit.
+pub struct Constant {
+    pub variable: Variable,
+    /// The bits of its elements, in row-major order.
+    pub words: Vec<u64>,
+    /// If there are any, the elements are positions among them.
+    pub labels: Vec<String>,
+}
+
+/// The model's last output, which depends on no parameter. `seed` is for any random draws in it.
+pub fn constant(
+    model: &Model,
+    sources: &Sources,
+    data: &DataSource,
+    seed: u64,
+) -> Result<Constant, Error> {
+    let mut model = model.clone();
+    let (dimension, fail) =
+        (take_positions(&mut model), |error| Error::diagnosed(&[error], sources));
+    let no_data = DataSource::default();
+    let dataset = read_data(&model, sources, if model.data.is_empty() { &no_data } else { data })?;
+    let compiled = compile::compile(&model, Options::new(Purpose::Sample))?;
+    let posterior = Posterior::new(&model, &compiled, &dataset, native_kernels()?).map_err(fail)?;
+    let position = vec![0.0; posterior.dimension()];
+    let mut row = vec![0; posterior.variables().iter().map(Variable::elements).sum()];
+    let recorded = posterior.evaluator().record(&position, seed, &mut row);
+    recorded.map_err(|fault| fail(posterior.explain_fault(fault, &position, Some(seed))))?;
+    let variable = posterior.variables().last().expect("the model has an output").clone();
+    let labels = dimension.and_then(|id| dataset.dimensions[id.0].as_ref()?.labels.clone());
+    let words = row.split_off(row.len() - variable.elements());
+    Ok(Constant { variable, words, labels: labels.unwrap_or_default() })
+}
+
+/// Makes the last output, if it is an index, give its positions, so that its labels can be shown
+/// whatever they are. Says along which dimension.
+fn take_positions(model: &mut Model) -> Option<DimensionId> {
+    let (dimension, positions) = model.as_label(model.outputs.last()?.value)?;
+    let output = model.outputs.last_mut()?;
+    output.value = positions;
+    model.dimensions[dimension.0].uses.retain(|found| found.span != output.span);
+    Some(dimension)
+}

@@ -1,0 +1,144 @@
+//! What forge makes of a model, as text: where its work runs, and each stage of compiling it.
+
+mod shard_plan;
+mod walkers;
+
+use std::path::Path;
+
+use forge_compiler::compile::{Listing, Options, Purpose};
+use forge_compiler::cpu;
+use forge_compiler::cuda::Generated;
+use forge_compiler::regroup::Choice;
+use forge_runtime::cuda::nvrtc;
+use forge_runtime::options::Spelling;
+pub use shard_plan::shard_plan;
+
+use crate::bind::native_kernels;
+use crate::data::DataSource;
+use crate::environment::Environment;
+use crate::posterior::Posterior;
+use crate::{Error, Observer, Program};
+
+#[derive(Clone, Copy)]
+pub enum Representation {
+    Ir,
+    Loops,
+    Clif,
+    Assembly,
+    Cuda,
+    Ptx,
+    /// NVRTC's report of each kernel's registers and spills.
+    Registers,
+}
+
+pub struct ListingOptions<'a> {
+    pub representation: Representation,
+    /// Whether to list the fallback gradient, and not the fast path.
+    pub is_fallback: bool,
+    /// What NVRTC compiles for, such as `sm_90`.
+    pub architecture: &'a str,
+}
+
+/// How the model is sharded, what becomes of any data's rows, and what would run on GPUs.
+pub fn plan(
+    path: &Path,
+    data: &DataSource,
+    spelling: Spelling,
+    observer: &dyn Observer,
+) -> Result<String, Error> {
+    let program = Program::open(path, Options::new(Purpose::Sample), observer)?;
+    let Program { model, sources, compiled } = &program;
+    let with_gpus = format!("With {}", spelling("backend", Some("cuda")));
+    if model.vmc.is_some() {
+        return Ok(format!(
+            "{}\n\n{with_gpus}\n{}",
+            walkers::on_devices(model),
+            walkers::on_gpus(&program)?
+        ));
+    }
+    let on_cpus = with_posterior(&program, data, observer, |posterior| Ok(posterior.map(on_cpus)))?;
+    let kernels = compiled.for_gpus(model, true)?.kernels.as_ref();
+    let on_gpus = on_gpus(kernels.expect("it was compiled for GPUs"));
+    let (plan, on_cpus) = (shard_plan(model, sources, spelling), on_cpus.unwrap_or_default());
+    Ok(format!("{plan}\n\n{on_cpus}{with_gpus}\n{on_gpus}"))
+}
+
+/// Each of the model's programs. With data, the gradient is the one that the data chooses.
+pub fn listing(
+    path: &Path,
+    data: &DataSource,
+    &ListingOptions { representation, is_fallback, architecture }: &ListingOptions,
+    observer: &dyn Observer,
+) -> Result<String, Error> {
+    let listing = match representation {
+        Representation::Ir => Some(Listing::Ir),
+        Representation::Loops => Some(Listing::Loops),
+        Representation::Clif => Some(Listing::Code(cpu::Listing::Clif)),
+        Representation::Assembly => Some(Listing::Code(cpu::Listing::Assembly)),
+        Representation::Cuda | Representation::Ptx | Representation::Registers => None,
+    };
+    let options = Options { listing, ..Options::new(Purpose::Sample) };
+    let program = Program::open(path, options, observer)?;
+    let (Program { model, compiled, .. }, for_gpus) = (&program, listing.is_none());
+    with_posterior(&program, data, observer, |posterior| {
+        let quantities = compiled.quantities(model).iter();
+        let batched = quantities.map(|&quantity| compiled.walkers(model, quantity, for_gpus));
+        let mut modules = batched.collect::<Result<Vec<_>, _>>()?;
+        modules.extend(match posterior {
+            _ if model.vmc.is_some() => None,
+            _ if for_gpus => Some(compiled.for_gpus(model, !is_fallback)?),
+            _ if is_fallback => Some(compiled.fallback(model)?),
+            Some(posterior) => Some(posterior.module()),
+            None => Some(compiled.fast_path(model, Choice::default())?),
+        });
+        if !for_gpus {
+            modules.extend(compiled.record.iter().chain([&compiled.checks]));
+            return Ok(modules.iter().map(|module| &module.listing[..]).collect());
+        }
+        let texts = modules.iter().flat_map(|module| &module.kernels).map(|kernels| {
+            let nvrtc = || nvrtc::compile(&kernels.source, architecture);
+            Ok(match representation {
+                Representation::Ptx => nvrtc()?.ptx,
+                Representation::Registers => nvrtc()?.log,
+                _ => kernels.source.clone(),
+            })
+        });
+        texts.collect()
+    })
+}
+
+/// There is none without data, or for a walker model.
+fn with_posterior<T>(
+    program: &Program,
+    data: &DataSource,
+    observer: &dyn Observer,
+    work: impl FnOnce(Option<&Posterior>) -> Result<T, Error>,
+) -> Result<T, Error> {
+    if data.is_empty() || program.model.vmc.is_some() {
+        return work(None);
+    }
+    let kernels = native_kernels()?;
+    let dataset = program.load(data, kernels, observer)?;
+    work(Some(&program.posterior(Environment::new(&program.model, &dataset, kernels), false)?))
+}
+
+fn on_cpus(posterior: &Posterior) -> String {
+    let done = posterior.regroupings().iter().map(|what| format!("  {what}\n"));
+    let undone = posterior.obstacles().iter();
+    let undone = undone.map(|why| format!("  rows are not {}, since {why}\n", why.prevents()));
+    let lines: String = done.chain(undone).collect();
+    format!("With this data, on the CPU\n{lines}\n")
+}
+
+fn on_gpus(kernels: &Generated) -> String {
+    let passes = (1..).zip(&kernels.on_host).map(|(number, why)| match why {
+        None => format!("  pass {number} over the rows runs on the GPUs\n"),
+        Some(why) => format!("  pass {number} over the rows stays on the host, since {why}\n"),
+    });
+    let rest = if kernels.on_host.is_empty() {
+        "no work is by row, so all of it stays"
+    } else {
+        "all other work stays"
+    };
+    format!("{}  {rest} on the host", passes.collect::<String>())
+}
