@@ -51,7 +51,7 @@ pub fn mix(a: u64, b: u64) -> u64 {
 }
 
 /// The random numbers that belong to one key. Streams with different keys never overlap.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Stream {
     key: [u64; 2],
     step: u64,

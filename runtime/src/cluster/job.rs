@@ -1,4 +1,4 @@
-//! Joining the processes of a launch into a job, and leaving it so that a fault is told once.
+//! Joining an MPI job, and leaving it so that an error is reported once.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -10,18 +10,18 @@ use super::{Error, Launcher, ManualLaunch, NodeResources, World};
 /// How long a process that has failed waits for the others to end too, before it ends them.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a signal between processes may take.
-const HEARSAY: Duration = Duration::from_millis(500);
+const SIGNAL_DELAY: Duration = Duration::from_millis(500);
 /// In place of an exit status: the process has failed, and can say why.
-const COMPLAINT: u8 = u8::MAX;
+const HAS_ERROR: u8 = u8::MAX;
 
 /// This process's part in an MPI job.
 pub struct MpiJob {
     mpi: &'static Mpi,
     world: Communicator,
-    /// Kept for leaving, which a process may do while the others wait for it in `world`.
+    /// A duplicate for `leave`, which a process may call while the others wait for it in `world`.
     exit: Communicator,
     node_resources: NodeResources,
-    launch_kind: LaunchKind,
+    kind: LaunchKind,
 }
 
 pub(super) enum LaunchKind {
@@ -33,7 +33,7 @@ pub(super) enum LaunchKind {
     Spawner(Intercommunicator),
 }
 
-/// Tells an error and ends the process.
+/// Reports an error and ends the process. It is called where MPI cannot return one.
 pub type FatalHandler = fn(&Error) -> !;
 
 impl MpiJob {
@@ -51,7 +51,7 @@ impl MpiJob {
             mpi.finalise();
             return Err(Error::WrongLauncher { launcher: launcher.name, file, found });
         }
-        Ok(MpiJob::new(mpi, world, LaunchKind::Launcher(SlurmWatchdog::set())))
+        Ok(MpiJob::new(mpi, world, LaunchKind::Launcher(SlurmWatchdog::start())))
     }
 
     /// Like `join`, with no launcher. `on_fatal` is also called if a process is lost later.
@@ -74,15 +74,11 @@ impl MpiJob {
         Ok(MpiJob::new(mpi, world, LaunchKind::Manual))
     }
 
-    pub(super) fn new(
-        mpi: &'static Mpi,
-        mut world: Communicator,
-        launch_kind: LaunchKind,
-    ) -> MpiJob {
+    pub(super) fn new(mpi: &'static Mpi, mut world: Communicator, kind: LaunchKind) -> MpiJob {
         let node_resources = NodeResources::on(&world.node());
-        world.is_oversubscribed =
-            world.all_gather_word(node_resources.is_oversubscribed().into()).contains(&1);
-        MpiJob { mpi, exit: world.group(0), world, node_resources, launch_kind }
+        let oversubscribed = world.all_gather_word(node_resources.is_oversubscribed().into());
+        world.is_oversubscribed = oversubscribed.contains(&1);
+        MpiJob { mpi, exit: world.group(0), world, node_resources, kind }
     }
 
     pub fn world(&self) -> &dyn World {
@@ -93,51 +89,49 @@ impl MpiJob {
         self.node_resources
     }
 
-    /// Gives the exit status of the whole job, from this process's. The `complaint` of the first
-    /// process that has one goes to `tell`, once. If the others go on working, it ends them.
-    pub fn leave(self, status: u8, complaint: Option<String>, tell: impl FnOnce(&str)) -> u8 {
-        let (mine, patience) = match complaint {
-            Some(_) => (COMPLAINT, GRACE),
-            // It has heard of another's error, and that one should get to tell it.
+    /// Gives the exit status of the whole job, from this process's. The `error` of the lowest rank
+    /// that has one goes to `report`, once. If the others go on working, it aborts them.
+    pub fn leave(self, status: u8, error: Option<String>, report: impl FnOnce(&str)) -> u8 {
+        let (mine, timeout) = match error {
+            Some(_) => (HAS_ERROR, GRACE),
+            // It failed because another process did, and that one should get to report.
             None if status == 1 => (status, 10 * GRACE),
             None => (status, Duration::MAX),
         };
-        let Some(all) = self.exit.poll(mine, patience) else {
-            self.await_the_floor();
-            tell(&self.sign(complaint.unwrap_or_default()));
+        let Some(all) = self.exit.poll(mine, timeout) else {
+            self.defer_to_lower_ranks();
+            report(&self.with_origin(error.unwrap_or_default()));
             self.mpi.abort(status)
         };
-        let speaker = all.iter().position(|&status| status == COMPLAINT).unwrap_or(0);
-        let is_general = all.iter().all(|&status| status == COMPLAINT);
-        let complaint = complaint.map(|text| if is_general { text } else { self.sign(text) });
-        let verdict = [&[status], complaint.unwrap_or_default().as_bytes()].concat();
-        let verdict = self.exit.broadcast(speaker, verdict);
-        if verdict.len() > 1
-            && (matches!(self.launch_kind, LaunchKind::Manual) || self.exit.rank() == 0)
-        {
-            tell(&String::from_utf8_lossy(&verdict[1..]));
+        let reporter = all.iter().position(|&status| status == HAS_ERROR).unwrap_or(0);
+        let is_everywhere = all.iter().all(|&status| status == HAS_ERROR);
+        let error = error.map(|text| if is_everywhere { text } else { self.with_origin(text) });
+        let message = [&[status], error.unwrap_or_default().as_bytes()].concat();
+        let message = self.exit.broadcast(reporter, message);
+        if message.len() > 1 && (matches!(self.kind, LaunchKind::Manual) || self.exit.rank() == 0) {
+            report(&String::from_utf8_lossy(&message[1..]));
         }
-        self.disband();
-        verdict[0]
+        self.finalise();
+        message[0]
     }
 
-    fn disband(self) {
+    fn finalise(self) {
         drop((self.exit, self.world));
-        match self.launch_kind {
-            LaunchKind::Spawner(link) => return link.cut(),
-            LaunchKind::Spawned(link) => link.cut(),
+        match self.kind {
+            LaunchKind::Spawner(link) => return link.disconnect(),
+            LaunchKind::Spawned(link) => link.disconnect(),
             LaunchKind::Launcher(watchdog) => drop(watchdog),
             LaunchKind::Manual => {}
         }
         self.mpi.finalise();
     }
 
-    /// Returns if no earlier process has failed too, or if that one does not end the job.
-    fn await_the_floor(&self) {
+    /// Returns if no lower rank has failed too, or if that one does not abort the job.
+    fn defer_to_lower_ranks(&self) {
         let (rank, size) = (self.exit.rank(), self.exit.size());
         (rank + 1..size).for_each(|later| self.exit.signal(later));
         let is_outranked = (0..10).any(|_| {
-            std::thread::sleep(HEARSAY / 10);
+            std::thread::sleep(SIGNAL_DELAY / 10);
             (0..rank).any(|earlier| self.exit.is_signalled_by(earlier))
         });
         if is_outranked {
@@ -145,10 +139,10 @@ impl MpiJob {
         }
     }
 
-    fn sign(&self, complaint: String) -> String {
+    fn with_origin(&self, error: String) -> String {
         match self.exit.rank() {
-            0 => complaint,
-            rank => format!("{complaint}\n  note: this happened in process {rank}, on {}", host()),
+            0 => error,
+            rank => format!("{error}\n  note: this happened in process {rank}, on {}", host()),
         }
     }
 }
@@ -158,7 +152,7 @@ pub(super) fn initialise(
     timeout: Duration,
     on_fatal: FatalHandler,
 ) -> Result<&'static Mpi, Error> {
-    let mpi = within(timeout, on_fatal, || Mpi::initialise(library))??;
+    let mpi = with_timeout(timeout, on_fatal, || Mpi::initialise(library))??;
     // The other processes would wait for a thread that has panicked.
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -168,7 +162,7 @@ pub(super) fn initialise(
     Ok(mpi)
 }
 
-pub(super) fn within<T>(
+pub(super) fn with_timeout<T>(
     timeout: Duration,
     on_fatal: FatalHandler,
     wait: impl FnOnce() -> T,

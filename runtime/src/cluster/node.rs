@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::World;
 
-/// A process's place among those that can use the same cores, or the same GPUs.
+/// A process's index among those that share the same cores, or the same GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeShare {
     pub index: usize,
@@ -24,7 +24,7 @@ impl NodeShare {
         }
     }
 
-    /// `node` has the processes on this one's node. Rivals are those whose bit sets meet.
+    /// `node` has the processes on this node. Two of them share if `meet` holds of their bit sets.
     fn among_sharers(
         node: &dyn World,
         mine: &[u64],

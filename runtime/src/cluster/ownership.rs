@@ -1,4 +1,4 @@
-//! The check that processes hold every row or walker exactly once.
+//! The check that every row or walker is owned by exactly one process.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::World;
 
-/// The part of one axis that a process answers for.
+/// The part of one axis that a process owns.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OwnedRange {
     pub axis: String,
@@ -16,18 +16,21 @@ pub struct OwnedRange {
     pub checksum: u64,
 }
 
-/// Adds up everybody's holdings, for all to see. Each `crew` neighbours must hold the whole of each
-/// axis between them, or else the error names the axis.
+/// Joins all processes' ranges, and gives the result to each. Every group of `group_size`
+/// consecutive ranks must own the whole of each axis between them, or else the error names the
+/// axis.
 pub fn check_ownership(
     world: &dyn World,
-    crew: usize,
+    group_size: usize,
     mine: &[OwnedRange],
 ) -> Result<Vec<OwnedRange>, String> {
     let all = world.gather_values(&mine.to_vec());
-    let whole = |(at, holding): (usize, &OwnedRange)| {
-        let mut crews = all.chunks(crew).map(|crew| join(crew.iter().map(|held| held.get(at))));
-        let first = crews.next().flatten().filter(|first| crews.all(|c| c.as_ref() == Some(first)));
-        first.ok_or_else(|| holding.axis.clone())
+    let whole = |(at, range): (usize, &OwnedRange)| {
+        let mut groups =
+            all.chunks(group_size).map(|group| join(group.iter().map(|held| held.get(at))));
+        let first =
+            groups.next().flatten().filter(|first| groups.all(|c| c.as_ref() == Some(first)));
+        first.ok_or_else(|| range.axis.clone())
     };
     world.broadcast_value(mine.iter().enumerate().map(whole).collect())
 }
@@ -51,12 +54,12 @@ mod tests {
     use super::*;
     use crate::cluster::on_threads;
 
-    fn checksum(crew: usize, parts: &[(Range<usize>, u64)]) -> Result<u64, String> {
+    fn checksum(group_size: usize, parts: &[(Range<usize>, u64)]) -> Result<u64, String> {
         let verdicts = on_threads(parts.len(), |world| {
             let (rows, checksum) = parts[world.rank()].clone();
             check_ownership(
                 world,
-                crew,
+                group_size,
                 &[OwnedRange { axis: "N".into(), length: 10, rows, checksum }],
             )
         });
@@ -71,7 +74,7 @@ mod tests {
     }
 
     #[test]
-    fn gaps_overlaps_and_crews_that_differ_are_found() {
+    fn gaps_overlaps_and_groups_that_differ_are_found() {
         for second in [5..10, 3..10, 4..9, 4..11] {
             assert_eq!(checksum(2, &[(0..4, 1), (second, 1)]), Err("N".into()));
         }

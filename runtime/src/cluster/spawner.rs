@@ -1,15 +1,16 @@
-//! One process that stays, and spawns the rest of each job in a series.
+//! Process 0 of an in-memory elastic run, which starts the others of each epoch by
+//! `MPI_Comm_spawn`.
 
 use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use super::job::{FatalHandler, LaunchKind, initialise, within};
+use super::job::{FatalHandler, LaunchKind, initialise, with_timeout};
 use super::mpi::{Mpi, MpiLibrary};
 use super::{Error, Launcher, MpiJob};
 
 /// The last job's processes keep their slots until they have exited.
-const VACATING: Duration = Duration::from_millis(300);
+const EXIT_DELAY: Duration = Duration::from_millis(300);
 const ATTEMPTS: u32 = 5;
 
 pub struct Spawner {
@@ -29,11 +30,12 @@ impl Spawner {
     pub fn spawn(&mut self, others: usize, command: &[OsString]) -> Result<MpiJob, Error> {
         let word = |word: &OsString| CString::new(word.as_bytes()).expect("arguments have no NUL");
         let command: Vec<CString> = command.iter().map(word).collect();
-        let attempt = || within(self.timeout, self.on_fatal, || self.mpi.spawn(others, &command));
+        let attempt =
+            || with_timeout(self.timeout, self.on_fatal, || self.mpi.spawn(others, &command));
         let mut attempts = 1;
         let link = loop {
             if self.has_spawned {
-                std::thread::sleep(VACATING * attempts);
+                std::thread::sleep(EXIT_DELAY * attempts);
             }
             match attempt()? {
                 Ok(link) => break link,
@@ -47,7 +49,7 @@ impl Spawner {
         Ok(MpiJob::new(self.mpi, link.merge(), LaunchKind::Spawner(link)))
     }
 
-    /// For a process that a host has spawned.
+    /// For a process that a `Spawner` has started.
     pub fn join(timeout: Duration, on_fatal: FatalHandler) -> Result<MpiJob, Error> {
         let mpi = initialise(library()?, timeout, on_fatal)?;
         let link = mpi.parent();

@@ -6,23 +6,23 @@ use super::World;
 
 /// Runs `work` as each of `size` processes, and gives the results in rank order.
 pub fn on_threads<T: Send>(size: usize, work: impl Fn(&dyn World) -> T + Sync) -> Vec<T> {
-    let (table, work) = (Mailboxes::new(size), &work);
+    let (mailboxes, work) = (Mailboxes::new(size), &work);
     std::thread::scope(|scope| {
-        let seats = (0..size).map(|rank| ThreadRank { rank, table: Arc::clone(&table) });
-        let threads: Vec<_> = seats.map(|seat| scope.spawn(move || work(&seat))).collect();
+        let ranks = (0..size).map(|rank| ThreadRank { rank, mailboxes: Arc::clone(&mailboxes) });
+        let threads: Vec<_> = ranks.map(|rank| scope.spawn(move || work(&rank))).collect();
         threads.into_iter().map(|thread| thread.join().expect("the work does not panic")).collect()
     })
 }
 
 struct ThreadRank {
     rank: usize,
-    table: Arc<Mailboxes>,
+    mailboxes: Arc<Mailboxes>,
 }
 
 struct Mailboxes {
     barrier: Barrier,
     bytes: Mutex<Vec<Vec<u8>>>,
-    tables: Mutex<Vec<Option<Arc<Mailboxes>>>>,
+    splits: Mutex<Vec<Option<Arc<Mailboxes>>>>,
 }
 
 impl Mailboxes {
@@ -30,24 +30,24 @@ impl Mailboxes {
         Arc::new(Mailboxes {
             barrier: Barrier::new(size),
             bytes: Mutex::new(vec![Vec::new(); size]),
-            tables: Mutex::new(vec![None; size]),
+            splits: Mutex::new(vec![None; size]),
         })
     }
 }
 
 impl ThreadRank {
-    /// Lays one item on the table, and takes a copy of everyone's.
+    /// An all-gather through shared memory.
     fn exchange<T: Clone>(&self, items: &Mutex<Vec<T>>, mine: T) -> Vec<T> {
         let items = || items.lock().expect("no thread panics with the lock");
         items()[self.rank] = mine;
-        self.table.barrier.wait();
+        self.mailboxes.barrier.wait();
         let all = items().clone();
-        self.table.barrier.wait();
+        self.mailboxes.barrier.wait();
         all
     }
 
     fn share(&self, mine: &[u8]) -> Vec<Vec<u8>> {
-        self.exchange(&self.table.bytes, mine.to_vec())
+        self.exchange(&self.mailboxes.bytes, mine.to_vec())
     }
 }
 
@@ -57,7 +57,7 @@ impl World for ThreadRank {
     }
 
     fn size(&self) -> usize {
-        self.table.bytes.lock().expect("no thread panics with the lock").len()
+        self.mailboxes.bytes.lock().expect("no thread panics with the lock").len()
     }
 
     fn all_gather(&self, mine: &[u64], counts: &[usize], all: &mut [u64]) {
@@ -78,8 +78,8 @@ impl World for ThreadRank {
         let groups = self.share(&group.to_le_bytes());
         let peers: Vec<usize> =
             (0..groups.len()).filter(|&rank| groups[rank] == groups[self.rank]).collect();
-        let offered = self.exchange(&self.table.tables, Some(Mailboxes::new(peers.len())));
-        let table = offered[peers[0]].clone().expect("every thread offers a table");
-        Box::new(ThreadRank { rank: peers.partition_point(|&peer| peer < self.rank), table })
+        let offered = self.exchange(&self.mailboxes.splits, Some(Mailboxes::new(peers.len())));
+        let mailboxes = offered[peers[0]].clone().expect("every thread offers mailboxes");
+        Box::new(ThreadRank { rank: peers.partition_point(|&peer| peer < self.rank), mailboxes })
     }
 }

@@ -14,7 +14,7 @@ pub struct SlurmWatchdog(Child);
 
 impl SlurmWatchdog {
     /// Only for a task of Slurm's own: the step of any other process holds more than this job.
-    pub fn set() -> Option<SlurmWatchdog> {
+    pub fn start() -> Option<SlurmWatchdog> {
         let parent = std::fs::read_to_string(format!("/proc/{}/comm", parent_id())).ok()?;
         if parent.trim() != "slurmstepd" {
             return None;

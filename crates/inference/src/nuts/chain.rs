@@ -1,4 +1,4 @@
-//! A chain's life: finding a start, finding a step size, warming up, drawing.
+//! One chain as a state machine: it finds a start and a step size, warms up, and draws.
 
 use std::mem::swap;
 
@@ -7,19 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::adapt::{Adaptation, StepSearch};
 use super::metric::Metric;
-use super::trajectory::{Point, Trajectory};
-use super::vector::{Vector, with_simd};
+use super::trajectory::{Dynamics, Point, Trajectory};
+use super::vector::{Vector, simd};
 use super::{ChainFailure, Transition, Tuning};
 
 pub const START_ATTEMPTS: u64 = 100;
 
-/// Attempts at the full radius. Later ones close in on zero, where fewer models overflow.
+/// Attempts that draw from (-2, 2). Later ones shrink towards zero, where fewer models overflow.
 const WIDE_ATTEMPTS: u64 = 40;
 
 /// No position or step size of a proper posterior gets this large.
 const RUNAWAY: f64 = 1e50;
 
-/// Nor does a position get this large along a slope that never turns it back.
+/// The same limit for a coordinate whose gradient is constant and does not point back to zero.
 const RUNAWAY_ON_SLOPE: f64 = 1e15;
 
 /// Separates the random streams of one iteration.
@@ -70,7 +70,7 @@ impl ChainState {
         }
     }
 
-    /// Whether a chain that began with these can go on from it.
+    /// Whether this stored state can belong to a chain with these settings and this dimension.
     pub fn fits(&self, tuning: &Tuning, index: usize, dimension: usize) -> bool {
         (&self.tuning, self.index) == (tuning, index as u64)
             && self.point.fits(dimension)
@@ -83,7 +83,7 @@ impl ChainState {
         self.iteration
     }
 
-    /// The gradients that went into this state.
+    /// Gradient evaluations so far, warm-up included.
     pub fn gradients(&self) -> u64 {
         self.gradients
     }
@@ -156,8 +156,8 @@ impl Chain {
         let phase = self.state.phase;
         let finished = match phase {
             ChainPhase::Start { attempt } => self.check_start(attempt).map(|()| None),
-            _ if self.state.position().is_empty() => Ok(Some(self.stand_still())),
-            _ if !self.advance() => return Ok(None),
+            _ if self.state.position().is_empty() => Ok(Some(self.empty_iteration())),
+            _ if !simd!(self.trajectory.advance(&self.state.metric)) => return Ok(None),
             ChainPhase::StepSearch(search) => self.continue_step_search(search).map(|()| None),
             ChainPhase::Transition => self.finish_iteration().map(Some),
         }?;
@@ -165,14 +165,7 @@ impl Chain {
         Ok(finished)
     }
 
-    fn advance(&mut self) -> bool {
-        with_simd(
-            #[inline(always)]
-            || self.trajectory.advance(&self.state.metric),
-        )
-    }
-
-    /// Makes the first request of whatever the state calls for.
+    /// Sets the first position to evaluate in the current phase.
     fn prepare_request(&mut self) {
         let state = &self.state;
         let (max_depth, random) = match state.phase {
@@ -184,9 +177,7 @@ impl Chain {
                 }
                 return;
             }
-            ChainPhase::StepSearch(search) => {
-                (1, state.stream(StreamKind::Search, search.trials()))
-            }
+            ChainPhase::StepSearch(search) => (1, state.stream(StreamKind::Search, search.trials)),
             ChainPhase::Transition => {
                 let limit = state.adaptation.as_ref().map_or(u32::MAX, Adaptation::depth_limit);
                 (limit.min(state.tuning.max_depth), state.stream(StreamKind::Transition, 0))
@@ -195,24 +186,10 @@ impl Chain {
         let temperature = (state.adaptation.as_ref()).map_or(1.0, |adaptation| {
             adaptation.temperature(&state.tuning, state.iteration, &state.point)
         });
-        with_simd(
-            #[inline(always)]
-            || {
-                self.trajectory.begin(
-                    &state.point,
-                    &state.metric,
-                    state.step_size,
-                    max_depth,
-                    temperature,
-                    random,
-                )
-            },
-        );
-        if state.phase == ChainPhase::Transition
-            && state.adaptation.as_ref().is_some_and(Adaptation::may_climb)
-        {
-            self.trajectory.allow_climbing();
-        }
+        let may_climb = state.phase == ChainPhase::Transition
+            && state.adaptation.as_ref().is_some_and(Adaptation::may_climb);
+        let dynamics = Dynamics { step_size: state.step_size, max_depth, temperature, may_climb };
+        simd!(self.trajectory.begin(&state.point, &state.metric, dynamics, random));
     }
 
     fn check_start(&mut self, attempt: u64) -> Result<(), ChainFailure> {
@@ -296,7 +273,7 @@ impl Chain {
     }
 
     /// An iteration of a model without parameters.
-    fn stand_still(&mut self) -> Transition {
+    fn empty_iteration(&mut self) -> Transition {
         self.state.iteration += 1;
         Transition { log_density: self.state.point.log_density, ..Transition::default() }
     }
@@ -308,7 +285,7 @@ fn runaway(from: &Point, to: &Point) -> Option<usize> {
         if position.abs() <= RUNAWAY_ON_SLOPE {
             return false;
         }
-        // A slope that has raised the density by next to nothing may just belong to a vast posterior.
+        // A tiny constant gradient may belong to a proper posterior with a very large scale.
         let slope = to.gradient.values()[i];
         let is_endless =
             slope == from.gradient.values()[i] && (slope == 0.0 || slope * position > 1.0);

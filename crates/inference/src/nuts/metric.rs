@@ -1,7 +1,7 @@
-//! The metric, held as a change of variables.
+//! The metric (the inverse mass matrix), held as a change of variables.
 //!
-//! With `position = bends(scale * (covariance_root @ y))` the posterior of `y` is roughly a standard normal. Momenta
-//! live in that space, where mass is the identity and a momentum is its own velocity.
+//! With `position = skew(scale * (covariance_root @ y))`, the posterior of `y` is roughly a
+//! standard normal. Momenta live in that space, where the mass matrix is the identity.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use super::skew::SkewTransform;
 use super::trajectory::Point;
 use super::vector::{F64x4, Vector, add_rows, add_scaled, dot_rows};
 
-/// So many that one logarithm serves, and so few that the product stays in range.
+/// Jacobians are multiplied in groups of this many, to save logarithms without overflowing.
 const JACOBIANS_IN_A_PRODUCT: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct Metric {
     skew_transforms: Vec<SkewTransform>,
 }
 
-/// A symmetric matrix, as its difference from the identity.
+/// The symmetric square root of the scaled covariance, stored as its difference from the identity.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum CovarianceRoot {
     Identity,
@@ -34,6 +34,7 @@ pub struct Eigenpair {
 }
 
 /// Room for the intermediate results of applying a metric.
+#[derive(Default)]
 pub struct MetricScratch {
     scaled: Vector,
     weights: Vec<f64>,
@@ -90,7 +91,7 @@ impl Metric {
         &self.scale
     }
 
-    /// Sets the force on the momentum at a point, and returns the potential energy there.
+    /// Sets `force` to the gradient of the log density in `y`, and returns the potential energy.
     #[inline(always)]
     pub fn force(&self, point: &Point, force: &mut Vector, scratch: &mut MetricScratch) -> f64 {
         let Point { position, gradient, log_density } = point;
@@ -115,7 +116,7 @@ impl Metric {
         potential
     }
 
-    /// Moves `position` for a time `step`.
+    /// The leapfrog's position update, for a time `step`.
     #[inline(always)]
     pub fn drift(
         &self,

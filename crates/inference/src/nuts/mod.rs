@@ -31,7 +31,7 @@ pub struct Tuning {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum MetricKind {
-    /// Diagonal, low-rank or dense, whichever held-out warm-up draws support, with bends for skew.
+    /// Diagonal, low-rank or dense, whichever held-out warm-up draws support, with skew transforms.
     Auto,
     /// The variances of the draws, in Stan's windows.
     Stan,

@@ -1,10 +1,10 @@
-//! A smooth change of one coordinate that takes out its skew.
+//! A smooth, monotone reparameterisation of one coordinate that removes its skew.
 //!
-//! The logarithm of a scale that may be near zero has a long tail on one side and a wall on the
-//! other, and no one step size suits both. The sampler moves in a straight coordinate `y` instead:
+//! The logarithm of a scale that may be near zero has a long tail on one side and a steep wall on
+//! the other, and no one step size suits both. The sampler moves in an unskewed coordinate `y`:
 //!
 //! ```text
-//! x = centre + y + lean * sqrt(width^2 + y^2)
+//! x = centre + y + asymmetry * sqrt(width^2 + y^2)
 //! ```
 //!
 //! Far from the centre this is linear, so a tail stays as light or as heavy as it was.
@@ -20,10 +20,10 @@ pub struct SkewTransform {
     pub asymmetry: f64,
 }
 
-/// One coordinate of a point, with its bend taken out.
+/// One coordinate of a point, in terms of `y`.
 pub struct Unskewed {
     pub position: f64,
-    /// Includes that of the Jacobian.
+    /// Of the log density in `y`, the log Jacobian included.
     pub gradient: f64,
     pub jacobian: f64,
 }

@@ -1,8 +1,8 @@
-//! One multinomial NUTS transition, a leapfrog step at a time.
+//! One multinomial NUTS transition (Betancourt 2017), taken one leapfrog step at a time.
 //!
-//! The trajectory doubles by growing a new subtree from one of its ends. Finished parts of that
-//! subtree wait for their siblings on a stack with one place for each height, so the number of
-//! steps taken, in binary, says which joins are due.
+//! The tree is built iteratively, as in NumPyro. Each doubling grows a new subtree from one end.
+//! Its finished parts wait on a stack with one slot for each height, and the trailing zeros of the
+//! step count say how many of them the latest step merges.
 
 use std::mem::swap;
 
@@ -13,17 +13,18 @@ use super::Transition;
 use super::metric::{Metric, MetricScratch};
 use super::vector::{F64x4, Vector, add_scaled, dot};
 
-/// An error in the energy beyond which the integrator has left the posterior.
+/// The energy error that counts as a divergence, as in Stan.
 const DIVERGENCE: f64 = 1000.0;
 
-/// An error in the energy that stable steps hardly ever make.
+/// An energy error that a stable step size hardly ever gives. Warm-up shortens steps if it sees
+/// one.
 const NEAR_DIVERGENCE: f64 = 5.0;
 
 /// Keeps sums of weights finite. A chain in equilibrium never meets a weight this large.
 const MAX_LOG_WEIGHT: f64 = 600.0;
 
-/// A position with what the model says about it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A position with its log density and gradient.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     pub position: Vector,
     pub gradient: Vector,
@@ -49,6 +50,7 @@ impl Point {
 }
 
 /// One end of the trajectory.
+#[derive(Default)]
 struct End {
     point: Point,
     momentum: Vector,
@@ -56,20 +58,33 @@ struct End {
 }
 
 /// What the U-turn checks need of consecutive steps: their first, last and summed momenta.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Subtree {
     first: Vector,
     last: Vector,
     sum: Vector,
 }
 
-/// A point drawn from some steps in proportion to their weights.
+/// A multinomial sample from some steps, each weighted by `exp(-energy)`.
+#[derive(Default)]
 struct Proposal {
     point: Point,
     energy: f64,
     total_weight: f64,
 }
 
+/// How one transition is to move.
+pub struct Dynamics {
+    pub step_size: f64,
+    pub max_depth: u32,
+    /// The transition keeps the posterior to the power `1 / temperature` invariant.
+    pub temperature: f64,
+    /// For warm-up only. A trajectory that gains more log density than any could in equilibrium
+    /// then stops at its highest point, since its momentum would carry it far past the posterior.
+    pub may_climb: bool,
+}
+
+#[derive(Default)]
 pub struct Trajectory {
     /// The end that is growing, and the other one.
     head: End,
@@ -89,7 +104,7 @@ pub struct Trajectory {
     /// Negative when the head moves back in time.
     step: f64,
     initial_energy: f64,
-    /// One over the temperature.
+
     inverse_temperature: f64,
     depth: u32,
     max_depth: u32,
@@ -97,7 +112,8 @@ pub struct Trajectory {
     leapfrogs: u64,
     accept_sum: f64,
     worst_error: f64,
-    /// The log density above which the trajectory is a climb, and whether it has become one.
+    /// While `climbing`, the highest log density so far. Before that, the one at which climbing
+    /// begins.
     climb_above: f64,
     climbing: bool,
     divergent: bool,
@@ -120,22 +136,9 @@ impl Trajectory {
             newest: subtree,
             chosen: choice(),
             candidate: choice(),
-            replace_at: 0.0,
             scratch: MetricScratch::new(dimension),
-            random: Stream::new(0, 0, 0, 0),
-            step: 0.0,
-            initial_energy: 0.0,
-            inverse_temperature: 1.0,
-            depth: 0,
-            max_depth,
-            subtree_steps: 0,
-            leapfrogs: 0,
-            accept_sum: 0.0,
-            worst_error: 0.0,
-            climb_above: f64::INFINITY,
-            climbing: false,
-            divergent: false,
-            moved: false,
+            // `begin` sets the rest.
+            ..Trajectory::default()
         }
     }
 
@@ -145,17 +148,10 @@ impl Trajectory {
         &mut self.head.point
     }
 
-    /// Draws a momentum and sets out from `from`.
+    /// Draws a momentum and begins the first leapfrog step from `from`.
     #[inline(always)]
-    pub fn begin(
-        &mut self,
-        from: &Point,
-        metric: &Metric,
-        step: f64,
-        max_depth: u32,
-        temperature: f64,
-        random: Stream,
-    ) {
+    pub fn begin(&mut self, from: &Point, metric: &Metric, dynamics: Dynamics, random: Stream) {
+        let Dynamics { step_size, max_depth, temperature, may_climb } = dynamics;
         (self.random, self.inverse_temperature) = (random, temperature.recip());
         let speed = temperature.sqrt();
         // An overflow in the last trajectory may have reached the padding.
@@ -174,19 +170,14 @@ impl Trajectory {
         self.initial_energy = 0.5 * dot(&self.head.momentum, &self.head.momentum) + potential;
         (self.chosen.energy, self.chosen.total_weight) = (self.initial_energy, 1.0);
         self.chosen.point.log_density = from.log_density;
-        (self.step, self.max_depth) = (step, max_depth);
+        (self.step, self.max_depth) = (step_size, max_depth);
         (self.depth, self.leapfrogs, self.accept_sum, self.worst_error) = (0, 0, 0.0, 0.0);
         (self.divergent, self.moved) = (false, false);
-        (self.climb_above, self.climbing) = (f64::INFINITY, false);
+        let far_above = from.log_density + 50.0 + 5.0 * from.position.dimension() as f64;
+        (self.climb_above, self.climbing) =
+            (if may_climb { far_above } else { f64::INFINITY }, false);
         self.begin_subtree();
         self.begin_step(metric);
-    }
-
-    /// For warm-up only. A trajectory that gains more log density than any could in equilibrium
-    /// then stops at its highest point, where its speed would have thrown it far past the posterior.
-    pub fn allow_climbing(&mut self) {
-        let dimension = self.junction.dimension() as f64;
-        self.climb_above = self.chosen.point.log_density + 50.0 + 5.0 * dimension;
     }
 
     /// Takes in the gradient at the head. Returns whether the transition is over.
@@ -284,8 +275,8 @@ impl Trajectory {
         0.5 * squares.sum() + potential
     }
 
-    /// A candidate chosen at total weight `w` survives until `v` with probability `w / v`, so one
-    /// random number settles when it is replaced.
+    /// Weighted reservoir sampling with skips: a candidate chosen at total weight `w` survives
+    /// until `v` with probability `w / v`, so one random number settles when it is replaced.
     #[inline(always)]
     fn weigh_head(&mut self, energy: f64) {
         let weight = libm::exp(
@@ -300,7 +291,8 @@ impl Trajectory {
         }
     }
 
-    /// Joins every pair of siblings that the last step completed. Returns false at a U-turn.
+    /// Merges every pair of sibling subtrees that the last step completed. Returns false at a
+    /// U-turn.
     #[inline(always)]
     fn merge_within_subtree(&mut self) -> bool {
         let momentum = &self.head.momentum;
@@ -332,7 +324,7 @@ impl Trajectory {
     #[inline(always)]
     fn merge_into_trajectory(&mut self) -> bool {
         self.depth += 1;
-        // Favouring the new half keeps the posterior invariant and moves further.
+        // Biased progressive sampling: favouring the new half is still exact, and moves further.
         if self.candidate.total_weight > self.chosen.total_weight * self.random.uniform() {
             swap(&mut self.chosen.point, &mut self.candidate.point);
             self.chosen.energy = self.candidate.energy;
@@ -346,7 +338,7 @@ impl Trajectory {
     }
 }
 
-/// Extends a stretch of one step by a second. Returns false if the two make a U-turn.
+/// Extends a subtree of one step by a second. Returns false if the two make a U-turn.
 #[inline(always)]
 fn merge_steps(subtree: &mut Subtree, last: &[F64x4]) -> bool {
     let mut products = [F64x4::ZERO; 2];
@@ -358,8 +350,9 @@ fn merge_steps(subtree: &mut Subtree, last: &[F64x4]) -> bool {
     all_positive(products)
 }
 
-/// Adds the earlier stretch's sum to the later one's. Returns false if the two make a U-turn, or if
-/// either does with the nearest step of the other: a turn can hide in the gap between them.
+/// Adds the earlier subtree's summed momentum to the later one's, and makes Stan's three U-turn
+/// checks: of the whole, and of each half with the nearest step of the other. Returns false at a
+/// U-turn. `earlier` is the first, last and summed momentum.
 #[inline(always)]
 fn merge_subtrees(earlier: [&Vector; 3], later: &mut Subtree, later_last: &[F64x4]) -> bool {
     let length = later.sum.len();

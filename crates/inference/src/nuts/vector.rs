@@ -61,7 +61,7 @@ impl AddAssign for F64x4 {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<f64>", into = "Vec<f64>")]
 pub struct Vector {
     lanes: Box<[F64x4]>,
@@ -136,10 +136,20 @@ impl From<Vector> for Vec<f64> {
     }
 }
 
-/// Runs `work`, and whatever is inlined into it, in 256-bit registers where the processor has them.
+/// Evaluates an expression, and whatever is inlined into it, with AVX2 where the processor has it.
 /// Rust neither fuses nor reorders arithmetic, so the results are the same either way.
+macro_rules! simd {
+    ($work:expr) => {
+        $crate::nuts::vector::dispatch(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+pub(super) use simd;
+
 #[inline(always)]
-pub fn with_simd<T>(work: impl FnOnce() -> T) -> T {
+pub fn dispatch<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]

@@ -67,7 +67,10 @@ fn lagged_products(chains: &[f64], length: usize) -> Vec<f64> {
     power[..length].iter().map(|(real, _)| real / size as f64).collect()
 }
 
-/// Radix 2, in place. `roots` holds the sine and cosine of half a turn's roots of unity.
+/// Cooley-Tukey, radix 2, in place. `roots` holds the sine and cosine of half the roots of unity.
+///
+/// `realfft` takes its roots from the system's `sin` and `cos`, whose last bits depend on whether the
+/// processor has FMA. These come from `libm`, so a summary is the same on every machine.
 fn fourier_transform(signal: &mut [(f64, f64)], roots: &[(f64, f64)]) {
     let bits = signal.len().trailing_zeros();
     for index in 0..signal.len() {

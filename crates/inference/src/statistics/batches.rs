@@ -1,7 +1,7 @@
-//! Convergence figures for scalars whose draws are not kept.
+//! R-hat and effective size for scalars whose draws are not kept, by the method of batch means.
 //!
-//! A chain keeps their sums and sums of squares over batches of draws, and merges neighbouring batches whenever it runs
-//! out of room. While a batch is a single draw, the figures are exactly those of kept draws.
+//! A chain keeps sums over batches of draws, and doubles the batch size whenever it runs out of
+//! room. While a batch is a single draw, the figures are exactly those of kept draws.
 
 use std::ops::Range;
 
@@ -14,10 +14,10 @@ use super::{Estimates, Estimator, mean, variance};
 /// A chain has room for this many batches, or for `FEWEST_BATCHES` of each scalar if that is more.
 const CAPACITY: usize = 1 << 17;
 const FEWEST_BATCHES: usize = 8;
-/// With fewer batches a chain, each is long enough to be taken as independent of the next.
+/// With fewer batches than this in a chain, each is long enough to count as independent.
 const CORRELATED_BATCHES: usize = 16;
 
-/// What one chain remembers of some scalars.
+/// One chain's batches and moments, for each of some scalars.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BatchMeans {
     /// The number of the draw after the last one counted.
@@ -31,37 +31,35 @@ pub struct BatchMeans {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct BatchSums {
     sum: f64,
-    /// About the batch's own mean.
-    sum_of_squares: f64,
+    /// The sum of squared distances from the batch's own mean.
+    m2: f64,
 }
 
-/// A scalar's mean over a chain, and its sums of powers about that.
+/// A scalar's mean over a chain, and the sums of the 2nd, 3rd and 4th powers of distances from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct CentralMoments {
     mean: f64,
-    sum_of_squares: f64,
-    sum_of_cubes: f64,
-    sum_of_fourths: f64,
+    m2: f64,
+    m3: f64,
+    m4: f64,
 }
 
 impl CentralMoments {
-    /// Takes in the `n`th value, by Welford's update and its extension to higher powers.
+    /// Takes in the `n`th value, by Welford's update and Pébay's extension to higher moments.
     fn push(&mut self, value: f64, n: f64) {
         let step = (value - self.mean) / n;
         let gain = step * step * n * (n - 1.0);
         self.mean += step;
-        self.sum_of_fourths +=
-            step * step * (gain * (n * n - 3.0 * n + 3.0) + 6.0 * self.sum_of_squares)
-                - 4.0 * step * self.sum_of_cubes;
-        self.sum_of_cubes += step * (gain * (n - 2.0) - 3.0 * self.sum_of_squares);
-        self.sum_of_squares += gain;
+        self.m4 +=
+            step * step * (gain * (n * n - 3.0 * n + 3.0) + 6.0 * self.m2) - 4.0 * step * self.m3;
+        self.m3 += step * (gain * (n - 2.0) - 3.0 * self.m2);
+        self.m2 += gain;
     }
 
     /// The sum of squares, about their mean, of `n` squared distances from `centre`.
     fn scatter_of_squares(&self, centre: f64, n: f64) -> f64 {
         let offset = self.mean - centre;
-        self.sum_of_fourths - self.sum_of_squares * self.sum_of_squares / n
-            + 4.0 * offset * (self.sum_of_cubes + offset * self.sum_of_squares)
+        self.m4 - self.m2 * self.m2 / n + 4.0 * offset * (self.m3 + offset * self.m2)
     }
 }
 
@@ -98,10 +96,7 @@ impl BatchMeans {
                 let first = at + at / width * width;
                 let (a, b) = (self.batches[first], self.batches[first + width]);
                 let between = (a.sum - b.sum).powi(2) / (2 * earlier_size) as f64;
-                self.batches[at] = BatchSums {
-                    sum: a.sum + b.sum,
-                    sum_of_squares: a.sum_of_squares + b.sum_of_squares + between,
-                };
+                self.batches[at] = BatchSums { sum: a.sum + b.sum, m2: a.m2 + b.m2 + between };
             }
             self.batches.truncate(self.batches.len() / 2);
         }
@@ -111,8 +106,7 @@ impl BatchMeans {
         let places = self.batches[last..].iter_mut().zip(&mut self.moments);
         for ((batch, moments), value) in places.zip(values) {
             if earlier > 0.0 {
-                batch.sum_of_squares +=
-                    (value - batch.sum / earlier).powi(2) * earlier / (earlier + 1.0);
+                batch.m2 += (value - batch.sum / earlier).powi(2) * earlier / (earlier + 1.0);
             }
             batch.sum += value;
             moments.push(value, self.count as f64);
@@ -121,7 +115,7 @@ impl BatchMeans {
 
     /// Whether no scalar has ever changed.
     pub fn is_still(&self) -> bool {
-        self.moments.iter().all(|moments| moments.sum_of_squares == 0.0)
+        self.moments.iter().all(|moments| moments.m2 == 0.0)
     }
 
     /// The mean of a scalar over some of the draws, which are whole batches or reach the end.
@@ -131,9 +125,7 @@ impl BatchMeans {
 
     /// And the mean of its squared distance from `centre`.
     fn mean_square(&self, scalar: usize, draws: Range<u64>, centre: f64) -> f64 {
-        self.average(scalar, draws, |batch, n| {
-            batch.sum_of_squares + n * (batch.sum / n - centre).powi(2)
-        })
+        self.average(scalar, draws, |batch, n| batch.m2 + n * (batch.sum / n - centre).powi(2))
     }
 
     /// `total` takes a batch and the number of its draws.
@@ -204,11 +196,12 @@ impl<'a> BatchEstimator<'a> {
         }
     }
 
-    /// Of a quantity with a `mean` over any draws of a chain, and a sum of `squares` about that of all.
+    /// `mean` is a quantity's mean over some draws of a chain, and `m2` its sum of squared
+    /// distances from the whole chain's mean.
     fn variances(
         &self,
         mean: impl Fn(&BatchMeans, Range<u64>) -> f64,
-        sum_of_squares: impl Fn(&BatchMeans) -> f64,
+        m2: impl Fn(&BatchMeans) -> f64,
     ) -> Variances {
         let (size, length) = (self.size, self.length);
         let middle = (length + size) / (2 * size) * size;
@@ -217,7 +210,7 @@ impl<'a> BatchEstimator<'a> {
         for chain in self.chains {
             let [a, b] = [mean(chain, 0..middle), mean(chain, middle..length)];
             let between = (a - b).powi(2) * first * second / length as f64;
-            within += (sum_of_squares(chain) - between).max(0.0) / (chain.count - 2) as f64;
+            within += (m2(chain) - between).max(0.0) / (chain.count - 2) as f64;
             halves.extend([a, b]);
         }
         within /= self.chains.len() as f64;
@@ -236,10 +229,8 @@ impl<'a> BatchEstimator<'a> {
             return Estimates { mean: constant.mean, sd: 0.0, ..Estimates::UNKNOWN };
         }
         let centre = mean(&Vec::from_iter(self.chains.iter().map(|chain| moments(chain).mean)));
-        let location = self.variances(
-            |chain, draws| chain.mean(scalar, draws),
-            |chain| moments(chain).sum_of_squares,
-        );
+        let location =
+            self.variances(|chain, draws| chain.mean(scalar, draws), |chain| moments(chain).m2);
         let scale = self.variances(
             |chain, draws| chain.mean_square(scalar, draws, centre),
             |chain| moments(chain).scatter_of_squares(centre, chain.count as f64),

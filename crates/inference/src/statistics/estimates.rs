@@ -1,4 +1,4 @@
-//! What the draws of one scalar say.
+//! One scalar's mean, quantiles, rank-normalised split R-hat, and bulk and tail effective sizes.
 
 use super::autocorrelation::effective_size;
 use super::ranks::{self, Ranked, Scores};
@@ -114,7 +114,7 @@ fn r_hat(chains: &[f64], length: usize) -> f64 {
     (variance(&means) / mean(&variances) + 1.0 - 1.0 / length as f64).sqrt()
 }
 
-/// How much of the spread of a chain's energy one iteration covers (Betancourt 2016).
+/// E-BFMI (Betancourt 2016): how much of the variance of the energy one iteration covers.
 pub fn energy_bfmi(energies: &[f64]) -> f64 {
     if energies.len() < MIN_DRAWS {
         return f64::NAN;

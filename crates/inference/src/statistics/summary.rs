@@ -1,6 +1,5 @@
 //! The summary of a whole run, and its form in `summary.json`.
 
-use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
@@ -97,37 +96,17 @@ fn by_name<S: Serializer>(variables: &[VariableSummary], serializer: S) -> Resul
 
 impl Serialize for Estimates {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Number(#[serde(serialize_with = "number")] f64);
-
-        let Estimates {
-            mean,
-            sd,
-            quantiles: [q5, q25, q50, q75, q95],
-            mcse_mean,
-            ess_bulk,
-            ess_tail,
-            r_hat,
-        } = *self;
-        let names = [
-            "mean",
-            "sd",
-            "q5",
-            "q25",
-            "q50",
-            "q75",
-            "q95",
-            "mcse_mean",
-            "ess_bulk",
-            "ess_tail",
-            "r_hat",
+        let e = self;
+        let location = [("mean", e.mean), ("sd", e.sd)];
+        let quantiles = ["q5", "q25", "q50", "q75", "q95"].into_iter().zip(e.quantiles);
+        let convergence = [
+            ("mcse_mean", e.mcse_mean),
+            ("ess_bulk", e.ess_bulk),
+            ("ess_tail", e.ess_tail),
+            ("r_hat", e.r_hat),
         ];
-        let values = [mean, sd, q5, q25, q50, q75, q95, mcse_mean, ess_bulk, ess_tail, r_hat];
-        let mut map = serializer.serialize_map(Some(names.len()))?;
-        for (name, value) in names.into_iter().zip(values) {
-            map.serialize_entry(name, &Number(value))?;
-        }
-        map.end()
+        let figures = location.into_iter().chain(quantiles).chain(convergence);
+        serializer.collect_map(figures.map(|(name, value)| (name, json_number(value))))
     }
 }
 

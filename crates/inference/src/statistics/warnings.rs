@@ -1,4 +1,4 @@
-//! What a run's figures mean, and what to try.
+//! The warnings about a run of NUTS, each with advice.
 
 use forge_runtime::options;
 use serde::Serialize;
@@ -44,35 +44,36 @@ fn with_flags<S: serde::Serializer>(help: &str, serializer: S) -> Result<S::Ok, 
     serializer.serialize_str(&options::spell(help, options::flag))
 }
 
+impl WarningCode {
+    pub(crate) fn warn(self, message: impl Into<String>, help: impl Into<String>) -> Warning {
+        Warning { code: self, message: message.into(), help: help.into() }
+    }
+}
+
 /// The gravest come first.
 pub fn warnings(summary: &Summary, tuning: &Tuning) -> Vec<Warning> {
     let found = [
-        (WarningCode::Stuck, stuck(summary)),
-        (WarningCode::Divergences, divergences(summary.totals, tuning)),
-        (WarningCode::RHat, disagreement(summary)),
-        (WarningCode::LowEss, low_ess(summary)),
-        (WarningCode::TreeDepth, tree_depth(summary.totals, tuning)),
-        (WarningCode::EBfmi, low_e_bfmi(summary)),
-        (WarningCode::FailedSolves, failed_solves(summary.totals)),
-        (WarningCode::NotFinite, not_finite(summary)),
+        stuck(summary),
+        divergences(summary.totals, tuning),
+        disagreement(summary),
+        low_ess(summary),
+        tree_depth(summary.totals, tuning),
+        low_e_bfmi(summary),
+        failed_solves(summary.totals),
+        not_finite(summary),
     ];
-    let warning =
-        |(code, found): (_, Finding)| found.map(|(message, help)| Warning { code, message, help });
-    found.into_iter().filter_map(warning).collect()
+    found.into_iter().flatten().collect()
 }
 
-/// A message and its help.
-type Finding = Option<(String, String)>;
-
-fn stuck(summary: &Summary) -> Finding {
+fn stuck(summary: &Summary) -> Option<Warning> {
     let chains =
         list(summary.chains.iter().filter(|c| c.stuck).map(|c| format!("chain {}", c.chain)))?;
     let help = "Do not use these draws. Look for a jump or a hard edge in the density, such as a bound that is \
                 missing from a parameter's type, or try a longer ⟨warmup⟩ or ⟨init⟩.";
-    Some((format!("{chains} never moved"), help.into()))
+    Some(WarningCode::Stuck.warn(format!("{chains} never moved"), help))
 }
 
-fn divergences(totals: Totals, tuning: &Tuning) -> Finding {
+fn divergences(totals: Totals, tuning: &Tuning) -> Option<Warning> {
     (totals.divergences > 0).then(|| {
         let share = share(totals.divergences, totals);
         let remedy = "hierarchical effects as `scale * z` with `z ~ normal(0, 1)`, tighten vague priors, and \
@@ -81,32 +82,32 @@ fn divergences(totals: Totals, tuning: &Tuning) -> Finding {
             Some(higher) => format!("Try ⟨target-accept {higher}⟩. If they remain, write {remedy}"),
             None => format!("Write {remedy}"),
         };
-        (format!("{share} diverged: part of the posterior may be missing, which biases estimates"), help)
+        let message = format!("{share} diverged: part of the posterior may be missing, which biases estimates");
+        WarningCode::Divergences.warn(message, help)
     })
 }
 
-fn disagreement(summary: &Summary) -> Finding {
+fn disagreement(summary: &Summary) -> Option<Warning> {
     let unmixed = worst_first(summary, |e| (e.r_hat > MAX_R_HAT).then_some(-e.r_hat));
     let names = list(unmixed.iter().map(|v| format!("{} ({:.3})", v.name, v.estimates.r_hat)))?;
     let help = "Try more ⟨warmup⟩ and ⟨draws⟩. If that does not help, the posterior may have several modes, or \
                 be improper, with parameters that the data and priors do not pin down.";
-    Some((
-        format!("the chains have not converged: R-hat is above {MAX_R_HAT} for {names}"),
-        help.into(),
-    ))
+    let message = format!("the chains have not converged: R-hat is above {MAX_R_HAT} for {names}");
+    Some(WarningCode::RHat.warn(message, help))
 }
 
-fn low_ess(summary: &Summary) -> Finding {
+fn low_ess(summary: &Summary) -> Option<Warning> {
     let needed = MIN_ESS_PER_CHAIN * summary.chains.len() as f64;
     let least = Estimates::least_ess;
     let scarce = worst_first(summary, |e| Some(least(e)).filter(|&ess| ess < needed));
     let names =
         list(scarce.iter().map(|v| format!("{} ({:.0})", v.name, least(&v.estimates).floor())))?;
     let help = "Means, quantiles and R-hat itself are imprecise. Add ⟨resume⟩ and a larger ⟨draws⟩ to extend the run.";
-    Some((format!("the effective sample size is below {needed} for {names}"), help.into()))
+    let message = format!("the effective sample size is below {needed} for {names}");
+    Some(WarningCode::LowEss.warn(message, help))
 }
 
-fn tree_depth(totals: Totals, tuning: &Tuning) -> Finding {
+fn tree_depth(totals: Totals, tuning: &Tuning) -> Option<Warning> {
     (totals.max_depth_hits > 0).then(|| {
         let (share, depth) = (share(totals.max_depth_hits, totals), tuning.max_depth);
         let metric = match tuning.metric {
@@ -117,36 +118,36 @@ fn tree_depth(totals: Totals, tuning: &Tuning) -> Finding {
             "This costs time but adds no bias. Try a larger ⟨max-depth⟩{metric}, and look for parameters that \
              the data and priors hardly constrain."
         );
-        (format!("{share} reached the maximum tree depth of {depth}"), help)
+        let message = format!("{share} reached the maximum tree depth of {depth}");
+        WarningCode::TreeDepth.warn(message, help)
     })
 }
 
-fn low_e_bfmi(summary: &Summary) -> Finding {
+fn low_e_bfmi(summary: &Summary) -> Option<Warning> {
     let low = summary.chains.iter().filter(|chain| chain.e_bfmi < MIN_E_BFMI);
     let chains = list(low.map(|chain| format!("chain {} ({:.2})", chain.chain, chain.e_bfmi)))?;
     let help = "Heavy tails and funnels cause this. Try lighter-tailed priors, or write hierarchical effects as \
                 `scale * z`.";
-    Some((
-        format!("the tails may be poorly explored: E-BFMI is below {MIN_E_BFMI} in {chains}"),
-        help.into(),
-    ))
+    let message =
+        format!("the tails may be poorly explored: E-BFMI is below {MIN_E_BFMI} in {chains}");
+    Some(WarningCode::EBfmi.warn(message, help))
 }
 
-fn failed_solves(totals: Totals) -> Finding {
+fn failed_solves(totals: Totals) -> Option<Warning> {
     (totals.failed_solves > 0).then(|| {
         let message = format!("the ODE solver gave up {} times after warm-up", totals.failed_solves);
         let help = "Such points are rejected, so part of the posterior may be missing. Use priors that rule out \
                     stiff or exploding solutions, and smooth any switch that a solution slides along.";
-        (message, help.into())
+        WarningCode::FailedSolves.warn(message, help)
     })
 }
 
-fn not_finite(summary: &Summary) -> Finding {
+fn not_finite(summary: &Summary) -> Option<Warning> {
     let affected =
         summary.checked().filter(|v| summary.draws_per_chain > 0 && !v.estimates.mean.is_finite());
     let names = list(affected.map(|variable| variable.name.clone()))?;
     let help = "Look for an overflow, a division by zero or a function outside its domain.";
-    Some((format!("some draws are infinite or NaN in {names}"), help.into()))
+    Some(WarningCode::NotFinite.warn(format!("some draws are infinite or NaN in {names}"), help))
 }
 
 /// The elements that have a score, lowest first.

@@ -1,11 +1,13 @@
-//! One tile of walkers, and the Metropolis moves of those that an evaluator takes at once.
+//! A block of walkers in structure-of-arrays form, and its random-walk Metropolis moves.
 
 use std::ops::Range;
 
 use forge_runtime::kernels::{Function, Kernels};
 use forge_runtime::random::Stream;
 
-use super::{BLOCK, FailureCause, IDENTITIES, Quantity, WalkerEvaluator, WalkerFailure, row};
+use super::{
+    BLOCK, FailureCause, IDENTITIES, Quantity, Result, WalkerEvaluator, WalkerFailure, row,
+};
 use crate::density::Fault;
 
 /// Where every move is accepted, as in a periodic gas, the width stops growing here.
@@ -40,11 +42,11 @@ pub struct MoveCounts {
     pub accepted: u64,
     /// Moves to where log|ψ| is not finite.
     pub rejected: u64,
-    /// Walkers that were sent back, since their local energy was not finite.
+    /// Walkers whose whole sweep was undone, since their local energy was not finite.
     pub reverted: u64,
 }
 
-/// What is the same for every walker in one step.
+/// The settings of one sweep: some Metropolis moves of every walker, and then a measurement.
 #[derive(Clone, Copy)]
 pub struct Sweep<'a> {
     pub parameters: &'a [f64],
@@ -54,12 +56,12 @@ pub struct Sweep<'a> {
     pub moves: u32,
     /// Each coordinate moves by up to this much either way.
     pub width: f64,
-    /// What to find once the walkers have moved, if more than their amplitudes.
+    /// What to evaluate after the moves. Burn-in evaluates nothing.
     pub quantity: Option<Quantity>,
 }
 
-/// The width of the moves that follow a sweep with this acceptance.
-pub fn adapted(width: f64, acceptance: f64) -> f64 {
+/// The proposal width after a sweep with this acceptance rate.
+pub fn adapted_width(width: f64, acceptance: f64) -> f64 {
     (width * libm::exp(acceptance - TARGET_ACCEPTANCE)).min(MAX_WIDTH)
 }
 
@@ -104,7 +106,8 @@ impl WalkerBlock {
         site(parameters, &self.positions, lane)
     }
 
-    /// A uniform proposal is as good as a normal one, and a block of Philox gives eight of them.
+    /// Proposals are uniform, which mixes as well as normal and is cheaper: one Philox block gives
+    /// 8.
     fn propose(&mut self, sweep: &Sweep, number: u32, kernels: Kernels) {
         const UNIT: f64 = 1.0 / (1_u64 << 32) as f64;
         let mut uniforms = [0.0; BLOCK];
@@ -129,7 +132,7 @@ impl WalkerBlock {
         };
     }
 
-    fn decide(&mut self, proposed: &PerWalker) {
+    fn accept_or_reject(&mut self, proposed: &PerWalker) {
         // All bits or none, so that choosing takes no branch.
         let mut takes = [0_u64; BLOCK];
         for lane in 0..BLOCK {
@@ -149,8 +152,13 @@ impl WalkerBlock {
             proposed[..live].iter().filter(|new| !new.is_finite()).count() as u64;
     }
 
-    /// Keeps an evaluation's results, and gives the walkers for which they are of no use.
-    fn keep(&mut self, results: &BlockResults, lane: usize, quantity: Quantity) -> Vec<usize> {
+    /// Stores an evaluation's results, and returns the walkers whose results are not finite.
+    fn store_results(
+        &mut self,
+        results: &BlockResults,
+        lane: usize,
+        quantity: Quantity,
+    ) -> Vec<usize> {
         self.results.clear();
         self.results.extend((row::ENERGY..results.rows()).map(|row| results.row(row, lane)));
         // An output may be NaN, and then its mean says so.
@@ -193,10 +201,11 @@ impl BlockResults<'_> {
 
 fn evaluate<'e>(
     evaluator: &'e mut dyn WalkerEvaluator,
-    (quantity, parameters): (Quantity, &[f64]),
+    quantity: Quantity,
+    parameters: &[f64],
     blocks: &[WalkerBlock],
     at: impl Fn(&WalkerBlock) -> &[PerWalker],
-) -> Result<BlockResults<'e>, WalkerFailure> {
+) -> Result<BlockResults<'e>> {
     let (lanes, mut positions) =
         (evaluator.lanes(), blocks.iter().map(|block| at(block).as_flattened()));
     let numbers =
@@ -219,9 +228,9 @@ pub fn sweep(
     evaluator: &mut dyn WalkerEvaluator,
     sweep: &Sweep,
     kernels: Kernels,
-) -> Result<(), WalkerFailure> {
-    let amplitude = (Quantity::Amplitude, sweep.parameters);
-    let results = evaluate(evaluator, amplitude, blocks, |block| &block.positions)?;
+) -> Result<()> {
+    let (amplitude, parameters) = (Quantity::Amplitude, sweep.parameters);
+    let results = evaluate(evaluator, amplitude, parameters, blocks, |block| &block.positions)?;
     for (lane, block) in blocks.iter_mut().enumerate() {
         let or_zero = |log: f64| if log.is_finite() { log } else { f64::NEG_INFINITY };
         block.log_psi = results.row(row::LOG_PSI, lane).map(or_zero);
@@ -230,28 +239,29 @@ pub fn sweep(
     }
     for number in 0..sweep.moves {
         blocks.iter_mut().for_each(|block| block.propose(sweep, number, kernels));
-        let results = evaluate(evaluator, amplitude, blocks, |block| &block.proposals)?;
+        let results = evaluate(evaluator, amplitude, parameters, blocks, |block| &block.proposals)?;
         for (lane, block) in blocks.iter_mut().enumerate() {
-            block.decide(results.row(row::LOG_PSI, lane));
+            block.accept_or_reject(results.row(row::LOG_PSI, lane));
         }
     }
     let Some(quantity) = sweep.quantity else { return Ok(()) };
 
-    // The moves together are reversible, so taking them all back is a rejection like any other.
-    for may_go_back in [true, false] {
-        let results =
-            evaluate(evaluator, (quantity, sweep.parameters), blocks, |block| &block.positions)?;
-        let mut has_gone_back = false;
+    // The sweep as a whole satisfies detailed balance, so undoing it is an ordinary rejection.
+    for may_revert in [true, false] {
+        let results = evaluate(evaluator, quantity, parameters, blocks, |block| &block.positions)?;
+        let mut has_reverted = false;
         for (lane, block) in blocks.iter_mut().enumerate() {
-            for walker in block.keep(&results, lane, quantity).into_iter().filter(|_| may_go_back) {
+            for walker in
+                block.store_results(&results, lane, quantity).into_iter().filter(|_| may_revert)
+            {
                 for (position, before) in block.positions.iter_mut().zip(&block.before) {
                     position[walker] = before[walker];
                 }
                 block.counts.reverted += 1;
-                has_gone_back = true;
+                has_reverted = true;
             }
         }
-        if !has_gone_back {
+        if !has_reverted {
             break;
         }
     }

@@ -1,4 +1,4 @@
-//! All the walkers of a run, as they lie on this process's devices and on other processes.
+//! All the walkers of a run, divided among processes and their devices.
 
 use std::ops::Range;
 
@@ -8,9 +8,9 @@ use forge_runtime::kernels::Kernels;
 use forge_runtime::random::mix;
 
 use super::block::{self, MoveCounts, Sweep, WalkerBlock};
-use super::{BLOCK, WalkerEvaluator, WalkerFailure, Wavefunction, totals_of};
+use super::{BLOCK, Result, WalkerEvaluator, WalkerFailure, Wavefunction, totals_of};
 
-/// Where to work. None of it changes a result, but for the kernels' last bits.
+/// Where walkers run. None of it changes a result, but for the last bits of the kernels.
 #[derive(Clone, Copy)]
 pub struct WalkerPlacement<'a> {
     pub world: &'a dyn World,
@@ -37,7 +37,7 @@ struct DeviceWalkers<'a> {
     run: Range<usize>,
     blocks: Vec<WalkerBlock>,
     tree: Tree,
-    outcome: Result<(), WalkerFailure>,
+    result: Result<()>,
 }
 
 impl WalkerPlacement<'_> {
@@ -60,22 +60,17 @@ impl<'a> Ensemble<'a> {
         wavefunction: &'a dyn Wavefunction,
         walkers: usize,
         placement: WalkerPlacement<'a>,
-    ) -> Result<Self, WalkerFailure> {
-        let (WalkerPlacement { world, kernels, .. }, partition) =
-            (placement, Blocks { rows: walkers, size: BLOCK });
+    ) -> Result<Self> {
+        let WalkerPlacement { world, kernels, threads, .. } = placement;
+        let partition = Blocks { rows: walkers, size: BLOCK };
         let runs = placement.runs(partition).filter(|run| !run.is_empty());
         let devices = runs.map(|run| {
             let evaluator = wavefunction.evaluator(run.len()).map_err(WalkerFailure::of)?;
-            Ok(DeviceWalkers {
-                evaluator,
-                run,
-                blocks: Vec::new(),
-                tree: Tree::default(),
-                outcome: Ok(()),
-            })
+            let (blocks, tree) = Default::default();
+            Ok(DeviceWalkers { evaluator, run, blocks, tree, result: Ok(()) })
         });
         let devices: Vec<DeviceWalkers> = agree(world, devices.collect())?;
-        let pool = ThreadPool::new(devices.len(), placement.threads);
+        let pool = ThreadPool::new(devices.len(), threads);
         Ok(Self { wavefunction, kernels, world, partition, devices, pool, total: Tree::default() })
     }
 
@@ -88,15 +83,14 @@ impl<'a> Ensemble<'a> {
         self.devices.iter().flat_map(|device| &device.blocks)
     }
 
-    /// The walkers that this process holds.
-    pub fn held(&self) -> Range<usize> {
-        self.partition.rows_of(self.partition.share(self.world.rank(), self.world.size()))
+    fn walkers_of(&self, rank: usize) -> Range<usize> {
+        self.partition.rows_of(self.partition.share(rank, self.world.size()))
     }
 
     /// The walkers that this process's devices have in memory.
     pub fn owned_range(&self) -> OwnedRange {
         let own: Vec<f64> = self.blocks().flat_map(WalkerBlock::records).collect();
-        let first = self.held().start;
+        let first = self.walkers_of(self.world.rank()).start;
         OwnedRange {
             axis: "walkers".into(),
             length: self.partition.rows,
@@ -112,7 +106,7 @@ impl<'a> Ensemble<'a> {
     }
 
     /// Puts each walker where the model starts it.
-    pub(super) fn scatter(&mut self, seed: u64) -> Result<(), WalkerFailure> {
+    pub(super) fn scatter(&mut self, seed: u64) -> Result<()> {
         let (wavefunction, sums) =
             (self.wavefunction, vec![0.0; totals_of(self.wavefunction.variables())]);
         self.fill(|walkers| {
@@ -131,10 +125,7 @@ impl<'a> Ensemble<'a> {
         self.fill(own).expect("copying does not fail");
     }
 
-    fn fill(
-        &mut self,
-        records: impl Fn(Range<usize>) -> Result<Vec<f64>, WalkerFailure> + Sync,
-    ) -> Result<(), WalkerFailure> {
+    fn fill(&mut self, records: impl Fn(Range<usize>) -> Result<Vec<f64>> + Sync) -> Result<()> {
         let (partition, sums) = (self.partition, totals_of(self.wavefunction.variables()));
         self.on_each(|device| {
             let walkers = device.run.clone().map(|block| partition.rows_of(block..block + 1));
@@ -142,7 +133,7 @@ impl<'a> Ensemble<'a> {
                 .map(|walkers| Ok(WalkerBlock::new(walkers.clone(), &records(walkers)?, sums)));
             blocks.collect::<Result<_, _>>().map(|blocks| device.blocks = blocks)
         });
-        agree(self.world, self.outcome())
+        agree(self.world, self.result())
     }
 
     /// Gives process 0 each walker's coordinates and totals, and the others nothing.
@@ -152,34 +143,35 @@ impl<'a> Ensemble<'a> {
         bytes.as_chunks().0.iter().copied().map(f64::from_ne_bytes).collect()
     }
 
-    fn on_each(&mut self, work: impl Fn(&mut DeviceWalkers) -> Result<(), WalkerFailure> + Sync) {
-        self.pool.each(&mut self.devices, |_, device| device.outcome = work(device));
+    fn on_each(&mut self, work: impl Fn(&mut DeviceWalkers) -> Result<()> + Sync) {
+        self.pool.each(&mut self.devices, |_, device| device.result = work(device));
     }
 
-    fn outcome(&self) -> Result<(), WalkerFailure> {
-        self.devices.iter().try_for_each(|device| device.outcome.clone())
+    fn result(&self) -> Result<()> {
+        self.devices.iter().try_for_each(|device| device.result.clone())
     }
 
     /// Moves every walker. Gives the counts of all and, if they were found, their local energies.
-    pub(super) fn sweep(&mut self, sweep: &Sweep) -> Result<(MoveCounts, Vec<f64>), WalkerFailure> {
+    pub(super) fn sweep(&mut self, sweep: &Sweep) -> Result<(MoveCounts, Vec<f64>)> {
         let (kernels, world) = (self.kernels, self.world);
         self.on_each(|DeviceWalkers { evaluator, blocks, .. }| {
             let mut together = blocks.chunks_mut(evaluator.lanes());
             together.try_for_each(|blocks| block::sweep(blocks, &mut **evaluator, sweep, kernels))
         });
-        let outcome = self.outcome();
-        let walkers = |rank| self.partition.rows_of(self.partition.share(rank, world.size())).len();
+        let result = self.result();
+        // Each process sends whether it failed, its three counts, and then its local energies.
+        let walkers = |rank| self.walkers_of(rank).len();
         let lengths = (0..world.size()).map(|rank| 4 + sweep.quantity.map_or(0, |_| walkers(rank)));
         let lengths: Vec<usize> = lengths.collect();
 
         let count = |of: fn(&MoveCounts) -> u64| self.blocks().map(|block| of(&block.counts)).sum();
         let mut mine = vec![
-            outcome.is_err().into(),
+            result.is_err().into(),
             count(|c| c.accepted),
             count(|c| c.rejected),
             count(|c| c.reverted),
         ];
-        for block in self.blocks().filter(|_| outcome.is_ok() && sweep.quantity.is_some()) {
+        for block in self.blocks().filter(|_| result.is_ok() && sweep.quantity.is_some()) {
             mine.extend_from_slice(bytemuck::cast_slice(block.energies()));
         }
         mine.resize(lengths[world.rank()], 0);
@@ -190,7 +182,7 @@ impl<'a> Ensemble<'a> {
         for length in lengths {
             let theirs = rest.split_off(..length).expect("these lengths were gathered");
             if theirs[0] != 0 {
-                agree(world, outcome.clone())?;
+                agree(world, result.clone())?;
             }
             counts.accepted += theirs[1];
             counts.rejected += theirs[2];
@@ -204,7 +196,7 @@ impl<'a> Ensemble<'a> {
         self.pool.each(&mut self.devices, |_, device| device.blocks.iter_mut().for_each(&work));
     }
 
-    /// The sum over all blocks of `words` numbers, which `of_block` adds to zeros.
+    /// An all-reduce in the fixed tree order, of the `words` numbers that `of_block` adds to zeros.
     pub(super) fn sum(
         &mut self,
         words: usize,
@@ -241,13 +233,13 @@ impl<'a> Ensemble<'a> {
         self.total.total(results, add).map_or(Vec::new(), |sum| bytemuck::cast_slice(sum).to_vec())
     }
 
-    /// Gives every process the first breakdown that any has.
-    pub(super) fn agree(&self, outcome: Result<(), WalkerFailure>) -> Result<(), WalkerFailure> {
-        agree(self.world, outcome)
+    /// Gives every process the failure of the lowest rank that has one.
+    pub(super) fn agree(&self, result: Result<()>) -> Result<()> {
+        agree(self.world, result)
     }
 }
 
-fn agree<T>(world: &dyn World, outcome: Result<T, WalkerFailure>) -> Result<T, WalkerFailure> {
-    let first = world.gather_values(&outcome.as_ref().err().cloned()).into_iter().flatten().next();
-    world.broadcast_value(first).map_or(outcome, Err)
+fn agree<T>(world: &dyn World, result: Result<T>) -> Result<T> {
+    let first = world.gather_values(&result.as_ref().err().cloned()).into_iter().flatten().next();
+    world.broadcast_value(first).map_or(result, Err)
 }

@@ -1,4 +1,4 @@
-//! What a run has measured, and whether to believe it.
+//! A run's estimates, their standard errors, and the warnings about them.
 //!
 //! At fixed parameters each walker is a Markov chain of its own. So the spread between the walkers'
 //! means gives an error bar that allows for any autocorrelation, with no window to choose.
@@ -78,10 +78,7 @@ impl VmcSummary {
         let variance = over_steps(&|step| step.variance + (step.energy - energy.mean).powi(2));
         let energy = Energy { average: energy, variance };
         let found = if settings.walkers < ENOUGH_WALKERS {
-            vec![
-                (WarningCode::NotFinite, not_finite(state)),
-                (WarningCode::FewWalkers, Some(few_walkers())),
-            ]
+            vec![not_finite(state), Some(few_walkers())]
         } else {
             let (unbound, kink) = (unbound(state), kink(kinetic));
             let unsettled =
@@ -101,30 +98,22 @@ impl VmcSummary {
             let trapped = trapped.or(keeps_its_energy(energy, measured.len(), settings.walkers)
                 .then_some(Observable::Energy));
             let missed = unvisited.filter(|_| unbound.is_none()).map(never_reached);
-            vec![
-                (WarningCode::NotFinite, not_finite(state)),
-                (WarningCode::Unbound, unbound),
-                (WarningCode::Kink, kink),
-                (WarningCode::Unsettled, unsettled),
-                (WarningCode::Stuck, trapped.map(|observable| stuck(&name(observable))).or(missed)),
-                (WarningCode::Worse, worse(optimised, settings.walkers)),
-                (WarningCode::StillFalling, still_falling(optimised, energy.average)),
-            ]
+            let stuck = trapped.map(|observable| stuck(&name(observable))).or(missed);
+            let worse = worse(optimised, settings.walkers);
+            let still_falling = still_falling(optimised, energy.average);
+            vec![not_finite(state), unbound, kink, unsettled, stuck, worse, still_falling]
         };
-        let warnings = found.into_iter().filter_map(|(code, found)| {
-            found.map(|(message, help)| Warning { code, message, help: help.into() })
-        });
         VmcSummary {
             energy,
             outputs: averages.collect(),
             acceptance: over_steps(&|step| step.acceptance),
             rejected: state.trace.iter().map(|step| step.rejected).sum(),
-            warnings: warnings.collect(),
+            warnings: found.into_iter().flatten().collect(),
         }
     }
 }
 
-/// Each walker's totals start with the number of steps that it counted in.
+/// A ratio estimate and its standard error. Each walker's first total is its count of steps.
 fn average(totals: &[&[f64]], place: usize) -> Average {
     let sum = |of: &dyn Fn(&[f64]) -> f64| totals.iter().map(|walker| of(walker)).sum::<f64>();
     let (count, walkers) = (sum(&|walker| walker[0]), totals.len() as f64);
@@ -138,57 +127,57 @@ fn average(totals: &[&[f64]], place: usize) -> Average {
     Average { mean, mcse }
 }
 
-type Finding = (String, &'static str);
-
 fn is_not_zero(Average { mean, mcse }: Average) -> bool {
     mean.abs() > SIGNIFICANT * mcse + 1e-9
 }
 
-fn unsettled(identities: [Average; 2]) -> Option<Finding> {
+fn unsettled(identities: [Average; 2]) -> Option<Warning> {
     let message = "the energy is not to be trusted: the walkers do not lie as a smooth |ψ|² would \
                    have them";
     let help = "The wavefunction may fail to vanish at infinity, or the walkers may need a longer \
                 ⟨burn-in⟩ or a better start.";
-    identities.into_iter().any(is_not_zero).then_some((message.into(), help))
+    identities.into_iter().any(is_not_zero).then(|| WarningCode::Unsettled.warn(message, help))
 }
 
-fn drifting(name: &str, change: f64) -> Finding {
+fn drifting(name: &str, change: f64) -> Warning {
     let message = format!(
         "{name} is not to be trusted: it drifted by {change:.1e} while it was measured, so the \
          walkers had not settled"
     );
-    (
-        message,
-        "Use a longer ⟨burn-in⟩ or more ⟨moves⟩, or start the walkers as |ψ|² would have them.",
-    )
+    let help =
+        "Use a longer ⟨burn-in⟩ or more ⟨moves⟩, or start the walkers as |ψ|² would have them.";
+    WarningCode::Unsettled.warn(message, help)
 }
 
-/// Walkers whose means differ almost as much as their single values remember where they began.
+/// Whether the variance between the walkers' means is over half that of single local energies, so
+/// that each walker has hardly moved between levels of energy.
 fn keeps_its_energy(Energy { average, variance }: Energy, steps: usize, walkers: usize) -> bool {
     let kept = average.mcse.powi(2) * walkers as f64 / variance;
     steps >= ENOUGH_STEPS && kept > 0.5 && variance.sqrt() > NEGLIGIBLE
 }
 
-fn stuck(name: &str) -> Finding {
+fn stuck(name: &str) -> Warning {
     let message = format!(
         "{name} may depend on the start: it differs between regions, and each walker kept to its own"
     );
     let help = "Walkers may be trapped on either side of a barrier, or some coordinate may be far \
                 wider than the rest. Try more ⟨moves⟩, or start them as |ψ|² would have them.";
-    (message, help)
+    WarningCode::Stuck.warn(message, help)
 }
 
-fn never_reached(UnvisitedMode { coordinate, peak, share }: UnvisitedMode) -> Finding {
+fn never_reached(UnvisitedMode { coordinate, peak, share }: UnvisitedMode) -> Warning {
     let message = format!(
         "the results may depend on the start: no walker is in a region with {:.1}% of |ψ|², where \
          coordinate {} is near {peak:.3e}",
         100.0 * share,
         coordinate + 1
     );
-    (message, "Start the walkers as |ψ|² would have them, or check that ψ falls off with distance.")
+    let help =
+        "Start the walkers as |ψ|² would have them, or check that ψ falls off with distance.";
+    WarningCode::Stuck.warn(message, help)
 }
 
-fn worse(optimised: &[TraceRow], walkers: usize) -> Option<Finding> {
+fn worse(optimised: &[TraceRow], walkers: usize) -> Option<Warning> {
     let (first, late) = (optimised.first()?, &optimised[optimised.len() * 3 / 4..]);
     let lowest = late.iter().map(|step| step.energy).fold(f64::INFINITY, f64::min);
     let message =
@@ -196,12 +185,13 @@ fn worse(optimised: &[TraceRow], walkers: usize) -> Option<Finding> {
     let help = "The gradient misses the effect of a parameter that moves a wall. Otherwise \
                 try better starts, or a small ⟨learning-rate⟩.";
     let noise = (first.variance / walkers as f64).sqrt();
-    (lowest - first.energy > SIGNIFICANT * noise + NEGLIGIBLE).then_some((message, help))
+    (lowest - first.energy > SIGNIFICANT * noise + NEGLIGIBLE)
+        .then(|| WarningCode::Worse.warn(message, help))
 }
 
-/// By parts, the mean of −½ Δψ / ψ is that of ½ |∇ log ψ|², unless Δψ has a term that the walkers
-/// do not meet. The audit refuses those that it finds, so this is most often for want of burn-in.
-fn kink(difference: Average) -> Option<Finding> {
+/// Integration by parts makes the means of −½ Δψ / ψ and ½ |∇ log ψ|² equal, unless Δψ has a delta
+/// function. The audit refuses those that it finds, so the usual cause here is too little burn-in.
+fn kink(difference: Average) -> Option<Warning> {
     let Average { mean, mcse } = difference;
     let message = format!(
         "the energy is not to be trusted: two estimates of the kinetic energy, which must agree, \
@@ -209,30 +199,30 @@ fn kink(difference: Average) -> Option<Finding> {
         mean.abs()
     );
     let help = "The walkers may need a longer ⟨burn-in⟩. Or the wavefunction grows with distance \
-                through a wrong sign, or has a kink or a bend too sharp for them to sample.";
-    is_not_zero(difference).then_some((message, help))
+                through a wrong sign, or has a kink or a curve too sharp for them to sample.";
+    is_not_zero(difference).then(|| WarningCode::Kink.warn(message, help))
 }
 
 /// No walker lands exactly on a node or a nucleus twice, so there must be a whole region.
-fn not_finite(VmcState { reverted, .. }: &VmcState) -> Option<Finding> {
+fn not_finite(VmcState { reverted, .. }: &VmcState) -> Option<Warning> {
     let message = format!(
         "the local energy was not finite at {reverted} positions, so the walkers were kept out of \
          a region where ψ is not zero"
     );
     let help = "The energy is that of the rest of space. Look for a potential that is NaN or \
                 infinite there, or a root or logarithm of zero in the wavefunction.";
-    (*reverted > 1).then_some((message, help))
+    (*reverted > 1).then(|| WarningCode::NotFinite.warn(message, help))
 }
 
-fn unbound(state: &VmcState) -> Option<Finding> {
-    let message = "the walkers accept most moves however long, so nothing holds them".into();
+fn unbound(state: &VmcState) -> Option<Warning> {
+    let message = "the walkers accept most moves however long, so nothing holds them";
     let help = "Unless the system is periodic, |ψ|² has no finite integral. `wavefunction` takes \
                 log|ψ|, not ψ. Check its signs, and give the parameters starts and bounds.";
-    (state.proposal_width > MAX_WIDTH / 2.0).then_some((message, help))
+    (state.proposal_width > MAX_WIDTH / 2.0).then(|| WarningCode::Unbound.warn(message, help))
 }
 
 /// Compares the third quarter of the optimisation with the last, whose parameters were kept.
-fn still_falling(optimised: &[TraceRow], energy: Average) -> Option<Finding> {
+fn still_falling(optimised: &[TraceRow], energy: Average) -> Option<Warning> {
     let energies: Vec<f64> = optimised.iter().map(|step| step.energy).collect();
     let quarter = Some(energies.len() / 4).filter(|&quarter| quarter > 1)?;
     let [earlier, later] =
@@ -245,10 +235,11 @@ fn still_falling(optimised: &[TraceRow], energy: Average) -> Option<Finding> {
     );
     let help = "It is the right energy for these parameters, but more ⟨steps⟩ should lower it. \
                 A new run can go on from them, with ⟨init RUN/parameters.json⟩.";
-    (before - after > (SIGNIFICANT * noise).max(NEGLIGIBLE)).then_some((message, help))
+    (before - after > (SIGNIFICANT * noise).max(NEGLIGIBLE))
+        .then(|| WarningCode::StillFalling.warn(message, help))
 }
 
-fn few_walkers() -> Finding {
+fn few_walkers() -> Warning {
     let message = format!("with fewer than {ENOUGH_WALKERS} walkers, the error bars are rough");
-    (message, "Use more ⟨walkers⟩.")
+    WarningCode::FewWalkers.warn(message, "Use more ⟨walkers⟩.")
 }

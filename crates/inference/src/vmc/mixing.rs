@@ -1,11 +1,11 @@
-//! Whether the walkers had forgotten their starts while they measured.
+//! Tests of stationarity and mixing, which compare the early part of the measuring with the rest.
 //!
-//! They are independent, so each test has an exact standard error, whatever the autocorrelation.
+//! Walkers are independent, so each test has an exact standard error, whatever the autocorrelation.
 
 use super::steps::moments;
 use super::{Average, IDENTITIES, TraceRow};
 
-/// How many standard errors make a finding, among perhaps thousands of outputs.
+/// The z-score that counts as significant. It is high since there may be thousands of outputs.
 const SIGNIFICANT: f64 = 6.0;
 /// A walker that is still correlated this strongly after half of the measuring has not mixed.
 const LASTING: f64 = 0.5;
@@ -122,7 +122,7 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
     crate::statistics::sum_pairs(a, b, |a, b| a * b)
 }
 
-/// The products give their own standard error, so a few outliers prove nothing.
+/// A z-test of the covariance. Its standard error comes from the products, so it resists outliers.
 fn are_related(a: &[f64], b: &[f64]) -> bool {
     let squares = crate::statistics::sum_pairs(a, b, |a, b| (a * b) * (a * b));
     dot(a, b).abs() > SIGNIFICANT * squares.sqrt()

@@ -1,7 +1,8 @@
 //! Variational Monte Carlo: walkers sample |ψ|², and the parameters move to lower the energy.
 //!
-//! Walkers lie in blocks of one tile. A device owns a run of blocks, each walker has random streams
-//! of its own, and sums over blocks are taken in the fixed tree, so no layout changes a bit.
+//! Walkers are stored in blocks of one tile, and each device owns a range of blocks. Each walker
+//! has its own random streams, and sums over blocks use the fixed reduction tree, so results are
+//! the same bits on any layout.
 
 pub mod audit;
 mod block;
@@ -20,6 +21,8 @@ use serde::{Deserialize, Serialize};
 pub use steps::{TraceRow, VmcPhase, VmcState};
 
 use crate::density::{Fault, Variable};
+
+type Result<T, E = WalkerFailure> = std::result::Result<T, E>;
 
 /// The walkers in a block.
 pub const BLOCK: usize = TILE;
@@ -65,7 +68,8 @@ pub trait WalkerEvaluator: Send {
     ) -> Result<&[f64], Fault>;
 }
 
-/// How many totals each walker keeps: its steps, its energy, the identities, the outputs.
+/// How many running totals each walker keeps: of its steps, its local energy, the `IDENTITIES`
+/// (quantities whose mean must be zero, which the warnings test), and the outputs.
 pub fn totals_of(variables: &[Variable]) -> usize {
     let outputs = variables.iter().filter(|variable| !variable.is_parameter);
     2 + IDENTITIES + outputs.map(Variable::elements).sum::<usize>()

@@ -1,4 +1,4 @@
-//! How far the parameters move in a step.
+//! The parameter update: stochastic reconfiguration in a trust region, or Adam.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ const ADAM_BETAS: [f64; 2] = [0.9, 0.99];
 pub enum OptimiserState {
     Reconfiguration {
         time_step: f64,
-        /// The last natural gradient, of length 1 as S measures it; or zeros.
+        /// The last natural gradient, normalised in the metric S; or zeros.
         last_direction: Vec<f64>,
     },
     /// Kingma and Ba (2015): running means of the force and of its square.
@@ -66,12 +66,12 @@ impl OptimiserState {
             OptimiserState::Reconfiguration { time_step, last_direction } => {
                 let natural = gradient.natural(parameters);
                 let length = dot(&gradient.force, &natural).sqrt();
-                // An exact wavefunction feels no force.
+                // The gradient is zero for an exact wavefunction.
                 if !length.is_normal() {
                     return;
                 }
-                // A time step is too short if steps agree and too long if they swing, whatever the
-                // system's scale of energy.
+                // Successive steps point alike if the time step is too short, and oscillate if it
+                // is too long. This test does not depend on the scale of the energy.
                 let cosine = (dot(&gradient.force, last_direction) / length).clamp(-1.0, 1.0);
                 *last_direction = natural.iter().map(|component| component / length).collect();
                 let adapted = *time_step * libm::exp(ADAPTATION * (cosine - TARGET_COSINE));

@@ -13,7 +13,8 @@ const MOST_DIRECT: usize = 200;
 const MOST_ITERATIONS: usize = 100;
 /// Conjugate gradients stop at this relative residual, in the preconditioner's norm.
 const TOLERANCE: f64 = 1e-2;
-/// What is added to each diagonal entry of S: a share of it, and a floor for a parameter of size 1.
+/// Tikhonov regularisation of S: a share of each diagonal entry, and a floor for a parameter of
+/// size 1.
 const RELATIVE_SHIFT: f64 = 1e-3;
 const LEAST_SHIFT: f64 = 1e-4;
 
@@ -32,35 +33,21 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 /// Adds each row's dot product with `weights` to `into`.
 fn add_dots(kernels: Kernels, rows: &[PerWalker], weights: &PerWalker, into: &mut [f64]) {
     assert!(into.len() >= rows.len());
-    let (rows, count) = (rows.as_flattened().as_ptr(), rows.len());
+    let product = kernels.tile_product_transposed();
+    let (matrix, weights, into) =
+        (rows.as_flattened().as_ptr(), weights.as_ptr(), into.as_mut_ptr());
     // SAFETY: the rows are whole tiles with no padding, and `into` has a place for each.
-    unsafe {
-        kernels.tile_product_transposed()(
-            rows,
-            BLOCK,
-            count,
-            weights.as_ptr(),
-            BLOCK,
-            into.as_mut_ptr(),
-            Some(&Turn::ALONE),
-        );
-    }
+    unsafe { product(matrix, BLOCK, rows.len(), weights, BLOCK, into, Some(&Turn::ALONE)) };
 }
 
+/// The sum of the rows, each times its weight.
 fn combination(kernels: Kernels, rows: &[PerWalker], weights: &[f64]) -> PerWalker {
     assert!(weights.len() >= rows.len());
-    let (mut sum, count) = ([0.0; BLOCK], rows.len());
+    let (product, mut sum) = (kernels.tile_product(), [0.0; BLOCK]);
+    let (matrix, weights, into) =
+        (rows.as_flattened().as_ptr(), weights.as_ptr(), sum.as_mut_ptr());
     // SAFETY: the rows are whole tiles, and there is a weight for each.
-    unsafe {
-        kernels.tile_product()(
-            rows.as_flattened().as_ptr(),
-            BLOCK,
-            count,
-            weights.as_ptr(),
-            sum.as_mut_ptr(),
-            Some(&Turn::ALONE),
-        );
-    }
+    unsafe { product(matrix, BLOCK, rows.len(), weights, into, Some(&Turn::ALONE)) };
     sum
 }
 
@@ -97,14 +84,10 @@ impl<'e, 'a> EnergyGradient<'e, 'a> {
 
     /// S⁻¹F, with S shifted so that what hardly changes the wavefunction hardly moves.
     pub fn natural(&mut self, parameters: &[f64]) -> Vec<f64> {
-        let shift = |variance: f64, parameter: f64| {
-            RELATIVE_SHIFT * variance + LEAST_SHIFT / (parameter * parameter).max(1.0)
+        let shift = |k: usize, variance: f64| {
+            RELATIVE_SHIFT * variance + LEAST_SHIFT / (parameters[k] * parameters[k]).max(1.0)
         };
-        if parameters.len() <= MOST_DIRECT {
-            self.factorised(|k, variance| shift(variance, parameters[k]))
-        } else {
-            self.iterated(|k, variance| shift(variance, parameters[k]))
-        }
+        if parameters.len() <= MOST_DIRECT { self.factorised(shift) } else { self.iterated(shift) }
     }
 
     fn factorised(&mut self, shift: impl Fn(usize, f64) -> f64) -> Vec<f64> {
@@ -120,18 +103,12 @@ impl<'e, 'a> EnergyGradient<'e, 'a> {
             if i == j { entry + shift(i, entry) } else { entry }
         };
         let metric: Vec<f64> = (0..n * n).map(|at| entry(at / n, at % n)).collect();
-        let mut natural = vec![0.0; n];
-        Matrix::Solve.apply(
-            [n, n, 1],
-            &metric,
-            &self.force,
-            &mut natural,
-            &mut MatrixScratch::default(),
-        );
+        let (mut natural, mut scratch) = (vec![0.0; n], MatrixScratch::default());
+        Matrix::Solve.apply([n, n, 1], &metric, &self.force, &mut natural, &mut scratch);
         natural
     }
 
-    /// Conjugate gradients, scaled by the diagonal. Wherever they stop, the step goes downhill.
+    /// Conjugate gradients with a Jacobi preconditioner. Every iterate is a descent direction.
     fn iterated(&mut self, shift: impl Fn(usize, f64) -> f64) -> Vec<f64> {
         let (n, kernels, weight) = (self.force.len(), self.ensemble.kernels, self.weight);
         let squares = self.ensemble.sum(n, |block, squares| {

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::audit::{PROVISIONAL, STRICT, UnvisitedMode, audit, unvisited};
-use super::block::{MoveCounts, Sweep, WalkerBlock, adapted};
+use super::block::{MoveCounts, Sweep, WalkerBlock, adapted_width};
 use super::optimiser::OptimiserState;
 use super::reconfiguration::EnergyGradient;
 use super::{Ensemble, FailureCause, Quantity, VmcSettings, WalkerFailure};
 
 const FIRST_WIDTH: f64 = 0.5;
-/// The final parameters are the mean over this last share of the steps, which takes out their noise.
+/// Polyak averaging: the final parameters are the mean over the last `1 / AVERAGED` of the steps.
 const AVERAGED: u64 = 4;
 
 /// With the walkers' records, all that decides the next step. Every process has the same.
@@ -108,7 +108,8 @@ impl VmcState {
         let tolerance = match (sweep.quantity, self.steps()) {
             (Some(Quantity::Derivatives), 0) => PROVISIONAL,
             (Some(Quantity::Observables), steps) if steps == settings.steps => STRICT,
-            // Other walkers must not refuse what passed by a little when the measuring began.
+            // A resumed run has other walkers, which must not refuse a wavefunction that narrowly
+            // passed.
             (Some(Quantity::Observables), _) if is_resuming => 10.0 * STRICT,
             _ => return Ok(()),
         };
@@ -144,9 +145,9 @@ impl VmcState {
         let (MoveCounts { accepted, rejected, reverted }, mut energies) = ensemble.sweep(&sweep)?;
         self.sweeps += 1;
         let acceptance = accepted as f64 / (settings.walkers as f64 * f64::from(moves));
-        // A width that went on following the walkers would bias what is measured.
+        // Adapting the width while measuring would bias the estimates.
         if quantity != Some(Quantity::Observables) {
-            self.proposal_width = adapted(width, acceptance);
+            self.proposal_width = adapted_width(width, acceptance);
         }
         if quantity.is_none() {
             return Ok(None);

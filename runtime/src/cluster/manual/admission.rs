@@ -1,4 +1,4 @@
-//! The run's secret, and how two processes show each other that they hold it without sending it.
+//! The run's secret, and mutual challenge-response authentication with it, by keyed BLAKE3.
 
 use std::fs;
 use std::io::{self, Write};
@@ -82,7 +82,7 @@ fn proof(key: &SecretKey, role: &str, nonces: [Nonce; 2], claim: RankClaim) -> H
 }
 
 /// The caller's side. The outer error is the connection's, and the inner one a refusal.
-pub fn apply(
+pub fn authenticate(
     connection: &mut Connection,
     claim: RankClaim,
     secret: &Secret,
@@ -100,8 +100,11 @@ pub fn apply(
     })
 }
 
-/// Process 0's side. Gives the caller's ticket, if it holds the secret.
-pub fn examine(connection: &mut Connection, key: &SecretKey) -> io::Result<Option<RankClaim>> {
+/// Process 0's side. Gives the caller's claim, if it holds the secret.
+pub fn authenticate_caller(
+    connection: &mut Connection,
+    key: &SecretKey,
+) -> io::Result<Option<RankClaim>> {
     let challenge = nonce()?;
     connection.send(&challenge)?;
     let (claim, theirs, shown): (RankClaim, Nonce, SecretKey) = connection.receive()?;

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use socket2::{SockRef, TcpKeepalive};
 
 const LONGEST_LINE: u64 = 1 << 16;
-/// For each step of getting in.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// For each step of connecting and authenticating.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// From process 0 to a process that it has admitted.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum CoordinatorMessage {
+pub enum Message {
     Assembled,
     /// A line of PMI.
     Answer(String),
@@ -26,16 +27,19 @@ pub struct Connection(BufReader<TcpStream>);
 impl Connection {
     pub fn new(stream: TcpStream) -> io::Result<Connection> {
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        #[cfg(target_os = "linux")]
-        keep_alive(&stream);
+        stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
+        // A node that loses power closes nothing. With this, its connection fails within a minute.
+        let [idle, interval] = [10, 5].map(Duration::from_secs);
+        let probes = TcpKeepalive::new().with_time(idle).with_interval(interval);
+        SockRef::from(&stream).set_tcp_keepalive(&probes).ok();
         Ok(Connection(BufReader::new(stream)))
     }
 
     pub fn connect(address: &str) -> io::Result<Connection> {
         let mut connected = Err(ErrorKind::AddrNotAvailable.into());
         for address in address.to_socket_addrs()? {
-            connected = connected.or_else(|_| TcpStream::connect_timeout(&address, PATIENCE));
+            connected =
+                connected.or_else(|_| TcpStream::connect_timeout(&address, HANDSHAKE_TIMEOUT));
         }
         Connection::new(connected?)
     }
@@ -66,20 +70,4 @@ impl Connection {
 
 pub fn send(mut stream: &TcpStream, message: &impl Serialize) -> io::Result<()> {
     stream.write_all(format!("{}\n", serde_json::to_string(message)?).as_bytes())
-}
-
-/// A node that loses power closes nothing. With this, its connection fails within a minute.
-#[cfg(target_os = "linux")]
-fn keep_alive(stream: &TcpStream) {
-    use libc::{IPPROTO_TCP, SO_KEEPALIVE, SOL_SOCKET, TCP_KEEPIDLE, TCP_KEEPINTVL, c_int};
-    let options: [(c_int, c_int, c_int); 3] = [
-        (SOL_SOCKET, SO_KEEPALIVE, 1),
-        (IPPROTO_TCP, TCP_KEEPIDLE, 10),
-        (IPPROTO_TCP, TCP_KEEPINTVL, 5),
-    ];
-    let socket = std::os::fd::AsRawFd::as_raw_fd(stream);
-    for (level, name, value) in options {
-        // SAFETY: each option is one int.
-        unsafe { libc::setsockopt(socket, level, name, (&raw const value).cast(), 4) };
-    }
 }

@@ -8,8 +8,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::admission::{self, RankClaim, SecretKey};
-use super::connection::{self, Connection, CoordinatorMessage};
-use super::pmi::{FAREWELL, PmiReply, PmiServer};
+use super::connection::{self, Connection, Message};
+use super::pmi::{FINALIZE_ACK, PmiReply, PmiServer};
 
 const POLL: Duration = Duration::from_millis(10);
 const MOST_NAMED: usize = 10;
@@ -21,7 +21,7 @@ enum ConnectionEvent {
     Gone(usize),
 }
 
-pub fn gone(rank: usize) -> String {
+pub fn lost(rank: usize) -> String {
     format!("process {rank} has failed, been killed or become unreachable")
 }
 
@@ -37,7 +37,7 @@ pub fn serve(
     thread::Builder::new().spawn(move || {
         let admitted = coordinator.admit(listener, key, sender, timeout);
         if let Err(why) = admitted.and_then(|()| coordinator.answer()) {
-            coordinator.tell_all(&CoordinatorMessage::Ended(why));
+            coordinator.send_to_all(&Message::Ended(why));
         }
     })?;
     Ok(())
@@ -63,15 +63,16 @@ impl Coordinator {
             while let Ok((stream, _)) = listener.accept() {
                 let sender = sender.clone();
                 // A caller that gets no thread calls again.
-                let _ = thread::Builder::new().spawn(move || attend(stream, key, &sender));
+                let _ =
+                    thread::Builder::new().spawn(move || handle_connection(stream, key, &sender));
             }
             match self.events.recv_timeout(POLL) {
                 Ok(ConnectionEvent::Arrived(claim, stream)) => {
-                    verdict = verdict.and(self.seat(claim, stream))
+                    verdict = verdict.and(self.register(claim, stream))
                 }
                 Ok(ConnectionEvent::Refused) => has_refused = true,
                 Ok(ConnectionEvent::Request(rank, _) | ConnectionEvent::Gone(rank)) => {
-                    verdict = verdict.and(Err(gone(rank)));
+                    verdict = verdict.and(Err(lost(rank)));
                 }
                 Err(_) => {}
             }
@@ -80,32 +81,29 @@ impl Coordinator {
                 continue;
             }
             if verdict.is_err() || self.members.len() == self.size {
-                return verdict.map(|()| self.tell_all(&CoordinatorMessage::Assembled));
+                return verdict.map(|()| self.send_to_all(&Message::Assembled));
             }
             if began.elapsed() > timeout {
-                return Err(self.absentees(timeout, has_refused));
+                return Err(self.missing_ranks(timeout, has_refused));
             }
         }
     }
 
-    fn seat(
-        &mut self,
-        RankClaim { rank, size }: RankClaim,
-        stream: TcpStream,
-    ) -> Result<(), String> {
+    fn register(&mut self, claim: RankClaim, stream: TcpStream) -> Result<(), String> {
+        let RankClaim { rank, size } = claim;
         let why = if size != self.size {
             format!("⟨num-processes⟩ is {} in process 0, and {size} in process {rank}", self.size)
-        } else if let Entry::Vacant(seat) = self.members.entry(rank) {
-            seat.insert(stream);
+        } else if let Entry::Vacant(entry) = self.members.entry(rank) {
+            entry.insert(stream);
             return Ok(());
         } else {
             format!("two processes have ⟨process-id {rank}⟩")
         };
-        let _ = connection::send(&stream, &CoordinatorMessage::Ended(why.clone()));
+        let _ = connection::send(&stream, &Message::Ended(why.clone()));
         Err(why)
     }
 
-    fn absentees(&self, timeout: Duration, has_refused: bool) -> String {
+    fn missing_ranks(&self, timeout: Duration, has_refused: bool) -> String {
         let absent = (0..self.size).filter(|rank| !self.members.contains_key(rank));
         let named: Vec<_> = absent.take(MOST_NAMED).map(|rank| rank.to_string()).collect();
         let count = self.size - self.members.len();
@@ -127,22 +125,22 @@ impl Coordinator {
         for event in &self.events {
             let (rank, request) = match event {
                 ConnectionEvent::Request(rank, request) => (rank, request),
-                ConnectionEvent::Gone(rank) => return Err(gone(rank)),
+                ConnectionEvent::Gone(rank) => return Err(lost(rank)),
                 ConnectionEvent::Arrived(..) | ConnectionEvent::Refused => continue,
             };
             match server.answer(&request) {
                 // A connection that has broken gives an event of its own.
                 PmiReply::ToCaller(line) => {
-                    drop(connection::send(&self.members[&rank], &CoordinatorMessage::Answer(line)))
+                    drop(connection::send(&self.members[&rank], &Message::Answer(line)))
                 }
                 PmiReply::ToAll(line) => {
-                    self.tell_all(&CoordinatorMessage::Answer(line.into()));
-                    if line == FAREWELL {
+                    self.send_to_all(&Message::Answer(line.into()));
+                    if line == FINALIZE_ACK {
                         break;
                     }
                 }
                 PmiReply::NotYet => {}
-                PmiReply::Abort => return Err(gone(rank)),
+                PmiReply::Abort => return Err(lost(rank)),
                 PmiReply::Unsupported => {
                     return Err(format!("the MPI library asks for more than PMI-1 has: {request}"));
                 }
@@ -152,7 +150,7 @@ impl Coordinator {
     }
 
     /// Process 0 comes last, since it may end when it hears.
-    fn tell_all(&self, message: &CoordinatorMessage) {
+    fn send_to_all(&self, message: &Message) {
         for member in self.members.values().rev() {
             let _ = connection::send(member, message);
         }
@@ -160,10 +158,14 @@ impl Coordinator {
 }
 
 /// Turns one connection into events. Nothing that a stranger sends gets further than this.
-fn attend(stream: TcpStream, key: SecretKey, events: &Sender<ConnectionEvent>) -> Option<()> {
+fn handle_connection(
+    stream: TcpStream,
+    key: SecretKey,
+    events: &Sender<ConnectionEvent>,
+) -> Option<()> {
     stream.set_nonblocking(false).ok()?;
     let mut connection = Connection::new(stream).ok()?;
-    let Some(claim) = admission::examine(&mut connection, &key).ok()? else {
+    let Some(claim) = admission::authenticate_caller(&mut connection, &key).ok()? else {
         return events.send(ConnectionEvent::Refused).ok();
     };
     connection.wait_at_most(None).ok()?;

@@ -1,5 +1,5 @@
-//! A launch by hand. Process 0 stands in for `mpiexec`: it serves the PMI-1 protocol, by which
-//! libraries of the MPICH family find each other, to the processes that hold the run's secret.
+//! A launch without `mpiexec`. Process 0 serves the PMI-1 protocol, by which libraries of the MPICH
+//! family find each other, to the processes that hold the run's secret.
 
 mod admission;
 mod connection;
@@ -16,14 +16,14 @@ use std::time::{Duration, Instant};
 
 use admission::RankClaim;
 pub use admission::Secret;
-use connection::{Connection, CoordinatorMessage};
+use connection::{Connection, Message};
 
 use super::Error;
 use super::job::FatalHandler;
 
 const RETRY: Duration = Duration::from_millis(100);
 /// Process 0 knows who is missing, so it gets this long to say so first.
-const DEFERENCE: Duration = Duration::from_secs(1);
+const COORDINATOR_GRACE: Duration = Duration::from_secs(1);
 
 /// One process's part in a launch by hand.
 pub struct ManualLaunch {
@@ -35,11 +35,11 @@ pub struct ManualLaunch {
 }
 
 impl ManualLaunch {
-    /// Waits for all processes, and leaves a way to them in the environment for MPI to find. If the
-    /// job breaks later, another thread calls `on_fatal`.
+    /// Waits for all processes, and sets the `PMI_*` variables that lead MPI to the coordinator. If
+    /// the job breaks later, another thread calls `on_fatal`.
     pub(super) fn assemble(&self, timeout: Duration, on_fatal: FatalHandler) -> Result<(), Error> {
         let (near, far) = UnixStream::pair().map_err(Error::System)?;
-        let connection = self.meet(timeout)?;
+        let connection = self.rendezvous(timeout)?;
         relay(connection, near, on_fatal).map_err(Error::System)?;
         let socket = far.into_raw_fd() as usize;
         for (name, value) in [("PMI_FD", socket), ("PMI_RANK", self.rank), ("PMI_SIZE", self.size)]
@@ -50,9 +50,9 @@ impl ManualLaunch {
         Ok(())
     }
 
-    fn meet(&self, timeout: Duration) -> Result<Connection, Error> {
+    fn rendezvous(&self, timeout: Duration) -> Result<Connection, Error> {
         let began = Instant::now();
-        // Process 0 then calls at its own door, like the others.
+        // Process 0 starts the coordinator, and then connects to it as the others do.
         let _issued = if self.rank == 0 {
             let unbound = |cause| Error::Listen { address: self.address.clone(), cause };
             let listener = TcpListener::bind(&self.address).map_err(unbound)?;
@@ -63,7 +63,7 @@ impl ManualLaunch {
             None
         };
         let mut connection = loop {
-            match self.call() {
+            match self.connect() {
                 Ok(connection) => break connection,
                 // The file may be an earlier launch's, or on its way through a network file system.
                 Err(Error::Secret(_)) if self.secret.is_file() && began.elapsed() < timeout => {}
@@ -72,24 +72,24 @@ impl ManualLaunch {
             }
             std::thread::sleep(RETRY);
         };
-        let left = timeout.saturating_sub(began.elapsed()).saturating_add(DEFERENCE);
+        let left = timeout.saturating_sub(began.elapsed()).saturating_add(COORDINATOR_GRACE);
         match connection.wait_at_most(Some(left)).and_then(|()| connection.receive()) {
-            Ok(CoordinatorMessage::Assembled) => {
+            Ok(Message::Assembled) => {
                 connection.wait_at_most(None).map(|()| connection).map_err(Error::System)
             }
-            Ok(CoordinatorMessage::Ended(why)) => Err(Error::Ended(why)),
+            Ok(Message::Ended(why)) => Err(Error::Ended(why)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 Err(Error::Late { waited: timeout })
             }
-            _ => Err(Error::Ended(coordinator::gone(0))),
+            _ => Err(Error::Ended(coordinator::lost(0))),
         }
     }
 
-    fn call(&self) -> Result<Connection, Error> {
+    fn connect(&self) -> Result<Connection, Error> {
         let unreachable = |cause| Error::Unreachable { address: self.address.clone(), cause };
         let mut connection = Connection::connect(&self.address).map_err(unreachable)?;
         let claim = RankClaim { rank: self.rank, size: self.size };
-        admission::apply(&mut connection, claim, &self.secret).map_err(unreachable)??;
+        admission::authenticate(&mut connection, claim, &self.secret).map_err(unreachable)??;
         Ok(connection)
     }
 }
@@ -105,15 +105,15 @@ fn relay(
     std::thread::Builder::new().spawn(move || {
         loop {
             match connection.receive() {
-                Ok(CoordinatorMessage::Answer(line)) => {
+                Ok(Message::Answer(line)) => {
                     if mpi.write_all(format!("{line}\n").as_bytes()).is_err()
-                        || line == pmi::FAREWELL
+                        || line == pmi::FINALIZE_ACK
                     {
                         return;
                     }
                 }
-                Ok(CoordinatorMessage::Ended(why)) => on_fatal(&Error::Ended(why)),
-                _ => on_fatal(&Error::Ended(coordinator::gone(0))),
+                Ok(Message::Ended(why)) => on_fatal(&Error::Ended(why)),
+                _ => on_fatal(&Error::Ended(coordinator::lost(0))),
             }
         }
     })?;

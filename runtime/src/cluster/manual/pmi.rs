@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-pub const FAREWELL: &str = "cmd=finalize_ack";
+pub const FINALIZE_ACK: &str = "cmd=finalize_ack";
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum PmiReply {
@@ -48,7 +48,7 @@ impl PmiServer {
             },
             "barrier_in" => return self.barrier("cmd=barrier_out"),
             // Process 0 must not leave while another still needs it.
-            "finalize" => return self.barrier(FAREWELL),
+            "finalize" => return self.barrier(FINALIZE_ACK),
             "abort" => return PmiReply::Abort,
             _ => return PmiReply::Unsupported,
         })

@@ -9,7 +9,7 @@ use super::library::{Functions, Handle, MpiStatus};
 use crate::cluster::World;
 
 /// The most bytes in one call, since MPI counts them in an `int`.
-const LONGEST: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 const FOREVER: Duration = Duration::MAX;
 
 pub struct Communicator {
@@ -60,15 +60,15 @@ impl Communicator {
         self.derive(|f, new| unsafe { (f.Comm_split_type)(self.handle, kind, 0, info, new) })
     }
 
-    /// Each process's byte, unless some process stays away for longer than `patience`.
-    pub fn poll(&self, mine: u8, patience: Duration) -> Option<Vec<u8>> {
+    /// Each process's byte, unless some process stays away for longer than `timeout`.
+    pub fn poll(&self, mine: u8, timeout: Duration) -> Option<Vec<u8>> {
         // An operation that is given up keeps its buffers.
         let (mine, all) = (Box::leak(Box::new(mine)), vec![0; self.size].leak());
-        let (counts, offsets) = layout(std::iter::repeat_n(1, self.size));
+        let (counts, offsets) = counts_and_offsets(std::iter::repeat_n(1, self.size));
         let (counts, offsets) = (counts.leak().as_ptr(), offsets.leak().as_ptr());
         let (byte, into) = (self.mpi.library.handles.byte, all.as_mut_ptr());
         // SAFETY: the buffers have the sizes stated, and are never freed.
-        let is_complete = self.mpi.complete(patience, |f, request| unsafe {
+        let is_complete = self.mpi.complete(timeout, |f, request| unsafe {
             (f.Iallgatherv)(mine, 1, byte, into, counts, offsets, byte, self.handle, request)
         });
         is_complete.then(|| all.to_vec())
@@ -92,38 +92,35 @@ impl Communicator {
         found != 0
     }
 
-    fn all_gather_at_once(&self, mine: &[u8], counts: &[usize], all: &mut [u8], spins: bool) {
+    fn all_gather_at_once(&self, mine: &[u8], counts: &[usize], all: &mut [u8], may_block: bool) {
         let (byte, handle) = (self.mpi.library.handles.byte, self.handle);
         let (from, length, into) = (mine.as_ptr(), mine.len() as c_int, all.as_mut_ptr());
-        if spins && counts.iter().all(|&count| count == counts[0]) {
+        if may_block && counts.iter().all(|&count| count == counts[0]) {
             // SAFETY: the caller has checked the lengths.
             let call = |f: &Functions| unsafe {
                 (f.Allgather)(from, length, byte, into, length, byte, handle)
             };
             return self.mpi.call(call);
         }
-        let (lengths, offsets) = layout(counts.iter().map(|count| 8 * count));
+        let (lengths, offsets) = counts_and_offsets(counts.iter().map(|count| 8 * count));
         let (lengths, offsets) = (lengths.as_ptr(), offsets.as_ptr());
         // SAFETY: likewise, and the operation ends before its buffers do.
         unsafe {
-            if !spins {
-                self.mpi.complete(FOREVER, |f, request| {
-                    (f.Iallgatherv)(
-                        from, length, byte, into, lengths, offsets, byte, handle, request,
-                    )
-                });
-            } else {
-                self.mpi.call(|f| {
+            if may_block {
+                return self.mpi.call(|f| {
                     (f.Allgatherv)(from, length, byte, into, lengths, offsets, byte, handle)
                 });
             }
+            self.mpi.complete(FOREVER, |f, request| {
+                (f.Iallgatherv)(from, length, byte, into, lengths, offsets, byte, handle, request)
+            });
         }
     }
 
     /// `bytes` has the same length everywhere.
-    fn overwrite(&self, root: usize, bytes: &mut [u8]) {
+    fn broadcast_in_place(&self, root: usize, bytes: &mut [u8]) {
         let byte = self.mpi.library.handles.byte;
-        for piece in bytes.chunks_mut(LONGEST) {
+        for piece in bytes.chunks_mut(MAX_BYTES) {
             let (at, length) = (piece.as_mut_ptr(), piece.len() as c_int);
             // SAFETY: the operation ends before the buffer does.
             self.mpi.complete(FOREVER, |f, request| unsafe {
@@ -138,7 +135,7 @@ impl Communicator {
         let mut all = vec![0; if self.rank == 0 { lengths.iter().sum() } else { 0 }];
         let (byte, handle) = (self.mpi.library.handles.byte, self.handle);
         let (from, length, into) = (mine.as_ptr(), mine.len() as c_int, all.as_mut_ptr());
-        let (lengths, offsets) = layout(lengths.iter().copied());
+        let (lengths, offsets) = counts_and_offsets(lengths.iter().copied());
         let (lengths, offsets) = (lengths.as_ptr(), offsets.as_ptr());
         // SAFETY: the buffers have the sizes stated, and the operation ends before they do.
         self.mpi.complete(FOREVER, |f, request| unsafe {
@@ -170,7 +167,7 @@ impl World for Communicator {
         assert_eq!((counts.len(), counts[self.rank]), (self.size, mine.len()));
         assert_eq!(counts.iter().sum::<usize>(), all.len());
         let (mine, mut all) = (bytemuck::cast_slice(mine), bytemuck::cast_slice_mut::<_, u8>(all));
-        if all.len() <= LONGEST {
+        if all.len() <= MAX_BYTES {
             return self.all_gather_at_once(mine, counts, all, !self.is_oversubscribed);
         }
         for (rank, count) in counts.iter().enumerate() {
@@ -178,7 +175,7 @@ impl World for Communicator {
             if rank == self.rank {
                 part.copy_from_slice(mine);
             }
-            self.overwrite(rank, part);
+            self.broadcast_in_place(rank, part);
         }
     }
 
@@ -188,7 +185,7 @@ impl World for Communicator {
         let length = (mine.len() as u64).to_ne_bytes();
         self.all_gather_at_once(&length, &ones, bytemuck::cast_slice_mut(&mut lengths), false);
         let mut parts = vec![Vec::new(); if self.rank == 0 { self.size } else { 0 }];
-        for ranges in rounds(&lengths, LONGEST) {
+        for ranges in rounds(&lengths, MAX_BYTES) {
             let lengths: Vec<usize> = ranges.iter().map(Range::len).collect();
             let all = self.gather_at_once(&mine[ranges[self.rank].clone()], &lengths);
             let mut all = &all[..];
@@ -201,9 +198,9 @@ impl World for Communicator {
 
     fn broadcast(&self, root: usize, mut bytes: Vec<u8>) -> Vec<u8> {
         let mut length = bytes.len().to_le_bytes();
-        self.overwrite(root, &mut length);
+        self.broadcast_in_place(root, &mut length);
         bytes.resize(usize::from_le_bytes(length), 0);
-        self.overwrite(root, &mut bytes);
+        self.broadcast_in_place(root, &mut bytes);
         bytes
     }
 
@@ -213,7 +210,7 @@ impl World for Communicator {
 }
 
 /// MPI's counts and displacements for parts that lie end to end.
-fn layout(lengths: impl Iterator<Item = usize>) -> (Vec<c_int>, Vec<c_int>) {
+fn counts_and_offsets(lengths: impl Iterator<Item = usize>) -> (Vec<c_int>, Vec<c_int>) {
     let mut end = 0;
     let place = |length| {
         end += length as c_int;
@@ -240,8 +237,8 @@ mod tests {
     fn long_parts_go_in_rounds_that_an_int_can_count() {
         let lengths = [5 << 30, 0, 7, (1 << 31) + 1];
         let mut sent = [0; 4];
-        for ranges in rounds(&lengths, LONGEST) {
-            assert!(ranges.iter().map(Range::len).sum::<usize>() <= LONGEST);
+        for ranges in rounds(&lengths, MAX_BYTES) {
+            assert!(ranges.iter().map(Range::len).sum::<usize>() <= MAX_BYTES);
             for (sent, range) in sent.iter_mut().zip(ranges) {
                 assert_eq!(std::mem::replace(sent, range.end as u64), range.start as u64);
             }

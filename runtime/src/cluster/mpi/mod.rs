@@ -18,23 +18,23 @@ pub use spawn::Intercommunicator;
 use super::Error;
 
 /// A wait gives its core to other threads at first, and sleeps between polls after this long.
-const EAGER: Duration = Duration::from_micros(200);
-const NAP: Duration = Duration::from_micros(50);
+const YIELD_FOR: Duration = Duration::from_micros(200);
+const POLL_INTERVAL: Duration = Duration::from_micros(50);
 /// How long a launcher gets to end a job that has lost a process, and to say which.
-const LAUNCHERS_TURN: Duration = Duration::from_secs(3);
+const LAUNCHER_GRACE: Duration = Duration::from_secs(3);
 
 /// An initialised library.
 pub struct Mpi {
     pub library: MpiLibrary,
     /// Any thread may call, but one at a time.
-    turn: Mutex<()>,
+    lock: Mutex<()>,
 }
 
 impl Mpi {
     /// Waits for the other processes. A process can do this once.
     pub fn initialise(library: MpiLibrary) -> Result<&'static Mpi, Error> {
         let (wanted, mut provided) = (library.serialized(), 0);
-        let mpi = Box::leak(Box::new(Mpi { library, turn: Mutex::new(()) }));
+        let mpi = Box::leak(Box::new(Mpi { library, lock: Mutex::new(()) }));
         let unusable = |cause: &str| {
             Err(Error::Unusable { file: mpi.library.file.clone(), cause: cause.into() })
         };
@@ -66,7 +66,7 @@ impl Mpi {
         let _ = self.try_call(|f| unsafe { (f.Finalize)() });
     }
 
-    /// Ends every process of the job. It does not wait its turn, which may never come.
+    /// Ends every process of the job. It does not take the lock, which may never be free.
     pub fn abort(&self, status: u8) -> ! {
         // SAFETY: the handle is predefined, and nothing runs afterwards.
         unsafe { (self.library.functions.Abort)(self.library.handles.world, status.into()) };
@@ -74,7 +74,7 @@ impl Mpi {
     }
 
     fn try_call(&self, call: impl FnOnce(&Functions) -> c_int) -> Result<(), String> {
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let _lock = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
         match call(&self.library.functions) {
             0 => Ok(()),
             code => Err(self.library.describe(code)),
@@ -83,16 +83,16 @@ impl Mpi {
 
     fn call(&self, call: impl FnOnce(&Functions) -> c_int) {
         if let Err(cause) = self.try_call(call) {
-            std::thread::sleep(LAUNCHERS_TURN);
+            std::thread::sleep(LAUNCHER_GRACE);
             let _ = writeln!(std::io::stderr(), "error: a process of the job is lost: {cause}");
             self.abort(1);
         }
     }
 
-    /// Starts a non-blocking operation, and says whether it ended within `patience`.
+    /// Starts a non-blocking operation, and says whether it ended within `timeout`.
     fn complete(
         &self,
-        patience: Duration,
+        timeout: Duration,
         start: impl FnOnce(&Functions, &mut Handle) -> c_int,
     ) -> bool {
         let (mut request, mut is_done, began) = (0, 0, Instant::now());
@@ -104,8 +104,8 @@ impl Mpi {
             });
             match began.elapsed() {
                 _ if is_done != 0 => return true,
-                waited if waited > patience => return false,
-                waited if waited > EAGER => std::thread::sleep(NAP),
+                waited if waited > timeout => return false,
+                waited if waited > YIELD_FOR => std::thread::sleep(POLL_INTERVAL),
                 _ => std::thread::yield_now(),
             }
         }

@@ -51,7 +51,7 @@ impl Intercommunicator {
     }
 
     /// Lets either side end without the other. Whatever was made of the link must be gone.
-    pub fn cut(mut self) {
+    pub fn disconnect(mut self) {
         // SAFETY: the handle is live, and is not used again.
         self.mpi.call(|f| unsafe { (f.Comm_disconnect)(&mut self.handle) });
     }

@@ -1,4 +1,8 @@
 //! Zarr version 3, as much as a writer of uncompressed arrays needs.
+//!
+//! `zarrs` 0.23, with only its `filesystem` feature, adds 49 crates to the build, among them rayon and a
+//! C zlib. It would replace only `Store::array` and `write_texts`: the rest settles names that clash,
+//! and tracks the files to sync and the groups that a user has added.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};

@@ -1,8 +1,10 @@
-//! The directions in which a diagonal metric fits badly.
+//! The low-rank part of a metric: the directions in which a diagonal one fits badly.
 //!
 //! After scaling, a standard normal has `draw + gradient = 0`. The principal components of that
 //! residual span the directions with the largest Fisher divergence. Within their span the best
 //! covariance `S` solves `S cov(gradients) S = cov(draws)`.
+
+use std::ops::Range;
 
 use super::matrix::{
     Eigen, covariance, orthonormalise, product, product_transposed, remove_components, transpose,
@@ -19,18 +21,18 @@ const RIDGE: f64 = 1e-6;
 /// A direction is worth correcting if its log variance is further than this from zero.
 const WORTHWHILE: f64 = 0.5;
 
-/// A posterior is curved if the best linear fit leaves this Fisher divergence. Removing its
-/// correlations shortens trajectories, which then cross its curved directions too slowly.
+/// A posterior counts as non-normal if the best linear fit leaves this Fisher divergence. Removing
+/// its correlations would shorten trajectories, which then mix slowly in its curved directions.
 const CURVED: f64 = 5.0;
 
-/// That is a price worth paying if the log variances to be corrected span this much.
+/// Its correlations are removed all the same if the log variances to be corrected span this much.
 const COLLINEAR: f64 = 7.0;
 
 #[derive(Clone, Copy)]
 pub enum RankRule {
     /// As many directions as the draws can determine.
     All,
-    /// As many as prove themselves on draws that were held out of the fit.
+    /// As many as held-out draws confirm.
     Confirmed { max_rank: usize },
 }
 
@@ -41,13 +43,9 @@ struct DrawMatrices<'a> {
     gradients: &'a [Vector],
 }
 
-impl<'a> DrawMatrices<'a> {
-    fn split_at(self, row: usize) -> (DrawMatrices<'a>, DrawMatrices<'a>) {
-        let (draws, gradients) = (self.draws.split_at(row), self.gradients.split_at(row));
-        (
-            DrawMatrices { draws: draws.0, gradients: gradients.0 },
-            DrawMatrices { draws: draws.1, gradients: gradients.1 },
-        )
+impl DrawMatrices<'_> {
+    fn rows(self, rows: Range<usize>) -> Self {
+        DrawMatrices { draws: &self.draws[rows.clone()], gradients: &self.gradients[rows] }
     }
 }
 
@@ -74,10 +72,9 @@ pub fn scale_apart_from(known: &[Vector], points: &[Point], scale: &Vector) -> O
 fn column_squares(rows: &[Vector], factor: f64) -> Vector {
     let mut squares = Vector::zeros(rows[0].dimension());
     for row in rows {
-        squares
-            .iter_mut()
-            .zip(&**row)
-            .for_each(|(square, &element)| *square += element * element * factor);
+        for (square, &element) in squares.iter_mut().zip(&**row) {
+            *square += element * element * factor;
+        }
     }
     squares
 }
@@ -94,12 +91,7 @@ pub fn find(points: &[Point], scale: &Vector, rank_rule: RankRule) -> Vec<Eigenp
         RankRule::Confirmed { max_rank } => (points.len() * 2 / 3, max_rank),
     };
     let rank = max_rank.min(fitted * 2 / 3);
-    let basis = (rank < dimension).then(|| {
-        worst_subspace(
-            DrawMatrices { draws: &draws, gradients: &gradients }.split_at(fitted).0,
-            rank,
-        )
-    });
+    let basis = (rank < dimension).then(|| worst_subspace(&draws[..fitted], &gradients, rank));
     if let Some(basis) = &basis {
         if basis.is_empty() {
             return Vec::new();
@@ -110,7 +102,7 @@ pub fn find(points: &[Point], scale: &Vector, rank_rule: RankRule) -> Vec<Eigenp
     let sample = DrawMatrices { draws: &draws, gradients: &gradients };
     let count = match rank_rule {
         RankRule::All => rank,
-        RankRule::Confirmed { .. } => match validate(sample.split_at(fitted)) {
+        RankRule::Confirmed { .. } => match validate(sample, fitted) {
             Validation { confirmed: 0, .. } => return Vec::new(),
             // Within a subspace the divergence would count correlations with the rest too.
             Validation { span, divergence, .. }
@@ -163,9 +155,9 @@ fn centred<'a>(rows: impl Iterator<Item = &'a Vector>, factor: &Vector) -> Vec<V
 }
 
 /// An orthonormal basis for the residuals' leading principal components, by subspace iteration.
-fn worst_subspace(sample: DrawMatrices, rank: usize) -> Vec<Vector> {
-    let mut residuals = sample.draws.to_vec();
-    for (residual, gradient) in residuals.iter_mut().zip(sample.gradients) {
+fn worst_subspace(draws: &[Vector], gradients: &[Vector], rank: usize) -> Vec<Vector> {
+    let mut residuals = draws.to_vec();
+    for (residual, gradient) in residuals.iter_mut().zip(gradients) {
         add_scaled(residual, 1.0, gradient);
     }
     let mut basis =
@@ -198,7 +190,9 @@ struct Validation {
     divergence: f64,
 }
 
-fn validate((fitted, held_out): (DrawMatrices, DrawMatrices)) -> Validation {
+/// Fits the first `fitted` draws, and holds out the rest.
+fn validate(sample: DrawMatrices, fitted: usize) -> Validation {
+    let (fitted, held_out) = (sample.rows(0..fitted), sample.rows(fitted..sample.draws.len()));
     let mut validation = Validation::default();
     let Some(fit) = best_covariance(fitted) else { return validation };
     let count = held_out.draws.len() as f64;
@@ -208,18 +202,19 @@ fn validate((fitted, held_out): (DrawMatrices, DrawMatrices)) -> Validation {
     let samples = along(held_out.draws).into_iter().zip(along(held_out.gradients));
     for ((mut draws, gradients), &variance) in samples.zip(&fit.values) {
         let claimed = libm::log(variance);
-        let found = 0.5 * libm::log(scatter(draws.values()) / scatter(gradients.values()));
+        let found =
+            0.5 * libm::log(sum_of_squares(draws.values()) / sum_of_squares(gradients.values()));
         if claimed.abs() > WORTHWHILE && found * claimed.signum() > threshold {
             validation.confirmed += 1;
             (narrowest, widest) = (narrowest.min(found), widest.max(found));
         }
         add_scaled(&mut draws, variance, &gradients);
-        validation.divergence += scatter(draws.values()) / (variance * count);
+        validation.divergence += sum_of_squares(draws.values()) / (variance * count);
     }
     Validation { span: widest - narrowest, ..validation }
 }
 
-fn scatter(values: &[f64]) -> f64 {
+fn sum_of_squares(values: &[f64]) -> f64 {
     let mean = values.iter().sum::<f64>() / values.len() as f64;
     values.iter().map(|value| (value - mean) * (value - mean)).sum()
 }

@@ -33,10 +33,10 @@ const MAX_STORED_COORDINATES: usize = 1 << 20;
 /// that has hardly varied yet would otherwise throw the chain far away.
 const MAX_EXTRAPOLATION: f64 = 100.0;
 
-/// Heat raises the potential energy by about this much, and at most doubles it.
+/// Tempering raises the mean potential energy by about this much, and at most doubles it.
 const TEMPERING_ENERGY: f64 = 4.0;
 
-/// A chain this far below its best log density is not heated, since the hot density may be improper.
+/// A chain this far below its best log density is not tempered: that density may be improper.
 const MAX_DESCENT: f64 = 15.0;
 
 /// Each estimate uses the window that has just ended and the one before it.
@@ -93,7 +93,7 @@ impl WindowMoments {
     }
 }
 
-/// A normal's gradient at a distance of about one is about one over its variance.
+/// The metric before any draws. One unit from its mean, a normal's gradient is 1 / variance.
 pub fn first_guess(gradient: &Vector) -> Metric {
     Metric::diagonal(Vector::from_fn(gradient.dimension(), |i| match gradient.values()[i].abs() {
         0.0 => 1.0,
@@ -132,8 +132,8 @@ impl FisherWindows {
         if self.end == self.last_end { u32::MAX } else { self.windows_finished.max(5) }
     }
 
-    /// A good metric makes trajectories short, and those would be slow to leave a minor mode. Heat
-    /// widens a normal's draws and gradients alike, so it changes neither scales nor step size.
+    /// A good metric makes trajectories short, and so slow to leave a minor mode. Tempering widens
+    /// a normal's draws and gradients alike, so it changes neither the scales nor the step size.
     pub fn temperature(&self, from: &Point) -> f64 {
         let usual_energy = 0.5 * from.position.dimension() as f64;
         let is_tempered = from.log_density > self.highest_log_density - MAX_DESCENT;
@@ -170,7 +170,7 @@ impl FisherWindows {
         if iteration < self.end {
             return None;
         }
-        // Draws from the climb towards the posterior's bulk say little about its shape.
+        // Drop the earlier window if the chain had not yet reached the typical set in it.
         let climb = self.current.lowest_log_density - self.last_two.lowest_log_density;
         if climb > 10.0 + dimension as f64 {
             self.last_two = self.current.clone();
@@ -209,11 +209,8 @@ impl FisherWindows {
             .unwrap_or_else(|| marginal.clone());
         let found = directions::find(&points, &scale, rank_rule);
         self.outgrew_low_rank |= 3 * found.len() > 2 * MAX_RANK;
-        self.leading_directions = found
-            .iter()
-            .take(MAX_RANK.min(dimension / 4))
-            .map(|eigenpair| eigenpair.vector.clone())
-            .collect();
+        let leading = found.iter().take(MAX_RANK.min(dimension / 4));
+        self.leading_directions = leading.map(|eigenpair| eigenpair.vector.clone()).collect();
         Metric::new(if found.is_empty() { marginal } else { scale }, found)
             .with_skew_transforms(skews)
     }
@@ -223,11 +220,8 @@ impl FisherWindows {
         let length = self.end - self.start;
         let length = length + if length < 12 { 2 } else { length / 2 };
         self.start = self.end;
-        self.end = if self.start + 2 * length > self.last_end {
-            self.last_end
-        } else {
-            self.start + length
-        };
+        let is_last = self.start + 2 * length > self.last_end;
+        self.end = if is_last { self.last_end } else { self.start + length };
         self.windows_finished += 1;
         self.last_two = std::mem::replace(&mut self.current, WindowMoments::new(dimension));
         let outdated =
@@ -237,18 +231,12 @@ impl FisherWindows {
     }
 
     fn rank_rule(&self, kind: MetricKind, dimension: usize) -> Option<RankRule> {
+        let max_dense = if self.outgrew_low_rank { MAX_DENSE_DIMENSION } else { SMALL_DIMENSION };
         match kind {
             _ if dimension < 2 => None,
             MetricKind::Stan | MetricKind::Diagonal => None,
             MetricKind::Dense => Some(RankRule::All),
-            MetricKind::Auto
-                if dimension
-                    <= if self.outgrew_low_rank {
-                        MAX_DENSE_DIMENSION
-                    } else {
-                        SMALL_DIMENSION
-                    } =>
-            {
+            MetricKind::Auto if dimension <= max_dense => {
                 Some(RankRule::Confirmed { max_rank: dimension })
             }
             MetricKind::Auto | MetricKind::LowRank => {

@@ -3,16 +3,13 @@
 //! A tuned library picks its blocking from the processor's caches, and so would make the draws
 //! differ between machines. These routines add in one order everywhere.
 
-use crate::nuts::vector::{Vector, add_rows, add_scaled, dot, dot_rows, with_simd};
+use crate::nuts::vector::{Vector, add_rows, add_scaled, dot, dot_rows, simd};
 
 /// `a @ b`, where `b` has at least one row or `a` has none.
 pub fn product(a: &[Vector], b: &[Vector]) -> Vec<Vector> {
     let row = |weights: &Vector| {
         let mut row = Vector::zeros(b[0].dimension());
-        with_simd(
-            #[inline(always)]
-            || add_rows(&mut row, weights.values(), b),
-        );
+        simd!(add_rows(&mut row, weights.values(), b));
         row
     };
     a.iter().map(row).collect()
@@ -22,10 +19,7 @@ pub fn product(a: &[Vector], b: &[Vector]) -> Vec<Vector> {
 pub fn product_transposed(a: &[Vector], b: &[Vector]) -> Vec<Vector> {
     let row = |vector: &Vector| {
         let mut row = Vector::zeros(b.len());
-        with_simd(
-            #[inline(always)]
-            || dot_rows(row.values_mut(), b, vector),
-        );
+        simd!(dot_rows(row.values_mut(), b, vector));
         row
     };
     a.iter().map(row).collect()
@@ -48,22 +42,19 @@ pub fn covariance(rows: &[Vector], ridge: f64) -> Vec<Vector> {
     matrix
 }
 
-/// Takes from each row its components along an orthonormal basis.
+/// Projects each row onto the orthogonal complement of an orthonormal basis.
 pub fn remove_components(rows: &mut [Vector], basis: &[Vector]) {
     let mut weights = vec![0.0; basis.len()];
     for row in rows {
-        with_simd(
-            #[inline(always)]
-            || {
-                dot_rows(&mut weights, basis, row);
-                weights.iter_mut().for_each(|weight| *weight = -*weight);
-                add_rows(row, &weights, basis);
-            },
-        );
+        simd!({
+            dot_rows(&mut weights, basis, row);
+            weights.iter_mut().for_each(|weight| *weight = -*weight);
+            add_rows(row, &weights, basis);
+        });
     }
 }
 
-/// Gram-Schmidt, twice over for accuracy. Rows that add nothing to the span are dropped.
+/// Gram-Schmidt with one reorthogonalisation. Rows that add nothing to the span are dropped.
 pub fn orthonormalise(rows: Vec<Vector>) -> Vec<Vector> {
     let mut basis = Vec::new();
     for mut row in rows {
@@ -96,10 +87,7 @@ pub struct Eigen {
 impl Eigen {
     /// Fails on a matrix that is not finite.
     pub fn of(matrix: Vec<Vector>) -> Option<Eigen> {
-        with_simd(
-            #[inline(always)]
-            || Tridiagonal::of(matrix).diagonalise(),
-        )
+        simd!(Tridiagonal::of(matrix).diagonalise())
     }
 
     /// The matrix with the same eigenvectors and other eigenvalues.
@@ -116,7 +104,7 @@ impl Eigen {
 struct Tridiagonal {
     diagonal: Vec<f64>,
     /// Element `i` couples rows `i` and `i + 1`.
-    beside: Vec<f64>,
+    off_diagonal: Vec<f64>,
     basis: Vec<Vector>,
 }
 
@@ -127,7 +115,7 @@ impl Tridiagonal {
         let size = matrix.len();
         let mut basis: Vec<_> =
             (0..size).map(|row| Vector::from_fn(size, |i| f64::from(i == row))).collect();
-        let mut beside = vec![0.0; size];
+        let mut off_diagonal = vec![0.0; size];
         let mut image = Vector::zeros(size);
         for next in 1..size {
             let mut v = matrix[next - 1].clone();
@@ -136,7 +124,7 @@ impl Tridiagonal {
             if norm < 1e-150 {
                 continue;
             }
-            beside[next - 1] = -norm.copysign(lead);
+            off_diagonal[next - 1] = -norm.copysign(lead);
             v.values_mut()[next] += norm.copysign(lead);
             multiply(&mut v, 1.0 / (norm * (norm + lead.abs())).sqrt());
             let weights = &v.values()[next..];
@@ -157,7 +145,7 @@ impl Tridiagonal {
             }
         }
         let diagonal = matrix.iter().enumerate().map(|(i, row)| row.values()[i]).collect();
-        Tridiagonal { diagonal, beside, basis }
+        Tridiagonal { diagonal, off_diagonal, basis }
     }
 
     /// Splits off eigenvalues from the bottom by implicit QR steps.
@@ -177,32 +165,32 @@ impl Tridiagonal {
 
     #[inline(always)]
     fn is_split_after(&self, row: usize) -> bool {
-        self.beside[row].abs()
+        self.off_diagonal[row].abs()
             <= f64::EPSILON * (self.diagonal[row].abs() + self.diagonal[row + 1].abs())
     }
 
     /// Rotates by Wilkinson's shift, then chases the resulting bulge down the block.
     #[inline(always)]
     fn qr_step(&mut self, first: usize, last: usize) {
-        let Tridiagonal { diagonal, beside, basis } = self;
-        let (gap, coupling) =
-            (0.5 * (diagonal[last - 1] - diagonal[last]), beside[last - 1] * beside[last - 1]);
+        let Tridiagonal { diagonal, off_diagonal, basis } = self;
+        let gap = 0.5 * (diagonal[last - 1] - diagonal[last]);
+        let coupling = off_diagonal[last - 1] * off_diagonal[last - 1];
         let shift = diagonal[last] - coupling / (gap + (gap * gap + coupling).sqrt().copysign(gap));
-        let (mut kept, mut bulge) = (diagonal[first] - shift, beside[first]);
+        let (mut kept, mut bulge) = (diagonal[first] - shift, off_diagonal[first]);
         for row in first..last {
             let length = (kept * kept + bulge * bulge).sqrt();
             let (cos, sin) =
                 if length == 0.0 { (1.0, 0.0) } else { (kept / length, bulge / length) };
             if row > first {
-                beside[row - 1] = length;
+                off_diagonal[row - 1] = length;
             }
-            let (upper, lower, between) = (diagonal[row], diagonal[row + 1], beside[row]);
+            let (upper, lower, between) = (diagonal[row], diagonal[row + 1], off_diagonal[row]);
             diagonal[row] = cos * cos * upper + 2.0 * cos * sin * between + sin * sin * lower;
             diagonal[row + 1] = sin * sin * upper - 2.0 * cos * sin * between + cos * cos * lower;
-            beside[row] = cos * sin * (lower - upper) + (cos * cos - sin * sin) * between;
+            off_diagonal[row] = cos * sin * (lower - upper) + (cos * cos - sin * sin) * between;
             if row + 1 < last {
-                (kept, bulge) = (beside[row], sin * beside[row + 1]);
-                beside[row + 1] *= cos;
+                (kept, bulge) = (off_diagonal[row], sin * off_diagonal[row + 1]);
+                off_diagonal[row + 1] *= cos;
             }
             let (above, below) = basis.split_at_mut(row + 1);
             for (a, b) in above[row].iter_mut().zip(&mut *below[0]) {

@@ -21,7 +21,7 @@ use super::{MetricKind, Tuning};
 /// A shorter warm-up tunes the step size alone.
 const MIN_METRIC_WARMUP: u64 = 20;
 
-/// Caution divides the rate of rejection that the step size is tuned for. Each strain adds 1 to it.
+/// Each near-divergence adds 1 to a divisor of the target rejection rate, up to this limit.
 const MAX_REJECTION_DIVISOR: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,12 +74,12 @@ impl Adaptation {
         };
     }
 
-    /// Whether a trajectory may give up exactness to reach the posterior's bulk sooner.
+    /// See `Dynamics::may_climb`.
     pub fn may_climb(&self) -> bool {
         matches!(&self.windows, Windows::Fisher(windows) if windows.is_learning())
     }
 
-    /// Above one, a trajectory leaves the posterior to the power of its reciprocal invariant.
+    /// The first quarter of warm-up is tempered, which helps a chain out of a minor mode.
     pub fn temperature(&self, tuning: &Tuning, iteration: u64, from: &Point) -> f64 {
         match &self.windows {
             Windows::Fisher(windows) if 4 * iteration < tuning.warmup => windows.temperature(from),
@@ -94,8 +94,8 @@ impl Adaptation {
         }
     }
 
-    /// Steps are made shorter than asked where the second half of warm-up meets sharp curvature,
-    /// which would otherwise show as divergences among the draws.
+    /// One update of dual averaging. Near-divergences in the second half of warm-up raise the
+    /// target acceptance, since the same curvature would give divergences among the draws.
     pub fn next_step_size(
         &mut self,
         tuning: &Tuning,

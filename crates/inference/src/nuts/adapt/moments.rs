@@ -13,11 +13,8 @@ pub struct RunningVariance {
 
 impl RunningVariance {
     pub fn new(dimension: usize) -> RunningVariance {
-        RunningVariance {
-            count: 0.0,
-            mean: Vector::zeros(dimension),
-            sum_of_squares: Vector::zeros(dimension),
-        }
+        let zeros = Vector::zeros(dimension);
+        RunningVariance { count: 0.0, mean: zeros.clone(), sum_of_squares: zeros }
     }
 
     pub fn fits(&self, dimension: usize) -> bool {

@@ -1,4 +1,4 @@
-//! The coordinates whose skew accounts for much of their Fisher divergence.
+//! Fits a skew transform to each coordinate whose skew accounts for much of its Fisher divergence.
 
 use crate::nuts::skew::SkewTransform;
 use crate::nuts::trajectory::Point;
@@ -8,15 +8,15 @@ const MIN_DRAWS: usize = 50;
 /// Tried in turn, for as long as each fits better than the last.
 const ASYMMETRIES: [f64; 5] = [0.3, 0.4, 0.5, 0.6, 0.7];
 
-/// A bend has to lower a coordinate's misfit by this much, and by this share of it. Otherwise other
-/// coordinates are the main cause, and it would curve a straight ridge or narrow a funnel's neck.
+/// A transform is used only if it lowers the divergence by this much, and by this share. Otherwise
+/// other coordinates are the main cause, and it would curve a straight ridge or narrow a funnel.
 const MIN_GAIN: f64 = 0.05;
 const MIN_SHARE: f64 = 0.25;
 
 /// One coordinate of a draw and of its gradient.
 type DrawAndGradient = [f64; 2];
 
-/// Each bend comes with the best scale for its straight coordinate.
+/// Each transform comes with the best scale for its unskewed coordinate.
 pub fn find(points: &[Point]) -> Vec<(SkewTransform, f64)> {
     if points.len() < MIN_DRAWS {
         return Vec::new();
@@ -39,12 +39,8 @@ fn fit(coordinate: usize, pairs: &[DrawAndGradient]) -> Option<(SkewTransform, f
     let offsets = pairs.iter().map(|[draw, _]| draw - centre);
     let third_moment: f64 = offsets.map(|offset| offset * offset * offset).sum();
     let best = ASYMMETRIES.into_iter().map_while(|asymmetry| {
-        let skew = SkewTransform {
-            coordinate,
-            centre,
-            width,
-            asymmetry: asymmetry.copysign(third_moment),
-        };
+        let asymmetry = asymmetry.copysign(third_moment);
+        let skew = SkewTransform { coordinate, centre, width, asymmetry };
         let unskewed = Marginal::of(pairs, Some(skew));
         (unskewed.divergence() < marginal.divergence()).then(|| {
             marginal = unskewed;
@@ -52,7 +48,7 @@ fn fit(coordinate: usize, pairs: &[DrawAndGradient]) -> Option<(SkewTransform, f
         })
     });
     let skew = best.last()?;
-    // One visit to a sharp corner is not evidence.
+    // It must help in both halves of the draws, so that one excursion cannot decide it.
     let is_confirmed = pairs.chunks(pairs.len().div_ceil(2)).all(|half| {
         let [before, after] = [None, Some(skew)].map(|skew| Marginal::of(half, skew).divergence());
         before - after > MIN_GAIN.max(MIN_SHARE * before)

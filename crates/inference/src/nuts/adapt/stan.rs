@@ -40,11 +40,8 @@ impl StanWindows {
         let length = 2 * (self.end - self.start);
         self.start = self.end;
         // A window takes the rest if the one after it would not fit.
-        self.end = if self.start + 3 * length > self.last_end {
-            self.last_end
-        } else {
-            self.start + length
-        };
+        let is_last = self.start + 3 * length > self.last_end;
+        self.end = if is_last { self.last_end } else { self.start + length };
         let draws = std::mem::replace(&mut self.draws, RunningVariance::new(position.dimension()));
         let count = draws.count();
         Some(Metric::diagonal(Vector::from_fn(position.dimension(), |i| {

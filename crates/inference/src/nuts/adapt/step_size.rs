@@ -8,15 +8,11 @@ const MAX_LOG_STEP: f64 = 300.0;
 /// Doubles or halves the step size until one leapfrog step crosses an acceptance of 0.8.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepSearch {
-    trials: u64,
+    pub trials: u64,
     growing: bool,
 }
 
 impl StepSearch {
-    pub fn trials(self) -> u64 {
-        self.trials
-    }
-
     /// Sets the step size to try next, or returns `None` if this one will do.
     pub fn next(self, accept_stat: f64, step_size: &mut f64) -> Option<StepSearch> {
         let growing = accept_stat > 0.8;
@@ -32,37 +28,32 @@ impl StepSearch {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DualAveraging {
-    /// The log step size that iterates are pulled towards, and how hard.
+    /// The paper's μ, the log step size that iterates shrink towards, and its γ.
     shrinkage_target: f64,
     shrinkage: f64,
     count: f64,
+    /// Of the acceptance statistic below its target: the paper's H̄.
     mean_shortfall: f64,
     mean_log_step: f64,
 }
 
 impl DualAveraging {
-    /// Stan's constants, which explore boldly.
+    /// Stan's constants, which try much larger steps at first.
     pub fn stan(step_size: f64) -> DualAveraging {
         DualAveraging::new(10.0 * step_size, 0.05)
     }
 
-    /// Swings less, and so spends fewer gradients on steps that are far too short.
+    /// Oscillates less than `stan`, and so spends fewer gradients on steps that are far too short.
     pub fn steady(step_size: f64, target_accept: f64) -> DualAveraging {
-        // Shortfalls from a high target are small, and need a weaker pull to move as far.
+        // Shortfalls from a high target are small, so γ must be smaller for them to move as far.
         DualAveraging::new(step_size, (1.0 - target_accept).clamp(0.01, 0.2).sqrt() / 3.0)
     }
 
-    fn new(step_size: f64, shrinkage: f64) -> DualAveraging {
-        let shrinkage_target = libm::log(step_size);
-        DualAveraging {
-            shrinkage_target,
-            shrinkage,
-            count: 0.0,
-            mean_shortfall: 0.0,
-            mean_log_step: shrinkage_target,
-        }
+    fn new(step_size: f64, shrinkage: f64) -> Self {
+        let log_step = libm::log(step_size);
+        Self { shrinkage_target: log_step, shrinkage, mean_log_step: log_step, ..Self::default() }
     }
 
     /// Takes in how far an iteration's acceptance fell short, and returns the next step size.

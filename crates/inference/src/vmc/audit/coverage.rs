@@ -1,9 +1,9 @@
-//! Looks along each coordinate for a part of |ψ|² that lies beyond all the walkers.
+//! Searches along each coordinate for a mode of |ψ|² that no walker has reached.
 
 use serde::{Deserialize, Serialize};
 
 use super::probe::PsiProbe;
-use crate::vmc::{BLOCK, WalkerFailure};
+use crate::vmc::{BLOCK, Result};
 
 /// How far to look on either side, in lengths of the range that the walkers cover.
 const REACH: f64 = 16.0;
@@ -26,10 +26,7 @@ pub struct UnvisitedMode {
 }
 
 /// `walkers` are all of the run's.
-pub fn search(
-    probe: &mut PsiProbe,
-    walkers: &[&[f64]],
-) -> Result<Option<UnvisitedMode>, WalkerFailure> {
+pub fn search(probe: &mut PsiProbe, walkers: &[&[f64]]) -> Result<Option<UnvisitedMode>> {
     let least = LEAST_SHARE.max(LEAST_WALKERS / walkers.len() as f64);
     for coordinate in 0..probe.coordinates() {
         let values = walkers.iter().map(|walker| walker[coordinate]);
@@ -49,7 +46,7 @@ fn beyond(
     probe: &mut PsiProbe,
     coordinate: usize,
     [low, high]: [f64; 2],
-) -> Result<Option<UnvisitedMode>, WalkerFailure> {
+) -> Result<Option<UnvisitedMode>> {
     let (walker, start) = (probe.next_walker()?, low - REACH * (high - low));
     let spacing = (2.0 * REACH + 1.0) * (high - low) / POINTS as f64;
     let places: Vec<f64> = (0..POINTS).map(|at| start + at as f64 * spacing).collect();

@@ -1,5 +1,5 @@
-//! Whether ψ changes sign when two particles trade places, told from |ψ| alone: that must come out
-//! the same, and a path from one arrangement to the other must cross an odd number of nodes.
+//! The test of antisymmetry, from |ψ| alone. Exchanging two particles must leave |ψ| the same, and
+//! a path from one arrangement to the other must cross an odd number of nodes.
 
 use std::f64::consts::PI;
 
@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Defect;
 use super::probe::PsiProbe;
-use crate::vmc::WalkerFailure;
+use crate::vmc::Result;
+use crate::vmc::reconfiguration::dot;
 
-/// A path may pass two nodes too close to tell apart, so walkers vote until a verdict leads by this.
+/// A path may pass two nodes too close to tell apart, so more walkers are tried until one answer
+/// leads by this many.
 const LEAD: i32 = 7;
 const MOST_VOTERS: usize = 64;
 /// How much log|ψ| may change by rounding, which a determinant magnifies.
@@ -51,7 +53,7 @@ pub enum Exchange {
 }
 
 /// Exchanges with one particle generate all the others, so each is tested against its group's first.
-pub fn check(probe: &mut PsiProbe, fermions: &Fermions) -> Result<(), WalkerFailure> {
+pub fn check(probe: &mut PsiProbe, fermions: &Fermions) -> Result<()> {
     for (group, particles) in fermions.groups.iter().enumerate() {
         for other in 1..particles.len() {
             let found = exchange(probe, &particles[0], &particles[other])?;
@@ -81,11 +83,7 @@ pub fn check(probe: &mut PsiProbe, fermions: &Fermions) -> Result<(), WalkerFail
 }
 
 /// Where ψ is zero on a stretch of every path, as around a hard core, its sign is free to change.
-fn exchange(
-    probe: &mut PsiProbe,
-    a: &[Coordinate],
-    b: &[Coordinate],
-) -> Result<Exchange, WalkerFailure> {
+fn exchange(probe: &mut PsiProbe, a: &[Coordinate], b: &[Coordinate]) -> Result<Exchange> {
     let (mut lead, mut resized) = (0_i32, 0);
     for _ in 0..MOST_VOTERS {
         let path = Path::new(probe, a, b)?;
@@ -115,16 +113,11 @@ struct Path {
 }
 
 impl Path {
-    fn new(
-        probe: &mut PsiProbe,
-        a: &[Coordinate],
-        b: &[Coordinate],
-    ) -> Result<Path, WalkerFailure> {
+    fn new(probe: &mut PsiProbe, a: &[Coordinate], b: &[Coordinate]) -> Result<Path> {
         let walker = probe.next_walker()?;
         let moving = a.iter().chain(b).map(|coordinate| coordinate.place).collect();
         let at = |coordinate: &Coordinate| walker[coordinate.place] + coordinate.origin;
         let half: Vec<f64> = a.iter().zip(b).map(|(a, b)| (at(a) - at(b)) / 2.0).collect();
-        let dot = |u: &[f64], v: &[f64]| u.iter().zip(v).map(|(u, v)| u * v).sum::<f64>();
         let mut across: Vec<f64> = half.iter().map(|_| probe.normal()).collect();
         let overlap = dot(&across, &half) / dot(&half, &half);
         across.iter_mut().zip(&half).for_each(|(across, half)| *across -= overlap * half);
@@ -133,7 +126,7 @@ impl Path {
         Ok(Path { walker, moving, axes: [half, across] })
     }
 
-    fn log_psi(&self, probe: &mut PsiProbe, angles: &[f64]) -> Result<Vec<f64>, WalkerFailure> {
+    fn log_psi(&self, probe: &mut PsiProbe, angles: &[f64]) -> Result<Vec<f64>> {
         let [half, across] = &self.axes;
         probe.along(&self.walker, &self.moving, angles, |angle, k| {
             let ((sin, cos), axis) = (libm::sincos(angle), k % half.len());
@@ -143,7 +136,7 @@ impl Path {
     }
 
     /// `None` if it leaves the region where ψ is not zero.
-    fn sign_changes(&self, probe: &mut PsiProbe) -> Result<Option<usize>, WalkerFailure> {
+    fn sign_changes(&self, probe: &mut PsiProbe) -> Result<Option<usize>> {
         let spacing = PI / FIRST_POINTS as f64;
         // No point, however refined, falls where two particles on a line meet.
         let angles: Vec<f64> =
@@ -175,7 +168,7 @@ impl Path {
         probe: &mut PsiProbe,
         mut angle: f64,
         mut spacing: f64,
-    ) -> Result<Option<(f64, f64)>, WalkerFailure> {
+    ) -> Result<Option<(f64, f64)>> {
         for _ in 0..REFINEMENTS {
             spacing /= f64::from(ZOOM);
             let angles: Vec<f64> =

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use smoothness::{Crossing, Singularity};
 
 use super::block::{Sweep, WalkerBlock};
-use super::{BLOCK, WalkerEvaluator, WalkerFailure};
+use super::{BLOCK, Result, WalkerEvaluator};
 
 /// The share of the kinetic energy that may go missing from a measurement.
 pub const STRICT: f64 = 1e-5;
@@ -58,7 +58,7 @@ pub fn audit(
     sweep: Sweep,
     tolerance: f64,
     kernels: Kernels,
-) -> Result<(), WalkerFailure> {
+) -> Result<()> {
     let AuditTarget { evaluator, nanoseconds, fermions } = target;
     let mut probe = PsiProbe::new(evaluator, walkers, sweep, kernels)?;
     smoothness::check(&mut probe, nanoseconds, tolerance)?;
@@ -72,7 +72,7 @@ pub fn unvisited(
     walkers: &[&[f64]],
     sweep: Sweep,
     kernels: Kernels,
-) -> Result<Option<UnvisitedMode>, WalkerFailure> {
+) -> Result<Option<UnvisitedMode>> {
     let some = &walkers[..walkers.len().min(BLOCK)];
     let block = WalkerBlock::new(0..some.len(), &some.concat(), 0);
     coverage::search(&mut PsiProbe::new(target.evaluator, &block, sweep, kernels)?, walkers)

@@ -1,9 +1,9 @@
-//! Finds points at which ψ grows as 1 / r does. No line meets them, and no walker meets the delta
-//! function that the Laplacian has there.
+//! Finds poles, where ψ grows as 1 / r does, by hill climbing. The Laplacian has a delta function
+//! there, which neither a walker nor a line search meets.
 
 use super::Defect;
 use super::probe::PsiProbe;
-use crate::vmc::{BLOCK, WalkerFailure};
+use crate::vmc::{BLOCK, Result};
 
 const CLIMBS: usize = 4;
 /// A stage shortens the steps about 3,500 times. The first finds a peak, and the others measure it.
@@ -12,7 +12,7 @@ const SHORTENING: f64 = 0.6;
 /// The powers of 1 / r that count. A ψ that only rises with distance gains far less in the last stage.
 const POWERS: std::ops::Range<f64> = 0.6..6.0;
 
-pub fn check(probe: &mut PsiProbe) -> Result<(), WalkerFailure> {
+pub fn check(probe: &mut PsiProbe) -> Result<()> {
     let expected = -f64::from(STEPS_A_STAGE) * libm::log(SHORTENING);
     for _ in 0..CLIMBS {
         let mut climb = Climb { walker: probe.next_walker()?, step: probe.width() };
@@ -32,7 +32,7 @@ struct Climb {
 
 impl Climb {
     /// Gives log|ψ| where it ends.
-    fn stage(&mut self, probe: &mut PsiProbe) -> Result<f64, WalkerFailure> {
+    fn stage(&mut self, probe: &mut PsiProbe) -> Result<f64> {
         let all = Vec::from_iter(0..self.walker.len());
         let (numbers, mut height) = (Vec::from_iter((0..BLOCK).map(|at| at as f64)), f64::NAN);
         for _ in 0..STEPS_A_STAGE {

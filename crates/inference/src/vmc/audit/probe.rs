@@ -1,13 +1,13 @@
-//! A supply of points that lie as |ψ|² has them, and log|ψ| on paths through those.
+//! The audit's own sample of |ψ|², and log|ψ| on paths through its points.
 
 use forge_runtime::kernels::Kernels;
 use forge_runtime::random::Stream;
 
 use super::Defect;
 use crate::vmc::block::{self, Sweep, WalkerBlock};
-use crate::vmc::{BLOCK, FailureCause, Quantity, WalkerEvaluator, WalkerFailure, row};
+use crate::vmc::{BLOCK, FailureCause, Quantity, Result, WalkerEvaluator, WalkerFailure, row};
 
-/// Sweeps of one move, which part walkers that are copies of one another or have had no burn-in.
+/// Sweeps of one move. They separate walkers that are copies of one another or have had no burn-in.
 const FIRST_SWEEPS: usize = 24;
 const LATER_SWEEPS: usize = 4;
 
@@ -27,7 +27,7 @@ impl<'a> PsiProbe<'a> {
         walkers: &WalkerBlock,
         sweep: Sweep<'a>,
         kernels: Kernels,
-    ) -> Result<Self, WalkerFailure> {
+    ) -> Result<Self> {
         let records: Vec<f64> =
             (0..BLOCK).flat_map(|lane| walkers.site(&[], lane % walkers.walkers.len())).collect();
         let mut probe = PsiProbe {
@@ -42,12 +42,12 @@ impl<'a> PsiProbe<'a> {
         Ok(probe)
     }
 
-    fn walk(&mut self, sweeps: usize) -> Result<(), WalkerFailure> {
+    fn walk(&mut self, sweeps: usize) -> Result<()> {
         for _ in 0..sweeps {
             let blocks = std::slice::from_mut(&mut self.walkers);
             block::sweep(blocks, &mut *self.evaluator, &self.sweep, self.kernels)?;
             self.sweep.number += 1;
-            self.sweep.width = block::adapted(
+            self.sweep.width = block::adapted_width(
                 self.sweep.width,
                 self.walkers.counts.accepted as f64 / BLOCK as f64,
             );
@@ -69,7 +69,7 @@ impl<'a> PsiProbe<'a> {
         self.random.normal()
     }
 
-    pub fn next_walker(&mut self) -> Result<Vec<f64>, WalkerFailure> {
+    pub fn next_walker(&mut self) -> Result<Vec<f64>> {
         if self.taken == BLOCK {
             self.walk(LATER_SWEEPS)?;
         }
@@ -85,7 +85,7 @@ impl<'a> PsiProbe<'a> {
         moving: &[usize],
         times: &[f64],
         place: impl Fn(f64, usize) -> f64,
-    ) -> Result<Vec<f64>, WalkerFailure> {
+    ) -> Result<Vec<f64>> {
         let mut rows: Vec<_> = walker.iter().map(|&coordinate| [coordinate; BLOCK]).collect();
         let mut values = Vec::with_capacity(times.len());
         for times in times.chunks(BLOCK) {
@@ -105,7 +105,7 @@ impl<'a> PsiProbe<'a> {
         Ok(values)
     }
 
-    pub fn local_energy(&mut self, walker: &[f64]) -> Result<f64, WalkerFailure> {
+    pub fn local_energy(&mut self, walker: &[f64]) -> Result<f64> {
         let block: Vec<f64> = walker.iter().flat_map(|&coordinate| [coordinate; BLOCK]).collect();
         let results = (self.evaluator)
             .evaluate(Quantity::Observables, self.sweep.parameters, &mut [&block[..]].into_iter())

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::probe::PsiProbe;
 use super::{Defect, STRICT};
-use crate::vmc::{BLOCK, WalkerFailure};
+use crate::vmc::{BLOCK, Result};
 
 /// The search takes about this many nanoseconds, if that gives a number of lines within `LINES`.
 const BUDGET: f64 = 1e8;
@@ -94,7 +94,7 @@ impl Gaps {
         Gaps { value: lasting(near.value, far.value), slope: lasting(near.slope, far.slope) }
     }
 
-    /// Extends a parabola from each side, and leaves out what an error of `doubt` in the place explains.
+    /// Extends a parabola from each side, and leaves out what an `uncertainty` in the place explains.
     fn between(values: &[f64], spacing: f64, uncertainty: f64) -> Gaps {
         let [left, right] = [(&values[..3], -spacing), (&values[3..], spacing)].map(|(side, h)| {
             let (rise, curve) = (side[1] - side[0], side[2] - 2.0 * side[1] + side[0]);
@@ -109,7 +109,7 @@ impl Gaps {
 }
 
 /// Refuses if more than the share `tolerance` of the kinetic energy is missing.
-pub fn check(probe: &mut PsiProbe, nanoseconds: f64, tolerance: f64) -> Result<(), WalkerFailure> {
+pub fn check(probe: &mut PsiProbe, nanoseconds: f64, tolerance: f64) -> Result<()> {
     let affordable = (BUDGET * (STRICT / tolerance).sqrt() / (PER_LINE * nanoseconds)) as usize;
     let lines = affordable.clamp(LINES[0], LINES[1]).max(probe.coordinates());
     let (mut total, mut worst) = (0.0, None::<LineResult>);
@@ -175,7 +175,7 @@ impl LineSearch<'_, '_> {
         probe: &mut PsiProbe,
         walker: &[f64],
         coordinate: usize,
-    ) -> Result<Option<LineResult>, WalkerFailure> {
+    ) -> Result<Option<LineResult>> {
         let mut line = LineSearch { probe, walker, coordinate };
         let Some([start, end]) = line.ends()? else { return Ok(None) };
         let spacing = (end - start) / FIRST_CELLS as f64;
@@ -189,13 +189,13 @@ impl LineSearch<'_, '_> {
         line.worst_crossing(&grid, &cells)
     }
 
-    fn log_psi(&mut self, offsets: &[f64]) -> Result<Vec<f64>, WalkerFailure> {
+    fn log_psi(&mut self, offsets: &[f64]) -> Result<Vec<f64>> {
         let origin = self.walker[self.coordinate];
         self.probe.along(self.walker, &[self.coordinate], offsets, |offset, _| origin + offset)
     }
 
     /// The scale comes from ψ itself, since the walkers of a periodic system spread without limit.
-    fn ends(&mut self) -> Result<Option<[f64; 2]>, WalkerFailure> {
+    fn ends(&mut self) -> Result<Option<[f64; 2]>> {
         let steps: Vec<f64> =
             (-40..23).map(|power| libm::ldexp(self.probe.width(), power)).collect();
         let both_ways = steps.iter().flat_map(|&step| [-step, step]);
@@ -217,11 +217,7 @@ impl LineSearch<'_, '_> {
 
     /// Those of the cells, in order, that could hold a kink which matters. The first call measures
     /// the grid's peak and width.
-    fn rough_cells(
-        &mut self,
-        grid: &mut LineGrid,
-        cells: Vec<i64>,
-    ) -> Result<Vec<GridCell>, WalkerFailure> {
+    fn rough_cells(&mut self, grid: &mut LineGrid, cells: Vec<i64>) -> Result<Vec<GridCell>> {
         let runs = || cells.chunk_by(|a, b| a + 1 == *b);
         let points = runs().flat_map(|run| run[0] - 3..=run[run.len() - 1] + 4);
         let offsets: Vec<f64> = points.map(|at| grid.start + at as f64 * grid.spacing).collect();
@@ -251,7 +247,7 @@ impl LineSearch<'_, '_> {
     }
 
     /// A potential that goes as 1 / x² may cancel the kinetic energy, as in Calogero's model.
-    fn is_root(&mut self, place: f64, values: &[f64], step: f64) -> Result<bool, WalkerFailure> {
+    fn is_root(&mut self, place: f64, values: &[f64], step: f64) -> Result<bool> {
         for (side, distance) in [(&values[6..9], -FAR * step), (&values[9..], FAR * step)] {
             let power = (side[2] - side[0]) / libm::log(3.0);
             if (0.05..LEAST_POWER).contains(&power) {
@@ -267,7 +263,7 @@ impl LineSearch<'_, '_> {
         &mut self,
         grid: &LineGrid,
         cells: &[GridCell],
-    ) -> Result<Option<LineResult>, WalkerFailure> {
+    ) -> Result<Option<LineResult>> {
         let by_roughness = |a: &&GridCell, b: &&GridCell| b.roughness.total_cmp(&a.roughness);
         let runs = cells.chunk_by(|a, b| b.index - a.index < NEAR as i64);
         let mut peaks: Vec<&GridCell> =
