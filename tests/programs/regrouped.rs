@@ -1,10 +1,10 @@
-//! Merged, collapsed and bundled rows give what the interpreter gives from the rows as they are.
+//! Merged, reduced and sorted rows give what the interpreter gives from the rows as they are.
 
 use std::mem::discriminant;
 use std::sync::Mutex;
 
 use forge_engine::posterior::Obstacle;
-use forge_engine::posterior::Regrouping::{self, Bundled, Collapsed, Merged};
+use forge_engine::posterior::Regrouping::{self, Merged, Sorted, Sufficient};
 use forge_inference::density::Density;
 use forge_runtime::random::Stream;
 use serde_json::{Value, json};
@@ -14,8 +14,8 @@ use crate::case::{Case, evaluate, for_each_seed};
 use crate::generate::{DECLARATIONS, Generator};
 
 const MERGED: Option<Regrouping> = Some(Merged { rows: 0, into: 0 });
-const COLLAPSED: Option<Regrouping> = Some(Collapsed { rows: 0, groups: 0, into: 0 });
-const BUNDLED: Option<Regrouping> = Some(Bundled { rows: 0, groups: 0, bundles: 0 });
+const SUFFICIENT: Option<Regrouping> = Some(Sufficient { rows: 0, groups: 0, into: 0 });
+const SORTED: Option<Regrouping> = Some(Sorted { rows: 0, groups: 0, batches: 0 });
 
 pub const DATA: &str = "data x: real[N]\ndata y: real[N]\ndata w: real(lower = 0)[N]\n\
     data X: real[N, K]\ndata dose: real[N]\ndata hit: int(lower = 0, upper = 1)[N]\n\
@@ -50,35 +50,35 @@ fn assert_right(case: &mut Case) -> Vec<Regrouping> {
 #[test]
 fn each_rewrite_fires_however_the_model_is_written() {
     let cases: &[(&str, &[Option<Regrouping>])] = &[
-        ("y ~ normal(c[1] + b * x, s)", &[COLLAPSED]),
-        ("for i in 1:N { y[i] - b * x[i] ~ normal(0, s) }", &[COLLAPSED]),
-        ("fn line(u) { (u - mean(u)) / sd(u) * b }\nw ~ lognormal(line(x), s)", &[COLLAPSED]),
-        ("target += -sum((y - X @ beta)^2) / s", &[COLLAPSED]),
-        ("y ~ normal(a[g] + (b + c[h] * hit) * x, t[g])", &[COLLAPSED]),
-        ("for i in 1:N { y[i] ~ normal(B[g[i]] @ X[i], s) }", &[COLLAPSED]),
-        ("y ~ normal(b * x, w)", &[COLLAPSED]),
-        ("y ~ normal(b * x, s / sqrt(w))", &[COLLAPSED]),
-        ("y ~ normal(a[g] + b * x, t[g] * w)", &[COLLAPSED]),
-        ("for i in 1:N { y[i] ~ normal(b * x[i], sqrt(s^2 / w[i])) }", &[COLLAPSED]),
-        ("let spread = 1 / sqrt(s * w)\nw ~ lognormal(X @ beta, spread)", &[COLLAPSED]),
-        ("for i in 1:N { if x[i] > 0 { y[i] ~ normal(b, s * x[i]) } }", &[COLLAPSED]),
-        ("for i in 1:N { if x[i] > 0 { y[i] ~ normal(b, (s * x[i])^-0.5) } }", &[COLLAPSED]),
-        ("for i in 1:N { if hit[i] { y[i] ~ normal(b, s * hit[i] * w[i]) } }", &[COLLAPSED]),
-        ("target += w * logpdf(normal(b * x, s), y)", &[COLLAPSED]),
-        ("y ~ normal(b * exp(-s * dose) + c[1] * x, 1)", &[COLLAPSED]),
-        ("for i in 1:N { if hit[i] { y[i] ~ normal(b * x[i], s) } }", &[COLLAPSED]),
-        ("y ~ normal(if hit { b * x } else { a[g] }, s)", &[COLLAPSED]),
-        ("for i in K + 1:N { y[i] ~ normal(beta @ [y[i - k] for k in 1:K], s) }", &[COLLAPSED]),
-        ("X ~ normal(beta, s)", &[COLLAPSED]),
+        ("y ~ normal(c[1] + b * x, s)", &[SUFFICIENT]),
+        ("for i in 1:N { y[i] - b * x[i] ~ normal(0, s) }", &[SUFFICIENT]),
+        ("fn line(u) { (u - mean(u)) / sd(u) * b }\nw ~ lognormal(line(x), s)", &[SUFFICIENT]),
+        ("target += -sum((y - X @ beta)^2) / s", &[SUFFICIENT]),
+        ("y ~ normal(a[g] + (b + c[h] * hit) * x, t[g])", &[SUFFICIENT]),
+        ("for i in 1:N { y[i] ~ normal(B[g[i]] @ X[i], s) }", &[SUFFICIENT]),
+        ("y ~ normal(b * x, w)", &[SUFFICIENT]),
+        ("y ~ normal(b * x, s / sqrt(w))", &[SUFFICIENT]),
+        ("y ~ normal(a[g] + b * x, t[g] * w)", &[SUFFICIENT]),
+        ("for i in 1:N { y[i] ~ normal(b * x[i], sqrt(s^2 / w[i])) }", &[SUFFICIENT]),
+        ("let spread = 1 / sqrt(s * w)\nw ~ lognormal(X @ beta, spread)", &[SUFFICIENT]),
+        ("for i in 1:N { if x[i] > 0 { y[i] ~ normal(b, s * x[i]) } }", &[SUFFICIENT]),
+        ("for i in 1:N { if x[i] > 0 { y[i] ~ normal(b, (s * x[i])^-0.5) } }", &[SUFFICIENT]),
+        ("for i in 1:N { if hit[i] { y[i] ~ normal(b, s * hit[i] * w[i]) } }", &[SUFFICIENT]),
+        ("target += w * logpdf(normal(b * x, s), y)", &[SUFFICIENT]),
+        ("y ~ normal(b * exp(-s * dose) + c[1] * x, 1)", &[SUFFICIENT]),
+        ("for i in 1:N { if hit[i] { y[i] ~ normal(b * x[i], s) } }", &[SUFFICIENT]),
+        ("y ~ normal(if hit { b * x } else { a[g] }, s)", &[SUFFICIENT]),
+        ("for i in K + 1:N { y[i] ~ normal(beta @ [y[i - k] for k in 1:K], s) }", &[SUFFICIENT]),
+        ("X ~ normal(beta, s)", &[SUFFICIENT]),
         ("hit ~ bernoulli_logit(a[g] + c[h] + b * dose)", &[MERGED]),
         ("dose ~ student_t(4, a[g], s)", &[MERGED]),
         ("dose ~ mixture(softmax(beta), normal(beta, s))", &[MERGED]),
-        ("hit ~ poisson_log(a[g] + t[g] * x)", &[BUNDLED]),
-        ("hit ~ bernoulli_logit(t[g] * (c[h] - a[g]) + x)", &[BUNDLED]),
-        ("for i in 1:N { y[i] ~ student_t(4, c[region[g[i]]] + a[g[i]], s) }", &[BUNDLED]),
-        ("for i in 1:N { hit[i] ~ bernoulli_logit(B[g[i]] @ X[i]) }", &[BUNDLED]),
-        ("for i in 1:N { if g[i] < 3 { y[i] ~ cauchy(a[g[i]] * x[i], s) } }", &[BUNDLED]),
-        ("y ~ cauchy(a[g], s)\nz ~ normal(b, s)", &[BUNDLED, COLLAPSED]),
+        ("hit ~ poisson_log(a[g] + t[g] * x)", &[SORTED]),
+        ("hit ~ bernoulli_logit(t[g] * (c[h] - a[g]) + x)", &[SORTED]),
+        ("for i in 1:N { y[i] ~ student_t(4, c[region[g[i]]] + a[g[i]], s) }", &[SORTED]),
+        ("for i in 1:N { hit[i] ~ bernoulli_logit(B[g[i]] @ X[i]) }", &[SORTED]),
+        ("for i in 1:N { if g[i] < 3 { y[i] ~ cauchy(a[g[i]] * x[i], s) } }", &[SORTED]),
+        ("y ~ cauchy(a[g], s)\nz ~ normal(b, s)", &[SORTED, SUFFICIENT]),
         // A negative weight has no square root.
         ("target += x * logpdf(normal(b, s), y)", &[]),
         ("y ~ student_t(4, b * x, s)", &[]),
@@ -118,12 +118,12 @@ fn random_models_agree_with_the_interpreter_on_data_that_repeats() {
         found.lock().unwrap().extend(regroupings.iter().map(discriminant));
     });
     let found = found.into_inner().unwrap();
-    for kind in [MERGED, COLLAPSED, BUNDLED].iter().flatten() {
+    for kind in [MERGED, SUFFICIENT, SORTED].iter().flatten() {
         assert!(found.contains(&discriminant(kind)), "no model was like {kind:?}");
     }
 }
 
-/// Answers to items from so many people that bundles are sorted by person too.
+/// Answers to items from so many people that batches are sorted by person too.
 pub fn crossed() -> Case {
     crossed_with("ease[item] + slope[item] * ability[person]")
 }
@@ -140,15 +140,15 @@ fn crossed_with(mean: &str) -> Case {
 }
 
 #[test]
-fn bundles_that_are_sorted_by_a_second_index_keep_every_row() {
-    assert!(matches!(assert_right(&mut crossed())[..], [Bundled { rows: 6000, .. }]));
+fn batches_that_are_sorted_by_a_second_index_keep_every_row() {
+    assert!(matches!(assert_right(&mut crossed())[..], [Sorted { rows: 6000, .. }]));
 }
 
 #[test]
-fn rows_are_bundled_by_whichever_of_two_indices_has_large_groups() {
+fn rows_are_sorted_by_whichever_of_two_indices_has_large_groups() {
     for mean in ["ability[person] + ease[item]", "ease[item] + ability[person]"] {
         let found = assert_right(&mut crossed_with(mean));
-        assert!(matches!(found[..], [Bundled { groups: 23, .. }]), "{mean}: {found:?}");
+        assert!(matches!(found[..], [Sorted { groups: 23, .. }]), "{mean}: {found:?}");
     }
     let case = crossed_with("ability[person] + sum(ease) * y^2 + person * slope[1]");
     let obstacles = case.posterior(&case.compile(true)).obstacles().to_vec();
@@ -159,8 +159,8 @@ fn rows_are_bundled_by_whichever_of_two_indices_has_large_groups() {
 #[test]
 fn a_regression_keeps_its_digits_far_from_the_origin() {
     let model = "data x: real[N]\ndata y: real[N]\nparam a\nparam b\ny ~ normal(a + b * x, 1)\n";
-    let collapsed = [Collapsed { rows: 40_000, groups: 1, into: 3 }];
-    for (offset, expected) in [(3e5, &collapsed[..]), (1e8, &[])] {
+    let reduced = [Sufficient { rows: 40_000, groups: 1, into: 3 }];
+    for (offset, expected) in [(3e5, &reduced[..]), (1e8, &[])] {
         // The residuals are 1, -1, -1, 1 over and over: orthogonal to both columns.
         let rows = 40_000;
         let x: Vec<f64> = (0..rows).map(|row| offset + f64::from(row)).collect();
@@ -208,19 +208,19 @@ fn rows_stay_where_large_columns_cancel_to_a_small_noise() {
 }
 
 #[test]
-fn columns_that_repeat_each_other_still_collapse() {
+fn columns_that_repeat_each_other_are_still_reduced() {
     for statement in [
         "y ~ normal(b + c[1] * hit * x + c[2] * (1 - hit) * x + c[3] * x, s / sqrt(w))",
         "y ~ normal(b + sum(beta) * x + c[1] * dose + c[2] * (4 - dose), s)",
         "y ~ normal(a[g] + b * (0.1 * region[g]), w)",
     ] {
         let found = assert_right(&mut Case::of(&format!("{DATA}{statement}\n"), &data(20_000)));
-        assert!(matches!(found[..], [Collapsed { .. }]), "{statement}: {found:?}");
+        assert!(matches!(found[..], [Sufficient { .. }]), "{statement}: {found:?}");
     }
 }
 
 #[test]
-fn values_whose_squares_would_overflow_or_vanish_are_not_collapsed() {
+fn values_whose_squares_would_overflow_or_vanish_are_not_reduced() {
     let model = "data x: real[N]\nparam b\ndata unit: real\ntarget += -(1 - b / unit * x)^2\n";
     for unit in [1e-170, 1e170] {
         let x: Vec<f64> = (0..100).map(|row| unit * f64::from(row) / 64.0).collect();

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
-use forge_engine::predict::{self, Loo, Point, RATIOS_IN_MEMORY, Ranked, Total};
+use forge_engine::predict::{self, Loo, PointwiseScore, RATIOS_IN_MEMORY, RankedModel, Total};
 use forge_inference::statistics::json_number;
 use serde_json::{Value, json};
 
@@ -85,7 +85,7 @@ pub fn compare(args: &CompareArgs) -> Result<ExitCode, Error> {
     let models: Vec<Loo> = scored.collect::<Result<_, _>>()?;
     let name = |index: usize| models[index].name.clone();
     let ranking = predict::compare(&models)?;
-    let figures = |Ranked { index, difference, weight }: &Ranked| {
+    let figures = |RankedModel { index, difference, weight }: &RankedModel| {
         let (elpd, p_loo) = (models[*index].elpd_loo(), models[*index].p_loo().value);
         [
             ("elpd_diff", difference.value, 1),
@@ -135,7 +135,7 @@ fn verdict(best: &str, next: &str, Total { value, se }: Total) -> String {
     }
 }
 
-fn named(loo: &Loo) -> impl Iterator<Item = (String, &Point)> {
+fn named(loo: &Loo) -> impl Iterator<Item = (String, &PointwiseScore)> {
     loo.variables.iter().flat_map(|variable| variable.names().zip(&variable.points))
 }
 
@@ -146,7 +146,7 @@ fn warn_of_k(loo: &Loo) {
         return;
     }
     worst.sort_by(|a, b| b.1.pareto_k.total_cmp(&a.1.pareto_k));
-    let show = |(name, point): &(String, &Point)| match point.pareto_k {
+    let show = |(name, point): &(String, &PointwiseScore)| match point.pareto_k {
         k if k.is_nan() => format!("{} (too large or too rough to estimate)", printable(name)),
         k => format!("{} ({k:.2})", printable(name)),
     };
@@ -181,7 +181,9 @@ fn totals(loo: &Loo) -> [(&'static str, Total); 4] {
 
 const POINTWISE: [&str; 5] = ["elpd_loo", "p_loo", "elpd_waic", "p_waic", "pareto_k"];
 
-fn figures(&Point { elpd_loo, lppd, p_waic, pareto_k }: &Point) -> [f64; POINTWISE.len()] {
+fn figures(
+    &PointwiseScore { elpd_loo, lppd, p_waic, pareto_k }: &PointwiseScore,
+) -> [f64; POINTWISE.len()] {
     [elpd_loo, lppd - elpd_loo, lppd - p_waic, p_waic, pareto_k]
 }
 

@@ -12,42 +12,27 @@ pub const LONG_TABLE: usize = 40;
 pub const LONG_ARRAY: usize = 10;
 pub const FIRST_FEW: usize = 4;
 
-pub struct Table {
+pub struct SummaryTable {
     pub text: String,
     /// How many elements were left out.
     pub hidden: usize,
 }
 
-enum Line {
-    Cells(Box<[String; HEADINGS.len()]>),
-    Remark(String),
-}
-
-pub fn table(elements: &[VariableSummary], abridge: bool) -> Table {
-    let (mut lines, mut hidden) = (vec![Line::Cells(HEADINGS.map(String::from).into())], 0);
-    for array in elements.chunk_by(|a, b| a.variable() == b.variable()) {
+pub fn table(elements: &[VariableSummary], abridge: bool) -> SummaryTable {
+    let arrays = elements.chunk_by(|a, b| a.variable() == b.variable()).map(|array| {
         let is_long = abridge && elements.len() > LONG_TABLE && array.len() > LONG_ARRAY;
-        let (shown, rest) = array.split_at(if is_long { FIRST_FEW } else { array.len() });
-        lines.extend(shown.iter().map(|element| Line::Cells(cells(element).into())));
-        lines.extend(is_long.then(|| remark(rest)));
-        hidden += rest.len();
+        array.split_at(if is_long { FIRST_FEW } else { array.len() })
+    });
+    let rows = arrays.clone().flat_map(|(shown, _)| shown).map(|element| cells(element).into());
+    let aligned = aligned(HEADINGS, rows);
+    let mut lines = aligned.split_inclusive('\n');
+    let mut table = SummaryTable { text: lines.next().unwrap_or_default().into(), hidden: 0 };
+    for (shown, rest) in arrays {
+        table.text.extend(lines.by_ref().take(shown.len()));
+        table.text.extend((!rest.is_empty()).then(|| remark(rest)));
+        table.hidden += rest.len();
     }
-    let mut widths = [0; HEADINGS.len()];
-    for line in &lines {
-        if let Line::Cells(cells) = line {
-            widths =
-                std::array::from_fn(|column| widths[column].max(cells[column].chars().count()));
-        }
-    }
-    let mut text = String::new();
-    for line in lines {
-        match line {
-            Line::Remark(remark) => text += &remark,
-            Line::Cells(cells) => text += &padded(&*cells, &widths),
-        }
-        text.push('\n');
-    }
-    Table { text, hidden }
+    table
 }
 
 /// Rows of a name and some figures, under their headings. Each line ends in a newline.
@@ -100,16 +85,16 @@ pub fn cells(element: &VariableSummary) -> [String; HEADINGS.len()] {
 }
 
 /// Stands for the elements that are left out, so that the worst of them cannot hide.
-fn remark(rest: &[VariableSummary]) -> Line {
+fn remark(rest: &[VariableSummary]) -> String {
     let estimates = || rest.iter().map(|element| element.estimates);
     let ess = estimates().map(|e| e.least_ess()).fold(f64::NAN, f64::min);
     let r_hat = estimates().map(|e| e.r_hat).fold(f64::NAN, f64::max);
-    Line::Remark(format!(
-        "  … {} more: lowest ess {}, highest r_hat {}",
+    format!(
+        "  … {} more: lowest ess {}, highest r_hat {}\n",
         rest.len(),
         fixed(ess, 0),
         fixed(r_hat, 3)
-    ))
+    )
 }
 
 /// Heavy tails inflate the standard deviation, which would round the quantiles away.

@@ -10,7 +10,7 @@ use forge_inference::density::Fault;
 use crate::environment::Environment;
 
 /// The first element that a probe finds.
-struct Found {
+struct Offender {
     /// Such as `t = 3, row 2`; empty for a scalar.
     place: String,
     /// The value of the outermost loop or index.
@@ -21,9 +21,10 @@ struct Found {
 fn find(
     env: &Environment,
     space: Space,
-    (within, rows_of): (&[Enclosing], Option<DataId>),
+    within: &[Enclosing],
+    rows_of: Option<DataId>,
     probe: impl FnOnce(&mut Lowering) -> Option<Probe>,
-) -> Option<Found> {
+) -> Option<Offender> {
     let mut lowering = Lowering::new(env.model, space);
     let (Probe { scopes, loops, at, values }, graph) = (probe(&mut lowering)?, &lowering.graph);
     let words =
@@ -61,7 +62,7 @@ fn find(
         _ => (word as i64).to_string(),
     };
     let outermost = counters.first().or(indices.first()).copied();
-    Some(Found { place, outermost, values: values.iter().zip(words).map(show).collect() })
+    Some(Offender { place, outermost, values: values.iter().zip(words).map(show).collect() })
 }
 
 fn show_real(x: f64) -> String {
@@ -80,9 +81,8 @@ pub fn first_failure(
 ) -> Option<Diagnostic> {
     checks.find_map(|check| {
         let check = &env.model.checks[check];
-        let found = find(env, space, (&check.within, check.rows_of), |lowering| {
-            lowering.probe_check(check)
-        })?;
+        let found =
+            find(env, space, &check.within, check.rows_of, |lowering| lowering.probe_check(check))?;
         let mut error = check.error.clone();
         for (index, value) in found.values.iter().enumerate() {
             error.message = error.message.replace(&format!("{{{index}}}"), value);
@@ -90,6 +90,15 @@ pub fn first_failure(
         error.message += &in_brackets(&found.place);
         Some(error)
     })
+}
+
+/// Like `first_failure`, where compiled code has seen one of them fail.
+pub fn failed_check(
+    env: &Environment,
+    space: Space,
+    checks: impl Iterator<Item = usize>,
+) -> Diagnostic {
+    first_failure(env, space, checks).unwrap_or_else(unexplained)
 }
 
 pub fn out_of_memory() -> Diagnostic {
@@ -161,13 +170,13 @@ pub fn broken_term(
     })
 }
 
-fn find_in_term(env: &Environment, space: Space, term: &Term) -> Option<Found> {
+fn find_in_term(env: &Environment, space: Space, term: &Term) -> Option<Offender> {
     let model = env.model;
     let rows_of = term.shown.first().and_then(|&(_, value)| match model[value].op {
         Op::Data(data) => Some(data),
         _ => None,
     });
-    find(env, space, (&term.within, rows_of), |lowering| lowering.probe_term(term))
+    find(env, space, &term.within, rows_of, |lowering| lowering.probe_term(term))
 }
 
 /// One row, from 1, of the numbers that a term reads besides what it observes. The fault may lie

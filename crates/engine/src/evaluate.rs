@@ -25,7 +25,7 @@ pub struct LogDensity {
 }
 
 self_cell::self_cell!(
-    struct Cell {
+    struct OwnerAndPosterior {
         owner: (Arc<Program>, Dataset),
         #[not_covariant]
         dependent: Posterior,
@@ -34,7 +34,7 @@ self_cell::self_cell!(
 
 /// A posterior that owns its program and its data, so that it can be held for as long as is wanted,
 /// as by an object of another language. Several threads may use it at once.
-pub struct OwnedPosterior(Cell);
+pub struct OwnedPosterior(OwnerAndPosterior);
 
 impl OwnedPosterior {
     /// The program is of a Bayesian model, and compiled for `Purpose::Evaluate`.
@@ -45,7 +45,7 @@ impl OwnedPosterior {
     ) -> Result<Self, Error> {
         let kernels = native_kernels()?;
         let dataset = program.load(data, kernels, observer)?;
-        let cell = Cell::try_new((program, dataset), |(program, dataset)| {
+        let cell = OwnerAndPosterior::try_new((program, dataset), |(program, dataset)| {
             program.posterior(Environment::new(&program.model, dataset, kernels), false)
         });
         cell.map(Self)

@@ -6,11 +6,11 @@ use forge_front::diagnostic::Diagnostic;
 use forge_runtime::cuda;
 use forge_runtime::random::Stream;
 
-/// A result may be off by this much of itself, and that much of the largest beside it.
+/// The tolerance is `RELATIVE` times the result, plus `FLOOR` times the largest result beside it.
 const RELATIVE: f64 = 1e-8;
 const FLOOR: f64 = 1e-10;
-/// Where its terms cancel, it may also be off by as much as a relative change of `BACKWARD` in the
-/// position would move it. That is measured by the larger change `NUDGE`, which rounding cannot hide.
+/// To allow for cancellation, a relative backward error of `BACKWARD` in the position is added. Its
+/// effect is estimated by a finite difference with the larger relative step `NUDGE`.
 const BACKWARD: f64 = 1e-9;
 const NUDGE: f64 = 1e-6;
 

@@ -30,15 +30,21 @@ const MOST_SUMMARISED: usize = 30;
 const MOST_PLOTTED: usize = 8;
 
 /// A model whose last output is the expression.
-struct Query {
+struct Expression {
     model: Model,
     sources: Sources,
-    /// Where the model's own text ends, and where the expression starts.
-    seam: (usize, usize),
+    seam: Seam,
+}
+
+/// Offsets in the text of such a model.
+#[derive(Clone, Copy)]
+struct Seam {
+    model_end: usize,
+    expression_start: usize,
 }
 
 /// Some elements, each with the draws of every chain end to end.
-struct Sample {
+struct ElementDraws {
     elements: Vec<(String, Vec<f64>)>,
     chains: usize,
     left_out: usize,
@@ -73,7 +79,8 @@ impl Repl {
     }
 
     fn summarise(&self, text: &str, folder: &Path) -> Result<(), Error> {
-        let Sample { elements, chains, left_out } = self.sample(text, folder, MOST_SUMMARISED)?;
+        let ElementDraws { elements, chains, left_out } =
+            self.sample(text, folder, MOST_SUMMARISED)?;
         let rows = elements.into_iter().map(|(name, draws)| {
             let estimates = Estimator::new(chains, draws.len() / chains).estimate(&draws);
             VariableSummary { name, is_parameter: false, estimates }
@@ -120,7 +127,7 @@ impl Repl {
             let wanted = representatives(&summary.variables, is_wanted, MOST_PLOTTED);
             let traces = Traces::read(folder, &manifest, &summary, &wanted).map_err(failed)?;
             let names = wanted.iter().map(|&at| summary.variables[at].name.clone());
-            Sample {
+            ElementDraws {
                 elements: names.zip(traces.elements).collect(),
                 chains: summary.chains.len(),
                 left_out: all - wanted.len(),
@@ -142,42 +149,41 @@ impl Repl {
     }
 
     /// The part of the model that is needed, with `text` as an output, and the seam between them.
-    fn source(&self, text: &str, density: bool) -> (String, (usize, usize)) {
+    fn source(&self, text: &str, density: bool) -> (String, Seam) {
         let model = self.draft.needed_for(text, density).text(Path::new("."));
         let mut name = String::from("_it");
         while model.contains(&name) || text.contains(&name) {
             name.push('t');
         }
         let head = format!("{model}output {name} = ");
-        (format!("{head}{text}"), (model.len(), head.len()))
+        (format!("{head}{text}"), Seam { model_end: model.len(), expression_start: head.len() })
     }
 
-    fn query(&self, text: &str, density: bool) -> Result<Query, Error> {
+    fn query(&self, text: &str, density: bool) -> Result<Expression, Error> {
         let (source, seam) = self.source(text, density);
         let Analysis { sources, mut diagnostics, model } = analyse(source);
         diagnostics.retain(|found| {
             found.is_error()
                 || (!density
-                    && found
-                        .labels
-                        .iter()
-                        .any(|label| label.span.file == FileId(0) && label.span.start >= seam.1))
+                    && found.labels.iter().any(|label| {
+                        label.span.file == FileId(0) && label.span.start >= seam.expression_start
+                    }))
         });
         if model.is_none() && !diagnostics.iter().any(Diagnostic::is_error) {
             return Err(Error::of("this needs the model's `wavefunction` and `potential` first"));
         }
         show_apart(diagnostics, &sources, seam);
-        Ok(Query { model: model.ok_or(Error::reported())?, sources, seam })
+        Ok(Expression { model: model.ok_or(Error::reported())?, sources, seam })
     }
 
-    fn value(&self, query: &Query) -> Result<String, Error> {
+    fn value(&self, query: &Expression) -> Result<String, Error> {
         let constant = constant(&query.model, &query.sources, &self.data.source(), random_seed());
         let Constant { variable, words, labels } = constant.map_err(|error| query.apart(error))?;
         Ok(value::describe(&variable, &words, &labels))
     }
 
     /// The first elements of the expression, at each draw of the fit in `folder`.
-    fn sample(&self, text: &str, folder: &Path, most: usize) -> Result<Sample, Error> {
+    fn sample(&self, text: &str, folder: &Path, most: usize) -> Result<ElementDraws, Error> {
         let query = self.query(text, true)?;
         let fit = Fit::open(folder, &Default::default(), cores())?;
         if fit.is_prior {
@@ -192,7 +198,7 @@ impl Repl {
         let names = (0..).map(|at| Column::at(&variable, at).name());
         let elements: Vec<_> =
             draws.into_iter().zip(names).map(|(draws, name)| (name, draws)).collect();
-        Ok(Sample {
+        Ok(ElementDraws {
             left_out: variable.elements() - elements.len(),
             elements,
             chains: fit.summary.chains.len(),
@@ -200,7 +206,7 @@ impl Repl {
     }
 }
 
-impl Query {
+impl Expression {
     fn expression(&self) -> &Expr {
         &self.model[self.model.outputs.last().expect("the expression is an output").value]
     }
@@ -226,7 +232,8 @@ impl Query {
 }
 
 /// Shows the expression as a text of its own, without the `output` that was put around it.
-fn show_apart(mut diagnostics: Vec<Diagnostic>, whole: &Sources, (end, start): (usize, usize)) {
+fn show_apart(mut diagnostics: Vec<Diagnostic>, whole: &Sources, seam: Seam) {
+    let Seam { model_end: end, expression_start: start } = seam;
     let (mut sources, own) = (Sources::default(), whole.file(FileId(0)));
     sources.add(File { text: own.text[..end].into(), ..own.clone() });
     for file in &whole.files()[1..] {

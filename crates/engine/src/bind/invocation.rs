@@ -1,16 +1,16 @@
-//! A loaded program with a position of its own to read.
+//! One caller's use of a loaded module: its scratch memory, and the position that it reads.
 
 use forge_compiler::compile::Results;
 use forge_compiler::cpu::Import;
 use forge_compiler::ir::{Input, Node};
-use forge_inference::density::{Fault, Variable};
+use forge_inference::density::Fault;
 use forge_runtime::execute::{Instance, Peers, Shares, Slot, ThreadPool, run_together};
 
 use super::{BoundModel, LoadedModule};
 
 pub struct Invocation<'a> {
     pub instance: Instance<'a>,
-    /// It never moves.
+    /// The instance points into it, so it is never reallocated.
     position: Vec<f64>,
     dimension: usize,
     results: &'a Results,
@@ -116,13 +116,13 @@ impl<'a> Invocation<'a> {
     /// Runs a program that gives values. `key` seeds any random numbers in it.
     ///
     /// # Safety
-    /// Its values have the shapes of `variables`.
+    /// Its values are arrays of these `lengths`, or scalars where there is none.
     pub unsafe fn record(
         &mut self,
         position: &[f64],
         key: u64,
         pool: &mut ThreadPool,
-        variables: &[Variable],
+        lengths: impl Iterator<Item = Option<usize>>,
         mut row: &mut [u64],
     ) -> Result<(), Fault> {
         let Results::Values(results) = self.results else { return Err(Fault::Compiler) };
@@ -131,10 +131,10 @@ impl<'a> Invocation<'a> {
         }
         self.run(position, pool)?;
         self.require_no_failures(results.check_failures)?;
-        for (&slot, variable) in results.values.iter().zip(variables) {
+        for (&slot, length) in results.values.iter().zip(lengths) {
             let share;
-            (share, row) = row.split_at_mut(variable.elements());
-            if variable.axes.is_empty() {
+            (share, row) = row.split_at_mut(length.unwrap_or(1));
+            if length.is_none() {
                 share[0] = self.instance.frame.get(slot);
             } else {
                 // SAFETY: the caller's promise.

@@ -1,4 +1,4 @@
-//! A module with its data prepared.
+//! A compiled module, with all that depends on the data alone computed and laid out for it.
 
 use std::borrow::Cow;
 use std::ops::Range;

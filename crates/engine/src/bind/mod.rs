@@ -12,7 +12,7 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Element, ExprId, Model, Param, ParamId, Size};
 use forge_inference::density::{Axis, Fault, Variable};
 use forge_runtime::kernels::{Isa, Kernels};
-pub(crate) use generated::{GeneratedQuantities, Generator};
+pub(crate) use generated::GeneratedQuantities;
 pub use limits::{declared_sizes, require_memory};
 pub(crate) use loaded::{LoadedModule, RegroupedRows, Tables};
 pub use shard_reader::ShardReader;
@@ -197,6 +197,5 @@ fn check_data(env: &Environment, checks: &Module) -> Result<(), Diagnostic> {
     if failed.is_empty() {
         return Ok(());
     }
-    let error = diagnose::first_failure(env, Space::Declared, failed.into_iter());
-    Err(error.unwrap_or_else(diagnose::unexplained))
+    Err(diagnose::failed_check(env, Space::Declared, failed.into_iter()))
 }

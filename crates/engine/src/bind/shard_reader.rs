@@ -1,7 +1,7 @@
-//! Reads the rows of the data that one process of a crew keeps.
+//! Reads the rows of the data that one process of a group keeps.
 //!
-//! Which those are follows from the blocks, and they from the sizes. So the files are read twice: a
-//! *survey* keeps no rows, and finds the sizes and labels.
+//! Which rows those are depends on how they are cut into blocks, and that on the data's sizes. So the
+//! files are read twice. The first reading, the survey, keeps no rows and finds the sizes and labels.
 
 use std::ops::Range;
 
@@ -19,7 +19,7 @@ use crate::data::{self, DataSource, Dataset, Window};
 use crate::environment::Environment;
 use crate::environment::owned_rows::{data_in, hull};
 
-/// Data files that can be read more than once.
+/// Its files must be ones that can be read more than once.
 #[derive(Clone, Copy)]
 pub struct ShardReader<'a> {
     pub model: &'a Model,

@@ -4,8 +4,8 @@ use forge_front::diagnostic::Diagnostic;
 use rustc_hash::FxHashSet;
 use unicode_normalization::UnicodeNormalization;
 
-use super::file::{Found, Role, Source, Wanted};
-use super::values::{Kind, Values, quote};
+use super::file::{Located, Lookup, Wanted, WantedAs};
+use super::values::{CellType, RawArray, quote};
 
 /// A cell without the spaces around it. A quote after a space is not one to the CSV parser.
 #[inline]
@@ -46,14 +46,14 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub fn new(file: &'a str, names: &[String], wanted: &'a [Wanted]) -> Self {
-        let declared = wanted.iter().filter(|w| w.role != Role::Size).map(|w| w.name).collect();
+        let declared = wanted.iter().filter(|w| w.role != WantedAs::Size).map(|w| w.name).collect();
         let loose: Vec<_> = names.iter().map(|name| Loose::new(name, &declared)).collect();
         let mut matches: Vec<_> = wanted.iter().map(|w| select(file, names, &loose, w)).collect();
         // A column is a dimension's size only in a table of single values.
         let has_arrays = (wanted.iter().zip(&matches))
-            .any(|(w, m)| matches!((w.role, m), (Role::Array(1..), Some(_))));
+            .any(|(w, m)| matches!((w.role, m), (WantedAs::Array(1..), Some(_))));
         for (wanted, matched) in wanted.iter().zip(&mut matches) {
-            matched.take_if(|_| has_arrays && wanted.role == Role::Size);
+            matched.take_if(|_| has_arrays && wanted.role == WantedAs::Size);
         }
         Self { file, wanted, matches }
     }
@@ -64,33 +64,33 @@ impl<'a> Selection<'a> {
     }
 
     /// Each column's position in the table, what to read it as, and where its values go.
-    pub fn columns(&self) -> impl Iterator<Item = (usize, Kind, Values)> {
+    pub fn columns(&self) -> impl Iterator<Item = (usize, CellType, RawArray)> {
         self.wanted.iter().zip(&self.matches).flat_map(|(wanted, matched)| {
             let positions = matched.iter().flat_map(|matched| matched.columns.iter().flatten());
             let is_one = positions.clone().count() == 1;
             let window = wanted.window.map(|w| if is_one { w.clone() } else { w.on_column() });
-            positions.map(move |&at| (at, wanted.kind, Values::new(wanted.kind, window.clone())))
+            positions.map(move |&at| (at, wanted.kind, RawArray::new(wanted.kind, window.clone())))
         })
     }
 
     /// Each thing wanted, given the values of `columns` in their order.
     pub fn assemble(
         self,
-        mut read: impl Iterator<Item = Result<Source, Diagnostic>>,
-    ) -> Vec<Option<Found>> {
+        mut read: impl Iterator<Item = Result<Located, Diagnostic>>,
+    ) -> Vec<Option<Lookup>> {
         let found = self.wanted.iter().zip(self.matches).map(|(wanted, matched)| {
             let Match { exact, columns } = matched?;
             let source = columns.and_then(|positions| {
                 let own: Vec<_> = read.by_ref().take(positions.len()).collect();
                 array(own.into_iter().collect::<Result<_, _>>()?, wanted.role)
             });
-            Some(Found { exact, file: self.file.into(), source })
+            Some(Lookup { exact, file: self.file.into(), source })
         });
         found.collect()
     }
 }
 
-fn array(mut columns: Vec<Source>, role: Role) -> Result<Source, Diagnostic> {
+fn array(mut columns: Vec<Located>, role: WantedAs) -> Result<Located, Diagnostic> {
     if let Some(lists) = columns.iter().find(|column| column.values.shape.len() > 1) {
         if columns.len() == 1 {
             return Ok(columns.remove(0));
@@ -98,16 +98,16 @@ fn array(mut columns: Vec<Source>, role: Role) -> Result<Source, Diagnostic> {
         let message = format!("{} holds lists, not one column of a matrix", lists.place.at(&[]));
         return Err(Diagnostic::error("data::shape", message));
     }
-    if role == Role::Array(2) {
-        return Ok(Source::side_by_side(columns));
+    if role == WantedAs::Array(2) {
+        return Ok(Located::side_by_side(columns));
     }
-    let Source { mut values, place } = columns.remove(0);
+    let Located { mut values, place } = columns.remove(0);
     // A table can hold a single value only by repeating it down a column.
-    if role == Role::Array(0) && values.words.windows(2).all(|pair| pair[0] == pair[1]) {
+    if role == WantedAs::Array(0) && values.words.windows(2).all(|pair| pair[0] == pair[1]) {
         values.words.to_mut().truncate(1);
         values.shape = vec![values.words.len()];
     }
-    Ok(Source { values, place })
+    Ok(Located { values, place })
 }
 
 /// A column's name without its case and spaces.
@@ -127,7 +127,7 @@ impl<'a> Loose<'a> {
 
 fn select(file: &str, names: &[String], loose: &[Loose], wanted: &Wanted) -> Option<Match> {
     let folded = fold(wanted.name);
-    let ways = if wanted.role == Role::Size { &[true][..] } else { &[true, false] };
+    let ways = if wanted.role == WantedAs::Size { &[true][..] } else { &[true, false] };
     // Each column that may be this one's, with its name and the wanted one, spelt in the same way.
     let candidates = |exact: bool| {
         let folded = folded.as_str();
@@ -140,7 +140,7 @@ fn select(file: &str, names: &[String], loose: &[Loose], wanted: &Wanted) -> Opt
             )),
         })
     };
-    let numbered = ways.iter().filter(|_| wanted.role == Role::Array(2)).find_map(|&exact| {
+    let numbered = ways.iter().filter(|_| wanted.role == WantedAs::Array(2)).find_map(|&exact| {
         let numbers =
             candidates(exact).filter_map(|(at, name, stem)| Some((number_in(name, stem)?, at)));
         let numbers: Vec<_> = numbers.collect();

@@ -6,8 +6,8 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use forge_front::diagnostic::Diagnostic;
 
-use super::place::Place;
-use super::values::{Kind, Values};
+use super::place::Location;
+use super::values::{CellType, RawArray};
 use super::window::Window;
 use super::{json, parquet, table};
 
@@ -15,21 +15,21 @@ use super::{json, parquet, table};
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted<'a> {
     pub name: &'a str,
-    pub kind: Kind,
-    pub role: Role,
+    pub kind: CellType,
+    pub role: WantedAs,
     /// Absent if all rows are to be kept.
     pub window: Option<&'a Window>,
 }
 
 impl Wanted<'_> {
     /// Where its values are to go.
-    pub fn values(&self) -> Values {
-        Values::new(self.kind, self.window.cloned())
+    pub fn values(&self) -> RawArray {
+        RawArray::new(self.kind, self.window.cloned())
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
+pub enum WantedAs {
     /// A declared array of this rank.
     Array(usize),
     /// The size of a dimension, which the data need not state.
@@ -38,39 +38,39 @@ pub enum Role {
 
 /// An array, and where it was read.
 #[derive(Debug)]
-pub struct Source {
-    pub values: Values,
-    pub place: Place,
+pub struct Located {
+    pub values: RawArray,
+    pub place: Location,
 }
 
-impl Source {
+impl Located {
     /// The matrix with these columns, which are of one length.
-    pub fn side_by_side(columns: Vec<Source>) -> Source {
+    pub fn side_by_side(columns: Vec<Located>) -> Located {
         let (values, places) = columns.into_iter().map(|one| (one.values, one.place)).unzip();
-        Source { values: Values::side_by_side(values), place: Place::Matrix(places) }
+        Located { values: RawArray::side_by_side(values), place: Location::Matrix(places) }
     }
 }
 
 #[derive(Debug)]
-pub struct Found {
+pub struct Lookup {
     /// Whether the name matched with its case and spaces.
     pub exact: bool,
     /// The file's name.
     pub file: String,
     /// A fault matters only if these values are the ones used.
-    pub source: Result<Source, Diagnostic>,
+    pub source: Result<Located, Diagnostic>,
 }
 
 #[derive(Debug)]
-pub struct Contents {
+pub struct FileContents {
     pub file: String,
     /// Every key or column.
     pub names: Vec<String>,
     /// For each thing wanted.
-    pub found: Vec<Option<Found>>,
+    pub found: Vec<Option<Lookup>>,
 }
 
-pub fn read(path: &Path, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
+pub fn read(path: &Path, wanted: &[Wanted]) -> Result<FileContents, Diagnostic> {
     let file = path.display().to_string();
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let format = match extension.as_str() {

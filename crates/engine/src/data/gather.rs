@@ -4,15 +4,15 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Data, DataKind, From, Model};
 
 use super::DataSource;
-use super::file::{self, Contents, Found, Role, Source, Wanted};
-use super::place::Place;
-use super::values::{Kind, Values, quote};
+use super::file::{self, FileContents, Located, Lookup, Wanted, WantedAs};
+use super::place::Location;
+use super::values::{CellType, RawArray, quote};
 use super::window::Window;
 
 pub struct Gathered {
     /// By `DataId`. Each has the declared rank, unless it is an empty array that does not show its
     /// inner axes.
-    pub sources: Vec<Source>,
+    pub sources: Vec<Located>,
     /// By `DimensionId`: each integer of that name, and its file.
     pub stated: Vec<Vec<(i64, String)>>,
 }
@@ -25,8 +25,8 @@ pub fn gather(
 ) -> Result<Gathered, Vec<Diagnostic>> {
     let sizes = model.dimensions.iter().map(|d| Wanted {
         name: &d.name,
-        kind: Kind::Int,
-        role: Role::Size,
+        kind: CellType::Int,
+        role: WantedAs::Size,
         window: None,
     });
     let windows = model.data.iter().enumerate().map(|(id, data)| {
@@ -55,11 +55,12 @@ pub fn gather(
     }))?;
     let stated = requests.map(|(number, wanted)| {
         // A key that is read as an array is that array, even if it has one element.
-        let is_array =
-            all_wanted.iter().any(|w| w.name == wanted.name && matches!(w.role, Role::Array(1..)));
+        let is_array = all_wanted
+            .iter()
+            .any(|w| w.name == wanted.name && matches!(w.role, WantedAs::Array(1..)));
         let found = contents.iter_mut().filter_map(|contents| contents.found[number].take());
         let integers = found.filter(|_| !is_array).filter_map(|found| {
-            let Values { words, gaps, .. } = found.source.ok()?.values;
+            let RawArray { words, gaps, .. } = found.source.ok()?.values;
             (words.len() == 1 && gaps.is_empty()).then(|| (words[0] as i64, found.file))
         });
         integers.collect()
@@ -80,35 +81,39 @@ pub fn all<T>(
 
 fn wanted_for(data: &Data) -> Vec<Wanted<'_>> {
     let kind = match data.kind {
-        DataKind::Real => Kind::Real,
-        DataKind::Int => Kind::Int,
-        DataKind::Index(_) => Kind::Index,
+        DataKind::Real => CellType::Real,
+        DataKind::Int => CellType::Int,
+        DataKind::Index(_) => CellType::Index,
     };
     match &data.from {
         From::Name(name) => {
-            vec![Wanted { name, kind, role: Role::Array(data.shape.len()), window: None }]
+            vec![Wanted { name, kind, role: WantedAs::Array(data.shape.len()), window: None }]
         }
         From::Columns(names) => names
             .iter()
-            .map(|name| Wanted { name, kind, role: Role::Array(1), window: None })
+            .map(|name| Wanted { name, kind, role: WantedAs::Array(1), window: None })
             .collect(),
     }
 }
 
-fn choose(contents: &mut [Contents], number: usize, wanted: &Wanted) -> Result<Source, Diagnostic> {
-    let mut found: Vec<Found> =
+fn choose(
+    contents: &mut [FileContents],
+    number: usize,
+    wanted: &Wanted,
+) -> Result<Located, Diagnostic> {
+    let mut found: Vec<Lookup> =
         contents.iter_mut().filter_map(|c| c.found[number].take()).collect();
     let any_exact = found.iter().any(|found| found.exact);
     found.retain(|found| found.exact == any_exact);
-    let mut chosen: Option<Source> = None;
+    let mut chosen: Option<Located> = None;
     for found in found {
-        let Source { mut values, place } = found.source?;
+        let Located { mut values, place } = found.source?;
         values.settle_doubtful();
-        if let Role::Array(rank) = wanted.role {
+        if let WantedAs::Array(rank) = wanted.role {
             unbox(&mut values, rank);
         }
         match &chosen {
-            None => chosen = Some(Source { values, place }),
+            None => chosen = Some(Located { values, place }),
             Some(first) if first.values.same_as(&values) => {}
             Some(first) => {
                 let (name, first) = (quote(wanted.name), first.place.file());
@@ -123,7 +128,7 @@ fn choose(contents: &mut [Contents], number: usize, wanted: &Wanted) -> Result<S
 }
 
 /// R writes a single value as an array of one, or the reverse.
-pub fn unbox(values: &mut Values, rank: usize) {
+pub fn unbox(values: &mut RawArray, rank: usize) {
     if rank <= 1 && values.shape.len() <= 1 && values.count() == 1 {
         values.shape = vec![1; rank];
     }
@@ -142,7 +147,7 @@ pub fn describe(shape: &[usize]) -> String {
     }
 }
 
-fn join(data: &Data, mut parts: Vec<Source>) -> Result<Source, Diagnostic> {
+fn join(data: &Data, mut parts: Vec<Located>) -> Result<Located, Diagnostic> {
     let (name, rank) = (&data.name, data.shape.len());
     let source = if matches!(data.from, From::Name(_)) || (parts.len() == 1 && rank == 1) {
         parts.remove(0)
@@ -150,14 +155,14 @@ fn join(data: &Data, mut parts: Vec<Source>) -> Result<Source, Diagnostic> {
         let length = [parts[0].values.count()];
         if let Some(odd) = parts.iter().position(|part| part.values.shape != length) {
             let From::Columns(names) = &data.from else { unreachable!("one name gives one part") };
-            let (column, Source { values, place }) = (quote(&names[odd]), &parts[odd]);
+            let (column, Located { values, place }) = (quote(&names[odd]), &parts[odd]);
             let (found, file) = (describe(&values.shape), place.file());
             let message = format!(
                 "the columns of `{name}` must be vectors of one length, but {column} in {file} is {found}"
             );
             return Err(Diagnostic::error("data::shape", message));
         }
-        Source::side_by_side(parts)
+        Located::side_by_side(parts)
     };
     if has_rank(&source.values.shape, rank) {
         return Ok(source);
@@ -173,7 +178,7 @@ fn join(data: &Data, mut parts: Vec<Source>) -> Result<Source, Diagnostic> {
         format!("`{name}` is declared {declared}, but in {file} it is {found}"),
     );
     Err(match source.place {
-        Place::Column { .. } | Place::Field { .. } if rank > 2 => {
+        Location::Column { .. } | Location::Field { .. } if rank > 2 => {
             error.help("an array with more than two axes comes from JSON")
         }
         _ if rank == 0 => error.help("give its type a shape, as in `real[N]`"),
@@ -190,7 +195,7 @@ fn no_files(declared: &[Data]) -> Diagnostic {
         .help("give a JSON, CSV, TSV or Parquet file with `⟨data FILE⟩`")
 }
 
-fn absent(contents: &[Contents], wanted: &Wanted) -> Diagnostic {
+fn absent(contents: &[FileContents], wanted: &Wanted) -> Diagnostic {
     const LISTED: usize = 12;
     let name = quote(wanted.name);
     let files: Vec<_> = contents.iter().map(|contents| contents.file.as_str()).collect();
@@ -198,10 +203,10 @@ fn absent(contents: &[Contents], wanted: &Wanted) -> Diagnostic {
     if let Some(near) = nearest(wanted.name, contents.iter().flat_map(|c| &c.names)) {
         help.push(format!("did you mean {}? Add `from {near:?}` to the declaration", quote(near)));
     }
-    if wanted.role == Role::Array(2) {
+    if wanted.role == WantedAs::Array(2) {
         help.push(format!("in a table, a matrix is the columns `{0}.1`, `{0}.2`, …", wanted.name));
     }
-    for Contents { file, names, .. } in
+    for FileContents { file, names, .. } in
         contents.iter().filter(|contents| !contents.names.is_empty())
     {
         let listed: Vec<_> = names.iter().take(LISTED).map(|name| quote(name)).collect();

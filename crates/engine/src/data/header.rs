@@ -5,9 +5,9 @@ use std::ops::Range;
 use csv::ByteRecord;
 
 use super::columns::{fold, number_in};
-use super::file::{Role, Wanted};
+use super::file::{Wanted, WantedAs};
 use super::spaces::{SPACE, squeeze};
-use super::values::Kind;
+use super::values::CellType;
 
 /// Besides spaces.
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -30,7 +30,8 @@ pub fn reader<R: std::io::Read>(text: R, delimiter: u8) -> csv::Reader<R> {
 
 /// The row in `head` with the most wanted names, or else the first of the widest.
 pub fn find(head: &[u8], usual: u8, wanted: &[Wanted]) -> Option<Header> {
-    let search = Search { head, wanted, folded: wanted.iter().map(|w| fold(w.name)).collect() };
+    let search =
+        HeaderSearch { head, wanted, folded: wanted.iter().map(|w| fold(w.name)).collect() };
     if let [b's', b'e', b'p', b'=', stated, b'\n', ..] = head {
         return search.best(*stated, 1).map(|found| found.header);
     }
@@ -56,12 +57,12 @@ struct Score {
     is_uncommented: bool,
 }
 
-struct Candidate {
+struct ScoredHeader {
     score: Score,
     header: Header,
 }
 
-struct Row {
+struct HeadRow {
     cells: ByteRecord,
     bytes: Range<usize>,
     /// The one on which it starts, from 0.
@@ -69,22 +70,22 @@ struct Row {
     starts_quoted: bool,
 }
 
-struct Search<'a> {
+struct HeaderSearch<'a> {
     head: &'a [u8],
     wanted: &'a [Wanted<'a>],
     folded: Vec<String>,
 }
 
-impl Search<'_> {
+impl HeaderSearch<'_> {
     /// The best header for one delimiter, after the first `skip` rows.
-    fn best(&self, delimiter: u8, skip: usize) -> Option<Candidate> {
+    fn best(&self, delimiter: u8, skip: usize) -> Option<ScoredHeader> {
         let mut squeezed = Vec::new();
         if delimiter == SPACE {
             squeeze()(self.head, &mut squeezed);
         }
         let text = if delimiter == SPACE { &squeezed } else { self.head };
         let rows = rows(text, delimiter);
-        let mut best: Option<Candidate> = None;
+        let mut best: Option<ScoredHeader> = None;
         for (at, row) in rows.iter().enumerate().skip(skip) {
             // Below a possible header, a row with a number is data, whatever its labels spell.
             if best.as_ref().is_some_and(|best| best.score.arrays > 0) && has_number(row) {
@@ -105,14 +106,14 @@ impl Search<'_> {
                 || skip > 0
                 || ((score.is_wanted || is_first_of_numbers) && self.is_spaced(&header, row, below))
             {
-                best = Some(Candidate { score, header });
+                best = Some(ScoredHeader { score, header });
             }
         }
         best
     }
 
     /// A row's cells, and whether they lack the `#` that NumPy puts before a header.
-    fn names(&self, row: &Row, delimiter: u8, below: &[Row]) -> (Vec<String>, bool) {
+    fn names(&self, row: &HeadRow, delimiter: u8, below: &[HeadRow]) -> (Vec<String>, bool) {
         let mut names = texts(row);
         let Some(rest) = names[0].strip_prefix('#').map(str::trim_start) else {
             return (names, true);
@@ -134,22 +135,24 @@ impl Search<'_> {
     fn found(&self, names: &[String]) -> Vec<&Wanted<'_>> {
         let cells: Vec<_> = names.iter().map(|name| fold(name)).collect();
         let is_here = |(wanted, folded): &(&Wanted, &String)| match wanted.role {
-            Role::Size => names.iter().any(|name| name == wanted.name),
-            Role::Array(2) => cells.iter().any(|c| c == *folded || number_in(c, folded).is_some()),
-            Role::Array(_) => cells.contains(folded),
+            WantedAs::Size => names.iter().any(|name| name == wanted.name),
+            WantedAs::Array(2) => {
+                cells.iter().any(|c| c == *folded || number_in(c, folded).is_some())
+            }
+            WantedAs::Array(_) => cells.contains(folded),
         };
         self.wanted.iter().zip(&self.folded).filter(is_here).map(|(wanted, _)| wanted).collect()
     }
 
     fn score(&self, names: &[String], is_uncommented: bool) -> Score {
         let found = self.found(names);
-        let arrays = found.iter().filter(|wanted| wanted.role != Role::Size).count();
+        let arrays = found.iter().filter(|wanted| wanted.role != WantedAs::Size).count();
         let filled = names.iter().filter(|name| found.is_empty() && !name.trim().is_empty());
         Score { arrays, is_wanted: !found.is_empty(), filled: filled.count(), is_uncommented }
     }
 
     /// Whether a row's words head columns, and are not a title or parts of longer names.
-    fn is_spaced(&self, header: &Header, row: &Row, below: &[Row]) -> bool {
+    fn is_spaced(&self, header: &Header, row: &HeadRow, below: &[HeadRow]) -> bool {
         let width = header.names.len();
         let line = self.head.split(|&byte| byte == b'\n').nth(row.line).unwrap_or_default();
         let mut unquoted = line.trim_ascii().split(|&byte| byte == b'"').step_by(2).flatten();
@@ -160,7 +163,7 @@ impl Search<'_> {
         match width {
             1 => header.row_names && below.iter().all(|row| row.cells.len() == 2),
             _ => {
-                let fits = |row: &Row| (width..=width + 1).contains(&row.cells.len());
+                let fits = |row: &HeadRow| (width..=width + 1).contains(&row.cells.len());
                 let is_header = !has_number(next) && self.score(&texts(next), true).arrays > 0;
                 next.cells.len() > 1 && !is_header && below.iter().any(fits)
             }
@@ -169,16 +172,17 @@ impl Search<'_> {
 
     /// One cell too many may also come from a stray decimal comma, or from a space in a label or
     /// between thousands, so it must look like R's doing.
-    fn has_row_names(&self, names: &[String], delimiter: u8, below: &[Row]) -> bool {
+    fn has_row_names(&self, names: &[String], delimiter: u8, below: &[HeadRow]) -> bool {
         let width = names.len();
-        let is_wider = |row: &&Row| row.cells.len() == width + 1 && !is_blank(&row.cells[width]);
+        let is_wider =
+            |row: &&HeadRow| row.cells.len() == width + 1 && !is_blank(&row.cells[width]);
         let Some(first) = below.first().filter(is_wider) else { return false };
         let counts_from = |start: usize| {
             below.iter().zip(start..).all(|(row, n)| &row.cells[0] == n.to_string().as_bytes())
         };
         let may_be_one_cell = || {
-            let is_thousands = |row: &Row| row.cells.get(1).is_some_and(is_group_of_digits);
-            self.found(names).iter().any(|wanted| wanted.kind == Kind::Index)
+            let is_thousands = |row: &HeadRow| row.cells.get(1).is_some_and(is_group_of_digits);
+            self.found(names).iter().any(|wanted| wanted.kind == CellType::Index)
                 || below.iter().all(is_thousands)
         };
         match delimiter {
@@ -191,7 +195,7 @@ impl Search<'_> {
 }
 
 /// Those that are not blank.
-fn rows(text: &[u8], delimiter: u8) -> Vec<Row> {
+fn rows(text: &[u8], delimiter: u8) -> Vec<HeadRow> {
     let (mut reader, mut rows) = (reader(text, delimiter), Vec::new());
     let mut cells = ByteRecord::new();
     while reader.read_byte_record(&mut cells).unwrap_or(false) {
@@ -202,17 +206,17 @@ fn rows(text: &[u8], delimiter: u8) -> Vec<Row> {
         let line = cells.position().map_or(0, csv::Position::line) as usize - 1 + skipped;
         if !cells.iter().all(is_blank) {
             let starts_quoted = text[bytes.start] == b'"';
-            rows.push(Row { cells: cells.clone(), bytes, line, starts_quoted });
+            rows.push(HeadRow { cells: cells.clone(), bytes, line, starts_quoted });
         }
     }
     rows
 }
 
-fn texts(row: &Row) -> Vec<String> {
+fn texts(row: &HeadRow) -> Vec<String> {
     row.cells.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()
 }
 
-fn has_number(row: &Row) -> bool {
+fn has_number(row: &HeadRow) -> bool {
     row.cells.iter().any(|cell| str::from_utf8(cell).is_ok_and(|c| c.trim().parse::<f64>().is_ok()))
 }
 

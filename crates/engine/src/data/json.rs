@@ -7,14 +7,18 @@ use forge_front::diagnostic::Diagnostic;
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::file::{Contents, Found, Rewritten, Source, Wanted, unreadable};
+use super::file::{FileContents, Located, Lookup, Rewritten, Wanted, unreadable};
 use super::number::Number;
-use super::place::{Place, path};
-use super::values::{Cell, Kind, Values, quote, ragged};
+use super::place::{Location, path};
+use super::values::{Cell, CellType, RawArray, quote, ragged};
 
-pub fn read(file: String, text: impl BufRead, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
+pub fn read(
+    file: String,
+    text: impl BufRead,
+    wanted: &[Wanted],
+) -> Result<FileContents, Diagnostic> {
     let found = wanted.iter().map(|_| None).collect();
-    let mut contents = Contents { file, names: Vec::new(), found };
+    let mut contents = FileContents { file, names: Vec::new(), found };
     let text = BufReader::with_capacity(1 << 16, Rewritten::new(text, quote_non_finite()));
     let mut parser = serde_json::Deserializer::from_reader(text);
     let object = Object { wanted, contents: &mut contents };
@@ -79,7 +83,7 @@ fn quote_non_finite() -> impl FnMut(&[u8], &mut Vec<u8>) {
 
 struct Object<'a> {
     wanted: &'a [Wanted<'a>],
-    contents: &'a mut Contents,
+    contents: &'a mut FileContents,
 }
 
 impl<'de> Visitor<'de> for Object<'_> {
@@ -90,7 +94,7 @@ impl<'de> Visitor<'de> for Object<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let Contents { file, names, found, .. } = self.contents;
+        let FileContents { file, names, found, .. } = self.contents;
         while let Some(key) = map.next_key::<String>()? {
             let askers: Vec<_> = (0..found.len()).filter(|&w| self.wanted[w].name == key).collect();
             if askers.is_empty() {
@@ -99,7 +103,7 @@ impl<'de> Visitor<'de> for Object<'_> {
                 return Err(A::Error::custom(format!("the key {} appears twice", quote(&key))));
             } else {
                 let mut nest = Nest {
-                    place: Place::Key { file: file.clone(), key: key.clone() },
+                    place: Location::Key { file: file.clone(), key: key.clone() },
                     key: &key,
                     readings: askers
                         .iter()
@@ -112,11 +116,11 @@ impl<'de> Visitor<'de> for Object<'_> {
                 map.next_value_seed(&mut nest)?;
                 let shape: Vec<_> = nest.lengths.into_iter().flatten().collect();
                 for (w, (_, values)) in askers.into_iter().zip(nest.readings) {
-                    let source = values.map(|values| Source {
-                        values: Values { shape: shape.clone(), ..values },
+                    let source = values.map(|values| Located {
+                        values: RawArray { shape: shape.clone(), ..values },
                         place: nest.place.clone(),
                     });
-                    found[w] = Some(Found { exact: true, file: file.clone(), source });
+                    found[w] = Some(Lookup { exact: true, file: file.clone(), source });
                 }
             }
             names.push(key);
@@ -127,10 +131,10 @@ impl<'de> Visitor<'de> for Object<'_> {
 
 /// The value of one key, as it is read.
 struct Nest<'a> {
-    place: Place,
+    place: Location,
     key: &'a str,
     /// One for each declaration that reads this key.
-    readings: Vec<(Kind, Result<Values, Diagnostic>)>,
+    readings: Vec<(CellType, Result<RawArray, Diagnostic>)>,
     /// Of the element that is being read.
     index: Vec<usize>,
     /// Of the first array at each depth, once it has ended.

@@ -4,7 +4,7 @@ use forge_front::diagnostic::{Diagnostic, listed};
 use forge_front::model::{Element, LARGEST_LABEL, LabelUse, Need};
 
 use super::Dimension;
-use super::labels::{Group, are_dotted_codes, number, order, same_value};
+use super::labels::{IndexGroup, are_dotted_codes, number, order, same_value};
 use super::number::{Number, truth};
 use super::values::quote;
 
@@ -82,7 +82,7 @@ impl Labels<'_> {
     }
 }
 
-impl Group<'_> {
+impl IndexGroup<'_> {
     /// `labels` are in their order, which is that of the key if there is one.
     pub(super) fn check_uses(
         &self,

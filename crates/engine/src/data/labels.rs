@@ -6,13 +6,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use unicode_normalization::UnicodeNormalization;
 
 use super::Dimension;
-use super::file::Source;
+use super::file::Located;
 use super::number::Number;
 use super::shapes::Witness;
-use super::values::{Flaw, Values, quote, whole};
+use super::values::{CellFault, RawArray, quote, whole};
 
 /// The `index` arrays of one size.
-pub struct Group<'a> {
+pub struct IndexGroup<'a> {
     pub model: &'a Model,
     pub size: &'a Size,
     /// Their `DataId`s, of which there is at least one.
@@ -26,8 +26,8 @@ pub struct Group<'a> {
 /// Leaves the group's arrays holding ints, whose range is still to be checked. Gives the dimension
 /// if it was their labels that made it.
 pub fn resolve(
-    group: &Group,
-    sources: &mut [Source],
+    group: &IndexGroup,
+    sources: &mut [Located],
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Option<Dimension>, Diagnostic> {
     let key = group.key(sources)?;
@@ -56,7 +56,7 @@ pub fn resolve(
         given.dedup_by_key(|text| matching.identify(text));
     }
     let spelling =
-        Spelling { matching, texts: given.iter().map(|text| text.nfc().collect()).collect() };
+        LabelTexts { matching, texts: given.iter().map(|text| text.nfc().collect()).collect() };
     let labels = if is_numeric { shown(&spelling) } else { spelling.texts.clone() };
     if key.is_none() {
         group.check_spelt_alike(&spelling, is_numeric, sources)?;
@@ -69,7 +69,7 @@ pub fn resolve(
         }
     }
     for &id in &group.members {
-        let Source { values, place } = &mut sources[id];
+        let Located { values, place } = &mut sources[id];
         let table: Vec<_> = texts(values)
             .iter()
             .map(|text| positions.get(&matching.identify(text)).copied())
@@ -140,12 +140,12 @@ impl Matching {
 
 /// A dimension's labels as the files wrote them, in order.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Spelling {
+pub struct LabelTexts {
     pub texts: Vec<String>,
     matching: Matching,
 }
 
-impl Spelling {
+impl LabelTexts {
     /// The position, from 1, of each of some labels from another file.
     pub fn positions(&self, others: &[String]) -> Vec<Option<u64>> {
         let identities = self.texts.iter().map(|text| self.matching.identify(text));
@@ -169,7 +169,7 @@ impl Spelling {
 
 /// How results show numbers: `0.50` as `0.5`, unless that would confuse two. A code such as `007`
 /// keeps its zeros.
-fn shown(Spelling { texts, .. }: &Spelling) -> Vec<String> {
+fn shown(LabelTexts { texts, .. }: &LabelTexts) -> Vec<String> {
     if same_value(texts).is_some() || are_dotted_codes(texts) {
         return texts.clone();
     }
@@ -199,13 +199,13 @@ fn value(label: &str) -> Option<(i64, i64)> {
     number(label).map(order)
 }
 
-fn texts(values: &Values) -> &[String] {
+fn texts(values: &RawArray) -> &[String] {
     values.codes.as_ref().map_or(&[], |codes| &codes.texts)
 }
 
 /// The number that a code spells, unless rounding could confuse it with another.
 pub(super) fn number(text: &str) -> Option<Number> {
-    Number::parse(text).ok().filter(|n| n.real().is_finite() && n.int() != Err(Flaw::TooLarge))
+    Number::parse(text).ok().filter(|n| n.real().is_finite() && n.int() != Err(CellFault::TooLarge))
 }
 
 /// Sorts as the numbers do: by their nearest real, then by the int that it may have rounded.
@@ -215,7 +215,7 @@ pub(super) fn order(number: Number) -> (i64, i64) {
 }
 
 /// Each element as an int, where it is one.
-fn ints(values: &Values) -> impl Iterator<Item = Option<i64>> {
+fn ints(values: &RawArray) -> impl Iterator<Item = Option<i64>> {
     let table: Option<Vec<_>> = (values.codes.as_ref())
         .map(|codes| codes.texts.iter().map(|text| number(text)?.int().ok()).collect());
     values.words.iter().map(move |&word| match &table {
@@ -226,17 +226,17 @@ fn ints(values: &Values) -> impl Iterator<Item = Option<i64>> {
 }
 
 /// Whether every element is an int, kept or not.
-fn are_ints(values: &Values) -> bool {
+fn are_ints(values: &RawArray) -> bool {
     !values.quoted && texts(values).iter().all(|text| number(text).is_some_and(|n| n.int().is_ok()))
 }
 
 /// The offset of the first element that repeats an earlier one.
-fn first_repeat(values: &Values) -> Option<usize> {
+fn first_repeat(values: &RawArray) -> Option<usize> {
     let mut seen = FxHashSet::default();
     values.words.iter().position(|&word| !seen.insert(word))
 }
 
-fn is_permutation(values: &Values) -> bool {
+fn is_permutation(values: &RawArray) -> bool {
     let mut seen = vec![false; values.words.len()];
     ints(values).all(|int| {
         let slot = int.and_then(|int| seen.get_mut(usize::try_from(int).ok()?.checked_sub(1)?));
@@ -244,7 +244,7 @@ fn is_permutation(values: &Values) -> bool {
     })
 }
 
-impl Group<'_> {
+impl IndexGroup<'_> {
     pub(super) fn error(&self, code: &'static str, id: usize, message: String) -> Diagnostic {
         Diagnostic::error(code, message).label(self.model.data[id].span, "declared here")
     }
@@ -261,7 +261,7 @@ impl Group<'_> {
     /// The first array of shape `[J]` with distinct values, where it makes a difference. One that
     /// reorders `1:J` is a key only if there are other arrays to look up in it: alone, it can only
     /// be meant as a permutation.
-    fn key(&self, sources: &[Source]) -> Result<Option<usize>, Diagnostic> {
+    fn key(&self, sources: &[Located]) -> Result<Option<usize>, Diagnostic> {
         let permutes = |id: usize| self.has_key_shape(id) && is_permutation(&sources[id].values);
         let is_key = |&id: &usize| {
             permutes(id) || (self.has_key_shape(id) && first_repeat(&sources[id].values).is_none())
@@ -289,7 +289,7 @@ impl Group<'_> {
     }
 
     /// An array of shape `[J]` that repeats something other than a position was meant as a key.
-    fn check_no_flawed_key(&self, sources: &[Source]) -> Result<(), Diagnostic> {
+    fn check_no_flawed_key(&self, sources: &[Located]) -> Result<(), Diagnostic> {
         for &id in self.members.iter().filter(|&&id| self.has_key_shape(id)) {
             let values = &sources[id].values;
             let is_label = |int: Option<i64>| int.is_none_or(|int| int > values.words.len() as i64);
@@ -303,7 +303,7 @@ impl Group<'_> {
         Ok(())
     }
 
-    fn take_as_positions(&self, id: usize, source: &mut Source) -> Result<(), Diagnostic> {
+    fn take_as_positions(&self, id: usize, source: &mut Located) -> Result<(), Diagnostic> {
         let Some(at) = ints(&source.values).position(|int| int.is_none()) else {
             if source.values.codes.is_some() {
                 *source.values.words.to_mut() =
@@ -339,7 +339,7 @@ impl Group<'_> {
         })
     }
 
-    fn repeated(&self, key: usize, source: &Source, at: usize) -> Diagnostic {
+    fn repeated(&self, key: usize, source: &Located, at: usize) -> Diagnostic {
         let (place, value) = (source.place.at(&[at]), quote(&source.values.spelling(at)));
         self.error(
             "data::index",
@@ -352,9 +352,9 @@ impl Group<'_> {
     /// Two arrays that each spell a number in their own way most likely come from two programs.
     fn check_spelt_alike(
         &self,
-        spelling: &Spelling,
+        spelling: &LabelTexts,
         is_numeric: bool,
-        sources: &[Source],
+        sources: &[Located],
     ) -> Result<(), Diagnostic> {
         let Some(pair) = same_value(&spelling.texts).filter(|_| is_numeric) else { return Ok(()) };
         let arrays = || self.members.iter().map(|&id| (id, texts(&sources[id].values)));

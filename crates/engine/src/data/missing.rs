@@ -6,12 +6,12 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Data, DataKind, DimensionId, Model};
 use forge_front::source::Span;
 
-use super::file::Source;
+use super::file::Located;
 use super::gather::all;
-use super::place::Place;
+use super::place::Location;
 use super::positions::{self, involves};
 use super::shapes::Witness;
-use super::values::Flaw;
+use super::values::CellFault;
 
 /// What becomes of a row in which a value is missing.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,12 +29,12 @@ impl Missing {
 }
 
 /// The error for the first missing value, if there is one.
-pub fn first_gap(Source { values, place }: &Source) -> Option<Diagnostic> {
+pub fn first_gap(Located { values, place }: &Located) -> Option<Diagnostic> {
     let place = place.element(&values.shape, *values.gaps.first()?);
-    Some(Flaw::Missing.error(&place, &values.gap_spelling))
+    Some(CellFault::Missing.error(&place, &values.gap_spelling))
 }
 
-pub fn refuse(model: &Model, sources: &[Source]) -> Result<(), Vec<Diagnostic>> {
+pub fn refuse(model: &Model, sources: &[Located]) -> Result<(), Vec<Diagnostic>> {
     let checked = model.data.iter().zip(sources).map(|(data, source)| {
         let Some(error) = first_gap(source) else { return Ok(()) };
         let help = match (rows_of(model, data), source.values.gaps.len()) {
@@ -54,7 +54,7 @@ pub fn refuse(model: &Model, sources: &[Source]) -> Result<(), Vec<Diagnostic>> 
 /// there were. The arrays must agree with `witnesses`, which are kept true.
 pub fn drop_rows(
     model: &Model,
-    sources: &mut [Source],
+    sources: &mut [Located],
     witnesses: &mut [Option<Witness>],
 ) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
     let losses = all(model.data.iter().zip(&mut *sources).map(|(data, source)| {
@@ -86,7 +86,7 @@ pub fn drop_rows(
         witness.reason = format!("⟨drop-missing⟩ leaves {} rows", witness.size);
         drops.push((id, dropped, report));
     }
-    for (data, Source { values, place }) in model.data.iter().zip(sources) {
+    for (data, Located { values, place }) in model.data.iter().zip(sources) {
         for (axis, size) in data.shape.iter().enumerate() {
             let drop = drops.iter().find(|drop| Some(drop.0) == model.dimension_of(size));
             // An empty array need not show its inner axes.
@@ -98,7 +98,7 @@ pub fn drop_rows(
                 values.gaps = Vec::new();
                 values.remove(axis, dropped);
                 let (whole, dropped) = (Box::new(place.clone()), dropped.clone());
-                *place = Place::Thinned { whole, axis, dropped };
+                *place = Location::Thinned { whole, axis, dropped };
             }
         }
     }
@@ -111,7 +111,7 @@ fn survey(
     id: DimensionId,
     rows: usize,
     lacking: &[usize],
-    sources: &[Source],
+    sources: &[Located],
 ) -> (Arc<[usize]>, Diagnostic) {
     let rows_lacking = |&at: &usize| {
         let values = &sources[at].values;

@@ -38,7 +38,7 @@ use std::sync::Arc;
 
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, Model, Size};
-pub use labels::Spelling;
+pub use labels::LabelTexts;
 pub use missing::Missing;
 pub use point::PointSource;
 pub use supplied::{Cells, Supplied};
@@ -93,7 +93,7 @@ pub struct Dimension {
     /// What the data calls each position, unless that is just `1..=size`.
     pub labels: Option<Vec<String>>,
     /// Absent where the `index` arrays gave positions, and not labels.
-    pub spelling: Option<Spelling>,
+    pub spelling: Option<LabelTexts>,
 }
 
 /// A model's data, of the declared shapes, with every `index` in range.
@@ -108,16 +108,16 @@ pub struct Dataset {
     /// The length of each row axis that processes share out, and the rows that this one holds.
     pub own_rows: Vec<(usize, Range<usize>)>,
     /// By `DataId`.
-    parts: Vec<Option<window::Part>>,
+    parts: Vec<Option<window::HeldRows>>,
     /// By `DataId`.
-    places: Vec<place::Place>,
+    places: Vec<place::Location>,
 }
 
 impl Dataset {
     /// The rows of the files, from 0, that were dropped for missing values.
     pub fn dropped(&self) -> std::collections::BTreeSet<usize> {
         let thinned = self.places.iter().filter_map(|place| match place {
-            place::Place::Thinned { dropped, .. } => Some(dropped.iter().copied()),
+            place::Location::Thinned { dropped, .. } => Some(dropped.iter().copied()),
             _ => None,
         });
         thinned.flatten().collect()

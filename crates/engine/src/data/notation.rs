@@ -6,7 +6,7 @@ use forge_front::diagnostic::Diagnostic;
 
 use super::columns::trim;
 use super::number::{Number, read_loosely};
-use super::values::{Flaw, quote};
+use super::values::{CellFault, quote};
 
 /// A cell in which a mark could be either.
 #[derive(Debug)]
@@ -92,11 +92,16 @@ impl Notation {
         Notation { delimiter, point, comma, largest: vec![Largest::default(); width] }
     }
 
-    /// For a cell that the model uses. `column` is its position and name.
+    /// For a cell that the model uses. Its column has the position `at`.
     #[inline]
-    pub fn read(&mut self, text: &str, line: u64, column: (usize, &str)) -> Result<Number, Flaw> {
-        let (number, (at, name)) = (read_loosely(text)?, column);
-        let largest = &mut self.largest[at];
+    pub fn read(
+        &mut self,
+        text: &str,
+        line: u64,
+        at: usize,
+        name: &str,
+    ) -> Result<Number, CellFault> {
+        let (number, largest) = (read_loosely(text)?, &mut self.largest[at]);
         match number {
             Number::Int(int) => largest.bare = largest.bare.max(int.unsigned_abs()),
             Number::Real(real) => {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::values::Flaw;
+use super::values::CellFault;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
@@ -13,16 +13,16 @@ pub enum Number {
 impl Number {
     /// An int, a real, or any spelling of infinity or NaN.
     #[inline]
-    pub fn parse(text: &str) -> Result<Number, Flaw> {
+    pub fn parse(text: &str) -> Result<Number, CellFault> {
         match text.parse() {
             Ok(0) if text.starts_with('-') => Ok(Number::Real(-0.0)),
             Ok(int) => Ok(Number::Int(int)),
             Err(_) => match text.parse::<f64>() {
                 Ok(real) if real.is_finite() => Ok(Number::Real(real)),
-                Ok(_) if text.bytes().any(|byte| byte.is_ascii_digit()) => Err(Flaw::TooLarge),
+                Ok(_) if text.bytes().any(|byte| byte.is_ascii_digit()) => Err(CellFault::TooLarge),
                 Ok(real) => Ok(Number::Real(if real.is_nan() { f64::NAN } else { real })),
-                Err(_) if is_missing(text) => Err(Flaw::Missing),
-                Err(_) => Err(Flaw::NotNumber),
+                Err(_) if is_missing(text) => Err(CellFault::Missing),
+                Err(_) => Err(CellFault::NotNumber),
             },
         }
     }
@@ -34,12 +34,12 @@ impl Number {
         }
     }
 
-    pub fn int(self) -> Result<i64, Flaw> {
+    pub fn int(self) -> Result<i64, CellFault> {
         match self {
             Number::Int(int) => Ok(int),
-            Number::Real(real) if real.fract() != 0.0 => Err(Flaw::NotWhole),
+            Number::Real(real) if real.fract() != 0.0 => Err(CellFault::NotWhole),
             // From here on, a real may be the rounding of another whole number.
-            Number::Real(real) if real.abs() >= (1_u64 << 53) as f64 => Err(Flaw::TooLarge),
+            Number::Real(real) if real.abs() >= (1_u64 << 53) as f64 => Err(CellFault::TooLarge),
             Number::Real(real) => Ok(real as i64),
         }
     }
@@ -66,10 +66,10 @@ fn is_missing(text: &str) -> bool {
 
 /// A table's cell, with a lone point or comma as its decimal mark. NaN is a missing value.
 #[inline]
-pub fn read_loosely(text: &str) -> Result<Number, Flaw> {
+pub fn read_loosely(text: &str) -> Result<Number, CellFault> {
     match Number::parse(text) {
-        Ok(Number::Real(real)) if real.is_nan() => Err(Flaw::Missing),
-        Err(Flaw::NotNumber) => read_unusual(text),
+        Ok(Number::Real(real)) if real.is_nan() => Err(CellFault::Missing),
+        Err(CellFault::NotNumber) => read_unusual(text),
         other => other,
     }
 }
@@ -80,7 +80,7 @@ pub fn truth(text: &str) -> Option<Number> {
     Some(Number::Int(position as i64))
 }
 
-fn read_unusual(text: &str) -> Result<Number, Flaw> {
+fn read_unusual(text: &str) -> Result<Number, CellFault> {
     if let Some(number) = truth(text) {
         return Ok(number);
     }
@@ -93,11 +93,11 @@ fn read_unusual(text: &str) -> Result<Number, Flaw> {
         })
         .collect();
     match Number::parse(&plain) {
-        Ok(Number::Real(real)) if real.is_nan() => Err(Flaw::Missing),
+        Ok(Number::Real(real)) if real.is_nan() => Err(CellFault::Missing),
         Ok(number) => Ok(number),
         Err(flaw) => {
             let bare = plain.replace(|c: char| c.is_whitespace() || ".'’".contains(c), "");
-            Err(if bare.parse::<i64>().is_ok() { Flaw::Grouped } else { flaw })
+            Err(if bare.parse::<i64>().is_ok() { CellFault::Grouped } else { flaw })
         }
     }
 }

@@ -23,7 +23,7 @@ impl Lines {
 }
 
 #[derive(Clone, Debug)]
-pub enum Place {
+pub enum Location {
     Key {
         file: String,
         key: String,
@@ -39,56 +39,56 @@ pub enum Place {
         name: String,
     },
     /// The columns of a matrix, of which there is at least one.
-    Matrix(Vec<Place>),
+    Matrix(Vec<Location>),
     /// What is left of an array without these positions, in order, along one axis.
     Thinned {
-        whole: Box<Place>,
+        whole: Box<Location>,
         axis: usize,
         dropped: Arc<[usize]>,
     },
 }
 
-impl Place {
+impl Location {
     pub fn file(&self) -> &str {
         match self {
-            Place::Key { file, .. } | Place::Column { file, .. } | Place::Field { file, .. } => {
-                file
-            }
-            Place::Thinned { whole, .. } => whole.file(),
-            Place::Matrix(columns) => columns[0].file(),
+            Location::Key { file, .. }
+            | Location::Column { file, .. }
+            | Location::Field { file, .. } => file,
+            Location::Thinned { whole, .. } => whole.file(),
+            Location::Matrix(columns) => columns[0].file(),
         }
     }
 
     /// The place of the element or row with this index, counted from 0.
     pub fn at(&self, index: &[usize]) -> String {
         match (self, index) {
-            (Place::Key { file, key }, []) => format!("{file}, {key}"),
-            (Place::Key { file, key }, _) => format!("{file}, {}", path(key, index)),
-            (Place::Column { file, name, lines }, _) => {
+            (Location::Key { file, key }, []) => format!("{file}, {key}"),
+            (Location::Key { file, key }, _) => format!("{file}, {}", path(key, index)),
+            (Location::Column { file, name, lines }, _) => {
                 match lines.of(index.first().copied().unwrap_or(0)) {
                     Some(line) => format!("{file}, line {line}, column {name}"),
                     None => format!("{file}, column {name}"),
                 }
             }
-            (Place::Field { file, name }, []) => format!("{file}, column {name}"),
-            (Place::Field { file, name }, [row, within @ ..]) => {
+            (Location::Field { file, name }, []) => format!("{file}, column {name}"),
+            (Location::Field { file, name }, [row, within @ ..]) => {
                 format!("{file}, row {}, column {}", row + 1, path(name, within))
             }
-            (Place::Thinned { whole, axis, dropped }, _) => {
+            (Location::Thinned { whole, axis, dropped }, _) => {
                 let mut index = index.to_vec();
                 if let Some(at) = index.get_mut(*axis) {
                     *at = dropped.iter().fold(*at, |at, &gone| at + usize::from(gone <= at));
                 }
                 whole.at(&index)
             }
-            (Place::Matrix(columns), &[row, column]) => columns[column].at(&[row]),
-            (Place::Matrix(columns), _) => match &columns[..] {
+            (Location::Matrix(columns), &[row, column]) => columns[column].at(&[row]),
+            (Location::Matrix(columns), _) => match &columns[..] {
                 [
                     first,
                     ..,
-                    Place::Column { name: last, .. }
-                    | Place::Field { name: last, .. }
-                    | Place::Key { key: last, .. },
+                    Location::Column { name: last, .. }
+                    | Location::Field { name: last, .. }
+                    | Location::Key { key: last, .. },
                 ] => {
                     format!("{} to {last}", first.at(index))
                 }
@@ -106,7 +106,7 @@ impl Place {
         match (index.first_mut(), self) {
             (Some(row), _) => *row = offset,
             // A single value that is repeated down a column.
-            (None, Place::Column { .. } | Place::Field { .. }) => index.push(offset),
+            (None, Location::Column { .. } | Location::Field { .. }) => index.push(offset),
             _ => {}
         }
         self.at(&index)

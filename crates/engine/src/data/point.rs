@@ -5,9 +5,9 @@ use std::path::Path;
 use forge_front::diagnostic::Diagnostic;
 use forge_inference::density::Variable;
 
-use super::file::{self, Contents, Found, Role, Wanted};
+use super::file::{self, FileContents, Lookup, Wanted, WantedAs};
 use super::gather::{nearest, unbox};
-use super::values::{Kind, quote};
+use super::values::{CellType, quote};
 use super::{Supplied, json, missing, shapes};
 
 /// Where values for a model's variables come from.
@@ -34,14 +34,14 @@ fn wanted(variables: &[Variable]) -> Vec<Wanted<'_>> {
     let wanted = variables.iter().map(|v| Wanted {
         window: None,
         name: &v.name,
-        kind: Kind::Real,
-        role: Role::Array(v.axes.len()),
+        kind: CellType::Real,
+        role: WantedAs::Array(v.axes.len()),
     });
     wanted.collect()
 }
 
 fn values_in(
-    contents: Contents,
+    contents: FileContents,
     variables: &[Variable],
 ) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
     let names = || variables.iter().map(|variable| &variable.name);
@@ -68,7 +68,7 @@ fn values_in(
         .collect()
 }
 
-fn reals(variable: &Variable, found: Found) -> Result<Vec<f64>, Diagnostic> {
+fn reals(variable: &Variable, found: Lookup) -> Result<Vec<f64>, Diagnostic> {
     let mut source = found.source?;
     if let Some(error) = missing::first_gap(&source) {
         return Err(error);

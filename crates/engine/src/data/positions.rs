@@ -16,7 +16,7 @@ pub fn involves(model: &Model, size: &Size, id: DimensionId) -> bool {
 
 /// The place of the first such use, and what it does with the rows.
 pub fn first_use(model: &Model, rows: &Size, id: DimensionId) -> Option<(Span, &'static str)> {
-    let axis = Axis { model, rows, id };
+    let axis = RowUses { model, rows, id };
     let place = |expr: ExprId| model.written(model[expr].origin).span;
     if let Some(expr) = model.ids().find(|&expr| axis.picks_rows(expr)) {
         return Some((place(expr), "depends on the positions"));
@@ -27,13 +27,13 @@ pub fn first_use(model: &Model, rows: &Size, id: DimensionId) -> Option<(Span, &
     Some((place(user), "uses the numbers"))
 }
 
-struct Axis<'a> {
+struct RowUses<'a> {
     model: &'a Model,
     rows: &'a Size,
     id: DimensionId,
 }
 
-impl Axis<'_> {
+impl RowUses<'_> {
     fn follows_rows(&self, over: LoopId) -> bool {
         involves(self.model, &self.model[over].length, self.id)
     }

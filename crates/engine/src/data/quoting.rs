@@ -12,11 +12,13 @@ pub struct Recorded<R> {
     /// The offsets in the file of `text`, and of the last row that was asked for.
     start: u64,
     row: u64,
+    /// Whether it has been asked for more than it has.
+    pub is_exhausted: bool,
 }
 
 impl<R> Recorded<R> {
     pub fn new(inner: R) -> Self {
-        Self { inner, text: Vec::new(), start: 0, row: 0 }
+        Self { inner, text: Vec::new(), start: 0, row: 0, is_exhausted: false }
     }
 
     /// The text between two offsets in the file. All before it may be forgotten.
@@ -30,7 +32,10 @@ impl<R: Read> Read for Recorded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.text.drain(..(self.row - self.start) as usize);
         self.start = self.row;
-        self.inner.read(buffer).inspect(|&length| self.text.extend(&buffer[..length]))
+        let length = self.inner.read(buffer)?;
+        self.text.extend(&buffer[..length]);
+        self.is_exhausted = length == 0;
+        Ok(length)
     }
 }
 

@@ -3,9 +3,9 @@
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Data, DataKind, DimensionId, Model, Size};
 
-use super::file::Source;
+use super::file::Located;
 use super::gather::{Gathered, all, describe};
-use super::labels::{self, Group};
+use super::labels::{self, IndexGroup};
 use super::missing::{self, Missing};
 use super::{Array, Dataset, Dimension};
 
@@ -56,7 +56,7 @@ pub fn settle(
         let id = model.dimension_of(size);
         let (dimension, witness) =
             (id.map(|id| &model[id]), id.and_then(|id| witnesses[id.0].as_ref()));
-        let group = Group { model, size, members, dimension, witness };
+        let group = IndexGroup { model, size, members, dimension, witness };
         let labelled = labels::resolve(&group, &mut sources, &mut dataset.warnings)?;
         if let Some((id, labelled)) = id.zip(labelled) {
             let (size, name) = (labelled.size, &model.data[group.members[0]].name);
@@ -87,8 +87,9 @@ pub fn settle(
             DataKind::Index(size) => measure(size),
             _ => None,
         };
-        let checked = check_shape(&data.name, &source, &shape)
-            .and_then(|()| range.map_or(Ok(()), |range| check_range(data, &source, range)));
+        let checked = check_shape(&data.name, &source, &shape).and_then(|()| {
+            range.map_or(Ok(()), |(size, why)| check_range(data, &source, size, why))
+        });
         match checked {
             Ok(()) => {
                 dataset.arrays[id] = Some(Array { shape, words: source.values.words.share() })
@@ -132,7 +133,7 @@ fn witness(
     model: &Model,
     id: DimensionId,
     stated: &[(i64, String)],
-    sources: &[Source],
+    sources: &[Located],
 ) -> Result<Option<Witness>, Diagnostic> {
     let dimension = &model[id];
     let name = &dimension.name;
@@ -174,7 +175,7 @@ fn witness(
     Err(error)
 }
 
-pub fn check_shape(name: &str, source: &Source, declared: &[usize]) -> Result<(), Diagnostic> {
+pub fn check_shape(name: &str, source: &Located, declared: &[usize]) -> Result<(), Diagnostic> {
     let (found, file) = (&source.values.shape, source.place.file());
     if fits(found, declared) {
         return Ok(());
@@ -193,12 +194,14 @@ pub fn check_shape(name: &str, source: &Source, declared: &[usize]) -> Result<()
     })
 }
 
+/// `reason` says what gave the index its `size`.
 fn check_range(
     data: &Data,
-    source: &Source,
-    (size, reason): (usize, Option<String>),
+    source: &Located,
+    size: usize,
+    reason: Option<String>,
 ) -> Result<(), Diagnostic> {
-    let Source { values, place } = source;
+    let Located { values, place } = source;
     let Some(at) = values.words.iter().position(|&word| word == 0 || word > size as u64) else {
         return Ok(());
     };

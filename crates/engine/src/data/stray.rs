@@ -3,10 +3,10 @@
 use csv::ByteRecord;
 
 use super::number;
-use super::values::Flaw;
+use super::values::CellFault;
 
 /// What a row of some table looks like.
-pub struct Pattern {
+pub struct RowPattern {
     pub delimiter: u8,
     /// The fewest cells.
     pub width: usize,
@@ -14,7 +14,7 @@ pub struct Pattern {
     pub numbers: Vec<usize>,
 }
 
-impl Pattern {
+impl RowPattern {
     /// Whether the lines of a record would each be a row if it had no quotes. `text` is the record
     /// as the file has it.
     pub fn has_swallowed_rows(&self, record: &ByteRecord, text: &[u8], is_header: bool) -> bool {
@@ -32,7 +32,8 @@ impl Pattern {
             numbers.extend((0..self.width).filter(|&at| read(first[at]).is_ok()));
         }
         let is_row = |line: &[&[u8]]| {
-            let is_number = |&at: &usize| matches!(read(line[at]), Ok(()) | Err(Flaw::Missing));
+            let is_number =
+                |&at: &usize| matches!(read(line[at]), Ok(()) | Err(CellFault::Missing));
             is_wide(line) && numbers.iter().all(is_number)
         };
         let are_rows = match numbers[..] {
@@ -72,7 +73,7 @@ impl Pattern {
     }
 }
 
-fn read(cell: &[u8]) -> Result<(), Flaw> {
+fn read(cell: &[u8]) -> Result<(), CellFault> {
     number::read_loosely(String::from_utf8_lossy(cell).trim_matches([' ', '"'])).map(drop)
 }
 

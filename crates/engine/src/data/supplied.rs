@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::file::{Contents, Found, Source, Wanted};
+use super::file::{FileContents, Located, Lookup, Wanted};
 use super::number::Number;
-use super::place::Place;
-use super::values::{Cell, Kind, Values, Words};
+use super::place::Location;
+use super::values::{Cell, CellType, RawArray, Words};
 
 #[derive(Clone, Debug)]
 pub enum Cells {
@@ -56,13 +56,14 @@ impl Supplied {
         self.arrays.insert(name.into(), (shape, cells));
     }
 
-    pub(super) fn read(&self, wanted: &[Wanted]) -> Contents {
+    pub(super) fn read(&self, wanted: &[Wanted]) -> FileContents {
         let find = |wanted @ &Wanted { name, kind, .. }: &Wanted| {
             let (shape, cells) = self.arrays.get(name)?;
-            let place = Place::Key { file: self.origin.into(), key: name.into() };
-            let mut values = Values { shape: shape.clone(), ..wanted.values() };
+            let place = Location::Key { file: self.origin.into(), key: name.into() };
+            let mut values = RawArray { shape: shape.clone(), ..wanted.values() };
             let pushed = match (cells, kind, wanted.window) {
-                (Cells::Reals(words), Kind::Real, None) | (Cells::Ints(words), Kind::Int, None) => {
+                (Cells::Reals(words), CellType::Real, None)
+                | (Cells::Ints(words), CellType::Int, None) => {
                     values.words = Words::Shared(words.clone());
                     Ok(())
                 }
@@ -74,13 +75,13 @@ impl Supplied {
                     })
                 }),
             };
-            Some(Found {
+            Some(Lookup {
                 exact: true,
                 file: self.origin.into(),
-                source: pushed.map(|()| Source { values, place }),
+                source: pushed.map(|()| Located { values, place }),
             })
         };
-        Contents {
+        FileContents {
             file: self.origin.into(),
             names: self.arrays.keys().cloned().collect(),
             found: wanted.iter().map(find).collect(),

@@ -7,16 +7,16 @@ use csv::ByteRecord;
 use forge_front::diagnostic::Diagnostic;
 
 use super::columns::{self, Selection, trim};
-use super::file::{Contents, Rewritten, Source, Wanted, unreadable};
+use super::file::{FileContents, Located, Rewritten, Wanted, unreadable};
 use super::header::{self, Header, is_blank};
 use super::notation::Notation;
 use super::number::Number;
-use super::place::{Lines, Place};
+use super::place::{Lines, Location};
 use super::quoting::{self, Recorded};
 use super::spaces::{self, SPACE};
-use super::stray::Pattern;
-use super::totals::{Excerpt, Kept};
-use super::values::{Flaw, Kind, Values, quote};
+use super::stray::RowPattern;
+use super::totals::{EndRows, Excerpt};
+use super::values::{CellFault, CellType, RawArray, quote};
 
 /// The header is looked for in this many lines.
 const HEAD_LINES: usize = 100;
@@ -27,7 +27,7 @@ pub fn read(
     text: impl BufRead,
     usual: u8,
     wanted: &[Wanted],
-) -> Result<Contents, Diagnostic> {
+) -> Result<FileContents, Diagnostic> {
     let mut text = BufReader::new(Rewritten::new(text, unify_line_ends()));
     let start = text.fill_buf().map_err(|error| unreadable(&file, &error))?;
     if start.iter().take(2).any(|&byte| byte == 0) || start.starts_with(b"PK\x03") {
@@ -48,9 +48,9 @@ pub fn read(
     let width = header.names.len() + usize::from(header.row_names);
     let columns = selection.columns().map(|(at, kind, values)| {
         let (name, at) = (trim(&header.names[at]), at + usize::from(header.row_names));
-        Column { at, name, kind, values: Ok(values), excerpt: Excerpt::new(width) }
+        TextColumn { at, name, kind, values: Ok(values), excerpt: Excerpt::new(width) }
     });
-    let mut table = Table {
+    let mut table = TableReader {
         file: &file,
         header: &header,
         columns: columns.collect(),
@@ -67,15 +67,15 @@ pub fn read(
     table.notation.settle(&file)?;
     let lines = Arc::new(table.lines);
     let found =
-        selection.assemble(table.columns.into_iter().map(|Column { name, values, .. }| {
+        selection.assemble(table.columns.into_iter().map(|TextColumn { name, values, .. }| {
             let place =
-                Place::Column { file: file.clone(), name: name.into(), lines: lines.clone() };
-            values.map(|values| Source {
-                values: Values { shape: vec![values.count()], ..values },
+                Location::Column { file: file.clone(), name: name.into(), lines: lines.clone() };
+            values.map(|values| Located {
+                values: RawArray { shape: vec![values.count()], ..values },
                 place,
             })
         }));
-    Ok(Contents { names: columns::listed(&header.names), found, file })
+    Ok(FileContents { names: columns::listed(&header.names), found, file })
 }
 
 /// Ends every line with `\n`, the last one too, so that the CSV parser's count of lines is right.
@@ -98,36 +98,24 @@ fn unify_line_ends() -> impl FnMut(&[u8], &mut Vec<u8>) {
     }
 }
 
-struct Column<'a> {
+struct TextColumn<'a> {
     /// Its position in a row.
     at: usize,
     name: &'a str,
-    kind: Kind,
-    values: Result<Values, Diagnostic>,
+    kind: CellType,
+    values: Result<RawArray, Diagnostic>,
     excerpt: Excerpt,
 }
 
-struct Table<'a> {
+struct TableReader<'a> {
     file: &'a str,
     header: &'a Header,
-    columns: Vec<Column<'a>>,
+    columns: Vec<TextColumn<'a>>,
     lines: Lines,
     notation: Notation,
 }
 
-/// A reader that remembers whether it has been asked for more than it has.
-struct Watched<R> {
-    inner: R,
-    exhausted: bool,
-}
-
-impl<R: Read> Read for Watched<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        self.inner.read(buffer).inspect(|&length| self.exhausted = length == 0)
-    }
-}
-
-impl Table<'_> {
+impl TableReader<'_> {
     /// `text` is all of the file.
     fn read_from(&mut self, mut text: Box<dyn Read + '_>) -> Result<(), Diagnostic> {
         let Header { bytes, delimiter, names, row_names } = self.header;
@@ -135,8 +123,8 @@ impl Table<'_> {
         text.read_exact(&mut head).map_err(|error| unreadable(self.file, &error))?;
         let named =
             names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
-        let numbers = self.columns.iter().filter(|column| column.kind != Kind::Index);
-        let pattern = Pattern {
+        let numbers = self.columns.iter().filter(|column| column.kind != CellType::Index);
+        let pattern = RowPattern {
             delimiter: *delimiter,
             width: named + usize::from(*row_names),
             numbers: numbers.map(|column| column.at).collect(),
@@ -152,13 +140,12 @@ impl Table<'_> {
     fn read_rows(
         &mut self,
         text: impl Read,
-        pattern: &Pattern,
+        pattern: &RowPattern,
         header_line: u64,
     ) -> Result<(), Diagnostic> {
         let names = &self.header.names;
-        let text = Watched { inner: Recorded::new(text), exhausted: false };
-        let mut reader = header::reader(text, self.header.delimiter);
-        let mut kept = Kept::new(names.len() + usize::from(self.header.row_names));
+        let mut reader = header::reader(Recorded::new(text), self.header.delimiter);
+        let mut kept = EndRows::new(names.len() + usize::from(self.header.row_names));
         let mut record = ByteRecord::new();
         // The line on which the last row ended.
         let (mut rows, mut last_end) = (0, header_line);
@@ -166,7 +153,7 @@ impl Table<'_> {
             let end = header_line + reader.position().line() - 1;
             let breaks = || breaks(record.as_slice());
             // Every line is ended, so only an open quote makes the parser look beyond the last.
-            if reader.get_ref().exhausted {
+            if reader.get_ref().is_exhausted {
                 return Err(self
                     .malformed(end + 1 - breaks(), "a quote is never closed".into())
                     .help("a quote within a quoted cell is written twice"));
@@ -185,7 +172,7 @@ impl Table<'_> {
                 rows += 1;
             }
             let bytes = record.position().map_or(0, csv::Position::byte)..reader.position().byte();
-            let text = reader.get_mut().inner.row(bytes);
+            let text = reader.get_mut().row(bytes);
             if line < end && pattern.has_swallowed_rows(&record, text, false) {
                 return Err(self.stray_quote(line, end));
             }
@@ -252,24 +239,24 @@ impl Table<'_> {
     fn push_row(&mut self, record: &ByteRecord, text: &[u8], line: u64) {
         // One check of the whole row is cheaper than one for each cell.
         let row = str::from_utf8(record.as_slice()).ok();
-        for Column { at, name, kind, values: reading, excerpt } in &mut self.columns {
+        for TextColumn { at, name, kind, values: reading, excerpt } in &mut self.columns {
             let Ok(values) = reading else { continue };
             let bytes = record.get(*at).unwrap_or_default();
             let cell = row.zip(record.range(*at)).and_then(|(row, range)| row.get(range));
             let pushed = match cell.or_else(|| str::from_utf8(bytes).ok()).map(trim) {
-                None => Err(Flaw::NotText),
-                Some(cell) if *kind == Kind::Index => {
+                None => Err(CellFault::NotText),
+                Some(cell) if *kind == CellType::Index => {
                     values.push_label(cell, || quoting::of_cell(record, text, *at))
                 }
                 Some(cell) => {
-                    let number = self.notation.read(cell, line, (*at, name));
+                    let number = self.notation.read(cell, line, *at, name);
                     excerpt.push(number.map_or(f64::NAN, Number::real));
                     number.and_then(|number| values.push_number(*kind, number))
                 }
             };
             let Err(flaw) = pushed else { continue };
             let cell = String::from_utf8_lossy(bytes);
-            if flaw == Flaw::Missing {
+            if flaw == CellFault::Missing {
                 values.push_gap(trim(&cell));
             } else {
                 let place = format!("{}, line {line}, column {name}", self.file);
@@ -278,8 +265,8 @@ impl Table<'_> {
         }
     }
 
-    fn check_not_totals(&self, kept: Kept) -> Result<(), Diagnostic> {
-        let numbers = self.columns.iter().filter(|c| c.kind != Kind::Index && c.values.is_ok());
+    fn check_not_totals(&self, kept: EndRows) -> Result<(), Diagnostic> {
+        let numbers = self.columns.iter().filter(|c| c.kind != CellType::Index && c.values.is_ok());
         let Some(summary) = kept.find(&Vec::from_iter(numbers.map(|column| &column.excerpt)))
         else {
             return Ok(());

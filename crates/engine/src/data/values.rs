@@ -10,19 +10,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::number::Number;
 use super::quoting::Quoting;
-use super::window::Sieve;
+use super::window::RowFilter;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum CellType {
     Real,
     Int,
     Index,
 }
 
-impl Kind {
+impl CellType {
     /// The number that a word stands for.
     pub fn real(self, word: u64) -> f64 {
-        if self == Kind::Real { f64::from_bits(word) } else { word as i64 as f64 }
+        if self == CellType::Real { f64::from_bits(word) } else { word as i64 as f64 }
     }
 }
 
@@ -48,7 +48,7 @@ impl fmt::Display for Cell<'_> {
 
 /// Why a cell cannot be used.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flaw {
+pub enum CellFault {
     Missing,
     NotNumber,
     Quoted,
@@ -58,25 +58,25 @@ pub enum Flaw {
     NotText,
 }
 
-impl Flaw {
+impl CellFault {
     pub fn error(self, place: &str, cell: &str) -> Diagnostic {
         let cell = quote(cell);
         let value =
             |what: &str| Diagnostic::error("data::value", format!("{place}: {cell} {what}"));
         match self {
-            Flaw::Missing => {
+            CellFault::Missing => {
                 let shown = if cell == "``" { "the cell is empty".into() } else { cell };
                 Diagnostic::error("data::missing_value", format!("{place}: a value is missing ({shown})"))
             }
-            Flaw::NotNumber => value("is not a number")
+            CellFault::NotNumber => value("is not a number")
                 .help("a column of categories is declared as `index(J)[N]`; a number stands alone in its cell"),
-            Flaw::Quoted => value("is text, not a number").help("store it as a number, with no quotes"),
-            Flaw::Grouped => value("seems to have a separator between thousands")
+            CellFault::Quoted => value("is text, not a number").help("store it as a number, with no quotes"),
+            CellFault::Grouped => value("seems to have a separator between thousands")
                 .help("save the numbers without thousands separators"),
-            Flaw::NotWhole => value("is not a whole number, which an `int` must be"),
-            Flaw::TooLarge => value("is too large to hold exactly")
+            CellFault::NotWhole => value("is not a whole number, which an `int` must be"),
+            CellFault::TooLarge => value("is too large to hold exactly")
                 .help("an `int` has 64 bits, and beyond 2^53 it is written without a point or exponent"),
-            Flaw::NotText => value("is not UTF-8 text").help("save the file as UTF-8"),
+            CellFault::NotText => value("is not UTF-8 text").help("save the file as UTF-8"),
         }
     }
 }
@@ -170,7 +170,7 @@ impl Words {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Values {
+pub struct RawArray {
     pub shape: Vec<usize>,
     /// The bits of numbers, or positions in `codes` if there are any.
     pub words: Words,
@@ -186,14 +186,14 @@ pub struct Values {
     /// The spellings in the dropped rows of an `index` array.
     pub dropped_labels: FxHashSet<String>,
     /// Present if `words` has only some of the rows. All else is of the whole array.
-    pub sieve: Option<Box<Sieve>>,
+    pub filter: Option<Box<RowFilter>>,
 }
 
-impl Values {
+impl RawArray {
     /// Every value of every format arrives here.
     #[inline]
     fn push(&mut self, word: u64) {
-        if self.sieve.as_mut().is_none_or(|sieve| sieve.admits(word)) {
+        if self.filter.as_mut().is_none_or(|filter| filter.admits(word)) {
             self.words.to_mut().push(word);
         }
     }
@@ -212,32 +212,32 @@ impl Values {
             self.gap_spelling = spelling.into();
             self.doubtful.iter_mut().for_each(|offset| *offset += count);
             self.gaps = (0..count).chain(self.gaps.iter().map(|gap| gap + count)).collect();
-            match &mut self.sieve {
-                Some(sieve) => sieve.prepend_gaps(count),
+            match &mut self.filter {
+                Some(filter) => filter.prepend_gaps(count),
                 None => drop(self.words.to_mut().splice(..0, std::iter::repeat_n(0, count))),
             }
         }
     }
 
     #[inline]
-    pub fn push_cell(&mut self, kind: Kind, cell: Cell) -> Result<(), Flaw> {
+    pub fn push_cell(&mut self, kind: CellType, cell: Cell) -> Result<(), CellFault> {
         let pushed = match (cell, kind) {
-            (Cell::Null, _) => Err(Flaw::Missing),
+            (Cell::Null, _) => Err(CellFault::Missing),
             (Cell::Number(number), _) => self.push_number(kind, number),
-            (Cell::Truth(truth), Kind::Index) => {
+            (Cell::Truth(truth), CellType::Index) => {
                 self.push_label(if truth { "true" } else { "false" }, || Quoting::Bare)
             }
             (Cell::Truth(truth), _) => self.push_number(kind, Number::Int(truth.into())),
-            (Cell::Text(text), Kind::Index) => {
+            (Cell::Text(text), CellType::Index) => {
                 self.quoted |= !means_missing(text.trim());
                 self.push_label(text.trim(), || Quoting::General)
             }
             (Cell::Text(text), _) => Number::parse(text).and_then(|number| match number {
-                number if number.real().is_finite() => Err(Flaw::Quoted),
+                number if number.real().is_finite() => Err(CellFault::Quoted),
                 number => self.push_number(kind, number),
             }),
         };
-        if pushed == Err(Flaw::Missing) {
+        if pushed == Err(CellFault::Missing) {
             self.push_gap(&cell.to_string());
             return Ok(());
         }
@@ -245,16 +245,16 @@ impl Values {
     }
 
     #[inline]
-    pub fn push_number(&mut self, kind: Kind, number: Number) -> Result<(), Flaw> {
+    pub fn push_number(&mut self, kind: CellType, number: Number) -> Result<(), CellFault> {
         match (kind, number) {
-            (Kind::Real, _) => self.push(number.real().to_bits()),
-            (_, Number::Real(real)) if real.is_nan() => return Err(Flaw::Missing),
-            (Kind::Index, _) => match number.int() {
+            (CellType::Real, _) => self.push(number.real().to_bits()),
+            (_, Number::Real(real)) if real.is_nan() => return Err(CellFault::Missing),
+            (CellType::Index, _) => match number.int() {
                 Ok(int) if self.codes.is_none() => self.push(int as u64),
-                Ok(_) | Err(Flaw::NotWhole) => self.push_code(&number.to_string()),
+                Ok(_) | Err(CellFault::NotWhole) => self.push_code(&number.to_string()),
                 Err(flaw) => return Err(flaw),
             },
-            (Kind::Int, _) => self.push(number.int()? as u64),
+            (CellType::Int, _) => self.push(number.int()? as u64),
         }
         Ok(())
     }
@@ -264,11 +264,11 @@ impl Values {
         &mut self,
         text: &str,
         quoting: impl FnOnce() -> Quoting,
-    ) -> Result<(), Flaw> {
+    ) -> Result<(), CellFault> {
         if means_missing(text) {
             match quoting() {
-                _ if text.is_empty() => return Err(Flaw::Missing),
-                Quoting::Bare => return Err(Flaw::Missing),
+                _ if text.is_empty() => return Err(CellFault::Missing),
+                Quoting::Bare => return Err(CellFault::Missing),
                 Quoting::General => self.doubtful.push(self.count()),
                 Quoting::Chosen => {}
             }
@@ -309,7 +309,7 @@ impl Values {
     }
 
     fn push_code(&mut self, text: &str) {
-        let is_dropped = self.sieve.as_ref().is_some_and(|sieve| sieve.is_dropping());
+        let is_dropped = self.filter.as_ref().is_some_and(|filter| filter.is_dropping());
         if is_dropped && !means_missing(text) {
             self.dropped_labels.insert(text.to_owned());
         }
@@ -339,7 +339,7 @@ impl Values {
         }
     }
 
-    pub fn same_as(&self, other: &Values) -> bool {
+    pub fn same_as(&self, other: &RawArray) -> bool {
         (&self.shape, &*self.words, &self.codes, &self.gaps, self.part())
             == (&other.shape, &*other.words, &other.codes, &other.gaps, other.part())
     }
@@ -348,8 +348,8 @@ impl Values {
     pub fn take_nan_as_missing(&mut self) {
         let first = self.gaps.first().copied();
         let is_nan = |&at: &usize| f64::from_bits(self.words[at]).is_nan();
-        match &self.sieve {
-            Some(sieve) => self.gaps.extend(&sieve.nans),
+        match &self.filter {
+            Some(filter) => self.gaps.extend(&filter.nans),
             None => self.gaps.extend((0..self.words.len()).filter(is_nan)),
         }
         self.gaps.sort_unstable();
@@ -361,7 +361,7 @@ impl Values {
     /// Remembers the labels at these positions along an axis, which are in order. A window does
     /// that as they go by.
     pub fn note_dropped_labels(&mut self, axis: usize, positions: &[usize]) {
-        if self.sieve.is_some() {
+        if self.filter.is_some() {
             return;
         }
         let (length, inner) = (self.shape[axis], self.shape[axis + 1..].iter().product::<usize>());
@@ -378,7 +378,7 @@ impl Values {
         let (length, inner) = (self.shape[axis], self.shape[axis + 1..].iter().product::<usize>());
         self.shape[axis] -= positions.len();
         // A window lets no dropped row through.
-        if self.sieve.is_some() {
+        if self.filter.is_some() {
             return;
         }
         let mut stays = vec![true; length];
@@ -398,11 +398,11 @@ impl Values {
     }
 
     /// The matrix with these columns, which are of one length.
-    pub fn side_by_side(mut columns: Vec<Values>) -> Values {
+    pub fn side_by_side(mut columns: Vec<RawArray>) -> RawArray {
         const CHUNK: usize = 1 << 12;
-        columns.iter_mut().for_each(Values::settle_doubtful);
+        columns.iter_mut().for_each(RawArray::settle_doubtful);
         let (rows, width) = (columns[0].words.len(), columns.len());
-        let (shape, sieve) = (vec![columns[0].count(), width], Sieve::side_by_side(&columns));
+        let (shape, filter) = (vec![columns[0].count(), width], RowFilter::side_by_side(&columns));
         let mut codes = columns.iter().any(|column| column.codes.is_some()).then(Codes::default);
         if let Some(codes) = &mut codes {
             for column in &mut columns {
@@ -431,6 +431,16 @@ impl Values {
         let gap_spelling = gaps.first().map_or("", |gap| &columns[gap % width].gap_spelling).into();
         let dropped_labels = columns.into_iter().flat_map(|column| column.dropped_labels).collect();
         let (words, doubtful) = (Words::Own(words), Vec::new());
-        Values { shape, words, codes, quoted, gaps, gap_spelling, doubtful, dropped_labels, sieve }
+        RawArray {
+            shape,
+            words,
+            codes,
+            quoted,
+            gaps,
+            gap_spelling,
+            doubtful,
+            dropped_labels,
+            filter,
+        }
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use forge_front::model::DataId;
 
-use super::place::Place;
-use super::values::{Kind, Values, Words};
+use super::place::Location;
+use super::values::{CellType, RawArray, Words};
 use super::{Array, Dataset};
 
 /// The default keeps nothing, which takes no knowledge of the array.
@@ -21,10 +21,10 @@ pub struct Window {
     pub(super) dropped: Arc<[usize]>,
 }
 
-/// A window on values as they arrive, and what is remembered of those outside it.
+/// Applies a window to values as they arrive, and keeps a count and a digest of all of them.
 #[derive(Clone, Debug)]
-pub struct Sieve {
-    kind: Kind,
+pub struct RowFilter {
+    kind: CellType,
     window: Window,
     /// How many values have arrived, and how many dropped rows have gone by.
     count: usize,
@@ -36,7 +36,7 @@ pub struct Sieve {
 
 /// What was kept of an array.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Part {
+pub struct HeldRows {
     rows: Range<usize>,
     /// Of the whole array.
     pub digest: u64,
@@ -69,7 +69,7 @@ impl Dataset {
     }
 
     pub fn has_dropped_rows(&self) -> bool {
-        self.places.iter().any(|place| matches!(place, Place::Thinned { .. }))
+        self.places.iter().any(|place| matches!(place, Location::Thinned { .. }))
     }
 
     pub fn has_shapes_of(&self, other: &Dataset) -> bool {
@@ -81,11 +81,11 @@ impl Dataset {
     /// is none for an array that is empty, or that loses positions along an inner axis.
     pub fn window(&self, data: DataId, rows: impl Fn(usize) -> Range<usize>) -> Option<Window> {
         let dropped = match &self.places[data.0] {
-            Place::Thinned { whole, .. } if matches!(**whole, Place::Thinned { .. }) => {
+            Location::Thinned { whole, .. } if matches!(**whole, Location::Thinned { .. }) => {
                 return None;
             }
-            Place::Thinned { axis: 0, dropped, .. } => dropped.clone(),
-            Place::Thinned { .. } => return None,
+            Location::Thinned { axis: 0, dropped, .. } => dropped.clone(),
+            Location::Thinned { .. } => return None,
             _ => Arc::default(),
         };
         let (length, width) = (self.array(data).shape[0], self.width(data));
@@ -108,36 +108,36 @@ impl Window {
     }
 }
 
-impl Values {
-    pub fn new(kind: Kind, window: Option<Window>) -> Values {
-        let Some(window) = window else { return Values::default() };
+impl RawArray {
+    pub fn new(kind: CellType, window: Option<Window>) -> RawArray {
+        let Some(window) = window else { return RawArray::default() };
         let words = Words::Own(Vec::with_capacity(window.offsets().len()));
         let (count, skipped, digest, nans) = Default::default();
-        let sieve = Sieve { kind, window, count, skipped, digest, nans };
+        let filter = RowFilter { kind, window, count, skipped, digest, nans };
         // Only codes remember the labels in the rows that are not kept.
-        let codes = (kind == Kind::Index).then(Default::default);
-        Values { words, codes, sieve: Some(Box::new(sieve)), ..Values::default() }
+        let codes = (kind == CellType::Index).then(Default::default);
+        RawArray { words, codes, filter: Some(Box::new(filter)), ..RawArray::default() }
     }
 
     /// How many there are, kept or not.
     pub fn count(&self) -> usize {
-        self.sieve.as_ref().map_or(self.words.len(), |sieve| sieve.count)
+        self.filter.as_ref().map_or(self.words.len(), |filter| filter.count)
     }
 
     /// Absent if `words` has all the rows.
-    pub fn part(&self) -> Option<Part> {
-        self.sieve
+    pub fn part(&self) -> Option<HeldRows> {
+        self.filter
             .as_ref()
-            .map(|sieve| Part { rows: sieve.window.rows.clone(), digest: sieve.digest })
+            .map(|filter| HeldRows { rows: filter.window.rows.clone(), digest: filter.digest })
     }
 
     /// The offset in the whole array of one of the `words`.
     pub fn offset(&self, word: usize) -> usize {
-        word + self.sieve.as_ref().map_or(0, |sieve| sieve.window.offsets().start)
+        word + self.filter.as_ref().map_or(0, |filter| filter.window.offsets().start)
     }
 }
 
-impl Sieve {
+impl RowFilter {
     /// Whether the next value is in a row that is dropped.
     pub fn is_dropping(&self) -> bool {
         let Window { dropped, width, .. } = &self.window;
@@ -167,16 +167,16 @@ impl Sieve {
         Some(self.window.width).filter(|&width| width > 0)
     }
 
-    /// The sieve that the matrix with these columns would have had.
-    pub fn side_by_side(columns: &[Values]) -> Option<Box<Sieve>> {
-        let sieves: Vec<_> = columns.iter().filter_map(|column| column.sieve.as_deref()).collect();
+    /// The filter that the matrix with these columns would have had.
+    pub fn side_by_side(columns: &[RawArray]) -> Option<Box<RowFilter>> {
+        let sieves: Vec<_> = columns.iter().filter_map(|column| column.filter.as_deref()).collect();
         let (&first, width) = (sieves.first()?, sieves.len());
         let nans = (sieves.iter().enumerate())
-            .flat_map(|(at, sieve)| sieve.nans.iter().map(move |row| row * width + at));
-        Some(Box::new(Sieve {
+            .flat_map(|(at, filter)| filter.nans.iter().map(move |row| row * width + at));
+        Some(Box::new(RowFilter {
             window: Window { width, ..first.window.clone() },
             count: first.count * width,
-            digest: sieves.iter().fold(0, |digest, sieve| stir(digest, sieve.digest)),
+            digest: sieves.iter().fold(0, |digest, filter| stir(digest, filter.digest)),
             nans: nans.collect(),
             ..first.clone()
         }))

@@ -1,5 +1,7 @@
-//! The model run by the interpreter, straight from lowering. It answers the rare questions, such as
-//! sizes, starts and which row is at fault, and is what compiled code is tested against.
+//! What a model's expressions are evaluated in: its data, a position and a seed.
+//!
+//! The IR's interpreter evaluates them here without optimising. That answers the rare questions,
+//! such as sizes, starts and which row is at fault, and is what compiled code is tested against.
 
 pub(crate) mod owned_rows;
 

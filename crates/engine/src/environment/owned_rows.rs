@@ -1,7 +1,7 @@
-//! Which rows each process of a crew needs, and how it reaches the others.
+//! Which rows each process of a group owns, and how it reaches the others.
 //!
 //! Compiled code reads only rows that are held, as `LoadedModule` checks. The interpreter and the hash read
-//! them all, a page at a time from its holder.
+//! them all, a page at a time from its owner.
 
 use std::ops::Range;
 
@@ -15,6 +15,7 @@ use super::Environment;
 
 const PAGE_WORDS: usize = 1 << 16;
 
+/// The shortest range that covers both.
 pub(crate) fn hull(a: Range<usize>, b: Range<usize>) -> Range<usize> {
     match (a.is_empty(), b.is_empty()) {
         (true, _) => b,
@@ -35,8 +36,8 @@ impl Environment<'_> {
         self.peers.map_or(Share::ALL, Peers::share)
     }
 
-    /// For each way that a module cuts a table, or else any row axis of the data, the axis's length
-    /// and the rows of `share`.
+    /// For each way in which a module cuts rows into blocks: how many rows there are, and which fall
+    /// to `share`. They are those of `table`, or without one, of the data.
     pub(crate) fn needs(
         &self,
         Module { graph, cuts, .. }: &Module,

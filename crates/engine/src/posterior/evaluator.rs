@@ -18,7 +18,7 @@ impl<'a, 'm> CpuEvaluator<'a, 'm> {
     pub fn new(posterior: &'a Posterior<'m>) -> Self {
         let [fast_path, record] = [&posterior.fast_path, &posterior.record]
             .map(|loaded| loaded.as_ref().map(|loaded| Invocation::new(loaded, &posterior.bound)));
-        let pool = ThreadPool::new(posterior.pool.0, posterior.pool.1).shared_by(posterior.lanes);
+        let pool = ThreadPool::new(posterior.devices, posterior.threads).shared_by(posterior.lanes);
         Self { posterior, pool, fast_path, fallback: None, record }
     }
 
@@ -47,9 +47,10 @@ impl Evaluator for CpuEvaluator<'_, '_> {
 
     fn record(&mut self, position: &[f64], key: u64, row: &mut [u64]) -> Result<(), Fault> {
         let program = self.record.as_mut().expect("the model was compiled to be sampled");
-        let variables = &self.posterior.bound.variables;
+        let variables = self.posterior.bound.variables.iter();
+        let lengths = variables.map(|one| (!one.axes.is_empty()).then(|| one.elements()));
         // SAFETY: it gives the parameters and outputs, which those are.
-        unsafe { program.record(position, key, &mut self.pool, variables, row) }
+        unsafe { program.record(position, key, &mut self.pool, lengths, row) }
     }
 
     /// In order, since a parameter's bounds and start may depend on those before it.

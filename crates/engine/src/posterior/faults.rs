@@ -7,8 +7,7 @@ use forge_inference::density::{Density, Fault};
 
 use super::Posterior;
 use crate::diagnose::{
-    broken_term, cannot_start, caused, first_failure, not_finite, out_of_memory, solves_ode,
-    unexplained,
+    broken_term, cannot_start, caused, failed_check, not_finite, out_of_memory, solves_ode,
 };
 use crate::run::{self, Activity};
 
@@ -31,12 +30,7 @@ impl Posterior<'_> {
             Fault::Check => {
                 let checks = env.model.checks.iter().enumerate();
                 let checks = checks.filter(|(_, check)| check.in_output == key.is_some());
-                first_failure(
-                    &env,
-                    self.bound.compiled.options.space(),
-                    checks.map(|(index, _)| index),
-                )
-                .unwrap_or_else(unexplained)
+                failed_check(&env, self.bound.compiled.options.space(), checks.map(|(at, _)| at))
             }
         }
     }

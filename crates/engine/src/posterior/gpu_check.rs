@@ -14,7 +14,7 @@ use crate::gpu_check::{Expected, GpuError, lock, noise, nudged};
 /// The second point is this much nearer to zero, where no huge term hides the others.
 const CLOSER: f64 = 0.1;
 
-struct Point {
+struct TestPoint {
     position: Vec<f64>,
     expected: Expected,
 }
@@ -34,11 +34,11 @@ impl Posterior<'_> {
         }
         // As many at once as in the run, since each has buffers of its own.
         let lanes = points.iter().cycle().take(acceleration.lanes.max(points.len()));
-        let lanes: Vec<&Point> = lanes.collect();
+        let lanes: Vec<&TestPoint> = lanes.collect();
         lock(&acceleration.idle).iter_mut().try_for_each(|group| self.check_group(group, &lanes))
     }
 
-    fn starting_points(&self) -> Result<Vec<Point>, Fault> {
+    fn starting_points(&self) -> Result<Vec<TestPoint>, Fault> {
         let (mut host, mut points, mut radius) = (CpuEvaluator::new(self), Vec::new(), 2.0);
         for attempt in 0..START_ATTEMPTS {
             let position = noise(attempt).take(self.bound.dimension).map(|x| radius * x);
@@ -59,7 +59,7 @@ impl Posterior<'_> {
     }
 
     /// `None` where a run would not use this program's answer, or could not start.
-    fn point(&self, position: Vec<f64>) -> Result<Option<Point>, Fault> {
+    fn point(&self, position: Vec<f64>) -> Result<Option<TestPoint>, Fault> {
         let mut invocation = Invocation::new(self.usual(), &self.bound);
         let mut on_host = |position: &[f64]| {
             invocation.move_to(position);
@@ -74,7 +74,7 @@ impl Posterior<'_> {
             return Ok(None);
         }
         let expected = Expected::new(values, &on_host(&nudged(&position))?);
-        Ok(Some(Point { position, expected }))
+        Ok(Some(TestPoint { position, expected }))
     }
 
     /// The density and the gradient of a program that has run; NaN unless a run would use them.
@@ -88,7 +88,7 @@ impl Posterior<'_> {
         results
     }
 
-    fn check_group(&self, group: &mut Group, points: &[&Point]) -> Result<(), GpuError> {
+    fn check_group(&self, group: &mut Group, points: &[&TestPoint]) -> Result<(), GpuError> {
         let mut lanes =
             Vec::from_iter(points.iter().map(|_| Invocation::new(self.usual(), &self.bound)));
         let instances = lanes.iter_mut().zip(points).map(|(lane, point)| {
@@ -101,7 +101,7 @@ impl Posterior<'_> {
         if let Some(failure) = group.failure.take() {
             return Err(failure.into());
         }
-        for (lane, Point { expected, .. }) in lanes.iter().zip(points) {
+        for (lane, TestPoint { expected, .. }) in lanes.iter().zip(points) {
             let found = outcome.map_or(vec![f64::NAN], |()| self.results(lane));
             if let Some((at, found, expected)) = expected.mismatch(found) {
                 let quantity = self.name_of_result(at);

@@ -1,4 +1,4 @@
-//! Evaluates many chains in step, so that they share each pass over the data, each launch on the
+//! Evaluates many chains in lockstep, so that they share each pass over the data, each launch on the
 //! GPUs and each collective. Starts, outputs and the fallback, where that is only a
 //! fallback, go one by one on the host.
 
@@ -14,8 +14,8 @@ use crate::bind::invocation::{Invocation, run};
 
 /// Data of fewer bytes than this stays in the cache from one gradient to the next.
 const CACHED: usize = 16 << 20;
-/// Passes wait for memory if they read this many bytes for each nanosecond of estimated work.
-const HUNGRY: f64 = 2.0;
+/// Passes are memory-bound if they read this many bytes for each nanosecond of estimated work.
+const MEMORY_BOUND: f64 = 2.0;
 /// More chains than this gain nothing further, and crowd one another out of the cache.
 const MOST_LANES: usize = 8;
 /// Nor may the sums that they add to take more words than this between them.
@@ -36,7 +36,7 @@ impl Posterior<'_> {
         let axes = self.cost().axes;
         let time: f64 = axes.iter().map(|axis| axis.time).sum();
         let widest = axes.iter().map(|axis| axis.words).fold(1, usize::max);
-        if bytes >= CACHED && bytes as f64 >= HUNGRY * time {
+        if bytes >= CACHED && bytes as f64 >= MEMORY_BOUND * time {
             self.share_passes(chains.min(MOST_LANES).min(MOST_WORDS / widest));
         }
     }

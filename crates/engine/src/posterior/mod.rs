@@ -39,7 +39,8 @@ pub struct Posterior<'a> {
     fallback: OnceLock<Result<LoadedModule<'a>, Fault>>,
     record: Option<LoadedModule<'a>>,
     /// How many devices share the rows in each evaluator, and how many threads they run on.
-    pool: (usize, usize),
+    devices: usize,
+    threads: usize,
     /// How many chains each evaluator takes through the rows together.
     lanes: usize,
     acceleration: Option<Acceleration>,
@@ -56,7 +57,7 @@ impl<'a> Posterior<'a> {
         Self::of(Environment::new(model, dataset, kernels), compiled)
     }
 
-    /// Like `new`, with any peers that the reference has.
+    /// Like `new`, with any peers that the environment has.
     pub fn of(env: Environment<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
         let mut posterior = Self::with_no_gradient(BoundModel::new(env, compiled)?)?;
         posterior.load_for_cpu()?;
@@ -98,7 +99,8 @@ impl<'a> Posterior<'a> {
             rows: RegroupingReport::default(),
             fallback: OnceLock::new(),
             record: record.transpose().map_err(diagnose::failed_load)?,
-            pool: (1, 1),
+            devices: 1,
+            threads: 1,
             lanes: 1,
             acceleration: None,
         })
@@ -161,7 +163,7 @@ impl<'a> Posterior<'a> {
         &self.rows.regroupings
     }
 
-    /// Why any rows are neither merged nor collapsed.
+    /// Why any rows are neither merged nor reduced.
     pub fn obstacles(&self) -> &[Obstacle] {
         &self.rows.obstacles
     }
@@ -178,7 +180,7 @@ impl<'a> Posterior<'a> {
 
     /// Has each evaluator share the rows among `devices` devices, which run on `threads` threads.
     pub fn shard(&mut self, devices: usize, threads: usize) {
-        self.pool = (devices, threads);
+        (self.devices, self.threads) = (devices, threads);
     }
 
     /// Whether the data lets the fast path be used.
@@ -200,11 +202,11 @@ impl<'a> Posterior<'a> {
         Ok(())
     }
 
-    /// By row axis.
+    /// For each row axis, the rows that this process owns, with a checksum of their data.
     pub fn owned_ranges(&self) -> Vec<OwnedRange> {
         let Environment { model, dataset, .. } = self.bound.env;
         let axes = shard::row_axes(model).into_iter().zip(self.cost().axes);
-        let holdings = axes.map(|(size, axis)| {
+        let ranges = axes.map(|(size, axis)| {
             let (length, rows) = (axis.blocks.rows, axis.blocks.rows_in(self.bound.env.share()));
             let along =
                 (0..model.data.len()).filter(|&at| model.data[at].shape.first() == Some(&size));
@@ -218,7 +220,7 @@ impl<'a> Posterior<'a> {
             let checksum = terms.fold(0, u64::wrapping_add);
             OwnedRange { axis: model.describe_size(&size), length, rows, checksum }
         });
-        holdings.collect()
+        ranges.collect()
     }
 
     /// Undoes `accelerate`, whether or not that succeeded.

@@ -38,8 +38,8 @@ pub fn replicate(fit: &Fit) -> Result<(Vec<Replicated>, Vec<Diagnostic>), Error>
     let longest = fit.dataset.arrays.iter().flatten().map(|array| array.words.len()).max();
     let most = (MOST_NUMBERS / longest.unwrap_or(0).max(1)).clamp(2, MOST_REPLICATES);
     let prediction = Prediction::comparable(fit)?;
-    let (evaluation, warnings) = prediction.start(fit.seed)?;
-    let variables = evaluation.quantities.iter().map(|quantity| {
+    let (evaluator, warnings) = prediction.start(fit.seed)?;
+    let variables = evaluator.quantities.iter().map(|quantity| {
         let observed = quantity.observed.as_deref().unwrap_or_default();
         Replicated {
             name: quantity.variable.name.clone(),
@@ -49,7 +49,7 @@ pub fn replicate(fit: &Fit) -> Result<(Vec<Replicated>, Vec<Diagnostic>), Error>
         }
     });
     let mut variables: Vec<_> = variables.filter(|one| !one.observed.is_empty()).collect();
-    evaluation.each_batch(most, |batch| {
+    evaluator.each_batch(most, |batch| {
         for draw in batch {
             let mut values = draw.values.iter().copied();
             for Replicated { observed, draws, .. } in &mut variables {

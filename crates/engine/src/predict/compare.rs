@@ -1,11 +1,11 @@
 //! Ranking models by how well they predict the same observations.
 
-use super::loo::{Loo, Observed, Total};
+use super::loo::{Loo, ScoredVariable, Total};
 use crate::Error;
 
 /// One model among several.
 #[derive(Debug)]
-pub struct Ranked {
+pub struct RankedModel {
     /// Its place among those that were given.
     pub index: usize,
     /// From the best model's `elpd_loo`.
@@ -17,7 +17,7 @@ pub struct Ranked {
 const SAME_ROWS: &str = "Fit each model to the rows that all of them can use.";
 
 /// The models, best first. It is an error if their scores are not of the same thing.
-pub fn compare(models: &[Loo]) -> Result<Vec<Ranked>, Error> {
+pub fn compare(models: &[Loo]) -> Result<Vec<RankedModel>, Error> {
     // Different rows may hold the same outcomes, as those of one class do.
     let mut thinned = (0..models.len()).filter(|&at| !models[at].dropped.is_empty());
     if let Some(first) = thinned.next()
@@ -55,12 +55,15 @@ pub fn compare(models: &[Loo]) -> Result<Vec<Ranked>, Error> {
         let (mut difference, count) = (Total::of(differences), scores[index].len() as f64);
         // Like ArviZ, this variance alone divides by the count, and not by one less.
         difference.se *= (1.0 - 1.0 / count).sqrt();
-        Ranked { index, difference, weight: weights[index] }
+        RankedModel { index, difference, weight: weights[index] }
     });
     Ok(ranked.collect())
 }
 
-fn require_comparable(models: [&Loo; 2], [ours, theirs]: [&Observed; 2]) -> Result<(), Error> {
+fn require_comparable(
+    models: [&Loo; 2],
+    [ours, theirs]: [&ScoredVariable; 2],
+) -> Result<(), Error> {
     let [first, other] = models.map(|model| &model.name);
     if (ours.hash, ours.points.len()) != (theirs.hash, theirs.points.len()) {
         return Err(different_values(models[0], models[1]));

@@ -13,7 +13,8 @@ use forge_runtime::random::mix;
 
 use super::Fit;
 use crate::Error;
-use crate::bind::{BoundModel, GeneratedQuantities, Generator};
+use crate::bind::invocation::Invocation;
+use crate::bind::{BoundModel, GeneratedQuantities};
 use crate::data::Dataset;
 use crate::environment::Environment;
 use crate::run::{self, Column};
@@ -25,7 +26,7 @@ const BATCH: usize = 1 << 20;
 const IN_HAND: usize = 1 << 24;
 
 /// Outcomes and outputs, compiled.
-pub struct Program {
+pub struct CompiledOutcomes {
     model: Model,
     /// Those that are observed, then the outputs.
     outcomes: Vec<Outcome>,
@@ -33,13 +34,14 @@ pub struct Program {
     checks: Compiled,
     /// It gives each outcome's values, then each observed one's counts, then what was observed.
     module: Module,
-    /// It runs first, on the fit's own data, and gives the parameters that follow the fit's.
-    feeder: Option<Box<Program>>,
+    /// For new rows: it computes reductions over the fitted rows at each draw, and those are this
+    /// model's last parameters.
+    pub feeder: Option<Box<CompiledOutcomes>>,
 }
 
 /// An observed array or an output.
 #[derive(Clone, Debug)]
-pub struct Quantity {
+pub struct OutcomeArray {
     pub variable: Variable,
     /// The row-major offsets of the elements that have a value, in order.
     pub elements: Vec<usize>,
@@ -59,28 +61,28 @@ pub struct Draw {
     pub values: Vec<f64>,
 }
 
-pub struct Evaluation<'a> {
-    pub quantities: Vec<Quantity>,
+pub struct OutcomeEvaluator<'a> {
+    pub quantities: Vec<OutcomeArray>,
     /// Outcomes that are left out, because the model counts one of their elements twice.
     pub repeated: Vec<(String, Span)>,
     fit: &'a Fit,
     seed: u64,
     generated: GeneratedQuantities<'a>,
-    feeder: Option<Box<Evaluation<'a>>>,
+    feeder: Option<Box<OutcomeEvaluator<'a>>>,
     /// The arrays to fetch at each draw.
     arrays: Vec<Variable>,
     /// What follows the values in those: the counts, where a parameter could change them.
     counts: Vec<f64>,
 }
 
-impl Quantity {
+impl OutcomeArray {
     /// Each element's name and heading.
     pub fn columns(&self) -> impl Iterator<Item = Column<'_>> {
         self.elements.iter().map(|&slot| Column::at(&self.variable, slot))
     }
 }
 
-impl Program {
+impl CompiledOutcomes {
     pub fn new(
         mut model: Model,
         observed: Vec<Outcome>,
@@ -100,18 +102,13 @@ impl Program {
         Ok(Self { model, outcomes, observed, checks, module, feeder: None })
     }
 
-    /// Takes the model's last parameters from the outputs of `feeder`.
-    pub fn fed_by(self, feeder: Program) -> Self {
-        Self { feeder: Some(feeder.into()), ..self }
-    }
-
     /// Checks the data, and finds which elements have values.
     pub fn start<'a>(
         &'a self,
         fit: &'a Fit,
         dataset: &'a Dataset,
         seed: u64,
-    ) -> Result<Evaluation<'a>, Error> {
+    ) -> Result<OutcomeEvaluator<'a>, Error> {
         let fail = |error| fit.fail([error]);
         let env = Environment::new(&self.model, dataset, fit.kernels);
         let bound = BoundModel::new(env, &self.checks).map_err(fail)?;
@@ -125,7 +122,7 @@ impl Program {
         });
         let variables: Vec<_> = variables.collect::<Result<_, _>>().map_err(fail)?;
         let observed = &variables[..self.observed];
-        let mut evaluation = Evaluation {
+        let mut evaluator = OutcomeEvaluator {
             quantities: Vec::new(),
             repeated: Vec::new(),
             fit,
@@ -136,7 +133,7 @@ impl Program {
             counts: Vec::new(),
         };
 
-        let first = evaluation.first_draw()?;
+        let first = evaluator.first_draw()?;
         let size = |variables: &[Variable]| variables.iter().map(Variable::elements).sum();
         let (counts, data) = first[size(&variables)..].split_at(size(observed));
         let mut end = 0;
@@ -144,11 +141,11 @@ impl Program {
             let (start, span, is_output) = (end, outcome.span, index >= self.observed);
             end += variable.elements();
             if !is_output && counts[start..end].iter().any(|&count| count > 1.0) {
-                evaluation.repeated.push((variable.name.clone(), span));
+                evaluator.repeated.push((variable.name.clone(), span));
                 continue;
             }
             let elements = (0..end - start).filter(|slot| is_output || counts[start + slot] > 0.0);
-            evaluation.quantities.push(Quantity {
+            evaluator.quantities.push(OutcomeArray {
                 variable: variable.clone(),
                 elements: elements.collect(),
                 observed: (!is_output).then(|| data[start..end].to_vec()),
@@ -157,9 +154,9 @@ impl Program {
             });
         }
         let counted = if self.branches_on_parameters() { self.observed } else { 0 };
-        evaluation.arrays.truncate(variables.len() + counted);
-        evaluation.counts = counts[..size(&observed[..counted])].to_vec();
-        Ok(evaluation)
+        evaluator.arrays.truncate(variables.len() + counted);
+        evaluator.counts = counts[..size(&observed[..counted])].to_vec();
+        Ok(evaluator)
     }
 
     fn branches_on_parameters(&self) -> bool {
@@ -190,15 +187,14 @@ fn require_parameters(fit: &Fit, parameters: &[Variable]) -> Result<(), Error> {
     let shape = |variable: &Variable| {
         (variable.name.clone(), variable.axes.iter().map(|axis| axis.length).collect::<Vec<_>>())
     };
-    let recorded = fit.parameters.iter();
-    if recorded.map(shape).eq(parameters.iter().map(shape)) {
+    if fit.parameters.iter().map(shape).eq(parameters.iter().map(shape)) {
         return Ok(());
     }
     let message = format!("{} has parameters of other shapes than the model's", fit.name);
     Err(Error::with_help(message, "Run the model again, on this data."))
 }
 
-impl Evaluation<'_> {
+impl OutcomeEvaluator<'_> {
     /// How many values a draw has.
     pub fn width(&self) -> usize {
         self.quantities.iter().map(|quantity| quantity.elements.len()).sum()
@@ -216,7 +212,7 @@ impl Evaluation<'_> {
             (self.fit.draw_count(), variables.map(Variable::elements).sum::<usize>().max(1));
         let threads = self.fit.threads.min(IN_HAND / numbers).max(1);
         let size = (BATCH / numbers).max(threads);
-        let mut generators: Vec<_> = (0..threads).map(|_| self.generators()).collect();
+        let mut scratch: Vec<_> = (0..threads).map(|_| self.scratch()).collect();
         let (mut batch, mut seen) = (Vec::new(), 0);
         for chain in self.fit.summary.chains.iter().map(|chain| chain.chain) {
             let mut number = 0;
@@ -227,7 +223,7 @@ impl Evaluation<'_> {
                 }
                 seen += 1;
                 if batch.len() == size || (seen == all && !batch.is_empty()) {
-                    self.generate_all(&mut generators, &mut batch)?;
+                    self.generate_all(&mut scratch, &mut batch)?;
                     take(&batch)?;
                     batch.clear();
                 }
@@ -240,13 +236,13 @@ impl Evaluation<'_> {
     /// Replaces the parameters in each draw by the quantities.
     fn generate_all(
         &self,
-        generators: &mut [Vec<Generator>],
+        scratch: &mut [Vec<Invocation>],
         batch: &mut [Draw],
     ) -> Result<(), Error> {
-        let shares = batch.chunks_mut(batch.len().div_ceil(generators.len())).zip(generators);
-        let results = in_parallel(shares, |(share, generators)| {
+        let shares = batch.chunks_mut(batch.len().div_ceil(scratch.len())).zip(scratch);
+        let results = in_parallel(shares, |(share, scratch)| {
             share.iter_mut().try_for_each(|draw| {
-                let all = self.generate(generators, draw)?;
+                let all = self.generate(scratch, draw)?;
                 if !all.ends_with(&self.counts) {
                     return Err(Error::with_help(
                         "which values the model observes changes with its parameters",
@@ -254,7 +250,7 @@ impl Evaluation<'_> {
                     ));
                 }
                 draw.values = Vec::with_capacity(self.width());
-                for Quantity { elements, start, .. } in &self.quantities {
+                for OutcomeArray { elements, start, .. } in &self.quantities {
                     draw.values.extend(elements.iter().map(|slot| all[start + slot]));
                 }
                 Ok(())
@@ -264,19 +260,20 @@ impl Evaluation<'_> {
     }
 
     /// One thread's scratch space for this program, and then for its feeder.
-    fn generators(&self) -> Vec<Generator<'_>> {
+    fn scratch(&self) -> Vec<Invocation<'_>> {
         let programs = std::iter::successors(Some(self), |program| program.feeder.as_deref());
-        programs.map(|program| program.generated.generator()).collect()
+        programs.map(|program| program.generated.invocation()).collect()
     }
 
-    fn generate(&self, generators: &mut [Generator], draw: &Draw) -> Result<Vec<f64>, Error> {
+    fn generate(&self, scratch: &mut [Invocation], draw: &Draw) -> Result<Vec<f64>, Error> {
         let mut position = Cow::from(&draw.values);
         if let Some(feeder) = &self.feeder {
-            position.to_mut().extend(feeder.generate(&mut generators[1..], draw)?);
+            position.to_mut().extend(feeder.generate(&mut scratch[1..], draw)?);
         }
         let key = mix(mix(self.seed, draw.chain as u64), draw.number as u64);
         // SAFETY: `arrays` has the shapes of the program's first arrays, on the program's own data.
-        let generated = unsafe { generators[0].generate(&position, key, &self.arrays) };
+        let generated =
+            unsafe { self.generated.generate(&mut scratch[0], &position, key, &self.arrays) };
         generated.map_err(|error| {
             let message =
                 format!("{}, at draw {} of chain {}", error.message, draw.number, draw.chain);
@@ -290,6 +287,6 @@ impl Evaluation<'_> {
             values = position.to_vec();
             Ok(())
         })?;
-        self.generate(&mut self.generators(), &Draw { chain, number: 1, values })
+        self.generate(&mut self.scratch(), &Draw { chain, number: 1, values })
     }
 }

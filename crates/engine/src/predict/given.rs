@@ -1,4 +1,4 @@
-//! Reading whichever of a fit's arrays other files hold, in terms of the fit's labels.
+//! Reads new data for a fit. It may lack some arrays, and its labels become the fit's positions.
 
 use std::sync::Arc;
 
@@ -14,16 +14,16 @@ use crate::Error;
 use crate::data::{self, DataSource, Dataset, Missing};
 use crate::environment::Environment;
 
-pub struct Given {
+pub struct NewData {
     /// The fit's, with all that the files hold in its place. Sizes that are computed are unchecked.
     pub dataset: Dataset,
     /// What the files lack, and the errors that say so.
     pub lacking: Vec<(DataId, Diagnostic)>,
 }
 
-pub fn load(fit: &Fit, roles: &Roles, source: &DataSource) -> Result<Given, Error> {
+pub fn load(fit: &Fit, roles: &Roles, source: &DataSource) -> Result<NewData, Error> {
     let (model, mut ids) = (&fit.model, Vec::from_iter((0..fit.model.data.len()).map(DataId)));
-    let Given { dataset: mut loaded, lacking } =
+    let NewData { dataset: mut loaded, lacking } =
         read(roles, &mut ids, source).map_err(|errors| fit.fail(errors))?;
     let mut dataset = fit.dataset.clone();
     dataset.warnings = std::mem::take(&mut loaded.warnings);
@@ -66,7 +66,7 @@ pub fn load(fit: &Fit, roles: &Roles, source: &DataSource) -> Result<Given, Erro
         }
         dataset.replace(id, &mut loaded, at);
     }
-    Ok(Given { dataset, lacking })
+    Ok(NewData { dataset, lacking })
 }
 
 /// Takes what the files lack out of `ids`. The data is that of the model `declaring` the rest.
@@ -74,7 +74,7 @@ fn read(
     roles: &Roles,
     ids: &mut Vec<DataId>,
     source: &DataSource,
-) -> Result<Given, Vec<Diagnostic>> {
+) -> Result<NewData, Vec<Diagnostic>> {
     let model = roles.model;
     let outcomes = model.ingredients(roles.likelihoods().map(|taken| taken.value)).data();
     // An outcome with empty cells is one that is to be predicted, and costs no rows.
@@ -82,7 +82,7 @@ fn read(
     let mut now = DataSource { missing: Missing::Refuse, ..source.clone() };
     loop {
         let errors = match data::load(&declaring(model, ids), &now, &[], &mut |_, _| Ok(0)) {
-            Ok(dataset) => return Ok(Given { dataset, lacking }),
+            Ok(dataset) => return Ok(NewData { dataset, lacking }),
             Err(errors) => errors,
         };
         let before = ids.len();

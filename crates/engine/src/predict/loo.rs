@@ -10,9 +10,9 @@ use forge_inference::density::Variable;
 use forge_inference::statistics::{Summary, VariableSummary};
 
 use super::Fit;
-use super::evaluation::{Evaluation, Program, Quantity};
+use super::evaluation::{CompiledOutcomes, OutcomeArray, OutcomeEvaluator};
 use super::prediction::still_read;
-use super::psis::{Accumulator, Point, SHORTEST_TAIL, tail_length};
+use super::psis::{PointwiseScore, PsisAccumulator, SHORTEST_TAIL, tail_length};
 use super::weight::{self, Weight};
 use crate::Error;
 use crate::run::{self, Column};
@@ -26,7 +26,7 @@ pub const RATIOS_IN_MEMORY: usize = 1 << 25;
 pub struct Loo {
     /// The fit's.
     pub name: String,
-    pub variables: Vec<Observed>,
+    pub variables: Vec<ScoredVariable>,
     pub draws: usize,
     /// The rows that were left out for missing values.
     pub dropped: std::collections::BTreeSet<usize>,
@@ -34,12 +34,12 @@ pub struct Loo {
 }
 
 /// The observations of one variable, in the order of the data.
-pub struct Observed {
+pub struct ScoredVariable {
     /// It has no axes along which a single observation runs.
     pub variable: Variable,
     /// Row-major offsets into `variable`.
     pub elements: Vec<usize>,
-    pub points: Vec<Point>,
+    pub points: Vec<PointwiseScore>,
     pub weights: Vec<Weight>,
     /// Of the values that were observed.
     pub hash: [u8; 32],
@@ -70,7 +70,7 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
     }
     let tail = tail_length(draws, efficiency(&fit.summary));
     if tail < SHORTEST_TAIL {
-        let message = format!("{name} has only {draws} draws, too few to weigh");
+        let message = format!("{name} has only {draws} draws, too few for importance sampling");
         return Err(Error::with_help(
             message,
             "Extend it with `forge run ⟨resume⟩` and more ⟨draws⟩.",
@@ -93,15 +93,15 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
         &transform::predictive(&roles, &fit.sources).found,
         &outcomes,
     ));
-    let program = Program::new(model.clone(), outcomes.clone(), Vec::new())?;
-    let mut evaluation = program.start(fit, &fit.dataset, 0)?;
-    if let Some((name, span)) = evaluation.repeated.first() {
+    let program = CompiledOutcomes::new(model.clone(), outcomes.clone(), Vec::new())?;
+    let mut evaluator = program.start(fit, &fit.dataset, 0)?;
+    if let Some((name, span)) = evaluator.repeated.first() {
         let reason = format!("an element of `{name}` is observed more than once");
         return Err(fit.fail([unsplittable(*span, reason)]));
     }
     let mut weights = weight::evaluate(fit, transform::weights(&roles, &outcomes))?;
-    evaluation.quantities.iter_mut().zip(&mut weights).for_each(|(one, own)| unmask(one, own));
-    let width = evaluation.width();
+    evaluator.quantities.iter_mut().zip(&mut weights).for_each(|(one, own)| unmask(one, own));
+    let width = evaluator.width();
     if width < 2 {
         let count = if width == 0 { "no observations" } else { "a single observation" };
         return Err(Error::with_help(
@@ -113,19 +113,19 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
     let (share, mut points) = ((room / (tail + 1)).max(1), Vec::new());
     while points.len() < width {
         let count = share.min(width - points.len());
-        points.extend(score(fit, &evaluation, points.len()..points.len() + count, tail)?);
+        points.extend(score(fit, &evaluator, points.len()..points.len() + count, tail)?);
     }
     let mut points = points.into_iter();
-    let variables = evaluation.quantities.into_iter().zip(weights).map(|(quantity, weights)| {
+    let variables = evaluator.quantities.into_iter().zip(weights).map(|(quantity, weights)| {
         let points = points.by_ref().take(quantity.elements.len()).collect();
-        Observed::new(quantity, points, weights)
+        ScoredVariable::new(quantity, points, weights)
     });
     let variables = variables.collect();
     Ok(Loo { name: fit.name.clone(), variables, draws, dropped: fit.dataset.dropped(), warnings })
 }
 
 /// An element that a weight of 0 or an `if` expression masks is no observation.
-fn unmask(Quantity { elements, observed, .. }: &mut Quantity, weights: &mut Vec<Weight>) {
+fn unmask(OutcomeArray { elements, observed, .. }: &mut OutcomeArray, weights: &mut Vec<Weight>) {
     let observed = observed.as_deref_mut().unwrap_or_default();
     for (at, _) in weights.iter().enumerate().filter(|(_, weight)| weight.factor == 0.0) {
         let end = elements.get(at + 1).copied().unwrap_or(observed.len());
@@ -153,16 +153,17 @@ fn efficiency(summary: &Summary) -> f64 {
 /// One pass over the draws, for some of the observations.
 fn score(
     fit: &Fit,
-    evaluation: &Evaluation,
+    evaluator: &OutcomeEvaluator,
     observations: Range<usize>,
     tail: usize,
-) -> Result<Vec<Point>, Error> {
-    let mut accumulators: Vec<_> = observations.clone().map(|_| Accumulator::new(tail)).collect();
+) -> Result<Vec<PointwiseScore>, Error> {
+    let mut accumulators: Vec<_> =
+        observations.clone().map(|_| PsisAccumulator::new(tail)).collect();
     let share = observations.len().div_ceil(fit.threads);
-    evaluation.each_batch(usize::MAX, |batch| {
+    evaluator.each_batch(usize::MAX, |batch| {
         for draw in batch {
             if let Some(at) = draw.values.iter().position(|value| !value.is_finite()) {
-                let mut columns = evaluation.quantities.iter().flat_map(Quantity::columns);
+                let mut columns = evaluator.quantities.iter().flat_map(OutcomeArray::columns);
                 let name = columns.nth(at).map(|column| column.name()).unwrap_or_default();
                 let (value, number, chain) = (draw.values[at], draw.number, draw.chain);
                 return Err(Error::with_help(
@@ -184,14 +185,15 @@ fn score(
         .map_err(run::Error::Thread)?;
         Ok(())
     })?;
-    let finish =
-        |share: &mut [Accumulator]| Vec::from_iter(share.iter_mut().map(Accumulator::finish));
+    let finish = |share: &mut [PsisAccumulator]| {
+        Vec::from_iter(share.iter_mut().map(PsisAccumulator::finish))
+    };
     Ok(in_parallel(accumulators.chunks_mut(share), finish).map_err(run::Error::Thread)?.concat())
 }
 
-impl Observed {
-    fn new(quantity: Quantity, points: Vec<Point>, weights: Vec<Weight>) -> Self {
-        let Quantity { mut variable, mut elements, observed, .. } = quantity;
+impl ScoredVariable {
+    fn new(quantity: OutcomeArray, points: Vec<PointwiseScore>, weights: Vec<Weight>) -> Self {
+        let OutcomeArray { mut variable, mut elements, observed, .. } = quantity;
         // An element that is not observed is 0, and how many there are makes no difference.
         let observed = observed.unwrap_or_default();
         let leading = elements.iter().map(|&slot| observed[slot] + 0.0);
@@ -216,7 +218,7 @@ impl Observed {
 }
 
 impl Loo {
-    pub fn points(&self) -> impl Iterator<Item = &Point> + Clone {
+    pub fn points(&self) -> impl Iterator<Item = &PointwiseScore> + Clone {
         self.variables.iter().flat_map(|variable| &variable.points)
     }
 
@@ -242,7 +244,7 @@ impl Loo {
         (1.0 - 1.0 / (self.draws as f64).log10()).min(0.7)
     }
 
-    pub fn is_reliable(&self, point: &Point) -> bool {
+    pub fn is_reliable(&self, point: &PointwiseScore) -> bool {
         point.pareto_k <= self.good_k()
     }
 
@@ -257,7 +259,7 @@ impl Loo {
 
     /// Such as "10 observations of `y` and 1 observation of `z`".
     pub fn describe_observations(&self) -> String {
-        let each = |Observed { variable, points, .. }: &Observed| {
+        let each = |ScoredVariable { variable, points, .. }: &ScoredVariable| {
             let plural = if points.len() == 1 { "" } else { "s" };
             format!("{} observation{plural} of `{}`", points.len(), variable.name)
         };

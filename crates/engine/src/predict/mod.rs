@@ -15,10 +15,10 @@ mod results;
 mod weight;
 
 pub use check::{Replicated, TestStatistic, replicate};
-pub use compare::{Ranked, compare};
+pub use compare::{RankedModel, compare};
 pub use fit::{DrawsInMemory, Fit, ParameterDraws, Visit};
 pub use folder::analyse;
-pub use loo::{Loo, Observed, RATIOS_IN_MEMORY, Total, loo};
+pub use loo::{Loo, RATIOS_IN_MEMORY, ScoredVariable, Total, loo};
 use new_rows::NewRows;
-pub use psis::Point;
+pub use psis::PointwiseScore;
 pub use results::{PredictOptions, Predicted, PredictedElement, Predictions, last_output, predict};

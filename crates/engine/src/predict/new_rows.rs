@@ -8,7 +8,7 @@ use forge_front::transform::{Outcomes, RowChange, predictive};
 
 use super::Fit;
 use super::fitted::{self, Varying};
-use super::given::{self, Given};
+use super::given::{self, NewData};
 use crate::data::{Array, DataSource, Dataset};
 use crate::environment::Environment;
 use crate::{Error, Observer};
@@ -28,7 +28,7 @@ pub struct NewRows {
 impl NewRows {
     pub fn load(fit: &Fit, source: &DataSource, observer: &dyn Observer) -> Result<NewRows, Error> {
         let roles = Roles::new(&fit.model);
-        let Given { mut dataset, lacking } = given::load(fit, &roles, source)?;
+        let NewData { mut dataset, lacking } = given::load(fit, &roles, source)?;
         let (mut model, old) = (fit.model.clone(), &fit.dataset);
         let changed = (0..model.data.len()).filter(|&id| dataset.arrays[id] != old.arrays[id]);
         let changed: Vec<DataId> = changed.map(DataId).collect();

@@ -7,7 +7,7 @@ use forge_front::transform::{
     MixedReductions, Outcome, Outcomes, RowChange, outputs, predictive, skipped,
 };
 
-use super::evaluation::{Evaluation, Program};
+use super::evaluation::{CompiledOutcomes, OutcomeEvaluator};
 use super::fitted::Varying;
 use super::{Fit, NewRows};
 use crate::Error;
@@ -19,7 +19,7 @@ pub struct Prediction<'f> {
     dataset: &'f Dataset,
     /// The variables of which the data has no values.
     unobserved: Vec<String>,
-    program: Program,
+    program: CompiledOutcomes,
     /// What is not drawn, and what is drawn in a way that may surprise.
     warnings: Vec<Diagnostic>,
 }
@@ -125,25 +125,25 @@ impl<'f> Prediction<'f> {
         };
         let unobserved =
             outcomes.iter().filter(is_absent).map(|outcome| outcome.name.clone()).collect();
-        let mut program = Program::new(model.clone(), outcomes, outputs)?;
+        let mut program = CompiledOutcomes::new(model.clone(), outcomes, outputs)?;
         if let Some(rows) = rows.filter(|rows| !rows.varying.outputs.is_empty()) {
             let Varying { model, outputs } = rows.varying.clone();
-            program = program.fed_by(Program::new(model, Vec::new(), outputs)?);
+            program.feeder = Some(CompiledOutcomes::new(model, Vec::new(), outputs)?.into());
         }
         Ok(Self { fit, dataset, unobserved, program, warnings })
     }
 
     /// The draws, and the warnings about them.
-    pub fn start(&self, seed: u64) -> Result<(Evaluation<'_>, Vec<Diagnostic>), Error> {
-        let mut evaluation = self.program.start(self.fit, self.dataset, seed)?;
-        for quantity in &mut evaluation.quantities {
+    pub fn start(&self, seed: u64) -> Result<(OutcomeEvaluator<'_>, Vec<Diagnostic>), Error> {
+        let mut evaluator = self.program.start(self.fit, self.dataset, seed)?;
+        for quantity in &mut evaluator.quantities {
             quantity.observed.take_if(|_| self.unobserved.contains(&quantity.variable.name));
         }
-        let repeated = evaluation.repeated.iter().map(|(name, span)| {
+        let repeated = evaluator.repeated.iter().map(|(name, span)| {
             skipped(*span, format!("an element of `{name}` is observed more than once"))
         });
         let warnings = self.warnings.iter().cloned().chain(repeated).collect();
-        Ok((evaluation, warnings))
+        Ok((evaluator, warnings))
     }
 }
 

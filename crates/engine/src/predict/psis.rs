@@ -6,9 +6,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// What the draws say about one observation.
+/// The estimates for one observation.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Point {
+pub struct PointwiseScore {
     /// Its log predictive density, had it been left out.
     pub elpd_loo: f64,
     /// Its log predictive density under the fit.
@@ -19,7 +19,7 @@ pub struct Point {
     pub pareto_k: f64,
 }
 
-pub struct Accumulator {
+pub struct PsisAccumulator {
     /// The bits of the largest log ratios, in an order that sorts: the tail, and one more.
     largest: BinaryHeap<Reverse<i64>>,
     tail: usize,
@@ -39,7 +39,7 @@ pub fn tail_length(draws: usize, efficiency: f64) -> usize {
     (draws / 5.0).min(3.0 * (draws / efficiency).sqrt()) as usize
 }
 
-impl Accumulator {
+impl PsisAccumulator {
     pub fn new(tail: usize) -> Self {
         Self {
             largest: BinaryHeap::with_capacity(tail + 1),
@@ -56,6 +56,7 @@ impl Accumulator {
     pub fn add(&mut self, log_likelihood: f64) {
         self.likelihoods.add(log_likelihood);
         self.count += 1;
+        // Welford's update.
         let step = log_likelihood - self.mean;
         self.mean += step / self.count as f64;
         self.squares += step * (log_likelihood - self.mean);
@@ -71,7 +72,7 @@ impl Accumulator {
     }
 
     /// There have been more draws than the tail holds.
-    pub fn finish(&mut self) -> Point {
+    pub fn finish(&mut self) -> PointwiseScore {
         let sorted = std::mem::take(&mut self.largest).into_sorted_vec();
         let ratios: Vec<f64> = sorted.iter().rev().map(|ratio| real(ratio.0)).collect();
         let (pareto_k, smoothed) = smooth(&ratios);
@@ -82,7 +83,7 @@ impl Accumulator {
             weights.add(*weight);
             weighted.add(weight - ratio);
         }
-        Point {
+        PointwiseScore {
             elpd_loo: weighted.log() - weights.log(),
             lppd: self.likelihoods.log() - (self.count as f64).ln(),
             p_waic: self.squares / (self.count - 1) as f64,
@@ -144,7 +145,7 @@ fn real(key: i64) -> f64 {
     f64::from_bits(sortable(key) as u64)
 }
 
-/// A sum of numbers that are given by their logarithms.
+/// A running log-sum-exp.
 #[derive(Clone, Copy)]
 struct LogSum {
     peak: f64,
@@ -171,8 +172,8 @@ impl LogSum {
 mod tests {
     use super::*;
 
-    fn point(draws: usize, efficiency: f64, log_likelihood: impl Fn(f64) -> f64) -> Point {
-        let mut accumulator = Accumulator::new(tail_length(draws, efficiency));
+    fn point(draws: usize, efficiency: f64, log_likelihood: impl Fn(f64) -> f64) -> PointwiseScore {
+        let mut accumulator = PsisAccumulator::new(tail_length(draws, efficiency));
         for draw in 0..draws {
             accumulator.add(log_likelihood(((draw * 37 % draws) as f64 + 0.5) / draws as f64));
         }
@@ -209,7 +210,7 @@ mod tests {
             ),
         ];
         for (draws, y, efficiency, expected) in cases {
-            let Point { elpd_loo, lppd, p_waic, pareto_k } =
+            let PointwiseScore { elpd_loo, lppd, p_waic, pareto_k } =
                 point(draws, efficiency, |u| -0.5 * (y - 0.2 * (u / (1.0 - u)).ln()).powi(2));
             for (found, expected) in
                 [elpd_loo, pareto_k, lppd - elpd_loo, p_waic].iter().zip(expected)

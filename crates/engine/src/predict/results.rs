@@ -8,7 +8,7 @@ use forge_front::transform::Outcome;
 use forge_inference::density::Variable;
 use forge_runtime::temporary::{PLAIN, Pending};
 
-use super::evaluation::{Draw, Evaluation, Program};
+use super::evaluation::{CompiledOutcomes, Draw, OutcomeEvaluator};
 use super::prediction::Prediction;
 use super::{Fit, NewRows};
 use crate::data::DataSource;
@@ -90,19 +90,19 @@ pub fn predict(
         None => Prediction::new(fit)?,
     };
     let seed = options.seed.unwrap_or(fit.seed);
-    let (evaluation, warnings) = prediction.start(seed)?;
+    let (evaluator, warnings) = prediction.start(seed)?;
     observer.show(&warnings, &fit.sources);
-    if evaluation.width() == 0 {
+    if evaluator.width() == 0 {
         return Err(Error::of(
             "there is nothing to predict: no row can be drawn, and no `output` has a value",
         ));
     }
     let draws = options.draws.unwrap_or(usize::MAX).min(fit.draw_count());
-    let mut variables = variables(&evaluation);
+    let mut variables = variables(&evaluator);
     let lengths: Vec<usize> = variables.iter().map(|one| one.elements.len()).collect();
     let retained = options.retain.unwrap_or(&retain_all)(lengths, draws)?;
     let mut file = options.file.map(|path| CsvFile::create(path, &variables)).transpose()?;
-    evaluation.each_batch(draws, |batch| {
+    evaluator.each_batch(draws, |batch| {
         for (variable, &count) in variables.iter_mut().zip(&retained) {
             for element in variable.elements.iter_mut().take(count) {
                 element.draws.reserve_exact(draws - element.draws.len());
@@ -123,9 +123,9 @@ fn retain_all(lengths: Vec<usize>, draws: usize) -> Result<Vec<usize>, Error> {
 }
 
 /// With no draws yet.
-fn variables(evaluation: &Evaluation) -> Vec<Predicted> {
+fn variables(evaluator: &OutcomeEvaluator) -> Vec<Predicted> {
     let mut places = 0..;
-    let variables = evaluation.quantities.iter().map(|quantity| {
+    let variables = evaluator.quantities.iter().map(|quantity| {
         let mut columns: Vec<_> = quantity.columns().zip(&mut places).collect();
         columns.sort_by_key(|(column, _)| column.element);
         let elements = columns.into_iter().map(|(Column { slot, .. }, place)| {
@@ -143,16 +143,16 @@ fn variables(evaluation: &Evaluation) -> Vec<Predicted> {
 pub fn last_output(fit: &Fit, most: usize) -> Result<(Variable, Vec<Vec<f64>>), Error> {
     let output = fit.model.outputs.last().expect("the model has an output");
     let outcome = Outcome::whole(&fit.model, &output.name, output.span, output.value);
-    let program = Program::new(fit.model.clone(), Vec::new(), vec![outcome])?;
-    let evaluation = program.start(fit, &fit.dataset, fit.seed)?;
-    let mut draws = vec![Vec::new(); evaluation.width().min(most)];
-    evaluation.each_batch(usize::MAX, |batch| {
+    let program = CompiledOutcomes::new(fit.model.clone(), Vec::new(), vec![outcome])?;
+    let evaluator = program.start(fit, &fit.dataset, fit.seed)?;
+    let mut draws = vec![Vec::new(); evaluator.width().min(most)];
+    evaluator.each_batch(usize::MAX, |batch| {
         for draw in batch {
             draws.iter_mut().zip(&draw.values).for_each(|(draws, &value)| draws.push(value));
         }
         Ok(())
     })?;
-    Ok((evaluation.quantities[0].variable.clone(), draws))
+    Ok((evaluator.quantities[0].variable.clone(), draws))
 }
 
 struct CsvFile<'a> {

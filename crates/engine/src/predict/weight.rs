@@ -3,7 +3,7 @@
 use forge_front::transform::Weights;
 
 use super::Fit;
-use super::evaluation::Program;
+use super::evaluation::CompiledOutcomes;
 use crate::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,12 +15,12 @@ pub struct Weight {
 
 /// For each outcome, the weight of each element that is observed.
 pub fn evaluate(fit: &Fit, Weights { model, arrays }: Weights) -> Result<Vec<Vec<Weight>>, Error> {
-    let program = Program::new(model, arrays, Vec::new())?;
-    let evaluation = program.start(fit, &fit.dataset, 0)?;
+    let program = CompiledOutcomes::new(model, arrays, Vec::new())?;
+    let evaluator = program.start(fit, &fit.dataset, 0)?;
     let mut found = Vec::new();
-    evaluation.each_batch(1, |batch| {
+    evaluator.each_batch(1, |batch| {
         let mut rest = &batch[0].values[..];
-        for pair in evaluation.quantities.chunks(2) {
+        for pair in evaluator.quantities.chunks(2) {
             let (all, of_probabilities);
             (all, rest) = rest.split_at(pair[0].elements.len());
             (of_probabilities, rest) = rest.split_at(all.len());

@@ -24,16 +24,16 @@ pub struct LoadedGpu {
 pub struct Batches<'a, 'm> {
     wavefunction: &'a TrialWavefunction<'m>,
     lanes: usize,
-    /// The parameters, then a run of the batch for each coordinate. It never moves.
+    /// The parameters, then a run of the batch for each coordinate. It is never reallocated.
     position: Vec<f64>,
     /// By quantity. Each is loaded when it is first asked for.
-    programs: [Option<Program<'a>>; 3],
-    /// It goes back to the ansatz when this is dropped.
+    programs: [Option<LoadedQuantity<'a>>; 3],
+    /// It goes back to the wavefunction when this is dropped.
     gpu: Option<LoadedGpu>,
     pool: ThreadPool,
 }
 
-struct Program<'a> {
+struct LoadedQuantity<'a> {
     instance: Instance<'a>,
     loaded: LoadedModule<'a>,
     rows: usize,
@@ -149,13 +149,14 @@ impl WalkerEvaluator for Batches<'_, '_> {
             }
         }
         let mut group = self.gpu.as_mut().and_then(|gpu| gpu.groups[quantity as usize].as_mut());
-        let Program { instance, loaded, rows } = match &mut self.programs[quantity as usize] {
+        let LoadedQuantity { instance, loaded, rows } = match &mut self.programs[quantity as usize]
+        {
             Some(program) => program,
             none => {
                 let loaded = self.wavefunction.load(quantity, self.lanes, group.is_some())?;
                 let (instance, rows) =
                     (loaded.instance(&self.position), self.wavefunction.rows(quantity));
-                none.insert(Program { instance, loaded, rows })
+                none.insert(LoadedQuantity { instance, loaded, rows })
             }
         };
         // SAFETY: every import is set, to what lives as long as `self`, and any group was made for

@@ -12,7 +12,8 @@ use forge_inference::vmc::audit::{Coordinate, Exchange, Fermions, ParticleGroup}
 use crate::bind::BoundModel;
 use crate::diagnose;
 
-/// Tracing starts with every coordinate at `REST`, so that like particles respond alike to a `STEP`.
+/// Which coordinates move which electron is found by finite differences of `STEP`. They start with
+/// every coordinate at `REST`, so that identical particles respond alike.
 const REST: f64 = 0.2137;
 const STEP: f64 = 0.0113;
 const ROUNDING: f64 = 1e-9;
@@ -78,7 +79,7 @@ type Positions<'a> = dyn FnMut(&[f64]) -> Result<Rc<Value>, Diagnostic> + 'a;
 
 /// One electron's position, and how the walker moves it.
 #[derive(Clone)]
-struct Row {
+struct Electron {
     number: usize,
     at_rest: Vec<f64>,
     /// The elements that nothing moves, such as the height of an electron in a plane.
@@ -129,7 +130,7 @@ fn electrons(
 }
 
 /// The rows of each matrix in the array, if it has three or more.
-fn trace(count: usize, positions: &mut Positions) -> Result<Vec<Vec<Row>>, Diagnostic> {
+fn trace(count: usize, positions: &mut Positions) -> Result<Vec<Vec<Electron>>, Diagnostic> {
     let mut walker = vec![REST; count];
     let still = positions(&walker)?;
     let &[.., height, width] = &still.shape[..] else { unreachable!("electrons are a matrix") };
@@ -138,7 +139,7 @@ fn trace(count: usize, positions: &mut Positions) -> Result<Vec<Vec<Row>>, Diagn
     }
     let mut rows = Vec::from_iter(still.reals().chunks(width).enumerate().map(|(number, row)| {
         let fixed = row.iter().copied().map(Some).collect();
-        Row { number, at_rest: row.to_vec(), fixed, own: Vec::new(), is_tied: false }
+        Electron { number, at_rest: row.to_vec(), fixed, own: Vec::new(), is_tied: false }
     }));
     for place in 0..count {
         walker[place] += STEP;
@@ -161,10 +162,10 @@ fn trace(count: usize, positions: &mut Positions) -> Result<Vec<Vec<Row>>, Diagn
         }
     }
     rows.iter_mut().for_each(|row| row.own.sort_by_key(|response| response.element));
-    Ok(rows.chunks(height).map(<[Row]>::to_vec).collect())
+    Ok(rows.chunks(height).map(<[Electron]>::to_vec).collect())
 }
 
-impl Row {
+impl Electron {
     /// Gives the distance that it has moved.
     fn note_move(&mut self, moved: &[f64]) -> f64 {
         for (fixed, &moved) in self.fixed.iter_mut().zip(moved) {
@@ -174,7 +175,7 @@ impl Row {
     }
 
     /// With origins that are measured from the row `first`.
-    fn coordinates(&self, first: &Row) -> Vec<Coordinate> {
+    fn coordinates(&self, first: &Electron) -> Vec<Coordinate> {
         let coordinate = |&Response { place, element, slope }| Coordinate {
             place,
             origin: (self.at_rest[element] - first.at_rest[element]) / slope,
@@ -185,7 +186,7 @@ impl Row {
 
 /// Whether two rows trade places, and no other moves, when their coordinates are traded.
 fn trade_places(
-    rows: [&Row; 2],
+    rows: [&Electron; 2],
     [a, b]: [&[Coordinate]; 2],
     count: usize,
     positions: &mut Positions,

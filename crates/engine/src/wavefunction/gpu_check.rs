@@ -13,7 +13,7 @@ use crate::gpu_check::{Expected, GpuError, lock, noise, nudged};
 const SHAKE: f64 = 0.01;
 
 /// The parameters, and one block of walkers.
-struct Sample {
+struct TestWalkers {
     parameters: Vec<f64>,
     block: Vec<f64>,
 }
@@ -55,16 +55,16 @@ impl TrialWavefunction<'_> {
         Ok(())
     }
 
-    fn sample(&self, given: Option<&[f64]>) -> Result<Sample, Fault> {
+    fn sample(&self, given: Option<&[f64]>) -> Result<TestWalkers, Fault> {
         if let Some(position) = given {
             let (parameters, walker) = position.split_at(self.dimension());
             let block = walker.iter().flat_map(|&coordinate| [coordinate; BLOCK]).collect();
-            return Ok(Sample { parameters: parameters.into(), block });
+            return Ok(TestWalkers { parameters: parameters.into(), block });
         }
         let parameters = self.first_parameters(0)?.into_iter().zip(noise(0));
         let (starts, width) =
             (self.first_walkers(&Vec::from_iter(0..BLOCK as u64))?, self.coordinates());
-        Ok(Sample {
+        Ok(TestWalkers {
             parameters: parameters.map(|(start, noise)| start + SHAKE * noise).collect(),
             block: (0..width).flat_map(|at| starts[at..].iter().step_by(width).copied()).collect(),
         })
@@ -74,7 +74,7 @@ impl TrialWavefunction<'_> {
     fn expected(
         &self,
         quantity: Quantity,
-        sample: &Sample,
+        sample: &TestWalkers,
     ) -> Result<Vec<Option<Expected>>, Fault> {
         let mut cpu = Batches::on_cpu(self);
         let mut evaluate = |parameters: &[f64], block: &[f64]| {

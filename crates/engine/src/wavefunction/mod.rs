@@ -105,8 +105,7 @@ impl<'a> TrialWavefunction<'a> {
         match *cause {
             FailureCause::Fault(Fault::Memory) => diagnose::out_of_memory(),
             FailureCause::Fault(Fault::Check) => {
-                let error = diagnose::first_failure(&env, space, 0..model.checks.len());
-                error.unwrap_or_else(diagnose::unexplained)
+                diagnose::failed_check(&env, space, 0..model.checks.len())
             }
             FailureCause::Fault(fault @ Fault::Compiler) => {
                 let module = |quantity| self.module(quantity, false);

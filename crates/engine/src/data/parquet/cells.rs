@@ -6,7 +6,7 @@ use parquet::record::Field;
 use parquet::schema::types::ColumnDescriptor;
 
 use crate::data::number::Number;
-use crate::data::values::{Cell, Flaw};
+use crate::data::values::{Cell, CellFault};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Meaning {
@@ -41,29 +41,29 @@ impl Meaning {
 
 pub trait Stored {
     /// `text` is room for a spelling.
-    fn cell<'a>(&'a self, meaning: Meaning, text: &'a mut String) -> Result<Cell<'a>, Flaw>;
+    fn cell<'a>(&'a self, meaning: Meaning, text: &'a mut String) -> Result<Cell<'a>, CellFault>;
 }
 
 impl Stored for bool {
-    fn cell<'a>(&'a self, _: Meaning, _: &mut String) -> Result<Cell<'a>, Flaw> {
+    fn cell<'a>(&'a self, _: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
         Ok(Cell::Truth(*self))
     }
 }
 
 impl Stored for f32 {
-    fn cell<'a>(&'a self, _: Meaning, _: &mut String) -> Result<Cell<'a>, Flaw> {
+    fn cell<'a>(&'a self, _: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
         Ok(Cell::Number(Number::Real((*self).into())))
     }
 }
 
 impl Stored for f64 {
-    fn cell<'a>(&'a self, _: Meaning, _: &mut String) -> Result<Cell<'a>, Flaw> {
+    fn cell<'a>(&'a self, _: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
         Ok(Cell::Number(Number::Real(*self)))
     }
 }
 
 impl Stored for i32 {
-    fn cell<'a>(&'a self, meaning: Meaning, text: &'a mut String) -> Result<Cell<'a>, Flaw> {
+    fn cell<'a>(&'a self, meaning: Meaning, text: &'a mut String) -> Result<Cell<'a>, CellFault> {
         match meaning {
             Meaning::Plain => Ok(Cell::Number(Number::Int((*self).into()))),
             Meaning::Unsigned => Ok(Cell::Number(Number::Int(self.cast_unsigned().into()))),
@@ -77,7 +77,7 @@ impl Stored for i32 {
 }
 
 impl Stored for i64 {
-    fn cell<'a>(&'a self, meaning: Meaning, _: &mut String) -> Result<Cell<'a>, Flaw> {
+    fn cell<'a>(&'a self, meaning: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
         match meaning {
             Meaning::Unsigned => Ok(Cell::Number(self.cast_unsigned().into())),
             Meaning::Decimal(scale) => decimal((*self).into(), scale),
@@ -87,26 +87,26 @@ impl Stored for i64 {
 }
 
 impl Stored for ByteArray {
-    fn cell<'a>(&'a self, meaning: Meaning, _: &mut String) -> Result<Cell<'a>, Flaw> {
+    fn cell<'a>(&'a self, meaning: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
         let Meaning::Decimal(scale) = meaning else {
-            return str::from_utf8(self.data()).map(Cell::Text).map_err(|_| Flaw::NotText);
+            return str::from_utf8(self.data()).map(Cell::Text).map_err(|_| CellFault::NotText);
         };
         // Two's complement, with the highest byte first.
         let sign = -i128::from(self.data().first().is_some_and(|&byte| byte >= 0x80));
         let digits = (self.data().iter())
             .try_fold(sign, |high, &byte| high.checked_mul(256)?.checked_add(byte.into()));
-        decimal(digits.ok_or(Flaw::TooLarge)?, scale)
+        decimal(digits.ok_or(CellFault::TooLarge)?, scale)
     }
 }
 
 impl Stored for FixedLenByteArray {
-    fn cell<'a>(&'a self, meaning: Meaning, text: &'a mut String) -> Result<Cell<'a>, Flaw> {
+    fn cell<'a>(&'a self, meaning: Meaning, text: &'a mut String) -> Result<Cell<'a>, CellFault> {
         ByteArray::cell(self, meaning, text)
     }
 }
 
 /// By way of its spelling, so that it rounds as the same number in a CSV file does.
-fn decimal<'a>(digits: i128, scale: i32) -> Result<Cell<'a>, Flaw> {
+fn decimal<'a>(digits: i128, scale: i32) -> Result<Cell<'a>, CellFault> {
     let spelling = if scale == 0 { digits.to_string() } else { format!("{digits}e-{scale}") };
     Number::parse(&spelling).map(Cell::Number)
 }

@@ -10,55 +10,53 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::cells::{Meaning, Stored};
-use super::pages::Vetted;
+use super::pages::CheckedPages;
 use super::units::Units;
 use crate::data::number::Number;
-use crate::data::place::Place;
+use crate::data::place::Location;
 use crate::data::totals::Excerpt;
-use crate::data::values::{Cell, Kind, Values, ragged};
+use crate::data::values::{Cell, CellType, RawArray, ragged};
 
 const BATCH_ROWS: usize = 1 << 12;
 
 /// A file whose footer has been read.
-pub struct Opened {
+pub struct ParquetFile {
     pub reader: SerializedFileReader<File>,
     /// For reading its pages.
     pub handle: File,
     pub units: Units,
 }
 
-pub enum Stop {
-    Damaged(ParquetError),
+#[derive(Debug, thiserror::Error)]
+pub enum ReadFault {
+    #[error(transparent)]
+    Damaged(#[from] ParquetError),
     /// The file is sound, but the model cannot use it.
-    Fault(Box<Diagnostic>),
+    #[error("{}", .0.message)]
+    Unusable(Box<Diagnostic>),
 }
 
-impl Stop {
-    pub fn damaged(cause: &str) -> Stop {
-        Stop::Damaged(ParquetError::General(cause.into()))
+impl ReadFault {
+    pub fn damaged(cause: &str) -> ReadFault {
+        ReadFault::Damaged(ParquetError::General(cause.into()))
     }
 }
 
-impl From<ParquetError> for Stop {
-    fn from(error: ParquetError) -> Stop {
-        Stop::Damaged(error)
-    }
-}
-
-impl From<Diagnostic> for Stop {
-    fn from(error: Diagnostic) -> Stop {
-        Stop::Fault(Box::new(error))
+impl From<Diagnostic> for ReadFault {
+    fn from(error: Diagnostic) -> ReadFault {
+        ReadFault::Unusable(Box::new(error))
     }
 }
 
 /// A vector, or a matrix if each row holds a list. A vector of numbers also goes to `excerpt`.
 pub fn read(
-    Opened { reader: file, handle, units }: &Opened,
+    ParquetFile { reader: file, handle, units }: &ParquetFile,
     at: usize,
-    (kind, values): (Kind, Values),
-    place: &Place,
+    kind: CellType,
+    values: RawArray,
+    place: &Location,
     excerpt: &mut Excerpt,
-) -> Result<Values, Stop> {
+) -> Result<RawArray, ReadFault> {
     let layout = &file.metadata().file_metadata().schema_descr().column(at);
     let counted = units.counted(layout.path().parts());
     let meaning = counted.map_or_else(|| Meaning::of(layout), Err).map_err(|what| {
@@ -68,13 +66,23 @@ pub fn read(
             _ => "a column holds numbers, booleans, text or dates, or one list of them in each row",
         })
     })?;
-    let (text, width) = (String::new(), values.sieve.as_ref().and_then(|sieve| sieve.width()));
-    let mut column =
-        Column { layout, meaning, kind, place, values, excerpt, text, rows: 0, length: 0, width };
+    let (text, width) = (String::new(), values.filter.as_ref().and_then(|filter| filter.width()));
+    let mut column = ColumnDecoder {
+        layout,
+        meaning,
+        kind,
+        place,
+        values,
+        excerpt,
+        text,
+        rows: 0,
+        length: 0,
+        width,
+    };
     for group in 0..file.num_row_groups() {
         let group = file.get_row_group(group)?;
         let rows = group.metadata().num_rows();
-        let pages = Box::new(Vetted::new(handle, group.metadata(), at)?);
+        let pages = Box::new(CheckedPages::new(handle, group.metadata(), at)?);
         match get_column_reader(layout.clone(), pages) {
             ColumnReader::BoolColumnReader(chunk) => column.read_chunk(chunk, rows),
             ColumnReader::Int32ColumnReader(chunk) => column.read_chunk(chunk, rows),
@@ -83,18 +91,18 @@ pub fn read(
             ColumnReader::DoubleColumnReader(chunk) => column.read_chunk(chunk, rows),
             ColumnReader::ByteArrayColumnReader(chunk) => column.read_chunk(chunk, rows),
             ColumnReader::FixedLenByteArrayColumnReader(chunk) => column.read_chunk(chunk, rows),
-            ColumnReader::Int96ColumnReader(_) => Err(Stop::damaged("a column has two types")),
+            ColumnReader::Int96ColumnReader(_) => Err(ReadFault::damaged("a column has two types")),
         }?;
     }
     column.finish()
 }
 
-struct Column<'a> {
+struct ColumnDecoder<'a> {
     layout: &'a ColumnDescriptor,
     meaning: Meaning,
-    kind: Kind,
-    place: &'a Place,
-    values: Values,
+    kind: CellType,
+    place: &'a Location,
+    values: RawArray,
     excerpt: &'a mut Excerpt,
     text: String,
     /// How many have started.
@@ -105,7 +113,7 @@ struct Column<'a> {
     width: Option<usize>,
 }
 
-impl Column<'_> {
+impl ColumnDecoder<'_> {
     fn holds_lists(&self) -> bool {
         self.layout.max_rep_level() > 0
     }
@@ -114,7 +122,7 @@ impl Column<'_> {
         &mut self,
         mut chunk: ColumnReaderImpl<T>,
         rows: i64,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), ReadFault> {
         let (mut definitions, mut repetitions, mut stored) = (Vec::new(), Vec::new(), Vec::new());
         let (first, full) = (self.rows, self.layout.max_def_level());
         while (self.rows - first) as i64 <= rows {
@@ -148,12 +156,12 @@ impl Column<'_> {
         if (self.rows - first) as i64 == rows {
             Ok(())
         } else {
-            Err(Stop::damaged("a column does not have the stated number of rows"))
+            Err(ReadFault::damaged("a column does not have the stated number of rows"))
         }
     }
 
     #[inline]
-    fn push(&mut self, stored: Option<&impl Stored>) -> Result<(), Stop> {
+    fn push(&mut self, stored: Option<&impl Stored>) -> Result<(), ReadFault> {
         let index = [self.rows - 1, self.length];
         let index = &index[..1 + usize::from(self.holds_lists())];
         self.length += 1;
@@ -162,12 +170,12 @@ impl Column<'_> {
         let cell = cell.map_err(|flaw| flaw.error(&self.place.at(index), "…"))?;
         let number = match cell {
             Cell::Number(number) => Some(number.real()),
-            Cell::Text(text) if self.kind == Kind::Real => {
+            Cell::Text(text) if self.kind == CellType::Real => {
                 Number::parse(text).ok().map(Number::real)
             }
             _ => None,
         };
-        if self.kind != Kind::Index && self.layout.max_rep_level() == 0 {
+        if self.kind != CellType::Index && self.layout.max_rep_level() == 0 {
             self.excerpt.push(number.unwrap_or(f64::NAN));
         }
         if number.is_some_and(f64::is_nan) {
@@ -180,7 +188,7 @@ impl Column<'_> {
 
     /// A row whose list is null or empty lacks all of its values.
     #[inline]
-    fn end_list(&mut self) -> Result<(), Stop> {
+    fn end_list(&mut self) -> Result<(), ReadFault> {
         let length = std::mem::take(&mut self.length);
         match (self.holds_lists() && self.rows > 0, self.width, length) {
             (false, ..) | (_, None, 0) => {}
@@ -200,7 +208,7 @@ impl Column<'_> {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Values, Stop> {
+    fn finish(mut self) -> Result<RawArray, ReadFault> {
         self.end_list()?;
         self.values.shape = vec![self.rows];
         if self.holds_lists() {

@@ -11,7 +11,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Once;
 
-use column::{Opened, Stop};
+use column::{ParquetFile, ReadFault};
 use forge_front::diagnostic::Diagnostic;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
@@ -20,11 +20,11 @@ use parquet::schema::types::SchemaDescriptor;
 use units::Units;
 
 use super::columns::{self, Selection};
-use super::file::{Contents, Source, Wanted, unreadable};
-use super::place::Place;
+use super::file::{FileContents, Located, Wanted, unreadable};
+use super::place::Location;
 use super::totals::{self, Excerpt};
 
-pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<Contents, Diagnostic> {
+pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<FileContents, Diagnostic> {
     let handle = File::open(path).map_err(|error| unreadable(&file, &error))?;
     let reader = contain_panics(|| {
         Ok(SerializedFileReader::new(handle.try_clone().map_err(ParquetError::from)?)?)
@@ -32,25 +32,25 @@ pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<Contents, Di
     let reader = reader.map_err(|stop| explain(&file, stop))?;
     let footer = reader.metadata().file_metadata();
     let (names, units) = (names(footer.schema_descr()), Units::of(footer));
-    let opened = Opened { reader, handle, units };
+    let opened = ParquetFile { reader, handle, units };
     let selection = Selection::new(&file, &names, wanted);
     let (width, mut excerpts) = (selection.count(), Vec::new());
     let read = selection.columns().map(|(at, kind, values)| {
-        let place = Place::Field { file: file.clone(), name: columns::trim(&names[at]).into() };
+        let place = Location::Field { file: file.clone(), name: columns::trim(&names[at]).into() };
         let mut excerpt = Excerpt::new(width);
         let values = contain_panics(|| {
             check_codec(&opened.reader, at, &file)?;
-            column::read(&opened, at, (kind, values), &place, &mut excerpt)
+            column::read(&opened, at, kind, values, &place, &mut excerpt)
         });
         excerpts.extend((values.is_ok() && !excerpt.is_empty()).then_some(excerpt));
-        values.map(|values| Source { values, place }).map_err(|stop| explain(&file, stop))
+        values.map(|values| Located { values, place }).map_err(|stop| explain(&file, stop))
     });
     let read: Vec<_> = read.collect();
     if let Some(summary) = totals::find(&Vec::from_iter(&excerpts)) {
         return Err(summary.error(&format!("{file}, row {}", summary.row + 1)));
     }
     let found = selection.assemble(read.into_iter());
-    Ok(Contents { names: columns::listed(&names), found, file })
+    Ok(FileContents { names: columns::listed(&names), found, file })
 }
 
 /// A list has the name of its column, without those of the groups that the format wraps it in.
@@ -63,7 +63,7 @@ fn names(schema: &SchemaDescriptor) -> Vec<String> {
     names.collect()
 }
 
-fn check_codec(reader: &dyn FileReader, at: usize, file: &str) -> Result<(), Stop> {
+fn check_codec(reader: &dyn FileReader, at: usize, file: &str) -> Result<(), ReadFault> {
     for group in reader.metadata().row_groups() {
         let codec = match group.column(at).compression() {
             Compression::BROTLI(_) => "Brotli",
@@ -77,11 +77,11 @@ fn check_codec(reader: &dyn FileReader, at: usize, file: &str) -> Result<(), Sto
     Ok(())
 }
 
-fn explain(file: &str, stop: Stop) -> Diagnostic {
+fn explain(file: &str, stop: ReadFault) -> Diagnostic {
     let cause = match stop {
-        Stop::Fault(error) => return *error,
-        Stop::Damaged(ParquetError::General(cause) | ParquetError::EOF(cause)) => cause,
-        Stop::Damaged(error) => error.to_string(),
+        ReadFault::Unusable(error) => return *error,
+        ReadFault::Damaged(ParquetError::General(cause) | ParquetError::EOF(cause)) => cause,
+        ReadFault::Damaged(error) => error.to_string(),
     };
     let message = format!("{file} is damaged, or is not a Parquet file: {}", cause.escape_debug());
     Diagnostic::error("data::format", message).help("write it again, or copy it in full")
@@ -105,9 +105,9 @@ pub fn silence_contained_panics() {
 
 /// The Parquet library panics on some damaged files. That is the file's fault, so it is an error
 /// like any other.
-fn contain_panics<T>(read: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
+fn contain_panics<T>(read: impl FnOnce() -> Result<T, ReadFault>) -> Result<T, ReadFault> {
     IS_READING.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(read));
     IS_READING.set(false);
-    result.unwrap_or_else(|_| Err(Stop::damaged("its parts contradict each other")))
+    result.unwrap_or_else(|_| Err(ReadFault::damaged("its parts contradict each other")))
 }

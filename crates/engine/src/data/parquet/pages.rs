@@ -70,7 +70,7 @@ impl ChunkReader for Chunk {
     }
 }
 
-pub struct Vetted {
+pub struct CheckedPages {
     pages: SerializedPageReader<Chunk>,
     /// What the footer states for all of them together.
     values: u64,
@@ -80,8 +80,8 @@ pub struct Vetted {
     kinds_of_level: usize,
 }
 
-impl Vetted {
-    pub fn new(file: &File, group: &RowGroupMetaData, column: usize) -> Result<Vetted> {
+impl CheckedPages {
+    pub fn new(file: &File, group: &RowGroupMetaData, column: usize) -> Result<CheckedPages> {
         let chunk = group.column(column);
         let levels = [chunk.column_descr().max_rep_level(), chunk.column_descr().max_def_level()];
         let bytes = Chunk {
@@ -97,7 +97,7 @@ impl Vetted {
             },
         };
         let rows = group.num_rows().try_into()?;
-        Ok(Vetted {
+        Ok(CheckedPages {
             pages: SerializedPageReader::new(Arc::new(bytes), chunk, rows, None)?,
             values: chunk.num_values().try_into()?,
             bits: match chunk.column_type() {
@@ -160,7 +160,7 @@ fn after_deltas(deltas: &[u8]) -> Option<&[u8]> {
     Some(rest)
 }
 
-impl PageReader for Vetted {
+impl PageReader for CheckedPages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         match self.pages.get_next_page()? {
             Some(page) if self.overstates(&page) == Some(true) => {
@@ -179,7 +179,7 @@ impl PageReader for Vetted {
     }
 }
 
-impl Iterator for Vetted {
+impl Iterator for CheckedPages {
     type Item = Result<Page>;
 
     fn next(&mut self) -> Option<Result<Page>> {

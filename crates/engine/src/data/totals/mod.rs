@@ -1,8 +1,8 @@
 //! Finds a row that holds the totals of other rows, whatever it is called.
 //!
 //! Honest data has such rows by coincidence, as `1, 2, 3` does. So each match is weighed by how
-//! unlikely that is (`sum`), by the row's text (`titles`), and by the number of places in which a
-//! match could have turned up.
+//! unlikely that is (`sum`) and by the row's text (`titles`), with a Bonferroni correction for the
+//! number of places in which a match could have turned up.
 
 mod sum;
 mod titles;
@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 
 use forge_front::diagnostic::Diagnostic;
 use sum::Sum;
-pub use titles::Kept;
+pub use titles::EndRows;
 use titles::Title;
 
 /// Totals, means and notes are looked for in this many rows at each end of a table.
@@ -77,12 +77,12 @@ impl Excerpt {
 }
 
 /// A row, from 0, that sums up others.
-pub struct Summary {
+pub struct TotalsRow {
     pub row: usize,
     holds: &'static str,
 }
 
-impl Summary {
+impl TotalsRow {
     pub fn error(&self, place: &str) -> Diagnostic {
         let message = format!("{place}: this row holds the {} of other rows", self.holds);
         Diagnostic::error("data::totals", message).help(
@@ -93,7 +93,7 @@ impl Summary {
 }
 
 /// Searches columns that have one length, and no text beside them.
-pub fn find(columns: &[&Excerpt]) -> Option<Summary> {
+pub fn find(columns: &[&Excerpt]) -> Option<TotalsRow> {
     Search { columns, titles: &[] }.run()
 }
 
@@ -104,12 +104,12 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn run(&self) -> Option<Summary> {
+    fn run(&self) -> Option<TotalsRow> {
         let Excerpt { head, tail, rows, .. } = self.columns.first()?;
         let down: Vec<usize> = (0..head.len() + tail.len()).collect();
         let up: Vec<usize> = down.iter().rev().copied().collect();
         let skipped = rows - down.len();
-        let totals = |row| Summary { row, holds: "totals" };
+        let totals = |row| TotalsRow { row, holds: "totals" };
         let subtotal = match skipped {
             0 => self.subtotal(&down, true).or_else(|| self.subtotal(&up, true)),
             _ => self.subtotal(&down[..head.len()], false),
@@ -118,12 +118,12 @@ impl Search<'_> {
             subtotal.map(totals).or_else(|| self.at_end(&down)).or_else(|| self.at_end(&up));
         let found = found.or_else(|| self.in_middle(&down).filter(|_| skipped == 0).map(totals));
         let in_file = |at| if at < head.len() { at } else { at + skipped };
-        let found = found.map(|found| Summary { row: in_file(found.row), ..found });
+        let found = found.map(|found| TotalsRow { row: in_file(found.row), ..found });
         found.or_else(|| self.columns.iter().filter_map(|column| column.subtotal).min().map(totals))
     }
 
     /// One of the last rows in this order that sums up the table, which may end some rows earlier.
-    fn at_end(&self, order: &[usize]) -> Option<Summary> {
+    fn at_end(&self, order: &[usize]) -> Option<TotalsRow> {
         let mut sums: Vec<Sum> = self.columns.iter().map(|column| column.middle.clone()).collect();
         let (body, end) = order.split_at(order.len().saturating_sub(END_ROWS));
         body.iter().for_each(|&row| self.add(&mut sums, row));
@@ -136,13 +136,13 @@ impl Search<'_> {
                 let title = self.title(row, is_rare);
                 let [once, twice] = [1.0, 2.0].map(|times| self.evidence(&sums, row, title, times));
                 if once.max(twice - 1.0) >= needed {
-                    return Some(Summary { row, holds: "totals" });
+                    return Some(TotalsRow { row, holds: "totals" });
                 }
                 // Means are of an ordinary size, so the row's text must set it apart.
                 if matches!(title, Title::Apart | Title::Total)
                     && self.evidence_of_means(&sums, row) >= needed
                 {
-                    return Some(Summary { row, holds: "means" });
+                    return Some(TotalsRow { row, holds: "means" });
                 }
             }
             self.add(&mut sums, next);

@@ -1,6 +1,6 @@
 //! How surely one number is the sum of some others, and not just equal to it by coincidence.
 //!
-//! Evidence is counted in powers of ten: 3 stands for a coincidence of about one in a thousand.
+//! Evidence is -log10 of the chance of a coincidence: 3 stands for a coincidence of about one in a thousand.
 
 /// How many terms are kept to show how a column's numbers are rounded and spaced.
 const SAMPLE: usize = 32;

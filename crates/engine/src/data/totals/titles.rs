@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 
 use csv::ByteRecord;
 
-use super::{END_ROWS, Excerpt, Search, Summary, head_rows};
+use super::{END_ROWS, Excerpt, Search, TotalsRow, head_rows};
 use crate::data::number::{self, Number};
-use crate::data::values::Flaw;
+use crate::data::values::CellFault;
 
 /// A title only adds to the evidence, which matters in tables of a few small numbers.
 const TOTAL_WORDS: &str = "total totals subtotal subtotals sum sums summe gesamt gesamtsumme \
@@ -45,7 +45,7 @@ struct Wording {
 }
 
 /// All the cells of the rows at the two ends of a table.
-pub struct Kept {
+pub struct EndRows {
     head_rows: usize,
     wordings: Vec<Wording>,
     columns: Vec<Excerpt>,
@@ -54,11 +54,11 @@ pub struct Kept {
     is_whole: bool,
 }
 
-impl Kept {
-    pub fn new(width: usize) -> Kept {
+impl EndRows {
+    pub fn new(width: usize) -> EndRows {
         let columns = (0..width).map(|_| Excerpt::new(width)).collect();
         let (wordings, tail) = Default::default();
-        Kept { head_rows: head_rows(width), wordings, columns, tail, is_whole: true }
+        EndRows { head_rows: head_rows(width), wordings, columns, tail, is_whole: true }
     }
 
     /// It may leave an earlier row in place of this one, which saves a copy.
@@ -83,7 +83,7 @@ impl Kept {
             let cell = String::from_utf8_lossy(row.get(at).unwrap_or_default().trim_ascii());
             let number = number::read_loosely(&cell);
             column.push(number.map_or(f64::NAN, Number::real));
-            let is_text = number.is_err_and(|flaw| flaw != Flaw::Missing);
+            let is_text = number.is_err_and(|flaw| flaw != CellFault::Missing);
             if at == 0 && !cell.is_empty() {
                 wording.first = if is_text { Content::Text } else { Content::Number };
             }
@@ -101,7 +101,7 @@ impl Kept {
     }
 
     /// In a table too long to be kept whole, only the columns that the model uses have sums.
-    pub fn find(mut self, used: &[&Excerpt]) -> Option<Summary> {
+    pub fn find(mut self, used: &[&Excerpt]) -> Option<TotalsRow> {
         std::mem::take(&mut self.tail).iter().for_each(|row| self.read(row));
         let all: Vec<_> = self.columns.iter().collect();
         let search =
@@ -111,7 +111,7 @@ impl Kept {
             self.last_name().filter(|name| matches!(*name, "total" | "totals" | "grand total"));
         search
             .run()
-            .or_else(|| Some(Summary { row: last.and(used.first())?.rows - 1, holds: "totals" }))
+            .or_else(|| Some(TotalsRow { row: last.and(used.first())?.rows - 1, holds: "totals" }))
     }
 
     /// The last row's, unless an earlier row has it too.

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use forge_compiler::ir::{Map, Set};
 use rustc_hash::FxBuildHasher;
 
-use super::rows::Rows;
+use super::rows::RowReader;
 
 /// They are numbered in the order in which they first appear.
 pub struct Groups {
@@ -15,7 +15,7 @@ pub struct Groups {
 
 impl Groups {
     /// `None` as soon as there are more than `most`.
-    pub fn of(rows: &Rows, most: usize) -> Option<Groups> {
+    pub fn of(rows: &RowReader, most: usize) -> Option<Groups> {
         // Most data has too many, and hashes show that without a copy of each key.
         let mut hashes = Set::default();
         rows.each(rows.keys(), |key| {

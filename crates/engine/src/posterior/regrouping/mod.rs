@@ -1,23 +1,24 @@
-//! Chooses a form for each axis that `regroup` offers, and makes the tables that it reads.
+//! Shortens or sorts the data's rows. For each row axis, the compiler's `regroup` pass offers some
+//! forms of the likelihood; this chooses among them, and makes the tables that the chosen one reads.
 //!
 //! Every process sees every row, in the file's order, and does the same arithmetic. So neither the
 //! choice nor a table depends on the layout.
 
-mod bundled;
-mod condensed;
 mod groups;
+mod interleaving;
 mod order;
+mod qr;
 mod report;
 mod rows;
-mod seating;
-mod triangle;
+mod sorted;
+mod sufficient;
 
 use forge_compiler::compile::{Compiled, Module};
 use forge_compiler::ir::Set;
 use forge_compiler::regroup::{self, Candidate, Choice, Form};
 use forge_front::diagnostic::Diagnostic;
 pub use report::{Obstacle, Regrouping, RegroupingReport};
-use rows::Rows;
+use rows::RowReader;
 
 use crate::bind::{LoadedModule, RegroupedRows, Tables};
 use crate::diagnose;
@@ -36,43 +37,44 @@ pub fn load_fast_path<'a>(
 ) -> Result<(LoadedModule<'a>, RegroupingReport), Diagnostic> {
     let (mut choice, mut tables) = (Choice::default(), Tables::default());
     let (columns, mut unfilled) = (columns(compiled, env)?, Vec::new());
-    let mut outcome = RegroupingReport::default();
-    outcome.obstacles.extend(columns.as_ref().err());
+    let mut report = RegroupingReport::default();
+    report.obstacles.extend(columns.as_ref().err());
     let candidates = columns.iter().flat_map(|loaded| {
         loaded.module.candidates.iter().map(move |candidate| (candidate, loaded))
     });
     for (axis, (candidate, loaded)) in candidates.enumerate() {
         let [main, rest] = regroup::tables_of(axis);
-        let rows = |form| Some(Rows::new(loaded, candidate.rows, candidate.table(form)?));
-        let condensed = rows(Form::Sufficient).ok_or(Obstacle::Unsummed).and_then(condensed::table);
-        outcome.obstacles.extend(condensed.as_ref().err());
-        if let Ok((table, regrouping)) = condensed {
+        let rows = |form| Some(RowReader::new(loaded, candidate.rows, candidate.table(form)?));
+        let sufficient =
+            rows(Form::Sufficient).ok_or(Obstacle::Unsummed).and_then(sufficient::table);
+        report.obstacles.extend(sufficient.as_ref().err());
+        if let Ok((table, regrouping)) = sufficient {
             (choice.0[axis], env.table_rows[main]) = (Form::Sufficient, table.held.len());
             tables[main] = table;
-            outcome.regroupings.push(regrouping);
+            report.regroupings.push(regrouping);
             continue;
         }
         let mut obstacle = None;
         for (form, rows) in Form::SORTED.into_iter().filter_map(|form| Some((form, rows(form)?))) {
-            let bundles = bundled::Bundles::count(rows);
-            obstacle = bundles.as_ref().err().copied();
-            let Ok(bundles) = bundles else { continue };
+            let batches = sorted::SortedBatches::count(rows);
+            obstacle = batches.as_ref().err().copied();
+            let Ok(batches) = batches else { continue };
             choice.0[axis] = form;
-            [env.table_rows[main], env.table_rows[rest]] = bundles.lengths();
-            outcome.regroupings.push(bundles.regrouping());
-            unfilled.push(([main, rest], bundles));
+            [env.table_rows[main], env.table_rows[rest]] = batches.lengths();
+            report.regroupings.push(batches.regrouping());
+            unfilled.push(([main, rest], batches));
             break;
         }
-        outcome.obstacles.extend(obstacle);
+        report.obstacles.extend(obstacle);
     }
     let module = compiled.fast_path(env.model, choice).map_err(diagnose::bug)?;
-    for ([main, rest], bundles) in unfilled {
+    for ([main, rest], batches) in unfilled {
         let held = env.table_needs(module, main).map_err(diagnose::failed_load)?;
-        [tables[main], tables[rest]] = bundles.fill(held);
+        [tables[main], tables[rest]] = batches.fill(held);
     }
     drop(columns);
     let loaded = LoadedModule::with_tables(module, env, tables).map_err(diagnose::failed_load)?;
-    Ok((loaded, outcome))
+    Ok((loaded, report))
 }
 
 /// The columns of all candidates, unless they would be too few rows or too many words.

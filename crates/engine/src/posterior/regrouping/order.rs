@@ -1,7 +1,7 @@
 //! The order of the rows within each group.
 //!
-//! Where a term gathers by a second index too, the rows are sorted roughly by that, so that a tile
-//! keeps to a few cache lines of each parameter. Otherwise they stay in the file's order.
+//! Where a term gathers by a second index too, a counting sort puts the rows in bands of that, so
+//! that a tile keeps to a few cache lines of each parameter. Otherwise they stay in the file's order.
 
 use std::slice;
 
@@ -9,7 +9,7 @@ use forge_compiler::ir::Kind;
 use forge_compiler::regroup::GROUP_BATCH;
 
 use super::groups::Groups;
-use super::rows::{Rows, width};
+use super::rows::{RowReader, width};
 
 /// Parameters of fewer elements than this stay in the nearest cache in any order.
 const CACHED: u64 = 1 << 10;
@@ -34,7 +34,7 @@ struct Bands {
 }
 
 impl RowOrder {
-    pub fn new(rows: &Rows, groups: &Groups) -> Self {
+    pub fn new(rows: &RowReader, groups: &Groups) -> Self {
         let Some(bands) = Bands::of(rows, groups.sizes.len()) else {
             return RowOrder { bands: None, next: vec![0; groups.sizes.len()] };
         };
@@ -64,7 +64,7 @@ impl RowOrder {
 impl Bands {
     /// For the int with the widest range, if that is worth sorting by. A count has become a real by
     /// now, so an int is nearly always an index.
-    fn of(rows: &Rows, groups: usize) -> Option<Bands> {
+    fn of(rows: &RowReader, groups: usize) -> Option<Bands> {
         let most = (rows.count / GROUP_BATCH).min(MOST_COUNTS) / groups;
         (most > 1).then_some(())?;
         let indices =

@@ -14,24 +14,27 @@ pub struct RegroupingReport {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Regrouping {
     Merged { rows: usize, into: usize },
-    Collapsed { rows: usize, groups: usize, into: usize },
-    Bundled { rows: usize, groups: usize, bundles: usize },
+    Sufficient { rows: usize, groups: usize, into: usize },
+    Sorted { rows: usize, groups: usize, batches: usize },
 }
 
 impl fmt::Display for Regrouping {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             Self::Merged { rows, into } => write!(f, "{rows} rows are merged into {into}"),
-            Self::Collapsed { rows, groups: 1, into } => {
-                write!(f, "{rows} rows are collapsed into {into}")
+            Self::Sufficient { rows, groups: 1, into } => {
+                write!(f, "{rows} rows are reduced to {into} of sufficient statistics")
             }
-            Self::Collapsed { rows, groups, into } => {
-                write!(f, "{rows} rows in {groups} groups are collapsed into {into}")
+            Self::Sufficient { rows, groups, into } => {
+                write!(
+                    f,
+                    "{rows} rows in {groups} groups are reduced to {into} of sufficient statistics"
+                )
             }
-            Self::Bundled { rows, groups, bundles } => write!(
+            Self::Sorted { rows, groups, batches } => write!(
                 f,
-                "{rows} rows in {groups} groups are sorted into {bundles} bundles of {GROUP_BATCH}, with {} left over",
-                rows - bundles * GROUP_BATCH
+                "{rows} rows in {groups} groups are sorted into {batches} batches of {GROUP_BATCH}, with {} left over",
+                rows - batches * GROUP_BATCH
             ),
         }
     }
@@ -53,10 +56,10 @@ pub enum Obstacle {
     Extreme,
     #[error("the columns are so large beside their noise that a summary would lose digits")]
     Cancelling,
-    #[error("the data has values that only the slower gradient, for extreme arguments, handles")]
+    #[error("the data has values that only the fallback gradient handles")]
     Unusual,
     #[error("they are too few to gain from it")]
-    FewToBundle,
+    FewToSort,
     #[error("too many of them are in small groups")]
     SmallGroups,
 }
@@ -65,8 +68,8 @@ impl Obstacle {
     /// What it keeps the rows from being.
     pub fn prevents(self) -> &'static str {
         match self {
-            Self::FewToBundle | Self::SmallGroups => "bundled",
-            _ => "merged or collapsed",
+            Self::FewToSort | Self::SmallGroups => "sorted by group",
+            _ => "merged or reduced",
         }
     }
 }

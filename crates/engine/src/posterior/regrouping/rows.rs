@@ -1,4 +1,4 @@
-//! Reads a recipe's columns row by row, whichever process has them.
+//! Reads the columns that a table is made from row by row, whichever process has them.
 
 use std::ops::Range;
 
@@ -10,11 +10,11 @@ use crate::bind::LoadedModule;
 
 const PAGE_WORDS: usize = 1 << 14;
 
-pub struct Rows<'a> {
+pub struct RowReader<'a> {
     pub count: usize,
     pub has_intercept: bool,
     /// The keys, then the values.
-    pub columns: Vec<Column<'a>>,
+    pub columns: Vec<RowField<'a>>,
     keys: usize,
     /// The rows that this process has.
     held: Range<usize>,
@@ -22,7 +22,7 @@ pub struct Rows<'a> {
     holders: Option<(&'a dyn World, Vec<Range<usize>>)>,
 }
 
-pub struct Column<'a> {
+pub struct RowField<'a> {
     pub field: Field,
     pub kind: Kind,
     /// Where it lies among the words of a row.
@@ -30,7 +30,7 @@ pub struct Column<'a> {
     held: &'a [u64],
 }
 
-impl<'a> Rows<'a> {
+impl<'a> RowReader<'a> {
     /// Every peer must ask at once, here and in `each`.
     pub fn new(loaded: &'a LoadedModule<'a>, rows: Id, recipe: &TableColumns) -> Self {
         let (env, graph) = (&loaded.env, &loaded.module.graph);
@@ -44,7 +44,7 @@ impl<'a> Rows<'a> {
             end += width;
             // SAFETY: the array has rows of this width, and loading has filled those that are held.
             let held = unsafe { loaded.words(array, held.start * width..held.end * width) };
-            Column { field, kind: graph.kind(array), place: end - width..end, held }
+            RowField { field, kind: graph.kind(array), place: end - width..end, held }
         });
         let columns = columns.collect();
         let holders = env.peers.map(|peers| {
@@ -60,18 +60,18 @@ impl<'a> Rows<'a> {
         Self { count, has_intercept, columns, keys, held, holders }
     }
 
-    pub fn keys(&self) -> &[Column<'a>] {
+    pub fn keys(&self) -> &[RowField<'a>] {
         &self.columns[..self.keys]
     }
 
-    pub fn values(&self) -> &[Column<'a>] {
+    pub fn values(&self) -> &[RowField<'a>] {
         &self.columns[self.keys..]
     }
 
     /// Gives `visit` the words that each row has in some neighbouring columns, until it gives `None`.
     pub fn each(
         &self,
-        columns: &[Column],
+        columns: &[RowField],
         mut visit: impl FnMut(&[u64]) -> Option<()>,
     ) -> Option<()> {
         let width = width(columns);
@@ -98,10 +98,10 @@ impl<'a> Rows<'a> {
         Some(())
     }
 
-    fn copy(&self, columns: &[Column], rows: Range<usize>, page: &mut Vec<u64>) {
+    fn copy(&self, columns: &[RowField], rows: Range<usize>, page: &mut Vec<u64>) {
         page.clear();
         for row in rows.map(|row| row - self.held.start) {
-            for Column { place, held, .. } in columns {
+            for RowField { place, held, .. } in columns {
                 page.extend(held[row * place.len()..][..place.len()].iter().copied());
             }
         }
@@ -109,6 +109,6 @@ impl<'a> Rows<'a> {
 }
 
 /// The words that a row has in some neighbouring columns.
-pub fn width(columns: &[Column]) -> usize {
+pub fn width(columns: &[RowField]) -> usize {
     columns.iter().map(|column| column.place.len()).sum()
 }

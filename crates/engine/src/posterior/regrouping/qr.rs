@@ -1,23 +1,24 @@
-//! The triangle `R` of `D = Q R`, a row of `D` at a time.
+//! The R factor of a QR decomposition, updated a row at a time by Givens rotations.
 //!
-//! Rotations keep each column accurate relative to its own length, however nearly dependent the
-//! columns are. Sums of products, the usual sufficient statistics, would lose twice the digits.
+//! That keeps each column accurate relative to its own length, however nearly collinear the columns
+//! are. Forming XᵀX, the usual sufficient statistic, would lose twice as many digits.
 
-/// Rows go into a triangle of their own this many at a time, so that rounding errors grow slowly.
+/// As in blocked summation, this many rows are factored on their own and then merged in, so that
+/// rounding errors grow slowly.
 const BATCH: usize = 1024;
 /// The square of anything smaller could underflow.
 const NEGLIGIBLE: f64 = 1e-140;
 
-/// The most by which rounding in a triangle may move the posterior, in standard deviations.
+/// The most by which rounding in a factor may move the posterior, in standard deviations.
 const MOST_SHIFT: f64 = 1e-7;
-/// A column that the earlier ones explain to within this share of its length repeats them.
+/// A column that the earlier ones explain to within this share of its length is collinear.
 const REDUNDANT: f64 = 32.0 * f64::EPSILON;
-/// With no more rows than this beyond its width, a triangle's errors are those of the rows.
+/// With no more rows than this beyond its width, a factor is as accurate as the rows.
 const FEW_SPARE_ROWS: usize = 8;
 
 #[derive(Clone, Default)]
-pub struct Triangle {
-    /// What is taken from each row, so that a large mean costs no digits of a small spread.
+pub struct RFactor {
+    /// It is subtracted from each row, so that a large mean costs no digits of a small spread.
     origin: Vec<f64>,
     /// Square and row-major.
     recent: Vec<f64>,
@@ -30,7 +31,7 @@ pub fn is_moderate(x: f64) -> bool {
     x == 0.0 || (1e-100..1e100).contains(&x.abs())
 }
 
-impl Triangle {
+impl RFactor {
     /// With an intercept, each row starts with 1. The row is used up.
     pub fn add(&mut self, row: &mut [f64], has_intercept: bool) {
         if self.rows == 0 {
@@ -68,13 +69,13 @@ impl Triangle {
     }
 }
 
-/// About how far the rounding of a triangle's entries can move the posterior, in standard deviations.
+/// About how far the rounding of a factor's entries can move the posterior, in standard deviations.
 ///
 /// The rows' own rounding errors average out, but an entry here stands for all of them. Its error
 /// goes by its column's length, and counts against the noise: the part of a column that the others
 /// do not explain. With columns of length 1, those parts are the reciprocal lengths of `R⁻¹`'s rows.
-fn shift(triangle: &[f64], width: usize, rows: usize) -> f64 {
-    let entry = |row: usize, column: usize| triangle[row * width + column];
+fn shift(factor: &[f64], width: usize, rows: usize) -> f64 {
+    let entry = |row: usize, column: usize| factor[row * width + column];
     let length = |column| (0..=column).map(|row| entry(row, column).powi(2)).sum::<f64>().sqrt();
     let lengths: Vec<f64> = (0..width).map(length).collect();
     let (kept, redundant): (Vec<usize>, Vec<usize>) =
@@ -102,10 +103,10 @@ fn merge(into: &mut [f64], from: &mut [f64], width: usize) {
 }
 
 /// Leaves the row as zeros.
-fn rotate_in(triangle: &mut [f64], row: &mut [f64]) {
+fn rotate_in(factor: &mut [f64], row: &mut [f64]) {
     let width = row.len();
     for at in 0..width {
-        let (kept, entry) = (&mut triangle[at * width..][at..width], std::mem::take(&mut row[at]));
+        let (kept, entry) = (&mut factor[at * width..][at..width], std::mem::take(&mut row[at]));
         if entry.abs() < NEGLIGIBLE {
             continue;
         }
