@@ -3,8 +3,8 @@
 
 use forge_compiler::lower::{Lowering, Space};
 use forge_front::model::{
-    Data, DataId, DataKind, Element, Expr, ExprId, From, Loops, Model, Op, ParamId, Scalar, Size,
-    Stage, Subscript,
+    Data, DataId, DataKind, Element, Expr, ExprId, From, Model, Op, ParamId, Scalar, Size, Stage,
+    Subscript,
 };
 use forge_front::transform::{Outcome, RowChange};
 
@@ -24,8 +24,7 @@ pub struct Varying {
 /// Replaces each kept reduction in `model`: by data, with its fitted value in `dataset`, or by a parameter.
 pub fn keep(
     fit: &Fit,
-    loops: &Loops,
-    RowChange { kept, counts, .. }: &RowChange,
+    RowChange { loops, kept, counts, .. }: &RowChange,
     model: &mut Model,
     dataset: &mut Dataset,
 ) -> Result<Varying, Error> {

@@ -1,7 +1,7 @@
 //! A fit's model and data, with the rows that other files hold in place of its own.
 
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{DataId, DataKind, DimensionId, Loops, Model, Size};
+use forge_front::model::{DataId, DataKind, DimensionId, Model, Size};
 use forge_front::role::Roles;
 use forge_front::shard;
 use forge_front::transform::{Outcomes, RowChange, predictive};
@@ -33,9 +33,8 @@ impl NewRows {
         let changed = (0..model.data.len()).filter(|&id| dataset.arrays[id] != old.arrays[id]);
         let changed: Vec<DataId> = changed.map(DataId).collect();
         let replaced = replaced(fit, &dataset, &changed);
-        let loops = Loops::new(&fit.model);
-        let change = RowChange::new(&fit.model, &loops, &changed, replaced);
-        let varying = fitted::keep(fit, &loops, &change, &mut model, &mut dataset)?;
+        let change = RowChange::new(&fit.model, changed, replaced);
+        let varying = fitted::keep(fit, &change, &mut model, &mut dataset)?;
         for param in &fit.model.params {
             if let Some(size) =
                 model[param.value].shape.iter().find(|size| change.is_replaced(size))

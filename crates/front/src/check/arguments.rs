@@ -6,7 +6,7 @@ use crate::diagnostic::{Diagnostic, listed};
 use crate::source::Span;
 use crate::syntax::ast::{Argument, Call, Expr, Formal};
 
-pub(super) struct Signature<'a> {
+pub struct Signature<'a> {
     /// The required ones come first.
     pub names: Vec<&'a str>,
     pub required: usize,
@@ -33,7 +33,7 @@ impl<'a> Signature<'a> {
     }
 }
 
-pub(super) struct Arguments<T> {
+pub struct Arguments<T> {
     /// One for each name in the signature.
     pub named: Vec<Option<T>>,
     pub rest: Vec<T>,
@@ -52,7 +52,7 @@ impl<T: Copy> Arguments<T> {
 
 impl Checker {
     /// On failure, it still looks for unknown names in the arguments.
-    pub(super) fn match_call<'e>(
+    pub fn match_call<'e>(
         &mut self,
         call: &'e Call,
         signature: &Signature,
@@ -61,7 +61,7 @@ impl Checker {
             .inspect_err(|_| self.survey_arguments(call))
     }
 
-    pub(super) fn match_arguments<'e>(
+    pub fn match_arguments<'e>(
         &mut self,
         callee: &str,
         span: Span,
@@ -120,7 +120,7 @@ impl Checker {
         self.fail(fault(message, span, "too few arguments"))
     }
 
-    pub(super) fn operands(&mut self, written: &Arguments<&Expr>) -> Checked<Arguments<Operand>> {
+    pub fn operands(&mut self, written: &Arguments<&Expr>) -> Checked<Arguments<Operand>> {
         let named = self.each(&written.named, |checker, &slot| checker.optional_operand(slot));
         match (named, self.each(written.rest.iter().copied(), Self::operand)) {
             (Ok(named), Ok(rest)) => Ok(Arguments { named, rest }),
@@ -128,7 +128,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn optional_operand(&mut self, expr: Option<&Expr>) -> Checked<Option<Operand>> {
+    pub fn optional_operand(&mut self, expr: Option<&Expr>) -> Checked<Option<Operand>> {
         expr.map(|expr| self.operand(expr)).transpose()
     }
 }

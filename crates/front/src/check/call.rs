@@ -17,12 +17,12 @@ const MAY_OVERFLOW: [&str; 3] = ["abs", "cumsum", "diff"];
 /// Those whose results depend on the order of their first argument's rows.
 const STEP_ALONG_ROWS: [&str; 4] = ["convolve", "cumsum", "diff", "reverse"];
 
-pub(super) fn clause<'d>(definition: &'d Definition, name: &str) -> Option<&'d Block> {
+pub fn clause<'d>(definition: &'d Definition, name: &str) -> Option<&'d Block> {
     definition.clauses.iter().find(|clause| clause.name.text == name).map(|clause| &clause.body)
 }
 
 impl Checker {
-    pub(super) fn call(&mut self, call: &Call) -> Checked<Value> {
+    pub fn call(&mut self, call: &Call) -> Checked<Value> {
         let callee = self.callee_named(&call.name, Namespace::Function);
         let function = match callee.inspect_err(|_| self.survey_arguments(call))? {
             Callee::BuiltIn(built_in) => return self.expand(built_in, call).map(Value::Array),
@@ -54,7 +54,7 @@ impl Checker {
     }
 
     /// Records that what `inner` makes comes from a call written at `span`.
-    pub(super) fn in_call<T>(
+    pub fn in_call<T>(
         &mut self,
         name: &str,
         built_in: bool,
@@ -71,19 +71,19 @@ impl Checker {
     }
 
     /// Moves into the scope that a function's body sees.
-    pub(super) fn enter(&mut self, function: &Function) {
+    pub fn enter(&mut self, function: &Function) {
         self.place.scope = self.names.open(function.scope);
         self.place.in_library = function.built_in;
     }
 
-    pub(super) fn library_call(&mut self, name: &str, arguments: &[Operand]) -> Checked<ExprId> {
+    pub fn library_call(&mut self, name: &str, arguments: &[Operand]) -> Checked<ExprId> {
         let function = library::find(name).expect("the library defines what the checker calls");
         let value = self.inline(&function, arguments)?;
         Ok(self.single(value, self.place.span)?.id)
     }
 
     /// Calls a function of the library on values that the checker made itself.
-    pub(super) fn helper(&mut self, name: &str, arguments: &[ExprId]) -> Checked<ExprId> {
+    pub fn helper(&mut self, name: &str, arguments: &[ExprId]) -> Checked<ExprId> {
         let span = self.place.span;
         let arguments: Vec<_> = arguments.iter().map(|&id| Operand { id, span }).collect();
         self.nested(|checker| {
@@ -93,14 +93,14 @@ impl Checker {
     }
 
     /// Maps the function over the axes that its typed formals leave over.
-    pub(super) fn inline(&mut self, function: &Function, arguments: &[Operand]) -> Checked<Value> {
+    pub fn inline(&mut self, function: &Function, arguments: &[Operand]) -> Checked<Value> {
         let definition = &*function.definition;
         self.in_call(&definition.name.text, function.built_in, self.place.span, |checker| {
-            let batches = checker.batches(definition, &definition.formals, arguments)?;
+            let batches = checker.batches(definition, arguments)?;
             let shape = checker.broadcast_batches(&batches)?;
             checker.enter(function);
             let value = checker.map_value(&shape, |checker, position| {
-                let given = checker.elements(definition, &definition.formals, arguments, position);
+                let given = checker.elements(definition, arguments, position);
                 let bound = checker.bind_formals(definition, &given)?;
                 checker.body(function, &bound)
             })?;
@@ -125,7 +125,7 @@ impl Checker {
 
     fn body(&mut self, function: &Function, bound: &[Operand]) -> Checked<Value> {
         let definition = &*function.definition;
-        let domain = self.domain(definition, &definition.formals, bound)?;
+        let domain = self.domain(definition, bound)?;
         let varies = |argument: &Operand| self.stage(argument.id) == Stage::Parameter;
         let order = if self.walker_model.is_some() { 2 } else { 1 };
         let derivative = clause(definition, "derivative")

@@ -12,7 +12,7 @@ use crate::syntax::ast::{Formal, Type};
 const TOLERANCE: f64 = 1e-8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     Real,
     Int,
     /// An int or a real, whichever is given.
@@ -78,7 +78,7 @@ impl Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Constraint {
+pub struct Constraint {
     pub kind: Kind,
     pub lower: Option<Operand>,
     pub upper: Option<Operand>,
@@ -91,7 +91,7 @@ impl Constraint {
 }
 
 /// One thing that a value must satisfy.
-pub(super) struct Condition {
+pub struct Condition {
     pub holds: ExprId,
     /// What `{0}`, `{1}`, … stand for in `message`.
     pub values: Vec<ExprId>,
@@ -108,7 +108,7 @@ impl Condition {
 }
 
 impl Checker {
-    pub(super) fn kind(&mut self, ty: &Type) -> Checked<Kind> {
+    pub fn kind(&mut self, ty: &Type) -> Checked<Kind> {
         let text = &ty.kind.text;
         let Some(kind) = Kind::named(text) else {
             let names = KINDS.map(|kind| kind.0);
@@ -132,7 +132,7 @@ impl Checker {
         Ok(kind)
     }
 
-    pub(super) fn declared_shape(&mut self, ty: &Type) -> Checked<Vec<Size>> {
+    pub fn declared_shape(&mut self, ty: &Type) -> Checked<Vec<Size>> {
         self.require_few_axes(ty.shape.len(), ty.span)?;
         self.each(&ty.shape, |checker, size| {
             let size = checker.operand(size)?;
@@ -141,7 +141,7 @@ impl Checker {
     }
 
     /// The constraint and shape of a `data` or `param` called `name`.
-    pub(super) fn declared(&mut self, ty: &Type, name: &str) -> Checked<(Constraint, Vec<Size>)> {
+    pub fn declared(&mut self, ty: &Type, name: &str) -> Checked<(Constraint, Vec<Size>)> {
         let (constraint, shape) = (self.constraint(ty), self.declared_shape(ty));
         let (constraint, shape) = (constraint?, shape?);
         if constraint.kind == Kind::Number {
@@ -162,7 +162,7 @@ impl Checker {
         Ok((constraint, shape))
     }
 
-    pub(super) fn constraint(&mut self, ty: &Type) -> Checked<Constraint> {
+    pub fn constraint(&mut self, ty: &Type) -> Checked<Constraint> {
         let kind = self.kind(ty)?;
         let signature = match kind {
             Kind::Real | Kind::Int | Kind::Number => {
@@ -186,11 +186,7 @@ impl Checker {
         })
     }
 
-    pub(super) fn formal_constraint(
-        &mut self,
-        formal: &Formal,
-        value: Operand,
-    ) -> Checked<Constraint> {
+    pub fn formal_constraint(&mut self, formal: &Formal, value: Operand) -> Checked<Constraint> {
         let Some(ty) = &formal.ty else { return Ok(Constraint::of(Kind::Number)) };
         let constraint = self.constraint(ty)?;
         let shape = self.shape(value.id).to_vec();
@@ -207,14 +203,14 @@ impl Checker {
     }
 
     /// The `K` of a type of ints in `1:K`.
-    pub(super) fn category_count(&self, constraint: &Constraint) -> Option<Size> {
+    pub fn category_count(&self, constraint: &Constraint) -> Option<Size> {
         let (lower, upper) = (constraint.lower?.id, constraint.upper?.id);
         let is_counted = constraint.kind.is_int() && self.int_literal(lower) == Some(1);
         self.known[upper].size.clone().filter(|_| is_counted)
     }
 
     /// `subject` begins each message.
-    pub(super) fn conditions(
+    pub fn conditions(
         &mut self,
         constraint: &Constraint,
         mut value: Operand,
@@ -241,7 +237,7 @@ impl Checker {
         Ok(conditions)
     }
 
-    pub(super) fn bound_conditions(
+    pub fn bound_conditions(
         &mut self,
         lower: Option<Operand>,
         upper: Option<Operand>,

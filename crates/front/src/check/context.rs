@@ -7,7 +7,7 @@ use crate::diagnostic::Diagnostic;
 use crate::model::{Check, Enclosing, ExprId, LoopId, Op, Scalar, Size};
 
 impl Checker {
-    pub(super) fn add_check(&mut self, holds: ExprId, error: Diagnostic, values: Vec<ExprId>) {
+    pub fn add_check(&mut self, holds: ExprId, error: Diagnostic, values: Vec<ExprId>) {
         if self.truth(holds) != Some(true) {
             let error = self.located(error);
             self.model.checks.push(Check {
@@ -22,7 +22,7 @@ impl Checker {
     }
 
     /// Requires `size >= least`. In the message, `{0}` is the size.
-    pub(super) fn check_size(&mut self, size: &Size, least: i64, error: Diagnostic) {
+    pub fn check_size(&mut self, size: &Size, least: i64, error: Diagnostic) {
         if !self.place.in_library && !self.proves_at_least(size, least) {
             let value = self.size_value(size);
             let holds = self.number_apply(least as f64, Scalar::LessEqual, value);
@@ -31,11 +31,7 @@ impl Checker {
     }
 
     /// Requires an int not to have wrapped, given the same calculation on reals.
-    pub(super) fn check_exact(
-        &mut self,
-        result: Operand,
-        on_reals: impl FnOnce(&mut Self) -> ExprId,
-    ) {
+    pub fn check_exact(&mut self, result: Operand, on_reals: impl FnOnce(&mut Self) -> ExprId) {
         const SAFE: f64 = (1_u64 << 62) as f64;
         if self.place.in_library || !self.is_int(result.id) {
             return;
@@ -55,7 +51,7 @@ impl Checker {
         self.add_check(holds, error, vec![exact]);
     }
 
-    pub(super) fn in_loop<T>(&mut self, over: LoopId, inner: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn in_loop<T>(&mut self, over: LoopId, inner: impl FnOnce(&mut Self) -> T) -> T {
         let (checks, terms) = (self.model.checks.len(), self.model.terms.len());
         self.loops.push(over);
         let result = self.nested(inner);
@@ -68,7 +64,7 @@ impl Checker {
     }
 
     /// Runs `inner` as the code that counts only where the truth of `condition` is `taken`.
-    pub(super) fn in_branch<T>(
+    pub fn in_branch<T>(
         &mut self,
         condition: ExprId,
         taken: bool,
@@ -102,7 +98,7 @@ impl Checker {
     }
 
     /// `holds`, or true wherever the branch is not taken.
-    pub(super) fn masked(&mut self, holds: ExprId, condition: ExprId, taken: bool) -> ExprId {
+    pub fn masked(&mut self, holds: ExprId, condition: ExprId, taken: bool) -> ExprId {
         let test = if taken { Scalar::NotEqual } else { Scalar::Equal };
         let mut live = self.apply_number(condition, test, 0.0);
         let (ours, theirs) = (self.shape(holds).to_vec(), self.shape(live).to_vec());
@@ -118,7 +114,7 @@ impl Checker {
     }
 
     /// Reports the checks that fail whatever the data, and says whose rows the others test.
-    pub(super) fn settle_checks(&mut self) {
+    pub fn settle_checks(&mut self) {
         for mut check in std::mem::take(&mut self.model.checks) {
             let branches = check.within.iter().any(Enclosing::is_branch);
             if self.truth(check.holds) == Some(false) && !branches {

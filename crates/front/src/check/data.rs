@@ -10,7 +10,7 @@ use crate::model::{
 use crate::syntax::ast::{Columns, Expr, Name, Type};
 
 impl Checker {
-    pub(super) fn data(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<()> {
+    pub fn data(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<()> {
         let groups = ty.arguments.iter().filter(|_| ty.kind.text == "index");
         for size in groups.map(|argument| &argument.value).chain(&ty.shape) {
             self.introduce_dimension(size);
@@ -26,7 +26,7 @@ impl Checker {
     }
 
     /// A size that is just an undeclared name becomes a dimension.
-    pub(super) fn introduce_dimension(&mut self, size: &Expr) {
+    pub fn introduce_dimension(&mut self, size: &Expr) {
         if let Some(name) = self.undeclared(size) {
             let dimension = DimensionId(self.model.dimensions.len());
             self.model.dimensions.push(Dimension {
@@ -43,7 +43,7 @@ impl Checker {
     }
 
     /// Makes `name` the origin of what `inner` adds.
-    pub(super) fn at_name<T>(&mut self, name: &Name, inner: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn at_name<T>(&mut self, name: &Name, inner: impl FnOnce(&mut Self) -> T) -> T {
         self.nested(|checker| {
             checker.place.span = name.span;
             inner(checker)
@@ -106,7 +106,7 @@ impl Checker {
         Ok(())
     }
 
-    pub(super) fn place_data(&mut self, names: &[Name], sharded: bool) -> Checked<()> {
+    pub fn place_data(&mut self, names: &[Name], sharded: bool) -> Checked<()> {
         let placed = self.each(names, |checker, name| {
             let value = checker.value_named(name)?;
             let id = checker.single(value, name.span)?.id;

@@ -145,7 +145,7 @@ impl Editor {
 }
 
 impl Checker {
-    pub(super) fn record_globals(&mut self) {
+    pub fn record_globals(&mut self) {
         for binding in self.names.visible(self.place.scope) {
             if let Meaning::Value(value) = &binding.meaning {
                 self.model

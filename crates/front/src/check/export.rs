@@ -9,7 +9,7 @@ use crate::model::{Element, Enclosing, Export, ExprId, Op, Param, ParamId, Stage
 use crate::syntax::ast::{Definition, Formal};
 
 impl Checker {
-    pub(super) fn export(&mut self, function: &Function) -> Checked<()> {
+    pub fn export(&mut self, function: &Function) -> Checked<()> {
         let name = &function.definition.name;
         let earlier = std::mem::take(&mut self.model.exports);
         let (mut outer, known) = (self.model.clone(), self.known.clone());
@@ -63,7 +63,7 @@ impl Checker {
         let given: Vec<_> = definition.formals.iter().zip(arguments.iter().copied()).collect();
         self.in_call(&definition.name.text, false, definition.name.span, |checker| {
             let bound = checker.bind_formals(definition, &given)?;
-            let domain = checker.domain(definition, &definition.formals, &bound)?;
+            let domain = checker.domain(definition, &bound)?;
             for condition in domain.into_iter().flatten() {
                 if checker.stage(condition.holds) == Stage::Parameter {
                     checker.check_condition("data::domain", condition);

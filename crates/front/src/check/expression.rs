@@ -9,7 +9,7 @@ use crate::source::Span;
 use crate::syntax::ast::{Block, Expr, ExprKind, Infix, Let, Name};
 
 impl Checker {
-    pub(super) fn value(&mut self, expr: &Expr) -> Checked<Value> {
+    pub fn value(&mut self, expr: &Expr) -> Checked<Value> {
         let value = self.deeper(expr.span, |checker| checker.value_here(expr))?;
         for &id in value.parts() {
             self.require_few_axes(self.rank(id), expr.span)?;
@@ -49,7 +49,7 @@ impl Checker {
         Ok(Value::Array(id))
     }
 
-    pub(super) fn operand(&mut self, expr: &Expr) -> Checked<Operand> {
+    pub fn operand(&mut self, expr: &Expr) -> Checked<Operand> {
         let value = self.value(expr)?;
         let operand = self.single(value, expr.span)?;
         // An argument that the library passes on as it is still stands for the user's text.
@@ -57,7 +57,7 @@ impl Checker {
         Ok(given.copied().find(|given| given.id == operand.id).unwrap_or(operand))
     }
 
-    pub(super) fn single(&mut self, value: Value, span: Span) -> Checked<Operand> {
+    pub fn single(&mut self, value: Value, span: Span) -> Checked<Operand> {
         match value {
             Value::Array(id) => Ok(Operand { id, span }),
             Value::Tuple(parts) => self.fail(
@@ -69,12 +69,7 @@ impl Checker {
     }
 
     /// The parts of a value that must have `count` of them.
-    pub(super) fn unpack(
-        &mut self,
-        value: Value,
-        count: usize,
-        span: Span,
-    ) -> Checked<Vec<ExprId>> {
+    pub fn unpack(&mut self, value: Value, count: usize, span: Span) -> Checked<Vec<ExprId>> {
         if value.parts().len() == count {
             return Ok(value.parts().to_vec());
         }
@@ -88,12 +83,12 @@ impl Checker {
         )
     }
 
-    pub(super) fn block(&mut self, block: &Block) -> Checked<Value> {
+    pub fn block(&mut self, block: &Block) -> Checked<Value> {
         self.nested(|checker| checker.open_block(block))
     }
 
     /// Leaves the block's names in scope.
-    pub(super) fn open_block(&mut self, block: &Block) -> Checked<Value> {
+    pub fn open_block(&mut self, block: &Block) -> Checked<Value> {
         for binding in &block.lets {
             let bound = self.bind_let(binding);
             // Later faults in the library would only repeat this one, at the same call.
@@ -104,7 +99,7 @@ impl Checker {
         self.value(&block.value)
     }
 
-    pub(super) fn bind_let(&mut self, binding: &Let) -> Checked<()> {
+    pub fn bind_let(&mut self, binding: &Let) -> Checked<()> {
         let value = self.value(&binding.value);
         let outcome = if value.is_ok() { Ok(()) } else { Err(Reported) };
         match (&binding.names[..], value) {
@@ -123,7 +118,7 @@ impl Checker {
         outcome
     }
 
-    pub(super) fn declare_parts(&mut self, names: &[Name], parts: Checked<Vec<ExprId>>) {
+    pub fn declare_parts(&mut self, names: &[Name], parts: Checked<Vec<ExprId>>) {
         for (at, name) in names.iter().enumerate() {
             self.declare_array(name, parts.as_ref().map(|parts| parts[at]).map_err(|&error| error));
         }
@@ -135,8 +130,7 @@ impl Checker {
         {
             let error = Diagnostic::error("shape::mismatch", "the items of a list differ in shape")
                 .help("`concat` joins arrays end to end, and `columns` stretches scalars");
-            let error = self.with_shape(self.with_shape(error, odd), items[0]);
-            return self.fail(error);
+            return self.fail_with_shapes(error, &[odd, items[0]]);
         }
         Ok(self.stack(items.iter().map(|item| item.id).collect()))
     }

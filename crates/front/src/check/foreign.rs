@@ -43,7 +43,7 @@ const SUFFIXES: [(&str, &str, &str); 5] = [
     ("lccdf", "log_ccdf", ", x"),
 ];
 
-pub(super) fn advice(
+pub fn advice(
     name: &str,
     namespace: Namespace,
     is_distribution: impl Fn(&str) -> bool,

@@ -8,35 +8,37 @@ use crate::model::{ExprId, Scalar, Size};
 use crate::syntax::ast::{Definition, DefinitionKind, Formal};
 
 /// The conditions on a call's arguments, a group for each argument.
-pub(super) type Domain = Vec<Vec<Condition>>;
+pub type Domain = Vec<Vec<Condition>>;
 
 /// How many last axes a formal uses. A function's untyped formal takes its argument whole.
-pub(super) fn core_rank(definition: &Definition, formal: &Formal) -> Option<usize> {
+pub fn core_rank(definition: &Definition, formal: &Formal) -> Option<usize> {
     let untyped = (definition.kind == DefinitionKind::Distribution).then_some(0);
     formal.ty.as_ref().map(|ty| ty.shape.len()).or(untyped)
 }
 
-fn is_value(definition: &Definition, formal: &Formal) -> bool {
-    definition.kind == DefinitionKind::Distribution && formal.name == definition.formals[0].name
+/// All but the value of a `dist`.
+fn argument_formals(definition: &Definition) -> &[Formal] {
+    &definition.formals[usize::from(definition.kind == DefinitionKind::Distribution)..]
 }
 
 impl Checker {
     /// Such as "`sigma` in `normal`".
     fn role(&self, definition: &Definition, formal: &Formal) -> String {
-        if is_value(definition, formal) {
+        if definition.kind == DefinitionKind::Distribution
+            && formal.name == definition.formals[0].name
+        {
             format!("a value of `{}`", self.callee())
         } else {
             format!("`{}` in `{}`", formal.name.text, self.callee())
         }
     }
 
-    pub(super) fn batches(
+    pub fn batches(
         &mut self,
         definition: &Definition,
-        formals: &[Formal],
         arguments: &[Operand],
     ) -> Checked<Vec<Batch>> {
-        let typed = formals.iter().zip(arguments);
+        let typed = argument_formals(definition).iter().zip(arguments);
         let typed = typed.filter_map(|(formal, &argument)| {
             Some((formal, argument, core_rank(definition, formal)?))
         });
@@ -44,7 +46,6 @@ impl Checker {
             // One number stands for a whole vector, as in `multi_normal(0, cov)`.
             let fills = definition.kind == DefinitionKind::Distribution
                 && rank == 1
-                && !is_value(definition, formal)
                 && Kind::of(formal).core_rank() == 0;
             if checker.rank(argument.id) < rank && !fills {
                 checker.require_axes(argument, rank, &checker.role(definition, formal))?;
@@ -57,23 +58,23 @@ impl Checker {
     }
 
     /// The part of each argument that its formal takes at `position`.
-    pub(super) fn elements<'d>(
+    pub fn elements<'d>(
         &mut self,
-        definition: &Definition,
-        formals: &'d [Formal],
+        definition: &'d Definition,
         arguments: &[Operand],
         position: &[ExprId],
     ) -> Vec<(&'d Formal, Operand)> {
-        let parts = formals.iter().zip(arguments).map(|(formal, &argument)| {
-            let part =
-                core_rank(definition, formal).map(|rank| self.element(argument.id, rank, position));
-            (formal, Operand { id: part.unwrap_or(argument.id), ..argument })
-        });
+        let parts =
+            argument_formals(definition).iter().zip(arguments).map(|(formal, &argument)| {
+                let part = core_rank(definition, formal)
+                    .map(|rank| self.element(argument.id, rank, position));
+                (formal, Operand { id: part.unwrap_or(argument.id), ..argument })
+            });
         parts.collect()
     }
 
     /// Declares the formals and the sizes that their shapes name, and gives each formal's value.
-    pub(super) fn bind_formals(
+    pub fn bind_formals(
         &mut self,
         definition: &Definition,
         given: &[(&Formal, Operand)],
@@ -103,12 +104,8 @@ impl Checker {
                 if self.rank(id) == 0 {
                     id = self.stretch(id, &shape);
                 } else if self.shape(id) != shape {
-                    return self.wrong_shape(
-                        self.role(definition, formal),
-                        argument,
-                        &shape,
-                        &sources,
-                    );
+                    let role = self.role(definition, formal);
+                    return self.wrong_shape(role, argument, &shape, &sources);
                 }
             }
             if Kind::of(formal).is_real() {
@@ -140,15 +137,10 @@ impl Checker {
         self.fail(error)
     }
 
-    /// What the types of `formals`, which are in scope, and a `requires` clause ask of them.
-    pub(super) fn domain(
-        &mut self,
-        definition: &Definition,
-        formals: &[Formal],
-        bound: &[Operand],
-    ) -> Checked<Domain> {
+    /// What the types of the formals, which are in scope, and a `requires` clause ask of them.
+    pub fn domain(&mut self, definition: &Definition, bound: &[Operand]) -> Checked<Domain> {
         let is_distribution = definition.kind == DefinitionKind::Distribution;
-        let mut domain = Vec::new();
+        let (formals, mut domain) = (argument_formals(definition), Vec::new());
         for (formal, &argument) in formals.iter().zip(bound) {
             let is_plain = formal.ty.as_ref().is_none_or(|ty| {
                 ty.arguments.is_empty()
@@ -162,11 +154,8 @@ impl Checker {
             let mut conditions = self.conditions(&constraint, argument, &role)?;
             if is_plain && !self.is_int(argument.id) {
                 let holds = self.apply(Scalar::Equal, &[argument.id, argument.id]);
-                let condition = Condition::on(
-                    argument,
-                    holds,
-                    format!("{role} is {{0}}, but must be a number"),
-                );
+                let message = format!("{role} is {{0}}, but must be a number");
+                let condition = Condition::on(argument, holds, message);
                 conditions.push(Condition { only_at_load: true, ..condition });
             }
             domain.push(conditions);

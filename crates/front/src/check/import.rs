@@ -13,7 +13,7 @@ use crate::source::File;
 use crate::syntax::ast::{Statement, StatementKind, Text};
 
 #[derive(Default)]
-pub(super) struct Imports {
+pub struct Imports {
     /// What each file gives, once it has been read to the end.
     files: FxHashMap<PathBuf, Option<Vec<Binding>>>,
     /// Some file could not be read, so an unknown function may well be one of its own.
@@ -21,7 +21,7 @@ pub(super) struct Imports {
 }
 
 impl Checker {
-    pub(super) fn import(&mut self, written: &Text, read: Reader) {
+    pub fn import(&mut self, written: &Text, read: Reader) {
         if !self.begin_statement(written.span) {
             return;
         }
@@ -64,7 +64,7 @@ impl Checker {
         let statements = self.parse(file, Some(written.span))?;
 
         let mut bindings: Vec<_> = self.nested(|checker| {
-            checker.place.scope = checker.names.open(Scope::EMPTY);
+            checker.place.scope = checker.names.open(Scope::default());
             statements.iter().for_each(|statement| checker.imported(statement, read));
             let visible = checker.names.visible(checker.place.scope);
             visible.filter(|binding| binding.namespace != Namespace::Value).cloned().collect()

@@ -26,7 +26,7 @@ pub fn inspect(name: &str, text: String, read: Reader) -> (Analysis, Vec<Named>)
 
 impl Checker {
     /// This cannot wait until the end, since an `export fn` is checked in a model of its own.
-    pub(super) fn note_name(&mut self, span: Span, meaning: &Meaning) {
+    pub fn note_name(&mut self, span: Span, meaning: &Meaning) {
         if let (Some(named), &Meaning::Value(Value::Array(value))) = (&mut self.named, meaning)
             && span.file == FileId(0)
         {

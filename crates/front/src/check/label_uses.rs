@@ -13,7 +13,7 @@ use crate::source::Span;
 
 /// An index that picks from an axis of some other size than its dimension.
 #[derive(Clone)]
-pub(super) struct Lookup {
+pub struct Lookup {
     pub dimension: DimensionId,
     pub size: Size,
     pub span: Span,
@@ -21,7 +21,7 @@ pub(super) struct Lookup {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct LabelUses {
+pub struct LabelUses {
     /// In the order of the text.
     pub needs: Vec<(DimensionId, LabelUse)>,
     pub lookups: Vec<Lookup>,
@@ -39,18 +39,18 @@ impl LabelUses {
 }
 
 impl Checker {
-    pub(super) fn need(&mut self, dimension: DimensionId, need: Need, span: Span) {
+    pub fn need(&mut self, dimension: DimensionId, need: Need, span: Span) {
         let span = self.model.written(Origin { span, call: self.place.call }).span;
         self.known.label_uses.needs.push((dimension, LabelUse { need, span }));
     }
 
     /// The order of the positions along an axis of this size matters.
-    pub(super) fn need_order(&mut self, size: &Size, span: Span) {
+    pub fn need_order(&mut self, size: &Size, span: Span) {
         self.need_along(size, Need::Order, span);
     }
 
     /// `need` is one that includes the order of the positions along an axis of this size.
-    pub(super) fn need_along(&mut self, size: &Size, need: Need, span: Span) {
+    pub fn need_along(&mut self, size: &Size, need: Need, span: Span) {
         let dimensions = self.dimensions_in(size);
         if dimensions.is_empty() {
             self.known.label_uses.ordered.insert(size.clone());
@@ -59,7 +59,7 @@ impl Checker {
     }
 
     /// A built-in steps along the first axis of an array.
-    pub(super) fn need_row_order(&mut self, array: ExprId) {
+    pub fn need_row_order(&mut self, array: ExprId) {
         if !self.place.in_library && !self.is_sorted(array) && self.rank(array) > 0 {
             self.need_along(&self.shape(array)[0].clone(), Need::Steps, self.place.span);
         }
@@ -70,14 +70,17 @@ impl Checker {
         self.model.built_in_around(array).is_some_and(|call| call.name == "sort")
     }
 
-    pub(super) fn note_lookup(&mut self, lookup: Lookup) {
+    pub fn note_lookup(
+        &mut self,
+        dimension: DimensionId,
+        size: &Size,
+        span: Span,
+        of_categories: bool,
+    ) {
         let lookups = &mut self.known.label_uses.lookups;
-        let is_same = |other: &Lookup| {
-            (other.dimension, &other.size, other.of_categories)
-                == (lookup.dimension, &lookup.size, lookup.of_categories)
-        };
-        if !lookups.iter().any(is_same) {
-            lookups.push(lookup);
+        let key = (dimension, size, of_categories);
+        if !lookups.iter().any(|other| (other.dimension, &other.size, other.of_categories) == key) {
+            lookups.push(Lookup { dimension, size: size.clone(), span, of_categories });
         }
     }
 
@@ -89,7 +92,7 @@ impl Checker {
     }
 
     /// A subscript that holds no label of the axis's dimensions.
-    pub(super) fn note_subscript(&mut self, index: Operand, axis: Axis) {
+    pub fn note_subscript(&mut self, index: Operand, axis: Axis) {
         let counter = self.known[index.id].size.as_ref().and_then(|size| match size.terms[..] {
             [(atom, 1)] if let Op::Counter(over) = self.model[atom].op => Some(over),
             _ => None,
@@ -115,20 +118,15 @@ impl Checker {
     }
 
     /// Positions along one dimension pick from the axis of another, as in `[1, 2][j]`.
-    pub(super) fn note_foreign_positions(&mut self, Operand { id, span }: Operand, axis: Axis) {
+    pub fn note_foreign_positions(&mut self, Operand { id, span }: Operand, axis: Axis) {
         for dimension in self.known[id].provenance.positions.clone() {
             if !self.factors(axis.size).contains(self.model[dimension].value) {
-                self.note_lookup(Lookup {
-                    dimension,
-                    size: axis.size.clone(),
-                    span,
-                    of_categories: false,
-                });
+                self.note_lookup(dimension, axis.size, span, false);
             }
         }
     }
 
-    pub(super) fn note_slice(&mut self, first: &Size, length: &Size, axis: Axis, span: Span) {
+    pub fn note_slice(&mut self, first: &Size, length: &Size, axis: Axis, span: Span) {
         if length == axis.size {
             return;
         }
@@ -153,26 +151,18 @@ impl Checker {
 
     /// A dimension's positions are read from `offset` on. That is a lag if they overlap with
     /// themselves, as read from elsewhere or as `concat` placed them.
-    pub(super) fn note_block(
-        &mut self,
-        axis: Axis,
-        dimension: DimensionId,
-        offset: Size,
-        span: Span,
-    ) {
+    pub fn note_block(&mut self, axis: Axis, dimension: DimensionId, offset: Size, span: Span) {
         let own = self.size_of(dimension);
         let mut others = Vec::new();
         if *axis.size == own {
             others.push(Size::default());
         } else if let Some(array) = axis.of {
             if let Op::Concat(pieces) = &self.model[array].op {
-                pieces.iter().map(|&piece| &self.shape(piece)[0]).fold(
-                    Size::default(),
-                    |start, length| {
-                        others.extend((*length == own).then(|| start.clone()));
-                        start + length
-                    },
-                );
+                let mut start = Size::default();
+                for length in pieces.iter().map(|&piece| &self.shape(piece)[0]) {
+                    others.extend((*length == own).then(|| start.clone()));
+                    start = start + length;
+                }
             }
             let earlier = self.known.label_uses.blocks.entry((array, dimension)).or_default();
             if earlier.contains(&offset) {
@@ -190,12 +180,12 @@ impl Checker {
         }
     }
 
-    pub(super) fn has_index(&self) -> bool {
+    pub fn has_index(&self) -> bool {
         self.model.data.iter().any(|data| matches!(data.kind, DataKind::Index(_)))
     }
 
     /// Gives each dimension its uses.
-    pub(super) fn settle_labels(&mut self) {
+    pub fn settle_labels(&mut self) {
         if self.has_errors() || !self.has_index() {
             return;
         }
@@ -232,7 +222,7 @@ impl Checker {
 
     /// All that goes into the results, in order. Much else was made only to be taken apart by a
     /// subscript.
-    pub(super) fn live(&self) -> Vec<ExprId> {
+    pub fn live(&self) -> Vec<ExprId> {
         let roots = self.results().into_iter().chain(self.stated_sizes());
         self.model.in_order(self.model.dependencies(roots.map(|root| root.id)).iter())
     }
@@ -246,13 +236,7 @@ impl Checker {
             let values = match &self.model[user].op {
                 Op::Counter(_) | Op::State(..) => Vec::new(),
                 Op::Comprehension { .. } | Op::Scan(..) => self.model.numeric_operands(user),
-                Op::Index { subscripts, .. } => subscripts
-                    .iter()
-                    .filter_map(|subscript| match subscript {
-                        Subscript::At { index, .. } => Some(*index),
-                        Subscript::Slice { .. } => None,
-                    })
-                    .collect(),
+                Op::Index { subscripts, .. } => Subscript::indices(subscripts).collect(),
                 op => self.model.operands(op),
             };
             values.into_iter().for_each(|id| self.note_label(Operand { id, span }, Need::Ints));

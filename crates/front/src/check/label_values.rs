@@ -40,7 +40,7 @@ struct Extent {
 
 impl Checker {
     /// Takes labels for their positions where that is certain, and guards them where it may be meant.
-    pub(super) fn settle_label_values(&mut self) {
+    pub fn settle_label_values(&mut self) {
         if self.has_errors() || !self.has_index() {
             return;
         }
@@ -53,7 +53,7 @@ impl Checker {
     }
 
     /// A size or a range such as `J - g[i]` or `g[i]:J`, which is no longer an operation.
-    pub(super) fn note_mixed_size(&mut self, size: &Size, span: Span) {
+    pub fn note_mixed_size(&mut self, size: &Size, span: Span) {
         if self.place.in_library {
             return;
         }

@@ -81,7 +81,7 @@ fn file_id(file: usize) -> FileId {
     FileId(file as u32 + 1)
 }
 
-pub(super) fn add_sources(sources: &mut Sources) {
+pub fn add_sources(sources: &mut Sources) {
     for &(group, text) in FILES {
         sources.add(File {
             name: format!("stdlib/{group}.bfm"),
@@ -91,12 +91,12 @@ pub(super) fn add_sources(sources: &mut Sources) {
     }
 }
 
-pub(super) fn find(name: &str) -> Option<Function> {
+pub fn find(name: &str) -> Option<Function> {
     let definition = ITEMS.get(name)?.definition()?.clone();
-    Some(Function { definition, scope: Scope::EMPTY, built_in: true })
+    Some(Function { definition, scope: Scope::default(), built_in: true })
 }
 
-pub(super) fn names() -> impl Iterator<Item = &'static str> {
+pub fn names() -> impl Iterator<Item = &'static str> {
     ITEMS.keys().copied()
 }
 

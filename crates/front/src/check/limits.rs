@@ -20,7 +20,7 @@ const MOST_WORK_IN_A_STATEMENT: usize = 1_000_000;
 
 /// How much of each limit has been used.
 #[derive(Clone, Default)]
-pub(super) struct Spent {
+pub struct Spent {
     text: syntax::Length,
     pub work: usize,
     /// As the present statement began.
@@ -32,7 +32,7 @@ pub(super) struct Spent {
 
 impl Checker {
     /// Parses a file, unless it makes the model's text too long. That is blamed on `cause`.
-    pub(super) fn parse(&mut self, file: FileId, cause: Option<Span>) -> Checked<Vec<Statement>> {
+    pub fn parse(&mut self, file: FileId, cause: Option<Span>) -> Checked<Vec<Statement>> {
         let text = &self.sources.file(file).text;
         if let Err(mut error) = self.spent.text.add(text) {
             if let Some(cause) = cause {
@@ -47,18 +47,18 @@ impl Checker {
     }
 
     /// Gives a statement its share of work. Says whether it is worth checking at all.
-    pub(super) fn begin_statement(&mut self, span: Span) -> bool {
+    pub fn begin_statement(&mut self, span: Span) -> bool {
         self.place.span = span;
         self.spent.earlier_work = self.spent.work;
         !self.spent.reported.contains(&"limit::size") && !self.has_said_enough()
     }
 
-    pub(super) fn has_said_enough(&self) -> bool {
+    pub fn has_said_enough(&self) -> bool {
         self.spent.errors > MOST_SHOWN
     }
 
     /// Goes one level into the text at `span`, unless that passes a limit.
-    pub(super) fn deeper<T>(
+    pub fn deeper<T>(
         &mut self,
         span: Span,
         inner: impl FnOnce(&mut Self) -> Checked<T>,
@@ -67,14 +67,8 @@ impl Checker {
         if self.spent.work > MOST_WORK.min(self.spent.earlier_work + MOST_WORK_IN_A_STATEMENT) {
             return Err(self.too_much_work(span));
         }
-        if self.place.depth >= DEEPEST {
-            return Err(self.too_deep(
-                "expressions and calls are nested",
-                DEEPEST,
-                "name inner parts with `let`",
-                span,
-            ));
-        }
+        let (what, advice) = ("expressions and calls are nested", "name inner parts with `let`");
+        self.require_depth(self.place.depth + 1, DEEPEST, what, advice, span)?;
         let outer = std::mem::replace(&mut self.place.span, span);
         self.place.depth += 1;
         let value = inner(self);
@@ -83,56 +77,28 @@ impl Checker {
         value
     }
 
-    pub(super) fn require_shallow_use(&mut self, span: Span) -> Checked<()> {
-        if self.place.depth > DEEPEST_USE {
-            return Err(self.too_deep(
-                "files use each other",
-                DEEPEST_USE,
-                "look for a link that leads in a circle",
-                span,
-            ));
-        }
-        Ok(())
+    pub fn require_shallow_use(&mut self, span: Span) -> Checked<()> {
+        let advice = "look for a link that leads in a circle";
+        self.require_depth(self.place.depth, DEEPEST_USE, "files use each other", advice, span)
     }
 
-    pub(super) fn require_shallow_loop(&mut self, span: Span) -> Checked<()> {
-        if self.loops.len() >= MOST_AXES {
-            return Err(self.too_deep(
-                "loops are nested",
-                MOST_AXES,
-                "let one loop do the work of several",
-                span,
-            ));
-        }
-        Ok(())
+    pub fn require_shallow_loop(&mut self, span: Span) -> Checked<()> {
+        let advice = "let one loop do the work of several";
+        self.require_depth(self.loops.len() + 1, MOST_AXES, "loops are nested", advice, span)
     }
 
-    pub(super) fn require_few_axes(&mut self, rank: usize, span: Span) -> Checked<()> {
-        if rank > MOST_AXES {
-            return Err(self.too_deep(
-                "an array's axes are nested",
-                MOST_AXES,
-                "let one axis do the work of several",
-                span,
-            ));
-        }
-        Ok(())
+    pub fn require_few_axes(&mut self, rank: usize, span: Span) -> Checked<()> {
+        let advice = "let one axis do the work of several";
+        self.require_depth(rank, MOST_AXES, "an array's axes are nested", advice, span)
     }
 
-    pub(super) fn require_short_chain(&mut self, id: ExprId, span: Span) -> Checked<()> {
-        if self.known[id].height > LONGEST_CHAIN {
-            return Err(self.too_deep(
-                "values depend on one another",
-                LONGEST_CHAIN,
-                "repeat a step with `scan`",
-                span,
-            ));
-        }
-        Ok(())
+    pub fn require_short_chain(&mut self, id: ExprId, span: Span) -> Checked<()> {
+        let (what, advice) = ("values depend on one another", "repeat a step with `scan`");
+        self.require_depth(self.known[id].height, LONGEST_CHAIN, what, advice, span)
     }
 
     /// Applies the limits on arrays to the sizes that the text gives.
-    pub(super) fn require_modest_arrays(&mut self) {
+    pub fn require_modest_arrays(&mut self) {
         if !self.has_errors()
             && let Some(error) = self.model.oversized(Size::as_constant)
         {
@@ -140,10 +106,21 @@ impl Checker {
         }
     }
 
-    #[cold]
-    fn too_deep(&mut self, what: &str, limit: usize, advice: &str, span: Span) -> Reported {
+    /// Out of line, since its callers recurse and their frames must stay small.
+    #[inline(never)]
+    fn require_depth(
+        &mut self,
+        depth: usize,
+        most: usize,
+        what: &str,
+        advice: &str,
+        span: Span,
+    ) -> Checked<()> {
+        if depth <= most {
+            return Ok(());
+        }
         let error = Diagnostic::error("limit::depth", format!("{what} too deeply"));
-        self.report_once(error.help(format!("the limit is {limit} levels; {advice}")), span)
+        Err(self.report_once(error.help(format!("the limit is {most} levels; {advice}")), span))
     }
 
     #[cold]

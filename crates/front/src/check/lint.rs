@@ -14,7 +14,7 @@ use crate::source::{FileId, Span};
 use crate::syntax::ast::Name;
 
 #[derive(Default)]
-pub(super) struct Usage {
+pub struct Usage {
     /// The names that ought to be used, by where they are declared.
     expected: BTreeMap<Span, String>,
     used: FxHashSet<Span>,
@@ -44,14 +44,14 @@ impl Usage {
 
 impl Checker {
     /// Other files serve many models, so only names in the model's own file need a use.
-    pub(super) fn expect_use(&mut self, name: &Name) {
+    pub fn expect_use(&mut self, name: &Name) {
         if name.span.file == FileId(0) && !name.text.starts_with('_') {
             self.usage.expected.entry(name.span).or_insert_with(|| name.text.clone());
         }
     }
 
     /// The warnings that need the whole model, and one with no errors.
-    pub(super) fn lint(&mut self) {
+    pub fn lint(&mut self) {
         let usage = std::mem::take(&mut self.usage);
         let observed = self.model.observations.iter().map(|seen| seen.value);
         let observed = FxHashSet::from_iter(self.model.dependencies(observed).params());
@@ -95,7 +95,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn lint_jacobian(&mut self, value: Operand) {
+    pub fn lint_jacobian(&mut self, value: Operand) {
         if self.known[value.id].degree == Degree::NonLinear {
             let message = "a non-linear function of a parameter stands left of `~`";
             self.report(
@@ -110,9 +110,9 @@ impl Checker {
     }
 
     /// A `~` in a statement of its own is not renormalised.
-    pub(super) fn lint_cut_prior(&mut self, value: Operand, cutting: Limits, prior: &Distribution) {
+    pub fn lint_cut_prior(&mut self, value: Operand, truncating: Limits, prior: &Distribution) {
         let (Op::Param(param), Some(bound)) =
-            (&self.model[value.id].op, cutting.lower.or(cutting.upper))
+            (&self.model[value.id].op, truncating.lower.or(truncating.upper))
         else {
             return;
         };
@@ -129,7 +129,7 @@ impl Checker {
     }
 
     /// A parameter that can leave the support of its distribution meets a wall there.
-    pub(super) fn lint_support(&mut self, value: Operand, prior: &Distribution) -> Checked<()> {
+    pub fn lint_support(&mut self, value: Operand, prior: &Distribution) -> Checked<()> {
         let whole = match self.model[value.id].op {
             Op::Index { base, .. } => base,
             _ => value.id,
@@ -196,12 +196,12 @@ impl Checker {
     }
 
     /// A `~` in a loop, with the same left side each time round.
-    pub(super) fn lint_repeated(&mut self, value: Operand, distribution: &Distribution) {
+    pub fn lint_repeated(&mut self, value: Operand, distribution: &Distribution) {
         let Some(&over) = self.loops.last().filter(|_| !self.place.in_if) else { return };
         let moves = |operand: Operand| self.known.reads(operand.id, over);
         // One number may be compared with each row in turn, as in `0 ~ normal(residual[i], 1)`.
         let is_compared = self.rank(value.id) == distribution.event_rank()
-            && distribution.arguments().into_iter().any(|(_, argument)| moves(argument));
+            && distribution.arguments().any(|(_, argument)| moves(argument));
         if moves(value) || is_compared || self.stage(value.id) == Stage::Constant {
             return;
         }
@@ -218,7 +218,7 @@ impl Checker {
     }
 
     /// `value` is being stretched to `shape`.
-    pub(super) fn lint_shared_draw(&mut self, value: ExprId, shape: &[Size]) {
+    pub fn lint_shared_draw(&mut self, value: ExprId, shape: &[Size]) {
         if let Some(span) =
             self.known[value].draw.filter(|_| self.shape(value) != shape && !self.place.in_library)
         {

@@ -15,7 +15,7 @@ use crate::syntax::ast::{Block, Expr, Name, Range};
 /// again until the two agree. Inner scans resume from the types that they last reached; starting
 /// afresh would take time exponential in the depth of nesting.
 #[derive(Default)]
-pub(super) struct ScanTypes {
+pub struct ScanTypes {
     reached: FxHashMap<Site, Vec<StateType>>,
     depth: usize,
 }
@@ -53,7 +53,7 @@ impl StateType {
 type Site = (Vec<Span>, Vec<Element>);
 
 /// How much of everything there was before an attempt at a scan.
-pub(super) struct Mark {
+pub struct Mark {
     exprs: usize,
     checks: usize,
     loops: usize,
@@ -65,7 +65,7 @@ pub(super) struct Mark {
 }
 
 impl Checker {
-    pub(super) fn named_loop(&mut self, name: &Name, range: &Range) -> Checked<(LoopId, ExprId)> {
+    pub fn named_loop(&mut self, name: &Name, range: &Range) -> Checked<(LoopId, ExprId)> {
         let (first, length) = self.range(range)?;
         let span = name.span.to(range.last.span);
         self.require_shallow_loop(span)?;
@@ -74,11 +74,7 @@ impl Checker {
     }
 
     /// Looks for independent errors in the body of a loop whose head has one.
-    pub(super) fn despite_broken<T>(
-        &mut self,
-        names: &[&Name],
-        inner: impl FnOnce(&mut Self) -> T,
-    ) {
+    pub fn despite_broken<T>(&mut self, names: &[&Name], inner: impl FnOnce(&mut Self) -> T) {
         let checks = self.model.checks.len();
         self.nested(|checker| {
             names.iter().for_each(|name| checker.declare_array(name, Err(Reported)));
@@ -87,12 +83,7 @@ impl Checker {
         self.model.checks.truncate(checks);
     }
 
-    pub(super) fn comprehended(
-        &mut self,
-        body: &Expr,
-        name: &Name,
-        range: &Range,
-    ) -> Checked<ExprId> {
+    pub fn comprehended(&mut self, body: &Expr, name: &Name, range: &Range) -> Checked<ExprId> {
         let Ok((over, counter)) = self.named_loop(name, range) else {
             self.despite_broken(&[name], |checker| checker.value(body));
             return Err(Reported);
@@ -105,22 +96,16 @@ impl Checker {
         Ok(self.comprehension(over, body.id))
     }
 
-    pub(super) fn require_rectangular(
-        &mut self,
-        item: ExprId,
-        over: LoopId,
-        span: Span,
-    ) -> Checked<()> {
+    pub fn require_rectangular(&mut self, item: ExprId, over: LoopId, span: Span) -> Checked<()> {
         if !self.shape(item).iter().flat_map(Size::atoms).any(|atom| self.known.reads(atom, over)) {
             return Ok(());
         }
         let error = Diagnostic::error("shape::ragged", "the rows of this array differ in length")
             .help("reduce each row, as with `sum`, or give all rows one length and mask with `if`");
-        let error = self.with_shape(error, Operand { id: item, span });
-        self.fail(error)
+        self.fail_with_shapes(error, &[Operand { id: item, span }])
     }
 
-    pub(super) fn scan(
+    pub fn scan(
         &mut self,
         name: &Name,
         range: &Range,
@@ -163,12 +148,11 @@ impl Checker {
         let name = self.quoted(state.span, "the state");
         let error = Diagnostic::error("shape::mismatch", format!("{name} changes shape in a step"))
             .help("start it with the shape that the step gives, as with `zeros` or `fill`");
-        let error = self.with_shape(self.with_shape(error, next), state);
-        self.fail(error)
+        self.fail_with_shapes(error, &[next, state])
     }
 
     /// Each state after each step. `step` must keep the shapes of the states.
-    pub(super) fn recurrence(
+    pub fn recurrence(
         &mut self,
         over: LoopId,
         starts: &[ExprId],
@@ -255,7 +239,7 @@ impl Checker {
         changed
     }
 
-    pub(super) fn mark(&self) -> Mark {
+    pub fn mark(&self) -> Mark {
         let model = &self.model;
         Mark {
             exprs: model.exprs.len(),
@@ -269,7 +253,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn rewind(&mut self, mark: Mark) {
+    pub fn rewind(&mut self, mark: Mark) {
         self.known.truncate(mark.exprs);
         self.known.label_uses.needs.truncate(mark.needs);
         self.model.exprs.truncate(mark.exprs);

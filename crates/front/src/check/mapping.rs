@@ -7,18 +7,18 @@ use crate::model::{Check, Element, Enclosing, ExprId, Loop, LoopId, Op, Size, Su
 
 impl Checker {
     /// A loop and its counter.
-    pub(super) fn new_loop(&mut self, range: Loop) -> (LoopId, ExprId) {
+    pub fn new_loop(&mut self, range: Loop) -> (LoopId, ExprId) {
         let over = LoopId(self.model.loops.len());
         self.model.loops.push(range);
         (over, self.add(Op::Counter(over), Element::Int, Vec::new()))
     }
 
-    pub(super) fn unnamed_loop(&mut self, length: Size) -> (LoopId, ExprId) {
+    pub fn unnamed_loop(&mut self, length: Size) -> (LoopId, ExprId) {
         self.new_loop(Loop { name: None, span: self.place.span, first: Size::constant(1), length })
     }
 
     /// Runs `inner` on a position within `shape`, and gives the loops that the position reads.
-    pub(super) fn at_each<T>(
+    pub fn at_each<T>(
         &mut self,
         shape: &[Size],
         inner: impl FnOnce(&mut Self, &[ExprId]) -> T,
@@ -37,7 +37,7 @@ impl Checker {
     }
 
     /// The array of what `inner` gives at each position within `shape`.
-    pub(super) fn map(
+    pub fn map(
         &mut self,
         shape: &[Size],
         inner: impl FnOnce(&mut Self, &[ExprId]) -> Checked<ExprId>,
@@ -46,7 +46,7 @@ impl Checker {
         self.collect(&loops, body?)
     }
 
-    pub(super) fn map_value(
+    pub fn map_value(
         &mut self,
         shape: &[Size],
         inner: impl FnOnce(&mut Self, &[ExprId]) -> Checked<Value>,
@@ -64,7 +64,7 @@ impl Checker {
     }
 
     /// Like `map`, for code that cannot fail and whose shape is the same everywhere.
-    pub(super) fn tabulate(
+    pub fn tabulate(
         &mut self,
         shape: &[Size],
         inner: impl FnOnce(&mut Self, &[ExprId]) -> ExprId,
@@ -74,12 +74,7 @@ impl Checker {
     }
 
     /// The part of `array` at `position`, which aligns with the end of its leading axes.
-    pub(super) fn element(
-        &mut self,
-        array: ExprId,
-        core_rank: usize,
-        position: &[ExprId],
-    ) -> ExprId {
+    pub fn element(&mut self, array: ExprId, core_rank: usize, position: &[ExprId]) -> ExprId {
         let leading = self.rank(array).saturating_sub(core_rank);
         let position = &position[position.len() - leading..];
         let subscripts = position.iter().enumerate().map(|(axis, &index)| {
@@ -94,7 +89,7 @@ impl Checker {
     }
 
     /// `array` broadcasts to `shape`.
-    pub(super) fn stretch(&mut self, array: ExprId, shape: &[Size]) -> ExprId {
+    pub fn stretch(&mut self, array: ExprId, shape: &[Size]) -> ExprId {
         if self.shape(array) == shape {
             return array;
         }
@@ -102,7 +97,7 @@ impl Checker {
     }
 
     /// A value found at each position, as something that broadcasts over the positions.
-    pub(super) fn gather(&mut self, loops: &[LoopId], body: ExprId) -> ExprId {
+    pub fn gather(&mut self, loops: &[LoopId], body: ExprId) -> ExprId {
         if self.rank(body) == 0 && !loops.iter().any(|&over| self.known.reads(body, over)) {
             return body;
         }

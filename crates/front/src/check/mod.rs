@@ -87,7 +87,7 @@ struct Operand {
 }
 
 /// Where the interpreter stands. Each nested construct restores it on the way out.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Place {
     span: Span,
     call: Option<CallId>,
@@ -107,6 +107,7 @@ struct Place {
     depth: usize,
 }
 
+#[derive(Default)]
 struct Checker {
     model: Model,
     sources: Sources,
@@ -133,37 +134,9 @@ impl Checker {
     /// At the start of a model's own file, with the standard library.
     fn new(name: &str, text: String) -> Self {
         let mut sources = Sources::default();
-        let file = sources.add(File { name: name.into(), text, built_in: false });
+        sources.add(File { name: name.into(), text, built_in: false });
         library::add_sources(&mut sources);
-        Self {
-            model: Model::default(),
-            sources,
-            diagnostics: Vec::new(),
-            place: Place {
-                span: Span { file, start: 0, end: 0 },
-                call: None,
-                scope: names::Scope::EMPTY,
-                in_library: false,
-                in_output: false,
-                in_categories: false,
-                derivatives_stated: 0,
-                in_if: false,
-                branch_stage: Stage::Constant,
-                depth: 0,
-            },
-            names: Default::default(),
-            known: Default::default(),
-            usage: Default::default(),
-            imports: Default::default(),
-            scans: Default::default(),
-            given: Vec::new(),
-            loops: Vec::new(),
-            spent: Default::default(),
-            random_sites: 0,
-            named: None,
-            priors_as_written: false,
-            walker_model: None,
-        }
+        Self { sources, ..Self::default() }
     }
 
     fn run(name: &str, text: String, read: Reader, prepare: impl FnOnce(&mut Self)) -> Self {

@@ -14,7 +14,7 @@ use crate::syntax::ast::{Definition, DefinitionKind, Name};
 const FEW: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Namespace {
+pub enum Namespace {
     Value,
     Function,
     Distribution,
@@ -38,8 +38,8 @@ impl Namespace {
 }
 
 /// The names visible at one point: those that its block has so far, and those around the block.
-#[derive(Clone, Copy)]
-pub(super) struct Scope {
+#[derive(Clone, Copy, Default)]
+pub struct Scope {
     newest: Option<usize>,
     /// Absent at the top level of the model's own file.
     block: Option<usize>,
@@ -47,12 +47,8 @@ pub(super) struct Scope {
     own: usize,
 }
 
-impl Scope {
-    pub const EMPTY: Self = Self { newest: None, block: None, own: 0 };
-}
-
 #[derive(Clone)]
-pub(super) struct Binding {
+pub struct Binding {
     pub name: Name,
     pub namespace: Namespace,
     pub meaning: Meaning,
@@ -64,7 +60,7 @@ pub(super) struct Binding {
 
 /// Nothing is removed, since a function keeps the scope in which it was defined.
 #[derive(Default)]
-pub(super) struct Names {
+pub struct Names {
     bindings: Vec<Binding>,
     /// The scope around each block.
     around: Vec<Scope>,

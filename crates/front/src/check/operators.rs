@@ -6,7 +6,7 @@ use crate::model::{Element, ExprId, Op, Scalar};
 use crate::syntax::ast::{Expr, ExprKind, Infix, Prefix};
 
 impl Checker {
-    pub(super) fn prefix(&mut self, prefix: Prefix, operand: &Expr) -> Checked<ExprId> {
+    pub fn prefix(&mut self, prefix: Prefix, operand: &Expr) -> Checked<ExprId> {
         let operand = self.operand(operand)?;
         match prefix {
             Prefix::Negate => self.arithmetic(Scalar::Negate, &[operand]),
@@ -15,7 +15,7 @@ impl Checker {
     }
 
     /// Works along the left side of the tree, so that a long sum does not count as deep nesting.
-    pub(super) fn infix_chain(&mut self, expr: &Expr) -> Checked<ExprId> {
+    pub fn infix_chain(&mut self, expr: &Expr) -> Checked<ExprId> {
         let (mut leftmost, mut steps) = (expr, Vec::new());
         while let ExprKind::Infix { op, left, right, .. } = &leftmost.kind {
             steps.push((*op, right, leftmost.span));
@@ -61,7 +61,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn arithmetic(&mut self, scalar: Scalar, operands: &[Operand]) -> Checked<ExprId> {
+    pub fn arithmetic(&mut self, scalar: Scalar, operands: &[Operand]) -> Checked<ExprId> {
         self.broadcast(operands)?;
         let mut ids: Vec<_> = operands.iter().map(|operand| operand.id).collect();
         if scalar.is_comparison() {
@@ -104,8 +104,7 @@ impl Checker {
             let message = format!("`@` sums over axes of different sizes, {inner} and {other}");
             let error = Diagnostic::error("shape::mismatch", message)
                 .help("the last axis on the left must match the rows on the right");
-            let error = self.with_shape(self.with_shape(error, right), left);
-            return self.fail(error);
+            return self.fail_with_shapes(error, &[right, left]);
         }
         let core = [outer, &theirs[1..]].concat();
         let shape = self.broadcast_batches(&batches)?;

@@ -16,7 +16,7 @@ struct Transform {
 }
 
 impl Checker {
-    pub(super) fn param(&mut self, unknown: &Unknown) -> Checked<()> {
+    pub fn param(&mut self, unknown: &Unknown) -> Checked<()> {
         let name = &unknown.name;
         self.reserve_column(name);
         let declared = match &unknown.ty {
@@ -133,7 +133,7 @@ impl Checker {
         )
     }
 
-    pub(super) fn start(&mut self, start: Operand, name: &Name, shape: &[Size]) -> Checked<ExprId> {
+    pub fn start(&mut self, start: Operand, name: &Name, shape: &[Size]) -> Checked<ExprId> {
         self.require_data(start, "a start")?;
         self.require_fit(start, shape, &format!("`{}`", name.text))?;
         let reals = self.real_of(start.id);
@@ -189,7 +189,7 @@ impl Checker {
         Ok(constraint)
     }
 
-    pub(super) fn support_of(&mut self, value: ExprId, prior: &Distribution) -> Checked<Limits> {
+    pub fn support_of(&mut self, value: ExprId, prior: &Distribution) -> Checked<Limits> {
         let event = self.shape(value)[self.rank(value) - prior.event_rank()..].to_vec();
         self.support(prior, &event)
     }
@@ -210,7 +210,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn bounds_or_infinite(&mut self, constraint: &Constraint) -> [ExprId; 2] {
+    pub fn bounds_or_infinite(&mut self, constraint: &Constraint) -> [ExprId; 2] {
         [(constraint.lower, f64::NEG_INFINITY), (constraint.upper, f64::INFINITY)]
             .map(|(bound, default)| bound.map_or_else(|| self.real(default), |bound| bound.id))
     }

@@ -1,7 +1,6 @@
 //! The places that take an index for its position: subscripts, groups, categories and comparisons.
 
 use super::graph::Facts;
-use super::label_uses::Lookup;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{
@@ -9,9 +8,12 @@ use crate::model::{
 };
 use crate::source::Span;
 
+/// How many operations deep a subscript is searched for the indices in it.
+const DEEPEST: usize = 12;
+
 /// An axis on which something is picked by position.
 #[derive(Clone, Copy)]
-pub(super) struct Axis<'s> {
+pub struct Axis<'s> {
     pub size: &'s Size,
     /// The array that has it, or whose groups it is. Absent for categories.
     pub of: Option<ExprId>,
@@ -21,7 +23,7 @@ pub(super) struct Axis<'s> {
 
 impl Checker {
     /// The positions that an int picks on an axis.
-    pub(super) fn position_on(&mut self, index: Operand, axis: Axis) -> Checked<ExprId> {
+    pub fn position_on(&mut self, index: Operand, axis: Axis) -> Checked<ExprId> {
         let is_sized_by_labels = |atom| !self.known[atom].provenance.labels.is_empty();
         if self.place.in_library || axis.size.atoms().any(is_sized_by_labels) {
             return Ok(index.id);
@@ -45,7 +47,7 @@ impl Checker {
         })
     }
 
-    pub(super) fn slice_on(&mut self, first: &Size, length: &Size, axis: Axis, span: Span) {
+    pub fn slice_on(&mut self, first: &Size, length: &Size, axis: Axis, span: Span) {
         if self.place.in_library {
             return;
         }
@@ -76,7 +78,7 @@ impl Checker {
     }
 
     /// The dimensions that make up `size`, and from whose labels `id` is computed.
-    pub(super) fn labels_along(&self, id: ExprId, size: &Size) -> Vec<DimensionId> {
+    pub fn labels_along(&self, id: ExprId, size: &Size) -> Vec<DimensionId> {
         let mut labels = self.known[id].provenance.labels.clone();
         if !labels.is_empty() {
             let factors = self.factors(size);
@@ -86,7 +88,7 @@ impl Checker {
     }
 
     /// All that a size is computed from by arithmetic.
-    pub(super) fn factors(&self, size: &Size) -> Dependencies<'_> {
+    pub fn factors(&self, size: &Size) -> Dependencies<'_> {
         self.model.search(size.atoms(), |id| match &self.model[id].op {
             Op::Apply(_, operands) => operands.clone(),
             _ => Vec::new(),
@@ -95,7 +97,7 @@ impl Checker {
 
     /// A subscript such as `g - 1` or `(g - 1) * K + k`, on an axis that `g` runs along.
     fn computed_position(&mut self, index: Operand, axis: Axis, labels: &[DimensionId]) -> ExprId {
-        let id = self.on_positions(index.id, labels);
+        let id = self.on_positions(index.id, labels, DEEPEST);
         for &dimension in labels {
             let own = self.size_of(dimension);
             let is_shifted = axis.size.terms == own.terms;
@@ -107,11 +109,8 @@ impl Checker {
                 }
             } else if *axis.size == own {
                 let is_step = self.offset(id, dimension).is_some();
-                self.need(
-                    dimension,
-                    if is_step { Need::Consecutive } else { Need::Position },
-                    index.span,
-                );
+                let need = if is_step { Need::Consecutive } else { Need::Position };
+                self.need(dimension, need, index.span);
             } else if is_shifted && !self.proves_in_range(id, axis.size) {
                 self.need(dimension, Need::Position, index.span);
             } else {
@@ -144,7 +143,7 @@ impl Checker {
     }
 
     /// The `c` of an int that is `c` more than the positions along a dimension.
-    pub(super) fn offset(&self, mut id: ExprId, dimension: DimensionId) -> Option<Size> {
+    pub fn offset(&self, mut id: ExprId, dimension: DimensionId) -> Option<Size> {
         let is_moving = |id: ExprId| self.known[id].provenance.positions.contains(&dimension);
         let mut total = Size::default();
         loop {
@@ -210,12 +209,7 @@ impl Checker {
     /// positions fit there if there are equally many, or if they are its values or it has none.
     fn look_up(&mut self, index: Operand, dimension: DimensionId, axis: Axis) {
         let span = index.span;
-        self.note_lookup(Lookup {
-            dimension,
-            size: axis.size.clone(),
-            span,
-            of_categories: axis.of.is_none(),
-        });
+        self.note_lookup(dimension, axis.size, span, axis.of.is_none());
         let (own, size) = (self.model[dimension].value, self.size_value(axis.size));
         let ways = [self.labels_are_positions(dimension), self.apply(Scalar::Equal, &[own, size])];
         let holds = self.apply(Scalar::Or, &ways);
@@ -232,7 +226,7 @@ impl Checker {
     }
 
     /// Whether a dimension's labels are 1 to its size, or are no numbers at all.
-    pub(super) fn labels_are_positions(&mut self, dimension: DimensionId) -> ExprId {
+    pub fn labels_are_positions(&mut self, dimension: DimensionId) -> ExprId {
         let each = self.tabulate(&[self.size_of(dimension)], |checker, position| {
             let label = checker.apply(Scalar::RealLabel(dimension), position);
             checker.apply(Scalar::Equal, &[label, position[0]])
@@ -241,13 +235,13 @@ impl Checker {
     }
 
     /// Whether the user chose an operation's operands, as those that `min` and `max` compare are.
-    pub(super) fn is_users_own(&self, origin: Origin) -> bool {
+    pub fn is_users_own(&self, origin: Origin) -> bool {
         let call = self.model.built_ins(origin).last();
         call.is_none_or(|call| matches!(self.model[call].name.as_str(), "min" | "max" | "concat"))
     }
 
     /// Such a loop runs over values.
-    pub(super) fn counts_from_zero(&self, id: ExprId) -> bool {
+    pub fn counts_from_zero(&self, id: ExprId) -> bool {
         let Op::Counter(over) = self.model[id].op else { return false };
         self.model[over].first.as_constant().is_some_and(|first| first < 1)
     }
@@ -272,7 +266,7 @@ impl Checker {
     }
 
     /// The two sides of a comparison, as positions if they are positions along one dimension.
-    pub(super) fn compared(&mut self, scalar: Scalar, sides: [ExprId; 2]) -> [ExprId; 2] {
+    pub fn compared(&mut self, scalar: Scalar, sides: [ExprId; 2]) -> [ExprId; 2] {
         let (is_ordered, span) =
             (matches!(scalar, Scalar::Less | Scalar::LessEqual), self.place.span);
         let is_users_own = self.is_users_own(Origin { span, call: self.place.call });

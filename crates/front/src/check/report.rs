@@ -11,16 +11,16 @@ const LONGEST_CHAIN: usize = 6;
 const MOST_CANDIDATES: usize = 2000;
 
 impl Checker {
-    pub(super) fn has_errors(&self) -> bool {
+    pub fn has_errors(&self) -> bool {
         self.spent.errors > 0
     }
 
-    pub(super) fn fail<T>(&mut self, error: Diagnostic) -> Checked<T> {
+    pub fn fail<T>(&mut self, error: Diagnostic) -> Checked<T> {
         self.report(error);
         Err(Reported)
     }
 
-    pub(super) fn report(&mut self, diagnostic: Diagnostic) {
+    pub fn report(&mut self, diagnostic: Diagnostic) {
         let diagnostic = self.located(diagnostic);
         // A function that is inlined twice has its faults once.
         let repeats = |earlier: &Diagnostic| {
@@ -34,7 +34,7 @@ impl Checker {
     }
 
     /// Moves a fault in the standard library to the user's call, and adds the user's call chain.
-    pub(super) fn located(&self, mut diagnostic: Diagnostic) -> Diagnostic {
+    pub fn located(&self, mut diagnostic: Diagnostic) -> Diagnostic {
         let in_library = |span: Span| self.sources.file(span.file).built_in;
         diagnostic.labels.dedup();
         let mut calls = self.written_calls().peekable();
@@ -70,27 +70,24 @@ impl Checker {
     }
 
     /// The name by which the user called the code now being checked.
-    pub(super) fn callee(&self) -> String {
+    pub fn callee(&self) -> String {
         self.written_calls().next().map(|call| call.name.clone()).unwrap_or_default()
     }
 
     /// The text at `span`, if it is short and plain enough to stand in a message.
-    pub(super) fn excerpt(&self, span: Span) -> Option<&str> {
+    pub fn excerpt(&self, span: Span) -> Option<&str> {
         let text = self.sources.text(span);
         (text.chars().count() <= 48 && !text.contains(['{', '\n'])).then_some(text)
     }
 
     /// The text at `span` in backticks, or else `otherwise`.
-    pub(super) fn quoted(&self, span: Span, otherwise: &str) -> String {
+    pub fn quoted(&self, span: Span, otherwise: &str) -> String {
         self.excerpt(span).map_or_else(|| otherwise.into(), |text| format!("`{text}`"))
     }
 }
 
 /// The candidate that `name` most likely misspells.
-pub(super) fn closest<'a>(
-    name: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let folded = name.to_lowercase();
     let length = name.chars().count();
     let allowed = length.div_ceil(2).saturating_sub(1).min(3);
@@ -102,6 +99,6 @@ pub(super) fn closest<'a>(
 }
 
 /// Such as "1 axis" or "2 axes".
-pub(super) fn counted(count: usize, one: &str, several: &str) -> String {
+pub fn counted(count: usize, one: &str, several: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { several })
 }

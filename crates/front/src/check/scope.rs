@@ -14,7 +14,7 @@ use crate::source::Span;
 use crate::syntax::ast::{self, Definition, Name};
 
 #[derive(Clone, Debug)]
-pub(super) enum Value {
+pub enum Value {
     Array(ExprId),
     Tuple(Vec<ExprId>),
 }
@@ -34,14 +34,14 @@ impl Value {
 
 /// A `fn` or `dist`, with the names that it sees.
 #[derive(Clone)]
-pub(super) struct Function {
+pub struct Function {
     pub definition: Arc<Definition>,
     pub scope: Scope,
     pub built_in: bool,
 }
 
 #[derive(Clone)]
-pub(super) enum Meaning {
+pub enum Meaning {
     Value(Value),
     Function(Function),
     /// A `let` in a file brought in by `use`, checked only if one of its functions needs it.
@@ -50,7 +50,7 @@ pub(super) enum Meaning {
     Broken,
 }
 
-pub(super) enum Callee {
+pub enum Callee {
     Defined(Function),
     BuiltIn(&'static BuiltIn),
 }
@@ -59,12 +59,12 @@ const CONSTANTS: [(&str, f64); 3] =
     [("pi", std::f64::consts::PI), ("inf", f64::INFINITY), ("_nan", f64::NAN)];
 
 impl Checker {
-    pub(super) fn find(&self, text: &str, namespace: Namespace) -> Option<&Binding> {
+    pub fn find(&self, text: &str, namespace: Namespace) -> Option<&Binding> {
         self.names.find(self.place.scope, text, namespace)
     }
 
     /// Adds a name, which the innermost block must not have already.
-    pub(super) fn declare(&mut self, name: &Name, namespace: Namespace, meaning: Meaning) {
+    pub fn declare(&mut self, name: &Name, namespace: Namespace, meaning: Meaning) {
         let first = self.names.in_block(self.place.scope, &name.text, namespace);
         match first.map(|first| first.name.span) {
             Some(first) if first == name.span => {}
@@ -94,12 +94,12 @@ impl Checker {
         );
     }
 
-    pub(super) fn bind(&mut self, name: &Name, namespace: Namespace, meaning: Meaning) {
+    pub fn bind(&mut self, name: &Name, namespace: Namespace, meaning: Meaning) {
         self.note_name(name.span, &meaning);
         self.names.add(&mut self.place.scope, name.clone(), namespace, meaning);
     }
 
-    pub(super) fn declare_array(&mut self, name: &Name, id: Checked<ExprId>) {
+    pub fn declare_array(&mut self, name: &Name, id: Checked<ExprId>) {
         if let Ok(id) = id {
             // Naming a draw says that sharing it is meant.
             self.known[id].draw = None;
@@ -118,14 +118,14 @@ impl Checker {
     }
 
     /// The name, if `expr` is just a name that nothing declares.
-    pub(super) fn undeclared<'e>(&self, expr: &'e ast::Expr) -> Option<&'e Name> {
+    pub fn undeclared<'e>(&self, expr: &'e ast::Expr) -> Option<&'e Name> {
         let ast::ExprKind::Name(name) = &expr.kind else { return None };
         let declared = self.find(&name.text, Namespace::Value).is_some()
             || self.constant_named(&name.text).is_some();
         (!declared).then_some(name)
     }
 
-    pub(super) fn note_use(&mut self, name: &Name, namespace: Namespace) {
+    pub fn note_use(&mut self, name: &Name, namespace: Namespace) {
         if let Some(binding) = self.find(&name.text, namespace) {
             self.usage.mark_used(binding.name.span);
         }
@@ -138,7 +138,7 @@ impl Checker {
         self.find(&name.text, namespace).map(|binding| binding.meaning.clone())
     }
 
-    pub(super) fn value_named(&mut self, name: &Name) -> Checked<Value> {
+    pub fn value_named(&mut self, name: &Name) -> Checked<Value> {
         match self.meaning(name, Namespace::Value) {
             Some(Meaning::Value(value)) => Ok(value),
             Some(Meaning::Deferred(expr, scope)) => self.nested(|checker| {
@@ -153,7 +153,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn callee_named(&mut self, name: &Name, namespace: Namespace) -> Checked<Callee> {
+    pub fn callee_named(&mut self, name: &Name, namespace: Namespace) -> Checked<Callee> {
         match self.meaning(name, namespace) {
             Some(Meaning::Function(function)) => Ok(Callee::Defined(function)),
             Some(_) => Err(Reported),
@@ -164,7 +164,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn standard(&self, text: &str, namespace: Namespace) -> Option<Callee> {
+    pub fn standard(&self, text: &str, namespace: Namespace) -> Option<Callee> {
         let callee = match library::find(text) {
             Some(function) => (Namespace::of(&function.definition), Callee::Defined(function)),
             None => {
@@ -174,16 +174,16 @@ impl Checker {
         (callee.0 == namespace && self.may_see(text)).then_some(callee.1)
     }
 
-    pub(super) fn exists(&self, text: &str, namespace: Namespace) -> bool {
+    pub fn exists(&self, text: &str, namespace: Namespace) -> bool {
         self.find(text, namespace).is_some() || self.standard(text, namespace).is_some()
     }
 
-    pub(super) fn unknown<T>(&mut self, name: &Name, namespace: Namespace) -> Checked<T> {
+    pub fn unknown<T>(&mut self, name: &Name, namespace: Namespace) -> Checked<T> {
         self.report_unknown(name, namespace);
         Err(Reported)
     }
 
-    pub(super) fn report_unknown(&mut self, name: &Name, namespace: Namespace) {
+    pub fn report_unknown(&mut self, name: &Name, namespace: Namespace) {
         if namespace != Namespace::Value && self.imports.incomplete {
             return;
         }

@@ -5,12 +5,12 @@ use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{DataKind, Size, Stage};
 
-pub(super) fn is_one(size: &Size) -> bool {
+pub fn is_one(size: &Size) -> bool {
     size.as_constant() == Some(1)
 }
 
 /// The shape to which both broadcast.
-pub(super) fn joint_shape(a: &[Size], b: &[Size]) -> Option<Vec<Size>> {
+pub fn joint_shape(a: &[Size], b: &[Size]) -> Option<Vec<Size>> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     let mut shape = long.to_vec();
     for (size, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
@@ -23,7 +23,7 @@ pub(super) fn joint_shape(a: &[Size], b: &[Size]) -> Option<Vec<Size>> {
     Some(shape)
 }
 
-pub(super) fn stretches_to(shape: &[Size], target: &[Size]) -> bool {
+pub fn stretches_to(shape: &[Size], target: &[Size]) -> bool {
     joint_shape(shape, target).is_some_and(|joint| joint == target)
 }
 
@@ -34,7 +34,7 @@ fn fits_earlier(short: &[Size], long: &[Size]) -> bool {
 
 /// An operand's part in broadcasting.
 #[derive(Clone)]
-pub(super) struct Batch {
+pub struct Batch {
     pub operand: Operand,
     /// The leading axes: those that the operation does not itself use.
     pub shape: Vec<Size>,
@@ -42,25 +42,27 @@ pub(super) struct Batch {
 
 impl Checker {
     /// Such as "is a scalar" or "has shape [N, K]".
-    pub(super) fn shape_phrase(&self, shape: &[Size]) -> String {
+    pub fn shape_phrase(&self, shape: &[Size]) -> String {
         match shape {
             [] => "is a scalar".into(),
             _ => format!("has shape {}", self.model.describe_shape(shape)),
         }
     }
 
-    /// Labels an operand with its shape.
-    pub(super) fn with_shape(&self, error: Diagnostic, operand: Operand) -> Diagnostic {
-        error.label(operand.span, format!("this {}", self.shape_phrase(self.shape(operand.id))))
+    /// Fails with each operand labelled by its shape.
+    pub fn fail_with_shapes<T>(&mut self, error: Diagnostic, operands: &[Operand]) -> Checked<T> {
+        self.fail(operands.iter().fold(error, |error, operand| {
+            error.label(operand.span, format!("this {}", self.shape_phrase(self.shape(operand.id))))
+        }))
     }
 
-    pub(super) fn batch(&self, operand: Operand, core_rank: usize) -> Batch {
+    pub fn batch(&self, operand: Operand, core_rank: usize) -> Batch {
         let shape = self.shape(operand.id);
         Batch { operand, shape: shape[..shape.len().saturating_sub(core_rank)].to_vec() }
     }
 
     /// The shape of an elementwise operation.
-    pub(super) fn broadcast(&mut self, operands: &[Operand]) -> Checked<Vec<Size>> {
+    pub fn broadcast(&mut self, operands: &[Operand]) -> Checked<Vec<Size>> {
         if operands.iter().all(|operand| self.rank(operand.id) == 0) {
             return Ok(Vec::new());
         }
@@ -68,7 +70,7 @@ impl Checker {
         self.broadcast_batches(&batches)
     }
 
-    pub(super) fn broadcast_batches(&mut self, batches: &[Batch]) -> Checked<Vec<Size>> {
+    pub fn broadcast_batches(&mut self, batches: &[Batch]) -> Checked<Vec<Size>> {
         let mut shape = Vec::new();
         for (at, batch) in batches.iter().enumerate() {
             for earlier in &batches[..at] {
@@ -110,8 +112,7 @@ impl Checker {
                 })
             })
         };
-        let error = self.with_shape(self.with_shape(error, b.operand), a.operand);
-        self.fail(error)
+        self.fail_with_shapes(error, &[b.operand, a.operand])
     }
 
     /// Advice for when an `index` array leads from the rows of one operand to those of the other.
@@ -130,16 +131,11 @@ impl Checker {
     }
 
     /// `operand` must broadcast to `shape`, which is that of `target`.
-    pub(super) fn require_fit(
-        &mut self,
-        operand: Operand,
-        shape: &[Size],
-        target: &str,
-    ) -> Checked<()> {
+    pub fn require_fit(&mut self, operand: Operand, shape: &[Size], target: &str) -> Checked<()> {
         self.require_batch_fits(&self.batch(operand, 0), shape, target)
     }
 
-    pub(super) fn require_batch_fits(
+    pub fn require_batch_fits(
         &mut self,
         batch: &Batch,
         shape: &[Size],
@@ -150,12 +146,11 @@ impl Checker {
             return self.match_batches(&Batch { operand, shape: shape.to_vec() }, batch);
         }
         let message = format!("this does not fit {target}, which {}", self.shape_phrase(shape));
-        let error = self.with_shape(Diagnostic::error("shape::mismatch", message), operand);
-        self.fail(error)
+        self.fail_with_shapes(Diagnostic::error("shape::mismatch", message), &[operand])
     }
 
     /// `what` names the role of `operand`, such as "an index".
-    pub(super) fn require_int(&mut self, operand: Operand, what: &str) -> Checked<()> {
+    pub fn require_int(&mut self, operand: Operand, what: &str) -> Checked<()> {
         if self.is_int(operand.id) {
             return Ok(());
         }
@@ -168,12 +163,7 @@ impl Checker {
         self.fail(error.label(operand.span, "this is real").help(help))
     }
 
-    pub(super) fn require_rank(
-        &mut self,
-        operand: Operand,
-        rank: usize,
-        what: &str,
-    ) -> Checked<()> {
+    pub fn require_rank(&mut self, operand: Operand, rank: usize, what: &str) -> Checked<()> {
         if self.rank(operand.id) == rank {
             return Ok(());
         }
@@ -181,16 +171,10 @@ impl Checker {
             0 => format!("{what} must be a scalar"),
             _ => format!("{what} must have {}", counted(rank, "axis", "axes")),
         };
-        let error = self.with_shape(Diagnostic::error("shape::rank", message), operand);
-        self.fail(error)
+        self.fail_with_shapes(Diagnostic::error("shape::rank", message), &[operand])
     }
 
-    pub(super) fn require_axes(
-        &mut self,
-        operand: Operand,
-        least: usize,
-        what: &str,
-    ) -> Checked<()> {
+    pub fn require_axes(&mut self, operand: Operand, least: usize, what: &str) -> Checked<()> {
         if self.rank(operand.id) >= least {
             return Ok(());
         }
@@ -198,11 +182,10 @@ impl Checker {
             1 => format!("{what} must be an array"),
             _ => format!("{what} must have at least {least} axes"),
         };
-        let error = self.with_shape(Diagnostic::error("shape::rank", message), operand);
-        self.fail(error)
+        self.fail_with_shapes(Diagnostic::error("shape::rank", message), &[operand])
     }
 
-    pub(super) fn require_data(&mut self, operand: Operand, what: &str) -> Checked<()> {
+    pub fn require_data(&mut self, operand: Operand, what: &str) -> Checked<()> {
         let label = match self.stage(operand.id) {
             Stage::Parameter if !self.place.in_library => "this depends on a parameter",
             Stage::Random if !self.place.in_library => "this depends on a draw",
@@ -214,7 +197,7 @@ impl Checker {
     }
 
     /// A drawn value never meets a gradient, and its checks are made at each draw.
-    pub(super) fn require_data_or_draw(&mut self, operand: Operand, what: &str) -> Checked<()> {
+    pub fn require_data_or_draw(&mut self, operand: Operand, what: &str) -> Checked<()> {
         if self.stage(operand.id) == Stage::Random {
             Ok(())
         } else {
@@ -223,7 +206,7 @@ impl Checker {
     }
 
     /// `operand` as a size, or one end of a range.
-    pub(super) fn require_size(&mut self, operand: Operand, what: &str) -> Checked<Size> {
+    pub fn require_size(&mut self, operand: Operand, what: &str) -> Checked<Size> {
         self.require_int(operand, what)?;
         self.require_rank(operand, 0, what)?;
         self.require_data(operand, what)?;

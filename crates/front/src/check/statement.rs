@@ -12,7 +12,7 @@ use crate::syntax::ast::{
 };
 
 impl Checker {
-    pub(super) fn program(&mut self, statements: &[Statement], read: Reader) {
+    pub fn program(&mut self, statements: &[Statement], read: Reader) {
         for name in statements.iter().flat_map(declared_by) {
             self.names.top_level.entry(name.text.clone()).or_insert(name.span);
         }
@@ -27,7 +27,7 @@ impl Checker {
         self.record_globals();
     }
 
-    pub(super) fn statement(&mut self, statement: &Statement) {
+    pub fn statement(&mut self, statement: &Statement) {
         if !self.begin_statement(statement.span) {
             return;
         }
@@ -72,7 +72,7 @@ impl Checker {
     }
 
     /// Readers of the chain files take a column that ends in `__` for one of the sampler's own.
-    pub(super) fn reserve_column(&mut self, name: &Name) {
+    pub fn reserve_column(&mut self, name: &Name) {
         if name.text.ends_with("__") {
             let message = "names that end in `__` are kept for the sampler's columns";
             let error = Diagnostic::error("name::duplicate", message);
@@ -103,11 +103,11 @@ impl Checker {
     }
 
     /// A user's definition, with the names that are now in scope.
-    pub(super) fn closure(&self, definition: &Definition) -> Function {
+    pub fn closure(&self, definition: &Definition) -> Function {
         Function { definition: definition.clone().into(), scope: self.place.scope, built_in: false }
     }
 
-    pub(super) fn define(&mut self, definition: &Definition) -> Checked<()> {
+    pub fn define(&mut self, definition: &Definition) -> Checked<()> {
         let sound = self.survey_definition(definition);
         let function = self.closure(definition);
         // To a file that uses it, an exported function is like any other.
@@ -133,7 +133,7 @@ impl Checker {
         self.lint_support(value, &distribution)
     }
 
-    pub(super) fn add_term(&mut self, term: Term) -> Checked<()> {
+    pub fn add_term(&mut self, term: Term) -> Checked<()> {
         self.require_posterior("log density to add to", term.span)?;
         self.require_no_draw(term.value, term.span)?;
         let value = self.real_of(term.value);
@@ -141,7 +141,7 @@ impl Checker {
         Ok(())
     }
 
-    pub(super) fn require_no_draw(&mut self, value: ExprId, span: Span) -> Checked<()> {
+    pub fn require_no_draw(&mut self, value: ExprId, span: Span) -> Checked<()> {
         if self.stage(value) < Stage::Random {
             return Ok(());
         }
@@ -168,7 +168,7 @@ impl Checker {
     }
 
     /// Runs `inner` in one branch of an `if` statement.
-    pub(super) fn in_if<T>(
+    pub fn in_if<T>(
         &mut self,
         condition: ExprId,
         taken: bool,

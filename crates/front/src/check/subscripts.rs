@@ -16,7 +16,7 @@ enum Written {
 
 impl Checker {
     /// The first value and the length of a range.
-    pub(super) fn range(&mut self, range: &ast::Range) -> Checked<(Size, Size)> {
+    pub fn range(&mut self, range: &ast::Range) -> Checked<(Size, Size)> {
         let ends = self.each([&range.first, &range.last], |checker, end| {
             let end = checker.operand(end)?;
             checker.require_size(end, "each end of a range")
@@ -27,7 +27,7 @@ impl Checker {
         Ok((ends[0].clone(), length))
     }
 
-    pub(super) fn subscripted(
+    pub fn subscripted(
         &mut self,
         base: &ast::Expr,
         subscripts: &[ast::Subscript],
@@ -41,8 +41,7 @@ impl Checker {
                 counted(self.rank(base.id), "axis", "axes"),
                 counted(written.len(), "subscript", "subscripts")
             );
-            let error = self.with_shape(Diagnostic::error("shape::rank", message), base);
-            return self.fail(error);
+            return self.fail_with_shapes(Diagnostic::error("shape::rank", message), &[base]);
         }
         let indices = written.iter().filter_map(|subscript| match subscript {
             Written::At(index) => Some(*index),
@@ -103,7 +102,7 @@ impl Checker {
         )
     }
 
-    pub(super) fn subscript_at(&mut self, base: Operand, index: Operand, size: &Size) -> Subscript {
+    pub fn subscript_at(&mut self, base: Operand, index: Operand, size: &Size) -> Subscript {
         let proved = self.proves_in_range(index.id, size);
         if !proved && !self.place.in_library {
             let limit = self.size_value(size);
@@ -116,7 +115,7 @@ impl Checker {
         Subscript::At { index: index.id, proved }
     }
 
-    pub(super) fn proves_in_range(&self, index: ExprId, size: &Size) -> bool {
+    pub fn proves_in_range(&self, index: ExprId, size: &Size) -> bool {
         let (Some(low), Some(high)) = self.bounds(index) else { return false };
         self.proves_at_least(&low, 1) && self.proves_at_most(&high, size, &[&high])
     }
@@ -154,7 +153,7 @@ impl Checker {
     }
 
     /// `1 <= first && last <= limit`.
-    pub(super) fn between(&mut self, first: ExprId, last: ExprId, limit: ExprId) -> ExprId {
+    pub fn between(&mut self, first: ExprId, last: ExprId, limit: ExprId) -> ExprId {
         let above = self.number_apply(1.0, Scalar::LessEqual, first);
         let below = self.apply(Scalar::LessEqual, &[last, limit]);
         self.apply(Scalar::And, &[above, below])

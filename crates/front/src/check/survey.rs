@@ -14,7 +14,7 @@ use crate::syntax::ast::{
 type Owner<'d> = Option<&'d Definition>;
 
 impl Checker {
-    pub(super) fn survey_definition(&mut self, definition: &Definition) -> Checked<()> {
+    pub fn survey_definition(&mut self, definition: &Definition) -> Checked<()> {
         let before = self.spent.errors;
         let owner = Some(definition).filter(|_| !self.place.in_library);
         self.nested(|checker| {
@@ -72,7 +72,7 @@ impl Checker {
         );
     }
 
-    pub(super) fn survey_arguments(&mut self, call: &Call) {
+    pub fn survey_arguments(&mut self, call: &Call) {
         self.survey_arguments_of(call, None);
     }
 

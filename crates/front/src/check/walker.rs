@@ -11,7 +11,7 @@ use crate::source::Span;
 use crate::syntax::ast::{Call, Expr, Statement, StatementKind, Unknown};
 
 /// What has been seen of a walker model so far.
-pub(super) struct VmcDraft {
+pub struct VmcDraft {
     /// The first statement that made it one.
     first: Span,
     walkers: Vec<Walker>,
@@ -49,7 +49,7 @@ impl Checker {
         self.walker_model.as_mut().expect("this statement makes it a walker model")
     }
 
-    pub(super) fn walker(&mut self, unknown: &Unknown) -> Checked<()> {
+    pub fn walker(&mut self, unknown: &Unknown) -> Checked<()> {
         let (name, index) = (&unknown.name, self.draft().walkers.len());
         let declared = match &unknown.ty {
             Some(ty) => self.declared(ty, &name.text).and_then(|declared| {
@@ -96,11 +96,7 @@ impl Checker {
     }
 
     /// Where a walker or a parameter starts: at its `=`, or else at a draw from its `~`.
-    pub(super) fn first_value(
-        &mut self,
-        unknown: &Unknown,
-        shape: &[Size],
-    ) -> Checked<Option<ExprId>> {
+    pub fn first_value(&mut self, unknown: &Unknown, shape: &[Size]) -> Checked<Option<ExprId>> {
         let drawn = unknown.prior.as_ref().map(|prior| {
             let distribution = self.distribution(prior)?;
             self.each(distribution.arguments(), |checker, (_, argument)| {
@@ -127,7 +123,7 @@ impl Checker {
         self.helper("_interval_of", &[free, lower, upper])
     }
 
-    pub(super) fn wavefunction(&mut self, value: &Expr) -> Checked<()> {
+    pub fn wavefunction(&mut self, value: &Expr) -> Checked<()> {
         let (span, earlier) = (self.place.span, self.draft().wavefunction);
         let value = self.one_real("wavefunction", value, earlier).and_then(|value| {
             if !self.reads(value.id, |op| matches!(op, Op::Walker(_))) && !self.has_errors() {
@@ -145,7 +141,7 @@ impl Checker {
         value.map(drop)
     }
 
-    pub(super) fn potential(&mut self, value: &Expr) -> Checked<()> {
+    pub fn potential(&mut self, value: &Expr) -> Checked<()> {
         let (span, earlier) = (self.place.span, self.draft().potential);
         let value = self.one_real("potential", value, earlier).and_then(|value| {
             let read = self.model.dependencies([value.id]);
@@ -164,7 +160,7 @@ impl Checker {
         value.map(drop)
     }
 
-    pub(super) fn antisymmetric(&mut self, groups: &[Expr]) -> Checked<()> {
+    pub fn antisymmetric(&mut self, groups: &[Expr]) -> Checked<()> {
         let span = self.place.span;
         let groups = self.each(groups, |checker, group| {
             let Operand { id, span } = checker.operand(group)?;
@@ -197,7 +193,7 @@ impl Checker {
     }
 
     /// The library's `coulomb` and `repulsion` are of electrons, which are fermions.
-    pub(super) fn note_electrons(&mut self, call: &Call, arguments: &[Operand], result: &Value) {
+    pub fn note_electrons(&mut self, call: &Call, arguments: &[Operand], result: &Value) {
         if let ("coulomb" | "repulsion", Some(draft), &Value::Array(result)) =
             (call.name.text.as_str(), &mut self.walker_model, result)
         {
@@ -247,8 +243,7 @@ impl Checker {
         }
         if self.rank(value.id) > 0 {
             let error = Diagnostic::error("shape::rank", format!("the {keyword} must be a scalar"));
-            let error = self.with_shape(error, value).help("add up its terms with `sum`");
-            return self.fail(error);
+            return self.fail_with_shapes(error.help("add up its terms with `sum`"), &[value]);
         }
         Ok(Operand { id: self.real_of(value.id), ..value })
     }
@@ -271,7 +266,7 @@ impl Checker {
         self.fail(error)
     }
 
-    pub(super) fn require_no_walker(&mut self, bound: Operand) -> Checked<()> {
+    pub fn require_no_walker(&mut self, bound: Operand) -> Checked<()> {
         if self.walker_model.is_none() || !self.reads(bound.id, |op| matches!(op, Op::Walker(_))) {
             return Ok(());
         }
@@ -280,7 +275,7 @@ impl Checker {
     }
 
     /// Refuses, in a walker model, what only a posterior has.
-    pub(super) fn require_posterior(&mut self, what: &str, span: Span) -> Checked<()> {
+    pub fn require_posterior(&mut self, what: &str, span: Span) -> Checked<()> {
         let Some(VmcDraft { first, .. }) = self.walker_model else { return Ok(()) };
         let error = Diagnostic::error("walker::mixed", format!("a walker model has no {what}"))
             .label(span, "this belongs in a Bayesian model")
@@ -288,7 +283,7 @@ impl Checker {
         self.fail(error)
     }
 
-    pub(super) fn finish_walker_model(&mut self) {
+    pub fn finish_walker_model(&mut self) {
         let Some(VmcDraft {
             first,
             walkers,

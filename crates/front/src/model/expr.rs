@@ -24,8 +24,9 @@ pub enum Element {
 }
 
 /// The binding time of a value: the earliest time at which it is known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Stage {
+    #[default]
     Constant,
     Data,
     Parameter,
@@ -172,6 +173,15 @@ pub enum Scalar {
     Label(DimensionId),
     /// The same for reals.
     RealLabel(DimensionId),
+}
+
+impl Subscript {
+    /// The indices among `subscripts`, without the slices.
+    pub fn indices(subscripts: &[Subscript]) -> impl Iterator<Item = ExprId> + '_ {
+        subscripts
+            .iter()
+            .filter_map(|one| if let Self::At { index, .. } = *one { Some(index) } else { None })
+    }
 }
 
 impl Scalar {

@@ -138,10 +138,7 @@ impl Flow<'_> {
     fn indexed(&self, id: ExprId, base: ExprId, subscripts: &[Subscript]) -> Shardings {
         let (model, rows) = (self.model, self.axis(base));
         let rank = |id: ExprId| model[id].shape.len();
-        let gathered = subscripts.iter().fold(0, |most, subscript| match subscript {
-            Subscript::At { index, .. } => most.max(rank(*index)),
-            Subscript::Slice { .. } => most,
-        });
+        let gathered = Subscript::indices(subscripts).map(rank).max().unwrap_or(0);
         // `next` is the result's next axis, and `end` the one after those of the index arrays.
         let (mut placed, mut next, mut end) = (Vec::new(), 0, None);
         for (axis, subscript) in subscripts.iter().enumerate() {

@@ -36,6 +36,10 @@ enum Reads {
 
 /// What the new rows change in a model.
 pub struct RowChange {
+    /// Of the fit's model.
+    pub loops: Loops,
+    /// The arrays whose values have changed.
+    changed: Vec<DataId>,
     /// The axes whose positions now stand for other things.
     replaced: Vec<Size>,
     /// Those, and the first axis of any other array whose values have changed.
@@ -59,28 +63,28 @@ pub struct MixedReductions {
 }
 
 impl RowChange {
-    pub fn new(model: &Model, loops: &Loops, changed: &[DataId], replaced: Vec<Size>) -> Self {
+    pub fn new(model: &Model, changed: Vec<DataId>, replaced: Vec<Size>) -> Self {
         let shapes = changed.iter().map(|&id| &model[id].shape);
         let others = shapes.filter(|shape| !shape.iter().any(|size| replaced.contains(size)));
         let rows = others.flat_map(|shape| shape.first()).chain(&replaced).cloned().collect();
         let (reads, kept, counts, scalings, origins) = Default::default();
-        let mut change = RowChange { replaced, rows, reads, kept, counts, scalings, origins };
-        change.trace(model, loops, changed, &|id| model[id].stage <= Stage::Data);
+        let loops = Loops::new(model);
+        let mut change =
+            RowChange { loops, changed, replaced, rows, reads, kept, counts, scalings, origins };
+        change.trace(model, &|id| model[id].stage <= Stage::Data);
         let density = model.dependencies(model.density_roots());
-        change.origins = change.origins(model, loops, &density);
+        change.origins = change.origins(model, &density);
         // What goes into the rows of the log density, as `mean(f)` does in `f - mean(f)`. A total of
         // the log density itself does not.
         let given_to_rows =
-            model.dependencies(density.iter().filter(|&id| change.is_by_row(model, loops, id)));
+            model.dependencies(density.iter().filter(|&id| change.is_by_row(model, id)));
         let is_summary = |id: ExprId| model[id].stage <= Stage::Data || given_to_rows.contains(id);
         let is_varying = |id: ExprId| model[id].stage == Stage::Parameter;
-        change.trace(model, loops, changed, &|id| {
-            is_summary(id) || is_varying(id) && !density.contains(id)
-        });
-        let repeats = repeats(model, loops, &change.kept, &density);
+        change.trace(model, &|id| is_summary(id) || is_varying(id) && !density.contains(id));
+        let repeats = repeats(model, &change.loops, &change.kept, &density);
         let used = model.dependencies(repeats);
         change.scalings = arithmetic_on_reals(model, &given_to_rows);
-        change.trace(model, loops, changed, &|id| {
+        change.trace(model, &|id| {
             if density.contains(id) { is_summary(id) } else { used.contains(id) }
         });
         change
@@ -98,17 +102,16 @@ impl RowChange {
         self.rows.contains(size) || self.is_new(size)
     }
 
-    fn is_by_row(&self, model: &Model, loops: &Loops, id: ExprId) -> bool {
-        let lengths = loops.of(id).iter().map(|&over| &model[over].length);
+    fn is_by_row(&self, model: &Model, id: ExprId) -> bool {
+        let lengths = self.loops.of(id).iter().map(|&over| &model[over].length);
         lengths.chain(&model[id].shape).any(|size| self.is_replaced(size))
     }
 
     /// Single rows of predictors that go, by arithmetic alone, into every row. One that is repeated
     /// outside the log density is a candidate too.
-    fn origins(&self, model: &Model, loops: &Loops, density: &Dependencies) -> Set<ExprId> {
+    fn origins(&self, model: &Model, density: &Dependencies) -> Set<ExprId> {
         let is_arithmetic = |id: ExprId| matches!(model[id].op, Op::Apply(..));
-        let rows =
-            density.iter().filter(|&id| is_arithmetic(id) && self.is_by_row(model, loops, id));
+        let rows = density.iter().filter(|&id| is_arithmetic(id) && self.is_by_row(model, id));
         let used = model.dependencies_until(rows, |id| !is_arithmetic(id));
         let observed = model.ingredients(model.observations.iter().map(|taken| taken.value)).data();
         let is_origin = |&id: &ExprId| {
@@ -117,7 +120,7 @@ impl RowChange {
                 && model
                     .built_in_around(id)
                     .is_none_or(|call| matches!(&*call.name, "first" | "last"))
-                && !self.is_by_row(model, loops, id)
+                && !self.is_by_row(model, id)
                 && self.joins_rows(model, id)
                 && !model.ingredients([id]).data().iter().any(|data| observed.contains(data))
         };
@@ -128,13 +131,7 @@ impl RowChange {
     }
 
     /// Finds what each expression reads, if the reductions that `may_keep` allows are kept.
-    fn trace(
-        &mut self,
-        model: &Model,
-        loops: &Loops,
-        changed: &[DataId],
-        may_keep: &dyn Fn(ExprId) -> bool,
-    ) {
+    fn trace(&mut self, model: &Model, may_keep: &dyn Fn(ExprId) -> bool) {
         // These say how many rows the data has, as `sum(n)` does in `real[sum(n)]`.
         let lengths: Vec<_> =
             model.data.iter().flat_map(|data| &data.shape).flat_map(Size::atoms).collect();
@@ -146,7 +143,7 @@ impl RowChange {
             let inputs = model.inputs(id);
             let mut reads = match expr.op {
                 Op::Dimension(_) if self.replaced.contains(&Size::atom(id)) => Reads::Count,
-                Op::Data(data) if changed.contains(&data) => Reads::Values,
+                Op::Data(data) if self.changed.contains(&data) => Reads::Values,
                 Op::Data(_) if expr.shape.iter().any(|size| self.is_replaced(size)) => {
                     Reads::Values
                 }
@@ -163,8 +160,8 @@ impl RowChange {
             let can_keep = may_keep(id)
                 && !lengths.contains(&id)
                 && !expr.shape.iter().any(|size| self.is_new(size))
-                && loops.of(id).iter().all(is_tabular)
-                && loops.are_rectangular(model, id);
+                && self.loops.of(id).iter().all(is_tabular)
+                && self.loops.are_rectangular(model, id);
             let is_reduction = self.origins.contains(&id)
                 || reduces(model, id) && model.mixes_rows(id, |size| self.is_rows(size));
             let follows = inputs.iter().any(|input| is_fitted[input.0]);
@@ -184,7 +181,7 @@ impl RowChange {
                     model.operands(&expr.op).into_iter().partition(|&operand| {
                         let Expr { element, shape, .. } = &model[operand];
                         self.reads[operand.0] == Reads::Count
-                            && (*element, shape.len(), loops.of(operand).len())
+                            && (*element, shape.len(), self.loops.of(operand).len())
                                 == (Element::Int, 0, 0)
                     });
                 if !counts.is_empty() {
@@ -247,13 +244,13 @@ impl RowChange {
             return None;
         }
 
-        let (loops, density) = (Loops::new(model), model.dependencies(model.density_roots()));
+        let density = model.dependencies(model.density_roots());
         let taken = model.observations.iter().filter(|taken| density.contains(taken.result));
         let given = model.dependencies(
             taken.flat_map(|taken| taken.distribution.all_arguments().chain([taken.value])),
         );
         let is_given = |id: ExprId| {
-            !is_kept(id) && given.iter().any(|other| model.same_in_loops(id, other, &loops))
+            !is_kept(id) && given.iter().any(|other| model.same_in_loops(id, other, &self.loops))
         };
         let data_of = |id: ExprId| model.dependencies([id]).data();
         let is_raw = |&id: &ExprId| {
@@ -279,7 +276,7 @@ impl RowChange {
         let open = model.search([output], |id| match model[id].stage {
             _ if is_kept(id) => Vec::new(),
             Stage::Parameter if is_given(id) => Vec::new(),
-            Stage::Data if self.is_by_row(model, &loops, id) && is_given(id) => exposed(id),
+            Stage::Data if self.is_by_row(model, id) && is_given(id) => exposed(id),
             _ => model.inputs(id),
         });
         let has_new_value = |id: ExprId| !data_of(id).iter().any(|data| absent.contains(data));

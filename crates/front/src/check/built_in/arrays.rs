@@ -9,19 +9,19 @@ use crate::source::Span;
 
 type Given = Arguments<Operand>;
 
-pub(super) fn to_int(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn to_int(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     let value = given.at(0);
     checker.require_data_or_draw(value, "the argument of `int`")?;
     Ok(checker.checked_int(value, "{0} does not fit in an int"))
 }
 
-pub(super) fn len(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn len(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     let size = checker.first_axis(given.at(0))?;
     checker.check_length(given.at(0), &size);
     Ok(checker.size_value(&size))
 }
 
-pub(super) fn end(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
+pub fn end(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
     let array = given.at(0);
     let size = checker.first_axis(array)?;
     checker.check_element(name, array, &size);
@@ -31,7 +31,7 @@ pub(super) fn end(checker: &mut Checker, name: &str, given: &Given) -> Checked<E
     Ok(checker.index(array.id, vec![Subscript::At { index, proved }]))
 }
 
-pub(super) fn concat(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn concat(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     let written = given.all();
     let as_array = |piece: &Operand| match checker.rank(piece.id) {
         0 => checker.stack(vec![piece.id]),
@@ -43,9 +43,8 @@ pub(super) fn concat(checker: &mut Checker, _: &str, given: &Given) -> Checked<E
     for (&piece, &operand) in pieces.iter().zip(&written) {
         if checker.shape(piece)[1..] != shape[1..] {
             let message = "the pieces of `concat` may differ only in their first axis";
-            let error = checker.with_shape(Diagnostic::error("shape::mismatch", message), operand);
-            let error = checker.with_shape(error, written[0]);
-            return checker.fail(error);
+            let error = Diagnostic::error("shape::mismatch", message);
+            return checker.fail_with_shapes(error, &[operand, written[0]]);
         }
         let length = checker.shape(piece)[0].clone();
         checker.check_length(operand, &length);
@@ -55,7 +54,7 @@ pub(super) fn concat(checker: &mut Checker, _: &str, given: &Given) -> Checked<E
     Ok(checker.arranged(&pieces, |checker, pieces| checker.add(Op::Concat(pieces), element, shape)))
 }
 
-pub(super) fn columns(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn columns(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     let columns = given.all();
     let shape = checker.broadcast(&columns)?;
     let id = checker.tabulate(&shape, |checker, position| {
@@ -66,7 +65,7 @@ pub(super) fn columns(checker: &mut Checker, _: &str, given: &Given) -> Checked<
     Ok(id)
 }
 
-pub(super) fn fill(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn fill(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     let shape = checker.sizes(&given.rest)?;
     let value = match given.named[..] {
         [Some(value)] => value,
@@ -77,7 +76,7 @@ pub(super) fn fill(checker: &mut Checker, _: &str, given: &Given) -> Checked<Exp
     Ok(checker.stretch(value.id, &shape))
 }
 
-pub(super) fn eye(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn eye(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     let shape = checker.sizes(&[given.at(0); 2])?;
     Ok(checker.tabulate(&shape, |checker, position| {
         let on_diagonal = checker.apply(Scalar::Equal, position);
@@ -85,7 +84,7 @@ pub(super) fn eye(checker: &mut Checker, _: &str, given: &Given) -> Checked<Expr
     }))
 }
 
-pub(super) fn segment_sum(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
+pub fn segment_sum(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
     let at = given.named.len() - 2;
     let groups = given.at(at);
     let role = format!("`g` in `{name}`");
@@ -99,9 +98,8 @@ pub(super) fn segment_sum(checker: &mut Checker, name: &str, given: &Given) -> C
     };
     if !checker.shape(values).starts_with(&rows) {
         let message = format!("`{name}` needs one group for each row");
-        let error = checker.with_shape(Diagnostic::error("shape::mismatch", message), groups);
-        let error = checker.with_shape(error, given.at(0));
-        return checker.fail(error);
+        let error = Diagnostic::error("shape::mismatch", message);
+        return checker.fail_with_shapes(error, &[groups, given.at(0)]);
     }
 
     let size = checker.group_count(name, groups, given.named[at + 1])?;
@@ -140,7 +138,7 @@ impl Checker {
         self.check_size(length, 0, error);
     }
 
-    pub(in crate::check) fn check_extent(&mut self, size: &Size, least: i64, span: Span) {
+    pub fn check_extent(&mut self, size: &Size, least: i64, span: Span) {
         let name = match size.as_constant() {
             Some(_) => "a size".into(),
             None => format!("the size {}", self.model.describe_size(size)),
@@ -153,7 +151,7 @@ impl Checker {
         );
     }
 
-    pub(in crate::check) fn sizes(&mut self, dims: &[Operand]) -> Checked<Vec<Size>> {
+    pub fn sizes(&mut self, dims: &[Operand]) -> Checked<Vec<Size>> {
         self.each(dims, |checker, &dim| {
             let size = checker.require_size(dim, "a size")?;
             checker.check_extent(&size, 0, dim.span);
@@ -162,7 +160,7 @@ impl Checker {
     }
 
     /// Floors `value`. In `message`, `{0}` is a value that does not fit.
-    pub(in crate::check) fn checked_int(&mut self, value: Operand, message: &str) -> ExprId {
+    pub fn checked_int(&mut self, value: Operand, message: &str) -> ExprId {
         if self.is_int(value.id) {
             return value.id;
         }

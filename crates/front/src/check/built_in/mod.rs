@@ -8,13 +8,13 @@ mod reductions;
 mod table;
 
 use super::arguments::{Arguments, Signature};
-use super::distribution::Combinator;
+use super::distribution::Form;
 use super::names::Namespace;
 use super::{Checked, Checker, Entry, Operand};
 use crate::model::ExprId;
 use crate::syntax::ast::{Call, Expr};
 
-pub(super) struct BuiltIn {
+pub struct BuiltIn {
     /// As `Signature::parse` reads it.
     signature: &'static str,
     group: &'static str,
@@ -23,12 +23,12 @@ pub(super) struct BuiltIn {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Expansion {
+pub enum Expansion {
     /// Of arrays, given its own name.
     Values(fn(&mut Checker, &str, &Arguments<Operand>) -> Checked<ExprId>),
     /// Some argument is not an array.
     Syntax(fn(&mut Checker, &str, &Arguments<&Expr>) -> Checked<ExprId>),
-    Combinator(Combinator),
+    Combinator(fn() -> Form),
 }
 
 impl BuiltIn {
@@ -48,7 +48,7 @@ impl BuiltIn {
     }
 }
 
-pub(super) fn find(name: &str) -> Option<&'static BuiltIn> {
+pub fn find(name: &str) -> Option<&'static BuiltIn> {
     let is_named = |built_in: &&BuiltIn| {
         built_in.signature.strip_prefix(name).is_some_and(|rest| rest.starts_with('('))
     };
@@ -60,11 +60,11 @@ pub(super) fn find(name: &str) -> Option<&'static BuiltIn> {
     }
 }
 
-pub(super) fn names() -> impl Iterator<Item = &'static str> {
+pub fn names() -> impl Iterator<Item = &'static str> {
     table::TABLE.iter().chain(primitives::TABLE).map(BuiltIn::name)
 }
 
-pub(super) fn entries() -> Vec<Entry> {
+pub fn entries() -> Vec<Entry> {
     let entries = table::TABLE.iter().map(|built_in| Entry {
         name: built_in.name(),
         group: built_in.group,
@@ -77,7 +77,7 @@ pub(super) fn entries() -> Vec<Entry> {
 }
 
 impl Checker {
-    pub(super) fn expand(&mut self, built_in: &BuiltIn, call: &Call) -> Checked<ExprId> {
+    pub fn expand(&mut self, built_in: &BuiltIn, call: &Call) -> Checked<ExprId> {
         let name = &call.name.text;
         let written = self.match_call(call, &built_in.signature())?;
         match built_in.expansion {

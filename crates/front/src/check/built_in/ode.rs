@@ -14,11 +14,7 @@ const DEFAULT_RTOL: f64 = 1e-6;
 /// With no absolute tolerance, the solver follows the scale of each state.
 const DEFAULT_ATOL: f64 = 0.0;
 
-pub(super) fn solve(
-    checker: &mut Checker,
-    name: &str,
-    written: &Arguments<&Expr>,
-) -> Checked<ExprId> {
+pub fn solve(checker: &mut Checker, name: &str, written: &Arguments<&Expr>) -> Checked<ExprId> {
     let function = checker.slope_function(written.at(0), written.rest.len());
     let values = Arguments { named: written.named[1..].to_vec(), rest: written.rest.clone() };
     let given = checker.operands(&values);
@@ -122,9 +118,8 @@ impl Checker {
                 "`{}` must give a slope for each element of the state",
                 function.definition.name.text
             );
-            let error = self.with_shape(Diagnostic::error("shape::mismatch", message), slope);
-            let error = self.with_shape(error, start);
-            return self.fail(error);
+            let error = Diagnostic::error("shape::mismatch", message);
+            return self.fail_with_shapes(error, &[slope, start]);
         }
         Ok(self.real_of(slope.id))
     }

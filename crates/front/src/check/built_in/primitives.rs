@@ -17,7 +17,7 @@ const fn primitive(
 }
 
 /// An `axis` is a literal that counts from 1, where 0 means all of them.
-pub(super) const TABLE: &[BuiltIn] = &[
+pub const TABLE: &[BuiltIn] = &[
     primitive("_sqrt(x)", |checker, _, given| checker.arithmetic(Scalar::Sqrt, &given.all())),
     primitive("_floor(x)", |checker, _, given| checker.arithmetic(Scalar::Floor, &given.all())),
     primitive("_ceil(x)", |checker, _, given| checker.arithmetic(Scalar::Ceil, &given.all())),
@@ -53,7 +53,7 @@ const OF_ONE_REAL: BuiltIn = primitive("_(x)", |checker, name, given| {
 });
 
 /// `_exp`, `_log` and the runtime's other functions, by the name without the underscore.
-pub(super) fn of_one_real(name: &str) -> Option<&'static BuiltIn> {
+pub fn of_one_real(name: &str) -> Option<&'static BuiltIn> {
     Function::ALL.iter().any(|function| function.name() == name).then_some(&OF_ONE_REAL)
 }
 
@@ -139,18 +139,18 @@ fn matrix(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
 }
 
 impl Checker {
-    pub(in crate::check) fn random(&mut self, variate: Variate, arguments: Vec<ExprId>) -> ExprId {
+    pub fn random(&mut self, variate: Variate, arguments: Vec<ExprId>) -> ExprId {
         let op =
             Op::Random { variate, arguments, site: self.random_sites, within: self.loops.clone() };
         self.random_sites += 1;
         self.add(op, Element::Real, Vec::new())
     }
 
-    pub(in crate::check) fn floored(&mut self, id: ExprId) -> ExprId {
+    pub fn floored(&mut self, id: ExprId) -> ExprId {
         if self.is_int(id) { id } else { self.apply(Scalar::ToInt, &[id]) }
     }
 
-    pub(super) fn without_gradient(&mut self, array: ExprId) -> ExprId {
+    pub fn without_gradient(&mut self, array: ExprId) -> ExprId {
         if self.is_int(array) || self.stage(array) != Stage::Parameter {
             return array;
         }

@@ -6,11 +6,7 @@ use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Reduction, Size};
 
-pub(super) fn plain(
-    checker: &mut Checker,
-    name: &str,
-    given: &Arguments<Operand>,
-) -> Checked<ExprId> {
+pub fn plain(checker: &mut Checker, name: &str, given: &Arguments<Operand>) -> Checked<ExprId> {
     let array = given.at(0).id;
     let axis = checker.axis(array, given)?;
     let reduction = if name == "sum" { Reduction::Sum } else { Reduction::Product };
@@ -22,11 +18,7 @@ pub(super) fn plain(
     Ok(id)
 }
 
-pub(super) fn extreme(
-    checker: &mut Checker,
-    name: &str,
-    given: &Arguments<Operand>,
-) -> Checked<ExprId> {
+pub fn extreme(checker: &mut Checker, name: &str, given: &Arguments<Operand>) -> Checked<ExprId> {
     let array = given.at(0);
     if !given.rest.is_empty() {
         if let Some(axis) = given.named[1].or(given.named[2]) {
@@ -52,7 +44,7 @@ pub(super) fn extreme(
 }
 
 /// Calls `_NAME_along(x, axis)`, where the axis counts from 1 and 0 means all of them.
-pub(super) fn in_library(
+pub fn in_library(
     checker: &mut Checker,
     name: &str,
     given: &Arguments<Operand>,
@@ -81,7 +73,7 @@ pub(super) fn in_library(
 }
 
 impl Checker {
-    pub(in crate::check) fn reduce_any_rank(
+    pub fn reduce_any_rank(
         &mut self,
         reduction: Reduction,
         array: ExprId,
@@ -94,7 +86,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn check_element(&mut self, name: &str, array: Operand, size: &Size) {
+    pub fn check_element(&mut self, name: &str, array: Operand, size: &Size) {
         let message = format!("`{name}` needs at least one element");
         let error = Diagnostic::error("data::empty", message).label(array.span, "this is empty");
         self.check_size(size, 1, error);
@@ -131,7 +123,6 @@ impl Checker {
         };
         let error =
             Diagnostic::error("shape::axis", message).label(at.span, "chosen here").help(help);
-        let error = self.with_shape(error, Operand { id: array, ..given.at(0) });
-        self.fail(error)
+        self.fail_with_shapes(error, &[Operand { id: array, ..given.at(0) }])
     }
 }

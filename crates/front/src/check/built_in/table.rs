@@ -2,7 +2,7 @@
 
 use super::Expansion::{self, Syntax, Values};
 use super::{BuiltIn, arrays, ode, reductions};
-use crate::check::distribution::{self, Combinator};
+use crate::check::distribution::{self, Form};
 
 const fn entry(
     group: &'static str,
@@ -13,7 +13,7 @@ const fn entry(
     BuiltIn { signature, group, documentation, expansion }
 }
 
-pub(super) const TABLE: &[BuiltIn] = &[
+pub const TABLE: &[BuiltIn] = &[
     entry(
         "math",
         "int(x)",
@@ -149,27 +149,27 @@ pub(super) const TABLE: &[BuiltIn] = &[
     entry(
         "combinators",
         "truncated(distribution, lower = a, upper = b)",
-        Expansion::Combinator(Combinator::Truncated),
+        Expansion::Combinator(|| Form::Truncated),
         "The distribution of X given `lower` ≤ X ≤ `upper`. Either bound may be left out.",
     ),
     entry(
         "combinators",
         "censored(distribution, lower = a, upper = b)",
-        Expansion::Combinator(Combinator::Censored),
+        Expansion::Combinator(|| Form::Censored),
         "The distribution of X clamped to the bounds, so that a value equal to a bound stands for \
          that whole tail. Either bound may be left out.",
     ),
     entry(
         "combinators",
         "zero_inflated(p_zero, distribution)",
-        Expansion::Combinator(Combinator::ZeroInflated),
+        Expansion::Combinator(|| Form::ZeroInflated),
         "Zero with probability `p_zero`, and otherwise a value from the distribution. Any \
          point mass that the distribution has at zero adds to that.",
     ),
     entry(
         "combinators",
         "mixture(weights, distribution)",
-        Expansion::Combinator(Combinator::Mixture),
+        Expansion::Combinator(|| Form::Mixture),
         "Component k with probability `weights[k]`. The components run along the last axis of the \
          distribution's arguments that it does not itself use.",
     ),

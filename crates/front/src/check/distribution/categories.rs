@@ -6,17 +6,9 @@ use crate::check::positions::Axis;
 use crate::check::{Checked, Checker, Operand};
 use crate::model::{DataKind, DimensionId, ExprId, Need, Size};
 
-impl Distribution {
-    /// Whether it is truncated or censored. The limits are numbers, and not positions.
-    fn has_limits(&self) -> bool {
-        matches!(self.form, Form::Truncated(..) | Form::Censored(..))
-            || self.inner().is_some_and(Distribution::has_limits)
-    }
-}
-
 impl Checker {
     /// `value` as the distribution takes it. `is_tail` says that the values up to it are summed.
-    pub(in crate::check) fn outcome(
+    pub fn outcome(
         &mut self,
         value: Operand,
         distribution: &Distribution,
@@ -30,7 +22,11 @@ impl Checker {
             return Ok(value);
         };
         if let Some((dimension, _)) = label {
-            if distribution.has_limits() {
+            // The limits of a `truncated` or a `censored` are numbers, and not positions.
+            if distribution
+                .nested()
+                .any(|part| matches!(part.form, Form::Truncated | Form::Censored))
+            {
                 self.need(dimension, Need::Position, distribution.span);
             } else if is_tail {
                 self.need(dimension, Need::Order, distribution.span);
@@ -42,7 +38,7 @@ impl Checker {
     }
 
     /// A drawn category has the label of its position, like one that is observed.
-    pub(super) fn drawn_outcome(&mut self, id: ExprId, distribution: &Distribution) -> ExprId {
+    pub fn drawn_outcome(&mut self, id: ExprId, distribution: &Distribution) -> ExprId {
         let size =
             self.categories(distribution).filter(|_| self.is_int(id) && !self.place.in_categories);
         match size.and_then(|size| self.dimension_of_categories(&size)) {
@@ -69,13 +65,12 @@ impl Checker {
         {
             return None;
         }
-        let (defined, mark, first_made) =
-            (distribution.innermost(), self.mark(), self.model.exprs.len());
+        let (mark, first_made) = (self.mark(), self.model.exprs.len());
         let size = self.within(distribution, |checker| {
-            let rank = defined.arguments.iter().map(|argument| checker.rank(argument.id)).max();
+            let rank = distribution.innermost().1.iter().map(|given| checker.rank(given.id)).max();
             let position = vec![checker.int(1); rank.unwrap_or(0)];
             let value = checker.stand_in(distribution, &[]);
-            let support = checker.open(defined, value, &position).ok()?.support;
+            let support = checker.open(distribution.at(&position), value).ok()?.support;
             checker.category_count(&support)
         });
         self.rewind(mark);

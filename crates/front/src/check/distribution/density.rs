@@ -2,17 +2,17 @@
 //! distribution has a point mass, its density is that mass, beside which any other counts for nothing.
 
 use super::tails::Tail;
-use super::{Defined, Distribution, Form, Limits, Opened};
+use super::{Form, Limits, Member, Opened};
 use crate::check::constraint::{Condition, Constraint, Kind};
 use crate::check::formals::Domain;
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{ExprId, Measure, Op, Scalar, Stage};
+use crate::model::{ExprId, Measure, Scalar, Stage};
 
 /// How a density treats a value outside the support. An argument outside its domain always adds
 /// NaN, in a term of its own so that it can move out of a loop over rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::check) enum Guards {
+pub enum Guards {
     /// Like `Added`, but what data alone decides is tested once, at load.
     Checked,
     /// Adds `-inf`. The sum may be NaN, which in a term of the model means the same.
@@ -22,7 +22,7 @@ pub(in crate::check) enum Guards {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct LogDensity {
+pub struct LogDensity {
     pub log: ExprId,
     /// Whether the value lies on a point mass, if the distribution is continuous and has any.
     pub is_mass: Option<ExprId>,
@@ -31,47 +31,42 @@ pub(super) struct LogDensity {
 impl Checker {
     pub(super) fn density(
         &mut self,
-        distribution: &Distribution,
+        member: Member,
         value: Operand,
-        position: &[ExprId],
         guards: Guards,
     ) -> Checked<LogDensity> {
-        self.within(distribution, |checker| {
-            let (LogDensity { log: body, is_mass }, support) = match &distribution.form {
-                Form::Defined(defined) => {
-                    return checker.defined_density(defined, value, position, guards);
-                }
-                Form::Truncated(inner, limits) => {
-                    let limits = checker.limits_at(*limits, position);
-                    let whole = checker.density(inner, value, position, guards)?;
-                    let mass = checker.mass_within(inner, limits, position)?;
+        self.within(member.of, |checker| {
+            let (LogDensity { log: body, is_mass }, support) = match member.of.form {
+                Form::Defined(_) => return checker.defined_density(member, value, guards),
+                Form::Truncated => {
+                    let limits = checker.limits(member);
+                    let whole = checker.density(member.inner(), value, guards)?;
+                    let mass = checker.mass_within(member.inner(), limits)?;
                     let log = checker.helper("_renormalised", &[whole.log, mass])?;
                     (LogDensity { log, ..whole }, checker.limit_conditions(limits, value))
                 }
-                Form::Censored(inner, limits) => {
-                    let limits = checker.limits_at(*limits, position);
-                    let density = checker.censored_density(inner, limits, value, position)?;
+                Form::Censored => {
+                    let limits = checker.limits(member);
+                    let density = checker.censored_density(member.inner(), limits, value)?;
                     (density, checker.limit_conditions(limits, value))
                 }
-                Form::ZeroInflated(inner, chance) => {
-                    (checker.inflated_density(inner, *chance, value, position)?, Vec::new())
-                }
-                Form::Mixture(inner, weights) => {
-                    let mixed = checker.mixture(*weights, position, |checker, position| {
-                        checker.density(inner, value, position, Guards::Selected)
-                    });
-                    (mixed?, Vec::new())
+                Form::ZeroInflated => (checker.inflated_density(member, value)?, Vec::new()),
+                Form::Mixture => {
+                    let each = |checker: &mut Self, component: Member| {
+                        checker.density(component, value, Guards::Selected)
+                    };
+                    (checker.mixture(member, each)?, Vec::new())
                 }
             };
-            let domain = checker.combinator_domain(distribution, position)?;
+            let domain = checker.combinator_domain(member)?;
             let body = checker.guard_domain(body, domain, guards);
             let is_mass = is_mass.map(|is_mass| {
                 let inside = support.iter().map(|condition| condition.holds);
                 checker.conjunction(&Vec::from_iter(inside.chain([is_mass])))
             });
             let log = checker.guard_support(support, value, guards, |_| Ok(body))?;
-            if guards == Guards::Checked && !matches!(distribution.form, Form::Truncated(..)) {
-                checker.check_possible(distribution, value, position)?;
+            if guards == Guards::Checked && !matches!(member.of.form, Form::Truncated) {
+                checker.check_possible(member, value)?;
             }
             Ok(LogDensity { log, is_mass })
         })
@@ -79,17 +74,16 @@ impl Checker {
 
     fn defined_density(
         &mut self,
-        defined: &Defined,
+        member: Member,
         value: Operand,
-        position: &[ExprId],
         guards: Guards,
     ) -> Checked<LogDensity> {
-        let opened = self.open(defined, value, position)?;
+        let opened = self.open(member, value)?;
         let support = self.support_conditions(&opened)?;
         let zero = self.real(0.0);
         // Arguments are tested first, since a bad one can make any value look impossible.
         let penalty = self.guard_domain(zero, opened.domain, guards);
-        let block = &defined.function.definition.body;
+        let block = &member.of.definition().body;
         let earlier = self.model.observations.len();
         let body = self
             .guard_support(support, opened.value, guards, |checker| checker.scalar_block(block))?;
@@ -116,17 +110,11 @@ impl Checker {
         items.into_iter().reduce(|any, item| self.apply(Scalar::Or, &[any, item]))
     }
 
-    fn inflated_density(
-        &mut self,
-        inner: &Distribution,
-        chance: Operand,
-        value: Operand,
-        position: &[ExprId],
-    ) -> Checked<LogDensity> {
-        let chance = self.element(chance.id, 0, position);
-        let rest = self.density(inner, value, position, Guards::Selected)?;
+    fn inflated_density(&mut self, member: Member, value: Operand) -> Checked<LogDensity> {
+        let chance = self.probability(member, 0).id;
+        let rest = self.density(member.inner(), value, Guards::Selected)?;
         let arguments = [value.id, chance, rest.log];
-        if inner.value_kind().is_int() {
+        if member.of.value_kind().is_int() {
             return Ok(LogDensity {
                 log: self.helper("_with_zero_mass", &arguments)?,
                 is_mass: None,
@@ -144,22 +132,17 @@ impl Checker {
     /// log Σ weight × exp(`each`), over the components.
     pub(super) fn mixture(
         &mut self,
-        weights: Operand,
-        position: &[ExprId],
-        each: impl FnOnce(&mut Self, &[ExprId]) -> Checked<LogDensity>,
+        member: Member,
+        each: impl FnOnce(&mut Self, Member) -> Checked<LogDensity>,
     ) -> Checked<LogDensity> {
-        let mut masses = None;
-        let mut terms = self.components(weights, position, |checker, position| {
-            let weight = checker.element(weights.id, 0, position);
-            let LogDensity { log, is_mass } = each(checker, position)?;
-            masses = is_mass.map(|is_mass| (is_mass, weight));
-            checker.helper("_weighted", &[weight, log])
-        })?;
-        let Op::Comprehension { over, .. } = self.model[terms].op else {
-            unreachable!("the components are a loop")
-        };
-        let mut is_mass = masses.map(|(is_mass, _)| is_mass);
-        if let Some((mut own, weight)) = masses.filter(|&(own, _)| self.known.reads(own, over)) {
+        let (found, over) = self.each_component(member, |checker, component| {
+            let weight = checker.probability(Member { of: member.of, ..component }, 0).id;
+            let LogDensity { log, is_mass } = each(checker, component)?;
+            Ok((checker.helper("_weighted", &[weight, log])?, is_mass, weight))
+        });
+        let (term, mut is_mass, weight) = found?;
+        let mut terms = self.comprehension(over, term);
+        if let Some(mut own) = is_mass.filter(|&own| self.known.reads(own, over)) {
             // A component that the data rules out brings no point mass.
             if self.stage(weight) <= Stage::Data {
                 own = self.apply(Scalar::And, &[own, weight]);
@@ -189,13 +172,13 @@ impl Checker {
         Ok(self.for_distribution(conditions))
     }
 
-    pub(super) fn limit_conditions(&mut self, limits: Limits, value: Operand) -> Vec<Condition> {
+    pub fn limit_conditions(&mut self, limits: Limits, value: Operand) -> Vec<Condition> {
         let conditions =
             self.bound_conditions(limits.lower, limits.upper, value, &self.value_subject(value));
         self.for_distribution(conditions)
     }
 
-    pub(super) fn value_subject(&self, value: Operand) -> String {
+    pub fn value_subject(&self, value: Operand) -> String {
         self.quoted(value.span, "the value")
     }
 
@@ -207,19 +190,17 @@ impl Checker {
 
     fn censored_density(
         &mut self,
-        inner: &Distribution,
+        inner: Member,
         limits: Limits,
         value: Operand,
-        position: &[ExprId],
     ) -> Checked<LogDensity> {
-        let LogDensity { log: mut body, is_mass } =
-            self.density(inner, value, position, Guards::Selected)?;
+        let LogDensity { log: mut body, is_mass } = self.density(inner, value, Guards::Selected)?;
         let mut at_both = Vec::new();
         for (bound, tail) in [(limits.lower, Tail::AT_MOST), (limits.upper, Tail::AT_LEAST)] {
             let Some(bound) = bound else { continue };
             let at_bound = self.apply(Scalar::Equal, &[value.id, bound.id]);
-            let mass = self
-                .in_branch(at_bound, true, |checker| checker.tail(inner, bound, tail, position))?;
+            let mass =
+                self.in_branch(at_bound, true, |checker| checker.tail(inner, bound, tail))?;
             body = self.select(at_bound, mass, body);
             at_both.push(at_bound);
         }
@@ -227,13 +208,13 @@ impl Checker {
             let (certain, zero) = (self.conjunction(&at_both), self.real(0.0));
             body = self.select(certain, zero, body);
         }
-        if inner.value_kind().is_int() {
+        if inner.of.value_kind().is_int() {
             return Ok(LogDensity { log: body, is_mass: None });
         }
         Ok(LogDensity { log: body, is_mass: self.disjunction(at_both.into_iter().chain(is_mass)) })
     }
 
-    pub(in crate::check) fn check_condition(&mut self, code: &'static str, condition: Condition) {
+    pub fn check_condition(&mut self, code: &'static str, condition: Condition) {
         let label = if code == "data::support" { "impossible here" } else { "out of range" };
         let error = Diagnostic::error(code, condition.message).label(condition.span, label);
         self.add_check(condition.holds, error, condition.values);
@@ -257,12 +238,7 @@ impl Checker {
         self.conjunction(&tests)
     }
 
-    pub(in crate::check) fn guard_domain(
-        &mut self,
-        body: ExprId,
-        domain: Domain,
-        guards: Guards,
-    ) -> ExprId {
+    pub fn guard_domain(&mut self, body: ExprId, domain: Domain, guards: Guards) -> ExprId {
         let mut total = self.real(0.0);
         for conditions in domain {
             let valid = self.remaining(conditions, "data::domain", guards);

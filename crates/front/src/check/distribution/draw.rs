@@ -3,7 +3,7 @@
 use forge_runtime::kernels::Variate;
 
 use super::tails::Tail;
-use super::{Defined, Distribution, Form, Limits};
+use super::{Distribution, Form, Limits, Member};
 use crate::check::arguments::Arguments;
 use crate::check::call::clause;
 use crate::check::formals::Domain;
@@ -17,11 +17,7 @@ use crate::syntax::ast::{Expr, ExprKind};
 /// side of 1, eleven to bracket the exponent, ten to find it and fifty-three for the digits.
 const BISECTIONS: i64 = 80;
 
-pub(in crate::check) fn draw(
-    checker: &mut Checker,
-    _: &str,
-    written: &Arguments<&Expr>,
-) -> Checked<ExprId> {
+pub fn draw(checker: &mut Checker, _: &str, written: &Arguments<&Expr>) -> Checked<ExprId> {
     let span = checker.place.span;
     let distribution = checker.distribution_argument(written.at(0));
     let dims = checker.each(written.rest.iter().copied(), Checker::operand);
@@ -45,21 +41,17 @@ pub(in crate::check) fn draw(
 
 impl Checker {
     /// A draw in the shape of `value`. Any `logpdf` that a `draw` clause takes observes nothing.
-    pub(in crate::check) fn replica(
-        &mut self,
-        distribution: &Distribution,
-        value: ExprId,
-    ) -> Checked<ExprId> {
+    pub fn replica(&mut self, distribution: &Distribution, value: ExprId) -> Checked<ExprId> {
         let (shape, observations) = (self.shape(value).to_vec(), self.model.observations.len());
         let (batch, event) = shape.split_at(shape.len() - distribution.event_rank());
         self.place.in_output = true;
         let drawn =
-            self.map(batch, |checker, position| checker.draw_one(distribution, event, position));
+            self.map(batch, |checker, position| checker.draw_one(distribution.at(position), event));
         self.model.observations.truncate(observations);
         drawn
     }
 
-    pub(in crate::check) fn drawn(
+    pub fn drawn(
         &mut self,
         distribution: &Distribution,
         dims: Vec<Size>,
@@ -67,8 +59,9 @@ impl Checker {
     ) -> Checked<ExprId> {
         let (batch, event) = self.draw_shape(distribution, dims)?;
         self.in_call("draw", true, span, |checker| {
-            checker
-                .map(&batch, |checker, position| checker.draw_one(distribution, &event, position))
+            checker.map(&batch, |checker, position| {
+                checker.draw_one(distribution.at(position), &event)
+            })
         })
     }
 
@@ -101,8 +94,8 @@ impl Checker {
 
     /// The shape of one value, where the arguments or the definition fix it.
     fn event_shape(&self, distribution: &Distribution) -> Option<Vec<Size>> {
-        let Defined { function, arguments } = distribution.innermost();
-        let given = function.definition.formals[1..].iter().zip(arguments);
+        let (function, arguments) = distribution.innermost();
+        let given = function.definition.formals[1..].iter().zip(&arguments);
         let sizes = given.flat_map(|(formal, argument)| {
             let written = formal.ty.iter().flat_map(|ty| ty.shape.iter().rev());
             written.zip(self.shape(argument.id).iter().rev())
@@ -121,26 +114,19 @@ impl Checker {
         distribution.value_formal().ty.iter().flat_map(|ty| &ty.shape).map(size_of).collect()
     }
 
-    fn draw_one(
-        &mut self,
-        distribution: &Distribution,
-        event: &[Size],
-        position: &[ExprId],
-    ) -> Checked<ExprId> {
-        self.within(distribution, |checker| {
-            let domain = checker.combinator_domain(distribution, position)?;
+    fn draw_one(&mut self, member: Member, event: &[Size]) -> Checked<ExprId> {
+        self.within(member.of, |checker| {
+            let domain = checker.combinator_domain(member)?;
             checker.check_domain(domain);
-            let value = match &distribution.form {
-                Form::Defined(defined) => {
-                    checker.defined_draw(distribution, defined, event, position)?
+            let value = match member.of.form {
+                Form::Defined(_) => checker.defined_draw(member, event)?,
+                Form::Truncated => {
+                    let limits = checker.limits(member);
+                    checker.inverted(member.inner(), limits)?
                 }
-                Form::Truncated(inner, limits) => {
-                    let limits = checker.limits_at(*limits, position);
-                    checker.inverted(inner, limits, position)?
-                }
-                Form::Censored(inner, limits) => {
-                    let Limits { lower, upper } = checker.limits_at(*limits, position);
-                    let mut value = checker.draw_one(inner, event, position)?;
+                Form::Censored => {
+                    let Limits { lower, upper } = checker.limits(member);
+                    let mut value = checker.draw_one(member.inner(), event)?;
                     for (choose, bound) in [("_max2", lower), ("_min2", upper)] {
                         value = bound.map_or(Ok(value), |bound| {
                             checker.helper(choose, &[value, bound.id])
@@ -148,26 +134,26 @@ impl Checker {
                     }
                     value
                 }
-                Form::ZeroInflated(inner, chance) => {
-                    let chance = checker.element(chance.id, 0, position);
+                Form::ZeroInflated => {
+                    let chance = checker.probability(member, 0).id;
                     let uniform = checker.random(Variate::Uniform, Vec::new());
                     let (is_zero, zero) =
                         (checker.apply(Scalar::Less, &[uniform, chance]), checker.int(0));
-                    let rest = checker.draw_one(inner, event, position)?;
+                    let rest = checker.draw_one(member.inner(), event)?;
                     checker.select(is_zero, zero, rest)
                 }
-                Form::Mixture(inner, weights) => {
-                    let weights = checker.element(weights.id, 1, position);
+                Form::Mixture => {
+                    let weights = checker.probability(member, 1).id;
                     let component = checker.helper("_pick", &[weights])?;
-                    checker.draw_one(inner, event, &[position, &[component]].concat())?
+                    let position = [member.position, &[component]].concat();
+                    checker.draw_one(member.inner().of.at(&position), event)?
                 }
             };
-            if !distribution.value_kind().is_int() {
+            if !member.of.value_kind().is_int() {
                 return Ok(checker.real_of(value));
             }
-            let message =
-                format!("`{}` drew {{0}}, which does not fit in an int", distribution.name);
-            Ok(checker.checked_int(Operand { id: value, span: distribution.span }, &message))
+            let message = format!("`{}` drew {{0}}, which does not fit in an int", member.of.name);
+            Ok(checker.checked_int(Operand { id: value, span: member.of.span }, &message))
         })
     }
 
@@ -177,57 +163,44 @@ impl Checker {
         }
     }
 
-    fn defined_draw(
-        &mut self,
-        distribution: &Distribution,
-        defined: &Defined,
-        event: &[Size],
-        position: &[ExprId],
-    ) -> Checked<ExprId> {
-        let Some(block) = clause(&defined.function.definition, "draw") else {
-            return self.lacks(
-                distribution,
-                match distribution.name.as_str() {
-                    "multinomial" => "has no total to draw; use `multinomial_trials(n, p)`",
-                    _ => "has no `draw`",
-                },
-            );
+    fn defined_draw(&mut self, member: Member, event: &[Size]) -> Checked<ExprId> {
+        let Some(block) = clause(member.of.definition(), "draw") else {
+            let fault = match member.of.name.as_str() {
+                "multinomial" => "has no total to draw; use `multinomial_trials(n, p)`",
+                _ => "has no `draw`",
+            };
+            return self.lacks(member.of, fault);
         };
-        let value = self.stand_in(distribution, event);
-        let opened = self.open(defined, value, position)?;
+        let value = self.stand_in(member.of, event);
+        let opened = self.open(member, value)?;
         self.check_domain(opened.domain);
         let value = self.block(block)?;
         let value = self.single(value, block.value.span)?;
         if self.shape(value.id) != event {
             let message = format!("`draw` must give one value, which {}", self.shape_phrase(event));
-            let error = self.with_shape(Diagnostic::error("shape::mismatch", message), value);
-            return self.fail(error);
+            return self.fail_with_shapes(Diagnostic::error("shape::mismatch", message), &[value]);
         }
         Ok(value.id)
     }
 
     /// Inverts the truncated distribution function by bisection. It compares tails on the log
     /// scale, from the nearer end, so it is exact however little mass lies between the limits.
-    fn inverted(
-        &mut self,
-        inner: &Distribution,
-        limits: Limits,
-        position: &[ExprId],
-    ) -> Checked<ExprId> {
+    fn inverted(&mut self, inner: Member, limits: Limits) -> Checked<ExprId> {
         let span = self.place.span;
         let [lower, upper] = [(limits.lower, f64::NEG_INFINITY), (limits.upper, f64::INFINITY)]
             .map(|(bound, default)| {
                 bound.unwrap_or_else(|| Operand { id: self.real(default), span })
             });
-        let below = self.tail(inner, lower, Tail::BELOW, position)?;
-        let above = self.tail(inner, upper, Tail::ABOVE, position)?;
-        let mass = self.mass_within(inner, limits, position)?;
+        let below = self.tail(inner, lower, Tail::BELOW)?;
+        let above = self.tail(inner, upper, Tail::ABOVE)?;
+        let mass = self.mass_within(inner, limits)?;
         let has_mass = self.number_apply(f64::NEG_INFINITY, Scalar::Less, mass);
         let message = format!(
             "`{}` has no mass between {{0}} and {{1}}, or an argument out of range",
-            inner.name
+            inner.of.name
         );
-        let error = Diagnostic::error("data::domain", message).label(inner.span, "nothing to draw");
+        let error =
+            Diagnostic::error("data::domain", message).label(inner.of.span, "nothing to draw");
         self.add_check(has_mass, error, vec![lower.id, upper.id]);
 
         let uniform = self.random(Variate::Uniform, Vec::new());
@@ -241,8 +214,8 @@ impl Checker {
         let brackets = self.recurrence(over, &starts, |checker, bracket| {
             let probe =
                 Operand { id: checker.helper("_probe", &[step, bracket[0], bracket[1]])?, span };
-            let at_most = checker.tail(inner, probe, Tail::AT_MOST, position)?;
-            let beyond = checker.tail(inner, probe, Tail::ABOVE, position)?;
+            let at_most = checker.tail(inner, probe, Tail::AT_MOST)?;
+            let beyond = checker.tail(inner, probe, Tail::ABOVE)?;
             let passed_below = checker.apply(Scalar::LessEqual, &[from_below, at_most]);
             let passed_above = checker.apply(Scalar::LessEqual, &[beyond, from_above]);
             let passed = checker.select(use_lower, passed_below, passed_above);

@@ -9,12 +9,12 @@ mod support;
 mod tails;
 mod uses;
 
-pub(super) use density::Guards;
-pub(super) use draw::draw;
-pub(super) use uses::function_of;
+pub use density::Guards;
+pub use draw::draw;
+pub use uses::function_of;
 
-use super::arguments::{Arguments, Signature};
-use super::built_in::{BuiltIn, Expansion};
+use super::arguments::Signature;
+use super::built_in::Expansion;
 use super::constraint::{Constraint, Kind};
 use super::formals::Domain;
 use super::names::Namespace;
@@ -22,41 +22,40 @@ use super::scope::{Callee, Function};
 use super::shapes::{Batch, is_one, joint_shape};
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{self, ExprId, Size};
+use crate::model::{self, Argument, ExprId, LoopId, Size};
 use crate::source::Span;
-use crate::syntax::ast::{Block, Call, Expr, ExprKind, Formal, Name};
+use crate::syntax::ast::{Block, Call, Definition, Expr, ExprKind, Formal, Name};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Combinator {
+#[derive(Clone)]
+pub enum Form {
+    Defined(Function),
     Truncated,
     Censored,
     ZeroInflated,
     Mixture,
 }
 
-pub(super) struct Distribution {
+/// A `model::Distribution` whose name is resolved and whose arguments are known to broadcast.
+pub struct Distribution {
     pub name: String,
     pub span: Span,
-    /// The shape over which its arguments make separate distributions.
+    /// The batch shape: that over which its arguments make separate distributions.
     pub batch: Vec<Size>,
     form: Form,
+    arguments: Vec<Argument>,
+    /// What a combinator is applied to.
+    inner: Option<Box<Distribution>>,
 }
 
-enum Form {
-    Defined(Defined),
-    Truncated(Box<Distribution>, Limits),
-    Censored(Box<Distribution>, Limits),
-    ZeroInflated(Box<Distribution>, Operand),
-    Mixture(Box<Distribution>, Operand),
-}
-
-struct Defined {
-    function: Function,
-    arguments: Vec<Operand>,
+/// One distribution of a batch: that of the arguments at one position.
+#[derive(Clone, Copy)]
+struct Member<'d> {
+    of: &'d Distribution,
+    position: &'d [ExprId],
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
+pub struct Limits {
     pub lower: Option<Operand>,
     pub upper: Option<Operand>,
 }
@@ -68,31 +67,42 @@ struct Opened {
     support: Constraint,
 }
 
+impl Member<'_> {
+    fn inner(self) -> Self {
+        Self { of: self.of.inner.as_deref().expect("a combinator has a part"), ..self }
+    }
+}
+
 impl Distribution {
-    fn inner(&self) -> Option<&Distribution> {
-        match &self.form {
-            Form::Defined(_) => None,
-            Form::Truncated(inner, _)
-            | Form::Censored(inner, _)
-            | Form::ZeroInflated(inner, _)
-            | Form::Mixture(inner, _) => Some(inner),
+    fn at<'d>(&'d self, position: &'d [ExprId]) -> Member<'d> {
+        Member { of: self, position }
+    }
+
+    /// This one and those inside it, outermost first.
+    fn nested(&self) -> impl Iterator<Item = &Distribution> {
+        std::iter::successors(Some(self), |outer| outer.inner.as_deref())
+    }
+
+    /// The `dist` inside all the combinators, and its arguments.
+    fn innermost(&self) -> (&Function, Vec<Operand>) {
+        match (&self.form, &self.inner) {
+            (Form::Defined(function), _) => {
+                (function, self.arguments.iter().map(operand).collect())
+            }
+            (_, inner) => inner.as_ref().expect("a combinator has a part").innermost(),
         }
     }
 
-    /// The `dist` inside all the combinators.
-    fn innermost(&self) -> &Defined {
-        match (&self.form, self.inner()) {
-            (Form::Defined(defined), _) => defined,
-            (_, inner) => inner.expect("a combinator has a part").innermost(),
-        }
+    fn definition(&self) -> &Definition {
+        &self.innermost().0.definition
     }
 
     fn is_in_library(&self) -> bool {
-        !matches!(&self.form, Form::Defined(defined) if !defined.function.built_in)
+        !matches!(&self.form, Form::Defined(function) if !function.built_in)
     }
 
     fn value_formal(&self) -> &Formal {
-        &self.innermost().function.definition.formals[0]
+        &self.definition().formals[0]
     }
 
     pub fn value_kind(&self) -> Kind {
@@ -101,7 +111,7 @@ impl Distribution {
 
     /// How many last axes one value has.
     pub fn event_rank(&self) -> usize {
-        self.value_formal().ty.as_ref().map_or(0, |ty| ty.shape.len())
+        declared_rank(self.value_formal())
     }
 
     /// The argument whose last axis is named like the only axis of a value.
@@ -112,117 +122,75 @@ impl Distribution {
                 _ => None,
             }
         }
-        let Defined { function, arguments } = self.innermost();
+        let (function, arguments) = self.innermost();
         let axis = last_axis(self.value_formal()).filter(|_| self.event_rank() == 1)?;
         let formals = function.definition.formals[1..].iter();
         let sized = formals.zip(arguments).filter(|(formal, _)| last_axis(formal) == Some(axis));
-        sized.map(|(_, &argument)| argument).next_back()
+        sized.map(|(_, argument)| argument).next_back()
     }
 
     /// Every argument by name, outermost first.
-    pub fn arguments(&self) -> Vec<(&str, Operand)> {
-        let mut all = self.own_arguments();
-        all.extend(self.inner().into_iter().flat_map(Distribution::arguments));
-        all
+    pub fn arguments(&self) -> impl Iterator<Item = (&str, Operand)> {
+        self.nested().flat_map(|part| &part.arguments).map(|given| (&*given.name, operand(given)))
+    }
+
+    /// One of its own, and not its inner distribution's.
+    fn argument(&self, name: &str) -> Option<Operand> {
+        self.arguments.iter().find(|given| given.name == name).map(operand)
     }
 
     /// What the typed model keeps of it.
     fn node(&self) -> model::Distribution {
-        let argument = |(name, Operand { id, span }): (&str, _)| model::Argument {
-            name: name.into(),
-            value: id,
-            span,
-        };
         model::Distribution {
             name: self.name.clone(),
             span: self.span,
             built_in: self.is_in_library(),
-            arguments: self.own_arguments().into_iter().map(argument).collect(),
-            inner: self.inner().map(|inner| inner.node().into()),
-        }
-    }
-
-    fn own_arguments(&self) -> Vec<(&str, Operand)> {
-        match &self.form {
-            Form::Defined(Defined { function, arguments }) => {
-                let names =
-                    function.definition.formals[1..].iter().map(|formal| formal.name.text.as_str());
-                names.zip(arguments.iter().copied()).collect()
-            }
-            Form::Truncated(_, limits) | Form::Censored(_, limits) => {
-                let named = [("lower", limits.lower), ("upper", limits.upper)];
-                named.into_iter().filter_map(|(name, bound)| Some((name, bound?))).collect()
-            }
-            Form::ZeroInflated(_, chance) => vec![("p_zero", *chance)],
-            Form::Mixture(_, weights) => vec![("weights", *weights)],
+            arguments: self.arguments.clone(),
+            inner: self.inner.as_ref().map(|inner| inner.node().into()),
         }
     }
 }
 
+fn operand(argument: &Argument) -> Operand {
+    Operand { id: argument.value, span: argument.span }
+}
+
+fn declared_rank(formal: &Formal) -> usize {
+    formal.ty.as_ref().map_or(0, |ty| ty.shape.len())
+}
+
 impl Checker {
-    pub(super) fn distribution(&mut self, call: &Call) -> Checked<Distribution> {
+    pub fn distribution(&mut self, call: &Call) -> Checked<Distribution> {
         let callee = self.callee_named(&call.name, Namespace::Distribution);
-        match callee.inspect_err(|_| self.survey_arguments(call))? {
-            Callee::Defined(function) => {
-                let written =
-                    self.match_call(call, &Signature::of(&function.definition.formals[1..]))?;
-                let arguments = self.operands(&written)?.all();
-                self.defined(function, arguments, call.span)
-            }
-            Callee::BuiltIn(built_in) => {
-                let signature = built_in.signature();
-                let at = inner_position(built_in);
-                let mut written = self.match_call(
-                    call,
-                    &Signature { positional: signature.names.len(), ..signature },
-                )?;
-                let inner = self.distribution_argument(written.at(at));
-                written.named.remove(at);
-                let given = self.operands(&written)?;
-                self.combined(built_in, inner?, given, call.span)
-            }
-        }
+        let callee = callee.inspect_err(|_| self.survey_arguments(call))?;
+        let mut signature = match &callee {
+            Callee::Defined(function) => Signature::of(&function.definition.formals[1..]),
+            Callee::BuiltIn(built_in) => built_in.signature(),
+        };
+        signature.positional = signature.names.len();
+        let written = self.match_call(call, &signature)?.named.into_iter().zip(signature.names);
+        let (inner, written): (Vec<_>, Vec<_>) = written
+            .filter_map(|(written, name)| Some((written?, name)))
+            .partition(|&(_, name)| name == "distribution" && matches!(callee, Callee::BuiltIn(_)));
+        let inner = inner.first().map(|inner| self.distribution_argument(inner.0)).transpose();
+        let arguments = self.each(written, |checker, (written, name)| {
+            let Operand { id, span } = checker.operand(written)?;
+            Ok(Argument { name: name.into(), value: id, span })
+        });
+        self.instantiate(callee, call.span, arguments?, inner?)
     }
 
     /// The inverse of `Distribution::node`.
-    pub(super) fn resolve(&mut self, node: &model::Distribution) -> Checked<Distribution> {
+    pub fn resolve(&mut self, node: &model::Distribution) -> Checked<Distribution> {
         let name = Name { text: node.name.clone(), span: node.span };
+        let callee = self.standard(&name.text, Namespace::Distribution).filter(|_| node.built_in);
         let callee =
-            match self.standard(&name.text, Namespace::Distribution).filter(|_| node.built_in) {
-                Some(callee) => callee,
-                None => self.callee_named(&name, Namespace::Distribution)?,
-            };
-        let operand = |name: &str| {
-            node.argument(name).map(|given| Operand { id: given.value, span: given.span })
-        };
+            callee.map_or_else(|| self.callee_named(&name, Namespace::Distribution), Ok)?;
+        let inner = node.inner.as_ref().map(|inner| self.resolve(inner)).transpose()?;
         self.nested(|checker| {
             // As in the library, shapes that a user would have to spell out are taken as they are.
             checker.place.in_library = true;
-            match callee {
-                Callee::Defined(function) => {
-                    let formals = function.definition.formals[1..].iter();
-                    let arguments =
-                        formals.map(|formal| operand(&formal.name.text)).collect::<Option<_>>();
-                    checker.defined(
-                        function,
-                        arguments.expect("a node has every argument"),
-                        node.span,
-                    )
-                }
-                Callee::BuiltIn(built_in) => {
-                    let inner =
-                        checker.resolve(node.inner.as_ref().expect("a combinator has a part"))?;
-                    let mut named: Vec<_> =
-                        built_in.signature().names.into_iter().map(operand).collect();
-                    named.remove(inner_position(built_in));
-                    checker.combined(
-                        built_in,
-                        inner,
-                        Arguments { named, rest: Vec::new() },
-                        node.span,
-                    )
-                }
-            }
+            checker.instantiate(callee, node.span, node.arguments.clone(), inner)
         })
     }
 
@@ -234,48 +202,36 @@ impl Checker {
         self.fail(error.label(written.span, "write one with its arguments, such as `normal(0, 1)`"))
     }
 
-    fn defined(
+    fn instantiate(
         &mut self,
-        function: Function,
-        arguments: Vec<Operand>,
+        callee: Callee,
         span: Span,
+        arguments: Vec<Argument>,
+        inner: Option<Distribution>,
     ) -> Checked<Distribution> {
-        let (definition, name) = (&*function.definition, function.definition.name.text.clone());
-        let batch = self.in_call(&name, function.built_in, span, |checker| {
-            let batches = checker.batches(definition, &definition.formals[1..], &arguments)?;
-            checker.broadcast_batches(&batches)
-        })?;
-        Ok(Distribution { name, span, batch, form: Form::Defined(Defined { function, arguments }) })
-    }
-
-    fn combined(
-        &mut self,
-        built_in: &BuiltIn,
-        inner: Distribution,
-        given: Arguments<Operand>,
-        span: Span,
-    ) -> Checked<Distribution> {
-        let Expansion::Combinator(combinator) = built_in.expansion else {
-            unreachable!("the other built-ins are functions")
+        let (name, form) = match callee {
+            Callee::Defined(function) => {
+                (function.definition.name.text.clone(), Form::Defined(function))
+            }
+            Callee::BuiltIn(built_in) => match built_in.expansion {
+                Expansion::Combinator(form) => (built_in.name().into(), form()),
+                _ => unreachable!("the other built-ins are functions"),
+            },
         };
-        let (name, inner) = (String::from(built_in.name()), Box::new(inner));
-        let batch = if combinator == Combinator::Mixture {
-            self.mixture_batch(&inner, given.at(0))?
-        } else if inner.event_rank() > 0 {
-            return self.lacks(&inner, &format!("is not scalar, so it cannot be `{name}`"));
-        } else {
-            let mut batches = self.argument_batches(&inner);
-            batches.extend(given.all().into_iter().map(|operand| self.batch(operand, 0)));
-            self.broadcast_batches(&batches)?
-        };
-        let limits = || Limits { lower: given.named[0], upper: given.named[1] };
-        let form = match combinator {
-            Combinator::Truncated => Form::Truncated(inner, limits()),
-            Combinator::Censored => Form::Censored(inner, limits()),
-            Combinator::ZeroInflated => Form::ZeroInflated(inner, given.at(0)),
-            Combinator::Mixture => Form::Mixture(inner, given.at(0)),
-        };
-        Ok(Distribution { name, span, batch, form })
+        let inner = inner.map(Box::new);
+        let mut made = Distribution { name, span, batch: Vec::new(), form, arguments, inner };
+        made.batch = match (&made.form, &made.inner) {
+            (_, None) => self.within(&made, |checker| {
+                let batches = checker.batches(made.definition(), &made.innermost().1)?;
+                checker.broadcast_batches(&batches)
+            }),
+            (Form::Mixture, Some(inner)) => self.mixture_batch(inner, operand(&made.arguments[0])),
+            (_, Some(inner)) if inner.event_rank() > 0 => {
+                self.lacks(inner, &format!("is not scalar, so it cannot be `{}`", made.name))
+            }
+            _ => self.broadcast_batches(&self.argument_batches(&made)),
+        }?;
+        Ok(made)
     }
 
     fn mixture_batch(&mut self, inner: &Distribution, weights: Operand) -> Checked<Vec<Size>> {
@@ -291,31 +247,19 @@ impl Checker {
         let error = Diagnostic::error("shape::mismatch", "the weights do not match the components")
             .label(inner.span, components)
             .help("components run along the last axis; `columns(a, b)` makes two for each row");
-        let error = self.with_shape(error, weights);
-        self.fail(error)
+        self.fail_with_shapes(error, &[weights])
     }
 
     /// The parts that make up a distribution's batch, to blame when something does not match it.
     fn argument_batches(&self, distribution: &Distribution) -> Vec<Batch> {
-        let own = |operand: Operand| self.batch(operand, 0);
-        let mut batches =
-            distribution.inner().map_or(Vec::new(), |inner| self.argument_batches(inner));
-        match &distribution.form {
-            Form::Defined(Defined { function, arguments }) => {
-                let formals = function.definition.formals[1..].iter();
-                let ranks = formals.map(|formal| formal.ty.as_ref().map_or(0, |ty| ty.shape.len()));
-                batches.extend(
-                    arguments.iter().zip(ranks).map(|(&operand, rank)| self.batch(operand, rank)),
-                );
-            }
-            Form::Truncated(_, limits) | Form::Censored(_, limits) => {
-                batches.extend(limits.lower.into_iter().chain(limits.upper).map(own));
-            }
-            Form::ZeroInflated(_, chance) => batches.push(own(*chance)),
-            Form::Mixture(_, weights) => {
-                batches.push(own(*weights));
-                batches.iter_mut().for_each(|batch| drop(batch.shape.pop()));
-            }
+        let inner = distribution.inner.as_ref();
+        let mut batches = inner.map_or(Vec::new(), |inner| self.argument_batches(inner));
+        for (at, argument) in distribution.arguments.iter().enumerate() {
+            let formal = inner.is_none().then(|| &distribution.definition().formals[at + 1]);
+            batches.push(self.batch(operand(argument), formal.map_or(0, declared_rank)));
+        }
+        if let Form::Mixture = distribution.form {
+            batches.iter_mut().for_each(|batch| drop(batch.shape.pop()));
         }
         batches
     }
@@ -333,16 +277,16 @@ impl Checker {
         self.in_call(&distribution.name, distribution.is_in_library(), distribution.span, inner)
     }
 
-    /// Enters a `dist`, with its arguments at `position` and one value.
-    fn open(&mut self, defined: &Defined, value: Operand, position: &[ExprId]) -> Checked<Opened> {
-        let definition = &*defined.function.definition;
-        let (value_formal, formals) = (&definition.formals[0], &definition.formals[1..]);
-        self.enter(&defined.function);
-        let mut given = self.elements(definition, formals, &defined.arguments, position);
+    /// Enters the innermost `dist`, with one value.
+    fn open(&mut self, member: Member, value: Operand) -> Checked<Opened> {
+        let (function, arguments) = member.of.innermost();
+        let (definition, value_formal) = (&*function.definition, member.of.value_formal());
+        self.enter(function);
+        let mut given = self.elements(definition, &arguments, member.position);
         given.push((value_formal, value));
         let bound = self.bind_formals(definition, &given)?;
-        let value = bound[formals.len()];
-        let domain = self.domain(definition, formals, &bound)?;
+        let value = bound[arguments.len()];
+        let domain = self.domain(definition, &bound)?;
         let support = self.formal_constraint(value_formal, value)?;
         self.place.in_categories = self.category_count(&support).is_some();
         Ok(Opened { domain, value, support })
@@ -366,6 +310,17 @@ impl Checker {
         Operand { id: self.element(operand.id, core_rank, position), ..operand }
     }
 
+    /// The `p_zero` of a `zero_inflated`, or the `weights` of a mixture, with `core_rank` last axes.
+    fn probability(&mut self, member: Member, core_rank: usize) -> Operand {
+        self.part(operand(&member.of.arguments[0]), core_rank, member.position)
+    }
+
+    /// Those of a `truncated` or a `censored`.
+    fn limits(&mut self, member: Member) -> Limits {
+        let [lower, upper] = ["lower", "upper"].map(|name| member.of.argument(name));
+        self.limits_at(Limits { lower, upper }, member.position)
+    }
+
     fn limits_at(&mut self, limits: Limits, position: &[ExprId]) -> Limits {
         let [lower, upper] =
             [limits.lower, limits.upper].map(|bound| Some(self.part(bound?, 0, position)));
@@ -373,49 +328,40 @@ impl Checker {
     }
 
     /// What a combinator asks of its own arguments.
-    fn combinator_domain(
-        &mut self,
-        distribution: &Distribution,
-        position: &[ExprId],
-    ) -> Checked<Domain> {
-        let role = |argument: &str| format!("`{argument}` in `{}`", distribution.name);
-        Ok(vec![match &distribution.form {
+    fn combinator_domain(&mut self, member: Member) -> Checked<Domain> {
+        let role = |argument: &str| format!("`{argument}` in `{}`", member.of.name);
+        Ok(vec![match member.of.form {
             Form::Defined(_) => Vec::new(),
-            Form::Truncated(_, limits) | Form::Censored(_, limits) => {
-                let Limits { lower, upper } = self.limits_at(*limits, position);
-                match (lower, upper) {
-                    (Some(_), Some(upper)) => {
-                        self.bound_conditions(lower, None, upper, &role("upper"))
-                    }
-                    _ => Vec::new(),
+            Form::Truncated | Form::Censored => match self.limits(member) {
+                Limits { lower: lower @ Some(_), upper: Some(upper) } => {
+                    self.bound_conditions(lower, None, upper, &role("upper"))
                 }
-            }
-            Form::ZeroInflated(_, chance) => {
-                let chance = self.part(*chance, 0, position);
+                _ => Vec::new(),
+            },
+            Form::ZeroInflated => {
+                let chance = self.probability(member, 0);
                 let [zero, one] =
                     [0.0, 1.0].map(|end| Some(Operand { id: self.real(end), ..chance }));
                 self.bound_conditions(zero, one, chance, &role("p_zero"))
             }
-            Form::Mixture(_, weights) => {
-                let weights = self.part(*weights, 1, position);
+            Form::Mixture => {
+                let weights = self.probability(member, 1);
                 self.conditions(&Constraint::of(Kind::Simplex), weights, &role("weights"))?
             }
         }])
     }
 
-    /// The array of what `each` gives for the components of a mixture, at their positions.
-    fn components(
+    /// Runs `each` on the component at the counter of a new loop over those of a mixture.
+    fn each_component<T>(
         &mut self,
-        weights: Operand,
-        position: &[ExprId],
-        each: impl FnOnce(&mut Self, &[ExprId]) -> Checked<ExprId>,
-    ) -> Checked<ExprId> {
-        let count = self.shape(weights.id)[self.rank(weights.id) - 1..].to_vec();
-        self.map(&count, |checker, component| each(checker, &[position, component].concat()))
+        mixture: Member,
+        each: impl FnOnce(&mut Self, Member) -> T,
+    ) -> (T, LoopId) {
+        let weights = self.shape(mixture.of.arguments[0].value);
+        let count = weights[weights.len() - 1..].to_vec();
+        let (result, loops) = self.at_each(&count, |checker, component| {
+            each(checker, mixture.inner().of.at(&[mixture.position, component].concat()))
+        });
+        (result, loops[0])
     }
-}
-
-/// Which argument of a combinator is a distribution.
-fn inner_position(combinator: &BuiltIn) -> usize {
-    usize::from(combinator.signature().names[0] != "distribution")
 }

@@ -1,5 +1,5 @@
 //! Priors. One on a parameter's own line is that parameter's whole distribution, so where the type
-//! cuts it, it is divided by the mass that is left. A mass that is constant is left out.
+//! truncates it, it is renormalised: divided by the mass that is left. A constant mass is left out.
 
 use std::f64::consts::TAU;
 
@@ -20,18 +20,18 @@ const SKEWED: [&str; 2] = ["gumbel", "skew_normal"];
 
 impl Distribution {
     fn is_built_in(&self, names: &[&str]) -> bool {
-        self.is_in_library() && self.inner().is_none() && names.contains(&self.name.as_str())
+        self.is_in_library() && self.inner.is_none() && names.contains(&self.name.as_str())
     }
 
-    fn argument(&self, name: &str) -> Operand {
-        let found = self.arguments().into_iter().find(|argument| argument.0 == name);
-        found.expect("the library's definition has this argument").1
+    /// An argument of one of the library's location-scale families.
+    fn given(&self, name: &str) -> ExprId {
+        self.argument(name).expect("the library's definition has this argument").id
     }
 }
 
 impl Checker {
     /// Adds the term for the prior on a parameter's own line. Gives whether it was renormalised.
-    pub(in crate::check) fn add_prior(
+    pub fn add_prior(
         &mut self,
         value: Operand,
         declared: &Constraint,
@@ -48,7 +48,7 @@ impl Checker {
         Ok(true)
     }
 
-    /// For each element of the prior's term, unless it is constant.
+    /// The log normalising constant for each element of the prior's term, unless no parameter changes it.
     fn log_mass_left(
         &mut self,
         value: Operand,
@@ -82,26 +82,22 @@ impl Checker {
         }
     }
 
-    /// Notes where the latest `~` gives a parameter a distribution that its bounds cut.
-    pub(in crate::check) fn note_truncation(
-        &mut self,
-        value: Operand,
-        prior: &Distribution,
-    ) -> Checked<()> {
+    /// Notes where the latest `~` gives a parameter a distribution that its bounds truncate.
+    pub fn note_truncation(&mut self, value: Operand, prior: &Distribution) -> Checked<()> {
         let whole = self.model.without_subscripts(value.id);
         let Op::Param(param) = self.model[whole].op else { return Ok(()) };
         let Some(own) = self.usage.constraint_of(param) else { return Ok(()) };
         let bounds = Limits { lower: own.lower, upper: own.upper };
-        if let Some(cutting) = self.cutting(value, bounds, prior)? {
+        if let Some(truncating) = self.truncating(value, bounds, prior)? {
             let tilde = self.model.terms.last_mut().and_then(|term| term.tilde.as_mut());
             tilde.expect("the statement has its term").is_truncated_by_bounds = true;
-            self.lint_cut_prior(value, cutting, prior);
+            self.lint_cut_prior(value, truncating, prior);
         }
         Ok(())
     }
 
-    /// Those of the bounds that cut the prior, if the mass that they leave changes with parameters.
-    fn cutting(
+    /// Those of the bounds that truncate the prior, if the mass that they leave changes with parameters.
+    fn truncating(
         &mut self,
         value: Operand,
         declared: Limits,
@@ -118,8 +114,8 @@ impl Checker {
         }
         let support = self.support_of(value.id, prior)?;
         let limits = Limits {
-            lower: declared.lower.filter(|&bound| self.may_cut(bound, support.lower, -1.0)),
-            upper: declared.upper.filter(|&bound| self.may_cut(bound, support.upper, 1.0)),
+            lower: declared.lower.filter(|&bound| self.may_truncate(bound, support.lower, -1.0)),
+            upper: declared.upper.filter(|&bound| self.may_truncate(bound, support.upper, 1.0)),
         };
         Ok((varies(self, limits) && !self.leaves_constant_mass(limits, prior)).then_some(limits))
     }
@@ -130,8 +126,8 @@ impl Checker {
         declared: Limits,
         prior: &Distribution,
     ) -> Checked<Option<ExprId>> {
-        let Some(limits) = self.cutting(value, declared, prior)? else { return Ok(None) };
-        let definition = &prior.innermost().function.definition;
+        let Some(limits) = self.truncating(value, declared, prior)? else { return Ok(None) };
+        let definition = prior.definition();
         let lacks =
             |bound: Option<Operand>, tail| bound.is_some() && clause(definition, tail).is_none();
         if prior.event_rank() > 0
@@ -144,11 +140,10 @@ impl Checker {
         let mass = self.in_call(&prior.name, true, prior.span, |checker| {
             checker.map(&shape, |checker, position| {
                 let limits = checker.limits_at(limits, position);
-                let mass = checker.mass_within(prior, limits, position)?;
+                let mass = checker.mass_within(prior.at(position), limits)?;
                 // Data can put the bound at the centre, where the mass is a constant too.
                 let Some(ends) = checker.centre_and_bound(limits, prior) else { return Ok(mass) };
-                if ends.iter().any(|&end| checker.stage(end) > Stage::Data)
-                    || prior.inner().is_some()
+                if ends.iter().any(|&end| checker.stage(end) > Stage::Data) || prior.inner.is_some()
                 {
                     return Ok(mass);
                 }
@@ -161,7 +156,7 @@ impl Checker {
     }
 
     /// Whether a bound can lie inside the `end` of a support, on the side with the sign `outward`.
-    fn may_cut(&self, bound: Operand, end: Option<Operand>, outward: f64) -> bool {
+    fn may_truncate(&self, bound: Operand, end: Option<Operand>, outward: f64) -> bool {
         let reach = end.map_or(Some(f64::INFINITY), |end| Some(self.literal(end.id)? * outward));
         match (self.literal(bound.id), reach) {
             (Some(bound), _) if bound * outward == f64::INFINITY => false,
@@ -170,7 +165,7 @@ impl Checker {
         }
     }
 
-    /// Half of a distribution that is cut at its centre, or whole turns of an angle.
+    /// Half of a distribution that is truncated at its centre, or whole turns of an angle.
     fn leaves_constant_mass(&self, limits: Limits, prior: &Distribution) -> bool {
         if let (Some(lower), Some(upper)) = (limits.lower, limits.upper) {
             let turns = self.distance(lower.id, upper.id).map(|width| width / TAU);
@@ -186,12 +181,12 @@ impl Checker {
     fn centre_and_bound(&self, limits: Limits, prior: &Distribution) -> Option<[ExprId; 2]> {
         let bound = limits.lower.xor(limits.upper)?;
         let mut part = prior;
-        while let Form::Mixture(inner, _) = &part.form {
+        while let (Form::Mixture, Some(inner)) = (&part.form, &part.inner) {
             part = inner;
         }
         let is_fixed = part.is_built_in(&SYMMETRIC)
             || (prior.is_built_in(&SKEWED) && self.has_fixed_shape(prior));
-        is_fixed.then(|| [part.argument("mu").id, bound.id])
+        is_fixed.then(|| [part.given("mu"), bound.id])
     }
 
     /// `to - from`, where the text shows that to be one number.
@@ -235,7 +230,7 @@ impl Checker {
         let closed_form = format!("_{}_at_zero_sum", prior.name);
         let log_mass = if prior.is_built_in(&[&prior.name]) && library::find(&closed_form).is_some()
         {
-            let arguments = prior.arguments().into_iter().map(|(name, argument)| {
+            let arguments = prior.arguments().map(|(name, argument)| {
                 let is_by_element = prior.event_rank() == 0 || name == "mu";
                 if is_by_element { self.stretch(argument.id, &shape) } else { argument.id }
             });
@@ -244,9 +239,9 @@ impl Checker {
         } else if (prior.is_built_in(&SYMMETRIC) || prior.is_built_in(&SKEWED))
             && is_exchangeable
             && self.has_fixed_shape(prior)
-            && self.split_number(prior.argument("mu").id) == (None, 0.0)
+            && self.split_number(prior.given("mu")) == (None, 0.0)
         {
-            let scale = self.stretch(prior.argument("sigma").id, &shape);
+            let scale = self.stretch(prior.given("sigma"), &shape);
             self.helper("_scaled_at_zero_sum", &[scale])?
         } else {
             return self.unknown_mass(value, prior, "`sum_to_zero`");
@@ -263,18 +258,18 @@ impl Checker {
 
     /// Whether parameters change only the location and the scale.
     fn has_fixed_shape(&self, prior: &Distribution) -> bool {
-        prior.arguments().into_iter().all(|(name, argument)| {
+        prior.arguments().all(|(name, argument)| {
             matches!(name, "mu" | "sigma") || self.stage(argument.id) < Stage::Parameter
         })
     }
 
     fn varying_argument(&self, prior: &Distribution) -> Option<Operand> {
-        let mut arguments = prior.arguments().into_iter().map(|argument| argument.1);
+        let mut arguments = prior.arguments().map(|argument| argument.1);
         arguments.find(|argument| self.stage(argument.id) == Stage::Parameter)
     }
 
     fn unknown_mass<T>(&mut self, value: Operand, prior: &Distribution, cut: &str) -> Checked<T> {
-        let (name, inner) = (self.sources.text(value.span), &prior.innermost().function);
+        let (name, inner) = (self.sources.text(value.span), prior.innermost().0);
         let message =
             format!("{cut} cuts the prior of `{name}`, and the mass that is left is not known");
         let clauses = if inner.built_in || prior.event_rank() > 0 {
@@ -293,7 +288,7 @@ impl Checker {
     }
 
     /// A sampler never lands on a point mass, so the posterior would silently lose it.
-    pub(in crate::check) fn refuse_point_mass_priors(&mut self) {
+    pub fn refuse_point_mass_priors(&mut self) {
         let model = &self.model;
         let mut suspects = model
             .observations

@@ -1,7 +1,7 @@
 //! Log probabilities of tails and intervals. Each tail comes from the same tail of the parts.
 
 use super::density::LogDensity;
-use super::{Defined, Distribution, Form, Guards, Limits};
+use super::{Form, Guards, Limits, Member};
 use crate::check::call::clause;
 use crate::check::constraint::Kind;
 use crate::check::{Checked, Checker, Operand};
@@ -9,7 +9,7 @@ use crate::model::{ExprId, Scalar};
 
 /// One side of a cut through the line at some value.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Tail {
+pub struct Tail {
     upper: bool,
     /// Whether the value itself lies above the cut, which matters where it has mass of its own.
     cut_before: bool,
@@ -26,70 +26,58 @@ impl Tail {
     }
 }
 
+/// The intersection of an upper tail and a lower one, either of which may be left out.
+type Interval = [Option<(Operand, Tail)>; 2];
+
+impl Limits {
+    fn tails(self) -> Interval {
+        [self.lower.zip(Some(Tail::AT_LEAST)), self.upper.zip(Some(Tail::AT_MOST))]
+    }
+}
+
 impl Checker {
-    pub(super) fn tail(
-        &mut self,
-        distribution: &Distribution,
-        at: Operand,
-        tail: Tail,
-        position: &[ExprId],
-    ) -> Checked<ExprId> {
-        self.within(distribution, |checker| {
-            let body = match &distribution.form {
-                Form::Defined(defined) => {
-                    return checker.defined_tail(distribution, defined, at, tail, position);
-                }
-                Form::Truncated(inner, limits) | Form::Censored(inner, limits) => {
-                    let limits = checker.limits_at(*limits, position);
+    pub(super) fn tail(&mut self, member: Member, at: Operand, tail: Tail) -> Checked<ExprId> {
+        self.within(member.of, |checker| {
+            let body = match member.of.form {
+                Form::Defined(_) => return checker.defined_tail(member, at, tail),
+                Form::Truncated | Form::Censored => {
+                    let limits = checker.limits(member);
                     let before =
                         limits.lower.map(|lower| checker.is_above_cut(lower.id, at.id, tail));
                     let after =
                         limits.upper.map(|upper| checker.is_below_cut(upper.id, at.id, tail));
-                    checker.unless_past_an_end(before, after, tail, |checker| match distribution
-                        .form
-                    {
-                        Form::Truncated(..) => {
-                            checker.truncated_tail(inner, limits, at, tail, position)
-                        }
-                        _ => checker.tail(inner, at, tail, position),
-                    })?
+                    let inside = |checker: &mut Self| match member.of.form {
+                        Form::Truncated => checker.truncated_tail(member.inner(), limits, at, tail),
+                        _ => checker.tail(member.inner(), at, tail),
+                    };
+                    checker.unless_past_an_end(before, after, tail, inside)?
                 }
-                Form::ZeroInflated(inner, chance) => {
-                    let chance = checker.element(chance.id, 0, position);
-                    let rest = checker.tail(inner, at, tail, position)?;
+                Form::ZeroInflated => {
+                    let chance = checker.probability(member, 0).id;
+                    let rest = checker.tail(member.inner(), at, tail)?;
                     let zero = checker.int(0);
                     let side = if tail.upper { Self::is_above_cut } else { Self::is_below_cut };
                     let holds_zero = side(checker, zero, at.id, tail);
                     checker.helper("_with_atom", &[holds_zero, chance, rest])?
                 }
-                Form::Mixture(inner, weights) => {
-                    let mixed = checker.mixture(*weights, position, |checker, position| {
-                        Ok(LogDensity {
-                            log: checker.tail(inner, at, tail, position)?,
-                            is_mass: None,
-                        })
+                Form::Mixture => {
+                    let mixed = checker.mixture(member, |checker, component| {
+                        Ok(LogDensity { log: checker.tail(component, at, tail)?, is_mass: None })
                     });
                     mixed?.log
                 }
             };
-            let domain = checker.combinator_domain(distribution, position)?;
+            let domain = checker.combinator_domain(member)?;
             Ok(checker.guard_domain(body, domain, Guards::Selected))
         })
     }
 
-    fn defined_tail(
-        &mut self,
-        distribution: &Distribution,
-        defined: &Defined,
-        at: Operand,
-        tail: Tail,
-        position: &[ExprId],
-    ) -> Checked<ExprId> {
+    fn defined_tail(&mut self, member: Member, at: Operand, tail: Tail) -> Checked<ExprId> {
         let name = if tail.upper { "log_ccdf" } else { "log_cdf" };
-        let Some(block) = clause(&defined.function.definition, name) else {
-            return self.lacks(distribution, &format!("has no `{name}`"));
+        let Some(block) = clause(member.of.definition(), name) else {
+            return self.lacks(member.of, &format!("has no `{name}`"));
         };
-        let discrete = distribution.value_kind().is_int();
+        let discrete = member.of.value_kind().is_int();
         let mut point = at.id;
         if discrete && tail.cut_before {
             if !self.is_int(point) {
@@ -98,7 +86,7 @@ impl Checker {
             point = self.apply_number(point, Scalar::Subtract, 1.0);
         }
         let value = if discrete { self.floored(point) } else { point };
-        let opened = self.open(defined, Operand { id: value, ..at }, position)?;
+        let opened = self.open(member, Operand { id: value, ..at })?;
 
         let support = opened.support;
         let default_lower = if support.kind == Kind::Positive { 0.0 } else { f64::NEG_INFINITY };
@@ -145,69 +133,36 @@ impl Checker {
 
     fn truncated_tail(
         &mut self,
-        inner: &Distribution,
+        inner: Member,
         limits: Limits,
         at: Operand,
         tail: Tail,
-        position: &[ExprId],
     ) -> Checked<ExprId> {
+        let [from, to] = limits.tails();
         let cut = Some((at, tail));
-        let part = if tail.upper {
-            self.mass_between(
-                inner,
-                cut,
-                limits.upper.map(|upper| (upper, Tail::AT_MOST)),
-                position,
-            )?
-        } else {
-            self.mass_between(
-                inner,
-                limits.lower.map(|lower| (lower, Tail::AT_LEAST)),
-                cut,
-                position,
-            )?
-        };
-        let whole = self.mass_within(inner, limits, position)?;
+        let part = self.mass_between(inner, if tail.upper { [cut, to] } else { [from, cut] })?;
+        let whole = self.mass_within(inner, limits)?;
         self.helper("_renormalised", &[part, whole])
     }
 
     /// log P(lower ≤ X ≤ upper).
-    pub(super) fn mass_within(
-        &mut self,
-        distribution: &Distribution,
-        limits: Limits,
-        position: &[ExprId],
-    ) -> Checked<ExprId> {
-        let from = limits.lower.map(|lower| (lower, Tail::AT_LEAST));
-        let to = limits.upper.map(|upper| (upper, Tail::AT_MOST));
-        self.mass_between(distribution, from, to, position)
+    pub(super) fn mass_within(&mut self, member: Member, limits: Limits) -> Checked<ExprId> {
+        self.mass_between(member, limits.tails())
     }
 
-    /// The log probability of lying in both an upper tail and a lower one.
-    fn mass_between(
-        &mut self,
-        distribution: &Distribution,
-        from: Option<(Operand, Tail)>,
-        to: Option<(Operand, Tail)>,
-        position: &[ExprId],
-    ) -> Checked<ExprId> {
-        match (from, to) {
-            (Some((from, upward)), Some((to, downward))) => {
+    fn mass_between(&mut self, member: Member, interval: Interval) -> Checked<ExprId> {
+        match interval {
+            [Some((from, up)), Some((to, down))] => {
                 let mut tails = Vec::new();
-                for (at, tail) in [
-                    (from, upward.other_side()),
-                    (from, upward),
-                    (to, downward),
-                    (to, downward.other_side()),
-                ] {
-                    tails.push(self.tail(distribution, at, tail, position)?);
+                for (at, tail) in
+                    [(from, up.other_side()), (from, up), (to, down), (to, down.other_side())]
+                {
+                    tails.push(self.tail(member, at, tail)?);
                 }
                 self.helper("_log_between", &tails)
             }
-            (Some((at, tail)), None) | (None, Some((at, tail))) => {
-                self.tail(distribution, at, tail, position)
-            }
-            (None, None) => Ok(self.real(0.0)),
+            [Some((at, tail)), None] | [None, Some((at, tail))] => self.tail(member, at, tail),
+            [None, None] => Ok(self.real(0.0)),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::model::{ExprId, Measure, Observation, ObservationId, Origin, Size, St
 use crate::source::Span;
 use crate::syntax::ast::Expr;
 
-pub(in crate::check) fn function_of(
+pub fn function_of(
     checker: &mut Checker,
     name: &str,
     written: &Arguments<&Expr>,
@@ -34,7 +34,7 @@ pub(in crate::check) fn function_of(
         };
         let tails = checker.map(&shape, |checker, position| {
             let value = checker.part(value, distribution.event_rank(), position);
-            checker.tail(&distribution, value, tail, position)
+            checker.tail(distribution.at(position), value, tail)
         });
         Ok((tails?, Measure::Tail))
     })?;
@@ -47,7 +47,7 @@ pub(in crate::check) fn function_of(
 
 impl Checker {
     /// Adds the term for `value ~ distribution`.
-    pub(in crate::check) fn add_density(
+    pub fn add_density(
         &mut self,
         value: Operand,
         distribution: &Distribution,
@@ -90,7 +90,7 @@ impl Checker {
     ) -> Checked<(ExprId, Measure)> {
         let arrays = self.map_value(shape, |checker, position| {
             let value = checker.part(value, distribution.event_rank(), position);
-            let density = checker.density(distribution, value, position, guards)?;
+            let density = checker.density(distribution.at(position), value, guards)?;
             Ok(Value::from_parts([density.log].into_iter().chain(density.is_mass).collect()))
         })?;
         let measure = match arrays.parts() {
@@ -112,15 +112,12 @@ impl Checker {
         let error = Diagnostic::error("shape::stretched", message).help(
             "the left of `~` never stretches; give it the shape of the arguments, or index them",
         );
-        let error = self.with_shape(self.with_shape(error, value.operand), argument.operand);
-        self.fail(error)
+        self.fail_with_shapes(error, &[value.operand, argument.operand])
     }
 
     /// Checks the type of `value`, records it, and gives its leading axes.
     fn observe(&mut self, distribution: &Distribution, value: Operand) -> Checked<Batch> {
-        let definition = &*distribution.innermost().function.definition;
-        let name = &definition.name.text;
-        let role = format!("a value of `{name}`");
+        let role = format!("a value of `{}`", distribution.definition().name.text);
         self.require_axes(value, distribution.event_rank(), &role)?;
         if distribution.value_kind().is_int() {
             self.require_int(value, &role)?;

@@ -15,11 +15,11 @@ use crate::model::{
 use crate::source::Span;
 
 /// No array is longer than this, and no loop runs more often.
-pub(in crate::check) const LONGEST: i64 = 1 << 40;
+pub const LONGEST: i64 = 1 << 40;
 
 /// How a value depends on the parameters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::check) enum Degree {
+pub enum Degree {
     #[default]
     Constant,
     Linear,
@@ -27,7 +27,7 @@ pub(in crate::check) enum Degree {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(in crate::check) struct Facts {
+pub struct Facts {
     /// The value of an int scalar.
     pub size: Option<Size>,
     /// Bounds on every element of an int, which hold whether or not any check passes.
@@ -50,12 +50,12 @@ pub(in crate::check) struct Facts {
 }
 
 #[derive(Clone, Default)]
-pub(in crate::check) struct Knowledge {
+pub struct Knowledge {
     facts: Vec<Facts>,
     pub loops: Loops,
     pub label_uses: LabelUses,
     /// The atoms, by fingerprint and loops read.
-    pub(super) atoms: FxHashMap<(u64, Vec<LoopId>), Vec<ExprId>>,
+    pub atoms: FxHashMap<(u64, Vec<LoopId>), Vec<ExprId>>,
 }
 
 impl Index<ExprId> for Knowledge {
@@ -86,7 +86,7 @@ impl Knowledge {
     }
 
     /// Where an expression would be among the `atoms`.
-    pub(super) fn key(&self, id: ExprId) -> (u64, Vec<LoopId>) {
+    pub fn key(&self, id: ExprId) -> (u64, Vec<LoopId>) {
         (self[id].fingerprint, self.loops.of(id).to_vec())
     }
 
@@ -94,13 +94,13 @@ impl Knowledge {
         self.loops.of(id).contains(&over)
     }
 
-    pub(super) fn is_truth_value(&self, id: ExprId) -> bool {
+    pub fn is_truth_value(&self, id: ExprId) -> bool {
         self[id].low == Some(Size::constant(0)) && self[id].high == Some(Size::constant(1))
     }
 }
 
 impl Checker {
-    pub(in crate::check) fn learn(&mut self, id: ExprId, operands: &[ExprId]) {
+    pub fn learn(&mut self, id: ExprId, operands: &[ExprId]) {
         self.known.loops.insert(&self.model, id, operands);
         let mut facts = Facts {
             height: operands
@@ -153,7 +153,7 @@ impl Checker {
         if linear { degrees().fold(Degree::Linear, Degree::max) } else { Degree::NonLinear }
     }
 
-    pub(super) fn rows(&self, id: ExprId, operands: &[ExprId]) -> Option<DataId> {
+    pub fn rows(&self, id: ExprId, operands: &[ExprId]) -> Option<DataId> {
         match &self.model[id].op {
             _ if self.rank(id) == 0 => None,
             Op::Data(data) => Some(*data),
@@ -170,7 +170,7 @@ impl Checker {
     }
 
     /// The data array whose rows are those of an elementwise result of this shape.
-    pub(in crate::check) fn rows_among(&self, items: &[ExprId], shape: &[Size]) -> Option<DataId> {
+    pub fn rows_among(&self, items: &[ExprId], shape: &[Size]) -> Option<DataId> {
         let aligned = |item: ExprId| {
             self.rank(item) == shape.len() && self.shape(item).first() == shape.first()
         };

@@ -5,7 +5,7 @@ use crate::check::Checker;
 use crate::model::{ExprId, Op, Scalar};
 
 impl Checker {
-    pub(in crate::check) fn literal(&self, id: ExprId) -> Option<f64> {
+    pub fn literal(&self, id: ExprId) -> Option<f64> {
         match self.model[id].op {
             Op::Int(value) => Some(value as f64),
             Op::Real(bits) => Some(f64::from_bits(bits)),
@@ -13,15 +13,15 @@ impl Checker {
         }
     }
 
-    pub(in crate::check) fn int_literal(&self, id: ExprId) -> Option<i64> {
+    pub fn int_literal(&self, id: ExprId) -> Option<i64> {
         if let Op::Int(value) = self.model[id].op { Some(value) } else { None }
     }
 
-    pub(in crate::check) fn truth(&self, id: ExprId) -> Option<bool> {
+    pub fn truth(&self, id: ExprId) -> Option<bool> {
         self.literal(id).map(|value| value != 0.0)
     }
 
-    pub(super) fn fold(&mut self, scalar: Scalar, operands: &[ExprId]) -> Option<ExprId> {
+    pub fn fold(&mut self, scalar: Scalar, operands: &[ExprId]) -> Option<ExprId> {
         let (left, right) = (operands[0], operands[operands.len() - 1]);
         if let Scalar::And | Scalar::Or = scalar {
             let logic = |checker: &mut Self, a, b| checker.fold_logic(scalar == Scalar::Or, a, b);

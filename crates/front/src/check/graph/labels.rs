@@ -7,12 +7,9 @@ use crate::model::{
 };
 use crate::syntax::ast::Name;
 
-/// How many operations deep a subscript is searched for the indices in it.
-const DEEPEST: usize = 12;
-
 /// What a number has to do with the dimensions that may have labels.
 #[derive(Clone, Debug, Default)]
-pub(in crate::check) struct Provenance {
+pub struct Provenance {
     /// It is computed from the labels of these.
     pub labels: Vec<DimensionId>,
     /// It is an int that is computed from positions along these.
@@ -24,23 +21,23 @@ pub(in crate::check) struct Provenance {
 }
 
 impl Checker {
-    pub(in crate::check) fn size_of(&self, dimension: DimensionId) -> Size {
+    pub fn size_of(&self, dimension: DimensionId) -> Size {
         Size::atom(self.model[dimension].value)
     }
 
     /// The dimensions that a size grows with, each with its coefficient.
-    pub(in crate::check) fn dimensions_in(&self, size: &Size) -> Vec<(DimensionId, i64)> {
+    pub fn dimensions_in(&self, size: &Size) -> Vec<(DimensionId, i64)> {
         let terms = size.terms.iter().filter(|term| term.1 > 0);
         let dimension = |atom| self.model.dimension_of(&Size::atom(atom));
         terms.filter_map(|&(atom, times)| Some((dimension(atom)?, times))).collect()
     }
 
-    pub(in crate::check) fn label(&mut self, dimension: DimensionId, position: ExprId) -> ExprId {
+    pub fn label(&mut self, dimension: DimensionId, position: ExprId) -> ExprId {
         self.apply(Scalar::Label(dimension), &[position])
     }
 
     /// What a name stands for. That of an `index` array is bound to its positions.
-    pub(in crate::check) fn labelled(&mut self, name: &Name, id: ExprId) -> ExprId {
+    pub fn labelled(&mut self, name: &Name, id: ExprId) -> ExprId {
         match (&self.model[id].op, self.known[id].provenance.along) {
             // Under any other name it is a category, which a distribution takes as a position.
             (&Op::Data(data), Some(dimension))
@@ -53,7 +50,7 @@ impl Checker {
     }
 
     /// The same number, but read from labels that need not be whole.
-    pub(super) fn real_label(&mut self, id: ExprId) -> ExprId {
+    pub fn real_label(&mut self, id: ExprId) -> ExprId {
         match self.model.as_label(id) {
             Some((dimension, position)) => self.apply(Scalar::RealLabel(dimension), &[position]),
             None => id,
@@ -61,7 +58,7 @@ impl Checker {
     }
 
     /// A number such as the 0 of `concat(0, g)`, which is no position and so can stand among them.
-    pub(in crate::check) fn is_sentinel(&self, id: ExprId) -> bool {
+    pub fn is_sentinel(&self, id: ExprId) -> bool {
         match &self.model[id].op {
             Op::Stack(items) => items.iter().all(|&item| self.is_sentinel(item)),
             _ => self.int_literal(id).is_some_and(|value| value < 1),
@@ -69,11 +66,7 @@ impl Checker {
     }
 
     /// The positions that `id` stands for, if it can stand among the labels of `dimension`.
-    pub(in crate::check) fn positions_of(
-        &self,
-        id: ExprId,
-        dimension: DimensionId,
-    ) -> Option<ExprId> {
+    pub fn positions_of(&self, id: ExprId, dimension: DimensionId) -> Option<ExprId> {
         match self.model.as_label(id) {
             Some((own, positions)) => (own == dimension).then_some(positions),
             None => (self.is_sentinel(id) || self.known[id].provenance.along == Some(dimension))
@@ -82,7 +75,7 @@ impl Checker {
     }
 
     /// What `arrange` makes of `items`, whose elements it must only move.
-    pub(in crate::check) fn arranged(
+    pub fn arranged(
         &mut self,
         items: &[ExprId],
         arrange: impl FnOnce(&mut Self, Vec<ExprId>) -> ExprId,
@@ -105,25 +98,13 @@ impl Checker {
     }
 
     /// The same sums and products, of the positions along `dimensions` in place of their labels.
-    pub(in crate::check) fn on_positions(
-        &mut self,
-        id: ExprId,
-        dimensions: &[DimensionId],
-    ) -> ExprId {
-        self.on_positions_within(id, dimensions, DEEPEST)
-    }
-
-    fn on_positions_within(
-        &mut self,
-        id: ExprId,
-        dimensions: &[DimensionId],
-        depth: usize,
-    ) -> ExprId {
+    /// It looks `depth` operations deep.
+    pub fn on_positions(&mut self, id: ExprId, dimensions: &[DimensionId], depth: usize) -> ExprId {
         let labels = &self.known[id].provenance.labels;
         if depth == 0 || !labels.iter().any(|own| dimensions.contains(own)) {
             return id;
         }
-        let inner = |checker: &mut Self, id| checker.on_positions_within(id, dimensions, depth - 1);
+        let inner = |checker: &mut Self, id| checker.on_positions(id, dimensions, depth - 1);
         match self.model[id].op.clone() {
             Op::Apply(Scalar::Label(_), positions) => positions[0],
             Op::Apply(scalar @ (Scalar::Add | Scalar::Subtract | Scalar::Multiply), sides) => {
@@ -141,11 +122,8 @@ impl Checker {
             Op::Reduce { reduction: end @ (Reduction::Min | Reduction::Max), array, axis }
                 if let Some((dimension, positions)) = self.model.as_label(array) =>
             {
-                self.need(
-                    dimension,
-                    Need::Ascending,
-                    self.model.written(self.model[id].origin).span,
-                );
+                let span = self.model.written(self.model[id].origin).span;
+                self.need(dimension, Need::Ascending, span);
                 self.reduce(end, positions, axis)
             }
             _ => id,
@@ -153,7 +131,7 @@ impl Checker {
     }
 
     /// What each element is taken from, however it was picked or collected.
-    pub(in crate::check) fn source_of_elements(&self, mut id: ExprId) -> ExprId {
+    pub fn source_of_elements(&self, mut id: ExprId) -> ExprId {
         while let Op::Index { base: inner, .. } | Op::Comprehension { body: inner, .. } =
             self.model[id].op
         {
@@ -162,7 +140,7 @@ impl Checker {
         id
     }
 
-    pub(super) fn provenance(&self, id: ExprId) -> Provenance {
+    pub fn provenance(&self, id: ExprId) -> Provenance {
         let (expr, mut own) = (&self.model[id], Provenance::default());
         if expr.stage == Stage::Parameter && expr.element == Element::Real {
             return own;

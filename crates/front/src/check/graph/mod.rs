@@ -5,7 +5,7 @@ mod fold;
 mod labels;
 mod sizes;
 
-pub(super) use facts::{Degree, Facts, Knowledge, LONGEST};
+pub use facts::{Degree, Facts, Knowledge, LONGEST};
 
 use super::Checker;
 use super::shapes::joint_shape;
@@ -14,7 +14,7 @@ use crate::model::{
 };
 
 impl Checker {
-    pub(super) fn add(&mut self, op: Op, element: Element, shape: Vec<Size>) -> ExprId {
+    pub fn add(&mut self, op: Op, element: Element, shape: Vec<Size>) -> ExprId {
         let earliest = match op {
             Op::Dimension(_) | Op::Data(_) => Stage::Data,
             Op::Param(_) | Op::Free(_) | Op::Walker(_) => Stage::Parameter,
@@ -25,7 +25,7 @@ impl Checker {
         self.add_at_stage(op, element, shape, earliest)
     }
 
-    pub(super) fn add_at_stage(
+    pub fn add_at_stage(
         &mut self,
         op: Op,
         element: Element,
@@ -44,24 +44,24 @@ impl Checker {
         id
     }
 
-    pub(super) fn shape(&self, id: ExprId) -> &[Size] {
+    pub fn shape(&self, id: ExprId) -> &[Size] {
         &self.model[id].shape
     }
 
-    pub(super) fn rank(&self, id: ExprId) -> usize {
+    pub fn rank(&self, id: ExprId) -> usize {
         self.shape(id).len()
     }
 
-    pub(super) fn stage(&self, id: ExprId) -> Stage {
+    pub fn stage(&self, id: ExprId) -> Stage {
         self.model[id].stage
     }
 
-    pub(super) fn is_int(&self, id: ExprId) -> bool {
+    pub fn is_int(&self, id: ExprId) -> bool {
         self.model[id].element == Element::Int
     }
 
     /// Int if all of `items` are.
-    pub(super) fn common_element(&self, items: &[ExprId]) -> Element {
+    pub fn common_element(&self, items: &[ExprId]) -> Element {
         if items.iter().all(|&item| self.is_int(item)) { Element::Int } else { Element::Real }
     }
 
@@ -71,15 +71,15 @@ impl Checker {
         })
     }
 
-    pub(super) fn int(&mut self, value: i64) -> ExprId {
+    pub fn int(&mut self, value: i64) -> ExprId {
         self.add(Op::Int(value), Element::Int, Vec::new())
     }
 
-    pub(super) fn real(&mut self, value: f64) -> ExprId {
+    pub fn real(&mut self, value: f64) -> ExprId {
         self.add(Op::Real(value.to_bits()), Element::Real, Vec::new())
     }
 
-    pub(super) fn apply(&mut self, scalar: Scalar, operands: &[ExprId]) -> ExprId {
+    pub fn apply(&mut self, scalar: Scalar, operands: &[ExprId]) -> ExprId {
         if let Some(folded) = self.fold(scalar, operands) {
             return folded;
         }
@@ -103,13 +103,13 @@ impl Checker {
     }
 
     /// `left SCALAR right`, with the number as an int wherever `left` is one and that is exact.
-    pub(super) fn apply_number(&mut self, left: ExprId, scalar: Scalar, right: f64) -> ExprId {
+    pub fn apply_number(&mut self, left: ExprId, scalar: Scalar, right: f64) -> ExprId {
         let right = self.number_like(left, right);
         self.apply(scalar, &[left, right])
     }
 
     /// `left SCALAR right`, like `apply_number`.
-    pub(super) fn number_apply(&mut self, left: f64, scalar: Scalar, right: ExprId) -> ExprId {
+    pub fn number_apply(&mut self, left: f64, scalar: Scalar, right: ExprId) -> ExprId {
         let left = self.number_like(right, left);
         self.apply(scalar, &[left, right])
     }
@@ -119,24 +119,24 @@ impl Checker {
         if whole { self.int(number as i64) } else { self.real(number) }
     }
 
-    pub(super) fn real_of(&mut self, id: ExprId) -> ExprId {
+    pub fn real_of(&mut self, id: ExprId) -> ExprId {
         let id = self.real_label(id);
         if self.is_int(id) { self.apply(Scalar::ToReal, &[id]) } else { id }
     }
 
-    pub(super) fn not(&mut self, id: ExprId) -> ExprId {
+    pub fn not(&mut self, id: ExprId) -> ExprId {
         self.apply(Scalar::Not, &[id])
     }
 
     /// Whether all of some truth values hold, element by element.
-    pub(super) fn conjunction(&mut self, items: &[ExprId]) -> ExprId {
+    pub fn conjunction(&mut self, items: &[ExprId]) -> ExprId {
         let joined =
             items.iter().copied().reduce(|all, item| self.apply(Scalar::And, &[all, item]));
         joined.unwrap_or_else(|| self.int(1))
     }
 
     /// Whether any of an array of truth values holds, along one axis or anywhere.
-    pub(super) fn any(&mut self, truths: ExprId, axis: Option<usize>) -> ExprId {
+    pub fn any(&mut self, truths: ExprId, axis: Option<usize>) -> ExprId {
         if self.rank(truths) == 0 {
             return truths;
         }
@@ -145,7 +145,7 @@ impl Checker {
     }
 
     /// Whether every element is true.
-    pub(super) fn all(&mut self, truths: ExprId) -> ExprId {
+    pub fn all(&mut self, truths: ExprId) -> ExprId {
         if self.rank(truths) == 0 {
             return truths;
         }
@@ -154,7 +154,7 @@ impl Checker {
         self.not(count)
     }
 
-    pub(super) fn select(&mut self, condition: ExprId, then: ExprId, otherwise: ExprId) -> ExprId {
+    pub fn select(&mut self, condition: ExprId, then: ExprId, otherwise: ExprId) -> ExprId {
         let element = self.common_element(&[then, otherwise]);
         let shape = self.common_shape(&[condition, then, otherwise]);
         let chosen = self.truth(condition).map(|truth| if truth { then } else { otherwise });
@@ -168,17 +168,12 @@ impl Checker {
     }
 
     /// `then` where `condition` holds, and the number `otherwise` elsewhere.
-    pub(super) fn select_or(&mut self, condition: ExprId, then: ExprId, otherwise: f64) -> ExprId {
+    pub fn select_or(&mut self, condition: ExprId, then: ExprId, otherwise: f64) -> ExprId {
         let otherwise = self.real(otherwise);
         self.select(condition, then, otherwise)
     }
 
-    pub(super) fn reduce(
-        &mut self,
-        reduction: Reduction,
-        array: ExprId,
-        axis: Option<usize>,
-    ) -> ExprId {
+    pub fn reduce(&mut self, reduction: Reduction, array: ExprId, axis: Option<usize>) -> ExprId {
         let mut shape = self.shape(array).to_vec();
         match axis {
             Some(axis) => drop(shape.remove(axis)),
@@ -194,13 +189,13 @@ impl Checker {
     }
 
     /// `items` are not empty, and have one shape.
-    pub(super) fn stack(&mut self, items: Vec<ExprId>) -> ExprId {
+    pub fn stack(&mut self, items: Vec<ExprId>) -> ExprId {
         let shape = [&[Size::constant(items.len() as i64)], self.shape(items[0])].concat();
         let element = self.common_element(&items);
         self.arranged(&items, |checker, items| checker.add(Op::Stack(items), element, shape))
     }
 
-    pub(super) fn comprehension(&mut self, over: LoopId, body: ExprId) -> ExprId {
+    pub fn comprehension(&mut self, over: LoopId, body: ExprId) -> ExprId {
         let shape = [&[self.model[over].length.clone()], self.shape(body)].concat();
         let element = self.model[body].element;
         self.arranged(&[body], |checker, body| {
@@ -208,15 +203,11 @@ impl Checker {
         })
     }
 
-    pub(super) fn index(&mut self, base: ExprId, subscripts: Vec<Subscript>) -> ExprId {
+    pub fn index(&mut self, base: ExprId, subscripts: Vec<Subscript>) -> ExprId {
         if subscripts.is_empty() {
             return base;
         }
-        let indices = subscripts.iter().filter_map(|subscript| match subscript {
-            Subscript::At { index, .. } => Some(*index),
-            Subscript::Slice { .. } => None,
-        });
-        let mut gathered = self.common_shape(&indices.collect::<Vec<_>>());
+        let mut gathered = self.common_shape(&Vec::from_iter(Subscript::indices(&subscripts)));
         let mut shape = Vec::new();
         for subscript in &subscripts {
             match subscript {

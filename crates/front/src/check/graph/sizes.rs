@@ -9,7 +9,7 @@ const LONGEST_COMPARISON: usize = 1000;
 /// How many earlier atoms one that depends on a parameter or a draw is compared with.
 const LATEST_VARYING: usize = 2;
 
-pub(in crate::check) type Bounds = (Option<Size>, Option<Size>);
+pub type Bounds = (Option<Size>, Option<Size>);
 
 /// Whether arithmetic on this size stays far from overflow.
 fn is_modest(size: &Size) -> bool {
@@ -19,11 +19,11 @@ fn is_modest(size: &Size) -> bool {
 
 impl Checker {
     /// `id` is an int scalar.
-    pub(in crate::check) fn size(&self, id: ExprId) -> Size {
+    pub fn size(&self, id: ExprId) -> Size {
         self.known[id].size.clone().expect("every int scalar has a size")
     }
 
-    pub(in crate::check) fn size_value(&mut self, size: &Size) -> ExprId {
+    pub fn size_value(&mut self, size: &Size) -> ExprId {
         let mut total = None;
         for &(atom, coefficient) in &size.terms {
             let mut term = atom;
@@ -43,7 +43,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn derive_size(&mut self, id: ExprId) -> Size {
+    pub fn derive_size(&mut self, id: ExprId) -> Size {
         if let Some(size) = self.affine(id).filter(is_modest) {
             return size;
         }
@@ -81,12 +81,12 @@ impl Checker {
     }
 
     /// Whether two expressions have the same structure, whatever their own loops are called.
-    pub(in crate::check) fn same(&self, a: ExprId, b: ExprId) -> bool {
+    pub fn same(&self, a: ExprId, b: ExprId) -> bool {
         self.model.compare(a, b, LONGEST_COMPARISON) == Some(true)
     }
 
     /// Bounds on every element of an int.
-    pub(in crate::check) fn bounds(&self, id: ExprId) -> Bounds {
+    pub fn bounds(&self, id: ExprId) -> Bounds {
         match &self.known[id].size {
             Some(size) => (Some(size.clone()), Some(size.clone())),
             None => (self.known[id].low.clone(), self.known[id].high.clone()),
@@ -94,7 +94,7 @@ impl Checker {
     }
 
     /// Declared bounds play no part: they are tested along with code that must already be safe.
-    pub(super) fn derive_bounds(&self, id: ExprId) -> Bounds {
+    pub fn derive_bounds(&self, id: ExprId) -> Bounds {
         let (low, high) = match &self.model[id].op {
             Op::Dimension(_) => (Some(Size::constant(0)), None),
             Op::Data(data) if let DataKind::Index(size) = &self.model[*data].kind => {
@@ -131,12 +131,7 @@ impl Checker {
 
     /// Whether `small <= large` for any data. It assumes that a loop runs only if one of the sizes
     /// `used` reads its counter, since an expression may be moved out of any other loop.
-    pub(in crate::check) fn proves_at_most(
-        &self,
-        small: &Size,
-        large: &Size,
-        used: &[&Size],
-    ) -> bool {
+    pub fn proves_at_most(&self, small: &Size, large: &Size, used: &[&Size]) -> bool {
         let is_running = |over: &LoopId| {
             used.iter().flat_map(|size| size.atoms()).any(|atom| self.known.reads(atom, *over))
         };
@@ -159,7 +154,7 @@ impl Checker {
     }
 
     /// The least and greatest values of a size as the loops that it reads run, if they are known.
-    pub(in crate::check) fn extremes(&self, size: &Size) -> Option<[Size; 2]> {
+    pub fn extremes(&self, size: &Size) -> Option<[Size; 2]> {
         let [low, high] = [-1, 1].map(|sign| {
             let mut size = size.clone();
             let is_moving = |term: &(ExprId, i64)| !self.known.loops.of(term.0).is_empty();
@@ -175,7 +170,7 @@ impl Checker {
         Some([low?, high?])
     }
 
-    pub(in crate::check) fn proves_at_least(&self, size: &Size, least: i64) -> bool {
+    pub fn proves_at_least(&self, size: &Size, least: i64) -> bool {
         self.proves_at_most(&Size::constant(least), size, &[size])
     }
 }
