@@ -87,12 +87,12 @@ impl Case {
         let env = Environment::new(&self.model, &self.dataset, self.kernels).at(position, KEY);
         let gradient = env.evaluate(Space::Unconstrained, |lowering| {
             let (density, coordinates) = (lowering.density(), lowering.coordinates());
-            let caution = forge_compiler::autodiff::Caution::Always;
+            let zeros = forge_compiler::autodiff::StrongZeros::Everywhere;
             let (_, parts) = forge_compiler::autodiff::gradient(
                 &mut lowering.graph,
                 density,
                 &coordinates,
-                caution,
+                zeros,
             );
             lowering.graph.join(&parts)
         });

@@ -7,12 +7,14 @@
 pub mod autodiff;
 mod c;
 pub mod compile;
-pub mod cpu;
-pub mod cuda;
+mod cpu;
+mod cuda;
 pub mod export;
 pub mod ir;
 pub mod lower;
 mod optimise;
 pub mod regroup;
-pub mod schedule;
+mod schedule;
 pub mod shard_check;
+#[cfg(test)]
+mod tests;

@@ -7,8 +7,7 @@
 use std::io;
 use std::path::Path;
 
-use forge_compiler::compile::{Bug, Compiled, Options, Purpose, compile};
-use forge_compiler::cpu::Level;
+use forge_compiler::compile::{Bug, Compiled, Level, Options, Purpose, compile};
 use forge_front::check::{self, Analysis};
 use forge_runtime::cuda;
 use serde::{Deserialize, Serialize};

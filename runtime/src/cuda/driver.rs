@@ -14,7 +14,7 @@ use super::{Binary, Error, Gpu, THREADS, nvrtc};
 /// The size of the pinned buffer. Larger copies go in pieces.
 const STAGING_WORDS: usize = 1 << 20;
 
-struct Device {
+struct CudaDevice {
     name: String,
     architecture: u32,
     float64_rate: f64,
@@ -32,7 +32,7 @@ struct Device {
 }
 
 // SAFETY: the driver's handles may be used from any thread on which their context is current.
-unsafe impl Send for Device {}
+unsafe impl Send for CudaDevice {}
 
 fn while_(doing: &'static str) -> impl Fn(DriverError) -> Error {
     move |error| {
@@ -65,40 +65,30 @@ pub fn open(share: crate::cluster::NodeShare, most: usize) -> Result<Vec<Box<dyn
         .result()
         .map_err(while_("starting the driver"))?;
     let device = |ordinal| {
-        let device = Device::new(ordinal, version / 1000).map_err(while_("being opened"))?;
+        let device = CudaDevice::new(ordinal, version / 1000).map_err(while_("being opened"))?;
         Ok(Box::new(device) as Box<dyn Gpu>)
     };
     share.of(count as usize).take(most).map(|ordinal| device(ordinal as i32)).collect()
 }
 
-impl Device {
-    fn new(ordinal: i32, driver: i32) -> Result<Device, DriverError> {
+impl CudaDevice {
+    fn new(ordinal: i32, driver: i32) -> Result<CudaDevice, DriverError> {
         use CUdevice_attribute::*;
         let device = result::device::get(ordinal)?;
         // SAFETY: the device is one that the driver has just given.
-        let (major, minor, name, context) = unsafe {
-            (
-                result::device::get_attribute(
-                    device,
-                    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                )?,
-                result::device::get_attribute(
-                    device,
-                    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-                )?,
-                result::device::get_name(device)?,
-                result::primary_ctx::retain(device)?,
-            )
-        };
+        let attribute = |attribute| unsafe { result::device::get_attribute(device, attribute) };
+        let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let name = result::device::get_name(device)?;
         // SAFETY: as above.
-        let ask = |attribute| unsafe { result::device::get_attribute(device, attribute) }.ok();
+        let context = unsafe { result::primary_ctx::retain(device) }?;
         let attributes = Attributes {
             architecture: (10 * major + minor) as u32,
-            multiprocessors: ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-            kilohertz: ask(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
-            ratio: ask(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO),
+            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).ok(),
+            kilohertz: attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE).ok(),
+            ratio: attribute(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO).ok(),
         };
-        let mut gpu = Device {
+        let mut gpu = CudaDevice {
             name,
             architecture: attributes.architecture,
             float64_rate: attributes.float64_rate(),
@@ -171,7 +161,7 @@ impl Device {
     }
 }
 
-impl Gpu for Device {
+impl Gpu for CudaDevice {
     fn name(&self) -> &str {
         &self.name
     }
@@ -261,7 +251,7 @@ impl Gpu for Device {
     }
 }
 
-impl Drop for Device {
+impl Drop for CudaDevice {
     /// Nothing can be done about a failure here, and the process is about to end.
     fn drop(&mut self) {
         let _ = self.enter().and_then(|()| self.wait());

@@ -17,12 +17,12 @@ const ARCHITECTURE: u32 = 90;
 /// New memory holds this NaN, so that reading it too early shows.
 const POISON: u64 = 0x7ff8_dead_dead_dead;
 
-type Kernel = unsafe extern "C" fn(*const c_void, i64);
-type Emulate = unsafe extern "C" fn(Kernel, u32, u32, *const c_void, i64, bool);
+type KernelFunction = unsafe extern "C" fn(*const c_void, i64);
+type Emulate = unsafe extern "C" fn(KernelFunction, u32, u32, *const c_void, i64, bool);
 
-struct Compiled {
+struct SharedObject {
     emulate: Emulate,
-    kernels: Vec<Kernel>,
+    kernels: Vec<KernelFunction>,
     _library: Library,
 }
 
@@ -32,7 +32,7 @@ struct Emulator {
     /// By address. Kernels write to these, so they are reached only through their raw pointers.
     allocations: BTreeMap<u64, Vec<u64>>,
     /// The emulated GPUs of one process all load the same source.
-    compiled: Arc<OnceLock<Result<Compiled, Error>>>,
+    compiled: Arc<OnceLock<Result<SharedObject, Error>>>,
     launches: u64,
 }
 
@@ -56,7 +56,7 @@ pub fn open(setting: &str, most: usize) -> Result<Vec<Box<dyn Gpu>>, Error> {
     Ok((0..count.min(most)).map(gpu).collect())
 }
 
-fn compile(source: &str, names: &[String]) -> Result<Compiled, Box<dyn std::error::Error>> {
+fn compile(source: &str, names: &[String]) -> Result<SharedObject, Box<dyn std::error::Error>> {
     let folder = Scratch::folder_in(&std::env::temp_dir())?;
     let (text, object) = (folder.path().join("kernels.cpp"), folder.path().join("kernels.so"));
     std::fs::write(&text, [HEADER, source].concat())?;
@@ -72,9 +72,10 @@ fn compile(source: &str, names: &[String]) -> Result<Compiled, Box<dyn std::erro
     // SAFETY: the library is the one just built, whose symbols have these types.
     unsafe {
         let library = Library::new(&object)?;
-        let kernels =
-            names.iter().map(|name| library.get::<Kernel>(name.as_str()).map(|kernel| *kernel));
-        Ok(Compiled {
+        let kernels = names
+            .iter()
+            .map(|name| library.get::<KernelFunction>(name.as_str()).map(|kernel| *kernel));
+        Ok(SharedObject {
             kernels: kernels.collect::<Result<_, _>>()?,
             emulate: *library.get("emulate")?,
             _library: library,
@@ -147,19 +148,17 @@ impl Gpu for Emulator {
         arguments: u64,
         chains: usize,
     ) -> Result<(), Error> {
-        let compiled = self
-            .compiled
-            .get()
-            .and_then(|compiled| compiled.as_ref().ok())
-            .expect("it has been loaded");
+        let Some(Ok(SharedObject { emulate, kernels, .. })) = self.compiled.get() else {
+            unreachable!("it has been loaded")
+        };
         assert!((1..1 << 31).contains(&blocks), "a GPU would refuse a grid of {blocks} blocks");
         self.launches += 1;
         let (arguments, backward) =
             (self.checked(arguments, 1).cast(), self.launches.is_multiple_of(2));
         // SAFETY: the caller's promise.
         unsafe {
-            (compiled.emulate)(
-                compiled.kernels[kernel],
+            emulate(
+                kernels[kernel],
                 blocks as u32,
                 THREADS as u32,
                 arguments,

@@ -12,11 +12,11 @@ mod group;
 mod image;
 pub mod nvrtc;
 mod rate;
-mod resident;
+mod shard;
 
 pub use binary::Binary;
 pub use emulator::open as open_emulated;
-pub use group::Group;
+pub use group::GpuGroup;
 pub use image::{Array, Image, Kernel, PRELUDE, Role, SCALARS, Site};
 pub use rate::A100_RATE;
 

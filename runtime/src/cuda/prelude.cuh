@@ -1,4 +1,4 @@
-// What every forge kernel shares. `Arguments` is filled in by resident.rs.
+// What every forge kernel shares. `Arguments` is filled in by shard.rs.
 
 // The emulator defines this to stop at an index that is out of bounds.
 #ifndef CHECK_INDEX

@@ -42,11 +42,11 @@ impl Share {
 impl Blocks {
     /// The plan for `rows` rows, where a block's result takes `words` words.
     pub fn new(rows: usize, words: usize) -> Self {
-        Self::of_bundles(rows, 1, words)
+        Self::of_batches(rows, 1, words)
     }
 
-    /// The same where each row is a bundle of `depth` rows of the data.
-    pub fn of_bundles(rows: usize, depth: usize, words: usize) -> Self {
+    /// The same where each row is a batch of `depth` rows of the data.
+    pub fn of_batches(rows: usize, depth: usize, words: usize) -> Self {
         let grain = (GRAIN / depth).next_multiple_of(TILE);
         let ample = words.saturating_mul(ROWS_PER_WORD) / depth;
         let size = ample.min(rows / FEWEST / grain * grain).max(SMALLEST / depth / grain * grain);
@@ -184,8 +184,8 @@ mod tests {
     }
 
     #[test]
-    fn bundles_make_as_many_blocks_as_their_rows_would() {
-        assert!([5, 10_000].iter().all(|&words| Blocks::of_bundles(1250, 8, words).count() >= 8));
+    fn batches_make_as_many_blocks_as_their_rows_would() {
+        assert!([5, 10_000].iter().all(|&words| Blocks::of_batches(1250, 8, words).count() >= 8));
     }
 
     #[test]

@@ -3,26 +3,26 @@
 use std::ops::Range;
 
 use super::blocks::Tree;
-use super::routines::Helpers;
-use super::{Blocks, Entry, Memory, Pass, Program, Routine};
-use crate::execute::Fault;
+use super::routines::RoutineState;
+use super::{Code, Entry, Fault, Memory, Pass, Program, Routine, Share};
 use crate::kernels::{Kernels, TILE, Turn};
 
 /// Aligned so that no two devices write to one cache line.
 #[repr(align(128))]
 pub struct Device {
+    code: Code,
     pub scratch: Memory,
     tiles: Memory,
-    pub helpers: Helpers,
+    pub state: RoutineState,
     /// The results of its blocks.
     pub tree: Tree,
     /// That of the block at hand.
     partial: Vec<u64>,
-    pub outcome: Result<(), Fault>,
+    pub result: Result<(), Fault>,
 }
 
 /// One chain's device and frame.
-pub type Lane<'a> = (&'a mut Device, &'a Memory);
+pub type ChainDevice<'a> = (&'a mut Device, &'a Memory);
 
 impl Device {
     pub fn new(program: &Program, kernels: Kernels) -> Self {
@@ -30,9 +30,10 @@ impl Device {
         for (slot, routine) in Routine::all().enumerate() {
             scratch.set(slot, routine.address(kernels) as u64);
         }
-        let (tiles, helpers) = (Memory::new(&program.tiles), Helpers::new(program.solvers));
+        let (tiles, state) = (Memory::new(&program.tiles), RoutineState::new(program.solvers));
         let (tree, partial) = Default::default();
-        let mut device = Self { scratch, tiles, helpers, tree, partial, outcome: Ok(()) };
+        let code = program.code.clone();
+        let mut device = Self { code, scratch, tiles, state, tree, partial, result: Ok(()) };
         device.take_turn(Turn::ALONE);
         device
     }
@@ -45,10 +46,11 @@ impl Device {
         frame: &Memory,
         rows: Range<usize>,
     ) -> Result<(), Fault> {
-        self.scratch.set(Routine::HELPERS, &raw mut self.helpers as u64);
+        let function = self.code.function(entry).ok_or(Fault::Compiler)?;
+        self.scratch.set(Routine::STATE, &raw mut self.state as u64);
         let (scratch, tiles) = (self.scratch.address(), self.tiles.address());
         // SAFETY: the caller's promise.
-        match unsafe { entry(frame.address(), scratch, tiles, rows.start, rows.end) } {
+        match unsafe { function(frame.address(), scratch, tiles, rows.start, rows.end) } {
             0 => Ok(()),
             _ => Err(Fault::Memory),
         }
@@ -90,24 +92,25 @@ impl Device {
     }
 }
 
-/// Leaves the results of a run of blocks in each lane's tree. Several lanes take turns at each
+/// Leaves the results of a share of the blocks in each lane's tree. Several lanes take turns at each
 /// tile, so that it comes from memory once. A pass adds up tile by tile anyway, so no bit changes.
 ///
 /// # Safety
 /// As for `Device::call`, and no other device has any of these blocks.
 pub unsafe fn run_blocks(
-    lanes: &mut [Lane],
+    lanes: &mut [ChainDevice],
     pass: &Pass,
     kernels: Kernels,
-    (blocks, run): (Blocks, Range<usize>),
+    share: Share,
 ) -> Result<(), Fault> {
+    let blocks = pass.blocks(lanes[0].1);
     let of = lanes.len();
     let step = if of == 1 { blocks.size } else { TILE };
     for (place, (device, _)) in lanes.iter_mut().enumerate() {
         device.tree.clear();
         device.take_turn(Turn { place, of });
     }
-    for block in run {
+    for block in blocks.share(share.place, share.of) {
         let rows = blocks.rows_of(block..block + 1);
         lanes.iter_mut().for_each(|(device, frame)| device.begin_block(pass, frame));
         for first in rows.clone().step_by(step) {

@@ -1,16 +1,15 @@
-//! Evaluating a program: for one chain, or for several in step, so that they can share each pass.
+//! Evaluating a program: for one chain, or for several in lockstep, so that they can share each pass.
 
 use std::ops::Range;
 
 use super::blocks::Tree;
-use super::device::{self, Device, Lane};
-use super::{Memory, Pass, Program, Share, Shares, Step, ThreadPool};
-use crate::execute::Fault;
+use super::device::{self, ChainDevice, Device};
+use super::{Fault, Memory, Pass, Program, Share, Shares, Step, ThreadPool};
 use crate::kernels::Kernels;
 
 /// A program with the memory to evaluate it at one position at a time.
 pub struct Instance<'p> {
-    program: &'p Program,
+    pub(crate) program: &'p Program,
     pub frame: Memory,
     kernels: Kernels,
     /// The first also does the serial steps.
@@ -31,7 +30,7 @@ pub trait Passes {
 /// Runs instances of one program. They may be left in another order.
 ///
 /// # Safety
-/// The program's entries are live code that keeps to its layouts, and each slot that it imports
+/// The program's entries are live code that keeps to its slots, and each slot that it imports
 /// holds a value, or the address of an array, of the shape that it was compiled for.
 pub unsafe fn run_together(
     instances: &mut [&mut Instance],
@@ -57,24 +56,21 @@ unsafe fn run_steps(
         unsafe {
             match *step {
                 Step::Serial(entry) => {
-                    instances
-                        .iter_mut()
-                        .try_for_each(|one| one.devices[0].call(entry, &one.frame, 0..0))?;
+                    for one in &mut *instances {
+                        one.devices[0].call(entry, &one.frame, 0..0)?;
+                    }
                 }
                 Step::Pass(ref pass) => passes.run(pass, instances)?,
                 Step::When { condition, ref steps } => {
                     run_steps(steps, those(instances, |frame| frame.get(condition) != 0), passes)?;
                 }
                 Step::Repeat { counter, extent, backward, ref steps } => {
-                    for index in
-                        0..instances.iter().map(|one| one.frame.get(extent)).max().unwrap_or(0)
-                    {
+                    let longest = instances.iter().map(|one| one.frame.get(extent)).max();
+                    for index in 0..longest.unwrap_or(0) {
                         let going = those(instances, |frame| index < frame.get(extent));
                         for Instance { frame, .. } in going.iter_mut().map(|one| &mut **one) {
-                            frame.set(
-                                counter,
-                                if backward { frame.get(extent) - 1 - index } else { index },
-                            );
+                            let last = frame.get(extent) - 1;
+                            frame.set(counter, if backward { last - index } else { index });
                         }
                         run_steps(steps, going, passes)?;
                     }
@@ -114,12 +110,12 @@ impl<'p> Instance<'p> {
     }
 
     pub fn failed_solves(&self) -> u64 {
-        self.devices.iter().map(|device| device.helpers.failed_solves).sum()
+        self.devices.iter().map(|device| device.state.failed_solves).sum()
     }
 
     /// Takes on solves that failed in other processes' rows.
     pub(super) fn count_failed_solves(&mut self, failed: u64) {
-        self.devices[0].helpers.failed_solves += failed;
+        self.devices[0].state.failed_solves += failed;
     }
 
     /// Runs a pass on some rows for what they fill, and drops what they add up to.
@@ -187,13 +183,11 @@ unsafe fn run_blocks(
     pool: &mut ThreadPool,
     share: Share,
 ) -> Result<(), Fault> {
-    let (kernels, blocks) = (instances[0].kernels, pass.blocks(&instances[0].frame));
-    let shards = pool.devices();
-    let run = |place, lanes: &mut [Lane]| {
-        let Share { place, of } = share.part(place, shards);
+    let (kernels, shards) = (instances[0].kernels, pool.devices());
+    let run = |place, lanes: &mut [ChainDevice]| {
+        let share = share.part(place, shards);
         // SAFETY: the caller's promise, and the shares do not overlap.
-        lanes[0].0.outcome =
-            unsafe { device::run_blocks(lanes, pass, kernels, (blocks, blocks.share(place, of))) };
+        lanes[0].0.result = unsafe { device::run_blocks(lanes, pass, kernels, share) };
     };
     for sharers in instances.chunks_mut(pool.lanes) {
         for one in &mut *sharers {
@@ -202,13 +196,13 @@ unsafe fn run_blocks(
         if let [Instance { devices, frame, .. }] = sharers {
             pool.each(devices, |place, device| run(place, &mut [(device, frame)]));
         } else {
-            let mut places: Vec<Vec<Lane>> = (0..shards).map(|_| Vec::new()).collect();
+            let mut places: Vec<Vec<ChainDevice>> = (0..shards).map(|_| Vec::new()).collect();
             for Instance { devices, frame, .. } in sharers.iter_mut().map(|one| &mut **one) {
                 places.iter_mut().zip(devices).for_each(|(lanes, one)| lanes.push((one, frame)));
             }
             pool.each(&mut places, |place, lanes| run(place, lanes));
         }
-        sharers[0].devices.iter().try_for_each(|device| device.outcome)?;
+        sharers[0].devices.iter().try_for_each(|device| device.result)?;
     }
     Ok(())
 }

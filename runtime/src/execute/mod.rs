@@ -2,6 +2,7 @@
 //! serial ones, and passes over the rows, which run block by block and add up in a fixed tree.
 
 mod blocks;
+mod code;
 mod combine;
 mod device;
 mod instance;
@@ -13,6 +14,7 @@ mod tiled;
 pub mod walkers;
 
 pub use blocks::{Blocks, Share, Tree};
+pub use code::{Code, Entry};
 pub use combine::Combine;
 pub use instance::{Instance, Passes, run_together};
 pub use memory::{Memory, Slots, Words};
@@ -24,23 +26,13 @@ pub use tiled::tiled;
 
 use crate::kernels::Kernels;
 
-/// Takes the frame, the device's scratch and tiles, and for a pass the rows `first..last`. Gives 0,
-/// or 1 if memory ran out.
-pub type Entry = unsafe extern "C" fn(
-    frame: *mut u64,
-    scratch: *mut u64,
-    tiles: *mut u64,
-    first: usize,
-    last: usize,
-) -> u64;
-
 /// A word of the frame or the scratch.
 pub type Slot = usize;
 
-/// `F` is a function, or before linking, whatever the compiler names one by.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Program<F = Entry> {
-    pub steps: Vec<Step<F>>,
+pub struct Program {
+    pub code: Code,
+    pub steps: Vec<Step>,
     /// What one evaluation keeps from step to step. Passes only read it, save for their own rows.
     pub frame: Slots,
     /// What each device needs for a pass. It starts with the addresses of the routines.
@@ -50,20 +42,20 @@ pub struct Program<F = Entry> {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Step<F = Entry> {
-    Serial(F),
-    Pass(Pass<F>),
-    When { condition: Slot, steps: Vec<Step<F>> },
-    Repeat { counter: Slot, extent: Slot, backward: bool, steps: Vec<Step<F>> },
+pub enum Step {
+    Serial(Entry),
+    Pass(Pass),
+    When { condition: Slot, steps: Vec<Step> },
+    Repeat { counter: Slot, extent: Slot, backward: bool, steps: Vec<Step> },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Pass<F = Entry> {
+pub struct Pass {
     /// Its place among the program's passes.
     pub number: usize,
-    pub entry: F,
+    pub entry: Entry,
     pub rows: Slot,
-    /// How many rows of the data each of those bundles together.
+    /// How many rows of the data each of those holds, in a group-sorted batch.
     pub depth: usize,
     /// How many words any pass along this axis reduces, at most.
     pub widest: Slot,
@@ -92,45 +84,6 @@ pub struct Reduction {
     pub partial: Slot,
     pub combine: Combine,
     pub is_int: bool,
-}
-
-impl<F> Program<F> {
-    /// Fails if `entry` lacks one of the functions.
-    pub fn link(self, entry: &impl Fn(F) -> Option<Entry>) -> Option<Program> {
-        fn link<F>(steps: Vec<Step<F>>, entry: &impl Fn(F) -> Option<Entry>) -> Option<Vec<Step>> {
-            let linked = steps.into_iter().map(|step| {
-                Some(match step {
-                    Step::Serial(function) => Step::Serial(entry(function)?),
-                    Step::Pass(Pass {
-                        number,
-                        entry: function,
-                        rows,
-                        depth,
-                        widest,
-                        reductions,
-                        exchange,
-                    }) => Step::Pass(Pass {
-                        number,
-                        entry: entry(function)?,
-                        rows,
-                        depth,
-                        widest,
-                        reductions,
-                        exchange,
-                    }),
-                    Step::When { condition, steps } => {
-                        Step::When { condition, steps: link(steps, entry)? }
-                    }
-                    Step::Repeat { counter, extent, backward, steps } => {
-                        Step::Repeat { counter, extent, backward, steps: link(steps, entry)? }
-                    }
-                })
-            });
-            linked.collect()
-        }
-        let Program { steps, frame, scratch, tiles, solvers } = self;
-        Some(Program { steps: link(steps, entry)?, frame, scratch, tiles, solvers })
-    }
 }
 
 impl Program {
@@ -164,7 +117,7 @@ impl Reduction {
 impl Pass {
     pub fn blocks(&self, frame: &Memory) -> Blocks {
         let [rows, widest] = [self.rows, self.widest].map(|slot| frame.get(slot) as usize);
-        Blocks::of_bundles(rows, self.depth, widest)
+        Blocks::of_batches(rows, self.depth, widest)
     }
 
     /// The length of a partial result.

@@ -1,8 +1,8 @@
 //! The processes that share the rows of some chains.
 //!
-//! Each of them takes every serial step, and its own blocks of every pass. They then meet in one
-//! collective, which carries the results of all the chains, and each makes the same additions. So
-//! their frames stay alike, and they take the same branches without another word.
+//! The processes are SPMD: each runs every serial step, and its own blocks of every pass. One
+//! all-gather then carries the results of all the chains, and each process makes the same additions.
+//! So their frames stay identical, and they take the same branches with no further messages.
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,17 +13,17 @@ use super::{
 use crate::cluster::World;
 use crate::execute::Fault;
 
-/// A message starts with the sender's wish to pause and its witness. Then for each instance come
+/// A message starts with the sender's wish to pause and its checksum. Then for each instance come
 /// its failed solves, its results and the rows that it has filled.
 const HEADER: usize = 2;
 
 pub struct Peers {
     world: Box<dyn World>,
-    post: Mutex<Post>,
+    mailbox: Mutex<Mailbox>,
 }
 
 #[derive(Default)]
-struct Post {
+struct Mailbox {
     results: Vec<u64>,
     mine: Vec<u64>,
     counts: Vec<usize>,
@@ -32,8 +32,8 @@ struct Post {
     cursors: Vec<usize>,
     /// Each instance's failed solves before a pass.
     failed_before: Vec<u64>,
-    /// A sum of what every process should have alike, and whether one has ever not.
-    witness: u64,
+    /// A checksum of what every process should have alike, and whether two have ever differed.
+    checksum: u64,
     is_astray: bool,
     wishes_to_pause: bool,
     /// Whether any process wished to, if they have met since that was last asked.
@@ -58,7 +58,7 @@ pub trait Shares: Passes {
 /// Given the slot of a row axis's length, and that length, the rows that this process holds.
 pub type Held<'a> = &'a dyn Fn(Slot, usize) -> Range<usize>;
 
-struct InStep<'a, S> {
+struct Distributed<'a, S> {
     peers: &'a Peers,
     local: &'a mut S,
     /// Rows to run as well as the process's share, for what they fill and not for what they add.
@@ -68,7 +68,7 @@ struct InStep<'a, S> {
 impl Peers {
     pub fn new(world: Box<dyn World>) -> Self {
         super::memory::expect_sparse_arrays();
-        Self { world, post: Mutex::default() }
+        Self { world, mailbox: Mutex::default() }
     }
 
     pub fn world(&self) -> &dyn World {
@@ -89,15 +89,15 @@ impl Peers {
         local: &mut impl Shares,
     ) -> Result<(), Fault> {
         // SAFETY: the caller's promise.
-        unsafe { run_together(instances, &mut InStep { peers: self, local, held: None }) }
+        unsafe { run_together(instances, &mut Distributed { peers: self, local, held: None }) }
     }
 
     /// Has the next collective confirm that every process has these numbers. Matrix routines may
     /// round differently on different processors, and then each would follow a chain of its own.
-    pub fn vouch_for(&self, numbers: impl Iterator<Item = f64>) -> Result<(), Fault> {
-        let mut post = self.post();
-        post.witness = numbers.fold(0, |sum, number| number.to_bits().wrapping_add(sum));
-        post.check()
+    pub fn set_checksum(&self, numbers: impl Iterator<Item = f64>) -> Result<(), Fault> {
+        let mut mailbox = self.mailbox();
+        mailbox.checksum = numbers.fold(0, |sum, number| number.to_bits().wrapping_add(sum));
+        mailbox.check()
     }
 
     /// Runs a program that prepares data for others, whose blocks may be of another size. So it
@@ -106,37 +106,39 @@ impl Peers {
     /// # Safety
     /// As for `run`. The held rows include this process's share, and are whole tiles.
     pub unsafe fn prepare(&self, instance: &mut Instance, held: Held) -> Result<(), Fault> {
-        let mut passes = InStep { peers: self, local: &mut ThreadPool::serial(), held: Some(held) };
+        let mut passes =
+            Distributed { peers: self, local: &mut ThreadPool::serial(), held: Some(held) };
         // SAFETY: the caller's promise.
         unsafe { run_together(&mut [instance], &mut passes) }
     }
 
-    /// Whether to pause, which they all hear alike. A wish travels with the next pass's results.
+    /// Whether any process wishes to pause. All get the same answer, and a wish is piggybacked on the
+    /// next pass's results.
     pub fn should_pause(&self, wish: bool) -> bool {
-        let mut post = self.post();
-        post.wishes_to_pause = wish;
-        if post.any_wished.is_none() {
-            post.begin();
-            post.exchange(self.world(), |_| 0);
+        let mut mailbox = self.mailbox();
+        mailbox.wishes_to_pause = wish;
+        if mailbox.any_wished.is_none() {
+            mailbox.begin();
+            mailbox.exchange(self.world(), |_| 0);
         }
-        let pause = post.any_wished.take() == Some(true);
-        post.wishes_to_pause &= !pause;
+        let pause = mailbox.any_wished.take() == Some(true);
+        mailbox.wishes_to_pause &= !pause;
         pause
     }
 
-    fn post(&self) -> MutexGuard<'_, Post> {
-        self.post.lock().unwrap_or_else(PoisonError::into_inner)
+    fn mailbox(&self) -> MutexGuard<'_, Mailbox> {
+        self.mailbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Post {
+impl Mailbox {
     fn check(&self) -> Result<(), Fault> {
         if self.is_astray { Err(Fault::Astray) } else { Ok(()) }
     }
 
     fn begin(&mut self) {
         self.mine.clear();
-        self.mine.extend([self.wishes_to_pause.into(), self.witness]);
+        self.mine.extend([self.wishes_to_pause.into(), self.checksum]);
     }
 
     /// Process `r` sends `words(r)` after its header.
@@ -149,7 +151,7 @@ impl Post {
         let mut start = 0;
         for count in &self.counts {
             self.any_wished = Some(self.any_wished == Some(true) || self.all[start] != 0);
-            self.is_astray |= self.all[start + 1] != self.witness;
+            self.is_astray |= self.all[start + 1] != self.checksum;
             self.cursors.push(start + HEADER);
             start += count;
         }
@@ -160,7 +162,7 @@ impl Post {
     /// # Safety
     /// As for `Passes::run`, with the messages exchanged and the earlier instances' parts taken.
     unsafe fn receive(&mut self, pass: &Pass, blocks: Blocks, instance: &mut Instance) {
-        let (Post { all, cursors, .. }, words) = (self, pass.words(&instance.frame));
+        let (Mailbox { all, cursors, .. }, words) = (self, pass.words(&instance.frame));
         let of = cursors.len();
         let failed_anywhere: u64 = cursors.iter().map(|&cursor| all[cursor]).sum();
         let failed_here = std::mem::take(&mut instance.unsent_failures);
@@ -213,7 +215,7 @@ impl Pass {
     }
 }
 
-impl<S: Shares> Passes for InStep<'_, S> {
+impl<S: Shares> Passes for Distributed<'_, S> {
     unsafe fn run(&mut self, pass: &Pass, instances: &mut [&mut Instance]) -> Result<(), Fault> {
         let (blocks, share) = (pass.blocks(&instances[0].frame), self.peers.share());
         if !pass.is_divided(&instances[0].frame) {
@@ -222,12 +224,12 @@ impl<S: Shares> Passes for InStep<'_, S> {
         }
         let own = blocks.share(share.place, share.of);
         let (nodes, rows) = (Blocks::nodes(own.clone()).count(), blocks.rows_of(own));
-        let post = &mut *self.peers.post();
-        post.failed_before.clear();
-        post.failed_before.extend(instances.iter().map(|instance| instance.failed_solves()));
-        post.results.clear();
+        let mailbox = &mut *self.peers.mailbox();
+        mailbox.failed_before.clear();
+        mailbox.failed_before.extend(instances.iter().map(|instance| instance.failed_solves()));
+        mailbox.results.clear();
         // SAFETY: the caller's promise.
-        unsafe { self.local.run_share(pass, instances, share, &mut post.results) }?;
+        unsafe { self.local.run_share(pass, instances, share, &mut mailbox.results) }?;
         if let Some(held) = self.held.map(|held| held(pass.rows, blocks.rows)) {
             for margin in [held.start..rows.start.min(held.end), rows.end.max(held.start)..held.end]
             {
@@ -235,33 +237,35 @@ impl<S: Shares> Passes for InStep<'_, S> {
                 unsafe { instances[0].fill_rows(pass, margin) }?;
             }
         }
-        for (instance, before) in instances.iter_mut().zip(&post.failed_before) {
+        for (instance, before) in instances.iter_mut().zip(&mailbox.failed_before) {
             instance.unsent_failures += instance.failed_solves() - before;
         }
         if pass.reductions.is_empty() && pass.exchange.as_ref().is_some_and(Vec::is_empty) {
             return Ok(());
         }
 
-        post.begin();
-        let mut results = &post.results[..];
+        mailbox.begin();
+        let mut results = &mailbox.results[..];
         for Instance { frame, unsent_failures, .. } in instances.iter().map(|one| &**one) {
             let own;
             (own, results) = results.split_at(nodes * pass.words(frame));
-            post.mine.push(*unsent_failures);
-            post.mine.extend(own);
+            mailbox.mine.push(*unsent_failures);
+            mailbox.mine.extend(own);
             for (address, length) in pass.runs(frame, rows.clone()) {
                 // SAFETY: the run lies in an array of the frame's, which the pass has filled.
-                post.mine.extend(unsafe { std::slice::from_raw_parts(address, length) });
+                mailbox.mine.extend(unsafe { std::slice::from_raw_parts(address, length) });
             }
         }
-        post.exchange(self.peers.world(), |place| {
+        mailbox.exchange(self.peers.world(), |place| {
             let words =
                 |one: &&mut Instance| pass.message_words(&one.frame, Share { place, ..share });
             instances.iter().map(words).sum()
         });
-        post.check()?;
+        mailbox.check()?;
         // SAFETY: the caller's promise, and the instances are in the order of the messages.
-        instances.iter_mut().for_each(|instance| unsafe { post.receive(pass, blocks, instance) });
+        instances
+            .iter_mut()
+            .for_each(|instance| unsafe { mailbox.receive(pass, blocks, instance) });
         Ok(())
     }
 }

@@ -20,12 +20,12 @@ pub struct ThreadPool {
     devices: usize,
     /// How many chains may take turns at each tile of rows.
     pub(super) lanes: usize,
-    board: Arc<Board>,
+    shared: Arc<Shared>,
     workers: Vec<JoinHandle<()>>,
 }
 
 #[derive(Default)]
-struct Board {
+struct Shared {
     /// Goes up when there is a new job. A null one means that the pool is shutting down.
     round: AtomicUsize,
     job: AtomicPtr<Job<'static>>,
@@ -34,7 +34,7 @@ struct Board {
 
 impl ThreadPool {
     pub fn serial() -> ThreadPool {
-        ThreadPool { devices: 1, lanes: 1, board: Arc::default(), workers: Vec::new() }
+        ThreadPool { devices: 1, lanes: 1, shared: Arc::default(), workers: Vec::new() }
     }
 
     /// If the system refuses a thread, the pool makes do with fewer.
@@ -42,8 +42,8 @@ impl ThreadPool {
         let mut pool = ThreadPool::serial();
         pool.devices = devices.max(1);
         for thread in 1..threads.min(devices) {
-            let board = Arc::clone(&pool.board);
-            let Ok(worker) = thread::Builder::new().spawn(move || board.serve(thread)) else {
+            let shared = Arc::clone(&pool.shared);
+            let Ok(worker) = thread::Builder::new().spawn(move || shared.serve(thread)) else {
                 break;
             };
             pool.workers.push(worker);
@@ -74,13 +74,13 @@ impl ThreadPool {
         let job: Job = &job;
         self.post((&raw const job).cast_mut().cast());
         job(0);
-        wait_until(|| self.board.unfinished.load(Acquire) == 0, thread::yield_now);
+        wait_until(|| self.shared.unfinished.load(Acquire) == 0, thread::yield_now);
     }
 
     fn post(&self, job: *mut Job<'static>) {
-        self.board.job.store(job, Relaxed);
-        self.board.unfinished.store(self.workers.len(), Relaxed);
-        self.board.round.fetch_add(1, Release);
+        self.shared.job.store(job, Relaxed);
+        self.shared.unfinished.store(self.workers.len(), Relaxed);
+        self.shared.round.fetch_add(1, Release);
         self.workers.iter().for_each(|worker| worker.thread().unpark());
     }
 }
@@ -94,7 +94,7 @@ impl Drop for ThreadPool {
     }
 }
 
-impl Board {
+impl Shared {
     fn serve(&self, thread: usize) {
         for round in 1.. {
             wait_until(|| self.round.load(Acquire) == round, thread::park);

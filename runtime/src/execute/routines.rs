@@ -50,9 +50,9 @@ routines!(|kernels| {
 
 impl Routine {
     /// Holds the first argument of `Matrix`, `BeginSolve` and `AdvanceSolve`.
-    pub const HELPERS: Slot = FAMILIES.len() * Function::ALL.len() + SINGLES.len();
+    pub const STATE: Slot = FAMILIES.len() * Function::ALL.len() + SINGLES.len();
     /// Holds a [`Turn`](kernels::Turn), in two words.
-    pub const TURN: Slot = Self::HELPERS + 1;
+    pub const TURN: Slot = Self::STATE + 1;
     /// How many words at the start of the scratch are taken.
     pub const WORDS: usize = Self::TURN + 2;
 
@@ -67,7 +67,7 @@ impl Routine {
 }
 
 /// What the routines keep between calls, so as not to allocate.
-pub struct Helpers {
+pub struct RoutineState {
     matrices: MatrixScratch,
     /// One for each ODE in the program.
     solves: Vec<Solve>,
@@ -83,13 +83,10 @@ struct Solve {
     states: usize,
 }
 
-impl Helpers {
+impl RoutineState {
     pub fn new(solvers: usize) -> Self {
-        Self {
-            matrices: MatrixScratch::default(),
-            solves: vec![Solve::default(); solvers],
-            failed_solves: 0,
-        }
+        let solves = vec![Solve::default(); solvers];
+        Self { matrices: MatrixScratch::default(), solves, failed_solves: 0 }
     }
 
     /// 1 if the solver wants another evaluation.
@@ -115,7 +112,7 @@ unsafe extern "C" fn fill(address: *mut u64, length: usize, word: u64) {
 
 /// `a` is `[n, k]`, `b` is `[k, m]` and `out` has `length` words.
 unsafe extern "C" fn matrix(
-    helpers: &mut Helpers,
+    state: &mut RoutineState,
     op: usize,
     n: usize,
     k: usize,
@@ -129,12 +126,12 @@ unsafe extern "C" fn matrix(
     let (a, b, out) = unsafe {
         (from_raw_parts(a, n * k), from_raw_parts(b, k * m), from_raw_parts_mut(out, length))
     };
-    Matrix::ALL[op].apply([n, k, m], a, b, out, &mut helpers.matrices);
+    Matrix::ALL[op].apply([n, k, m], a, b, out, &mut state.matrices);
 }
 
 /// Gives 1 if the equations are to be evaluated at `point`, which holds a `Query` and the state.
 unsafe extern "C" fn begin_solve(
-    helpers: &mut Helpers,
+    state: &mut RoutineState,
     solve: usize,
     point: *mut f64,
     out: *mut f64,
@@ -161,17 +158,17 @@ unsafe extern "C" fn begin_solve(
         out.fill(0.0);
         return 0;
     }
-    let solve = &mut helpers.solves[solve];
+    let solve = &mut state.solves[solve];
     solve.slope.resize(size, 0.0);
     (solve.times, solve.states) = (count, states);
     let problem = Problem { start, states, start_time, times, rtol, atol };
     let status = solve.solver.begin(&problem, point, out);
-    helpers.goes_on(status)
+    state.goes_on(status)
 }
 
 /// Takes the fields of an `Answer`, and gives what `begin_solve` does.
 unsafe extern "C" fn advance_solve(
-    helpers: &mut Helpers,
+    state: &mut RoutineState,
     solve: usize,
     point: *mut f64,
     out: *mut f64,
@@ -181,7 +178,7 @@ unsafe extern "C" fn advance_solve(
     rounding: *const f64,
     gradient: *const f64,
 ) -> u64 {
-    let solve = &mut helpers.solves[solve];
+    let solve = &mut state.solves[solve];
     let (size, states) = (solve.slope.len(), solve.states);
     // SAFETY: the arrays have the sizes given to `begin_solve`, and `slope` is copied before the
     // others, which are distinct, are borrowed.
@@ -203,5 +200,5 @@ unsafe extern "C" fn advance_solve(
         answer.gradient = unsafe { from_raw_parts(gradient, states + size / states) };
     }
     let status = solve.solver.advance(point, answer, out);
-    helpers.goes_on(status)
+    state.goes_on(status)
 }

@@ -2,9 +2,10 @@
 
 use super::elementary::{self, Cos, Elementary, Erf, Erfc, Exp, Expm1};
 use super::elementary::{Lgamma, Log, Log1p, Sin, Tanh};
+use super::product::{self, MatrixTile, Turn};
 use super::summed::{self, Additive};
 use super::vector::{self, Lane, Pair};
-use super::{Function, Isa, IsaError, TILE, Turn, product, tile};
+use super::{Function, Isa, IsaError, TILE, tile};
 
 pub type ScalarKernel = extern "C" fn(f64) -> f64;
 
@@ -183,12 +184,13 @@ macro_rules! instruction_set {
                 out: *mut f64,
                 turn: Option<&Turn>,
             ) {
+                let tile = |stride| MatrixTile { x, stride, columns };
                 // SAFETY: the caller keeps the contract of `TileProduct`.
                 unsafe {
                     // A whole tile gets a copy of the code in which the stride is a constant.
                     match stride {
-                        TILE => product::forward::<$eight>((x, TILE, columns), v, out, turn),
-                        _ => product::forward::<$eight>((x, stride, columns), v, out, turn),
+                        TILE => product::forward::<$eight>(tile(TILE), v, out, turn),
+                        _ => product::forward::<$eight>(tile(stride), v, out, turn),
                     }
                 }
             }
@@ -203,14 +205,13 @@ macro_rules! instruction_set {
                 out: *mut f64,
                 turn: Option<&Turn>,
             ) {
+                let tile = |stride| MatrixTile { x, stride, columns };
                 // SAFETY: the caller keeps the contract of `TileProductTransposed`.
                 unsafe {
                     // Likewise. By the contract, a whole tile of rows has that stride.
                     match n {
-                        TILE => {
-                            product::transposed::<$eight>((x, TILE, columns), (w, TILE), out, turn)
-                        }
-                        _ => product::transposed::<$eight>((x, stride, columns), (w, n), out, turn),
+                        TILE => product::transposed::<$eight>(tile(TILE), w, TILE, out, turn),
+                        _ => product::transposed::<$eight>(tile(stride), w, n, out, turn),
                     }
                 }
             }

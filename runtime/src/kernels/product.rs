@@ -22,12 +22,20 @@ impl Turn {
     pub const ALONE: Turn = Turn { place: 0, of: 1 };
 }
 
-/// Fetches a tile's worth of what comes next, at the pace at which this one is read.
+/// Part of a matrix. Column `k` starts `k * stride` values after `x`.
+#[derive(Clone, Copy)]
+pub struct MatrixTile {
+    pub x: *const f64,
+    pub stride: usize,
+    pub columns: usize,
+}
+
+/// Prefetches a tile's worth of what comes next, at the pace at which this one is read.
 ///
 /// Each stream fetches a quarter of the next tile. A quarter of a small tile is too short for the
 /// processor to run ahead, so there the streams work on the next four tiles: the last quarter of the
 /// first, down to the first quarter of the fourth. Each tile then comes in as one unbroken stream.
-struct Lookahead {
+struct Prefetcher {
     address: *const f64,
     /// From one stream to the next.
     gap: usize,
@@ -36,7 +44,7 @@ struct Lookahead {
     lines: usize,
 }
 
-impl Lookahead {
+impl Prefetcher {
     /// The forward product takes the first half of a turn's share, and the transposed the second.
     #[inline(always)]
     fn new(tile: *const f64, words: usize, turn: Option<&Turn>, half: usize) -> Self {
@@ -69,16 +77,16 @@ impl Lookahead {
 /// The arguments are those of a [`TileProduct`](super::TileProduct).
 #[inline(always)]
 pub unsafe fn forward<V: Vector>(
-    (x, stride, columns): (*const f64, usize, usize),
+    MatrixTile { x, stride, columns }: MatrixTile,
     v: *const f64,
     out: *mut f64,
     turn: Option<&Turn>,
 ) {
-    let ahead = &mut Lookahead::new(x, stride * columns, turn, 0);
+    let ahead = &mut Prefetcher::new(x, stride * columns, turn, 0);
     for row in (0..stride).step_by(32) {
         // SAFETY: each call is given no more rows than are left.
         unsafe {
-            let (x, out) = ((x.add(row), stride, columns), out.add(row));
+            let (x, out) = (MatrixTile { x: x.add(row), stride, columns }, out.add(row));
             match stride - row {
                 8 => forward_rows::<V, 1>(x, v, out, ahead),
                 16 => forward_rows::<V, 2>(x, v, out, ahead),
@@ -91,10 +99,10 @@ pub unsafe fn forward<V: Vector>(
 
 #[inline(always)]
 unsafe fn forward_rows<V: Vector, const EIGHTS: usize>(
-    (x, stride, columns): (*const f64, usize, usize),
+    MatrixTile { x, stride, columns }: MatrixTile,
     v: *const f64,
     out: *mut f64,
-    ahead: &mut Lookahead,
+    ahead: &mut Prefetcher,
 ) {
     let mut sums = [V::splat(0.0); EIGHTS];
     // SAFETY: the caller vouches for that many rows, in `out` and in each column.
@@ -119,15 +127,16 @@ unsafe fn forward_rows<V: Vector, const EIGHTS: usize>(
 /// The arguments are those of a [`TileProductTransposed`](super::TileProductTransposed).
 #[inline(always)]
 pub unsafe fn transposed<V: Vector>(
-    (x, stride, columns): (*const f64, usize, usize),
-    (w, n): (*const f64, usize),
+    MatrixTile { x, stride, columns }: MatrixTile,
+    w: *const f64,
+    n: usize,
     out: *mut f64,
     turn: Option<&Turn>,
 ) {
     let last_row = stride - 8;
     // SAFETY: `w` holds `stride` values, which is at least 8.
     let last = unsafe { V::read(w.add(last_row)) }.keep_first(n - last_row, 0.0);
-    let ahead = &mut Lookahead::new(x, stride * columns, turn, 1);
+    let ahead = &mut Prefetcher::new(x, stride * columns, turn, 1);
     for k in (0..columns).step_by(4).rev() {
         // SAFETY: each call is given no more columns than are left.
         unsafe {
@@ -150,7 +159,7 @@ unsafe fn transposed_columns<V: Vector, const COLUMNS: usize>(
     w: *const f64,
     last: V,
     out: *mut f64,
-    ahead: &mut Lookahead,
+    ahead: &mut Prefetcher,
 ) {
     let last_row = stride - 8;
     let mut sums = [V::splat(0.0); COLUMNS];

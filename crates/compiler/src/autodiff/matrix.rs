@@ -1,10 +1,10 @@
-//! Derivatives of whole-matrix operations. `G` below is the result's adjoint.
+//! Derivatives of whole-matrix operations, by matrix calculus. `G` is the result's adjoint.
 
 use forge_runtime::kernels::Matrix;
 
-use super::Caution;
+use super::StrongZeros;
 use super::pullback::{Adjoint, Pullback};
-use crate::ir::{Graph, Id, Node, Scope, Unary};
+use crate::ir::{Graph, Id, Node, Part, Scope};
 
 impl Pullback<'_> {
     pub fn through_matrix(&mut self, id: Id, op: Matrix, arguments: &[Id], adjoint: &Adjoint) {
@@ -12,17 +12,17 @@ impl Pullback<'_> {
         let (a, b, g) = (arguments[0], arguments[arguments.len() - 1], adjoint.value);
         // If the density is finite, an entry that is not finite meets only zeros in `G`. The kernels
         // would still make NaN of those.
-        let factor = |graph: &mut Graph, matrix| match self.caution {
-            Caution::Always => finite_entries(graph, matrix),
-            Caution::AfterBranches => matrix,
+        let factor = |graph: &mut Graph, matrix| match self.strong_zeros {
+            StrongZeros::Everywhere => finite_entries(graph, matrix),
+            StrongZeros::InBranches => matrix,
         };
-        let owed = match op {
+        let adjoints = match op {
             Matrix::Multiply => {
                 let (left, right) = (factor(graph, a), factor(graph, b));
                 let at = transpose(graph, left);
                 vec![(a, times_transposed(graph, g, right)), (b, apply(graph, op, [at, g]))]
             }
-            // X = A⁻¹B owes B the solution of the transposed system, and A the product -B̄Xᵀ.
+            // For X = A⁻¹B, the adjoints are B̄ = A⁻ᵀG and Ā = -B̄Xᵀ.
             Matrix::Solve | Matrix::SolveLower | Matrix::SolveLowerTransposed => {
                 let (system, x) = (factor(graph, a), factor(graph, id));
                 let to_b = match op {
@@ -56,16 +56,20 @@ impl Pullback<'_> {
             Matrix::Order => Vec::new(),
         };
         // A failed operation is all NaN, which must not get out when nothing uses it.
-        let is_used = any_nonzero(graph, g);
+        let size = graph.sum_of(g, Graph::abs);
+        let is_used = graph.is_nonzero(size);
         let scopes = [&adjoint.scopes[..], &[Scope::When(is_used)]].concat();
-        for (argument, array) in owed {
-            self.seed_array(argument, &scopes, array);
+        for (argument, array) in adjoints {
+            let shape = self.graph.shape(argument).to_vec();
+            let at = self.graph.counters(&shape);
+            let value = self.graph.load(array, &at);
+            self.seed(argument, Part { scopes: Scope::loops(&at), at, value }.within(&scopes));
         }
     }
 }
 
-/// With A = LLᵀ and Φ the lower triangle with half the diagonal, dL = L Φ(L⁻¹ dA L⁻ᵀ). So A is
-/// owed L⁻ᵀ Φ(LᵀG) L⁻¹, which is shared evenly between each entry and its mirror image.
+/// With A = LLᵀ and Φ the lower triangle with half the diagonal, dL = L Φ(L⁻¹ dA L⁻ᵀ). So the
+/// adjoint of A is L⁻ᵀ Φ(LᵀG) L⁻¹, made symmetric.
 fn of_cholesky(graph: &mut Graph, l: Id, g: Id) -> Id {
     let lt = transpose(graph, l);
     let g = entries(graph, l, |graph, i, j| {
@@ -86,8 +90,8 @@ fn of_cholesky(graph: &mut Graph, l: Id, g: Id) -> Id {
 
 pub fn inverse(graph: &mut Graph, a: Id) -> Id {
     let identity = entries(graph, a, |graph, i, j| {
-        let (is_diagonal, one) = (graph.equal(i, j), graph.real(1.0));
-        graph.masked(is_diagonal, one)
+        let is_diagonal = graph.equal(i, j);
+        graph.indicator(is_diagonal)
     });
     apply(graph, Matrix::Solve, [a, identity])
 }
@@ -97,8 +101,7 @@ pub fn apply(graph: &mut Graph, op: Matrix, arguments: [Id; 2]) -> Id {
 }
 
 pub fn entries(graph: &mut Graph, like: Id, entry: impl FnOnce(&mut Graph, Id, Id) -> Id) -> Id {
-    let shape = graph.shape(like).to_vec();
-    graph.build(&shape, |graph, at| entry(graph, at[0], at[1]))
+    graph.build_like(like, |graph, at| entry(graph, at[0], at[1]))
 }
 
 pub fn lower(graph: &mut Graph, i: Id, j: Id, entry: Id) -> Id {
@@ -119,18 +122,8 @@ pub fn times_transposed(graph: &mut Graph, a: Id, b: Id) -> Id {
 /// The matrix with 0 in place of each NaN and infinity.
 fn finite_entries(graph: &mut Graph, matrix: Id) -> Id {
     entries(graph, matrix, |graph, i, j| {
-        let (entry, infinity) = (graph.load(matrix, &[i, j]), graph.real(f64::INFINITY));
-        let size = graph.unary(Unary::Abs, entry);
-        let is_finite = graph.less(size, infinity);
+        let entry = graph.load(matrix, &[i, j]);
+        let is_finite = graph.is_finite(entry);
         graph.masked(is_finite, entry)
     })
-}
-
-fn any_nonzero(graph: &mut Graph, array: Id) -> Id {
-    let shape = graph.shape(array).to_vec();
-    let at = graph.counters(&shape);
-    let element = graph.load(array, &at);
-    let magnitude = graph.unary(Unary::Abs, element);
-    let total = graph.sum(Scope::loops(&at), magnitude);
-    graph.is_nonzero(total)
 }

@@ -9,17 +9,18 @@ mod pullback;
 mod recurrence;
 mod scalar;
 
-pub use laplacian::{Curvature, curvature};
+pub(crate) use laplacian::{Curvature, curvature};
 use pullback::Pullback;
 
-use crate::ir::{Fill, Graph, Id, Kind, Node, Part, rewrite};
+use crate::ir::{Fill, Graph, Id, Node, Part, rewrite};
 
-/// Where a zero adjoint is kept from meeting an infinite or NaN partial, at the cost of a select.
+/// Where a zero adjoint is a *strong zero*, whose product with an infinite or NaN partial is 0. Each
+/// such product costs a select.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Caution {
-    Always,
+pub enum StrongZeros {
+    Everywhere,
     /// Only in a branch that may not be taken. Elsewhere the gradient may come out as NaN.
-    AfterBranches,
+    InBranches,
 }
 
 /// The scalar `value`, and its derivative in each parameter's coordinates. The derivatives mean
@@ -28,12 +29,12 @@ pub fn gradient(
     graph: &mut Graph,
     value: Id,
     coordinates: &[Id],
-    caution: Caution,
+    zeros: StrongZeros,
 ) -> (Id, Vec<Id>) {
     let value = ode::with_sensitivities(graph, value);
     let one = graph.real(1.0);
     let is_input = |graph: &Graph, id| matches!(graph[id], Node::Coordinates { .. });
-    let mut pullback = Pullback::new(graph, caution, &is_input);
+    let mut pullback = Pullback::new(graph, zeros, &is_input);
     pullback.seed(value, Part::scalar(Vec::new(), one));
     let mut adjoints = vec![Vec::new(); coordinates.len()];
     for (input, parts) in pullback.run() {
@@ -44,15 +45,12 @@ pub fn gradient(
             adjoint.extend(parts);
         }
     }
-    let derivatives = coordinates.iter().zip(adjoints).map(|(&input, parts)| {
-        let shape = graph.shape(input).to_vec();
-        graph.collect(Kind::Real, &shape, Fill::SUM, parts)
-    });
-    (value, derivatives.collect())
+    let inputs = coordinates.iter().zip(adjoints);
+    (value, inputs.map(|(&input, parts)| graph.collect_like(input, Fill::SUM, parts)).collect())
 }
 
-/// Drops the stated derivatives, once nothing more is to be differentiated.
-pub fn erase_derivatives(graph: &mut Graph, roots: &mut [Id]) {
+/// Drops the custom derivatives, once nothing more is to be differentiated.
+pub(crate) fn erase_derivatives(graph: &mut Graph, roots: &mut [Id]) {
     rewrite(graph, roots, |graph, _, node| match node {
         Node::CustomDerivative { value, .. } => value,
         _ => graph.add(node),

@@ -1,14 +1,14 @@
 //! The derivative of an ODE's solution, by forward sensitivities.
 //!
 //! For each input θ, S = ∂y/∂θ obeys dS/dt = (∂f/∂y) S + ∂f/∂θ. These equations are solved along
-//! with y, under the same error control. The solution then carries them as stated derivatives.
+//! with y, under the same error control. The solution then carries them as custom derivatives.
 //! Where f jumps, so does S, by an amount that the solver finds from the gradient of the switch.
 
 use std::collections::BTreeMap;
 
 use forge_runtime::kernels::ode::{Query, SWITCH_WORDS};
 
-use super::Caution;
+use super::StrongZeros;
 use super::pullback::Pullback;
 use crate::ir::{
     Binary, BindingTime, Fill, Graph, Id, Kind, Node, Ode, Part, Scope, Substitution, Unary,
@@ -53,7 +53,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     let is_input = |graph: &Graph, id| id == ode.state || graph.uses_only(id, &outer);
     let (component, one) = (graph.counter(size), graph.real(1.0));
     let slope = with_flat_roots(graph, ode);
-    let mut pullback = Pullback::new(graph, Caution::Always, &is_input);
+    let mut pullback = Pullback::new(graph, StrongZeros::Everywhere, &is_input);
     pullback.seed(slope, Part { scopes: Vec::new(), at: vec![component], value: one });
     let mut jacobians = pullback.run();
     let each_component = vec![Scope::Loop(component)];
@@ -121,7 +121,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
         _ => {
             let gradient = graph.collect(Kind::Real, &[gradient_length], Fill::SUM, gradient);
             let (asked, zero) = (graph.query(ode.query, Query::Gradient), graph.real(0.0));
-            let is_asked = graph.binary(Binary::LessEqual, zero, asked);
+            let is_asked = graph.at_most(zero, asked);
             graph.only_when(is_asked, gradient)
         }
     };
@@ -139,7 +139,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     let mut enlarged = Ode { state, slope, switches, gradient, start, ..ode.clone() };
     enlarged.rounding = graph.rounding_in_slope(&enlarged);
     let solution = graph.add(Node::Ode(enlarged));
-    let solution = graph.frozen(solution);
+    let solution = graph.stop_gradient(solution);
     with_derivatives(graph, ode, solution, joined, &augmented)
 }
 
@@ -158,7 +158,7 @@ fn with_flat_roots(graph: &mut Graph, ode: &Ode) -> Id {
             return id;
         }
         let (is_zero, is_root) = (graph.is_zero(base), graph.less(exponent, one));
-        let (is_flat, flat) = (graph.binary(Binary::And, is_zero, is_root), graph.frozen(id));
+        let (is_flat, flat) = (graph.and(is_zero, is_root), graph.stop_gradient(id));
         graph.select(is_flat, flat, id)
     });
     roots[0]
@@ -171,15 +171,14 @@ fn switch_partials(graph: &mut Graph, ode: &Ode, outer: &[Id]) -> BTreeMap<Id, V
     let asked = graph.unary(Unary::ToInt, asked);
     let (place, value) = (graph.times(asked, words), graph.real(1.0));
     let at = vec![graph.clamp(place, graph.shape(ode.switches)[0])];
-    let mut pullback = Pullback::new(graph, Caution::Always, &is_input);
+    let mut pullback = Pullback::new(graph, StrongZeros::Everywhere, &is_input);
     pullback.seed(ode.switches, Part { scopes: Vec::new(), at, value });
     pullback.run()
 }
 
 fn slope_at(graph: &mut Graph, ode: &Ode, time: Id, state: Id, component: Id) -> Id {
     // Every word of it is negative, so no switch is held.
-    let shape = graph.shape(ode.query).to_vec();
-    let query = graph.build(&shape, |graph, _| graph.real(-1.0));
+    let query = graph.build_like(ode.query, |graph, _| graph.real(-1.0));
     let pairs = ode.variables().into_iter().zip([time, state, query]);
     let slope = Substitution::new(pairs).apply(graph, ode.slope);
     graph.load(slope, &[component])
@@ -190,8 +189,7 @@ fn moved_start(graph: &mut Graph, ode: &Ode) -> Id {
     if !graph.uses_parameters(ode.start_time) {
         return ode.start;
     }
-    let shape = graph.shape(ode.start).to_vec();
-    graph.build(&shape, |graph, at| {
+    graph.build_like(ode.start, |graph, at| {
         let slope = slope_at(graph, ode, ode.start_time, ode.start, at[0]);
         let value = graph.load(ode.start, at);
         let partials = vec![(value, graph.real(1.0)), (ode.start_time, graph.negate(slope))];

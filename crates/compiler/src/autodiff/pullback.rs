@@ -1,16 +1,16 @@
-//! The reverse sweep: gathers what each node's users owe it, and passes that on to its operands.
+//! The reverse sweep: sums the contributions to each node's adjoint, and passes that to its operands.
 
 use std::collections::BTreeMap;
 
 use forge_runtime::execute::Combine;
 
-use super::Caution;
+use super::StrongZeros;
 use crate::ir::{Collect, Fill, Graph, Id, Kind, Map, Node, Part, Scope};
 
 /// An addition to a node's adjoint. Its scopes are all those around the use.
 struct Contribution {
     part: Part,
-    guarded: bool,
+    is_strong: bool,
 }
 
 /// A node's whole adjoint within some scopes.
@@ -18,36 +18,42 @@ pub struct Adjoint {
     pub scopes: Vec<Scope>,
     /// Has the node's shape.
     pub value: Id,
-    /// Whether it may be zero where the node's derivative is not finite, and must then win.
-    pub guarded: bool,
+    /// Whether a zero in it is a strong zero, since the node's derivative may not be finite there.
+    pub is_strong: bool,
 }
 
 pub struct Pullback<'a> {
     pub graph: &'a mut Graph,
-    pub caution: Caution,
+    pub strong_zeros: StrongZeros,
     /// Where the sweep stops.
     is_input: &'a dyn Fn(&Graph, Id) -> bool,
     pending: BTreeMap<Id, Vec<Contribution>>,
-    /// What each track of a recurrence is owed; it is paid when the sweep reaches the recurrence.
-    pub owed_to_tracks: Map<Id, Vec<(usize, Part)>>,
+    /// The contributions to each track of a recurrence, which wait until the sweep reaches that.
+    pub track_adjoints: Map<Id, Vec<(usize, Part)>>,
 }
 
 impl<'a> Pullback<'a> {
     pub fn new(
         graph: &'a mut Graph,
-        caution: Caution,
+        strong_zeros: StrongZeros,
         is_input: &'a dyn Fn(&Graph, Id) -> bool,
     ) -> Self {
-        Self { graph, caution, is_input, pending: BTreeMap::new(), owed_to_tracks: Map::default() }
+        Self {
+            graph,
+            strong_zeros,
+            is_input,
+            pending: BTreeMap::new(),
+            track_adjoints: Map::default(),
+        }
     }
 
     pub fn is_active(&self, id: Id) -> bool {
         self.graph.uses_parameters(id) && self.graph.kind(id) == Kind::Real
     }
 
-    pub fn contribute(&mut self, to: Id, part: Part, guarded: bool) {
+    pub fn contribute(&mut self, to: Id, part: Part, is_strong: bool) {
         if self.is_active(to) && self.graph.as_real(part.value) != Some(0.0) {
-            self.pending.entry(to).or_default().push(Contribution { part, guarded });
+            self.pending.entry(to).or_default().push(Contribution { part, is_strong });
         }
     }
 
@@ -55,27 +61,19 @@ impl<'a> Pullback<'a> {
         self.contribute(to, part, false);
     }
 
-    /// Adds a whole array to the adjoint of `to`.
-    pub fn seed_array(&mut self, to: Id, scopes: &[Scope], array: Id) {
-        let shape = self.graph.shape(to).to_vec();
-        let at = self.graph.counters(&shape);
-        let value = self.graph.load(array, &at);
-        self.seed(to, Part { scopes: [scopes, &Scope::loops(&at)].concat(), at, value });
-    }
-
-    /// Pays each of `parts` its share of the adjoint of the array that they fill.
+    /// Gives the value of each of `parts` its element of the adjoint of the array that they fill.
     pub fn seed_parts(&mut self, parts: &[Part], adjoint: &Adjoint) {
         for part in parts {
             let value = self.graph.load(adjoint.value, &part.at);
             let scopes = [&adjoint.scopes[..], &part.scopes].concat();
-            self.contribute(part.value, Part::scalar(scopes, value), adjoint.guarded);
+            self.contribute(part.value, Part::scalar(scopes, value), adjoint.is_strong);
         }
     }
 
     /// The parts of the adjoint of each input that was reached.
     pub fn run(mut self) -> BTreeMap<Id, Vec<Part>> {
         let mut inputs: BTreeMap<Id, Vec<Part>> = BTreeMap::new();
-        // Users have the larger ids, so each node is taken when all that it is owed is in.
+        // Users have the larger ids, so a node's adjoint is complete when it is taken.
         while let Some((id, contributions)) = self.pending.pop_last() {
             if (self.is_input)(self.graph, id) {
                 inputs.entry(id).or_default().extend(contributions.into_iter().map(|c| c.part));
@@ -83,8 +81,8 @@ impl<'a> Pullback<'a> {
             }
             match self.graph[id] {
                 Node::History(recurrence, track) => {
-                    let owed = contributions.into_iter().map(|c| (track, c.part));
-                    self.owed_to_tracks.entry(recurrence).or_default().extend(owed);
+                    let incoming = contributions.into_iter().map(|c| (track, c.part));
+                    self.track_adjoints.entry(recurrence).or_default().extend(incoming);
                     self.pending.entry(recurrence).or_default();
                 }
                 Node::Recurrence(_) => self.through_recurrence(id),
@@ -95,19 +93,18 @@ impl<'a> Pullback<'a> {
     }
 
     fn through_node(&mut self, id: Id, contributions: Vec<Contribution>) {
-        let shape = self.graph.shape(id).to_vec();
-        let tagged = contributions.into_iter().map(|c| (c.guarded, c.part));
+        let tagged = contributions.into_iter().map(|c| (c.is_strong, c.part));
         for (scopes, group) in group_by_scope(self.graph, id, tagged) {
             let is_branched =
                 |part: &Part| part.scopes.iter().any(|scope| scope.counter().is_none());
-            let guarded = self.caution == Caution::Always
-                || group.iter().all(|(guarded, part)| *guarded || is_branched(part));
+            let is_strong = self.strong_zeros == StrongZeros::Everywhere
+                || group.iter().all(|(is_strong, part)| *is_strong || is_branched(part));
             let parts = group.into_iter().map(|(_, part)| part).collect();
-            let value = self.graph.collect(Kind::Real, &shape, Fill::SUM, parts);
-            let adjoint = Adjoint { scopes, value, guarded };
+            let value = self.graph.collect_like(id, Fill::SUM, parts);
+            let adjoint = Adjoint { scopes, value, is_strong };
             match self.graph[id].clone() {
                 Node::Load(array, at) => {
-                    self.contribute(array, Part { scopes: adjoint.scopes, at, value }, guarded)
+                    self.contribute(array, Part { scopes: adjoint.scopes, at, value }, is_strong)
                 }
                 Node::Collect(collect) => self.through_collect(id, &collect, &adjoint),
                 Node::Matrix(op, arguments) => self.through_matrix(id, op, &arguments, &adjoint),
@@ -121,13 +118,13 @@ impl<'a> Pullback<'a> {
             Fill::Set | Fill::Combine(Combine::Sum) => self.seed_parts(&collect.parts, adjoint),
             Fill::Combine(Combine::Product) => self.through_product(id, collect, adjoint),
             Fill::Combine(Combine::Max | Combine::Min) => {
-                unreachable!("lowering states the derivative of an extreme")
+                unreachable!("lowering gives an extreme a custom derivative")
             }
         }
     }
 
-    /// The derivative in one factor is the product of the others. Zeros are counted apart, so that
-    /// nothing is divided by one.
+    /// The derivative in one factor is the product of the others. Zeros are counted apart, to
+    /// avoid dividing by zero.
     fn through_product(&mut self, id: Id, collect: &Collect, adjoint: &Adjoint) {
         let graph = &mut *self.graph;
         let one = graph.real(1.0);
@@ -141,23 +138,20 @@ impl<'a> Pullback<'a> {
         let zeros = graph.collect(Kind::Real, &collect.shape, Fill::SUM, zeros);
         for part in &collect.parts {
             let graph = &mut *self.graph;
-            let [all, nonzero, zeros, owed] =
+            let [all, nonzero, zeros, incoming] =
                 [id, nonzero, zeros, adjoint.value].map(|array| graph.load(array, &part.at));
             let (is_zero, is_only_zero) = (graph.is_zero(part.value), graph.equal(zeros, one));
             let (at_zero, elsewhere) =
                 (graph.masked(is_only_zero, nonzero), graph.over(all, part.value));
             let others = graph.select(is_zero, at_zero, elsewhere);
-            let value = graph.scale(owed, others);
-            self.seed(
-                part.value,
-                Part::scalar([&adjoint.scopes[..], &part.scopes].concat(), value),
-            );
+            let value = graph.scale(incoming, others);
+            self.seed(part.value, Part::scalar(part.scopes.clone(), value).within(&adjoint.scopes));
         }
     }
 }
 
 /// Some scopes, and the tagged parts that lie within them.
-type Group<T> = (Vec<Scope>, Vec<(T, Part)>);
+type ScopeGroup<T> = (Vec<Scope>, Vec<(T, Part)>);
 
 /// Splits each part's scopes into those within which node `id` has one value, and the rest, which
 /// stay on the part to be summed over. Gives the parts that go with each of the former.
@@ -165,7 +159,7 @@ pub fn group_by_scope<T>(
     graph: &Graph,
     id: Id,
     parts: impl IntoIterator<Item = (T, Part)>,
-) -> Vec<Group<T>> {
+) -> Vec<ScopeGroup<T>> {
     let mut groups: BTreeMap<Vec<Scope>, Vec<(T, Part)>> = BTreeMap::new();
     for (tag, mut part) in parts {
         let needed = |scope: &Scope| scope.counter().is_some_and(|counter| graph.uses(id, counter));

@@ -2,7 +2,7 @@
 //! and finds the adjoint of every state. Given those and the states themselves, the steps are
 //! independent of one another, and are differentiated like any other loop.
 
-use super::Caution;
+use super::StrongZeros;
 use super::pullback::{Adjoint, Pullback, group_by_scope};
 use crate::ir::{
     BindingTime, Fill, Graph, Id, Kind, Node, Part, Recurrence, Scope, Substitution, Track,
@@ -10,19 +10,19 @@ use crate::ir::{
 
 impl Pullback<'_> {
     pub fn through_recurrence(&mut self, id: Id) {
-        let Node::Recurrence(forward) = self.graph[id].clone() else { unreachable!() };
-        let owed = self.owed_to_tracks.remove(&id).unwrap_or_default();
-        for (scopes, owed) in group_by_scope(self.graph, id, owed) {
+        let forward = self.graph.recurrence(id).clone();
+        let incoming = self.track_adjoints.remove(&id).unwrap_or_default();
+        for (scopes, incoming) in group_by_scope(self.graph, id, incoming) {
             let graph = &mut *self.graph;
             let states = forward.tracks.iter().enumerate().map(|(index, track)| {
                 let history = graph.add(Node::History(id, index));
-                (track.past, graph.frozen(history))
+                (track.past, graph.stop_gradient(history))
             });
             let mut finished = Substitution::new(states.collect::<Vec<_>>());
-            let backward = reverse(graph, self.caution, &forward, &owed, &mut finished);
+            let backward = reverse(graph, self.strong_zeros, &forward, &incoming, &mut finished);
             for (index, track) in forward.tracks.iter().enumerate() {
                 let value = self.graph.add(Node::History(backward, index));
-                let adjoint = Adjoint { scopes: scopes.clone(), value, guarded: false };
+                let adjoint = Adjoint { scopes: scopes.clone(), value, is_strong: false };
                 let mut parts = track.start.clone();
                 for mut step in track.step.clone() {
                     finished.apply_to_part(self.graph, &mut step);
@@ -36,9 +36,9 @@ impl Pullback<'_> {
 
 fn reverse(
     graph: &mut Graph,
-    caution: Caution,
+    zeros: StrongZeros,
     forward: &Recurrence,
-    owed: &[(usize, Part)],
+    incoming: &[(usize, Part)],
     finished: &mut Substitution,
 ) -> Id {
     let pasts: Vec<Id> = forward.tracks.iter().map(|track| track.past).collect();
@@ -49,16 +49,17 @@ fn reverse(
     });
     let adjoints: Vec<Id> = adjoints.collect();
 
-    let mut pullback = Pullback::new(graph, caution, &is_input);
+    let mut pullback = Pullback::new(graph, zeros, &is_input);
     for (track, &value) in forward.tracks.iter().zip(&adjoints) {
-        pullback.seed_parts(&track.step, &Adjoint { scopes: Vec::new(), value, guarded: false });
+        pullback.seed_parts(&track.step, &Adjoint { scopes: Vec::new(), value, is_strong: false });
     }
     let mut steps = pullback.run();
 
     let tracks = pasts.iter().zip(adjoints).enumerate().map(|(index, (state, past))| {
         let mut step = steps.remove(state).unwrap_or_default();
         step.iter_mut().for_each(|part| finished.apply_to_part(graph, part));
-        let start = owed.iter().filter(|(track, _)| *track == index).map(|(_, part)| part.clone());
+        let start =
+            incoming.iter().filter(|(track, _)| *track == index).map(|(_, part)| part.clone());
         Track { past, start: start.collect(), step }
     });
     let tracks = tracks.collect();

@@ -23,29 +23,29 @@ impl Pullback<'_> {
             Node::Binary(Binary::Multiply, a, b) if a == b => {
                 let two = graph.real(2.0);
                 let doubled = adjoint.with(graph.times(adjoint.value, two));
-                self.pay(a, &doubled, Times(a));
+                self.accumulate(a, &doubled, Times(a));
             }
             Node::Binary(Binary::Divide | Binary::Ratio, a, b) => {
                 // The divisor's share reuses the dividend's, so there is one division.
                 let one = graph.real(1.0);
                 let (share, negated) =
                     (adjoint.with(apply(graph, adjoint, Over(b))), graph.negate(id));
-                self.pay(a, &share, Times(one));
-                self.pay(b, &share, Times(negated));
+                self.accumulate(a, &share, Times(one));
+                self.accumulate(b, &share, Times(negated));
             }
             _ => {
                 for (operand, partial) in partials(graph, id) {
-                    self.pay(operand, adjoint, partial);
+                    self.accumulate(operand, adjoint, partial);
                 }
             }
         }
     }
 
-    fn pay(&mut self, operand: Id, adjoint: &Adjoint, partial: Partial) {
+    fn accumulate(&mut self, operand: Id, adjoint: &Adjoint, partial: Partial) {
         if self.is_active(operand) {
-            let guarded = adjoint.guarded || matches!(partial, Partial::Where(_));
+            let is_strong = adjoint.is_strong || matches!(partial, Partial::Where(_));
             let value = apply(self.graph, adjoint, partial);
-            self.contribute(operand, Part::scalar(adjoint.scopes.clone(), value), guarded);
+            self.contribute(operand, Part::scalar(adjoint.scopes.clone(), value), is_strong);
         }
     }
 }
@@ -89,7 +89,7 @@ pub fn partials(graph: &mut Graph, id: Id) -> Vec<(Id, Partial)> {
             partials.into_iter().map(|(x, dx)| (x, Times(dx))).collect()
         }
         Node::Binary(..) | Node::Ode(_) => {
-            unreachable!("lowering and `ode` state these derivatives")
+            unreachable!("lowering and `ode` give these custom derivatives")
         }
         _ => Vec::new(),
     }
@@ -97,20 +97,19 @@ pub fn partials(graph: &mut Graph, id: Id) -> Vec<(Id, Partial)> {
 
 impl Adjoint {
     fn with(&self, value: Id) -> Adjoint {
-        Adjoint { scopes: self.scopes.clone(), value, guarded: self.guarded }
+        Adjoint { scopes: self.scopes.clone(), value, is_strong: self.is_strong }
     }
 }
 
-fn apply(graph: &mut Graph, &Adjoint { value, guarded, .. }: &Adjoint, partial: Partial) -> Id {
+fn apply(graph: &mut Graph, &Adjoint { value, is_strong, .. }: &Adjoint, partial: Partial) -> Id {
     match partial {
-        Partial::Times(factor) if guarded => graph.scale(value, factor),
+        Partial::Times(factor) if is_strong => graph.scale(value, factor),
         Partial::Times(factor) => graph.times(value, factor),
-        Partial::Over(divisor) if guarded => {
-            let (quotient, is_owed) =
-                (graph.binary(Binary::Ratio, value, divisor), graph.is_nonzero(value));
-            graph.masked(is_owed, quotient)
+        Partial::Over(divisor) if is_strong => {
+            let (quotient, is_nonzero) = (graph.ratio(value, divisor), graph.is_nonzero(value));
+            graph.masked(is_nonzero, quotient)
         }
-        Partial::Over(divisor) => graph.binary(Binary::Ratio, value, divisor),
+        Partial::Over(divisor) => graph.ratio(value, divisor),
         Partial::Where(condition) => graph.masked(condition, value),
     }
 }
@@ -141,11 +140,11 @@ fn of_function(graph: &mut Graph, function: Function, x: Id, y: Id) -> Partial {
         Atan => return Over(one_plus_square(graph, x)),
         Sinh => return Times(graph.call(Cosh, x)),
         Cosh => return Times(graph.call(Sinh, x)),
-        // It has none here: the standard library states it.
+        // There is no digamma kernel: the standard library gives `lgamma` a custom derivative.
         Lgamma => return Times(graph.real(f64::NAN)),
         Tanh => {
             // 4e / (1 + e)² with e = exp(-2|x|), since 1 - y² cancels in the tails.
-            let (magnitude, minus_two) = (graph.unary(Unary::Abs, x), graph.real(-2.0));
+            let (magnitude, minus_two) = (graph.abs(x), graph.real(-2.0));
             let exponent = graph.times(magnitude, minus_two);
             let (e, four) = (graph.call(Exp, exponent), graph.real(4.0));
             let (top, sum) = (graph.times(e, four), graph.plus(one, e));

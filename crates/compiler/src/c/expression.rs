@@ -28,8 +28,7 @@ pub fn literal(kind: Kind, word: u64) -> String {
 
 /// What a storage starts from, if it matters.
 pub fn identity(graph: &Graph, Storage { array, fill, .. }: Storage) -> Option<String> {
-    let (Fill::Combine(combine), kind) = (fill, graph.kind(array)) else { return None };
-    Some(literal(kind, combine.identity(kind == Kind::Int)))
+    Some(literal(graph.kind(array), fill.identity(graph.kind(array))?))
 }
 
 /// What an element that held `old` holds after taking in `value`.

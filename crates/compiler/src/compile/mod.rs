@@ -24,9 +24,9 @@ use pipeline::Pipeline;
 pub use results::{Gradient, Results, Values};
 use serde::{Deserialize, Serialize};
 
-pub use crate::cpu::Level;
-use crate::cpu::{self, Executable};
-use crate::cuda::Generated;
+use crate::cpu::Executable;
+pub use crate::cpu::{Import, Level, Listing};
+pub use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
 use crate::lower::Space;
 use crate::regroup::{Candidate, Choice};
@@ -41,14 +41,6 @@ pub enum Purpose {
     Evaluate,
     /// The density of the free coordinates, and what each draw records.
     Sample,
-}
-
-/// A stage whose output can be shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Listing {
-    Ir,
-    Loops,
-    Code(cpu::Listing),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,12 +8,12 @@ use forge_front::model::{Model, ParamId, Scatter};
 use forge_front::shard;
 
 use super::{Bug, Exported, Gradient, Listing, Module, Options, Results, Values};
-use crate::autodiff::{self, Caution};
-use crate::cpu::{self, Executable, Import, Request};
+use crate::autodiff::{self, StrongZeros};
+use crate::cpu::{self, CodeRequest, Executable, Import};
 use crate::cuda::{self, Generated};
 use crate::ir::{self, Graph, Id};
 use crate::lower::Lowering;
-use crate::optimise::{self, GuardFailures, Pass};
+use crate::optimise::{self, GuardFailures, IrPass};
 use crate::regroup::{self, Candidate, Choice};
 use crate::schedule::{self, Phase, Step, Workload};
 
@@ -118,17 +118,22 @@ impl<'m> Pipeline<'m> {
             })?;
             self.run(optimise::REGROUPED, density.roots())?;
         }
-        self.gradient("gradient", density, Caution::AfterBranches)
+        self.gradient("gradient", density, StrongZeros::InBranches)
     }
 
     pub fn fallback_gradient(mut self) -> Result<Module, Bug> {
         let mut density = self.density()?;
         self.simplify(&mut density)?;
-        self.gradient("fallback gradient", density, Caution::Always)
+        self.gradient("fallback gradient", density, StrongZeros::Everywhere)
     }
 
-    fn gradient(mut self, name: &str, mut of: LogDensity, caution: Caution) -> Result<Module, Bug> {
-        let gradient = self.differentiate(&mut of, caution, Graph::join)?;
+    fn gradient(
+        mut self,
+        name: &str,
+        mut of: LogDensity,
+        zeros: StrongZeros,
+    ) -> Result<Module, Bug> {
+        let gradient = self.differentiate(&mut of, zeros, Graph::join)?;
         let LogDensity { value: log_density, check_failures, guard_failures } = of;
         let GuardFailures { at_load, at_position: guard_failures } = guard_failures;
         let results = Gradient { check_failures, log_density, gradient, guard_failures };
@@ -140,7 +145,8 @@ impl<'m> Pipeline<'m> {
         let mut density = self.density()?;
         self.run(optimise::SCALAR_BRANCHING, density.roots())?;
         self.simplify(&mut density)?;
-        let gradient = self.differentiate(&mut density, Caution::Always, |_, all| all[varied.0])?;
+        let gradient =
+            self.differentiate(&mut density, StrongZeros::Everywhere, |_, all| all[varied.0])?;
         let (LogDensity { value, check_failures, .. }, mut graph) = (density, self.lowering.graph);
         let wanted: [&[Id]; 3] = [
             &[value, check_failures],
@@ -181,7 +187,7 @@ impl<'m> Pipeline<'m> {
     fn specialised_density(&mut self) -> Result<LogDensity, Bug> {
         self.lowering.keep_hints();
         let mut density = self.density()?;
-        self.run(optimise::BEFORE_ASSUMING, [&mut density.value])?;
+        self.run(optimise::BEFORE_SPECIALISING, [&mut density.value])?;
         density.guard_failures = optimise::specialise(&mut self.lowering.graph, &mut density.value);
         self.run(optimise::FAST_PATH, density.roots())?;
         self.simplify(&mut density)?;
@@ -197,11 +203,11 @@ impl<'m> Pipeline<'m> {
     fn differentiate(
         &mut self,
         density: &mut LogDensity,
-        caution: Caution,
+        zeros: StrongZeros,
         assemble: impl FnOnce(&mut Graph, &[Id]) -> Id,
     ) -> Result<Id, Bug> {
         let (coordinates, graph) = (self.lowering.coordinates(), &mut self.lowering.graph);
-        let (value, derivatives) = autodiff::gradient(graph, density.value, &coordinates, caution);
+        let (value, derivatives) = autodiff::gradient(graph, density.value, &coordinates, zeros);
         let mut gradient = assemble(graph, &derivatives);
         density.value = value;
         let [value, check_failures, at_position, at_load] = density.roots();
@@ -219,7 +225,7 @@ impl<'m> Pipeline<'m> {
     fn close<'r>(
         &mut self,
         origin: &'static str,
-        passes: &[Pass],
+        passes: &[IrPass],
         roots: impl Roots<'r>,
     ) -> Result<(), Bug> {
         in_place(roots, |roots| {
@@ -229,7 +235,7 @@ impl<'m> Pipeline<'m> {
         })
     }
 
-    fn run<'r>(&mut self, passes: &[Pass], roots: impl Roots<'r>) -> Result<(), Bug> {
+    fn run<'r>(&mut self, passes: &[IrPass], roots: impl Roots<'r>) -> Result<(), Bug> {
         in_place(roots, |roots| {
             for pass in passes.iter().filter(|_| self.options.optimise) {
                 (pass.run)(&mut self.lowering.graph, roots);
@@ -314,9 +320,10 @@ impl<'m> Pipeline<'m> {
     ) -> Result<(Executable, Workload), Bug> {
         let (graph, Options { level, verify, listing, .. }) =
             (&mut self.lowering.graph, self.options);
-        let listing = if let Some(Listing::Code(form)) = listing { Some(form) } else { None };
+
         let workload = schedule::measure(graph, steps, phase);
-        let request = Request { steps, workload: &workload, kept, phase, level, verify, listing };
+        let request =
+            CodeRequest { steps, workload: &workload, kept, phase, level, verify, listing };
         let executable = cpu::compile(graph, &request)
             .map_err(|fault| Bug { stage: "code generation", fault })?;
         Ok((executable, workload))
@@ -329,7 +336,7 @@ impl<'m> Pipeline<'m> {
             None => return,
             Some(Listing::Ir) => ir::print(graph, roots),
             Some(Listing::Loops) => schedule::print(graph, steps),
-            Some(Listing::Code(_)) => executable.listing.clone(),
+            Some(Listing::Clif | Listing::Assembly) => executable.listing.clone(),
         };
         self.listing += &format!("; {name}, giving {}\n{text}\n", graph.list(roots));
     }

@@ -38,11 +38,8 @@ impl Emitter<'_, '_> {
     }
 
     fn known_elements(&self, array: Id) -> Option<i64> {
-        let graph = &*self.unit.graph;
-        graph
-            .shape(array)
-            .iter()
-            .try_fold(1i64, |n, &extent| n.checked_mul(graph.as_int(extent)?.max(1)))
+        let mut extents = self.unit.graph.shape(array).iter();
+        extents.try_fold(1i64, |n, &extent| n.checked_mul(self.unit.graph.as_int(extent)?.max(1)))
     }
 
     /// Room for an array, `width` words to an element. An empty axis gets one element, so that a
@@ -79,12 +76,7 @@ impl Emitter<'_, '_> {
 
     /// The word that a storage starts from, if it matters.
     pub fn identity(&self, storage: Storage) -> Option<u64> {
-        match storage.fill {
-            Fill::Set => None,
-            Fill::Combine(combine) => {
-                Some(combine.identity(self.unit.graph.kind(storage.array) == Kind::Int))
-            }
-        }
+        storage.fill.identity(self.unit.graph.kind(storage.array))
     }
 
     pub fn fill(&mut self, address: Value, length: Value, word: u64) {
@@ -143,12 +135,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Gives what the element then holds.
-    pub fn write_at(
-        &mut self,
-        to: Storage,
-        (address, offset): (Value, i32),
-        value: Value,
-    ) -> Value {
+    pub fn write_at(&mut self, to: Storage, address: Value, offset: i32, value: Value) -> Value {
         let kind = self.unit.graph.kind(to.array);
         let new = self.combined(to.fill, |this| this.read(kind, address, offset), value);
         self.store(new, address, offset);
@@ -166,6 +153,6 @@ impl Emitter<'_, '_> {
         } else {
             self.address(to.array, at)
         };
-        self.write_at(to, (address, 0), value);
+        self.write_at(to, address, 0, value);
     }
 }

@@ -7,21 +7,20 @@
 
 mod arrays;
 mod carry;
-mod code;
+
 mod emitter;
 mod level;
+mod link;
 mod operations;
 mod statements;
 mod tile;
 mod wide;
 
-pub use code::Code;
-use code::Unlinked;
 use cranelift_codegen::Context;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::FunctionBuilderContext;
 use emitter::Emitter;
-use forge_runtime::execute::{self, Filled, Program, Reduction, Routine, Slot, Slots};
+use forge_runtime::execute::{self, Code, Entry, Filled, Program, Reduction, Routine, Slot, Slots};
 pub use level::Level;
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +39,7 @@ pub enum Import {
 
 #[derive(Serialize, Deserialize)]
 pub struct Executable {
-    pub program: Code,
+    pub program: Program,
     pub imports: Vec<(Import, Slot)>,
     /// Where nodes are left for later steps and for the host: a scalar itself, or an array's address.
     pub slots: Map<Id, Slot>,
@@ -49,7 +48,7 @@ pub struct Executable {
 }
 
 /// What to compile.
-pub struct Request<'a> {
+pub struct CodeRequest<'a> {
     pub steps: &'a [Step],
     pub workload: &'a Workload,
     /// What the host reads afterwards, and so must have slots.
@@ -61,8 +60,11 @@ pub struct Request<'a> {
     pub listing: Option<Listing>,
 }
 
+/// A stage whose output can be shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listing {
+    Ir,
+    Loops,
     Clif,
     Assembly,
 }
@@ -75,8 +77,8 @@ struct Unit<'a> {
     scratch: Slots,
     tile_words: usize,
     solvers: usize,
-    /// Where a function leaves a node for later ones. Functions are emitted last to first, so each
-    /// knows what is wanted of it.
+    /// Where a function leaves a node for later ones. Functions are emitted last to first, as in a
+    /// backward liveness analysis, so each knows which of its values are read later.
     slots: Map<Id, Slot>,
     /// Likewise for the length of an array that a pass reduces.
     lengths: Map<Id, Slot>,
@@ -120,7 +122,7 @@ struct Compiler<'a> {
     texts: Vec<String>,
 }
 
-pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, String> {
+pub fn compile(graph: &mut Graph, request: &CodeRequest) -> Result<Executable, String> {
     let isa = level::isa(request.level, request.verify)?;
     let mut unit = Unit {
         graph,
@@ -154,24 +156,22 @@ pub fn compile(graph: &mut Graph, request: &Request) -> Result<Executable, Strin
     let mut tiles = Slots::default();
     tiles.take(unit.tile_words);
     let (frame, scratch, solvers) = (unit.frame, unit.scratch, unit.solvers);
-    let program = Program { steps, frame, scratch, tiles, solvers };
-    Ok(Executable {
-        program: Unlinked { program, bytes }.try_into()?,
-        imports: unit.imports,
-        slots: unit.slots,
-        listing: texts.into_iter().rev().collect::<Vec<_>>().join("\n"),
-    })
+    let code =
+        Code::new(&bytes).map_err(|error| format!("there is no executable memory: {error}"))?;
+    let program = Program { code, steps, frame, scratch, tiles, solvers };
+    let listing = texts.into_iter().rev().collect::<Vec<_>>().join("\n");
+    Ok(Executable { program, imports: unit.imports, slots: unit.slots, listing })
 }
 
 impl Compiler<'_> {
-    fn steps(&mut self, steps: &[Step]) -> Result<Vec<execute::Step<usize>>, String> {
+    fn steps(&mut self, steps: &[Step]) -> Result<Vec<execute::Step>, String> {
         let mut compiled =
             steps.iter().rev().map(|step| self.step(step)).collect::<Result<Vec<_>, _>>()?;
         compiled.reverse();
         Ok(compiled)
     }
 
-    fn step(&mut self, step: &Step) -> Result<execute::Step<usize>, String> {
+    fn step(&mut self, step: &Step) -> Result<execute::Step, String> {
         Ok(match step {
             Step::Serial(statements) => {
                 let function = self.function(false, |emitter| emitter.statements(statements))?;
@@ -190,7 +190,7 @@ impl Compiler<'_> {
         })
     }
 
-    fn pass(&mut self, pass: &Pass) -> Result<execute::Step<usize>, String> {
+    fn pass(&mut self, pass: &Pass) -> Result<execute::Step, String> {
         let unit = &mut self.unit;
         let reductions = pass.reduced.iter().map(|storage| {
             let Fill::Combine(combine) = storage.fill else {
@@ -218,24 +218,17 @@ impl Compiler<'_> {
             });
             filled.collect()
         });
-        let (number, depth) = (pass.number, unit.graph.bundle_depth(extent));
+        let (number, depth) = (pass.number, unit.graph.batch_depth(extent));
         let entry = self.function(true, |emitter| emitter.pass(pass, &reductions))?;
-        Ok(execute::Step::Pass(execute::Pass {
-            number,
-            entry,
-            rows,
-            depth,
-            widest,
-            reductions,
-            exchange,
-        }))
+        let pass = execute::Pass { number, entry, rows, depth, widest, reductions, exchange };
+        Ok(execute::Step::Pass(pass))
     }
 
     fn function(
         &mut self,
         is_pass: bool,
         body: impl FnOnce(&mut Emitter),
-    ) -> Result<usize, String> {
+    ) -> Result<Entry, String> {
         let mut context = Context::new();
         context.func.signature.call_conv = self.isa.default_call_conv();
         let mut emitter =
@@ -253,6 +246,6 @@ impl Compiler<'_> {
             });
             self.texts.push(text + &texts.collect::<String>());
         }
-        code::append(&mut self.bytes, &code.buffer, &loops)
+        link::append(&mut self.bytes, &code.buffer, &loops)
     }
 }

@@ -1,6 +1,7 @@
 //! Statements as scalar code. Loops that are worth it are handed to `tile`.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
@@ -18,8 +19,8 @@ use crate::schedule::{Loop, Order, Pass, Statement, past_of, walk};
 const SHORT_LOOP: i64 = 32;
 /// and it is this many times as long as each.
 const MUCH_LONGER: i64 = 8;
-/// A pass with more totals leaves them in memory. Cranelift takes time for each value in each block
-/// through which it lives.
+/// A pass with more totals leaves them in memory. Cranelift's compile time grows with the live
+/// values times the blocks.
 const MOST_HELD_TOTALS: usize = 128;
 
 impl Emitter<'_, '_> {
@@ -89,8 +90,8 @@ impl Emitter<'_, '_> {
             return;
         }
         // The sizes choose whether tiles take all of the iterations or none.
-        let tiled = self.dwarfs(repeat.counter, &inner).and_then(|dwarfs| {
-            let last = self.b.ins().select(dwarfs, extent, zero);
+        let tiled = self.is_best_tiled(repeat.counter, &inner).and_then(|is_best_tiled| {
+            let last = self.b.ins().select(is_best_tiled, extent, zero);
             self.tiled_loop(repeat, zero, last).then_some(last)
         });
         self.scalar_loop(repeat, tiled.unwrap_or(zero), extent);
@@ -98,7 +99,7 @@ impl Emitter<'_, '_> {
 
     /// Whether a loop is a better one to tile than those within it, which run along memory and have
     /// the extents `inner`. `None` if it cannot be, whatever the data.
-    fn dwarfs(&mut self, counter: Id, inner: &BTreeSet<Id>) -> Option<Value> {
+    fn is_best_tiled(&mut self, counter: Id, inner: &BTreeSet<Id>) -> Option<Value> {
         let (graph, outer) = (&*self.unit.graph, self.unit.graph.extent(counter));
         let may_be_short = |&extent: &Id| {
             extent != outer
@@ -118,9 +119,7 @@ impl Emitter<'_, '_> {
     }
 
     fn scalar_loop(&mut self, repeat: &Loop, first: Value, last: Value) {
-        self.count(repeat.counter, repeat.order, (first, last), |this| {
-            this.statements(&repeat.body)
-        });
+        self.count(repeat.counter, repeat.order, first..last, |this| this.statements(&repeat.body));
     }
 
     /// Runs `body` with `counter` at each index in turn.
@@ -128,12 +127,12 @@ impl Emitter<'_, '_> {
         &mut self,
         counter: Id,
         order: Order,
-        (first, last): (Value, Value),
+        range: Range<Value>,
         body: impl FnOnce(&mut Self),
     ) {
-        self.repeat(first, last, 1, |this, mut index| {
+        self.repeat(range.start, range.end, 1, |this, mut index| {
             if order == Order::Backward {
-                let top = this.plus(last, -1);
+                let top = this.plus(range.end, -1);
                 index = this.b.ins().isub(top, index);
             }
             this.values.insert(counter, index);
@@ -174,8 +173,8 @@ impl Emitter<'_, '_> {
             None => (a, self.int(0)),
         };
         let index = Matrix::ALL.iter().position(|&known| known == op).expect("it is listed");
-        let (helpers, index) = (self.read_scratch(Routine::HELPERS), self.int(index as i64));
-        self.call(Routine::Matrix, &[helpers, index, left[0], k, m, a, b, out, length], None);
+        let (state, index) = (self.read_scratch(Routine::STATE), self.int(index as i64));
+        self.call(Routine::Matrix, &[state, index, left[0], k, m, a, b, out, length], None);
         out
     }
 
@@ -184,13 +183,13 @@ impl Emitter<'_, '_> {
         let Node::Ode(ode) = self.unit.graph[id].clone() else {
             unreachable!("only an ODE is solved")
         };
-        // Even one state, taken this many times, has room for the query too.
+        // The query precedes the state. With this many words for each component, even one has room.
         let point = self.allocate(ode.state, 1 + Query::WORDS as i64);
         let (out, shape) = (self.allocate(id, 1), self.shape(id));
-        let (helpers, solver) =
-            (self.read_scratch(Routine::HELPERS), self.int(self.unit.solvers as i64));
+        let (state, solver) =
+            (self.read_scratch(Routine::STATE), self.int(self.unit.solvers as i64));
         self.unit.solvers += 1;
-        let common = [helpers, solver, point, out];
+        let common = [state, solver, point, out];
         let [start, times, states, is_needed] =
             [ode.start, ode.times, ode.states, ode.is_needed].map(|id| self.value(id));
         let is_needed = self.b.ins().uextend(I64, is_needed);
@@ -203,8 +202,8 @@ impl Emitter<'_, '_> {
         self.b.ins().brif(begins, evaluate, &[], done, &[]);
         self.b.switch_to_block(evaluate);
         let time = self.read(Kind::Real, point, offset(Query::Time as usize));
-        let state = self.plus(point, Query::WORDS as i64 * WORD);
-        self.values.extend([(ode.time, time), (ode.state, state), (ode.query, point)]);
+        let components = self.plus(point, Query::WORDS as i64 * WORD);
+        self.values.extend([(ode.time, time), (ode.state, components), (ode.query, point)]);
         self.nested(|this| this.statements(body));
         let [slope, switches, rounding, gradient] = ode.answer().map(|id| self.value(id));
         let answer = [slope, switches, self.shape(ode.switches)[0], rounding, gradient];

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use forge_runtime::cuda::{Array, Role, Site};
 
 use crate::c::Refusal;
-use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Scope, Set, Substitution};
+use crate::ir::{Fill, Graph, Id, Kind, Node, Scope, Set, Substitution};
 use crate::schedule::{Pass, Statement, Write, walk};
 
 const UNKNOWN_SIZE: Refusal = "one of its arrays has a size that is not known at load";
@@ -29,11 +29,8 @@ pub fn roles(graph: &Graph, pass: &Pass, defined: &Set<Id>) -> Result<BTreeMap<I
             &Statement::Compute(id) => match &graph[id] {
                 &Node::Load(array, ref at) if !defined.contains(&array) => {
                     let is_data = graph.is_known_at_load(array);
-                    let role = roles.entry(array).or_insert(if is_data {
-                        Role::DataByRow
-                    } else {
-                        Role::Input
-                    });
+                    let first = if is_data { Role::DataByRow } else { Role::Input };
+                    let role = roles.entry(array).or_insert(first);
                     if is_data && !graph.is_own_row(row, array, at) {
                         *role = Role::Data;
                     }
@@ -64,15 +61,13 @@ fn known(graph: &Graph, size: Id) -> Result<Id, Refusal> {
 /// An array's elements, counting one along an empty axis.
 pub fn room(graph: &mut Graph, array: Id) -> Result<Id, Refusal> {
     let (one, shape) = (graph.int(1), graph.shape(array).to_vec());
-    let sides: Vec<Id> =
-        shape.into_iter().map(|extent| graph.binary(Binary::Max, extent, one)).collect();
+    let sides: Vec<Id> = shape.into_iter().map(|extent| graph.max(extent, one)).collect();
     let room = graph.elements(&sides);
     known(graph, room)
 }
 
 pub fn length(graph: &mut Graph, array: Id) -> Result<Id, Refusal> {
-    let shape = graph.shape(array).to_vec();
-    let elements = graph.elements(&shape);
+    let elements = graph.length(array);
     known(graph, elements)
 }
 

@@ -8,7 +8,7 @@ use super::{Binary, BindingTime, Collect, Fill, Graph, Id, Kind, Node, Part, Sco
 
 macro_rules! binary_shorthand {
     ($($name:ident => $op:ident),* $(,)?) => {$(
-        pub fn $name(&mut self, a: Id, b: Id) -> Id {
+        pub(crate) fn $name(&mut self, a: Id, b: Id) -> Id {
             self.binary(Binary::$op, a, b)
         }
     )*};
@@ -23,20 +23,20 @@ impl Graph {
         self.intern(Node::Literal(Kind::Int, value as u64))
     }
 
-    pub fn boolean(&mut self, value: bool) -> Id {
+    pub(crate) fn boolean(&mut self, value: bool) -> Id {
         self.intern(Node::Literal(Kind::Bool, truth(value)))
     }
 
-    pub fn zero(&mut self, kind: Kind) -> Id {
+    pub(crate) fn zero(&mut self, kind: Kind) -> Id {
         self.intern(Node::Literal(kind, 0))
     }
 
-    pub fn counter(&mut self, extent: Id) -> Id {
+    pub(crate) fn counter(&mut self, extent: Id) -> Id {
         let tag = self.fresh_tag();
         self.intern(Node::Counter { tag, extent })
     }
 
-    pub fn counters(&mut self, shape: &[Id]) -> Vec<Id> {
+    pub(crate) fn counters(&mut self, shape: &[Id]) -> Vec<Id> {
         shape.iter().map(|&extent| self.counter(extent)).collect()
     }
 
@@ -45,24 +45,29 @@ impl Graph {
         self.intern(Node::Bound { tag, kind, shape, binding_time })
     }
 
-    pub fn unary(&mut self, op: Unary, a: Id) -> Id {
+    pub(crate) fn unary(&mut self, op: Unary, a: Id) -> Id {
         self.add(Node::Unary(op, a))
     }
 
-    pub fn binary(&mut self, op: Binary, a: Id, b: Id) -> Id {
+    pub(crate) fn binary(&mut self, op: Binary, a: Id, b: Id) -> Id {
         self.add(Node::Binary(op, a, b))
     }
 
     binary_shorthand! {
         plus => Add, minus => Subtract, times => Multiply, scale => Scale, over => Divide,
-        equal => Equal, less => Less, and => And,
+        ratio => Ratio, max => Max, min => Min, equal => Equal, less => Less, at_most => LessEqual,
+        and => And, or => Or,
     }
 
-    pub fn negate(&mut self, a: Id) -> Id {
+    pub(crate) fn negate(&mut self, a: Id) -> Id {
         self.unary(Unary::Negate, a)
     }
 
-    pub fn not(&mut self, a: Id) -> Id {
+    pub fn abs(&mut self, a: Id) -> Id {
+        self.unary(Unary::Abs, a)
+    }
+
+    pub(crate) fn not(&mut self, a: Id) -> Id {
         self.unary(Unary::Not, a)
     }
 
@@ -75,22 +80,33 @@ impl Graph {
     }
 
     /// `value` where `condition` holds, and 0 elsewhere.
-    pub fn masked(&mut self, condition: Id, value: Id) -> Id {
+    pub(crate) fn masked(&mut self, condition: Id, value: Id) -> Id {
         let zero = self.zero(self.kind(value));
         self.select(condition, value, zero)
     }
 
-    pub fn is_zero(&mut self, a: Id) -> Id {
+    /// The real 1 where `condition` holds, and 0 elsewhere.
+    pub(crate) fn indicator(&mut self, condition: Id) -> Id {
+        let one = self.real(1.0);
+        self.masked(condition, one)
+    }
+
+    pub fn is_finite(&mut self, a: Id) -> Id {
+        let (size, infinity) = (self.abs(a), self.real(f64::INFINITY));
+        self.less(size, infinity)
+    }
+
+    pub(crate) fn is_zero(&mut self, a: Id) -> Id {
         let zero = self.zero(self.kind(a));
         self.equal(a, zero)
     }
 
-    pub fn is_nonzero(&mut self, a: Id) -> Id {
+    pub(crate) fn is_nonzero(&mut self, a: Id) -> Id {
         let is_zero = self.is_zero(a);
         self.not(is_zero)
     }
 
-    pub fn as_kind(&mut self, kind: Kind, a: Id) -> Id {
+    pub(crate) fn as_kind(&mut self, kind: Kind, a: Id) -> Id {
         match (self.kind(a), kind) {
             (Kind::Int, Kind::Real) => self.unary(Unary::ToReal, a),
             _ => a,
@@ -105,8 +121,8 @@ impl Graph {
     /// The nearest index on an axis of this extent; 0 if the axis is empty.
     pub fn clamp(&mut self, index: Id, extent: Id) -> Id {
         let (zero, last) = (self.int(0), self.offset(extent, -1));
-        let capped = self.binary(Binary::Min, index, last);
-        self.binary(Binary::Max, capped, zero)
+        let capped = self.min(index, last);
+        self.max(capped, zero)
     }
 
     /// An element of an array, or a scalar itself.
@@ -115,7 +131,7 @@ impl Graph {
     }
 
     /// `value` with no derivative.
-    pub fn frozen(&mut self, value: Id) -> Id {
+    pub(crate) fn stop_gradient(&mut self, value: Id) -> Id {
         self.add(Node::CustomDerivative { value, partials: Vec::new() })
     }
 
@@ -141,13 +157,45 @@ impl Graph {
         self.map(&counters, value)
     }
 
-    /// A copy of `array` that is made, and may be read, only where `condition` holds.
-    pub fn only_when(&mut self, condition: Id, array: Id) -> Id {
+    pub(crate) fn build_like(
+        &mut self,
+        array: Id,
+        element: impl FnOnce(&mut Self, &[Id]) -> Id,
+    ) -> Id {
+        let shape = self.shape(array).to_vec();
+        self.build(&shape, element)
+    }
+
+    /// A part that copies each element of `array`, within `scopes`.
+    fn copy_of(&mut self, array: Id, scopes: &[Scope]) -> Part {
         let shape = self.shape(array).to_vec();
         let at = self.counters(&shape);
-        let scopes = [vec![Scope::When(condition)], Scope::loops(&at)].concat();
-        let value = self.load(array, &at);
-        self.collect(self.kind(array), &shape, Fill::Set, vec![Part { scopes, at, value }])
+        Part { scopes: [scopes, &Scope::loops(&at)].concat(), value: self.load(array, &at), at }
+    }
+
+    /// The sum of `term` of each element of `array`.
+    pub(crate) fn sum_of(&mut self, array: Id, term: impl FnOnce(&mut Self, Id) -> Id) -> Id {
+        let Part { scopes, value, .. } = self.copy_of(array, &[]);
+        let term = term(self, value);
+        self.sum(scopes, term)
+    }
+
+    /// The array of the same kind and shape as `array` that `parts` fill.
+    pub(crate) fn collect_like(&mut self, array: Id, fill: Fill, parts: Vec<Part>) -> Id {
+        let (kind, shape) = (self.kind(array), self.shape(array).to_vec());
+        self.add(Node::Collect(Collect { kind, shape, fill, parts }))
+    }
+
+    /// The finished array of each of a recurrence's tracks.
+    pub(crate) fn histories(&mut self, recurrence: Id) -> Vec<Id> {
+        let tracks = 0..self.recurrence(recurrence).tracks.len();
+        tracks.map(|track| self.add(Node::History(recurrence, track))).collect()
+    }
+
+    /// A copy of `array` that is made, and may be read, only where `condition` holds.
+    pub(crate) fn only_when(&mut self, condition: Id, array: Id) -> Id {
+        let part = self.copy_of(array, &[Scope::When(condition)]);
+        self.collect_like(array, Fill::Set, vec![part])
     }
 
     /// One word of what an ODE's solver asks.
@@ -160,6 +208,12 @@ impl Graph {
     pub fn elements(&mut self, shape: &[Id]) -> Id {
         let one = self.int(1);
         shape.iter().fold(one, |product, &extent| self.times(product, extent))
+    }
+
+    /// How many elements an array has.
+    pub fn length(&mut self, array: Id) -> Id {
+        let shape = self.shape(array).to_vec();
+        self.elements(&shape)
     }
 
     /// The row-major position of an element.
@@ -178,7 +232,7 @@ impl Graph {
     }
 
     /// The length and the parts of their `join`.
-    pub fn end_to_end(&mut self, arrays: &[Id]) -> (Id, Vec<Part>) {
+    pub(crate) fn end_to_end(&mut self, arrays: &[Id]) -> (Id, Vec<Part>) {
         let mut length = self.int(0);
         let mut parts = Vec::new();
         for &array in arrays {

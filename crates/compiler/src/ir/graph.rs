@@ -3,9 +3,9 @@
 use forge_runtime::kernels::Matrix;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{Binary, Field, Id, Input, Kind, Map, Node, Part, Set, Unary};
+use super::{Binary, Field, Id, Input, Kind, Map, Node, Part, Recurrence, Set, Unary};
 
-/// The earliest time at which a value is known.
+/// The earliest time at which a value is known, as in partial evaluation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum BindingTime {
     Constant,
@@ -14,7 +14,7 @@ pub enum BindingTime {
 }
 
 #[derive(Clone, Debug)]
-struct Entry {
+struct NodeInfo {
     node: Node,
     operands: Vec<Id>,
     kind: Kind,
@@ -24,10 +24,11 @@ struct Entry {
     free: Vec<Id>,
 }
 
-/// Nodes are only ever added. A pass makes new roots, and leaves the old ones as they were.
+/// Hash-consed: equal nodes have one id. Nodes are only ever added.
+/// A pass makes new roots, and leaves the old ones as they were.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    entries: Vec<Entry>,
+    entries: Vec<NodeInfo>,
     interned: Map<Node, Id>,
     tags: u32,
 }
@@ -63,7 +64,7 @@ impl std::ops::Index<Id> for Graph {
 }
 
 impl Graph {
-    fn entry(&self, id: Id) -> &Entry {
+    fn entry(&self, id: Id) -> &NodeInfo {
         &self.entries[id.0 as usize]
     }
 
@@ -79,12 +80,12 @@ impl Graph {
         &self.entry(id).shape
     }
 
-    pub fn binding_time(&self, id: Id) -> BindingTime {
+    pub(crate) fn binding_time(&self, id: Id) -> BindingTime {
         self.entry(id).binding_time
     }
 
     /// Whether a node changes from one evaluation to the next.
-    pub fn uses_parameters(&self, id: Id) -> bool {
+    pub(crate) fn uses_parameters(&self, id: Id) -> bool {
         self.binding_time(id) == BindingTime::Parameter
     }
 
@@ -97,21 +98,21 @@ impl Graph {
         self.free(id).binary_search(&variable).is_ok()
     }
 
-    pub fn uses_any(&self, id: Id, variables: &[Id]) -> bool {
+    pub(crate) fn uses_any(&self, id: Id, variables: &[Id]) -> bool {
         self.free(id).iter().any(|variable| variables.contains(variable))
     }
 
-    pub fn uses_only(&self, id: Id, variables: &[Id]) -> bool {
+    pub(crate) fn uses_only(&self, id: Id, variables: &[Id]) -> bool {
         self.free(id).iter().all(|variable| variables.contains(variable))
     }
 
     /// Whether the loop with the counter `row` runs along the first axis of `array`.
-    pub fn runs_along(&self, row: Id, array: Id) -> bool {
+    pub(crate) fn runs_along(&self, row: Id, array: Id) -> bool {
         self.shape(array)[0] == self.extent(row)
     }
 
     /// Whether an iteration of that loop finds `array[at]` in the row that is its own.
-    pub fn is_own_row(&self, row: Id, array: Id, at: &[Id]) -> bool {
+    pub(crate) fn is_own_row(&self, row: Id, array: Id, at: &[Id]) -> bool {
         at.first() == Some(&row) && self.runs_along(row, array)
     }
 
@@ -120,7 +121,7 @@ impl Graph {
     }
 
     /// Whether an extent is the number of walkers that one evaluation takes.
-    pub fn is_batch(&self, extent: Id) -> bool {
+    pub(crate) fn is_batch(&self, extent: Id) -> bool {
         matches!(self[extent], Node::Input { input: Input::Batch, .. })
     }
 
@@ -133,7 +134,7 @@ impl Graph {
     }
 
     /// How many rows of the data one step along an axis takes in.
-    pub fn bundle_depth(&self, extent: Id) -> usize {
+    pub fn batch_depth(&self, extent: Id) -> usize {
         match self[extent] {
             Node::Input { input: Input::Table(_, Field::Rows { depth }), .. } => depth,
             _ => 1,
@@ -141,11 +142,11 @@ impl Graph {
     }
 
     /// Whether a node can be computed once, when the data is loaded.
-    pub fn is_known_at_load(&self, id: Id) -> bool {
+    pub(crate) fn is_known_at_load(&self, id: Id) -> bool {
         !self.uses_parameters(id) && self.free(id).is_empty()
     }
 
-    pub fn as_int(&self, id: Id) -> Option<i64> {
+    pub(crate) fn as_int(&self, id: Id) -> Option<i64> {
         match self[id] {
             Node::Literal(Kind::Int, bits) => Some(bits as i64),
             _ => None,
@@ -166,13 +167,18 @@ impl Graph {
         }
     }
 
+    pub(crate) fn recurrence(&self, id: Id) -> &Recurrence {
+        let Node::Recurrence(recurrence) = &self[id] else { unreachable!("not a recurrence") };
+        recurrence
+    }
+
     /// Everything that `roots` need, operands first.
     pub fn reachable(&self, roots: &[Id]) -> Vec<Id> {
         self.reachable_where(roots, |_| true)
     }
 
     /// Like `reachable`, but through the nodes that satisfy `enter` alone.
-    pub fn reachable_where(&self, roots: &[Id], enter: impl Fn(Id) -> bool) -> Vec<Id> {
+    pub(crate) fn reachable_where(&self, roots: &[Id], enter: impl Fn(Id) -> bool) -> Vec<Id> {
         let mut seen = Set::default();
         let mut stack = roots.to_vec();
         while let Some(id) = stack.pop() {
@@ -186,7 +192,7 @@ impl Graph {
     }
 
     /// The counters and element of an array that is a plain map: one value for each index.
-    pub fn as_map(&self, id: Id) -> Option<&Part> {
+    pub(crate) fn as_map(&self, id: Id) -> Option<&Part> {
         let Node::Collect(collect) = &self[id] else { return None };
         let [part] = &collect.parts[..] else { return None };
         let is_map = collect.fill == super::Fill::Set
@@ -225,7 +231,7 @@ impl Graph {
             free.push(id);
         }
         self.interned.insert(node.clone(), id);
-        self.entries.push(Entry { node, operands, kind, shape, binding_time, free });
+        self.entries.push(NodeInfo { node, operands, kind, shape, binding_time, free });
         id
     }
 
@@ -280,10 +286,7 @@ impl Graph {
             | Node::Load(a, _) => scalar(self.kind(a)),
             Node::Collect(ref collect) => (collect.kind, collect.shape.clone()),
             Node::History(recurrence, track) => {
-                let Node::Recurrence(recurrence) = &self[recurrence] else {
-                    unreachable!("a history is of a recurrence")
-                };
-                let past = recurrence.tracks[track].past;
+                let past = self.recurrence(recurrence).tracks[track].past;
                 (self.kind(past), self.shape(past).to_vec())
             }
             Node::Matrix(op, ref arguments) => {

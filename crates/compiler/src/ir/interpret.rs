@@ -65,7 +65,7 @@ impl Value {
 }
 
 #[derive(Clone)]
-enum Held {
+enum Memo {
     Word(u64),
     Array(Rc<Value>),
     Arrays(Vec<Rc<Value>>),
@@ -76,7 +76,7 @@ pub struct Interpreter<'a> {
     inputs: &'a dyn Inputs,
     kernels: Kernels,
     /// Values, with the time at which each was set. One is stale if a variable in it is newer.
-    held: Map<Id, (Held, u64)>,
+    memos: Map<Id, (Memo, u64)>,
     clock: u64,
     /// The latest page of each input that has them, and its offset.
     pages: Map<Id, (usize, Vec<u64>)>,
@@ -86,20 +86,20 @@ type Visit<'v, 'a> = dyn FnMut(&mut Interpreter<'a>) -> Result<ControlFlow<()>, 
 
 impl<'a> Interpreter<'a> {
     pub fn new(graph: &'a Graph, inputs: &'a dyn Inputs, kernels: Kernels) -> Self {
-        Self { graph, inputs, kernels, held: Map::default(), clock: 0, pages: Map::default() }
+        Self { graph, inputs, kernels, memos: Map::default(), clock: 0, pages: Map::default() }
     }
 
     pub fn value(&mut self, id: Id) -> Result<Rc<Value>, Fault> {
         Ok(match self.get(id)? {
-            Held::Word(word) => Rc::new(Value { shape: Vec::new(), words: vec![word] }),
-            Held::Array(array) => array,
-            Held::Arrays(_) => unreachable!("a recurrence is read through its histories"),
+            Memo::Word(word) => Rc::new(Value { shape: Vec::new(), words: vec![word] }),
+            Memo::Array(array) => array,
+            Memo::Arrays(_) => unreachable!("a recurrence is read through its histories"),
         })
     }
 
     pub fn word(&mut self, id: Id) -> Result<u64, Fault> {
         match self.get(id)? {
-            Held::Word(word) => Ok(word),
+            Memo::Word(word) => Ok(word),
             _ => unreachable!("the verifier keeps arrays from standing for scalars"),
         }
     }
@@ -122,31 +122,31 @@ impl<'a> Interpreter<'a> {
         ids.iter().map(|&id| Ok(self.word(id)? as usize)).collect()
     }
 
-    fn assign(&mut self, variable: Id, value: Held) {
+    fn assign(&mut self, variable: Id, value: Memo) {
         self.clock += 1;
-        self.held.insert(variable, (value, self.clock));
+        self.memos.insert(variable, (value, self.clock));
     }
 
-    fn get(&mut self, id: Id) -> Result<Held, Fault> {
+    fn get(&mut self, id: Id) -> Result<Memo, Fault> {
         let is_variable = matches!(self.graph[id], Node::Counter { .. } | Node::Bound { .. });
-        if let Some((value, time)) = self.held.get(&id)
-            && (is_variable || self.graph.free(id).iter().all(|v| self.held[v].1 <= *time))
+        if let Some((value, time)) = self.memos.get(&id)
+            && (is_variable || self.graph.free(id).iter().all(|v| self.memos[v].1 <= *time))
         {
             return Ok(value.clone());
         }
         let value = self.compute(id)?;
-        self.held.insert(id, (value.clone(), self.clock));
+        self.memos.insert(id, (value.clone(), self.clock));
         Ok(value)
     }
 
     /// Runs `body`, then restores variables that an enclosing loop had also bound.
     fn shadowing<T>(&mut self, variables: &[Id], body: impl FnOnce(&mut Self) -> T) -> T {
-        let outer: Vec<_> = variables.iter().map(|v| self.held.remove(v)).collect();
+        let outer: Vec<_> = variables.iter().map(|v| self.memos.remove(v)).collect();
         let result = body(self);
         for (&variable, outer) in variables.iter().zip(outer) {
             match outer {
                 Some((value, _)) => self.assign(variable, value),
-                None => drop(self.held.remove(&variable)),
+                None => drop(self.memos.remove(&variable)),
             }
         }
         result
@@ -167,7 +167,7 @@ impl<'a> Interpreter<'a> {
                 let extent = self.word(self.graph.extent(counter))?;
                 self.shadowing(&[counter], |this| {
                     for index in 0..extent {
-                        this.assign(counter, Held::Word(index));
+                        this.assign(counter, Memo::Word(index));
                         if this.each(inner, visit)?.is_break() {
                             return Ok(ControlFlow::Break(()));
                         }
@@ -178,7 +178,7 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    fn compute(&mut self, id: Id) -> Result<Held, Fault> {
+    fn compute(&mut self, id: Id) -> Result<Memo, Fault> {
         let graph = self.graph;
         let word = match graph[id] {
             Node::Literal(_, word) => word,
@@ -205,7 +205,7 @@ impl<'a> Interpreter<'a> {
                 self.word(taken)?
             }
             Node::Load(array, ref at) if let Some(input) = self.paged(array) => {
-                self.load_from_page((array, input), at)?
+                self.load_from_page(array, input, at)?
             }
             Node::Load(array, ref at) => {
                 let (array, at) = (self.value(array)?, self.indices(at)?);
@@ -220,18 +220,18 @@ impl<'a> Interpreter<'a> {
                 return self.shadowing(&variables, |this| this.recurrence(recurrence));
             }
             Node::History(recurrence, track) => match self.get(recurrence)? {
-                Held::Arrays(arrays) => return Ok(Held::Array(arrays[track].clone())),
+                Memo::Arrays(arrays) => return Ok(Memo::Array(arrays[track].clone())),
                 _ => unreachable!("a history is of a recurrence"),
             },
             _ => {
                 let array = self.compute_array(id)?;
                 if !array.shape.is_empty() {
-                    return Ok(Held::Array(Rc::new(array)));
+                    return Ok(Memo::Array(Rc::new(array)));
                 }
                 array.words[0]
             }
         };
-        Ok(Held::Word(word))
+        Ok(Memo::Word(word))
     }
 
     fn paged(&self, array: Id) -> Option<Input> {
@@ -239,7 +239,7 @@ impl<'a> Interpreter<'a> {
         self.inputs.is_paged(input).then_some(input)
     }
 
-    fn load_from_page(&mut self, (array, input): (Id, Input), at: &[Id]) -> Result<u64, Fault> {
+    fn load_from_page(&mut self, array: Id, input: Input, at: &[Id]) -> Result<u64, Fault> {
         let (shape, at) = (self.indices(self.graph.shape(array))?, self.indices(at)?);
         let offset =
             shape.iter().zip(at).fold(0, |offset, (extent, index)| offset * extent + index);
@@ -276,10 +276,7 @@ impl<'a> Interpreter<'a> {
     /// An array with the type of `like`, filled by `parts`.
     fn collect(&mut self, like: Id, fill: Fill, parts: &[Part]) -> Result<Value, Fault> {
         let kind = self.graph.kind(like);
-        let initial = match fill {
-            Fill::Set => 0,
-            Fill::Combine(combine) => combine.identity(kind == Kind::Int),
-        };
+        let initial = fill.identity(kind).unwrap_or(0);
         let mut array = Value::filled(self.indices(self.graph.shape(like))?, initial)?;
         self.each_write(parts, |at, word| put(&mut array, kind, fill, &at, word))?;
         Ok(array)
@@ -299,30 +296,27 @@ impl<'a> Interpreter<'a> {
         Ok(())
     }
 
-    fn recurrence(&mut self, recurrence: &Recurrence) -> Result<Held, Fault> {
+    fn recurrence(&mut self, recurrence: &Recurrence) -> Result<Memo, Fault> {
         let Recurrence { counter, backward, fill, ref tracks } = *recurrence;
         for track in tracks {
             let array = self.collect(track.past, fill, &track.start)?;
-            self.assign(track.past, Held::Array(Rc::new(array)));
+            self.assign(track.past, Memo::Array(Rc::new(array)));
         }
         let steps = self.word(self.graph.extent(counter))?;
         for step in 0..steps {
-            self.assign(counter, Held::Word(if backward { steps - 1 - step } else { step }));
+            self.assign(counter, Memo::Word(if backward { steps - 1 - step } else { step }));
             for track in tracks {
                 let mut writes = Vec::new();
                 self.each_write(&track.step, |at, word| writes.push((at, word)))?;
-                if let Some((Held::Array(array), _)) = self.held.get_mut(&track.past) {
+                if let Some((Memo::Array(array), _)) = self.memos.get_mut(&track.past) {
                     for (at, word) in writes {
                         put(Rc::make_mut(array), self.graph.kind(track.past), fill, &at, word);
                     }
                 }
             }
         }
-        tracks
-            .iter()
-            .map(|track| self.value(track.past))
-            .collect::<Result<_, _>>()
-            .map(Held::Arrays)
+        let arrays = tracks.iter().map(|track| self.value(track.past));
+        Ok(Memo::Arrays(arrays.collect::<Result<_, _>>()?))
     }
 
     fn matrix(&mut self, op: Matrix, arguments: &[Id], shape: Vec<usize>) -> Result<Value, Fault> {
@@ -354,10 +348,10 @@ impl<'a> Interpreter<'a> {
         let mut status = solver.begin(&problem, &mut point, &mut out);
         while status == Status::Evaluate {
             let (query, state) = point.split_at(Query::WORDS);
-            self.assign(ode.time, Held::Word(query[Query::Time as usize].to_bits()));
+            self.assign(ode.time, Memo::Word(query[Query::Time as usize].to_bits()));
             for (variable, reals) in [(ode.query, query), (ode.state, state)] {
                 let value = Value::of_reals(vec![reals.len()], reals);
-                self.assign(variable, Held::Array(Rc::new(value)));
+                self.assign(variable, Memo::Array(Rc::new(value)));
             }
             let [slope, switches, rounding, gradient] =
                 ode.answer().map(|id| self.value(id).map(|value| value.reals()));

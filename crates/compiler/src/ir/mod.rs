@@ -18,9 +18,9 @@ mod verify;
 pub use graph::{BindingTime, Graph};
 pub use interpret::{Inputs, Interpreter, Value};
 pub use node::*;
-pub use print::{describe, print};
-pub use rewrite::{Substitution, rewrite};
-pub use verify::verify;
+pub(crate) use print::{describe, print};
+pub(crate) use rewrite::{Substitution, rewrite};
+pub(crate) use verify::verify;
 
 pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;
 pub type Set<T> = rustc_hash::FxHashSet<T>;

@@ -63,7 +63,8 @@ pub enum Node {
     History(Id, usize),
     Matrix(Matrix, Vec<Id>),
     Ode(Ode),
-    /// `value`, with the stated derivative in each of some scalars and none in anything else.
+    /// `value`, with a given derivative in each of some scalars and none in anything else. With no
+    /// partials, this stops the gradient.
     CustomDerivative {
         value: Id,
         partials: Vec<(Id, Id)>,
@@ -88,7 +89,7 @@ pub enum Input {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Field {
-    /// The table's length, in rows that each bundle `depth` of the data's together.
+    /// The table's length, in rows that are each a batch of `depth` rows of the data.
     Rows {
         depth: usize,
     },
@@ -121,7 +122,7 @@ pub enum Binary {
     Add,
     Subtract,
     Multiply,
-    /// A product that is 0 wherever the first factor is, even against NaN.
+    /// A product whose first factor is a *strong zero*: a 0 there gives 0, even against NaN.
     Scale,
     Divide,
     /// A quotient that may be computed as a product with the reciprocal.
@@ -161,6 +162,12 @@ pub enum Fill {
 
 impl Fill {
     pub const SUM: Fill = Fill::Combine(Combine::Sum);
+
+    /// The word that each element starts from, if it matters.
+    pub(crate) fn identity(self, kind: Kind) -> Option<u64> {
+        let Fill::Combine(combine) = self else { return None };
+        Some(combine.identity(kind == Kind::Int))
+    }
 }
 
 /// `for each scope: array[at] ← value`.
@@ -237,7 +244,7 @@ impl Scope {
         }
     }
 
-    pub fn counter(self) -> Option<Id> {
+    pub(crate) fn counter(self) -> Option<Id> {
         match self {
             Scope::Loop(counter) => Some(counter),
             Scope::When(_) => None,
@@ -255,7 +262,7 @@ impl Part {
         Part { scopes, at: Vec::new(), value }
     }
 
-    pub fn counters(&self) -> impl Iterator<Item = Id> + '_ {
+    pub(crate) fn counters(&self) -> impl Iterator<Item = Id> + '_ {
         self.scopes.iter().filter_map(|scope| scope.counter())
     }
 
@@ -264,7 +271,7 @@ impl Part {
         scopes.chain(self.at.iter().copied()).chain([self.value])
     }
 
-    pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Id> {
+    pub(crate) fn operands_mut(&mut self) -> impl Iterator<Item = &mut Id> {
         let scopes = self.scopes.iter_mut().map(|(Scope::Loop(id) | Scope::When(id))| id);
         scopes.chain(&mut self.at).chain([&mut self.value])
     }
@@ -277,7 +284,7 @@ impl Part {
 
 impl Node {
     /// Every id in the node, the variables that it binds included.
-    pub fn operands_mut(&mut self) -> Vec<&mut Id> {
+    pub(crate) fn operands_mut(&mut self) -> Vec<&mut Id> {
         match self {
             Node::Literal(..) => Vec::new(),
             Node::Input { shape, .. } | Node::Bound { shape, .. } => shape.iter_mut().collect(),
@@ -313,8 +320,13 @@ impl Node {
         }
     }
 
+    pub(crate) fn map_operands(mut self, mut replace: impl FnMut(Id) -> Id) -> Node {
+        self.operands_mut().into_iter().for_each(|operand| *operand = replace(*operand));
+        self
+    }
+
     /// Every list of parts in the node.
-    pub fn parts_mut(&mut self) -> Vec<&mut Vec<Part>> {
+    pub(crate) fn parts_mut(&mut self) -> Vec<&mut Vec<Part>> {
         match self {
             Node::Collect(collect) => vec![&mut collect.parts],
             Node::Recurrence(Recurrence { tracks, .. }) => {
@@ -325,7 +337,7 @@ impl Node {
     }
 
     /// The variables that the node binds.
-    pub fn binds(&self) -> Vec<Id> {
+    pub(crate) fn binds(&self) -> Vec<Id> {
         let mut variables: Vec<Id> = match self {
             Node::Collect(collect) => collect.parts.iter().flat_map(Part::counters).collect(),
             Node::Recurrence(recurrence) => {

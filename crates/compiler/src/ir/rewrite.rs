@@ -11,10 +11,7 @@ pub fn rewrite(
 ) {
     let mut replaced: Map<Id, Id> = Map::default();
     for old in graph.reachable(roots) {
-        let mut node = graph[old].clone();
-        for operand in node.operands_mut() {
-            *operand = replaced[operand];
-        }
+        let node = graph[old].clone().map_operands(|operand| replaced[&operand]);
         replaced.insert(old, rule(graph, old, node));
     }
     for root in roots {
@@ -42,13 +39,10 @@ impl Substitution {
         if !graph.uses_any(id, &self.variables) {
             return id;
         }
-        let mut node = graph[id].clone();
-        for variable in node.binds() {
+        for variable in graph[id].binds() {
             self.rename(graph, variable);
         }
-        for operand in node.operands_mut() {
-            *operand = self.apply(graph, *operand);
-        }
+        let node = graph[id].clone().map_operands(|operand| self.apply(graph, operand));
         let new = graph.add(node);
         self.replaced.insert(id, new);
         new
@@ -74,10 +68,7 @@ impl Substitution {
         if self.variables.contains(&variable) {
             return;
         }
-        let mut node = graph[variable].clone();
-        for operand in node.operands_mut() {
-            *operand = self.apply(graph, *operand);
-        }
+        let mut node = graph[variable].clone().map_operands(|operand| self.apply(graph, operand));
         if let Node::Counter { tag, .. } | Node::Bound { tag, .. } = &mut node {
             *tag = graph.fresh_tag();
         }

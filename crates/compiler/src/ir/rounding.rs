@@ -1,5 +1,5 @@
-//! A running bound on the rounding error in an ODE's slope. Where terms cancel, no step is short
-//! enough to meet a relative tolerance, and the solver must know not to try.
+//! Running error analysis (Wilkinson) of an ODE's slope: a bound on its rounding. Where terms
+//! cancel, no step is short enough to meet a relative tolerance, and the solver must not try.
 
 use forge_runtime::kernels::ode::Query;
 
@@ -7,12 +7,12 @@ use super::{Binary, Fill, Graph, Id, Kind, Map, Node, Ode, Unary};
 
 impl Graph {
     /// What `ode.rounding` should be for its slope.
-    pub fn rounding_in_slope(&mut self, ode: &Ode) -> Id {
+    pub(crate) fn rounding_in_slope(&mut self, ode: &Ode) -> Id {
         if self.as_real(ode.tolerances[1]).is_some_and(|atol| atol != 0.0) {
             return self.join(&[]);
         }
         let variables = [ode.time, ode.state];
-        let mut bounds = Bounds { graph: self, found: Map::default() };
+        let mut bounds = ErrorBounds { graph: self, found: Map::default() };
         for id in bounds.graph.reachable_where(&[ode.slope], |id| {
             let graph = &*bounds.graph;
             graph.kind(id) == Kind::Real && graph.uses_any(id, &variables)
@@ -28,15 +28,15 @@ impl Graph {
     }
 }
 
-struct Bounds<'g> {
+struct ErrorBounds<'g> {
     graph: &'g mut Graph,
     /// For the nodes that take on errors from their operands.
     found: Map<Id, Id>,
 }
 
-impl Bounds<'_> {
+impl ErrorBounds<'_> {
     fn last_place(&mut self, value: Id) -> Id {
-        let (size, epsilon) = (self.graph.unary(Unary::Abs, value), self.graph.real(f64::EPSILON));
+        let (size, epsilon) = (self.graph.abs(value), self.graph.real(f64::EPSILON));
         self.graph.times(size, epsilon)
     }
 
@@ -54,7 +54,7 @@ impl Bounds<'_> {
 
     /// The error that `operand` passes on through a partial derivative.
     fn scaled(&mut self, operand: Id, partial: Id) -> Id {
-        let (bound, size) = (self.of(operand), self.graph.unary(Unary::Abs, partial));
+        let (bound, size) = (self.of(operand), self.graph.abs(partial));
         self.graph.scale(bound, size)
     }
 
@@ -72,8 +72,7 @@ impl Bounds<'_> {
             }
             Node::Binary(Binary::Divide | Binary::Ratio, a, b) => {
                 let (from_a, from_b) = (self.of(a), self.scaled(b, id));
-                let (both, size) =
-                    (self.graph.plus(from_a, from_b), self.graph.unary(Unary::Abs, b));
+                let (both, size) = (self.graph.plus(from_a, from_b), self.graph.abs(b));
                 self.graph.over(both, size)
             }
             Node::Unary(op @ (Unary::Sqrt | Unary::Function(_)), a) => {
@@ -108,7 +107,7 @@ impl Bounds<'_> {
         let moved = self.graph.plus(operand, bound);
         let result = self.graph.add(with(moved));
         let change = self.graph.minus(result, id);
-        let change = self.graph.unary(Unary::Abs, change);
+        let change = self.graph.abs(change);
         self.graph.plus(own, change)
     }
 }

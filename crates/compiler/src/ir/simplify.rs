@@ -1,5 +1,5 @@
-//! Local rules, applied to each node as it is added. Apart from small whole powers, none changes a
-//! result by more than the sign of a zero.
+//! Constant folding and peephole rules, applied to each node as it is added. Apart from small whole
+//! powers, none changes a result by more than the sign of a zero.
 
 use forge_runtime::execute::Combine;
 
@@ -159,7 +159,7 @@ impl Graph {
     }
 
     /// Splits an int into a part that is not a literal and a literal addend.
-    pub fn split_offset(&self, id: Id) -> Option<(Id, i64)> {
+    pub(crate) fn split_offset(&self, id: Id) -> Option<(Id, i64)> {
         match self[id] {
             Node::Binary(Binary::Add, base, offset) => Some((base, self.as_int(offset)?)),
             _ => None,
@@ -214,7 +214,7 @@ impl Graph {
         }
         let unless = self.not(condition);
         let (then, otherwise) = (self.and(condition, a), self.and(unless, b));
-        Some(self.binary(Binary::Or, then, otherwise))
+        Some(self.or(then, otherwise))
     }
 
     fn simplify_load(&mut self, array: Id, at: &[Id]) -> Option<Id> {
@@ -236,7 +236,7 @@ impl Graph {
 
     /// Whether a map's element may be computed at `at`. A clamped index is 0 on an empty axis, and
     /// what was proved about the map's own counter does not cover that.
-    pub fn reads_safely(&self, map: Id, at: &[Id]) -> bool {
+    pub(crate) fn reads_safely(&self, map: Id, at: &[Id]) -> bool {
         self.shape(map).iter().zip(at).all(|(&extent, &index)| {
             self.as_int(extent).is_some_and(|n| n > 0) || !self.involves_clamp(index)
         })
@@ -254,9 +254,9 @@ impl Graph {
 
     /// Whether a map only moves elements about, as a slice, gather or broadcast does.
     fn is_view(&self, map: Id, part: &Part) -> bool {
-        // What a bundle gathers is kept, to serve all of its rows.
-        let is_bundle = |&v: &Id| matches!(self[v], Node::Counter { extent, .. } if self.bundle_depth(extent) > 1);
-        if self.uses_parameters(map) && self.free(map).iter().any(is_bundle) {
+        // In a group-sorted batch, one gather serves all of the rows, so it is not repeated for each.
+        let is_batch = |&v: &Id| matches!(self[v], Node::Counter { extent, .. } if self.batch_depth(extent) > 1);
+        if self.uses_parameters(map) && self.free(map).iter().any(is_batch) {
             return false;
         }
         // A column of data is better gathered, clamped and converted once, at load.

@@ -6,7 +6,7 @@ use forge_runtime::kernels::Matrix;
 
 use super::division::{floor_divide, remainder};
 use super::{Lowering, kind};
-use crate::ir::{Fill, Graph, Id, Input, Kind, Node, Part, Scope, Unary};
+use crate::ir::{Fill, Graph, Id, Input, Kind, Node, Part, Scope};
 
 /// Matrices with no side longer than this are multiplied by straight-line code.
 const SMALL_MATRIX: i64 = 8;
@@ -16,7 +16,8 @@ impl Lowering<'_> {
     pub(super) fn index(
         &mut self,
         id: ExprId,
-        (base, array): (ExprId, Id),
+        base: ExprId,
+        array: Id,
         subscripts: &[Subscript],
     ) -> Id {
         let (model, extents) = (self.model, self.shape_of(base));
@@ -148,12 +149,11 @@ impl Lowering<'_> {
         let [Some(a), Some(b)] = ints else { return rounded };
         // A product of ints is exact unless it has wrapped, which puts it far from the rounded one.
         let (exact, graph) = (self.product_of_one_kind(a, b), &mut self.graph);
-        let shape = graph.shape(rounded).to_vec();
-        graph.build(&shape, |graph, at| {
+        graph.build_like(rounded, |graph, at| {
             let [rounded, exact] = [rounded, exact].map(|array| graph.load(array, at));
             let exact = graph.as_kind(Kind::Real, exact);
             let (gap, far) = (graph.minus(exact, rounded), graph.real((1_u64 << 62) as f64));
-            let distance = graph.unary(Unary::Abs, gap);
+            let distance = graph.abs(gap);
             let is_near = graph.less(distance, far);
             graph.select(is_near, exact, rounded)
         })
@@ -238,13 +238,13 @@ fn reduce(graph: &mut Graph, reduction: Reduction, over: &[Id], element: Id) -> 
     let result = graph.collect(kind, &[], Fill::Combine(combine), vec![part]);
     match reduction {
         Reduction::Sum | Reduction::Product => result,
-        Reduction::Peak => graph.frozen(result),
+        Reduction::Peak => graph.stop_gradient(result),
         _ if kind == Kind::Int => result,
         Reduction::Max | Reduction::Min => {
             // Adds a sum that is 0, or NaN if any element is, and whose derivative is shared evenly
             // among the elements that tie for the extreme.
-            let extreme = graph.frozen(result);
-            let (zero, one, nan) = (graph.real(0.0), graph.real(1.0), graph.real(f64::NAN));
+            let extreme = graph.stop_gradient(result);
+            let [zero, one, nan] = [0.0, 1.0, f64::NAN].map(|value| graph.real(value));
             let (wins, is_number) = (graph.equal(element, extreme), graph.equal(element, element));
             let winner = graph.masked(wins, one);
             let winners = graph.sum(scopes.clone(), winner);

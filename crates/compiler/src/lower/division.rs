@@ -30,7 +30,7 @@ pub fn remainder(graph: &mut Graph, a: Id, b: Id) -> Id {
 /// The quotient and the remainder.
 fn divide_reals(graph: &mut Graph, a: Id, b: Id) -> (Id, Id) {
     let (zero, one) = (graph.real(0.0), graph.real(1.0));
-    let [x, y] = [a, b].map(|id| graph.unary(Unary::Abs, id));
+    let [x, y] = [a, b].map(|id| graph.abs(id));
     let (times, left) = divide_magnitudes(graph, x, y);
     let [a_is_negative, b_is_negative] = [a, b].map(|id| graph.less(id, zero));
     let a_is_not = graph.not(a_is_negative);
@@ -60,7 +60,7 @@ fn divide_magnitudes(graph: &mut Graph, x: Id, y: Id) -> (Id, Id) {
     }
     let ratio = graph.over(x, y);
     let is_small = graph.less(ratio, exact);
-    let (from_zero, below) = (graph.binary(Binary::LessEqual, zero, left), graph.less(left, y));
+    let (from_zero, below) = (graph.at_most(zero, left), graph.less(left, y));
     let is_found = graph.and(from_zero, below);
     (graph.select(is_small, times, ratio), graph.select(is_found, left, nan))
 }
@@ -77,7 +77,7 @@ fn exact_product(graph: &mut Graph, a: Id, b: Id) -> (Id, Id) {
     (product, error)
 }
 
-/// Two reals of at most 26 bits that add up to `x`.
+/// Veltkamp's split: two reals of at most 26 bits that add up to `x`.
 fn halves(graph: &mut Graph, x: Id) -> [Id; 2] {
     let splitter = graph.real(f64::from((1 << 27) + 1));
     let scaled = graph.times(x, splitter);

@@ -1,17 +1,19 @@
 //! Scans and ODEs. A scan's state is kept for every step, with its start in row 0.
 
-use forge_front::model::{self, ExprId, OdeId, ScanId};
+use forge_front::model::{ExprId, OdeId, ScanId, Stage};
 use forge_runtime::kernels::ode::Query;
 
 use super::switches::{self, Variables};
 use super::{Lowering, kind};
 use crate::ir::{BindingTime, Fill, Id, Kind, Node, Ode, Recurrence, Track};
 
-fn binding_time(binding_time: model::Stage) -> BindingTime {
-    if binding_time >= model::Stage::Parameter { BindingTime::Parameter } else { BindingTime::Data }
-}
-
 impl Lowering<'_> {
+    /// That of a variable whose values come from `sources`.
+    fn binding_time(&self, mut sources: impl Iterator<Item = ExprId>) -> BindingTime {
+        let varies = sources.any(|id| self.model[id].stage >= Stage::Parameter);
+        if varies { BindingTime::Parameter } else { BindingTime::Data }
+    }
+
     fn past(&mut self, id: ScanId, state: usize) -> Id {
         if let Some(&past) = self.pasts.get(&(id, state)) {
             return past;
@@ -19,9 +21,7 @@ impl Lowering<'_> {
         let (model, scan) = (self.model, &self.model[id]);
         let steps = self.extent(&model[scan.over].length);
         let states = scan.states.iter().flat_map(|&(start, next)| [start, next]);
-        let binding_time = states
-            .map(|id| binding_time(model[id].stage))
-            .fold(self.graph.binding_time(steps), BindingTime::max);
+        let binding_time = self.binding_time(states).max(self.graph.binding_time(steps));
         let next = scan.states[state].1;
         let shape = [vec![self.graph.offset(steps, 1)], self.shape_of(next)].concat();
         let past = self.graph.bound(kind(model[next].element), shape, binding_time);
@@ -78,10 +78,7 @@ impl Lowering<'_> {
         }
         let ode = &self.model[id];
         let inputs = [ode.slope, ode.start, ode.start_time, ode.times];
-        let binding_time = inputs
-            .map(|id| binding_time(self.model[id].stage))
-            .into_iter()
-            .fold(BindingTime::Data, BindingTime::max);
+        let binding_time = self.binding_time(inputs.into_iter());
         let shape = self.shape_of(ode.start);
         let time = self.graph.bound(Kind::Real, Vec::new(), binding_time);
         let state = self.graph.bound(Kind::Real, shape, binding_time);

@@ -68,12 +68,12 @@ impl<'m> Lowering<'m> {
     }
 
     /// From now on, marks the conditions that the standard library says are rare.
-    pub fn keep_hints(&mut self) {
+    pub(crate) fn keep_hints(&mut self) {
         self.keeps_hints = true;
     }
 
     /// Declares the row axes, along which work is kept row by row. Gives their extents.
-    pub fn set_row_axes(&mut self, axes: &[Size]) -> Vec<Id> {
+    pub(crate) fn set_row_axes(&mut self, axes: &[Size]) -> Vec<Id> {
         self.row_axes = self.extents(axes);
         self.row_axes.clone()
     }
@@ -89,7 +89,7 @@ impl<'m> Lowering<'m> {
 
     pub fn extent(&mut self, size: &Size) -> Id {
         let (size, zero) = (self.size(size), self.graph.int(0));
-        self.graph.binary(Binary::Max, size, zero)
+        self.graph.max(size, zero)
     }
 
     pub fn extents(&mut self, shape: &[Size]) -> Vec<Id> {
@@ -210,7 +210,7 @@ impl<'m> Lowering<'m> {
             }
             Op::Index { base, subscripts } => {
                 let array = self.expr(*base);
-                self.index(id, (*base, array), subscripts)
+                self.index(id, *base, array, subscripts)
             }
             Op::Stack(items) => self.stack(id, items),
             Op::Concat(items) => self.concat(id, items),

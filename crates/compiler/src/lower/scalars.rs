@@ -9,31 +9,15 @@ use crate::ir::{Binary, Graph, Id, Kind, Unary};
 /// user's may not, since it could feed a `floor` or a comparison.
 pub fn apply(graph: &mut Graph, op: Scalar, operands: &[Id], built_in: bool) -> Id {
     use Scalar::*;
-    let keeps_ints = matches!(
-        op,
-        Negate
-            | Abs
-            | Add
-            | Subtract
-            | Multiply
-            | FloorDivide
-            | Remainder
-            | ToInt
-            | Equal
-            | NotEqual
-            | Less
-            | LessEqual
-            | And
-            | Or
-            | Not
-            | Rarely
-    );
+    let is_logical = matches!(op, Equal | NotEqual | Less | LessEqual | And | Or | Not | Rarely);
+    let keeps_ints = is_logical
+        || matches!(op, Negate | Abs | Add | Subtract | Multiply | FloorDivide | Remainder | ToInt);
     let on_ints = keeps_ints && operands.iter().all(|&id| graph.kind(id) == Kind::Int);
     let kind = if on_ints { Kind::Int } else { Kind::Real };
     let [a, b] = [operands[0], operands[operands.len() - 1]].map(|id| graph.as_kind(kind, id));
     match op {
         Negate => graph.negate(a),
-        Abs => graph.unary(Unary::Abs, a),
+        Abs => graph.abs(a),
         Add => graph.plus(a, b),
         Subtract => graph.minus(a, b),
         Multiply => graph.times(a, b),
@@ -74,10 +58,8 @@ fn as_ints_if_rounded(graph: &mut Graph, op: Scalar, operands: &[Id]) -> Option<
         !graph.uses_parameters(id) && literal.is_none_or(|x| x.abs() >= EXACT)
     };
     (graph.kind(a) != graph.kind(b) && may_be_large(a) && may_be_large(b)).then_some(())?;
-    Some(
-        [a, b]
-            .map(|id| if graph.kind(id) == Kind::Int { id } else { graph.unary(Unary::ToInt, id) }),
-    )
+    let as_int = |id| if graph.kind(id) == Kind::Int { id } else { graph.unary(Unary::ToInt, id) };
+    Some([a, b].map(as_int))
 }
 
 fn condition(graph: &mut Graph, op: Scalar, a: Id, b: Id) -> Id {
@@ -88,7 +70,7 @@ fn condition(graph: &mut Graph, op: Scalar, a: Id, b: Id) -> Id {
             graph.not(equal)
         }
         Scalar::Less => graph.less(a, b),
-        Scalar::LessEqual => graph.binary(Binary::LessEqual, a, b),
+        Scalar::LessEqual => graph.at_most(a, b),
         Scalar::Not => graph.is_zero(a),
         Scalar::Rarely => {
             let holds = graph.is_nonzero(a);

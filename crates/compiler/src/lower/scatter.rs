@@ -3,10 +3,10 @@
 use forge_front::model::{ExprId, Op, Placed, Scatter};
 
 use super::Lowering;
-use crate::ir::{Binary, Fill, Id, Kind, Part, Scope};
+use crate::ir::{Fill, Id, Kind, Part, Scope};
 
 impl Lowering<'_> {
-    pub fn scatter(&mut self, scatter: &Scatter) -> Id {
+    pub(crate) fn scatter(&mut self, scatter: &Scatter) -> Id {
         let shape = self.extents(&scatter.shape);
         let length = self.graph.elements(&shape);
         let parts = scatter.parts.iter().map(|placed| {
@@ -22,7 +22,7 @@ impl Lowering<'_> {
             let clamped = self.graph.clamp(slot, length);
             let room = self.shape_of(placed.subject);
             let room = self.graph.elements(&room[extents.len()..]);
-            let room = self.graph.binary(Binary::Min, room, length);
+            let room = self.graph.min(room, length);
             scopes.push(Scope::When(self.graph.is_nonzero(room)));
             Part { scopes, at: vec![clamped], value: self.graph.as_kind(Kind::Real, value) }
         });
@@ -37,7 +37,7 @@ impl Lowering<'_> {
             && id != placed.base
         {
             let slots = self.slots(*base, placed, shape);
-            return self.index(id, (*base, slots), subscripts);
+            return self.index(id, *base, slots, subscripts);
         }
         let leading = placed.loops.iter().zip(shape).map(|(&over, &extent)| {
             let (counter, length) = (self.counter(over), self.extent(&model[over].length));

@@ -102,13 +102,12 @@ impl Lowering<'_> {
     }
 
     /// How many elements fail a check, as a real.
-    pub fn failures(&mut self, check: &Check) -> Id {
+    pub(crate) fn failures(&mut self, check: &Check) -> Id {
         let Some(Probe { mut scopes, .. }) = self.probe_check(check) else {
             return self.graph.real(0.0);
         };
         let fails = scopes.pop().expect("a probe ends in its condition").id();
-        let one = self.graph.real(1.0);
-        let failure = self.graph.masked(fails, one);
+        let failure = self.graph.indicator(fails);
         self.graph.sum(scopes, failure)
     }
 

@@ -1,7 +1,8 @@
-//! Finds the switches in an ODE's slope, so that the solver can step to them.
+//! Finds the event functions (*switches*) of an ODE's slope, whose roots the solver steps to.
 //!
-//! The slope jumps only where a comparison or a rounding changes. Between those, a pulse needs a
-//! function that turns or a front that is steep, and the *landmarks* are where that can be.
+//! The slope jumps only where a comparison or a rounding changes. A smooth slope can still have a
+//! pulse so narrow that a step misses it. That takes a function that turns or is steep, so such
+//! places are watched too, as *landmarks*.
 
 use std::f64::consts::FRAC_1_PI;
 
@@ -21,7 +22,7 @@ const GENTLE_POWER: f64 = 8.0;
 pub enum Composite {
     /// The quotient or the remainder of two reals.
     Division { a: Id, b: Id, quotient: Id },
-    /// A function of the standard library with a stated derivative.
+    /// A function of the standard library with a custom derivative.
     Smooth,
 }
 
@@ -43,7 +44,10 @@ pub fn find(
         query: variables.query,
         composites,
         outer: graph.free(slope).to_vec(),
-        motions: Map::from_iter([(variables.time, Motion::Time), (variables.state, Motion::State)]),
+        dependences: Map::from_iter([
+            (variables.time, Dependence::Time),
+            (variables.state, Dependence::State),
+        ]),
         scans: Map::default(),
         rebuilt: Map::default(),
         sharpened: Set::default(),
@@ -66,12 +70,20 @@ pub fn find(
 
 /// What a value changes with in the course of a solve.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Motion {
+enum Dependence {
     None,
     Time,
     State,
     /// The time or state of an ODE within the slope, which has its own switches.
     Nested,
+}
+
+/// Where a landmark's value is watched: at zero, at each whole number, or for a peak in an exponent.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Landmark {
+    Zero,
+    WholeNumbers,
+    Exponent,
 }
 
 struct Switch {
@@ -86,30 +98,31 @@ struct Finder<'a> {
     composites: &'a Map<Id, Composite>,
     /// The variables that are bound around the slope.
     outer: Vec<Id>,
-    motions: Map<Id, Motion>,
+    dependences: Map<Id, Dependence>,
     /// The recurrence and track of each past that is bound within the slope.
     scans: Map<Id, (Id, usize)>,
     rebuilt: Map<Id, Id>,
     /// The nodes that reach the slope through more than sums and products, which can narrow a turn
     /// in them to a pulse.
     sharpened: Set<Id>,
-    landmarks: Set<(Id, Role, bool)>,
+    landmarks: Set<(Id, Landmark)>,
     parts: Vec<Part>,
     count: Id,
 }
 
 impl Finder<'_> {
-    fn motion(&self, graph: &Graph, id: Id) -> Motion {
-        let motions = graph.free(id).iter().filter_map(|variable| self.motions.get(variable));
-        motions.copied().max().unwrap_or(Motion::None)
+    fn dependence(&self, graph: &Graph, id: Id) -> Dependence {
+        let dependences =
+            graph.free(id).iter().filter_map(|variable| self.dependences.get(variable));
+        dependences.copied().max().unwrap_or(Dependence::None)
     }
 
     /// The nodes that may be switches.
     fn survey(&mut self, graph: &Graph, slope: Id) -> Set<Id> {
         let mut reached = Set::from_iter([slope]);
         for id in graph.reachable(&[slope]).into_iter().rev() {
-            let motion = self.motion(graph, id);
-            if motion == Motion::None || !reached.contains(&id) {
+            let dependence = self.dependence(graph, id);
+            if dependence == Dependence::None || !reached.contains(&id) {
                 reached.remove(&id);
                 continue;
             }
@@ -124,20 +137,21 @@ impl Finder<'_> {
                 (&Node::CustomDerivative { value, .. }, _) => drop(reached.insert(value)),
                 (Node::Unary(Unary::Rarely, _), _) => {}
                 (Node::Ode(ode), _) => {
-                    self.motions.extend(ode.variables().map(|variable| (variable, Motion::Nested)));
+                    self.dependences
+                        .extend(ode.variables().map(|variable| (variable, Dependence::Nested)));
                     reached.extend([ode.slope, ode.start, ode.start_time, ode.times]);
                 }
                 (node, _) => {
                     if let Node::Recurrence(scan) = node {
                         for (index, track) in scan.tracks.iter().enumerate() {
-                            self.motions.insert(track.past, motion);
+                            self.dependences.insert(track.past, dependence);
                             self.scans.insert(track.past, (id, index));
                         }
                     }
                     reached.extend(graph.operands(id));
                 }
             }
-            if motion == Motion::Nested {
+            if dependence == Dependence::Nested {
                 reached.remove(&id);
             }
         }
@@ -176,13 +190,13 @@ impl Finder<'_> {
                 let whole = graph.times(held_side, b);
                 let held = if is_quotient { held_side } else { graph.minus(a, whole) };
                 let side = super::division::floor_divide(graph, a, b);
-                let side = graph.frozen(side);
+                let side = graph.stop_gradient(side);
                 (jump(true, graph.over(a, b), side), held)
             }
             (Node::Binary(Binary::Less | Binary::LessEqual, a, b), _) => {
                 let is_infinite = |id| graph.as_real(id).is_some_and(f64::is_infinite);
                 (graph.kind(a) == Kind::Real && !is_infinite(a) && !is_infinite(b)).then_some(())?;
-                let switch = jump(false, graph.minus(b, a), graph.masked(new, one));
+                let switch = jump(false, graph.minus(b, a), graph.indicator(new));
                 (switch, graph.is_nonzero(held_side))
             }
             (Node::Unary(Unary::Floor, x), _) => (jump(true, x, new), held_side),
@@ -190,14 +204,14 @@ impl Finder<'_> {
                 (jump(true, x, graph.minus(new, one)), graph.plus(held_side, one))
             }
             (Node::Binary(Binary::Atan2, y, _), _) => {
-                let is_above = graph.binary(Binary::LessEqual, zero, y);
-                (jump(false, y, graph.masked(is_above, one)), new)
+                let is_above = graph.at_most(zero, y);
+                (jump(false, y, graph.indicator(is_above)), new)
             }
             _ => return None,
         };
         let (number, asked) = (self.add(graph, old, switch), graph.query(self.query, Query::Held));
         let asked = graph.unary(Unary::ToInt, asked);
-        let held = if graph.kind(held) == Kind::Real { graph.frozen(held) } else { held };
+        let held = if graph.kind(held) == Kind::Real { graph.stop_gradient(held) } else { held };
         let is_held = graph.equal(number, asked);
         Some(graph.select(is_held, held, new))
     }
@@ -212,10 +226,10 @@ impl Finder<'_> {
                 let scale = graph.real(FRAC_1_PI);
                 let half_turns = graph.times(self.rebuilt[&x], scale);
                 let value = graph.plus(half_turns, offset);
-                return self.add_landmark(graph, x, value, (Role::Landmark, true));
+                return self.add_landmark(graph, x, value, Landmark::WholeNumbers);
             }
             Node::Unary(Unary::Function(Function::Exp | Function::Expm1), x) => {
-                self.add_landmark(graph, x, self.rebuilt[&x], (Role::Exponent, false));
+                self.add_landmark(graph, x, self.rebuilt[&x], Landmark::Exponent);
                 vec![x]
             }
             Node::Collect(extreme)
@@ -227,17 +241,17 @@ impl Finder<'_> {
                     let mut copy = Part { at: vec![self.rebuilt[&part.value]], ..part.clone() };
                     Substitution::new([]).apply_to_part(graph, &mut copy);
                     let (lead, site) = (graph.minus(new, copy.at[0]), graph.minus(old, copy.value));
-                    let value = graph.unary(Unary::Abs, lead);
-                    self.add_landmark(graph, site, value, (Role::Landmark, false));
+                    let value = graph.abs(lead);
+                    self.add_landmark(graph, site, value, Landmark::Zero);
                 }
                 return;
             }
             // An equality may hold for just a moment, whose slope must not stand for a whole step.
             Node::Binary(Binary::Equal, a, b) if a != b && graph.kind(a) == Kind::Real => {
-                let (gap, one) = (graph.minus(self.rebuilt[&a], self.rebuilt[&b]), graph.real(1.0));
-                let distance = graph.unary(Unary::Abs, gap);
-                let (value, side) = (graph.negate(distance), graph.masked(new, one));
-                let value = graph.frozen(value);
+                let gap = graph.minus(self.rebuilt[&a], self.rebuilt[&b]);
+                let distance = graph.abs(gap);
+                let (value, side) = (graph.negate(distance), graph.indicator(new));
+                let value = graph.stop_gradient(value);
                 self.add(graph, old, Switch { role: Role::Landmark, counts: false, value, side });
                 return;
             }
@@ -256,7 +270,9 @@ impl Finder<'_> {
             }
             Node::Binary(Binary::Power, a, b) => vec![a, b],
             Node::Binary(Binary::Multiply | Binary::Scale, a, b)
-                if [a, b].iter().all(|&factor| self.motion(graph, factor) != Motion::None) =>
+                if [a, b]
+                    .iter()
+                    .all(|&factor| self.dependence(graph, factor) != Dependence::None) =>
             {
                 // Mass action alone makes no pulse that a step could miss.
                 if self.sharpened.contains(&old) { vec![a, b] } else { self.timed(graph, &[a, b]) }
@@ -264,19 +280,19 @@ impl Finder<'_> {
             _ => return,
         };
         for x in operands {
-            self.add_landmark(graph, x, self.rebuilt[&x], (Role::Landmark, false));
+            self.add_landmark(graph, x, self.rebuilt[&x], Landmark::Zero);
         }
     }
 
     fn timed(&self, graph: &Graph, nodes: &[Id]) -> Vec<Id> {
-        nodes.iter().copied().filter(|&id| self.motion(graph, id) == Motion::Time).collect()
+        nodes.iter().copied().filter(|&id| self.dependence(graph, id) == Dependence::Time).collect()
     }
 
     /// A steep Hill function, `x^n / (k^n + x^n)`, has its front where the terms of its sum meet.
     fn add_half_saturation(&mut self, graph: &mut Graph, sum: Id, terms: [Id; 2]) {
         let exponent = terms.iter().find_map(|&term| match graph[term] {
             Node::Binary(Binary::Power, base, exponent)
-                if self.motion(graph, base) != Motion::None =>
+                if self.dependence(graph, base) != Dependence::None =>
             {
                 Some(self.rebuilt[&exponent])
             }
@@ -284,26 +300,27 @@ impl Finder<'_> {
         });
         let Some(exponent) = exponent else { return };
         let (gentle, one) = (graph.real(GENTLE_POWER), graph.real(1.0));
-        let steepness = graph.unary(Unary::Abs, exponent);
+        let steepness = graph.abs(exponent);
         let is_steep = graph.less(gentle, steepness);
         let gap = graph.minus(self.rebuilt[&terms[0]], self.rebuilt[&terms[1]]);
         let value = graph.select(is_steep, gap, one);
-        self.add_landmark(graph, sum, value, (Role::Landmark, false));
+        self.add_landmark(graph, sum, value, Landmark::Zero);
     }
 
     /// `site` is a node of the slope as it was, which changes when `value` does.
-    fn add_landmark(&mut self, graph: &mut Graph, site: Id, value: Id, kind: (Role, bool)) {
-        let (role, counts) = kind;
-        let moves = matches!(self.motion(graph, site), Motion::Time | Motion::State);
-        if !(moves && self.landmarks.insert((value, role, counts))) {
+    fn add_landmark(&mut self, graph: &mut Graph, site: Id, value: Id, kind: Landmark) {
+        let role = if kind == Landmark::Exponent { Role::Exponent } else { Role::Landmark };
+        let counts = kind == Landmark::WholeNumbers;
+        let moves = matches!(self.dependence(graph, site), Dependence::Time | Dependence::State);
+        if !(moves && self.landmarks.insert((value, kind))) {
             return;
         }
-        let (value, zero, one) = (graph.frozen(value), graph.real(0.0), graph.real(1.0));
+        let (value, zero) = (graph.stop_gradient(value), graph.real(0.0));
         let is_positive = graph.less(zero, value);
         let side = match kind {
-            (Role::Exponent, _) => zero,
-            (_, true) => graph.unary(Unary::Floor, value),
-            (_, false) => graph.masked(is_positive, one),
+            Landmark::Exponent => zero,
+            Landmark::WholeNumbers => graph.unary(Unary::Floor, value),
+            Landmark::Zero => graph.indicator(is_positive),
         };
         self.add(graph, site, Switch { role, counts, value, side });
     }
@@ -319,7 +336,8 @@ impl Finder<'_> {
         let number = graph.plus(self.count, position);
         self.count = graph.plus(self.count, elements);
 
-        let kind = SwitchKind { role, counts, is_timed: self.motion(graph, site) == Motion::Time };
+        let kind =
+            SwitchKind { role, counts, is_timed: self.dependence(graph, site) == Dependence::Time };
         let (kind, words) = (graph.real(kind.word()), graph.int(SWITCH_WORDS as i64));
         let first = graph.times(number, words);
         let word: [Id; SWITCH_WORDS] = [value, side, kind];
@@ -358,7 +376,7 @@ impl Finder<'_> {
                 renaming.rename(graph, counter);
                 let mut histories = Vec::new();
                 for (&past, &(scan, track)) in &self.scans {
-                    if matches!(&graph[scan], Node::Recurrence(scan) if scan.counter == counter) {
+                    if graph.recurrence(scan).counter == counter {
                         let history = Node::History(self.rebuilt[&scan], track);
                         histories.push((past, graph.add(history)));
                     }

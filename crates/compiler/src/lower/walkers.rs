@@ -7,7 +7,7 @@ use forge_front::model::{Enclosing, ExprId, LoopId};
 use forge_runtime::kernels::Variate;
 
 use super::{Lowering, Probe};
-use crate::ir::{Binary, Fill, Graph, Id, Input, Kind, Map, Node, Part, Scope, Unary, rewrite};
+use crate::ir::{Binary, Fill, Graph, Id, Input, Kind, Map, Node, Part, Scope, rewrite};
 
 impl Lowering<'_> {
     fn walker_shapes(&mut self) -> Vec<Vec<Id>> {
@@ -44,19 +44,18 @@ impl Lowering<'_> {
         let key = loops.iter().chain(&at).fold(seed, |key, &at| graph.binary(Binary::Mix, key, at));
         let weight = graph.add(Node::Random(Variate::Uniform, [seed, key, zero, zero]));
         let value = graph.as_kind(Kind::Real, values[0]);
-        let (size, infinity) = (graph.unary(Unary::Abs, value), graph.real(f64::INFINITY));
-        let (is_finite, term) = (graph.less(size, infinity), graph.times(weight, value));
+        let (is_finite, term) = (graph.is_finite(value), graph.times(weight, value));
         let term = graph.masked(is_finite, term);
         Some(graph.sum(scopes, term))
     }
 
     /// How many walkers a batch has.
-    pub fn batch_size(&mut self) -> Id {
+    pub(crate) fn batch_size(&mut self) -> Id {
         self.input(Input::Batch, Kind::Int, Vec::new())
     }
 
     /// The matrix with a row for each element of one walker's `results`, and a column for each walker.
-    pub fn batched(&mut self, mut results: Vec<Id>) -> Id {
+    pub(crate) fn batched(&mut self, mut results: Vec<Id>) -> Id {
         let size = self.batch_size();
         let batches: Map<Id, Id> =
             self.walkers().into_iter().zip(self.walker_arrays(&[size])).collect();

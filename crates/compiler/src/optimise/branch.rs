@@ -52,7 +52,7 @@ fn make_lazy(graph: &mut Graph, roots: &mut [Id], is_costly: fn(&Node) -> bool) 
     });
 }
 
-/// For each node, the arms through which every path to it runs.
+/// For each node, the arms that dominate it: every path to it from a root runs through them.
 fn arms_that_alone_need(graph: &Graph, roots: &[Id]) -> Map<Id, Vec<Arm>> {
     let mut needed_by: Map<Id, Vec<Arm>> = roots.iter().map(|&root| (root, Vec::new())).collect();
     for id in graph.reachable(roots).into_iter().rev() {

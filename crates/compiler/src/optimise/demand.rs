@@ -1,4 +1,4 @@
-//! Keeps an ODE from being solved where only a branch that is not taken would use it.
+//! Demand analysis: keeps an ODE from being solved where only an untaken branch would use it.
 //!
 //! Any other value may be computed needlessly, and is hoisted and shared freely. A solve is long and
 //! may fail, so it carries the condition on which it is needed, wherever later passes put it.
@@ -11,13 +11,12 @@ pub fn guard_solves(graph: &mut Graph, roots: &mut [Id]) {
         nodes.filter_map(|id| Some((as_ode(graph, id)?.time, id))).collect()
     };
     // Each is known by its time, which stays when the node is rebuilt.
-    let mut pending: Vec<Id> = solves(graph, roots).into_iter().map(|(time, _)| time).collect();
-    while let Some(&time) = pending.first() {
+    let times: Vec<Id> = solves(graph, roots).into_iter().map(|(time, _)| time).collect();
+    for (place, &time) in times.iter().enumerate() {
         let found = solves(graph, roots).into_iter().find(|&(known, _)| known == time);
         if let Some((_, solve)) = found {
-            guard(graph, roots, solve, &pending);
+            guard(graph, roots, solve, &times[place..]);
         }
-        pending.remove(0);
     }
 }
 
@@ -153,7 +152,7 @@ impl Demand<'_> {
         let never = self.graph.boolean(false);
         self.uses.get(&id).cloned().unwrap_or_default().iter().fold(never, |so_far, used| {
             let when = self.seen_from(id, at, used);
-            self.graph.binary(Binary::Or, so_far, when)
+            self.graph.or(so_far, when)
         })
     }
 
@@ -183,8 +182,7 @@ impl Demand<'_> {
         if others.is_empty() {
             return substitution.apply(graph, used.when);
         }
-        let one = graph.real(1.0);
-        let mut part = Part::scalar(Scope::loops(&others), graph.masked(used.when, one));
+        let mut part = Part::scalar(Scope::loops(&others), graph.indicator(used.when));
         substitution.apply_to_part(graph, &mut part);
         let count = graph.sum(part.scopes, part.value);
         graph.is_nonzero(count)

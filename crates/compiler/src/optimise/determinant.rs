@@ -1,8 +1,8 @@
-//! Writes out small determinants as straight-line code, so that walkers can take them in step.
+//! Writes out small determinants as straight-line code, so that they vectorise across walkers.
 
 use forge_runtime::kernels::{Function, Matrix};
 
-use crate::ir::{Fill, Graph, Id, Kind, Node, Part, Unary, rewrite};
+use crate::ir::{Fill, Graph, Id, Kind, Node, Part, rewrite};
 
 /// The code for the Laplacian grows as the fourth power of this.
 const LARGEST: i64 = 6;
@@ -31,7 +31,7 @@ fn expanded(graph: &mut Graph, matrix: Id) -> Option<Id> {
 
     let (mut log, mut sign) = (graph.real(0.0), graph.real(1.0));
     for factor in factors {
-        let magnitude = graph.unary(Unary::Abs, factor);
+        let magnitude = graph.abs(factor);
         let (own_log, own_sign) = (graph.call(Function::Log, magnitude), sign_of(graph, factor));
         (log, sign) = (graph.plus(log, own_log), graph.times(sign, own_sign));
     }
@@ -44,7 +44,8 @@ fn expanded(graph: &mut Graph, matrix: Id) -> Option<Id> {
 /// Zero and NaN stay as they are.
 fn sign_of(graph: &mut Graph, x: Id) -> Id {
     let [zero, one, minus_one] = [0.0, 1.0, -1.0].map(|value| graph.real(value));
-    let (is_positive, is_negative, x) = (graph.less(zero, x), graph.less(x, zero), graph.frozen(x));
+    let (is_positive, is_negative, x) =
+        (graph.less(zero, x), graph.less(x, zero), graph.stop_gradient(x));
     let otherwise = graph.select(is_negative, minus_one, x);
     graph.select(is_positive, one, otherwise)
 }
@@ -67,7 +68,7 @@ fn pivots(graph: &mut Graph, mut rows: Vec<Vec<Id>>) -> Vec<Id> {
     while !rows.is_empty() {
         let mut top = rows.remove(0);
         for row in &mut rows {
-            let [held, offered] = [top[0], row[0]].map(|entry| graph.unary(Unary::Abs, entry));
+            let [held, offered] = [top[0], row[0]].map(|entry| graph.abs(entry));
             let is_better = graph.less(held, offered);
             for (upper, lower) in top.iter_mut().zip(row) {
                 let sunk = graph.negate(*upper);

@@ -3,7 +3,7 @@
 use super::{count_users, terms_of};
 use crate::ir::{Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Unary, rewrite};
 
-/// Divides by multiplying, where the reciprocal is computed less often than the quotient.
+/// Strength reduction: multiplies by a reciprocal, where the reciprocal is computed less often.
 pub fn hoist_reciprocals(graph: &mut Graph, roots: &mut [Id]) {
     rewrite(graph, roots, |graph, _, node| match node {
         Node::Binary(Binary::Ratio, a, b)
@@ -32,7 +32,7 @@ pub fn split_density(graph: &mut Graph, roots: &mut [Id]) {
             continue;
         };
         let one = graph.real(1.0);
-        let mut splitter = Splitter { graph, users: &users, sums: Vec::new() };
+        let mut splitter = TermSplitter { graph, users: &users, sums: Vec::new() };
         splitter.split(part.value, one, inner);
         for sum in splitter.sums {
             parts.push(Part::scalar(outer.to_vec(), sum.total(graph)));
@@ -42,13 +42,13 @@ pub fn split_density(graph: &mut Graph, roots: &mut [Id]) {
 }
 
 /// `coefficient × Σ term`, or with no term, `coefficient × Σ 1`.
-struct Sum {
+struct ScaledSum {
     coefficient: Id,
     scopes: Vec<Scope>,
     term: Option<Id>,
 }
 
-impl Sum {
+impl ScaledSum {
     fn total(&self, graph: &mut Graph) -> Id {
         let count = count(graph, &self.scopes);
         let Some(term) = self.term else { return graph.scale(count, self.coefficient) };
@@ -90,20 +90,20 @@ fn count(graph: &mut Graph, scopes: &[Scope]) -> Id {
     graph.times(product, rest)
 }
 
-struct Splitter<'a> {
+struct TermSplitter<'a> {
     graph: &'a mut Graph,
     users: &'a Map<Id, usize>,
-    sums: Vec<Sum>,
+    sums: Vec<ScaledSum>,
 }
 
-impl Splitter<'_> {
+impl TermSplitter<'_> {
     fn split(&mut self, value: Id, coefficient: Id, scopes: &[Scope]) {
         let graph = &mut *self.graph;
         let counters: Vec<Id> = scopes.iter().filter_map(|scope| scope.counter()).collect();
         let varies = |graph: &Graph, id| graph.uses_any(id, &counters);
         if !varies(graph, value) {
             let coefficient = graph.times(coefficient, value);
-            return self.sums.push(Sum { coefficient, scopes: scopes.to_vec(), term: None });
+            return self.sums.push(ScaledSum { coefficient, scopes: scopes.to_vec(), term: None });
         }
         let is_own = self.users[&value] == 1 && graph.uses_parameters(value);
         match graph[value].clone() {
@@ -150,7 +150,7 @@ impl Splitter<'_> {
                 return;
             }
         }
-        self.sums.push(Sum { coefficient, scopes: scopes.to_vec(), term: Some(term) });
+        self.sums.push(ScaledSum { coefficient, scopes: scopes.to_vec(), term: Some(term) });
     }
 }
 
@@ -229,7 +229,7 @@ impl Factoring<'_> {
             }
             Node::Binary(Binary::Ratio, a, b) => {
                 let (coefficient, core) = self.factor(a);
-                (coefficient, self.graph.binary(Binary::Ratio, core, b))
+                (coefficient, self.graph.ratio(core, b))
             }
             _ => (one, value),
         };

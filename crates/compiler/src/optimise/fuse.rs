@@ -1,4 +1,5 @@
-//! Fusion: a map whose elements are read in one place only is computed there, and never stored.
+//! Producer-consumer fusion: a map whose elements are read in one place only is computed there,
+//! and never stored.
 //!
 //! Consumers are decided before producers, so "one place" means one place once everything
 //! downstream has been fused. A fused map's counters simply become the indices at which it is read.
@@ -102,13 +103,10 @@ impl Fusion<'_> {
         if let Some(&resolved) = self.resolved.get(&index) {
             return resolved;
         }
-        let mut node = self.graph[index].clone();
-        let resolved = match node {
+        let resolved = match self.graph[index] {
             Node::Counter { .. } => self.aliases.get(&index).copied().unwrap_or(index),
             Node::Binary(..) | Node::Load(..) if !self.graph.free(index).is_empty() => {
-                for operand in node.operands_mut() {
-                    *operand = self.resolve(*operand);
-                }
+                let node = self.graph[index].clone().map_operands(|operand| self.resolve(operand));
                 self.graph.add(node)
             }
             _ => index,
@@ -141,17 +139,14 @@ impl Fusion<'_> {
         if let Some(&done) = self.done.get(&id) {
             return done;
         }
-        let mut node = self.graph[id].clone();
-        let replacement = match node {
+        let replacement = match self.graph[id] {
             Node::Load(array, _) => self.fused.get(&array),
             _ => self.aliases.get(&id),
         };
         let new = match replacement {
             Some(&replacement) => self.rebuild(replacement),
             None => {
-                for operand in node.operands_mut() {
-                    *operand = self.rebuild(*operand);
-                }
+                let node = self.graph[id].clone().map_operands(|operand| self.rebuild(operand));
                 self.graph.add(node)
             }
         };

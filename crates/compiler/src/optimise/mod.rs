@@ -1,7 +1,6 @@
 //! Passes from IR to IR. Each takes the roots of a program and replaces them. What they do depends
 //! on the model alone, never on the machine or the layout.
 
-mod assume;
 mod branch;
 mod demand;
 mod determinant;
@@ -10,76 +9,80 @@ mod fuse;
 mod scale;
 mod scan;
 mod slice;
+mod specialise;
 mod tabulate;
 mod unroll;
 
-pub use assume::{GuardFailures, specialise};
+pub use specialise::{GuardFailures, specialise};
 
 use crate::ir::{Fill, Graph, Id, Map, Node, Part};
 
 #[derive(Clone, Copy)]
-pub struct Pass {
+pub struct IrPass {
     pub name: &'static str,
     pub run: fn(&mut Graph, &mut [Id]),
 }
 
 /// For every program, as it comes from lowering.
-pub const FUSING: &[Pass] = &[
-    Pass { name: "guard solves", run: demand::guard_solves },
-    Pass { name: "fuse", run: fuse::fuse },
-    Pass { name: "unroll", run: unroll::unroll },
+pub const FUSING: &[IrPass] = &[
+    IrPass { name: "guard solves", run: demand::guard_solves },
+    IrPass { name: "fuse", run: fuse::fuse },
+    IrPass { name: "unroll", run: unroll::unroll },
 ];
 
-/// For one walker, in place of `FUSING`. A triangular loop gets its length only when the loop around
-/// it is unrolled, and each layer of a network comes apart only after the next, so this repeats.
-pub const DISSOLVING: &[Pass] = &[
-    Pass { name: "fuse", run: fuse::fuse },
-    Pass { name: "expand determinants", run: determinant::expand },
-    Pass { name: "unroll", run: unroll::unroll_particles },
-    Pass { name: "slice", run: slice::slice },
+/// For one walker, in place of `FUSING`: scalar replacement of small arrays. It runs to a fixed point,
+/// since a triangular loop gets its length only when the loop around it is unrolled, and each layer
+/// of a network comes apart only after the next.
+pub const SCALARISING: &[IrPass] = &[
+    IrPass { name: "fuse", run: fuse::fuse },
+    IrPass { name: "expand determinants", run: determinant::expand },
+    IrPass { name: "unroll", run: unroll::unroll_particles },
+    IrPass { name: "slice", run: slice::slice },
 ];
 
 /// For a batch of walkers, once the derivatives are taken.
-pub const BATCHED: &[Pass] = &[Pass { name: "reciprocals", run: factor::hoist_reciprocals }];
+pub const BATCHED: &[IrPass] = &[IrPass { name: "reciprocals", run: factor::hoist_reciprocals }];
 
 /// For a log density that is about to be specialised.
-pub const BEFORE_ASSUMING: &[Pass] = &[Pass { name: "separate scales", run: scale::separate }];
+pub const BEFORE_SPECIALISING: &[IrPass] =
+    &[IrPass { name: "separate scales", run: scale::separate }];
 
 /// For a program whose first root is a log density that has been specialised.
-pub const FAST_PATH: &[Pass] = &[
-    Pass { name: "drop implied guards", run: assume::drop_implied_guards },
-    Pass { name: "gather addends", run: assume::gather_addends },
+pub const FAST_PATH: &[IrPass] = &[
+    IrPass { name: "drop implied guards", run: specialise::drop_implied_guards },
+    IrPass { name: "gather addends", run: specialise::gather_addends },
 ];
 
 /// For a program that is to be scalar code, once it is fused.
-pub const SCALAR_BRANCHING: &[Pass] =
-    &[Pass { name: "branch in scalar code", run: branch::make_scalar_selects_lazy }];
+pub const SCALAR_BRANCHING: &[IrPass] =
+    &[IrPass { name: "branch in scalar code", run: branch::make_scalar_selects_lazy }];
 
 /// For every program, once it is fused.
-pub const HOISTING: &[Pass] = &[
-    Pass { name: "branch", run: branch::make_costly_selects_lazy },
-    Pass { name: "reciprocals", run: factor::hoist_reciprocals },
+pub const HOISTING: &[IrPass] = &[
+    IrPass { name: "branch", run: branch::make_costly_selects_lazy },
+    IrPass { name: "reciprocals", run: factor::hoist_reciprocals },
 ];
 
 /// For a program whose first root is a log density, before it is differentiated.
-pub const BEFORE_DERIVATIVE: &[Pass] = &[
-    Pass { name: "split density", run: factor::split_density },
-    Pass { name: "tabulate invariants", run: tabulate::invariants },
+pub const BEFORE_DERIVATIVE: &[IrPass] = &[
+    IrPass { name: "split density", run: factor::split_density },
+    IrPass { name: "tabulate invariants", run: tabulate::invariants },
 ];
 
-/// For such a program once it is regrouped, since a bundle has invariants of its own.
-pub const REGROUPED: &[Pass] = &[Pass { name: "tabulate invariants", run: tabulate::invariants }];
+/// For such a program once it is regrouped, since a group-sorted batch has invariants of its own.
+pub const REGROUPED: &[IrPass] =
+    &[IrPass { name: "tabulate invariants", run: tabulate::invariants }];
 
 /// For a program whose first root is a log density, and whose others hold its derivatives.
-pub const AFTER_DERIVATIVE: &[Pass] = &[
-    Pass { name: "reuse states", run: scan::reuse_states },
-    Pass { name: "reciprocals", run: factor::hoist_reciprocals },
-    Pass { name: "gather partials", run: scan::gather_partials },
-    Pass { name: "factor adjoints", run: factor::factor_adjoints },
+pub const AFTER_DERIVATIVE: &[IrPass] = &[
+    IrPass { name: "reuse states", run: scan::reuse_states },
+    IrPass { name: "reciprocals", run: factor::hoist_reciprocals },
+    IrPass { name: "gather partials", run: scan::gather_partials },
+    IrPass { name: "factor adjoints", run: factor::factor_adjoints },
 ];
 
 /// For every program, last.
-pub const CLOSING: &[Pass] = &[Pass { name: "tabulate", run: tabulate::invariants_and_data }];
+pub const CLOSING: &[IrPass] = &[IrPass { name: "tabulate", run: tabulate::invariants_and_data }];
 
 /// The parts that add up to a log density. One with a single term has been simplified to that term,
 /// which may be a product or any other `Collect`.

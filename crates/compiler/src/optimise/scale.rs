@@ -1,7 +1,8 @@
 //! Takes apart a scale such as `s / sqrt(w)`, which is a positive parameter times data.
 //!
 //! Its logarithm, a division by it and the tests that it is positive and finite then have one part
-//! that the rows share and one that is known at load. That also lets `regroup` collapse the rows.
+//! that the rows share and one that is known at load. That also lets `regroup` replace the rows
+//! by sufficient statistics.
 
 use forge_runtime::kernels::Function;
 
@@ -41,7 +42,7 @@ pub fn separate(graph: &mut Graph, roots: &mut [Id]) {
 }
 
 impl Factors {
-    /// Whether the data changes in a loop in which the parameter takes no more than a gather.
+    /// Whether separating pays: the data varies in a loop where the parameter costs a gather at most.
     fn pay(self, graph: &Graph) -> bool {
         let loops = graph.free(self.data);
         let is_by_row = |id| loops.iter().all(|&counter| graph.uses(id, counter));
@@ -51,7 +52,7 @@ impl Factors {
     }
 }
 
-/// `known` has those of its operands that are.
+/// `known` has those of its operands that are never negative.
 fn is_never_negative(graph: &Graph, id: Id, known: &Set<Id>) -> bool {
     match graph[id] {
         Node::Literal(..) => graph.as_real(id).is_some_and(|x| x >= 0.0),
@@ -72,7 +73,7 @@ fn multiply_out(
     id: Id,
     factors_of: impl Fn(&Graph, Id) -> Option<Factors>,
 ) -> Option<Factors> {
-    (graph.uses_parameters(id)).then_some(())?;
+    graph.uses_parameters(id).then_some(())?;
     let (parameter, data) = match graph[id] {
         Node::Binary(op @ (Binary::Multiply | Binary::Divide | Binary::Ratio), a, b) => {
             let (a, b) = (factors_of(graph, a)?, factors_of(graph, b)?);
@@ -109,8 +110,8 @@ fn use_of_scale(
     let Factors { parameter, data } = factors_of(graph, scale)?;
     let separated = match graph[id] {
         Node::Binary(Binary::Ratio, dividend, _) => {
-            let partial = graph.binary(Binary::Ratio, dividend, data);
-            graph.binary(Binary::Ratio, partial, parameter)
+            let partial = graph.ratio(dividend, data);
+            graph.ratio(partial, parameter)
         }
         Node::Binary(_, a, b) => {
             let [first, second] = [parameter, data].map(|factor| {
@@ -126,14 +127,14 @@ fn use_of_scale(
     Some((separated, data))
 }
 
-/// Zero and infinity are not, since they make the scale the same.
+/// Whether the data could overflow or underflow apart from the parameter. Zero and infinity cannot.
 fn is_extreme(graph: &mut Graph, data: Id) -> Id {
-    let size = graph.unary(Unary::Abs, data);
+    let size = graph.abs(data);
     let [tiny, huge] = [[0.0, 1.0 / VAST], [VAST, f64::INFINITY]].map(|ends| {
         let [low, high] = ends.map(|end| graph.real(end));
         let (above, below) = (graph.less(low, size), graph.less(size, high));
         graph.and(above, below)
     });
-    let either = graph.binary(Binary::Or, tiny, huge);
+    let either = graph.or(tiny, huge);
     graph.unary(Unary::Rarely, either)
 }

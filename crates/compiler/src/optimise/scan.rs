@@ -1,4 +1,4 @@
-//! Takes work out of a scan's derivative, whose steps must wait for one another.
+//! Shortens the critical path of a scan's derivative, in which each step waits for the one before.
 
 use crate::ir::{Binary, Fill, Graph, Id, Map, Node, Recurrence, Substitution, rewrite};
 
@@ -10,13 +10,12 @@ fn recurrences(graph: &Graph, roots: &[Id]) -> Vec<(Id, Recurrence)> {
     found.collect()
 }
 
-/// Where a step is taken again from the states that were kept, reads the next state instead.
+/// Where the derivative recomputes a step from the stored states, reads the next state instead.
 pub fn reuse_states(graph: &mut Graph, roots: &mut [Id]) {
     let mut kept: Map<Id, Id> = Map::default();
     for (id, Recurrence { fill, tracks, .. }) in recurrences(graph, roots) {
         let pasts: Vec<Id> = tracks.iter().map(|track| track.past).collect();
-        let histories: Vec<Id> =
-            (0..tracks.len()).map(|track| graph.add(Node::History(id, track))).collect();
+        let histories = graph.histories(id);
         let mut finished = Substitution::new(pasts.iter().copied().zip(histories.clone()));
         for (track, history) in tracks.iter().zip(histories) {
             if let [step] = &track.step[..]

@@ -1,6 +1,7 @@
-//! Hoisting by table. A value that uses no counter of a loop is outside it already. These passes
-//! handle the rest: a value that uses an inner counter but not an outer one, such as `log(sigma[k])`
-//! within a loop over rows, and a value that differs by row but depends on data alone.
+//! Loop-invariant code motion, into precomputed arrays. A value that uses no counter of a loop is
+//! outside it already. These passes handle the rest: a value that uses an inner counter but not an
+//! outer one, such as `log(sigma[k])` within a loop over rows, and a value that differs by row but
+//! depends on data alone.
 
 use super::branch::is_costly;
 use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Part, Scope, Substitution, Unary};
@@ -45,9 +46,9 @@ impl Tabulation<'_> {
         let new = match self.axes(id, around, moves_to_load) {
             Some(axes) => {
                 let table = self.table(id, &axes);
-                let (table, shape) =
-                    (self.visit(table, around, moves_to_load), self.graph.shape(id).to_vec());
-                self.graph.build(&shape, |graph, inner| graph.load(table, &[&axes, inner].concat()))
+                let table = self.visit(table, around, moves_to_load);
+                self.graph
+                    .build_like(id, |graph, inner| graph.load(table, &[&axes, inner].concat()))
             }
             None => self.visit_operands(id, around, moves_to_load),
         };
@@ -86,9 +87,7 @@ impl Tabulation<'_> {
             }
             _ => {
                 let around = [around, self.as_one(node.binds()).as_slice()].concat();
-                for operand in node.operands_mut() {
-                    *operand = self.visit(*operand, &around, moves_to_load);
-                }
+                node = node.map_operands(|operand| self.visit(operand, &around, moves_to_load));
             }
         }
         self.graph.add(node)

@@ -1,4 +1,4 @@
-//! Unrolls short loops and scans of known length, so that small arrays dissolve into scalars.
+//! Unrolls short loops and scans of known length, so that small arrays become scalars.
 
 use crate::ir::{Fill, Graph, Id, Map, Node, Part, Recurrence, Substitution, rewrite};
 
@@ -45,10 +45,10 @@ fn copied_nodes(graph: &Graph, ids: impl Iterator<Item = Id>, variables: &[Id]) 
     body.into_iter().filter(|&id| graph.uses_any(id, variables)).count() as i64
 }
 
-/// The history of each state, if the scan is short and its states have dissolved into scalars.
+/// The history of each state, if the scan is short and its states have become scalars.
 /// It takes a scan as lowering makes it, whose step reads one row and writes the next.
 fn unroll_scan(graph: &mut Graph, id: Id, budget: i64) -> Option<Vec<Id>> {
-    let Node::Recurrence(scan) = graph[id].clone() else { unreachable!("it has a history") };
+    let scan = graph.recurrence(id).clone();
     let Recurrence { counter, ref tracks, .. } = scan;
     let length = short_length(graph, counter)?;
     let parts = || tracks.iter().flat_map(|track| track.start.iter().chain(&track.step));
@@ -72,11 +72,8 @@ fn unroll_scan(graph: &mut Graph, id: Id, budget: i64) -> Option<Vec<Id>> {
             written.extend_from_slice(row);
         }
     }
-    let histories = tracks.iter().zip(written).map(|(track, parts)| {
-        let shape = graph.shape(track.past).to_vec();
-        graph.collect(graph.kind(track.past), &shape, Fill::Set, parts)
-    });
-    Some(histories.collect())
+    let histories = tracks.iter().zip(written);
+    Some(histories.map(|(track, parts)| graph.collect_like(track.past, Fill::Set, parts)).collect())
 }
 
 /// An array like `past` that repeats the one row which `row` writes.
@@ -95,19 +92,17 @@ struct Unroller<'g> {
 }
 
 impl Unroller<'_> {
-    fn length(&self, counter: Id) -> Option<i64> {
-        short_length(self.graph, counter)
-    }
-
     fn fits(&self, part: &Part, counters: &[Id]) -> bool {
         let size = copied_nodes(self.graph, part.operands(), counters);
-        counters.iter().filter_map(|&counter| self.length(counter)).fold(size, i64::saturating_mul)
-            <= self.budget
+        let lengths = counters.iter().filter_map(|&counter| short_length(self.graph, counter));
+        lengths.fold(size, i64::saturating_mul) <= self.budget
     }
 
     fn expand(&mut self, mut part: Part, out: &mut Vec<Part>) {
-        let short: Vec<Id> =
-            part.counters().filter(|&counter| self.length(counter).is_some()).collect();
+        let short: Vec<Id> = part
+            .counters()
+            .filter(|&counter| short_length(self.graph, counter).is_some())
+            .collect();
         let Some(first) = (0..short.len()).find(|&first| self.fits(&part, &short[first..])) else {
             return out.push(part);
         };
@@ -115,7 +110,7 @@ impl Unroller<'_> {
         let depth =
             part.scopes.iter().position(|scope| scope.id() == counter).expect("one of its own");
         let outer: Vec<_> = part.scopes.drain(..=depth).take(depth).collect();
-        for iteration in 0..self.length(counter).unwrap_or(0) {
+        for iteration in 0..short_length(self.graph, counter).unwrap_or(0) {
             let index = self.graph.int(iteration);
             let copy = self.copies.entry((counter, iteration));
             let mut part = part.clone();

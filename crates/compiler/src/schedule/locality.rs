@@ -1,9 +1,8 @@
 //! Which arrays a process needs whole, where processes share out the rows of each pass. Of every
 //! other array it touches its own rows only. This reads the final loops, so it trusts no earlier stage.
 
-use super::passes::written_outside;
-use super::{Pass, Statement, Step, passes, walk};
-use crate::ir::{Fill, Graph, Id, Node, Set};
+use super::{Pass, Statement, Step, outer_writes, passes, walk};
+use crate::ir::{Graph, Id, Set};
 
 /// An array that a pass fills row by row, and the axis along which its rows lie.
 pub type Filled = (Id, usize);
@@ -14,8 +13,8 @@ pub fn localise(graph: &Graph, steps: &mut [Step], wanted: &[Id]) -> Vec<Id> {
     let mut whole: Set<Id> = wanted.iter().copied().collect();
     note_reads(graph, steps, &mut whole);
     for pass in passes(steps) {
-        let is_across =
-            |&(array, axis): &Filled| axis > 0 || !graph.runs_along(pass.rows.counter, array);
+        let row = pass.rows.counter;
+        let is_across = |&(array, axis): &Filled| axis > 0 || !graph.runs_along(row, array);
         whole.extend(filled(pass).into_iter().flatten().filter(is_across).map(|filled| filled.0));
     }
     set_exchanges(steps, &whole);
@@ -26,9 +25,7 @@ pub fn localise(graph: &Graph, steps: &mut [Step], wanted: &[Id]) -> Vec<Id> {
 
 /// `None` if there is no telling which elements belong to which rows.
 fn filled(pass: &Pass) -> Option<Vec<Filled>> {
-    let written = written_outside(&pass.rows).into_iter();
-    let own = written.filter(|(to, axis)| to.fill == Fill::Set || axis.is_some());
-    own.map(|(to, axis)| Some((to.array, axis?))).collect()
+    outer_writes(&pass.rows).own.into_iter().map(|(array, axis)| Some((array, axis?))).collect()
 }
 
 fn note_reads(graph: &Graph, steps: &[Step], whole: &mut Set<Id>) {
@@ -42,8 +39,8 @@ fn note_reads(graph: &Graph, steps: &[Step], whole: &mut Set<Id>) {
             }
         };
         let is_own_row = |statement: &&Statement| {
-            matches!(**statement, Statement::Compute(id) if matches!(&graph[id], Node::Load(array, at)
-                if row.is_some_and(|row| graph.is_own_row(row, *array, at))))
+            let load = statement.as_load(graph).zip(row);
+            load.is_some_and(|((array, at), row)| graph.is_own_row(row, array, at))
         };
         let others = walk(statements).filter(|statement| !is_own_row(statement));
         let reads = others.flat_map(|statement| statement.reads(graph));

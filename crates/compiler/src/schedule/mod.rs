@@ -4,12 +4,12 @@
 //! same extent, and do not wait for one another, share a loop: that is what makes a likelihood's
 //! value and gradient one pass over the rows. Every back end starts from the result.
 
-mod agenda;
-mod batches;
+mod fission;
 mod locality;
 mod order;
 mod passes;
 mod print;
+mod ready;
 mod workload;
 
 pub use locality::localise;
@@ -97,6 +97,17 @@ impl Statement {
         }
     }
 
+    /// This statement, and then all those within it.
+    pub fn walk(&self) -> impl Iterator<Item = &Statement> {
+        walk(std::slice::from_ref(self))
+    }
+
+    /// The array and the indices, if this reads an element.
+    pub fn as_load<'g>(&self, graph: &'g Graph) -> Option<(Id, &'g [Id])> {
+        let &Statement::Compute(id) = self else { return None };
+        if let Node::Load(array, at) = &graph[id] { Some((*array, at)) } else { None }
+    }
+
     /// The nodes that this statement reads, leaving aside its body.
     pub fn reads(&self, graph: &Graph) -> Vec<Id> {
         match self {
@@ -133,8 +144,5 @@ pub fn writes(body: &[Statement]) -> impl Iterator<Item = &Write> {
 
 /// The storage that a `History` is another name for.
 pub fn past_of(graph: &Graph, recurrence: Id, track: usize) -> Id {
-    match &graph[recurrence] {
-        Node::Recurrence(recurrence) => recurrence.tracks[track].past,
-        _ => unreachable!("a history is of a recurrence"),
-    }
+    graph.recurrence(recurrence).tracks[track].past
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::agenda::{Agenda, Job, Key};
-use super::{Loop, Order, Phase, Statement, Storage, Write, batches};
+use super::ready::{Job, JobKey, ReadyList};
+use super::{Loop, Order, Phase, Statement, Storage, Write, fission};
 use crate::ir::{Graph, Id, Map, Node, Part, Scope, Set, Substitution, Unary};
 
 /// The statements that compute `roots`.
@@ -26,19 +26,19 @@ struct Scheduler<'a> {
 impl Scheduler<'_> {
     fn block(&mut self, variables: &[Id], jobs: Vec<Job>, roots: &[Id]) -> Vec<Statement> {
         self.bound.extend(variables);
-        let mut agenda = self.agenda(jobs, roots);
-        let (mut statements, mut undeclared) = (Vec::new(), agenda.own.clone());
+        let mut ready = self.ready_list(jobs, roots);
+        let (mut statements, mut undeclared) = (Vec::new(), ready.own.clone());
         let mut declare = |this: &Self, owner: Id| {
             let storage = if undeclared.remove(&owner) { this.storage_of(owner) } else { vec![] };
             storage.into_iter().map(Statement::Declare)
         };
         loop {
-            while let Some(id) = agenda.take_node() {
+            while let Some(id) = ready.take_node() {
                 statements.extend(declare(self, id));
                 statements.extend(self.finish(id));
                 self.known.insert(id);
             }
-            let Some((key, jobs)) = agenda.take_jobs() else { break };
+            let Some((key, jobs)) = ready.take_jobs() else { break };
             for jobs in self.divide(key, jobs) {
                 for job in &jobs {
                     statements.extend(declare(self, job.to.owner));
@@ -46,7 +46,7 @@ impl Scheduler<'_> {
                 statements.extend(self.run(key, jobs));
             }
         }
-        for id in &agenda.own {
+        for id in &ready.own {
             self.known.remove(id);
         }
         self.bound.truncate(self.bound.len() - variables.len());
@@ -60,8 +60,8 @@ impl Scheduler<'_> {
         }
     }
 
-    /// The nodes under `ids` that could be computed in this block, and are not under another such.
-    /// It does not look again under those that it has `passed`.
+    /// The outermost nodes under `ids` whose variables are all bound, so that this block can compute
+    /// them. `passed` has the nodes that an earlier search went through.
     fn frontier(&self, ids: impl IntoIterator<Item = Id>, passed: &mut Set<Id>) -> Vec<Id> {
         let (mut stack, mut found) = (Vec::from_iter(ids), Vec::new());
         while let Some(id) = stack.pop() {
@@ -90,19 +90,19 @@ impl Scheduler<'_> {
     }
 
     fn jobs_of(&self, owner: Id) -> Vec<Job> {
-        let jobs = |array, fill, parts: &[Part]| -> Vec<Job> {
-            parts
-                .iter()
-                .map(|part| Job { to: Storage { array, owner, fill }, part: part.clone() })
-                .collect()
-        };
         match &self.graph[owner] {
-            Node::Collect(collect) => jobs(owner, collect.fill, &collect.parts),
-            Node::Recurrence(r) => {
-                r.tracks.iter().flat_map(|t| jobs(t.past, r.fill, &t.start)).collect()
-            }
+            Node::Collect(collect) => self.jobs(owner, [&collect.parts]),
+            Node::Recurrence(scan) => self.jobs(owner, scan.tracks.iter().map(|t| &t.start)),
             _ => Vec::new(),
         }
+    }
+
+    /// `parts` has a list for each of the owner's storages.
+    fn jobs<'p>(&self, owner: Id, parts: impl IntoIterator<Item = &'p Vec<Part>>) -> Vec<Job> {
+        let lists = self.storage_of(owner).into_iter().zip(parts);
+        lists
+            .flat_map(|(to, parts)| parts.iter().cloned().map(move |part| Job { to, part }))
+            .collect()
     }
 
     fn storage_of(&self, owner: Id) -> Vec<Storage> {
@@ -115,7 +115,7 @@ impl Scheduler<'_> {
         }
     }
 
-    fn agenda(&self, mut jobs: Vec<Job>, roots: &[Id]) -> Agenda {
+    fn ready_list(&self, mut jobs: Vec<Job>, roots: &[Id]) -> ReadyList {
         let graph = &*self.graph;
         let (mut own, mut passed, mut surveyed) = (Set::default(), Set::default(), 0);
         let mut wanted = self.frontier(roots.iter().copied(), &mut passed);
@@ -148,7 +148,7 @@ impl Scheduler<'_> {
             missing(if own.contains(&id) { self.reads(id) } else { graph.operands(id).to_vec() })
         };
         let jobs = jobs.into_iter().map(|job| (self.key(&job), job)).collect();
-        Agenda::new(own.clone(), jobs, of_job, of_node)
+        ReadyList::new(own.clone(), jobs, of_job, of_node)
     }
 
     /// What is needed whether or not some condition holds. Computing it in each arm would double
@@ -180,11 +180,8 @@ impl Scheduler<'_> {
         Some(match self.graph[id].clone() {
             Node::Collect(_) => return None,
             Node::Recurrence(recurrence) => {
-                let steps = self.storage_of(id).into_iter().zip(&recurrence.tracks).flat_map(
-                    |(to, track)| track.step.iter().map(move |part| Job { to, part: part.clone() }),
-                );
-                let body =
-                    self.block(&recurrence.variables().collect::<Vec<_>>(), steps.collect(), &[]);
+                let steps = self.jobs(id, recurrence.tracks.iter().map(|track| &track.step));
+                let body = self.block(&recurrence.variables().collect::<Vec<_>>(), steps, &[]);
                 let order = if recurrence.backward { Order::Backward } else { Order::Forward };
                 Statement::Loop(Loop { counter: recurrence.counter, order, body })
             }
@@ -196,36 +193,36 @@ impl Scheduler<'_> {
         })
     }
 
-    fn key(&self, job: &Job) -> Key {
+    fn key(&self, job: &Job) -> JobKey {
         match job.part.scopes.first() {
-            None => Key::Write,
-            Some(&Scope::When(condition)) => Key::When(condition),
+            None => JobKey::Write,
+            Some(&Scope::When(condition)) => JobKey::When(condition),
             Some(&Scope::Loop(counter)) => match self.graph.extent(counter) {
-                extent if self.row_axes.contains(&extent) => Key::Rows(extent),
-                extent => Key::Loop(extent),
+                extent if self.row_axes.contains(&extent) => JobKey::Rows(extent),
+                extent => JobKey::Loop(extent),
             },
         }
     }
 
     /// The groups in which some jobs with one key run. A batch of walkers is always one loop.
-    fn divide(&self, key: Key, jobs: Vec<Job>) -> Vec<Vec<Job>> {
+    fn divide(&self, key: JobKey, jobs: Vec<Job>) -> Vec<Vec<Job>> {
         match key {
-            Key::Loop(extent) | Key::Rows(extent)
+            JobKey::Loop(extent) | JobKey::Rows(extent)
                 if self.bound.is_empty() && !self.graph.is_batch(extent) =>
             {
-                batches::deal(self.graph, jobs)
+                fission::distribute(self.graph, jobs)
             }
             _ => vec![jobs],
         }
     }
 
-    fn run(&mut self, key: Key, mut jobs: Vec<Job>) -> Vec<Statement> {
-        if key == Key::Write {
+    fn run(&mut self, key: JobKey, mut jobs: Vec<Job>) -> Vec<Statement> {
+        if key == JobKey::Write {
             let write = |Job { to, part }| Write { to, at: part.at, value: part.value };
             return jobs.into_iter().map(write).map(Statement::Write).collect();
         }
         let heads: Vec<Id> = jobs.iter_mut().map(|job| job.part.scopes.remove(0).id()).collect();
-        if let Key::When(condition) = key {
+        if let JobKey::When(condition) = key {
             return vec![Statement::When { condition, body: self.block(&[], jobs, &[]) }];
         }
         let (counter, mut merges) = (heads[0], Map::default());

@@ -1,9 +1,9 @@
 //! Cuts a schedule at its passes over the rows, which run block by block, perhaps on many devices.
 
-use super::batches::{HEAVIEST_RUN, weight};
+use super::fission::{HEAVIEST_RUN, weight};
 use super::locality::Filled;
 use super::{Loop, Order, Statement, Storage, walk};
-use crate::ir::{Fill, Graph, Id, Map, Node, Set};
+use crate::ir::{Fill, Graph, Id, Map, Set};
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -26,7 +26,7 @@ pub struct Pass {
 }
 
 pub fn split_into_steps(graph: &Graph, statements: Vec<Statement>, row_axes: &[Id]) -> Vec<Step> {
-    Splitter { graph, row_axes, per_row: Set::default(), passes: 0 }.split(statements)
+    StepSplitter { graph, row_axes, per_row: Set::default(), passes: 0 }.split(statements)
 }
 
 /// By their numbers.
@@ -39,7 +39,7 @@ pub fn passes(steps: &[Step]) -> Vec<&Pass> {
     passes.collect()
 }
 
-struct Splitter<'a> {
+struct StepSplitter<'a> {
     graph: &'a Graph,
     row_axes: &'a [Id],
     /// The arrays that passes have filled row by row.
@@ -47,12 +47,12 @@ struct Splitter<'a> {
     passes: usize,
 }
 
-impl Splitter<'_> {
+impl StepSplitter<'_> {
     fn split(&mut self, statements: Vec<Statement>) -> Vec<Step> {
         let (mut steps, mut run_weight) = (Vec::new(), 0);
         for statement in statements {
             let weight = weight(self.graph, &statement);
-            let has_pass = walk(std::slice::from_ref(&statement)).any(|inner| self.is_pass(inner));
+            let has_pass = statement.walk().any(|inner| self.is_pass(inner));
             let step = match statement {
                 Statement::Loop(rows) if self.is_row_work(&rows) => Step::Pass(self.pass(rows)),
                 Statement::Loop(Loop { counter, order, body }) if has_pass => {
@@ -93,25 +93,21 @@ impl Splitter<'_> {
         if graph.is_batch(graph.extent(rows.counter)) {
             return true;
         }
-        let reads = |is_wanted: &dyn Fn(Id, &[Id]) -> bool| {
-            walk(&rows.body).any(|statement| {
-                matches!(*statement, Statement::Compute(id) if matches!(&graph[id], Node::Load(array, at) if is_wanted(*array, at)))
-            })
-        };
+        let loads = || walk(&rows.body).filter_map(|statement| statement.as_load(graph));
         let OuterWrites { own, reduced } = outer_writes(rows);
         let gathers =
-            own.iter().any(|to| !graph.shape(to.array).contains(&graph.extent(rows.counter)));
+            own.iter().any(|&(array, _)| !graph.shape(array).contains(&graph.extent(rows.counter)));
         let is_by_row =
             |array| graph.is_known_at_load(array) || (self.per_row.contains(&array) && !gathers);
         // A step of a recurrence may read one row of the array whose next row it adds to. In a
         // pass, each block would read its own empty copy.
-        reads(&|array, at| at[0] == rows.counter && is_by_row(array))
-            && !reads(&|array, _| reduced.iter().any(|to| to.array == array))
+        loads().any(|(array, at)| at[0] == rows.counter && is_by_row(array))
+            && !loads().any(|(array, _)| reduced.iter().any(|to| to.array == array))
     }
 
     fn pass(&mut self, rows: Loop) -> Pass {
         let OuterWrites { own, reduced } = outer_writes(&rows);
-        self.per_row.extend(own.iter().map(|to| to.array));
+        self.per_row.extend(own.iter().map(|&(array, _)| array));
         self.passes += 1;
         Pass { number: self.passes - 1, rows, reduced, exchange: None }
     }
@@ -119,24 +115,14 @@ impl Splitter<'_> {
 
 /// What a loop writes that was declared outside it.
 pub struct OuterWrites {
-    /// No two iterations write one element of these.
-    pub own: Vec<Storage>,
+    /// No two iterations write one element of these arrays. Each comes with the first axis, if there is
+    /// one, on which every write is at the loop's counter.
+    pub own: Vec<(Id, Option<usize>)>,
     pub reduced: Vec<Storage>,
 }
 
 pub fn outer_writes(rows: &Loop) -> OuterWrites {
-    let mut writes = OuterWrites { own: Vec::new(), reduced: Vec::new() };
-    for (to, axis) in written_outside(rows) {
-        let is_own = to.fill == Fill::Set || axis.is_some();
-        if is_own { &mut writes.own } else { &mut writes.reduced }.push(to);
-    }
-    writes
-}
-
-/// What a loop writes that was declared outside it, each with the first axis, if there is one, on
-/// which every write is at the loop's counter.
-pub(super) fn written_outside(rows: &Loop) -> Vec<(Storage, Option<usize>)> {
-    let (mut local, mut written) = (Set::default(), Vec::new());
+    let (mut local, mut written) = (Set::default(), Vec::<Storage>::new());
     let mut axes: Map<Id, Vec<usize>> = Map::default();
     for statement in walk(&rows.body) {
         match statement {
@@ -151,5 +137,8 @@ pub(super) fn written_outside(rows: &Loop) -> Vec<(Storage, Option<usize>)> {
             _ => {}
         }
     }
-    written.into_iter().map(|to| (to, axes[&to.array].first().copied())).collect()
+    let (own, reduced): (Vec<_>, _) =
+        written.into_iter().partition(|to| to.fill == Fill::Set || !axes[&to.array].is_empty());
+    let own = own.into_iter().map(|to| (to.array, axes[&to.array].first().copied())).collect();
+    OuterWrites { own, reduced }
 }

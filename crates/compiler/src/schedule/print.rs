@@ -35,11 +35,8 @@ impl Printer<'_> {
             Order::Forward => "forward",
             Order::Backward => "backward",
         };
-        format!(
-            "{word} {} below {}",
-            self.graph.show(counter),
-            self.graph.show(self.graph.extent(counter))
-        )
+        let [counter, extent] = [counter, self.graph.extent(counter)].map(|id| self.graph.show(id));
+        format!("{word} {counter} below {extent}")
     }
 
     fn steps(&mut self, steps: &[Step]) {
@@ -54,9 +51,8 @@ impl Printer<'_> {
                     self.nested(&heading, |this| this.statements(&pass.rows.body));
                 }
                 Step::When { condition, steps } => {
-                    self.nested(&format!("when {}", self.graph.show(*condition)), |this| {
-                        this.steps(steps)
-                    });
+                    let heading = format!("when {}", self.graph.show(*condition));
+                    self.nested(&heading, |this| this.steps(steps));
                 }
                 Step::Repeat { counter, order, steps } => {
                     self.nested(&self.loop_heading(*counter, *order), |this| this.steps(steps));
@@ -71,12 +67,8 @@ impl Printer<'_> {
             let heading = match statement {
                 Statement::Compute(id) => describe(graph, *id),
                 Statement::Declare(to) => {
-                    format!(
-                        "{} = {} [{}]",
-                        graph.show(to.array),
-                        to.fill,
-                        graph.list(graph.shape(to.array))
-                    )
+                    let (array, shape) = (graph.show(to.array), graph.list(graph.shape(to.array)));
+                    format!("{array} = {} [{shape}]", to.fill)
                 }
                 Statement::Write(write) => {
                     let (array, at) = (graph.show(write.to.array), graph.list(&write.at));

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Phase, Statement, Step};
-use crate::ir::{Binary, Graph, Id, Map, Node, Unary};
+use super::{Pass, Phase, Statement, Step};
+use crate::ir::{Graph, Id, Map, Node, Unary};
 
 // Rough nanoseconds. They decide only which layout is fastest, never a result.
 const CHEAP: f64 = 0.15;
@@ -40,18 +40,18 @@ impl AxisWork {
 
 pub fn measure(graph: &mut Graph, steps: &[Step], phase: Phase) -> Workload {
     let (serial, once) = (graph.real(0.0), graph.real(1.0));
-    let mut meter = Meter { graph, phase, workload: Workload { serial, axes: Map::default() } };
-    meter.steps(steps, once);
-    meter.workload
+    let mut model = CostModel { graph, phase, workload: Workload { serial, axes: Map::default() } };
+    model.steps(steps, once);
+    model.workload
 }
 
-struct Meter<'g> {
+struct CostModel<'g> {
     graph: &'g mut Graph,
     phase: Phase,
     workload: Workload,
 }
 
-impl Meter<'_> {
+impl CostModel<'_> {
     fn steps(&mut self, steps: &[Step], repeats: Id) {
         for step in steps {
             match step {
@@ -65,38 +65,31 @@ impl Meter<'_> {
                     let repeats = self.times_length(repeats, self.graph.extent(*counter));
                     self.steps(steps, repeats);
                 }
-                Step::Pass(pass) => {
-                    let (rows, per_row) =
-                        (self.graph.extent(pass.rows.counter), self.time(&pass.rows.body));
-                    let filled = pass.exchange.iter().flatten().map(|&(array, _)| {
-                        let shape = self.graph.shape(array).to_vec();
-                        shape.into_iter().fold(repeats, |n, side| self.times_length(n, side))
-                    });
-                    let filled: Vec<Id> = filled.collect();
-                    let (time, graph) = (self.times_length(per_row, rows), &mut *self.graph);
-                    let (none, zero) = (graph.int(0), graph.real(0.0));
-                    let words = pass.reduced.iter().fold(none, |words, storage| {
-                        let shape = graph.shape(storage.array).to_vec();
-                        let elements = graph.elements(&shape);
-                        let sum = graph.plus(words, elements);
-                        if self.phase.is_given(graph, sum) { sum } else { words }
-                    });
-                    let axis = self.workload.axes.entry(rows).or_insert(AxisWork {
-                        widest: words,
-                        passes: zero,
-                        time: zero,
-                        filled: zero,
-                    });
-                    axis.filled = filled.into_iter().fold(axis.filled, |all, n| graph.plus(all, n));
-                    let (widest, time) =
-                        (graph.binary(Binary::Max, axis.widest, words), graph.times(time, repeats));
-                    axis.widest =
-                        if self.phase.is_given(graph, widest) { widest } else { axis.widest };
-                    (axis.passes, axis.time) =
-                        (graph.plus(axis.passes, repeats), graph.plus(axis.time, time));
-                }
+                Step::Pass(pass) => self.pass(pass, repeats),
             }
         }
+    }
+
+    fn pass(&mut self, pass: &Pass, repeats: Id) {
+        let (rows, per_row) = (self.graph.extent(pass.rows.counter), self.time(&pass.rows.body));
+        let filled = pass.exchange.iter().flatten().map(|&(array, _)| {
+            let shape = self.graph.shape(array).to_vec();
+            shape.into_iter().fold(repeats, |n, side| self.times_length(n, side))
+        });
+        let filled: Vec<Id> = filled.collect();
+        let (time, graph) = (self.times_length(per_row, rows), &mut *self.graph);
+        let (none, zero) = (graph.int(0), graph.real(0.0));
+        let words = pass.reduced.iter().fold(none, |words, storage| {
+            let elements = graph.length(storage.array);
+            let sum = graph.plus(words, elements);
+            if self.phase.is_given(graph, sum) { sum } else { words }
+        });
+        let first = AxisWork { widest: words, passes: zero, time: zero, filled: zero };
+        let axis = self.workload.axes.entry(rows).or_insert(first);
+        axis.filled = filled.into_iter().fold(axis.filled, |all, n| graph.plus(all, n));
+        let (widest, time) = (graph.max(axis.widest, words), graph.times(time, repeats));
+        axis.widest = if self.phase.is_given(graph, widest) { widest } else { axis.widest };
+        (axis.passes, axis.time) = (graph.plus(axis.passes, repeats), graph.plus(axis.time, time));
     }
 
     fn times_length(&mut self, time: Id, extent: Id) -> Id {

@@ -1,7 +1,6 @@
 //! One caller's use of a loaded module: its scratch memory, and the position that it reads.
 
-use forge_compiler::compile::Results;
-use forge_compiler::cpu::Import;
+use forge_compiler::compile::{Import, Results};
 use forge_compiler::ir::{Input, Node};
 use forge_inference::density::Fault;
 use forge_runtime::execute::{Instance, Peers, Shares, Slot, ThreadPool, run_together};

@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use forge_compiler::compile::Module;
-use forge_compiler::cpu::Import;
+use forge_compiler::compile::{Import, Module};
 use forge_compiler::ir::{Field, Id, Input, Map, Node};
 use forge_compiler::regroup::MOST_TABLES;
 use forge_front::model::DataId;

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub use forge_compiler::cpu::Level;
+pub use forge_compiler::compile::Level;
 use forge_compiler::export::WRITTEN_BY;
 use forge_front::check::Analysis;
 use forge_front::shard;

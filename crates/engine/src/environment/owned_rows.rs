@@ -49,7 +49,7 @@ impl Environment<'_> {
         let needs = cuts.map(|&[rows, widest]| {
             let (length, words) = (interpreter.word(rows)?, interpreter.word(widest)?);
             let blocks =
-                Blocks::of_bundles(length as usize, graph.bundle_depth(rows), words as usize);
+                Blocks::of_batches(length as usize, graph.batch_depth(rows), words as usize);
             Ok((blocks.rows, blocks.rows_in(if blocks.is_single() { Share::ALL } else { share })))
         });
         needs.collect()

@@ -5,9 +5,7 @@ mod walkers;
 
 use std::path::Path;
 
-use forge_compiler::compile::{Listing, Options, Purpose};
-use forge_compiler::cpu;
-use forge_compiler::cuda::Generated;
+use forge_compiler::compile::{Generated, Listing, Options, Purpose};
 use forge_compiler::regroup::Choice;
 use forge_runtime::cuda::nvrtc;
 use forge_runtime::options::Spelling;
@@ -73,8 +71,8 @@ pub fn listing(
     let listing = match representation {
         Representation::Ir => Some(Listing::Ir),
         Representation::Loops => Some(Listing::Loops),
-        Representation::Clif => Some(Listing::Code(cpu::Listing::Clif)),
-        Representation::Assembly => Some(Listing::Code(cpu::Listing::Assembly)),
+        Representation::Clif => Some(Listing::Clif),
+        Representation::Assembly => Some(Listing::Assembly),
         Representation::Cuda | Representation::Ptx | Representation::Registers => None,
     };
     let options = Options { listing, ..Options::new(Purpose::Sample) };

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use forge_runtime::cuda::{self, Gpu, Group};
+use forge_runtime::cuda::{self, Gpu, GpuGroup};
 
 use crate::bind::LoadedModule;
 use crate::gpu_check::lock;
@@ -11,7 +11,7 @@ pub struct Acceleration {
     /// How many chains each group is to run at once.
     pub lanes: usize,
     /// The groups that no evaluator has.
-    pub idle: Mutex<Vec<Group>>,
+    pub idle: Mutex<Vec<GpuGroup>>,
 }
 
 impl Acceleration {
@@ -21,12 +21,12 @@ impl Acceleration {
         groups: Vec<Vec<Box<dyn Gpu>>>,
         chains: usize,
     ) -> Result<Self, cuda::Error> {
-        let (main, image) = (&loaded.module.main, loaded.module.image());
+        let image = loaded.module.image();
         let (lanes, instance) = (chains.div_ceil(groups.len()), loaded.instance(&[]));
         let share = loaded.env.share();
         let groups = groups.into_iter().map(|gpus| {
             // SAFETY: the image and the program are of one module, whose imports are set.
-            unsafe { Group::new(gpus, (&image, &main.program, &instance.frame), lanes, share) }
+            unsafe { GpuGroup::new(gpus, &image, &instance, lanes, share) }
         });
         Ok(Self { idle: Mutex::new(groups.collect::<Result<_, _>>()?), lanes })
     }
@@ -41,7 +41,7 @@ impl Acceleration {
 pub struct Lease<'a> {
     acceleration: &'a Acceleration,
     /// Present until this is dropped.
-    group: Option<Group>,
+    group: Option<GpuGroup>,
 }
 
 impl<'a> Lease<'a> {
@@ -49,7 +49,7 @@ impl<'a> Lease<'a> {
         Self { acceleration, group: lock(&acceleration.idle).pop() }
     }
 
-    pub fn group(&mut self) -> &mut Group {
+    pub fn group(&mut self) -> &mut GpuGroup {
         self.group.as_mut().expect("there is a group for each evaluator")
     }
 }

@@ -2,7 +2,7 @@
 
 use forge_inference::density::{Evaluator, Fault};
 use forge_inference::nuts::START_ATTEMPTS;
-use forge_runtime::cuda::Group;
+use forge_runtime::cuda::GpuGroup;
 use forge_runtime::execute::{Instance, Pass, Passes, Share, Shares, ThreadPool};
 
 use super::Posterior;
@@ -88,7 +88,7 @@ impl Posterior<'_> {
         results
     }
 
-    fn check_group(&self, group: &mut Group, points: &[&TestPoint]) -> Result<(), GpuError> {
+    fn check_group(&self, group: &mut GpuGroup, points: &[&TestPoint]) -> Result<(), GpuError> {
         let mut lanes =
             Vec::from_iter(points.iter().map(|_| Invocation::new(self.usual(), &self.bound)));
         let instances = lanes.iter_mut().zip(points).map(|(lane, point)| {
@@ -124,7 +124,7 @@ impl Posterior<'_> {
 /// Has the host take a pass on which a GPU fails, so that the process stays in step with its peers.
 /// The group keeps the failure.
 struct OrOnHost<'a> {
-    group: &'a mut Group,
+    group: &'a mut GpuGroup,
     host: ThreadPool,
 }
 

@@ -2,8 +2,7 @@
 //! GPUs and each collective. Starts, outputs and the fallback, where that is only a
 //! fallback, go one by one on the host.
 
-use forge_compiler::compile::Module;
-use forge_compiler::cpu::Import;
+use forge_compiler::compile::{Import, Module};
 use forge_inference::density::{Evaluator, Fault, Query};
 
 use super::Posterior;
@@ -90,7 +89,7 @@ impl Evaluator for LockstepEvaluator<'_, '_> {
         });
         let (instances, peers) = (&mut instances.collect::<Vec<_>>(), self.posterior.peers());
         let positions = queries.iter().flat_map(|query| query.position).copied();
-        let alike = peers.map_or(Ok(()), |peers| peers.vouch_for(positions));
+        let alike = peers.map_or(Ok(()), |peers| peers.set_checksum(positions));
         // SAFETY: `Invocation::new` set every import, and any group was made for this program.
         let mut outcome = alike.and_then(|()| unsafe {
             match &mut self.gpus {

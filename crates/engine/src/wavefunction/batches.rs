@@ -3,7 +3,7 @@
 use forge_compiler::compile::Results;
 use forge_inference::density::Fault;
 use forge_inference::vmc::{BLOCK, Quantity, WalkerEvaluator, Wavefunction};
-use forge_runtime::cuda::{Gpu, Group};
+use forge_runtime::cuda::{Gpu, GpuGroup};
 use forge_runtime::execute::{Instance, Share, ThreadPool, run_together};
 
 use super::TrialWavefunction;
@@ -18,7 +18,7 @@ const MOST_PER_LAUNCH: usize = 1 << 25;
 pub struct LoadedGpu {
     pub blocks: usize,
     /// By quantity. One that has none is evaluated on the CPU.
-    groups: [Option<Group>; 3],
+    groups: [Option<GpuGroup>; 3],
 }
 
 pub struct Batches<'a, 'm> {
@@ -53,10 +53,9 @@ impl<'m> TrialWavefunction<'m> {
         for (place, (gpu, &blocks)) in busy.enumerate() {
             let loaded =
                 self.load(quantity, self.lanes(blocks), true).map_err(diagnose::failed_load)?;
-            let (module, instance) = (loaded.module, loaded.instance(&[]));
-            let program = (&module.image(), &*module.main.program, &instance.frame);
+            let (image, instance) = (loaded.module.image(), loaded.instance(&[]));
             // SAFETY: the image and the program are of one module, whose imports are set.
-            let group = unsafe { Group::new(vec![gpu], program, 1, Share::ALL) }?;
+            let group = unsafe { GpuGroup::new(vec![gpu], &image, &instance, 1, Share::ALL) }?;
             if place == loaded_gpus.len() {
                 loaded_gpus.push(LoadedGpu { blocks, groups: Default::default() });
             }
@@ -120,7 +119,7 @@ impl<'a, 'm> Batches<'a, 'm> {
 
     /// Of the GPUs that evaluate a quantity, if any do.
     pub fn names(&self, quantity: Quantity) -> Option<Vec<String>> {
-        self.gpu.as_ref()?.groups[quantity as usize].as_ref().map(Group::names)
+        self.gpu.as_ref()?.groups[quantity as usize].as_ref().map(GpuGroup::names)
     }
 }
 

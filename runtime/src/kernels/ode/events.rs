@@ -1,4 +1,4 @@
-//! Finds the moment at which a switch changes, and takes the sensitivities across it.
+//! Event location, and the jump in the forward sensitivities at an event.
 //!
 //! Both happen on the tangent at the start of a step. That is exact for a switch on the time. To one
 //! on the state, the solver first steps very close.
@@ -14,9 +14,9 @@ pub struct Bracket {
     pub after: f64,
 }
 
-/// Narrows a bracket by false position, and by halving where that is slow.
+/// Narrows a bracket by regula falsi, and by bisection where that is slow.
 #[derive(Clone, Debug, Default)]
-pub struct Search {
+pub struct BracketSearch {
     pub bracket: Bracket,
     pub only_timed: bool,
     /// Each switch's value at `before`.
@@ -32,7 +32,7 @@ pub struct Search {
     stalls: u32,
 }
 
-impl Search {
+impl BracketSearch {
     /// `words` are the switches at the end of the bracket.
     pub fn begin(
         &mut self,
@@ -114,8 +114,9 @@ impl Side {
 /// If an input delays an event by `d`, the old slope acts for that much longer. So the sensitivity
 /// to that input gains `d` times the old slope less the new.
 ///
-/// The first switch that changed answers for the whole jump, since later ones may have changed only
-/// because it did. One that meets it by chance is then held on its old side, which shows its share.
+/// The whole jump is first put down to the first switch that changed, since later ones may have
+/// changed only because it did. An independent switch at the same moment is then held on its old
+/// side for one evaluation, and the difference in the slope is its own part of the jump.
 #[derive(Clone, Debug, Default)]
 pub struct Jump {
     pub before: Side,
@@ -136,7 +137,7 @@ enum Awaited {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Context<'a> {
+pub struct EventContext<'a> {
     pub switches: &'a Switches,
     pub states: usize,
     /// From the start to the last time.
@@ -145,14 +146,14 @@ pub struct Context<'a> {
 
 impl Jump {
     /// Gives whether `point` is to be evaluated, as `advance` does. If not, `after` is complete.
-    pub fn begin(&mut self, context: Context, point: &mut [f64]) -> bool {
+    pub fn begin(&mut self, context: EventContext, point: &mut [f64]) -> bool {
         self.forget();
         let first = self.next_changed(context, 0);
         self.awaited = first.map_or(Awaited::Nothing, Awaited::FirstGradient);
         self.ask(point)
     }
 
-    pub fn advance(&mut self, context: Context, point: &mut [f64], answer: Answer) -> bool {
+    pub fn advance(&mut self, context: EventContext, point: &mut [f64], answer: Answer) -> bool {
         let states = context.states;
         let done = match self.awaited {
             Awaited::Nothing => return false,
@@ -196,7 +197,7 @@ impl Jump {
         self.after.time == time && self.first_delays.iter().any(|&delay| delay != 0.0)
     }
 
-    fn next_changed(&self, context: Context, from: usize) -> Option<usize> {
+    fn next_changed(&self, context: EventContext, from: usize) -> Option<usize> {
         let switches = &context.switches.0;
         (from..switches.len()).find(|&index| {
             let switch = &switches[index];

@@ -1,8 +1,8 @@
 //! An adaptive solver for ordinary differential equations whose slope may jump.
 //!
 //! The solver returns to its caller for each slope, so generated code can inline the equations.
-//! Beside the slope, the caller gives the *switches* in it, such as its comparisons. No step spans
-//! a change in one, so each step sees smooth equations.
+//! Beside the slope, the caller gives its event functions or *switches*, such as its comparisons.
+//! No step spans a change in one, so each step sees smooth equations.
 
 mod dormand_prince;
 mod events;

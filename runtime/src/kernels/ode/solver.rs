@@ -1,9 +1,9 @@
-//! Chooses the steps: as long as the tolerance allows, and ending at each event.
+//! Step-size control: each step is as long as the tolerance allows, and ends at any event.
 
 use super::dormand_prince::{Component, NODES, STAGES, inverse_fifth_root};
-use super::events::{Bracket, Context, Jump, Search};
+use super::events::{Bracket, BracketSearch, EventContext, Jump};
 use super::switches::{Reading, Switches};
-use super::tolerance::{Step, Tolerance};
+use super::tolerance::{StepInfo, Tolerance};
 use super::{Answer, Problem, Query, Status, ask_at};
 
 /// A solve that needs more slopes than these allow is taken to be stiff.
@@ -13,7 +13,7 @@ const BUDGET_PER_EVENT: usize = 200;
 const MOST_PAID_EVENTS: usize = 10_000;
 /// Following a decay far down its tail is no sign of stiffness.
 const MOST_FREE_TAIL_STEPS: usize = 500_000;
-/// With more events than this and no step between them, the solution slides along a switch.
+/// With more events than this and no step between them, the solution is in a sliding mode.
 const MOST_EVENTS_AT_ONCE: usize = 100;
 
 /// Kinks in time that are less than this share of the span apart may be rounding.
@@ -25,21 +25,21 @@ const CLOSE: f64 = 1e-7;
 const LONG: f64 = 1e-3;
 /// A step is shortened at most this many times in a row for a switch that only comes near changing.
 const MOST_NEAR_MISSES: u32 = 6;
-/// Equations with a curve that the error may not show take at least this many steps.
+/// A solve takes at least this many steps where the error estimate could miss a narrow feature.
 const FEWEST_STEPS: f64 = 10.0;
 /// The rounding in the slope is asked for once in this many steps, and after each rejected one.
 const ROUNDING_INTERVAL: usize = 8;
 
 /// What the solver awaits.
 #[derive(Clone, Copy, Debug, Default)]
-enum Phase {
+enum Awaited {
     /// The slope at the start.
     Start,
     /// The slope after a short Euler step, which shows how long the first real one can be.
     Probe,
     Stage(usize),
     /// The switches at a trial moment.
-    Search,
+    BracketSearch,
     /// The slopes on each side of an event, and what else the sensitivities need there.
     Before,
     After,
@@ -54,19 +54,19 @@ enum Phase {
 /// Reusable: it allocates only to grow.
 #[derive(Clone, Debug, Default)]
 pub struct Solver {
-    phase: Phase,
+    phase: Awaited,
     times: Vec<f64>,
     states: usize,
     components: Vec<Component>,
     tolerance: Tolerance,
     switches: Switches,
-    search: Search,
+    search: BracketSearch,
     jump: Jump,
-    progress: Progress,
+    progress: SolveProgress,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Progress {
+struct SolveProgress {
     /// How many of the times have their row.
     written: usize,
     budget: usize,
@@ -107,12 +107,12 @@ impl Solver {
         self.tolerance.reset(problem);
         self.switches.0.clear();
         self.jump.forget();
-        self.progress = Progress {
+        self.progress = SolveProgress {
             budget: BASE_BUDGET + BUDGET_PER_TIME * times.len(),
             span: times.last().map_or(0.0, |last| last - start_time),
             time: start_time,
             smooth_since: start_time,
-            ..Progress::default()
+            ..SolveProgress::default()
         };
 
         let finite =
@@ -120,53 +120,53 @@ impl Solver {
         let ordered = std::iter::once(&start_time).chain(times).is_sorted();
         let tolerant = rtol >= 0.0 && atol >= 0.0 && rtol + atol > 0.0;
         self.phase = match finite && ordered && tolerant {
-            false => Phase::Failed,
-            true if self.write_present_rows(out) || start.is_empty() => Phase::Done,
-            true => self.ask_on_tangent(point, start_time, Phase::Start),
+            false => Awaited::Failed,
+            true if self.write_present_rows(out) || start.is_empty() => Awaited::Done,
+            true => self.ask_on_tangent(point, start_time, Awaited::Start),
         };
         self.status(out)
     }
 
     pub fn advance(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Status {
         self.progress.budget = self.progress.budget.saturating_sub(1);
-        if let Phase::Stage(stage) = self.phase
+        if let Awaited::Stage(stage) = self.phase
             && let Some(phase) = self.watch(stage, point, answer)
         {
             self.phase = phase;
             return self.status(out);
         }
         self.phase = match self.phase {
-            Phase::Stage(1) => self.ask::<2>(point, answer.slope),
-            Phase::Stage(2) => self.ask::<3>(point, answer.slope),
-            Phase::Stage(3) => self.ask::<4>(point, answer.slope),
-            Phase::Stage(4) => self.ask::<5>(point, answer.slope),
-            Phase::Stage(5) => self.ask::<6>(point, answer.slope),
-            Phase::Stage(_) => self.finish_step(point, answer, out),
-            Phase::Start => self.probe(point, answer),
-            Phase::Probe => self.first_step(point, answer.slope),
-            Phase::Search => {
+            Awaited::Stage(1) => self.ask::<2>(point, answer.slope),
+            Awaited::Stage(2) => self.ask::<3>(point, answer.slope),
+            Awaited::Stage(3) => self.ask::<4>(point, answer.slope),
+            Awaited::Stage(4) => self.ask::<5>(point, answer.slope),
+            Awaited::Stage(5) => self.ask::<6>(point, answer.slope),
+            Awaited::Stage(_) => self.finish_step(point, answer, out),
+            Awaited::Start => self.probe(point, answer),
+            Awaited::Probe => self.first_step(point, answer.slope),
+            Awaited::BracketSearch => {
                 self.search.narrow(&self.switches, answer.switches);
                 self.continue_search(point)
             }
-            Phase::Before => self.reach_event(point, answer, out),
-            Phase::After => self.pass_event(point, answer, out),
-            Phase::Jump => {
+            Awaited::Before => self.reach_event(point, answer, out),
+            Awaited::After => self.pass_event(point, answer, out),
+            Awaited::Jump => {
                 let (switches, states, span) = (&self.switches, self.states, self.progress.span);
-                match self.jump.advance(Context { switches, states, span }, point, answer) {
-                    true => Phase::Jump,
+                match self.jump.advance(EventContext { switches, states, span }, point, answer) {
+                    true => Awaited::Jump,
                     false => self.ask_restart(point),
                 }
             }
-            Phase::Restart => self.restart(point, answer, out),
-            end @ (Phase::Done | Phase::Failed) => end,
+            Awaited::Restart => self.restart(point, answer, out),
+            end @ (Awaited::Done | Awaited::Failed) => end,
         };
         self.status(out)
     }
 
     fn status(&self, out: &mut [f64]) -> Status {
         match self.phase {
-            Phase::Done => Status::Done,
-            Phase::Failed => {
+            Awaited::Done => Status::Done,
+            Awaited::Failed => {
                 out.fill(f64::NAN);
                 Status::Failed
             }
@@ -174,7 +174,7 @@ impl Solver {
         }
     }
 
-    fn ask_on_tangent(&self, point: &mut [f64], time: f64, phase: Phase) -> Phase {
+    fn ask_on_tangent(&self, point: &mut [f64], time: f64, phase: Awaited) -> Awaited {
         for (y, component) in ask_at(point, time).iter_mut().zip(&self.components) {
             *y = component.on_tangent(time - self.progress.time);
         }
@@ -191,9 +191,9 @@ impl Solver {
     }
 
     /// This and `first_step` choose the first step as Hairer, Nørsett and Wanner do.
-    fn probe(&mut self, point: &mut [f64], answer: Answer) -> Phase {
+    fn probe(&mut self, point: &mut [f64], answer: Answer) -> Awaited {
         if !self.take_start(answer) {
-            return Phase::Failed;
+            return Awaited::Failed;
         }
         let (size, speed) = (self.norm(|_, y| y.start), self.norm(|_, y| y.slopes[0]));
         let span = self.progress.span;
@@ -201,10 +201,10 @@ impl Solver {
         self.progress.longest_step =
             if self.switches.may_hide_curves() { span / FEWEST_STEPS } else { f64::INFINITY };
         self.progress.step_end = self.end_of(step.max(self.least_first_step()));
-        self.ask_on_tangent(point, self.progress.step_end, Phase::Probe)
+        self.ask_on_tangent(point, self.progress.step_end, Awaited::Probe)
     }
 
-    fn first_step(&mut self, point: &mut [f64], slope: &[f64]) -> Phase {
+    fn first_step(&mut self, point: &mut [f64], slope: &[f64]) -> Awaited {
         let speed = self.norm(|_, y| y.slopes[0]);
         let bend = self.norm(|i, y| slope[i] - y.slopes[0]) / self.step();
         let step = inverse_fifth_root(100.0 * speed.max(bend)).min(100.0 * self.step());
@@ -236,17 +236,17 @@ impl Solver {
 
     /// Never past the last time or a known event: the equations may not hold there.
     fn end_of(&self, step: f64) -> f64 {
-        let Progress { time, stop, cut_step, .. } = self.progress;
+        let SolveProgress { time, stop, cut_step, .. } = self.progress;
         let limit = stop.map_or(self.times[self.times.len() - 1], |stop| stop.before);
         let stretch = if cut_step.is_some() { 1.0 } else { 1.01 };
         if stretch * step < limit - time { (time + step).max(time.next_up()) } else { limit }
     }
 
-    fn next_step(&mut self, point: &mut [f64]) -> Phase {
-        let Progress { time, stop, budget, natural_step, longest_step, cut_step, .. } =
+    fn next_step(&mut self, point: &mut [f64]) -> Awaited {
+        let SolveProgress { time, stop, budget, natural_step, longest_step, cut_step, .. } =
             self.progress;
         if budget == 0 {
-            return Phase::Failed;
+            return Awaited::Failed;
         }
         if let Some(stop) = stop.filter(|stop| stop.before == time) {
             return self.begin_event(point, stop);
@@ -258,8 +258,8 @@ impl Solver {
 
     /// Records the slope of the stage before, which the first stage has already.
     #[inline(always)]
-    fn ask<const STAGE: usize>(&mut self, point: &mut [f64], slope: &[f64]) -> Phase {
-        let (step, Progress { time, step_end, .. }) = (self.step(), self.progress);
+    fn ask<const STAGE: usize>(&mut self, point: &mut [f64], slope: &[f64]) -> Awaited {
+        let (step, SolveProgress { time, step_end, .. }) = (self.step(), self.progress);
         let ys =
             ask_at(point, if NODES[STAGE] == 1.0 { step_end } else { time + NODES[STAGE] * step });
         for (index, (component, y)) in self.components.iter_mut().zip(ys).enumerate() {
@@ -274,17 +274,17 @@ impl Solver {
         if STAGE == STAGES - 1 && self.wants_rounding() {
             point[Query::Rounding as usize] = 1.0;
         }
-        Phase::Stage(STAGE)
+        Awaited::Stage(STAGE)
     }
 
     fn wants_rounding(&self) -> bool {
-        let Progress { steps, just_rejected, .. } = self.progress;
+        let SolveProgress { steps, just_rejected, .. } = self.progress;
         self.tolerance.follows_scale() && (just_rejected || steps.is_multiple_of(ROUNDING_INTERVAL))
     }
 
     /// Abandons the step if a switch has changed by this stage.
     #[inline(always)]
-    fn watch(&mut self, stage: usize, point: &mut [f64], answer: Answer) -> Option<Phase> {
+    fn watch(&mut self, stage: usize, point: &mut [f64], answer: Answer) -> Option<Awaited> {
         if self.switches.0.is_empty() {
             return None;
         }
@@ -308,7 +308,7 @@ impl Solver {
     }
 
     fn close(&self) -> f64 {
-        let Progress { time, natural_step, span, .. } = self.progress;
+        let SolveProgress { time, natural_step, span, .. } = self.progress;
         let share = CLOSE.min(self.tolerance.at_size(1.0));
         (share * natural_step.min(span)).max(4.0 * f64::EPSILON * time.abs())
     }
@@ -334,9 +334,9 @@ impl Solver {
         });
     }
 
-    fn continue_search(&mut self, point: &mut [f64]) -> Phase {
+    fn continue_search(&mut self, point: &mut [f64]) -> Awaited {
         match (self.search.next_trial(&self.switches), self.search.only_timed) {
-            (Some(trial), _) => self.ask_on_tangent(point, trial, Phase::Search),
+            (Some(trial), _) => self.ask_on_tangent(point, trial, Awaited::BracketSearch),
             (None, true) => {
                 self.progress.stop = Some(self.search.bracket);
                 self.next_step(point)
@@ -345,18 +345,18 @@ impl Solver {
         }
     }
 
-    fn finish_step(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Phase {
+    fn finish_step(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Awaited {
         for (component, &slope) in self.components.iter_mut().zip(answer.slope) {
             component.slopes[STAGES - 1] = slope;
         }
         if self.wants_rounding() {
             self.tolerance.note_rounding(answer.rounding);
         }
-        let (length, Progress { time, step_end, written, .. }) = (self.step(), self.progress);
+        let (length, SolveProgress { time, step_end, written, .. }) = (self.step(), self.progress);
         let is_least = length <= self.least_step(self.times[written] - time);
         let (age, is_finest) =
             (step_end - self.progress.smooth_since, length <= self.least_step(0.0));
-        let step = Step { length, age, is_least, is_finest };
+        let step = StepInfo { length, age, is_least, is_finest };
         let error = self.tolerance.error(&self.components, step);
         let progress = &mut self.progress;
         if error.is_in_tail && progress.tail_steps < MOST_FREE_TAIL_STEPS {
@@ -367,17 +367,17 @@ impl Solver {
         let most_growth = if progress.just_rejected { 1.0 } else { 10.0 };
         let growth = (0.9 * inverse_fifth_root(error.ratio)).clamp(0.2, most_growth);
         progress.just_rejected = error.ratio > 1.0;
-        // A step that was cut short says nothing against a longer one.
+        // A step that an event cut short is no reason to shrink the next.
         let was_cut = growth >= 1.0 && length < 0.99 * progress.natural_step;
         progress.natural_step =
             (length * growth).max(if was_cut { progress.natural_step } else { 0.0 });
         if progress.just_rejected {
             let is_stuck = progress.natural_step <= 4.0 * f64::EPSILON * time.abs();
-            return if is_stuck { Phase::Failed } else { self.next_step(point) };
+            return if is_stuck { Awaited::Failed } else { self.next_step(point) };
         }
         // Where a pole in the slope moves with an input, the sensitivity is inf - inf.
         if is_least && self.is_leaving_pole() && self.jump.is_moved_at(time) {
-            return Phase::Failed;
+            return Awaited::Failed;
         }
         let progress = &mut self.progress;
         if progress.near_misses < MOST_NEAR_MISSES
@@ -398,10 +398,10 @@ impl Solver {
         fastest.is_some_and(Component::is_slowing)
     }
 
-    fn accept_step(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Phase {
-        let (step, Progress { time, step_end, .. }) = (self.step(), self.progress);
+    fn accept_step(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Awaited {
+        let (step, SolveProgress { time, step_end, .. }) = (self.step(), self.progress);
         if self.write_rows(out, step_end, |y, at| y.interpolate(step, (at - time) / step)) {
-            return Phase::Done;
+            return Awaited::Done;
         }
         for component in &mut self.components {
             component.start = component.end;
@@ -424,15 +424,15 @@ impl Solver {
         self.next_step(point)
     }
 
-    fn begin_event(&mut self, point: &mut [f64], bracket: Bracket) -> Phase {
+    fn begin_event(&mut self, point: &mut [f64], bracket: Bracket) -> Awaited {
         let time = self.progress.time;
         self.jump.before.place(bracket.before, time, &self.components);
         self.jump.after.place(bracket.after, time, &self.components);
         self.jump.before.ask(point);
-        Phase::Before
+        Awaited::Before
     }
 
-    fn reach_event(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Phase {
+    fn reach_event(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Awaited {
         self.jump.before.record(answer);
         let elapsed = self.jump.before.time - self.progress.time;
         let is_straight = (0..self.states).all(|i| {
@@ -445,19 +445,19 @@ impl Solver {
         }
         let (time, last) = (self.progress.time, self.jump.after.time.next_down());
         if self.write_rows(out, last, |y, at| y.on_tangent(at - time)) {
-            return Phase::Done;
+            return Awaited::Done;
         }
         self.jump.after.ask(point);
-        Phase::After
+        Awaited::After
     }
 
-    fn pass_event(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Phase {
+    fn pass_event(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Awaited {
         self.jump.after.record(answer);
         let (states, progress) = (self.states, &mut self.progress);
         progress.events += 1;
         progress.events_since_step += 1;
         if progress.events_since_step > MOST_EVENTS_AT_ONCE {
-            return Phase::Failed;
+            return Awaited::Failed;
         }
         if progress.events_since_step == 1 && progress.events <= MOST_PAID_EVENTS {
             progress.budget += BUDGET_PER_EVENT;
@@ -466,7 +466,7 @@ impl Solver {
         let is_kink = (0..states).all(|i| {
             self.tolerance.is_negligible(i, step * (answer.slope[i] - self.jump.before.slope[i]))
         });
-        let context = Context { switches: &self.switches, states, span: progress.span };
+        let context = EventContext { switches: &self.switches, states, span: progress.span };
         let jumps = self.components.len() > states && self.jump.begin(context, point);
         let is_crowded = progress.time - progress.smooth_since < CROWDED * progress.span;
         if let Some(changed) = self.switches.first_changed(answer.switches, false)
@@ -476,18 +476,18 @@ impl Solver {
                 .map(|words| Reading::of(words, changed).value);
             self.switches.0[changed].note_kink((after - before).abs(), is_crowded);
         }
-        if jumps { Phase::Jump } else { self.restart(point, answer, out) }
+        if jumps { Awaited::Jump } else { self.restart(point, answer, out) }
     }
 
-    fn ask_restart(&self, point: &mut [f64]) -> Phase {
+    fn ask_restart(&self, point: &mut [f64]) -> Awaited {
         self.jump.after.ask(point);
-        Phase::Restart
+        Awaited::Restart
     }
 
-    fn restart(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Phase {
+    fn restart(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Awaited {
         let (after, progress) = (&self.jump.after, &mut self.progress);
         if !after.components.iter().all(|y| y.is_finite()) {
-            return Phase::Failed;
+            return Awaited::Failed;
         }
         for (component, &y) in self.components.iter_mut().zip(&after.components) {
             component.start = y;
@@ -498,7 +498,7 @@ impl Solver {
         progress.is_blind = false;
         self.tolerance.note_sizes(&self.components);
         if self.write_present_rows(out) {
-            return Phase::Done;
+            return Awaited::Done;
         }
         if self.take_start(answer) {
             return self.next_step(point);
@@ -506,7 +506,7 @@ impl Solver {
         // The slope may be singular at the event itself, as the derivative of a root is.
         self.progress.events_since_step += 1;
         if self.progress.events_since_step > MOST_EVENTS_AT_ONCE {
-            return Phase::Failed;
+            return Awaited::Failed;
         }
         self.jump.after.time = self.jump.after.time.next_up();
         self.ask_restart(point)

@@ -8,8 +8,8 @@ pub const SWITCH_WORDS: usize = 3;
 /// The stages through whose values a cubic is laid. The others are less accurate, or coincide.
 const FITTED: [usize; 4] = [0, 2, 3, 6];
 
-/// A switch that keeps changing without effect is following noise. Each such change
-/// adds to its strikes and each quiet step takes one away; with enough, it is not watched.
+/// Against chattering. Each change of a switch that has no effect adds to its count of strikes, and
+/// each step without one takes a strike away. A switch with too many is ignored as rounding noise.
 const STRIKES_PER_KINK: u32 = 4;
 const MOST_STRIKES: u32 = 32;
 /// A value that follows noise stays within this many of its roundings of a change, or within this
@@ -216,7 +216,7 @@ impl Switches {
         watched.filter_map(Switch::near_miss).reduce(f64::min)
     }
 
-    /// Whether a step's error may be blind to a curve: one in the time, or one in a comparison.
+    /// Whether the error estimate could miss a narrow feature, in the time or in a comparison.
     pub fn may_hide_curves(&self) -> bool {
         let kinds = || self.0.iter().map(|switch| switch.kind);
         let compares_state = kinds().any(|kind| kind.role == Role::Jump && !kind.is_timed);

@@ -24,11 +24,11 @@ pub struct Tolerance {
     rtol: f64,
     atol: f64,
     states: usize,
-    scales: Vec<Scale>,
+    scales: Vec<ComponentScale>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Scale {
+struct ComponentScale {
     /// The largest size so far.
     peak: f64,
     /// The rounding error in the slope, as last reported.
@@ -37,11 +37,11 @@ struct Scale {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Step {
+pub struct StepInfo {
     pub length: f64,
     /// The time from the start, or the last event, to the end of the step.
     pub age: f64,
-    /// Whether it is too short for a shorter one to do better at a zero.
+    /// Whether shortening it further could not reduce the error of a component that is near zero.
     pub is_least: bool,
     /// Whether the time has too few digits for a shorter one.
     pub is_finest: bool,
@@ -51,14 +51,15 @@ pub struct Step {
 pub struct Error {
     /// The worst error as a multiple of its tolerance: infinite if anything is not finite.
     pub ratio: f64,
-    /// Whether that is in a decay which an absolute tolerance would have let go.
+    /// Whether that is in a component so far decayed that an absolute tolerance would ignore it.
     pub is_in_tail: bool,
 }
 
 impl Tolerance {
     pub fn reset(&mut self, problem: &Problem) {
         (self.rtol, self.atol, self.states) = (problem.rtol, problem.atol, problem.states);
-        let scale = |y: &f64| Scale { peak: y.abs(), rounding: 0.0, began_at_zero: *y == 0.0 };
+        let scale =
+            |y: &f64| ComponentScale { peak: y.abs(), rounding: 0.0, began_at_zero: *y == 0.0 };
         self.scales.clear();
         self.scales.extend(problem.start.iter().map(scale));
     }
@@ -88,7 +89,7 @@ impl Tolerance {
         change.abs() <= self.at_size(self.scales[component].peak)
     }
 
-    pub fn error(&self, components: &[Component], step: Step) -> Error {
+    pub fn error(&self, components: &[Component], step: StepInfo) -> Error {
         let mut worst = Error { ratio: 0.0, is_in_tail: false };
         let noise = self.onset_noise(components, step);
         for (index, (component, scale)) in components.iter().zip(&self.scales).enumerate() {
@@ -117,7 +118,7 @@ impl Tolerance {
 
     /// The noise in states that are leaving zero, as under `1 + tanh(t)`. It passes on to the
     /// components that they drive, for as long as those are small too.
-    fn onset_noise(&self, components: &[Component], step: Step) -> f64 {
+    fn onset_noise(&self, components: &[Component], step: StepInfo) -> f64 {
         let states = components.iter().zip(&self.scales).take(self.states);
         let noises = states.filter_map(|(component, scale)| {
             let noise = step.length * scale.rounding;
@@ -126,8 +127,8 @@ impl Tolerance {
         noises.fold(0.0, f64::max)
     }
 
-    fn floor(&self, index: usize, component: &Component, step: Step) -> f64 {
-        let Scale { peak, rounding, began_at_zero } = self.scales[index];
+    fn floor(&self, index: usize, component: &Component, step: StepInfo) -> f64 {
+        let ComponentScale { peak, rounding, began_at_zero } = self.scales[index];
         // A state that leaves zero on a pole, as under `t^-0.5`, can go far in the least step.
         let is_on_pole = index < self.states && component.start == 0.0 && component.is_slowing();
         let is_least = if is_on_pole { step.is_finest } else { step.is_least };

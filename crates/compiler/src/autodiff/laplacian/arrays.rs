@@ -13,12 +13,8 @@ impl Forward<'_> {
     /// An array like `collect`, which is zero where `parts` put nothing.
     fn like(&mut self, collect: &Collect, parts: Vec<Part>) -> Id {
         let is_full = collect.fill == Fill::Set && parts.len() == collect.parts.len();
-        self.graph.collect(
-            Kind::Real,
-            &collect.shape,
-            if is_full { Fill::Set } else { Fill::SUM },
-            parts,
-        )
+        let fill = if is_full { Fill::Set } else { Fill::SUM };
+        self.graph.collect(Kind::Real, &collect.shape, fill, parts)
     }
 
     /// For each direction, the array that takes in what `of_value` gives for each part.
@@ -92,8 +88,7 @@ impl Forward<'_> {
 
     /// Element by element.
     fn scaled(&mut self, a: Id, b: Id) -> Id {
-        let shape = self.graph.shape(a).to_vec();
-        self.graph.build(&shape, |graph, at| {
+        self.graph.build_like(a, |graph, at| {
             let (a, b) = (graph.load(a, at), graph.load(b, at));
             graph.times(a, b)
         })
@@ -101,11 +96,7 @@ impl Forward<'_> {
 
     /// Records the derivatives of a scan's histories. They are further states of a copy of it.
     pub(super) fn through_recurrence(&mut self, id: Id) {
-        let Node::Recurrence(scan) = self.graph[id].clone() else {
-            unreachable!("it has a history")
-        };
-        let histories: Vec<Id> =
-            (0..scan.tracks.len()).map(|track| self.graph.add(Node::History(id, track))).collect();
+        let (scan, histories) = (self.graph.recurrence(id).clone(), self.graph.histories(id));
         let directions = self.directions_entering(id);
         let mut copy = self.copy(scan);
 

@@ -11,23 +11,32 @@ use super::{Forward, Gradient};
 use crate::autodiff::matrix::{apply, entries, inverse, lower, times_transposed, transpose};
 use crate::ir::{Fill, Graph, Id, Kind, Part, Scope};
 
+/// `x = op(a, b)`. A determinant has its inverse for `b`, which every direction shares.
+#[derive(Clone, Copy)]
+struct Equation {
+    x: Id,
+    op: Matrix,
+    a: Id,
+    b: Id,
+}
+
 impl Forward<'_> {
-    /// A determinant has its inverse in place of a second operand, which every direction shares.
-    fn operands_of(&mut self, op: Matrix, arguments: &[Id]) -> [Id; 2] {
-        let (a, b) = (arguments[0], arguments[arguments.len() - 1]);
-        if op != Matrix::Determinant {
-            return [a, b];
+    fn equation(&mut self, x: Id, op: Matrix, arguments: &[Id]) -> Equation {
+        let (a, mut b) = (arguments[0], arguments[arguments.len() - 1]);
+        if op == Matrix::Determinant {
+            b = *self.inverses.entry(a).or_insert_with(|| inverse(self.graph, a));
         }
-        [a, *self.inverses.entry(a).or_insert_with(|| inverse(self.graph, a))]
+        Equation { x, op, a, b }
     }
 
     pub(super) fn gradient_of_matrix(&mut self, id: Id, op: Matrix, arguments: &[Id]) -> Gradient {
-        let [a, b] = self.operands_of(op, arguments);
-        let (of_a, of_b) = (self.gradient(a), self.gradient(arguments[arguments.len() - 1]));
+        let equation = self.equation(id, op, arguments);
+        let (of_a, of_b) =
+            (self.gradient(equation.a), self.gradient(arguments[arguments.len() - 1]));
         let directions: BTreeSet<usize> = of_a.keys().chain(of_b.keys()).copied().collect();
         let derivatives = directions.into_iter().map(|direction| {
             let changes = [&of_a, &of_b].map(|gradient| gradient.get(&direction).copied());
-            (direction, derivative(self.graph, (id, op, [a, b]), changes, Vec::new()))
+            (direction, derivative(self.graph, equation, changes, Vec::new()))
         });
         derivatives.collect()
     }
@@ -38,7 +47,7 @@ impl Forward<'_> {
         op: Matrix,
         arguments: &[Id],
     ) -> Option<Id> {
-        let [a, b] = self.operands_of(op, arguments);
+        let equation @ Equation { a, b, .. } = self.equation(id, op, arguments);
         let changes = [a, arguments[arguments.len() - 1]].map(|operand| self.laplacian(operand));
         let of_a = self.gradient(a);
         let other = self.gradient(if op == Matrix::Multiply { b } else { id });
@@ -54,14 +63,14 @@ impl Forward<'_> {
             _ => (-2.0, times_system(graph, op, da, other)),
         });
         let crossed = crossed.collect();
-        Some(derivative(graph, (id, op, [a, b]), changes, crossed))
+        Some(derivative(graph, equation, changes, crossed))
     }
 }
 
-/// The change in `x = op(a, b)`, given those in its operands and further weighted terms.
+/// The change in `x`, given those in the operands and further weighted terms.
 fn derivative(
     graph: &mut Graph,
-    (x, op, [a, b]): (Id, Matrix, [Id; 2]),
+    Equation { x, op, a, b }: Equation,
     [da, db]: [Option<Id>; 2],
     mut terms: Vec<(f64, Id)>,
 ) -> Id {

@@ -25,7 +25,7 @@ const PARTICLE: i64 = 4;
 type Gradient = BTreeMap<usize, Id>;
 
 /// One element of a walker's array.
-struct Direction {
+struct WalkerElement {
     array: Id,
     at: Vec<Id>,
 }
@@ -54,7 +54,7 @@ pub fn curvature(graph: &mut Graph, value: Id, walkers: &[Id]) -> Curvature {
 }
 
 /// Directions that are carried together, within loops that make them cover every coordinate once.
-fn groups(graph: &mut Graph, walkers: &[Id]) -> Vec<(Vec<Id>, Vec<Direction>)> {
+fn groups(graph: &mut Graph, walkers: &[Id]) -> Vec<(Vec<Id>, Vec<WalkerElement>)> {
     let lengths = |graph: &Graph, shape: &[Id]| -> Option<Vec<i64>> {
         shape.iter().map(|&extent| graph.as_int(extent)).collect()
     };
@@ -76,7 +76,7 @@ fn groups(graph: &mut Graph, walkers: &[Id]) -> Vec<(Vec<Id>, Vec<Direction>)> {
                 places.iter().flat_map(|at| indices.iter().map(|&i| [&at[..], &[i]].concat()));
             places = longer.collect();
         }
-        (loops, places.into_iter().map(|at| Direction { array, at }).collect::<Vec<_>>())
+        (loops, places.into_iter().map(|at| WalkerElement { array, at }).collect::<Vec<_>>())
     });
     let groups: Vec<_> = groups.collect();
     if is_few {
@@ -88,7 +88,7 @@ fn groups(graph: &mut Graph, walkers: &[Id]) -> Vec<(Vec<Id>, Vec<Direction>)> {
 
 struct Forward<'g> {
     graph: &'g mut Graph,
-    directions: Vec<Direction>,
+    directions: Vec<WalkerElement>,
     gradients: Map<Id, Gradient>,
     /// `None` stands for zero.
     laplacians: Map<Id, Option<Id>>,
@@ -168,12 +168,12 @@ impl Forward<'_> {
         let graph = &mut *self.graph;
         let own = self.directions.iter().enumerate().filter(|(_, along)| along.array == array);
         let units = own.map(|(direction, along)| {
-            let (always, one) = (graph.boolean(true), graph.real(1.0));
+            let always = graph.boolean(true);
             let is_it = at.iter().zip(&along.at).fold(always, |so_far, (&index, &wanted)| {
                 let is_equal = graph.equal(index, wanted);
                 graph.and(so_far, is_equal)
             });
-            (direction, graph.masked(is_it, one))
+            (direction, graph.indicator(is_it))
         });
         units.collect()
     }
@@ -183,7 +183,8 @@ impl Forward<'_> {
         whole.map(|(direction, all)| (direction, self.graph.load(all, at))).collect()
     }
 
-    /// Whether this may be infinitely steep at a value which a `max` or `if` holds in a whole region.
+    /// Whether this is like `sqrt(max(x, 0))`: infinitely steep at a value that a select gives in a
+    /// whole region, so that the chain rule needs a strong zero.
     fn is_root_of_a_choice(&mut self, id: Id) -> bool {
         use Function::{Acos, Asin};
         let is_root = matches!(
@@ -198,14 +199,10 @@ impl Forward<'_> {
         if let Some(&known) = self.chosen.get(&id) {
             return known;
         }
+        let is_choice = matches!(self.graph[id], Node::Select(..) | Node::Bound { .. });
+        let operands = self.graph.operands(id).to_vec();
         let is_chosen = self.graph.uses_parameters(id)
-            && (matches!(self.graph[id], Node::Select(..) | Node::Bound { .. })
-                || self
-                    .graph
-                    .operands(id)
-                    .to_vec()
-                    .into_iter()
-                    .any(|operand| self.is_chosen(operand)));
+            && (is_choice || operands.into_iter().any(|operand| self.is_chosen(operand)));
         self.chosen.insert(id, is_chosen);
         is_chosen
     }

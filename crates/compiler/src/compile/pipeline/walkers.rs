@@ -3,12 +3,12 @@
 use forge_runtime::execute::walkers::Quantity;
 
 use super::Pipeline;
-use crate::autodiff::{self, Caution, Curvature};
+use crate::autodiff::{self, Curvature, StrongZeros};
 use crate::compile::{Bug, Module, Results};
 use crate::ir::{Graph, Id, Scope};
 use crate::optimise;
 
-/// How often to go through `optimise::DISSOLVING`, if it does not settle sooner.
+/// How often to go through `optimise::SCALARISING`, if it does not settle sooner.
 const MOST_ROUNDS: usize = 12;
 
 /// One walker's results, in the order of their rows. A quantity has only some of them.
@@ -52,7 +52,7 @@ impl Pipeline<'_> {
         self.verify("lowering", &results.rows())?;
         for _ in 0..MOST_ROUNDS {
             let before = results.clone();
-            self.run(optimise::DISSOLVING, results.roots())?;
+            self.run(optimise::SCALARISING, results.roots())?;
             if results == before {
                 break;
             }
@@ -79,12 +79,13 @@ impl Pipeline<'_> {
         *energy = graph.minus(*energy, negated_kinetic);
         if quantity == Quantity::Derivatives {
             (_, results.from_derivatives) =
-                autodiff::gradient(graph, log_psi, &parameters, Caution::Always);
+                autodiff::gradient(graph, log_psi, &parameters, StrongZeros::Everywhere);
         } else {
             let by_parts = graph.times(squared_gradient, half);
             let kinetic = graph.plus(by_parts, negated_kinetic);
             let coordinates = [&parameters[..], &walkers].concat();
-            let (_, slopes) = autodiff::gradient(graph, log_psi, &coordinates, Caution::Always);
+            let (_, slopes) =
+                autodiff::gradient(graph, log_psi, &coordinates, StrongZeros::Everywhere);
             let [drift, spread] = first_moments(graph, &walkers, &slopes[parameters.len()..]);
             results.from_derivatives = vec![kinetic, drift, spread];
         }

@@ -1,4 +1,4 @@
-//! Runs a loop a tile of rows at a time.
+//! Strip-mines a loop into tiles of rows, and vectorises each tile.
 //!
 //! A value that differs from row to row is *varying*; the rest are *uniform*, and stay scalar code.
 //! The loop's body becomes a sequence of sweeps, each a tight loop of cheap operations over the
@@ -11,7 +11,7 @@ mod product;
 mod rows;
 mod summed;
 mod sweep;
-mod variation;
+mod uniformity;
 mod widen;
 
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -20,7 +20,7 @@ use forge_runtime::execute::Routine;
 use forge_runtime::kernels::TILE;
 use plan::{Task, Tiling};
 use product::Product;
-use variation::Variation;
+use uniformity::Uniformity;
 
 use super::Import;
 use super::emitter::{Emitter, WORD, offset};
@@ -34,7 +34,7 @@ const CACHED_WORDS: i64 = 1 << 17;
 
 struct Tile<'p> {
     plan: &'p Tiling,
-    variation: &'p Variation,
+    uniformity: &'p Uniformity,
     first: Value,
     rows: Value,
     /// `rows`, rounded up to a multiple of 8.
@@ -47,12 +47,12 @@ struct Tile<'p> {
 impl Emitter<'_, '_> {
     /// Emits the loop over `first..last` and gives true, unless it cannot be run in tiles.
     pub fn tiled_loop(&mut self, repeat: &Loop, first: Value, last: Value) -> bool {
-        let Some(variation) =
-            Variation::of(self.unit.graph, repeat, self.unit.phase == Phase::Evaluation)
+        let Some(uniformity) =
+            Uniformity::of(self.unit.graph, repeat, self.unit.phase == Phase::Evaluation)
         else {
             return false;
         };
-        let plan = plan::plan(self.unit.graph, &variation, &repeat.body);
+        let plan = plan::plan(self.unit.graph, &uniformity, &repeat.body);
         self.repeat(first, last, TILE as i64, |this, first| {
             let (left, most) = (this.b.ins().isub(last, first), this.int(TILE as i64));
             let rows = this.b.ins().smin(left, most);
@@ -60,7 +60,7 @@ impl Emitter<'_, '_> {
             let padded = this.b.ins().band(above, mask);
             let mut tile = Tile {
                 plan: &plan,
-                variation: &variation,
+                uniformity: &uniformity,
                 first,
                 rows,
                 padded,
@@ -104,7 +104,7 @@ impl Tile<'_> {
                 }
                 Task::Product(ref product) => self.product(e, product),
                 Task::Loop { counter, order, ref tasks } => {
-                    let range = (e.int(0), e.extent(counter));
+                    let range = e.int(0)..e.extent(counter);
                     e.count(counter, order, range, |e| self.tasks(e, tasks));
                 }
                 Task::When { condition, ref tasks } => {

@@ -8,7 +8,7 @@ use forge_runtime::kernels::Function;
 use super::divide::divide;
 use super::product::{self, Product};
 use super::summed;
-use super::variation::Variation;
+use super::uniformity::Uniformity;
 use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Set, Unary};
 use crate::schedule::{Loop, Order, Statement, Storage, Write, walk, writes};
 
@@ -69,23 +69,23 @@ impl Sweep {
     }
 }
 
-pub fn plan(graph: &mut Graph, variation: &Variation, body: &[Statement]) -> Tiling {
+pub fn plan(graph: &mut Graph, uniformity: &Uniformity, body: &[Statement]) -> Tiling {
     let mut planner = Planner {
         graph,
-        variation,
+        uniformity,
         sweeps: Vec::new(),
         pending: Set::default(),
         homes: Map::default(),
         branches: Vec::new(),
     };
     let tasks = planner.block(body);
-    let sweeps = planner.sweeps.into_iter().map(|sweep| divide(graph, variation, sweep)).collect();
-    Tiling { tasks, sweeps, by_row: summed::needed_by_row(graph, variation, body) }
+    let sweeps = planner.sweeps.into_iter().map(|sweep| divide(graph, uniformity, sweep)).collect();
+    Tiling { tasks, sweeps, by_row: summed::needed_by_row(graph, uniformity, body) }
 }
 
 struct Planner<'a> {
     graph: &'a mut Graph,
-    variation: &'a Variation,
+    uniformity: &'a Uniformity,
     sweeps: Vec<Sweep>,
     /// Varying values that are due, and that nothing has needed yet.
     pending: Set<Id>,
@@ -97,23 +97,23 @@ struct Planner<'a> {
 
 struct Branch {
     condition: Id,
-    /// Storage that lives within the branch, and so needs no shield from the rows that skip it.
+    /// Storage that lives within the branch, whose writes therefore need no mask.
     declared: Set<Id>,
 }
 
 #[derive(Default)]
-struct Block {
+struct OpenBlock {
     tasks: Vec<Task>,
     writes: Vec<(Write, Mask)>,
 }
 
 impl Planner<'_> {
     fn varies(&self, id: Id) -> bool {
-        self.variation.varies(self.graph, id)
+        self.uniformity.varies(self.graph, id)
     }
 
     fn block(&mut self, body: &[Statement]) -> Vec<Task> {
-        let mut block = Block::default();
+        let mut block = OpenBlock::default();
         for statement in body {
             match *statement {
                 Statement::Compute(id) if self.varies(id) && self.graph.is_scalar(id) => {
@@ -127,7 +127,7 @@ impl Planner<'_> {
                     block.tasks.push(Task::Declare(storage));
                 }
                 Statement::Write(ref write)
-                    if self.variation.is_written_by_row(self.graph, write.to) =>
+                    if self.uniformity.is_written_by_row(self.graph, write.to) =>
                 {
                     self.await_operands(&mut block, statement);
                     block.writes.push((write.clone(), self.mask_from(self.depth_of(write.to))));
@@ -172,11 +172,11 @@ impl Planner<'_> {
         Task::WhenAny { mask, tasks }
     }
 
-    fn inner_loop(&mut self, block: &mut Block, repeat: &Loop) {
+    fn inner_loop(&mut self, block: &mut OpenBlock, repeat: &Loop) {
         let takes_all_rows =
             writes(&repeat.body).all(|write| self.depth_of(write.to) == self.branches.len());
         let products = takes_all_rows
-            .then(|| product::recognise(self.graph, self.variation, repeat))
+            .then(|| product::recognise(self.graph, self.uniformity, repeat))
             .flatten();
         let general = |this: &mut Self| Task::Loop {
             counter: repeat.counter,
@@ -202,13 +202,13 @@ impl Planner<'_> {
 
     fn put_off(&mut self, id: Id) {
         self.homes.remove(&id);
-        if !self.variation.is_free(self.graph, id) {
+        if !self.uniformity.is_free(self.graph, id) {
             self.pending.insert(id);
         }
     }
 
     /// Finishes any storage that a statement reads.
-    fn await_operands(&mut self, block: &mut Block, statement: &Statement) {
+    fn await_operands(&mut self, block: &mut OpenBlock, statement: &Statement) {
         let reads = statement.reads(self.graph);
         if block.writes.iter().any(|(write, _)| reads.contains(&write.to.array)) {
             self.flush(block, &[]);
@@ -216,7 +216,7 @@ impl Planner<'_> {
     }
 
     /// Does all that must come before a loop or branch.
-    fn prepare(&mut self, block: &mut Block, statement: &Statement, condition: Option<Id>) {
+    fn prepare(&mut self, block: &mut OpenBlock, statement: &Statement, condition: Option<Id>) {
         self.await_operands(block, statement);
         let reads = walk(statement.body()).flat_map(|inner| inner.reads(self.graph));
         let wanted: Vec<Id> =
@@ -225,7 +225,7 @@ impl Planner<'_> {
     }
 
     /// Puts `wanted` in their columns, and does the block's writes.
-    fn flush(&mut self, block: &mut Block, wanted: &[Id]) {
+    fn flush(&mut self, block: &mut OpenBlock, wanted: &[Id]) {
         let writes = std::mem::take(&mut block.writes);
         let written = writes
             .iter()
@@ -259,7 +259,13 @@ impl Planner<'_> {
         rounds
     }
 
-    fn sweep(&mut self, block: &mut Block, keeps: &[Id], uses: &[Id], writes: Vec<(Write, Mask)>) {
+    fn sweep(
+        &mut self,
+        block: &mut OpenBlock,
+        keeps: &[Id],
+        uses: &[Id],
+        writes: Vec<(Write, Mask)>,
+    ) {
         let mut sweep = Sweep { writes, ..Sweep::default() };
         for &id in keeps.iter().chain(uses) {
             self.demand(&mut sweep, id);
@@ -293,7 +299,7 @@ impl Planner<'_> {
         }
         if self.pending.remove(&id) {
             self.homes.insert(id, self.sweeps.len());
-        } else if !self.variation.is_free(self.graph, id) && !self.is_cheaper_again(sweep, id) {
+        } else if !self.uniformity.is_free(self.graph, id) && !self.is_cheaper_again(sweep, id) {
             if let Some(&home) = self.homes.get(&id) {
                 self.sweeps[home].keeps.insert(id);
             }

@@ -1,7 +1,7 @@
 //! Recognises an inner loop as a product of a data matrix with a vector, which has wide kernels.
 
-use super::variation::Variation;
-use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Scope};
+use super::uniformity::Uniformity;
+use crate::ir::{Binary, Fill, Graph, Id, Kind, Node};
 use crate::schedule::{Loop, Order, Statement, Write};
 
 /// `column += matrix × vector`, or if it is transposed, `vector += matrixᵀ × column`.
@@ -18,7 +18,7 @@ pub struct Product {
 /// kernel cannot skip a zero weight, which matters if the matrix is not finite.
 pub fn recognise(
     graph: &mut Graph,
-    variation: &Variation,
+    uniformity: &Uniformity,
     repeat: &Loop,
 ) -> Option<(Vec<Product>, Option<Id>)> {
     let (mut products, mut condition) = (Vec::new(), None);
@@ -26,7 +26,7 @@ pub fn recognise(
         match statement {
             Statement::Compute(_) => {}
             Statement::Write(write) if repeat.order == Order::Any => {
-                let product = product(graph, variation, repeat.counter, write)?;
+                let product = product(graph, uniformity, repeat.counter, write)?;
                 if let Node::Binary(Binary::Scale, ..) = graph[write.value] {
                     let is_finite = is_finite(graph, product.matrix);
                     condition =
@@ -40,14 +40,14 @@ pub fn recognise(
     Some((products, condition))
 }
 
-fn product(graph: &Graph, variation: &Variation, counter: Id, write: &Write) -> Option<Product> {
+fn product(graph: &Graph, uniformity: &Uniformity, counter: Id, write: &Write) -> Option<Product> {
     let Node::Binary(op @ (Binary::Multiply | Binary::Scale), a, b) = graph[write.value] else {
         return None;
     };
     let (entry, other) =
-        if variation.is_tiled(b) && graph.uses(b, counter) { (b, a) } else { (a, b) };
+        if uniformity.is_tiled(b) && graph.uses(b, counter) { (b, a) } else { (a, b) };
     let Node::Load(matrix, ref at) = graph[entry] else { return None };
-    let is_whole_row = variation.is_tiled(entry)
+    let is_whole_row = uniformity.is_tiled(entry)
         && at[1..] == [counter]
         && graph.shape(matrix)[1] == graph.extent(counter);
     if !is_whole_row || write.to.fill != Fill::SUM || graph.kind(entry) != Kind::Real {
@@ -64,19 +64,16 @@ fn product(graph: &Graph, variation: &Variation, counter: Id, write: &Write) -> 
         _ => return None,
     };
     let (&last, vector_at) = at.split_last()?;
-    let is_fixed = |&id: &Id| !variation.varies(graph, id) && !graph.uses(id, counter);
+    let is_fixed = |&id: &Id| !uniformity.varies(graph, id) && !graph.uses(id, counter);
     let fits = last == counter
         && vector_at.iter().chain([&vector]).all(is_fixed)
-        && variation.varies(graph, column)
+        && uniformity.varies(graph, column)
         && !graph.uses(column, counter);
     fits.then(|| Product { matrix, vector, vector_at: vector_at.to_vec(), column, is_transposed })
 }
 
+/// A difference `x - x` is 0, or NaN where `x` is not finite.
 fn is_finite(graph: &mut Graph, matrix: Id) -> Id {
-    let shape = graph.shape(matrix).to_vec();
-    let at = graph.counters(&shape);
-    let entry = graph.load(matrix, &at);
-    let zero_or_nan = graph.minus(entry, entry);
-    let total = graph.sum(Scope::loops(&at), zero_or_nan);
+    let total = graph.sum_of(matrix, |graph, entry| graph.minus(entry, entry));
     graph.is_zero(total)
 }

@@ -15,7 +15,7 @@ use crate::schedule::Write;
 
 /// A value in the rows at hand. Ints, which are mostly indices, stay in separate registers.
 #[derive(Clone)]
-enum Lanes {
+enum RowValues {
     Pair(Value),
     Each(Vec<Value>),
     /// The same in every row: alone, and if it can be one, as a pair.
@@ -23,13 +23,13 @@ enum Lanes {
 }
 
 /// A base address and a displacement in bytes.
-type Place = (Value, i32);
+type Address = (Value, i32);
 
 /// What is the same in every iteration of a sweep. Each sweep loads its own, since a register that
 /// lived across a kernel call would be spilled within the loop.
 #[derive(Default)]
 pub struct Invariants {
-    uniforms: BTreeMap<Id, Lanes>,
+    uniforms: BTreeMap<Id, RowValues>,
     /// By array, indices, and whether the array is tiled.
     starts: BTreeMap<(Id, Vec<Id>, bool), Value>,
     columns: Option<Value>,
@@ -41,7 +41,7 @@ impl Invariants {
         let uniforms = self.uniforms.keys().map(|&id| {
             let (value, graph) = (e.value(id), &*e.unit.graph);
             let pairs = graph.is_scalar(id) && graph.kind(id) != Kind::Int;
-            (id, Lanes::Uniform(value, pairs.then(|| e.pair([value; 2]))))
+            (id, RowValues::Uniform(value, pairs.then(|| e.pair([value; 2]))))
         });
         let uniforms = uniforms.collect();
         let starts =
@@ -57,7 +57,7 @@ pub struct Rows<'t, 'p> {
     /// The first row's place in the tile is the sum of these.
     row: (Value, i64),
     width: usize,
-    known: Map<Id, Lanes>,
+    known: Map<Id, RowValues>,
 }
 
 impl<'t, 'p> Rows<'t, 'p> {
@@ -90,7 +90,7 @@ impl<'t, 'p> Rows<'t, 'p> {
     }
 
     fn varies(&self, e: &Emitter, id: Id) -> bool {
-        self.tile.variation.varies(e.unit.graph, id)
+        self.tile.uniformity.varies(e.unit.graph, id)
     }
 
     fn is_paired(&self, kind: Kind) -> bool {
@@ -98,38 +98,32 @@ impl<'t, 'p> Rows<'t, 'p> {
     }
 
     /// The first row's word in a run that starts `offset` bytes after `start`.
-    fn along(&self, e: &mut Emitter, start: Value, offset: i64) -> Place {
+    fn along(&self, e: &mut Emitter, start: Value, offset: i64) -> Address {
         let offset =
             i32::try_from(offset + self.row.1 * WORD).expect("columns are as few as nodes");
         (e.advance(start, self.row.0), offset)
     }
 
-    fn column(&mut self, e: &mut Emitter, id: Id) -> Place {
+    fn column(&mut self, e: &mut Emitter, id: Id) -> Address {
         let offset = self.tile.column_offset(id);
         self.along(e, self.invariants.columns.unwrap_or(e.tiles), offset)
     }
 
-    fn read(&self, e: &mut Emitter, kind: Kind, (address, offset): Place) -> Lanes {
+    fn read(&self, e: &mut Emitter, kind: Kind, (address, offset): Address) -> RowValues {
         if self.is_paired(kind) {
             let ty = if kind == Kind::Real { F64X2 } else { I64X2 };
-            return Lanes::Pair(e.b.ins().load(ty, plain(), address, offset));
+            return RowValues::Pair(e.b.ins().load(ty, plain(), address, offset));
         }
-        Lanes::Each(
-            (0..self.width as i32)
-                .map(|lane| e.read(kind, address, offset + lane * WORD as i32))
-                .collect(),
-        )
+        let offsets = (0..self.width as i32).map(|lane| offset + lane * WORD as i32);
+        RowValues::Each(offsets.map(|offset| e.read(kind, address, offset)).collect())
     }
 
-    fn uniform(&mut self, e: &mut Emitter, id: Id) -> Lanes {
-        self.invariants
-            .uniforms
-            .entry(id)
-            .or_insert_with(|| Lanes::Uniform(e.value(id), None))
-            .clone()
+    fn uniform(&mut self, e: &mut Emitter, id: Id) -> RowValues {
+        let entry = self.invariants.uniforms.entry(id);
+        entry.or_insert_with(|| RowValues::Uniform(e.value(id), None)).clone()
     }
 
-    fn get(&mut self, e: &mut Emitter, id: Id) -> Lanes {
+    fn get(&mut self, e: &mut Emitter, id: Id) -> RowValues {
         if let Some(known) = self.known.get(&id) {
             return known.clone();
         }
@@ -147,19 +141,19 @@ impl<'t, 'p> Rows<'t, 'p> {
 
     fn pair(&mut self, e: &mut Emitter, id: Id) -> Value {
         let pair = match self.get(e, id) {
-            Lanes::Pair(pair) | Lanes::Uniform(_, Some(pair)) => return pair,
-            Lanes::Uniform(value, None) => e.pair([value; 2]),
-            Lanes::Each(values) => e.pair([values[0], values[1]]),
+            RowValues::Pair(pair) | RowValues::Uniform(_, Some(pair)) => return pair,
+            RowValues::Uniform(value, None) => e.pair([value; 2]),
+            RowValues::Each(values) => e.pair([values[0], values[1]]),
         };
-        self.known.insert(id, Lanes::Pair(pair));
+        self.known.insert(id, RowValues::Pair(pair));
         pair
     }
 
     fn lane(&mut self, e: &mut Emitter, id: Id, lane: usize) -> Value {
         match self.get(e, id) {
-            Lanes::Pair(pair) => e.lane_of(pair, lane),
-            Lanes::Each(values) => values[lane],
-            Lanes::Uniform(value, _) => value,
+            RowValues::Pair(pair) => e.lane_of(pair, lane),
+            RowValues::Each(values) => values[lane],
+            RowValues::Uniform(value, _) => value,
         }
     }
 
@@ -167,11 +161,11 @@ impl<'t, 'p> Rows<'t, 'p> {
         ids.iter().map(|&id| self.lane(e, id, lane)).collect()
     }
 
-    fn each(&mut self, mut value: impl FnMut(&mut Self, usize) -> Value) -> Lanes {
-        Lanes::Each((0..self.width).map(|lane| value(self, lane)).collect())
+    fn each(&mut self, mut value: impl FnMut(&mut Self, usize) -> Value) -> RowValues {
+        RowValues::Each((0..self.width).map(|lane| value(self, lane)).collect())
     }
 
-    fn compute(&mut self, e: &mut Emitter, id: Id) -> Lanes {
+    fn compute(&mut self, e: &mut Emitter, id: Id) -> RowValues {
         let (kind, operands) = (e.unit.graph.kind(id), e.unit.graph.operands(id).to_vec());
         match e.unit.graph[id] {
             Node::Counter { .. } => {
@@ -179,7 +173,7 @@ impl<'t, 'p> Rows<'t, 'p> {
                 self.each(|this, lane| e.plus(row, this.row.1 + lane as i64))
             }
             Node::Load(array, _) => {
-                match self.contiguous(e, array, &operands[1..], self.tile.variation.is_tiled(id)) {
+                match self.contiguous(e, array, &operands[1..], self.tile.uniformity.is_tiled(id)) {
                     Some(place) => self.read(e, kind, place),
                     None => self.each(|this, lane| {
                         let place = this.scattered(e, array, &operands[1..], lane);
@@ -190,7 +184,7 @@ impl<'t, 'p> Rows<'t, 'p> {
             _ if self.width == 2 && works_on_pairs(e.unit.graph, id) => {
                 let operands: Vec<Value> =
                     operands.iter().map(|&operand| self.pair(e, operand)).collect();
-                Lanes::Pair(e.operation(id, &operands))
+                RowValues::Pair(e.operation(id, &operands))
             }
             _ => self.each(|this, lane| {
                 let operands = this.lanes(e, &operands, lane);
@@ -206,8 +200,8 @@ impl<'t, 'p> Rows<'t, 'p> {
         array: Id,
         at: &[Id],
         is_tiled: bool,
-    ) -> Option<Place> {
-        if !(is_tiled || self.tile.variation.is_contiguous(e.unit.graph, array, at)) {
+    ) -> Option<Address> {
+        if !(is_tiled || self.tile.uniformity.is_contiguous(e.unit.graph, array, at)) {
             return None;
         }
         if at.is_empty() {
@@ -218,7 +212,7 @@ impl<'t, 'p> Rows<'t, 'p> {
         Some(self.along(e, start, 0))
     }
 
-    fn scattered(&mut self, e: &mut Emitter, array: Id, at: &[Id], lane: usize) -> Place {
+    fn scattered(&mut self, e: &mut Emitter, array: Id, at: &[Id], lane: usize) -> Address {
         let (address, offset) = match *at {
             [] => self.column(e, array),
             _ if self.varies(e, array) => {
@@ -253,7 +247,7 @@ impl<'t, 'p> Rows<'t, 'p> {
                 None => (!write.at.is_empty()).then(|| self.scattered(e, array, &write.at, lane)),
             };
             let put = |e: &mut Emitter| match place {
-                Some(place) => _ = e.write_at(write.to, place, value),
+                Some((address, offset)) => _ = e.write_at(write.to, address, offset, value),
                 None => e.write(write.to, &[], value),
             };
             match e.all_of(mask) {
@@ -269,7 +263,7 @@ impl<'t, 'p> Rows<'t, 'p> {
         e: &mut Emitter,
         write: &Write,
         mask: &[Id],
-        place: Option<Place>,
+        place: Option<Address>,
         total: Option<Variable>,
     ) {
         let conditions = mask.iter().map(|&condition| self.pair(e, condition)).collect();

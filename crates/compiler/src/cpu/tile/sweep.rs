@@ -22,7 +22,7 @@ impl Tile<'_> {
         let mask = e.int(-step);
         let whole = e.b.ins().band(self.rows, mask);
 
-        // The rows left over go first, which shows what the main loop needs loaded ahead of it.
+        // The remainder loop is emitted first, which shows what invariants the main loop needs.
         let mut needed = Invariants::default();
         e.repeat(whole, self.rows, 1, |e, row| {
             Rows::new(self, sweep, &mut needed, (row, 0), 1)
@@ -33,7 +33,7 @@ impl Tile<'_> {
             let totals = if sweep.is_wide && e.unit.has_wide_loops {
                 self.wide_rows(e, sweep, whole)
             } else {
-                self.paired_rows(e, sweep, &needed, (whole, step))
+                self.paired_rows(e, sweep, &needed, whole, step)
             };
             Self::write_totals(e, sweep, totals);
         });
@@ -57,7 +57,8 @@ impl Tile<'_> {
         e: &mut Emitter,
         sweep: &Sweep,
         needed: &Invariants,
-        (rows, step): (Value, i64),
+        rows: Value,
+        step: i64,
     ) -> Vec<Vec<Value>> {
         // Only a wide sweep must keep four sums apart, and two take fewer registers.
         let sets = (0..1 + usize::from(sweep.is_wide))
@@ -85,7 +86,7 @@ impl Tile<'_> {
     /// Where all rows add to one element, they do so in a register first, which starts from this.
     pub(super) fn start_of_total(&self, e: &mut Emitter, write: &Write) -> Option<Value> {
         let identity =
-            e.identity(write.to).filter(|_| self.variation.is_joint(e.unit.graph, write));
+            e.identity(write.to).filter(|_| self.uniformity.is_joint(e.unit.graph, write));
         identity.map(|identity| e.literal(Kind::Real, identity))
     }
 
@@ -111,7 +112,7 @@ impl Tile<'_> {
     /// A uniform or consecutive index, in the tile's first row.
     fn in_first_row(&self, e: &mut Emitter, index: Id) -> Value {
         match e.unit.graph[index] {
-            _ if !self.variation.varies(e.unit.graph, index) => e.value(index),
+            _ if !self.uniformity.varies(e.unit.graph, index) => e.value(index),
             Node::Binary(op, a, b) => {
                 let (a, b) = (self.in_first_row(e, a), self.in_first_row(e, b));
                 e.binary(op, a, b)
@@ -125,7 +126,7 @@ impl Tile<'_> {
         let shape = e.unit.graph.shape(array).to_vec();
         let position = e.position(&shape, at);
         let words =
-            e.times(position, if self.variation.varies(e.unit.graph, array) { COLUMN } else { 1 });
+            e.times(position, if self.uniformity.varies(e.unit.graph, array) { COLUMN } else { 1 });
         e.advance(base, words)
     }
 }

@@ -101,14 +101,14 @@ impl Widener<'_, '_, '_, '_> {
 
     /// `None` unless it takes a gather or a scatter.
     fn elements(&mut self, array: Id, at: &[Id]) -> Option<Elements> {
-        let mut index = self.tile.variation.irregular_index(self.e.unit.graph, array, at)?;
+        let mut index = self.tile.uniformity.irregular_index(self.e.unit.graph, array, at)?;
         let mut skipped = 0i64;
         // The only ints that a wide sweep computes are loads of consecutive data, plus constants.
         let indices = loop {
             match self.e.unit.graph[index].clone() {
                 _ if !self.sweep.computes.contains(&index) => break self.column(index),
                 Node::Load(array, at) => {
-                    break self.run(array, &at, self.tile.variation.is_tiled(index));
+                    break self.run(array, &at, self.tile.uniformity.is_tiled(index));
                 }
                 _ => {
                     let (base, by) = self.e.unit.graph.split_offset(index).expect("it is free");
@@ -121,13 +121,13 @@ impl Widener<'_, '_, '_, '_> {
         Some(Elements { start: self.new_cell(Cell::Address, start), indices })
     }
 
-    /// A pass reads its data in bursts, which the processor is slow to foresee.
+    /// Prefetches in software, since the hardware is slow to foresee the bursts in which a pass reads.
     fn fetch(&mut self, load: Id) {
         if let Node::Load(array, at) = self.e.unit.graph[load].clone()
             && self.e.is_pass
             && self.tile.fetched.insert(load)
         {
-            let run = self.run(array, &at, self.tile.variation.is_tiled(load));
+            let run = self.run(array, &at, self.tile.uniformity.is_tiled(load));
             self.body.fetches.push(run);
         }
     }
@@ -138,7 +138,7 @@ impl Widener<'_, '_, '_, '_> {
         }
         let operand = if let Node::Literal(Kind::Real, bits) = self.e.unit.graph[id] {
             self.constant(bits)
-        } else if !self.tile.variation.varies(self.e.unit.graph, id) {
+        } else if !self.tile.uniformity.varies(self.e.unit.graph, id) {
             let word = self.e.value(id);
             Operand::At(self.cell(Cell::Uniform, word))
         } else if self.sweep.computes.contains(&id) {
@@ -158,7 +158,7 @@ impl Widener<'_, '_, '_, '_> {
                 if let Some(elements) = self.elements(array, &at) {
                     return self.body.step(Action::Gather(elements), &[]);
                 }
-                let run = self.run(array, &at, self.tile.variation.is_tiled(id));
+                let run = self.run(array, &at, self.tile.uniformity.is_tiled(id));
                 (Instruction::Copy, vec![Operand::At(run)])
             }
             Node::Unary(Unary::Rarely, a) => return self.operand(a),

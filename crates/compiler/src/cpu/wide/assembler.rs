@@ -30,7 +30,7 @@ pub type Register = u8;
 
 /// What an instruction's last operand can be.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
+pub enum Location {
     Register(Register),
     Cell(usize),
     Column(i32),
@@ -171,23 +171,23 @@ impl Assembler {
     }
 
     /// A column or a run is taken `ahead` rows on from the iteration's first.
-    fn argument(&mut self, source: Source, ahead: usize) -> Argument {
+    fn argument(&mut self, source: Location, ahead: usize) -> Argument {
         let (base, start) = match source {
-            Source::Register(register) => return ymm(register),
-            Source::Cell(cell) => return cell_address(cell),
-            Source::Column(offset) => (TILES, offset as usize),
-            Source::Run(cell) => (self.pointer(cell), 0),
+            Location::Register(register) => return ymm(register),
+            Location::Cell(cell) => return cell_address(cell),
+            Location::Column(offset) => (TILES, offset as usize),
+            Location::Run(cell) => (self.pointer(cell), 0),
         };
         Argument::Memory { base, index: ROW, scale: 1, offset: start + ahead * WORD }
     }
 
-    pub fn spill_cell(&mut self) -> Source {
+    pub fn spill_cell(&mut self) -> Location {
         self.result.cells += 1;
-        Source::Cell(self.result.cells - 1)
+        Location::Cell(self.result.cells - 1)
     }
 
     /// `leading` is all of the operands but the last.
-    pub fn apply(&mut self, what: Instruction, to: Register, leading: &[Register], last: Source) {
+    pub fn apply(&mut self, what: Instruction, to: Register, leading: &[Register], last: Location) {
         let ((code, immediate), last) = (opcode(what), self.argument(last, 0));
         let mut arguments = match *leading {
             [mask, otherwise] => vec![ymm(to), ymm(otherwise), last, ymm(mask)],
@@ -198,20 +198,20 @@ impl Assembler {
         self.emit(code, &arguments);
     }
 
-    pub fn store(&mut self, to: Source, from: Register) {
+    pub fn store(&mut self, to: Location, from: Register) {
         let to = self.argument(to, 0);
         self.emit(VEX_Vmovupd_ymmm256_ymm, &[to, ymm(from)]);
     }
 
     /// One row's element of the array whose address is in the cell `start`.
-    fn element(&mut self, start: usize, indices: Source, row: usize) -> Argument {
+    fn element(&mut self, start: usize, indices: Location, row: usize) -> Argument {
         let index = self.argument(indices, row);
         self.load(INDEX, index);
         Argument::Memory { base: self.pointer(start), index: INDEX, scale: WORD, offset: 0 }
     }
 
     /// AVX2's own gather was slower than four loads on Zen 3.
-    pub fn gather(&mut self, [to, spare]: [Register; 2], start: usize, indices: Source) {
+    pub fn gather(&mut self, [to, spare]: [Register; 2], start: usize, indices: Location) {
         for (half, first) in [(xmm(to), 0), (xmm(spare), 2)] {
             let low = self.element(start, indices, first);
             self.emit(VEX_Vmovsd_xmm_m64, &[half, low]);
@@ -223,7 +223,7 @@ impl Assembler {
     }
 
     /// Adds to the rows' elements one after another, since they may be the same.
-    pub fn scatter(&mut self, [from, upper, sum]: [Register; 3], start: usize, indices: Source) {
+    pub fn scatter(&mut self, [from, upper, sum]: [Register; 3], start: usize, indices: Location) {
         let high_half = [ymm(upper), ymm(from), ymm(from), byte(0x11)];
         self.emit(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, &high_half);
         for (row, mut term) in [from, from, upper, upper].map(xmm).into_iter().enumerate() {
@@ -238,7 +238,7 @@ impl Assembler {
     }
 
     /// Prefetches the words of a run that lie a tile further on.
-    pub fn prefetch(&mut self, run: Source) {
+    pub fn prefetch(&mut self, run: Location) {
         let ahead = self.argument(run, TILE);
         self.emit(Prefetcht0_m8, &[ahead]);
     }

@@ -17,7 +17,7 @@ pub const ROWS: usize = 4;
 /// its length in bytes, which is not 0.
 #[derive(Default)]
 pub struct Body {
-    pub steps: Vec<Step>,
+    pub steps: Vec<Operation>,
     pub cells: Vec<Cell>,
     /// The runs whose next tile is fetched meanwhile.
     pub fetches: Vec<Place>,
@@ -48,7 +48,7 @@ pub enum Operand {
     At(Place),
 }
 
-pub struct Step {
+pub struct Operation {
     pub action: Action,
     pub operands: Vec<Operand>,
 }
@@ -105,7 +105,7 @@ impl Body {
     }
 
     pub fn step(&mut self, action: Action, operands: &[Operand]) -> Operand {
-        self.steps.push(Step { action, operands: operands.to_vec() });
+        self.steps.push(Operation { action, operands: operands.to_vec() });
         Operand::Step(self.steps.len() - 1)
     }
 

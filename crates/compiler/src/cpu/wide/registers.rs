@@ -3,8 +3,8 @@
 
 use std::cmp::Reverse;
 
-use super::assembler::{Assembled, Assembler, Register, Source};
-use super::{Action, Body, Cell, Elements, Instruction, Operand, Place, Step};
+use super::assembler::{Assembled, Assembler, Location, Register};
+use super::{Action, Body, Cell, Elements, Instruction, Operand, Operation, Place};
 
 const REGISTERS: usize = 16;
 
@@ -22,7 +22,7 @@ pub fn assemble(body: &Body, is_listed: bool) -> Assembled {
     let mut allocator = Allocator::new(body, &pinned, is_listed);
     for cell in spread {
         match allocator.source(Place::Cell(cell)) {
-            Source::Register(register) => allocator.code.broadcast(register, cell),
+            Location::Register(register) => allocator.code.broadcast(register, cell),
             memory => {
                 allocator.code.broadcast(0, cell);
                 allocator.code.store(memory, 0);
@@ -37,7 +37,7 @@ pub fn assemble(body: &Body, is_listed: bool) -> Assembled {
     allocator.code.end_loop();
     for (&cell, register) in pinned.iter().zip((0..REGISTERS as Register).rev()) {
         if body.cells[cell] == Cell::Total {
-            allocator.code.store(Source::Cell(cell), register);
+            allocator.code.store(Location::Cell(cell), register);
         }
     }
     allocator.code.finish()
@@ -45,9 +45,9 @@ pub fn assemble(body: &Body, is_listed: bool) -> Assembled {
 
 /// A step's result, which is in a register, in memory or in both.
 #[derive(Clone, Default)]
-struct Value {
+struct Temporary {
     register: Option<Register>,
-    memory: Option<Source>,
+    memory: Option<Location>,
     /// The steps that are still to use it, the next one last.
     uses: Vec<usize>,
 }
@@ -56,7 +56,7 @@ struct Allocator<'b> {
     body: &'b Body,
     /// The cells that live in the last registers, from the very last.
     pinned: &'b [usize],
-    values: Vec<Value>,
+    values: Vec<Temporary>,
     /// The value in each of the other registers.
     holds: Vec<Option<usize>>,
     /// The registers that the step at hand needs.
@@ -68,7 +68,7 @@ struct Allocator<'b> {
 
 impl<'b> Allocator<'b> {
     fn new(body: &'b Body, pinned: &'b [usize], is_listed: bool) -> Self {
-        let mut values = vec![Value::default(); body.steps.len()];
+        let mut values = vec![Temporary::default(); body.steps.len()];
         for (user, step) in body.steps.iter().enumerate().rev() {
             for operand in &step.operands {
                 if let Operand::Step(value) = *operand {
@@ -87,23 +87,23 @@ impl<'b> Allocator<'b> {
         }
     }
 
-    fn source(&self, place: Place) -> Source {
+    fn source(&self, place: Place) -> Location {
         match place {
-            Place::Column(offset) => Source::Column(offset),
-            Place::Cell(cell) if self.body.cells[cell] == Cell::Address => Source::Run(cell),
+            Place::Column(offset) => Location::Column(offset),
+            Place::Cell(cell) if self.body.cells[cell] == Cell::Address => Location::Run(cell),
             Place::Cell(cell) => match self.pinned.iter().position(|&pinned| pinned == cell) {
-                Some(place) => Source::Register((REGISTERS - 1 - place) as Register),
-                None => Source::Cell(cell),
+                Some(place) => Location::Register((REGISTERS - 1 - place) as Register),
+                None => Location::Cell(cell),
             },
         }
     }
 
-    fn find(&self, operand: Operand) -> Source {
+    fn find(&self, operand: Operand) -> Location {
         match operand {
             Operand::At(place) => self.source(place),
             Operand::Step(value) => {
-                let Value { register, memory, .. } = self.values[value];
-                register.map(Source::Register).or(memory).expect("a value is somewhere")
+                let Temporary { register, memory, .. } = self.values[value];
+                register.map(Location::Register).or(memory).expect("a value is somewhere")
             }
         }
     }
@@ -137,9 +137,9 @@ impl<'b> Allocator<'b> {
         }
     }
 
-    fn compute(&mut self, index: usize, step: &Step, what: Instruction, into: Option<Place>) {
+    fn compute(&mut self, index: usize, step: &Operation, what: Instruction, into: Option<Place>) {
         let mut operands = step.operands.clone();
-        if what.commutes() && !matches!(self.find(operands[0]), Source::Register(_)) {
+        if what.commutes() && !matches!(self.find(operands[0]), Location::Register(_)) {
             operands.swap(0, 1);
         }
         let last = operands.pop().expect("every instruction has an operand");
@@ -152,12 +152,12 @@ impl<'b> Allocator<'b> {
         self.release(step);
         let into = into.map(|place| self.source(place));
         let register = match into {
-            Some(Source::Register(register)) => register,
+            Some(Location::Register(register)) => register,
             _ => self.vacate(),
         };
         self.code.apply(what, register, &leading, last);
         match into {
-            Some(Source::Register(_)) => {}
+            Some(Location::Register(_)) => {}
             Some(memory) => self.code.store(memory, register),
             None => self.hold(register, index),
         }
@@ -166,7 +166,7 @@ impl<'b> Allocator<'b> {
     /// Brings an operand to a register, where it stays for this step at least.
     fn fetch(&mut self, operand: Operand) -> Register {
         let register = match self.find(operand) {
-            Source::Register(register) => register,
+            Location::Register(register) => register,
             memory => {
                 let register = self.vacate();
                 self.code.apply(Instruction::Copy, register, &[], memory);
@@ -192,11 +192,11 @@ impl<'b> Allocator<'b> {
         self.values[value].register = Some(register);
     }
 
-    fn release(&mut self, step: &Step) {
+    fn release(&mut self, step: &Operation) {
         self.locked.clear();
         for operand in &step.operands {
             if let Operand::Step(value) = *operand {
-                let Value { register, uses, .. } = &mut self.values[value];
+                let Temporary { register, uses, .. } = &mut self.values[value];
                 uses.pop();
                 if let Some(register) = register.take_if(|_| uses.is_empty()) {
                     self.holds[usize::from(register)] = None;

@@ -1,9 +1,9 @@
-//! What differs from row to row, and how.
+//! Uniformity analysis, as in a vectoriser: what differs from row to row, and with what stride.
 
 use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Set};
 use crate::schedule::{Loop, Order, Statement, Storage, Write, walk};
 
-pub struct Variation {
+pub struct Uniformity {
     pub row: Id,
     /// The row's counter, and the states of the recurrences that run within a row.
     variables: Vec<Id>,
@@ -13,34 +13,36 @@ pub struct Variation {
     tiled: Set<Id>,
 }
 
-impl Variation {
-    /// `None` unless all rows of the loop can go through its body in step.
-    pub fn of(graph: &Graph, repeat: &Loop, may_tile: bool) -> Option<Variation> {
+impl Uniformity {
+    /// `None` unless all rows of the loop can go through its body in lockstep.
+    pub fn of(graph: &Graph, repeat: &Loop, may_tile: bool) -> Option<Uniformity> {
         let row = repeat.counter;
-        let mut variation =
-            Variation { row, variables: vec![row], local: Set::default(), tiled: Set::default() };
+        let mut uniformity =
+            Uniformity { row, variables: vec![row], local: Set::default(), tiled: Set::default() };
         for statement in walk(&repeat.body) {
             let is_in_step = match *statement {
                 Statement::Declare(Storage { array, owner, .. }) => {
-                    variation.local.insert(array);
-                    if array != owner && variation.varies(graph, owner) {
-                        variation.variables.push(array);
+                    uniformity.local.insert(array);
+                    if array != owner && uniformity.varies(graph, owner) {
+                        uniformity.variables.push(array);
                     }
-                    !variation.any_varies(graph, graph.shape(array))
+                    !uniformity.any_varies(graph, graph.shape(array))
                 }
-                Statement::Loop(ref inner) => !variation.varies(graph, graph.extent(inner.counter)),
-                // Even the same one for all rows: its slope's loops would take this tile's columns.
+                Statement::Loop(ref inner) => {
+                    !uniformity.varies(graph, graph.extent(inner.counter))
+                }
+                // Even a uniform solve cannot, since its own tiled loops would overwrite the columns.
                 Statement::Solve { .. } => false,
                 Statement::Compute(id) => match &graph[id] {
-                    Node::Matrix(..) => !variation.varies(graph, id),
+                    Node::Matrix(..) => !uniformity.varies(graph, id),
                     &Node::Load(array, ref at) => {
                         if may_tile
                             && graph.is_known_at_load(array)
                             && at.len() > 1
                             && graph.is_own_row(row, array, at)
-                            && !variation.any_varies(graph, &at[1..])
+                            && !uniformity.any_varies(graph, &at[1..])
                         {
-                            variation.tiled.insert(id);
+                            uniformity.tiled.insert(id);
                         }
                         true
                     }
@@ -52,7 +54,7 @@ impl Variation {
                 return None;
             }
         }
-        (repeat.order == Order::Any).then_some(variation)
+        (repeat.order == Order::Any).then_some(uniformity)
     }
 
     pub fn varies(&self, graph: &Graph, id: Id) -> bool {

@@ -20,7 +20,7 @@ pub struct Buffers<T> {
     pub results: T,
 }
 
-pub struct Resident {
+pub struct KernelShard {
     pub rows: Range<usize>,
     /// Its blocks, as aligned runs whose lengths are powers of two.
     pub nodes: Vec<Range<usize>>,
@@ -57,15 +57,17 @@ pub unsafe fn words_at(frame: &Memory, slot: Slot, words: Range<usize>) -> &[u64
     unsafe { std::slice::from_raw_parts(start, words.len()) }
 }
 
-impl Resident {
+impl KernelShard {
     /// # Safety
     /// `kernel` was compiled with `pass`, and `frame` holds that program's imports.
     pub unsafe fn new(
         gpu: &mut dyn Gpu,
         uploads: &mut Uploads,
-        (kernel, pass, frame): (&Kernel, &Pass, &Memory),
+        kernel: &Kernel,
+        pass: &Pass,
+        frame: &Memory,
         share: Share,
-    ) -> Result<Resident, Error> {
+    ) -> Result<KernelShard, Error> {
         let size = |slot| frame.get(slot) as usize;
         let plan = pass.blocks(frame);
         let blocks = plan.share(share.place, share.of);
@@ -96,12 +98,9 @@ impl Resident {
 
         let lengths: Vec<usize> = kernel.lengths.iter().map(|&slot| size(slot)).collect();
         // SAFETY: the caller's promise.
-        let index = unsafe { Index::new(kernel, frame, &lengths, plan, rows.clone()) }?;
-        let combines = pass
-            .reductions
-            .iter()
-            .zip(&lengths)
-            .flat_map(|(r, &length)| vec![r.combine as u32; length]);
+        let index = unsafe { ScatterIndex::new(kernel, frame, &lengths, plan, rows.clone()) }?;
+        let reductions = pass.reductions.iter().zip(&lengths);
+        let combines = reductions.flat_map(|(r, &length)| vec![r.combine as u32; length]);
         let nodes: Vec<_> = Blocks::nodes(blocks.clone()).collect();
         let local_nodes =
             nodes.iter().flat_map(|node| [node.start - blocks.start, node.len()].map(|n| n as u64));
@@ -120,7 +119,7 @@ impl Resident {
             results: nodes.len() * words,
         };
         let (blocks, sites) = (blocks.len(), index.sites);
-        Ok(Resident {
+        Ok(KernelShard {
             rows,
             nodes,
             words,
@@ -166,25 +165,25 @@ fn row_blocks(rows: &Range<usize>) -> usize {
     rows.len().div_ceil(TILE * THREADS / WARP)
 }
 
-/// For each word of each block, the terms that add up to it. Their order depends on nothing
-/// outside the block.
-struct Index {
+/// For each word of each block, the terms that add up to it, in compressed sparse row form. Their
+/// order depends on nothing outside the block.
+struct ScatterIndex {
     offsets: Vec<u32>,
     entries: Vec<u32>,
     sites: Vec<u64>,
     terms: usize,
 }
 
-impl Index {
+impl ScatterIndex {
     /// # Safety
-    /// As for `Resident::new`.
+    /// As for `KernelShard::new`.
     unsafe fn new(
         kernel: &Kernel,
         frame: &Memory,
         lengths: &[usize],
         plan: Blocks,
         rows: Range<usize>,
-    ) -> Result<Index, Error> {
+    ) -> Result<ScatterIndex, Error> {
         let (words, strips) = (lengths.iter().sum::<usize>(), rows.len().div_ceil(TILE));
         let (mut sites, mut terms) = (Vec::new(), 0usize);
         for site in &kernel.sites {
@@ -201,10 +200,8 @@ impl Index {
         // Calls `visit` with each term and its cell.
         let each = |visit: &mut dyn FnMut(usize, usize)| {
             for (site, &start) in kernel.sites.iter().zip(&sites) {
-                let (count, first_word) = (
-                    frame.get(site.terms) as usize,
-                    lengths[..site.reduction].iter().sum::<usize>(),
-                );
+                let count = frame.get(site.terms) as usize;
+                let first_word: usize = lengths[..site.reduction].iter().sum();
                 let (units, unit_rows) =
                     if site.is_by_row { (rows.len(), 1) } else { (strips, TILE) };
                 let own = if site.is_by_row { rows.clone() } else { 0..1 };
@@ -220,14 +217,13 @@ impl Index {
                     };
                     // Only a clamped index into an empty array misses.
                     if (target as usize) < lengths[site.reduction] {
-                        visit(
-                            start as usize + place,
-                            unit * unit_rows / plan.size * words + first_word + target as usize,
-                        );
+                        let block = unit * unit_rows / plan.size;
+                        visit(start as usize + place, block * words + first_word + target as usize);
                     }
                 }
             }
         };
+        // A counting sort by cell.
         let mut offsets = vec![0u32; rows.len().div_ceil(plan.size) * words + 1];
         each(&mut |_, cell| offsets[cell + 1] += 1);
         (1..offsets.len()).for_each(|cell| offsets[cell] += offsets[cell - 1]);
@@ -236,6 +232,6 @@ impl Index {
             entries[next[cell] as usize] = term as u32;
             next[cell] += 1;
         });
-        Ok(Index { offsets, entries, sites, terms })
+        Ok(ScatterIndex { offsets, entries, sites, terms })
     }
 }

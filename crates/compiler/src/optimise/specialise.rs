@@ -23,16 +23,16 @@ pub struct GuardFailures {
 /// Takes each condition that the standard library marks as rare to be false, and each condition on
 /// data that keeps a value from being infinite or NaN to be true.
 pub fn specialise(graph: &mut Graph, density: &mut Id) -> GuardFailures {
-    let mut assumer = Assumer {
+    let mut specialiser = Specialiser {
         depths: nesting(graph, *density),
         graph,
         assumed: BTreeMap::new(),
         done: Map::default(),
     };
-    *density = assumer.rebuild(*density);
-    let zero = assumer.graph.real(0.0);
+    *density = specialiser.rebuild(*density);
+    let zero = specialiser.graph.real(0.0);
     let (mut at_load, mut at_position) = (zero, zero);
-    for (condition, loops) in assumer.assumed {
+    for (condition, loops) in specialiser.assumed {
         let failures = guard(graph, condition, Scope::loops(&loops));
         let total = if graph.is_known_at_load(failures) { &mut at_load } else { &mut at_position };
         *total = graph.plus(*total, failures);
@@ -55,7 +55,7 @@ fn nesting(graph: &Graph, root: Id) -> Map<u32, usize> {
     depths
 }
 
-struct Assumer<'g> {
+struct Specialiser<'g> {
     graph: &'g mut Graph,
     depths: Map<u32, usize>,
     /// What is taken to hold, and in which loops.
@@ -63,7 +63,7 @@ struct Assumer<'g> {
     done: Map<Id, Id>,
 }
 
-impl Assumer<'_> {
+impl Specialiser<'_> {
     fn rebuild(&mut self, id: Id) -> Id {
         if let Some(&done) = self.done.get(&id) {
             return done;
@@ -76,10 +76,7 @@ impl Assumer<'_> {
             }
             Node::Select(condition, then, otherwise) => self.select(condition, then, otherwise),
             _ => {
-                let mut node = self.graph[id].clone();
-                node.operands_mut()
-                    .into_iter()
-                    .for_each(|operand| *operand = self.rebuild(*operand));
+                let node = self.graph[id].clone().map_operands(|operand| self.rebuild(operand));
                 self.graph.add(node)
             }
         };
@@ -136,7 +133,7 @@ fn guard(graph: &mut Graph, condition: Id, loops: Vec<Scope>) -> Id {
         && graph.as_real(bound).is_some_and(|bound| bound >= VAST)
     {
         let is_square = matches!(graph[value], Node::Binary(Binary::Multiply, a, b) if a == b);
-        let magnitude = if is_square { value } else { graph.unary(Unary::Abs, value) };
+        let magnitude = if is_square { value } else { graph.abs(value) };
         let total = graph.sum(loops, magnitude);
         let holds = graph.less(total, bound);
         return graph.select(holds, zero, one);
@@ -146,7 +143,8 @@ fn guard(graph: &mut Graph, condition: Id, loops: Vec<Scope>) -> Id {
 }
 
 /// Drops each addend that is NaN unless some argument is finite, where the rest of the term would
-/// then not be finite either. The density may be `inf` in place of NaN, so that needs a second look.
+/// then not be finite either. The density may then be `inf` in place of NaN, which the fallback
+/// settles.
 pub fn drop_implied_guards(graph: &mut Graph, roots: &mut [Id]) {
     let mut terms = terms_of(graph, roots[0]);
     for Part { value, .. } in &mut terms {

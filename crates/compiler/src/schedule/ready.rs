@@ -1,4 +1,4 @@
-//! What is left to do in one block, and which of it is ready.
+//! The list scheduler's state: what is left to do in one block, and which of it has its operands.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ pub struct Job {
 
 /// Jobs with the same key can run in one statement.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key {
+pub enum JobKey {
     /// A job with no scope left, which is a single write.
     Write,
     Loop(Id),
@@ -30,48 +30,48 @@ enum Task {
 }
 
 #[derive(Default)]
-pub struct Agenda {
+pub struct ReadyList {
     /// The nodes that the block computes.
     pub own: Set<Id>,
     /// Each until it is taken.
-    jobs: Vec<Option<(Key, Job)>>,
+    jobs: Vec<Option<(JobKey, Job)>>,
     /// For how many things each task that is not ready still waits.
     waits: Map<Task, usize>,
     users: Map<Id, Vec<Task>>,
     ready_nodes: BTreeSet<Id>,
-    ready_jobs: BTreeMap<Key, Vec<usize>>,
+    ready_jobs: BTreeMap<JobKey, Vec<usize>>,
     /// How many jobs with each key are not ready.
-    unready: BTreeMap<Key, usize>,
+    unready: BTreeMap<JobKey, usize>,
     /// The keys whose jobs are all ready.
-    complete: BTreeSet<Key>,
+    complete: BTreeSet<JobKey>,
 }
 
-impl Agenda {
+impl ReadyList {
     /// What a job or node needs is the nodes that it reads and that are not there yet.
     pub fn new(
         own: Set<Id>,
-        jobs: Vec<(Key, Job)>,
+        jobs: Vec<(JobKey, Job)>,
         needs_of_job: impl Fn(&Job) -> Vec<Id>,
         needs_of_node: impl Fn(Id) -> Vec<Id>,
     ) -> Self {
-        let mut agenda = Agenda { own, ..Agenda::default() };
-        let mut unvisited: Vec<Id> = agenda.own.iter().copied().collect();
+        let mut ready_list = ReadyList { own, ..ReadyList::default() };
+        let mut unvisited: Vec<Id> = ready_list.own.iter().copied().collect();
         for (number, (key, job)) in jobs.into_iter().enumerate() {
-            agenda.add(Task::Job(number), needs_of_job(&job), &mut unvisited);
-            if agenda.own.contains(&job.to.owner) {
-                *agenda.waits.entry(Task::Node(job.to.owner)).or_default() += 1;
+            ready_list.add(Task::Job(number), needs_of_job(&job), &mut unvisited);
+            if ready_list.own.contains(&job.to.owner) {
+                *ready_list.waits.entry(Task::Node(job.to.owner)).or_default() += 1;
             }
-            *agenda.unready.entry(key).or_default() += 1;
-            agenda.jobs.push(Some((key, job)));
+            *ready_list.unready.entry(key).or_default() += 1;
+            ready_list.jobs.push(Some((key, job)));
         }
         while let Some(id) = unvisited.pop() {
-            agenda.add(Task::Node(id), needs_of_node(id), &mut unvisited);
+            ready_list.add(Task::Node(id), needs_of_node(id), &mut unvisited);
         }
-        agenda.relieve(agenda.waits.keys().copied().collect());
-        agenda
+        ready_list.release(ready_list.waits.keys().copied().collect());
+        ready_list
     }
 
-    /// Each task also waits for `new` to finish.
+    /// Each task gets one extra wait, which `new` ends once all tasks are known.
     fn add(&mut self, task: Task, needs: Vec<Id>, unvisited: &mut Vec<Id>) {
         *self.waits.entry(task).or_default() += needs.len() + 1;
         for need in needs {
@@ -83,8 +83,8 @@ impl Agenda {
         }
     }
 
-    /// Ends one wait of each task.
-    fn relieve(&mut self, mut tasks: Vec<Task>) {
+    /// Counts down the waits of each task, as in Kahn's topological sort.
+    fn release(&mut self, mut tasks: Vec<Task>) {
         while let Some(task) = tasks.pop() {
             let waits = self.waits.get_mut(&task).expect("it was waiting");
             *waits -= 1;
@@ -110,25 +110,26 @@ impl Agenda {
     pub fn take_node(&mut self) -> Option<Id> {
         let id = self.ready_nodes.pop_first()?;
         let users = self.users.remove(&id).unwrap_or_default();
-        self.relieve(users);
+        self.release(users);
         Some(id)
     }
 
     /// Jobs that are ready and have one key, in their order. They count as done from now on.
-    pub fn take_jobs(&mut self) -> Option<(Key, Vec<Job>)> {
+    pub fn take_jobs(&mut self) -> Option<(JobKey, Vec<Job>)> {
         let Some(&first) = self.ready_jobs.keys().next() else {
             assert!(self.waits.is_empty(), "the graph has no cycle");
             return None;
         };
         // A group that no waiting job could have joined loses nothing by going first.
-        let key = self.complete.first().copied().filter(|_| first != Key::Write).unwrap_or(first);
+        let key =
+            self.complete.first().copied().filter(|_| first != JobKey::Write).unwrap_or(first);
         self.complete.remove(&key);
         let mut numbers = self.ready_jobs.remove(&key)?;
         numbers.sort_unstable();
         let jobs = numbers.into_iter().filter_map(|number| Some(self.jobs[number].take()?.1));
         let jobs: Vec<Job> = jobs.collect();
         let owners = jobs.iter().map(|job| job.to.owner).filter(|owner| self.own.contains(owner));
-        self.relieve(owners.map(Task::Node).collect());
+        self.release(owners.map(Task::Node).collect());
         Some((key, jobs))
     }
 }

@@ -1,8 +1,8 @@
-//! Keeps loops and runs of statements short, since the time and memory that a back end takes for
-//! one function grow faster than its length. Only a model with hundreds of statements is affected.
+//! Loop fission, and limits on runs of statements. The time and memory that a back end takes for one
+//! function grow faster than its length. Only a model with hundreds of statements is affected.
 
-use super::agenda::Job;
-use super::{Statement, walk};
+use super::Statement;
+use super::ready::Job;
 use crate::ir::{Graph, Id, Map, Node, Set, Unary};
 
 /// Fewer jobs than this always share one loop.
@@ -21,24 +21,24 @@ pub fn weight(graph: &Graph, statement: &Statement) -> usize {
         Statement::Declare(storage) if !graph.is_scalar(storage.array) => 8,
         _ => 1,
     };
-    walk(std::slice::from_ref(statement)).map(own).sum()
+    statement.walk().map(own).sum()
 }
 
-/// Deals out jobs that could share a loop among several loops. Those that share costly work
+/// Distributes jobs that could share a loop among several loops. Those that share costly work
 /// stay together, so that none of it is done twice.
-pub fn deal(graph: &Graph, jobs: Vec<Job>) -> Vec<Vec<Job>> {
+pub fn distribute(graph: &Graph, jobs: Vec<Job>) -> Vec<Vec<Job>> {
     if jobs.len() < MANY_JOBS {
         return vec![jobs];
     }
     let costly = costly_work(graph, &jobs);
     let is_work = |id: &Id| costly.contains(id);
-    let mut families = Families((0..jobs.len()).collect());
+    let mut sets = UnionFind((0..jobs.len()).collect());
     let mut first_user: Map<Id, usize> = Map::default();
     for (number, job) in jobs.iter().enumerate() {
         let mut unvisited: Vec<Id> = job.part.operands().filter(is_work).collect();
         while let Some(id) = unvisited.pop() {
             match first_user.get(&id) {
-                Some(&earlier) => families.join(earlier, number),
+                Some(&earlier) => sets.union(earlier, number),
                 None => {
                     first_user.insert(id, number);
                     unvisited.extend(graph.operands(id).iter().copied().filter(is_work));
@@ -50,13 +50,13 @@ pub fn deal(graph: &Graph, jobs: Vec<Job>) -> Vec<Vec<Job>> {
     let mut operations = vec![0; jobs.len()];
     let of_jobs = (0..jobs.len()).map(|number| (number, CHEAP));
     for (number, count) in first_user.into_values().map(|number| (number, 1)).chain(of_jobs) {
-        operations[families.eldest(number)] += count;
+        operations[sets.root(number)] += count;
     }
     let (mut loops, mut filled) = (Vec::<Vec<Job>>::new(), LOOP_OPERATIONS);
     let mut loop_of = vec![0; jobs.len()];
     for (number, job) in jobs.into_iter().enumerate() {
-        let eldest = families.eldest(number);
-        if eldest == number {
+        let root = sets.root(number);
+        if root == number {
             if filled >= LOOP_OPERATIONS {
                 loops.push(Vec::new());
                 filled = 0;
@@ -64,7 +64,7 @@ pub fn deal(graph: &Graph, jobs: Vec<Job>) -> Vec<Vec<Job>> {
             filled += operations[number];
             loop_of[number] = loops.len() - 1;
         }
-        loops[loop_of[eldest]].push(job);
+        loops[loop_of[root]].push(job);
     }
     loops
 }
@@ -86,11 +86,11 @@ fn costly_work(graph: &Graph, jobs: &[Job]) -> Set<Id> {
     costs.into_iter().filter(|&(_, cost)| cost > CHEAP).map(|(id, _)| id).collect()
 }
 
-/// For each job, itself or an earlier one of its family.
-struct Families(Vec<usize>);
+/// For each job, itself or an earlier one of its set.
+struct UnionFind(Vec<usize>);
 
-impl Families {
-    fn eldest(&mut self, mut job: usize) -> usize {
+impl UnionFind {
+    fn root(&mut self, mut job: usize) -> usize {
         while self.0[job] != job {
             self.0[job] = self.0[self.0[job]];
             job = self.0[job];
@@ -98,8 +98,8 @@ impl Families {
         job
     }
 
-    fn join(&mut self, a: usize, b: usize) {
-        let (a, b) = (self.eldest(a), self.eldest(b));
+    fn union(&mut self, a: usize, b: usize) {
+        let (a, b) = (self.root(a), self.root(b));
         self.0[a.max(b)] = a.min(b);
     }
 }
