@@ -1,6 +1,6 @@
 //! Effective sample size, by Geyer's initial monotone sequence.
 
-use std::f64::consts::TAU;
+use realfft::RealFftPlanner;
 
 use super::{is_constant, mean, sum_pairs, variance};
 
@@ -47,47 +47,23 @@ pub fn effective_size(chains: &mut [f64], length: usize) -> f64 {
     size / (2.0 * pairs + last - 1.0).max(1.0 / libm::log10(size))
 }
 
-/// For every lag, the sum over chains of `chain[i] * chain[i + lag]`.
-fn lagged_products(chains: &[f64], length: usize) -> Vec<f64> {
-    let size = (2 * length).next_power_of_two();
-    let roots: Vec<_> =
-        (0..size / 2).map(|k| libm::sincos(-TAU * k as f64 / size as f64)).collect();
-    let mut power = vec![(0.0, 0.0); size];
-    // Two chains share a transform: their cross terms end up in the imaginary part of the result.
-    for pair in chains.chunks(2 * length) {
-        let at = |index| pair.get(index).copied().unwrap_or(0.0);
-        let mut signal: Vec<_> = (0..length).map(|i| (at(i), at(length + i))).collect();
-        signal.resize(size, (0.0, 0.0));
-        fourier_transform(&mut signal, &roots);
-        for (power, (real, imaginary)) in power.iter_mut().zip(signal) {
-            power.0 += real * real + imaginary * imaginary;
-        }
-    }
-    fourier_transform(&mut power, &roots);
-    power[..length].iter().map(|(real, _)| real / size as f64).collect()
-}
-
-/// Cooley-Tukey, radix 2, in place. `roots` holds the sine and cosine of half the roots of unity.
+/// For every lag, the sum over chains of `chain[i] * chain[i + lag]`: by the Wiener-Khinchin theorem,
+/// the inverse transform of their summed power spectra.
 ///
-/// `realfft` takes its roots from the system's `sin` and `cos`, whose last bits depend on whether the
-/// processor has FMA. These come from `libm`, so a summary is the same on every machine.
-fn fourier_transform(signal: &mut [(f64, f64)], roots: &[(f64, f64)]) {
-    let bits = signal.len().trailing_zeros();
-    for index in 0..signal.len() {
-        let mirror = index.reverse_bits() >> (usize::BITS - bits);
-        if index < mirror {
-            signal.swap(index, mirror);
-        }
+/// `realfft` is built without SIMD, so it adds in one order on any processor. Its twiddle factors are
+/// the system's `sin` and `cos`, whose rare differences in the last bit could reach an estimate's.
+fn lagged_products(chains: &[f64], length: usize) -> Vec<f64> {
+    const FITS: &str = "the plans made the buffers";
+    let (size, mut planner) = ((2 * length).next_power_of_two(), RealFftPlanner::<f64>::new());
+    let (forward, inverse) = (planner.plan_fft_forward(size), planner.plan_fft_inverse(size));
+    let (mut spectrum, mut power) = (forward.make_output_vec(), inverse.make_input_vec());
+    for chain in chains.chunks(length) {
+        let mut padded = chain.to_vec();
+        padded.resize(size, 0.0);
+        forward.process(&mut padded, &mut spectrum).expect(FITS);
+        power.iter_mut().zip(&spectrum).for_each(|(power, term)| power.re += term.norm_sqr());
     }
-    for half in (0..bits).map(|level| 1 << level) {
-        for block in signal.chunks_mut(2 * half) {
-            let (low, high) = block.split_at_mut(half);
-            for ((a, b), (sin, cos)) in
-                low.iter_mut().zip(high).zip(roots.iter().step_by(roots.len() / half))
-            {
-                let turned = (b.0 * cos - b.1 * sin, b.0 * sin + b.1 * cos);
-                (*a, *b) = ((a.0 + turned.0, a.1 + turned.1), (a.0 - turned.0, a.1 - turned.1));
-            }
-        }
-    }
+    let mut products = inverse.make_output_vec();
+    inverse.process(&mut power, &mut products).expect(FITS);
+    products[..length].iter().map(|product| product / size as f64).collect()
 }
