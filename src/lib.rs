@@ -1,7 +1,8 @@
 //! Compiles Bayesian models written in `.bfm`, and evaluates and samples them.
 //!
 //! [`Model::compile`] turns text into machine code, and [`Model::bind`] joins that to data. The
-//! resulting [`Posterior`] can be evaluated at a point, or sampled.
+//! resulting [`Posterior`] can be evaluated at a point, or sampled. Its [`Draws`] predict and
+//! cross-validate.
 //!
 //! ```
 //! use forge::ndarray::array;
@@ -28,5 +29,8 @@
 
 mod api;
 
-pub use api::{Draws, Element, Error, Evaluation, Model, Posterior, Sampler, Values};
+pub use api::{
+    Backend, Draws, Element, Error, Evaluation, IfExists, Loo, Model, Observer, Posterior,
+    Predictions, Sampler, ShardMode, Values,
+};
 pub use ndarray;

@@ -3,11 +3,15 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
-use forge_engine::run::{self, IfExists, Manifest, Options, Provenance, walkers};
+use forge_engine::Silent;
+use forge_engine::store::{
+    FolderOptions, FolderStore, IfExists, Manifest, PosteriorRun, WalkerRun,
+};
 use forge_inference::density::{Density, Evaluator, Fault, Variable};
+use forge_inference::driver::{Driver, Limits};
+use forge_inference::nuts::{Nuts, ProcessGroups};
+use forge_runtime::cluster::SingleProcess;
 
 use super::raw_and_resealed;
 
@@ -34,9 +38,9 @@ impl Fixtures {
         for checkpoint in raw_and_resealed(input) {
             fs::write(out.join("checkpoint"), checkpoint).unwrap();
             if let Ok(Some(manifest)) = Manifest::read_as(out) {
-                drop(walkers::report_folder(out, &manifest).map(|report| report.unwrap().json()));
-            } else if let Ok((manifest, _)) = run::summarise_folder(out, 1) {
-                return resume(fixture, manifest, out);
+                drop(WalkerRun::open(out, &manifest).map(|report| report.unwrap().json()));
+            } else if let Ok(PosteriorRun { manifest, .. }) = PosteriorRun::open(out, 1) {
+                return resume(manifest, out);
             }
         }
     }
@@ -46,28 +50,22 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
 }
 
-fn resume(fixture: &Path, manifest: Manifest, out: &Path) {
-    let provenance = Provenance {
-        sources: run::read_sources(fixture, &manifest).unwrap(),
-        prior: manifest.prior,
-        data_files: manifest.data_files.clone(),
-        data_hash: manifest.data_hash.clone(),
-        init_hash: manifest.init_hash.clone(),
-        platform: manifest.platforms[0].clone(),
-    };
-    let options = Options {
-        out,
+fn resume(manifest: Manifest, out: &Path) {
+    let (world, stop_after) = (&SingleProcess, Some(manifest.settings.tuning.warmup + 2));
+    let options = FolderOptions {
+        path: out,
         if_exists: IfExists::Resume,
-        devices: 1,
-        report: &Default::default(),
-        checkpoint_every: Duration::MAX,
-        deadline: None,
-        stop_after: Some(manifest.settings.tuning.warmup + 2),
-        interrupt: &AtomicBool::new(false),
-        crews: None,
+        stop_after,
         hand_over: None,
+        sources: &[],
+        report: &Default::default(),
+        threads: 1,
+        observer: &Silent,
     };
-    drop(run::sample(&Normal(&manifest), &manifest.settings, &provenance, &options, &mut |_| {}));
+    let (limits, normal) = (Limits { stop_after, ..Limits::default() }, Normal(&manifest));
+    let mut nuts = Nuts::new(&normal, &manifest.settings, ProcessGroups { world, peers: None }, 1);
+    let driver = Driver { world, limits, notify: &|_| (), is_cancelled: &|| false };
+    drop(driver.run(&mut nuts, &mut FolderStore::new(manifest.clone(), options)));
 }
 
 #[derive(Clone)]

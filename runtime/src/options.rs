@@ -9,7 +9,7 @@
 pub const NAMES: &[&str] = &[
     "backend", "burn-in", "chains", "checkpoint-every", "clip", "coordinator-address", "cpu",
     "cuda-arch", "data", "devices", "dim", "draws", "drop-missing", "fit-data", "force",
-    "in-memory", "init", "initialization-timeout", "keep", "learning-rate", "lib", "max-depth",
+    "in-memory", "init", "initialization-timeout", "keep", "launcher", "learning-rate", "lib", "max-depth",
     "measure-steps", "metric", "moves", "num-processes", "only", "optimiser", "out", "prior",
     "process-id", "resume", "seed", "shard", "shards", "steps", "stop-after", "stride",
     "target-accept", "thin", "time-limit", "walkers", "warmup",

@@ -1,24 +1,26 @@
 //! The public Rust API: a thin layer that keeps the compiler's own types out of sight.
 
+mod draws;
 mod sample;
 mod values;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
-use forge_compiler::compile::{Compiled, Options, Purpose, compile};
+pub use draws::{Draws, Loo, Predictions};
+use forge_compiler::compile::Purpose;
 use forge_engine::data::{DataSource, PointSource};
 use forge_engine::evaluate::{LogDensity, OwnedPosterior};
-use forge_engine::{Program, Silent};
-use forge_front::check::{self, Analysis};
+use forge_engine::{Event, Program, Silent};
+use forge_front::check;
 use forge_front::deep_stack;
 use forge_front::diagnostic::{Diagnostic, render};
 use forge_front::source::Sources;
 use forge_inference::density::Variable;
 use forge_runtime::options::spell;
 use ndarray::{ArrayD, ArrayViewD};
-pub use sample::{Draws, Sampler};
+pub use sample::{Backend, IfExists, Observer, Sampler, ShardMode};
 pub use values::{Element, Values};
 
 /// Why something could not be done. It displays as the `forge` command would show it.
@@ -26,6 +28,7 @@ pub use values::{Element, Values};
 pub struct Error {
     code: Option<&'static str>,
     text: String,
+    is_stop: bool,
 }
 
 impl Error {
@@ -35,23 +38,24 @@ impl Error {
         self.code
     }
 
-    fn of(cause: impl fmt::Display) -> Error {
-        Error { code: None, text: spell(&cause.to_string(), field) }
+    /// Whether a fit was cancelled, or stopped by a limit that it was given.
+    pub fn is_stop(&self) -> bool {
+        self.is_stop
     }
 
-    fn from_diagnostics(diagnostics: &[Diagnostic], sources: &Sources) -> Error {
-        let text =
-            diagnostics.iter().map(|diagnostic| render(&diagnostic.spelt(field), sources, false));
-        Error { code: diagnostics.first().map(|first| first.code), text: text.collect() }
+    fn of(cause: impl fmt::Display) -> Error {
+        forge_engine::Error::of(cause).into()
     }
 }
 
+#[doc(hidden)]
 impl From<forge_engine::Error> for Error {
     fn from(error: forge_engine::Error) -> Error {
-        match error.message {
-            Some(message) => Error::of(message),
-            None => Error::from_diagnostics(&error.diagnostics, &error.sources),
-        }
+        let forge_engine::Error { diagnostics, sources, message, help, .. } = error;
+        let mut text: String = diagnostics.iter().map(|one| rendered(one, &sources)).collect();
+        text.extend(message.map(|message| spell(&message, field)));
+        text.extend(help.map(|help| format!("\n  help: {}", spell(&help, field))));
+        Error { code: diagnostics.first().map(|first| first.code), text, is_stop: false }
     }
 }
 
@@ -72,8 +76,35 @@ impl std::error::Error for Error {}
 
 /// An option as this API's fields and arguments are named.
 fn field(name: &str, value: Option<&str>) -> String {
-    let name = name.replace('-', "_");
-    value.map_or(name.clone(), |value| format!("{name} = {value}"))
+    match (name, value) {
+        ("resume", _) => "IfExists::Resume".into(),
+        ("force", _) => "IfExists::Replace".into(),
+        (_, Some(value)) => format!("{} = {value}", name.replace('-', "_")),
+        (_, None) => name.replace('-', "_"),
+    }
+}
+
+fn rendered(diagnostic: &Diagnostic, sources: &Sources) -> String {
+    render(&diagnostic.spelt(field), sources, false)
+}
+
+/// Keeps the warnings that the engine gives.
+#[derive(Default)]
+struct Warnings(Mutex<Vec<String>>);
+
+impl forge_engine::Observer for Warnings {
+    fn notify(&self, event: Event) {
+        if let Event::Diagnostics(found, sources) = event {
+            let mut texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            texts.extend(found.iter().map(|warning| rendered(warning, sources)));
+        }
+    }
+}
+
+impl Warnings {
+    fn into_texts(self) -> Vec<String> {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// The compiler recurses further than a caller's thread may allow.
@@ -88,7 +119,7 @@ pub struct Model(Arc<Programs>);
 struct Programs {
     warnings: Vec<String>,
     for_evaluating: Arc<Program>,
-    for_sampling: Compiled,
+    for_sampling: Program,
 }
 
 impl Model {
@@ -102,26 +133,20 @@ impl Model {
     pub fn compile(source: &str) -> Result<Model, Error> {
         deeply(|| {
             let no_files = &mut |_: &_| Err(io::Error::other("this model is not in a file"));
-            let Analysis { sources, diagnostics, model } =
-                check::analyse("model.bfm", source.into(), no_files);
-            let model = model.ok_or_else(|| Error::from_diagnostics(&diagnostics, &sources))?;
-            if model.vmc.is_some() {
+            let (analysis, warnings) =
+                (check::analyse("model.bfm", source.into(), no_files), Warnings::default());
+            let for_sampling = Program::compile(analysis, Purpose::Sample, &warnings)?;
+            if for_sampling.model.vmc.is_some() {
                 return Err(Error::of(
                     "this API takes Bayesian models; a walker model needs `forge run`",
                 ));
             }
-            let compiled = |purpose| compile(&model, Options::new(purpose)).map_err(Error::of);
+            let for_evaluating =
+                for_sampling.recompile(for_sampling.model.clone(), Purpose::Evaluate)?.into();
             Ok(Model(Arc::new(Programs {
-                warnings: diagnostics
-                    .iter()
-                    .map(|found| render(&found.spelt(field), &sources, false))
-                    .collect(),
-                for_sampling: compiled(Purpose::Sample)?,
-                for_evaluating: Arc::new(Program {
-                    compiled: compiled(Purpose::Evaluate)?,
-                    sources,
-                    model,
-                }),
+                warnings: warnings.into_texts(),
+                for_evaluating,
+                for_sampling,
             })))
         })
     }
@@ -145,19 +170,14 @@ impl Model {
     pub fn bind(&self, data: &Values) -> Result<Posterior, Error> {
         let (program, data) = (self.0.for_evaluating.clone(), DataSource::supplied(&data.0));
         let owned = deeply(|| Ok(OwnedPosterior::new(program, &data, &Silent)?))?;
-        Ok(Posterior { model: self.clone(), owned })
-    }
-}
-
-impl Programs {
-    fn fail(&self, errors: &[Diagnostic]) -> Error {
-        Error::from_diagnostics(errors, &self.for_evaluating.sources)
+        Ok(Posterior { model: self.clone(), data, owned })
     }
 }
 
 /// A model with its data. Several threads may use it at once.
 pub struct Posterior {
     model: Model,
+    data: DataSource,
     owned: OwnedPosterior,
 }
 

@@ -1,15 +1,21 @@
-//! Sampling into memory.
+//! How to sample, and following a fit as it goes.
 
-use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
-use std::thread;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use forge_engine::bind;
-use forge_engine::run::{self, Recipe, Settings};
-use forge_inference::density::{Density, Variable};
-use ndarray::{ArrayD, ArrayViewD};
+use forge_engine::data::PointSource;
+use forge_engine::fit::{self, Destination, FitOptions, FitOutcome, Limits, Overrides, Run, Stop};
+use forge_engine::layout::LayoutOptions;
+#[doc(inline)]
+pub use forge_engine::layout::{Backend, ShardMode};
+#[doc(inline)]
+pub use forge_engine::store::IfExists;
+use forge_engine::{Event, Job};
+use forge_inference::driver::RunEvent;
+use forge_inference::nuts::NutsSettings;
+use forge_runtime::options::spell;
 
-use super::{Error, Posterior, deeply, shaped};
+use super::{Draws, Error, Posterior, Values, field, rendered};
 
 /// How to sample. The defaults are those of `forge run`, and so are the draws for a seed.
 #[derive(Clone, Debug)]
@@ -27,12 +33,31 @@ pub struct Sampler {
     pub target_accept: f64,
     /// An iteration takes fewer than 2 to this power of gradients.
     pub max_depth: u32,
+    /// Whether to sample the prior alone.
+    pub prior: bool,
+    /// Starting values. Parameters that it leaves out start as they would without it.
+    pub init: Option<Values>,
+    /// A folder to store the run in, as `forge run` does. Without one, no file is written.
+    pub out: Option<PathBuf>,
+    /// What to do about a run that is already there. To be resumed, it must have had the same model,
+    /// data and settings, except that `draws` may differ.
+    pub if_exists: IfExists,
+    /// Stop after this many iterations of each chain, warm-up included.
+    pub stop_after: Option<usize>,
+    /// Stop after this long.
+    pub time_limit: Option<Duration>,
+    /// What to compute on.
+    pub backend: Backend,
+    /// How many cores or GPUs to use; by default, all.
+    pub devices: Option<usize>,
+    /// Whether devices share out a chain's rows.
+    pub shard: ShardMode,
 }
 
 impl Sampler {
     /// 4 chains of 1000 draws, after 1000 of warm-up.
     pub fn new(seed: u64) -> Sampler {
-        let Settings { chains, draws, tuning, .. } = Settings::new(seed);
+        let NutsSettings { chains, draws, tuning, .. } = NutsSettings::new(seed);
         Sampler {
             seed,
             chains,
@@ -40,46 +65,85 @@ impl Sampler {
             draws: draws as usize,
             target_accept: tuning.target_accept,
             max_depth: tuning.max_depth,
+            prior: false,
+            init: None,
+            out: None,
+            if_exists: IfExists::Refuse,
+            stop_after: None,
+            time_limit: None,
+            backend: Backend::Auto,
+            devices: None,
+            shard: ShardMode::Auto,
         }
     }
 
-    fn settings(&self) -> Result<Settings, Error> {
-        let mut settings = Settings::new(self.seed);
-        let Settings { chains, draws, tuning, .. } = &mut settings;
-        (*chains, *draws, tuning.warmup) = (self.chains, self.draws as u64, self.warmup as u64);
-        (tuning.target_accept, tuning.max_depth) = (self.target_accept, self.max_depth);
-        settings.fault().map_or(Ok(settings), |fault| Err(Error::of(fault)))
+    fn options(&self) -> FitOptions<'_> {
+        let Sampler { backend, devices, shard, if_exists, .. } = *self;
+        FitOptions {
+            settings: Overrides::default()
+                .with("seed", Some(self.seed))
+                .with("chains", Some(self.chains))
+                .with("warmup", Some(self.warmup))
+                .with("draws", Some(self.draws))
+                .with("target_accept", Some(self.target_accept))
+                .with("max_depth", Some(self.max_depth)),
+            prior: self.prior,
+            init: self.init.as_ref().map(|values| PointSource::Supplied(&values.0)),
+            destination: self
+                .out
+                .clone()
+                .map_or(Destination::Memory, |out| Destination::Folder(out, if_exists)),
+            layout: LayoutOptions { backend, devices, shard, shards: None },
+            limits: Limits {
+                deadline: self.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
+                stop_after: self.stop_after.map(|last| last as u64),
+                ..Limits::default()
+            },
+            job: Job::ALONE,
+        }
     }
 }
 
-/// The draws of every parameter and output.
-#[derive(Clone, Debug)]
-pub struct Draws {
-    variables: BTreeMap<String, ArrayD<f64>>,
-    divergences: usize,
-    warnings: Vec<String>,
+/// Follows a fit, and may cancel it. It is called from a thread other than the caller's.
+pub trait Observer: Sync {
+    /// Called many times a second, with the iterations that each chain has done.
+    fn progress(&self, _iterations: &[usize]) {}
+
+    /// A note or a warning that `forge run` would print.
+    fn message(&self, _text: &str) {}
+
+    /// Asked many times a second. If it says so, the fit stops.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
 }
 
-impl Draws {
-    /// One variable's draws. The axes are the chain, the draw and then its own. Ints become reals.
-    pub fn get(&self, variable: &str) -> Option<ArrayViewD<'_, f64>> {
-        Some(self.variables.get(variable)?.view())
+/// Hears nothing, and never cancels.
+impl Observer for () {}
+
+struct Relay<'a>(&'a dyn Observer);
+
+impl forge_engine::Observer for Relay<'_> {
+    fn notify(&self, event: Event) {
+        match event {
+            Event::Diagnostics(warnings, sources) => {
+                warnings.iter().for_each(|warning| self.0.message(&rendered(warning, sources)));
+            }
+            Event::Message(_, text) => self.0.message(&spell(text, field)),
+            Event::Run(RunEvent::Progress(chains)) => {
+                self.0.progress(&Vec::from_iter(chains.iter().map(|chain| chain.steps as usize)));
+            }
+            Event::Started(_) | Event::Run(_) => {}
+        }
     }
 
-    /// How many draws ended in a divergence. With any, the draws may be biased.
-    pub fn divergences(&self) -> usize {
-        self.divergences
-    }
-
-    /// The reasons to doubt these draws that `forge run` would give, the gravest first: divergences,
-    /// chains that disagree, too few effective draws and the like.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled()
     }
 }
 
 impl Posterior {
-    /// Draws from the posterior with NUTS, on every core.
+    /// Draws from the posterior with NUTS.
     ///
     /// ```
     /// let model = forge::Model::compile("param p ~ beta(2, 6)\noutput odds = p / (1 - p)")?;
@@ -91,41 +155,32 @@ impl Posterior {
     /// # Ok::<(), forge::Error>(())
     /// ```
     pub fn sample(&self, sampler: &Sampler) -> Result<Draws, Error> {
-        let settings = sampler.settings()?;
-        deeply(|| sample(self, &settings))
+        self.sample_with(sampler, &())
     }
-}
 
-fn sample(Posterior { model, owned }: &Posterior, settings: &Settings) -> Result<Draws, Error> {
-    let (model, outer) = (&model.0, [settings.chains, settings.draws as usize]);
-    let target = forge_engine::posterior::Posterior::new(
-        &owned.program().model,
-        &model.for_sampling,
-        owned.dataset(),
-        bind::native_kernels()?,
-    )
-    .map_err(|error| model.fail(&[error]))?;
-    target.bound.require_room(settings, 1).map_err(|error| model.fail(&[error]))?;
-    // They are held twice, while they are sorted by variable.
-    let factors = [
-        2,
-        outer[0],
-        outer[1],
-        target.variables().iter().map(Variable::elements).sum::<usize>()
-            + run::SAMPLER_COLUMNS.len(),
-    ];
-    let bytes = factors.iter().fold(size_of::<f64>(), |all, &n| all.saturating_mul(n));
-    bind::require_memory(bytes as u64, "holding the draws", "take fewer draws")
-        .map_err(|error| model.fail(&[error]))?;
-    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let (draws, summary) = run::sample_in_memory(&target, settings, cores).map_err(|error| {
-        target.explain_run(&error).map_or_else(|| Error::of(&error), |cause| model.fail(&[cause]))
-    })?;
-    let variables = (target.variables().iter().zip(draws))
-        .map(|(variable, elements)| (variable.name.clone(), shaped(&outer, variable, elements)));
-    Ok(Draws {
-        variables: variables.collect(),
-        divergences: summary.totals.divergences as usize,
-        warnings: summary.warnings.into_iter().map(|warning| warning.message).collect(),
-    })
+    /// The same, with an observer. A fit that stops early gives an error for which
+    /// [`Error::is_stop`] holds. If it has a folder, it can then be resumed.
+    pub fn sample_with(&self, sampler: &Sampler, observer: &dyn Observer) -> Result<Draws, Error> {
+        if sampler.out.is_none() && sampler.if_exists == IfExists::Resume {
+            return Err(Error::of("there is nothing to resume without an ⟨out⟩"));
+        }
+        let program = &self.model.0.for_sampling;
+        let (reason, steps) =
+            match fit::fit(program, &self.data, &sampler.options(), &Relay(observer))? {
+                FitOutcome::Finished(Some(Run::Posterior(run))) => return Draws::new(*run, self),
+                FitOutcome::Finished(_) => {
+                    unreachable!("this is process 0 of a Bayesian model's fit")
+                }
+                FitOutcome::Stopped { reason, steps } => (reason, steps),
+            };
+        let reason = match reason {
+            Stop::Cancelled | Stop::CancelledBeforeStart => "cancelled",
+            Stop::Deadline => "stopped by ⟨time-limit⟩",
+            Stop::StopAfter => "stopped by ⟨stop-after⟩",
+        };
+        Err(Error {
+            is_stop: true,
+            ..Error::of(format!("the fit was {reason} after {steps} iterations"))
+        })
+    }
 }

@@ -1,7 +1,10 @@
 //! The Rust API, against the command.
 
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use forge::ndarray::{Array2, array, s};
-use forge::{Model, Posterior, Sampler, Values};
+use forge::{IfExists, Model, Observer, Posterior, Sampler, ShardMode, Values};
 
 use super::Project;
 
@@ -85,4 +88,127 @@ fn what_does_not_fit_is_an_error() {
     // This is flat in the logarithm of `s`, until that overflows.
     let slow = bound("param s: real(lower = 0)\n1 ~ normal(0, s)").sample(&Sampler::new(1));
     assert!(slow.unwrap_err().to_string().contains("`s` ran away"));
+}
+
+fn brief(seed: u64) -> Sampler {
+    let mut sampler = Sampler::new(seed);
+    (sampler.chains, sampler.warmup, sampler.draws) = (2, 100, 200);
+    sampler
+}
+
+const BRIEF: &str = "forge run m.bfm --data d.json --seed 9 --chains 2 --warmup 100 --draws 200";
+
+/// A column of a CSV file, whose comments come first.
+fn column(project: &Project, file: &str, heading: &str) -> Vec<f64> {
+    let text = project.read(file);
+    let mut lines = text.lines().filter(|line| !line.starts_with('#'));
+    let at = lines.next().unwrap().split(',').position(|name| name == heading).unwrap();
+    lines.map(|line| line.split(',').nth(at).unwrap().parse().unwrap()).collect()
+}
+
+#[test]
+fn starting_values_statistics_and_layouts_are_those_of_the_command() {
+    let project = Project::holding(&[
+        ("m.bfm", MODEL),
+        ("d.json", JSON),
+        ("i.json", r#"{"beta": [0.5, -1]}"#),
+    ]);
+    project.expect(0, &format!("{BRIEF} --init i.json --out a"));
+    let (posterior, mut sampler) =
+        (Model::compile(MODEL).unwrap().bind(&data()).unwrap(), brief(9));
+    let unstarted = posterior.sample(&sampler).unwrap();
+    sampler.init = Some(Values::new().array("beta", &array![0.5, -1.0]));
+    (sampler.devices, sampler.shard) = (Some(3), ShardMode::On);
+    let draws = posterior.sample(&sampler).unwrap();
+    assert_ne!(draws.get("beta"), unstarted.get("beta"));
+    for name in ["lp__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__"] {
+        let second = draws.statistic(name).unwrap().slice_move(s![1, ..]).to_vec();
+        assert_eq!(second, column(&project, "a/chain-2.csv", name), "{name}");
+    }
+
+    sampler.init = Some(Values::new().scalar("betta", 1.0));
+    assert!(posterior.sample(&sampler).unwrap_err().to_string().contains("`betta`"));
+    (sampler.init, sampler.target_accept) = (None, f64::NAN);
+    assert_eq!(
+        posterior.sample(&sampler).unwrap_err().to_string(),
+        "target_accept cannot have that value"
+    );
+}
+
+#[test]
+fn the_api_and_the_command_resume_each_others_runs() {
+    let project = Project::holding(&[("m.bfm", MODEL), ("d.json", JSON)]);
+    let (posterior, mut sampler) =
+        (Model::compile(MODEL).unwrap().bind(&data()).unwrap(), brief(9));
+    let unbroken = posterior.sample(&sampler).unwrap();
+    (sampler.out, sampler.stop_after) = (Some(project.path("a")), Some(60));
+    assert!(posterior.sample(&sampler).unwrap_err().is_stop());
+    let refusal = posterior.sample(&sampler).unwrap_err();
+    assert!(
+        !refusal.is_stop() && refusal.to_string().contains("Pass IfExists::Resume"),
+        "{refusal}"
+    );
+    project.expect(75, &format!("{BRIEF} --resume --stop-after 150 --out a"));
+    (sampler.if_exists, sampler.stop_after) = (IfExists::Resume, None);
+    // The second time, there is nothing left to do.
+    for _ in 0..2 {
+        let resumed = posterior.sample(&sampler).unwrap();
+        assert_eq!(resumed.get("effect"), unbroken.get("effect"));
+        assert_eq!(resumed.loo().unwrap().elpd_loo, unbroken.loo().unwrap().elpd_loo);
+    }
+    project.expect(0, "forge summary a && forge loo a --fit-data d.json");
+}
+
+#[test]
+fn predictions_and_cross_validation_are_those_of_the_commands() {
+    let new = r#"{"group": ["a", "b"], "X": [[3, 0], [0, 1]]}"#;
+    let project = Project::holding(&[("m.bfm", MODEL), ("d.json", JSON), ("new.json", new)]);
+    project.expect(0, &format!("{BRIEF} --out a && forge predict a --data new.json"));
+    let draws = Model::compile(MODEL).unwrap().bind(&data()).unwrap().sample(&brief(9)).unwrap();
+    let rows = Values::new().array("group", &array!["a", "b"]).array("X", &array![[3, 0], [0, 1]]);
+    let predicted = draws.predict(Some(&rows)).unwrap();
+    let second = predicted.get("y").unwrap().slice_move(s![.., 1]).to_vec();
+    assert_eq!(second, column(&project, "a/predictions.csv", "y.2"));
+    assert_eq!(draws.predict(None).unwrap().get("y").unwrap().shape(), [400, 3]);
+
+    let printed = project.expect(0, "forge loo a --format json").0;
+    let (printed, loo) =
+        (serde_json::from_str::<serde_json::Value>(&printed).unwrap(), draws.loo().unwrap());
+    assert_eq!(printed["elpd_loo"], loo.elpd_loo);
+    assert_eq!(loo.pointwise.iter().sum::<f64>(), loo.elpd_loo);
+}
+
+#[test]
+fn an_observer_hears_of_progress_and_can_cancel() {
+    #[derive(Default)]
+    struct Impatient {
+        slowest: AtomicUsize,
+        said: Mutex<String>,
+    }
+
+    impl Observer for Impatient {
+        fn progress(&self, iterations: &[usize]) {
+            assert_eq!(iterations.len(), 2);
+            self.slowest.store(iterations[0].min(iterations[1]), Relaxed);
+        }
+
+        fn message(&self, text: &str) {
+            self.said.lock().unwrap().push_str(text);
+        }
+
+        fn is_cancelled(&self) -> bool {
+            self.slowest.load(Relaxed) > 0
+        }
+    }
+
+    let (posterior, mut sampler) =
+        (Model::compile(MODEL).unwrap().bind(&data()).unwrap(), brief(1));
+    (sampler.warmup, sampler.prior) = (1 << 36, true);
+    let observer = Impatient::default();
+    let stop = posterior.sample_with(&sampler, &observer).unwrap_err();
+    assert!(
+        stop.is_stop() && stop.to_string().starts_with("the fit was cancelled after"),
+        "{stop}"
+    );
+    assert!(observer.said.lock().unwrap().contains("without the likelihood on line 7"));
 }

@@ -1,11 +1,8 @@
 //! Predictions for a run's own rows.
 
 use std::f64::consts::PI;
-use std::sync::Arc;
 
-use forge_engine::Silent;
-use forge_engine::data::{Cells, DataSource, Supplied};
-use forge_engine::predict::{DrawsInMemory, Fit, PredictOptions, loo, predict, replicate};
+use forge_engine::predict::{Fit, replicate};
 
 use super::*;
 
@@ -46,39 +43,6 @@ fn predictions_have_the_conjugate_moments_and_follow_the_seed() {
     let replicated = replicate(&fit).unwrap().0.remove(0);
     assert_eq!((&replicated.name[..], &replicated.observed[..]), ("y", &Y[..]));
     assert!(replicated.draws.iter().map(|draw| draw[7]).eq(column("y.8").into_iter().step_by(10)));
-}
-
-#[test]
-fn a_fit_in_memory_predicts_supplied_rows_as_its_folder_does_those_of_a_file() {
-    let project = Project::new(json!({ "x": [0, 1, 2, 3, 4, 5, 6, 7], "y": Y }));
-    let model = "data x: real[N]\ndata y: real[N]\nparam a ~ normal(0, 1)\n\
-                 param b: real[2] ~ normal(0, 1)\ny ~ normal(a + b[1] * x, exp(b[2]))";
-    project.fit("run", model, "--draws 100");
-    project.write("new.csv", "x\n0.5\n9\n");
-    project.forge(0, "predict run --data new.csv");
-    let stored = Fit::open(&project.path("run"), &Default::default(), 2).unwrap();
-
-    let mut parameters = vec![Vec::new(); 2];
-    for chain in 0..4 {
-        let keep = &mut |position: &[f64]| {
-            parameters[0].push(position[0]);
-            parameters[1].extend(&position[1..]);
-            Ok(())
-        };
-        stored.draws.visit(chain, 100, keep).unwrap();
-    }
-    let draws = Arc::new(DrawsInMemory { chains: 4, draws_per_chain: 100, parameters });
-    let fit = Fit { draws, ..stored.clone() };
-    let mut rows = Supplied::new("the new rows");
-    rows.insert("x", vec![2], Cells::reals([0.5, 9.0]));
-    let options = PredictOptions { new_rows: DataSource::supplied(&rows), ..Default::default() };
-    let array = predict(&fit, &options, &Silent).unwrap().variables[0].to_array(400);
-    for (at, heading) in ["y.1", "y.2"].into_iter().enumerate() {
-        let column = array[at..].iter().copied().step_by(2);
-        assert!(column.eq(project.column("run/predictions.csv", heading)));
-    }
-    let elpd = |fit| loo(fit, &[], usize::MAX).unwrap().elpd_loo().value;
-    assert_eq!(elpd(&fit), elpd(&stored));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use forge_compiler::lower::Space;
 use forge_engine::bind::BoundModel;
 use forge_engine::environment::Environment;
 use forge_engine::wavefunction::TrialWavefunction;
+use forge_inference::method::Settings;
 use forge_inference::vmc::{
     Ensemble, OptimiserKind, Quantity, VmcSettings, VmcState, WalkerPlacement, Wavefunction,
 };
@@ -170,7 +171,7 @@ fn any_number_of_processes_takes_the_same_steps() {
             let wavefunction = wavefunction(&case, &compiled);
             let mut ensemble = Ensemble::new(&wavefunction, walkers, layout).unwrap();
             let mut state = VmcState::new(&mut ensemble, &settings).unwrap();
-            while state.steps() < settings.all_steps() {
+            while state.steps() < settings.total_steps() {
                 state.advance(&mut ensemble, &settings).unwrap();
             }
             (state, ensemble.records())

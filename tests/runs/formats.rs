@@ -223,25 +223,6 @@ fn walker_runs_are_summarised_reported_and_resumed() {
 }
 
 #[test]
-fn what_a_run_stored_to_judge_its_convergence_is_read_and_goes_on() {
-    let project = project();
-    for run in ["convergence/unkept", "convergence/walkers"] {
-        let stored = project.read_json(&format!("{run}/summary.json"));
-        assert_keeps(&project.printed_json(&format!("forge summary {run}")), &stored, "");
-    }
-    project.expect(0, &format!("{RESUME} convergence/unkept --draws 3000"));
-    let unkept = &project.read_json("convergence/unkept/summary.json")["unkept"];
-    assert_near(&unkept["rate"]["mean"], 2.0, 0.1);
-    project
-        .expect(0, "forge run walker.bfm --resume --out convergence/walkers --measure-steps 200");
-    assert_near(
-        &project.read_json("convergence/walkers/summary.json")["energy"]["mean"],
-        -0.5,
-        0.005,
-    );
-}
-
-#[test]
 fn a_built_model_from_another_build_is_compiled_afresh_from_its_source() {
     let project = project();
     // These may be the very sources that built it. After the frame's head and the release comes

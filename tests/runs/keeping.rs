@@ -24,12 +24,15 @@ fn a_parameter_that_is_not_kept_has_the_figures_that_it_would_have_had() {
     assert_eq!(all["variables"]["above"]["r_hat"], "inf");
     project.expect(0, "forge report some && forge report all");
     assert!(project.read("some/report.html").contains("Do not rely on this fit"));
+}
 
-    // The first release kept nothing of them.
-    std::fs::remove_file(project.path("some/convergence")).unwrap();
-    assert!(project.expect(0, "forge summary some").1.contains("no record of x"));
-    project.expect(0, "forge run model.bfm --resume --draws 1200 --out some");
-    assert_eq!(summary(&project, "some")["warnings"][0]["code"], "r_hat");
+#[test]
+fn the_first_release_kept_nothing_of_them_and_an_extension_does() {
+    let project = Project::new("");
+    project.expect(0, "cp -R \"$ROOT\"/tests/fixtures/v1/meanings/unkept . && chmod -R u+w .");
+    assert!(project.expect(0, "forge summary unkept").1.contains("no record of x"));
+    project.expect(0, "forge run unkept/source/model.bfm --resume --draws 200 --out unkept");
+    assert_eq!(summary(&project, "unkept")["warnings"][0]["code"], "r_hat");
 }
 
 #[test]
@@ -50,5 +53,5 @@ fn many_parameters_take_little_room_and_survive_a_crash() {
     assert_eq!((&whole["unkept"], &whole["warnings"]), (&parts["unkept"], &parts["warnings"]));
     assert!(whole["unkept"]["x"]["r_hat"].as_f64().unwrap() > 2.0, "{whole}");
     assert!(whole["unkept"].as_object().unwrap().len() <= 3);
-    assert!(std::fs::metadata(project.path("whole/convergence")).unwrap().len() < 8 << 20);
+    assert!(std::fs::metadata(project.path("whole/checkpoint")).unwrap().len() < 8 << 20);
 }

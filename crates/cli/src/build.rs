@@ -10,7 +10,7 @@ use forge_engine::build::{self, BuildOptions, Level, LibraryOptions, Product};
 
 use super::executable;
 use super::flags::{ShardArgs, ShardMode};
-use super::voice::Terminal;
+use super::reporter::Terminal;
 
 const LIBRARIES: &str = "Libraries";
 

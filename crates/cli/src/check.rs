@@ -10,7 +10,7 @@ use forge_runtime::options::flag;
 
 use super::flags::{Format, ModelArgs, ShardArgs, ShardMode};
 use super::output::print;
-use super::voice::{Terminal, note, show};
+use super::reporter::{Terminal, note, show};
 
 #[derive(Args)]
 pub struct CheckArgs {

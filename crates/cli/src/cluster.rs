@@ -1,4 +1,4 @@
-//! A command as one of several processes: joining them, and checking that they mean the same.
+//! A command as one of several processes: joining them, and checking that they have the same flags.
 
 use std::collections::BTreeMap;
 use std::env::VarError;
@@ -8,20 +8,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use forge_engine::Error as Failure;
-use forge_engine::Program;
-use forge_runtime::cluster::{
-    self, Error, Launcher, ManualLaunch, MpiJob, NodeResources, Secret, SingleProcess, World,
-};
-use forge_runtime::kernels::{Isa, Kernels};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use forge_engine::{Error, Job, SAME_FOR_ALL};
+use forge_runtime::cluster::{self, Launcher, ManualLaunch, MpiJob, Secret};
 
-use super::failure::STOPPED;
+use super::failure::{self, MISUSED, STOPPED};
 use super::flags::duration;
-use super::machine;
-use super::stage::Stage;
-use super::voice::{self, misused};
+use super::reporter;
+use super::text::with_flags;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const SHORTEST_SECRET: usize = 16;
@@ -67,9 +60,9 @@ impl ClusterArgs {
         &self,
         given: &Given,
         folder: Option<&Path>,
-        work: impl FnOnce(&Cluster) -> Result<ExitCode, Failure>,
-    ) -> Result<ExitCode, Failure> {
-        Ok(serve(self.job(folder), given, work, || ()).into())
+        work: impl FnOnce(Job) -> Result<ExitCode, Error>,
+    ) -> Result<ExitCode, Error> {
+        Ok(serve(self.job(folder)?, given, work, drop).into())
     }
 
     pub fn is_by_hand(&self) -> bool {
@@ -81,62 +74,69 @@ impl ClusterArgs {
     }
 
     /// The job that this process is part of, unless it is alone.
-    pub fn job(&self, folder: Option<&Path>) -> Option<MpiJob> {
+    pub fn job(&self, folder: Option<&Path>) -> Result<Option<MpiJob>, Error> {
         let timeout = self.timeout();
-        let joined = match (self.by_hand(folder), Launcher::detect()) {
+        let joined = match (self.by_hand(folder)?, Launcher::detect()) {
             (Some(launch), _) => MpiJob::join_manually(&launch, timeout, give_up),
             (None, Some(launcher)) if launcher.may_have_peers() => {
                 MpiJob::join(&launcher, timeout, give_up)
             }
             (None, None) if self.initialization_timeout.is_some() => {
-                misused("--initialization-timeout needs mpirun, srun or --coordinator-address")
+                return Err(Error::usage(
+                    "--initialization-timeout needs mpirun, srun or --coordinator-address",
+                ));
             }
-            (None, _) => return None,
+            (None, _) => return Ok(None),
         };
-        Some(joined.unwrap_or_else(|error| give_up(&error)))
+        Ok(Some(joined.unwrap_or_else(|error| give_up(&error))))
     }
 
-    fn by_hand(&self, folder: Option<&Path>) -> Option<ManualLaunch> {
-        let address = self.coordinator_address.clone()?;
-        let (rank, size) = (self.process_id?.into(), self.num_processes?.get().into());
+    fn by_hand(&self, folder: Option<&Path>) -> Result<Option<ManualLaunch>, Error> {
+        let (Some(address), Some(rank), Some(size)) =
+            (self.coordinator_address.clone(), self.process_id, self.num_processes)
+        else {
+            return Ok(None);
+        };
+        let (rank, size) = (rank.into(), size.get().into());
         if rank >= size {
-            misused(&format!("--process-id counts from 0, so it must be below {size}"));
+            return Err(Error::usage(format!(
+                "--process-id counts from 0, so it must be below {size}"
+            )));
         }
         let secret = match (std::env::var("FORGE_SECRET"), folder) {
             (Ok(text), _) if text.len() >= SHORTEST_SECRET => Secret::Text(text),
             (Err(VarError::NotPresent), Some(folder)) => Secret::InFolder(folder.into()),
-            _ => misused(&format!(
-                "a launch by hand needs a secret: either set FORGE_SECRET to the same text of \
+            _ => {
+                return Err(Error::usage(format!(
+                    "a launch by hand needs a secret: either set FORGE_SECRET to the same text of \
                  {SHORTEST_SECRET} or more characters everywhere, or leave it unset and give an \
                  --out that all processes share"
-            )),
+                )));
+            }
         };
-        Some(ManualLaunch { address, rank, size, secret })
+        Ok(Some(ManualLaunch { address, rank, size, secret }))
     }
 }
 
 /// Does `work` in `job`, or else alone, and gives the exit status. The process that tells an error
-/// then calls `after_error`, which may be the last thing that it does.
+/// then calls `after_error` with its status, which may be the last thing that it does.
 pub fn serve(
     job: Option<MpiJob>,
     given: &Given,
-    work: impl FnOnce(&Cluster) -> Result<ExitCode, Failure>,
-    after_error: impl FnOnce(),
+    work: impl FnOnce(Job) -> Result<ExitCode, Error>,
+    after_error: impl FnOnce(u8),
 ) -> u8 {
-    let status = |ended: Result<ExitCode, Failure>| {
-        let ended = ended.unwrap_or_else(crate::failure::report);
-        [0, STOPPED].into_iter().find(|&status| ended == status.into()).unwrap_or(1)
+    let status = |ended: Result<ExitCode, Error>| {
+        let ended = ended.unwrap_or_else(failure::report);
+        [0, MISUSED, STOPPED].into_iter().find(|&status| ended == status.into()).unwrap_or(1)
     };
-    machine::allow(job.as_ref().map_or(NodeResources::WHOLE, MpiJob::node_resources));
-    let Some(job) = job else {
-        return status(work(&Cluster { world: &SingleProcess, stage: None }));
-    };
-    voice::join(job.world().rank());
-    let cluster = Cluster { world: job.world(), stage: None };
-    let status = status(cluster.agree_on_command(given).and_then(|()| work(&cluster)));
-    job.leave(status, voice::leave(), |error| {
-        voice::say(error);
-        after_error();
+    let Some(mpi) = job else { return status(work(Job::ALONE)) };
+    reporter::join(mpi.world().rank());
+    let job = Job { world: mpi.world(), resources: mpi.node_resources() };
+    let status = status(require_same_command(job, given).and_then(|()| work(job)));
+    mpi.leave(status, reporter::leave(), |error| {
+        reporter::say(error);
+        after_error(if status == MISUSED { status } else { 1 });
     })
 }
 
@@ -149,107 +149,39 @@ fn address(text: &str) -> Result<String, &'static str> {
     }
 }
 
-pub fn give_up(error: &Error) -> ! {
-    voice::once(|| voice::say(crate::text::with_flags(format_args!("error: {error}"))));
+pub fn give_up(error: &cluster::Error) -> ! {
+    reporter::once(|| reporter::say(with_flags(format_args!("error: {error}"))));
     cluster::exit(1)
 }
 
 /// For the commands that do not span processes.
-pub fn refuse_launcher() {
+pub fn refuse_launcher() -> Result<(), Error> {
     if let Some(Launcher { name, .. }) = Launcher::detect().filter(Launcher::may_have_peers) {
-        misused(&format!(
+        return Err(Error::usage(format!(
             "this command works in one process, and {name} has started several. Run it without \
              the launcher, or set FORGE_MPI=off to have each process run it"
-        ));
+        )));
     }
+    Ok(())
 }
 
-/// The processes that a command runs as. All of them call the same methods in the same order.
-pub struct Cluster<'a> {
-    pub world: &'a dyn World,
-    /// Under `forge elastic`.
-    pub stage: Option<&'a Stage<'a>>,
-}
-
-impl Cluster<'_> {
-    /// The kernels of the level of instructions that every process has.
-    pub fn kernels(&self) -> Result<Kernels, Failure> {
-        let best = Isa::detect()?;
-        let all = self.world.all_gather_word(best as u64);
-        let somewhere = |isa: Isa| all.contains(&(isa as u64));
-        Ok(Kernels::new(match best {
-            _ if somewhere(Isa::Portable) => Isa::Portable,
-            Isa::Avx512 if somewhere(Isa::Avx2) => Isa::Avx2,
-            best => best,
-        })?)
-    }
-
-    /// What process 0 comes up with, for all: a random seed, or what it reads in the run's folder.
-    pub fn decide<T: Serialize + DeserializeOwned>(
-        &self,
-        decide: impl FnOnce() -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        if self.world.rank() != 0 {
-            let decided = serde_json::from_slice(&self.world.broadcast(0, Vec::new()))?;
-            return Result::<T, ()>::map_err(decided, |()| Failure::reported());
-        }
-        let decided = decide();
-        self.world.broadcast(0, serde_json::to_vec(&decided.as_ref().map_err(drop))?);
-        decided
-    }
-
-    pub fn agree_on_model(&self, program: &Program) -> Result<(), Failure> {
-        let texts: Vec<_> = program.sources.files().iter().map(|file| &file.text).collect();
-        self.agree("model", &texts)
-    }
-
-    /// Fails unless every process has the same `value`.
-    pub fn agree(&self, what: &str, value: &impl Serialize) -> Result<(), Failure> {
-        let hash = blake3::hash(&serde_json::to_vec(value)?).to_string();
-        self.compare(hash, |rank, _, _| {
-            Failure::with_help(format_args!("processes 0 and {rank} differ in their {what}"), SAME)
-        })
-    }
-
-    fn agree_on_command(&self, given: &Given) -> Result<(), Failure> {
-        self.compare(super::parser().render_version().trim().to_owned(), |rank, first, other| {
-            Failure::of(format_args!("process 0 is {first}, and process {rank} is {other}"))
-        })?;
-        self.compare(given.0.clone(), |rank, first, other| {
-            let mut flags = first.keys().chain(other.keys());
-            let flag = flags.find(|&flag| first.get(flag) != other.get(flag));
-            let flag = flag.expect("the flags differ");
-            let [first, other] =
-                [first, other].map(|flags| flags.get(flag).map_or("not given", String::as_str));
-            let message = format_args!(
-                "processes differ in their settings: --{flag} is {first} in process 0, and \
+fn require_same_command(job: Job, given: &Given) -> Result<(), Error> {
+    job.compare(super::parser().render_version().trim().to_owned(), |rank, first, other| {
+        Error::of(format_args!("process 0 is {first}, and process {rank} is {other}"))
+    })?;
+    job.compare(given.0.clone(), |rank, first, other| {
+        let mut flags = first.keys().chain(other.keys());
+        let flag = flags.find(|&flag| first.get(flag) != other.get(flag));
+        let flag = flag.expect("the flags differ");
+        let [first, other] =
+            [first, other].map(|flags| flags.get(flag).map_or("not given", String::as_str));
+        let message = format_args!(
+            "processes differ in their settings: --{flag} is {first} in process 0, and \
                  {other} in process {rank}"
-            );
-            Failure::with_help(message, SAME)
-        })
-    }
-
-    /// If some process's value is not process 0's, fails with what `describe` makes of the two.
-    fn compare<T: Serialize + DeserializeOwned + PartialEq>(
-        &self,
-        mine: T,
-        describe: impl FnOnce(usize, &T, &T) -> Failure,
-    ) -> Result<(), Failure> {
-        let all = self.world.gather(&serde_json::to_vec(&mine)?);
-        self.decide(|| {
-            for (rank, other) in all.iter().enumerate() {
-                let other = serde_json::from_slice(other)?;
-                if mine != other {
-                    return Err(describe(rank, &mine, &other));
-                }
-            }
-            Ok(())
-        })
-    }
+        );
+        Error::with_help(message, SAME_FOR_ALL)
+    })
 }
-
-const SAME: &str =
-    "Give every process the same files and flags. For separate runs, set FORGE_MPI=off.";
 
 /// The flags of a command that its processes must have in common, as they were typed. It has to be
 /// the first field of the command's arguments, since later ones take their values away.

@@ -5,14 +5,14 @@ use std::process::ExitCode;
 use forge_engine::Error;
 use forge_runtime::cuda::{self, nvrtc};
 
-use super::machine::{allowance, cores, kernels};
+use super::machine::{cores, kernels};
 use super::output::print;
 use super::text::with_flags;
 
 pub fn devices() -> Result<ExitCode, Error> {
     let mut lines =
         vec![format!("cpu: {} cores, with {} kernels", cores(), kernels()?.isa().name())];
-    match cuda::open(allowance().gpus, usize::MAX) {
+    match cuda::open(forge_engine::Job::ALONE.resources.gpus, usize::MAX) {
         Ok(gpus) => {
             for (number, mut gpu) in gpus.into_iter().enumerate() {
                 let (free, rate) = (gpu.free_bytes()? >> 20, gpu.float64_rate() / 1e12);

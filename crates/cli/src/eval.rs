@@ -6,24 +6,24 @@ use std::process::ExitCode;
 use clap::Args;
 use forge_compiler::compile::{Options, Purpose};
 use forge_engine::Error;
+use forge_engine::Job;
 use forge_engine::Program;
 use forge_engine::data::PointSource;
 use forge_engine::environment::Environment;
 use forge_engine::evaluate::{LogDensity, log_density, position};
 use forge_engine::gpu_check::GpuError;
+use forge_engine::layout::{BackendSelector, Gpus};
 use forge_engine::wavefunction::TrialWavefunction;
 use forge_inference::density::{Density, Variable};
 use forge_inference::statistics::{json_array, json_number};
 use forge_inference::vmc::{FailureCause, Quantity, WalkerFailure, row};
-use forge_runtime::cluster::SingleProcess;
 use serde_json::{Map, json};
 
-use super::backend::{Gpus, Selector};
 use super::flags::{HardwareArgs, ModelArgs};
 use super::machine::kernels;
 use super::output::print;
-use super::voice::Terminal;
-use super::voice::show;
+use super::reporter::Terminal;
+use super::reporter::show;
 
 #[derive(Args)]
 pub struct EvalArgs {
@@ -39,9 +39,10 @@ pub struct EvalArgs {
 }
 
 pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
-    let (kernels, mut selector) = (kernels()?, Selector::new(&args.hardware)?);
+    let (kernels, mut selector) =
+        (kernels()?, BackendSelector::new(Job::ALONE, args.hardware.options())?);
     // One point never pays for a GPU, and has no use for a second.
-    let (mut gpus, _) = selector.choose(&SingleProcess, false, |_, _| Ok(()))?;
+    let (mut gpus, _) = selector.choose(false, |_, _| Ok(()))?;
     gpus.truncate(1);
     let program = Program::open(&args.model.path, Options::new(Purpose::Evaluate), &Terminal)?;
     let dataset = program.load(&args.model.data.source(), kernels, &Terminal)?;
@@ -59,7 +60,7 @@ pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
         {
             // A run would not take a GPU's answer here either.
             Err(GpuError::Unchecked) => posterior.leave_gpus().map_err(|e| program.fail(&[e]))?,
-            outcome => drop(selector.confer(&SingleProcess, &program, outcome)?),
+            outcome => drop(selector.confer(&program, outcome)?),
         }
     }
     let LogDensity { value, gradient, failed_solves } =
@@ -75,7 +76,7 @@ fn eval_walker(
     program: &Program,
     mut wavefunction: TrialWavefunction,
     point: &Path,
-    selector: &Selector,
+    selector: &BackendSelector,
     gpus: Gpus,
 ) -> Result<ExitCode, Error> {
     let variables = [wavefunction.parameters(), &wavefunction.walkers].concat();
@@ -84,7 +85,7 @@ fn eval_walker(
         let loaded = wavefunction.accelerate(Quantity::Observables, gpus, &[1]);
         match loaded.and_then(|()| wavefunction.check_gpus(Some(&position))) {
             Err(GpuError::Unchecked) => wavefunction.leave_gpus(),
-            outcome => drop(selector.confer(&SingleProcess, program, outcome)?),
+            outcome => drop(selector.confer(program, outcome)?),
         }
     }
     let rows = wavefunction.at(Quantity::Observables, &position);

@@ -9,7 +9,7 @@ use forge_runtime::options::flag;
 
 use super::flags::ModelArgs;
 use super::output::print;
-use super::voice::Terminal;
+use super::reporter::Terminal;
 
 #[derive(Args)]
 pub struct ExplainArgs {

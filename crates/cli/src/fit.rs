@@ -7,10 +7,9 @@ use forge_engine::Error;
 use forge_engine::data::DataSource;
 use forge_engine::predict::Fit;
 
-use super::earlier;
 use super::machine::cores;
+use super::reporter::note;
 use super::text::printable;
-use super::voice::note;
 
 #[derive(Args)]
 pub struct FitArgs {
@@ -27,7 +26,7 @@ impl FitArgs {
 
     /// Opens a run, and says what is doubtful about its draws.
     pub fn open(&self, folder: &Path) -> Result<Fit, Error> {
-        let fit = self.open_quietly(folder).map_err(|error| earlier::explain(folder, error))?;
+        let fit = self.open_quietly(folder)?;
         let (folder, summary) = (folder.display(), &fit.summary);
         if !summary.finished {
             note(format_args!(

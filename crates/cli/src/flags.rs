@@ -1,12 +1,12 @@
 //! The flags that several commands have.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use forge_engine::data::{DataSource, Missing};
-
-use super::machine::cores;
+use forge_engine::layout::{self, LayoutOptions};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -84,9 +84,38 @@ pub enum ShardMode {
     Off,
 }
 
+#[derive(Args, Clone, Debug)]
+pub struct LayoutArgs {
+    #[command(flatten)]
+    hardware: HardwareArgs,
+
+    #[command(flatten)]
+    shard: ShardArgs,
+
+    /// How many devices share one chain's rows; the rest run other chains [default with --shard on: all]
+    #[arg(long, value_name = "N")]
+    shards: Option<NonZeroUsize>,
+}
+
 impl HardwareArgs {
-    pub fn devices(&self) -> usize {
-        self.devices.map_or_else(cores, usize::from)
+    pub fn options(&self) -> LayoutOptions {
+        let backend = match self.backend {
+            Backend::Auto => layout::Backend::Auto,
+            Backend::Cpu => layout::Backend::Cpu,
+            Backend::Cuda => layout::Backend::Cuda,
+        };
+        LayoutOptions { backend, devices: self.devices.map(usize::from), ..Default::default() }
+    }
+}
+
+impl LayoutArgs {
+    pub fn options(&self) -> LayoutOptions {
+        let shard = match self.shard.shard {
+            ShardMode::Auto => layout::ShardMode::Auto,
+            ShardMode::On => layout::ShardMode::On,
+            ShardMode::Off => layout::ShardMode::Off,
+        };
+        LayoutOptions { shard, shards: self.shards.map(usize::from), ..self.hardware.options() }
     }
 }
 

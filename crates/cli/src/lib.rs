@@ -1,13 +1,12 @@
 //! The `forge` command. Each subcommand has a module of its name; the others are what they share.
 
-mod backend;
 mod bench;
 mod build;
 mod check;
 mod cluster;
 mod devices;
-mod earlier;
 mod elastic;
+mod epoch_messages;
 mod eval;
 mod executable;
 mod explain;
@@ -15,7 +14,6 @@ mod failure;
 mod fit;
 mod flags;
 mod fmt;
-mod layout;
 mod loo;
 mod lsp;
 mod machine;
@@ -25,15 +23,15 @@ mod plot;
 mod predict;
 mod repl;
 mod report;
+mod reporter;
 mod run;
 mod signals;
-mod stage;
 mod summary;
 mod table;
 mod text;
-mod voice;
 mod walk_flags;
 
+use std::ffi::OsString;
 use std::io;
 use std::process::ExitCode;
 
@@ -106,12 +104,43 @@ pub fn parser() -> clap::Command {
 pub fn main() -> ExitCode {
     forge_engine::data::silence_contained_panics();
     let command = match run::RunArgs::of_executable() {
-        Ok(Some(args)) => Command::Run(Box::new(args)),
-        Ok(None) => Cli::try_parse().unwrap_or_else(|error| voice::usage(with_tip(error))).command,
-        Err(failure) => return crate::failure::report(failure),
+        Some(args) => args.map(|args| Command::Run(Box::new(args))),
+        None => Cli::try_parse().map(|cli| cli.command),
     };
-    let outcome = on_deep_stack(|| dispatch(command)).map_err(Error::from).flatten();
-    outcome.unwrap_or_else(crate::failure::report)
+    let work = |command| {
+        signals::watch()?;
+        if !matches!(command, Command::Run(_) | Command::Bench(_) | Command::Devices) {
+            cluster::refuse_launcher()?;
+        }
+        dispatch(command)
+    };
+    let outcome = match command {
+        Ok(command) => on_deep_stack(|| work(command)).map_err(Error::from).flatten(),
+        Err(error) => return reporter::usage(with_tip(error)).into(),
+    };
+    outcome.unwrap_or_else(|error| match error.is_usage {
+        // Each of a launcher's processes has the same fault.
+        true => {
+            reporter::once(|| _ = failure::report(error));
+            failure::MISUSED.into()
+        }
+        false => failure::report(error),
+    })
+}
+
+/// Does a command for the REPL, from the words after `forge`.
+fn execute(words: Vec<OsString>) -> Result<ExitCode, Error> {
+    let mut command = match Cli::try_parse_from(["forge".into()].into_iter().chain(words)) {
+        Ok(cli) => cli.command,
+        Err(error) => return Ok(reporter::usage(error).into()),
+    };
+    if let Command::Run(args) = &mut command {
+        if args.cluster.is_by_hand() || args.elastic.is_some() {
+            return Err(Error::usage("the REPL is one process; `:save` the model for a cluster"));
+        }
+        args.from_repl = true;
+    }
+    dispatch(command)
 }
 
 /// Other tools take a data file with no flag before it.
@@ -126,10 +155,6 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
 }
 
 fn dispatch(command: Command) -> Result<ExitCode, Error> {
-    signals::watch()?;
-    if !matches!(command, Command::Run(_) | Command::Bench(_) | Command::Devices) {
-        cluster::refuse_launcher();
-    }
     match command {
         Command::Run(args) => run::run(&args),
         Command::Elastic(args) => elastic::elastic(&args),

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::fit::FitArgs;
 use super::flags::Format;
 use super::output::print;
+use super::reporter::{note, show};
 use super::table::aligned;
 use super::text::{count, fixed, printable};
-use super::voice::{note, show};
 
 #[derive(Args)]
 pub struct LooArgs {

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use forge_engine::Error;
 use forge_runtime::temporary::{PLAIN, Pending};
 
-use super::voice::{self, note};
+use super::reporter::{self, note};
 
 /// Writes a command's result. Unlike `println!`, it does not panic on a closed pipe.
 pub fn print(text: impl Display) -> Result<ExitCode, Error> {
@@ -22,7 +22,7 @@ pub fn print(text: impl Display) -> Result<ExitCode, Error> {
 /// A reader such as `head` may close the pipe on purpose, so that is no failure.
 pub fn print_exactly(text: impl Display) -> Result<ExitCode, Error> {
     static CLOSED: Once = Once::new();
-    if voice::is_muted() {
+    if reporter::is_muted() {
         return Ok(ExitCode::SUCCESS);
     }
     let mut stdout = io::stdout().lock();

@@ -8,19 +8,20 @@ use clap::builder::RangedU64ValueParser;
 use forge_engine::Error;
 use forge_engine::data::{DataSource, Missing};
 use forge_engine::predict::{self, Fit, PredictOptions, Predicted, PredictedElement, Predictions};
-use forge_engine::run::{Column, PREDICTIONS};
+use forge_engine::store::PREDICTIONS;
 use forge_front::check::Analysis;
 use forge_front::source;
 use forge_front::transform;
+use forge_inference::columns::Column;
 use forge_inference::statistics::{Estimates, Estimator, json_number};
 use serde_json::{Value, json};
 
 use super::fit::FitArgs;
 use super::flags::Format;
 use super::output::{self, print};
+use super::reporter::{Terminal, note};
 use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, spread};
 use super::text::{fixed, printable, rounded};
-use super::voice::{Terminal, note};
 
 /// The most draws of single elements that the table may rest on: 512 MiB of them.
 const MOST_HELD: usize = 1 << 26;

@@ -1,9 +1,9 @@
-//! What Ctrl-C and the other signals that ask a process to end do, at each stage of a command.
+//! What Ctrl-C and the other signals that ask a process to end do, at each point of a command.
 
 use std::ffi::c_int;
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::failure::STOPPED;
-use super::voice::note;
+use super::reporter::{note, stop_request};
 
 /// A signal that comes again this soon is the same one: `timeout` sends each to a process and then
 /// to its group.
@@ -28,10 +28,8 @@ pub enum Response {
     EndResumably(String),
     /// Sets `stop_request`. A second Ctrl-C ends the process.
     RequestStop,
-    /// Ctrl-C sets `stop_request` each time, for the caller to pass on.
-    Relay,
-    /// Ctrl-C ends the process only when it is pressed again.
-    Confirm,
+    /// For the REPL. Ctrl-C is as under `RequestStop`, and SIGTERM ends the process.
+    CancelCommand,
 }
 
 struct State {
@@ -41,7 +39,6 @@ struct State {
 }
 
 static STATE: Mutex<State> = Mutex::new(State { response: Response::End, pressed: None });
-static STOP_REQUEST: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -64,13 +61,9 @@ pub fn respond(response: Response) -> Response {
     std::mem::replace(&mut *state(), State { response, pressed: None }).response
 }
 
-pub fn stop_request() -> &'static AtomicBool {
-    &STOP_REQUEST
-}
-
 /// Has SIGUSR1, a scheduler's warning, set `stop_request` under every response.
 pub fn heed_warnings() -> io::Result<()> {
-    signal_hook::flag::register(SIGUSR1, Arc::clone(&STOP_REQUEST)).map(drop)
+    signal_hook::flag::register(SIGUSR1, Arc::clone(stop_request())).map(drop)
 }
 
 /// As `nohup` and a script's `&` leave some signals.
@@ -93,18 +86,10 @@ fn answer(signal: c_int, was_ignored: bool) {
     let is_first = signal == SIGINT && pressed.is_none();
     let is_second = signal == SIGINT && pressed.is_some_and(|first| first.elapsed() >= ECHO);
     match (response, signal) {
-        (Response::Relay, SIGINT) => STOP_REQUEST.store(true, Relaxed),
         (Response::RequestStop, SIGINT | SIGTERM) if !is_second => {
-            STOP_REQUEST.store(true, Relaxed);
-            if is_first {
-                // The stop needs no thread, and the hint is not worth an error.
-                let _ = thread::Builder::new().spawn(hint);
-            }
+            request_stop(is_first, "end at once, back at the last checkpoint")
         }
-        (Response::Confirm, SIGINT) if is_first => {
-            note("\nnote: this cannot be stopped alone; press Ctrl-C again to leave the REPL");
-        }
-        (Response::Confirm, SIGINT) if !is_second => {}
+        (Response::CancelCommand, SIGINT) if !is_second => request_stop(is_first, "leave the REPL"),
         (Response::End | Response::EndResumably(_), _) if was_ignored => {}
         (Response::EndResumably(advice), SIGINT | SIGTERM) => {
             temporary::abandon();
@@ -120,7 +105,17 @@ fn answer(signal: c_int, was_ignored: bool) {
     }
 }
 
-fn hint() {
-    thread::sleep(PATIENCE);
-    note("\nnote: stopping; press Ctrl-C again to end at once, back at the last checkpoint");
+/// If the stop takes long, the first Ctrl-C is followed by a note of what a second would do.
+fn request_stop(is_first: bool, second: &'static str) {
+    stop_request().store(true, Relaxed);
+    let hint = move || {
+        thread::sleep(PATIENCE);
+        if state().pressed.is_some() {
+            note(format_args!("\nnote: stopping; press Ctrl-C again to {second}"));
+        }
+    };
+    if is_first {
+        // The stop needs no thread, and the hint is not worth an error.
+        let _ = thread::Builder::new().spawn(hint);
+    }
 }

@@ -7,15 +7,15 @@ use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
-use forge_engine::run::{Manifest, summarise_folder};
+use forge_engine::store::{Manifest, PosteriorRun};
 use forge_inference::statistics::{Summary, VariableSummary, Warning};
 
 use super::flags::Format;
 use super::machine::cores;
 use super::output::print;
+use super::reporter::note;
 use super::table::table;
 use super::text::{printable, shell_words};
-use super::voice::note;
 
 #[derive(Args)]
 pub struct SummaryArgs {
@@ -44,8 +44,7 @@ pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Error> {
         return walkers::summary(&args.folder, &manifest, args.format, args.all);
     }
 
-    let (manifest, mut summary) =
-        summarise_folder(&args.folder, cores()).map_err(|error| Error::of_run(&error))?;
+    let PosteriorRun { manifest, mut summary, .. } = PosteriorRun::open(&args.folder, cores())?;
     if !args.only.is_empty() {
         select(&mut summary.variables, &args.only)?;
     }

@@ -2,14 +2,9 @@
 
 use std::fmt::Display;
 
+pub use forge_front::diagnostic::count;
 use forge_inference::vmc::Average;
 use forge_runtime::options::{flag, spell};
-
-/// Such as "1 chain" or "2 processes".
-pub fn count(n: usize, noun: &str) -> String {
-    let plural = if noun.ends_with('s') { "es" } else { "s" };
-    format!("{n} {noun}{}", if n == 1 { "" } else { plural })
-}
 
 /// A message of the engine, with the options that it names as flags.
 pub fn with_flags(message: impl Display) -> String {

@@ -2,13 +2,11 @@
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum, value_parser};
-use forge_engine::Program;
-use forge_inference::vmc::{OptimiserKind, VmcSettings};
+use forge_engine::fit::Overrides;
+use forge_inference::vmc::VmcSettings;
+use serde::Serialize;
 
-use super::voice::misused;
-
-/// Far more than could ever be run, and far from overflowing.
-const MOST: u64 = 1 << 30;
+const MOST: u64 = VmcSettings::MOST;
 
 /// They have no default here, because a resumed run takes those that are left out from its folder.
 #[derive(Args, Clone, Debug)]
@@ -48,7 +46,8 @@ pub struct StepArgs {
     clip: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
 enum Optimiser {
     /// Stochastic reconfiguration, which needs no tuning
     Sr,
@@ -56,88 +55,23 @@ enum Optimiser {
     Adam,
 }
 
-pub const DEFAULTS: VmcSettings = VmcSettings {
-    walkers: 4096,
-    steps: 300,
-    measure_steps: 300,
-    moves: 10,
-    burn_in: 100,
-    optimiser: OptimiserKind::Sr,
-    learning_rate: None,
-    clip: None,
-    seed: 0,
-};
-
 impl WalkArgs {
-    /// Refuses the flags of the other kind of model. `of_sampler` is any that was given for a posterior.
-    pub fn demand_kind(&self, program: &Program, of_sampler: Option<&str>) {
-        self.step.demand_kind(program, of_sampler);
-        let flags = [
-            ("steps", self.steps.is_some()),
-            ("measure-steps", self.measure_steps.is_some()),
-            ("burn-in", self.burn_in.is_some()),
-        ];
-        demand_walkers(program, &flags);
-    }
-
-    /// The flags that were given, over the settings of the run being resumed or else the defaults.
-    pub fn settings(
-        &self,
-        program: &Program,
-        seed: u64,
-        recorded: Option<VmcSettings>,
-    ) -> VmcSettings {
-        let earlier = recorded.unwrap_or(VmcSettings {
-            steps: if program.model.params.is_empty() { 0 } else { DEFAULTS.steps },
-            measure_steps: self.steps.filter(|&steps| steps > 0).unwrap_or(DEFAULTS.steps),
-            ..DEFAULTS
-        });
-        VmcSettings {
-            steps: self.steps.unwrap_or(earlier.steps),
-            measure_steps: self.measure_steps.unwrap_or(earlier.measure_steps),
-            burn_in: self.burn_in.unwrap_or(earlier.burn_in),
-            seed,
-            ..self.step.over(earlier)
-        }
+    pub fn add_to(&self, settings: Overrides) -> Overrides {
+        (self.step.add_to(settings))
+            .with("steps", self.steps)
+            .with("measure_steps", self.measure_steps)
+            .with("burn_in", self.burn_in)
     }
 }
 
 impl StepArgs {
-    /// As for `WalkArgs`.
-    pub fn demand_kind(&self, program: &Program, of_sampler: Option<&str>) {
-        if let Some(flag) = of_sampler.filter(|_| program.model.vmc.is_some()) {
-            misused(&format!("--{flag} is for Bayesian models, and this is a walker model"));
-        }
-        let flags = [
-            ("walkers", self.walkers.is_some()),
-            ("moves", self.moves.is_some()),
-            ("optimiser", self.optimiser.is_some()),
-            ("learning-rate", self.learning_rate.is_some()),
-            ("clip", self.clip.is_some()),
-        ];
-        demand_walkers(program, &flags);
-    }
-
-    pub fn over(&self, earlier: VmcSettings) -> VmcSettings {
-        VmcSettings {
-            walkers: self.walkers.unwrap_or(earlier.walkers),
-            moves: self.moves.unwrap_or(earlier.moves),
-            optimiser: self.optimiser.map_or(earlier.optimiser, |chosen| match chosen {
-                Optimiser::Sr => OptimiserKind::Sr,
-                Optimiser::Adam => OptimiserKind::Adam,
-            }),
-            learning_rate: self.learning_rate.or(earlier.learning_rate),
-            clip: self.clip.or(earlier.clip),
-            ..earlier
-        }
-    }
-}
-
-/// Each of `flags` comes with whether it was given.
-fn demand_walkers(program: &Program, flags: &[(&str, bool)]) {
-    let given = flags.iter().find(|(_, is_given)| *is_given);
-    if let Some((flag, _)) = given.filter(|_| program.model.vmc.is_none()) {
-        misused(&format!("--{flag} is for walker models, and this is one with no `wavefunction`"));
+    pub fn add_to(&self, settings: Overrides) -> Overrides {
+        settings
+            .with("walkers", self.walkers)
+            .with("moves", self.moves)
+            .with("optimiser", self.optimiser)
+            .with("learning_rate", self.learning_rate)
+            .with("clip", self.clip)
     }
 }
 

@@ -60,8 +60,4 @@ impl Error {
     pub fn reported() -> Error {
         Error::default()
     }
-
-    pub fn of_run(error: &crate::run::Error) -> Error {
-        Error { help: error.help(), ..Error::of(error) }
-    }
 }

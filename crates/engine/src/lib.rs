@@ -4,6 +4,7 @@
 
 #![doc(hidden)]
 
+pub mod bench;
 pub mod bind;
 pub mod build;
 pub mod built;
@@ -14,17 +15,21 @@ pub mod environment;
 mod error;
 pub mod evaluate;
 pub mod explain;
+pub mod fit;
 pub mod gpu_check;
-pub mod mesh;
+mod job;
+pub mod layout;
+mod mesh;
 pub mod model_file;
 mod observer;
 pub mod posterior;
 pub mod predict;
 mod program;
-pub mod run;
 mod seal;
+pub mod store;
 pub mod wavefunction;
 
 pub use error::Error;
-pub use observer::{Event, Observer, Severity, Silent};
+pub use job::{Job, SAME_FOR_ALL};
+pub use observer::{Event, FitStart, Observer, Severity, Silent};
 pub use program::Program;

@@ -66,7 +66,7 @@ pub struct Mesh {
 
 impl Mesh {
     /// How many processes share one chain's rows.
-    pub fn crew(self) -> usize {
+    pub fn process_group(self) -> usize {
         self.shards.div_ceil(self.devices)
     }
 
@@ -82,7 +82,7 @@ impl Mesh {
 
     /// The most of `chains` that fall to one process.
     pub fn local_chains(self, chains: usize) -> usize {
-        chains.div_ceil(self.processes / self.crew())
+        chains.div_ceil(self.processes / self.process_group())
     }
 
     /// How many threads each group gets, so that together they have no more than the cores.
@@ -92,12 +92,12 @@ impl Mesh {
 
     /// The rows of an axis that each device works on, process by process.
     pub fn rows_per_device(self, blocks: Blocks) -> Vec<usize> {
-        let crew = self.crew() * self.devices;
+        let group = self.process_group() * self.devices;
         let rows = |device| match device / self.shards < self.groups() {
             true => blocks.rows_of(blocks.share(device % self.shards, self.shards)).len(),
             false => 0,
         };
-        (0..self.processes * self.devices).map(|device| rows(device % crew)).collect()
+        (0..self.processes * self.devices).map(|device| rows(device % group)).collect()
     }
 }
 
@@ -157,10 +157,10 @@ impl Cost {
         best(2..=cores, |shards| self.gradient(shards) / (cores / shards).min(chains) as f64)
     }
 
-    /// The part of it that falls to the busiest of `crew` processes.
-    fn part(&self, crew: usize) -> Cost {
+    /// The part of it that falls to the busiest of `process group` processes.
+    fn part(&self, group: usize) -> Cost {
         let axes = self.axes.iter().map(|&axis| {
-            let blocks = axis.blocks.count().div_ceil(crew);
+            let blocks = axis.blocks.count().div_ceil(group);
             let rows = axis.blocks.rows_of(0..blocks).len();
             let time = axis.time * rows as f64 / axis.blocks.rows.max(1) as f64;
             AxisCost { blocks: Blocks { rows, ..axis.blocks }, time, ..axis }
@@ -168,40 +168,41 @@ impl Cost {
         Cost { serial: self.serial, axes: axes.collect() }
     }
 
-    /// The nanoseconds that `crew` processes spend in collectives, for a gradient of each of `chains`.
-    fn meetings(&self, chains: usize, crew: usize) -> f64 {
+    /// The nanoseconds that `process group` processes spend in collectives, for a gradient of each of `chains`.
+    fn meetings(&self, chains: usize, group: usize) -> f64 {
         let axis = |axis: &AxisCost| {
-            let nodes = (0..crew).flat_map(|place| Blocks::nodes(axis.blocks.share(place, crew)));
+            let nodes = (0..group).flat_map(|place| Blocks::nodes(axis.blocks.share(place, group)));
             let words = axis.passes * (nodes.count() * axis.words) as f64 + axis.filled;
-            axis.passes * HOP * (crew as f64).log2().ceil() + GATHERED_WORD * chains as f64 * words
+            axis.passes * HOP * (group as f64).log2().ceil() + GATHERED_WORD * chains as f64 * words
         };
         self.axes.iter().filter(|axis| !axis.blocks.is_single()).map(axis).sum()
     }
 
-    /// The nanoseconds for `chains` chains to take a gradient each, in crews of `crew` processes.
-    fn in_crews(&self, chains: usize, job: Resources, crew: usize) -> f64 {
-        let (chains, devices) = (chains.div_ceil(job.processes / crew), job.devices);
-        match (crew, job.are_gpus) {
+    /// The nanoseconds for `chains` chains to take a gradient each, in groups of `process group` processes.
+    fn in_groups(&self, chains: usize, job: Resources, group: usize) -> f64 {
+        let (chains, devices) = (chains.div_ceil(job.processes / group), job.devices);
+        match (group, job.are_gpus) {
             (1, false) => self.on_cores(chains, devices),
             (1, true) => {
                 self.on_gpus(chains.div_ceil(devices), 1) / self.best_gpu_shards(chains, devices).1
             }
             (_, false) => {
-                self.part(crew).gradient(devices) * chains as f64 + self.meetings(chains, crew)
+                self.part(group).gradient(devices) * chains as f64 + self.meetings(chains, group)
             }
-            (_, true) => self.part(crew).on_gpus(chains, devices) + self.meetings(chains, crew),
+            (_, true) => self.part(group).on_gpus(chains, devices) + self.meetings(chains, group),
         }
     }
 
     /// How many processes should share a chain's rows, and the estimated speed-up over none doing so.
-    pub fn best_crew(&self, chains: usize, job: Resources) -> (usize, f64) {
-        let time = |crew| self.in_crews(chains, job, crew);
-        let crews = (2..=job.processes).filter(|&crew| job.processes.is_multiple_of(crew));
-        let (fastest, _) = best(crews.clone(), time);
+    pub fn best_process_group(&self, chains: usize, job: Resources) -> (usize, f64) {
+        let time = |group| self.in_groups(chains, job, group);
+        let groups = (2..=job.processes).filter(|&group| job.processes.is_multiple_of(group));
+        let (fastest, _) = best(groups.clone(), time);
         let is_bulky = self.axes.iter().any(|axis| axis.blocks.rows >= BULKY);
-        let leanest = crews.rev().find(|&crew| is_bulky && WORTHWHILE * time(crew) < time(fastest));
-        let crew = leanest.unwrap_or(fastest);
-        (crew, time(1) / time(crew))
+        let leanest =
+            groups.rev().find(|&group| is_bulky && WORTHWHILE * time(group) < time(fastest));
+        let group = leanest.unwrap_or(fastest);
+        (group, time(1) / time(group))
     }
 }
 
@@ -272,12 +273,14 @@ mod tests {
 
     #[test]
     fn processes_share_rows_where_that_is_faster_or_the_rows_are_many() {
-        let crew = |rows, chains, processes| {
-            cost(rows).best_crew(chains, Resources { processes, devices: 1, are_gpus: false }).0
+        let group = |rows, chains, processes| {
+            cost(rows)
+                .best_process_group(chains, Resources { processes, devices: 1, are_gpus: false })
+                .0
         };
-        assert_eq!([crew(200_000, 4, 4), crew(200_000, 4, 8), crew(200_000, 1, 3)], [1, 2, 3]);
-        assert_eq!([crew(2000, 1, 4), crew(10_000_000, 4, 4)], [1, 4]);
-        assert!(crew(200_000, 1, 1000) < 50);
+        assert_eq!([group(200_000, 4, 4), group(200_000, 4, 8), group(200_000, 1, 3)], [1, 2, 3]);
+        assert_eq!([group(2000, 1, 4), group(10_000_000, 4, 4)], [1, 4]);
+        assert!(group(200_000, 1, 1000) < 50);
     }
 
     #[test]

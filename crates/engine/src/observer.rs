@@ -1,9 +1,11 @@
 //! How the engine reports to its caller, and how the caller cancels.
 
 use std::fmt::Display;
+use std::path::Path;
 
 use forge_front::diagnostic::Diagnostic;
 use forge_front::source::Sources;
+use forge_inference::driver::RunEvent;
 
 /// Follows a call of the engine. In a job, each process has its own.
 pub trait Observer: Sync {
@@ -20,6 +22,21 @@ pub enum Event<'a> {
     /// Warnings about a model or its data, with the texts that they point into.
     Diagnostics(&'a [Diagnostic], &'a Sources),
     Message(Severity, &'a str),
+    /// From here on, a fit that is cancelled stops soon.
+    Started(FitStart<'a>),
+    Run(RunEvent<'a>),
+}
+
+/// What a fit is about to do, once its data is loaded and its layout chosen.
+#[derive(Clone, Copy)]
+pub struct FitStart<'a> {
+    /// Such as "4 chains on 2 CPU devices in 1 process".
+    pub description: &'a str,
+    pub folder: Option<&'a Path>,
+    /// In the whole run.
+    pub steps: u64,
+    /// What the method calls them, such as "iterations".
+    pub unit: &'static str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use forge_compiler::compile::{Compiled, Options};
+use forge_compiler::compile::{Compiled, Options, Purpose, compile};
 use forge_front::check::Analysis;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::Model;
@@ -26,11 +26,25 @@ pub struct Program {
 impl Program {
     /// Reads and compiles a model, showing its warnings.
     pub fn open(path: &Path, options: Options, observer: &dyn Observer) -> Result<Program, Error> {
-        let (Analysis { sources, diagnostics, model }, supply) = model_file::read(path, observer)?;
-        let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
-        observer.show(&diagnostics, &sources);
-        let compiled = supply.compiled(&model, options)?;
-        Ok(Program { sources, model, compiled })
+        let (analysis, supply) = model_file::read(path, observer)?;
+        let (model, sources) = accepted(analysis, observer)?;
+        Ok(Program { compiled: supply.compiled(&model, options)?, sources, model })
+    }
+
+    /// The same, for a model that has been checked.
+    pub fn compile(
+        analysis: Analysis,
+        purpose: Purpose,
+        observer: &dyn Observer,
+    ) -> Result<Program, Error> {
+        let (model, sources) = accepted(analysis, observer)?;
+        Ok(Program { compiled: compile(&model, Options::new(purpose))?, sources, model })
+    }
+
+    /// Another model from the same sources, such as a transform of this one.
+    pub fn recompile(&self, model: Model, purpose: Purpose) -> Result<Program, Error> {
+        let compiled = compile(&model, Options::new(purpose))?;
+        Ok(Program { sources: self.sources.clone(), model, compiled })
     }
 
     pub fn fail(&self, errors: &[Diagnostic]) -> Error {
@@ -70,4 +84,11 @@ impl Program {
         let load = if for_gpus { Posterior::for_gpus } else { Posterior::of };
         load(env, &self.compiled).map_err(|error| self.fail(&[error]))
     }
+}
+
+fn accepted(analysis: Analysis, observer: &dyn Observer) -> Result<(Model, Sources), Error> {
+    let Analysis { sources, diagnostics, model } = analysis;
+    let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
+    observer.show(&diagnostics, &sources);
+    Ok((model, sources))
 }

@@ -4,7 +4,10 @@
 
 #![doc(hidden)]
 
+pub mod columns;
 pub mod density;
+pub mod driver;
+pub mod method;
 pub mod nuts;
 pub mod statistics;
 pub mod vmc;

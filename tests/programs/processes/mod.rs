@@ -1,6 +1,7 @@
 //! Several processes, which are threads here, against one.
 
 mod faulty;
+mod new_method;
 mod rows;
 mod runs;
 

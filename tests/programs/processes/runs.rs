@@ -1,16 +1,13 @@
-//! Whole runs: the same files from any crews, resuming on others, stopping and failing together.
+//! Whole runs: the same files from any process groups, resuming on others, stopping and failing together.
 
-use std::cell::Cell;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use forge_compiler::compile::Compiled;
-use forge_engine::run::{
-    self, Crews, Ending, IfExists, Options, Outcome, Platform, Provenance, Settings, Stop,
-};
-use forge_inference::nuts::{MetricKind, Tuning};
+use forge_engine::Silent;
+use forge_engine::store::{FolderOptions, FolderStore, HandOver, IfExists, Manifest, Provenance};
+use forge_inference::density::Density;
+use forge_inference::driver::{Driver, Limits, Outcome, RunError, Stop};
+use forge_inference::nuts::{MetricKind, Nuts, NutsSettings, ProcessGroups, Tuning};
 use forge_runtime::cluster::on_threads;
 use forge_runtime::execute::Peers;
 
@@ -29,7 +26,7 @@ struct Job {
     /// The process that has had a signal.
     interrupted: Option<usize>,
     /// If present, the checkpoint goes through this.
-    hand_over: Option<Mutex<Option<Vec<u8>>>>,
+    hand_over: Option<HandOver>,
 }
 
 impl Job {
@@ -53,7 +50,11 @@ impl Job {
     }
 
     /// How the run ends for each process.
-    fn run(&self, out: &str, (processes, crew): (usize, usize)) -> Vec<Result<Ending, String>> {
+    fn run(
+        &self,
+        out: &str,
+        (processes, group): (usize, usize),
+    ) -> Vec<Result<Outcome<()>, String>> {
         let tuning = Tuning {
             seed: 7,
             warmup: 30,
@@ -62,54 +63,55 @@ impl Job {
             metric: MetricKind::Auto,
         };
         let settings =
-            Settings { chains: CHAINS, draws: 6, thin: 1, keep: self.keep.clone(), tuning };
+            NutsSettings { chains: CHAINS, draws: 6, thin: 1, keep: self.keep.clone(), tuning };
         on_threads(processes, |world| {
-            let peers = (crew > 1).then(|| Peers::new(world.split(world.rank() / crew)));
-            let crews = Crews { world, peers: peers.as_ref(), size: crew };
-            let interrupt = &AtomicBool::new(self.interrupted == Some(world.rank()));
-            self.case
-                .among(&self.compiled, peers.as_ref(), |posterior| {
-                    let posterior = posterior.unwrap();
-                    let provenance = provenance(posterior.bound.data_hash());
-                    if world.rank() != 0 {
-                        return run::assist(&posterior, &settings, crews, (1, interrupt));
-                    }
-                    let mut carried =
-                        self.hand_over.as_ref().map(|carried| carried.lock().unwrap());
-                    let options = Options {
-                        out: &self.path(out),
-                        if_exists: self.if_exists,
-                        devices: 1,
-                        report: &Default::default(),
-                        checkpoint_every: Duration::MAX,
-                        deadline: None,
-                        stop_after: self.stop_after,
-                        interrupt,
-                        crews: (processes > 1).then_some(crews),
-                        hand_over: carried.as_deref_mut().map(Cell::from_mut),
-                    };
-                    Ok(
-                        match run::sample(
-                            &posterior,
-                            &settings,
-                            &provenance,
-                            &options,
-                            &mut |_| {},
-                        )? {
-                            Outcome::Finished(_) => Ending::Finished,
-                            Outcome::Stopped { reason, iteration } => {
-                                Ending::Stopped { reason, iteration }
-                            }
-                        },
-                    )
-                })
-                .map_err(|error| error.to_string())
+            let peers = (group > 1).then(|| Peers::new(world.split(world.rank() / group)));
+            let groups = ProcessGroups { world, peers: peers.as_ref() };
+            let driver = Driver {
+                world,
+                limits: Limits { stop_after: self.stop_after, ..Limits::default() },
+                notify: &|_| (),
+                is_cancelled: &|| self.interrupted == Some(world.rank()),
+            };
+            let options = FolderOptions {
+                path: &self.path(out),
+                if_exists: self.if_exists,
+                stop_after: self.stop_after,
+                hand_over: self.hand_over.as_ref(),
+                sources: &[],
+                report: &Default::default(),
+                threads: 1,
+                observer: &Silent,
+            };
+            let outcome = self.case.among(&self.compiled, peers.as_ref(), |posterior| {
+                let posterior = posterior.unwrap();
+                let data_hash = format!("{:?}", posterior.bound.data_hash());
+                let provenance = Provenance { data_hash, ..Provenance::default() };
+                let manifest = Manifest::new(
+                    &settings,
+                    posterior.dimension(),
+                    posterior.variables(),
+                    &provenance,
+                );
+                let mut nuts = Nuts::new(&posterior, &settings, groups, 1);
+                driver.run(&mut nuts, &mut FolderStore::new(manifest, options))
+            });
+            match outcome {
+                Ok(Outcome::Finished(run)) => {
+                    assert_eq!(run.is_some(), world.rank() == 0);
+                    Ok(Outcome::Finished(None))
+                }
+                Ok(stopped) => Ok(stopped.map(drop)),
+                Err(RunError::Method(failure)) => Err(failure.to_string()),
+                Err(RunError::Store(error)) => Err(error.message.unwrap()),
+                Err(RunError::Elsewhere) => Err("elsewhere".into()),
+            }
         })
     }
 
     /// The chains, and what the summary makes of them.
     fn finish(&self, out: &str, layout: (usize, usize)) -> Vec<String> {
-        assert_eq!(self.run(out, layout), vec![Ok(Ending::Finished); layout.0]);
+        assert_eq!(self.run(out, layout), vec![Ok(Outcome::Finished(None)); layout.0]);
         let read = |name: &Path| std::fs::read_to_string(self.path(out).join(name)).unwrap();
         let summary = read("summary.json".as_ref());
         let summary = summary.lines().filter(|line| !line.contains("seconds")).collect();
@@ -118,21 +120,8 @@ impl Job {
     }
 }
 
-fn provenance(data_hash: [u8; 32]) -> Provenance {
-    let [forge_version, build, backend, instruction_set] = Default::default();
-    let platform = Platform { forge_version, build, backend, instruction_set };
-    Provenance {
-        sources: Vec::new(),
-        data_hash: format!("{data_hash:?}"),
-        prior: false,
-        data_files: Default::default(),
-        init_hash: None,
-        platform,
-    }
-}
-
 #[test]
-fn any_crews_write_the_same_files() {
+fn any_process_groups_write_the_same_files() {
     let by_row = "y ~ normal(b * x, 1)\noutput again = draw(normal(b * x, 1))\n";
     let all = [(2, 2), (3, 3), (4, 4), (4, 2), (2, 1), (3, 1), (4, 1)];
     for (statements, layouts) in
@@ -153,11 +142,11 @@ fn any_crews_write_the_same_files() {
 fn a_run_resumes_on_any_number_of_processes_with_or_without_a_file() {
     let mut job = Job::new(ONE_ROUND);
     let unbroken = job.finish("unbroken", (1, 1));
-    for (out, hand_over) in [("file", None), ("memory", Some(Mutex::default()))] {
+    for (out, hand_over) in [("file", None), ("memory", Some(HandOver::default()))] {
         job.hand_over = hand_over;
         for (iteration, layout) in [(0, (2, 1)), (9, (1, 1)), (20, (4, 2)), (33, (3, 3))] {
             job.stop_after = Some(iteration);
-            let stopped = Ok(Ending::Stopped { reason: Stop::StopAfter, iteration });
+            let stopped = Ok(Outcome::Stopped { reason: Stop::StopAfter, steps: iteration });
             assert_eq!(job.run(out, layout), vec![stopped; layout.0]);
             assert_eq!(job.path(out).join("checkpoint").exists(), out == "file");
         }
@@ -172,7 +161,7 @@ fn a_signal_to_one_process_stops_them_all() {
     let unbroken = job.finish("unbroken", (1, 1));
     job.interrupted = Some(3);
     let endings = job.run("parts", (4, 2));
-    assert!(matches!(endings[0], Ok(Ending::Stopped { reason: Stop::Interrupt, .. })));
+    assert!(matches!(endings[0], Ok(Outcome::Stopped { reason: Stop::Cancelled, .. })));
     assert_eq!(endings, vec![endings[0].clone(); 4]);
     job.interrupted = None;
     assert!(job.finish("parts", (3, 1)) == unbroken);
@@ -191,7 +180,7 @@ fn every_process_hears_of_an_error() {
     job.if_exists = IfExists::Refuse;
     let endings = job.run("fit", (3, 3));
     assert!(endings[0].as_ref().is_err_and(|error| error.ends_with("already holds a run")));
-    assert_eq!(endings[1..], [Ok(Ending::Failed), Ok(Ending::Failed)]);
+    assert_eq!(endings[1..], [Err("elsewhere".into()), Err("elsewhere".into())]);
 }
 
 #[test]
@@ -200,7 +189,7 @@ fn what_is_known_of_unkept_parameters_moves_with_the_chains() {
     job.keep = vec!["b".into()];
     let whole = job.finish("whole", (1, 1));
     assert!(whole[CHAINS].contains("unkept"));
-    job.hand_over = Some(Mutex::default());
+    job.hand_over = Some(HandOver::default());
     for (stop, layout) in [(32, (2, 1)), (34, (2, 2))] {
         job.stop_after = Some(stop);
         assert!(job.run("parts", layout).iter().all(Result::is_ok));

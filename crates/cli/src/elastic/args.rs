@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::num::{NonZeroU16, NonZeroU64};
 
 use clap::{Args, Parser, ValueEnum, value_parser};
+use forge_engine::Error;
+use forge_engine::fit::{Bounds, Policy};
 
 use crate::flags::probability;
+use crate::reporter;
 use crate::run::RunArgs;
-use crate::stage::{Bounds, Policy};
-use crate::voice::{self, misused};
 use crate::{Cli, Command};
 
 #[derive(Args, Clone, Debug)]
@@ -70,46 +71,49 @@ enum Kind {
 }
 
 impl ElasticArgs {
-    pub fn policy(&self) -> Policy {
+    pub fn policy(&self) -> Result<Policy, Error> {
         if self.target.is_some() && self.policy != Kind::Efficiency {
-            misused("--target is for --policy efficiency");
+            return Err(Error::usage("--target is for --policy efficiency"));
         }
         let count = |count: NonZeroU16| usize::from(count.get());
         let (min, stride) = (self.min.map_or(1, count), self.stride.unwrap_or(2).into());
         let bounds = Bounds { min, max: self.max.map_or(min, count), stride };
-        match self.policy {
+        Ok(match self.policy {
             Kind::List => Policy::List(self.list.iter().copied().map(count).collect()),
-            _ if !self.list.is_empty() => misused("--list is for --policy list"),
-            _ if bounds.min > bounds.max => misused("--min is above --max"),
+            _ if !self.list.is_empty() => return Err(Error::usage("--list is for --policy list")),
+            _ if bounds.min > bounds.max => return Err(Error::usage("--min is above --max")),
             Kind::Round => Policy::Round(bounds),
             Kind::Efficiency => {
                 Policy::Efficiency { bounds, target: self.target.unwrap_or(0.8), shortfall: None }
             }
-        }
+        })
     }
 
     /// The program and its flags.
-    pub fn launcher(&self) -> Vec<String> {
+    pub fn launcher(&self) -> Result<Vec<String>, Error> {
         // Processes that srun starts cannot spawn others.
         let has_srun = std::env::var_os("SLURM_JOB_ID").is_some() && !self.in_memory;
         let command = self.launcher.as_deref().unwrap_or(if has_srun { "srun" } else { "mpirun" });
         let words = shlex::split(command).filter(|words| !words.is_empty());
-        words.unwrap_or_else(|| misused("--launcher is empty, or has an unclosed quote"))
+        words.ok_or_else(|| Error::usage("--launcher is empty, or has an unclosed quote"))
     }
 
-    pub fn run(&self) -> RunArgs {
+    pub fn run(&self) -> Result<RunArgs, Error> {
         let words = std::iter::once("forge".into()).chain(self.words.iter().cloned());
-        let parse =
-            || Cli::try_parse_from(words).unwrap_or_else(|error| voice::usage(error)).command;
+        let parse = || {
+            Cli::try_parse_from(words)
+                .unwrap_or_else(|error| std::process::exit(reporter::usage(error).into()))
+                .command
+        };
         match (self.words[0] == "run").then(parse) {
-            Some(Command::Run(run)) if run.cluster.is_by_hand() => {
-                misused("`forge elastic` starts the processes, so they cannot be launched by hand")
-            }
-            Some(Command::Run(run)) if run.layout.has_fixed_shards() => {
-                misused("--shards suits only some numbers of processes; use --shard on or auto")
-            }
-            Some(Command::Run(run)) => *run,
-            _ => misused("what follows `--` must start with `run`"),
+            Some(Command::Run(run)) if run.cluster.is_by_hand() => Err(Error::usage(
+                "`forge elastic` starts the processes, so they cannot be launched by hand",
+            )),
+            Some(Command::Run(run)) if run.layout.options().shards > Some(1) => Err(Error::usage(
+                "--shards suits only some numbers of processes; use --shard on or auto",
+            )),
+            Some(Command::Run(run)) => Ok(*run),
+            _ => Err(Error::usage("what follows `--` must start with `run`")),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `forge elastic`: a run in stages, each on its own number of processes. This file launches them
+//! `forge elastic`: a run in epochs, each on its own number of processes. This file launches them
 //! and sees to losses, and `run::follower` is what the launched processes do.
 
 mod args;
@@ -8,18 +8,19 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 pub use args::ElasticArgs;
 use forge_engine::Error;
+use forge_engine::fit::{Destination, EpochPlan};
+use forge_engine::store::NewFolder;
 
+use super::epoch_messages::{Launch, News, Role};
 use super::failure::STOPPED;
 use super::output;
-use super::run::Out;
+use super::reporter::note;
 use super::signals::{self, Response};
-use super::stage::{Course, News, Role};
 use super::text::shell_words;
-use super::voice::note;
 
 const POLL: Duration = Duration::from_millis(10);
 /// In place of a signal, while none can be taken.
@@ -28,28 +29,24 @@ const HOLD: i32 = 0;
 const HOPELESS: [i32; 2] = [2, 101];
 
 pub fn elastic(args: &ElasticArgs) -> Result<ExitCode, Error> {
-    let (policy, launcher, run) = (args.policy(), args.launcher(), args.run());
+    let (policy, launcher, run) = (args.policy()?, args.launcher()?, args.run()?);
     signals::heed_warnings()?;
     signals::respond(Response::RequestStop);
-    let Out { path: out, .. } = &Out::claim(&run)?;
-    let course = Course {
-        processes: policy.first(),
-        until: args.every.get(),
-        every: args.every.get(),
-        policy,
-        role: if args.in_memory { Role::Host } else { Role::Launched },
-        is_sequel: false,
-        held: Vec::new(),
-        out: out.clone(),
-        deadline: run.time_limit.and_then(|limit| SystemTime::now().checked_add(limit)),
+    let claimed = match run.destination() {
+        Destination::Numbered(stem) => Some(NewFolder::claim(&stem)?),
+        _ => None,
     };
+    let out =
+        claimed.as_ref().map(|new| &new.path).or(run.out.as_ref()).expect("it is one or the other");
+    let plan = EpochPlan::first(policy, args.every.get(), out.clone(), run.time_limit);
+    let launch = Launch { plan, role: if args.in_memory { Role::Host } else { Role::Launched } };
     let supervisor = Supervisor {
         args,
         launcher,
-        interrupt: signals::stop_request(),
+        interrupt: crate::reporter::stop_request(),
         unprinted: OnceLock::new(),
     };
-    let status = supervisor.supervise(course)?;
+    let status = supervisor.supervise(launch)?;
     if status == STOPPED {
         let flags = ["--resume", "--out", &out.to_string_lossy()].map(String::from);
         note(format_args!("To go on, run with `{}`.", shell_words(&flags)));
@@ -66,18 +63,18 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    fn supervise(&self, mut course: Course) -> Result<u8, Error> {
-        let manifest = course.out.join(forge_engine::run::MANIFEST);
+    fn supervise(&self, mut launch: Launch) -> Result<u8, Error> {
+        let manifest = launch.plan.folder.join(forge_engine::store::MANIFEST);
         let written = || output::modified(&manifest);
         let (before, mut losses) = (written(), 0);
         let how_to_resume = format!(
             "--resume goes on from the last checkpoint in {}, if there is one.",
-            course.out.display()
+            launch.plan.folder.display()
         );
         loop {
-            let (news, exit) = self.launch(&course)?;
+            let (news, exit) = self.launch(&launch)?;
             let is_interrupted = self.interrupt.load(Relaxed);
-            let is_paused = course.role == Role::Launched && exit.success();
+            let is_paused = launch.role == Role::Launched && exit.success();
             let is_lost = match news.last() {
                 Some(&News::Ended(status)) => return Ok(status),
                 _ if is_interrupted && (is_paused || news.is_empty()) => return Ok(STOPPED),
@@ -94,7 +91,7 @@ impl Supervisor<'_> {
             };
             for news in news {
                 if let News::Next(next) = news {
-                    course = next;
+                    launch.plan = next;
                 }
             }
             if is_lost {
@@ -106,7 +103,7 @@ impl Supervisor<'_> {
                     return Err(Error::with_help(message, &how_to_resume));
                 }
                 losses += 1;
-                course.is_sequel |= written() != before;
+                launch.plan.is_sequel |= written() != before;
                 note(format_args!(
                     "warning: a process is lost; relaunching from the last checkpoint \
                      ({losses} of {retries})"
@@ -115,11 +112,11 @@ impl Supervisor<'_> {
         }
     }
 
-    fn launch(&self, course: &Course) -> Result<(Vec<News>, ExitStatus), Error> {
-        let processes = if course.role == Role::Host { 1 } else { course.processes };
+    fn launch(&self, launch: &Launch) -> Result<(Vec<News>, ExitStatus), Error> {
+        let processes = if launch.role == Role::Host { 1 } else { launch.plan.processes };
         let mut command = Command::new(&self.launcher[0]);
         command.args(&self.launcher[1..]).arg("-n").arg(processes.to_string());
-        command.arg(std::env::current_exe()?).args(["run", &course.flag()?]);
+        command.arg(std::env::current_exe()?).args(["run", &launch.flag()?]);
         // In a group of its own, Ctrl-C does not make the launcher kill the job.
         command
             .args(&self.args.words[1..])

@@ -10,8 +10,8 @@ use forge_engine::Error;
 use forge_runtime::random::Stream;
 use forge_runtime::temporary::uninterrupted;
 
+use super::reporter::note;
 use super::text::shell_words;
-use super::voice::note;
 
 const SITES: [&str; 8] = ["Ash", "Birch", "Cedar", "Elm", "Hazel", "Larch", "Oak", "Yew"];
 const ROWS_PER_SITE: usize = 15;

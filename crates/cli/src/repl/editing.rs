@@ -16,8 +16,8 @@ use super::draft::{self, Draft, Entry, Sort};
 use super::{Repl, say};
 use crate::flags::DataArgs;
 use crate::output;
+use crate::reporter::{note, show};
 use crate::text::{printable, shell_words};
-use crate::voice::{note, show};
 
 /// What is bound to be said of a model that is half written. `:fit` says it.
 const PREMATURE: [&str; 3] = ["lint::unused", "lint::improper", "walker::incomplete"];

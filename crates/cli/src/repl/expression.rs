@@ -4,13 +4,15 @@ use std::path::Path;
 
 use forge_engine::Error;
 use forge_engine::evaluate::{Constant, constant};
+use forge_engine::fit::random_seed;
 use forge_engine::predict::{self, Fit};
-use forge_engine::run::{Column, Manifest, Traces, summarise_folder};
+use forge_engine::store::{Manifest, PosteriorRun};
 use forge_front::check::Analysis;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Element, Expr, Model, Stage};
 use forge_front::source::{File, FileId, Sources, Span};
 use forge_front::syntax::fragment;
+use forge_inference::columns::Column;
 use forge_inference::statistics::{Estimator, VariableSummary};
 
 use super::draft::Sort;
@@ -19,11 +21,10 @@ use super::prompt::has_colour;
 use super::{Repl, say, value};
 use crate::machine::cores;
 use crate::plot::{representatives, terminal};
-use crate::run::random_seed;
+use crate::reporter::{note, show};
 use crate::summary::walkers::so_far;
 use crate::table::table;
 use crate::text::printable;
-use crate::voice::{note, show};
 
 /// How many elements of an array are summarised, and how many plotted.
 const MOST_SUMMARISED: usize = 30;
@@ -54,8 +55,8 @@ impl Repl {
     pub(super) fn show_expression(&self, text: &str) -> Result<(), Error> {
         // A label is no expression, but the summary has just shown it as one.
         let labelled = self.current_fit().ok().filter(|_| text.ends_with(']'));
-        if let Some((_, summary)) =
-            labelled.and_then(|fit| summarise_folder(&fit.folder, cores()).ok())
+        if let Some(PosteriorRun { summary, .. }) =
+            labelled.and_then(|fit| PosteriorRun::open(&fit.folder, cores()).ok())
             && let Some(element) =
                 summary.variables.into_iter().find(|element| element.name == text)
             && analyse(self.source(text, false).0).model.is_none()
@@ -106,8 +107,7 @@ impl Repl {
                 )),
             };
         }
-        let failed = |error| Error::of_run(&error);
-        let (manifest, summary) = summarise_folder(folder, cores()).map_err(failed)?;
+        let run @ PosteriorRun { manifest, summary, .. } = &PosteriorRun::open(folder, cores())?;
         let is_stored =
             |name: &str| summary.variables.iter().any(|element| element.is_called(name));
         let names: Vec<_> = match is_stored(text) {
@@ -125,7 +125,7 @@ impl Repl {
             };
             let all = summary.variables.iter().filter(|element| is_wanted(element)).count();
             let wanted = representatives(&summary.variables, is_wanted, MOST_PLOTTED);
-            let traces = Traces::read(folder, &manifest, &summary, &wanted).map_err(failed)?;
+            let traces = run.traces(&wanted)?;
             let names = wanted.iter().map(|&at| summary.variables[at].name.clone());
             ElementDraws {
                 elements: names.zip(traces.elements).collect(),

@@ -1,25 +1,20 @@
-//! Fitting the model with `forge run`, as a process of its own. So `:fit` has every flag of that
-//! command, and whatever stops the fit spares the prompt.
+//! Fitting the model, and what follows from a fit. These take the flags of the commands that they
+//! stand for.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::process::ExitCode;
 
 use forge_engine::Error;
-use forge_engine::run::MANIFEST;
-use forge_runtime::temporary::{Cleanup, Scratch};
+use forge_engine::store::MANIFEST;
+use forge_runtime::temporary::Scratch;
 
 use super::Repl;
 use super::draft::Draft;
 use crate::failure::STOPPED;
+use crate::reporter::note;
 use crate::signals::{self, Response};
-use crate::voice::note;
 use crate::{output, parser};
-
-const POLL: Duration = Duration::from_millis(2);
 
 pub struct Fitted {
     pub folder: PathBuf,
@@ -64,36 +59,10 @@ impl Fits {
     }
 }
 
-/// Runs a command to its end, and returns its status. Ctrl-C goes to the command alone.
-fn forge(arguments: impl IntoIterator<Item = OsString>) -> Result<Option<i32>, Error> {
-    let wait = || {
-        let mut command = Command::new(std::env::current_exe()?);
-        let mut child = command.args(arguments).stdin(Stdio::null()).spawn()?;
-        let (id, has_ended) = (child.id() as libc::pid_t, Arc::new(AtomicBool::new(false)));
-        // SAFETY: it takes no pointers, and the id is the child's until that is reaped.
-        let send = move |signal| _ = unsafe { libc::kill(id, signal) };
-        let is_reaped = Arc::clone(&has_ended);
-        let _stop = Cleanup::new(move || {
-            if !is_reaped.load(Relaxed) {
-                send(libc::SIGTERM);
-            }
-        });
-        // A terminal has sent it SIGINT too, and two of those would count as two presses.
-        let mut signals = [libc::SIGTERM, libc::SIGHUP].into_iter();
-        loop {
-            if let Some(status) = child.try_wait()? {
-                has_ended.store(true, Relaxed);
-                return Ok(status.code());
-            }
-            if signals::stop_request().swap(false, Relaxed) {
-                send(signals.next().unwrap_or(libc::SIGKILL));
-            }
-            std::thread::sleep(POLL);
-        }
-    };
-    signals::stop_request().store(false, Relaxed);
-    let earlier = signals::respond(Response::Relay);
-    let status = wait();
+/// Does a command, which Ctrl-C stops without ending the REPL.
+fn forge(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Error> {
+    let earlier = signals::respond(Response::CancelCommand);
+    let status = crate::execute(arguments.into_iter().collect());
     signals::respond(earlier);
     status
 }
@@ -107,7 +76,7 @@ fn out_of(command: &str, flags: &[String]) -> Option<PathBuf> {
 impl Repl {
     pub(super) fn fit(&mut self, flags: &[String]) -> Result<(), Error> {
         let mut arguments = self.on_model("run", flags)?;
-        arguments.extend(self.data_flags().into_iter().chain(["--from-repl".into()]));
+        arguments.extend(self.data_flags());
         let fits = &mut self.fits;
         let folder = out_of("run", flags).unwrap_or_else(|| {
             let resumed = fits.attempted.clone().filter(|_| flags.contains(&"--resume".into()));
@@ -118,18 +87,18 @@ impl Repl {
         });
         let manifest = || output::modified(&folder.join(MANIFEST));
         let before = manifest();
-        let status = forge(arguments)?;
+        let status = forge(arguments);
         let is_help = flags.iter().any(|flag| flag == "--help" || flag == "-h");
         if manifest() != before {
             fits.last.take_if(|last| last.folder == folder);
             fits.attempted = Some(folder.clone());
         }
-        if status == Some(0) && !is_help {
+        if status.as_ref().is_ok_and(|&status| status == ExitCode::SUCCESS) && !is_help {
             fits.attempted = Some(folder.clone());
             fits.last = Some(Fitted { folder, draft: self.draft.clone(), has_same_data: true });
         }
         fits.tidy();
-        outcome(status)
+        outcome(status?)
     }
 
     /// Runs a command, such as `explain`, on the model.
@@ -206,11 +175,8 @@ impl Repl {
     }
 }
 
-/// The command has said what went wrong, unless a signal ended it.
-fn outcome(status: Option<i32>) -> Result<(), Error> {
-    match status {
-        Some(status) if status == 0 || status == i32::from(STOPPED) => Ok(()),
-        Some(_) => Err(Error::reported()),
-        None => Err(Error::of("stopped by a signal")),
-    }
+/// A command that gives a bad status has said why.
+fn outcome(status: ExitCode) -> Result<(), Error> {
+    let is_fine = [ExitCode::SUCCESS, STOPPED.into()].contains(&status);
+    if is_fine { Ok(()) } else { Err(Error::reported()) }
 }

@@ -11,6 +11,7 @@ mod value;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 
 use clap::Args;
 use draft::Draft;
@@ -21,8 +22,8 @@ use prompt::{Line, Prompt};
 
 use super::flags::DataArgs;
 use super::output::print;
+use super::reporter::{note, stop_request};
 use super::signals::{self, Response};
-use super::voice::note;
 
 #[derive(Args)]
 pub struct ReplArgs {
@@ -71,7 +72,7 @@ pub fn repl(args: &ReplArgs) -> Result<ExitCode, Error> {
     let mut pending = String::new();
     while !repl.has_quit {
         if is_interactive {
-            signals::respond(Response::Confirm);
+            signals::respond(Response::CancelCommand);
         }
         match prompt.read(&repl.draft, !pending.is_empty())? {
             Line::Text(text) => repl.take(&text, &mut pending, &mut prompt),
@@ -134,6 +135,7 @@ impl Repl {
     }
 
     fn attempt(&mut self, action: impl FnOnce(&mut Self) -> Result<(), Error>) {
+        stop_request().store(false, Ordering::Relaxed);
         if let Err(failure) = action(self) {
             crate::failure::report(failure);
             self.has_failed = true;

@@ -20,7 +20,7 @@ use rustyline::{ColorMode, CompletionType, Config, Context, Editor, Helper};
 use super::commands::Commands;
 use super::draft::Draft;
 use crate::plot::terminal::styled;
-use crate::{parser, voice};
+use crate::{parser, reporter};
 
 const HISTORY_LENGTH: usize = 5000;
 pub const FAINT: Style = Style::new().dimmed();
@@ -96,7 +96,7 @@ impl Prompt {
 }
 
 pub fn has_colour() -> bool {
-    voice::has_colour(&io::stdout())
+    reporter::has_colour(&io::stdout())
 }
 
 pub fn coloured(text: &str) -> String {

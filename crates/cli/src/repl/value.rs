@@ -1,6 +1,6 @@
 //! An expression's value and shape, as text.
 
-use forge_engine::run::Column;
+use forge_inference::columns::Column;
 use forge_inference::density::{Axis, Variable};
 
 use crate::table::aligned;

@@ -15,7 +15,7 @@ use clap::Args;
 use forge_engine::Error;
 use forge_engine::explain::shard_plan;
 use forge_engine::predict;
-use forge_engine::run::{self, Manifest, REPORT, ShardReport, Source};
+use forge_engine::store::{Manifest, REPORT, ShardReport, Source};
 use forge_front::syntax::fragment;
 use forge_runtime::options::flag;
 use forge_runtime::temporary;
@@ -95,10 +95,6 @@ fn title(model: &Path) -> String {
     let folder = model.parent().and_then(Path::file_name).filter(|_| model.ends_with("model.bfm"));
     let folder = folder.filter(|folder| !folder.to_string_lossy().starts_with(temporary::PREFIX));
     folder.or(model.file_stem()).unwrap_or_default().to_string_lossy().into()
-}
-
-fn failure(error: run::Error) -> Error {
-    Error::of_run(&error)
 }
 
 /// With commas between the thousands.

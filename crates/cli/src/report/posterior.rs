@@ -1,20 +1,20 @@
 //! The page of a sampled model. However large the model, only its folded table grows.
 
 use forge_engine::Error;
-use forge_engine::run::{Manifest, Traces, read_sources, summarise_folder};
+use forge_engine::store::{Manifest, PosteriorRun};
 use forge_inference::statistics::{MAX_R_HAT, Summary, VariableSummary};
 use serde_json::{Value, json};
 
 use super::predictive::{self, Checks};
 use super::verdict::{self, needed_ess};
-use super::{ReportArgs, duration, failure, grouped, setting};
+use super::{ReportArgs, duration, grouped, setting};
 use crate::machine::cores;
 use crate::plot::{chains, estimates, representatives};
+use crate::reporter::note;
 use crate::summary::select;
 use crate::table::cells;
 use crate::text::with_flags;
 use crate::text::{fixed, printable};
-use crate::voice::note;
 
 const OPEN_ROWS: usize = 24;
 const FOLDED_ROWS: usize = 20_000;
@@ -30,12 +30,11 @@ const LONGEST_FOREST: usize = 30;
 pub fn page(args: &ReportArgs) -> Result<Value, Error> {
     let folder = &args.folder;
     // All but the predictive check can be had without the data.
-    let (summary, checks) = match args.fit.open_quietly(folder) {
-        Ok(fit) => (fit.summary.clone(), predictive::checks(&fit)),
-        Err(error) => (summarise_folder(folder, cores()).map_err(failure)?.1, Err(error)),
+    let (run, checks) = match args.fit.open_quietly(folder) {
+        Ok(fit) => (fit.run.clone(), predictive::checks(&fit)),
+        Err(error) => (PosteriorRun::open(folder, cores())?.into(), Err(error)),
     };
-    let manifest = Manifest::read(folder).map_err(failure)?;
-    let manifest = manifest.ok_or_else(|| Error::of("the run's folder has been emptied"))?;
+    let PosteriorRun { manifest, summary, .. } = &*run;
     if summary.draws_per_chain == 0 {
         return Err(Error::of(format!("the run in {} has no draws yet", folder.display())));
     }
@@ -47,27 +46,26 @@ pub fn page(args: &ReportArgs) -> Result<Value, Error> {
             ..Checks::default()
         }
     });
-    let (plotted, searched) = (plotted(&summary, &args.plot)?, searched(&summary));
-    let traces = Traces::read(folder, &manifest, &summary, &[&plotted[..], &searched].concat())
-        .map_err(failure)?;
+    let (plotted, searched) = (plotted(summary, &args.plot)?, searched(summary));
+    let traces = run.traces(&[&plotted[..], &searched].concat())?;
     let (own, others) = traces.elements.split_at(plotted.len());
     let chains = plotted
         .iter()
         .zip(own)
-        .map(|(&at, draws)| chain_row(&summary, at, draws, &traces.divergent));
+        .map(|(&at, draws)| chain_row(summary, at, draws, &traces.divergent));
     let searched = searched
         .iter()
         .zip(others)
         .map(|(&at, draws)| (&summary.variables[at].name[..], &draws[..]));
     let is_large = summary.variables.len() > OPEN_ROWS;
     Ok(json!({
-        "run": setting(folder, &read_sources(folder, &manifest).map_err(failure)?),
+        "run": setting(folder, &manifest.read_sources(folder)?),
         "kind": if manifest.prior { "Prior" } else { "Posterior" },
-        "facts": facts(&manifest, &summary),
-        "verdict": verdict::verdict(&manifest, &summary, &misfits),
-        "tiles": verdict::tiles(&summary),
-        "table": table(&summary),
-        "convergence": is_large.then(|| estimates::convergence(&summary.variables, needed_ess(&summary))),
+        "facts": facts(manifest, summary),
+        "verdict": verdict::verdict(manifest, summary, &misfits),
+        "tiles": verdict::tiles(summary),
+        "table": table(summary),
+        "convergence": is_large.then(|| estimates::convergence(&summary.variables, needed_ess(summary))),
         "intervals": intervals(&summary.variables),
         "chains": {
             "rows": Value::from_iter(chains),

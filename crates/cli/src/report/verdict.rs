@@ -1,6 +1,6 @@
 //! Whether to believe a fit, in plain words.
 
-use forge_engine::run::Manifest;
+use forge_engine::store::Manifest;
 use forge_inference::statistics::{MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Summary, WarningCode};
 use serde_json::{Value, json};
 

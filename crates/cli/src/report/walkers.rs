@@ -3,20 +3,22 @@
 use std::path::Path;
 
 use forge_engine::Error;
-use forge_engine::run::walkers::Report;
-use forge_engine::run::{Column, Manifest, read_sources};
+use forge_engine::store::Manifest;
+use forge_engine::store::WalkerRun;
+use forge_inference::columns::Column;
+use forge_inference::method::Settings;
 use forge_inference::statistics::WarningCode;
 use forge_inference::vmc::VmcSettings;
 use serde_json::{Value, json};
 
-use super::{duration, failure, grouped, setting};
+use super::{duration, grouped, setting};
 use crate::plot::energy;
 use crate::summary::walkers::so_far;
 use crate::text::{printable, rounded, with_error};
 
 pub fn page(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<Value, Error> {
     let report = so_far(folder, manifest)?;
-    let Report { settings, summary, history, .. } = &report;
+    let WalkerRun { settings, summary, history, .. } = &report;
     let parameters = report.parameters.iter().flat_map(|(variable, values)| {
         let row = |(at, &value)| [printable(&Column::at(variable, at).name()), rounded(value, 0.0)];
         values.iter().enumerate().map(row)
@@ -30,7 +32,7 @@ pub fn page(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<Value, Er
     ];
     let tile = |(name, value, remark)| json!({ "name": name, "value": value, "remark": remark });
     Ok(json!({
-        "run": setting(folder, &read_sources(folder, manifest).map_err(failure)?),
+        "run": setting(folder, &manifest.read_sources(folder)?),
         "kind": "Variational Monte Carlo",
         "facts": [
             ["Walkers", grouped(settings.walkers)],
@@ -52,7 +54,7 @@ pub fn page(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<Value, Er
     }))
 }
 
-fn verdict(manifest: &Manifest<VmcSettings>, report: &Report) -> Value {
+fn verdict(manifest: &Manifest<VmcSettings>, report: &WalkerRun) -> Value {
     let warnings = &report.summary.warnings;
     let is_grave =
         warnings.iter().any(|one| matches!(one.code, WarningCode::Kink | WarningCode::Unbound));
@@ -61,7 +63,7 @@ fn verdict(manifest: &Manifest<VmcSettings>, report: &Report) -> Value {
     } else if is_grave {
         ("bad", "Do not rely on this energy", "It need not bound the true one.".into())
     } else if !report.is_finished() {
-        let [done, all] = [report.history.len() as u64, report.settings.all_steps()].map(grouped);
+        let [done, all] = [report.history.len() as u64, report.settings.total_steps()].map(grouped);
         ("doubtful", "This run is unfinished", format!("It has done {done} of its {all} steps."))
     } else if !warnings.is_empty() {
         ("doubtful", "Use this energy with care", "Some checks did not pass.".into())

@@ -1,21 +1,21 @@
 //! The flags of `forge run`.
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, FromArgMatches, value_parser};
-use forge_engine::Error;
-use forge_engine::run::{IfExists, Settings};
-use forge_inference::nuts::{MetricKind, Tuning};
+use forge_engine::Job;
+use forge_engine::data::PointSource;
+use forge_engine::fit::{Destination, FitOptions, Limits, Overrides};
+use forge_engine::store::IfExists;
+use forge_inference::nuts::{MetricKind, NutsSettings};
 
 use crate::cluster::{ClusterArgs, Given};
-use crate::flags::{ModelArgs, duration, probability};
-use crate::layout::LayoutArgs;
-use crate::stage::Course;
+use crate::epoch_messages::Launch;
+use crate::executable;
+use crate::flags::{LayoutArgs, ModelArgs, duration, probability};
 use crate::walk_flags::WalkArgs;
-use crate::{executable, voice};
 
 const SAMPLING: &str = "Sampling";
 const STOPPING: &str = "Stopping and resuming";
@@ -43,15 +43,15 @@ pub struct RunArgs {
 
     /// Independent chains [default: 4]
     #[arg(long, value_name = "N", help_heading = SAMPLING)]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=Settings::MAX_CHAINS as u64))]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=NutsSettings::MAX_CHAINS as u64))]
     pub chains: Option<usize>,
 
     /// Iterations of each chain that tune the sampler and are not kept [default: 1000]
-    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(..=Settings::MAX_ITERATIONS))]
+    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(..=NutsSettings::MAX_ITERATIONS))]
     pub warmup: Option<u64>,
 
     /// Iterations of each chain after warm-up [default: 1000]
-    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(1..=Settings::MAX_ITERATIONS))]
+    #[arg(long, value_name = "N", help_heading = SAMPLING, value_parser = value_parser!(u64).range(1..=NutsSettings::MAX_ITERATIONS))]
     pub draws: Option<u64>,
 
     /// Closer to 1 gives shorter steps and fewer divergences [default: 0.8]
@@ -60,7 +60,7 @@ pub struct RunArgs {
 
     /// An iteration takes fewer than 2^N gradients [default: 10]
     #[arg(long, value_name = "N", help_heading = SAMPLING)]
-    #[arg(value_parser = value_parser!(u32).range(1..=Settings::MAX_DEPTH as i64))]
+    #[arg(value_parser = value_parser!(u32).range(1..=NutsSettings::MAX_DEPTH as i64))]
     pub max_depth: Option<u32>,
 
     /// How warm-up learns the posterior's scales and correlations [default: auto]
@@ -100,12 +100,12 @@ pub struct RunArgs {
     pub stop_after: Option<u64>,
 
     /// The run is a `:fit` of `forge repl`, and is resumed from there
-    #[arg(long, hide = true)]
+    #[arg(skip)]
     pub from_repl: bool,
 
     /// How `forge elastic` tells the processes that it starts where the run stands
-    #[arg(long, hide = true, value_parser = Course::parse)]
-    pub elastic: Option<Course>,
+    #[arg(long, hide = true, value_parser = Launch::parse)]
+    pub elastic: Option<Launch>,
 
     #[command(flatten)]
     pub layout: LayoutArgs,
@@ -119,11 +119,14 @@ pub struct RunArgs {
 
 impl RunArgs {
     /// The flags of `run`, with this executable for the model, if it carries one.
-    pub fn of_executable() -> Result<Option<RunArgs>, Error> {
+    pub fn of_executable() -> Option<Result<RunArgs, clap::Error>> {
         if !executable::carries_model() {
-            return Ok(None);
+            return None;
         }
-        let own = std::env::current_exe()?.into_os_string();
+        let own = match std::env::current_exe() {
+            Ok(own) => own.into_os_string(),
+            Err(error) => return Some(Err(error.into())),
+        };
         let command = RunArgs::augment_args(clap::Command::new("forge"))
             .version(env!("CARGO_PKG_VERSION"))
             .about("Runs the model that is built into this program, as `forge run` would")
@@ -131,63 +134,49 @@ impl RunArgs {
             .mut_arg("path", |path| {
                 path.long("model").required(false).hide(true).default_value(&*own.leak())
             });
-        let matches = command.try_get_matches().unwrap_or_else(|error| voice::usage(error));
-        Ok(Some(RunArgs::from_arg_matches(&matches)?))
+        Some(command.try_get_matches().and_then(|matches| RunArgs::from_arg_matches(&matches)))
     }
 
-    /// The first flag given that only a posterior has a use for.
-    pub fn of_sampler(&self) -> Option<&'static str> {
-        let flags = [
-            ("prior", self.prior),
-            ("chains", self.chains.is_some()),
-            ("warmup", self.warmup.is_some()),
-            ("draws", self.draws.is_some()),
-            ("target-accept", self.target_accept.is_some()),
-            ("max-depth", self.max_depth.is_some()),
-            ("metric", self.metric.is_some()),
-            ("thin", self.thin.is_some()),
-            ("keep", !self.keep.is_empty()),
-        ];
-        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
-    }
-
-    /// The folder of the run to go on with, if there is one in it.
-    pub fn resumed(&self) -> Option<&Path> {
-        self.out.as_deref().filter(|_| self.resume)
-    }
-
-    pub fn if_exists(&self) -> IfExists {
-        match (self.resume, self.force) {
+    pub fn destination(&self) -> Destination {
+        let if_exists = match (self.resume, self.force) {
             (true, _) => IfExists::Resume,
             (_, true) => IfExists::Replace,
             _ => IfExists::Refuse,
-        }
+        };
+        let stem = || Path::new("runs").join(self.model.path.file_stem().unwrap_or_default());
+        self.out.clone().map_or_else(
+            || Destination::Numbered(stem()),
+            |out| Destination::Folder(out, if_exists),
+        )
     }
 
-    /// The flags that were given, over the settings of the run being resumed or else the defaults.
-    pub fn settings(&self, recorded: Option<Settings>) -> Settings {
-        let Settings { chains, draws, thin, keep, tuning } =
-            recorded.unwrap_or_else(|| Settings::new(random_seed()));
-        let named = self.keep.iter().map(|name| name.trim().to_owned());
-        Settings {
-            chains: self.chains.unwrap_or(chains),
-            draws: self.draws.unwrap_or(draws),
-            thin: self.thin.unwrap_or(thin),
-            keep: if self.keep.is_empty() { keep } else { named.collect() },
-            tuning: Tuning {
-                seed: self.seed.unwrap_or(tuning.seed),
-                warmup: self.warmup.unwrap_or(tuning.warmup),
-                target_accept: self.target_accept.unwrap_or(tuning.target_accept),
-                max_depth: self.max_depth.unwrap_or(tuning.max_depth),
-                metric: self.metric.unwrap_or(tuning.metric),
+    /// Any time limit starts now.
+    pub fn options<'a>(&'a self, job: Job<'a>) -> FitOptions<'a> {
+        let keep = Vec::from_iter(self.keep.iter().map(|name| name.trim()));
+        let settings = Overrides::default()
+            .with("chains", self.chains)
+            .with("warmup", self.warmup)
+            .with("draws", self.draws)
+            .with("target_accept", self.target_accept)
+            .with("max_depth", self.max_depth)
+            .with("metric", self.metric)
+            .with("thin", self.thin)
+            .with("keep", Some(keep).filter(|keep| !keep.is_empty()))
+            .with("seed", self.seed);
+        FitOptions {
+            settings: self.walk.add_to(settings),
+            prior: self.prior,
+            init: self.init.as_deref().map(PointSource::File),
+            destination: self.destination(),
+            layout: self.layout.options(),
+            limits: Limits {
+                checkpoint_every: self.checkpoint_every,
+                deadline: self.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
+                stop_after: self.stop_after,
             },
+            job,
         }
     }
-}
-
-/// Short enough to retype, and for any JSON reader to hold exactly.
-pub fn random_seed() -> u64 {
-    RandomState::new().hash_one(()) >> 32
 }
 
 fn metric() -> impl TypedValueParser<Value = MetricKind> {

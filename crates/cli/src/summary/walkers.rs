@@ -4,16 +4,18 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use forge_engine::Error;
-use forge_engine::run::walkers::{Report, report_folder};
-use forge_engine::run::{Column, Manifest};
+use forge_engine::store::Manifest;
+use forge_engine::store::WalkerRun;
+use forge_inference::columns::Column;
+use forge_inference::method::Settings;
 use forge_inference::vmc::VmcSettings;
 
 use super::warn;
 use crate::flags::Format;
 use crate::output::print;
+use crate::reporter::note;
 use crate::table::LONG_ARRAY;
 use crate::text::{printable, rounded, with_error};
-use crate::voice::note;
 
 /// A long array shows only this many elements, unless all are asked for.
 const FIRST_FEW: usize = 3;
@@ -30,7 +32,7 @@ pub fn summary(
     }
     let report = so_far(folder, manifest)?;
     if !report.is_finished() {
-        let (steps, all) = (report.history.len(), report.settings.all_steps());
+        let (steps, all) = (report.history.len(), report.settings.total_steps());
         let last =
             report.history.last().map(|step| format!("; its last energy was {:.6}", step.energy));
         note(format_args!(
@@ -45,15 +47,15 @@ pub fn summary(
 }
 
 /// What a run had found at its last checkpoint.
-pub fn so_far(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<Report, Error> {
-    let report = report_folder(folder, manifest).map_err(|error| Error::of_run(&error))?;
+pub fn so_far(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<WalkerRun, Error> {
+    let report = WalkerRun::open(folder, manifest)?;
     report.ok_or_else(|| {
         Error::of("the run has no checkpoint yet; its trace.csv has each step so far")
     })
 }
 
 /// Prints the results, and then to standard error the warnings.
-pub fn show(report: &Report, all: bool) -> Result<ExitCode, Error> {
+pub fn show(report: &WalkerRun, all: bool) -> Result<ExitCode, Error> {
     let energy = report.summary.energy;
     let mut groups = vec![vec![
         ("energy".into(), with_error(energy.average) + " hartree"),

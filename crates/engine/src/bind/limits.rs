@@ -5,13 +5,12 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{ExprId, MOST_RECORDED, Model, Op, Size, Stage, too_large};
 use forge_front::source::Span;
 use forge_inference::density::{Axis, Variable};
-use forge_inference::nuts::MetricKind;
+use forge_inference::nuts::{MetricKind, NutsSettings};
 use forge_runtime::kernels::Kernels;
 
 use super::BoundModel;
 use crate::data::Dataset;
 use crate::environment::Environment;
-use crate::run::Settings;
 
 /// In all of a run's chain files: some terabytes.
 const MOST_WRITTEN: u64 = 1 << 38;
@@ -86,7 +85,11 @@ impl BoundModel<'_> {
     }
 
     /// Refuses a run whose chains, shared among `processes`, cannot fit in memory.
-    pub fn require_room(&self, settings: &Settings, processes: usize) -> Result<(), Diagnostic> {
+    pub fn require_room(
+        &self,
+        settings: &NutsSettings,
+        processes: usize,
+    ) -> Result<(), Diagnostic> {
         let (chains, dimension) = (settings.chains.div_ceil(processes), self.dimension as u64);
         let matrix_row = match settings.tuning.metric {
             MetricKind::Dense => dimension * size_of::<f64>() as u64,
@@ -103,7 +106,7 @@ impl BoundModel<'_> {
     }
 
     /// Refuses a run that would write more than any disk is likely to hold.
-    pub fn require_modest_output(&self, settings: &Settings) -> Result<(), Diagnostic> {
+    pub fn require_modest_output(&self, settings: &NutsSettings) -> Result<(), Diagnostic> {
         let (chains, rows, columns) = (settings.chains, settings.rows(), self.columns(settings));
         if rows.saturating_mul(chains as u64 * columns) <= MOST_WRITTEN {
             return Ok(());
@@ -115,8 +118,8 @@ impl BoundModel<'_> {
         Err(Diagnostic::error("limit::draws", message).help(help))
     }
 
-    fn columns(&self, Settings { keep, .. }: &Settings) -> u64 {
-        let is_kept = |variable: &&Variable| keep.is_empty() || keep.contains(&variable.name);
+    fn columns(&self, settings: &NutsSettings) -> u64 {
+        let is_kept = |variable: &&Variable| settings.keeps(variable);
         self.variables.iter().filter(is_kept).map(|variable| variable.elements() as u64).sum()
     }
 }

@@ -4,12 +4,12 @@ use forge_compiler::lower::Space;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::Param;
 use forge_inference::density::{Density, Fault};
+use forge_inference::nuts::{Activity, NutsFailure};
 
 use super::Posterior;
 use crate::diagnose::{
     broken_term, cannot_start, caused, failed_check, not_finite, out_of_memory, solves_ode,
 };
-use crate::run::{self, Activity};
 
 impl Posterior<'_> {
     /// Why evaluating at `position` gave `fault`. `key` is that of the draw, if one was recorded.
@@ -36,10 +36,10 @@ impl Posterior<'_> {
     }
 
     /// The statement and the values behind a run's error, if the model is at fault.
-    pub fn explain_run(&self, error: &run::Error) -> Option<Diagnostic> {
+    pub fn explain_run(&self, error: &NutsFailure) -> Option<Diagnostic> {
         match error {
-            run::Error::NoStart(site) => Some(self.explain_start(&site.position)),
-            run::Error::Fault { fault, site } => {
+            NutsFailure::NoStart(site) => Some(self.explain_start(&site.position)),
+            NutsFailure::Fault { fault, site } => {
                 let key =
                     if let Activity::Record { key } = site.activity { Some(key) } else { None };
                 Some(self.explain_fault(*fault, &site.position, key))

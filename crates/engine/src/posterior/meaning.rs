@@ -6,7 +6,7 @@ use forge_front::model::{Dependencies, ExprId, Measure, Model, Op, Scalar};
 
 use super::Posterior;
 use crate::bind::BoundModel;
-use crate::run::{LastDraws, Recomputed};
+use crate::store::{LastDraws, Recomputed};
 
 /// Far more than rounding changes a log density or, relatively, an output.
 const ROUNDING: f64 = 1e-4;

@@ -8,6 +8,7 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataKind, Element, Enclosing, Model, Op, Stage};
 use forge_front::source::Span;
 use forge_front::transform::Outcome;
+use forge_inference::columns::Column;
 use forge_inference::density::Variable;
 use forge_runtime::random::mix;
 
@@ -17,7 +18,6 @@ use crate::bind::invocation::Invocation;
 use crate::bind::{BoundModel, GeneratedQuantities};
 use crate::data::Dataset;
 use crate::environment::Environment;
-use crate::run::{self, Column};
 
 /// About how many numbers a batch of draws holds.
 const BATCH: usize = 1 << 20;
@@ -216,7 +216,7 @@ impl OutcomeEvaluator<'_> {
         let (mut batch, mut seen) = (Vec::new(), 0);
         for chain in self.fit.summary.chains.iter().map(|chain| chain.chain) {
             let mut number = 0;
-            self.fit.draws.visit(chain - 1, self.fit.summary.draws_per_chain, &mut |position| {
+            self.fit.run.each_draw(chain - 1, self.fit.summary.draws_per_chain, |position| {
                 number += 1;
                 if seen * most.min(all) % all < most {
                     batch.push(Draw { chain, number, values: position.to_vec() });
@@ -256,7 +256,7 @@ impl OutcomeEvaluator<'_> {
                 Ok(())
             })
         });
-        results.map_err(run::Error::Thread)?.into_iter().collect()
+        results?.into_iter().collect()
     }
 
     /// One thread's scratch space for this program, and then for its feeder.
@@ -283,7 +283,7 @@ impl OutcomeEvaluator<'_> {
 
     fn first_draw(&self) -> Result<Vec<f64>, Error> {
         let (chain, mut values) = (self.fit.summary.chains[0].chain, Vec::new());
-        self.fit.draws.visit(chain - 1, 1, &mut |position| {
+        self.fit.run.each_draw(chain - 1, 1, |position| {
             values = position.to_vec();
             Ok(())
         })?;

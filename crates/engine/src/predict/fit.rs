@@ -11,6 +11,7 @@ use forge_runtime::kernels::Kernels;
 
 use crate::Error;
 use crate::data::Dataset;
+use crate::store::PosteriorRun;
 
 /// All that prediction and cross-validation need. [`Fit::open`] reads one from a run's folder.
 #[derive(Clone)]
@@ -23,43 +24,13 @@ pub struct Fit {
     pub dataset: Dataset,
     /// As they were sampled.
     pub parameters: Vec<Variable>,
-    pub draws: Arc<dyn ParameterDraws>,
+    pub run: Arc<PosteriorRun>,
     /// It also says which draws are used: equally many from each chain that has any.
     pub summary: Summary,
     pub seed: u64,
     pub is_prior: bool,
     pub kernels: Kernels,
     pub threads: usize,
-}
-
-/// Is given the parameters of one draw: on their declared scale, end to end, each in row-major order.
-pub type Visit<'a> = dyn FnMut(&[f64]) -> Result<(), Error> + 'a;
-
-pub trait ParameterDraws: Send + Sync {
-    /// Visits the first `count` draws of a chain, which counts from 0.
-    fn visit(&self, chain: usize, count: usize, visit: &mut Visit) -> Result<(), Error>;
-}
-
-pub struct DrawsInMemory {
-    pub chains: usize,
-    pub draws_per_chain: usize,
-    /// For each parameter, its values by chain, draw and row-major element.
-    pub parameters: Vec<Vec<f64>>,
-}
-
-impl ParameterDraws for DrawsInMemory {
-    fn visit(&self, chain: usize, count: usize, visit: &mut Visit) -> Result<(), Error> {
-        let mut position = Vec::new();
-        for draw in (chain * self.draws_per_chain..).take(count) {
-            position.clear();
-            for values in &self.parameters {
-                let width = values.len() / (self.chains * self.draws_per_chain);
-                position.extend(&values[draw * width..][..width]);
-            }
-            visit(&position)?;
-        }
-        Ok(())
-    }
 }
 
 impl Fit {

@@ -1,4 +1,4 @@
-//! A run's folder, opened into a [`Fit`].
+//! A run, with its model and data, as a [`Fit`].
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -7,136 +7,134 @@ use std::sync::Arc;
 use forge_compiler::compile::{self, Options, Purpose};
 use forge_front::check::Analysis;
 use forge_front::transform::{analyse_to_predict, prior};
-use forge_inference::statistics::Summary;
 
 use super::Fit;
-use super::fit::{ParameterDraws, Visit};
 use crate::data::{DataSource, Dataset, Missing};
 use crate::posterior::Posterior;
-use crate::run::{self, LastDraws, Manifest, Source};
+use crate::store::{self, LastDraws, Manifest, PosteriorRun, Source};
 use crate::{Error, bind};
 
 const GIVE_DATA: &str = "Give the data that the run had with ⟨fit-data FILE⟩.";
-
-struct StoredRun {
-    folder: PathBuf,
-    manifest: Manifest,
-}
-
-impl ParameterDraws for StoredRun {
-    fn visit(&self, chain: usize, count: usize, visit: &mut Visit) -> Result<(), Error> {
-        run::each_draw(&self.folder, &self.manifest, (chain, count), visit)
-    }
-}
 
 impl Fit {
     /// The run may be unfinished. Its data comes from `data`, or if that is empty, from where the
     /// run found it, and must be what the run had.
     pub fn open(folder: &Path, data: &DataSource, threads: usize) -> Result<Fit, Error> {
-        let kernels = bind::native_kernels()?;
-        let failed = |error| Error::of_run(&error);
-        let (manifest, summary) = run::summarise_folder(folder, threads).map_err(failed)?;
-        let run = Arc::new(StoredRun { folder: folder.into(), manifest });
-        let manifest = &run.manifest;
-        run.require_draws(&summary)?;
-        let Analysis { sources, diagnostics, model } =
-            analyse(&run::read_sources(folder, manifest).map_err(failed)?);
+        let open = || {
+            let run = Arc::new(PosteriorRun::open(folder, threads)?);
+            let (name, copies) = (folder.display().to_string(), run.manifest.read_sources(folder)?);
+            let fit = Fit::of_run(name, run, &copies, data, threads)?;
+            require_same_meaning(folder, &fit).map(|()| fit)
+        };
+        open().map_err(|error| store::explain_if_earlier(folder, error))
+    }
+
+    /// The same for a run at hand, with the `copies` of its model's files. Messages call it `name`.
+    pub fn of_run(
+        name: String,
+        run: Arc<PosteriorRun>,
+        copies: &[Source],
+        data: &DataSource,
+        threads: usize,
+    ) -> Result<Fit, Error> {
+        let (manifest, kernels) = (&run.manifest, bind::native_kernels()?);
+        require_draws(&name, &run)?;
+        let Analysis { sources, diagnostics, model } = analyse(copies);
         let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
-        let source = run.data_source(data)?;
+        let source = data_source(&name, manifest, data)?;
         if source.is_empty() && !model.data.is_empty() {
-            let message = format!("{} does not say where its data is", folder.display());
+            let message = format!("{name} does not say where its data is");
             return Err(Error::with_help(message, GIVE_DATA));
         }
         let dataset = bind::load_data(&model, &source, kernels);
         let dataset = dataset.map_err(|errors| Error::diagnosed(&errors, &sources))?;
-        run.require_same_data(&dataset, &source)?;
-        let fit = Fit {
-            name: folder.display().to_string(),
+        require_same_data(&name, manifest, &dataset, &source)?;
+        Ok(Fit {
+            name,
             model,
             sources,
             dataset,
             parameters: manifest.variables.iter().filter(|one| one.is_parameter).cloned().collect(),
-            draws: run.clone(),
-            summary,
+            summary: run.summary.clone(),
             seed: manifest.settings.tuning.seed,
             is_prior: manifest.prior,
             kernels,
             threads,
-        };
-        run.require_same_meaning(&fit).map(|()| fit)
+            run,
+        })
     }
 }
 
-impl StoredRun {
-    fn require_draws(&self, summary: &Summary) -> Result<(), Error> {
-        let (folder, keep) = (self.folder.display(), &self.manifest.settings.keep);
-        if let Some(failure) = &self.manifest.failure {
-            let message = format!("the run in {folder} failed: {failure}");
-            return Err(Error::with_help(message, "Mend the model, and run it again."));
-        }
-        if summary.draws_per_chain == 0 {
-            let message = format!("the run in {folder} has no draws yet");
-            return Err(Error::with_help(
-                message,
-                "Wait for it, or go on with `forge run ⟨resume⟩`.",
-            ));
-        }
-        let mut parameters = self.manifest.variables.iter().filter(|one| one.is_parameter);
-        match parameters.find(|parameter| !keep.is_empty() && !keep.contains(&parameter.name)) {
-            Some(lost) => Err(Error::with_help(
-                format!("the run in {folder} did not keep the parameter `{}`", lost.name),
-                "Run it again without ⟨keep⟩, or with every parameter in it.",
-            )),
-            None => Ok(()),
-        }
+fn require_draws(
+    name: &str,
+    PosteriorRun { manifest, summary, .. }: &PosteriorRun,
+) -> Result<(), Error> {
+    let keep = &manifest.settings.keep;
+    if let Some(failure) = &manifest.failure {
+        let message = format!("the run in {name} failed: {failure}");
+        return Err(Error::with_help(message, "Mend the model, and run it again."));
     }
-
-    fn data_source(&self, given: &DataSource) -> Result<DataSource, Error> {
-        let recorded = &self.manifest.data_files;
-        let missing = Missing::dropped_if(recorded.drop_missing);
-        if !given.is_empty() {
-            return Ok(DataSource { missing, ..given.clone() });
-        }
-        let files: Vec<_> = recorded.paths.iter().map(PathBuf::from).collect();
-        let Some(gone) = files.iter().find(|file| !file.is_file()) else {
-            return Ok(DataSource::files(&files, missing));
-        };
-        let (folder, gone) = (self.folder.display(), gone.display());
-        Err(Error::with_help(
-            format!("{folder} read its data from {gone}, which is gone"),
-            GIVE_DATA,
-        ))
+    if summary.draws_per_chain == 0 {
+        let message = format!("the run in {name} has no draws yet");
+        return Err(Error::with_help(message, "Wait for it, or go on with `forge run ⟨resume⟩`."));
     }
-
-    fn require_same_data(&self, dataset: &Dataset, source: &DataSource) -> Result<(), Error> {
-        if blake3::Hash::from(dataset.hash()).to_string() == self.manifest.data_hash {
-            return Ok(());
-        }
-        let (folder, reread) = (self.folder.display(), self.manifest.or_reread());
-        let message = format!("the data in {source} is not what {folder} had{reread}");
-        Err(Error::with_help(message, GIVE_DATA))
+    let mut parameters = manifest.variables.iter().filter(|one| one.is_parameter);
+    match parameters.find(|parameter| !keep.is_empty() && !keep.contains(&parameter.name)) {
+        Some(lost) => Err(Error::with_help(
+            format!("the run in {name} did not keep the parameter `{}`", lost.name),
+            "Run it again without ⟨keep⟩, or with every parameter in it.",
+        )),
+        None => Ok(()),
     }
+}
 
-    /// The draws of an earlier release say nothing of a likelihood that has changed since. A prior
-    /// that is now renormalised makes no difference here, and `fit.model` has it as written.
-    fn require_same_meaning(&self, fit: &Fit) -> Result<(), Error> {
-        let Some(stored) = LastDraws::of(&self.folder, &self.manifest) else { return Ok(()) };
-        let sampled = match fit.is_prior {
-            true if let Ok(prior) = prior(&fit.model) => prior.model,
-            // Which statements the run left out can no longer be told.
-            true => return Ok(()),
-            false => fit.model.clone(),
-        };
-        let compiled = compile::compile(&sampled, Options::new(Purpose::Sample))?;
-        let posterior = Posterior::new(&sampled, &compiled, &fit.dataset, fit.kernels)
-            .map_err(|error| fit.fail([error]))?;
-        match posterior.change_of_density(&stored) {
-            Some(change) => Err(Error::with_help(
-                format!("the draws in {} cannot be used further: {change}", fit.name),
-                "Fit the model again. `forge summary` still reads this run.",
-            )),
-            None => Ok(()),
-        }
+fn data_source(name: &str, manifest: &Manifest, given: &DataSource) -> Result<DataSource, Error> {
+    let recorded = &manifest.data_files;
+    let missing = Missing::dropped_if(recorded.drop_missing);
+    if !given.is_empty() {
+        return Ok(DataSource { missing, ..given.clone() });
+    }
+    let files: Vec<_> = recorded.paths.iter().map(PathBuf::from).collect();
+    let Some(gone) = files.iter().find(|file| !file.is_file()) else {
+        return Ok(DataSource::files(&files, missing));
+    };
+    let gone = gone.display();
+    Err(Error::with_help(format!("{name} read its data from {gone}, which is gone"), GIVE_DATA))
+}
+
+fn require_same_data(
+    name: &str,
+    manifest: &Manifest,
+    dataset: &Dataset,
+    source: &DataSource,
+) -> Result<(), Error> {
+    if blake3::Hash::from(dataset.hash()).to_string() == manifest.data_hash {
+        return Ok(());
+    }
+    let reread = manifest.or_reread();
+    let message = format!("the data in {source} is not what {name} had{reread}");
+    Err(Error::with_help(message, GIVE_DATA))
+}
+
+/// The draws of an earlier release say nothing of a likelihood that has changed since. A prior
+/// that is now renormalised makes no difference here, and `fit.model` has it as written.
+fn require_same_meaning(folder: &Path, fit: &Fit) -> Result<(), Error> {
+    let Some(stored) = LastDraws::of(folder, &fit.run.manifest) else { return Ok(()) };
+    let sampled = match fit.is_prior {
+        true if let Ok(prior) = prior(&fit.model) => prior.model,
+        // Which statements the run left out can no longer be told.
+        true => return Ok(()),
+        false => fit.model.clone(),
+    };
+    let compiled = compile::compile(&sampled, Options::new(Purpose::Sample))?;
+    let posterior = Posterior::new(&sampled, &compiled, &fit.dataset, fit.kernels)
+        .map_err(|error| fit.fail([error]))?;
+    match posterior.change_of_density(&stored) {
+        Some(change) => Err(Error::with_help(
+            format!("the draws in {} cannot be used further: {change}", fit.name),
+            "Fit the model again. `forge summary` still reads this run.",
+        )),
+        None => Ok(()),
     }
 }
 

@@ -6,6 +6,7 @@ use forge_front::deep_stack::in_parallel;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::role::Roles;
 use forge_front::transform::{self, Outcomes, PointwiseError, unsplittable};
+use forge_inference::columns::Column;
 use forge_inference::density::Variable;
 use forge_inference::statistics::{Summary, VariableSummary};
 
@@ -15,7 +16,6 @@ use super::prediction::still_read;
 use super::psis::{PointwiseScore, PsisAccumulator, SHORTEST_TAIL, tail_length};
 use super::weight::{self, Weight};
 use crate::Error;
-use crate::run::{self, Column};
 
 /// Above this variance of one observation's log likelihood, WAIC is unreliable.
 const WAIC_LIMIT: f64 = 0.4;
@@ -181,14 +181,13 @@ fn score(
                     batch.iter().for_each(|draw| accumulator.add(draw.values[at]));
                 }
             },
-        )
-        .map_err(run::Error::Thread)?;
+        )?;
         Ok(())
     })?;
     let finish = |share: &mut [PsisAccumulator]| {
         Vec::from_iter(share.iter_mut().map(PsisAccumulator::finish))
     };
-    Ok(in_parallel(accumulators.chunks_mut(share), finish).map_err(run::Error::Thread)?.concat())
+    Ok(in_parallel(accumulators.chunks_mut(share), finish)?.concat())
 }
 
 impl ScoredVariable {

@@ -16,7 +16,7 @@ mod weight;
 
 pub use check::{Replicated, TestStatistic, replicate};
 pub use compare::{RankedModel, compare};
-pub use fit::{DrawsInMemory, Fit, ParameterDraws, Visit};
+pub use fit::Fit;
 pub use folder::analyse;
 pub use loo::{Loo, RATIOS_IN_MEMORY, ScoredVariable, Total, loo};
 use new_rows::NewRows;

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use forge_front::transform::Outcome;
+use forge_inference::columns::Column;
 use forge_inference::density::Variable;
 use forge_runtime::temporary::{PLAIN, Pending};
 
@@ -12,7 +13,6 @@ use super::evaluation::{CompiledOutcomes, Draw, OutcomeEvaluator};
 use super::prediction::Prediction;
 use super::{Fit, NewRows};
 use crate::data::DataSource;
-use crate::run::Column;
 use crate::{Error, Observer};
 
 /// Says how many of each variable's first elements to keep in memory, given how many each has and

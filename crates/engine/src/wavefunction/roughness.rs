@@ -3,12 +3,12 @@
 use forge_compiler::lower::{Lowering, Space};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Element, ExprId, Loops, Op, Stage, VmcProblem};
+use forge_inference::columns::Column;
 use forge_inference::density::Variable;
 use forge_inference::vmc::audit::{Crossing, Singularity};
 use rustc_hash::FxHashSet;
 
 use crate::environment::Environment;
-use crate::run::Column;
 
 /// `reference` stands at the crossing.
 pub fn explain(

@@ -30,6 +30,12 @@ pub fn shorten(diagnostics: &mut Vec<Diagnostic>) {
     }
 }
 
+/// Such as "1 chain" or "2 processes".
+pub fn count(n: usize, noun: &str) -> String {
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{n} {noun}{}", if n == 1 { "" } else { plural })
+}
+
 /// Such as "`a`, `b` and `c`".
 pub fn listed(names: &[&str]) -> String {
     match names {

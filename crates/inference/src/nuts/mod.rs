@@ -6,8 +6,13 @@
 
 mod adapt;
 mod chain;
+mod failure;
 mod metric;
+mod queue;
+mod sampler;
+mod settings;
 mod skew;
+mod task;
 mod trajectory;
 mod vector;
 
@@ -15,7 +20,10 @@ mod vector;
 mod tests;
 
 pub use chain::{Chain, ChainState, GradientRequest, START_ATTEMPTS};
+pub use failure::{Activity, NutsFailure, Site};
+pub use sampler::{Nuts, ProcessGroups};
 use serde::{Deserialize, Serialize};
+pub use settings::{NutsSettings, NutsState, SavedChain};
 
 /// Everything besides the model and the chain's number that decides the draws.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +75,35 @@ pub struct Transition {
     pub leapfrogs: u64,
     pub divergent: bool,
     pub energy: f64,
+}
+
+/// Stan's sampler columns, which begin each row, and whether each holds ints.
+pub const SAMPLER_COLUMNS: [(&str, bool); 7] = [
+    ("lp__", false),
+    ("accept_stat__", false),
+    ("stepsize__", false),
+    ("treedepth__", true),
+    ("n_leapfrog__", true),
+    ("divergent__", true),
+    ("energy__", false),
+];
+
+/// Places in `SAMPLER_COLUMNS`.
+pub mod column {
+    pub const LOG_DENSITY: usize = 0;
+    pub const STEP_SIZE: usize = 2;
+    pub const DEPTH: usize = 3;
+    pub const DIVERGENT: usize = 5;
+    pub const ENERGY: usize = 6;
+}
+
+impl Transition {
+    fn words(&self) -> [u64; SAMPLER_COLUMNS.len()] {
+        let [log_density, accept_stat, step_size, energy] =
+            [self.log_density, self.accept_stat, self.step_size, self.energy].map(f64::to_bits);
+        let (depth, divergent) = (self.depth.into(), self.divergent.into());
+        [log_density, accept_stat, step_size, depth, self.leapfrogs, divergent, energy]
+    }
 }
 
 /// Why a chain cannot go on.

@@ -11,6 +11,8 @@ mod estimate;
 mod mixing;
 mod optimiser;
 mod reconfiguration;
+mod settings;
+mod solver;
 mod steps;
 
 pub use ensemble::{Ensemble, WalkerPlacement};
@@ -18,6 +20,8 @@ pub use estimate::{Average, Energy, VmcSummary, WalkerRecords};
 pub use forge_runtime::execute::walkers::{IDENTITIES, Quantity, row};
 use forge_runtime::kernels::TILE;
 use serde::{Deserialize, Serialize};
+pub use settings::{OptimiserKind, SavedWalkers, VmcSettings};
+pub use solver::{Vmc, VmcFailure};
 pub use steps::{TraceRow, VmcPhase, VmcState};
 
 use crate::density::{Fault, Variable};
@@ -73,40 +77,6 @@ pub trait WalkerEvaluator: Send {
 pub fn totals_of(variables: &[Variable]) -> usize {
     let outputs = variables.iter().filter(|variable| !variable.is_parameter);
     2 + IDENTITIES + outputs.map(Variable::elements).sum::<usize>()
-}
-
-/// Everything the user chooses that decides the trace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct VmcSettings {
-    pub walkers: usize,
-    /// Steps that move the parameters.
-    pub steps: u64,
-    /// Steps at the final parameters.
-    pub measure_steps: u64,
-    /// Metropolis moves in each step.
-    pub moves: u32,
-    /// Steps' worth of moves before each of the two phases.
-    pub burn_in: u64,
-    pub optimiser: OptimiserKind,
-    /// Absent where the optimiser chooses it.
-    pub learning_rate: Option<f64>,
-    /// In mean absolute deviations. Absent for the root of the number of walkers.
-    pub clip: Option<f64>,
-    pub seed: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum OptimiserKind {
-    /// Stochastic reconfiguration.
-    Sr,
-    Adam,
-}
-
-impl VmcSettings {
-    pub fn all_steps(&self) -> u64 {
-        self.steps.saturating_add(self.measure_steps)
-    }
 }
 
 /// Why walkers cannot go on.

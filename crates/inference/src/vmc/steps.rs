@@ -7,6 +7,7 @@ use super::block::{MoveCounts, Sweep, WalkerBlock, adapted_width};
 use super::optimiser::OptimiserState;
 use super::reconfiguration::EnergyGradient;
 use super::{Ensemble, FailureCause, Quantity, VmcSettings, WalkerFailure};
+use crate::method::Settings as _;
 
 const FIRST_WIDTH: f64 = 0.5;
 /// Polyak averaging: the final parameters are the mean over the last `1 / AVERAGED` of the steps.
@@ -44,6 +45,15 @@ pub struct TraceRow {
     pub rejected: u64,
 }
 
+impl TraceRow {
+    /// As a row of the stream, after its `number` from 1. The phase is 0 or 1.
+    pub fn words(&self, number: u64) -> [u64; 7] {
+        let [energy, variance, acceptance, width] =
+            [self.energy, self.variance, self.acceptance, self.width].map(f64::to_bits);
+        [number, self.phase as u64, energy, variance, acceptance, width, self.rejected]
+    }
+}
+
 impl VmcState {
     /// Also puts the walkers at their starts.
     pub fn new(ensemble: &mut Ensemble, settings: &VmcSettings) -> Result<VmcState, WalkerFailure> {
@@ -68,7 +78,7 @@ impl VmcState {
     pub fn fits(&self, settings: &VmcSettings, dimension: usize) -> bool {
         [self.parameters.len(), self.parameter_sum.len()] == [dimension; 2]
             && self.optimiser.fits(dimension)
-            && self.steps() <= self.sweeps.min(settings.all_steps())
+            && self.steps() <= self.sweeps.min(settings.total_steps())
     }
 
     pub fn steps(&self) -> u64 {

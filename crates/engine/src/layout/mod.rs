@@ -1,0 +1,71 @@
+//! Chooses the back end, and how chains, rows or walkers lie on devices and processes. Only the back
+//! end changes any result.
+
+mod backend;
+mod chains;
+mod gpus;
+mod local_shard;
+mod walkers;
+
+pub use backend::{BackendSelector, Gpus};
+pub use chains::{ChainLayout, ChainPlanner};
+use forge_front::diagnostic::count;
+pub use walkers::{WalkerLayout, WalkerPlanner};
+
+use crate::Observer;
+use crate::store::ShardReport;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LayoutOptions {
+    pub backend: Backend,
+    /// For each process. By default, every core or every GPU.
+    pub devices: Option<usize>,
+    pub shard: ShardMode,
+    /// How many devices share one chain's rows.
+    pub shards: Option<usize>,
+}
+
+/// What to compute on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// The GPUs where they should be faster and agree with the CPU, and otherwise the cores.
+    #[default]
+    Auto,
+    /// The cores, without opening the NVIDIA driver.
+    Cpu,
+    /// NVIDIA GPUs, and it is an error if they cannot be used.
+    Cuda,
+}
+
+/// Whether devices share out a chain's rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ShardMode {
+    /// Where that is safe and faster.
+    #[default]
+    Auto,
+    /// Always, and it is an error if that is not safe.
+    On,
+    /// Never; devices run whole chains.
+    Off,
+}
+
+fn warn_of_idle(processes: usize, cure: &str, observer: &dyn Observer) {
+    if processes > 0 {
+        observer
+            .warn(format_args!("there is no work for {}; use {cure}", count(processes, "process")));
+    }
+}
+
+/// Says where `work`, such as "4 chains", runs.
+fn describe(work: String, report: &ShardReport) -> String {
+    let device = match &report.backend[..] {
+        "cpu" => "CPU device",
+        "cuda" => "GPU",
+        _ => "emulated GPU",
+    };
+    let (devices, processes) =
+        (count(report.n_devices, device), count(report.n_processes, "process"));
+    format!("{work} on {devices} in {processes}")
+}

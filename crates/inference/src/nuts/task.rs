@@ -1,0 +1,278 @@
+//! One chain at work: answering its requests for gradients, and recording its draws.
+
+use super::{
+    Activity, Chain, ChainFailure, GradientRequest, NutsFailure, NutsSettings, SavedChain, Site,
+    Transition,
+};
+use crate::columns::{self, Column};
+use crate::density::{Density, Evaluator, Fault, Query, Variable};
+use crate::method::{Progress, Record};
+use crate::statistics::{BatchMeans, Totals};
+
+/// A constrained parameter gets this large only by running into the end of the floating-point range.
+const OVERFLOWING: f64 = 1e300;
+
+/// A chain hands its rows on once they have this many numbers.
+const BUFFER: usize = 1 << 12;
+
+/// What all of a run's chains share while they advance.
+pub struct Plan<'a> {
+    pub density: &'a dyn Density,
+    pub settings: &'a NutsSettings,
+    pub columns: &'a [Column<'a>],
+    /// The iteration at which chains stop.
+    pub goal: u64,
+    pub record: &'a Record<'a>,
+}
+
+/// One thread's means of evaluating the model.
+pub struct Device<'a> {
+    evaluator: Box<dyn Evaluator + 'a>,
+    row: Vec<u64>,
+    counted_solves: u64,
+}
+
+impl<'a> Device<'a> {
+    pub fn new(density: &'a dyn Density) -> Device<'a> {
+        let slots = density.variables().iter().map(Variable::elements).sum();
+        Device { evaluator: density.evaluator(), row: vec![0; slots], counted_solves: 0 }
+    }
+
+    /// How many chains it takes at once.
+    pub fn lanes(&self) -> usize {
+        self.evaluator.lanes()
+    }
+
+    /// The solves that have failed since this was last asked.
+    fn newly_failed_solves(&mut self) -> u64 {
+        let failed = self.evaluator.failed_solves();
+        failed - std::mem::replace(&mut self.counted_solves, failed)
+    }
+}
+
+pub struct Task {
+    /// From 0.
+    pub index: usize,
+    chain: Chain,
+    totals: Totals,
+    unkept: BatchMeans,
+    /// Rows that have not been handed on.
+    rows: Vec<u64>,
+    /// Failed in the trajectory under way. They count when it ends, since a restart repeats it.
+    failed_solves: u64,
+}
+
+impl Task {
+    pub fn new(index: usize, SavedChain { state, totals, unkept }: SavedChain) -> Task {
+        Task { index, chain: Chain::new(state), totals, unkept, rows: Vec::new(), failed_solves: 0 }
+    }
+
+    pub fn iteration(&self) -> u64 {
+        self.chain.state().iteration()
+    }
+
+    pub fn progress(&self, settings: &NutsSettings) -> Progress {
+        let (steps, divergences) = (self.iteration(), self.totals.divergences);
+        let status = if steps < settings.tuning.warmup { "warming up" } else { "drawing" };
+        Progress { stream: self.index, steps, divergences, status: status.into() }
+    }
+
+    pub fn save(&self) -> SavedChain {
+        let (state, unkept) = (self.chain.state().clone(), self.unkept.clone());
+        SavedChain { state, totals: self.totals, unkept }
+    }
+
+    /// Finds a start, unless it has one. Gives false if it gave up.
+    pub fn start(
+        &mut self,
+        density: &dyn Density,
+        device: &mut Device,
+        should_give_up: impl Fn() -> bool,
+    ) -> Result<bool, NutsFailure> {
+        while !self.chain.state().has_started() {
+            if should_give_up() {
+                return Ok(false);
+            }
+            let GradientRequest { position, .. } = self.chain.request();
+            let overlaid = device.evaluator.start(position);
+            overlaid.map_err(|fault| self.fault_at_request(fault, Activity::Start))?;
+            let answer = self.ask(device);
+            self.feed(answer, density, device)?;
+        }
+        device.newly_failed_solves();
+        Ok(true)
+    }
+
+    /// Takes at least one gradient for each task that has not reached the plan's goal, then goes on
+    /// until all have or until `should_yield`. The tasks ask for their gradients together, wherever
+    /// they are in their trajectories.
+    pub fn advance(
+        tasks: &mut [&mut Task],
+        plan: &Plan,
+        device: &mut Device,
+        should_yield: impl FnMut() -> bool,
+    ) -> Result<(), NutsFailure> {
+        let outcome = Self::take_gradients(tasks, plan, device, should_yield);
+        tasks[0].failed_solves += device.newly_failed_solves();
+        tasks.iter_mut().for_each(|task| task.flush(plan));
+        outcome
+    }
+
+    fn take_gradients(
+        tasks: &mut [&mut Task],
+        plan: &Plan,
+        device: &mut Device,
+        mut should_yield: impl FnMut() -> bool,
+    ) -> Result<(), NutsFailure> {
+        let is_due = |task: &Task| task.iteration() < plan.goal;
+        while tasks.iter().any(|task| is_due(task)) {
+            if let [task] = tasks {
+                let answer = task.ask(device);
+                task.proceed(answer, plan, device)?;
+            } else {
+                let queries = tasks.iter_mut().filter(|task| is_due(task)).map(|task| {
+                    let GradientRequest { position, gradient, .. } = task.chain.request();
+                    Query::new(position, gradient)
+                });
+                let mut queries: Vec<Query> = queries.collect();
+                device.evaluator.gradients(&mut queries);
+                // Each query has its own share of these.
+                device.newly_failed_solves();
+                let answers = queries.into_iter().map(|query| (query.answer, query.failed_solves));
+                let answers: Vec<_> = answers.collect();
+                for (task, (answer, failed)) in
+                    tasks.iter_mut().filter(|task| is_due(task)).zip(answers)
+                {
+                    task.failed_solves += failed;
+                    task.proceed(answer, plan, device)?;
+                }
+            }
+            if should_yield() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, plan: &Plan) {
+        if !self.rows.is_empty() {
+            (plan.record)(self.index, &self.rows);
+            self.rows.clear();
+        }
+    }
+
+    #[inline]
+    fn ask(&mut self, device: &mut Device) -> Result<f64, Fault> {
+        let GradientRequest { position, gradient, .. } = self.chain.request();
+        device.evaluator.gradient(position, gradient)
+    }
+
+    /// Takes an answer, and records the draw if that ends an iteration.
+    #[inline]
+    fn proceed(
+        &mut self,
+        answer: Result<f64, Fault>,
+        plan: &Plan,
+        device: &mut Device,
+    ) -> Result<(), NutsFailure> {
+        if let Some(transition) = self.feed(answer, plan.density, device)? {
+            self.record(&transition, plan, device)?;
+            let failed = std::mem::take(&mut self.failed_solves) + device.newly_failed_solves();
+            self.totals.failed_solves += if self.totals.transitions > 0 { failed } else { 0 };
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn feed(
+        &mut self,
+        log_density: Result<f64, Fault>,
+        density: &dyn Density,
+        device: &mut Device,
+    ) -> Result<Option<Transition>, NutsFailure> {
+        let log_density =
+            log_density.map_err(|fault| self.fault_at_request(fault, Activity::Gradient))?;
+        self.chain.feed(log_density).map_err(|breakdown| match breakdown {
+            ChainFailure::NoStart => {
+                NutsFailure::NoStart(self.site(self.chain.state().position(), Activity::Gradient))
+            }
+            ChainFailure::Runaway { coordinate } => NutsFailure::Improper {
+                chain: self.index + 1,
+                variable: parameter_at(coordinate, density, device),
+            },
+        })
+    }
+
+    fn record(
+        &mut self,
+        transition: &Transition,
+        plan: &Plan,
+        device: &mut Device,
+    ) -> Result<(), NutsFailure> {
+        let NutsSettings { tuning, thin, .. } = plan.settings;
+        let Some(draw) = (self.iteration() - 1).checked_sub(tuning.warmup) else { return Ok(()) };
+        self.totals.transitions += 1;
+        self.totals.divergences += u64::from(transition.divergent);
+        self.totals.max_depth_hits += u64::from(transition.depth == tuning.max_depth);
+        if !draw.is_multiple_of(*thin) {
+            return Ok(());
+        }
+        let (position, key) = (self.chain.state().position(), self.chain.state().output_key());
+        let recorded = device.evaluator.record(position, key, &mut device.row);
+        recorded.map_err(|fault| NutsFailure::Fault {
+            fault,
+            site: self.site(position, Activity::Record { key }),
+        })?;
+        if let Some(column) = overflowing(plan.density.variables(), &device.row) {
+            return Err(NutsFailure::Improper {
+                chain: self.index + 1,
+                variable: Some(column.name()),
+            });
+        }
+        let left_out = plan.settings.unkept(plan.density.variables());
+        let values = left_out.flat_map(|(_, slots)| &device.row[slots]);
+        self.unkept.push(draw / thin, values.copied().map(f64::from_bits));
+        self.rows.extend(transition.words());
+        self.rows.extend(plan.columns.iter().map(|column| device.row[column.slot]));
+        if self.rows.len() >= BUFFER {
+            self.flush(plan);
+        }
+        Ok(())
+    }
+
+    fn site(&self, position: &[f64], activity: Activity) -> Site {
+        Site {
+            chain: self.index + 1,
+            iteration: self.iteration(),
+            position: position.to_vec(),
+            activity,
+        }
+    }
+
+    fn fault_at_request(&mut self, fault: Fault, activity: Activity) -> NutsFailure {
+        let position = self.chain.request().position.to_vec();
+        NutsFailure::Fault { fault, site: self.site(&position, activity) }
+    }
+}
+
+/// The first element of a parameter in a recorded row that has run out of range.
+fn overflowing<'a>(variables: &'a [Variable], mut row: &[u64]) -> Option<Column<'a>> {
+    variables.iter().take_while(|variable| variable.is_parameter).find_map(|variable| {
+        let own = row.split_off(..variable.elements())?;
+        let slot = own.iter().position(|&bits| f64::from_bits(bits).abs() > OVERFLOWING)?;
+        Some(Column::at(variable, slot))
+    })
+}
+
+/// The name of the first parameter element that an unconstrained coordinate moves.
+fn parameter_at(coordinate: usize, density: &dyn Density, device: &mut Device) -> Option<String> {
+    let mut position = vec![0.0; density.dimension()];
+    device.evaluator.record(&position, 0, &mut device.row).ok()?;
+    let before = device.row.clone();
+    position[coordinate] = 0.5;
+    device.evaluator.record(&position, 0, &mut device.row).ok()?;
+    let moved = |column: &&Column| {
+        column.variable.is_parameter && before[column.slot] != device.row[column.slot]
+    };
+    columns::of(density.variables(), &[]).iter().find(moved).map(Column::name)
+}
