@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::mpi::{Abi, Communicator, Intercommunicator, Mpi, MpiLibrary};
 use super::watchdog::SlurmWatchdog;
-use super::{Error, Launcher, ManualLaunch, NodeResources, World};
+use super::{Error, Launcher, ManualLaunch, NodeResources, Result, World};
 
 /// How long a process that has failed waits for the others to end too, before it ends them.
 const GRACE: Duration = Duration::from_secs(2);
@@ -39,11 +39,7 @@ pub type FatalHandler = fn(&Error) -> !;
 impl MpiJob {
     /// Waits for the launcher's other processes. MPI's waits cannot be broken off, so it is another
     /// thread that calls `on_fatal` after `timeout`.
-    pub fn join(
-        launcher: &Launcher,
-        timeout: Duration,
-        on_fatal: FatalHandler,
-    ) -> Result<MpiJob, Error> {
+    pub fn join(launcher: &Launcher, timeout: Duration, on_fatal: FatalHandler) -> Result<Self> {
         let mpi = initialise(MpiLibrary::find(&launcher.abis)?, timeout, on_fatal)?;
         let world = mpi.world();
         if world.rank() != launcher.rank || launcher.size.is_some_and(|size| size != world.size()) {
@@ -59,7 +55,7 @@ impl MpiJob {
         launch: &ManualLaunch,
         timeout: Duration,
         on_fatal: FatalHandler,
-    ) -> Result<MpiJob, Error> {
+    ) -> Result<Self> {
         let library = MpiLibrary::find(&[Abi::Mpich, Abi::Standard, Abi::OpenMpi])?;
         let unfit = Error::NoManualLaunch { file: library.file.clone() };
         if library.abi == Abi::OpenMpi {
@@ -151,7 +147,7 @@ pub(super) fn initialise(
     library: MpiLibrary,
     timeout: Duration,
     on_fatal: FatalHandler,
-) -> Result<&'static Mpi, Error> {
+) -> Result<&'static Mpi> {
     let mpi = with_timeout(timeout, on_fatal, || Mpi::initialise(library))??;
     // The other processes would wait for a thread that has panicked.
     let print = std::panic::take_hook();
@@ -166,7 +162,7 @@ pub(super) fn with_timeout<T>(
     timeout: Duration,
     on_fatal: FatalHandler,
     wait: impl FnOnce() -> T,
-) -> Result<T, Error> {
+) -> Result<T> {
     let (_waiting, ended) = mpsc::channel::<()>();
     let watch = move || {
         if ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {

@@ -14,6 +14,7 @@ mod values;
 mod watchdog;
 
 pub use error::Error;
+use error::Result;
 pub use job::MpiJob;
 pub use launcher::Launcher;
 pub use manual::{ManualLaunch, Secret};

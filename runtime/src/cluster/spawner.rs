@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::job::{FatalHandler, LaunchKind, initialise, with_timeout};
 use super::mpi::{Mpi, MpiLibrary};
-use super::{Error, Launcher, MpiJob};
+use super::{Error, Launcher, MpiJob, Result};
 
 /// The last job's processes keep their slots until they have exited.
 const EXIT_DELAY: Duration = Duration::from_millis(300);
@@ -21,13 +21,13 @@ pub struct Spawner {
 }
 
 impl Spawner {
-    pub fn open(timeout: Duration, on_fatal: FatalHandler) -> Result<Spawner, Error> {
-        let mpi = initialise(library()?, timeout, on_fatal)?;
+    pub fn open(timeout: Duration, on_fatal: FatalHandler) -> Result<Spawner> {
+        let mpi = initialise_under_launcher(timeout, on_fatal)?;
         Ok(Spawner { mpi, timeout, on_fatal, has_spawned: false })
     }
 
     /// Starts `others` processes of `command`, which call `Spawner::join`. This one is process 0.
-    pub fn spawn(&mut self, others: usize, command: &[OsString]) -> Result<MpiJob, Error> {
+    pub fn spawn(&mut self, others: usize, command: &[OsString]) -> Result<MpiJob> {
         let word = |word: &OsString| CString::new(word.as_bytes()).expect("arguments have no NUL");
         let command: Vec<CString> = command.iter().map(word).collect();
         let attempt =
@@ -50,8 +50,8 @@ impl Spawner {
     }
 
     /// For a process that a `Spawner` has started.
-    pub fn join(timeout: Duration, on_fatal: FatalHandler) -> Result<MpiJob, Error> {
-        let mpi = initialise(library()?, timeout, on_fatal)?;
+    pub fn join(timeout: Duration, on_fatal: FatalHandler) -> Result<MpiJob> {
+        let mpi = initialise_under_launcher(timeout, on_fatal)?;
         let link = mpi.parent();
         Ok(MpiJob::new(mpi, link.merge(), LaunchKind::Spawned(link)))
     }
@@ -61,7 +61,7 @@ impl Spawner {
     }
 }
 
-fn library() -> Result<MpiLibrary, Error> {
+fn initialise_under_launcher(timeout: Duration, on_fatal: FatalHandler) -> Result<&'static Mpi> {
     let launcher = Launcher::detect().ok_or(Error::NoLauncher)?;
-    MpiLibrary::find(&launcher.abis)
+    initialise(MpiLibrary::find(&launcher.abis)?, timeout, on_fatal)
 }

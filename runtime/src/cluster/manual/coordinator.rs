@@ -107,16 +107,13 @@ impl Coordinator {
         let absent = (0..self.size).filter(|rank| !self.members.contains_key(rank));
         let named: Vec<_> = absent.take(MOST_NAMED).map(|rank| rank.to_string()).collect();
         let count = self.size - self.members.len();
+        let refusal = "\n  note: A caller without the run's secret was refused.";
         format!(
             "{count} of {} processes did not arrive within {timeout:?}: ⟨process-id⟩ {}{}{}",
             self.size,
             named.join(", "),
             if count > MOST_NAMED { ", …" } else { "" },
-            if has_refused {
-                "\n  note: A caller without the run's secret was refused."
-            } else {
-                ""
-            }
+            if has_refused { refusal } else { "" }
         )
     }
 

@@ -95,20 +95,15 @@ impl ManualLaunch {
 }
 
 /// Passes MPI's requests on to process 0, and its answers back.
-fn relay(
-    mut connection: Connection,
-    mut mpi: UnixStream,
-    on_fatal: FatalHandler,
-) -> io::Result<()> {
-    let (mut requests, mut coordinator): (_, TcpStream) = (mpi.try_clone()?, connection.writer()?);
+fn relay(mut peer: Connection, mut mpi: UnixStream, on_fatal: FatalHandler) -> io::Result<()> {
+    let (mut requests, mut coordinator): (_, TcpStream) = (mpi.try_clone()?, peer.writer()?);
     std::thread::Builder::new().spawn(move || io::copy(&mut requests, &mut coordinator))?;
     std::thread::Builder::new().spawn(move || {
         loop {
-            match connection.receive() {
+            match peer.receive() {
                 Ok(Message::Answer(line)) => {
-                    if mpi.write_all(format!("{line}\n").as_bytes()).is_err()
-                        || line == pmi::FINALIZE_ACK
-                    {
+                    let sent = mpi.write_all(format!("{line}\n").as_bytes());
+                    if sent.is_err() || line == pmi::FINALIZE_ACK {
                         return;
                     }
                 }

@@ -11,7 +11,7 @@ use additions::{additions, names_in};
 use forge_inference::nuts::SAMPLER_COLUMNS;
 use forge_runtime::temporary::{Scratch, uninterrupted};
 use store::DESCRIPTION;
-use tree::{Chunking, Tree};
+use tree::{Chunking, DataTree};
 
 use super::Manifest;
 use super::draws::{Block, Draws};
@@ -86,7 +86,7 @@ fn fill<'a>(
     folder: &Folder,
     manifest: &'a Manifest,
     draws: &Draws,
-) -> Result<Tree<'a>, Error> {
+) -> Result<DataTree<'a>, Error> {
     let columns = manifest.columns()?;
     let (header, width) = (header(&columns), SAMPLER_COLUMNS.len() + columns.len());
     let (chains, rows) = (manifest.settings.chains, manifest.settings.rows() as usize);
@@ -99,7 +99,7 @@ fn fill<'a>(
     };
     let path = folder.path().join(ZARR);
     let failed = Error::writing(&path);
-    let mut tree = Tree::create(root.into(), manifest, &columns, chunking).map_err(&failed)?;
+    let mut tree = DataTree::create(root.into(), manifest, &columns, chunking).map_err(&failed)?;
     let mut write = |place, rows: &[&[f64]]| tree.write_chunks(place, rows).map_err(&failed);
     if let Draws::Memory(blocks) = draws {
         write([0, 0], &blocks.iter().map(Block::values).collect::<Vec<_>>())?;

@@ -1,7 +1,7 @@
 //! Zarr version 3, as much as a writer of uncompressed arrays needs.
 //!
 //! `zarrs` 0.23, with only its `filesystem` feature, adds 49 crates to the build, among them rayon and a
-//! C zlib. It would replace only `Store::array` and `write_texts`: the rest settles names that clash,
+//! C zlib. It would replace only `array` and `write_texts`: the rest settles names that clash,
 //! and tracks the files to sync and the groups that a user has added.
 
 use std::fs::{self, File};
@@ -15,58 +15,56 @@ pub const DESCRIPTION: &str = "zarr.json";
 const LONGEST_NAME: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum DataType {
     Real,
     Int,
     Bool,
     Text,
 }
 
-/// A group or an array that has its folder, and may be waiting for its description.
-pub struct Node {
-    /// From the store's root.
-    path: String,
-}
+/// The folder of a group or an array, from the store's root. Its metadata may be yet to come.
+pub struct NodePath(String);
 
-impl Node {
+impl NodePath {
     pub fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
+        self.0.rsplit('/').next().unwrap_or_default()
     }
 }
 
-pub struct Dimension {
+pub struct ZarrAxis {
     pub name: String,
     pub length: usize,
     /// How much of it one chunk covers.
     pub chunk: usize,
 }
 
-pub struct Store {
+pub struct ZarrWriter {
     root: PathBuf,
-    /// Every node's description, which the root repeats so that a reader opens one file.
+    /// Zarr's consolidated metadata: the root repeats every node's, so that a reader opens one
+    /// file.
     described: Map<String, Value>,
     written: Vec<PathBuf>,
 }
 
-impl Store {
-    pub fn create(root: PathBuf) -> io::Result<Store> {
+impl ZarrWriter {
+    pub fn create(root: PathBuf) -> io::Result<ZarrWriter> {
         fs::create_dir(&root)?;
-        Ok(Store { written: vec![root.clone()], root, described: Map::new() })
+        Ok(ZarrWriter { written: vec![root.clone()], root, described: Map::new() })
     }
 
-    pub fn group(&mut self, name: &str, attributes: Value) -> io::Result<Node> {
+    pub fn group(&mut self, name: &str, attributes: Value) -> io::Result<NodePath> {
         let node = self.claim(name.into())?;
         self.describe(&node, group(attributes))?;
         Ok(node)
     }
 
     /// Makes room for an array, under the nearest name to `wanted` that Zarr allows and is free.
-    pub fn reserve(&mut self, group: &Node, wanted: &str) -> io::Result<Node> {
-        self.claim(format!("{}/{}", group.path, allowed_name(wanted)))
+    pub fn reserve(&mut self, group: &NodePath, wanted: &str) -> io::Result<NodePath> {
+        self.claim(format!("{}/{}", group.0, allowed_name(wanted)))
     }
 
     /// Asks the file system what is free, since some take `K` and `k` for one name.
-    fn claim(&mut self, mut path: String) -> io::Result<Node> {
+    fn claim(&mut self, mut path: String) -> io::Result<NodePath> {
         loop {
             match fs::create_dir(self.root.join(&path)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => path.push('_'),
@@ -74,18 +72,25 @@ impl Store {
             }
         }
         self.written.push(self.root.join(&path));
-        Ok(Node { path })
+        Ok(NodePath(path))
     }
 
-    pub fn array(&mut self, node: &Node, kind: Kind, dimensions: &[Dimension]) -> io::Result<()> {
+    pub fn array(
+        &mut self,
+        node: &NodePath,
+        kind: DataType,
+        dimensions: &[ZarrAxis],
+    ) -> io::Result<()> {
         let bytes = json!({"name": "bytes", "configuration": {"endian": "little"}});
         let (data_type, fill_value, codec) = match kind {
-            Kind::Real => ("float64", json!("NaN"), bytes),
-            Kind::Int => ("int64", json!(0), bytes),
-            Kind::Bool => ("bool", json!(false), bytes),
-            Kind::Text => ("string", json!(""), json!({"name": "vlen-utf8", "configuration": {}})),
+            DataType::Real => ("float64", json!("NaN"), bytes),
+            DataType::Int => ("int64", json!(0), bytes),
+            DataType::Bool => ("bool", json!(false), bytes),
+            DataType::Text => {
+                ("string", json!(""), json!({"name": "vlen-utf8", "configuration": {}}))
+            }
         };
-        let each = |field: fn(&Dimension) -> Value| dimensions.iter().map(field).collect::<Value>();
+        let each = |field: fn(&ZarrAxis) -> Value| dimensions.iter().map(field).collect::<Value>();
         let description = json!({
             "zarr_format": 3,
             "node_type": "array",
@@ -106,15 +111,15 @@ impl Store {
 
     pub fn chunk(
         &mut self,
-        node: &Node,
+        node: &NodePath,
         place: &[usize],
         fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
     ) -> io::Result<()> {
         let key: String = place.iter().map(|index| format!(".{index}")).collect();
-        self.file(&format!("{}/c{key}", node.path), fill)
+        self.file(&format!("{}/c{key}", node.0), fill)
     }
 
-    /// Has the root list a node of the store at `other`, and those under it, which will join this one.
+    /// Adds to the consolidated metadata a node of the store at `other`, and those under it.
     pub fn list(&mut self, other: &Path, path: &str) {
         let text = fs::read(other.join(path).join(DESCRIPTION)).unwrap_or_default();
         // What has no description is a plain file or folder, which readers pass over.
@@ -136,10 +141,10 @@ impl Store {
         Ok(self.written)
     }
 
-    fn describe(&mut self, node: &Node, description: Value) -> io::Result<()> {
-        let name = format!("{}/{DESCRIPTION}", node.path);
+    fn describe(&mut self, node: &NodePath, description: Value) -> io::Result<()> {
+        let name = format!("{}/{DESCRIPTION}", node.0);
         self.file(&name, |file| Ok(serde_json::to_writer(file, &description)?))?;
-        self.described.insert(node.path.clone(), description);
+        self.described.insert(node.0.clone(), description);
         Ok(())
     }
 

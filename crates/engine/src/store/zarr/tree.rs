@@ -9,20 +9,20 @@ use forge_inference::nuts::SAMPLER_COLUMNS;
 use forge_inference::nuts::column::DEPTH;
 use serde_json::json;
 
-use super::store::{Dimension, Kind, Node, Store, write_texts};
+use super::store::{DataType, NodePath, ZarrAxis, ZarrWriter, write_texts};
 use crate::store::Manifest;
 
 const VERSION: u32 = 1;
 
 /// What ArviZ calls the sampler's columns, in their order.
-const STATISTICS: [(&str, Kind); SAMPLER_COLUMNS.len()] = [
-    ("lp", Kind::Real),
-    ("acceptance_rate", Kind::Real),
-    ("step_size", Kind::Real),
-    ("tree_depth", Kind::Int),
-    ("n_steps", Kind::Int),
-    ("diverging", Kind::Bool),
-    ("energy", Kind::Real),
+const STATISTICS: [(&str, DataType); SAMPLER_COLUMNS.len()] = [
+    ("lp", DataType::Real),
+    ("acceptance_rate", DataType::Real),
+    ("step_size", DataType::Real),
+    ("tree_depth", DataType::Int),
+    ("n_steps", DataType::Int),
+    ("diverging", DataType::Bool),
+    ("energy", DataType::Real),
 ];
 
 const REACHED_MAX_DEPTH: &str = "reached_max_treedepth";
@@ -71,8 +71,8 @@ pub struct Chunking {
 
 /// An array over chains and draws.
 struct Series {
-    node: Node,
-    kind: Kind,
+    node: NodePath,
+    kind: DataType,
     rank: usize,
     /// Where a row of a chain file has each element, in row-major order.
     columns: Vec<usize>,
@@ -80,8 +80,8 @@ struct Series {
     threshold: f64,
 }
 
-pub struct Tree<'a> {
-    store: Store,
+pub struct DataTree<'a> {
+    store: ZarrWriter,
     manifest: &'a Manifest,
     chunking: Chunking,
     /// Of a row of a chain file.
@@ -91,7 +91,7 @@ pub struct Tree<'a> {
     dimensions: Vec<(String, &'a Axis, String)>,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> DataTree<'a> {
     /// Writes everything but the draws and the root.
     pub fn create(
         root: PathBuf,
@@ -99,9 +99,9 @@ impl<'a> Tree<'a> {
         columns: &[Column],
         chunking: Chunking,
     ) -> io::Result<Self> {
-        let (store, width) = (Store::create(root)?, SAMPLER_COLUMNS.len() + columns.len());
+        let (store, width) = (ZarrWriter::create(root)?, SAMPLER_COLUMNS.len() + columns.len());
         let mut tree =
-            Tree { store, manifest, chunking, width, series: vec![], dimensions: vec![] };
+            DataTree { store, manifest, chunking, width, series: vec![], dimensions: vec![] };
         tree.add_posterior(columns)?;
         tree.add_statistics()?;
         Ok(tree)
@@ -141,12 +141,10 @@ impl<'a> Tree<'a> {
             first += places.len();
             places.sort_unstable_by_key(|&place| columns[place].slot);
             let columns = places.iter().map(|place| place + SAMPLER_COLUMNS.len()).collect();
-            let kind = if variable.is_int { Kind::Int } else { Kind::Real };
+            let kind = if variable.is_int { DataType::Int } else { DataType::Real };
             let own = self.dimensions_of(&group, variable)?;
-            self.add_series(
-                Series { node, kind, rank: 2 + own.len(), columns, threshold: 1.0 },
-                own,
-            )?;
+            let series = Series { node, kind, rank: 2 + own.len(), columns, threshold: 1.0 };
+            self.add_series(series, own)?;
         }
         Ok(())
     }
@@ -155,7 +153,7 @@ impl<'a> Tree<'a> {
         let group = self.add_group(group_names(self.manifest)[1])?;
         let max_depth = self.manifest.settings.tuning.max_depth.into();
         let plain = STATISTICS.into_iter().enumerate().map(|(column, array)| (column, array, 1.0));
-        let derived = (DEPTH, (REACHED_MAX_DEPTH, Kind::Bool), max_depth);
+        let derived = (DEPTH, (REACHED_MAX_DEPTH, DataType::Bool), max_depth);
         for (column, (name, kind), threshold) in plain.chain([derived]) {
             let node = self.store.reserve(&group, name)?;
             let series = Series { node, kind, rank: 2, columns: vec![column], threshold };
@@ -164,7 +162,7 @@ impl<'a> Tree<'a> {
         Ok(())
     }
 
-    fn add_group(&mut self, name: &str) -> io::Result<Node> {
+    fn add_group(&mut self, name: &str) -> io::Result<NodePath> {
         let version = self.manifest.platforms.last().map(|platform| &platform.forge_version);
         let attributes = json!({
             "inference_library": "forge",
@@ -172,33 +170,33 @@ impl<'a> Tree<'a> {
             "sample_dims": SAMPLE_DIMENSIONS,
         });
         let group = self.store.group(name, attributes)?;
-        for Dimension { name, length, .. } in self.sample_dimensions() {
+        for ZarrAxis { name, length, .. } in self.sample_dimensions() {
             self.add_coordinates(&group, &name, Coordinates::Ints((0..length as i64).collect()))?;
         }
         Ok(group)
     }
 
-    fn add_series(&mut self, series: Series, own: Vec<Dimension>) -> io::Result<()> {
+    fn add_series(&mut self, series: Series, own: Vec<ZarrAxis>) -> io::Result<()> {
         let dimensions: Vec<_> = self.sample_dimensions().into_iter().chain(own).collect();
         self.store.array(&series.node, series.kind, &dimensions)?;
         self.series.push(series);
         Ok(())
     }
 
-    fn sample_dimensions(&self) -> [Dimension; 2] {
+    fn sample_dimensions(&self) -> [ZarrAxis; 2] {
         let (settings, Chunking { chains, rows }) = (&self.manifest.settings, self.chunking);
         let [chain, draw] = SAMPLE_DIMENSIONS.map(String::from);
         [
-            Dimension { name: chain, length: settings.chains, chunk: chains },
-            Dimension { name: draw, length: settings.rows() as usize, chunk: rows },
+            ZarrAxis { name: chain, length: settings.chains, chunk: chains },
+            ZarrAxis { name: draw, length: settings.rows() as usize, chunk: rows },
         ]
     }
 
     fn dimensions_of(
         &mut self,
-        group: &Node,
+        group: &NodePath,
         variable: &'a Variable,
-    ) -> io::Result<Vec<Dimension>> {
+    ) -> io::Result<Vec<ZarrAxis>> {
         let mut dimensions = Vec::new();
         for (index, axis) in variable.axes.iter().enumerate() {
             let wanted = dimension_name(variable, index);
@@ -209,7 +207,7 @@ impl<'a> Tree<'a> {
                     .add_coordinates(group, &wanted, Coordinates::of(axis))
                     .inspect(|name| self.dimensions.push((wanted, axis, name.clone())))?,
             };
-            dimensions.push(Dimension { name, length: axis.length, chunk: axis.length });
+            dimensions.push(ZarrAxis { name, length: axis.length, chunk: axis.length });
         }
         Ok(dimensions)
     }
@@ -217,21 +215,18 @@ impl<'a> Tree<'a> {
     /// Returns the name that the dimension got.
     fn add_coordinates(
         &mut self,
-        group: &Node,
+        group: &NodePath,
         wanted: &str,
         coordinates: Coordinates,
     ) -> io::Result<String> {
         let node = self.store.reserve(group, wanted)?;
         let (kind, length) = match &coordinates {
-            Coordinates::Ints(ints) => (Kind::Int, ints.len()),
-            Coordinates::Texts(texts) => (Kind::Text, texts.len()),
+            Coordinates::Ints(ints) => (DataType::Int, ints.len()),
+            Coordinates::Texts(texts) => (DataType::Text, texts.len()),
         };
         let name = node.name().to_owned();
-        self.store.array(
-            &node,
-            kind,
-            &[Dimension { name: name.clone(), length, chunk: length }],
-        )?;
+        let axis = ZarrAxis { name: name.clone(), length, chunk: length };
+        self.store.array(&node, kind, &[axis])?;
         if length > 0 {
             self.store.chunk(&node, &[0], |file| match coordinates {
                 Coordinates::Ints(ints) => {
@@ -247,8 +242,8 @@ impl<'a> Tree<'a> {
 impl Series {
     fn write_row(&self, file: &mut impl Write, row: &[f64]) -> io::Result<()> {
         self.columns.iter().map(|&column| row[column]).try_for_each(|value| match self.kind {
-            Kind::Int => file.write_all(&(value as i64).to_le_bytes()),
-            Kind::Bool => file.write_all(&[(value >= self.threshold).into()]),
+            DataType::Int => file.write_all(&(value as i64).to_le_bytes()),
+            DataType::Bool => file.write_all(&[(value >= self.threshold).into()]),
             // Text keeps no NaN's sign or payload, and a resumed run's store must be the same.
             _ => file.write_all(&if value.is_nan() { f64::NAN } else { value }.to_le_bytes()),
         })

@@ -20,7 +20,7 @@ use super::{BLOCK, Result, WalkerEvaluator};
 
 /// The share of the kinetic energy that may go missing from a measurement.
 pub const STRICT: f64 = 1e-5;
-/// And from a wavefunction that has yet to be optimised, which may then keep away from its flaw.
+/// And from a wavefunction that has yet to be optimised, which may then keep away from its defect.
 pub const PROVISIONAL: f64 = 0.05;
 
 /// A wavefunction as an audit needs it.
