@@ -87,7 +87,8 @@ fn every_module_is_on_the_map() {
 
 #[test]
 fn the_map_quotes_the_code_as_it_is() {
-    let code: String = files_in("crates", ".rs").iter().map(|file| read(file)).collect();
+    let files = [files_in("crates", ".rs"), files_in("tests/programs", ".rs")].concat();
+    let code: String = files.iter().map(|file| read(file)).collect();
     let page = Page::read("docs/architecture.md".into());
     assert_ne!(page.blocks("rust").count(), 0);
     for quoted in page.blocks("rust") {

@@ -11,12 +11,12 @@ thread_local! {
     static IS_DEEP: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Does some work on such a thread: this one, if it is.
+/// Runs `work` on a thread with a deep stack: the current one if it has that, or else a new one.
 pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
     if IS_DEEP.get() { Ok(work()) } else { thread::scope(|scope| spawn(scope, work).map(join)) }
 }
 
-/// Gives each share a thread, and the results in order.
+/// Runs `work` on each share, each on a deep stack of its own. The results keep their order.
 pub fn in_parallel<S: Send, T: Send>(
     shares: impl Iterator<Item = S>,
     work: impl Fn(S) -> T + Sync,

@@ -39,6 +39,10 @@ pub struct Arguments<T> {
     pub rest: Vec<T>,
 }
 
+pub type Operands = Arguments<Operand>;
+/// For a built-in that takes a function or a distribution, which is no operand.
+pub type Unchecked<'e> = Arguments<&'e Expr>;
+
 impl<T: Copy> Arguments<T> {
     /// A required argument.
     pub fn at(&self, position: usize) -> T {
@@ -56,9 +60,9 @@ impl Checker {
         &mut self,
         call: &'e Call,
         signature: &Signature,
-    ) -> Checked<Arguments<&'e Expr>> {
+    ) -> Checked<Unchecked<'e>> {
         self.match_arguments(&call.name.text, call.span, &call.arguments, signature)
-            .inspect_err(|_| self.survey_arguments(call))
+            .inspect_err(|_| self.resolve_arguments(call))
     }
 
     pub fn match_arguments<'e>(
@@ -67,7 +71,7 @@ impl Checker {
         span: Span,
         given: &'e [Argument],
         signature: &Signature,
-    ) -> Checked<Arguments<&'e Expr>> {
+    ) -> Checked<Unchecked<'e>> {
         let names = &signature.names;
         let fault = |message: String, span: Span, label: &str| {
             let takes = if names.is_empty() { "no arguments".into() } else { listed(names) };
@@ -120,7 +124,7 @@ impl Checker {
         self.fail(fault(message, span, "too few arguments"))
     }
 
-    pub fn operands(&mut self, written: &Arguments<&Expr>) -> Checked<Arguments<Operand>> {
+    pub fn operands(&mut self, written: &Unchecked) -> Checked<Operands> {
         let named = self.each(&written.named, |checker, &slot| checker.optional_operand(slot));
         match (named, self.each(written.rest.iter().copied(), Self::operand)) {
             (Ok(named), Ok(rest)) => Ok(Arguments { named, rest }),

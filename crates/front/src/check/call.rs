@@ -24,7 +24,7 @@ pub fn clause<'d>(definition: &'d Definition, name: &str) -> Option<&'d Block> {
 impl Checker {
     pub fn call(&mut self, call: &Call) -> Checked<Value> {
         let callee = self.callee_named(&call.name, Namespace::Function);
-        let function = match callee.inspect_err(|_| self.survey_arguments(call))? {
+        let function = match callee.inspect_err(|_| self.resolve_arguments(call))? {
             Callee::BuiltIn(built_in) => return self.expand(built_in, call).map(Value::Array),
             Callee::Defined(function) => function,
         };
@@ -111,7 +111,7 @@ impl Checker {
         })
     }
 
-    /// A mapped result keeps what is known of its arguments, as an operator's result does.
+    /// A vectorised call keeps what is known of its arguments, as an operator's result does.
     fn inherit(&mut self, result: ExprId, batches: &[Batch], shape: &[Size]) {
         for batch in batches {
             let Facts { column, draw, .. } = self.known[batch.operand.id];
@@ -138,9 +138,9 @@ impl Checker {
         if let Some(derivative) = derivative {
             let result = self.single(value, definition.body.value.span)?;
             if !function.built_in {
-                self.require_no_captures(first_made, result, bound)?;
+                self.require_closed(first_made, result, bound)?;
             }
-            value = Value::Array(self.derived(result, derivative, bound)?);
+            value = Value::Array(self.custom_derivative(result, derivative, bound)?);
         }
         if domain.iter().flatten().all(|condition| condition.only_at_load) {
             return Ok(value);
@@ -151,7 +151,7 @@ impl Checker {
         Ok(Value::Array(self.guard_domain(result.id, domain, guards)))
     }
 
-    fn derived(
+    fn custom_derivative(
         &mut self,
         result: Operand,
         derivative: &Block,
@@ -175,17 +175,13 @@ impl Checker {
         Ok(self.add(Op::CustomDerivative { value: result.id, partials }, Element::Real, Vec::new()))
     }
 
-    /// A stated derivative has no entry for a parameter that the body reads from outside.
-    fn require_no_captures(
-        &mut self,
-        first_made: usize,
-        result: Operand,
-        bound: &[Operand],
-    ) -> Checked<()> {
-        let made = self.model.exprs[first_made..].iter();
+    /// A custom derivative has no entry for a parameter that the body captures from outside. `first`
+    /// is the number of the body's first expression.
+    fn require_closed(&mut self, first: usize, result: Operand, bound: &[Operand]) -> Checked<()> {
+        let made = self.model.exprs[first..].iter();
         let mut read = made.flat_map(|expr| self.model.operands(&expr.op)).chain([result.id]);
         let is_captured = |id: ExprId| {
-            id.0 < first_made
+            id.0 < first
                 && self.stage(id) == Stage::Parameter
                 && !bound.iter().any(|argument| argument.id == id)
         };

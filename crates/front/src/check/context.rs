@@ -1,5 +1,5 @@
-//! Checks, and the loops and branches around them. A check or term is recorded bare, and each
-//! enclosing construct adds itself on the way out.
+//! Checks, and the loops and branches around them. A check or term is recorded with none, and each
+//! enclosing construct adds itself once its body is done.
 
 use super::shapes::{is_one, stretches_to};
 use super::{Checker, Operand};
@@ -21,7 +21,7 @@ impl Checker {
         }
     }
 
-    /// Requires `size >= least`. In the message, `{0}` is the size.
+    /// Checks that `size >= least`. In the message, `{0}` is the size.
     pub fn check_size(&mut self, size: &Size, least: i64, error: Diagnostic) {
         if !self.place.in_library && !self.proves_at_least(size, least) {
             let value = self.size_value(size);
@@ -30,7 +30,7 @@ impl Checker {
         }
     }
 
-    /// Requires an int not to have wrapped, given the same calculation on reals.
+    /// Checks an int for overflow, by comparing it with the same calculation on reals.
     pub fn check_exact(&mut self, result: Operand, on_reals: impl FnOnce(&mut Self) -> ExprId) {
         const SAFE: f64 = (1_u64 << 62) as f64;
         if self.place.in_library || !self.is_int(result.id) {

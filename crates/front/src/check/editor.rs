@@ -74,7 +74,7 @@ impl Editor {
     ) -> Result<(), Diagnostic> {
         let old = self.checker.model.terms[term].clone();
         self.in_statement(old.span, &old.within, old.value, |checker| {
-            let distribution = checker.resolve(distribution)?;
+            let distribution = checker.reinstantiate(distribution)?;
             checker.add_density(Operand { id: value, span: old.span }, &distribution, old.span)
         })?;
         self.checker.model.terms.swap_remove(term);
@@ -90,7 +90,7 @@ impl Editor {
     ) -> Result<ExprId, Diagnostic> {
         let observed = self.checker.model[observation].clone();
         self.in_statement(span, within, observed.result, |checker| {
-            let distribution = checker.resolve(&observed.distribution)?;
+            let distribution = checker.reinstantiate(&observed.distribution)?;
             checker.replica(&distribution, observed.value)
         })
     }

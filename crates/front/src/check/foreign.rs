@@ -3,11 +3,11 @@
 use super::names::Namespace;
 
 /// Other languages' names, separated by spaces, and what takes their place.
-type Table = &'static [(&'static str, &'static str)];
+type Translations = &'static [(&'static str, &'static str)];
 
-const VALUES: Table = &[("true True TRUE", "1"), ("false False FALSE", "0")];
+const VALUES: Translations = &[("true True TRUE", "1"), ("false False FALSE", "0")];
 
-const FUNCTIONS: Table = &[
+const FUNCTIONS: Translations = &[
     ("pow power", "a^b"),
     ("ifelse if_else where", "if condition { a } else { b }"),
     ("dot dot_product matmul", "a @ b"),
@@ -26,7 +26,7 @@ const FUNCTIONS: Table = &[
     ("std", "sd(x)"),
 ];
 
-const DISTRIBUTIONS: Table = &[
+const DISTRIBUTIONS: Translations = &[
     ("std_normal", "normal(0, 1)"),
     ("double_exponential", "laplace(mu, sigma)"),
     ("neg_binomial_2", "neg_binomial(mu, phi)"),

@@ -10,7 +10,8 @@ use crate::syntax::ast::{Definition, DefinitionKind, Formal};
 /// The conditions on a call's arguments, a group for each argument.
 pub type Domain = Vec<Vec<Condition>>;
 
-/// How many last axes a formal uses. A function's untyped formal takes its argument whole.
+/// How many last axes a formal uses, like a gufunc's core dimensions. A function's untyped
+/// formal takes its argument whole.
 pub fn core_rank(definition: &Definition, formal: &Formal) -> Option<usize> {
     let untyped = (definition.kind == DefinitionKind::Distribution).then_some(0);
     formal.ty.as_ref().map(|ty| ty.shape.len()).or(untyped)

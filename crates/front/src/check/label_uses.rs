@@ -220,8 +220,7 @@ impl Checker {
             })
     }
 
-    /// All that goes into the results, in order. Much else was made only to be taken apart by a
-    /// subscript.
+    /// The live expressions, in order. Many a label is dead, since a subscript took its positions.
     pub fn live(&self) -> Vec<ExprId> {
         let roots = self.results().into_iter().chain(self.stated_sizes());
         self.model.in_order(self.model.dependencies(roots.map(|root| root.id)).iter())

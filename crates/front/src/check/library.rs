@@ -172,7 +172,7 @@ mod tests {
         let mut checker = Checker::new("empty", String::new());
         checker.place.in_library = true;
         for definition in ITEMS.values().filter_map(Item::definition) {
-            checker.survey_definition(definition).ok();
+            checker.resolve_definition(definition).ok();
         }
         let faults = checker.diagnostics.iter().map(|fault| render(fault, &checker.sources, false));
         let faults: String = faults.collect();

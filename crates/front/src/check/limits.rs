@@ -8,7 +8,7 @@ use crate::source::{FileId, Span};
 use crate::syntax::{self, ast::Statement};
 
 const DEEPEST_USE: usize = 64;
-/// Counted through calls. The checker's stack is trusted with no more.
+/// Of nested expressions, counted through calls. Any more could overflow the checker's stack.
 const DEEPEST: usize = 250;
 /// Of operations that each take the last one's result. Later stages recurse along it.
 const LONGEST_CHAIN: usize = 100_000;
@@ -46,7 +46,7 @@ impl Checker {
         Ok(statements)
     }
 
-    /// Gives a statement its share of work. Says whether it is worth checking at all.
+    /// Starts a statement's budget of work. Says whether it is worth checking at all.
     pub fn begin_statement(&mut self, span: Span) -> bool {
         self.place.span = span;
         self.spent.earlier_work = self.spent.work;
@@ -133,7 +133,7 @@ impl Checker {
         self.report_once(Diagnostic::error("limit::size", message).help(help), span)
     }
 
-    /// A limit that is reached in one place is reached in many.
+    /// Each limit is reported once, since most later statements would reach it too.
     fn report_once(&mut self, error: Diagnostic, span: Span) -> Reported {
         if !self.spent.reported.contains(&error.code) {
             self.spent.reported.push(error.code);

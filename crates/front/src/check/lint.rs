@@ -17,29 +17,11 @@ use crate::syntax::ast::Name;
 pub struct Usage {
     /// The names that ought to be used, by where they are declared.
     expected: BTreeMap<Span, String>,
-    used: FxHashSet<Span>,
+    pub used: FxHashSet<Span>,
     /// For each parameter, its declared constraint and whether its line has a prior.
-    params: Vec<(Constraint, bool)>,
+    pub params: Vec<(Constraint, bool)>,
     /// The constraints that result from the parameters' types and priors together.
-    settled: BTreeMap<usize, Constraint>,
-}
-
-impl Usage {
-    pub fn mark_used(&mut self, declaration: Span) {
-        self.used.insert(declaration);
-    }
-
-    pub fn declare_param(&mut self, declared: Constraint, has_prior: bool) {
-        self.params.push((declared, has_prior));
-    }
-
-    pub fn constraint_of(&self, param: ParamId) -> Option<Constraint> {
-        self.settled.get(&param.0).copied()
-    }
-
-    pub fn settle_param(&mut self, param: ParamId, constraint: Constraint) {
-        self.settled.insert(param.0, constraint);
-    }
+    pub constraints: BTreeMap<ParamId, Constraint>,
 }
 
 impl Checker {
@@ -60,14 +42,13 @@ impl Checker {
         unused.retain(|span, _| !usage.used.contains(span));
 
         let sampled = if self.model.vmc.is_some() { &[][..] } else { &self.model.params };
-        for (at, (param, (declared, has_prior))) in
-            sampled.to_vec().iter().zip(usage.params).enumerate()
-        {
+        let sampled = (0..).map(ParamId).zip(sampled.to_vec());
+        for ((id, param), (declared, has_prior)) in sampled.zip(usage.params) {
             // With no other terms, drawing from the priors is the purpose of the model.
             if self.model.terms.len() == priors && (has_prior || is_bounded(&declared)) {
                 unused.remove(&param.span);
             }
-            if !observed.contains(&ParamId(at)) && !is_bounded(&declared) {
+            if !observed.contains(&id) && !is_bounded(&declared) {
                 let message = format!("`{}` has no prior and no bounds", param.name);
                 self.report(
                     Diagnostic::warning("lint::improper", message)
@@ -135,7 +116,7 @@ impl Checker {
             _ => value.id,
         };
         let Op::Param(param) = self.model[whole].op else { return Ok(()) };
-        let Some(own) = self.usage.constraint_of(param) else { return Ok(()) };
+        let Some(&own) = self.usage.constraints.get(&param) else { return Ok(()) };
         if self.place.branch_stage > Stage::Data {
             return Ok(());
         }
@@ -206,14 +187,12 @@ impl Checker {
             return;
         }
         let subject = self.quoted(value.span, "the value");
+        let message = format!("{subject} is counted once per iteration");
         self.report(
-            Diagnostic::warning(
-                "lint::repeated",
-                format!("{subject} is counted once per iteration"),
-            )
-            .label(value.span, "this is the same each time")
-            .label(self.model[over].span, "in this loop")
-            .help("index it by the loop's variable, or move the statement out of the loop"),
+            Diagnostic::warning("lint::repeated", message)
+                .label(value.span, "this is the same each time")
+                .label(self.model[over].span, "in this loop")
+                .help("index it by the loop's variable, or move the statement out of the loop"),
         );
     }
 
@@ -224,17 +203,13 @@ impl Checker {
         {
             let shape = self.model.describe_shape(shape);
             let sizes = &shape[1..shape.len() - 1];
-            self.report(
-                Diagnostic::warning(
-                    "lint::shared_draw",
-                    format!("one draw is repeated over shape {shape}"),
-                )
-                .label(span, "drawn once")
-                .help(format!(
-                    "write `draw(…, {sizes})` for independent draws, or name it as an `output` \
-                         of its own if it is meant to be shared"
-                )),
-            );
+            let message = format!("one draw is repeated over shape {shape}");
+            let warning =
+                Diagnostic::warning("lint::shared_draw", message).label(span, "drawn once");
+            self.report(warning.help(format!(
+                "write `draw(…, {sizes})` for independent draws, or name it as an `output` of its \
+                 own if it is meant to be shared"
+            )));
         }
     }
 }

@@ -11,9 +11,9 @@ use crate::model::{
 use crate::source::Span;
 use crate::syntax::ast::{Block, Expr, Name, Range};
 
-/// A state's type depends on the step, which depends on the state's type, so a scan is checked
-/// again until the two agree. Inner scans resume from the types that they last reached; starting
-/// afresh would take time exponential in the depth of nesting.
+/// A state's type depends on the step, which depends on the state's type, so a scan is checked to a
+/// fixed point, widening the types. Inner scans resume from the types that they last reached;
+/// starting afresh would take time exponential in the depth of nesting.
 #[derive(Default)]
 pub struct ScanTypes {
     reached: FxHashMap<Site, Vec<StateType>>,
@@ -39,7 +39,7 @@ impl StateType {
     const LEAST: Self =
         Self { element: Element::Int, stage: Stage::Constant, holds: Holds::Sentinels };
 
-    /// All that the step can tell of it.
+    /// The part of it that can change how the step is checked.
     fn seen(self) -> (Element, Stage, Option<DimensionId>) {
         (self.element, self.stage, self.dimension())
     }
@@ -52,7 +52,7 @@ impl StateType {
 /// The places of a scan and of the calls that lead to it, and the types of its starts.
 type Site = (Vec<Span>, Vec<Element>);
 
-/// How much of everything there was before an attempt at a scan.
+/// The lengths of the model's tables, to backtrack to.
 pub struct Mark {
     exprs: usize,
     checks: usize,
@@ -73,8 +73,8 @@ impl Checker {
         Ok(self.new_loop(Loop { name, span, first, length }))
     }
 
-    /// Looks for independent errors in the body of a loop whose head has one.
-    pub fn despite_broken<T>(&mut self, names: &[&Name], inner: impl FnOnce(&mut Self) -> T) {
+    /// Error recovery: checks the body of a loop whose head has an error, for errors of its own.
+    pub fn recovering<T>(&mut self, names: &[&Name], inner: impl FnOnce(&mut Self) -> T) {
         let checks = self.model.checks.len();
         self.nested(|checker| {
             names.iter().for_each(|name| checker.declare_array(name, Err(Reported)));
@@ -85,7 +85,7 @@ impl Checker {
 
     pub fn comprehended(&mut self, body: &Expr, name: &Name, range: &Range) -> Checked<ExprId> {
         let Ok((over, counter)) = self.named_loop(name, range) else {
-            self.despite_broken(&[name], |checker| checker.value(body));
+            self.recovering(&[name], |checker| checker.value(body));
             return Err(Reported);
         };
         let body = self.in_loop(over, |checker| {
@@ -118,7 +118,7 @@ impl Checker {
             self.value(start).and_then(|value| self.unpack(value, states.len(), start.span));
         let (Ok((over, counter)), Ok(starts)) = (counter, starts) else {
             let names: Vec<_> = states.iter().chain([name]).collect();
-            self.despite_broken(&names, |checker| checker.block(body));
+            self.recovering(&names, |checker| checker.block(body));
             return Err(Reported);
         };
         if !self.place.in_library {

@@ -1,4 +1,4 @@
-//! Mapping code for one element over the leading axes of arrays.
+//! Vectorising: code for one element is mapped over the leading axes of arrays, like `vmap`.
 
 use super::scope::Value;
 use super::shapes::is_one;
@@ -42,8 +42,8 @@ impl Checker {
         shape: &[Size],
         inner: impl FnOnce(&mut Self, &[ExprId]) -> Checked<ExprId>,
     ) -> Checked<ExprId> {
-        let (body, loops) = self.at_each(shape, inner);
-        self.collect(&loops, body?)
+        let array = self.map_value(shape, |checker, at| inner(checker, at).map(Value::Array))?;
+        Ok(array.parts()[0])
     }
 
     pub fn map_value(
@@ -52,15 +52,18 @@ impl Checker {
         inner: impl FnOnce(&mut Self, &[ExprId]) -> Checked<Value>,
     ) -> Checked<Value> {
         let (body, loops) = self.at_each(shape, inner);
-        let parts = self.each(body?.parts(), |checker, &part| checker.collect(&loops, part))?;
-        Ok(Value::from_parts(parts))
+        let parts = self.each(body?.parts(), |checker, &part| {
+            for &over in &loops {
+                checker.require_rectangular(part, over, checker.place.span)?;
+            }
+            Ok(checker.comprehensions(&loops, part))
+        });
+        parts.map(Value::from_parts)
     }
 
-    fn collect(&mut self, loops: &[LoopId], body: ExprId) -> Checked<ExprId> {
-        for &over in loops {
-            self.require_rectangular(body, over, self.place.span)?;
-        }
-        Ok(loops.iter().rev().fold(body, |body, &over| self.comprehension(over, body)))
+    /// The array of `body` over `loops`, outermost first.
+    pub fn comprehensions(&mut self, loops: &[LoopId], body: ExprId) -> ExprId {
+        loops.iter().rfold(body, |body, &over| self.comprehension(over, body))
     }
 
     /// Like `map`, for code that cannot fail and whose shape is the same everywhere.
@@ -70,7 +73,7 @@ impl Checker {
         inner: impl FnOnce(&mut Self, &[ExprId]) -> ExprId,
     ) -> ExprId {
         let (body, loops) = self.at_each(shape, inner);
-        loops.iter().rev().fold(body, |body, &over| self.comprehension(over, body))
+        self.comprehensions(&loops, body)
     }
 
     /// The part of `array` at `position`, which aligns with the end of its leading axes.
@@ -96,7 +99,7 @@ impl Checker {
         self.tabulate(shape, |checker, position| checker.element(array, 0, position))
     }
 
-    /// A value found at each position, as something that broadcasts over the positions.
+    /// Like `comprehensions`, but it leaves a constant scalar as it is, and gives `a` for `a[i]`.
     pub fn gather(&mut self, loops: &[LoopId], body: ExprId) -> ExprId {
         if self.rank(body) == 0 && !loops.iter().any(|&over| self.known.reads(body, over)) {
             return body;
@@ -151,7 +154,6 @@ impl Checker {
                 *value = self.gather(loops, whole);
             }
         }
-        check.holds =
-            loops.iter().rev().fold(check.holds, |body, &over| self.comprehension(over, body));
+        check.holds = self.comprehensions(loops, check.holds);
     }
 }

@@ -1,6 +1,9 @@
 //! From text to the typed model. The checker is an abstract interpreter: it runs the program on
 //! types and named shapes, inlining each function and distribution where it is called, and records
 //! what it does as the model's graph. It reads no data and opens no file.
+//!
+//! A `require_*` method reports an error now. A `check_*` method adds a `Check`, for when the data is
+//! known.
 
 mod arguments;
 mod built_in;
@@ -29,11 +32,11 @@ mod operators;
 mod param;
 mod positions;
 mod report;
+mod resolution;
 mod scope;
 mod shapes;
 mod statement;
 mod subscripts;
-mod survey;
 mod walker;
 
 use std::io;
@@ -73,13 +76,13 @@ pub fn analyse_priors_as_written(name: &str, text: String, read: Reader) -> Anal
     Checker::run(name, text, read, |checker| checker.priors_as_written = true).finish()
 }
 
-/// An error has been recorded, so whatever depends on this result stays silent.
+/// An error has been reported. What depends on this result reports none, to avoid a cascade.
 #[derive(Clone, Copy, Debug)]
 struct Reported;
 
 type Checked<T> = Result<T, Reported>;
 
-/// An array or scalar, and the text to blame for it.
+/// An array or scalar, and the text at which an error about it should point.
 #[derive(Clone, Copy, Debug)]
 struct Operand {
     id: ExprId,
@@ -92,13 +95,13 @@ struct Place {
     span: Span,
     call: Option<CallId>,
     scope: names::Scope,
-    /// The standard library may use primitives, and answers for its own indices and ints.
+    /// The standard library may use primitives, and gets no checks for bounds or overflow.
     in_library: bool,
     in_output: bool,
     /// Within a `dist` over categories, those are positions and have no labels.
     in_categories: bool,
-    /// How many stated derivatives cover this code. Once they are as many as the model is
-    /// differentiated, the functions that it calls need not state theirs.
+    /// How many custom derivatives enclose this code. Once that is the order to which the model is
+    /// differentiated, those of the functions that it calls are never used.
     derivatives_stated: usize,
     /// Whether an `if` statement encloses this code.
     in_if: bool,

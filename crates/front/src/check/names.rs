@@ -1,4 +1,5 @@
-//! The store of declared names. Values, functions and distributions each have a namespace.
+//! The symbol table, as a persistent chain of scopes. Values, functions and distributions each have a
+//! namespace.
 
 use std::hash::BuildHasher;
 use std::iter::successors;
@@ -52,9 +53,9 @@ pub struct Binding {
     pub name: Name,
     pub namespace: Namespace,
     pub meaning: Meaning,
-    /// The one that was newest in its scope.
+    /// The previous binding in its scope.
     earlier: Option<usize>,
-    /// The one before it with its block and hash.
+    /// The previous binding in its hash bucket.
     alike: Option<usize>,
 }
 

@@ -8,13 +8,6 @@ use crate::model::{Element, ExprId, Op, Param, ParamId, Scalar, Size, Stage};
 use crate::source::Span;
 use crate::syntax::ast::{Name, Unknown};
 
-struct Transform {
-    free: ExprId,
-    constrained: ExprId,
-    log_jacobian: Option<ExprId>,
-    unconstrained: ExprId,
-}
-
 impl Checker {
     pub fn param(&mut self, unknown: &Unknown) -> Checked<()> {
         let name = &unknown.name;
@@ -50,7 +43,7 @@ impl Checker {
         self.declare_array(name, value);
         let ((declared, shape), value) = (declared?, value?);
         self.model.params.push(Param::plain(name.text.clone(), name.span, value, value));
-        self.usage.declare_param(declared, unknown.prior.is_some());
+        self.usage.params.push((declared, unknown.prior.is_some()));
         self.expect_use(name);
 
         let start = first_value.unwrap_or_else(|| {
@@ -59,7 +52,7 @@ impl Checker {
         let value = Operand { id: value, span: name.span };
         let prior = prior?;
         let constraint = self.with_prior(param, declared, value, prior.as_ref())?;
-        self.usage.settle_param(param, constraint);
+        self.usage.constraints.insert(param, constraint);
         if let Some(prior) = &prior {
             self.lint_support(value, prior)?;
         }
@@ -69,25 +62,14 @@ impl Checker {
             let span = unknown.ty.as_ref().map_or(name.span, |ty| ty.shape[at].span);
             self.check_extent(size, is_sized_by_kind.into(), span);
         }
-        let transform =
-            self.at_name(name, |checker| checker.transform(param, value.id, &constraint))?;
-        let Transform { free, constrained, log_jacobian, unconstrained } = transform;
-        self.known[value.id].height = self.known[constrained].height;
-        let is_confined = self.confines(&constraint);
-        let entry = &mut self.model.params[param.0];
-        *entry = Param {
-            free,
-            constrained,
-            log_jacobian,
-            unconstrained,
-            start: start?,
-            is_confined,
-            ..entry.clone()
-        };
+        self.at_name(name, |checker| checker.constrain(param, &constraint))?;
+        self.known[value.id].height = self.known[self.model[param].constrained].height;
+        self.model.params[param.0].has_finite_volume = self.leaves_finite_volume(&constraint);
+        self.model.params[param.0].start = start?;
         Ok(())
     }
 
-    fn confines(&self, constraint: &Constraint) -> bool {
+    fn leaves_finite_volume(&self, constraint: &Constraint) -> bool {
         let is_finite = |bound: Option<Operand>| {
             bound.is_some_and(|bound| self.literal(bound.id).is_none_or(f64::is_finite))
         };
@@ -215,14 +197,10 @@ impl Checker {
             .map(|(bound, default)| bound.map_or_else(|| self.real(default), |bound| bound.id))
     }
 
-    /// The library has `_KIND_of(free)`, `_KIND_log_jacobian(free)` and `_KIND_free(value)`, each
-    /// followed by the same further arguments.
-    fn transform(
-        &mut self,
-        param: ParamId,
-        value: ExprId,
-        constraint: &Constraint,
-    ) -> Checked<Transform> {
+    /// Gives a parameter its transform from unconstrained coordinates. The library has `_KIND_of(free)`,
+    /// `_KIND_log_jacobian(free)` and `_KIND_free(value)`, each followed by the same further arguments.
+    fn constrain(&mut self, param: ParamId, constraint: &Constraint) -> Checked<()> {
+        let value = self.model[param].value;
         let mut shape = self.shape(value).to_vec();
         let mut further = Vec::new();
         let mut name = constraint.kind.name();
@@ -249,23 +227,17 @@ impl Checker {
         }
 
         let free = self.add(Op::Free(param), Element::Real, shape);
-        if name == "real" {
-            return Ok(Transform {
-                free,
-                constrained: free,
-                log_jacobian: None,
-                unconstrained: value,
-            });
-        }
+        let mut entry = Param { free, constrained: free, ..self.model[param].clone() };
         let mut call = |suffix: &str, argument: ExprId| {
             self.helper(&format!("_{name}_{suffix}"), &[&[argument], &further[..]].concat())
         };
-        let is_isometry = constraint.kind == Kind::SumToZero;
-        Ok(Transform {
-            free,
-            constrained: call("of", free)?,
-            log_jacobian: (!is_isometry).then(|| call("log_jacobian", free)).transpose()?,
-            unconstrained: call("free", value)?,
-        })
+        if name != "real" {
+            let is_isometry = constraint.kind == Kind::SumToZero;
+            entry.constrained = call("of", free)?;
+            entry.log_jacobian = (!is_isometry).then(|| call("log_jacobian", free)).transpose()?;
+            entry.unconstrained = call("free", value)?;
+        }
+        self.model.params[param.0] = entry;
+        Ok(())
     }
 }

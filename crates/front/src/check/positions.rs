@@ -240,7 +240,7 @@ impl Checker {
         call.is_none_or(|call| matches!(self.model[call].name.as_str(), "min" | "max" | "concat"))
     }
 
-    /// Such a loop runs over values.
+    /// A counter that starts below 1 stands for values, and not for positions.
     pub fn counts_from_zero(&self, id: ExprId) -> bool {
         let Op::Counter(over) = self.model[id].op else { return false };
         self.model[over].first.as_constant().is_some_and(|first| first < 1)

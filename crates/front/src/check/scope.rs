@@ -70,7 +70,7 @@ impl Checker {
             Some(first) if first == name.span => {}
             Some(first) if name.text != "_" => {
                 self.report_duplicate(name, first);
-                // Later uses may mean either declaration, so none of them is judged.
+                // Later uses may mean either declaration, so none of them is analysed.
                 self.bind(name, namespace, Meaning::Broken);
             }
             _ => self.bind(name, namespace, meaning),
@@ -127,7 +127,7 @@ impl Checker {
 
     pub fn note_use(&mut self, name: &Name, namespace: Namespace) {
         if let Some(binding) = self.find(&name.text, namespace) {
-            self.usage.mark_used(binding.name.span);
+            self.usage.used.insert(binding.name.span);
         }
     }
 

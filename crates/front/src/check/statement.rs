@@ -108,7 +108,7 @@ impl Checker {
     }
 
     pub fn define(&mut self, definition: &Definition) -> Checked<()> {
-        let sound = self.survey_definition(definition);
+        let sound = self.resolve_definition(definition);
         let function = self.closure(definition);
         // To a file that uses it, an exported function is like any other.
         let is_exported =
@@ -125,7 +125,7 @@ impl Checker {
     fn tilde(&mut self, value: &Expr, distribution: &Call) -> Checked<()> {
         let (value, distribution) = (self.operand(value), self.distribution(distribution));
         let (value, distribution) = (value?, distribution?);
-        let value = self.outcome(value, &distribution, false)?;
+        let value = self.variate(value, &distribution, false)?;
         self.add_density(value, &distribution, self.place.span)?;
         self.note_truncation(value, &distribution)?;
         self.lint_jacobian(value);
@@ -157,7 +157,7 @@ impl Checker {
 
     fn for_statement(&mut self, name: &Name, range: &Range, body: &[Statement]) -> Checked<()> {
         let Ok((over, counter)) = self.named_loop(name, range) else {
-            self.despite_broken(&[name], |checker| checker.statements(body));
+            self.recovering(&[name], |checker| checker.statements(body));
             return Err(Reported);
         };
         self.in_loop(over, |checker| {
@@ -194,7 +194,7 @@ impl Checker {
         for (taken, body) in [(true, then), (false, otherwise)] {
             match condition {
                 Ok(condition) => self.in_if(condition, taken, |checker| checker.statements(body)),
-                Err(Reported) => self.despite_broken(&[], |checker| checker.statements(body)),
+                Err(Reported) => self.recovering(&[], |checker| checker.statements(body)),
             }
         }
         Ok(())

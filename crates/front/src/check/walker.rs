@@ -11,6 +11,7 @@ use crate::source::Span;
 use crate::syntax::ast::{Call, Expr, Statement, StatementKind, Unknown};
 
 /// What has been seen of a walker model so far.
+#[derive(Default)]
 pub struct VmcDraft {
     /// The first statement that made it one.
     first: Span,
@@ -32,15 +33,7 @@ impl VmcDraft {
             matches!(statement.kind, Walker(_) | Wavefunction(_) | Potential(_) | Antisymmetric(_))
         };
         let first = statements.iter().find(is_telling)?.span;
-        Some(VmcDraft {
-            first,
-            walkers: vec![],
-            inside: vec![],
-            wavefunction: None,
-            potential: None,
-            antisymmetric: None,
-            electrons: vec![],
-        })
+        Some(VmcDraft { first, ..VmcDraft::default() })
     }
 }
 
@@ -124,7 +117,7 @@ impl Checker {
     }
 
     pub fn wavefunction(&mut self, value: &Expr) -> Checked<()> {
-        let (span, earlier) = (self.place.span, self.draft().wavefunction);
+        let (span, earlier) = (self.place.span, self.draft().wavefunction.map(|it| it.0));
         let value = self.one_real("wavefunction", value, earlier).and_then(|value| {
             if !self.reads(value.id, |op| matches!(op, Op::Walker(_))) && !self.has_errors() {
                 let message = "the wavefunction does not depend on a `walker`";
@@ -142,7 +135,7 @@ impl Checker {
     }
 
     pub fn potential(&mut self, value: &Expr) -> Checked<()> {
-        let (span, earlier) = (self.place.span, self.draft().potential);
+        let (span, earlier) = (self.place.span, self.draft().potential.map(|it| it.0));
         let value = self.one_real("potential", value, earlier).and_then(|value| {
             let read = self.model.dependencies([value.id]);
             let Some(param) = self.model.params.iter().find(|param| read.contains(param.value))
@@ -176,11 +169,14 @@ impl Checker {
         let Some((earlier, _)) = self.draft().antisymmetric.replace((span, groups)) else {
             return Ok(());
         };
-        let error = Diagnostic::error("walker::repeated", "a second `antisymmetric`")
-            .label(span, "a model has only one")
-            .label(earlier, "the first")
-            .help("list all the groups in one statement, with commas between them");
-        self.fail(error)
+        let help = "list all the groups in one statement, with commas between them";
+        self.repeated("antisymmetric", earlier, help)
+    }
+
+    fn repeated<T>(&mut self, keyword: &str, first: Span, help: &str) -> Checked<T> {
+        let error = Diagnostic::error("walker::repeated", format!("a second `{keyword}`"));
+        let error = error.label(self.place.span, "a model has only one").label(first, "the first");
+        self.fail(error.help(help))
     }
 
     /// Whether each element is one of a walker's coordinates, and always the same one.
@@ -213,7 +209,7 @@ impl Checker {
         let is_carried =
             |op: &Op| matches!(*op, Op::State(scan, _) if loops.contains(&self.model[scan].over));
         if self.known.loops.are_rectangular(&self.model, value) && !self.reads(value, is_carried) {
-            let value = loops.iter().rfold(value, |body, &over| self.comprehension(over, body));
+            let value = self.comprehensions(&loops, value);
             return Some(Particles { span, value });
         }
         let message = "these electrons cannot be checked for antisymmetry";
@@ -227,19 +223,10 @@ impl Checker {
         None
     }
 
-    fn one_real(
-        &mut self,
-        keyword: &str,
-        value: &Expr,
-        earlier: Option<(Span, Checked<ExprId>)>,
-    ) -> Checked<Operand> {
+    fn one_real(&mut self, keyword: &str, value: &Expr, earlier: Option<Span>) -> Checked<Operand> {
         let value = self.operand(value)?;
-        if let Some((earlier, _)) = earlier {
-            let error = Diagnostic::error("walker::repeated", format!("a second `{keyword}`"))
-                .label(self.place.span, "a model has only one")
-                .label(earlier, "the first")
-                .help("add the two expressions in one statement");
-            return self.fail(error);
+        if let Some(earlier) = earlier {
+            return self.repeated(keyword, earlier, "add the two expressions in one statement");
         }
         if self.rank(value.id) > 0 {
             let error = Diagnostic::error("shape::rank", format!("the {keyword} must be a scalar"));
@@ -252,7 +239,7 @@ impl Checker {
         self.model.dependencies([id]).has(is_wanted)
     }
 
-    /// The solver controls no error in second derivatives.
+    /// Refuses an ODE of a walker, since the solver does not control the error in second derivatives.
     fn require_laplacian(&mut self, value: Operand) -> Checked<()> {
         let read = self.model.dependencies([value.id]);
         let moves = |&id: &ExprId| {
@@ -284,21 +271,15 @@ impl Checker {
     }
 
     pub fn finish_walker_model(&mut self) {
-        let Some(VmcDraft {
-            first,
-            walkers,
-            inside,
-            wavefunction,
-            potential,
-            antisymmetric,
-            mut electrons,
-        }) = self.walker_model.take()
-        else {
-            return;
-        };
+        let Some(draft) = self.walker_model.take() else { return };
+        let VmcDraft { first, walkers, inside, antisymmetric, mut electrons, .. } = draft;
         let parts = [
-            (wavefunction, "wavefunction", "give log|ψ|, as in `wavefunction -norm(r)`"),
-            (potential, "potential", "give it, as in `potential -1 / norm(r)`, or `potential 0`"),
+            (draft.wavefunction, "wavefunction", "give log|ψ|, as in `wavefunction -norm(r)`"),
+            (
+                draft.potential,
+                "potential",
+                "give it, as in `potential -1 / norm(r)`, or `potential 0`",
+            ),
         ];
         let is_whole = !self.has_errors();
         let [wavefunction, potential] = parts.map(|(part, keyword, help)| {

@@ -1,4 +1,4 @@
-//! Whole-array expressions. Every one is total: whatever could go wrong is a separate `Check`.
+//! Whole-array expressions. Each is a total function, and what could fail is a separate `Check`.
 
 use forge_runtime::kernels::{Function, Matrix, Variate};
 use serde::{Deserialize, Serialize};
@@ -128,7 +128,7 @@ pub enum Reduction {
     /// NaN if any element is.
     Max,
     Min,
-    /// The largest element that is not NaN, with no derivative: a shift that keeps `exp` in range.
+    /// The largest element that is not NaN, with a stop gradient: the shift in log-sum-exp.
     Peak,
 }
 

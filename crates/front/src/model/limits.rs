@@ -5,12 +5,12 @@ use super::{Enclosing, ExprId, LoopId, Loops, Model, Op, Size};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 
-/// In the record of one draw.
+/// The most numbers that one draw may record.
 pub const MOST_RECORDED: u64 = 1 << 28;
-/// Of an expression, in all the loops that it varies with. Many arrays are never stored, so memory
-/// sets them no limit, and one gradient could take years.
+/// The most elements of an expression, in all the loops that it varies with. Fused arrays are never
+/// stored, so memory sets them no limit, and one gradient could take years.
 const MOST_COMPUTED: u64 = 1 << 36;
-/// Where this many for each element of a data array is more, that is the limit.
+/// Large data raises that limit, to this many for each element of its largest array.
 const MOST_PER_DATUM: u64 = 1 << 12;
 
 impl Model {

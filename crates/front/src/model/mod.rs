@@ -174,8 +174,8 @@ pub struct Param {
     /// With the shape of `value`. In a walker model it may be a draw.
     pub start: Option<ExprId>,
     /// Whether its constraint leaves it a finite volume, so that a flat prior is proper.
-    pub is_confined: bool,
-    /// Whether its type cuts its prior, which is therefore divided by the mass that is left.
+    pub has_finite_volume: bool,
+    /// Whether its type truncates its prior, which is therefore divided by the mass that is left.
     pub is_renormalised: bool,
 }
 
@@ -191,7 +191,7 @@ impl Param {
             log_jacobian: None,
             unconstrained: value,
             start: None,
-            is_confined: false,
+            has_finite_volume: false,
             is_renormalised: false,
         }
     }

@@ -1,4 +1,4 @@
-//! Whether two expressions have the same structure, whatever their own loops are called.
+//! Alpha-equivalence: whether two expressions are the same but for the names of their own loops.
 
 use rustc_hash::FxHashSet;
 

@@ -1,4 +1,4 @@
-//! Sizes, compared by name.
+//! Symbolic sizes, as affine forms. Two sizes match if their forms are equal.
 
 use std::ops::{Add, Mul, Sub};
 

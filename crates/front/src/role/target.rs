@@ -1,4 +1,4 @@
-//! The role of a `target +=`, judged from its arithmetic. Where the signs are mixed, the answer is
+//! The role of a `target +=`, analysed from its arithmetic. Where the signs are mixed, the answer is
 //! that it is unclear, since a wrong guess would give wrong predictions in silence.
 
 use rustc_hash::{FxHashMap as Map, FxHashSet as Set};

@@ -13,6 +13,7 @@ pub struct RowAxis {
     pub witness: Witness,
 }
 
+/// The statement that makes an axis a row axis.
 #[derive(Clone, Copy, Debug)]
 pub enum Witness {
     Observed(Span),

@@ -1,4 +1,4 @@
-//! Follows sharded data through the model, giving each expression a sharding.
+//! Sharding propagation: a forward data-flow analysis that says where each expression's rows lie.
 //!
 //! The result of a violation counts as replicated, as it would be once its data was. So a later
 //! operation is reported only if it is at fault for other data.
@@ -31,17 +31,17 @@ pub(super) struct FlowFacts {
     pub sharding: Sharding,
     /// The sharded data that it is made from, unless it is replicated.
     pub sources: Vec<DataId>,
-    /// The loops as long as a row axis with which it varies.
+    /// The loops over a row axis that it varies with. Unlike `Loops`, this follows a scan's states.
     pub loops: Vec<LoopId>,
-    /// The violation that took its rows, or an ancestor's, out of first place.
+    /// The violation that moved the row axis away from the first axis, here or in an input.
     pub moved: Option<usize>,
     /// The latest violation that it depends on.
     violation: Option<usize>,
-    /// How many reductions over rows come before it in a chain, and the built-in of the last.
+    /// The longest chain of all-reduces that leads to it, and the built-in call that makes the last.
     rounds: (usize, Option<CallId>),
 }
 
-/// What binds variables whose sharding is known only once its body has been seen.
+/// A scan or an ODE. Its variables get their sharding from its body, so the analysis iterates.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Binder {
     Scan(ScanId),
@@ -76,7 +76,7 @@ impl std::ops::Index<ExprId> for Flow<'_> {
 }
 
 pub(super) fn follow(model: &Model, row_axes: &[Size], placements: &[Placement]) -> Findings {
-    let order = order::judged(model);
+    let order = order::analysed(model);
     let mut flow = Flow {
         model,
         row_axes,
@@ -86,7 +86,7 @@ pub(super) fn follow(model: &Model, row_axes: &[Size], placements: &[Placement])
         bound: Map::default(),
         is_settled: false,
     };
-    // Each pass settles the states of one more level of nested scans.
+    // A fixed-point iteration: each pass settles the states of one more level of nested scans.
     while !std::mem::replace(&mut flow.is_settled, true) {
         flow.violations.clear();
         order.iter().for_each(|&id| flow.values[id.0] = flow.visit(id));
@@ -130,7 +130,7 @@ impl Flow<'_> {
         Box::new(violation)
     }
 
-    /// All that passes from inputs to a result, but for the sharding.
+    /// The join of the inputs' facts, apart from the sharding itself.
     fn inherited(&self, inputs: &[ExprId]) -> FlowFacts {
         let mut value = FlowFacts::default();
         for &input in inputs {
@@ -186,7 +186,7 @@ impl Flow<'_> {
         }
     }
 
-    /// The variables belong to whichever row the whole scan or ODE does.
+    /// If a whole scan or ODE belongs to one row, so do its variables in the next pass.
     fn remember(&mut self, binder: Binder, whole: &FlowFacts) {
         let known = self.bound.entry(binder).or_default();
         let before = (known.sharding, known.loops.len());

@@ -24,8 +24,8 @@ pub struct ShardPlan {
     pub faults: Vec<Diagnostic>,
     /// `shard` and `replicate` statements that change nothing.
     pub warnings: Vec<Diagnostic>,
-    /// Of communication per gradient: the longest chain of reductions over rows that depend on the
-    /// parameters, the sum of the terms included.
+    /// The all-reduces that one gradient takes in turn: the longest chain of reductions over rows
+    /// that depend on the parameters, the sum of the terms included.
     pub rounds: usize,
     /// By term.
     pub terms: Vec<Verdict>,

@@ -1,4 +1,4 @@
-//! Which expressions the analysis judges, and in what order.
+//! Which expressions the analysis visits, and in what order.
 
 use crate::model::{ExprId, Model, Op, Size};
 
@@ -13,7 +13,7 @@ pub(super) fn inputs(model: &Model, id: ExprId) -> Vec<ExprId> {
 
 /// All that the user wrote, used or not, with inputs first. What only serves a check or the
 /// inverse of a transform is left out.
-pub(super) fn judged(model: &Model) -> Vec<ExprId> {
+pub(super) fn analysed(model: &Model) -> Vec<ExprId> {
     let inputs = |id| inputs(model, id);
     let checks =
         model.checks.iter().flat_map(|check| [model.check_roots(check), check.values.clone()]);

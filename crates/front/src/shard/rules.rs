@@ -1,4 +1,4 @@
-//! What is safe. A rule says where an operation puts the rows of its operands; an operation with no
+//! The transfer functions. A rule says where an operation puts the rows of its operands; an operation with no
 //! rule may take only replicated values and those of a single row.
 
 use rustc_hash::FxHashSet as Set;
@@ -57,7 +57,7 @@ impl Flow<'_> {
         self.agree(placed.into_iter().chain(rows), origin, inputs)
     }
 
-    /// The one sharding of a result to which each of `shardings` contributes.
+    /// Joins the operands' shardings. Two that differ would bring different rows together.
     pub(super) fn agree(
         &self,
         mut shardings: impl Iterator<Item = Sharding>,
@@ -93,7 +93,7 @@ impl Flow<'_> {
             && matches!(coupling_built_in(self.model, origin), Some((_, Cause::Density)))
     }
 
-    /// The row axes of `items`, each behind some new axes.
+    /// The row axes of `items`, once the result has put `by` new axes before each.
     fn shifted(&self, items: &[ExprId], by: impl Fn(ExprId) -> usize) -> Vec<Sharding> {
         items.iter().filter_map(|&item| Some(Sharding::Axis(self.axis(item)? + by(item)))).collect()
     }

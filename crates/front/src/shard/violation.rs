@@ -1,4 +1,4 @@
-//! An operation that no rule allows, before it is put into words.
+//! An operation that no sharding rule allows. `report` words it for the user.
 
 use crate::model::{CallId, DataId, ExprId, LoopId, Model, Origin};
 

@@ -7,7 +7,7 @@ use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 
 /// A line that does not parse.
-pub struct Fault<'a> {
+pub struct ParseFailure<'a> {
     pub cx: &'a Context<'a>,
     /// Never empty.
     pub line: &'a [Lexeme],
@@ -19,7 +19,7 @@ pub struct Fault<'a> {
     pub nested: bool,
 }
 
-impl Fault<'_> {
+impl ParseFailure<'_> {
     pub fn token(&self, at: usize) -> Option<Token> {
         self.line.get(at).map(|lexeme| lexeme.token)
     }
@@ -55,7 +55,7 @@ impl Fault<'_> {
     }
 }
 
-pub fn explain(fault: &Fault) -> Diagnostic {
+pub fn explain(fault: &ParseFailure) -> Diagnostic {
     literal(fault)
         .or_else(|| habits::recognise(fault))
         .or_else(|| keyword(fault))
@@ -86,7 +86,7 @@ pub fn unclosed(cx: &Context, rest: &[Lexeme], unclosed: &[usize]) -> Diagnostic
 }
 
 /// A number or string that is malformed.
-fn literal(fault: &Fault) -> Option<Diagnostic> {
+fn literal(fault: &ParseFailure) -> Option<Diagnostic> {
     let text = fault.spelling(fault.at);
     if fault.token(fault.at) != Some(Token::Foreign) {
         return None;
@@ -113,7 +113,7 @@ fn literal(fault: &Fault) -> Option<Diagnostic> {
 }
 
 /// A keyword where a name was meant.
-fn keyword(fault: &Fault) -> Option<Diagnostic> {
+fn keyword(fault: &ParseFailure) -> Option<Diagnostic> {
     use Token::*;
     let follows_name = |token: Option<Token>| {
         token.is_none_or(|t| {
@@ -147,7 +147,7 @@ fn keyword(fault: &Fault) -> Option<Diagnostic> {
 }
 
 /// Pieces of the language in a place where they cannot stand.
-fn misplaced(fault: &Fault) -> Option<Diagnostic> {
+fn misplaced(fault: &ParseFailure) -> Option<Diagnostic> {
     use Token::*;
     let (first, found, word) =
         (fault.line[0].token, fault.token(fault.at), fault.spelling(fault.at));
@@ -228,7 +228,7 @@ fn misplaced(fault: &Fault) -> Option<Diagnostic> {
     )
 }
 
-fn unexpected(fault: &Fault) -> Diagnostic {
+fn unexpected(fault: &ParseFailure) -> Diagnostic {
     let wanted = wanted(fault);
     let span = fault.span(fault.at);
     let error = |message: String| Diagnostic::error("syntax::unexpected", message);
@@ -252,7 +252,7 @@ fn unexpected(fault: &Fault) -> Diagnostic {
 }
 
 /// What should have stood at the fault, as one phrase.
-fn wanted(fault: &Fault) -> &'static str {
+fn wanted(fault: &ParseFailure) -> &'static str {
     let previous = fault.at.checked_sub(1).and_then(|at| fault.token(at));
     let bracket = fault.open_bracket().and_then(|at| fault.token(at));
     let first = fault.line[0].token;

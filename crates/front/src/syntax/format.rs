@@ -18,20 +18,20 @@ pub fn format(file: FileId, text: &str) -> Result<String, Vec<Diagnostic>> {
         return Err(errors);
     }
     let body = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let (mut layout, mut end) = (Layout::default(), 0);
+    let (mut formatter, mut end) = (Formatter::default(), 0);
     for Lexeme { token, start, end: next_end } in lines::lines(&lex(body), body).lexemes {
         if token == Token::Newline {
-            layout.end_statement();
+            formatter.end_statement();
         } else {
-            layout.put(&body[end..start], Some(token), &body[start..next_end]);
+            formatter.put(&body[end..start], Some(token), &body[start..next_end]);
             end = next_end;
         }
     }
-    layout.end_statement();
-    layout.put(&body[end..], None, "");
+    formatter.end_statement();
+    formatter.put(&body[end..], None, "");
     let has_returns = body.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
     let mark = &text[..text.len() - body.len()];
-    Ok(mark.to_owned() + &render(&layout.lines, if has_returns { "\r\n" } else { "\n" }))
+    Ok(mark.to_owned() + &render(&formatter.lines, if has_returns { "\r\n" } else { "\n" }))
 }
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ struct Line<'a> {
 
 /// The inside of one bracket, or the top level. Indents count levels.
 #[derive(Default)]
-struct Level {
+struct Bracket {
     opener: Option<Token>,
     /// The indent of a line that starts with its closer.
     outer: usize,
@@ -55,7 +55,7 @@ struct Level {
     in_header: bool,
 }
 
-impl Level {
+impl Bracket {
     fn inner(&self) -> usize {
         self.outer + usize::from(self.opener.is_some())
     }
@@ -66,17 +66,17 @@ impl Level {
 }
 
 #[derive(Default)]
-struct Layout<'a> {
+struct Formatter<'a> {
     lines: Vec<Line<'a>>,
-    level: Level,
-    outer: Vec<Level>,
+    level: Bracket,
+    outer: Vec<Bracket>,
     /// Absent at the start of a statement, unless that follows a `{`.
     previous: Option<Token>,
     /// Whether the previous token takes no space after it.
     clings: bool,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> Formatter<'a> {
     fn end_statement(&mut self) {
         (self.previous, self.level.item) = (None, None);
     }
@@ -173,7 +173,7 @@ impl<'a> Layout<'a> {
             OpenRound | OpenSquare | OpenCurly => {
                 level.in_header &= !opens_body;
                 let outer = if opens_body { level.head } else { indent };
-                let inside = Level { opener: Some(token), outer, ..Level::default() };
+                let inside = Bracket { opener: Some(token), outer, ..Bracket::default() };
                 self.outer.push(std::mem::replace(level, inside));
             }
             _ if token.is_closer() => *level = self.outer.pop().unwrap_or_default(),

@@ -1,7 +1,7 @@
 //! Recognises Stan, R and Python in a line that does not parse, and says what to write instead.
 
 use super::ast::Name;
-use super::errors::Fault;
+use super::errors::ParseFailure;
 use super::lexer::{Lexeme, Token};
 use super::parser::Context;
 use crate::diagnostic::Diagnostic;
@@ -26,7 +26,7 @@ const STAN_BLOCKS: [&str; 6] =
 /// The position of the token to blame, the message and the help.
 type Habit = (usize, String, &'static str);
 
-pub fn recognise(fault: &Fault) -> Option<Diagnostic> {
+pub fn recognise(fault: &ParseFailure) -> Option<Diagnostic> {
     let (at, message, help) = comment(fault)
         .or_else(|| opening(fault))
         .or_else(|| assignment(fault))
@@ -34,7 +34,7 @@ pub fn recognise(fault: &Fault) -> Option<Diagnostic> {
     Some(Diagnostic::error("syntax::foreign", message).label(fault.span(at), "here").help(help))
 }
 
-fn comment(fault: &Fault) -> Option<Habit> {
+fn comment(fault: &ParseFailure) -> Option<Habit> {
     let help = "a comment starts with `#` and runs to the end of its line";
     if fault.spelling(fault.at).starts_with("/*") {
         return Some((fault.at, "`/*` does not start a comment".into(), help));
@@ -46,8 +46,8 @@ fn comment(fault: &Fault) -> Option<Habit> {
     prose.then(|| (at, "`//` divides; it does not start a comment".into(), help))
 }
 
-/// Habits that the first words of a line give away.
-fn opening(fault: &Fault) -> Option<Habit> {
+/// Another language's syntax, told from the first words of the line.
+fn opening(fault: &ParseFailure) -> Option<Habit> {
     use Token::*;
     let (first, second) = (fault.spelling(0), fault.token(1));
     let opens_block = matches!(fault.token(fault.at), Some(OpenCurly | Newline))
@@ -100,7 +100,7 @@ fn arrow(line: &[Lexeme]) -> Option<usize> {
     })
 }
 
-fn assignment(fault: &Fault) -> Option<Habit> {
+fn assignment(fault: &ParseFailure) -> Option<Habit> {
     use Token::*;
     // `a<-1` is a comparison, so the arrow is known only by its place in a line that fails.
     let starts_with_name = fault.token(0) == Some(Name);
@@ -131,8 +131,8 @@ fn assignment(fault: &Fault) -> Option<Habit> {
     Some((fault.at, message, help))
 }
 
-/// Habits that the token at fault gives away.
-fn spelling(fault: &Fault) -> Option<Habit> {
+/// Another language's syntax, told from the token at fault.
+fn spelling(fault: &ParseFailure) -> Option<Habit> {
     let word = fault.spelling(fault.at);
     let before = fault.at.checked_sub(1).map_or("", |at| fault.spelling(at));
     let help = match word {

@@ -78,7 +78,7 @@ fn too_wide(statement: &[Lexeme]) -> Option<&Lexeme> {
 /// The contents of one bracket. An item's height is at most its loose operators (`+` and looser)
 /// plus its highest term, and a term's is at most its tight operators plus its highest bracket.
 #[derive(Default)]
-struct Level {
+struct Heights {
     highest_item: usize,
     loose: usize,
     highest_term: usize,
@@ -86,7 +86,7 @@ struct Level {
     highest_bracket: usize,
 }
 
-impl Level {
+impl Heights {
     fn term(&self) -> usize {
         self.highest_term.max(self.tight + self.highest_bracket)
     }
@@ -99,8 +99,8 @@ impl Level {
 /// The token at which `statement` grows too deep, if it does.
 fn too_deep(statement: &[Lexeme]) -> Option<&Lexeme> {
     use Token::*;
-    let mut outer: Vec<Level> = Vec::new();
-    let mut level = Level::default();
+    let mut outer: Vec<Heights> = Vec::new();
+    let mut level = Heights::default();
     let mut after_value = false;
     statement.iter().find(|lexeme| {
         let token = lexeme.token;
@@ -114,7 +114,9 @@ fn too_deep(statement: &[Lexeme]) -> Option<&Lexeme> {
                 level = outer.pop().unwrap_or_default();
                 level.highest_bracket = level.highest_bracket.max(inner);
             }
-            Comma | Newline => level = Level { highest_item: level.height(), ..Level::default() },
+            Comma | Newline => {
+                level = Heights { highest_item: level.height(), ..Heights::default() }
+            }
             If | Scan => level.loose += NESTING,
             Star | Slash | DoubleSlash | Percent | At | Caret | Bang => level.tight += 1,
             Minus if !after_value => level.tight += 1,

@@ -1,4 +1,4 @@
-//! Runs the grammar on one statement at a time, and recovers from those that are broken.
+//! Runs the grammar on one statement at a time, with panic-mode recovery at the ends of lines.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use lalrpop_util::ParseError;
 
 use super::ast::{Expr, ExprKind, Name, Statement, StatementKind, Text};
 use super::bfm::TopLevelParser;
-use super::errors::{self, Fault};
+use super::errors::{self, ParseFailure};
 use super::lexer::{Lexeme, Token, lex};
 use super::{habits, limits, lines};
 use crate::diagnostic::{Diagnostic, MOST_SHOWN};
@@ -147,7 +147,7 @@ impl<'a> Context<'a> {
         if line.get(at).is_some_and(|found| is_unclosed(found, unclosed)) {
             return errors::unclosed(self, &line[at..], unclosed);
         }
-        errors::explain(&Fault { cx: self, line, at, expected, nested })
+        errors::explain(&ParseFailure { cx: self, line, at, expected, nested })
     }
 }
 

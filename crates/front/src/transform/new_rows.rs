@@ -50,7 +50,7 @@ pub struct RowChange {
     pub kept: Vec<ExprId>,
     /// Each operation that takes the fit's number of rows, as in `N * w / sum(w)`, with that operand.
     pub counts: Vec<(ExprId, ExprId)>,
-    /// The operations that would, if an operand is such a number.
+    /// The operations in which a number of rows would count as such a factor.
     scalings: Set<ExprId>,
     /// The rows of data that the log density measures other rows against, as in `x - first(x)`.
     origins: Set<ExprId>,
@@ -130,7 +130,8 @@ impl RowChange {
             .collect()
     }
 
-    /// Finds what each expression reads, if the reductions that `may_keep` allows are kept.
+    /// A forward data-flow pass. It finds what each expression reads of the new rows, if the
+    /// reductions that `may_keep` allows are kept.
     fn trace(&mut self, model: &Model, may_keep: &dyn Fn(ExprId) -> bool) {
         // These say how many rows the data has, as `sum(n)` does in `real[sum(n)]`.
         let lengths: Vec<_> =

@@ -32,7 +32,7 @@ pub fn prior(model: &Model) -> Result<Prior, Vec<Diagnostic>> {
         let flat = model
             .params
             .iter()
-            .filter(|param| !param.is_confined && !covered.contains(param.value));
+            .filter(|param| !param.has_finite_volume && !covered.contains(param.value));
         errors.extend(flat.map(|param| {
             let message = format!("`{}` has a flat prior, which cannot be sampled", param.name);
             Diagnostic::error("prior::flat", message)

@@ -1,27 +1,25 @@
 //! Building arrays and taking them apart.
 
-use crate::check::arguments::Arguments;
+use crate::check::arguments::Operands;
 use crate::check::positions::Axis;
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{Element, ExprId, Op, Reduction, Scalar, Size, Subscript};
 use crate::source::Span;
 
-type Given = Arguments<Operand>;
-
-pub fn to_int(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn to_int(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
     let value = given.at(0);
     checker.require_data_or_draw(value, "the argument of `int`")?;
     Ok(checker.checked_int(value, "{0} does not fit in an int"))
 }
 
-pub fn len(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn len(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
     let size = checker.first_axis(given.at(0))?;
     checker.check_length(given.at(0), &size);
     Ok(checker.size_value(&size))
 }
 
-pub fn end(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
+pub fn end(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let array = given.at(0);
     let size = checker.first_axis(array)?;
     checker.check_element(name, array, &size);
@@ -31,7 +29,7 @@ pub fn end(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> 
     Ok(checker.index(array.id, vec![Subscript::At { index, proved }]))
 }
 
-pub fn concat(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn concat(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
     let written = given.all();
     let as_array = |piece: &Operand| match checker.rank(piece.id) {
         0 => checker.stack(vec![piece.id]),
@@ -54,7 +52,7 @@ pub fn concat(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> 
     Ok(checker.arranged(&pieces, |checker, pieces| checker.add(Op::Concat(pieces), element, shape)))
 }
 
-pub fn columns(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn columns(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
     let columns = given.all();
     let shape = checker.broadcast(&columns)?;
     let id = checker.tabulate(&shape, |checker, position| {
@@ -65,7 +63,7 @@ pub fn columns(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId>
     Ok(id)
 }
 
-pub fn fill(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn fill(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
     let shape = checker.sizes(&given.rest)?;
     let value = match given.named[..] {
         [Some(value)] => value,
@@ -76,7 +74,7 @@ pub fn fill(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     Ok(checker.stretch(value.id, &shape))
 }
 
-pub fn eye(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+pub fn eye(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
     let shape = checker.sizes(&[given.at(0); 2])?;
     Ok(checker.tabulate(&shape, |checker, position| {
         let on_diagonal = checker.apply(Scalar::Equal, position);
@@ -84,7 +82,7 @@ pub fn eye(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     }))
 }
 
-pub fn segment_sum(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
+pub fn segment_sum(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let at = given.named.len() - 2;
     let groups = given.at(at);
     let role = format!("`g` in `{name}`");

@@ -7,12 +7,12 @@ mod primitives;
 mod reductions;
 mod table;
 
-use super::arguments::{Arguments, Signature};
+use super::arguments::{Operands, Signature, Unchecked};
 use super::distribution::Form;
 use super::names::Namespace;
-use super::{Checked, Checker, Entry, Operand};
+use super::{Checked, Checker, Entry};
 use crate::model::ExprId;
-use crate::syntax::ast::{Call, Expr};
+use crate::syntax::ast::Call;
 
 pub struct BuiltIn {
     /// As `Signature::parse` reads it.
@@ -25,9 +25,9 @@ pub struct BuiltIn {
 #[derive(Clone, Copy)]
 pub enum Expansion {
     /// Of arrays, given its own name.
-    Values(fn(&mut Checker, &str, &Arguments<Operand>) -> Checked<ExprId>),
+    Values(fn(&mut Checker, &str, &Operands) -> Checked<ExprId>),
     /// Some argument is not an array.
-    Syntax(fn(&mut Checker, &str, &Arguments<&Expr>) -> Checked<ExprId>),
+    Syntax(fn(&mut Checker, &str, &Unchecked) -> Checked<ExprId>),
     Combinator(fn() -> Form),
 }
 

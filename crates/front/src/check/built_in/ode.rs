@@ -1,6 +1,6 @@
 //! Ordinary differential equations.
 
-use crate::check::arguments::Arguments;
+use crate::check::arguments::{Arguments, Operands, Unchecked};
 use crate::check::constraint::{Constraint, Kind};
 use crate::check::names::Namespace;
 use crate::check::report::counted;
@@ -14,7 +14,7 @@ const DEFAULT_RTOL: f64 = 1e-6;
 /// With no absolute tolerance, the solver follows the scale of each state.
 const DEFAULT_ATOL: f64 = 0.0;
 
-pub fn solve(checker: &mut Checker, name: &str, written: &Arguments<&Expr>) -> Checked<ExprId> {
+pub fn solve(checker: &mut Checker, name: &str, written: &Unchecked) -> Checked<ExprId> {
     let function = checker.slope_function(written.at(0), written.rest.len());
     let values = Arguments { named: written.named[1..].to_vec(), rest: written.rest.clone() };
     let given = checker.operands(&values);
@@ -84,12 +84,7 @@ impl Checker {
         Ok(())
     }
 
-    fn slope(
-        &mut self,
-        ode: OdeId,
-        function: &Function,
-        given: &Arguments<Operand>,
-    ) -> Checked<ExprId> {
+    fn slope(&mut self, ode: OdeId, function: &Function, given: &Operands) -> Checked<ExprId> {
         let start = given.at(0);
         let shape = self.shape(start.id).to_vec();
         let time =

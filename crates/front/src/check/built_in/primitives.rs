@@ -3,15 +3,13 @@
 use forge_runtime::kernels::{Function, Matrix, Variate};
 
 use super::{BuiltIn, Expansion};
-use crate::check::arguments::Arguments;
-use crate::check::{Checked, Checker, Operand};
+use crate::check::arguments::Operands;
+use crate::check::{Checked, Checker};
 use crate::model::{Element, ExprId, Op, Reduction, Scalar, Size, Stage, Subscript};
-
-type Given = Arguments<Operand>;
 
 const fn primitive(
     signature: &'static str,
-    expand: fn(&mut Checker, &str, &Given) -> Checked<ExprId>,
+    expand: fn(&mut Checker, &str, &Operands) -> Checked<ExprId>,
 ) -> BuiltIn {
     BuiltIn { signature, group: "", documentation: "", expansion: Expansion::Values(expand) }
 }
@@ -27,7 +25,7 @@ pub const TABLE: &[BuiltIn] = &[
     primitive("_rarely(x)", |checker, _, given| checker.arithmetic(Scalar::Rarely, &given.all())),
     primitive("_real(x)", |checker, _, given| Ok(checker.real_of(given.at(0).id))),
     primitive("_int(x)", |checker, _, given| Ok(checker.floored(given.at(0).id))),
-    primitive("_constant(x)", |checker, _, given| Ok(checker.without_gradient(given.at(0).id))),
+    primitive("_constant(x)", |checker, _, given| Ok(checker.stop_gradient(given.at(0).id))),
     primitive("_rank(x)", |checker, _, given| Ok(checker.int(checker.rank(given.at(0).id) as i64))),
     primitive("_sum(x, axis)", reduce),
     primitive("_peak(x, axis)", reduce),
@@ -57,18 +55,18 @@ pub fn of_one_real(name: &str) -> Option<&'static BuiltIn> {
     Function::ALL.iter().any(|function| function.name() == name).then_some(&OF_ONE_REAL)
 }
 
-fn axis(checker: &Checker, given: &Given) -> Option<usize> {
+fn axis(checker: &Checker, given: &Operands) -> Option<usize> {
     let axis = checker.int_literal(given.at(1).id).expect("the library passes a literal axis");
     (axis as usize).checked_sub(1)
 }
 
-fn reduce(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
+fn reduce(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let reduction = if name == "_sum" { Reduction::Sum } else { Reduction::Peak };
     Ok(checker.reduce_any_rank(reduction, given.at(0).id, axis(checker, given)))
 }
 
 /// How many elements a reduction takes in, as a real.
-fn count(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+fn count(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
     let shape = checker.shape(given.at(0).id).to_vec();
     let sizes = axis(checker, given).map_or(&shape[..], |axis| &shape[axis..=axis]);
     let mut total = None;
@@ -85,8 +83,8 @@ fn count(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     Ok(total.unwrap_or_else(|| checker.real(1.0)))
 }
 
-/// Shapes the result of a reduction so that it broadcasts against what was reduced.
-fn spread(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
+/// Puts back the axis that a reduction took, with size 1, like NumPy's `keepdims`.
+fn spread(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
     let reduced = given.at(0).id;
     let Some(axis @ 1..) = axis(checker, given) else { return Ok(reduced) };
     let before = checker.shape(reduced)[..axis].to_vec();
@@ -96,7 +94,7 @@ fn spread(checker: &mut Checker, _: &str, given: &Given) -> Checked<ExprId> {
     }))
 }
 
-fn rotate(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
+fn rotate(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let array = given.at(0).id;
     let mut shape = checker.shape(array).to_vec();
     if shape.len() < 2 {
@@ -112,7 +110,7 @@ fn rotate(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
     }))
 }
 
-fn random(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
+fn random(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let variate =
         Variate::ALL.iter().find(|variate| name.strip_prefix("_random_") == Some(variate.name()));
     let arguments = checker.each(given.all(), |checker, argument| {
@@ -122,7 +120,7 @@ fn random(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
     Ok(checker.random(*variate.expect("the table names variates"), arguments))
 }
 
-fn matrix(checker: &mut Checker, name: &str, given: &Given) -> Checked<ExprId> {
+fn matrix(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let operation =
         Matrix::ALL.iter().find(|found| name.strip_prefix("_matrix_") == Some(found.name()));
     let operation = *operation.expect("the table names matrix operations");
@@ -150,7 +148,7 @@ impl Checker {
         if self.is_int(id) { id } else { self.apply(Scalar::ToInt, &[id]) }
     }
 
-    pub fn without_gradient(&mut self, array: ExprId) -> ExprId {
+    pub fn stop_gradient(&mut self, array: ExprId) -> ExprId {
         if self.is_int(array) || self.stage(array) != Stage::Parameter {
             return array;
         }

@@ -1,12 +1,12 @@
 //! Reductions, over everything or along one axis.
 
-use crate::check::arguments::Arguments;
+use crate::check::arguments::Operands;
 use crate::check::report::counted;
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Reduction, Size};
 
-pub fn plain(checker: &mut Checker, name: &str, given: &Arguments<Operand>) -> Checked<ExprId> {
+pub fn plain(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let array = given.at(0).id;
     let axis = checker.axis(array, given)?;
     let reduction = if name == "sum" { Reduction::Sum } else { Reduction::Product };
@@ -18,7 +18,7 @@ pub fn plain(checker: &mut Checker, name: &str, given: &Arguments<Operand>) -> C
     Ok(id)
 }
 
-pub fn extreme(checker: &mut Checker, name: &str, given: &Arguments<Operand>) -> Checked<ExprId> {
+pub fn extreme(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let array = given.at(0);
     if !given.rest.is_empty() {
         if let Some(axis) = given.named[1].or(given.named[2]) {
@@ -44,11 +44,7 @@ pub fn extreme(checker: &mut Checker, name: &str, given: &Arguments<Operand>) ->
 }
 
 /// Calls `_NAME_along(x, axis)`, where the axis counts from 1 and 0 means all of them.
-pub fn in_library(
-    checker: &mut Checker,
-    name: &str,
-    given: &Arguments<Operand>,
-) -> Checked<ExprId> {
+pub fn in_library(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let mut arrays: Vec<_> =
         [given.named[0], given.named.get(3).copied().flatten()].into_iter().flatten().collect();
     let shape = checker.broadcast(&arrays)?;
@@ -80,7 +76,7 @@ impl Checker {
         axis: Option<usize>,
     ) -> ExprId {
         match (self.rank(array), reduction) {
-            (0, Reduction::Peak) => self.without_gradient(array),
+            (0, Reduction::Peak) => self.stop_gradient(array),
             (0, _) => array,
             _ => self.reduce(reduction, array, axis),
         }
@@ -93,7 +89,7 @@ impl Checker {
     }
 
     /// The axis, from 0, that the second or third argument picks.
-    fn axis(&mut self, array: ExprId, given: &Arguments<Operand>) -> Checked<Option<usize>> {
+    fn axis(&mut self, array: ExprId, given: &Operands) -> Checked<Option<usize>> {
         let shape = self.shape(array).to_vec();
         let (at, message, help) = match (given.named[1], given.named[2]) {
             (None, None) => return Ok(None),

@@ -8,7 +8,7 @@ use crate::model::{DataKind, DimensionId, ExprId, Need, Size};
 
 impl Checker {
     /// `value` as the distribution takes it. `is_tail` says that the values up to it are summed.
-    pub fn outcome(
+    pub fn variate(
         &mut self,
         value: Operand,
         distribution: &Distribution,
@@ -38,7 +38,7 @@ impl Checker {
     }
 
     /// A drawn category has the label of its position, like one that is observed.
-    pub fn drawn_outcome(&mut self, id: ExprId, distribution: &Distribution) -> ExprId {
+    pub fn drawn_variate(&mut self, id: ExprId, distribution: &Distribution) -> ExprId {
         let size =
             self.categories(distribution).filter(|_| self.is_int(id) && !self.place.in_categories);
         match size.and_then(|size| self.dimension_of_categories(&size)) {
@@ -69,7 +69,7 @@ impl Checker {
         let size = self.within(distribution, |checker| {
             let rank = distribution.innermost().1.iter().map(|given| checker.rank(given.id)).max();
             let position = vec![checker.int(1); rank.unwrap_or(0)];
-            let value = checker.stand_in(distribution, &[]);
+            let value = checker.placeholder(distribution, &[]);
             let support = checker.open(distribution.at(&position), value).ok()?.support;
             checker.category_count(&support)
         });

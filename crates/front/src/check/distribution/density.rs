@@ -1,5 +1,6 @@
-//! Log densities, with the guards that let a `dist` assume valid input. Where a continuous
-//! distribution has a point mass, its density is that mass, beside which any other counts for nothing.
+//! Log densities, with the guards that let a `dist` assume valid input. A continuous distribution with
+//! point masses has its density with respect to Lebesgue plus counting measure: at a point mass, that
+//! mass alone.
 
 use super::tails::Tail;
 use super::{Form, Limits, Member, Opened};

@@ -4,7 +4,7 @@ use forge_runtime::kernels::Variate;
 
 use super::tails::Tail;
 use super::{Distribution, Form, Limits, Member};
-use crate::check::arguments::Arguments;
+use crate::check::arguments::Unchecked;
 use crate::check::call::clause;
 use crate::check::formals::Domain;
 use crate::check::{Checked, Checker, Operand};
@@ -17,7 +17,7 @@ use crate::syntax::ast::{Expr, ExprKind};
 /// side of 1, eleven to bracket the exponent, ten to find it and fifty-three for the digits.
 const BISECTIONS: i64 = 80;
 
-pub fn draw(checker: &mut Checker, _: &str, written: &Arguments<&Expr>) -> Checked<ExprId> {
+pub fn draw(checker: &mut Checker, _: &str, written: &Unchecked) -> Checked<ExprId> {
     let span = checker.place.span;
     let distribution = checker.distribution_argument(written.at(0));
     let dims = checker.each(written.rest.iter().copied(), Checker::operand);
@@ -34,7 +34,7 @@ pub fn draw(checker: &mut Checker, _: &str, written: &Arguments<&Expr>) -> Check
     }
     let (distribution, dims) = (distribution?, checker.sizes(&dims?)?);
     let id = checker.drawn(&distribution, dims, span)?;
-    let id = checker.drawn_outcome(id, &distribution);
+    let id = checker.drawn_variate(id, &distribution);
     checker.known[id].draw = Some(span);
     Ok(id)
 }
@@ -171,7 +171,7 @@ impl Checker {
             };
             return self.lacks(member.of, fault);
         };
-        let value = self.stand_in(member.of, event);
+        let value = self.placeholder(member.of, event);
         let opened = self.open(member, value)?;
         self.check_domain(opened.domain);
         let value = self.block(block)?;
@@ -183,8 +183,8 @@ impl Checker {
         Ok(value.id)
     }
 
-    /// Inverts the truncated distribution function by bisection. It compares tails on the log
-    /// scale, from the nearer end, so it is exact however little mass lies between the limits.
+    /// Inverse transform sampling, by bisection. It compares tails on the log scale, from the nearer
+    /// end, so it is exact however little mass lies between the limits.
     fn inverted(&mut self, inner: Member, limits: Limits) -> Checked<ExprId> {
         let span = self.place.span;
         let [lower, upper] = [(limits.lower, f64::NEG_INFINITY), (limits.upper, f64::INFINITY)]

@@ -162,7 +162,7 @@ fn declared_rank(formal: &Formal) -> usize {
 impl Checker {
     pub fn distribution(&mut self, call: &Call) -> Checked<Distribution> {
         let callee = self.callee_named(&call.name, Namespace::Distribution);
-        let callee = callee.inspect_err(|_| self.survey_arguments(call))?;
+        let callee = callee.inspect_err(|_| self.resolve_arguments(call))?;
         let mut signature = match &callee {
             Callee::Defined(function) => Signature::of(&function.definition.formals[1..]),
             Callee::BuiltIn(built_in) => built_in.signature(),
@@ -181,12 +181,12 @@ impl Checker {
     }
 
     /// The inverse of `Distribution::node`.
-    pub fn resolve(&mut self, node: &model::Distribution) -> Checked<Distribution> {
+    pub fn reinstantiate(&mut self, node: &model::Distribution) -> Checked<Distribution> {
         let name = Name { text: node.name.clone(), span: node.span };
         let callee = self.standard(&name.text, Namespace::Distribution).filter(|_| node.built_in);
         let callee =
             callee.map_or_else(|| self.callee_named(&name, Namespace::Distribution), Ok)?;
-        let inner = node.inner.as_ref().map(|inner| self.resolve(inner)).transpose()?;
+        let inner = node.inner.as_ref().map(|inner| self.reinstantiate(inner)).transpose()?;
         self.nested(|checker| {
             // As in the library, shapes that a user would have to spell out are taken as they are.
             checker.place.in_library = true;
@@ -293,7 +293,7 @@ impl Checker {
     }
 
     /// A value for `open` where the clause that is wanted has no use for one.
-    fn stand_in(&mut self, distribution: &Distribution, event: &[Size]) -> Operand {
+    fn placeholder(&mut self, distribution: &Distribution, event: &[Size]) -> Operand {
         let zero = self.int(0);
         Operand { id: self.stretch(zero, event), span: distribution.span }
     }

@@ -86,7 +86,7 @@ impl Checker {
     pub fn note_truncation(&mut self, value: Operand, prior: &Distribution) -> Checked<()> {
         let whole = self.model.without_subscripts(value.id);
         let Op::Param(param) = self.model[whole].op else { return Ok(()) };
-        let Some(own) = self.usage.constraint_of(param) else { return Ok(()) };
+        let Some(own) = self.usage.constraints.get(&param) else { return Ok(()) };
         let bounds = Limits { lower: own.lower, upper: own.upper };
         if let Some(truncating) = self.truncating(value, bounds, prior)? {
             let tilde = self.model.terms.last_mut().and_then(|term| term.tilde.as_mut());
@@ -287,7 +287,7 @@ impl Checker {
         self.fail(error.help(help))
     }
 
-    /// A sampler never lands on a point mass, so the posterior would silently lose it.
+    /// Hamiltonian Monte Carlo never lands on a point mass, so the posterior would silently lose it.
     pub fn refuse_point_mass_priors(&mut self) {
         let model = &self.model;
         let mut suspects = model

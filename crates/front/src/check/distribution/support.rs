@@ -31,7 +31,7 @@ impl Checker {
     fn ends(&mut self, member: Member, event: &[Size]) -> Checked<Ends> {
         self.within(member.of, |checker| match member.of.form {
             Form::Defined(_) => {
-                let value = checker.stand_in(member.of, event);
+                let value = checker.placeholder(member.of, event);
                 let support = checker.open(member, value)?.support;
                 let zero = (support.kind == Kind::Positive).then(|| checker.real(0.0));
                 Ok([support.lower.map(|end| end.id).or(zero), support.upper.map(|end| end.id)])

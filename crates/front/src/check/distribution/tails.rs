@@ -1,4 +1,5 @@
-//! Log probabilities of tails and intervals. Each tail comes from the same tail of the parts.
+//! Log probabilities of tails and intervals. A combinator's tail is made from the same tail of its
+//! parts, never from the complement, which would lose the small probabilities.
 
 use super::density::LogDensity;
 use super::{Form, Guards, Limits, Member};

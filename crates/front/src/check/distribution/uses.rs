@@ -2,24 +2,19 @@
 
 use super::tails::Tail;
 use super::{Distribution, Guards};
-use crate::check::arguments::Arguments;
+use crate::check::arguments::Unchecked;
 use crate::check::scope::Value;
 use crate::check::shapes::{Batch, joint_shape, stretches_to};
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Measure, Observation, ObservationId, Origin, Size, Stage, Term, Tilde};
 use crate::source::Span;
-use crate::syntax::ast::Expr;
 
-pub fn function_of(
-    checker: &mut Checker,
-    name: &str,
-    written: &Arguments<&Expr>,
-) -> Checked<ExprId> {
+pub fn function_of(checker: &mut Checker, name: &str, written: &Unchecked) -> Checked<ExprId> {
     let (distribution, value) =
         (checker.distribution_argument(written.at(0)), checker.operand(written.at(1)));
     let (distribution, value) = (distribution?, value?);
-    let value = checker.outcome(value, &distribution, name != "logpdf")?;
+    let value = checker.variate(value, &distribution, name != "logpdf")?;
     let observation = checker.model.observations.len();
     let own = checker.observe(&distribution, value)?;
     let mut batches = checker.argument_batches(&distribution);

@@ -1,4 +1,4 @@
-//! What is known about each expression beyond its type, worked out as it is made.
+//! The abstract value of each expression beyond its type: affine size, interval, degree and so on.
 
 use std::hash::{Hash, Hasher};
 use std::ops::{Index, IndexMut};
@@ -17,7 +17,7 @@ use crate::source::Span;
 /// No array is longer than this, and no loop runs more often.
 pub const LONGEST: i64 = 1 << 40;
 
-/// How a value depends on the parameters.
+/// A value's degree as a polynomial in the parameters, for the lint on missing Jacobians.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Degree {
     #[default]
@@ -45,7 +45,7 @@ pub struct Facts {
     pub column: bool,
     /// The `draw` that it is made from element by element, with no name in between.
     pub draw: Option<Span>,
-    /// Equal for expressions of the same structure.
+    /// A structural hash, which is equal for alpha-equivalent expressions.
     pub fingerprint: u64,
 }
 
@@ -54,7 +54,7 @@ pub struct Knowledge {
     facts: Vec<Facts>,
     pub loops: Loops,
     pub label_uses: LabelUses,
-    /// The atoms, by fingerprint and loops read.
+    /// Value numbering for sizes: the atoms, by fingerprint and by the loops that they read.
     pub atoms: FxHashMap<(u64, Vec<LoopId>), Vec<ExprId>>,
 }
 

@@ -1,4 +1,4 @@
-//! Arithmetic on literals, so that sizes are known and guards that must hold disappear. Only
+//! Constant folding, so that sizes are known and guards that must hold disappear. Only
 //! exactly rounded operations are folded, since their bits are the same on every back end.
 
 use crate::check::Checker;

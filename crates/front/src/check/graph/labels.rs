@@ -7,7 +7,7 @@ use crate::model::{
 };
 use crate::syntax::ast::Name;
 
-/// What a number has to do with the dimensions that may have labels.
+/// Taint tracking: which dimensions' labels or positions a number is computed from.
 #[derive(Clone, Debug, Default)]
 pub struct Provenance {
     /// It is computed from the labels of these.

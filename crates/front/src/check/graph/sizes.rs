@@ -93,7 +93,8 @@ impl Checker {
         }
     }
 
-    /// Declared bounds play no part: they are tested along with code that must already be safe.
+    /// Interval analysis. It ignores declared bounds, since the code that tests those must be safe
+    /// on data that breaks them.
     pub fn derive_bounds(&self, id: ExprId) -> Bounds {
         let (low, high) = match &self.model[id].op {
             Op::Dimension(_) => (Some(Size::constant(0)), None),

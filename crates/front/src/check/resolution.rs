@@ -1,4 +1,4 @@
-//! Resolving the names in code that is not being inlined: a definition, which may never be called,
+//! Name resolution alone, for code that is not being inlined: a definition, which may never be called,
 //! and the arguments of a call that has failed.
 
 use super::names::Namespace;
@@ -10,29 +10,29 @@ use crate::syntax::ast::{
     Block, Call, Definition, DefinitionKind, Expr, ExprKind, Name, Range, Subscript,
 };
 
-/// The definition being surveyed, which may not call itself.
+/// The definition being resolved, which may not call itself.
 type Owner<'d> = Option<&'d Definition>;
 
 impl Checker {
-    pub fn survey_definition(&mut self, definition: &Definition) -> Checked<()> {
+    pub fn resolve_definition(&mut self, definition: &Definition) -> Checked<()> {
         let before = self.spent.errors;
         let owner = Some(definition).filter(|_| !self.place.in_library);
         self.nested(|checker| {
-            checker.survey_formals(definition, owner);
+            checker.resolve_formals(definition, owner);
             let formals = checker.place.scope;
             checker.place.scope = checker.names.open(formals);
-            checker.survey_open_block(&definition.body, owner);
+            checker.resolve_open_block(&definition.body, owner);
             let body = checker.place.scope;
             for (at, clause) in definition.clauses.iter().enumerate() {
-                checker.survey_clause_name(definition, at);
+                checker.resolve_clause_name(definition, at);
                 checker.place.scope = if clause.name.text == "derivative" { body } else { formals };
-                checker.survey_block(&clause.body, owner);
+                checker.resolve_block(&clause.body, owner);
             }
         });
         if self.spent.errors == before { Ok(()) } else { Err(Reported) }
     }
 
-    fn survey_formals(&mut self, definition: &Definition, owner: Owner) {
+    fn resolve_formals(&mut self, definition: &Definition, owner: Owner) {
         for formal in &definition.formals {
             self.declare(&formal.name, Namespace::Value, Meaning::Broken);
         }
@@ -45,12 +45,12 @@ impl Checker {
         for ty in types() {
             if self.kind(ty).is_ok() {
                 let bounds = ty.arguments.iter().map(|argument| &argument.value);
-                bounds.chain(&ty.shape).for_each(|expr| self.survey(expr, owner));
+                bounds.chain(&ty.shape).for_each(|expr| self.resolve_expr(expr, owner));
             }
         }
     }
 
-    fn survey_clause_name(&mut self, definition: &Definition, at: usize) {
+    fn resolve_clause_name(&mut self, definition: &Definition, at: usize) {
         let allowed: &[&str] = match definition.kind {
             DefinitionKind::Distribution => &["log_cdf", "log_ccdf", "draw", "requires"],
             _ => &["derivative", "requires"],
@@ -72,28 +72,28 @@ impl Checker {
         );
     }
 
-    pub fn survey_arguments(&mut self, call: &Call) {
-        self.survey_arguments_of(call, None);
+    pub fn resolve_arguments(&mut self, call: &Call) {
+        self.resolve_arguments_in(call, None);
     }
 
-    fn survey_arguments_of(&mut self, call: &Call, owner: Owner) {
+    fn resolve_arguments_in(&mut self, call: &Call, owner: Owner) {
         for argument in &call.arguments {
             match &argument.value.kind {
                 ExprKind::Name(name)
                     if call.name.text == "ode" && self.undeclared(&argument.value).is_some() =>
                 {
-                    self.survey_callee(name, owner);
+                    self.resolve_callee(name, owner);
                 }
                 ExprKind::Name(name) if call.name.text == "ode" => {
                     self.note_use(name, Namespace::Function);
                     self.note_use(name, Namespace::Value);
                 }
-                _ => self.survey(&argument.value, owner),
+                _ => self.resolve_expr(&argument.value, owner),
             }
         }
     }
 
-    fn survey_callee(&mut self, name: &Name, owner: Owner) {
+    fn resolve_callee(&mut self, name: &Name, owner: Owner) {
         let namespaces = [Namespace::Function, Namespace::Distribution];
         let is_known = |namespace| self.exists(&name.text, namespace);
         if let Some(owner) = owner.filter(|owner| owner.name.text == name.text)
@@ -112,9 +112,9 @@ impl Checker {
         }
     }
 
-    fn survey(&mut self, mut expr: &Expr, owner: Owner) {
+    fn resolve_expr(&mut self, mut expr: &Expr, owner: Owner) {
         while let ExprKind::Infix { left, right, .. } = &expr.kind {
-            self.survey(right, owner);
+            self.resolve_expr(right, owner);
             expr = left;
         }
         match &expr.kind {
@@ -123,60 +123,60 @@ impl Checker {
                 self.report_unknown(name, Namespace::Value)
             }
             ExprKind::Name(name) => self.note_use(name, Namespace::Value),
-            ExprKind::Prefix(_, operand) => self.survey(operand, owner),
+            ExprKind::Prefix(_, operand) => self.resolve_expr(operand, owner),
             ExprKind::Call(call) => {
-                self.survey_callee(&call.name, owner);
-                self.survey_arguments_of(call, owner);
+                self.resolve_callee(&call.name, owner);
+                self.resolve_arguments_in(call, owner);
             }
             ExprKind::Index { base, subscripts } => {
-                self.survey(base, owner);
+                self.resolve_expr(base, owner);
                 for subscript in subscripts {
                     match subscript {
-                        Subscript::At(index) => self.survey(index, owner),
-                        Subscript::Range(range) => self.survey_range(range, owner),
+                        Subscript::At(index) => self.resolve_expr(index, owner),
+                        Subscript::Range(range) => self.resolve_range(range, owner),
                         Subscript::Whole(_) => {}
                     }
                 }
             }
             ExprKind::Tuple(items) | ExprKind::Stack(items) => {
-                items.iter().for_each(|item| self.survey(item, owner));
+                items.iter().for_each(|item| self.resolve_expr(item, owner));
             }
-            ExprKind::Block(block) => self.survey_block(block, owner),
+            ExprKind::Block(block) => self.resolve_block(block, owner),
             ExprKind::Comprehension { body, name, range } => {
-                self.survey_range(range, owner);
-                self.despite_broken(&[name], |checker| checker.survey(body, owner));
+                self.resolve_range(range, owner);
+                self.recovering(&[name], |checker| checker.resolve_expr(body, owner));
             }
             ExprKind::If { condition, then, otherwise } => {
-                self.survey(condition, owner);
-                self.survey_block(then, owner);
-                self.survey_block(otherwise, owner);
+                self.resolve_expr(condition, owner);
+                self.resolve_block(then, owner);
+                self.resolve_block(otherwise, owner);
             }
             ExprKind::Scan { name, range, states, start, body } => {
-                self.survey_range(range, owner);
-                self.survey(start, owner);
+                self.resolve_range(range, owner);
+                self.resolve_expr(start, owner);
                 let names: Vec<_> = [name].into_iter().chain(states).collect();
-                self.despite_broken(&names, |checker| checker.survey_block(body, owner));
+                self.recovering(&names, |checker| checker.resolve_block(body, owner));
             }
         }
     }
 
-    fn survey_range(&mut self, range: &Range, owner: Owner) {
-        self.survey(&range.first, owner);
-        self.survey(&range.last, owner);
+    fn resolve_range(&mut self, range: &Range, owner: Owner) {
+        self.resolve_expr(&range.first, owner);
+        self.resolve_expr(&range.last, owner);
     }
 
-    fn survey_block(&mut self, block: &Block, owner: Owner) {
-        self.nested(|checker| checker.survey_open_block(block, owner));
+    fn resolve_block(&mut self, block: &Block, owner: Owner) {
+        self.nested(|checker| checker.resolve_open_block(block, owner));
     }
 
-    fn survey_open_block(&mut self, block: &Block, owner: Owner) {
+    fn resolve_open_block(&mut self, block: &Block, owner: Owner) {
         for binding in &block.lets {
-            self.survey(&binding.value, owner);
+            self.resolve_expr(&binding.value, owner);
             self.declare_parts(&binding.names, Err(Reported));
             if let [name] = &binding.names[..] {
                 self.expect_use(name);
             }
         }
-        self.survey(&block.value, owner);
+        self.resolve_expr(&block.value, owner);
     }
 }
