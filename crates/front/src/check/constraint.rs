@@ -84,7 +84,23 @@ pub struct Constraint {
     pub upper: Option<Operand>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub lower: Option<Operand>,
+    pub upper: Option<Operand>,
+}
+
+impl Limits {
+    pub fn iter(self) -> impl Iterator<Item = Operand> + Clone {
+        self.lower.into_iter().chain(self.upper)
+    }
+}
+
 impl Constraint {
+    pub fn limits(&self) -> Limits {
+        Limits { lower: self.lower, upper: self.upper }
+    }
+
     pub fn of(kind: Kind) -> Self {
         Self { kind, lower: None, upper: None }
     }
@@ -155,7 +171,7 @@ impl Checker {
             return self.fail(error.label(ty.span, "the last two sizes differ"));
         }
         self.note_ordered(constraint.kind, shape.last().cloned(), ty.span);
-        let bounds = [constraint.lower, constraint.upper].into_iter().flatten();
+        let bounds = constraint.limits().iter();
         self.each(bounds, |checker, bound| {
             checker.require_fit(bound, &shape, &format!("`{name}`"))
         })?;
@@ -176,11 +192,8 @@ impl Checker {
             [lower, upper] => Constraint { kind, lower, upper },
             [Some(size)] => {
                 self.require_size(size, "the size of an `index`")?;
-                Constraint {
-                    kind,
-                    lower: Some(Operand { id: self.int(1), ..size }),
-                    upper: Some(size),
-                }
+                let lower = Some(Operand { id: self.int(1), ..size });
+                Constraint { kind, lower, upper: Some(size) }
             }
             _ => Constraint::of(kind),
         })
@@ -190,7 +203,7 @@ impl Checker {
         let Some(ty) = &formal.ty else { return Ok(Constraint::of(Kind::Number)) };
         let constraint = self.constraint(ty)?;
         let shape = self.shape(value.id).to_vec();
-        for bound in [constraint.lower, constraint.upper].into_iter().flatten() {
+        for bound in constraint.limits().iter() {
             self.require_fit(bound, &shape, &format!("`{}`", formal.name.text))?;
         }
         Ok(constraint)
@@ -223,32 +236,27 @@ impl Checker {
         {
             value.id = positions;
         }
-        let mut conditions =
-            self.bound_conditions(constraint.lower, constraint.upper, value, subject);
+        let mut conditions = self.bound_conditions(constraint.limits(), value, subject);
         for &(measure, test, fault) in tests(constraint.kind) {
             let id = measure.map_or(Ok(value.id), |measure| self.helper(measure, &[value.id]))?;
             let holds = self.passes(id, test);
-            conditions.push(Condition::on(
-                Operand { id, ..value },
-                holds,
-                format!("{subject} {fault}"),
-            ));
+            let message = format!("{subject} {fault}");
+            conditions.push(Condition::on(Operand { id, ..value }, holds, message));
         }
         Ok(conditions)
     }
 
     pub fn bound_conditions(
         &mut self,
-        lower: Option<Operand>,
-        upper: Option<Operand>,
+        limits: Limits,
         value: Operand,
-        subject: &str,
+        what: &str,
     ) -> Vec<Condition> {
-        let lower = lower.map(|bound| (bound.id, [bound.id, value.id], "least"));
-        let upper = upper.map(|bound| (bound.id, [value.id, bound.id], "most"));
+        let lower = limits.lower.map(|bound| (bound.id, [bound.id, value.id], "least"));
+        let upper = limits.upper.map(|bound| (bound.id, [value.id, bound.id], "most"));
         let conditions = lower.into_iter().chain(upper).map(|(bound, ascending, side)| {
             let holds = self.apply(Scalar::LessEqual, &ascending);
-            let message = format!("{subject} is {{0}}, but must be at {side} {{1}}");
+            let message = format!("{what} is {{0}}, but must be at {side} {{1}}");
             Condition { values: vec![value.id, bound], ..Condition::on(value, holds, message) }
         });
         conditions.collect()

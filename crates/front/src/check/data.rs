@@ -52,7 +52,7 @@ impl Checker {
 
     fn data_array(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<ExprId> {
         let (constraint, shape) = self.declared(ty, &name.text)?;
-        let bounds: Vec<_> = constraint.lower.into_iter().chain(constraint.upper).collect();
+        let bounds: Vec<_> = constraint.limits().iter().collect();
         self.each(&bounds, |checker, &bound| checker.require_data(bound, "a bound on data"))?;
         let kind = match (constraint.kind, constraint.upper) {
             (Kind::Index, Some(size)) => DataKind::Index(self.size(size.id)),

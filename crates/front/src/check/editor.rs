@@ -9,10 +9,12 @@ use super::scope::{Meaning, Value};
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{
-    Check, Distribution, Enclosing, ExprId, Global, Model, ObservationId, Op, Scalar,
+    Check, Distribution, Enclosing, ExprId, Global, Model, ObservationId, Op, Scalar, Term,
 };
 use crate::source::{FileId, Sources, Span};
 use crate::syntax::ast::{Name, StatementKind};
+
+type Edited<T> = Result<T, Diagnostic>;
 
 /// A model under edit. What is added to a statement counts as written there, provided that
 /// statements are taken in order: its checks and its draws go before those of later statements.
@@ -50,67 +52,58 @@ impl Editor {
     }
 
     /// An operation element by element, which broadcasts as in the language.
-    pub fn apply(&mut self, scalar: Scalar, operands: &[ExprId]) -> Result<ExprId, Diagnostic> {
+    pub fn apply(&mut self, scalar: Scalar, operands: &[ExprId]) -> Edited<ExprId> {
         let span = self.checker.model[operands[0]].origin.span;
         let operands: Vec<_> = operands.iter().map(|&id| Operand { id, span }).collect();
         self.try_edit(span, |checker| checker.arithmetic(scalar, &operands))
     }
 
-    /// Has every user of `old` use `new`, on the conditions of `Model::redefine`.
+    /// Has every user of `old` use `new`. It panics unless that meets the conditions of `Model::redefine`.
     pub fn substitute(&mut self, old: ExprId, new: ExprId) {
-        let model = &mut self.checker.model;
+        let Checker { model, known, .. } = &mut self.checker;
         let [was, is] = [&model[old], &model[new]];
         assert!((was.element, &was.shape) == (is.element, &is.shape) && is.stage <= was.stage);
+        assert!(known.loops.of(new).iter().all(|&over| known.reads(old, over)));
+        assert!(!model.dependencies([new]).contains(old));
         model.redefine(old, is.op.clone());
     }
 
     /// Makes the term at `term` the statement `value ~ distribution`, in the same loops and branches.
     /// All of the old term goes, even a prior's renormalisation, but its checks of the data stay.
-    pub fn restate(
-        &mut self,
-        term: usize,
-        value: ExprId,
-        distribution: &Distribution,
-    ) -> Result<(), Diagnostic> {
+    pub fn restate(&mut self, term: usize, value: ExprId, stated: &Distribution) -> Edited<()> {
         let old = self.checker.model.terms[term].clone();
-        self.in_statement(old.span, &old.within, old.value, |checker| {
-            let distribution = checker.reinstantiate(distribution)?;
-            checker.add_density(Operand { id: value, span: old.span }, &distribution, old.span)
+        self.in_statement(&old, |checker| {
+            let distribution = checker.reinstantiate(stated)?;
+            checker.add_density(Operand { id: value, span: old.span }, &distribution)
         })?;
         self.checker.model.terms.swap_remove(term);
         Ok(())
     }
 
-    /// A draw from an observation's distribution in the shape of its value, for outputs alone.
-    pub fn draw(
-        &mut self,
-        observation: ObservationId,
-        span: Span,
-        within: &[Enclosing],
-    ) -> Result<ExprId, Diagnostic> {
+    /// A draw from an observation's distribution in the shape of its value, as an `output` beside
+    /// `term` would make it.
+    pub fn draw(&mut self, observation: ObservationId, term: &Term) -> Edited<ExprId> {
         let observed = self.checker.model[observation].clone();
-        self.in_statement(span, within, observed.result, |checker| {
+        self.in_statement(term, |checker| {
             let distribution = checker.reinstantiate(&observed.distribution)?;
             checker.replica(&distribution, observed.value)
         })
     }
 
-    /// Runs `edit` at a statement, of which `last` is the last expression.
     fn in_statement<T>(
         &mut self,
-        span: Span,
-        within: &[Enclosing],
-        last: ExprId,
+        term: &Term,
         edit: impl FnOnce(&mut Checker) -> Checked<T>,
-    ) -> Result<T, Diagnostic> {
-        self.advance_to(last);
+    ) -> Edited<T> {
+        self.advance_to(term.value);
         let sites = self.checker.random_sites;
-        let result = self.try_edit(span, |checker| checker.enclosed(within, edit));
+        let result = self.try_edit(term.span, |checker| checker.enclosed(&term.within, edit));
         self.added_sites += self.checker.random_sites - sites;
         result
     }
 
-    /// A site keys a random stream, and sites are numbered in source order.
+    /// Moves past all that is written up to the expression `last`. A draw's site keys its random
+    /// stream, and sites are numbered in source order, so the later ones make room.
     fn advance_to(&mut self, last: ExprId) {
         let Checker { model, random_sites, .. } = &mut self.checker;
         while let Some(check) = self.later_checks.pop_front_if(|check| check.holds <= last) {
@@ -129,7 +122,7 @@ impl Editor {
         &mut self,
         span: Span,
         edit: impl FnOnce(&mut Checker) -> Checked<T>,
-    ) -> Result<T, Diagnostic> {
+    ) -> Edited<T> {
         let checker = &mut self.checker;
         let checks = checker.model.checks.len();
         (checker.place.span, checker.spent) = (span, Default::default());

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::constraint::{Constraint, Kind};
-use super::distribution::{Distribution, Limits};
+use super::constraint::{Constraint, Kind, Limits};
+use super::distribution::Distribution;
 use super::graph::Degree;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;

@@ -1,7 +1,7 @@
 //! Parameters, and the transforms between their values and unconstrained coordinates.
 
-use super::constraint::{Constraint, Kind};
-use super::distribution::{Distribution, Limits};
+use super::constraint::{Constraint, Kind, Limits};
+use super::distribution::Distribution;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{Element, ExprId, Op, Param, ParamId, Scalar, Size, Stage};
@@ -160,7 +160,7 @@ impl Checker {
             }
             None => {}
         }
-        let bounds = constraint.lower.into_iter().chain(constraint.upper);
+        let bounds = constraint.limits().iter();
         self.each(bounds, |checker, bound| {
             checker.require_no_walker(bound)?;
             checker.require_no_draw(bound.id, bound.span)

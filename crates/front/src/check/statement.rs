@@ -126,7 +126,7 @@ impl Checker {
         let (value, distribution) = (self.operand(value), self.distribution(distribution));
         let (value, distribution) = (value?, distribution?);
         let value = self.variate(value, &distribution, false)?;
-        self.add_density(value, &distribution, self.place.span)?;
+        self.add_density(value, &distribution)?;
         self.note_truncation(value, &distribution)?;
         self.lint_jacobian(value);
         self.lint_repeated(value, &distribution);

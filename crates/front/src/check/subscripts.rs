@@ -6,7 +6,7 @@ use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Op, Scalar, Size, Subscript};
 use crate::source::Span;
-use crate::syntax::ast;
+use crate::syntax::ast::{self, Expr};
 
 enum Written {
     At(Operand),
@@ -27,11 +27,7 @@ impl Checker {
         Ok((ends[0].clone(), length))
     }
 
-    pub fn subscripted(
-        &mut self,
-        base: &ast::Expr,
-        subscripts: &[ast::Subscript],
-    ) -> Checked<ExprId> {
+    pub fn subscripted(&mut self, base: &Expr, subscripts: &[ast::Subscript]) -> Checked<ExprId> {
         let (base, written) = (self.operand(base), self.each(subscripts, Self::written));
         let (base, written) = (base?, written?);
         if written.len() > self.rank(base.id) {

@@ -67,7 +67,7 @@ impl Checker {
         for (size, written) in shape.iter().zip(unknown.ty.iter().flat_map(|ty| &ty.shape)) {
             self.check_extent(size, 1, written.span);
         }
-        let bounds = constraint.lower.into_iter().chain(constraint.upper);
+        let bounds = constraint.limits().iter();
         self.each(bounds, |checker, bound| checker.require_data(bound, "a walker's bound"))?;
         let walls = [(constraint.lower, true), (constraint.upper, false)];
         let mut start = start?;

@@ -123,7 +123,7 @@ impl Model {
     }
 
     /// Value dependences, without address dependences: no subscripts, groups or loop ranges.
-    pub fn value_operands(&self, id: ExprId) -> Vec<ExprId> {
+    pub(crate) fn value_operands(&self, id: ExprId) -> Vec<ExprId> {
         match &self[id].op {
             Op::Index { base: inner, .. }
             | Op::Comprehension { body: inner, .. }
@@ -135,7 +135,7 @@ impl Model {
 
     /// The operands whose numbers carry into the result by arithmetic or by copying. A number ends
     /// at a test, at a draw, and at the look-up of a label.
-    pub fn numeric_operands(&self, id: ExprId) -> Vec<ExprId> {
+    pub(crate) fn numeric_operands(&self, id: ExprId) -> Vec<ExprId> {
         match &self[id].op {
             Op::Apply(scalar, _) if scalar.is_test() => Vec::new(),
             Op::Apply(Scalar::Rarely | Scalar::Label(_) | Scalar::RealLabel(_), _)
@@ -159,7 +159,7 @@ impl Model {
 
 /// The roots.
 impl Model {
-    pub fn term_roots(&self, term: &Term) -> Vec<ExprId> {
+    pub(crate) fn term_roots(&self, term: &Term) -> Vec<ExprId> {
         [self.controls(&term.within), vec![term.value]].concat()
     }
 
@@ -204,7 +204,7 @@ impl Model {
     }
 
     /// Like `dependencies`, but it does not look inside a leaf.
-    pub fn dependencies_until(
+    pub(crate) fn dependencies_until(
         &self,
         roots: impl IntoIterator<Item = ExprId>,
         is_leaf: impl Fn(ExprId) -> bool,
@@ -224,7 +224,7 @@ impl Model {
 
     /// Whether data is among a value's ingredients. A summary such as `sd(x)` only sets a scale, and
     /// does not count.
-    pub fn holds_data(&self, value: ExprId) -> bool {
+    pub(crate) fn holds_data(&self, value: ExprId) -> bool {
         let edges = |id: ExprId| match self[id].op {
             Op::Reduce { .. } if self[id].stage <= Stage::Data => Vec::new(),
             _ => self.value_operands(id),
@@ -245,7 +245,7 @@ impl Model {
     }
 
     /// The slice in depth-first postorder, with roots and edges taken first to last.
-    pub fn postorder(
+    pub(crate) fn postorder(
         &self,
         roots: impl IntoIterator<Item = ExprId>,
         edges: impl Fn(ExprId) -> Vec<ExprId>,

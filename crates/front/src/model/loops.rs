@@ -16,7 +16,7 @@ impl Loops {
     }
 
     /// Takes in an expression, after its operands.
-    pub fn insert(&mut self, model: &Model, id: ExprId, operands: &[ExprId]) {
+    pub(crate) fn insert(&mut self, model: &Model, id: ExprId, operands: &[ExprId]) {
         let expr = &model[id];
         let inputs = operands.iter().copied().chain(expr.shape.iter().flat_map(Size::atoms));
         let mut loops: Vec<LoopId> = inputs.flat_map(|input| self.of(input)).copied().collect();
@@ -35,7 +35,7 @@ impl Loops {
     }
 
     /// Forgets all but the first `count` expressions.
-    pub fn truncate(&mut self, count: usize) {
+    pub(crate) fn truncate(&mut self, count: usize) {
         self.0.truncate(count);
     }
 
@@ -44,7 +44,7 @@ impl Loops {
     }
 
     /// Whether the values of `id` in all iterations of its loops make a rectangular array.
-    pub fn are_rectangular(&self, model: &Model, id: ExprId) -> bool {
+    pub(crate) fn are_rectangular(&self, model: &Model, id: ExprId) -> bool {
         let ranges = self.of(id).iter().flat_map(|&over| model.operands(&Op::Counter(over)));
         let mut atoms = ranges.chain(model[id].shape.iter().flat_map(Size::atoms));
         atoms.all(|atom| self.of(atom).is_empty())

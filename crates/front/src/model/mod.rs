@@ -61,6 +61,7 @@ ids! {
 pub struct Model {
     /// `in_order` puts operands before their users, as they are here until a pass redefines one.
     pub exprs: Vec<Expr>,
+    /// Set by `redefine`.
     pub has_redefinitions: bool,
     pub dimensions: Vec<Dimension>,
     pub data: Vec<Data>,

@@ -8,26 +8,16 @@ use super::{ExprId, LoopId, Loops, Model, Op, Subscript};
 type Paired = Vec<(LoopId, LoopId)>;
 
 impl Model {
-    /// `None` if more than `most` pairs of expressions would have to be compared.
-    pub fn compare(&self, a: ExprId, b: ExprId, most: usize) -> Option<bool> {
-        self.compare_paired(a, b, Vec::new(), most)
-    }
-
     /// Whether `a` and `b` are the same where they stand in different loops over the same ranges.
     pub fn same_in_loops(&self, a: ExprId, b: ExprId, loops: &Loops) -> bool {
         let paired: Paired = loops.of(a).iter().copied().zip(loops.of(b).iter().copied()).collect();
         loops.of(a).len() == loops.of(b).len()
             && paired.iter().all(|&(l, m)| self.same_range(l, m))
-            && self.compare_paired(a, b, paired, usize::MAX) == Some(true)
+            && self.compare(a, b, paired, usize::MAX) == Some(true)
     }
 
-    fn compare_paired(
-        &self,
-        a: ExprId,
-        b: ExprId,
-        mut paired: Paired,
-        most: usize,
-    ) -> Option<bool> {
+    /// `None` if more than `most` pairs of expressions would have to be compared.
+    pub fn compare(&self, a: ExprId, b: ExprId, mut paired: Paired, most: usize) -> Option<bool> {
         let (mut pending, mut seen) = (vec![(a, b)], FxHashSet::default());
         for _ in 0..most {
             let Some((a, b)) = pending.pop() else { return Some(true) };

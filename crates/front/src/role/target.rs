@@ -83,7 +83,8 @@ impl<'m> Classifier<'m> {
             return Role::Unclear(DATA_AND_PARAMETERS);
         }
         if !of_data.is_empty() {
-            return self.role_of_data(value, within, of_data, &of_parameters);
+            let adds_more = !of_parameters.is_empty() || self.adds_other_roles(value, within);
+            return self.role_of_data(value, of_data, adds_more);
         }
         if is_constant(model, value, within) {
             return Role::Constant;
@@ -119,15 +120,14 @@ impl<'m> Classifier<'m> {
     fn role_of_data(
         &self,
         value: ExprId,
-        within: &[Enclosing],
         of_data: Vec<&'m Observation>,
-        of_parameters: &[&Observation],
+        adds_more: bool,
     ) -> Role<'m> {
         let model = self.model;
         if of_data.iter().any(|taken| is_of_zero(model, taken)) {
             return Role::Unclear(ZERO);
         }
-        if !of_parameters.is_empty() || self.adds_other_roles(value, within) {
+        if adds_more {
             return Role::Unclear("it adds a density of data to something else");
         }
         let is_lone = |taken: &&Observation| {

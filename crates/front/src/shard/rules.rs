@@ -7,14 +7,11 @@ use super::flow::{Flow, Sharding};
 use super::violation::{Cause, Violation, coupling_built_in};
 use crate::model::{Access, ExprId, LoopId, Op, Origin, Size, Subscript};
 
-type Shardings = Result<Vec<Sharding>, Box<Violation>>;
+type Ruling<T> = Result<T, Box<Violation>>;
+type Shardings = Ruling<Vec<Sharding>>;
 
 impl Flow<'_> {
-    pub(super) fn sharding(
-        &self,
-        id: ExprId,
-        inputs: &[ExprId],
-    ) -> Result<Sharding, Box<Violation>> {
+    pub fn sharding(&self, id: ExprId, inputs: &[ExprId]) -> Ruling<Sharding> {
         let (model, origin) = (self.model, self.model[id].origin);
         let rank = |id: ExprId| model[id].shape.len();
         let mut rows: Vec<Sharding> = inputs.iter().map(|&input| self[input].sharding).collect();
@@ -58,12 +55,12 @@ impl Flow<'_> {
     }
 
     /// Joins the operands' shardings. Two that differ would bring different rows together.
-    pub(super) fn agree(
+    pub fn agree(
         &self,
         mut shardings: impl Iterator<Item = Sharding>,
         origin: Origin,
         inputs: &[ExprId],
-    ) -> Result<Sharding, Box<Violation>> {
+    ) -> Ruling<Sharding> {
         shardings.try_fold(Sharding::Replicated, |so_far, next| match (so_far, next) {
             (Sharding::Replicated, only) | (only, Sharding::Replicated) => Ok(only),
             (Sharding::Axis(a), Sharding::Axis(b)) if a == b => Ok(so_far),
@@ -72,12 +69,7 @@ impl Flow<'_> {
         })
     }
 
-    pub(super) fn nested(
-        &self,
-        origin: Origin,
-        culprits: &[ExprId],
-        loops: &[LoopId],
-    ) -> Box<Violation> {
+    pub fn nested(&self, origin: Origin, culprits: &[ExprId], loops: &[LoopId]) -> Box<Violation> {
         let mut violation = self.violation(Cause::Nested, origin, culprits);
         violation.loops.extend(loops);
         violation
@@ -170,7 +162,7 @@ impl Flow<'_> {
         rows: &Size,
         subscript: &Subscript,
         axis: usize,
-    ) -> Result<Sharding, Box<Violation>> {
+    ) -> Ruling<Sharding> {
         let (model, origin) = (self.model, self.model[id].origin);
         let (cause, chosen_by) = match (subscript, model.access(subscript, rows)) {
             (Subscript::Slice { proved: true, .. }, Access::Whole) => {

@@ -2,7 +2,7 @@
 
 use super::habits;
 use super::lexer::{Lexeme, Token};
-use super::parser::{Context, is_unclosed};
+use super::parser::Context;
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 
@@ -64,10 +64,9 @@ pub fn explain(fault: &ParseFailure) -> Diagnostic {
 }
 
 /// `rest` starts at a bracket that is never closed.
-pub fn unclosed(cx: &Context, rest: &[Lexeme], unclosed: &[usize]) -> Diagnostic {
+pub fn unclosed(cx: &Context, rest: &[Lexeme]) -> Diagnostic {
     let innermost = rest.iter().take_while(|lexeme| lexeme.token.closer().is_some());
-    let opener =
-        innermost.filter(|lexeme| is_unclosed(lexeme, unclosed)).last().unwrap_or(&rest[0]);
+    let opener = innermost.filter(|lexeme| cx.is_unclosed(lexeme)).last().unwrap_or(&rest[0]);
     let closer = match opener.token {
         Token::OpenRound => ")",
         Token::OpenSquare => "]",

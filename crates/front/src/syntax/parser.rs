@@ -17,14 +17,14 @@ const MAX_REPAIRS: usize = 100;
 
 /// Parses a file. A statement that does not parse gives one error and a `Broken` in its place.
 pub fn parse(file: FileId, text: &str) -> (Vec<Statement>, Vec<Diagnostic>) {
-    let mut cx = Context { file, source: text, broken: Vec::new() };
     let lines = lines::lines(&lex(text), text);
+    let mut cx = Context { file, source: text, unclosed: &lines.unclosed, broken: Vec::new() };
     let mut errors = Vec::new();
     let mut statements = Vec::new();
     let mut rest = &lines.lexemes[..];
     while !rest.is_empty() && errors.len() <= MOST_SHOWN {
         let length = statement_end(rest, 0);
-        statements.push(cx.statement(&rest[..length], &lines.unclosed, &mut errors));
+        statements.push(cx.statement(&rest[..length], &mut errors));
         rest = rest.get(length + 1..).unwrap_or_default();
     }
     (statements, errors)
@@ -33,7 +33,9 @@ pub fn parse(file: FileId, text: &str) -> (Vec<Statement>, Vec<Diagnostic>) {
 /// What the grammar's actions and the error messages need of the file.
 pub struct Context<'a> {
     file: FileId,
-    pub source: &'a str,
+    source: &'a str,
+    /// The offsets of the brackets that are never closed, in order.
+    unclosed: &'a [usize],
     /// The names that each `Token::Broken` declares.
     broken: Vec<Vec<Name>>,
 }
@@ -68,24 +70,23 @@ impl<'a> Context<'a> {
         Text { value, span: self.span(start, end) }
     }
 
+    pub fn is_unclosed(&self, lexeme: &Lexeme) -> bool {
+        lexeme.token.closer().is_some() && self.unclosed.binary_search(&lexeme.start).is_ok()
+    }
+
     pub fn broken(&self, number: usize) -> StatementKind {
         StatementKind::Broken { declares: self.broken[number].clone() }
     }
 
     /// Parses a top-level statement. The innermost line at fault is replaced by a `Broken` token
     /// until the rest parses; where the grammar takes no such token, the line around it is next.
-    fn statement(
-        &mut self,
-        original: &[Lexeme],
-        unclosed: &[usize],
-        errors: &mut Vec<Diagnostic>,
-    ) -> Statement {
+    fn statement(&mut self, original: &[Lexeme], errors: &mut Vec<Diagnostic>) -> Statement {
         let mut lexemes = std::borrow::Cow::Borrowed(original);
         if let Some(error) = limits::fault(self, original) {
             errors.push(error);
         } else {
             for _ in 0..MAX_REPAIRS {
-                let (at, expected) = match self.attempt(&lexemes, unclosed) {
+                let (at, expected) = match self.attempt(&lexemes) {
                     Ok(statement) => return *statement,
                     Err(failure) => failure,
                 };
@@ -95,7 +96,7 @@ impl<'a> Context<'a> {
                 if reported {
                     line = line_around(&lexemes, opener_before(&lexemes, at).unwrap_or(0));
                 } else {
-                    errors.push(self.explain(&lexemes, line.clone(), at, &expected, unclosed));
+                    errors.push(self.explain(&lexemes, line.clone(), at, &expected));
                 }
                 if line.len() == lexemes.len() {
                     break;
@@ -112,15 +113,11 @@ impl<'a> Context<'a> {
     }
 
     /// The statement, or the position of the token at fault and what could have stood there.
-    fn attempt(
-        &self,
-        lexemes: &[Lexeme],
-        unclosed: &[usize],
-    ) -> Result<Box<Statement>, (usize, Vec<String>)> {
+    fn attempt(&self, lexemes: &[Lexeme]) -> Result<Box<Statement>, (usize, Vec<String>)> {
         let mut taken = 0;
         let tokens = lexemes.iter().map(|lexeme| {
             taken += 1;
-            let open = !unclosed.is_empty() && is_unclosed(lexeme, unclosed);
+            let open = self.is_unclosed(lexeme);
             (lexeme.start, if open { Token::Foreign } else { lexeme.token }, lexeme.end)
         });
         TopLevelParser::new().parse(self, tokens).map_err(|error| match error {
@@ -136,7 +133,6 @@ impl<'a> Context<'a> {
         line: Range<usize>,
         at: usize,
         expected: &[String],
-        unclosed: &[usize],
     ) -> Diagnostic {
         if let Some(opener) = body_taken_for_value(lexemes, at) {
             return Diagnostic::error("syntax::unexpected", "expected a value, but found `{`")
@@ -144,8 +140,8 @@ impl<'a> Context<'a> {
         }
         let nested = line.len() < lexemes.len();
         let (line, at) = (&lexemes[line.clone()], at - line.start);
-        if line.get(at).is_some_and(|found| is_unclosed(found, unclosed)) {
-            return errors::unclosed(self, &line[at..], unclosed);
+        if line.get(at).is_some_and(|found| self.is_unclosed(found)) {
+            return errors::unclosed(self, &line[at..]);
         }
         errors::explain(&ParseFailure { cx: self, line, at, expected, nested })
     }
@@ -153,10 +149,6 @@ impl<'a> Context<'a> {
 
 pub fn unboxed<T>(items: impl IntoIterator<Item = Box<T>>) -> Vec<T> {
     items.into_iter().map(|item| *item).collect()
-}
-
-pub fn is_unclosed(lexeme: &Lexeme, unclosed: &[usize]) -> bool {
-    lexeme.token.closer().is_some() && unclosed.binary_search(&lexeme.start).is_ok()
 }
 
 /// Where the statement that begins at `start` ends. A `{` on a line of its own belongs to the

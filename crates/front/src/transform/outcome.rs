@@ -92,14 +92,9 @@ impl<'m> Collector<'m> {
         Self { model, sources, loops: Loops::new(model), found: Vec::new() }
     }
 
-    /// Gives the elements that a statement observes their `value`s. The error is a clause.
-    pub fn add(
-        &mut self,
-        span: Span,
-        within: &[Enclosing],
-        taken: &Observation,
-        value: ExprId,
-    ) -> Result<(), &'static str> {
+    /// Gives the elements that a term observes its values. The error is a clause.
+    pub fn add(&mut self, term: Term, taken: &Observation) -> Result<(), &'static str> {
+        let Term { span, within, value, .. } = term;
         let (model, (name, base)) = (self.model, self.locate(taken));
         let is_around = |&over: &LoopId| within.contains(&Enclosing::Loop(over));
         if !self.loops.of(taken.value).iter().all(is_around) {
@@ -115,7 +110,6 @@ impl<'m> Collector<'m> {
         };
         let loops = self.loops.of(base).to_vec();
         let shape: Vec<Size> = loops.iter().map(end).chain(model[base].shape.clone()).collect();
-        let within = within.to_vec();
         let part = Placed { within, value, counts: false, subject: taken.value, base, loops };
         let is_same = |other: &&mut Outcome| {
             let theirs = other.values.parts[0].base;
@@ -140,7 +134,7 @@ impl<'m> Collector<'m> {
     }
 
     /// The array that an observed value is picked from, and its name.
-    pub fn locate(&self, taken: &Observation) -> (String, ExprId) {
+    pub(super) fn locate(&self, taken: &Observation) -> (String, ExprId) {
         let (model, written) = (self.model, taken.origin.span);
         let (mut base, mut text) = (taken.value, self.sources.text(written));
         while let Op::Index { base: inner, .. } = model[base].op {

@@ -42,9 +42,8 @@ pub fn pointwise(
             Role::Likelihood(ref taken) => {
                 let own: Vec<_> = taken.iter().map(|taken| outcomes.locate(taken).0).collect();
                 if only.is_empty() || own.iter().any(|name| only.contains(name)) {
-                    let added = split(model, sources, term, taken).and_then(|(within, value)| {
-                        outcomes.add(term.span, &within, taken[0], value)
-                    });
+                    let split = split(model, sources, term, taken);
+                    let added = split.and_then(|term| outcomes.add(term, taken[0]));
                     errors.extend(added.err().map(|reason| unsplittable(term.span, reason)));
                 }
                 names.extend(own);
@@ -75,14 +74,13 @@ pub fn pointwise(
     }
 }
 
-/// The loops and the array over which a term has one element for each observation.
+/// The same term without its sums, so that it has one element for each observation.
 fn split(
     model: &Model,
     sources: &Sources,
     term: &Term,
     taken: &[&Observation],
-) -> Result<(Vec<Enclosing>, ExprId), &'static str> {
-    let first = taken[0];
+) -> Result<Term, &'static str> {
     let (mut within, mut value) = (term.within.clone(), term.value);
     while taken.iter().all(|taken| taken.result != value) {
         value = match model[value].op {
@@ -94,10 +92,12 @@ fn split(
             _ => break,
         };
     }
+    let split = Term { within, value, ..term.clone() };
     if term.tilde.is_some() {
-        return Ok((within, value));
+        return Ok(split);
     }
 
+    let first = taken[0];
     let is_same = |other: &&Observation| {
         let [ours, theirs] =
             [first, other].map(|one| (sources.text(one.origin.span), one.origin.call));
@@ -131,5 +131,5 @@ fn split(
     if between.iter().any(is_subtracted) {
         return Err("it subtracts the density of an observation");
     }
-    Ok((within, value))
+    Ok(split)
 }

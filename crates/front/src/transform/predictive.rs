@@ -6,7 +6,7 @@ use super::Editor;
 use super::outcome::{Collector, Outcome, Outcomes, distinct};
 use crate::check::{self, Analysis, Reader};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Enclosing, Model, ObservationId, Stage, Term};
+use crate::model::{Enclosing, Model, ObservationId, Stage, Term, Tilde};
 use crate::role::{CLARIFY, NORMALISES, Role, Roles, TRUNCATE};
 use crate::source::{Sources, Span};
 
@@ -22,27 +22,21 @@ pub fn analyse_to_predict(name: &str, text: String, read: Reader) -> Analysis {
 
 /// Gives each `~` on data its `replica`.
 pub fn with_replicas(model: Model, sources: &Sources) -> Result<Model, Vec<Diagnostic>> {
-    let observations = model.observations.iter().enumerate();
-    let of_data =
-        observations.filter(|(_, one)| one.is_tilde && model[one.value].stage <= Stage::Data);
-    let of_data: Vec<_> = of_data.map(|(at, one)| (ObservationId(at), one.origin.span)).collect();
     let mut terms = model.terms.clone();
-    let tildes = terms
-        .iter_mut()
-        .filter_map(|Term { span, within, tilde, .. }| Some((*span, within, tilde.as_mut()?)));
-    let mut tildes: Map<_, _> = tildes.map(|found| (found.2.observation, found)).collect();
-
+    let mut of_data: Vec<_> = (0..).map(ObservationId).zip(model.observations.clone()).collect();
+    of_data.retain(|(_, one)| one.is_tilde && model[one.value].stage <= Stage::Data);
+    let stated = terms.iter_mut().filter_map(|term| Some((term.tilde.as_ref()?.observation, term)));
+    let mut stated = Map::from_iter(stated);
     let mut editor = Editor::new(model, sources);
-    let never = [Enclosing::Branch(editor.real(0.0), true)];
-    for (observation, span) in of_data {
-        match tildes.remove(&observation) {
-            Some((span, within, tilde)) => {
-                tilde.replica =
-                    Some(editor.draw(observation, span, within).map_err(|error| error.message));
-            }
-            // A statement that a constant switches off keeps its random streams, so that the others
-            // draw the same either way.
-            None => drop(editor.draw(observation, span, &never)),
+    let never = Enclosing::Branch(editor.real(0.0), true);
+    for (id, one) in of_data {
+        // A statement that a constant switches off has no term. It keeps its random streams, so that
+        // the others draw the same either way.
+        let mut off = Term { within: vec![never], ..Term::target(one.origin.span, one.result) };
+        let term = stated.remove(&id).unwrap_or(&mut off);
+        let replica = editor.draw(id, term).map_err(|error| error.message);
+        if let Some(tilde) = &mut term.tilde {
+            tilde.replica = Some(replica);
         }
     }
     Ok(Model { terms, ..editor.finish()? })
@@ -51,17 +45,13 @@ pub fn with_replicas(model: Model, sources: &Sources) -> Result<Model, Vec<Diagn
 /// The replicas of each observed array, and a warning for each part of the likelihood that has none.
 pub fn predictive(roles: &Roles, sources: &Sources) -> Outcomes {
     let (model, mut outcomes) = (roles.model, Collector::new(roles.model, sources));
-    let mut add = |term: &Term| match term
-        .tilde
-        .as_ref()
-        .and_then(|tilde| tilde.replica.as_ref())
-        .zip(model.stated(term))
-    {
-        Some((Ok(replica), stated)) => outcomes
-            .add(term.span, &term.within, stated, *replica)
-            .map_err(|reason| skipped(term.span, reason)),
-        Some((Err(reason), _)) => Err(skipped(term.span, reason)),
-        None => Err(skipped(term.span, "`target +=` does not say how to draw")
+    let mut add = |term: &Term| match &term.tilde {
+        Some(Tilde { observation, replica: Some(replica), .. }) => {
+            let value = *replica.as_ref().map_err(|reason| skipped(term.span, reason))?;
+            let added = outcomes.add(Term { value, ..term.clone() }, &model[*observation]);
+            added.map_err(|reason| skipped(term.span, reason))
+        }
+        _ => Err(skipped(term.span, "`target +=` does not say how to draw")
             .help("write it with `~`, or add an `output` that uses `draw`")),
     };
     let warnings = roles.terms.iter().filter_map(|(term, role)| match role {

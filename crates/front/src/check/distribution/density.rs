@@ -7,7 +7,7 @@ use super::{Form, Limits, Member, Opened};
 use crate::check::constraint::{Condition, Constraint, Kind};
 use crate::check::formals::Domain;
 use crate::check::{Checked, Checker, Operand};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Literal};
 use crate::model::{ExprId, Measure, Scalar, Stage};
 
 /// How a density treats a value outside the support. An argument outside its domain always adds
@@ -174,8 +174,7 @@ impl Checker {
     }
 
     pub fn limit_conditions(&mut self, limits: Limits, value: Operand) -> Vec<Condition> {
-        let conditions =
-            self.bound_conditions(limits.lower, limits.upper, value, &self.value_subject(value));
+        let conditions = self.bound_conditions(limits, value, &self.value_subject(value));
         self.for_distribution(conditions)
     }
 
@@ -222,12 +221,7 @@ impl Checker {
     }
 
     /// Whether all the conditions hold that are not left to a check at load.
-    fn remaining(
-        &mut self,
-        conditions: Vec<Condition>,
-        code: &'static str,
-        guards: Guards,
-    ) -> ExprId {
+    fn remaining(&mut self, conditions: Vec<Condition>, code: Literal, guards: Guards) -> ExprId {
         let mut tests = Vec::new();
         for condition in conditions {
             if guards == Guards::Checked && self.stage(condition.holds) <= Stage::Data {

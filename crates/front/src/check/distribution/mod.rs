@@ -15,7 +15,7 @@ pub use uses::function_of;
 
 use super::arguments::Signature;
 use super::built_in::Expansion;
-use super::constraint::{Constraint, Kind};
+use super::constraint::{Constraint, Kind, Limits};
 use super::formals::Domain;
 use super::names::Namespace;
 use super::scope::{Callee, Function};
@@ -52,12 +52,6 @@ pub struct Distribution {
 struct Member<'d> {
     of: &'d Distribution,
     position: &'d [ExprId],
-}
-
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub lower: Option<Operand>,
-    pub upper: Option<Operand>,
 }
 
 /// A `dist` whose formals are in scope.
@@ -334,15 +328,15 @@ impl Checker {
             Form::Defined(_) => Vec::new(),
             Form::Truncated | Form::Censored => match self.limits(member) {
                 Limits { lower: lower @ Some(_), upper: Some(upper) } => {
-                    self.bound_conditions(lower, None, upper, &role("upper"))
+                    self.bound_conditions(Limits { lower, upper: None }, upper, &role("upper"))
                 }
                 _ => Vec::new(),
             },
             Form::ZeroInflated => {
                 let chance = self.probability(member, 0);
-                let [zero, one] =
+                let [lower, upper] =
                     [0.0, 1.0].map(|end| Some(Operand { id: self.real(end), ..chance }));
-                self.bound_conditions(zero, one, chance, &role("p_zero"))
+                self.bound_conditions(Limits { lower, upper }, chance, &role("p_zero"))
             }
             Form::Mixture => {
                 let weights = self.probability(member, 1);

@@ -37,7 +37,7 @@ impl Checker {
         declared: &Constraint,
         prior: &Distribution,
     ) -> Checked<bool> {
-        self.add_density(value, prior, self.place.span)?;
+        self.add_density(value, prior)?;
         if self.priors_as_written {
             return Ok(false);
         }
@@ -58,11 +58,11 @@ impl Checker {
         let (kind, own) = (declared.kind, prior.value_kind());
         if kind.core_rank() == 0 {
             // A prior on simplexes or the like gives the parameter its own kind.
-            let limits = Limits { lower: declared.lower, upper: declared.upper };
-            return if own.core_rank() > 0 {
-                Ok(None)
+            let is_scalar = own.core_rank() == 0;
+            return if is_scalar {
+                self.within_bounds(value, declared.limits(), prior)
             } else {
-                self.within_bounds(value, limits, prior)
+                Ok(None)
             };
         }
         let is_kept = kind == own || (kind, own) == (Kind::Ordered, Kind::PositiveOrdered);
@@ -87,8 +87,7 @@ impl Checker {
         let whole = self.model.without_subscripts(value.id);
         let Op::Param(param) = self.model[whole].op else { return Ok(()) };
         let Some(own) = self.usage.constraints.get(&param) else { return Ok(()) };
-        let bounds = Limits { lower: own.lower, upper: own.upper };
-        if let Some(truncating) = self.truncating(value, bounds, prior)? {
+        if let Some(truncating) = self.truncating(value, own.limits(), prior)? {
             let tilde = self.model.terms.last_mut().and_then(|term| term.tilde.as_mut());
             tilde.expect("the statement has its term").is_truncated_by_bounds = true;
             self.lint_cut_prior(value, truncating, prior);
@@ -104,7 +103,7 @@ impl Checker {
         prior: &Distribution,
     ) -> Checked<Option<Limits>> {
         let varies = |checker: &Self, limits: Limits| {
-            let mut bounds = limits.lower.into_iter().chain(limits.upper);
+            let mut bounds = limits.iter();
             bounds.clone().next().is_some()
                 && (checker.varying_argument(prior).is_some()
                     || bounds.any(|bound| checker.stage(bound.id) == Stage::Parameter))

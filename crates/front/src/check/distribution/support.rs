@@ -39,7 +39,14 @@ impl Checker {
             Form::Truncated | Form::Censored => {
                 let [low, high] = checker.ends(member.inner(), event)?;
                 let Limits { lower, upper } = checker.limits(member);
-                Ok([checker.tighter("_max2", low, lower)?, checker.tighter("_min2", high, upper)?])
+                let mut tighter =
+                    |choose, end: Option<ExprId>, limit: Option<Operand>| match (end, limit) {
+                        (Some(end), Some(limit)) => {
+                            checker.helper(choose, &[end, limit.id]).map(Some)
+                        }
+                        _ => Ok(end.or(limit.map(|limit| limit.id))),
+                    };
+                Ok([tighter("_max2", low, lower)?, tighter("_min2", high, upper)?])
             }
             Form::ZeroInflated => {
                 let [low, high] = checker.ends(member.inner(), event)?;
@@ -63,18 +70,6 @@ impl Checker {
                 }))
             }
         })
-    }
-
-    fn tighter(
-        &mut self,
-        choose: &str,
-        end: Option<ExprId>,
-        limit: Option<Operand>,
-    ) -> Checked<Option<ExprId>> {
-        match (end, limit) {
-            (Some(end), Some(limit)) => self.helper(choose, &[end, limit.id]).map(Some),
-            _ => Ok(end.or(limit.map(|limit| limit.id))),
-        }
     }
 
     pub(super) fn check_possible(&mut self, member: Member, value: Operand) -> Checked<()> {
@@ -102,7 +97,7 @@ impl Checker {
                 let limits = checker.limits(member);
                 let mut from_inner = checker.possible(member.inner(), value)?;
                 if let Form::Censored = member.of.form {
-                    for bound in limits.lower.into_iter().chain(limits.upper) {
+                    for bound in limits.iter() {
                         let at_bound = checker.apply(Scalar::Equal, &[value.id, bound.id]);
                         let at_bound = checker.as_far_as_known([at_bound]);
                         from_inner = checker.apply(Scalar::Or, &[from_inner, at_bound]);

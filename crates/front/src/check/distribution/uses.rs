@@ -8,7 +8,6 @@ use crate::check::shapes::{Batch, joint_shape, stretches_to};
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Measure, Observation, ObservationId, Origin, Size, Stage, Term, Tilde};
-use crate::source::Span;
 
 pub fn function_of(checker: &mut Checker, name: &str, written: &Unchecked) -> Checked<ExprId> {
     let (distribution, value) =
@@ -42,12 +41,7 @@ pub fn function_of(checker: &mut Checker, name: &str, written: &Unchecked) -> Ch
 
 impl Checker {
     /// Adds the term for `value ~ distribution`.
-    pub fn add_density(
-        &mut self,
-        value: Operand,
-        distribution: &Distribution,
-        span: Span,
-    ) -> Checked<()> {
+    pub fn add_density(&mut self, value: Operand, distribution: &Distribution) -> Checked<()> {
         let observation = self.model.observations.len();
         let own = self.observe(distribution, value)?;
         for batch in self.argument_batches(distribution) {
@@ -72,7 +66,7 @@ impl Checker {
         let shown = shown.map(|(name, shown)| (name.into(), shown.id)).collect();
         let observation = ObservationId(observation);
         let tilde = Some(Tilde { observation, is_truncated_by_bounds: false, replica: None });
-        self.add_term(Term { span, within: Vec::new(), value: density, shown, tilde })
+        self.add_term(Term { shown, tilde, ..Term::target(self.place.span, density) })
     }
 
     /// The log density at each position within `shape`.

@@ -51,7 +51,7 @@ impl Checker {
         // An int that the data does not fix is seldom a size, and a model may have thousands alike.
         let most = if self.stage(id) <= Stage::Data { usize::MAX } else { LATEST_VARYING };
         for &atom in self.known.atoms.get(&key).into_iter().flatten().rev().take(most) {
-            match self.model.compare(atom, id, LONGEST_COMPARISON) {
+            match self.model.compare(atom, id, Vec::new(), LONGEST_COMPARISON) {
                 Some(true) => return Size::atom(atom),
                 Some(false) => {}
                 // Each copy of so large an expression would be compared with all before it, in vain.
@@ -82,7 +82,7 @@ impl Checker {
 
     /// Whether two expressions have the same structure, whatever their own loops are called.
     pub fn same(&self, a: ExprId, b: ExprId) -> bool {
-        self.model.compare(a, b, LONGEST_COMPARISON) == Some(true)
+        self.model.compare(a, b, Vec::new(), LONGEST_COMPARISON) == Some(true)
     }
 
     /// Bounds on every element of an int.
