@@ -8,6 +8,7 @@ use anstyle::{AnsiColor, Style};
 use clap::CommandFactory;
 use forge_engine::Error;
 use forge_front::check::{self, Entry};
+use forge_front::syntax::Outline;
 use forge_front::syntax::fragment::{self, Class};
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::error::ReadlineError;
@@ -220,7 +221,8 @@ impl Hinter for Assistant {
 
     /// Without colour it could not be told from what was typed.
     fn hint(&self, line: &str, at: usize, _: &Context) -> Option<Signature> {
-        let name = fragment::open_call(line).filter(|_| at == line.len() && has_colour())?;
+        let name =
+            &line[Outline::of(line).call_at(at).filter(|_| at == line.len() && has_colour())?.name];
         let is_hidden = self.own_names().any(|own| own == name);
         let entry = self.library.iter().find(|entry| entry.name == name && !is_hidden)?;
         // A distribution's signature starts with the value, which a call leaves out.

@@ -62,7 +62,7 @@ impl Checker {
         signature: &Signature,
     ) -> Checked<Unchecked<'e>> {
         self.match_arguments(&call.name.text, call.span, &call.arguments, signature)
-            .inspect_err(|_| self.resolve_arguments(call))
+            .inspect_err(|_| self.resolve_arguments(call, None))
     }
 
     pub fn match_arguments<'e>(

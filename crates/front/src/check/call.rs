@@ -24,7 +24,7 @@ pub fn clause<'d>(definition: &'d Definition, name: &str) -> Option<&'d Block> {
 impl Checker {
     pub fn call(&mut self, call: &Call) -> Checked<Value> {
         let callee = self.callee_named(&call.name, Namespace::Function);
-        let function = match callee.inspect_err(|_| self.resolve_arguments(call))? {
+        let function = match callee.inspect_err(|_| self.resolve_arguments(call, None))? {
             Callee::BuiltIn(built_in) => return self.expand(built_in, call).map(Value::Array),
             Callee::Defined(function) => function,
         };

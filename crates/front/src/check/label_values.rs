@@ -119,13 +119,8 @@ impl Checker {
                 if !seen.contains(&dimension) {
                     seen.push(dimension);
                     let others = operands.iter().filter(|&&id| !self.has_labels(id, dimension));
-                    meetings.extend(others.map(|&other| Meeting {
-                        operation,
-                        dimension,
-                        labels,
-                        other,
-                        span,
-                    }));
+                    let meeting = |&other| Meeting { operation, dimension, labels, other, span };
+                    meetings.extend(others.map(meeting));
                 }
             }
         }
@@ -348,7 +343,7 @@ impl Checker {
         let is_fixed = self.stage(source) <= Stage::Data && self.known.loops.of(source).is_empty();
         (self.is_int(source) && is_fixed).then(|| {
             let [low, high] =
-                [Reduction::Min, Reduction::Max].map(|end| self.reduce_any_rank(end, source, None));
+                [Reduction::Min, Reduction::Max].map(|end| self.reduce(end, source, None));
             (index, Extent { low, high, is_run: false })
         })
     }

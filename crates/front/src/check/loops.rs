@@ -129,13 +129,11 @@ impl Checker {
             checker.declare_parts(states, Ok(current.to_vec()));
             let next = checker.block(body)?;
             let next = checker.unpack(next, states.len(), body.value.span)?;
-            checker.each(
-                states.iter().zip(current).zip(&next),
-                |checker, ((state, &now), &next)| {
-                    let now = Operand { id: now, span: state.span };
-                    checker.require_steady(now, Operand { id: next, span: body.value.span })
-                },
-            )?;
+            let steps = states.iter().zip(current).zip(&next);
+            checker.each(steps, |checker, ((state, &now), &next)| {
+                let now = Operand { id: now, span: state.span };
+                checker.require_steady(now, Operand { id: next, span: body.value.span })
+            })?;
             Ok(next)
         })?;
         Ok(Value::from_parts(results))

@@ -22,6 +22,8 @@ pub enum Namespace {
 }
 
 impl Namespace {
+    pub const ALL: [Self; 3] = [Self::Value, Self::Distribution, Self::Function];
+
     pub fn of(definition: &Definition) -> Self {
         match definition.kind {
             DefinitionKind::Distribution => Self::Distribution,

@@ -11,7 +11,7 @@ use crate::syntax::ast::{
 };
 
 /// The definition being resolved, which may not call itself.
-type Owner<'d> = Option<&'d Definition>;
+pub type Owner<'d> = Option<&'d Definition>;
 
 impl Checker {
     pub fn resolve_definition(&mut self, definition: &Definition) -> Checked<()> {
@@ -72,11 +72,7 @@ impl Checker {
         );
     }
 
-    pub fn resolve_arguments(&mut self, call: &Call) {
-        self.resolve_arguments_in(call, None);
-    }
-
-    fn resolve_arguments_in(&mut self, call: &Call, owner: Owner) {
+    pub fn resolve_arguments(&mut self, call: &Call, owner: Owner) {
         for argument in &call.arguments {
             match &argument.value.kind {
                 ExprKind::Name(name)
@@ -126,7 +122,7 @@ impl Checker {
             ExprKind::Prefix(_, operand) => self.resolve_expr(operand, owner),
             ExprKind::Call(call) => {
                 self.resolve_callee(&call.name, owner);
-                self.resolve_arguments_in(call, owner);
+                self.resolve_arguments(call, owner);
             }
             ExprKind::Index { base, subscripts } => {
                 self.resolve_expr(base, owner);

@@ -225,9 +225,8 @@ impl Checker {
     /// The error for a name that is known, but as another sort of thing.
     fn misuse(&self, name: &Name, wanted: Namespace) -> Option<Diagnostic> {
         let text = &name.text;
-        let all = [Namespace::Value, Namespace::Distribution, Namespace::Function];
         // Built-in names such as `beta` are more often meant as values, left undeclared.
-        let found = all.into_iter().find(|&other| match wanted {
+        let found = Namespace::ALL.into_iter().find(|&other| match wanted {
             Namespace::Value => self.find(text, other).is_some(),
             _ => self.exists(text, other),
         })?;

@@ -53,12 +53,8 @@ impl Checker {
             StatementKind::Potential(value) => self.potential(value),
             StatementKind::Antisymmetric(groups) => self.antisymmetric(groups),
             StatementKind::Broken { declares } => {
-                for name in declares {
-                    for namespace in
-                        [Namespace::Value, Namespace::Function, Namespace::Distribution]
-                    {
-                        self.bind(name, namespace, Meaning::Broken);
-                    }
+                for namespace in Namespace::ALL {
+                    declares.iter().for_each(|name| self.bind(name, namespace, Meaning::Broken));
                 }
                 Ok(())
             }

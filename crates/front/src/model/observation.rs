@@ -75,10 +75,6 @@ impl Model {
 }
 
 impl Distribution {
-    pub fn argument(&self, name: &str) -> Option<&Argument> {
-        self.arguments.iter().find(|argument| argument.name == name)
-    }
-
     /// This one and those inside it, outermost first.
     pub fn nested(&self) -> impl Iterator<Item = &Distribution> {
         std::iter::successors(Some(self), |outer| outer.inner.as_deref())

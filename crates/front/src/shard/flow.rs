@@ -3,7 +3,7 @@
 //! The result of a violation counts as replicated, as it would be once its data was. So a later
 //! operation is reported only if it is at fault for other data.
 
-use rustc_hash::{FxHashMap as Map, FxHashSet as Set};
+use rustc_hash::FxHashMap as Map;
 
 use super::axes::row_position;
 use super::violation::{Cause, Violation, ViolationClass, add_sources};
@@ -48,21 +48,12 @@ enum Binder {
     Ode(OdeId),
 }
 
-pub(super) struct Findings {
-    pub violations: Vec<Violation>,
-    /// An `Unsafe` verdict holds the index of a violation.
-    pub terms: Vec<Verdict>,
-    pub rounds: usize,
-    pub read: Set<DataId>,
-    pub sharded_values: Vec<bool>,
-}
-
 pub(super) struct Flow<'m> {
     pub model: &'m Model,
     row_axes: &'m [Size],
     placements: &'m [Placement],
     values: Vec<FlowFacts>,
-    violations: Vec<Violation>,
+    pub violations: Vec<Violation>,
     bound: Map<Binder, FlowFacts>,
     is_settled: bool,
 }
@@ -75,39 +66,26 @@ impl std::ops::Index<ExprId> for Flow<'_> {
     }
 }
 
-pub(super) fn follow(model: &Model, row_axes: &[Size], placements: &[Placement]) -> Findings {
-    let order = order::analysed(model);
-    let mut flow = Flow {
-        model,
-        row_axes,
-        placements,
-        values: vec![FlowFacts::default(); model.exprs.len()],
-        violations: Vec::new(),
-        bound: Map::default(),
-        is_settled: false,
-    };
-    // A fixed-point iteration: each pass settles the states of one more level of nested scans.
-    while !std::mem::replace(&mut flow.is_settled, true) {
-        flow.violations.clear();
-        order.iter().for_each(|&id| flow.values[id.0] = flow.visit(id));
+impl<'m> Flow<'m> {
+    /// Analyses the expressions in `order`.
+    pub fn new(
+        model: &'m Model,
+        row_axes: &'m [Size],
+        placements: &'m [Placement],
+        order: &[ExprId],
+    ) -> Self {
+        let values = vec![FlowFacts::default(); model.exprs.len()];
+        let (violations, bound) = Default::default();
+        let mut flow =
+            Flow { model, row_axes, placements, values, violations, bound, is_settled: false };
+        // A fixed-point iteration: each pass settles the states of one more level of nested scans.
+        while !std::mem::replace(&mut flow.is_settled, true) {
+            flow.violations.clear();
+            order.iter().for_each(|&id| flow.values[id.0] = flow.visit(id));
+        }
+        flow
     }
 
-    let (terms, mut rounds): (Vec<_>, Vec<_>) =
-        model.terms.iter().map(|term| flow.summand(term.value, &term.within, term.span)).unzip();
-    for param in &model.params {
-        rounds.extend(param.log_jacobian.map(|value| flow.summand(value, &[], param.span).1));
-    }
-    let read = order.iter().filter_map(|&id| match model[id].op {
-        Op::Data(data) => Some(data),
-        _ => None,
-    });
-    let rounds = rounds.into_iter().max().unwrap_or(0);
-    let sharded_values =
-        flow.values.iter().map(|value| value.sharding != Sharding::Replicated).collect();
-    Findings { violations: flow.violations, terms, rounds, read: read.collect(), sharded_values }
-}
-
-impl Flow<'_> {
     pub fn spans_rows(&self, over: LoopId) -> bool {
         self.row_axes.contains(&self.model[over].length)
     }
@@ -264,7 +242,13 @@ impl Flow<'_> {
 
     /// The verdict on a part of the density, and the rounds that it takes. The part is a sum over
     /// its loops and elements, in which only the outermost loop as long as a row axis may read rows.
-    fn summand(&mut self, mut id: ExprId, within: &[Enclosing], span: Span) -> (Verdict, usize) {
+    /// An `Unsafe` verdict holds the index of a violation.
+    pub fn summand(
+        &mut self,
+        mut id: ExprId,
+        within: &[Enclosing],
+        span: Span,
+    ) -> (Verdict, usize) {
         let model = self.model;
         let mut value = self.inherited(&[id]);
         while let Op::Reduce { reduction: Reduction::Sum, array, .. } = model[id].op {

@@ -9,6 +9,7 @@ mod rules;
 mod violation;
 
 pub use axes::{RowAxis, Witness, row_axes, row_axes_with_witnesses};
+use flow::{Flow, Sharding};
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Diagnostic;
@@ -64,21 +65,29 @@ pub fn analyse(model: &Model, sources: &Sources) -> ShardPlan {
         placements[statement.data.0] = Placement::ReplicatedByCaller;
     }
 
-    let mut findings = flow::follow(model, &row_axes, &placements);
     // Data that cannot be cut along its first axis does no harm as long as nothing reads it.
+    let order = order::analysed(model);
+    let read = model.dependencies_until(order.iter().copied(), |_| true).data();
     for (at, data) in model.data.iter().enumerate() {
         let is_across = axes::row_position(&data.shape, &row_axes) != Some(0);
-        if placements[at] == Placement::Sharded && is_across && !findings.read.contains(&DataId(at))
-        {
+        if placements[at] == Placement::Sharded && is_across && !read.contains(&DataId(at)) {
             placements[at] = Placement::Replicated;
         }
     }
-    let (faults, fault_of) = report::faults(model, sources, &axes, &findings.violations);
-    for verdict in &mut findings.terms {
+
+    let mut flow = Flow::new(model, &row_axes, &placements, &order);
+    let (mut terms, mut rounds): (Vec<_>, Vec<_>) =
+        model.terms.iter().map(|term| flow.summand(term.value, &term.within, term.span)).unzip();
+    for param in &model.params {
+        rounds.extend(param.log_jacobian.map(|value| flow.summand(value, &[], param.span).1));
+    }
+    let (faults, fault_of) = report::faults(model, sources, &axes, &flow.violations);
+    for verdict in &mut terms {
         if let Verdict::Unsafe(violation) = verdict {
             *violation = fault_of[*violation];
         }
     }
-    let flow::Findings { rounds, terms, sharded_values, .. } = findings;
+    let rounds = rounds.into_iter().max().unwrap_or(0);
+    let sharded_values = model.ids().map(|id| flow[id].sharding != Sharding::Replicated).collect();
     ShardPlan { row_axes, placements, faults, warnings, rounds, terms, sharded_values }
 }

@@ -78,17 +78,3 @@ pub fn looks_like_statement(text: &str) -> bool {
             || (depth == 0 && matches!(token, Assign | PlusAssign) && lexemes[0].token != Scan)
     })
 }
-
-/// The name of the innermost call that is open at the end of the text.
-pub fn open_call(text: &str) -> Option<&str> {
-    let (lexemes, mut open) = (lex(text), Vec::new());
-    for (at, lexeme) in lexemes.iter().enumerate() {
-        match lexeme.token {
-            Token::OpenRound => open.push(at.checked_sub(1).map(|before| lexemes[before])),
-            Token::CloseRound => drop(open.pop()),
-            _ => {}
-        }
-    }
-    let name = open.into_iter().flatten().rfind(|lexeme| lexeme.token == Token::Name)?;
-    Some(&text[name.start..name.end])
-}

@@ -4,7 +4,7 @@ use crate::check::arguments::Operands;
 use crate::check::positions::Axis;
 use crate::check::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Element, ExprId, Op, Reduction, Scalar, Size, Subscript};
+use crate::model::{ExprId, Op, Reduction, Scalar, Size, Subscript};
 use crate::source::Span;
 
 pub fn to_int(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
@@ -105,14 +105,13 @@ pub fn segment_sum(checker: &mut Checker, name: &str, given: &Operands) -> Check
     let id = checker.position_on(groups, Axis { size: &size, of: Some(groups.id), span })?;
     let groups = checker.groups_in_range(Operand { id, ..groups }, &size);
     let shape = [&[size], &checker.shape(values)[1..]].concat();
-    let id = checker.add(
-        Op::SegmentSum { values, groups },
-        checker.model[values].element,
-        shape.clone(),
-    );
+    let sum = |checker: &mut Checker, values: ExprId| {
+        checker.add(Op::SegmentSum { values, groups }, checker.model[values].element, shape.clone())
+    };
+    let id = sum(checker, values);
     checker.check_exact(Operand { id, span: checker.place.span }, |checker| {
-        let values = checker.real_of(values);
-        checker.add(Op::SegmentSum { values, groups }, Element::Real, shape)
+        let reals = checker.real_of(values);
+        sum(checker, reals)
     });
     Ok(id)
 }
@@ -142,11 +141,8 @@ impl Checker {
             None => format!("the size {}", self.model.describe_size(size)),
         };
         let message = format!("{name} is {{0}}, but must be at least {least}");
-        self.check_size(
-            size,
-            least,
-            Diagnostic::error("data::size", message).label(span, "too small"),
-        );
+        let error = Diagnostic::error("data::size", message).label(span, "too small");
+        self.check_size(size, least, error);
     }
 
     pub fn sizes(&mut self, dims: &[Operand]) -> Checked<Vec<Size>> {

@@ -62,7 +62,7 @@ fn axis(checker: &Checker, given: &Operands) -> Option<usize> {
 
 fn reduce(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
     let reduction = if name == "_sum" { Reduction::Sum } else { Reduction::Peak };
-    Ok(checker.reduce_any_rank(reduction, given.at(0).id, axis(checker, given)))
+    Ok(checker.reduce(reduction, given.at(0).id, axis(checker, given)))
 }
 
 /// How many elements a reduction takes in, as a real.

@@ -10,10 +10,10 @@ pub fn plain(checker: &mut Checker, name: &str, given: &Operands) -> Checked<Exp
     let array = given.at(0).id;
     let axis = checker.axis(array, given)?;
     let reduction = if name == "sum" { Reduction::Sum } else { Reduction::Product };
-    let id = checker.reduce_any_rank(reduction, array, axis);
+    let id = checker.reduce(reduction, array, axis);
     checker.check_exact(Operand { id, span: checker.place.span }, |checker| {
         let reals = checker.real_of(array);
-        checker.reduce_any_rank(reduction, reals, axis)
+        checker.reduce(reduction, reals, axis)
     });
     Ok(id)
 }
@@ -40,7 +40,7 @@ pub fn extreme(checker: &mut Checker, name: &str, given: &Operands) -> Checked<E
         }
     }
     let reduction = if name == "max" { Reduction::Max } else { Reduction::Min };
-    Ok(checker.reduce_any_rank(reduction, array.id, axis))
+    Ok(checker.reduce(reduction, array.id, axis))
 }
 
 /// Calls `_NAME_along(x, axis)`, where the axis counts from 1 and 0 means all of them.
@@ -69,19 +69,6 @@ pub fn in_library(checker: &mut Checker, name: &str, given: &Operands) -> Checke
 }
 
 impl Checker {
-    pub fn reduce_any_rank(
-        &mut self,
-        reduction: Reduction,
-        array: ExprId,
-        axis: Option<usize>,
-    ) -> ExprId {
-        match (self.rank(array), reduction) {
-            (0, Reduction::Peak) => self.stop_gradient(array),
-            (0, _) => array,
-            _ => self.reduce(reduction, array, axis),
-        }
-    }
-
     pub fn check_element(&mut self, name: &str, array: Operand, size: &Size) {
         let message = format!("`{name}` needs at least one element");
         let error = Diagnostic::error("data::empty", message).label(array.span, "this is empty");

@@ -156,7 +156,7 @@ fn declared_rank(formal: &Formal) -> usize {
 impl Checker {
     pub fn distribution(&mut self, call: &Call) -> Checked<Distribution> {
         let callee = self.callee_named(&call.name, Namespace::Distribution);
-        let callee = callee.inspect_err(|_| self.resolve_arguments(call))?;
+        let callee = callee.inspect_err(|_| self.resolve_arguments(call, None))?;
         let mut signature = match &callee {
             Callee::Defined(function) => Signature::of(&function.definition.formals[1..]),
             Callee::BuiltIn(built_in) => built_in.signature(),

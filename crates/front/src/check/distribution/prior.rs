@@ -23,6 +23,11 @@ impl Distribution {
         self.is_in_library() && self.inner.is_none() && names.contains(&self.name.as_str())
     }
 
+    /// Whether the elements along the last axis are independent, with one distribution.
+    fn is_exchangeable(&self) -> bool {
+        self.event_rank() == 0 && self.batch.last().is_none_or(is_one)
+    }
+
     /// An argument of one of the library's location-scale families.
     fn given(&self, name: &str) -> ExprId {
         self.argument(name).expect("the library's definition has this argument").id
@@ -70,14 +75,13 @@ impl Checker {
             return Ok(None);
         }
         // One order of K exchangeable values has 1 / K! of their mass, whatever their distribution.
-        let is_exchangeable = prior.event_rank() == 0 && prior.batch.last().is_none_or(is_one);
         match kind {
-            Kind::Ordered if is_exchangeable => Ok(None),
-            Kind::PositiveOrdered if is_exchangeable => {
+            Kind::Ordered if prior.is_exchangeable() => Ok(None),
+            Kind::PositiveOrdered if prior.is_exchangeable() => {
                 let lower = Some(Operand { id: self.real(0.0), ..value });
                 self.within_bounds(value, Limits { lower, upper: None }, prior)
             }
-            Kind::SumToZero => self.at_zero_sum(value, prior, is_exchangeable).map(Some),
+            Kind::SumToZero => self.at_zero_sum(value, prior).map(Some),
             _ => self.unknown_mass(value, prior, &format!("`{}`", kind.name())),
         }
     }
@@ -219,12 +223,7 @@ impl Checker {
 
     /// The log density at 0 of the sum along the last axis over √K, which is the coordinate that
     /// `sum_to_zero` takes away.
-    fn at_zero_sum(
-        &mut self,
-        value: Operand,
-        prior: &Distribution,
-        is_exchangeable: bool,
-    ) -> Checked<ExprId> {
+    fn at_zero_sum(&mut self, value: Operand, prior: &Distribution) -> Checked<ExprId> {
         let shape = self.shape(value.id).to_vec();
         let closed_form = format!("_{}_at_zero_sum", prior.name);
         let log_mass = if prior.is_built_in(&[&prior.name]) && library::find(&closed_form).is_some()
@@ -236,7 +235,7 @@ impl Checker {
             let arguments: Vec<_> = arguments.collect();
             self.helper(&closed_form, &arguments)?
         } else if (prior.is_built_in(&SYMMETRIC) || prior.is_built_in(&SKEWED))
-            && is_exchangeable
+            && prior.is_exchangeable()
             && self.has_fixed_shape(prior)
             && self.split_number(prior.given("mu")) == (None, 0.0)
         {

@@ -176,6 +176,10 @@ impl Checker {
     pub fn reduce(&mut self, reduction: Reduction, array: ExprId, axis: Option<usize>) -> ExprId {
         let mut shape = self.shape(array).to_vec();
         match axis {
+            _ if shape.is_empty() && reduction == Reduction::Peak => {
+                return self.stop_gradient(array);
+            }
+            _ if shape.is_empty() => return array,
             Some(axis) => drop(shape.remove(axis)),
             None => shape.clear(),
         }
