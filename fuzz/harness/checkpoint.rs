@@ -38,7 +38,7 @@ impl Fixtures {
         for checkpoint in raw_and_resealed(input) {
             fs::write(out.join("checkpoint"), checkpoint).unwrap();
             if let Ok(Some(manifest)) = Manifest::read_as(out) {
-                drop(WalkerRun::open(out, &manifest).map(|report| report.unwrap().json()));
+                drop(WalkerRun::open(out, &manifest).map(|report| report.json()));
             } else if let Ok(PosteriorRun { manifest, .. }) = PosteriorRun::open(out, 1) {
                 return resume(manifest, out);
             }

@@ -57,7 +57,7 @@ fn waic_has_its_closed_form_and_no_figure_depends_on_memory_or_threads() {
     assert_near(&loo["elpd_loo"], (0..Y.len()).map(exact).sum(), 0.08);
 
     let points = |threads, room| {
-        let fit = Fit::open(&project.path("run"), &Default::default(), threads).unwrap();
+        let fit = Fit { threads, ..Fit::open(&project.path("run"), &Default::default()).unwrap() };
         predict::loo(&fit, &[], room).unwrap().points().copied().collect::<Vec<_>>()
     };
     assert_eq!(points(1, 2000), points(3, usize::MAX));

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Args;
-use forge_compiler::compile::{Options, Purpose};
+use forge_engine::Purpose;
 use forge_engine::bench::Timing;
 use forge_engine::fit::Overrides;
 use forge_engine::{Error, Job, Program};
@@ -49,7 +49,7 @@ pub fn bench(args: &BenchArgs) -> Result<ExitCode, Error> {
 
 fn bench_on(job: Job, args: &BenchArgs) -> Result<ExitCode, Error> {
     let began = Instant::now();
-    let program = Program::open(&args.model.path, Options::new(Purpose::Sample), &Terminal)?;
+    let program = Program::open(&args.model.path, Purpose::Sample, &Terminal)?;
     let (opening, is_vmc) = (began.elapsed(), program.model.vmc.is_some());
     let settings = args.walk.add_to(Overrides::default().with("chains", args.chains));
     let (data, layout) = (args.model.data.source(), args.layout.options());

@@ -2,16 +2,18 @@
 
 use std::process::ExitCode;
 
-use forge_engine::Error;
+use forge_engine::{Error, Job};
 use forge_runtime::cuda::{self, nvrtc};
 
-use super::machine::{cores, kernels};
 use super::output::print;
 use super::text::with_flags;
 
 pub fn devices() -> Result<ExitCode, Error> {
-    let mut lines =
-        vec![format!("cpu: {} cores, with {} kernels", cores(), kernels()?.isa().name())];
+    let mut lines = vec![format!(
+        "cpu: {} cores, with {} kernels",
+        Job::ALONE.cores(),
+        Job::ALONE.kernels()?.isa().name()
+    )];
     match cuda::open(forge_engine::Job::ALONE.resources.gpus, usize::MAX) {
         Ok(gpus) => {
             for (number, mut gpu) in gpus.into_iter().enumerate() {

@@ -7,7 +7,6 @@ use forge_engine::Error;
 use forge_engine::data::DataSource;
 use forge_engine::predict::Fit;
 
-use super::machine::cores;
 use super::reporter::note;
 use super::text::printable;
 
@@ -19,15 +18,14 @@ pub struct FitArgs {
 }
 
 impl FitArgs {
-    pub fn open_quietly(&self, folder: &Path) -> Result<Fit, Error> {
-        let data = DataSource { files: self.fit_data.clone(), ..DataSource::default() };
-        Fit::open(folder, &data, cores())
+    pub fn data(&self) -> DataSource {
+        DataSource { files: self.fit_data.clone(), ..DataSource::default() }
     }
 
     /// Opens a run, and says what is doubtful about its draws.
     pub fn open(&self, folder: &Path) -> Result<Fit, Error> {
-        let fit = self.open_quietly(folder)?;
-        let (folder, summary) = (folder.display(), &fit.summary);
+        let fit = Fit::open(folder, &self.data())?;
+        let (folder, summary) = (folder.display(), &fit.run.summary);
         if !summary.finished {
             note(format_args!(
                 "note: {folder} is unfinished, with {} draws so far",

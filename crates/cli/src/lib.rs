@@ -16,7 +16,6 @@ mod flags;
 mod fmt;
 mod loo;
 mod lsp;
-mod machine;
 mod new;
 mod output;
 mod plot;

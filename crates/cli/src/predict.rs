@@ -129,7 +129,7 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Error> {
     if !hidden.is_empty() {
         note(format_args!("note: {} rows are left out; --all shows them", hidden.len()));
     }
-    let kind = if fit.is_prior { "prior" } else { "posterior" };
+    let kind = if fit.run.manifest.prior { "prior" } else { "posterior" };
     note(format_args!(
         "{draws} {kind} predictive draws with seed {seed}, saved in {}",
         out.display()

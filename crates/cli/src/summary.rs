@@ -7,11 +7,11 @@ use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
-use forge_engine::store::{Manifest, PosteriorRun};
+use forge_engine::fit::Run;
+use forge_engine::store::PosteriorRun;
 use forge_inference::statistics::{Summary, VariableSummary, Warning};
 
 use super::flags::Format;
-use super::machine::cores;
 use super::output::print;
 use super::reporter::note;
 use super::table::table;
@@ -37,14 +37,15 @@ pub struct SummaryArgs {
 }
 
 pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Error> {
-    if let Ok(Some(manifest)) = Manifest::read_as(&args.folder) {
-        if !args.only.is_empty() {
+    let PosteriorRun { manifest, mut summary, .. } = match Run::open(&args.folder)? {
+        Run::Posterior(run) => *run,
+        Run::Walkers(run) if args.only.is_empty() => {
+            return walkers::summary(&run, args.format, args.all);
+        }
+        Run::Walkers(_) => {
             return Err(Error::of("--only is for posteriors, and this is a run of a walker model"));
         }
-        return walkers::summary(&args.folder, &manifest, args.format, args.all);
-    }
-
-    let PosteriorRun { manifest, mut summary, .. } = PosteriorRun::open(&args.folder, cores())?;
+    };
     if !args.only.is_empty() {
         select(&mut summary.variables, &args.only)?;
     }
@@ -105,10 +106,8 @@ pub fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(
     if let Some(name) = names.iter().find(|name| !is_known(name)) {
         let mut known: Vec<_> = elements.iter().map(VariableSummary::variable).collect();
         known.dedup();
-        return Err(Error::of(format!(
-            "the run has no `{name}`\n  help: It has: {}.",
-            known.join(", ")
-        )));
+        let help = format!("It has: {}.", known.join(", "));
+        return Err(Error::with_help(format!("the run has no `{name}`"), help));
     }
     elements.retain(|element| names.iter().any(|name| is_named(element, name)));
     Ok(())

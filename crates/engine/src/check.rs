@@ -8,10 +8,10 @@ use forge_front::model::Model;
 use forge_front::shard;
 use forge_front::source::Sources;
 
-use crate::bind::{BoundModel, load_data, native_kernels};
+use crate::bind::{BoundModel, load_data};
 use crate::data::{DataSource, Dataset};
 use crate::environment::Environment;
-use crate::{Error, Observer, model_file};
+use crate::{Error, Job, Observer, model_file};
 
 /// The diagnostics are those of the model, of sharding it if it `must_shard`, and of any data.
 pub fn check(
@@ -32,7 +32,7 @@ pub fn check(
     // A model that declares no data can be checked in full without any.
     if !data.is_empty() || model.data.is_empty() {
         let compiled = supply.compiled(model, Options::new(Purpose::Check))?;
-        let kernels = native_kernels()?;
+        let kernels = Job::ALONE.kernels()?;
         match load_data(model, data, kernels) {
             Ok(dataset) => {
                 let env = Environment::new(model, &dataset, kernels);
@@ -47,5 +47,6 @@ pub fn check(
 
 /// Reads the data that a model declares, and checks its shapes but not its values.
 pub fn read_data(model: &Model, sources: &Sources, data: &DataSource) -> Result<Dataset, Error> {
-    load_data(model, data, native_kernels()?).map_err(|errors| Error::diagnosed(&errors, sources))
+    load_data(model, data, Job::ALONE.kernels()?)
+        .map_err(|errors| Error::diagnosed(&errors, sources))
 }

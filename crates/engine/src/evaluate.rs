@@ -8,20 +8,82 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DimensionId, Model};
 use forge_front::source::Sources;
 use forge_inference::density::{Density, Variable};
+use forge_inference::vmc::{FailureCause, Quantity, WalkerFailure, row};
 
-use crate::bind::native_kernels;
 use crate::check::read_data;
 use crate::data::{DataSource, Dataset, PointSource};
 use crate::environment::Environment;
+use crate::gpu_check::GpuError;
+use crate::layout::{BackendSelector, LayoutOptions};
 use crate::posterior::Posterior;
-use crate::{Error, Observer, Program};
+use crate::{Error, Job, Observer, Program};
 
 /// With each parameter on its declared scale, and no Jacobian.
 pub struct LogDensity {
     pub value: f64,
     /// For each parameter, in row-major order. It is NaN where the value is not finite.
     pub gradient: Vec<(Variable, Vec<f64>)>,
-    pub failed_solves: u64,
+    failed_solves: u64,
+}
+
+pub enum PointValues {
+    Posterior(LogDensity),
+    /// The energy is NaN where log|ψ| is not finite.
+    Walker {
+        log_psi: f64,
+        local_energy: f64,
+    },
+}
+
+/// The program was compiled for `Purpose::Evaluate`. One point never pays for a GPU, so that is used
+/// only where `layout` requires it.
+pub fn evaluate(
+    program: &Program,
+    data: &DataSource,
+    point: PointSource,
+    layout: LayoutOptions,
+    observer: &dyn Observer,
+) -> Result<PointValues, Error> {
+    let (kernels, mut selector) =
+        (Job::ALONE.kernels()?, BackendSelector::new(Job::ALONE, layout)?);
+    let gpu = selector.choose(false, |_, _| Ok(()))?.0.into_iter().next();
+    // Whether the GPU is to be used. Where it cannot be checked, a run would not take its answer either.
+    let trust = |checked| match checked {
+        Err(GpuError::Unchecked) => Ok(false),
+        checked => selector.confer(program, checked).map(|_| true),
+    };
+    let dataset = program.load(data, kernels, observer)?;
+    if program.model.vmc.is_some() {
+        let mut wavefunction = program.wavefunction(program.bind(&dataset, kernels)?)?;
+        let position =
+            position(program, &[wavefunction.parameters(), &wavefunction.walkers].concat(), point)?;
+        if let Some(gpu) = gpu {
+            let loaded = wavefunction.accelerate(Quantity::Observables, vec![gpu], &[1]);
+            if !trust(loaded.and_then(|()| wavefunction.check_gpus(Some(&position))))? {
+                wavefunction.leave_gpus();
+            }
+        }
+        let rows = wavefunction.at(Quantity::Observables, &position).map_err(|fault| {
+            let failure = WalkerFailure { cause: FailureCause::Fault(fault), position };
+            program.fail(&[wavefunction.explain(&failure)])
+        })?;
+        let log_psi = rows[row::LOG_PSI];
+        let local_energy = if log_psi.is_finite() { rows[row::ENERGY] } else { f64::NAN };
+        return Ok(PointValues::Walker { log_psi, local_energy });
+    }
+    let env = Environment::new(&program.model, &dataset, kernels);
+    let mut posterior = program.posterior(env, gpu.is_some())?;
+    let position = position(program, posterior.variables(), point)?;
+    if let Some(gpu) = gpu {
+        let loaded = posterior.accelerate(vec![vec![gpu]], 1);
+        if !trust(loaded.and_then(|()| posterior.check_gpus(Some(&position))))? {
+            posterior.leave_gpus().map_err(|error| program.fail(&[error]))?;
+        }
+    }
+    let density = log_density(program, &posterior, &position)?;
+    let warnings = posterior.explain_point(&position, density.value, density.failed_solves);
+    observer.show(&warnings, &program.sources);
+    Ok(PointValues::Posterior(density))
 }
 
 self_cell::self_cell!(
@@ -43,7 +105,7 @@ impl OwnedPosterior {
         data: &DataSource,
         observer: &dyn Observer,
     ) -> Result<Self, Error> {
-        let kernels = native_kernels()?;
+        let kernels = Job::ALONE.kernels()?;
         let dataset = program.load(data, kernels, observer)?;
         let cell = OwnerAndPosterior::try_new((program, dataset), |(program, dataset)| {
             program.posterior(Environment::new(&program.model, dataset, kernels), false)
@@ -72,7 +134,7 @@ impl OwnedPosterior {
 }
 
 /// The values of the parameters and then of any walkers, with which `variables` start.
-pub fn position(
+fn position(
     program: &Program,
     variables: &[Variable],
     point: PointSource,
@@ -92,7 +154,7 @@ pub fn position(
     Ok(position)
 }
 
-pub fn log_density(
+fn log_density(
     program: &Program,
     posterior: &Posterior,
     position: &[f64],
@@ -136,7 +198,8 @@ pub fn constant(
     let no_data = DataSource::default();
     let dataset = read_data(&model, sources, if model.data.is_empty() { &no_data } else { data })?;
     let compiled = compile::compile(&model, Options::new(Purpose::Sample))?;
-    let posterior = Posterior::new(&model, &compiled, &dataset, native_kernels()?).map_err(fail)?;
+    let posterior =
+        Posterior::new(&model, &compiled, &dataset, Job::ALONE.kernels()?).map_err(fail)?;
     let position = vec![0.0; posterior.dimension()];
     let mut row = vec![0; posterior.variables().iter().map(Variable::elements).sum()];
     let recorded = posterior.evaluator().record(&position, seed, &mut row);

@@ -30,6 +30,7 @@ pub mod store;
 pub mod wavefunction;
 
 pub use error::Error;
+pub use forge_compiler::compile::Purpose;
 pub use job::{Job, SAME_FOR_ALL};
 pub use observer::{Event, FitStart, Observer, Severity, Silent};
 pub use program::Program;

@@ -25,7 +25,15 @@ pub struct Program {
 
 impl Program {
     /// Reads and compiles a model, showing its warnings.
-    pub fn open(path: &Path, options: Options, observer: &dyn Observer) -> Result<Program, Error> {
+    pub fn open(path: &Path, purpose: Purpose, observer: &dyn Observer) -> Result<Program, Error> {
+        Self::open_with(path, Options::new(purpose), observer)
+    }
+
+    pub(crate) fn open_with(
+        path: &Path,
+        options: Options,
+        observer: &dyn Observer,
+    ) -> Result<Program, Error> {
         let (analysis, supply) = model_file::read(path, observer)?;
         let (model, sources) = accepted(analysis, observer)?;
         Ok(Program { compiled: supply.compiled(&model, options)?, sources, model })

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use forge_engine::Error;
 use forge_engine::evaluate::{Constant, constant};
+use forge_engine::fit::Run;
 use forge_engine::fit::random_seed;
 use forge_engine::predict::{self, Fit};
-use forge_engine::store::{Manifest, PosteriorRun};
+use forge_engine::store::PosteriorRun;
 use forge_front::check::Analysis;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Element, Expr, Model, Stage};
@@ -19,10 +20,8 @@ use super::draft::Sort;
 use super::editing::analyse;
 use super::prompt::has_colour;
 use super::{Repl, say, value};
-use crate::machine::cores;
 use crate::plot::{representatives, terminal};
 use crate::reporter::{note, show};
-use crate::summary::walkers::so_far;
 use crate::table::table;
 use crate::text::printable;
 
@@ -55,10 +54,9 @@ impl Repl {
     pub(super) fn show_expression(&self, text: &str) -> Result<(), Error> {
         // A label is no expression, but the summary has just shown it as one.
         let labelled = self.current_fit().ok().filter(|_| text.ends_with(']'));
-        if let Some(PosteriorRun { summary, .. }) =
-            labelled.and_then(|fit| PosteriorRun::open(&fit.folder, cores()).ok())
+        if let Some(Ok(Run::Posterior(run))) = labelled.map(|fit| Run::open(&fit.folder))
             && let Some(element) =
-                summary.variables.into_iter().find(|element| element.name == text)
+                run.summary.variables.into_iter().find(|element| element.name == text)
             && analyse(self.source(text, false).0).model.is_none()
         {
             return say(table(&[element], false).text.trim_end());
@@ -94,20 +92,18 @@ impl Repl {
     /// `text` is empty, names of the fit's variables and elements, or an expression.
     pub(super) fn plot(&self, text: &str) -> Result<(), Error> {
         let folder = &self.last_fit()?.folder;
-        if let Ok(Some(manifest)) = Manifest::read_as(folder) {
-            let history = so_far(folder, &manifest)?.history;
-            let energies: Vec<_> = history.iter().map(|step| step.energy).collect();
-            return match text {
-                "" | "energy" => {
-                    say(terminal::density_and_trace("energy", &energies, 1, has_colour()))
-                }
-                _ => Err(Error::with_help(
-                    "a walker run records only its energy at each step",
-                    "Try `:plot`.",
-                )),
-            };
-        }
-        let run @ PosteriorRun { manifest, summary, .. } = &PosteriorRun::open(folder, cores())?;
+        let run = match Run::open(folder)? {
+            Run::Posterior(run) => run,
+            Run::Walkers(run) if matches!(text, "" | "energy") => {
+                let energies: Vec<_> = run.history.iter().map(|step| step.energy).collect();
+                return say(terminal::density_and_trace("energy", &energies, 1, has_colour()));
+            }
+            Run::Walkers(_) => {
+                let message = "a walker run records only its energy at each step";
+                return Err(Error::with_help(message, "Try `:plot`."));
+            }
+        };
+        let PosteriorRun { manifest, summary, .. } = &*run;
         let is_stored =
             |name: &str| summary.variables.iter().any(|element| element.is_called(name));
         let names: Vec<_> = match is_stored(text) {
@@ -185,8 +181,8 @@ impl Repl {
     /// The first elements of the expression, at each draw of the fit in `folder`.
     fn sample(&self, text: &str, folder: &Path, most: usize) -> Result<ElementDraws, Error> {
         let query = self.query(text, true)?;
-        let fit = Fit::open(folder, &Default::default(), cores())?;
-        if fit.is_prior {
+        let fit = Fit::open(folder, &Default::default())?;
+        if fit.run.manifest.prior {
             note("note: these are draws of the prior");
         }
         let fit = Fit { model: query.model.clone(), sources: query.sources.clone(), ..fit };
@@ -201,7 +197,7 @@ impl Repl {
         Ok(ElementDraws {
             left_out: variable.elements() - elements.len(),
             elements,
-            chains: fit.summary.chains.len(),
+            chains: fit.run.summary.chains.len(),
         })
     }
 }

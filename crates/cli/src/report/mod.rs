@@ -14,8 +14,9 @@ use std::process::ExitCode;
 use clap::Args;
 use forge_engine::Error;
 use forge_engine::explain::shard_plan;
+use forge_engine::fit::Run;
 use forge_engine::predict;
-use forge_engine::store::{Manifest, REPORT, ShardReport, Source};
+use forge_engine::store::{REPORT, ShardReport, Source};
 use forge_front::syntax::fragment;
 use forge_runtime::options::flag;
 use forge_runtime::temporary;
@@ -50,9 +51,9 @@ pub struct ReportArgs {
 
 pub fn report(args: &ReportArgs) -> Result<ExitCode, Error> {
     output::check_free(args.out.as_deref(), args.force)?;
-    let page = match Manifest::read_as(&args.folder) {
-        Ok(Some(manifest)) => walkers::page(&args.folder, &manifest)?,
-        _ => posterior::page(args)?,
+    let page = match Run::open(&args.folder)? {
+        Run::Walkers(run) => walkers::page(&args.folder, &run)?,
+        Run::Posterior(run) => posterior::page(args, run.into())?,
     };
     let mut templates = Environment::new();
     templates.add_template("style.css", include_str!("style.css"))?;

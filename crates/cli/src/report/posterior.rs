@@ -1,6 +1,9 @@
 //! The page of a sampled model. However large the model, only its folded table grows.
 
+use std::sync::Arc;
+
 use forge_engine::Error;
+use forge_engine::predict::Fit;
 use forge_engine::store::{Manifest, PosteriorRun};
 use forge_inference::statistics::{MAX_R_HAT, Summary, VariableSummary};
 use serde_json::{Value, json};
@@ -8,7 +11,6 @@ use serde_json::{Value, json};
 use super::predictive::{self, Checks};
 use super::verdict::{self, needed_ess};
 use super::{ReportArgs, duration, grouped, setting};
-use crate::machine::cores;
 use crate::plot::{chains, estimates, representatives};
 use crate::reporter::note;
 use crate::summary::select;
@@ -27,17 +29,15 @@ const MOST_ARRAYS: usize = 12;
 const MOST_SCALARS: usize = 12;
 const LONGEST_FOREST: usize = 30;
 
-pub fn page(args: &ReportArgs) -> Result<Value, Error> {
+pub fn page(args: &ReportArgs, run: Arc<PosteriorRun>) -> Result<Value, Error> {
     let folder = &args.folder;
-    // All but the predictive check can be had without the data.
-    let (run, checks) = match args.fit.open_quietly(folder) {
-        Ok(fit) => (fit.run.clone(), predictive::checks(&fit)),
-        Err(error) => (PosteriorRun::open(folder, cores())?.into(), Err(error)),
-    };
     let PosteriorRun { manifest, summary, .. } = &*run;
     if summary.draws_per_chain == 0 {
         return Err(Error::of(format!("the run in {} has no draws yet", folder.display())));
     }
+    // All but the predictive check can be had without the data.
+    let fit = Fit::in_folder(folder, run.clone(), &args.fit.data());
+    let checks = fit.and_then(|fit| predictive::checks(&fit));
     let Checks { cards, remarks, misfits } = checks.unwrap_or_else(|error| {
         let reason = reason(error);
         note(format_args!("warning: there is no predictive check: {}", printable(&reason)));

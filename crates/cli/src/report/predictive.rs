@@ -41,7 +41,9 @@ pub fn checks(fit: &Fit) -> Result<Checks, Error> {
             let cells = [observed, low, high].map(|value| rounded(value, spread));
             json!({ "name": name, "cells": cells, "is_poor": is_extreme })
         });
-        checks.misfits.extend((is_misfit && !fit.is_prior).then(|| variable.name.clone()));
+        checks
+            .misfits
+            .extend((is_misfit && !fit.run.manifest.prior).then(|| variable.name.clone()));
         checks.cards.push(json!({
             "name": variable.name,
             "figure": predictive::overlay(&variable.name, &variable.observed, &variable.draws),

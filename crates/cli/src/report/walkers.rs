@@ -3,22 +3,19 @@
 use std::path::Path;
 
 use forge_engine::Error;
-use forge_engine::store::Manifest;
 use forge_engine::store::WalkerRun;
 use forge_inference::columns::Column;
 use forge_inference::method::Settings;
 use forge_inference::statistics::WarningCode;
-use forge_inference::vmc::VmcSettings;
 use serde_json::{Value, json};
 
 use super::{duration, grouped, setting};
 use crate::plot::energy;
-use crate::summary::walkers::so_far;
 use crate::text::{printable, rounded, with_error};
 
-pub fn page(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<Value, Error> {
-    let report = so_far(folder, manifest)?;
-    let WalkerRun { settings, summary, history, .. } = &report;
+pub fn page(folder: &Path, report: &WalkerRun) -> Result<Value, Error> {
+    let WalkerRun { manifest, summary, history, .. } = report;
+    let settings = &manifest.settings;
     let parameters = report.parameters.iter().flat_map(|(variable, values)| {
         let row = |(at, &value)| [printable(&Column::at(variable, at).name()), rounded(value, 0.0)];
         values.iter().enumerate().map(row)
@@ -40,7 +37,7 @@ pub fn page(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<Value, Er
             ["Time", duration(report.seconds)],
             ["Seed", settings.seed.to_string()],
         ],
-        "verdict": verdict(manifest, &report),
+        "verdict": verdict(report),
         "tiles": tiles.map(tile),
         "walk": {
             "energy": energy::trace(history),
@@ -54,16 +51,17 @@ pub fn page(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<Value, Er
     }))
 }
 
-fn verdict(manifest: &Manifest<VmcSettings>, report: &WalkerRun) -> Value {
+fn verdict(report: &WalkerRun) -> Value {
     let warnings = &report.summary.warnings;
     let is_grave =
         warnings.iter().any(|one| matches!(one.code, WarningCode::Kink | WarningCode::Unbound));
-    let (level, headline, text) = if let Some(failure) = &manifest.failure {
+    let (level, headline, text) = if let Some(failure) = &report.manifest.failure {
         ("bad", "This run failed", format!("It ended early: {failure}."))
     } else if is_grave {
         ("bad", "Do not rely on this energy", "It need not bound the true one.".into())
     } else if !report.is_finished() {
-        let [done, all] = [report.history.len() as u64, report.settings.total_steps()].map(grouped);
+        let [done, all] =
+            [report.history.len() as u64, report.manifest.settings.total_steps()].map(grouped);
         ("doubtful", "This run is unfinished", format!("It has done {done} of its {all} steps."))
     } else if !warnings.is_empty() {
         ("doubtful", "Use this energy with care", "Some checks did not pass.".into())

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub use args::RunArgs;
-use forge_compiler::compile::{Options, Purpose};
+use forge_engine::Purpose;
 use forge_engine::fit::{self, FitOutcome, Run, Stop};
 use forge_engine::{Error, Program, store};
 use progress::RunReporter;
@@ -33,7 +33,7 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, Error> {
 }
 
 fn open(args: &RunArgs) -> Result<Program, Error> {
-    let program = Program::open(&args.model.path, Options::new(Purpose::Sample), &Terminal);
+    let program = Program::open(&args.model.path, Purpose::Sample, &Terminal);
     program.map_err(|error| match args.out.as_ref().filter(|_| args.resume) {
         Some(folder) => store::explain_if_earlier(folder, error),
         None => error,
@@ -51,8 +51,11 @@ fn conclude(outcome: FitOutcome, reporter: RunReporter) -> Result<ExitCode, Erro
             (summary::show(found, &started.folder, true), work, found.sampling_seconds, seed)
         }
         FitOutcome::Finished(Some(Run::Walkers(run))) => {
-            let work = format!("{} + {} steps", run.settings.steps, run.settings.measure_steps);
-            (summary::walkers::show(&run, false), work, run.seconds, run.settings.seed)
+            let work = format!(
+                "{} + {} steps",
+                run.manifest.settings.steps, run.manifest.settings.measure_steps
+            );
+            (summary::walkers::show(&run, false), work, run.seconds, run.manifest.settings.seed)
         }
         FitOutcome::Stopped { reason, steps } => {
             let after =

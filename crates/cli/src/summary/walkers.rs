@@ -1,14 +1,11 @@
 //! A walker run's results, for people.
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use forge_engine::Error;
-use forge_engine::store::Manifest;
 use forge_engine::store::WalkerRun;
 use forge_inference::columns::Column;
 use forge_inference::method::Settings;
-use forge_inference::vmc::VmcSettings;
 
 use super::warn;
 use crate::flags::Format;
@@ -21,18 +18,12 @@ use crate::text::{printable, rounded, with_error};
 const FIRST_FEW: usize = 3;
 
 /// `forge summary`.
-pub fn summary(
-    folder: &Path,
-    manifest: &Manifest<VmcSettings>,
-    format: Format,
-    all: bool,
-) -> Result<ExitCode, Error> {
-    if let Some(failure) = &manifest.failure {
+pub fn summary(report: &WalkerRun, format: Format, all: bool) -> Result<ExitCode, Error> {
+    if let Some(failure) = &report.manifest.failure {
         note(format_args!("warning: this run failed: {}", printable(failure)));
     }
-    let report = so_far(folder, manifest)?;
     if !report.is_finished() {
-        let (steps, all) = (report.history.len(), report.settings.total_steps());
+        let (steps, all) = (report.history.len(), report.manifest.settings.total_steps());
         let last =
             report.history.last().map(|step| format!("; its last energy was {:.6}", step.energy));
         note(format_args!(
@@ -42,16 +33,8 @@ pub fn summary(
     }
     match format {
         Format::Json => print(serde_json::to_string_pretty(&report.json())?),
-        Format::Text => show(&report, all),
+        Format::Text => show(report, all),
     }
-}
-
-/// What a run had found at its last checkpoint.
-pub fn so_far(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<WalkerRun, Error> {
-    let report = WalkerRun::open(folder, manifest)?;
-    report.ok_or_else(|| {
-        Error::of("the run has no checkpoint yet; its trace.csv has each step so far")
-    })
 }
 
 /// Prints the results, and then to standard error the warnings.

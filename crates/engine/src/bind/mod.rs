@@ -11,21 +11,15 @@ use forge_compiler::lower::Space;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Element, ExprId, Model, Param, ParamId, Size};
 use forge_inference::density::{Axis, Fault, Variable};
-use forge_runtime::kernels::{Isa, Kernels};
+use forge_runtime::kernels::Kernels;
 pub(crate) use generated::GeneratedQuantities;
 pub use limits::{declared_sizes, require_memory};
 pub(crate) use loaded::{LoadedModule, RegroupedRows, Tables};
 pub use shard_reader::ShardReader;
 
-use crate::Error;
 use crate::data::{self, DataSource, Dataset};
 use crate::diagnose::{self, cannot_start, not_finite};
 use crate::environment::Environment;
-
-/// The best that this processor has.
-pub fn native_kernels() -> Result<Kernels, Error> {
-    Ok(Kernels::new(Isa::detect()?)?)
-}
 
 pub fn load_data(
     model: &Model,

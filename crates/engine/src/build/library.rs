@@ -13,10 +13,10 @@ use forge_runtime::kernels::Kernels;
 use forge_runtime::temporary::{EXECUTABLE, PLAIN, Scratch};
 
 use super::{BuildOptions, OutputFile};
-use crate::bind::{BoundModel, load_data, native_kernels};
+use crate::bind::{BoundModel, load_data};
 use crate::data::{Cells, DataSource, Dataset, Supplied};
 use crate::environment::Environment;
-use crate::{Error, Observer};
+use crate::{Error, Job, Observer};
 
 /// Without contraction, the results are the same for every processor.
 const FLAGS: &str = "-std=gnu11 -O3 -fPIC -shared -ffp-contract=off -fno-math-errno \
@@ -46,7 +46,7 @@ impl LibraryOptions {
             (self.supplied_dimensions(model)?, options.architectures());
         let fail = |errors: &[Diagnostic]| Error::diagnosed(errors, sources);
         let (mut library, kernels) =
-            (Library::new(options.cpu, !architectures.is_empty()), native_kernels()?);
+            (Library::new(options.cpu, !architectures.is_empty()), Job::ALONE.kernels()?);
         for export in &model.exports {
             let dataset =
                 self.load(export, &dimensions, kernels).map_err(|errors| fail(&errors))?;

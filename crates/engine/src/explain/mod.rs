@@ -11,11 +11,10 @@ use forge_runtime::cuda::nvrtc;
 use forge_runtime::options::Spelling;
 pub use shard_plan::shard_plan;
 
-use crate::bind::native_kernels;
 use crate::data::DataSource;
 use crate::environment::Environment;
 use crate::posterior::Posterior;
-use crate::{Error, Observer, Program};
+use crate::{Error, Job, Observer, Program};
 
 #[derive(Clone, Copy)]
 pub enum Representation {
@@ -44,7 +43,7 @@ pub fn plan(
     spelling: Spelling,
     observer: &dyn Observer,
 ) -> Result<String, Error> {
-    let program = Program::open(path, Options::new(Purpose::Sample), observer)?;
+    let program = Program::open(path, Purpose::Sample, observer)?;
     let Program { model, sources, compiled } = &program;
     let with_gpus = format!("With {}", spelling("backend", Some("cuda")));
     if model.vmc.is_some() {
@@ -76,7 +75,7 @@ pub fn listing(
         Representation::Cuda | Representation::Ptx | Representation::Registers => None,
     };
     let options = Options { listing, ..Options::new(Purpose::Sample) };
-    let program = Program::open(path, options, observer)?;
+    let program = Program::open_with(path, options, observer)?;
     let (Program { model, compiled, .. }, for_gpus) = (&program, listing.is_none());
     with_posterior(&program, data, observer, |posterior| {
         let quantities = compiled.quantities(model).iter();
@@ -115,7 +114,7 @@ fn with_posterior<T>(
     if data.is_empty() || program.model.vmc.is_some() {
         return work(None);
     }
-    let kernels = native_kernels()?;
+    let kernels = Job::ALONE.kernels()?;
     let dataset = program.load(data, kernels, observer)?;
     work(Some(&program.posterior(Environment::new(&program.model, &dataset, kernels), false)?))
 }

@@ -68,6 +68,16 @@ pub enum Run {
     Walkers(Box<WalkerRun>),
 }
 
+impl Run {
+    /// Reads and summarises the run in a folder. It may be unfinished, or still going.
+    pub fn open(folder: &Path) -> Result<Run, Error> {
+        Ok(match Manifest::read_as(folder) {
+            Ok(Some(manifest)) => Run::Walkers(WalkerRun::open(folder, &manifest)?.into()),
+            _ => Run::Posterior(PosteriorRun::open(folder, Job::ALONE.cores())?.into()),
+        })
+    }
+}
+
 /// Samples a Bayesian model, or optimises and measures a walker model. The program was compiled for
 /// sampling. Every process of the job makes this call.
 pub fn fit(

@@ -7,7 +7,7 @@ mod gpus;
 mod local_shard;
 mod walkers;
 
-pub use backend::{BackendSelector, Gpus};
+pub(crate) use backend::BackendSelector;
 pub use chains::{ChainLayout, ChainPlanner};
 use forge_front::diagnostic::count;
 pub use walkers::{WalkerLayout, WalkerPlanner};

@@ -38,7 +38,7 @@ pub fn replicate(fit: &Fit) -> Result<(Vec<Replicated>, Vec<Diagnostic>), Error>
     let longest = fit.dataset.arrays.iter().flatten().map(|array| array.words.len()).max();
     let most = (MOST_NUMBERS / longest.unwrap_or(0).max(1)).clamp(2, MOST_REPLICATES);
     let prediction = Prediction::comparable(fit)?;
-    let (evaluator, warnings) = prediction.start(fit.seed)?;
+    let (evaluator, warnings) = prediction.start(fit.seed())?;
     let variables = evaluator.quantities.iter().map(|quantity| {
         let observed = quantity.observed.as_deref().unwrap_or_default();
         Replicated {

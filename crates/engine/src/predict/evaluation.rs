@@ -187,7 +187,8 @@ fn require_parameters(fit: &Fit, parameters: &[Variable]) -> Result<(), Error> {
     let shape = |variable: &Variable| {
         (variable.name.clone(), variable.axes.iter().map(|axis| axis.length).collect::<Vec<_>>())
     };
-    if fit.parameters.iter().map(shape).eq(parameters.iter().map(shape)) {
+    let sampled = fit.run.manifest.variables.iter().filter(|variable| variable.is_parameter);
+    if sampled.map(shape).eq(parameters.iter().map(shape)) {
         return Ok(());
     }
     let message = format!("{} has parameters of other shapes than the model's", fit.name);
@@ -207,28 +208,32 @@ impl OutcomeEvaluator<'_> {
         most: usize,
         mut take: impl FnMut(&[Draw]) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let variables = self.arrays.iter().chain(&self.fit.parameters);
+        let variables = self.arrays.iter().chain(&self.fit.run.manifest.variables);
         let (all, numbers) =
             (self.fit.draw_count(), variables.map(Variable::elements).sum::<usize>().max(1));
         let threads = self.fit.threads.min(IN_HAND / numbers).max(1);
         let size = (BATCH / numbers).max(threads);
         let mut scratch: Vec<_> = (0..threads).map(|_| self.scratch()).collect();
         let (mut batch, mut seen) = (Vec::new(), 0);
-        for chain in self.fit.summary.chains.iter().map(|chain| chain.chain) {
+        for chain in self.fit.run.summary.chains.iter().map(|chain| chain.chain) {
             let mut number = 0;
-            self.fit.run.each_draw(chain - 1, self.fit.summary.draws_per_chain, |position| {
-                number += 1;
-                if seen * most.min(all) % all < most {
-                    batch.push(Draw { chain, number, values: position.to_vec() });
-                }
-                seen += 1;
-                if batch.len() == size || (seen == all && !batch.is_empty()) {
-                    self.generate_all(&mut scratch, &mut batch)?;
-                    take(&batch)?;
-                    batch.clear();
-                }
-                Ok(())
-            })?;
+            self.fit.run.each_draw(
+                chain - 1,
+                self.fit.run.summary.draws_per_chain,
+                |position| {
+                    number += 1;
+                    if seen * most.min(all) % all < most {
+                        batch.push(Draw { chain, number, values: position.to_vec() });
+                    }
+                    seen += 1;
+                    if batch.len() == size || (seen == all && !batch.is_empty()) {
+                        self.generate_all(&mut scratch, &mut batch)?;
+                        take(&batch)?;
+                        batch.clear();
+                    }
+                    Ok(())
+                },
+            )?;
         }
         Ok(())
     }
@@ -282,7 +287,7 @@ impl OutcomeEvaluator<'_> {
     }
 
     fn first_draw(&self) -> Result<Vec<f64>, Error> {
-        let (chain, mut values) = (self.fit.summary.chains[0].chain, Vec::new());
+        let (chain, mut values) = (self.fit.run.summary.chains[0].chain, Vec::new());
         self.fit.run.each_draw(chain - 1, 1, |position| {
             values = position.to_vec();
             Ok(())

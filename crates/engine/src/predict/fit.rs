@@ -5,8 +5,6 @@ use std::sync::Arc;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::Model;
 use forge_front::source::Sources;
-use forge_inference::density::Variable;
-use forge_inference::statistics::Summary;
 use forge_runtime::kernels::Kernels;
 
 use crate::Error;
@@ -22,21 +20,19 @@ pub struct Fit {
     pub model: Model,
     pub sources: Sources,
     pub dataset: Dataset,
-    /// As they were sampled.
-    pub parameters: Vec<Variable>,
     pub run: Arc<PosteriorRun>,
-    /// It also says which draws are used: equally many from each chain that has any.
-    pub summary: Summary,
-    pub seed: u64,
-    pub is_prior: bool,
     pub kernels: Kernels,
     pub threads: usize,
 }
 
 impl Fit {
+    pub fn seed(&self) -> u64 {
+        self.run.manifest.settings.tuning.seed
+    }
+
     /// How many draws there are, in all chains together.
     pub fn draw_count(&self) -> usize {
-        self.summary.chains.len() * self.summary.draws_per_chain
+        self.run.summary.chains.len() * self.run.summary.draws_per_chain
     }
 
     pub(super) fn fail(&self, errors: impl IntoIterator<Item = Diagnostic>) -> Error {

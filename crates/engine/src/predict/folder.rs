@@ -12,21 +12,27 @@ use super::Fit;
 use crate::data::{DataSource, Dataset, Missing};
 use crate::posterior::Posterior;
 use crate::store::{self, LastDraws, Manifest, PosteriorRun, Source};
-use crate::{Error, bind};
+use crate::{Error, Job, bind};
 
 const GIVE_DATA: &str = "Give the data that the run had with ⟨fit-data FILE⟩.";
 
 impl Fit {
     /// The run may be unfinished. Its data comes from `data`, or if that is empty, from where the
     /// run found it, and must be what the run had.
-    pub fn open(folder: &Path, data: &DataSource, threads: usize) -> Result<Fit, Error> {
-        let open = || {
-            let run = Arc::new(PosteriorRun::open(folder, threads)?);
-            let (name, copies) = (folder.display().to_string(), run.manifest.read_sources(folder)?);
-            let fit = Fit::of_run(name, run, &copies, data, threads)?;
-            require_same_meaning(folder, &fit).map(|()| fit)
-        };
-        open().map_err(|error| store::explain_if_earlier(folder, error))
+    pub fn open(folder: &Path, data: &DataSource) -> Result<Fit, Error> {
+        Fit::in_folder(folder, PosteriorRun::open(folder, Job::ALONE.cores())?.into(), data)
+    }
+
+    /// The same, for a run that has been read from `folder`.
+    pub fn in_folder(
+        folder: &Path,
+        run: Arc<PosteriorRun>,
+        data: &DataSource,
+    ) -> Result<Fit, Error> {
+        let (name, copies) = (folder.display().to_string(), run.manifest.read_sources(folder)?);
+        let fit = Fit::of_run(name, run, &copies, data, Job::ALONE.cores());
+        let fit = fit.and_then(|fit| require_same_meaning(folder, &fit).map(|()| fit));
+        fit.map_err(|error| store::explain_if_earlier(folder, error))
     }
 
     /// The same for a run at hand, with the `copies` of its model's files. Messages call it `name`.
@@ -37,7 +43,7 @@ impl Fit {
         data: &DataSource,
         threads: usize,
     ) -> Result<Fit, Error> {
-        let (manifest, kernels) = (&run.manifest, bind::native_kernels()?);
+        let (manifest, kernels) = (&run.manifest, Job::ALONE.kernels()?);
         require_draws(&name, &run)?;
         let Analysis { sources, diagnostics, model } = analyse(copies);
         let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
@@ -49,19 +55,7 @@ impl Fit {
         let dataset = bind::load_data(&model, &source, kernels);
         let dataset = dataset.map_err(|errors| Error::diagnosed(&errors, &sources))?;
         require_same_data(&name, manifest, &dataset, &source)?;
-        Ok(Fit {
-            name,
-            model,
-            sources,
-            dataset,
-            parameters: manifest.variables.iter().filter(|one| one.is_parameter).cloned().collect(),
-            summary: run.summary.clone(),
-            seed: manifest.settings.tuning.seed,
-            is_prior: manifest.prior,
-            kernels,
-            threads,
-            run,
-        })
+        Ok(Fit { name, model, sources, dataset, kernels, threads, run })
     }
 }
 
@@ -120,7 +114,7 @@ fn require_same_data(
 /// that is now renormalised makes no difference here, and `fit.model` has it as written.
 fn require_same_meaning(folder: &Path, fit: &Fit) -> Result<(), Error> {
     let Some(stored) = LastDraws::of(folder, &fit.run.manifest) else { return Ok(()) };
-    let sampled = match fit.is_prior {
+    let sampled = match fit.run.manifest.prior {
         true if let Ok(prior) = prior(&fit.model) => prior.model,
         // Which statements the run left out can no longer be told.
         true => return Ok(()),

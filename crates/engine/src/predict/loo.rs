@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use forge_front::deep_stack::in_parallel;
-use forge_front::diagnostic::Diagnostic;
+use forge_front::diagnostic::{Diagnostic, count};
 use forge_front::role::Roles;
 use forge_front::transform::{self, Outcomes, PointwiseError, unsplittable};
 use forge_inference::columns::Column;
@@ -64,11 +64,11 @@ impl Total {
 /// come to more than `room`, it goes through the draws once for each share of the observations.
 pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
     let (name, draws) = (&fit.name, fit.draw_count());
-    if fit.is_prior {
+    if fit.run.manifest.prior {
         let message = format!("{name} is a run of the prior, which has seen no observation");
         return Err(Error::with_help(message, "Run the model without ⟨prior⟩."));
     }
-    let tail = tail_length(draws, efficiency(&fit.summary));
+    let tail = tail_length(draws, efficiency(&fit.run.summary));
     if tail < SHORTEST_TAIL {
         let message = format!("{name} has only {draws} draws, too few for importance sampling");
         return Err(Error::with_help(
@@ -259,8 +259,7 @@ impl Loo {
     /// Such as "10 observations of `y` and 1 observation of `z`".
     pub fn describe_observations(&self) -> String {
         let each = |ScoredVariable { variable, points, .. }: &ScoredVariable| {
-            let plural = if points.len() == 1 { "" } else { "s" };
-            format!("{} observation{plural} of `{}`", points.len(), variable.name)
+            format!("{} of `{}`", count(points.len(), "observation"), variable.name)
         };
         self.variables.iter().map(each).collect::<Vec<_>>().join(" and ")
     }

@@ -89,7 +89,7 @@ pub fn predict(
         Some(rows) => Prediction::on_new_rows(fit, rows)?,
         None => Prediction::new(fit)?,
     };
-    let seed = options.seed.unwrap_or(fit.seed);
+    let seed = options.seed.unwrap_or(fit.seed());
     let (evaluator, warnings) = prediction.start(seed)?;
     observer.show(&warnings, &fit.sources);
     if evaluator.width() == 0 {
@@ -144,7 +144,7 @@ pub fn last_output(fit: &Fit, most: usize) -> Result<(Variable, Vec<Vec<f64>>), 
     let output = fit.model.outputs.last().expect("the model has an output");
     let outcome = Outcome::whole(&fit.model, &output.name, output.span, output.value);
     let program = CompiledOutcomes::new(fit.model.clone(), Vec::new(), vec![outcome])?;
-    let evaluator = program.start(fit, &fit.dataset, fit.seed)?;
+    let evaluator = program.start(fit, &fit.dataset, fit.seed())?;
     let mut draws = vec![Vec::new(); evaluator.width().min(most)];
     evaluator.each_batch(usize::MAX, |batch| {
         for draw in batch {

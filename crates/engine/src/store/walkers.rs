@@ -19,7 +19,7 @@ pub const PARAMETERS: &str = "parameters.json";
 /// What a walker run found, by name.
 #[derive(Clone, Debug)]
 pub struct WalkerRun {
-    pub settings: VmcSettings,
+    pub manifest: Manifest<VmcSettings>,
     pub summary: VmcSummary,
     /// With their values, in row-major order.
     pub parameters: Vec<(Variable, Vec<f64>)>,
@@ -30,13 +30,15 @@ pub struct WalkerRun {
 }
 
 impl WalkerRun {
-    /// The run may be unfinished; `None` if it has no checkpoint yet.
-    pub fn open(
-        folder: &Path,
-        manifest: &Manifest<VmcSettings>,
-    ) -> Result<Option<WalkerRun>, Error> {
-        Ok(CheckpointFile::read(folder, manifest)?
-            .map(|checkpoint| WalkerRun::new(manifest, &checkpoint)))
+    /// What the run had found at its last checkpoint.
+    pub fn open(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<WalkerRun, Error> {
+        match (CheckpointFile::read(folder, manifest)?, &manifest.failure) {
+            (Some(checkpoint), _) => Ok(WalkerRun::new(manifest, &checkpoint)),
+            (None, Some(failure)) => Err(Error::of(format!("this run failed: {failure}"))),
+            (None, None) => {
+                Err(Error::of("the run has no checkpoint yet; its trace.csv has each step so far"))
+            }
+        }
     }
 
     fn new(
@@ -49,7 +51,7 @@ impl WalkerRun {
         let (names, saved) = (Vec::from_iter(names), &checkpoint.state);
         let summary = saved.summary(&names, &manifest.settings);
         WalkerRun {
-            settings: manifest.settings.clone(),
+            manifest: manifest.clone(),
             parameters: parameters(manifest, saved),
             outputs: names.into_iter().zip(summary.outputs.iter().copied()).collect(),
             summary,
@@ -59,7 +61,7 @@ impl WalkerRun {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.history.len() as u64 >= self.settings.total_steps()
+        self.history.len() as u64 >= self.manifest.settings.total_steps()
     }
 
     pub fn json(&self) -> Value {
