@@ -19,11 +19,20 @@ const POSTERIOR: [(&str, f64, f64); 4] = [
     ("rate", 2.0, 0.4472),
 ];
 
+/// The first release's files.
 fn project() -> Project {
+    project_of("v1")
+}
+
+fn every_version() -> [Project; 2] {
+    ["v1", "v2"].map(project_of)
+}
+
+fn project_of(version: &str) -> Project {
     let project = Project::new("");
     let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
     project
-        .expect(0, &format!("cp -R '{fixtures}'/inputs/* '{fixtures}'/v1/* . && chmod -R u+w ."));
+        .expect(0, &format!("cp -R '{fixtures}'/inputs/* '{fixtures}'/{version}/* . && chmod -R u+w ."));
     project
 }
 
@@ -91,7 +100,7 @@ fn assert_keeps(new: &Value, old: &Value, path: &str) {
 
 #[test]
 fn a_finished_run_is_summarised_reported_scored_and_predicted_from() {
-    let project = project();
+    for project in every_version() {
     project.expect(0, "rm *.bfm");
     let stored = project.read_json("finished/summary.json");
     assert_keeps(&project.printed_json("forge summary finished"), &stored, "");
@@ -103,6 +112,7 @@ fn a_finished_run_is_summarised_reported_scored_and_predicted_from() {
     assert_near(&loo["elpd_loo"], -6.10, 1.0);
     let predicted = project.printed_json("forge predict finished --fit-data rows.csv");
     assert_near(&predicted["variables"]["y[1]"]["mean"], 3.02, 0.3);
+}
 }
 
 #[test]
@@ -165,7 +175,7 @@ fn a_run_whose_model_has_changed_its_meaning_opens_but_is_not_extended() {
 
 #[test]
 fn every_checkpoint_of_a_posterior_goes_on_to_more_draws() {
-    let project = project();
+    for project in every_version() {
     for (run, draws) in
         [("finished", 50), ("drawing", 10), ("warming-up", 0), ("warming-up-as-stan", 0)]
     {
@@ -177,12 +187,13 @@ fn every_checkpoint_of_a_posterior_goes_on_to_more_draws() {
         assert_is_the_posterior(&project.read_json(&format!("{run}/summary.json")));
     }
 }
+}
 
 /// A checkpoint holds unconstrained coordinates and their log density. The priors are so tight that
 /// a chain cannot go on if either has changed its meaning.
 #[test]
 fn every_constraint_keeps_its_coordinates() {
-    let project = project();
+    for project in every_version() {
     project.expect(0, "forge run constrained.bfm --resume --out constrained");
     let summary = project.read_json("constrained/summary.json");
     assert!(summary["divergences"] == 0 && summary["chains"][0]["stuck"] == false);
@@ -202,10 +213,11 @@ fn every_constraint_keeps_its_coordinates() {
         }
     }
 }
+}
 
 #[test]
 fn walker_runs_are_summarised_reported_and_resumed() {
-    let project = project();
+    for project in every_version() {
     let stored = project.read_json("walkers-finished/summary.json");
     assert_keeps(&project.printed_json("forge summary walkers-finished"), &stored, "");
     project.expect(0, "forge run walker.bfm --init walkers-finished/parameters.json --walkers 1");
@@ -220,6 +232,7 @@ fn walker_runs_are_summarised_reported_and_resumed() {
         // Hydrogen's ground state.
         assert_near(&summary["energy"]["mean"], -0.5, 0.005);
     }
+}
 }
 
 #[test]

@@ -68,7 +68,8 @@ impl DataFiles {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Platform {
     pub forge_version: String,
-    /// Tells apart builds that have the same version.
+    /// Tells apart builds that have the same version. Version 1 of the format may lack it.
+    #[serde(default)]
     pub build: String,
     pub backend: String,
     pub instruction_set: String,
