@@ -31,8 +31,10 @@ fn every_version() -> [Project; 2] {
 fn project_of(version: &str) -> Project {
     let project = Project::new("");
     let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
-    project
-        .expect(0, &format!("cp -R '{fixtures}'/inputs/* '{fixtures}'/{version}/* . && chmod -R u+w ."));
+    project.expect(
+        0,
+        &format!("cp -R '{fixtures}'/inputs/* '{fixtures}'/{version}/* . && chmod -R u+w ."),
+    );
     project
 }
 
@@ -101,18 +103,18 @@ fn assert_keeps(new: &Value, old: &Value, path: &str) {
 #[test]
 fn a_finished_run_is_summarised_reported_scored_and_predicted_from() {
     for project in every_version() {
-    project.expect(0, "rm *.bfm");
-    let stored = project.read_json("finished/summary.json");
-    assert_keeps(&project.printed_json("forge summary finished"), &stored, "");
+        project.expect(0, "rm *.bfm");
+        let stored = project.read_json("finished/summary.json");
+        assert_keeps(&project.printed_json("forge summary finished"), &stored, "");
 
-    project.expect(0, "forge report finished --fit-data rows.csv");
-    assert!(project.read("finished/report.html").contains("level[York]"));
-    // Leaving each row out in turn, with NumPy, gives these.
-    let loo = project.printed_json("forge loo finished --fit-data rows.csv");
-    assert_near(&loo["elpd_loo"], -6.10, 1.0);
-    let predicted = project.printed_json("forge predict finished --fit-data rows.csv");
-    assert_near(&predicted["variables"]["y[1]"]["mean"], 3.02, 0.3);
-}
+        project.expect(0, "forge report finished --fit-data rows.csv");
+        assert!(project.read("finished/report.html").contains("level[York]"));
+        // Leaving each row out in turn, with NumPy, gives these.
+        let loo = project.printed_json("forge loo finished --fit-data rows.csv");
+        assert_near(&loo["elpd_loo"], -6.10, 1.0);
+        let predicted = project.printed_json("forge predict finished --fit-data rows.csv");
+        assert_near(&predicted["variables"]["y[1]"]["mean"], 3.02, 0.3);
+    }
 }
 
 #[test]
@@ -176,17 +178,20 @@ fn a_run_whose_model_has_changed_its_meaning_opens_but_is_not_extended() {
 #[test]
 fn every_checkpoint_of_a_posterior_goes_on_to_more_draws() {
     for project in every_version() {
-    for (run, draws) in
-        [("finished", 50), ("drawing", 10), ("warming-up", 0), ("warming-up-as-stan", 0)]
-    {
-        assert_eq!(project.printed_json(&format!("forge summary {run}"))["draws_per_chain"], draws);
-        let chain = format!("{run}/chain-1.csv");
-        let begun = project.read(&chain);
-        let (_, said) = project.expect(0, &format!("{RESUME} {run} --draws 3000"));
-        assert!(said.contains("resuming after") && project.read(&chain).starts_with(&begun));
-        assert_is_the_posterior(&project.read_json(&format!("{run}/summary.json")));
+        for (run, draws) in
+            [("finished", 50), ("drawing", 10), ("warming-up", 0), ("warming-up-as-stan", 0)]
+        {
+            assert_eq!(
+                project.printed_json(&format!("forge summary {run}"))["draws_per_chain"],
+                draws
+            );
+            let chain = format!("{run}/chain-1.csv");
+            let begun = project.read(&chain);
+            let (_, said) = project.expect(0, &format!("{RESUME} {run} --draws 3000"));
+            assert!(said.contains("resuming after") && project.read(&chain).starts_with(&begun));
+            assert_is_the_posterior(&project.read_json(&format!("{run}/summary.json")));
+        }
     }
-}
 }
 
 /// A checkpoint holds unconstrained coordinates and their log density. The priors are so tight that
@@ -194,45 +199,48 @@ fn every_checkpoint_of_a_posterior_goes_on_to_more_draws() {
 #[test]
 fn every_constraint_keeps_its_coordinates() {
     for project in every_version() {
-    project.expect(0, "forge run constrained.bfm --resume --out constrained");
-    let summary = project.read_json("constrained/summary.json");
-    assert!(summary["divergences"] == 0 && summary["chains"][0]["stuck"] == false);
-    let expected = [
-        ("above", 3.0),
-        ("below", -3.0),
-        ("between", 2.0),
-        ("shares[1]", 0.2),
-        ("rising[2]", 2.0),
-        ("growing[2]", 3.0),
-        ("contrasts[3]", -3.0),
-        ("L[3,2]", 0.4),
-    ];
-    for (name, mean) in expected {
-        for quantile in ["q5", "q95"] {
-            assert_near(&summary["variables"][name][quantile], mean, 0.03);
+        project.expect(0, "forge run constrained.bfm --resume --out constrained");
+        let summary = project.read_json("constrained/summary.json");
+        assert!(summary["divergences"] == 0 && summary["chains"][0]["stuck"] == false);
+        let expected = [
+            ("above", 3.0),
+            ("below", -3.0),
+            ("between", 2.0),
+            ("shares[1]", 0.2),
+            ("rising[2]", 2.0),
+            ("growing[2]", 3.0),
+            ("contrasts[3]", -3.0),
+            ("L[3,2]", 0.4),
+        ];
+        for (name, mean) in expected {
+            for quantile in ["q5", "q95"] {
+                assert_near(&summary["variables"][name][quantile], mean, 0.03);
+            }
         }
     }
-}
 }
 
 #[test]
 fn walker_runs_are_summarised_reported_and_resumed() {
     for project in every_version() {
-    let stored = project.read_json("walkers-finished/summary.json");
-    assert_keeps(&project.printed_json("forge summary walkers-finished"), &stored, "");
-    project.expect(0, "forge run walker.bfm --init walkers-finished/parameters.json --walkers 1");
-    for run in ["walkers-finished", "walkers-optimising"] {
-        project.expect(0, &format!("forge report {run}"));
-        let trace = format!("{run}/trace.csv");
-        let begun = project.read(&trace);
+        let stored = project.read_json("walkers-finished/summary.json");
+        assert_keeps(&project.printed_json("forge summary walkers-finished"), &stored, "");
         project
-            .expect(0, &format!("forge run walker.bfm --resume --out {run} --measure-steps 200"));
-        let summary = project.read_json(&format!("{run}/summary.json"));
-        assert!(project.read(&trace).starts_with(&begun) && summary["steps"] == 260);
-        // Hydrogen's ground state.
-        assert_near(&summary["energy"]["mean"], -0.5, 0.005);
+            .expect(0, "forge run walker.bfm --init walkers-finished/parameters.json --walkers 1");
+        for run in ["walkers-finished", "walkers-optimising"] {
+            project.expect(0, &format!("forge report {run}"));
+            let trace = format!("{run}/trace.csv");
+            let begun = project.read(&trace);
+            project.expect(
+                0,
+                &format!("forge run walker.bfm --resume --out {run} --measure-steps 200"),
+            );
+            let summary = project.read_json(&format!("{run}/summary.json"));
+            assert!(project.read(&trace).starts_with(&begun) && summary["steps"] == 260);
+            // Hydrogen's ground state.
+            assert_near(&summary["energy"]["mean"], -0.5, 0.005);
+        }
     }
-}
 }
 
 #[test]

@@ -53,5 +53,6 @@ fn many_parameters_take_little_room_and_survive_a_crash() {
     assert_eq!((&whole["unkept"], &whole["warnings"]), (&parts["unkept"], &parts["warnings"]));
     assert!(whole["unkept"]["x"]["r_hat"].as_f64().unwrap() > 2.0, "{whole}");
     assert!(whole["unkept"].as_object().unwrap().len() <= 3);
-    assert!(std::fs::metadata(project.path("whole/checkpoint")).unwrap().len() < 8 << 20);
+    // The manual says about 2 MiB for each chain.
+    assert!(std::fs::metadata(project.path("whole/checkpoint")).unwrap().len() < 8 * (2 << 20));
 }

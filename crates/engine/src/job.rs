@@ -85,9 +85,9 @@ impl Job<'_> {
         mine: T,
         describe: impl FnOnce(usize, &T, &T) -> Error,
     ) -> Result<(), Error> {
-        let all = self.world.gather_values(&mine);
-        self.decide(|| match all.iter().position(|other| *other != mine) {
-            Some(rank) => Err(describe(rank, &mine, &all[rank])),
+        let all = self.world.gather_values(mine);
+        self.decide(|| match all.iter().position(|other| *other != all[0]) {
+            Some(rank) => Err(describe(rank, &all[0], &all[rank])),
             None => Ok(()),
         })
     }

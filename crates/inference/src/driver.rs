@@ -264,7 +264,7 @@ impl<M: Method, S: Store<M::Settings>> Run<'_, M, S> {
             outcome => outcome,
         };
         let driver = self.driver;
-        let reports = driver.world.gather_values(&Report {
+        let reports = driver.world.gather_values(Report {
             outcome,
             progress: self.method.progress(),
             rows: recorded.waiting.into_inner().expect(UNPOISONED),

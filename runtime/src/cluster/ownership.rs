@@ -24,7 +24,7 @@ pub fn check_ownership(
     group_size: usize,
     mine: &[OwnedRange],
 ) -> Result<Vec<OwnedRange>, String> {
-    let all = world.gather_values(&mine.to_vec());
+    let all = world.gather_values(mine.to_vec());
     let whole = |(at, range): (usize, &OwnedRange)| {
         let mut groups =
             all.chunks(group_size).map(|group| join(group.iter().map(|held| held.get(at))));

@@ -15,8 +15,11 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
 
 impl dyn World + '_ {
     /// Gives process 0 each process's value in rank order, and the others nothing.
-    pub fn gather_values<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Vec<T> {
-        self.gather(&encode(mine)).iter().map(|bytes| decode(bytes)).collect()
+    pub fn gather_values<T: Serialize + DeserializeOwned>(&self, mine: T) -> Vec<T> {
+        if self.size() == 1 {
+            return vec![mine];
+        }
+        self.gather(&encode(&mine)).iter().map(|bytes| decode(bytes)).collect()
     }
 
     /// Gives every process the value of process 0. What the others pass is ignored.

@@ -187,7 +187,7 @@ fn refusal(why: impl Display) -> Error {
 }
 
 fn first_failure(world: &dyn World, mine: Option<impl Display>) -> Option<String> {
-    let all = world.gather_values(&mine.map(|why| why.to_string().trim_end().to_owned()));
+    let all = world.gather_values(mine.map(|why| why.to_string().trim_end().to_owned()));
     let first = all.into_iter().enumerate().find_map(|(rank, why)| {
         why.map(|why| if rank == 0 { why } else { format!("in process {rank}, {why}") })
     });

@@ -151,7 +151,7 @@ impl<'a> WalkerPlanner<'a> {
             observer,
         );
         backend.warn(observer);
-        let shares = world.gather_values(&layout.shares(walkers)).concat();
+        let shares = world.gather_values(layout.shares(walkers)).concat();
         let report = ShardReport {
             backend: if gpus.is_empty() { "cpu" } else { cuda::backend() }.into(),
             backend_reason: spell(&backend.text, flag),

@@ -119,7 +119,7 @@ impl Method for Nuts<'_> {
 
     fn save(&mut self) -> Result<Option<NutsState>, NutsFailure> {
         let own: Vec<_> = self.reported().iter().map(|task| (task.index, task.save())).collect();
-        let mut all: Vec<_> = self.groups.world.gather_values(&own).into_iter().flatten().collect();
+        let mut all: Vec<_> = self.groups.world.gather_values(own).into_iter().flatten().collect();
         all.sort_by_key(|&(index, _)| index);
         let chains = all.into_iter().map(|(_, chain)| chain).collect();
         Ok((self.groups.world.rank() == 0).then_some(NutsState { chains }))

@@ -240,6 +240,6 @@ impl<'a> Ensemble<'a> {
 }
 
 fn agree<T>(world: &dyn World, result: Result<T>) -> Result<T> {
-    let first = world.gather_values(&result.as_ref().err().cloned()).into_iter().flatten().next();
+    let first = world.gather_values(result.as_ref().err().cloned()).into_iter().flatten().next();
     world.broadcast_value(first).map_or(result, Err)
 }
