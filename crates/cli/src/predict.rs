@@ -1,17 +1,14 @@
 //! `forge predict`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use forge_engine::Error;
 use forge_engine::data::{DataSource, Missing};
-use forge_engine::predict::{self, Fit, PredictOptions, Predicted, PredictedElement, Predictions};
+use forge_engine::predict::{self, PredictOptions, Predicted, PredictedElement, Predictions};
 use forge_engine::store::PREDICTIONS;
-use forge_front::check::Analysis;
-use forge_front::source;
-use forge_front::transform;
 use forge_inference::columns::Column;
 use forge_inference::statistics::{Estimates, Estimator, json_number};
 use serde_json::{Value, json};
@@ -84,7 +81,7 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Error> {
     output::check_free(args.out.as_deref(), args.force)?;
     let mut fit = args.fit.open(&args.folder)?;
     if let Some(path) = &args.outputs_of {
-        fit = with_model(fit, path)?;
+        fit = fit.with_model_in(path)?;
     }
     let out = args.out.clone().unwrap_or_else(|| args.folder.join(PREDICTIONS));
     let is_replaced = args.out.is_none() && out.exists();
@@ -152,14 +149,6 @@ fn shown(args: &PredictArgs, mut lengths: Vec<usize>, draws: usize) -> Result<Ve
             "Use fewer --draws, or leave out --all and --format and read the file of draws.",
         )),
     }
-}
-
-fn with_model(fit: Fit, path: &Path) -> Result<Fit, Error> {
-    let text = source::read(path).map_err(|cause| Error::cannot("read", path, cause))?;
-    let Analysis { sources, diagnostics, model } =
-        transform::analyse_to_predict(&path.display().to_string(), text, &mut source::read);
-    let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
-    Ok(Fit { model, sources, ..fit })
 }
 
 fn to_text(rows: &[Shown]) -> String {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use forge_compiler::compile::{self, Options, Purpose};
 use forge_front::check::Analysis;
+use forge_front::source;
 use forge_front::transform::{analyse_to_predict, prior};
 
 use super::Fit;
@@ -35,7 +36,17 @@ impl Fit {
         fit.map_err(|error| store::explain_if_earlier(folder, error))
     }
 
-    /// The same for a run at hand, with the `copies` of its model's files. Messages call it `name`.
+    /// Takes the model in a file, which has the same density and data but perhaps other outputs.
+    pub fn with_model_in(self, path: &Path) -> Result<Fit, Error> {
+        let text = source::read(path).map_err(|cause| Error::cannot("read", path, cause))?;
+        let Analysis { sources, diagnostics, model } =
+            analyse_to_predict(&path.display().to_string(), text, &mut source::read);
+        let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
+        Ok(Fit { model, sources, ..self })
+    }
+
+    /// The same as `open`, for a run at hand and `copies` of its model's files. Messages call it
+    /// `name`.
     pub fn of_run(
         name: String,
         run: Arc<PosteriorRun>,
