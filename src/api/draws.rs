@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use forge_engine::Job;
 use forge_engine::data::DataSource;
 use forge_engine::predict::{self, Fit, PredictOptions, RATIOS_IN_MEMORY};
 use forge_engine::store::{PosteriorRun, Source};
+use forge_engine::{Job, Silent};
 use forge_runtime::options::spell;
 use ndarray::{ArrayD, ArrayViewD};
 
@@ -104,7 +104,7 @@ impl Draws {
     pub fn loo(&self) -> Result<Loo, Error> {
         deeply(|| {
             let fit = self.fit()?;
-            let loo = predict::loo(&fit, &[], RATIOS_IN_MEMORY)?;
+            let loo = predict::loo(&fit, &[], RATIOS_IN_MEMORY, &Silent)?;
             Ok(Loo {
                 elpd_loo: loo.elpd_loo().value,
                 se: loo.elpd_loo().se,

@@ -40,7 +40,7 @@ fn predictions_have_the_conjugate_moments_and_follow_the_seed() {
     assert_ne!(project.column("some.csv", "y.1")[0], column("y.1")[0]);
 
     let fit = Fit::open(&project.path("run"), &Default::default()).unwrap();
-    let replicated = replicate(&fit).unwrap().0.remove(0);
+    let replicated = replicate(&fit, &forge_engine::Silent).unwrap().0.remove(0);
     assert_eq!((&replicated.name[..], &replicated.observed[..]), ("y", &Y[..]));
     assert!(replicated.draws.iter().map(|draw| draw[7]).eq(column("y.8").into_iter().step_by(10)));
 }

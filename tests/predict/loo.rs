@@ -58,7 +58,11 @@ fn waic_has_its_closed_form_and_no_figure_depends_on_memory_or_threads() {
 
     let points = |threads, room| {
         let fit = Fit { threads, ..Fit::open(&project.path("run"), &Default::default()).unwrap() };
-        predict::loo(&fit, &[], room).unwrap().points().copied().collect::<Vec<_>>()
+        predict::loo(&fit, &[], room, &forge_engine::Silent)
+            .unwrap()
+            .points()
+            .copied()
+            .collect::<Vec<_>>()
     };
     assert_eq!(points(1, 2000), points(3, usize::MAX));
 }

@@ -15,6 +15,7 @@ use super::output::print;
 use super::reporter::{note, show};
 use super::table::aligned;
 use super::text::{count, fixed, printable};
+use crate::reporter::Terminal;
 
 #[derive(Args)]
 pub struct LooArgs {
@@ -57,7 +58,7 @@ struct ScoringArgs {
 impl ScoringArgs {
     fn score(&self, folder: &Path) -> Result<Loo, Error> {
         let fit = self.fit.open(folder)?;
-        let loo = predict::loo(&fit, &self.only, RATIOS_IN_MEMORY)?;
+        let loo = predict::loo(&fit, &self.only, RATIOS_IN_MEMORY, &Terminal)?;
         show(&loo.warnings, &fit.sources);
         Ok(loo)
     }

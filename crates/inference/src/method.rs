@@ -1,4 +1,4 @@
-//! What the [driver](crate::driver) needs of an inference method, and of the place where its results go.
+//! What the driver needs of an inference method, and of the place where its results go.
 
 use std::borrow::Cow;
 use std::fmt::Display;

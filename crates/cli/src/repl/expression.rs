@@ -21,6 +21,7 @@ use super::editing::analyse;
 use super::prompt::has_colour;
 use super::{Repl, say, value};
 use crate::plot::{representatives, terminal};
+use crate::reporter::Terminal;
 use crate::reporter::{note, show};
 use crate::table::table;
 use crate::text::printable;
@@ -187,7 +188,7 @@ impl Repl {
         }
         let fit = Fit { model: query.model.clone(), sources: query.sources.clone(), ..fit };
         let (mut variable, draws) =
-            predict::last_output(&fit, most).map_err(|error| query.apart(error))?;
+            predict::last_output(&fit, most, &Terminal).map_err(|error| query.apart(error))?;
         let is_bare = variable.axes.is_empty() || fragment::words(text).len() == 1;
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         variable.name = if is_bare { text } else { format!("({text})") };

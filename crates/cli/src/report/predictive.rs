@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::grouped;
 use crate::plot::predictive;
+use crate::reporter::Terminal;
 use crate::text::rounded;
 
 const MOST_VARIABLES: usize = 8;
@@ -19,7 +20,7 @@ pub struct Checks {
 }
 
 pub fn checks(fit: &Fit) -> Result<Checks, Error> {
-    let (variables, warnings) = predict::replicate(fit)?;
+    let (variables, warnings) = predict::replicate(fit, &Terminal)?;
     let remarks = warnings.iter().map(|warning| match warning.labels.first() {
         Some(label) => format!(
             "Line {}: {} ({}).",

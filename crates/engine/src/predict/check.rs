@@ -5,7 +5,7 @@ use forge_inference::statistics::{nearest_quantile, sorted_finite};
 
 use super::Fit;
 use super::prediction::Prediction;
-use crate::Error;
+use crate::{Error, Observer};
 
 const MOST_REPLICATES: usize = 400;
 /// Large data has fewer replicates, so that they hold about 256 MiB.
@@ -34,7 +34,10 @@ pub struct TestStatistic {
 
 /// Evenly spaced draws of each observed variable that can be compared with them, and a warning for
 /// each that cannot.
-pub fn replicate(fit: &Fit) -> Result<(Vec<Replicated>, Vec<Diagnostic>), Error> {
+pub fn replicate(
+    fit: &Fit,
+    observer: &dyn Observer,
+) -> Result<(Vec<Replicated>, Vec<Diagnostic>), Error> {
     let longest = fit.dataset.arrays.iter().flatten().map(|array| array.words.len()).max();
     let most = (MOST_NUMBERS / longest.unwrap_or(0).max(1)).clamp(2, MOST_REPLICATES);
     let prediction = Prediction::comparable(fit)?;
@@ -49,7 +52,7 @@ pub fn replicate(fit: &Fit) -> Result<(Vec<Replicated>, Vec<Diagnostic>), Error>
         }
     });
     let mut variables: Vec<_> = variables.filter(|one| !one.observed.is_empty()).collect();
-    evaluator.each_batch(most, |batch| {
+    evaluator.each_batch(most, observer, |batch| {
         for draw in batch {
             let mut values = draw.values.iter().copied();
             for Replicated { observed, draws, .. } in &mut variables {

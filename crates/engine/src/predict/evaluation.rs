@@ -13,11 +13,11 @@ use forge_inference::density::Variable;
 use forge_runtime::random::mix;
 
 use super::Fit;
-use crate::Error;
 use crate::bind::invocation::Invocation;
 use crate::bind::{BoundModel, GeneratedQuantities};
 use crate::data::Dataset;
 use crate::environment::Environment;
+use crate::{Error, Observer};
 
 /// About how many numbers a batch of draws holds.
 const BATCH: usize = 1 << 20;
@@ -206,6 +206,7 @@ impl OutcomeEvaluator<'_> {
     pub fn each_batch(
         &self,
         most: usize,
+        observer: &dyn Observer,
         mut take: impl FnMut(&[Draw]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let variables = self.arrays.iter().chain(&self.fit.run.manifest.variables);
@@ -221,6 +222,9 @@ impl OutcomeEvaluator<'_> {
                 chain - 1,
                 self.fit.run.summary.draws_per_chain,
                 |position| {
+                    if observer.is_cancelled() {
+                        return Err(Error::of("cancelled"));
+                    }
                     number += 1;
                     if seen * most.min(all) % all < most {
                         batch.push(Draw { chain, number, values: position.to_vec() });

@@ -15,7 +15,7 @@ use super::evaluation::{CompiledOutcomes, OutcomeArray, OutcomeEvaluator};
 use super::prediction::still_read;
 use super::psis::{PointwiseScore, PsisAccumulator, SHORTEST_TAIL, tail_length};
 use super::weight::{self, Weight};
-use crate::Error;
+use crate::{Error, Observer};
 
 /// Above this variance of one observation's log likelihood, WAIC is unreliable.
 const WAIC_LIMIT: f64 = 0.4;
@@ -62,7 +62,7 @@ impl Total {
 
 /// Scores the variables named in `only`, or all if it is empty. Where their importance ratios would
 /// come to more than `room`, it goes through the draws once for each share of the observations.
-pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
+pub fn loo(fit: &Fit, only: &[String], room: usize, observer: &dyn Observer) -> Result<Loo, Error> {
     let (name, draws) = (&fit.name, fit.draw_count());
     if fit.run.manifest.prior {
         let message = format!("{name} is a run of the prior, which has seen no observation");
@@ -113,7 +113,7 @@ pub fn loo(fit: &Fit, only: &[String], room: usize) -> Result<Loo, Error> {
     let (share, mut points) = ((room / (tail + 1)).max(1), Vec::new());
     while points.len() < width {
         let count = share.min(width - points.len());
-        points.extend(score(fit, &evaluator, points.len()..points.len() + count, tail)?);
+        points.extend(score(fit, &evaluator, points.len()..points.len() + count, tail, observer)?);
     }
     let mut points = points.into_iter();
     let variables = evaluator.quantities.into_iter().zip(weights).map(|(quantity, weights)| {
@@ -156,11 +156,12 @@ fn score(
     evaluator: &OutcomeEvaluator,
     observations: Range<usize>,
     tail: usize,
+    observer: &dyn Observer,
 ) -> Result<Vec<PointwiseScore>, Error> {
     let mut accumulators: Vec<_> =
         observations.clone().map(|_| PsisAccumulator::new(tail)).collect();
     let share = observations.len().div_ceil(fit.threads);
-    evaluator.each_batch(usize::MAX, |batch| {
+    evaluator.each_batch(usize::MAX, observer, |batch| {
         for draw in batch {
             if let Some(at) = draw.values.iter().position(|value| !value.is_finite()) {
                 let mut columns = evaluator.quantities.iter().flat_map(OutcomeArray::columns);

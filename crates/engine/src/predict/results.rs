@@ -102,7 +102,7 @@ pub fn predict(
     let lengths: Vec<usize> = variables.iter().map(|one| one.elements.len()).collect();
     let retained = options.retain.unwrap_or(&retain_all)(lengths, draws)?;
     let mut file = options.file.map(|path| CsvFile::create(path, &variables)).transpose()?;
-    evaluator.each_batch(draws, |batch| {
+    evaluator.each_batch(draws, observer, |batch| {
         for (variable, &count) in variables.iter_mut().zip(&retained) {
             for element in variable.elements.iter_mut().take(count) {
                 element.draws.reserve_exact(draws - element.draws.len());
@@ -140,13 +140,17 @@ fn variables(evaluator: &OutcomeEvaluator) -> Vec<Predicted> {
 
 /// The last output of `fit.model`, whether or not the run recorded it, and the draws of its first
 /// `most` elements in row-major order.
-pub fn last_output(fit: &Fit, most: usize) -> Result<(Variable, Vec<Vec<f64>>), Error> {
+pub fn last_output(
+    fit: &Fit,
+    most: usize,
+    observer: &dyn Observer,
+) -> Result<(Variable, Vec<Vec<f64>>), Error> {
     let output = fit.model.outputs.last().expect("the model has an output");
     let outcome = Outcome::whole(&fit.model, &output.name, output.span, output.value);
     let program = CompiledOutcomes::new(fit.model.clone(), Vec::new(), vec![outcome])?;
     let evaluator = program.start(fit, &fit.dataset, fit.seed())?;
     let mut draws = vec![Vec::new(); evaluator.width().min(most)];
-    evaluator.each_batch(usize::MAX, |batch| {
+    evaluator.each_batch(usize::MAX, observer, |batch| {
         for draw in batch {
             draws.iter_mut().zip(&draw.values).for_each(|(draws, &value)| draws.push(value));
         }

@@ -4,7 +4,7 @@ use forge_front::transform::Weights;
 
 use super::Fit;
 use super::evaluation::CompiledOutcomes;
-use crate::Error;
+use crate::{Error, Silent};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Weight {
@@ -18,7 +18,7 @@ pub fn evaluate(fit: &Fit, Weights { model, arrays }: Weights) -> Result<Vec<Vec
     let program = CompiledOutcomes::new(model, arrays, Vec::new())?;
     let evaluator = program.start(fit, &fit.dataset, 0)?;
     let mut found = Vec::new();
-    evaluator.each_batch(1, |batch| {
+    evaluator.each_batch(1, &Silent, |batch| {
         let mut rest = &batch[0].values[..];
         for pair in evaluator.quantities.chunks(2) {
             let (all, of_probabilities);

@@ -7,10 +7,10 @@ use std::thread;
 use forge_front::deep_stack;
 use forge_inference::columns;
 use forge_inference::nuts::column::{DEPTH, DIVERGENT, ENERGY, LOG_DENSITY, STEP_SIZE};
-use forge_inference::nuts::{NutsState, SAMPLER_COLUMNS, SavedChain};
+use forge_inference::nuts::{NutsState, SAMPLER_COLUMNS, SavedChain, warnings};
 use forge_inference::statistics::{
     BatchEstimator, BatchMeans, ChainSummary, Estimates, Estimator, MAX_R_HAT, MIN_ESS_PER_CHAIN,
-    Summary, Totals, VariableSummary, energy_bfmi, is_constant, warnings,
+    Summary, Totals, VariableSummary, energy_bfmi, is_constant,
 };
 
 use super::draws::{Block, Draws};

@@ -15,6 +15,7 @@ mod skew;
 mod task;
 mod trajectory;
 mod vector;
+mod warnings;
 
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ pub use failure::{Activity, NutsFailure, Site};
 pub use sampler::{Nuts, ProcessGroups};
 use serde::{Deserialize, Serialize};
 pub use settings::{NutsSettings, NutsState, SavedChain};
+pub use warnings::warnings;
 
 /// Everything besides the model and the chain's number that decides the draws.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

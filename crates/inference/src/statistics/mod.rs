@@ -7,7 +7,7 @@ mod batches;
 mod estimates;
 mod ranks;
 mod summary;
-mod warnings;
+mod warning;
 
 #[cfg(test)]
 mod tests;
@@ -15,7 +15,7 @@ mod tests;
 pub use batches::{BatchEstimator, BatchMeans};
 pub use estimates::{Estimates, Estimator, energy_bfmi};
 pub use summary::{ChainSummary, Summary, Totals, VariableSummary, json_array, json_number};
-pub use warnings::{MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Warning, WarningCode, warnings};
+pub use warning::{MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Warning, WarningCode};
 
 /// The finite values, in order.
 pub fn sorted_finite(values: &[f64]) -> Vec<f64> {
