@@ -9,7 +9,7 @@ use forge_engine::store::{
     FolderOptions, FolderStore, IfExists, Manifest, PosteriorRun, WalkerRun,
 };
 use forge_inference::density::{Density, Evaluator, Fault, Variable};
-use forge_inference::driver::{Driver, Limits};
+use forge_inference::driver::{Driver, RunLimits};
 use forge_inference::nuts::{Nuts, ProcessGroups};
 use forge_runtime::cluster::SingleProcess;
 
@@ -62,7 +62,7 @@ fn resume(manifest: Manifest, out: &Path) {
         threads: 1,
         observer: &Silent,
     };
-    let (limits, normal) = (Limits { stop_after, ..Limits::default() }, Normal(&manifest));
+    let (limits, normal) = (RunLimits { stop_after, ..RunLimits::default() }, Normal(&manifest));
     let mut nuts = Nuts::new(&normal, &manifest.settings, ProcessGroups { world, peers: None }, 1);
     let driver = Driver { world, limits, notify: &|_| (), is_cancelled: &|| false };
     drop(driver.run(&mut nuts, &mut FolderStore::new(manifest.clone(), options)));

@@ -31,8 +31,8 @@ impl fmt::Debug for Draws {
 }
 
 impl Draws {
-    pub(super) fn new(run: PosteriorRun, posterior: &Posterior) -> Result<Draws, Error> {
-        let (summary, arrays) = (&run.summary, run.arrays()?);
+    pub(super) fn new(mut run: PosteriorRun, posterior: &Posterior) -> Result<Draws, Error> {
+        let (arrays, summary) = (run.arrays()?, &run.summary);
         let outer = [summary.chains.len(), summary.draws_per_chain];
         let [variables, statistics] = [arrays.variables, arrays.statistics].map(|arrays| {
             let arrays = arrays.into_iter();

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
 pub use draws::{Draws, Loo, Predictions};
-use forge_compiler::compile::Purpose;
+use forge_engine::Purpose;
 use forge_engine::data::{DataSource, PointSource};
 use forge_engine::evaluate::{LogDensity, OwnedPosterior};
 use forge_engine::{Event, Program, Silent};

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use forge_engine::data::PointSource;
-use forge_engine::fit::{self, Destination, FitOptions, FitOutcome, Limits, Overrides, Run, Stop};
+use forge_engine::fit::{
+    self, Destination, FitOptions, FitOutcome, Overrides, Run, RunLimits, Stop,
+};
 use forge_engine::layout::LayoutOptions;
 #[doc(inline)]
 pub use forge_engine::layout::{Backend, ShardMode};
@@ -33,6 +35,10 @@ pub struct Sampler {
     pub target_accept: f64,
     /// An iteration takes fewer than 2 to this power of gradients.
     pub max_depth: u32,
+    /// Keep only every so many draws, starting with the first.
+    pub thin: usize,
+    /// The parameters and outputs to keep; all of them if it is empty.
+    pub keep: Vec<String>,
     /// Whether to sample the prior alone.
     pub prior: bool,
     /// Starting values. Parameters that it leaves out start as they would without it.
@@ -65,6 +71,8 @@ impl Sampler {
             draws: draws as usize,
             target_accept: tuning.target_accept,
             max_depth: tuning.max_depth,
+            thin: 1,
+            keep: Vec::new(),
             prior: false,
             init: None,
             out: None,
@@ -85,6 +93,8 @@ impl Sampler {
                 .with("chains", Some(self.chains))
                 .with("warmup", Some(self.warmup))
                 .with("draws", Some(self.draws))
+                .with("thin", Some(self.thin))
+                .with("keep", Some(&self.keep))
                 .with("target_accept", Some(self.target_accept))
                 .with("max_depth", Some(self.max_depth)),
             prior: self.prior,
@@ -94,10 +104,10 @@ impl Sampler {
                 .clone()
                 .map_or(Destination::Memory, |out| Destination::Folder(out, if_exists)),
             layout: LayoutOptions { backend, devices, shard, shards: None },
-            limits: Limits {
+            limits: RunLimits {
                 deadline: self.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
                 stop_after: self.stop_after.map(|last| last as u64),
-                ..Limits::default()
+                ..RunLimits::default()
             },
             job: Job::ALONE,
         }

@@ -157,6 +157,17 @@ fn the_api_and_the_command_resume_each_others_runs() {
         assert_eq!(resumed.loo().unwrap().elpd_loo, unbroken.loo().unwrap().elpd_loo);
     }
     project.expect(0, "forge summary a && forge loo a --fit-data d.json");
+
+    let stored = posterior.sample(&sampler).unwrap();
+    (sampler.if_exists, sampler.thin, sampler.keep) = (IfExists::Replace, 4, vec!["beta".into()]);
+    let thinned = posterior.sample(&sampler).unwrap();
+    assert_eq!(
+        thinned.get("beta").unwrap(),
+        unbroken.get("beta").unwrap().slice(s![.., ..;4, ..]).into_dyn()
+    );
+    assert!(thinned.get("effect").is_none() && thinned.loo().is_err());
+    // The folder now holds another run, which the earlier draws must not read.
+    assert_eq!(stored.loo().unwrap().elpd_loo, unbroken.loo().unwrap().elpd_loo);
 }
 
 #[test]

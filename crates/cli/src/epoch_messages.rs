@@ -6,16 +6,16 @@ use std::io::Write;
 use forge_engine::fit::EpochPlan;
 use serde::{Deserialize, Serialize};
 
-const MARK: &str = "forge-elastic-news ";
+const MARK: &str = "forge-elastic-event ";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub plan: EpochPlan,
-    pub role: Role,
+    pub role: LaunchRole,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Role {
+pub enum LaunchRole {
     /// One of the launcher's processes, for one epoch.
     Launched,
     /// The launcher's only process, which is process 0 of every epoch and spawns the rest.
@@ -36,8 +36,8 @@ impl Launch {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum News {
-    /// The job has formed. If no other news ends it, a process was lost.
+pub enum EpochEvent {
+    /// The job has formed. If no other event ends it, a process was lost.
     Joined,
     /// An epoch is done, and this one comes next.
     Next(EpochPlan),
@@ -45,7 +45,7 @@ pub enum News {
     Ended(u8),
 }
 
-impl News {
+impl EpochEvent {
     pub fn send(&self) {
         let line = serde_json::to_string(self).expect("the plan came as JSON");
         // Nobody is left to tell if `forge elastic` has gone.
@@ -53,7 +53,7 @@ impl News {
     }
 
     /// A launcher may put a label before each line.
-    pub fn read(line: &str) -> Option<News> {
+    pub fn read(line: &str) -> Option<EpochEvent> {
         serde_json::from_str(line.split_once(MARK)?.1).ok()
     }
 }

@@ -62,7 +62,7 @@ pub fn respond(response: Response) -> Response {
 }
 
 /// Has SIGUSR1, a scheduler's warning, set `stop_request` under every response.
-pub fn heed_warnings() -> io::Result<()> {
+pub fn stop_on_sigusr1() -> io::Result<()> {
     signal_hook::flag::register(SIGUSR1, Arc::clone(stop_request())).map(drop)
 }
 

@@ -50,7 +50,7 @@ pub fn evaluate(
     // Whether the GPU is to be used. Where it cannot be checked, a run would not take its answer either.
     let trust = |checked| match checked {
         Err(GpuError::Unchecked) => Ok(false),
-        checked => selector.confer(program, checked).map(|_| true),
+        checked => selector.agree_on_outcome(program, checked).map(|_| true),
     };
     let dataset = program.load(data, kernels, observer)?;
     if program.model.vmc.is_some() {

@@ -52,19 +52,12 @@ impl Job<'_> {
         })
     }
 
-    /// What process 0 comes up with, for all: a random seed, or what it reads in the run's folder.
+    /// Broadcasts what process 0 makes or reads, such as a random seed or a run's settings.
     pub fn decide<T: Serialize + DeserializeOwned>(
         &self,
         decide: impl FnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
-        // JSON, since settings have flattened fields, which postcard cannot read.
-        if self.world.rank() != 0 {
-            let decided = serde_json::from_slice(&self.world.broadcast(0, Vec::new()))?;
-            return Result::<T, ()>::map_err(decided, |()| Error::reported());
-        }
-        let decided = decide();
-        self.world.broadcast(0, serde_json::to_vec(&decided.as_ref().map_err(drop))?);
-        decided
+        self.world.broadcast_result(decide).map_err(|error| error.unwrap_or_else(Error::reported))
     }
 
     pub fn require_same_model(&self, program: &Program) -> Result<(), Error> {

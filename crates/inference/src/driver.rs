@@ -24,16 +24,16 @@ const QUICK_START: Duration = Duration::from_secs(1);
 
 /// When to save and when to stop. None of it changes the results.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct RunLimits {
     pub checkpoint_every: Duration,
     pub deadline: Option<Instant>,
     /// Counted from the start of the run.
     pub stop_after: Option<u64>,
 }
 
-impl Default for Limits {
-    fn default() -> Limits {
-        Limits { checkpoint_every: Duration::from_secs(60), deadline: None, stop_after: None }
+impl Default for RunLimits {
+    fn default() -> RunLimits {
+        RunLimits { checkpoint_every: Duration::from_secs(60), deadline: None, stop_after: None }
     }
 }
 
@@ -44,23 +44,23 @@ pub enum RunEvent<'a> {
     Resumed(u64),
     /// Sent many times a second, with an entry for each stream.
     Progress(&'a [Progress]),
-    /// The last checkpoint is saved. What is left, resuming would do too.
+    /// The last checkpoint is saved. If the process ends now, resuming writes the summary.
     Summarising,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome<T> {
+pub enum RunOutcome<T> {
     /// Only process 0 has the results.
     Finished(Option<T>),
     /// There is a checkpoint, in which every stream has at least this many steps.
     Stopped { reason: Stop, steps: u64 },
 }
 
-impl<T> Outcome<T> {
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Outcome<U> {
+impl<T> RunOutcome<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> RunOutcome<U> {
         match self {
-            Outcome::Finished(results) => Outcome::Finished(results.map(convert)),
-            Outcome::Stopped { reason, steps } => Outcome::Stopped { reason, steps },
+            RunOutcome::Finished(results) => RunOutcome::Finished(results.map(convert)),
+            RunOutcome::Stopped { reason, steps } => RunOutcome::Stopped { reason, steps },
         }
     }
 }
@@ -84,14 +84,14 @@ pub enum RunError<F, E> {
 
 pub struct Driver<'a> {
     pub world: &'a dyn World,
-    pub limits: Limits,
+    pub limits: RunLimits,
     pub notify: &'a dyn Fn(RunEvent),
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
 /// What a process tells process 0 after its start and after each turn.
 #[derive(Serialize, Deserialize)]
-struct Report<F> {
+struct TurnReport<F> {
     outcome: Result<bool, F>,
     progress: Vec<Progress>,
     rows: Vec<(usize, Vec<u64>)>,
@@ -100,7 +100,7 @@ struct Report<F> {
 
 /// What process 0 decides.
 #[derive(Serialize, Deserialize)]
-enum Order<F> {
+enum Command<F> {
     Work(Duration),
     /// With the steps that every stream has taken, and any reason to end there.
     Save(u64, Option<Stop>),
@@ -117,7 +117,7 @@ impl Driver<'_> {
         &self,
         method: &mut M,
         store: &mut S,
-    ) -> Fallible<Outcome<S::Results>, M, S> {
+    ) -> Fallible<RunOutcome<S::Results>, M, S> {
         let (all, began) = (method.settings().total_steps(), Instant::now());
         let (saved, earlier_seconds) =
             match self.decide(|| store.open().map_err(RunError::Store))? {
@@ -133,7 +133,7 @@ impl Driver<'_> {
             };
         let started =
             method.start(saved, &|| (self.is_cancelled)() && began.elapsed() >= QUICK_START);
-        let mut run = Run {
+        let mut run = ActiveRun {
             driver: self,
             method,
             store,
@@ -142,26 +142,29 @@ impl Driver<'_> {
             progress: Vec::new(),
             saved_at: Instant::now(),
         };
-        let (mut order, working) =
-            (run.confer(started, Recorded::default(), None)?, Instant::now());
+        let (mut command, working) =
+            (run.synchronise(started, Recorded::default(), None)?, Instant::now());
         loop {
-            order = match order {
-                Order::Work(turn) => run.take_turn(turn)?,
-                Order::Save(steps, stop) => {
+            command = match command {
+                Command::Work(turn) => run.take_turn(turn)?,
+                Command::Save(steps, stop) => {
                     run.save(earlier_seconds + working.elapsed().as_secs_f64())?;
                     match stop {
                         Some(reason) => {
                             return self.end::<M, S>(run.store, steps >= all, steps, reason);
                         }
                         None => {
-                            Order::Work(self.world.broadcast_value(run.next_turn(Duration::ZERO)))
+                            Command::Work(self.world.broadcast_value(run.next_turn(Duration::ZERO)))
                         }
                     }
                 }
-                Order::GiveUp => {
-                    return Ok(Outcome::Stopped { reason: Stop::CancelledBeforeStart, steps: 0 });
+                Command::GiveUp => {
+                    return Ok(RunOutcome::Stopped {
+                        reason: Stop::CancelledBeforeStart,
+                        steps: 0,
+                    });
                 }
-                Order::Fail(failure) => return Err(RunError::Method(failure)),
+                Command::Fail(failure) => return Err(RunError::Method(failure)),
             };
         }
     }
@@ -172,14 +175,14 @@ impl Driver<'_> {
         is_finished: bool,
         steps: u64,
         reason: Stop,
-    ) -> Fallible<Outcome<S::Results>, M, S> {
+    ) -> Fallible<RunOutcome<S::Results>, M, S> {
         if !is_finished {
-            return Ok(Outcome::Stopped { reason, steps });
+            return Ok(RunOutcome::Stopped { reason, steps });
         }
         self.tell(RunEvent::Summarising);
         let mut results = None;
         self.decide(|| store.finish().map(|own| results = Some(own)).map_err(RunError::Store))?;
-        Ok(Outcome::Finished(results))
+        Ok(RunOutcome::Finished(results))
     }
 
     fn tell(&self, event: RunEvent) {
@@ -188,16 +191,11 @@ impl Driver<'_> {
         }
     }
 
-    /// What process 0 comes up with, for all.
     fn decide<T: Serialize + DeserializeOwned, F, E>(
         &self,
         work: impl FnOnce() -> Result<T, RunError<F, E>>,
     ) -> Result<T, RunError<F, E>> {
-        let (value, error) = match (self.world.rank() == 0).then(work) {
-            Some(Ok(value)) => (Some(value), None),
-            outcome => (None, outcome.and_then(Result::err)),
-        };
-        self.world.broadcast_value(value).ok_or(error.unwrap_or(RunError::Elsewhere))
+        self.world.broadcast_result(work).map_err(|error| error.unwrap_or(RunError::Elsewhere))
     }
 }
 
@@ -216,7 +214,7 @@ impl<E> Default for Recorded<E> {
 
 const UNPOISONED: &str = "nothing panics while it holds the lock";
 
-struct Run<'a, M, S> {
+struct ActiveRun<'a, M, S> {
     driver: &'a Driver<'a>,
     method: &'a mut M,
     store: &'a mut S,
@@ -228,8 +226,8 @@ struct Run<'a, M, S> {
     saved_at: Instant,
 }
 
-impl<M: Method, S: Store<M::Settings>> Run<'_, M, S> {
-    fn take_turn(&mut self, turn: Duration) -> Fallible<Order<M::Failure>, M, S> {
+impl<M: Method, S: Store<M::Settings>> ActiveRun<'_, M, S> {
+    fn take_turn(&mut self, turn: Duration) -> Fallible<Command<M::Failure>, M, S> {
         let (driver, began, recorded) = (self.driver, Instant::now(), Recorded::default());
         let is_alone = driver.world.size() == 1;
         let direct = (is_alone && self.has_begun).then_some(&*self.store);
@@ -249,22 +247,22 @@ impl<M: Method, S: Store<M::Settings>> Run<'_, M, S> {
             must_begin || has_failed || began.elapsed() >= turn || (driver.is_cancelled)()
         };
         let outcome = self.method.advance(self.goal, &record, &mut should_pause);
-        self.confer(outcome.map(|()| true), recorded, Some((began, turn)))
+        self.synchronise(outcome.map(|()| true), recorded, Some((began, turn)))
     }
 
     /// `last_turn` is when that began and how long it was meant to be, unless this follows the start.
-    fn confer(
+    fn synchronise(
         &mut self,
         outcome: Result<bool, M::Failure>,
         recorded: Recorded<S::Error>,
         last_turn: Option<(Instant, Duration)>,
-    ) -> Fallible<Order<M::Failure>, M, S> {
+    ) -> Fallible<Command<M::Failure>, M, S> {
         let outcome = match outcome {
             Err(failure) if !failure.is_due_to_model() => return Err(RunError::Method(failure)),
             outcome => outcome,
         };
         let driver = self.driver;
-        let reports = driver.world.gather_values(Report {
+        let reports = driver.world.gather_values(TurnReport {
             outcome,
             progress: self.method.progress(),
             rows: recorded.waiting.into_inner().expect(UNPOISONED),
@@ -272,15 +270,15 @@ impl<M: Method, S: Store<M::Settings>> Run<'_, M, S> {
         });
         driver.decide(|| match recorded.error.into_inner() {
             Some(error) => Err(RunError::Store(error.into_inner().expect(UNPOISONED))),
-            None => self.next_order(reports, last_turn).map_err(RunError::Store),
+            None => self.next_command(reports, last_turn).map_err(RunError::Store),
         })
     }
 
-    fn next_order(
+    fn next_command(
         &mut self,
-        reports: Vec<Report<M::Failure>>,
+        reports: Vec<TurnReport<M::Failure>>,
         last_turn: Option<(Instant, Duration)>,
-    ) -> Result<Order<M::Failure>, S::Error> {
+    ) -> Result<Command<M::Failure>, S::Error> {
         let (mut failures, mut has_started, mut is_cancelled) = (Vec::new(), true, false);
         for report in reports {
             update(&mut self.progress, &report.progress);
@@ -290,22 +288,21 @@ impl<M: Method, S: Store<M::Settings>> Run<'_, M, S> {
             has_started &= report.outcome.map_err(|failure| failures.push(failure)) == Ok(true);
             is_cancelled |= report.is_cancelled;
         }
-        if let Some(failure) = failures.into_iter().min_by_key(Failure::stream) {
-            self.store.abandon(failure.to_string());
-            return Ok(Order::Fail(failure));
+        if let Some(failure) = self.first_failure(failures) {
+            return Ok(Command::Fail(failure));
         }
         let Some((began, turn)) = last_turn else {
             if has_started && M::START_TESTS_MODEL {
                 self.begin()?;
             }
             return Ok(if has_started {
-                Order::Work(self.next_turn(Duration::ZERO))
+                Command::Work(self.next_turn(Duration::ZERO))
             } else {
-                Order::GiveUp
+                Command::GiveUp
             });
         };
         (self.driver.notify)(RunEvent::Progress(&self.progress));
-        let Limits { checkpoint_every, deadline, .. } = self.driver.limits;
+        let RunLimits { checkpoint_every, deadline, .. } = self.driver.limits;
         let steps = self.progress.iter().map(|stream| stream.steps).min().unwrap_or(0);
         let stops = [
             (Stop::Cancelled, is_cancelled),
@@ -314,14 +311,14 @@ impl<M: Method, S: Store<M::Settings>> Run<'_, M, S> {
         ];
         let stop = stops.into_iter().find_map(|(stop, holds)| holds.then_some(stop));
         Ok(match stop.is_some() || self.saved_at.elapsed() >= checkpoint_every {
-            true => Order::Save(steps, stop),
-            false => Order::Work(self.next_turn(began.elapsed().saturating_sub(turn))),
+            true => Command::Save(steps, stop),
+            false => Command::Work(self.next_turn(began.elapsed().saturating_sub(turn))),
         })
     }
 
     /// `wait` is what the last change of turns took.
     fn next_turn(&self, wait: Duration) -> Duration {
-        let Limits { checkpoint_every, deadline, .. } = self.driver.limits;
+        let RunLimits { checkpoint_every, deadline, .. } = self.driver.limits;
         let to_deadline = deadline.map(|at| at.saturating_duration_since(Instant::now()));
         let due = checkpoint_every.saturating_sub(self.saved_at.elapsed());
         let due = due.min(to_deadline.unwrap_or(Duration::MAX));
@@ -339,13 +336,30 @@ impl<M: Method, S: Store<M::Settings>> Run<'_, M, S> {
     }
 
     fn save(&mut self, seconds: f64) -> Fallible<(), M, S> {
-        let (driver, state) = (self.driver, self.method.save());
-        driver.decide(|| {
-            let state = state.map_err(RunError::Method)?.expect("process 0 gets the state");
-            let saved = self.begin().and_then(|store| store.save(Checkpoint { seconds, state }));
+        let (driver, mut state) = (self.driver, None);
+        let failure = match self.method.save() {
+            Err(failure) if !failure.is_due_to_model() => return Err(RunError::Method(failure)),
+            saved => saved.map(|saved| state = saved).err(),
+        };
+        let failures = driver.world.gather_values(failure);
+        let failure = driver.decide(|| {
+            if let Some(failure) = self.first_failure(failures.into_iter().flatten()) {
+                return Ok(Some(failure));
+            }
+            let checkpoint =
+                Checkpoint { seconds, state: state.expect("process 0 gets the state") };
+            self.begin().and_then(|store| store.save(checkpoint)).map_err(RunError::Store)?;
             self.saved_at = Instant::now();
-            saved.map_err(RunError::Store)
-        })
+            Ok(None)
+        })?;
+        failure.map_or(Ok(()), |failure| Err(RunError::Method(failure)))
+    }
+
+    /// The failure to report, if there is any. The store hears of it.
+    fn first_failure(&mut self, all: impl IntoIterator<Item = M::Failure>) -> Option<M::Failure> {
+        all.into_iter()
+            .min_by_key(Failure::stream)
+            .inspect(|first| self.store.abandon(first.to_string()))
     }
 }
 

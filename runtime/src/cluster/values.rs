@@ -22,6 +22,18 @@ impl dyn World + '_ {
         self.gather(&encode(&mine)).iter().map(|bytes| decode(bytes)).collect()
     }
 
+    /// Has process 0 do some work, and broadcasts the result. Only process 0 gets an error's cause.
+    pub fn broadcast_result<T: Serialize + DeserializeOwned, E>(
+        &self,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, Option<E>> {
+        let (value, error) = match (self.rank() == 0).then(work) {
+            Some(Ok(value)) => (Some(value), None),
+            outcome => (None, outcome.and_then(Result::err)),
+        };
+        self.broadcast_value(value).ok_or(error)
+    }
+
     /// Gives every process the value of process 0. What the others pass is ignored.
     pub fn broadcast_value<T: Serialize + DeserializeOwned>(&self, mine: T) -> T {
         match (self.size(), self.rank()) {

@@ -10,7 +10,7 @@ use forge_engine::store::{
 };
 use forge_engine::{Error, Observer, Silent};
 use forge_inference::density::{Density, Evaluator, Fault, Variable};
-use forge_inference::driver::{Driver, Limits, Outcome, Stop};
+use forge_inference::driver::{Driver, RunLimits, RunOutcome, Stop};
 use forge_inference::method::{Failure, Method, Progress, Record, Settings};
 use forge_runtime::cluster::{SingleProcess, World, on_threads};
 use serde::{Deserialize, Serialize};
@@ -169,12 +169,12 @@ fn ascend(
     world: &dyn World,
     folder: Option<&Path>,
     stop_after: Option<u64>,
-) -> Outcome<Vec<f64>> {
+) -> RunOutcome<Vec<f64>> {
     let (settings, dimension) = (&AscentSettings { steps }, density.dimension());
     let state = AscentState { steps: 0, position: vec![0.0; dimension] };
     let method = &mut Ascent { settings, world, evaluator: density.evaluator(), state };
     let manifest = Manifest::new(settings, dimension, density.variables(), &Provenance::default());
-    let limits = Limits { stop_after, ..Limits::default() };
+    let limits = RunLimits { stop_after, ..RunLimits::default() };
     let driver = Driver { world, limits, notify: &|_| (), is_cancelled: &|| false };
     let Some(path) = folder else {
         return driver.run(method, &mut MemoryStore::new(manifest, 1).unwrap()).unwrap();
@@ -198,19 +198,20 @@ fn it_is_stopped_resumed_and_extended_on_any_number_of_processes() {
     let (compiled, scratch) = (case.compile(true), tempfile::tempdir().unwrap());
     case.among(&compiled, None, |density| {
         let (density, folder) = (&density.unwrap(), Some(scratch.path()));
-        let Outcome::Finished(Some(mode)) = ascend(density, 200, &SingleProcess, None, None) else {
+        let RunOutcome::Finished(Some(mode)) = ascend(density, 200, &SingleProcess, None, None)
+        else {
             panic!("it has no limit");
         };
         assert!((mode.last().unwrap() - 3.0).abs() < 1e-9, "{mode:?}");
 
         let stopped = on_threads(3, |world| ascend(density, 20, world, folder, Some(7)));
-        assert_eq!(stopped, vec![Outcome::Stopped { reason: Stop::StopAfter, steps: 7 }; 3]);
+        assert_eq!(stopped, vec![RunOutcome::Stopped { reason: Stop::StopAfter, steps: 7 }; 3]);
         assert_ne!(
             ascend(density, 20, &SingleProcess, folder, None),
-            Outcome::Finished(Some(mode.clone()))
+            RunOutcome::Finished(Some(mode.clone()))
         );
         let extended = on_threads(2, |world| ascend(density, 200, world, folder, None));
-        assert_eq!(extended, [Outcome::Finished(Some(mode)), Outcome::Finished(None)]);
+        assert_eq!(extended, [RunOutcome::Finished(Some(mode)), RunOutcome::Finished(None)]);
     });
     let path = std::fs::read_to_string(scratch.path().join("path.csv")).unwrap();
     let steps =

@@ -6,7 +6,7 @@ use forge_compiler::compile::Compiled;
 use forge_engine::Silent;
 use forge_engine::store::{FolderOptions, FolderStore, HandOver, IfExists, Manifest, Provenance};
 use forge_inference::density::Density;
-use forge_inference::driver::{Driver, Limits, Outcome, RunError, Stop};
+use forge_inference::driver::{Driver, RunError, RunLimits, RunOutcome, Stop};
 use forge_inference::nuts::{MetricKind, Nuts, NutsSettings, ProcessGroups, Tuning};
 use forge_runtime::cluster::on_threads;
 use forge_runtime::execute::Peers;
@@ -54,7 +54,7 @@ impl Job {
         &self,
         out: &str,
         (processes, group): (usize, usize),
-    ) -> Vec<Result<Outcome<()>, String>> {
+    ) -> Vec<Result<RunOutcome<()>, String>> {
         let tuning = Tuning {
             seed: 7,
             warmup: 30,
@@ -69,7 +69,7 @@ impl Job {
             let groups = ProcessGroups { world, peers: peers.as_ref() };
             let driver = Driver {
                 world,
-                limits: Limits { stop_after: self.stop_after, ..Limits::default() },
+                limits: RunLimits { stop_after: self.stop_after, ..RunLimits::default() },
                 notify: &|_| (),
                 is_cancelled: &|| self.interrupted == Some(world.rank()),
             };
@@ -97,9 +97,9 @@ impl Job {
                 driver.run(&mut nuts, &mut FolderStore::new(manifest, options))
             });
             match outcome {
-                Ok(Outcome::Finished(run)) => {
+                Ok(RunOutcome::Finished(run)) => {
                     assert_eq!(run.is_some(), world.rank() == 0);
-                    Ok(Outcome::Finished(None))
+                    Ok(RunOutcome::Finished(None))
                 }
                 Ok(stopped) => Ok(stopped.map(drop)),
                 Err(RunError::Method(failure)) => Err(failure.to_string()),
@@ -111,7 +111,7 @@ impl Job {
 
     /// The chains, and what the summary makes of them.
     fn finish(&self, out: &str, layout: (usize, usize)) -> Vec<String> {
-        assert_eq!(self.run(out, layout), vec![Ok(Outcome::Finished(None)); layout.0]);
+        assert_eq!(self.run(out, layout), vec![Ok(RunOutcome::Finished(None)); layout.0]);
         let read = |name: &Path| std::fs::read_to_string(self.path(out).join(name)).unwrap();
         let summary = read("summary.json".as_ref());
         let summary = summary.lines().filter(|line| !line.contains("seconds")).collect();
@@ -146,7 +146,7 @@ fn a_run_resumes_on_any_number_of_processes_with_or_without_a_file() {
         job.hand_over = hand_over;
         for (iteration, layout) in [(0, (2, 1)), (9, (1, 1)), (20, (4, 2)), (33, (3, 3))] {
             job.stop_after = Some(iteration);
-            let stopped = Ok(Outcome::Stopped { reason: Stop::StopAfter, steps: iteration });
+            let stopped = Ok(RunOutcome::Stopped { reason: Stop::StopAfter, steps: iteration });
             assert_eq!(job.run(out, layout), vec![stopped; layout.0]);
             assert_eq!(job.path(out).join("checkpoint").exists(), out == "file");
         }
@@ -161,7 +161,7 @@ fn a_signal_to_one_process_stops_them_all() {
     let unbroken = job.finish("unbroken", (1, 1));
     job.interrupted = Some(3);
     let endings = job.run("parts", (4, 2));
-    assert!(matches!(endings[0], Ok(Outcome::Stopped { reason: Stop::Cancelled, .. })));
+    assert!(matches!(endings[0], Ok(RunOutcome::Stopped { reason: Stop::Cancelled, .. })));
     assert_eq!(endings, vec![endings[0].clone(); 4]);
     job.interrupted = None;
     assert!(job.finish("parts", (3, 1)) == unbroken);

@@ -5,7 +5,7 @@ use std::num::{NonZeroU16, NonZeroU64};
 
 use clap::{Args, Parser, ValueEnum, value_parser};
 use forge_engine::Error;
-use forge_engine::fit::{Bounds, Policy};
+use forge_engine::fit::{Policy, ProcessBounds};
 
 use crate::flags::probability;
 use crate::reporter;
@@ -77,7 +77,7 @@ impl ElasticArgs {
         }
         let count = |count: NonZeroU16| usize::from(count.get());
         let (min, stride) = (self.min.map_or(1, count), self.stride.unwrap_or(2).into());
-        let bounds = Bounds { min, max: self.max.map_or(min, count), stride };
+        let bounds = ProcessBounds { min, max: self.max.map_or(min, count), stride };
         Ok(match self.policy {
             Kind::List => Policy::List(self.list.iter().copied().map(count).collect()),
             _ if !self.list.is_empty() => return Err(Error::usage("--list is for --policy list")),

@@ -15,7 +15,7 @@ use forge_engine::Error;
 use forge_engine::fit::{Destination, EpochPlan};
 use forge_engine::store::NewFolder;
 
-use super::epoch_messages::{Launch, News, Role};
+use super::epoch_messages::{EpochEvent, Launch, LaunchRole};
 use super::failure::STOPPED;
 use super::output;
 use super::reporter::note;
@@ -25,12 +25,12 @@ use super::text::shell_words;
 const POLL: Duration = Duration::from_millis(10);
 /// In place of a signal, while none can be taken.
 const HOLD: i32 = 0;
-/// The statuses of wrong usage and of a panic, which end a job with no news and would again.
+/// The statuses of wrong usage and of a panic, which end a job with no event and would again.
 const HOPELESS: [i32; 2] = [2, 101];
 
 pub fn elastic(args: &ElasticArgs) -> Result<ExitCode, Error> {
     let (policy, launcher, run) = (args.policy()?, args.launcher()?, args.run()?);
-    signals::heed_warnings()?;
+    signals::stop_on_sigusr1()?;
     signals::respond(Response::RequestStop);
     let claimed = match run.destination() {
         Destination::Numbered(stem) => Some(NewFolder::claim(&stem)?),
@@ -39,7 +39,8 @@ pub fn elastic(args: &ElasticArgs) -> Result<ExitCode, Error> {
     let out =
         claimed.as_ref().map(|new| &new.path).or(run.out.as_ref()).expect("it is one or the other");
     let plan = EpochPlan::first(policy, args.every.get(), out.clone(), run.time_limit);
-    let launch = Launch { plan, role: if args.in_memory { Role::Host } else { Role::Launched } };
+    let launch =
+        Launch { plan, role: if args.in_memory { LaunchRole::Host } else { LaunchRole::Launched } };
     let supervisor = Supervisor {
         args,
         launcher,
@@ -72,25 +73,25 @@ impl Supervisor<'_> {
             launch.plan.folder.display()
         );
         loop {
-            let (news, exit) = self.launch(&launch)?;
+            let (events, exit) = self.launch(&launch)?;
             let is_interrupted = self.interrupt.load(Relaxed);
-            let is_paused = launch.role == Role::Launched && exit.success();
-            let is_lost = match news.last() {
-                Some(&News::Ended(status)) => return Ok(status),
-                _ if is_interrupted && (is_paused || news.is_empty()) => return Ok(STOPPED),
+            let is_paused = launch.role == LaunchRole::Launched && exit.success();
+            let is_lost = match events.last() {
+                Some(&EpochEvent::Ended(status)) => return Ok(status),
+                _ if is_interrupted && (is_paused || events.is_empty()) => return Ok(STOPPED),
                 _ if is_interrupted => {
                     let message = "a process was lost while the run was stopping";
                     return Err(Error::with_help(message, &how_to_resume));
                 }
-                Some(News::Next(_)) if is_paused => false,
+                Some(EpochEvent::Next(_)) if is_paused => false,
                 Some(_) if !exit.code().is_some_and(|code| HOPELESS.contains(&code)) => true,
                 // Whatever is wrong has been told, by forge or by the launcher.
                 _ if exit.code() == Some(2) => return Ok(2),
                 _ if !exit.success() => return Ok(1),
                 _ => return Err(Error::of(format!("{} ran no forge", self.launcher[0]))),
             };
-            for news in news {
-                if let News::Next(next) = news {
+            for event in events {
+                if let EpochEvent::Next(next) = event {
                     launch.plan = next;
                 }
             }
@@ -103,7 +104,7 @@ impl Supervisor<'_> {
                     return Err(Error::with_help(message, &how_to_resume));
                 }
                 losses += 1;
-                launch.plan.is_sequel |= written() != before;
+                launch.plan.is_resumed |= written() != before;
                 note(format_args!(
                     "warning: a process is lost; relaunching from the last checkpoint \
                      ({losses} of {retries})"
@@ -112,8 +113,8 @@ impl Supervisor<'_> {
         }
     }
 
-    fn launch(&self, launch: &Launch) -> Result<(Vec<News>, ExitStatus), Error> {
-        let processes = if launch.role == Role::Host { 1 } else { launch.plan.processes };
+    fn launch(&self, launch: &Launch) -> Result<(Vec<EpochEvent>, ExitStatus), Error> {
+        let processes = if launch.role == LaunchRole::Host { 1 } else { launch.plan.processes };
         let mut command = Command::new(&self.launcher[0]);
         command.args(&self.launcher[1..]).arg("-n").arg(processes.to_string());
         command.arg(std::env::current_exe()?).args(["run", &launch.flag()?]);
@@ -139,19 +140,19 @@ impl Supervisor<'_> {
         let signal = AtomicI32::new(libc::SIGTERM);
         let read = |line: Vec<u8>| {
             let line = String::from_utf8_lossy(&line);
-            let news = News::read(&line);
-            match news {
+            let event = EpochEvent::read(&line);
+            match event {
                 // Processes that are being spawned have no handler yet.
-                Some(News::Next(_)) => signal.store(HOLD, Relaxed),
+                Some(EpochEvent::Next(_)) => signal.store(HOLD, Relaxed),
                 Some(_) => signal.store(libc::SIGUSR1, Relaxed),
                 None => drop(output::print(line).map_err(|failure| self.unprinted.set(failure))),
             }
-            news
+            event
         };
         std::thread::scope(|scope| {
-            let news = scope.spawn(|| lines.map_while(Result::ok).filter_map(read).collect());
+            let events = scope.spawn(|| lines.map_while(Result::ok).filter_map(read).collect());
             let exit = self.wait(&mut child, &signal)?;
-            Ok((news.join().expect("reading does not panic"), exit))
+            Ok((events.join().expect("reading does not panic"), exit))
         })
     }
 

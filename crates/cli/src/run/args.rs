@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use clap::{Args, FromArgMatches, value_parser};
 use forge_engine::Job;
 use forge_engine::data::PointSource;
-use forge_engine::fit::{Destination, FitOptions, Limits, Overrides};
+use forge_engine::fit::{Destination, FitOptions, Overrides, RunLimits};
 use forge_engine::store::IfExists;
 use forge_inference::nuts::{MetricKind, NutsSettings};
 
@@ -143,7 +143,10 @@ impl RunArgs {
             (_, true) => IfExists::Replace,
             _ => IfExists::Refuse,
         };
-        let stem = || Path::new("runs").join(self.model.path.file_stem().unwrap_or_default());
+        let stem = || {
+            Path::new("runs")
+                .join(&*self.model.path.file_stem().unwrap_or_default().to_string_lossy())
+        };
         self.out.clone().map_or_else(
             || Destination::Numbered(stem()),
             |out| Destination::Folder(out, if_exists),
@@ -169,7 +172,7 @@ impl RunArgs {
             init: self.init.as_deref().map(PointSource::File),
             destination: self.destination(),
             layout: self.layout.options(),
-            limits: Limits {
+            limits: RunLimits {
                 checkpoint_every: self.checkpoint_every,
                 deadline: self.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
                 stop_after: self.stop_after,

@@ -20,7 +20,7 @@ use super::{executable, signals, summary};
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, Error> {
     // A scheduler's warning may come during a long load, which Ctrl-C should still end at once.
-    signals::heed_warnings()?;
+    signals::stop_on_sigusr1()?;
     if let Some(launch) = &args.elastic {
         return follower::follow(launch, args);
     }

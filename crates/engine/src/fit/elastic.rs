@@ -5,7 +5,8 @@ use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use forge_inference::driver::Outcome;
+use forge_front::deep_stack::on_deep_stack;
+use forge_inference::driver::RunOutcome;
 use forge_runtime::cluster::{self, OwnedRange, Timed, World};
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +25,7 @@ pub struct EpochPlan {
     policy: Policy,
     pub folder: PathBuf,
     /// Whether an earlier epoch has taken the folder.
-    pub is_sequel: bool,
+    pub is_resumed: bool,
     /// What the last epoch's processes held between them.
     held: Vec<OwnedRange>,
     deadline: Option<SystemTime>,
@@ -46,7 +47,7 @@ impl EpochPlan {
             every,
             policy,
             folder,
-            is_sequel: false,
+            is_resumed: false,
             held,
             deadline,
         }
@@ -59,7 +60,7 @@ impl EpochPlan {
             self.processes = self.policy.next(self.processes, computing);
         }
         let until = (steps / self.every + 1).saturating_mul(self.every);
-        EpochPlan { until, is_sequel: true, ..self }
+        EpochPlan { until, is_resumed: true, ..self }
     }
 }
 
@@ -82,7 +83,7 @@ pub fn fit_epoch(
     }
     let world = &Timed::new(options.job.world.split(0));
     let if_exists = match options.destination {
-        _ if plan.is_sequel => IfExists::Resume,
+        _ if plan.is_resumed => IfExists::Resume,
         Destination::Folder(_, if_exists) => if_exists,
         _ => IfExists::Refuse,
     };
@@ -93,11 +94,14 @@ pub fn fit_epoch(
     options.limits.deadline = left.and_then(|left| Instant::now().checked_add(left));
     let options = &FitOptions { job: crate::Job { world, ..options.job }, ..options };
 
-    let began = Cell::new((Instant::now(), Duration::ZERO));
-    let epoch = Epoch { world, hand_over, held: plan.held.clone().into(), began };
-    let outcome = Fitting { program, data, options, observer, epoch: Some(&epoch) }.fit()?;
+    let (outcome, epoch) = on_deep_stack(|| {
+        let began = Cell::new((Instant::now(), Duration::ZERO));
+        let epoch = Epoch { world, hand_over, held: plan.held.clone().into(), began };
+        let outcome = Fitting { program, data, options, observer, epoch: Some(&epoch) }.fit();
+        outcome.map(|outcome| (outcome, epoch))
+    })??;
     let steps = match outcome {
-        Outcome::Stopped { reason: Stop::StopAfter, steps } if plan.until < last_step => steps,
+        RunOutcome::Stopped { reason: Stop::StopAfter, steps } if plan.until < last_step => steps,
         _ => return Ok((outcome, None)),
     };
     let computing = epoch.share_of_computing();

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 
 pub use elastic::{EpochPlan, fit_epoch};
 use forge_front::deep_stack::on_deep_stack;
-use forge_inference::driver::{Driver, Outcome, RunError};
-pub use forge_inference::driver::{Limits, Stop};
+use forge_inference::driver::{Driver, RunError, RunOutcome};
+pub use forge_inference::driver::{RunLimits, Stop};
 use forge_inference::method::Method;
-pub use policy::{Bounds, Policy};
+pub use policy::{Policy, ProcessBounds};
 pub use settings::{Overrides, random_seed};
 pub(crate) use settings::{override_nuts, override_vmc};
 
@@ -36,7 +36,7 @@ pub struct FitOptions<'a> {
     pub init: Option<PointSource<'a>>,
     pub destination: Destination,
     pub layout: LayoutOptions,
-    pub limits: Limits,
+    pub limits: RunLimits,
     pub job: Job<'a>,
 }
 
@@ -60,7 +60,7 @@ impl Destination {
 }
 
 /// How a fit ended. After a stop, one that has a folder can be resumed.
-pub type FitOutcome = Outcome<Run>;
+pub type FitOutcome = RunOutcome<Run>;
 
 /// A finished run.
 pub enum Run {
@@ -127,19 +127,20 @@ impl Fitting<'_> {
         apply: impl Fn(Option<S>) -> Result<S, Error>,
     ) -> Result<(S, Option<String>), Error> {
         let fresh = apply(None)?;
-        self.options.job.decide(|| {
+        // As JSON, since settings may have flattened fields, which postcard cannot read.
+        let decided = self.options.job.decide(|| {
             let recorded = self.options.destination.resumed().map(Manifest::<S>::read_as);
-            match recorded.transpose()?.flatten().filter(|run| run.failure.is_none()) {
-                Some(Manifest { settings, platforms, .. }) => {
-                    let began_on = platforms.into_iter().next().map(|first| first.backend);
-                    Ok((apply(Some(settings))?, began_on))
-                }
-                None => Ok((fresh, None)),
-            }
-        })
+            let recorded = recorded.transpose()?.flatten().filter(|run| run.failure.is_none());
+            let began_on =
+                recorded.as_ref().and_then(|run| Some(run.platforms.first()?.backend.clone()));
+            let settings = recorded.map_or(Ok(fresh), |run| apply(Some(run.settings)))?;
+            Ok(serde_json::to_string(&(settings, began_on))?)
+        })?;
+        Ok(serde_json::from_str(&decided)?)
     }
 
-    /// Gives `bound` any starting values, and says what it was made from, but for the back end.
+    /// Gives `bound` any starting values, and records what it was made from. The caller fills in the
+    /// back end, once that is chosen.
     fn start(&self, bound: &mut BoundModel) -> Result<Provenance, Error> {
         let starts = self.options.init.map(|init| init.read(bound.parameters()));
         let starts = starts.transpose().map_err(|error| self.program.fail(&[error]))?;
@@ -173,7 +174,7 @@ impl Fitting<'_> {
         manifest: Manifest<S>,
         Placed { provenance, report, description, threads }: Placed,
         explain: impl FnOnce(M::Failure) -> Error,
-    ) -> Result<Outcome<S::Results>, Error> {
+    ) -> Result<RunOutcome<S::Results>, Error> {
         let (FitOptions { destination, limits, job, .. }, observer) = (self.options, self.observer);
         let mut claimed = None;
         let folder = match destination {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 const MEMORY: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Bounds {
+pub struct ProcessBounds {
     pub min: usize,
     pub max: usize,
     pub stride: usize,
@@ -14,11 +14,11 @@ pub struct Bounds {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Policy {
-    Round(Bounds),
+    Round(ProcessBounds),
     /// The current count is the first.
     List(Vec<usize>),
     Efficiency {
-        bounds: Bounds,
+        bounds: ProcessBounds,
         target: f64,
         shortfall: Option<Shortfall>,
     },
@@ -41,14 +41,18 @@ impl Policy {
     /// What follows an epoch in which `processes` spent the share `computing` of their time at work.
     pub fn next(&mut self, processes: usize, computing: f64) -> usize {
         match self {
-            Policy::Round(Bounds { min, max, stride }) => {
+            Policy::Round(ProcessBounds { min, max, stride }) => {
                 Some(processes * *stride).filter(|grown| grown <= max).unwrap_or(*min)
             }
             Policy::List(counts) => {
                 counts.rotate_left(1);
                 counts[0]
             }
-            Policy::Efficiency { bounds: Bounds { min, max, stride }, target, shortfall } => {
+            Policy::Efficiency {
+                bounds: ProcessBounds { min, max, stride },
+                target,
+                shortfall,
+            } => {
                 *shortfall = match *shortfall {
                     _ if computing < *target => Some(Shortfall { processes, age: 0 }),
                     Some(old) if old.age < MEMORY => Some(Shortfall { age: old.age + 1, ..old }),
@@ -78,7 +82,7 @@ mod tests {
 
     fn efficiency(max: usize) -> Policy {
         Policy::Efficiency {
-            bounds: Bounds { min: 1, max, stride: 2 },
+            bounds: ProcessBounds { min: 1, max, stride: 2 },
             target: 0.8,
             shortfall: None,
         }
@@ -86,7 +90,7 @@ mod tests {
 
     #[test]
     fn rounds_and_lists_wrap() {
-        let round = |min, max, stride| Policy::Round(Bounds { min, max, stride });
+        let round = |min, max, stride| Policy::Round(ProcessBounds { min, max, stride });
         assert_eq!(counts(round(1, 4, 2), 5, |_| 1.0), [1, 2, 4, 1, 2]);
         assert_eq!(counts(round(2, 17, 3), 4, |_| 1.0), [2, 6, 2, 6]);
         assert_eq!(counts(Policy::List(vec![3, 3, 1]), 5, |_| 1.0), [3, 3, 1, 3, 3]);

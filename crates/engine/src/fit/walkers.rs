@@ -18,7 +18,7 @@ impl Fitting<'_> {
         let (settings, began_on) =
             self.settings(|recorded| override_vmc(&options.settings, recorded, &program.model))?;
         let planner = WalkerPlanner::new(program, options.layout, job, observer)?;
-        job.decide(|| self.spare_starting_values())?;
+        job.decide(|| self.require_init_not_overwritten())?;
         let dataset = program.load(self.data, kernels, observer)?;
         let mut bound = program.bind(&dataset, kernels)?;
         let mut provenance = self.start(&mut bound)?;
@@ -53,7 +53,7 @@ impl Fitting<'_> {
     }
 
     /// Resuming needs the file of starting values as it was.
-    fn spare_starting_values(&self) -> Result<(), Error> {
+    fn require_init_not_overwritten(&self) -> Result<(), Error> {
         if let (Some(PointSource::File(init)), Destination::Folder(out, _)) =
             (&self.options.init, &self.options.destination)
             && let (Ok(read), Ok(written)) =

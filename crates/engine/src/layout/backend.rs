@@ -13,7 +13,7 @@ use crate::{Error, Job, Observer, Program};
 
 pub type Gpus = Vec<Box<dyn Gpu>>;
 
-/// Every process calls `choose` and `confer` together.
+/// Every process calls `choose` and `agree_on_outcome` together.
 pub struct BackendSelector<'a> {
     pub(super) job: Job<'a>,
     pub(super) options: LayoutOptions,
@@ -159,7 +159,7 @@ impl<'a> BackendSelector<'a> {
 
     /// Takes this process's outcome of a step in setting up its GPUs. If any process has failed,
     /// gives the reason for all to go back to the CPU.
-    pub fn confer(
+    pub fn agree_on_outcome(
         &self,
         program: &Program,
         outcome: Result<(), GpuError>,

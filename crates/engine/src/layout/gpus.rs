@@ -47,9 +47,9 @@ impl ChainPlanner<'_> {
         let groups =
             (0..mesh.groups().min(own)).map(|_| gpus.by_ref().take(mesh.local_shards()).collect());
         // Peers check together, so all must have loaded first.
-        let confer = |outcome| self.backend.confer(program, outcome);
-        let failure = match confer(posterior.accelerate(groups.collect(), own))? {
-            None => confer(posterior.check_gpus(None))?,
+        let agree_on_outcome = |outcome| self.backend.agree_on_outcome(program, outcome);
+        let failure = match agree_on_outcome(posterior.accelerate(groups.collect(), own))? {
+            None => agree_on_outcome(posterior.check_gpus(None))?,
             failure => failure,
         };
         let Some(failure) = failure else { return Ok(Ok((chosen, names))) };

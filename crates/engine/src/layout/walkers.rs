@@ -134,7 +134,9 @@ impl<'a> WalkerPlanner<'a> {
                 Vec::from_iter(on_gpus.shares(walkers).iter().map(|own| own.div_ceil(BLOCK)));
             let (names, reasons) =
                 (found.iter().map(|gpu| gpu.name().into()).collect(), on_host(wavefunction)?);
-            match selector.confer(program, accelerate(wavefunction, &selector, found, &blocks))? {
+            match selector
+                .agree_on_outcome(program, accelerate(wavefunction, &selector, found, &blocks))?
+            {
                 None => (layout, gpus, passes_on_host) = (on_gpus, names, reasons),
                 Some(failure) => {
                     wavefunction.leave_gpus();

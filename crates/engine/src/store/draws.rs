@@ -6,9 +6,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use forge_inference::statistics::Summary;
+
 use super::Streams;
 use super::folder::chain_file;
-use super::stream_file::{Extent, Vouched};
+use super::stream_file::{Extent, VerifiedReader};
 use crate::Error;
 
 /// 128 MiB of them.
@@ -17,7 +19,7 @@ pub const MAX_NUMBERS_IN_MEMORY: usize = 1 << 24;
 #[derive(Debug)]
 pub enum Draws {
     /// Every column of each chain.
-    Memory(Vec<Block>),
+    Memory(Vec<DrawBlock>),
     /// In a run's folder, to be read in batches of at most so many numbers.
     Files { folder: PathBuf, max_numbers: usize },
 }
@@ -25,6 +27,27 @@ pub enum Draws {
 impl Draws {
     pub fn in_folder(folder: &Path) -> Draws {
         Draws::Files { folder: folder.into(), max_numbers: MAX_NUMBERS_IN_MEMORY }
+    }
+
+    /// Reads any files of a finished run into memory. Each row has `width` numbers.
+    pub(super) fn load(
+        &mut self,
+        summary: &Summary,
+        header: &str,
+        width: usize,
+    ) -> Result<(), Error> {
+        if let Draws::Files { .. } = self {
+            let mut blocks = Vec::new();
+            for chain in 0..summary.chains.len() {
+                let block = blocks.push_mut(DrawBlock::new(width, summary.draws_per_chain));
+                self.each_row(chain, header, 0..width, summary.draws_per_chain, |row| {
+                    block.values.extend(row);
+                    Ok(())
+                })?;
+            }
+            *self = Draws::Memory(blocks);
+        }
+        Ok(())
     }
 
     /// Hands over some `columns` of the first `rows` of a chain, which counts from 0. A file's header
@@ -39,7 +62,7 @@ impl Draws {
     ) -> Result<(), Error> {
         match self {
             Draws::Memory(blocks) => {
-                let Block { width, values } = &blocks[chain];
+                let DrawBlock { width, values } = &blocks[chain];
                 values.chunks(*width).take(rows).try_for_each(|row| take(&row[columns.clone()]))
             }
             Draws::Files { folder, .. } => {
@@ -57,12 +80,12 @@ impl Draws {
 /// The rows of each stream, as they come from several threads.
 pub(super) struct GrowingDraws {
     is_int: Vec<bool>,
-    blocks: Vec<Mutex<Block>>,
+    blocks: Vec<Mutex<DrawBlock>>,
 }
 
 impl GrowingDraws {
     pub fn new(Streams { preambles, is_int, rows }: &Streams) -> GrowingDraws {
-        let blocks = preambles.iter().map(|_| Block::new(is_int.len(), *rows as usize).into());
+        let blocks = preambles.iter().map(|_| DrawBlock::new(is_int.len(), *rows as usize).into());
         GrowingDraws { is_int: is_int.clone(), blocks: blocks.collect() }
     }
 
@@ -83,15 +106,15 @@ impl GrowingDraws {
 
 /// Some neighbouring columns of one chain, row by row.
 #[derive(Debug)]
-pub struct Block {
+pub struct DrawBlock {
     width: usize,
     values: Vec<f64>,
 }
 
-impl Block {
+impl DrawBlock {
     /// An empty block, with room for `rows`.
-    pub fn new(width: usize, rows: usize) -> Block {
-        Block { width, values: Vec::with_capacity(width * rows) }
+    pub fn new(width: usize, rows: usize) -> DrawBlock {
+        DrawBlock { width, values: Vec::with_capacity(width * rows) }
     }
 
     pub fn rows(&self) -> usize {
@@ -114,14 +137,14 @@ impl Block {
         header: &str,
         columns: Range<usize>,
         max_rows: usize,
-    ) -> Result<Block, Error> {
-        let mut block = Block::new(columns.len(), 0);
+    ) -> Result<DrawBlock, Error> {
+        let mut block = DrawBlock::new(columns.len(), 0);
         let take = |row: &[f64]| {
             block.values.extend_from_slice(row);
             Ok(())
         };
         if let Some(extent) = extent {
-            let mut file = Vouched::open(path, extent)?;
+            let mut file = VerifiedReader::open(path, extent)?;
             let parsed = parse_rows(path, &mut file, header, columns, max_rows, take);
             file.check().and(parsed)?;
         } else if path.exists() {

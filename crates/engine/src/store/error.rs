@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use super::Occupant;
+use super::ExistingRun;
 use crate::Error;
 
 impl Error {
@@ -62,7 +62,7 @@ impl Error {
 
 /// Adds to the faults of a model or its data, if they may be just as an earlier release had them.
 pub fn explain_if_earlier(folder: &Path, mut error: Error) -> Error {
-    let is_earlier = || Occupant::of(folder).is_some_and(|run| run.is_of_earlier_language);
+    let is_earlier = || ExistingRun::of(folder).is_some_and(|run| run.is_of_earlier_language);
     if error.message.is_none() && !error.diagnostics.is_empty() && is_earlier() {
         error.message = Some(format!(
             "an earlier release of forge made the run in {}. If its model and data are as they \

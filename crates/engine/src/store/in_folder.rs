@@ -29,7 +29,32 @@ pub enum IfExists {
 }
 
 /// A checkpoint that passes from one epoch of an elastic run to the next in memory.
-pub type HandOver = Mutex<Option<Vec<u8>>>;
+pub struct HandOver {
+    pub(super) checkpoint: Mutex<Option<Vec<u8>>>,
+    stored_at: Instant,
+}
+
+impl Default for HandOver {
+    fn default() -> HandOver {
+        HandOver { checkpoint: Mutex::default(), stored_at: Instant::now() }
+    }
+}
+
+impl HandOver {
+    /// Makes it the checkpoint in the run's folder, unless that was last done less than `every` ago.
+    /// Epochs may be shorter than the time between checkpoints, which a lost process still needs.
+    pub fn store(&mut self, path: &Path, every: Duration) -> Result<(), Error> {
+        let checkpoint = self.checkpoint.get_mut().expect(UNPOISONED).as_ref();
+        let Some(checkpoint) = checkpoint.filter(|_| self.stored_at.elapsed() >= every) else {
+            return Ok(());
+        };
+        let folder = Folder::lock(path)?;
+        // What a checkpoint vouches for reaches the disk first.
+        folder.sync_all()?;
+        self.stored_at = Instant::now();
+        folder.write(CHECKPOINT, checkpoint, Durability::Synced)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct FolderOptions<'a> {
@@ -97,10 +122,11 @@ impl<S: StoredMethod> Store<S> for FolderStore<'_, S> {
     fn open(&mut self) -> Result<Opening<S::State>, Error> {
         let streams = S::streams(&self.manifest)?;
         let folder = Folder::lock(self.options.path)?;
-        let (start, checkpoint) = folder.survey(&self.manifest, &self.options)?;
+        let (start, checkpoint) = folder.inspect(&self.manifest, &self.options)?;
         let numbers =
             streams.rows.saturating_mul((streams.preambles.len() * streams.is_int.len()) as u64);
-        let is_small = checkpoint.is_none() && numbers <= MAX_NUMBERS_IN_MEMORY as u64;
+        let is_small =
+            checkpoint.is_none() && (1..=MAX_NUMBERS_IN_MEMORY as u64).contains(&numbers);
         let opened = self.opened.insert(Opened {
             folder,
             start,
@@ -135,7 +161,7 @@ impl<S: StoredMethod> Store<S> for FolderStore<'_, S> {
     }
 
     fn begin(&mut self) -> Result<(), Error> {
-        let FolderOptions { path, sources, report, observer, .. } = self.options;
+        let FolderOptions { path, sources, report, observer, hand_over, .. } = self.options;
         let opened = self.opened.as_mut().expect(OPEN);
         match &opened.start {
             Start::Afresh(old) => {
@@ -144,6 +170,8 @@ impl<S: StoredMethod> Store<S> for FolderStore<'_, S> {
             Start::From(how) => opened.folder.go_on(&mut self.manifest, how, observer)?,
         }
         opened.has_begun = true;
+        // From here on the folder is ahead of what was handed over.
+        hand_over.inspect(|old| *old.checkpoint.lock().expect(UNPOISONED) = None);
         opened.files().try_for_each(StreamFile::prepare)?;
         opened.folder.write_json(SHARD_REPORT, &report.following(path), Durability::Cached)
     }
@@ -163,7 +191,7 @@ impl<S: StoredMethod> Store<S> for FolderStore<'_, S> {
         let checkpoint = CheckpointFile::new(manifest, checkpoint, extents);
         let ends_epoch = !is_finished && self.options.stop_after.is_some_and(|last| steps >= last);
         if let Some(hand_over) = self.options.hand_over.filter(|_| ends_epoch) {
-            *hand_over.lock().expect(UNPOISONED) = Some(checkpoint.encode::<S>());
+            *hand_over.checkpoint.lock().expect(UNPOISONED) = Some(checkpoint.encode::<S>());
             return Ok(());
         }
         let is_worth_syncing = !is_finished || opened.since.elapsed() >= WORTH_SYNCING;
@@ -193,7 +221,7 @@ impl<S: StoredMethod> Store<S> for FolderStore<'_, S> {
         Ok(results)
     }
 
-    /// Such a run must not block a corrected one. Any rows stay until then, and a resumed run stays
+    /// A run whose model has failed must not block a corrected one. Any rows stay until then, and a resumed run stays
     /// for good.
     fn abandon(&mut self, reason: String) {
         let opened = self.opened.as_mut().expect(OPEN);
@@ -208,13 +236,4 @@ impl<S: StoredMethod> Store<S> for FolderStore<'_, S> {
             false => opened.folder.discard(&self.manifest),
         };
     }
-}
-
-/// Makes any checkpoint that a run has handed over in memory the one in its folder.
-pub fn store_hand_over(path: &Path, hand_over: &HandOver) -> Result<(), Error> {
-    let Some(checkpoint) = &*hand_over.lock().expect(UNPOISONED) else { return Ok(()) };
-    let folder = Folder::lock(path)?;
-    // What a checkpoint vouches for reaches the disk first.
-    folder.sync_all()?;
-    folder.write(CHECKPOINT, checkpoint, Durability::Synced)
 }

@@ -9,7 +9,7 @@ use forge_inference::nuts::NutsSettings;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{MANIFEST, source_file};
-use super::{Occupant, StoredMethod};
+use super::{ExistingRun, StoredMethod};
 use crate::Error;
 use crate::data::{DataSource, Missing};
 
@@ -155,7 +155,7 @@ impl<S: StoredMethod> Manifest<S> {
 
     /// The folder's manifest, if it has one.
     pub fn read_as(folder: &Path) -> Result<Option<Self>, Error> {
-        Self::read_if_its_own(folder).map_err(|error| match Occupant::of(folder) {
+        Self::read_if_its_own(folder).map_err(|error| match ExistingRun::of(folder) {
             Some(other) => {
                 Error::of(format!("{} holds a run of {}", folder.display(), other.model))
             }

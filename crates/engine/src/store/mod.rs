@@ -29,7 +29,7 @@ pub use folder::{Durability, Folder, MANIFEST, PREDICTIONS, REPORT};
 use forge_inference::method::Settings;
 use forge_inference::nuts::NutsSettings;
 use forge_inference::vmc::VmcSettings;
-pub use in_folder::{FolderOptions, FolderStore, HandOver, IfExists, store_hand_over};
+pub use in_folder::{FolderOptions, FolderStore, HandOver, IfExists};
 pub use in_memory::MemoryStore;
 pub use last_draws::{LastDraws, Recomputed};
 pub use manifest::{DataFiles, Manifest, Platform, Provenance, Source};
@@ -98,12 +98,12 @@ pub struct Streams {
     pub preambles: Vec<String>,
     /// By column.
     pub is_int: Vec<bool>,
-    /// How many to make room for in each.
+    /// How many of each the summary needs at hand.
     pub rows: u64,
 }
 
 /// What can be said of the run in a folder, whatever its method.
-struct Occupant {
+struct ExistingRun {
     /// Such as "a walker model".
     model: &'static str,
     files: Vec<String>,
@@ -111,16 +111,15 @@ struct Occupant {
     is_of_earlier_language: bool,
 }
 
-impl Occupant {
-    /// This is the list of the methods.
-    fn of(folder: &Path) -> Option<Occupant> {
+impl ExistingRun {
+    fn of(folder: &Path) -> Option<ExistingRun> {
         Self::read::<NutsSettings>(folder, "a Bayesian model")
             .or_else(|| Self::read::<VmcSettings>(folder, "a walker model"))
     }
 
-    fn read<S: StoredMethod>(folder: &Path, model: &'static str) -> Option<Occupant> {
+    fn read<S: StoredMethod>(folder: &Path, model: &'static str) -> Option<ExistingRun> {
         let manifest = Manifest::<S>::read_if_its_own(folder).ok()??;
-        Some(Occupant {
+        Some(ExistingRun {
             model,
             files: folder::files_of(&manifest),
             has_failed: manifest.failure.is_some(),

@@ -77,12 +77,14 @@ impl PosteriorRun {
         })
     }
 
-    pub fn arrays(&self) -> Result<DrawArrays, Error> {
+    /// The run keeps a copy too, so that it no longer depends on what becomes of its folder.
+    pub fn arrays(&mut self) -> Result<DrawArrays, Error> {
         let (columns, own) = (self.manifest.columns()?, SAMPLER_COLUMNS.len());
         let rows = self.summary.chains.len() * self.summary.draws_per_chain;
-        let bytes = size_of::<f64>() * rows * (own + columns.len());
+        let bytes = 2 * size_of::<f64>() * rows * (own + columns.len());
         require_memory(bytes as u64, "holding the draws", "take fewer ⟨draws⟩")
             .map_err(|error| Error::diagnosed(&[error], &Default::default()))?;
+        self.draws.load(&self.summary, &header(&columns), own + columns.len())?;
         // A variable's columns come with its first index fastest, and its slots with the last.
         let mut places = Vec::from_iter(0..own + columns.len());
         places[own..].sort_by_key(|place| columns[place - own].slot);

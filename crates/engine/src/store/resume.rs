@@ -2,7 +2,7 @@
 
 use super::folder::{CHECKPOINT, Durability, FINISHED, Folder, SUMMARY, ZARR, files_of};
 use super::{
-    CheckpointFile, FolderOptions, IfExists, Manifest, Occupant, Platform, Source, StoredMethod,
+    CheckpointFile, ExistingRun, FolderOptions, IfExists, Manifest, Platform, Source, StoredMethod,
     zarr,
 };
 use crate::{Error, Observer};
@@ -15,7 +15,7 @@ pub enum Start<S> {
 }
 
 /// With the checkpoint to go on from.
-type Survey<S> =
+type Inspection<S> =
     (Start<S>, Option<CheckpointFile<<S as forge_inference::method::Settings>::State>>);
 
 pub struct Resumption<S> {
@@ -47,16 +47,16 @@ impl<S> Start<S> {
 
 impl Folder {
     /// Changes nothing in the folder, which may hold a run of any method.
-    pub(super) fn survey<S: StoredMethod>(
+    pub(super) fn inspect<S: StoredMethod>(
         &self,
         new: &Manifest<S>,
         options: &FolderOptions,
-    ) -> Result<Survey<S>, Error> {
+    ) -> Result<Inspection<S>, Error> {
         let folder = self.path();
         let afresh =
             |old: Vec<String>| self.check_room(new, &old).map(|()| (Start::Afresh(old), None));
         let replaces = options.if_exists == IfExists::Replace;
-        if let Some(old) = Occupant::of(folder).filter(|old| replaces || old.has_failed) {
+        if let Some(old) = ExistingRun::of(folder).filter(|old| replaces || old.has_failed) {
             return afresh(old.files);
         }
         let Some(recorded) = Manifest::<S>::read_as(folder)? else { return afresh(Vec::new()) };
@@ -72,7 +72,7 @@ impl Folder {
         if let Some(difference) = new.difference_from(&recorded) {
             return Err(Error::cannot_resume(folder, difference));
         }
-        let mut handed = options.hand_over.and_then(|hand_over| hand_over.lock().ok());
+        let handed = options.hand_over.and_then(|hand_over| hand_over.checkpoint.lock().ok());
         let checkpoint = match handed.as_deref().and_then(Option::as_ref) {
             Some(bytes) => Some(CheckpointFile::decode(bytes, folder, &recorded)?),
             None => CheckpointFile::read(folder, &recorded)?,
@@ -88,10 +88,6 @@ impl Folder {
         };
         let (change, checkpoint) =
             self.change(&new.settings, &recorded, checkpoint, options.stop_after)?;
-        // What was handed over stays the latest only if this run has nothing to do.
-        if let Some(handed) = handed.as_deref_mut().filter(|_| change != Change::Nothing) {
-            *handed = None;
-        }
         let is_unfinished = *S::steps_taken(&checkpoint.state).start() < new.settings.total_steps();
         Ok((Start::From(Resumption { recorded, change, is_unfinished }.into()), Some(checkpoint)))
     }

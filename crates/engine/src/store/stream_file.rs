@@ -22,17 +22,17 @@ impl Extent {
 }
 
 /// Reads a file, and on the way hashes what a checkpoint vouches for.
-pub struct Vouched<'a> {
+pub struct VerifiedReader<'a> {
     path: &'a Path,
     file: File,
     extent: Extent,
     seen: blake3::Hasher,
 }
 
-impl Vouched<'_> {
-    pub fn open(path: &Path, extent: Extent) -> Result<Vouched<'_>, Error> {
+impl VerifiedReader<'_> {
+    pub fn open(path: &Path, extent: Extent) -> Result<VerifiedReader<'_>, Error> {
         let file = File::open(path).map_err(Error::reading(path))?;
-        Ok(Vouched { path, file, extent, seen: blake3::Hasher::new() })
+        Ok(VerifiedReader { path, file, extent, seen: blake3::Hasher::new() })
     }
 
     /// Reads what is left of the extent, and gives the hash if it is the one vouched for.
@@ -51,7 +51,7 @@ impl Vouched<'_> {
     }
 }
 
-impl Read for Vouched<'_> {
+impl Read for VerifiedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         self.seen.update(&buffer[..self.unseen().min(count as u64) as usize]);
@@ -76,7 +76,7 @@ impl StreamFile {
 
     /// Checks that the file begins as a checkpoint says. Nothing is written yet.
     pub fn verify(path: PathBuf, extent: Extent) -> Result<StreamFile, Error> {
-        let written = Vouched::open(&path, extent)?.check()?;
+        let written = VerifiedReader::open(&path, extent)?.check()?;
         Ok(StreamFile { written, ..StreamFile::new(path, Vec::new()) })
     }
 

@@ -13,7 +13,7 @@ use forge_inference::statistics::{
     Summary, Totals, VariableSummary, energy_bfmi, is_constant,
 };
 
-use super::draws::{Block, Draws};
+use super::draws::{DrawBlock, Draws};
 use super::folder::chain_file;
 use super::posterior::header;
 use super::stream_file::Extent;
@@ -144,7 +144,7 @@ fn worst_places<'a>(all: impl Iterator<Item = &'a Estimates> + Clone) -> Vec<usi
     places
 }
 
-fn count(block: &Block, max_depth: u32) -> Totals {
+fn count(block: &DrawBlock, max_depth: u32) -> Totals {
     let matching =
         |column, value| block.column(column).filter(|&found| found == value).count() as u64;
     Totals {
@@ -162,7 +162,7 @@ struct Cut {
 }
 
 impl Cut {
-    fn of(blocks: &[Block]) -> Cut {
+    fn of(blocks: &[DrawBlock]) -> Cut {
         let chains: Vec<_> = (0..blocks.len()).filter(|&index| blocks[index].rows() > 0).collect();
         Cut { rows: chains.iter().map(|&index| blocks[index].rows()).min().unwrap_or(0), chains }
     }
@@ -189,10 +189,10 @@ impl Files<'_> {
         extents: &[Extent],
         columns: Range<usize>,
         max_rows: usize,
-    ) -> Result<Vec<Block>, Error> {
+    ) -> Result<Vec<DrawBlock>, Error> {
         let read = |place: usize| {
             let path = self.folder.join(chain_file(chains[place]));
-            Block::read(
+            DrawBlock::read(
                 &path,
                 extents.get(chains[place]).copied(),
                 &self.header,
@@ -227,7 +227,7 @@ impl Files<'_> {
 }
 
 fn estimate(
-    chains: &[&Block],
+    chains: &[&DrawBlock],
     rows: usize,
     columns: Range<usize>,
     threads: usize,

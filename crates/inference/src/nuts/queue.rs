@@ -12,7 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::NutsFailure;
-use super::task::{Device, Plan, Task};
+use super::task::{ChainTask, ChainWorker, Plan};
 use crate::method::Progress;
 
 const TIME_SLICE: Duration = Duration::from_millis(20);
@@ -21,7 +21,7 @@ const TIME_SLICE: Duration = Duration::from_millis(20);
 const STACK_BYTES: usize = 16 << 20;
 
 struct Queue<'a> {
-    waiting: VecDeque<&'a mut Task>,
+    waiting: VecDeque<&'a mut ChainTask>,
     /// Since `should_pause` was last asked.
     progress: Vec<Progress>,
     failure: Option<NutsFailure>,
@@ -36,9 +36,9 @@ struct Round<'a> {
 /// Runs the tasks to the plan's goal, or until `should_pause`, which is asked after every slice.
 /// A pause takes effect within one gradient and loses nothing.
 pub fn run(
-    tasks: &mut [Task],
+    tasks: &mut [ChainTask],
     plan: &Plan,
-    devices: &mut [Device],
+    workers: &mut [ChainWorker],
     mut should_pause: impl FnMut(&[Progress]) -> bool,
 ) -> Result<(), NutsFailure> {
     // Those behind go first, or frequent pauses would starve the back of the queue.
@@ -49,11 +49,11 @@ pub fn run(
     thread::scope(|scope| {
         // Nothing is sent: the channel closes when the last thread ends.
         let (working, all_ended) = mpsc::channel::<()>();
-        for device in devices {
+        for worker in workers {
             let working = working.clone();
             let spawned =
                 thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
-                    round.work(plan, device);
+                    round.work(plan, worker);
                     drop(working);
                 });
             if let Err(cause) = spawned {
@@ -76,16 +76,16 @@ impl<'a> Round<'a> {
         self.queue.lock().expect("nothing panics while it holds the queue")
     }
 
-    fn work(&self, plan: &Plan, device: &mut Device) {
-        let lanes = device.lanes();
-        let take = |queue: &mut Queue<'a>| -> Vec<&'a mut Task> {
+    fn work(&self, plan: &Plan, worker: &mut ChainWorker) {
+        let lanes = worker.lanes();
+        let take = |queue: &mut Queue<'a>| -> Vec<&'a mut ChainTask> {
             queue.waiting.drain(..lanes.min(queue.waiting.len())).collect()
         };
         let mut tasks = take(&mut self.queue());
         while !tasks.is_empty() {
             let slice = self.slice.load(Relaxed);
             if let Err(error) =
-                Task::advance(&mut tasks, plan, device, || self.slice.load(Relaxed) != slice)
+                ChainTask::advance(&mut tasks, plan, worker, || self.slice.load(Relaxed) != slice)
             {
                 return self.fail(error);
             }

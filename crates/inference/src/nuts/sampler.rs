@@ -3,7 +3,7 @@
 use forge_runtime::cluster::World;
 use forge_runtime::execute::Peers;
 
-use super::task::{Device, Plan, Task};
+use super::task::{ChainTask, ChainWorker, Plan};
 use super::{NutsFailure, NutsSettings, NutsState, SavedChain, queue};
 use crate::columns::{self, Column};
 use crate::density::Density;
@@ -40,8 +40,8 @@ pub struct Nuts<'a> {
     settings: &'a NutsSettings,
     columns: Vec<Column<'a>>,
     groups: ProcessGroups<'a>,
-    devices: Vec<Device<'a>>,
-    tasks: Vec<Task>,
+    workers: Vec<ChainWorker<'a>>,
+    tasks: Vec<ChainTask>,
 }
 
 impl<'a> Nuts<'a> {
@@ -52,13 +52,13 @@ impl<'a> Nuts<'a> {
         groups: ProcessGroups<'a>,
         threads: usize,
     ) -> Nuts<'a> {
-        let devices = groups.chains(settings.chains).take(threads.max(1));
-        let devices = devices.map(|_| Device::new(density)).collect();
+        let workers = groups.chains(settings.chains).take(threads.max(1));
+        let workers = workers.map(|_| ChainWorker::new(density)).collect();
         let columns = columns::of(density.variables(), &settings.keep);
-        Nuts { density, settings, columns, groups, devices, tasks: Vec::new() }
+        Nuts { density, settings, columns, groups, workers, tasks: Vec::new() }
     }
 
-    fn reported(&self) -> &[Task] {
+    fn reported(&self) -> &[ChainTask] {
         if self.groups.is_leader() { &self.tasks } else { &[] }
     }
 }
@@ -84,8 +84,8 @@ impl Method for Nuts<'_> {
         for index in self.groups.chains(settings.chains) {
             let first = || SavedChain::new(settings.tuning, index, density.dimension());
             let chain = saved.as_ref().map_or_else(first, |saved| saved.chains[index].clone());
-            let task = self.tasks.push_mut(Task::new(index, chain));
-            if !task.start(density, &mut self.devices[0], gives_up)? {
+            let task = self.tasks.push_mut(ChainTask::new(index, chain));
+            if !task.start(density, &mut self.workers[0], gives_up)? {
                 return Ok(false);
             }
         }
@@ -101,15 +101,15 @@ impl Method for Nuts<'_> {
         let record = if self.groups.is_leader() { record } else { &|_, _: &[u64]| () };
         let Nuts { density, settings, ref columns, .. } = *self;
         let plan = &Plan { density, settings, columns, goal, record };
-        match (self.groups.peers, &mut self.devices[..]) {
+        match (self.groups.peers, &mut self.workers[..]) {
             (_, []) => Ok(()),
             // Peers meet in every gradient, so they take their chains in step, on one thread.
-            (Some(peers), [device, ..]) => {
-                let mut tasks: Vec<&mut Task> = self.tasks.iter_mut().collect();
+            (Some(peers), [worker, ..]) => {
+                let mut tasks: Vec<&mut ChainTask> = self.tasks.iter_mut().collect();
                 let should_yield = || peers.should_pause(should_pause(&[]));
-                Task::advance(&mut tasks, plan, device, should_yield)
+                ChainTask::advance(&mut tasks, plan, worker, should_yield)
             }
-            (None, devices) => queue::run(&mut self.tasks, plan, devices, should_pause),
+            (None, workers) => queue::run(&mut self.tasks, plan, workers, should_pause),
         }
     }
 

@@ -26,16 +26,16 @@ pub struct Plan<'a> {
 }
 
 /// One thread's means of evaluating the model.
-pub struct Device<'a> {
+pub struct ChainWorker<'a> {
     evaluator: Box<dyn Evaluator + 'a>,
     row: Vec<u64>,
     counted_solves: u64,
 }
 
-impl<'a> Device<'a> {
-    pub fn new(density: &'a dyn Density) -> Device<'a> {
+impl<'a> ChainWorker<'a> {
+    pub fn new(density: &'a dyn Density) -> ChainWorker<'a> {
         let slots = density.variables().iter().map(Variable::elements).sum();
-        Device { evaluator: density.evaluator(), row: vec![0; slots], counted_solves: 0 }
+        ChainWorker { evaluator: density.evaluator(), row: vec![0; slots], counted_solves: 0 }
     }
 
     /// How many chains it takes at once.
@@ -50,7 +50,7 @@ impl<'a> Device<'a> {
     }
 }
 
-pub struct Task {
+pub struct ChainTask {
     /// From 0.
     pub index: usize,
     chain: Chain,
@@ -62,9 +62,16 @@ pub struct Task {
     failed_solves: u64,
 }
 
-impl Task {
-    pub fn new(index: usize, SavedChain { state, totals, unkept }: SavedChain) -> Task {
-        Task { index, chain: Chain::new(state), totals, unkept, rows: Vec::new(), failed_solves: 0 }
+impl ChainTask {
+    pub fn new(index: usize, SavedChain { state, totals, unkept }: SavedChain) -> ChainTask {
+        ChainTask {
+            index,
+            chain: Chain::new(state),
+            totals,
+            unkept,
+            rows: Vec::new(),
+            failed_solves: 0,
+        }
     }
 
     pub fn iteration(&self) -> u64 {
@@ -86,7 +93,7 @@ impl Task {
     pub fn start(
         &mut self,
         density: &dyn Density,
-        device: &mut Device,
+        worker: &mut ChainWorker,
         should_give_up: impl Fn() -> bool,
     ) -> Result<bool, NutsFailure> {
         while !self.chain.state().has_started() {
@@ -94,12 +101,12 @@ impl Task {
                 return Ok(false);
             }
             let GradientRequest { position, .. } = self.chain.request();
-            let overlaid = device.evaluator.start(position);
+            let overlaid = worker.evaluator.start(position);
             overlaid.map_err(|fault| self.fault_at_request(fault, Activity::Start))?;
-            let answer = self.ask(device);
-            self.feed(answer, density, device)?;
+            let answer = self.ask(worker);
+            self.feed(answer, density, worker)?;
         }
-        device.newly_failed_solves();
+        worker.newly_failed_solves();
         Ok(true)
     }
 
@@ -107,44 +114,44 @@ impl Task {
     /// until all have or until `should_yield`. The tasks ask for their gradients together, wherever
     /// they are in their trajectories.
     pub fn advance(
-        tasks: &mut [&mut Task],
+        tasks: &mut [&mut ChainTask],
         plan: &Plan,
-        device: &mut Device,
+        worker: &mut ChainWorker,
         should_yield: impl FnMut() -> bool,
     ) -> Result<(), NutsFailure> {
-        let outcome = Self::take_gradients(tasks, plan, device, should_yield);
-        tasks[0].failed_solves += device.newly_failed_solves();
+        let outcome = Self::take_gradients(tasks, plan, worker, should_yield);
+        tasks[0].failed_solves += worker.newly_failed_solves();
         tasks.iter_mut().for_each(|task| task.flush(plan));
         outcome
     }
 
     fn take_gradients(
-        tasks: &mut [&mut Task],
+        tasks: &mut [&mut ChainTask],
         plan: &Plan,
-        device: &mut Device,
+        worker: &mut ChainWorker,
         mut should_yield: impl FnMut() -> bool,
     ) -> Result<(), NutsFailure> {
-        let is_due = |task: &Task| task.iteration() < plan.goal;
+        let is_due = |task: &ChainTask| task.iteration() < plan.goal;
         while tasks.iter().any(|task| is_due(task)) {
             if let [task] = tasks {
-                let answer = task.ask(device);
-                task.proceed(answer, plan, device)?;
+                let answer = task.ask(worker);
+                task.proceed(answer, plan, worker)?;
             } else {
                 let queries = tasks.iter_mut().filter(|task| is_due(task)).map(|task| {
                     let GradientRequest { position, gradient, .. } = task.chain.request();
                     Query::new(position, gradient)
                 });
                 let mut queries: Vec<Query> = queries.collect();
-                device.evaluator.gradients(&mut queries);
+                worker.evaluator.gradients(&mut queries);
                 // Each query has its own share of these.
-                device.newly_failed_solves();
+                worker.newly_failed_solves();
                 let answers = queries.into_iter().map(|query| (query.answer, query.failed_solves));
                 let answers: Vec<_> = answers.collect();
                 for (task, (answer, failed)) in
                     tasks.iter_mut().filter(|task| is_due(task)).zip(answers)
                 {
                     task.failed_solves += failed;
-                    task.proceed(answer, plan, device)?;
+                    task.proceed(answer, plan, worker)?;
                 }
             }
             if should_yield() {
@@ -162,9 +169,9 @@ impl Task {
     }
 
     #[inline]
-    fn ask(&mut self, device: &mut Device) -> Result<f64, Fault> {
+    fn ask(&mut self, worker: &mut ChainWorker) -> Result<f64, Fault> {
         let GradientRequest { position, gradient, .. } = self.chain.request();
-        device.evaluator.gradient(position, gradient)
+        worker.evaluator.gradient(position, gradient)
     }
 
     /// Takes an answer, and records the draw if that ends an iteration.
@@ -173,11 +180,11 @@ impl Task {
         &mut self,
         answer: Result<f64, Fault>,
         plan: &Plan,
-        device: &mut Device,
+        worker: &mut ChainWorker,
     ) -> Result<(), NutsFailure> {
-        if let Some(transition) = self.feed(answer, plan.density, device)? {
-            self.record(&transition, plan, device)?;
-            let failed = std::mem::take(&mut self.failed_solves) + device.newly_failed_solves();
+        if let Some(transition) = self.feed(answer, plan.density, worker)? {
+            self.record(&transition, plan, worker)?;
+            let failed = std::mem::take(&mut self.failed_solves) + worker.newly_failed_solves();
             self.totals.failed_solves += if self.totals.transitions > 0 { failed } else { 0 };
         }
         Ok(())
@@ -188,7 +195,7 @@ impl Task {
         &mut self,
         log_density: Result<f64, Fault>,
         density: &dyn Density,
-        device: &mut Device,
+        worker: &mut ChainWorker,
     ) -> Result<Option<Transition>, NutsFailure> {
         let log_density =
             log_density.map_err(|fault| self.fault_at_request(fault, Activity::Gradient))?;
@@ -198,7 +205,7 @@ impl Task {
             }
             ChainFailure::Runaway { coordinate } => NutsFailure::Improper {
                 chain: self.index + 1,
-                variable: parameter_at(coordinate, density, device),
+                variable: parameter_at(coordinate, density, worker),
             },
         })
     }
@@ -207,7 +214,7 @@ impl Task {
         &mut self,
         transition: &Transition,
         plan: &Plan,
-        device: &mut Device,
+        worker: &mut ChainWorker,
     ) -> Result<(), NutsFailure> {
         let NutsSettings { tuning, thin, .. } = plan.settings;
         let Some(draw) = (self.iteration() - 1).checked_sub(tuning.warmup) else { return Ok(()) };
@@ -218,22 +225,22 @@ impl Task {
             return Ok(());
         }
         let (position, key) = (self.chain.state().position(), self.chain.state().output_key());
-        let recorded = device.evaluator.record(position, key, &mut device.row);
+        let recorded = worker.evaluator.record(position, key, &mut worker.row);
         recorded.map_err(|fault| NutsFailure::Fault {
             fault,
             site: self.site(position, Activity::Record { key }),
         })?;
-        if let Some(column) = overflowing(plan.density.variables(), &device.row) {
+        if let Some(column) = overflowing(plan.density.variables(), &worker.row) {
             return Err(NutsFailure::Improper {
                 chain: self.index + 1,
                 variable: Some(column.name()),
             });
         }
         let left_out = plan.settings.unkept(plan.density.variables());
-        let values = left_out.flat_map(|(_, slots)| &device.row[slots]);
-        self.unkept.push(draw / thin, values.copied().map(f64::from_bits));
+        let values = left_out.flat_map(|(_, slots)| &worker.row[slots]);
+        self.unkept.push(values.copied().map(f64::from_bits));
         self.rows.extend(transition.words());
-        self.rows.extend(plan.columns.iter().map(|column| device.row[column.slot]));
+        self.rows.extend(plan.columns.iter().map(|column| worker.row[column.slot]));
         if self.rows.len() >= BUFFER {
             self.flush(plan);
         }
@@ -265,14 +272,18 @@ fn overflowing<'a>(variables: &'a [Variable], mut row: &[u64]) -> Option<Column<
 }
 
 /// The name of the first parameter element that an unconstrained coordinate moves.
-fn parameter_at(coordinate: usize, density: &dyn Density, device: &mut Device) -> Option<String> {
+fn parameter_at(
+    coordinate: usize,
+    density: &dyn Density,
+    worker: &mut ChainWorker,
+) -> Option<String> {
     let mut position = vec![0.0; density.dimension()];
-    device.evaluator.record(&position, 0, &mut device.row).ok()?;
-    let before = device.row.clone();
+    worker.evaluator.record(&position, 0, &mut worker.row).ok()?;
+    let before = worker.row.clone();
     position[coordinate] = 0.5;
-    device.evaluator.record(&position, 0, &mut device.row).ok()?;
+    worker.evaluator.record(&position, 0, &mut worker.row).ok()?;
     let moved = |column: &&Column| {
-        column.variable.is_parameter && before[column.slot] != device.row[column.slot]
+        column.variable.is_parameter && before[column.slot] != worker.row[column.slot]
     };
     columns::of(density.variables(), &[]).iter().find(moved).map(Column::name)
 }

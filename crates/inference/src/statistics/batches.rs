@@ -20,8 +20,6 @@ const CORRELATED_BATCHES: usize = 16;
 /// One chain's batches and moments, for each of some scalars.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BatchMeans {
-    /// The number of the draw after the last one counted.
-    next_draw: u64,
     count: u64,
     /// A row for each batch. The last may have fewer draws.
     batches: Vec<BatchSums>,
@@ -81,16 +79,16 @@ impl BatchMeans {
         self.count.div_ceil(most).next_power_of_two()
     }
 
-    /// Counts draw number `draw`, unless it is one that a resumed run has taken again.
-    pub fn push(&mut self, draw: u64, values: impl Iterator<Item = f64> + Clone) {
+    /// Counts one draw of each scalar.
+    pub fn push(&mut self, values: impl Iterator<Item = f64> + Clone) {
         if self.count == 0 {
             self.moments = values.clone().map(|_| CentralMoments::default()).collect();
         }
         let (width, earlier_size) = (self.moments.len(), self.size());
-        if draw < self.next_draw || width == 0 {
+        if width == 0 {
             return;
         }
-        (self.next_draw, self.count) = (draw + 1, self.count + 1);
+        self.count += 1;
         if self.size() > earlier_size {
             for at in 0..self.batches.len() / 2 {
                 let first = at + at / width * width;

@@ -173,10 +173,7 @@ fn constant_chains_disagree_unless_the_others_are_nearly_so() {
 fn batched(draws: &[f64], scalars: usize) -> Estimates {
     let chains = draws.chunks(draws.len() / 4).map(|chain| {
         let mut batches = BatchMeans::default();
-        // As a run does that goes back to a checkpoint.
-        for draw in (0..chain.len() / 2).chain(chain.len() / 3..chain.len()) {
-            batches.push(draw as u64, std::iter::repeat_n(chain[draw], scalars));
-        }
+        chain.iter().for_each(|&value| batches.push(std::iter::repeat_n(value, scalars)));
         assert!(batches.fits(scalars) && batches.count() == chain.len() as u64);
         batches
     });

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use forge_inference::density::{Axis, Density, Evaluator, Fault, Variable};
-use forge_inference::driver::{Driver, Limits, Outcome, RunError, Stop};
+use forge_inference::driver::{Driver, RunError, RunLimits, RunOutcome, Stop};
 use forge_inference::nuts::{MetricKind, Nuts, NutsFailure, ProcessGroups, Tuning};
 use forge_inference::statistics::{Summary, WarningCode};
 use forge_runtime::cluster::SingleProcess;
@@ -194,7 +194,7 @@ impl Trial {
     fn run(
         &mut self,
         if_exists: IfExists,
-    ) -> Result<Outcome<PosteriorRun>, RunError<NutsFailure, Error>> {
+    ) -> Result<RunOutcome<PosteriorRun>, RunError<NutsFailure, Error>> {
         let (stop_after, toy, world) = (self.stop_after.take(), &self.toy, &SingleProcess);
         let options = FolderOptions {
             path: &self.out,
@@ -210,7 +210,7 @@ impl Trial {
             Manifest::new(&self.settings, toy.dimension, &toy.variables, &self.provenance);
         let driver = Driver {
             world,
-            limits: Limits { stop_after, ..Limits::default() },
+            limits: RunLimits { stop_after, ..RunLimits::default() },
             notify: &|_| (),
             is_cancelled: &|| toy.interrupt.load(Ordering::Relaxed),
         };
@@ -226,7 +226,7 @@ impl Trial {
 
     fn finish(&mut self, if_exists: IfExists) -> Summary {
         match self.run(if_exists).unwrap() {
-            Outcome::Finished(Some(run)) => run.summary,
+            RunOutcome::Finished(Some(run)) => run.summary,
             stopped => panic!("{stopped:?}"),
         }
     }
@@ -235,7 +235,7 @@ impl Trial {
         self.stop_after = Some(iteration);
         let outcome = self.run(IfExists::Resume).unwrap();
         assert!(
-            matches!(outcome, Outcome::Stopped { reason: Stop::StopAfter, steps: at } if at == iteration)
+            matches!(outcome, RunOutcome::Stopped { reason: Stop::StopAfter, steps: at } if at == iteration)
         );
     }
 

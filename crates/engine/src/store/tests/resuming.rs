@@ -26,7 +26,7 @@ fn an_interrupt_in_mid_trajectory_loses_nothing() {
         trial.toy = Toy { interrupt_at, ..Toy::default() };
         assert!(matches!(
             trial.run(IfExists::Resume),
-            Ok(Outcome::Stopped { reason: Stop::Cancelled, .. })
+            Ok(RunOutcome::Stopped { reason: Stop::Cancelled, .. })
         ));
     }
     trial.toy = Toy::default();

@@ -14,7 +14,7 @@ use store::DESCRIPTION;
 use tree::{Chunking, DataTree};
 
 use super::Manifest;
-use super::draws::{Block, Draws};
+use super::draws::{DrawBlock, Draws};
 use super::folder::{Durability, Folder, ZARR, sync};
 use super::posterior::header;
 use crate::{Error, Observer};
@@ -102,7 +102,7 @@ fn fill<'a>(
     let mut tree = DataTree::create(root.into(), manifest, &columns, chunking).map_err(&failed)?;
     let mut write = |place, rows: &[&[f64]]| tree.write_chunks(place, rows).map_err(&failed);
     if let Draws::Memory(blocks) = draws {
-        write([0, 0], &blocks.iter().map(Block::values).collect::<Vec<_>>())?;
+        write([0, 0], &blocks.iter().map(DrawBlock::values).collect::<Vec<_>>())?;
         return Ok(tree);
     }
     let (mut held, mut read) = (Vec::new(), 0);
