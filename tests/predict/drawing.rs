@@ -2,7 +2,8 @@
 
 use std::f64::consts::PI;
 
-use forge_engine::predict::{Fit, replicate};
+use forge_engine::Observer;
+use forge_engine::predict::{Fit, PredictOptions, predict, replicate};
 
 use super::*;
 
@@ -164,4 +165,25 @@ fn constrained_and_matrix_parameters_come_back_in_place() {
         project.column("run/predictions.csv", "pick"),
         project.column("run/chain-1.csv", "pick")
     );
+}
+
+#[test]
+fn a_cancelled_prediction_leaves_the_earlier_file() {
+    struct Cancelled;
+
+    impl Observer for Cancelled {
+        fn is_cancelled(&self) -> bool {
+            true
+        }
+    }
+
+    let project = Project::conjugate();
+    project.fit("run", &format!("{CONJUGATE}y ~ normal(mu, 1)"), "--draws 50");
+    project.write("earlier.csv", "mine");
+    let (fit, file) =
+        (Fit::open(&project.path("run"), &Default::default()), project.path("earlier.csv"));
+    let options = PredictOptions { file: Some(&file), ..PredictOptions::default() };
+    let error = predict(&fit.unwrap(), &options, &Cancelled).err().unwrap();
+    assert_eq!(error.message.unwrap(), "cancelled");
+    assert_eq!(std::fs::read_to_string(file).unwrap(), "mine");
 }

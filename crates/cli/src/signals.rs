@@ -108,9 +108,10 @@ fn answer(signal: c_int, was_ignored: bool) {
 /// If the stop takes long, the first Ctrl-C is followed by a note of what a second would do.
 fn request_stop(is_first: bool, second: &'static str) {
     stop_request().store(true, Relaxed);
+    let pressed = state().pressed;
     let hint = move || {
         thread::sleep(PATIENCE);
-        if state().pressed.is_some() {
+        if pressed.is_some() && state().pressed == pressed {
             note(format_args!("\nnote: stopping; press Ctrl-C again to {second}"));
         }
     };

@@ -7,6 +7,8 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::source::Sources;
 use forge_inference::driver::RunEvent;
 
+use crate::Error;
+
 /// Follows a call of the engine. In a job, each process has its own.
 pub trait Observer: Sync {
     fn notify(&self, _event: Event) {}
@@ -53,6 +55,10 @@ pub struct Silent;
 impl Observer for Silent {}
 
 impl dyn Observer + '_ {
+    pub fn require_not_cancelled(&self) -> Result<(), Error> {
+        if self.is_cancelled() { Err(Error::of("cancelled")) } else { Ok(()) }
+    }
+
     pub fn status(&self, text: impl Display) {
         self.notify(Event::Message(Severity::Status, &text.to_string()));
     }

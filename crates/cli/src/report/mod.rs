@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
+use forge_engine::Observer;
 use forge_engine::explain::shard_plan;
 use forge_engine::fit::Run;
 use forge_engine::predict;
@@ -26,6 +27,7 @@ use serde_json::{Value, json};
 
 use super::fit::FitArgs;
 use super::output::{self, print};
+use crate::reporter::Terminal;
 
 #[derive(Args)]
 pub struct ReportArgs {
@@ -55,6 +57,8 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode, Error> {
         Run::Walkers(run) => walkers::page(&args.folder, &run)?,
         Run::Posterior(run) => posterior::page(args, run.into())?,
     };
+    // A predictive check that was cut short must not replace a whole report.
+    <dyn Observer>::require_not_cancelled(&Terminal)?;
     let mut templates = Environment::new();
     templates.add_template("style.css", include_str!("style.css"))?;
     templates.add_template("page.html", include_str!("page.html"))?;

@@ -51,8 +51,11 @@ impl<'a> RunReporter<'a> {
         let per_bar = if streams.len() > MAX_BARS { streams.len() } else { 1 };
         for (index, chains) in streams.chunks(per_bar).enumerate() {
             let steps = chains.iter().map(|chain| chain.steps).sum::<u64>() / chains.len() as u64;
+            let status = &chains.iter().min_by_key(|chain| chain.steps).expect("it has one").status;
             if index == bars.len() {
-                let bar = self.screen.add(bar(started.steps)).with_position(steps);
+                let bar = self
+                    .screen
+                    .add(bar(started.steps).with_message(status.clone()).with_position(steps));
                 // What a resumed run did earlier says nothing about its speed.
                 bar.reset_eta();
                 bars.push(bar);
@@ -62,7 +65,6 @@ impl<'a> RunReporter<'a> {
                 (_, 1) => format!("chain {} ", index + 1),
                 (_, all) => format!("{all} chains "),
             });
-            let status = &chains[0].status;
             bars[index].set_message(
                 match chains.iter().map(|chain| chain.divergences).sum::<u64>() {
                     0 => status.to_string(),

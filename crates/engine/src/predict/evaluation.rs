@@ -222,16 +222,13 @@ impl OutcomeEvaluator<'_> {
                 chain - 1,
                 self.fit.run.summary.draws_per_chain,
                 |position| {
-                    if observer.is_cancelled() {
-                        return Err(Error::of("cancelled"));
-                    }
                     number += 1;
                     if seen * most.min(all) % all < most {
                         batch.push(Draw { chain, number, values: position.to_vec() });
                     }
                     seen += 1;
                     if batch.len() == size || (seen == all && !batch.is_empty()) {
-                        self.generate_all(&mut scratch, &mut batch)?;
+                        self.generate_all(&mut scratch, &mut batch, observer)?;
                         take(&batch)?;
                         batch.clear();
                     }
@@ -247,10 +244,12 @@ impl OutcomeEvaluator<'_> {
         &self,
         scratch: &mut [Vec<Invocation>],
         batch: &mut [Draw],
+        observer: &dyn Observer,
     ) -> Result<(), Error> {
         let shares = batch.chunks_mut(batch.len().div_ceil(scratch.len())).zip(scratch);
         let results = in_parallel(shares, |(share, scratch)| {
             share.iter_mut().try_for_each(|draw| {
+                observer.require_not_cancelled()?;
                 let all = self.generate(scratch, draw)?;
                 if !all.ends_with(&self.counts) {
                     return Err(Error::with_help(

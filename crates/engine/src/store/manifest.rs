@@ -226,7 +226,7 @@ impl<S: StoredMethod> Manifest<S> {
         }
         if self.prior != recorded.prior {
             let (then, now) = if self.prior { ("without", "with") } else { ("with", "without") };
-            return Some(format!("it began {then} ⟨prior⟩, and is now {now} it"));
+            return Some(format!("it began {then} ⟨prior⟩, and would go on {now} it"));
         }
         if self.data_hash != recorded.data_hash {
             return Some(format!("the data have changed{}", recorded.or_reread()));

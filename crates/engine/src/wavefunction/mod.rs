@@ -160,7 +160,7 @@ impl<'a> TrialWavefunction<'a> {
             .label(span, format!("{what} for the one at ({}{more})", shown.join(", ")))
             .help(
                 "look for a distance between a particle and itself, a determinant with two equal \
-                 rows, or a parameter that needs a start or a invocation; hard walls are bounds on the walker",
+                 rows, or a parameter that needs a start or a bound; hard walls are bounds on the walker",
             )
     }
 }
