@@ -16,10 +16,8 @@ pub fn read(path: &Path) -> io::Result<String> {
 pub fn read_from(input: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
     if input.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? > MOST_BYTES {
-        let most = MOST_BYTES >> 20;
-        return Err(io::Error::other(format!(
-            "it is longer than {most} MiB, the limit for a model"
-        )));
+        let message = format!("it is longer than {} MiB, the limit for a model", MOST_BYTES >> 20);
+        return Err(io::Error::other(message));
     }
     io::read_to_string(bytes.as_slice())
 }

@@ -1,8 +1,8 @@
 //! Matching the arguments of a call to the names that it takes.
 
-use super::report::{closest, counted};
+use super::report::closest;
 use super::{Checked, Checker, Operand, Reported};
-use crate::diagnostic::{Diagnostic, listed};
+use crate::diagnostic::{Diagnostic, count, listed};
 use crate::source::Span;
 use crate::syntax::ast::{Argument, Call, Expr, Formal};
 
@@ -92,7 +92,7 @@ impl Checker {
                     continue;
                 }
                 None => {
-                    let most = counted(signature.positional, "argument", "arguments");
+                    let most = count(signature.positional, "argument");
                     let manner =
                         if signature.positional < names.len() { " by position" } else { "" };
                     let message = format!("`{callee}` takes {most}{manner}");

@@ -189,10 +189,8 @@ impl Checker {
             return Ok(());
         }
         let message = "a function with a `derivative` uses a parameter that is not an argument";
-        self.fail(
-            Diagnostic::error("definition::derivative", message)
-                .label(result.span, "the derivative in that parameter would be lost")
-                .help("pass it as an argument, and state the derivative in it too"),
-        )
+        let error = Diagnostic::error("definition::derivative", message)
+            .label(result.span, "the derivative in that parameter would be lost");
+        self.fail(error.help("pass it as an argument, and state the derivative in it too"))
     }
 }

@@ -1,9 +1,9 @@
 //! Written types: their kinds, bounds and shapes, and the conditions that they put on a value.
 
 use super::arguments::Signature;
-use super::report::{closest, counted};
+use super::report::closest;
 use super::{Checked, Checker, Operand};
-use crate::diagnostic::{Diagnostic, listed};
+use crate::diagnostic::{Diagnostic, count, listed};
 use crate::model::{ExprId, Scalar, Size};
 use crate::source::Span;
 use crate::syntax::ast::{Formal, Type};
@@ -138,12 +138,10 @@ impl Checker {
             return self.fail(error.label(ty.kind.span, "not a kind").help(help));
         };
         if ty.shape.len() < kind.core_rank() {
-            let axes = counted(kind.core_rank(), "axis", "axes");
+            let message = format!("`{text}` needs at least {}", count(kind.core_rank(), "axis"));
             let example = ["K"].repeat(kind.core_rank()).join(", ");
-            return self.fail(
-                Diagnostic::error("shape::rank", format!("`{text}` needs at least {axes}"))
-                    .label(ty.span, format!("give it a shape, such as `{text}[{example}]`")),
-            );
+            let label = format!("give it a shape, such as `{text}[{example}]`");
+            return self.fail(Diagnostic::error("shape::rank", message).label(ty.span, label));
         }
         Ok(kind)
     }
@@ -156,8 +154,9 @@ impl Checker {
         })
     }
 
-    /// The constraint and shape of a `data` or `param` called `name`.
-    pub fn declared(&mut self, ty: &Type, name: &str) -> Checked<(Constraint, Vec<Size>)> {
+    /// The constraint and shape of what is declared as `name`. With no type, it is one real.
+    pub fn declared(&mut self, ty: Option<&Type>, name: &str) -> Checked<(Constraint, Vec<Size>)> {
+        let Some(ty) = ty else { return Ok((Constraint::of(Kind::Real), Vec::new())) };
         let (constraint, shape) = (self.constraint(ty), self.declared_shape(ty));
         let (constraint, shape) = (constraint?, shape?);
         if constraint.kind == Kind::Number {
@@ -230,8 +229,8 @@ impl Checker {
         subject: &str,
     ) -> Checked<Vec<Condition>> {
         self.note_ordered(constraint.kind, self.shape(value.id).last().cloned(), value.span);
-        if let Some((count, (_, positions))) =
-            self.category_count(constraint).zip(self.model.as_label(value.id))
+        if let Some(count) = self.category_count(constraint)
+            && let Some((_, positions)) = self.model.as_label(value.id)
             && !self.labels_along(value.id, &count).is_empty()
         {
             value.id = positions;
@@ -297,35 +296,24 @@ enum Test {
 /// For each condition of a kind: the library function that measures the value, if it is not tested
 /// as it stands; the test; and the words for a failure.
 fn tests(kind: Kind) -> &'static [(Option<&'static str>, Test, &'static str)] {
+    use Test::{AboveZero, Finite, Near, NotNegative, Positive};
     const RISES: (Option<&str>, Test, &str) =
-        (Some("_row_steps"), Test::AboveZero, "has a step of {0}, but must increase");
+        (Some("_row_steps"), AboveZero, "has a step of {0}, but must increase");
     match kind {
         Kind::Real | Kind::Int | Kind::Number | Kind::Index => &[],
-        Kind::Positive => &[(None, Test::Positive, "is {0}, but must be positive and finite")],
-        Kind::Finite => &[(None, Test::Finite, "is {0}, but must be finite")],
+        Kind::Positive => &[(None, Positive, "is {0}, but must be positive and finite")],
+        Kind::Finite => &[(None, Finite, "is {0}, but must be finite")],
         Kind::Simplex => &[
-            (None, Test::NotNegative, "holds {0}, but no element may be negative"),
-            (Some("_row_sums"), Test::Near(1.0), "sums to {0}, but must sum to 1"),
+            (None, NotNegative, "holds {0}, but no element may be negative"),
+            (Some("_row_sums"), Near(1.0), "sums to {0}, but must sum to 1"),
         ],
         Kind::Ordered => &[RISES],
-        Kind::PositiveOrdered => {
-            &[(None, Test::AboveZero, "holds {0}, but must be positive"), RISES]
-        }
-        Kind::SumToZero => {
-            &[(Some("_row_sums"), Test::Near(0.0), "sums to {0}, but must sum to 0")]
-        }
+        Kind::PositiveOrdered => &[(None, AboveZero, "holds {0}, but must be positive"), RISES],
+        Kind::SumToZero => &[(Some("_row_sums"), Near(0.0), "sums to {0}, but must sum to 0")],
         Kind::CorrCholesky => &[
-            (
-                Some("_above_diagonal"),
-                Test::Near(0.0),
-                "holds {0} above its diagonal, in place of 0",
-            ),
-            (
-                Some("diagonal"),
-                Test::AboveZero,
-                "holds {0} on its diagonal, which must be positive",
-            ),
-            (Some("_row_lengths"), Test::Near(1.0), "has a row of length {0}, in place of 1"),
+            (Some("_above_diagonal"), Near(0.0), "holds {0} above its diagonal, in place of 0"),
+            (Some("diagonal"), AboveZero, "holds {0} on its diagonal, which must be positive"),
+            (Some("_row_lengths"), Near(1.0), "has a row of length {0}, in place of 1"),
         ],
     }
 }

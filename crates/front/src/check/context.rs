@@ -9,15 +9,10 @@ use crate::model::{Check, Enclosing, ExprId, LoopId, Op, Scalar, Size};
 impl Checker {
     pub fn add_check(&mut self, holds: ExprId, error: Diagnostic, values: Vec<ExprId>) {
         if self.truth(holds) != Some(true) {
-            let error = self.located(error);
-            self.model.checks.push(Check {
-                within: Vec::new(),
-                holds,
-                error,
-                values,
-                rows_of: None,
-                in_output: self.place.in_output,
-            });
+            let (error, in_output) = (self.located(error), self.place.in_output);
+            let check =
+                Check { within: Vec::new(), holds, error, values, rows_of: None, in_output };
+            self.model.checks.push(check);
         }
     }
 

@@ -27,19 +27,13 @@ impl Checker {
 
     /// A size that is just an undeclared name becomes a dimension.
     pub fn introduce_dimension(&mut self, size: &Expr) {
-        if let Some(name) = self.undeclared(size) {
-            let dimension = DimensionId(self.model.dimensions.len());
-            self.model.dimensions.push(Dimension {
-                name: name.text.clone(),
-                span: name.span,
-                value: ExprId(self.model.exprs.len()),
-                uses: Vec::new(),
-            });
-            let id = self.at_name(name, |checker| {
-                checker.add(Op::Dimension(dimension), Element::Int, Vec::new())
-            });
-            self.declare_array(name, Ok(id));
-        }
+        let Some(name) = self.undeclared(size) else { return };
+        let dimension = DimensionId(self.model.dimensions.len());
+        let (Name { text, span }, value) = (name.clone(), ExprId(self.model.exprs.len()));
+        self.model.dimensions.push(Dimension { name: text, span, value, uses: Vec::new() });
+        let op = Op::Dimension(dimension);
+        let id = self.at_name(name, |checker| checker.add(op, Element::Int, Vec::new()));
+        self.declare_array(name, Ok(id));
     }
 
     /// Makes `name` the origin of what `inner` adds.
@@ -51,7 +45,7 @@ impl Checker {
     }
 
     fn data_array(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<ExprId> {
-        let (constraint, shape) = self.declared(ty, &name.text)?;
+        let (constraint, shape) = self.declared(Some(ty), &name.text)?;
         let bounds: Vec<_> = constraint.limits().iter().collect();
         self.each(&bounds, |checker, &bound| checker.require_data(bound, "a bound on data"))?;
         let kind = match (constraint.kind, constraint.upper) {
@@ -71,21 +65,14 @@ impl Checker {
         for size in shape.iter().filter(|size| size.as_atom().is_none() && !size.terms.is_empty()) {
             self.need_order(size, name.span);
         }
-        let data = DataId(self.model.data.len());
-        self.model.data.push(Data {
-            name: name.text.clone(),
-            span: name.span,
-            kind: kind.clone(),
-            shape: shape.clone(),
-            from,
-        });
+        let (data, Name { text, span }) = (DataId(self.model.data.len()), name.clone());
+        self.model.data.push(Data { name: text, span, kind, shape: shape.clone(), from });
         let element = if constraint.kind.is_int() { Element::Int } else { Element::Real };
         let id = self.at_name(name, |checker| checker.add(Op::Data(data), element, shape));
-        match kind {
-            DataKind::Index(_) => {
-                self.known[id].magnitude = self.known[bounds[1].id].magnitude.min(LONGEST as f64);
-            }
-            _ => self.check_declared(Operand { id, span: name.span }, &constraint, ty)?,
+        if constraint.kind == Kind::Index {
+            self.known[id].magnitude = self.known[bounds[1].id].magnitude.min(LONGEST as f64);
+        } else {
+            self.check_declared(Operand { id, span }, &constraint, ty)?;
         }
         Ok(id)
     }
@@ -124,10 +111,9 @@ impl Checker {
                     return checker.fail(fault("is not a data array").help(help));
                 }
             };
-            let mut earlier = checker.model.placements.iter();
-            if let Some(other) =
-                earlier.find(|other| other.data == data && other.sharded != sharded)
-            {
+            let differs =
+                |other: &&PlacementStatement| other.data == data && other.sharded != sharded;
+            if let Some(other) = checker.model.placements.iter().find(differs) {
                 let error = fault("is both sharded and replicated").label(other.span, "and here");
                 return checker.fail(error);
             }

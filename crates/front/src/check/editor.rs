@@ -141,9 +141,8 @@ impl Checker {
     pub fn record_globals(&mut self) {
         for binding in self.names.visible(self.place.scope) {
             if let Meaning::Value(value) = &binding.meaning {
-                self.model
-                    .globals
-                    .push(Global { span: binding.name.span, parts: value.parts().to_vec() });
+                let global = Global { span: binding.name.span, parts: value.parts().to_vec() };
+                self.model.globals.push(global);
             }
         }
         self.model.globals.reverse();

@@ -33,10 +33,8 @@ impl Checker {
 
     fn apply_to_arguments(&mut self, function: &Function) -> Checked<()> {
         let (definition, first_made) = (&function.definition, self.model.exprs.len());
-        for size in definition.formals.iter().flat_map(|formal| &formal.ty).flat_map(|ty| &ty.shape)
-        {
-            self.introduce_dimension(size);
-        }
+        let types = definition.formals.iter().flat_map(|formal| &formal.ty);
+        types.flat_map(|ty| &ty.shape).for_each(|size| self.introduce_dimension(size));
         let arguments = self.each(&definition.formals, Self::argument)?;
         let (value, span) = (self.inline(function, &arguments)?, definition.body.value.span);
         self.check_arguments(definition, &arguments)?;

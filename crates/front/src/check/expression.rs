@@ -77,14 +77,16 @@ impl Checker {
             1 => "a single value".into(),
             _ => format!("a tuple of {count}"),
         };
-        self.fail(
-            Diagnostic::error("type::tuple", format!("{} is needed here", phrase(count)))
-                .label(span, format!("this is {}", phrase(value.parts().len()))),
-        )
+        let error = Diagnostic::error("type::tuple", format!("{} is needed here", phrase(count)));
+        self.fail(error.label(span, format!("this is {}", phrase(value.parts().len()))))
     }
 
     pub fn block(&mut self, block: &Block) -> Checked<Value> {
         self.nested(|checker| checker.open_block(block))
+    }
+
+    pub fn block_operand(&mut self, block: &Block) -> Checked<Operand> {
+        self.block(block).and_then(|value| self.single(value, block.value.span))
     }
 
     /// Leaves the block's names in scope.
@@ -126,8 +128,8 @@ impl Checker {
 
     fn stacked(&mut self, items: &[Expr]) -> Checked<ExprId> {
         let items = self.each(items, Self::operand)?;
-        if let Some(&odd) = items.iter().find(|item| self.shape(item.id) != self.shape(items[0].id))
-        {
+        let shape = self.shape(items[0].id);
+        if let Some(&odd) = items.iter().find(|item| self.shape(item.id) != shape) {
             let error = Diagnostic::error("shape::mismatch", "the items of a list differ in shape")
                 .help("`concat` joins arrays end to end, and `columns` stretches scalars");
             return self.fail_with_shapes(error, &[odd, items[0]]);

@@ -5,7 +5,7 @@ use super::shapes::Batch;
 use super::{Checked, Checker, Operand, call};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ExprId, Scalar, Size};
-use crate::syntax::ast::{Definition, DefinitionKind, Formal};
+use crate::syntax::ast::{Definition, Formal};
 
 /// The conditions on a call's arguments, a group for each argument.
 pub type Domain = Vec<Vec<Condition>>;
@@ -13,21 +13,18 @@ pub type Domain = Vec<Vec<Condition>>;
 /// How many last axes a formal uses, like a gufunc's core dimensions. A function's untyped
 /// formal takes its argument whole.
 pub fn core_rank(definition: &Definition, formal: &Formal) -> Option<usize> {
-    let untyped = (definition.kind == DefinitionKind::Distribution).then_some(0);
-    formal.ty.as_ref().map(|ty| ty.shape.len()).or(untyped)
+    formal.ty.as_ref().map(|ty| ty.shape.len()).or(definition.is_distribution().then_some(0))
 }
 
 /// All but the value of a `dist`.
 fn argument_formals(definition: &Definition) -> &[Formal] {
-    &definition.formals[usize::from(definition.kind == DefinitionKind::Distribution)..]
+    &definition.formals[usize::from(definition.is_distribution())..]
 }
 
 impl Checker {
     /// Such as "`sigma` in `normal`".
     fn role(&self, definition: &Definition, formal: &Formal) -> String {
-        if definition.kind == DefinitionKind::Distribution
-            && formal.name == definition.formals[0].name
-        {
+        if definition.is_distribution() && formal.name == definition.formals[0].name {
             format!("a value of `{}`", self.callee())
         } else {
             format!("`{}` in `{}`", formal.name.text, self.callee())
@@ -45,9 +42,8 @@ impl Checker {
         });
         self.each(typed, |checker, (formal, argument, rank)| {
             // One number stands for a whole vector, as in `multi_normal(0, cov)`.
-            let fills = definition.kind == DefinitionKind::Distribution
-                && rank == 1
-                && Kind::of(formal).core_rank() == 0;
+            let fills =
+                definition.is_distribution() && rank == 1 && Kind::of(formal).core_rank() == 0;
             if checker.rank(argument.id) < rank && !fills {
                 checker.require_axes(argument, rank, &checker.role(definition, formal))?;
             }
@@ -65,12 +61,11 @@ impl Checker {
         arguments: &[Operand],
         position: &[ExprId],
     ) -> Vec<(&'d Formal, Operand)> {
-        let parts =
-            argument_formals(definition).iter().zip(arguments).map(|(formal, &argument)| {
-                let part = core_rank(definition, formal)
-                    .map(|rank| self.element(argument.id, rank, position));
-                (formal, Operand { id: part.unwrap_or(argument.id), ..argument })
-            });
+        let given = argument_formals(definition).iter().zip(arguments);
+        let parts = given.map(|(formal, &argument)| match core_rank(definition, formal) {
+            Some(rank) => (formal, self.part(argument, rank, position)),
+            None => (formal, argument),
+        });
         parts.collect()
     }
 
@@ -140,14 +135,13 @@ impl Checker {
 
     /// What the types of the formals, which are in scope, and a `requires` clause ask of them.
     pub fn domain(&mut self, definition: &Definition, bound: &[Operand]) -> Checked<Domain> {
-        let is_distribution = definition.kind == DefinitionKind::Distribution;
         let (formals, mut domain) = (argument_formals(definition), Vec::new());
         for (formal, &argument) in formals.iter().zip(bound) {
             let is_plain = formal.ty.as_ref().is_none_or(|ty| {
                 ty.arguments.is_empty()
                     && matches!(Kind::of(formal), Kind::Real | Kind::Int | Kind::Number)
             });
-            if is_plain && !is_distribution {
+            if is_plain && !definition.is_distribution() {
                 continue;
             }
             let constraint = self.formal_constraint(formal, argument)?;
@@ -162,8 +156,7 @@ impl Checker {
             domain.push(conditions);
         }
         if let Some(block) = call::clause(definition, "requires") {
-            let value = self.block(block)?;
-            let holds = self.single(value, block.value.span)?;
+            let holds = self.block_operand(block)?;
             domain.push(vec![self.requirement(holds, formals, bound)]);
         }
         Ok(domain)

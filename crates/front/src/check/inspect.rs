@@ -19,7 +19,7 @@ pub struct Named {
 
 /// Like `analyse`.
 pub fn inspect(name: &str, text: String, read: Reader) -> (Analysis, Vec<Named>) {
-    let mut checker = Checker::run(name, text, read, |checker| checker.named = Some(Vec::new()));
+    let mut checker = Checker { named: Some(Vec::new()), ..Checker::new(name, text) }.run(read);
     let named = checker.named.take().unwrap_or_default();
     (checker.finish(), named)
 }

@@ -28,14 +28,7 @@ pub struct LabelUses {
     /// The sizes with no dimension in them along which order matters.
     ordered: FxHashSet<Size>,
     /// Where a dimension's positions have been taken to start in an array that is longer or shorter.
-    blocks: FxHashMap<(ExprId, DimensionId), Vec<Size>>,
-}
-
-impl LabelUses {
-    /// Forgets what is known of all but the first `count` expressions.
-    pub fn forget_exprs(&mut self, count: usize) {
-        self.blocks.retain(|key, _| key.0.0 < count);
-    }
+    pub blocks: FxHashMap<(ExprId, DimensionId), Vec<Size>>,
 }
 
 impl Checker {
@@ -70,17 +63,11 @@ impl Checker {
         self.model.built_in_around(array).is_some_and(|call| call.name == "sort")
     }
 
-    pub fn note_lookup(
-        &mut self,
-        dimension: DimensionId,
-        size: &Size,
-        span: Span,
-        of_categories: bool,
-    ) {
+    pub fn note_lookup(&mut self, lookup: Lookup) {
         let lookups = &mut self.known.label_uses.lookups;
-        let key = (dimension, size, of_categories);
+        let key = (lookup.dimension, &lookup.size, lookup.of_categories);
         if !lookups.iter().any(|other| (other.dimension, &other.size, other.of_categories) == key) {
-            lookups.push(Lookup { dimension, size: size.clone(), span, of_categories });
+            lookups.push(lookup);
         }
     }
 
@@ -121,7 +108,8 @@ impl Checker {
     pub fn note_foreign_positions(&mut self, Operand { id, span }: Operand, axis: Axis) {
         for dimension in self.known[id].provenance.positions.clone() {
             if !self.factors(axis.size).contains(self.model[dimension].value) {
-                self.note_lookup(dimension, axis.size, span, false);
+                let size = axis.size.clone();
+                self.note_lookup(Lookup { dimension, size, span, of_categories: false });
             }
         }
     }
@@ -138,12 +126,10 @@ impl Checker {
             let is_moving =
                 |atom: ExprId| self.known[atom].provenance.positions.contains(&dimension);
             let is_part = length.atoms().any(|atom| Some(atom) == own.as_atom());
+            let moves = first.atoms().chain(length.atoms()).any(is_moving);
             if *length == own {
                 self.note_block(axis, dimension, first.clone() + -1, span);
-            } else if *axis.size == own
-                || is_part
-                || first.atoms().chain(length.atoms()).any(is_moving)
-            {
+            } else if *axis.size == own || is_part || moves {
                 self.need(dimension, Need::Steps, span);
             }
         }
@@ -190,9 +176,8 @@ impl Checker {
             return;
         }
         self.note_numbers();
-        for Lookup { dimension, size, span, .. } in
-            std::mem::take(&mut self.known.label_uses.lookups)
-        {
+        let lookups = std::mem::take(&mut self.known.label_uses.lookups);
+        for Lookup { dimension, size, span, .. } in lookups {
             if self.tells_positions_apart(&size) {
                 self.need(dimension, Need::Order, span);
             }

@@ -184,7 +184,7 @@ impl Checker {
                     let at = usize::from(sides[1] == labels);
                     sides[at] = positions;
                 }
-                if matches!(scalar, Scalar::Less | Scalar::LessEqual) {
+                if scalar.is_ordering() {
                     self.need(dimension, Need::Order, span);
                 }
                 return;
@@ -208,7 +208,7 @@ impl Checker {
     fn check_unmistakable(&mut self, meeting: Meeting, scalar: Scalar) {
         use Scalar::{And, Equal, Less, LessEqual, NotEqual, Or};
         let Meeting { operation, dimension, span, .. } = meeting;
-        let is_ordered = matches!(scalar, Less | LessEqual);
+        let is_ordered = scalar.is_ordering();
         let Some((index, Extent { low, high, is_run })) = self.compared_extent(meeting, is_ordered)
         else {
             return;

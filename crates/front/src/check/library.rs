@@ -6,13 +6,11 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::built_in;
-use super::names::{Namespace, Scope};
+use super::names::Scope;
 use super::scope::Function;
 use crate::source::{File, FileId, Sources};
-use crate::syntax::{
-    self,
-    ast::{Definition, StatementKind},
-};
+use crate::syntax;
+use crate::syntax::ast::{Definition, StatementKind};
 
 macro_rules! embed {
     ($($group:literal),* $(,)?) => {
@@ -83,11 +81,8 @@ fn file_id(file: usize) -> FileId {
 
 pub fn add_sources(sources: &mut Sources) {
     for &(group, text) in FILES {
-        sources.add(File {
-            name: format!("stdlib/{group}.bfm"),
-            text: text.into(),
-            built_in: true,
-        });
+        let name = format!("stdlib/{group}.bfm");
+        sources.add(File { name, text: text.into(), built_in: true });
     }
 }
 
@@ -115,11 +110,8 @@ pub struct Entry {
 
 /// Everything built in, group by group.
 pub fn reference() -> Vec<Entry> {
-    let mut public: Vec<_> = ITEMS
-        .values()
-        .filter_map(Item::definition)
-        .filter(|d| !d.name.text.starts_with('_'))
-        .collect();
+    let mut public: Vec<_> = ITEMS.values().filter_map(Item::definition).collect();
+    public.retain(|definition| !definition.name.text.starts_with('_'));
     public.sort_by_key(|definition| definition.name.span);
     let mut entries = built_in::entries();
     entries.extend(public.into_iter().map(|definition| entry(definition)));
@@ -137,7 +129,7 @@ fn entry(definition: &'static Definition) -> Entry {
     Entry {
         name: &definition.name.text,
         group,
-        is_distribution: Namespace::of(definition) == Namespace::Distribution,
+        is_distribution: definition.is_distribution(),
         signature: text[name.start..definition.body.span.start].trim_end(),
         documentation: comment.join(" "),
         clauses: definition.clauses.iter().map(|clause| clause.name.text.as_str()).collect(),

@@ -50,11 +50,9 @@ impl Checker {
             }
             if !observed.contains(&id) && !is_bounded(&declared) {
                 let message = format!("`{}` has no prior and no bounds", param.name);
-                self.report(
-                    Diagnostic::warning("lint::improper", message)
-                        .label(param.span, "flat over all the reals")
-                        .help("there is no posterior unless the data pins it down; add a prior"),
-                );
+                let help = "there is no posterior unless the data pins it down; add a prior";
+                let warning = Diagnostic::warning("lint::improper", message).help(help);
+                self.report(warning.label(param.span, "flat over all the reals"));
             }
         }
         for (span, name) in unused {
@@ -68,45 +66,32 @@ impl Checker {
             } else {
                 "remove it, or start its name with `_`"
             };
-            self.report(
-                Diagnostic::warning("lint::unused", format!("`{name}` is never used"))
-                    .label(span, "declared here")
-                    .help(help),
-            );
+            let warning = Diagnostic::warning("lint::unused", format!("`{name}` is never used"));
+            self.report(warning.label(span, "declared here").help(help));
         }
     }
 
     pub fn lint_jacobian(&mut self, value: Operand) {
         if self.known[value.id].degree == Degree::NonLinear {
             let message = "a non-linear function of a parameter stands left of `~`";
-            self.report(
-                Diagnostic::warning("lint::jacobian", message)
-                    .label(value.span, "no Jacobian is added for this")
-                    .help(
-                        "make this quantity the `param` and derive the other from it, or write \
-                         `target += logpdf(…)` and add the log Jacobian",
-                    ),
-            );
+            let help = "make this quantity the `param` and derive the other from it, or write \
+                        `target += logpdf(…)` and add the log Jacobian";
+            let warning = Diagnostic::warning("lint::jacobian", message).help(help);
+            self.report(warning.label(value.span, "no Jacobian is added for this"));
         }
     }
 
     /// A `~` in a statement of its own is not renormalised.
     pub fn lint_cut_prior(&mut self, value: Operand, truncating: Limits, prior: &Distribution) {
-        let (Op::Param(param), Some(bound)) =
-            (&self.model[value.id].op, truncating.lower.or(truncating.upper))
-        else {
-            return;
-        };
-        let message = format!("a bound cuts this distribution of `{}`", self.model[*param].name);
-        self.report(
-            Diagnostic::warning("lint::cut_prior", message)
-                .label(bound.span, "the mass beyond this bound is dropped")
-                .label(prior.span, "and how much that is changes with other parameters")
-                .help(
-                    "that is right for censored observations; a prior belongs on the parameter's \
-                     own line, where it is renormalised",
-                ),
-        );
+        let Op::Param(param) = self.model[value.id].op else { return };
+        let Some(bound) = truncating.lower.or(truncating.upper) else { return };
+        let message = format!("a bound cuts this distribution of `{}`", self.model[param].name);
+        let help = "that is right for censored observations; a prior belongs on the parameter's \
+                    own line, where it is renormalised";
+        let warning = Diagnostic::warning("lint::cut_prior", message)
+            .label(bound.span, "the mass beyond this bound is dropped")
+            .label(prior.span, "and how much that is changes with other parameters");
+        self.report(warning.help(help));
     }
 
     /// A parameter that can leave the support of its distribution meets a wall there.
@@ -121,13 +106,11 @@ impl Checker {
             return Ok(());
         }
         let (name, declared_at) = (self.model[param].name.clone(), self.model[param].span);
-        let is_unbounded = !is_bounded(&own);
-        if prior.name == "von_mises" && is_unbounded && value.span == declared_at {
-            self.report(
-                Diagnostic::warning("lint::improper", format!("the angle `{name}` has no bounds"))
-                    .label(prior.span, "this repeats over all the reals")
-                    .help("declare it as `real(lower = -pi, upper = pi)`"),
-            );
+        if prior.name == "von_mises" && !is_bounded(&own) && value.span == declared_at {
+            let message = format!("the angle `{name}` has no bounds");
+            let warning = Diagnostic::warning("lint::improper", message)
+                .label(prior.span, "this repeats over all the reals");
+            self.report(warning.help("declare it as `real(lower = -pi, upper = pi)`"));
         }
         let wanted = prior.value_kind();
         let help = if wanted.core_rank() > 0 {
@@ -146,12 +129,9 @@ impl Checker {
         };
         if let Some(help) = help {
             let message = format!("`{name}` can leave the support of `{}`", prior.name);
-            self.report(
-                Diagnostic::warning("lint::support", message)
-                    .label(prior.span, "the sampler diverges at the edge of this")
-                    .label(declared_at, "nothing here keeps it inside")
-                    .help(help),
-            );
+            let warning = Diagnostic::warning("lint::support", message)
+                .label(prior.span, "the sampler diverges at the edge of this");
+            self.report(warning.label(declared_at, "nothing here keeps it inside").help(help));
         }
         Ok(())
     }
@@ -186,21 +166,18 @@ impl Checker {
         if moves(value) || is_compared || self.stage(value.id) == Stage::Constant {
             return;
         }
-        let subject = self.quoted(value.span, "the value");
-        let message = format!("{subject} is counted once per iteration");
-        self.report(
-            Diagnostic::warning("lint::repeated", message)
-                .label(value.span, "this is the same each time")
-                .label(self.model[over].span, "in this loop")
-                .help("index it by the loop's variable, or move the statement out of the loop"),
-        );
+        let message = format!("{} is counted once per iteration", self.value_subject(value));
+        let warning = Diagnostic::warning("lint::repeated", message)
+            .label(value.span, "this is the same each time")
+            .label(self.model[over].span, "in this loop")
+            .help("index it by the loop's variable, or move the statement out of the loop");
+        self.report(warning);
     }
 
     /// `value` is being stretched to `shape`.
     pub fn lint_shared_draw(&mut self, value: ExprId, shape: &[Size]) {
-        if let Some(span) =
-            self.known[value].draw.filter(|_| self.shape(value) != shape && !self.place.in_library)
-        {
+        let is_stretched = self.shape(value) != shape && !self.place.in_library;
+        if let Some(span) = self.known[value].draw.filter(|_| is_stretched) {
             let shape = self.model.describe_shape(shape);
             let sizes = &shape[1..shape.len() - 1];
             let message = format!("one draw is repeated over shape {shape}");

@@ -67,13 +67,13 @@ pub type Reader<'a> = &'a mut dyn FnMut(&Path) -> io::Result<String>;
 
 /// Checks the model whose path is `name`, and reports every independent fault.
 pub fn analyse(name: &str, text: String, read: Reader) -> Analysis {
-    Checker::run(name, text, read, |_| {}).finish()
+    Checker::new(name, text).run(read).finish()
 }
 
 /// Like `analyse`, but no prior is renormalised or refused. That serves where the parameters come
 /// from a run, which an earlier release may have made.
 pub fn analyse_priors_as_written(name: &str, text: String, read: Reader) -> Analysis {
-    Checker::run(name, text, read, |checker| checker.priors_as_written = true).finish()
+    Checker { priors_as_written: true, ..Checker::new(name, text) }.run(read).finish()
 }
 
 /// An error has been reported. What depends on this result reports none, to avoid a cascade.
@@ -142,18 +142,16 @@ impl Checker {
         Self { sources, ..Self::default() }
     }
 
-    fn run(name: &str, text: String, read: Reader, prepare: impl FnOnce(&mut Self)) -> Self {
-        let mut checker = Checker::new(name, text);
-        prepare(&mut checker);
-        let statements = checker.parse(FileId(0), None).unwrap_or_default();
-        checker.program(&statements, read);
-        checker.refuse_point_mass_priors();
-        checker.settle_label_values();
-        checker.settle();
-        if !checker.has_errors() {
-            checker.lint();
+    fn run(mut self, read: Reader) -> Self {
+        let statements = self.parse(FileId(0), None).unwrap_or_default();
+        self.program(&statements, read);
+        self.refuse_point_mass_priors();
+        self.settle_label_values();
+        self.settle();
+        if !self.has_errors() {
+            self.lint();
         }
-        checker
+        self
     }
 
     /// The work that needs the whole model.

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::scope::Meaning;
 use crate::source::Span;
-use crate::syntax::ast::{Definition, DefinitionKind, Name};
+use crate::syntax::ast::{Definition, Name};
 
 /// A block with no more names than this is searched name by name. Each inlined call opens one, and
 /// an index of them all would not fit the cache.
@@ -25,10 +25,7 @@ impl Namespace {
     pub const ALL: [Self; 3] = [Self::Value, Self::Distribution, Self::Function];
 
     pub fn of(definition: &Definition) -> Self {
-        match definition.kind {
-            DefinitionKind::Distribution => Self::Distribution,
-            DefinitionKind::Function | DefinitionKind::Export => Self::Function,
-        }
+        if definition.is_distribution() { Self::Distribution } else { Self::Function }
     }
 
     pub fn noun(self) -> &'static str {

@@ -12,10 +12,7 @@ impl Checker {
     pub fn param(&mut self, unknown: &Unknown) -> Checked<()> {
         let name = &unknown.name;
         self.reserve_column(name);
-        let declared = match &unknown.ty {
-            Some(ty) => self.declared(ty, &name.text),
-            None => Ok((Constraint::of(Kind::Real), Vec::new())),
-        };
+        let declared = self.declared(unknown.ty.as_ref(), &name.text);
         // In a walker model, `~` is no prior.
         let is_vmc = self.walker_model.is_some();
         let start = self.optional_operand(unknown.start.as_ref().filter(|_| !is_vmc));
@@ -35,10 +32,8 @@ impl Checker {
 
         // A fault in the prior or the start leaves the type known, so later lines are checked.
         let param = ParamId(self.model.params.len());
-        let value = declared.as_ref().map_err(|&reported| reported).map(|(_, shape)| {
-            self.at_name(name, |checker| {
-                checker.add(Op::Param(param), Element::Real, shape.clone())
-            })
+        let value = declared.clone().map(|(_, shape)| {
+            self.at_name(name, |checker| checker.add(Op::Param(param), Element::Real, shape))
         });
         self.declare_array(name, value);
         let ((declared, shape), value) = (declared?, value?);
@@ -108,11 +103,9 @@ impl Checker {
         let last = size.map_or("K".into(), |size| self.model.describe_size(size));
         let axes: Vec<_> = axes.chain(vec![last; prior.event_rank()]).collect();
         let (text, kind) = (&name.text, prior.value_kind().name());
-        self.fail(
-            Diagnostic::error("shape::rank", format!("`{text}` needs a shape"))
-                .label(prior.span, "this is a distribution of arrays")
-                .help(format!("give it a type, as in `param {text}: {kind}[{}]`", axes.join(", "))),
-        )
+        let help = format!("give it a type, as in `param {text}: {kind}[{}]`", axes.join(", "));
+        let error = Diagnostic::error("shape::rank", format!("`{text}` needs a shape"));
+        self.fail(error.label(prior.span, "this is a distribution of arrays").help(help))
     }
 
     pub fn start(&mut self, start: Operand, name: &Name, shape: &[Size]) -> Checked<ExprId> {
@@ -142,15 +135,10 @@ impl Checker {
             Some(prior) if prior.value_kind().core_rank() > 0 => {
                 constraint = Constraint::of(prior.value_kind());
                 if let Some(bound) = declared.lower.or(declared.upper) {
-                    let message = format!(
-                        "`{}` makes this a `{}`, which takes no bounds",
-                        prior.name,
-                        constraint.kind.name()
-                    );
-                    return self.fail(
-                        Diagnostic::error("param::bounds", message)
-                            .label(bound.span, "leave this out"),
-                    );
+                    let (name, kind) = (&prior.name, constraint.kind.name());
+                    let message = format!("`{name}` makes this a `{kind}`, which takes no bounds");
+                    let error = Diagnostic::error("param::bounds", message);
+                    return self.fail(error.label(bound.span, "leave this out"));
                 }
             }
             Some(prior) => {
@@ -171,30 +159,21 @@ impl Checker {
         Ok(constraint)
     }
 
-    pub fn support_of(&mut self, value: ExprId, prior: &Distribution) -> Checked<Limits> {
-        let event = self.shape(value)[self.rank(value) - prior.event_rank()..].to_vec();
-        self.support(prior, &event)
-    }
-
     fn check_room(&mut self, constraint: &Constraint, span: Span) {
         let (Some(lower), Some(upper)) = (constraint.lower, constraint.upper) else { return };
         let holds = self.apply(Scalar::Less, &[lower.id, upper.id]);
         if self.stage(holds) <= Stage::Data {
-            let error = Diagnostic::error(
-                "param::bounds",
-                "the lower bound {0} is not below the upper bound {1}",
-            );
-            self.add_check(
-                holds,
-                error.label(span, "this leaves no room"),
-                vec![lower.id, upper.id],
-            );
+            let message = "the lower bound {0} is not below the upper bound {1}";
+            let error =
+                Diagnostic::error("param::bounds", message).label(span, "this leaves no room");
+            self.add_check(holds, error, vec![lower.id, upper.id]);
         }
     }
 
-    pub fn bounds_or_infinite(&mut self, constraint: &Constraint) -> [ExprId; 2] {
-        [(constraint.lower, f64::NEG_INFINITY), (constraint.upper, f64::INFINITY)]
-            .map(|(bound, default)| bound.map_or_else(|| self.real(default), |bound| bound.id))
+    pub fn bounds_or_infinite(&mut self, limits: Limits) -> [Operand; 2] {
+        let span = self.place.span;
+        [(limits.lower, f64::NEG_INFINITY), (limits.upper, f64::INFINITY)]
+            .map(|(bound, end)| bound.unwrap_or_else(|| Operand { id: self.real(end), span }))
     }
 
     /// Gives a parameter its transform from unconstrained coordinates. The library has `_KIND_of(free)`,
@@ -217,7 +196,7 @@ impl Checker {
             }
             Kind::Ordered | Kind::PositiveOrdered => {}
             _ => {
-                let ends = self.bounds_or_infinite(constraint);
+                let ends = self.bounds_or_infinite(constraint.limits()).map(|end| end.id);
                 match ends.map(|end| self.literal(end)) {
                     [Some(f64::NEG_INFINITY), Some(f64::INFINITY)] => name = "real",
                     [Some(0.0), Some(f64::INFINITY)] => name = "positive",

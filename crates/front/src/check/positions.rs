@@ -1,6 +1,7 @@
 //! The places that take an index for its position: subscripts, groups, categories and comparisons.
 
 use super::graph::Facts;
+use super::label_uses::Lookup;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{
@@ -208,8 +209,8 @@ impl Checker {
     /// An index picks from an axis whose size is a number of its own, as in `[0.5, 2][g]`. Its
     /// positions fit there if there are equally many, or if they are its values or it has none.
     fn look_up(&mut self, index: Operand, dimension: DimensionId, axis: Axis) {
-        let span = index.span;
-        self.note_lookup(dimension, axis.size, span, axis.of.is_none());
+        let (span, of_categories) = (index.span, axis.of.is_none());
+        self.note_lookup(Lookup { dimension, size: axis.size.clone(), span, of_categories });
         let (own, size) = (self.model[dimension].value, self.size_value(axis.size));
         let ways = [self.labels_are_positions(dimension), self.apply(Scalar::Equal, &[own, size])];
         let holds = self.apply(Scalar::Or, &ways);
@@ -267,8 +268,7 @@ impl Checker {
 
     /// The two sides of a comparison, as positions if they are positions along one dimension.
     pub fn compared(&mut self, scalar: Scalar, sides: [ExprId; 2]) -> [ExprId; 2] {
-        let (is_ordered, span) =
-            (matches!(scalar, Scalar::Less | Scalar::LessEqual), self.place.span);
+        let (is_ordered, span) = (scalar.is_ordering(), self.place.span);
         let is_users_own = self.is_users_own(Origin { span, call: self.place.call });
         for (own, other) in [(0, 1), (1, 0)] {
             let Some((dimension, positions)) = self.model.as_label(sides[own]) else { continue };
@@ -277,15 +277,13 @@ impl Checker {
                 || size.is_some_and(|size| size.terms == self.size_of(dimension).terms);
             let (partner, need) = match self.model.as_label(sides[other]) {
                 Some((same, partner)) if same == dimension => {
-                    if [positions, partner].iter().any(|&id| self.known[id].provenance.has_sentinel)
-                    {
+                    let has_sentinel = |id: ExprId| self.known[id].provenance.has_sentinel;
+                    if has_sentinel(positions) || has_sentinel(partner) {
                         self.need(dimension, Need::Positive, span);
                     }
                     (partner, is_ordered.then_some(Need::Ascending))
                 }
-                _ if !is_users_own || !is_position => {
-                    continue;
-                }
+                _ if !is_users_own || !is_position => continue,
                 _ if theirs.along == Some(dimension) => {
                     (sides[other], is_ordered.then_some(Need::Order))
                 }
@@ -303,8 +301,7 @@ impl Checker {
 
     /// A comparison of numbers, which may be computed from positions.
     fn note_comparison(&mut self, scalar: Scalar, sides: [ExprId; 2]) {
-        let (is_ordered, span) =
-            (matches!(scalar, Scalar::Less | Scalar::LessEqual), self.place.span);
+        let (is_ordered, span) = (scalar.is_ordering(), self.place.span);
         for (own, other) in [(sides[0], sides[1]), (sides[1], sides[0])] {
             let [ours, theirs] = [own, other].map(|id| self.known[id].provenance.clone());
             // `j == 1` and `j > 1` set one position apart, as `a[1]` does.

@@ -97,8 +97,3 @@ pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let scored = alike.take(MOST_CANDIDATES).map(|candidate| (distance(candidate), candidate));
     scored.filter(|&(distance, _)| distance <= allowed).min().map(|(_, candidate)| candidate)
 }
-
-/// Such as "1 axis" or "2 axes".
-pub fn counted(count: usize, one: &str, several: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { several })
-}

@@ -67,9 +67,8 @@ impl Checker {
         } else {
             return;
         };
-        self.report(
-            Diagnostic::error("definition::clause", message).label(*span, "this clause").help(help),
-        );
+        let error = Diagnostic::error("definition::clause", message);
+        self.report(error.label(*span, "this clause").help(help));
     }
 
     pub fn resolve_arguments(&mut self, call: &Call, owner: Owner) {
@@ -95,11 +94,10 @@ impl Checker {
         if let Some(owner) = owner.filter(|owner| owner.name.text == name.text)
             && !namespaces.into_iter().any(|other| other != Namespace::of(owner) && is_known(other))
         {
-            return self.report(
-                Diagnostic::error("name::recursion", format!("`{}` calls itself", name.text))
-                    .label(name.span, "called here")
-                    .help("there is no recursion; write a recurrence with `scan`"),
-            );
+            let error =
+                Diagnostic::error("name::recursion", format!("`{}` calls itself", name.text));
+            let help = "there is no recursion; write a recurrence with `scan`";
+            return self.report(error.label(name.span, "called here").help(help));
         }
         if namespaces.into_iter().any(is_known) {
             namespaces.into_iter().for_each(|namespace| self.note_use(name, namespace));
@@ -130,7 +128,7 @@ impl Checker {
                     match subscript {
                         Subscript::At(index) => self.resolve_expr(index, owner),
                         Subscript::Range(range) => self.resolve_range(range, owner),
-                        Subscript::Whole(_) => {}
+                        Subscript::Whole => {}
                     }
                 }
             }

@@ -86,12 +86,9 @@ impl Checker {
         } else {
             "a name is never reassigned; give this one another name".into()
         };
-        self.report(
-            Diagnostic::error("name::duplicate", format!("`{text}` is declared twice"))
-                .label(name.span, "declared again here")
-                .label(first, "first declared here")
-                .help(help),
-        );
+        let error = Diagnostic::error("name::duplicate", format!("`{text}` is declared twice"));
+        let error = error.label(name.span, "declared again here");
+        self.report(error.label(first, "first declared here").help(help));
     }
 
     pub fn bind(&mut self, name: &Name, namespace: Namespace, meaning: Meaning) {
@@ -119,7 +116,7 @@ impl Checker {
 
     /// The name, if `expr` is just a name that nothing declares.
     pub fn undeclared<'e>(&self, expr: &'e ast::Expr) -> Option<&'e Name> {
-        let ast::ExprKind::Name(name) = &expr.kind else { return None };
+        let name = expr.as_name()?;
         let declared = self.find(&name.text, Namespace::Value).is_some()
             || self.constant_named(&name.text).is_some();
         (!declared).then_some(name)
@@ -148,7 +145,7 @@ impl Checker {
             Some(Meaning::Broken | Meaning::Function(_)) => Err(Reported),
             None => match self.constant_named(&name.text) {
                 Some(constant) => Ok(Value::Array(self.real(constant))),
-                None => self.unknown(name, Namespace::Value),
+                None => Err(self.unknown(name, Namespace::Value)),
             },
         }
     }
@@ -157,30 +154,27 @@ impl Checker {
         match self.meaning(name, namespace) {
             Some(Meaning::Function(function)) => Ok(Callee::Defined(function)),
             Some(_) => Err(Reported),
-            None => match self.standard(&name.text, namespace) {
-                Some(callee) => Ok(callee),
-                None => self.unknown(name, namespace),
-            },
+            None => {
+                self.standard(&name.text, namespace).ok_or_else(|| self.unknown(name, namespace))
+            }
         }
     }
 
     pub fn standard(&self, text: &str, namespace: Namespace) -> Option<Callee> {
-        let callee = match library::find(text) {
+        let (own, callee) = match library::find(text) {
             Some(function) => (Namespace::of(&function.definition), Callee::Defined(function)),
-            None => {
-                built_in::find(text).map(|found| (found.namespace(), Callee::BuiltIn(found)))?
-            }
+            None => built_in::find(text).map(|it| (it.namespace(), Callee::BuiltIn(it)))?,
         };
-        (callee.0 == namespace && self.may_see(text)).then_some(callee.1)
+        (own == namespace && self.may_see(text)).then_some(callee)
     }
 
     pub fn exists(&self, text: &str, namespace: Namespace) -> bool {
         self.find(text, namespace).is_some() || self.standard(text, namespace).is_some()
     }
 
-    pub fn unknown<T>(&mut self, name: &Name, namespace: Namespace) -> Checked<T> {
+    pub fn unknown(&mut self, name: &Name, namespace: Namespace) -> Reported {
         self.report_unknown(name, namespace);
-        Err(Reported)
+        Reported
     }
 
     pub fn report_unknown(&mut self, name: &Name, namespace: Namespace) {
@@ -188,19 +182,14 @@ impl Checker {
             return;
         }
         let text = &name.text;
-        let later = self
-            .names
-            .top_level
-            .get(text)
-            .filter(|later| later.file == name.span.file && later.start > name.span.start);
-        if let Some(&later) = later {
+        if let Some(&later) = self.names.top_level.get(text)
+            && later.file == name.span.file
+            && later.start > name.span.start
+        {
             let message = format!("`{text}` is used before it is declared");
-            return self.report(
-                Diagnostic::error("name::unknown", message)
-                    .label(name.span, "used here")
-                    .label(later, "declared here")
-                    .help("move the declaration above its first use"),
-            );
+            let error = Diagnostic::error("name::unknown", message).label(name.span, "used here");
+            let help = "move the declaration above its first use";
+            return self.report(error.label(later, "declared here").help(help));
         }
         if let Some(error) = self.misuse(name, namespace) {
             return self.report(error);

@@ -1,8 +1,7 @@
 //! The rules for shapes and element types, and the errors for breaking them.
 
-use super::report::counted;
 use super::{Checked, Checker, Operand};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, count};
 use crate::model::{DataKind, Size, Stage};
 
 pub fn is_one(size: &Size) -> bool {
@@ -107,9 +106,7 @@ impl Checker {
                 format!("shapes align at their last axis; `columns({name})` makes a column")
             } else {
                 let gather = self.gather_hint(a, b).or_else(|| self.gather_hint(b, a));
-                gather.unwrap_or_else(|| {
-                    "shapes align at their last axis, and sizes match by name".into()
-                })
+                gather.unwrap_or("shapes align at their last axis, and sizes match by name".into())
             })
         };
         self.fail_with_shapes(error, &[b.operand, a.operand])
@@ -124,10 +121,8 @@ impl Checker {
         })?;
         let name =
             self.excerpt(groups.operand.span).filter(|text| !text.contains(' ')).unwrap_or("v");
-        Some(format!(
-            "sizes match by name; `{name}[{}]` gives each row its group's value",
-            index.name
-        ))
+        let index = &index.name;
+        Some(format!("sizes match by name; `{name}[{index}]` gives each row its group's value"))
     }
 
     /// `operand` must broadcast to `shape`, which is that of `target`.
@@ -169,7 +164,7 @@ impl Checker {
         }
         let message = match rank {
             0 => format!("{what} must be a scalar"),
-            _ => format!("{what} must have {}", counted(rank, "axis", "axes")),
+            _ => format!("{what} must have {}", count(rank, "axis")),
         };
         self.fail_with_shapes(Diagnostic::error("shape::rank", message), &[operand])
     }
@@ -198,11 +193,8 @@ impl Checker {
 
     /// A drawn value never meets a gradient, and its checks are made at each draw.
     pub fn require_data_or_draw(&mut self, operand: Operand, what: &str) -> Checked<()> {
-        if self.stage(operand.id) == Stage::Random {
-            Ok(())
-        } else {
-            self.require_data(operand, what)
-        }
+        let is_drawn = self.stage(operand.id) == Stage::Random;
+        if is_drawn { Ok(()) } else { self.require_data(operand, what) }
     }
 
     /// `operand` as a size, or one end of a range.

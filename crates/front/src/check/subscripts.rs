@@ -1,9 +1,8 @@
 //! Indexing, slicing and gathering. Each subscript is proved to be in range, or checked.
 
 use super::positions::Axis;
-use super::report::counted;
 use super::{Checked, Checker, Operand};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, count};
 use crate::model::{ExprId, Op, Scalar, Size, Subscript};
 use crate::source::Span;
 use crate::syntax::ast::{self, Expr};
@@ -31,12 +30,9 @@ impl Checker {
         let (base, written) = (self.operand(base), self.each(subscripts, Self::written));
         let (base, written) = (base?, written?);
         if written.len() > self.rank(base.id) {
-            let message = format!(
-                "{} has {}, but is given {}",
-                self.quoted(base.span, "this"),
-                counted(self.rank(base.id), "axis", "axes"),
-                counted(written.len(), "subscript", "subscripts")
-            );
+            let (name, axes) = (self.quoted(base.span, "this"), count(self.rank(base.id), "axis"));
+            let message =
+                format!("{name} has {axes}, but is given {}", count(written.len(), "subscript"));
             return self.fail_with_shapes(Diagnostic::error("shape::rank", message), &[base]);
         }
         let indices = written.iter().filter_map(|subscript| match subscript {
@@ -79,7 +75,7 @@ impl Checker {
                 let (first, length) = self.range(range)?;
                 Written::Range(range.first.span.to(range.last.span), first, length)
             }
-            ast::Subscript::Whole(_) => Written::Whole,
+            ast::Subscript::Whole => Written::Whole,
         })
     }
 
@@ -88,14 +84,10 @@ impl Checker {
         if !matches!(self.model[index.id].op, Op::Apply(scalar, _) if scalar.is_test()) {
             return Ok(());
         }
-        self.fail(
-            Diagnostic::error("type::mismatch", "a condition cannot be an index")
-                .label(index.span, "this is 0 or 1, and does not select rows")
-                .help(
-                    "there are no masks; write `for i in 1:N { if f[i] == 1 { … } }` for some \
-                     rows' terms, or `sum(if f == 1 { x } else { 0 })` for their total",
-                ),
-        )
+        let help = "there are no masks; write `for i in 1:N { if f[i] == 1 { … } }` for some \
+                    rows' terms, or `sum(if f == 1 { x } else { 0 })` for their total";
+        let error = Diagnostic::error("type::mismatch", "a condition cannot be an index");
+        self.fail(error.label(index.span, "this is 0 or 1, and does not select rows").help(help))
     }
 
     pub fn subscript_at(&mut self, base: Operand, index: Operand, size: &Size) -> Subscript {

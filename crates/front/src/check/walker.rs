@@ -44,16 +44,14 @@ impl Checker {
 
     pub fn walker(&mut self, unknown: &Unknown) -> Checked<()> {
         let (name, index) = (&unknown.name, self.draft().walkers.len());
-        let declared = match &unknown.ty {
-            Some(ty) => self.declared(ty, &name.text).and_then(|declared| {
-                if matches!(declared.0.kind, Kind::Real) {
-                    return Ok(declared);
-                }
-                let error = Diagnostic::error("walker::kind", "a walker is made of plain reals");
-                self.fail(error.label(ty.kind.span, "write `real`, with bounds if there are walls"))
-            }),
-            None => Ok((Constraint::of(Kind::Real), Vec::new())),
-        };
+        let ty = unknown.ty.as_ref();
+        let declared = self.declared(ty, &name.text).and_then(|declared| {
+            let Some(ty) = ty.filter(|_| declared.0.kind != Kind::Real) else {
+                return Ok(declared);
+            };
+            let error = Diagnostic::error("walker::kind", "a walker is made of plain reals");
+            self.fail(error.label(ty.kind.span, "write `real`, with bounds if there are walls"))
+        });
         let start = declared.clone().and_then(|(_, shape)| self.first_value(unknown, &shape));
         let value = declared.clone().map(|(_, shape)| {
             self.at_name(name, |checker| checker.add(Op::Walker(index), Element::Real, shape))
@@ -112,21 +110,19 @@ impl Checker {
     /// Standard normal coordinates, mapped into the bounds.
     fn anywhere(&mut self, constraint: &Constraint, shape: &[Size]) -> Checked<ExprId> {
         let free = self.map(shape, |checker, _| Ok(checker.random(Variate::Normal, Vec::new())))?;
-        let [lower, upper] = self.bounds_or_infinite(constraint);
-        self.helper("_interval_of", &[free, lower, upper])
+        let [lower, upper] = self.bounds_or_infinite(constraint.limits());
+        self.helper("_interval_of", &[free, lower.id, upper.id])
     }
 
     pub fn wavefunction(&mut self, value: &Expr) -> Checked<()> {
         let (span, earlier) = (self.place.span, self.draft().wavefunction.map(|it| it.0));
         let value = self.one_real("wavefunction", value, earlier).and_then(|value| {
-            if !self.reads(value.id, |op| matches!(op, Op::Walker(_))) && !self.has_errors() {
+            if !self.reads_walker(value.id) && !self.has_errors() {
                 let message = "the wavefunction does not depend on a `walker`";
-                let error = Diagnostic::error("walker::incomplete", message)
-                    .label(value.span, "this is the same everywhere")
-                    .help(
-                        "declare the coordinates first, as in `walker r: real[3] ~ normal(0, 1)`",
-                    );
-                return self.fail(error);
+                let help =
+                    "declare the coordinates first, as in `walker r: real[3] ~ normal(0, 1)`";
+                let error = Diagnostic::error("walker::incomplete", message).help(help);
+                return self.fail(error.label(value.span, "this is the same everywhere"));
             }
             self.require_laplacian(value).map(|()| value.id)
         });
@@ -208,7 +204,8 @@ impl Checker {
         let loops = self.known.loops.of(value).to_vec();
         let is_carried =
             |op: &Op| matches!(*op, Op::State(scan, _) if loops.contains(&self.model[scan].over));
-        if self.known.loops.are_rectangular(&self.model, value) && !self.reads(value, is_carried) {
+        let is_rectangular = self.known.loops.are_rectangular(&self.model, value);
+        if is_rectangular && !self.model.dependencies([value]).has(is_carried) {
             let value = self.comprehensions(&loops, value);
             return Some(Particles { span, value });
         }
@@ -235,17 +232,14 @@ impl Checker {
         Ok(Operand { id: self.real_of(value.id), ..value })
     }
 
-    fn reads(&self, id: ExprId, is_wanted: impl Fn(&Op) -> bool) -> bool {
-        self.model.dependencies([id]).has(is_wanted)
+    fn reads_walker(&self, id: ExprId) -> bool {
+        self.model.dependencies([id]).has(|op| matches!(op, Op::Walker(_)))
     }
 
     /// Refuses an ODE of a walker, since the solver does not control the error in second derivatives.
     fn require_laplacian(&mut self, value: Operand) -> Checked<()> {
         let read = self.model.dependencies([value.id]);
-        let moves = |&id: &ExprId| {
-            matches!(self.model[id].op, Op::Ode(_))
-                && self.reads(id, |op| matches!(op, Op::Walker(_)))
-        };
+        let moves = |&id: &ExprId| matches!(self.model[id].op, Op::Ode(_)) && self.reads_walker(id);
         let Some(ode) = read.iter().filter(moves).min() else { return Ok(()) };
         let error = Diagnostic::error("walker::laplacian", "an `ode` of a walker has no Laplacian")
             .label(self.model[ode].origin.span, "the wavefunction uses this")
@@ -254,7 +248,7 @@ impl Checker {
     }
 
     pub fn require_no_walker(&mut self, bound: Operand) -> Checked<()> {
-        if self.walker_model.is_none() || !self.reads(bound.id, |op| matches!(op, Op::Walker(_))) {
+        if self.walker_model.is_none() || !self.reads_walker(bound.id) {
             return Ok(());
         }
         let error = Diagnostic::error("param::bounds", "a parameter's bound depends on a walker");
@@ -273,23 +267,19 @@ impl Checker {
     pub fn finish_walker_model(&mut self) {
         let Some(draft) = self.walker_model.take() else { return };
         let VmcDraft { first, walkers, inside, antisymmetric, mut electrons, .. } = draft;
-        let parts = [
-            (draft.wavefunction, "wavefunction", "give log|ψ|, as in `wavefunction -norm(r)`"),
-            (
-                draft.potential,
-                "potential",
-                "give it, as in `potential -1 / norm(r)`, or `potential 0`",
-            ),
-        ];
         let is_whole = !self.has_errors();
-        let [wavefunction, potential] = parts.map(|(part, keyword, help)| {
+        let mut stated = |part: Option<(Span, Checked<ExprId>)>, keyword: &str, help: &str| {
             if part.is_none() && is_whole {
                 let message = format!("this walker model has no `{keyword}`");
                 let error = Diagnostic::error("walker::incomplete", message);
                 self.report(error.label(first, "this makes it a walker model").help(help));
             }
             part.and_then(|(span, value)| Some((span, value.ok()?)))
-        });
+        };
+        let help = "give log|ψ|, as in `wavefunction -norm(r)`";
+        let wavefunction = stated(draft.wavefunction, "wavefunction", help);
+        let help = "give it, as in `potential -1 / norm(r)`, or `potential 0`";
+        let potential = stated(draft.potential, "potential", help);
         let (Some((span, mut log_psi)), Some(potential)) = (wavefunction, potential) else {
             return;
         };

@@ -32,8 +32,11 @@ pub fn shorten(diagnostics: &mut Vec<Diagnostic>) {
 
 /// Such as "1 chain" or "2 processes".
 pub fn count(n: usize, noun: &str) -> String {
-    let plural = if noun.ends_with('s') { "es" } else { "s" };
-    format!("{n} {noun}{}", if n == 1 { "" } else { plural })
+    match noun {
+        _ if n == 1 => format!("1 {noun}"),
+        "axis" => format!("{n} axes"),
+        _ => format!("{n} {noun}{}", if noun.ends_with('s') { "es" } else { "s" }),
+    }
 }
 
 /// Such as "`a`, `b` and `c`".
@@ -45,12 +48,6 @@ pub fn listed(names: &[&str]) -> String {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Severity {
-    Error,
-    Warning,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Label {
     pub span: Span,
@@ -59,7 +56,7 @@ pub struct Label {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Diagnostic {
-    pub severity: Severity,
+    pub is_warning: bool,
     /// Stable, of the form `stage::fault`, with an entry in `docs/diagnostics.md`.
     #[serde(deserialize_with = "leak")]
     pub code: Literal,
@@ -72,11 +69,11 @@ pub struct Diagnostic {
 impl Diagnostic {
     pub fn error(code: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { severity: Severity::Error, code, message, labels: Vec::new(), help: None }
+        Self { is_warning: false, code, message, labels: Vec::new(), help: None }
     }
 
     pub fn warning(code: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(code, message) }
+        Self { is_warning: true, ..Self::error(code, message) }
     }
 
     pub fn label(mut self, span: Span, text: impl Into<String>) -> Self {
@@ -100,7 +97,7 @@ impl Diagnostic {
     }
 
     pub fn is_error(&self) -> bool {
-        self.severity == Severity::Error
+        !self.is_warning
     }
 }
 

@@ -1,10 +1,10 @@
 //! Diagnostics for people, drawn by miette.
 
-use std::fmt::{Display, Write};
+use std::fmt::Write;
 
 use miette::{
-    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteError, MietteSpanContents,
-    SourceCode, SourceSpan, SpanContents,
+    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError,
+    MietteSpanContents, SourceCode, SourceSpan, SpanContents,
 };
 
 use super::{Diagnostic, Label};
@@ -19,11 +19,9 @@ pub fn render(diagnostic: &Diagnostic, sources: &Sources, colour: bool) -> Strin
         true => (miette::Severity::Error, "error"),
         false => (miette::Severity::Warning, "warning"),
     };
-    let mut report = Report {
-        code: Some(format!("{word}[{}]", diagnostic.code)),
-        help: diagnostic.help.as_deref(),
-        ..Report::new(severity, diagnostic.message.clone())
-    };
+    let mut report = Report::new(severity, diagnostic.message.clone());
+    report.text.code = Some(format!("{word}[{}]", diagnostic.code));
+    report.text.help = diagnostic.help.clone();
     for label in &diagnostic.labels {
         report.add(label, sources);
     }
@@ -38,32 +36,32 @@ pub fn render(diagnostic: &Diagnostic, sources: &Sources, colour: bool) -> Strin
 }
 
 /// miette draws one file for each report, so labels in further files go in related reports.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-struct Report<'a> {
-    severity: miette::Severity,
-    code: Option<String>,
-    message: String,
-    help: Option<&'a str>,
-    file: Option<&'a File>,
-    labels: Vec<LabeledSpan>,
-    related: Vec<Report<'a>>,
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{text}")]
+#[diagnostic(forward(text))]
+struct Report<'s> {
+    text: MietteDiagnostic,
+    #[source_code]
+    file: Option<&'s File>,
+    #[related]
+    related: Vec<Report<'s>>,
 }
 
-impl<'a> Report<'a> {
+impl<'s> Report<'s> {
     fn new(severity: miette::Severity, message: String) -> Self {
-        let (labels, related) = (Vec::new(), Vec::new());
-        Self { severity, code: None, message, help: None, file: None, labels, related }
+        let text = MietteDiagnostic::new(message).with_severity(severity);
+        Self { text, file: None, related: Vec::new() }
     }
 
-    fn add(&mut self, label: &Label, sources: &'a Sources) {
+    fn add(&mut self, label: &Label, sources: &'s Sources) {
         let (span, file) = (label.span, sources.file(label.span.file));
         if !is_drawable(&file.text, span.start, span.end) {
             let (line, column) = sources.position(span);
-            let _ = write!(self.message, "\n{}:{line}:{column}: {}", file.name, label.text);
+            let _ = write!(self.text.message, "\n{}:{line}:{column}: {}", file.name, label.text);
         } else if std::ptr::eq(*self.file.get_or_insert(file), file) {
             let text = Some(label.text.clone()).filter(|text| !text.is_empty());
-            self.labels.push(match self.labels.is_empty() {
+            let labels = self.text.labels.get_or_insert_default();
+            labels.push(match labels.is_empty() {
                 true => LabeledSpan::new_primary_with_span(text, span.start..span.end),
                 false => LabeledSpan::new_with_span(text, span.start..span.end),
             });
@@ -83,34 +81,7 @@ fn is_drawable(text: &str, start: usize, end: usize) -> bool {
     text[from..to].lines().all(|line| line.len() <= LONGEST_LINE)
 }
 
-impl miette::Diagnostic for Report<'_> {
-    fn code(&self) -> Option<Box<dyn Display + '_>> {
-        Some(Box::new(self.code.as_ref()?))
-    }
-
-    fn severity(&self) -> Option<miette::Severity> {
-        Some(self.severity)
-    }
-
-    fn help(&self) -> Option<Box<dyn Display + '_>> {
-        Some(Box::new(self.help?))
-    }
-
-    fn source_code(&self) -> Option<&dyn SourceCode> {
-        Some(self.file?)
-    }
-
-    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
-        Some(Box::new(self.labels.iter().cloned()))
-    }
-
-    fn related(&self) -> Option<Box<dyn Iterator<Item = &dyn miette::Diagnostic> + '_>> {
-        let related = self.related.iter().map(|report| report as &dyn miette::Diagnostic);
-        (!self.related.is_empty()).then(|| Box::new(related) as _)
-    }
-}
-
-impl SourceCode for File {
+impl SourceCode for &File {
     /// As for any text, but named, and with columns that count characters instead of bytes.
     fn read_span<'a>(
         &'a self,

@@ -66,15 +66,9 @@ impl Model {
     pub fn operands(&self, op: &Op) -> Vec<ExprId> {
         let range = |over: LoopId| self[over].first.atoms().chain(self[over].length.atoms());
         match op {
-            Op::Int(_)
-            | Op::Real(_)
-            | Op::Dimension(_)
-            | Op::Data(_)
-            | Op::Param(_)
-            | Op::Free(_)
-            | Op::Walker(_)
-            | Op::OdeTime(_)
-            | Op::OdeState(_) => Vec::new(),
+            Op::Int(_) | Op::Real(_) | Op::Dimension(_) | Op::Data(_) => Vec::new(),
+            Op::Param(_) | Op::Free(_) | Op::Walker(_) => Vec::new(),
+            Op::OdeTime(_) | Op::OdeState(_) => Vec::new(),
             Op::Counter(over) => range(*over).collect(),
             Op::State(scan, _) => range(self[*scan].over).collect(),
             Op::Scan(scan, _) => {

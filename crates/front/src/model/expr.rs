@@ -35,21 +35,29 @@ pub enum Stage {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
+    /// A literal.
     Int(i64),
     /// The bits of an `f64`.
     Real(u64),
+    /// The size of a dimension.
     Dimension(DimensionId),
+    /// A `data` array or scalar.
     Data(DataId),
+    /// A parameter's value, within its constraint.
     Param(ParamId),
+    /// A parameter's unconstrained coordinates.
     Free(ParamId),
     /// One of a walker model's `walker` arrays, by its place among them.
     Walker(usize),
+    /// Within a loop's body, its counter.
     Counter(LoopId),
     /// Within a scan's body, one of its states before the step.
     State(ScanId, usize),
     /// One of a scan's states after each step, stacked.
     Scan(ScanId, usize),
+    /// Within an ODE's slope, the time.
     OdeTime(OdeId),
+    /// Within an ODE's slope, the state `[D]`.
     OdeState(OdeId),
     /// The solution `[T, D]`.
     Ode(OdeId),
@@ -57,68 +65,38 @@ pub enum Op {
     /// operands become reals wherever another operand or the operation needs that.
     Apply(Scalar, Vec<ExprId>),
     /// Broadcasts and converts like `Apply`. Nonzero is true.
-    If {
-        condition: ExprId,
-        then: ExprId,
-        otherwise: ExprId,
-    },
+    If { condition: ExprId, then: ExprId, otherwise: ExprId },
     /// One subscript for each leading axis. Arrays of indices broadcast together, and their axes
     /// go where the first such array stood; a scalar index just drops its axis.
-    Index {
-        base: ExprId,
-        subscripts: Vec<Subscript>,
-    },
+    Index { base: ExprId, subscripts: Vec<Subscript> },
     /// Along a new first axis. Int items become reals if the result is real.
     Stack(Vec<ExprId>),
     /// Along the first axis. Int items become reals if the result is real.
     Concat(Vec<ExprId>),
-    Comprehension {
-        over: LoopId,
-        body: ExprId,
-    },
+    /// The values of `body` in each iteration, stacked.
+    Comprehension { over: LoopId, body: ExprId },
     /// Over one axis, from 0, or over everything. The result has the element type of `array`.
-    Reduce {
-        reduction: Reduction,
-        array: ExprId,
-        axis: Option<usize>,
-    },
+    Reduce { reduction: Reduction, array: ExprId, axis: Option<usize> },
     /// `@` on reals of rank 1 or 2.
     Product(ExprId, ExprId),
     /// Adds row `i` of `values` to row `groups[i]` of the result. `groups` is in range, from 1.
-    SegmentSum {
-        values: ExprId,
-        groups: ExprId,
-    },
+    SegmentSum { values: ExprId, groups: ExprId },
     /// On reals of exactly the ranks that `Matrix` documents. `Order` counts from 0.
     Matrix(Matrix, Vec<ExprId>),
     /// The real scalar `value`, but with the given derivative in each of some real scalars, and
     /// none in anything else. With no `partials` it stops the gradient.
-    CustomDerivative {
-        value: ExprId,
-        partials: Vec<(ExprId, ExprId)>,
-    },
+    CustomDerivative { value: ExprId, partials: Vec<(ExprId, ExprId)> },
     /// A real scalar, drawn independently for each `site` and each iteration of `within`.
-    Random {
-        variate: Variate,
-        arguments: Vec<ExprId>,
-        site: usize,
-        within: Vec<LoopId>,
-    },
+    Random { variate: Variate, arguments: Vec<ExprId>, site: usize, within: Vec<LoopId> },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Subscript {
     /// An int scalar or array, from 1. Unless `proved` to be in range whenever its loops run, it
     /// has a `Check` and is clamped.
-    At {
-        index: ExprId,
-        proved: bool,
-    },
-    Slice {
-        first: Size,
-        length: Size,
-        proved: bool,
-    },
+    At { index: ExprId, proved: bool },
+    /// `length` elements from `first` on, with `proved` as above.
+    Slice { first: Size, length: Size, proved: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -185,8 +163,12 @@ impl Subscript {
 }
 
 impl Scalar {
+    pub fn is_ordering(self) -> bool {
+        matches!(self, Self::Less | Self::LessEqual)
+    }
+
     pub fn is_comparison(self) -> bool {
-        matches!(self, Self::Equal | Self::NotEqual | Self::Less | Self::LessEqual)
+        self.is_ordering() || matches!(self, Self::Equal | Self::NotEqual)
     }
 
     /// A comparison or a logical operator.

@@ -62,12 +62,11 @@ impl<'m, F: FnMut(&Size) -> Option<i64>> Meter<'m, F> {
             }
             let loops = self.loops.of(id).to_vec();
             let outcome = self.computed(&expr.shape, &loops, || model.written(expr.origin).span);
-            outcome.map_err(|error| match expr.op {
-                Op::Param(id) => {
-                    too_large(&model[id].name, model[id].span, &self.describe(&expr.shape))
-                }
-                _ => error,
-            })?;
+            if let (Err(_), &Op::Param(id)) = (&outcome, &expr.op) {
+                let param = &model[id];
+                return Err(too_large(&param.name, param.span, &self.describe(&expr.shape)));
+            }
+            outcome?;
         }
         Ok(())
     }

@@ -92,10 +92,7 @@ impl Model {
 
     /// The dimension that `size` is exactly.
     pub fn dimension_of(&self, size: &Size) -> Option<DimensionId> {
-        match self[size.as_atom()?].op {
-            Op::Dimension(dimension) => Some(dimension),
-            _ => None,
-        }
+        if let Op::Dimension(dimension) = self[size.as_atom()?].op { Some(dimension) } else { None }
     }
 }
 

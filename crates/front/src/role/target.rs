@@ -45,10 +45,7 @@ impl<'m> Classifier<'m> {
             results: model.observations.iter().rev().map(|taken| (taken.result, taken)).collect(),
             predictors: read.data(),
             coefficients: read.params(),
-            with_priors: priors
-                .iter()
-                .filter_map(|taken| whole_param(model, taken.value))
-                .collect(),
+            with_priors: priors.iter().filter_map(|it| whole_param(model, it.value)).collect(),
             row_counts: shard::row_axes(model).iter().flat_map(Size::atoms).collect(),
             likelihoods,
             priors,
@@ -92,22 +89,17 @@ impl<'m> Classifier<'m> {
         let is_of_likelihood = |tail: &&Observation| self.is_among(tail, &self.likelihoods);
         let is_of_prior = |tail: &&Observation| self.is_among(tail, &self.priors);
         let is_at_data = |tail: &&Observation| model[tail.value].stage <= Stage::Data;
-        if normalisers
-            .iter()
-            .any(|tail| is_of_likelihood(tail) || is_at_data(tail) && !is_of_prior(tail))
-        {
+        let normalises_data =
+            |tail| is_of_likelihood(tail) || is_at_data(tail) && !is_of_prior(tail);
+        if normalisers.iter().any(normalises_data) {
             return Role::Normaliser;
         }
-        if of_parameters.is_empty()
-            && !normalisers.is_empty()
-            && normalisers.iter().all(is_of_prior)
-        {
+        let only_normalises = of_parameters.is_empty() && !normalisers.is_empty();
+        if only_normalises && normalisers.iter().all(is_of_prior) {
             return Role::Prior(Vec::new());
         }
-        if of_parameters
-            .iter()
-            .any(|taken| taken.measure == Measure::Tail && is_of_likelihood(taken))
-        {
+        let mut tails = of_parameters.iter().filter(|taken| taken.measure == Measure::Tail);
+        if tails.any(is_of_likelihood) {
             return Role::Unclear(MAY_BE_CENSORED);
         }
         let mut read = Vec::from_iter(around.iter());
@@ -234,8 +226,7 @@ impl<'m> Classifier<'m> {
             // On its own, what is subtracted does not show its sign.
             Role::Unclear(_) => !self.holds_tail(side),
         };
-        let is_total = expr.shape.is_empty()
-            && within.iter().all(|level| matches!(level, Enclosing::Branch(..)));
+        let is_total = expr.shape.is_empty() && within.iter().all(Enclosing::is_branch);
         is_total
             && self.model.built_in_around(value).is_none()
             && !self.results.contains_key(&value)

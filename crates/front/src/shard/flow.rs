@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap as Map;
 
 use super::axes::row_position;
-use super::violation::{Cause, Violation, ViolationClass, add_sources};
+use super::violation::{Cause, Violation, add_sources};
 use super::{Placement, Verdict, order};
 use crate::model::{
     CallId, DataId, Enclosing, ExprId, LoopId, Model, OdeId, Op, Origin, Reduction, ScanId, Size,
@@ -186,24 +186,24 @@ impl<'m> Flow<'m> {
     }
 
     fn record(&mut self, violation: Violation, inputs: &[ExprId], value: &mut FlowFacts) {
-        let class = violation.cause.class();
+        let cause = violation.cause;
         // Rows that are already out of place are one fault, wherever they go next.
-        if class == ViolationClass::LeadingAxis && value.moved.is_some() {
+        if matches!(cause, Cause::Moved | Cause::Declared(_)) && value.moved.is_some() {
             return;
         }
         // So are a pair of rows and the nested loops that bring them together.
         let follows_pair =
             value.violation.is_some_and(|at| self.violations[at].cause == Cause::TwoRows);
-        if violation.cause == Cause::Nested && follows_pair {
+        if cause == Cause::Nested && follows_pair {
             return;
         }
         let at = self.violations.len();
         for &input in inputs {
             let Some(moved) = self[input].moved else { continue };
-            let is_transposed_to_fit = class == ViolationClass::Contraction
+            let is_transposed_to_fit = cause == Cause::Contraction
                 && self.violations[moved].cause == Cause::Moved
                 && self[input].sharding == Sharding::Axis(1);
-            if class == ViolationClass::Pairwise || is_transposed_to_fit {
+            if cause.is_pairwise() || is_transposed_to_fit {
                 self.violations[moved].superseded_by.get_or_insert(at);
             }
         }

@@ -13,7 +13,7 @@ use flow::{Flow, Sharding};
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Diagnostic;
-use crate::model::{DataId, Model, Size};
+use crate::model::{Data, DataId, Model, Size};
 use crate::source::Sources;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,12 +54,11 @@ pub enum Verdict {
 pub fn analyse(model: &Model, sources: &Sources) -> ShardPlan {
     let axes = row_axes_with_witnesses(model);
     let row_axes: Vec<Size> = axes.iter().map(|axis| axis.size.clone()).collect();
-    let mut placements: Vec<Placement> = (model.data.iter())
-        .map(|data| match axes::row_position(&data.shape, &row_axes) {
-            Some(_) => Placement::Sharded,
-            None => Placement::Replicated,
-        })
-        .collect();
+    let place = |data: &Data| match axes::row_position(&data.shape, &row_axes) {
+        Some(_) => Placement::Sharded,
+        None => Placement::Replicated,
+    };
+    let mut placements: Vec<Placement> = model.data.iter().map(place).collect();
     let warnings = report::idle_statements(model, &placements);
     for statement in model.placements.iter().filter(|statement| !statement.sharded) {
         placements[statement.data.0] = Placement::ReplicatedByCaller;

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap as Map;
 
 use super::Placement;
 use super::axes::{RowAxis, Witness};
-use super::violation::{Cause, Violation, ViolationClass, add_sources, coupling_built_in};
+use super::violation::{Cause, Violation, add_sources, coupling_built_in};
 use crate::diagnostic::{Diagnostic, listed};
 use crate::model::{DataId, Model, Origin};
 use crate::source::{Sources, Span};
@@ -97,10 +97,10 @@ fn by_operation<'m>(model: &'m Model, violations: &[Violation]) -> Vec<ReportedF
 fn merged<'m>(faults: Vec<ReportedFault<'m>>, sources: &Sources) -> Vec<ReportedFault<'m>> {
     let (mut kept, mut by_line): (Vec<ReportedFault>, _) = (Vec::new(), Map::default());
     for fault in faults {
-        let (span, class) = (fault.places[0].span, fault.cause.class());
+        let (span, code) = (fault.places[0].span, fault.cause.code());
         let line = sources.file(span.file).text[..span.start].rfind('\n');
-        let data = (class != ViolationClass::Pairwise).then(|| fault.data.clone());
-        let own = *by_line.entry((span.file, line, class, fault.name, data)).or_insert(kept.len());
+        let data = (!fault.cause.is_pairwise()).then(|| fault.data.clone());
+        let own = *by_line.entry((span.file, line, code, fault.name, data)).or_insert(kept.len());
         match kept.get_mut(own) {
             Some(first) => {
                 add_sources(&mut first.data, &fault.data);
@@ -126,11 +126,12 @@ impl Reporter<'_> {
         let names: Vec<&str> = fault.data.iter().map(|&data| &model[data].name[..]).collect();
         let axes = self.axes_of(&fault.data);
         let axis = axes.first().map_or("N".into(), |axis| model.describe_size(&axis.size));
-        let Wording { message, label, advice } = wording(fault, &listed(&names), &axis);
+        let subject = fault.name.map_or("this".into(), |name| format!("`{name}`"));
+        let message = message(fault.cause, &subject, &listed(&names), &axis);
 
         let mut labels: Vec<(Span, String)> = Vec::new();
         let places = fault.places.iter().take(MOST_PLACES);
-        labels.extend(places.clone().map(|place| (place.span, label.clone())));
+        labels.extend(places.clone().map(|place| (place.span, label(fault.cause).into())));
         for &violation in fault.violations.iter().take(MOST_PLACES) {
             labels.extend(self.circumstances(fault.cause, &self.violations[violation]));
         }
@@ -145,10 +146,12 @@ impl Reporter<'_> {
         labels.extend(axes.into_iter().flat_map(|axis| self.provenance(axis)));
 
         let replicate = format!("`replicate {}` gives every device all the rows", names.join(", "));
-        let help =
-            [advice, Some(replicate)].into_iter().flatten().collect::<Vec<_>>().join("; or ");
-        let mut error = Diagnostic::error(fault.cause.class().code(), message)
-            .help(format!("{help}. Without `⟨shard on⟩`, the chains run in parallel instead"));
+        let advice = advice(fault.cause, &axis).map_or(String::new(), |advice| advice + "; or ");
+        let help = format!(
+            "{advice}{replicate}. Without `⟨shard on⟩`, the chains run in parallel instead"
+        );
+        let mut error =
+            Diagnostic::error(fault.cause.code(), format!("cannot shard: {message}")).help(help);
         for (span, text) in labels {
             let is_new = error.labels.iter().all(|label| !self.collide(label.span, span));
             if is_new && !self.sources.file(span.file).built_in {
@@ -178,11 +181,8 @@ impl Reporter<'_> {
         let model = self.model;
         let loops = violation.loops.iter().map(|&over| &model[over]).filter_map(|range| {
             let name = range.name.as_ref()?;
-            let text = match cause.class() {
-                ViolationClass::Pairwise => format!("`{name}` runs over the rows"),
-                _ => format!("`{name}` is counted here"),
-            };
-            Some((range.span, text))
+            let role = if cause.is_pairwise() { "runs over the rows" } else { "is counted here" };
+            Some((range.span, format!("`{name}` {role}")))
         });
         let reads = violation.reads.iter().filter_map(|&read| match cause {
             Cause::Declared(_) => Some((model.written(model[read].origin).span, "used here")),
@@ -205,86 +205,60 @@ impl Reporter<'_> {
     }
 }
 
-struct Wording {
-    message: String,
-    label: String,
-    advice: Option<String>,
+fn message(cause: Cause, subject: &str, data: &str, axis: &str) -> String {
+    use Cause::*;
+    match cause {
+        Element => format!("{subject} picks a row of {data} by its position"),
+        Slice => format!("{subject} takes only some rows of {data}"),
+        Recurrence => format!("this `scan` carries a state from one row of {data} to the next"),
+        Along => format!("{subject} works along the rows of {data}"),
+        TwoRows => format!("{subject} pairs each row with other rows of {data}"),
+        Nested => format!("{subject} goes over all the rows of {data} once for each row"),
+        Contraction => format!("`@` sums over the rows of {data}"),
+        Matrix => format!("{subject} needs all the rows of {data} at once"),
+        Density => format!("{subject} makes the rows of {data} one joint value"),
+        Gather => format!("{subject} looks up rows of {data} by index"),
+        Groups => format!("{subject} adds up the rows of {data} by group"),
+        Moved => format!("{subject} puts another axis before the rows of {data}"),
+        Declared(_) => format!("{data} has the row axis {axis}, but not in first place"),
+    }
 }
 
-fn wording(fault: &ReportedFault, data: &str, axis: &str) -> Wording {
-    let subject = fault.name.map_or("this".into(), |name| format!("`{name}`"));
-    let (message, label, advice) = match fault.cause {
-        Cause::Element => (
-            format!("{subject} picks a row of {data} by its position"),
-            "that row may be on another device",
-            Some(format!(
-                "a loop over all of `1:{axis}` may read its own row, so a lag can be a column of \
-                 the data, and `if` can leave rows out"
-            )),
+fn label(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Element => "that row may be on another device",
+        Cause::Slice => "a slice shifts rows between devices",
+        Cause::Recurrence => "each row waits for the one before it",
+        Cause::Along => "this needs the rows in order, on one device",
+        Cause::TwoRows => "two rows meet here",
+        Cause::Nested => "a loop over rows inside another",
+        Cause::Contraction => "the row axis is the inner axis of this product",
+        Cause::Matrix => "linear algebra across rows",
+        Cause::Density => "its rows are not independent",
+        Cause::Gather => "those rows may be on other devices",
+        Cause::Groups => "a group's rows may be on several devices",
+        Cause::Moved => "the row axis must stay first",
+        Cause::Declared(_) => "only a first axis can be shared out",
+    }
+}
+
+fn advice(cause: Cause, axis: &str) -> Option<String> {
+    use Cause::*;
+    let lag = "a lag can be a column of the data, and `if` can leave rows out";
+    Some(match cause {
+        Element => format!("a loop over all of `1:{axis}` may read its own row, so {lag}"),
+        Slice => lag.into(),
+        Recurrence | Along => "independent series can each be one row, as in `real[N, T]`".into(),
+        TwoRows => "rows can meet through a reduction, such as `sum` or `mean`".into(),
+        Nested => "a `sum` over the rows works if it is the same for every row".into(),
+        Contraction => format!(
+            "write it as a `sum`: `sum(u * v)` for `u @ v`, and \
+             `sum(columns(v) * X, over = {axis})` for `v @ X`"
         ),
-        Cause::Slice => (
-            format!("{subject} takes only some rows of {data}"),
-            "a slice shifts rows between devices",
-            Some("a lag can be a column of the data, and `if` can leave rows out".into()),
-        ),
-        Cause::Recurrence => (
-            format!("this `scan` carries a state from one row of {data} to the next"),
-            "each row waits for the one before it",
-            Some("independent series can each be one row, as in `real[N, T]`".into()),
-        ),
-        Cause::Along => (
-            format!("{subject} works along the rows of {data}"),
-            "this needs the rows in order, on one device",
-            Some("independent series can each be one row, as in `real[N, T]`".into()),
-        ),
-        Cause::TwoRows => (
-            format!("{subject} pairs each row with other rows of {data}"),
-            "two rows meet here",
-            Some("rows can meet through a reduction, such as `sum` or `mean`".into()),
-        ),
-        Cause::Nested => (
-            format!("{subject} goes over all the rows of {data} once for each row"),
-            "a loop over rows inside another",
-            Some("a `sum` over the rows works if it is the same for every row".into()),
-        ),
-        Cause::Contraction => (
-            format!("`@` sums over the rows of {data}"),
-            "the row axis is the inner axis of this product",
-            Some(format!(
-                "write it as a `sum`: `sum(u * v)` for `u @ v`, and \
-                 `sum(columns(v) * X, over = {axis})` for `v @ X`"
-            )),
-        ),
-        Cause::Matrix => (
-            format!("{subject} needs all the rows of {data} at once"),
-            "linear algebra across rows",
-            None,
-        ),
-        Cause::Density => (
-            format!("{subject} makes the rows of {data} one joint value"),
-            "its rows are not independent",
-            Some("rows that are independent given a parameter for each can be sharded".into()),
-        ),
-        Cause::Gather => (
-            format!("{subject} looks up rows of {data} by index"),
-            "those rows may be on other devices",
-            None,
-        ),
-        Cause::Groups => (
-            format!("{subject} adds up the rows of {data} by group"),
-            "a group's rows may be on several devices",
-            Some("a `sum` for each group works, as in `[sum(x * (g == j)) for j in 1:J]`".into()),
-        ),
-        Cause::Moved => (
-            format!("{subject} puts another axis before the rows of {data}"),
-            "the row axis must stay first",
-            Some("keep the rows first, as `columns(a, b)` and `X @ beta` do".into()),
-        ),
-        Cause::Declared(_) => (
-            format!("{data} has the row axis {axis}, but not in first place"),
-            "only a first axis can be shared out",
-            Some(format!("store it with {axis} first")),
-        ),
-    };
-    Wording { message: format!("cannot shard: {message}"), label: label.into(), advice }
+        Density => "rows that are independent given a parameter for each can be sharded".into(),
+        Groups => "a `sum` for each group works, as in `[sum(x * (g == j)) for j in 1:J]`".into(),
+        Moved => "keep the rows first, as `columns(a, b)` and `X @ beta` do".into(),
+        Declared(_) => format!("store it with {axis} first"),
+        Matrix | Gather => return None,
+    })
 }

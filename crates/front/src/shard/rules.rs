@@ -1,5 +1,5 @@
-//! The transfer functions. A rule says where an operation puts the rows of its operands; an operation with no
-//! rule may take only replicated values and those of a single row.
+//! The transfer functions. A rule says where an operation puts the rows of its operands. One with
+//! no rule may take only replicated values and those of a single row.
 
 use rustc_hash::FxHashSet as Set;
 
@@ -37,11 +37,10 @@ impl Flow<'_> {
             &Op::Reduce { array, axis, .. } => self.reduced(origin, array, axis)?,
             &Op::Product(left, right) => self.multiplied(id, left, right)?,
             &Op::Scan(scan, _) => {
-                let is_step = |&input: &ExprId| match self[input].sharding {
-                    Sharding::Row { over, .. } => over == model[scan].over,
-                    _ => false,
-                };
-                let steps: Vec<ExprId> = inputs.iter().copied().filter(is_step).collect();
+                let own = model[scan].over;
+                let is_step =
+                    |id| matches!(self[id].sharding, Sharding::Row { over, .. } if over == own);
+                let steps: Vec<ExprId> = inputs.iter().copied().filter(|&id| is_step(id)).collect();
                 if !steps.is_empty() {
                     return Err(self.violation(Cause::Recurrence, origin, &steps));
                 }
@@ -114,11 +113,8 @@ impl Flow<'_> {
 
     fn multiplied(&self, id: ExprId, left: ExprId, right: ExprId) -> Shardings {
         let inner = self.model[left].shape.len() - 1;
-        let sides = [(left, inner), (right, 0)].into_iter();
-        let summed: Vec<ExprId> = sides
-            .filter(|&(side, axis)| self.axis(side) == Some(axis))
-            .map(|side| side.0)
-            .collect();
+        let sums = |side, axis| (self.axis(side) == Some(axis)).then_some(side);
+        let summed: Vec<ExprId> = sums(left, inner).into_iter().chain(sums(right, 0)).collect();
         if !summed.is_empty() {
             return Err(self.violation(Cause::Contraction, self.model[id].origin, &summed));
         }

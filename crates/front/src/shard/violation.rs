@@ -5,16 +5,6 @@ use crate::model::{CallId, DataId, ExprId, LoopId, Model, Origin};
 /// The most data arrays that are remembered for one value, which keeps the analysis linear.
 const MOST_SOURCES: usize = 12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum ViolationClass {
-    CrossPosition,
-    Pairwise,
-    Contraction,
-    LinearAlgebra,
-    Segment,
-    LeadingAxis,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
     /// One row, chosen by position.
@@ -51,31 +41,21 @@ pub(super) struct Violation {
     pub superseded_by: Option<usize>,
 }
 
-impl ViolationClass {
+impl Cause {
     pub fn code(self) -> &'static str {
+        use Cause::*;
         match self {
-            ViolationClass::CrossPosition => "shard::cross_position",
-            ViolationClass::Pairwise => "shard::pairwise",
-            ViolationClass::Contraction => "shard::contraction",
-            ViolationClass::LinearAlgebra => "shard::linear_algebra",
-            ViolationClass::Segment => "shard::segment",
-            ViolationClass::LeadingAxis => "shard::leading_axis",
+            Element | Slice | Recurrence | Along => "shard::cross_position",
+            TwoRows | Nested => "shard::pairwise",
+            Contraction => "shard::contraction",
+            Matrix | Density => "shard::linear_algebra",
+            Gather | Groups => "shard::segment",
+            Moved | Declared(_) => "shard::leading_axis",
         }
     }
-}
 
-impl Cause {
-    pub fn class(self) -> ViolationClass {
-        match self {
-            Cause::Element | Cause::Slice | Cause::Recurrence | Cause::Along => {
-                ViolationClass::CrossPosition
-            }
-            Cause::TwoRows | Cause::Nested => ViolationClass::Pairwise,
-            Cause::Contraction => ViolationClass::Contraction,
-            Cause::Matrix | Cause::Density => ViolationClass::LinearAlgebra,
-            Cause::Gather | Cause::Groups => ViolationClass::Segment,
-            Cause::Moved | Cause::Declared(_) => ViolationClass::LeadingAxis,
-        }
+    pub fn is_pairwise(self) -> bool {
+        matches!(self, Cause::TwoRows | Cause::Nested)
     }
 
     /// What it means for a built-in to work along the rows, whatever it is made of.
@@ -85,13 +65,8 @@ impl Cause {
             "cholesky" | "solve" | "solve_lower" | "inverse" | "log_det" | "sign_det" => {
                 Cause::Matrix
             }
-            "multi_normal"
-            | "multi_normal_cholesky"
-            | "multi_student_t"
-            | "dirichlet"
-            | "lkj_cholesky"
-            | "multinomial"
-            | "multinomial_trials" => Cause::Density,
+            "multi_normal" | "multi_normal_cholesky" | "multi_student_t" => Cause::Density,
+            "dirichlet" | "lkj_cholesky" | "multinomial" | "multinomial_trials" => Cause::Density,
             "segment_sum" | "bincount" => Cause::Groups,
             _ => return None,
         })

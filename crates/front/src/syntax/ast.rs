@@ -21,48 +21,27 @@ pub struct Statement {
     pub span: Span,
 }
 
+/// `Antisymmetric` lists groups of particles. `else if` is an `otherwise` that holds one `If`.
+/// `Broken` did not parse: its error has been reported, so uses of `declares` should not be.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StatementKind {
-    Data {
-        name: Name,
-        ty: Type,
-        from: Option<Columns>,
-    },
+    Data { name: Name, ty: Type, from: Option<Columns> },
     Param(Unknown),
     Walker(Unknown),
-    Output {
-        name: Name,
-        value: Expr,
-    },
+    Output { name: Name, value: Expr },
     Definition(Definition),
     Use(Text),
     Shard(Vec<Name>),
     Replicate(Vec<Name>),
     Wavefunction(Expr),
     Potential(Expr),
-    /// Each is a group of particles.
     Antisymmetric(Vec<Expr>),
     Let(Let),
-    Tilde {
-        value: Expr,
-        distribution: Call,
-    },
+    Tilde { value: Expr, distribution: Call },
     Target(Expr),
-    For {
-        name: Name,
-        range: Range,
-        body: Vec<Statement>,
-    },
-    /// `else if` is an `otherwise` that holds one `If`.
-    If {
-        condition: Expr,
-        then: Vec<Statement>,
-        otherwise: Vec<Statement>,
-    },
-    /// Text that did not parse. Its error has been reported, so uses of `declares` should not be.
-    Broken {
-        declares: Vec<Name>,
-    },
+    For { name: Name, range: Range, body: Vec<Statement> },
+    If { condition: Expr, then: Vec<Statement>, otherwise: Vec<Statement> },
+    Broken { declares: Vec<Name> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,6 +77,12 @@ pub struct Definition {
     pub clauses: Vec<Clause>,
 }
 
+impl Definition {
+    pub fn is_distribution(&self) -> bool {
+        self.kind == DefinitionKind::Distribution
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Formal {
     pub name: Name,
@@ -124,7 +109,6 @@ pub struct Let {
     /// One name, or the two or more of a tuple pattern.
     pub names: Vec<Name>,
     pub value: Expr,
-    pub span: Span,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -146,44 +130,28 @@ pub struct Expr {
     pub span: Span,
 }
 
+impl Expr {
+    pub fn as_name(&self) -> Option<&Name> {
+        if let ExprKind::Name(name) = &self.kind { Some(name) } else { None }
+    }
+}
+
+/// `else if` is an `otherwise` whose value is an `If`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ExprKind {
     Int(i64),
     Real(f64),
     Name(Name),
     Prefix(Prefix, Box<Expr>),
-    Infix {
-        op: Infix,
-        op_span: Span,
-        left: Box<Expr>,
-        right: Box<Expr>,
-    },
+    Infix { op: Infix, left: Box<Expr>, right: Box<Expr> },
     Call(Call),
-    Index {
-        base: Box<Expr>,
-        subscripts: Vec<Subscript>,
-    },
+    Index { base: Box<Expr>, subscripts: Vec<Subscript> },
     Tuple(Vec<Expr>),
     Stack(Vec<Expr>),
     Block(Block),
-    Comprehension {
-        body: Box<Expr>,
-        name: Name,
-        range: Range,
-    },
-    /// `else if` is an `otherwise` whose value is an `If`.
-    If {
-        condition: Box<Expr>,
-        then: Block,
-        otherwise: Block,
-    },
-    Scan {
-        name: Name,
-        range: Range,
-        states: Vec<Name>,
-        start: Box<Expr>,
-        body: Block,
-    },
+    Comprehension { body: Box<Expr>, name: Name, range: Range },
+    If { condition: Box<Expr>, then: Block, otherwise: Block },
+    Scan { name: Name, range: Range, states: Vec<Name>, start: Box<Expr>, body: Block },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -203,7 +171,7 @@ pub struct Argument {
 pub enum Subscript {
     At(Expr),
     Range(Range),
-    Whole(Span),
+    Whole,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use super::habits;
 use super::lexer::{Lexeme, Token};
 use super::parser::Context;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Literal};
 use crate::source::Span;
 
 /// A line that does not parse.
@@ -48,10 +48,19 @@ impl ParseFailure<'_> {
     pub fn open_bracket(&self) -> Option<usize> {
         let mut depth = 0;
         self.line[..self.at].iter().rposition(|lexeme| {
-            depth += i32::from(lexeme.token.is_closer());
-            depth -= i32::from(lexeme.token.closer().is_some());
-            depth < 0
+            depth += lexeme.token.nesting();
+            depth > 0
         })
+    }
+
+    /// The token before the fault.
+    pub fn previous(&self) -> Option<Token> {
+        self.token(self.at.checked_sub(1)?)
+    }
+
+    /// An error at the token at `at`.
+    pub fn error(&self, code: Literal, at: usize, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(code, message).label(self.span(at), "here")
     }
 }
 
@@ -91,10 +100,8 @@ fn literal(fault: &ParseFailure) -> Option<Diagnostic> {
         return None;
     }
     let (message, help) = if text.bytes().all(|byte| byte.is_ascii_digit()) {
-        (
-            "this number is too large for an `int`",
-            "an `int` has 64 bits; add `.0` to make it a real",
-        )
+        let help = "an `int` has 64 bits; add `.0` to make it a real";
+        ("this number is too large for an `int`", help)
     } else if text.parse::<f64>().is_ok() {
         ("this number is too large for a `real`", "reals end near 1.8e308; infinity is `inf`")
     } else if !text.starts_with('"') {
@@ -104,29 +111,23 @@ fn literal(fault: &ParseFailure) -> Option<Diagnostic> {
     } else {
         ("this string is never closed", "a string ends with `\"` on the line where it starts")
     };
-    Some(
-        Diagnostic::error("syntax::literal", message)
-            .label(fault.span(fault.at), "here")
-            .help(help),
-    )
+    Some(fault.error("syntax::literal", fault.at, message).help(help))
 }
 
 /// A keyword where a name was meant.
 fn keyword(fault: &ParseFailure) -> Option<Diagnostic> {
     use Token::*;
-    let follows_name = |token: Option<Token>| {
-        token.is_none_or(|t| {
-            t.is_infix() || t.is_closer() || matches!(t, Tilde | Comma | OpenSquare)
-        })
+    let follows_name = |token: Token| {
+        token.is_infix() || token.is_closer() || matches!(token, Tilde | Comma | OpenSquare)
     };
     let found = fault.token(fault.at);
     let at = if found.is_some_and(Token::is_keyword) && fault.expects("name") {
-        let starts_statement = fault.at == 0 && !follows_name(fault.token(1));
+        let starts_statement = fault.at == 0 && !fault.token(1).is_none_or(follows_name);
         let goes_on = fault.expects("int") && fault.token(fault.at + 1) == Some(Name);
         (!starts_statement && !goes_on).then_some(fault.at)?
     } else if fault.at == 1 && fault.line[0].token.is_keyword() {
         (matches!(found, Some(Tilde | OpenSquare))).then_some(0)?
-    } else if fault.at > 0 && fault.token(fault.at - 1) == Some(Scan) {
+    } else if fault.previous() == Some(Scan) {
         fault.at - 1
     } else {
         return None;
@@ -140,19 +141,18 @@ fn keyword(fault: &ParseFailure) -> Option<Diagnostic> {
         format!("choose another name, such as `{word}_`")
     };
     let message = format!("`{word}` is a keyword, so it cannot be a name");
-    Some(
-        Diagnostic::error("syntax::keyword", message).label(fault.span(at), "a keyword").help(help),
-    )
+    let error = Diagnostic::error("syntax::keyword", message);
+    Some(error.label(fault.span(at), "a keyword").help(help))
 }
 
 /// Pieces of the language in a place where they cannot stand.
 fn misplaced(fault: &ParseFailure) -> Option<Diagnostic> {
     use Token::*;
-    let (first, found, word) =
-        (fault.line[0].token, fault.token(fault.at), fault.spelling(fault.at));
-    let previous = fault.at.checked_sub(1).and_then(|at| fault.token(at));
+    let (first, found) = (fault.line[0].token, fault.token(fault.at));
+    let (previous, word) = (fault.previous(), fault.spelling(fault.at));
     let after_value = previous.is_some_and(Token::ends_value);
     let gives_value = fault.expects("+") || (fault.at > 3 && matches!(first, Let | Output));
+    let go_on = "to go on from the line before, end that line with the operator";
     let in_block = "a block is any number of `let` lines and then one expression, its value";
     let (message, help): (String, &str) = match found {
         Some(Foreign) if matches!(word, ")" | "]" | "}") => {
@@ -176,10 +176,9 @@ fn misplaced(fault: &ParseFailure) -> Option<Diagnostic> {
         Some(token) if token.is_comparison() && after_value && fault.expects("+") => {
             ("comparisons do not chain".into(), "write `a < b && b < c`")
         }
-        Some(token) if fault.at == 0 && token.is_infix() => (
-            format!("a line cannot start with `{word}`"),
-            "to go on from the line before, end that line with the operator",
-        ),
+        Some(token) if fault.at == 0 && token.is_infix() => {
+            (format!("a line cannot start with `{word}`"), go_on)
+        }
         Some(Newline) if fault.expects_body() => {
             ("the `{` is on the next line".into(), "move it up to the end of this line")
         }
@@ -206,25 +205,18 @@ fn misplaced(fault: &ParseFailure) -> Option<Diagnostic> {
         None if fault.nested && fault.expects("}") => {
             ("this expression is not the last line of its block".into(), in_block)
         }
-        None if fault.expects("~") && fault.expects("+") => (
-            "this expression is not a statement".into(),
-            if first == Minus {
-                "to go on from the line before, end that line with the operator"
-            } else {
-                "give it a distribution with `~`, name it with `let`, or add it with `target +=`"
-            },
-        ),
+        None if fault.expects("~") && fault.expects("+") => {
+            let help =
+                "give it a distribution with `~`, name it with `let`, or add it with `target +=`";
+            ("this expression is not a statement".into(), if first == Minus { go_on } else { help })
+        }
         _ if fault.expected.len() == 1 && fault.expects("else") => (
             "an `if` that gives a value needs an `else`".into(),
             "write `if COND { A } else { B }`",
         ),
         _ => return None,
     };
-    Some(
-        Diagnostic::error("syntax::unexpected", message)
-            .label(fault.span(fault.at), "here")
-            .help(help),
-    )
+    Some(fault.error("syntax::unexpected", fault.at, message).help(help))
 }
 
 fn unexpected(fault: &ParseFailure) -> Diagnostic {
@@ -252,9 +244,8 @@ fn unexpected(fault: &ParseFailure) -> Diagnostic {
 
 /// What should have stood at the fault, as one phrase.
 fn wanted(fault: &ParseFailure) -> &'static str {
-    let previous = fault.at.checked_sub(1).and_then(|at| fault.token(at));
     let bracket = fault.open_bracket().and_then(|at| fault.token(at));
-    let first = fault.line[0].token;
+    let (first, previous) = (fault.line[0].token, fault.previous());
     let expects = |terminal| fault.expects(terminal);
     match previous {
         _ if expects("target") => "a statement",

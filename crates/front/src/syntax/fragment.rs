@@ -72,7 +72,7 @@ pub fn looks_like_statement(text: &str) -> bool {
     let (lexemes, mut depth) = (lex(text), 0);
     lexemes.iter().enumerate().any(|(at, lexeme)| {
         let token = lexeme.token;
-        depth += i32::from(token.closer().is_some()) - i32::from(token.is_closer());
+        depth += token.nesting();
         matches!(token, Tilde | Target)
             || (at == 0 && token.is_keyword() && !matches!(token, If | Scan))
             || (depth == 0 && matches!(token, Assign | PlusAssign) && lexemes[0].token != Scan)

@@ -31,7 +31,7 @@ pub fn recognise(fault: &ParseFailure) -> Option<Diagnostic> {
         .or_else(|| opening(fault))
         .or_else(|| assignment(fault))
         .or_else(|| spelling(fault))?;
-    Some(Diagnostic::error("syntax::foreign", message).label(fault.span(at), "here").help(help))
+    Some(fault.error("syntax::foreign", at, message).help(help))
 }
 
 fn comment(fault: &ParseFailure) -> Option<Habit> {
@@ -104,9 +104,8 @@ fn assignment(fault: &ParseFailure) -> Option<Habit> {
     use Token::*;
     // `a<-1` is a comparison, so the arrow is known only by its place in a line that fails.
     let starts_with_name = fault.token(0) == Some(Name);
-    if let Some(at) =
-        arrow(fault.line).filter(|&at| at == fault.at || (starts_with_name && at == 1))
-    {
+    let is_assignment = |&at: &usize| at == fault.at || (starts_with_name && at == 1);
+    if let Some(at) = arrow(fault.line).filter(is_assignment) {
         return Some((at, "`<-` does not assign".into(), "write `let x = …`"));
     }
     let word = fault.spelling(fault.at);
@@ -201,11 +200,9 @@ fn declared_by(cx: &Context, line: &[Lexeme]) -> Vec<Lexeme> {
         (Let, OpenRound) => names(before_assign),
         (Data, _) => {
             // The bare names in a shape or in `index( )` may be new dimensions.
-            let bare = line
-                .windows(2)
-                .filter(|pair| matches!(pair[0].token, OpenSquare | OpenRound | Comma));
-            let bare =
-                bare.map(|pair| pair[1]).filter(|l| !matches!(cx.spelling(l), "lower" | "upper"));
+            let starts_item = |l: &Lexeme| matches!(l.token, OpenSquare | OpenRound | Comma);
+            let bare = line.windows(2).filter(|pair| starts_item(&pair[0])).map(|pair| pair[1]);
+            let bare = bare.filter(|l| !matches!(cx.spelling(l), "lower" | "upper"));
             let head = line.iter().position(|l| l.token == Colon).unwrap_or(line.len());
             let name = names(&line[..head]).into_iter().take(1);
             name.chain(bare.filter(|lexeme| lexeme.token == Name)).collect()

@@ -2,128 +2,87 @@
 
 use logos::Logos;
 
-#[derive(Logos, Clone, Copy, Debug, PartialEq)]
-#[logos(skip r"[ \t\x0C]+")]
-#[logos(skip(r"#[^\r\n]*", allow_greedy = true))]
-pub enum Token {
-    #[regex(r"[\p{L}_][\p{L}\p{M}\p{N}_]*")]
-    Name,
-    #[regex("[0-9]+", |lexer| lexer.slice().parse().ok())]
-    Int(i64),
-    #[regex(r"([0-9]+\.[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+", real)]
-    Real(f64),
-    #[token("\"", text)]
-    Text,
-    #[regex(r"\r\n?|\n")]
-    Newline,
-    /// Other languages' operators are lexed whole, so that the error can translate them.
-    #[regex(r"\*\*|\.[*/^]|%[*/]?%|[-*/]=")]
-    #[token("/*", block_comment)]
-    Foreign,
-    /// Stands in for a statement whose error has been reported, by its number.
-    Broken(usize),
-    /// A keyword only at the start of a line and before a name, where no name could stand.
-    Antisymmetric,
+/// Declares the tokens, given those that have one spelling.
+macro_rules! tokens {
+    ($($variant:ident = $spelling:tt,)*) => {
+        #[derive(Logos, Clone, Copy, Debug, PartialEq)]
+        #[logos(skip r"[ \t\x0C]+")]
+        #[logos(skip(r"#[^\r\n]*", allow_greedy = true))]
+        pub enum Token {
+            #[regex(r"[\p{L}_][\p{L}\p{M}\p{N}_]*")]
+            Name,
+            #[regex("[0-9]+", |lexer| lexer.slice().parse().ok())]
+            Int(i64),
+            #[regex(r"([0-9]+\.[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+", real)]
+            Real(f64),
+            #[token("\"", text)]
+            Text,
+            #[regex(r"\r\n?|\n")]
+            Newline,
+            /// Other languages' operators are lexed whole, so that the error can translate them.
+            #[regex(r"\*\*|\.[*/^]|%[*/]?%|[-*/]=")]
+            #[token("/*", block_comment)]
+            Foreign,
+            /// Stands in for a statement whose error has been reported, by its number.
+            Broken(usize),
+            /// A keyword only at the start of a line and before a name, where no name could stand.
+            Antisymmetric,
+            $(#[token($spelling)] $variant,)*
+        }
+    };
+}
 
-    #[token("data")]
-    Data,
-    #[token("param")]
-    Param,
-    #[token("walker")]
-    Walker,
-    #[token("let")]
-    Let,
-    #[token("output")]
-    Output,
-    #[token("target")]
-    Target,
-    #[token("fn")]
-    Fn,
-    #[token("dist")]
-    Dist,
-    #[token("export")]
-    Export,
-    #[token("use")]
-    Use,
-    #[token("for")]
-    For,
-    #[token("in")]
-    In,
-    #[token("if")]
-    If,
-    #[token("else")]
-    Else,
-    #[token("scan")]
-    Scan,
-    #[token("from")]
-    From,
-    #[token("wavefunction")]
-    Wavefunction,
-    #[token("potential")]
-    Potential,
-    #[token("shard")]
-    Shard,
-    #[token("replicate")]
-    Replicate,
+tokens! {
+    Data = "data",
+    Param = "param",
+    Walker = "walker",
+    Let = "let",
+    Output = "output",
+    Target = "target",
+    Fn = "fn",
+    Dist = "dist",
+    Export = "export",
+    Use = "use",
+    For = "for",
+    In = "in",
+    If = "if",
+    Else = "else",
+    Scan = "scan",
+    From = "from",
+    Wavefunction = "wavefunction",
+    Potential = "potential",
+    Shard = "shard",
+    Replicate = "replicate",
 
-    #[token("(")]
-    OpenRound,
-    #[token(")")]
-    CloseRound,
-    #[token("[")]
-    OpenSquare,
-    #[token("]")]
-    CloseSquare,
-    #[token("{")]
-    OpenCurly,
-    #[token("}")]
-    CloseCurly,
-    #[token(",")]
-    Comma,
-    #[token(":")]
-    Colon,
-    #[token("=")]
-    Assign,
-    #[token("+=")]
-    PlusAssign,
-    #[token("~")]
-    Tilde,
-    #[token("|")]
-    Bar,
-    #[token("||")]
-    Or,
-    #[token("&&")]
-    And,
-    #[token("==")]
-    Equal,
-    #[token("!=")]
-    NotEqual,
-    #[token("<")]
-    Less,
-    #[token("<=")]
-    LessEqual,
-    #[token(">")]
-    Greater,
-    #[token(">=")]
-    GreaterEqual,
-    #[token("+")]
-    Plus,
-    #[token("-")]
-    Minus,
-    #[token("*")]
-    Star,
-    #[token("/")]
-    Slash,
-    #[token("//")]
-    DoubleSlash,
-    #[token("%")]
-    Percent,
-    #[token("@")]
-    At,
-    #[token("!")]
-    Bang,
-    #[token("^")]
-    Caret,
+    OpenRound = "(",
+    CloseRound = ")",
+    OpenSquare = "[",
+    CloseSquare = "]",
+    OpenCurly = "{",
+    CloseCurly = "}",
+    Comma = ",",
+    Colon = ":",
+    Assign = "=",
+    PlusAssign = "+=",
+    Tilde = "~",
+    Bar = "|",
+    Or = "||",
+    And = "&&",
+    Equal = "==",
+    NotEqual = "!=",
+    Less = "<",
+    LessEqual = "<=",
+    Greater = ">",
+    GreaterEqual = ">=",
+    Plus = "+",
+    Minus = "-",
+    Star = "*",
+    Slash = "/",
+    DoubleSlash = "//",
+    Percent = "%",
+    At = "@",
+    Bang = "!",
+    Caret = "^",
 }
 
 fn real(lexer: &mut logos::Lexer<Token>) -> Option<f64> {
@@ -193,6 +152,11 @@ impl Token {
 
     pub fn is_closer(self) -> bool {
         matches!(self, Token::CloseRound | Token::CloseSquare | Token::CloseCurly)
+    }
+
+    /// What it adds to the number of open brackets.
+    pub fn nesting(self) -> i32 {
+        i32::from(self.closer().is_some()) - i32::from(self.is_closer())
     }
 
     pub fn ends_value(self) -> bool {

@@ -90,14 +90,12 @@ impl<'a> Context<'a> {
                     Ok(statement) => return *statement,
                     Err(failure) => failure,
                 };
-                let found = lexemes.get(at).map(|lexeme| lexeme.token);
-                let reported = matches!(found, Some(Token::Broken(_)));
-                let mut line = line_around(&lexemes, at);
-                if reported {
-                    line = line_around(&lexemes, opener_before(&lexemes, at).unwrap_or(0));
+                let line = if let Some(Lexeme { token: Token::Broken(_), .. }) = lexemes.get(at) {
+                    line_around(&lexemes, opener_before(&lexemes, at).unwrap_or(0))
                 } else {
-                    errors.push(self.explain(&lexemes, line.clone(), at, &expected));
-                }
+                    errors.push(self.explain(&lexemes, at, &expected));
+                    line_around(&lexemes, at)
+                };
                 if line.len() == lexemes.len() {
                     break;
                 }
@@ -127,17 +125,12 @@ impl<'a> Context<'a> {
         })
     }
 
-    fn explain(
-        &self,
-        lexemes: &[Lexeme],
-        line: Range<usize>,
-        at: usize,
-        expected: &[String],
-    ) -> Diagnostic {
+    fn explain(&self, lexemes: &[Lexeme], at: usize, expected: &[String]) -> Diagnostic {
         if let Some(opener) = body_taken_for_value(lexemes, at) {
             return Diagnostic::error("syntax::unexpected", "expected a value, but found `{`")
                 .label(self.span_of(&lexemes[opener]), "something is missing before this");
         }
+        let line = line_around(lexemes, at);
         let nested = line.len() < lexemes.len();
         let (line, at) = (&lexemes[line.clone()], at - line.start);
         if line.get(at).is_some_and(|found| self.is_unclosed(found)) {
@@ -154,18 +147,12 @@ pub fn unboxed<T>(items: impl IntoIterator<Item = Box<T>>) -> Vec<T> {
 /// Where the statement that begins at `start` ends. A `{` on a line of its own belongs to the
 /// statement before it, so that the two give one error, unless it starts the left side of a `~`.
 fn statement_end(lexemes: &[Lexeme], start: usize) -> usize {
-    let mut depth = 0_usize;
-    for (at, lexeme) in lexemes.iter().enumerate().skip(start) {
-        let token = lexeme.token;
-        if token.closer().is_some() {
-            depth += 1;
-        } else if depth == 0 && (token.is_closer() || ends_line(lexemes, at)) {
-            return at;
-        } else if token.is_closer() {
-            depth -= 1;
-        }
-    }
-    lexemes.len()
+    let mut depth = 0;
+    let end = (start..lexemes.len()).find(|&at| {
+        depth += lexemes[at].token.nesting();
+        depth < 0 || (depth == 0 && ends_line(lexemes, at))
+    });
+    end.unwrap_or(lexemes.len())
 }
 
 fn ends_line(lexemes: &[Lexeme], at: usize) -> bool {
@@ -178,7 +165,7 @@ fn ends_line(lexemes: &[Lexeme], at: usize) -> bool {
 fn has_own_tilde(lexemes: &[Lexeme]) -> bool {
     let mut depth = 0;
     let found = lexemes.iter().map(|lexeme| lexeme.token).find(|&token| {
-        depth += i32::from(token.closer().is_some()) - i32::from(token.is_closer());
+        depth += token.nesting();
         depth < 0 || (depth == 0 && matches!(token, Token::Newline | Token::Tilde))
     });
     found == Some(Token::Tilde)
@@ -196,15 +183,11 @@ fn body_taken_for_value(lexemes: &[Lexeme], at: usize) -> Option<usize> {
 
 /// The innermost `{` that is open just before the token at `at`.
 fn opener_before(lexemes: &[Lexeme], at: usize) -> Option<usize> {
-    let mut depth = 0_usize;
+    let mut depth = 0;
     lexemes[..at].iter().rposition(|lexeme| {
-        match lexeme.token {
-            Token::CloseCurly => depth += 1,
-            Token::OpenCurly if depth == 0 => return true,
-            Token::OpenCurly => depth -= 1,
-            _ => {}
-        }
-        false
+        depth += i32::from(lexeme.token == Token::OpenCurly);
+        depth -= i32::from(lexeme.token == Token::CloseCurly);
+        depth > 0
     })
 }
 

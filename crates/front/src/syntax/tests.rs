@@ -24,8 +24,8 @@ fn valid(text: &str) -> Vec<Statement> {
 fn grouped(text: &str) -> String {
     fn show(expr: &Expr, text: &str) -> String {
         match &expr.kind {
-            ExprKind::Infix { op_span, left, right, .. } => {
-                let op = &text[op_span.start..op_span.end];
+            ExprKind::Infix { left, right, .. } => {
+                let op = text[left.span.end..right.span.start].trim_matches([' ', '(', ')']);
                 format!("({} {op} {})", show(left, text), show(right, text))
             }
             ExprKind::Prefix(_, operand) => {

@@ -35,6 +35,7 @@ enum Reads {
 }
 
 /// What the new rows change in a model.
+#[derive(Default)]
 pub struct RowChange {
     /// Of the fit's model.
     pub loops: Loops,
@@ -67,10 +68,8 @@ impl RowChange {
         let shapes = changed.iter().map(|&id| &model[id].shape);
         let others = shapes.filter(|shape| !shape.iter().any(|size| replaced.contains(size)));
         let rows = others.flat_map(|shape| shape.first()).chain(&replaced).cloned().collect();
-        let (reads, kept, counts, scalings, origins) = Default::default();
         let loops = Loops::new(model);
-        let mut change =
-            RowChange { loops, changed, replaced, rows, reads, kept, counts, scalings, origins };
+        let mut change = RowChange { loops, changed, replaced, rows, ..Self::default() };
         change.trace(model, &|id| model[id].stage <= Stage::Data);
         let density = model.dependencies(model.density_roots());
         change.origins = change.origins(model, &density);
@@ -117,17 +116,13 @@ impl RowChange {
         let is_origin = |&id: &ExprId| {
             matches!(model[id].op, Op::Index { .. })
                 && model[id].stage <= Stage::Data
-                && model
-                    .built_in_around(id)
-                    .is_none_or(|call| matches!(&*call.name, "first" | "last"))
+                && is_written_or_in(model, id, &["first", "last"])
                 && !self.is_by_row(model, id)
                 && self.joins_rows(model, id)
                 && !model.ingredients([id]).data().iter().any(|data| observed.contains(data))
         };
-        used.iter()
-            .chain(model.ids().filter(|&id| !density.contains(id)))
-            .filter(is_origin)
-            .collect()
+        let outside = model.ids().filter(|&id| !density.contains(id));
+        used.iter().chain(outside).filter(is_origin).collect()
     }
 
     /// A forward data-flow pass. It finds what each expression reads of the new rows, if the
@@ -286,25 +281,22 @@ impl RowChange {
     }
 }
 
+/// Whether the user wrote an operation, or the call of one of `built_ins` that it is part of.
+fn is_written_or_in(model: &Model, id: ExprId, built_ins: &[&str]) -> bool {
+    model.built_in_around(id).is_none_or(|call| built_ins.contains(&&*call.name))
+}
+
 /// The arithmetic that the user wrote to give reals, and its products of ints. Other arithmetic on
 /// ints may be for a size or a subscript.
 fn arithmetic_on_reals(model: &Model, among: &Dependencies) -> Set<ExprId> {
-    let is_written = |id| {
-        model
-            .built_in_around(id)
-            .is_none_or(|call| matches!(&*call.name, "sqrt" | "log" | "square"))
-    };
-    let on_reals = among.iter().filter(|&id| {
-        matches!(model[id].op, Op::Apply(..))
-            && model[id].element == Element::Real
-            && is_written(id)
-    });
-    let products = |id: ExprId| {
-        let mut operands = model.operands(&model[id].op);
-        operands
-            .retain(|&id| matches!(model[id].op, Op::Apply(Scalar::Multiply, _)) && is_written(id));
-        operands
-    };
+    let is_written = |id| is_written_or_in(model, id, &["sqrt", "log", "square"]);
+    let is_real =
+        |id: ExprId| matches!(model[id].op, Op::Apply(..)) && model[id].element == Element::Real;
+    let on_reals = among.iter().filter(|&id| is_real(id) && is_written(id));
+    let is_product =
+        |&id: &ExprId| matches!(model[id].op, Op::Apply(Scalar::Multiply, _)) && is_written(id);
+    let products =
+        |id: ExprId| model.operands(&model[id].op).into_iter().filter(is_product).collect();
     model.search(on_reals, products).iter().collect()
 }
 

@@ -10,10 +10,8 @@ use crate::source::{Sources, Span};
 
 pub enum PointwiseError {
     /// A name was asked for that is not among those that the model observes.
-    Unobserved {
-        name: String,
-        observed: Vec<String>,
-    },
+    Unobserved { name: String, observed: Vec<String> },
+    /// Some statements cannot be split by observation.
     Model(Vec<Diagnostic>),
 }
 

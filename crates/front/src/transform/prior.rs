@@ -29,10 +29,8 @@ pub fn prior(model: &Model) -> Result<Prior, Vec<Diagnostic>> {
     }
     if errors.is_empty() {
         let covered = model.ingredients(with_priors);
-        let flat = model
-            .params
-            .iter()
-            .filter(|param| !param.has_finite_volume && !covered.contains(param.value));
+        let unbounded = model.params.iter().filter(|param| !param.has_finite_volume);
+        let flat = unbounded.filter(|param| !covered.contains(param.value));
         errors.extend(flat.map(|param| {
             let message = format!("`{}` has a flat prior, which cannot be sampled", param.name);
             Diagnostic::error("prior::flat", message)

@@ -113,10 +113,8 @@ impl Weigher {
                 beneath.iter().filter_map(|id| self.measures.get(&id).copied()).collect()
             }
         };
-        self.flag(
-            measures.iter().all(|measure| matches!(measure, Measure::Mass | Measure::Tail)),
-            id,
-        )
+        let is_probability = |measure: &Measure| matches!(measure, Measure::Mass | Measure::Tail);
+        self.flag(measures.iter().all(is_probability), id)
     }
 
     /// 1 or 0 in every element.

@@ -100,8 +100,10 @@ pub fn segment_sum(checker: &mut Checker, name: &str, given: &Operands) -> Check
         return checker.fail_with_shapes(error, &[groups, given.at(0)]);
     }
 
-    let size = checker.group_count(name, groups, given.named[at + 1])?;
-    let span = given.named[at + 1].map_or(groups.span, |size| size.span);
+    let (size, span) = match given.named[at + 1] {
+        Some(stated) => (checker.sizes(&[stated])?.remove(0), stated.span),
+        None => (checker.group_count(name, groups)?, groups.span),
+    };
     let id = checker.position_on(groups, Axis { size: &size, of: Some(groups.id), span })?;
     let groups = checker.groups_in_range(Operand { id, ..groups }, &size);
     let shape = [&[size], &checker.shape(values)[1..]].concat();
@@ -119,7 +121,7 @@ pub fn segment_sum(checker: &mut Checker, name: &str, given: &Operands) -> Check
 impl Checker {
     fn first_axis(&mut self, array: Operand) -> Checked<Size> {
         if self.rank(array.id) == 0 {
-            self.require_axes(array, 1, &self.argument_role())?;
+            self.require_axes(array, 1, &format!("the argument of `{}`", self.callee()))?;
         }
         Ok(self.shape(array.id)[0].clone())
     }
@@ -127,12 +129,10 @@ impl Checker {
     /// A range that runs backwards is empty, but its size by name is negative and cannot be added.
     fn check_length(&mut self, array: Operand, length: &Size) {
         let message = format!("the length {} is {{0}}", self.model.describe_size(length));
-        let error = Diagnostic::error("data::size", message)
-            .label(array.span, "its length is negative")
-            .help(
-                "if the data may be this short, put the statement under a test such as `if N > 0`",
-            );
-        self.check_size(length, 0, error);
+        let help =
+            "if the data may be this short, put the statement under a test such as `if N > 0`";
+        let error = Diagnostic::error("data::size", message).help(help);
+        self.check_size(length, 0, error.label(array.span, "its length is negative"));
     }
 
     pub fn check_extent(&mut self, size: &Size, least: i64, span: Span) {
@@ -167,15 +167,8 @@ impl Checker {
         self.apply(Scalar::ToInt, &[value.id])
     }
 
-    fn group_count(
-        &mut self,
-        name: &str,
-        groups: Operand,
-        stated: Option<Operand>,
-    ) -> Checked<Size> {
-        if let Some(stated) = stated {
-            return Ok(self.sizes(&[stated])?.remove(0));
-        }
+    /// How many groups there are, where the call does not say.
+    fn group_count(&mut self, name: &str, groups: Operand) -> Checked<Size> {
         let facts = &self.known[groups.id];
         let literal = facts.high.clone().filter(|high| high.as_constant().is_some());
         if let Some(size) = facts.groups.clone().or(literal) {

@@ -70,7 +70,7 @@ pub fn entries() -> Vec<Entry> {
         group: built_in.group,
         is_distribution: built_in.namespace() == Namespace::Distribution,
         signature: built_in.signature,
-        documentation: built_in.documentation.into(),
+        documentation: built_in.documentation.trim().into(),
         clauses: Vec::new(),
     });
     entries.collect()
@@ -89,12 +89,7 @@ impl Checker {
                 self.in_call(name, true, call.span, |checker| expand(checker, name, &arguments))
             }
             Expansion::Syntax(expand) => expand(self, name, &written),
-            Expansion::Combinator(_) => self.unknown(&call.name, Namespace::Function),
+            Expansion::Combinator(_) => Err(self.unknown(&call.name, Namespace::Function)),
         }
-    }
-
-    /// Such as "the argument of `len`", in terms of the function that the user called.
-    fn argument_role(&self) -> String {
-        format!("the argument of `{}`", self.callee())
     }
 }

@@ -3,10 +3,9 @@
 use crate::check::arguments::{Arguments, Operands, Unchecked};
 use crate::check::constraint::{Constraint, Kind};
 use crate::check::names::Namespace;
-use crate::check::report::counted;
 use crate::check::scope::{Callee, Function};
 use crate::check::{Checked, Checker, Operand};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, count};
 use crate::model::{Element, Enclosing, ExprId, Ode, OdeId, Op, Scalar, Stage};
 use crate::syntax::ast::{Expr, ExprKind};
 
@@ -51,7 +50,7 @@ impl Checker {
             if formals == extra + 2 {
                 return Ok(function);
             }
-            let takes = counted(formals, "argument", "arguments");
+            let takes = count(formals, "argument");
             let message =
                 format!("`{}` takes {takes}, but `ode` gives it {}", name.text, extra + 2);
             let error = Diagnostic::error("call::arguments", message);
@@ -87,21 +86,18 @@ impl Checker {
     fn slope(&mut self, ode: OdeId, function: &Function, given: &Operands) -> Checked<ExprId> {
         let start = given.at(0);
         let shape = self.shape(start.id).to_vec();
-        let time =
-            Operand { id: self.add(Op::OdeTime(ode), Element::Real, Vec::new()), ..given.at(1) };
-        let state =
-            Operand { id: self.add(Op::OdeState(ode), Element::Real, shape.clone()), ..start };
+        let time = self.add(Op::OdeTime(ode), Element::Real, Vec::new());
+        let state = self.add(Op::OdeState(ode), Element::Real, shape.clone());
+        let variables = [Operand { id: time, ..given.at(1) }, Operand { id: state, ..start }];
 
         let checks = self.model.checks.len();
         let in_output = std::mem::take(&mut self.place.in_output);
-        let slope = self.inline(function, &[&[time, state], &given.rest[..]].concat());
+        let slope = self.inline(function, &[&variables, &given.rest[..]].concat());
         self.place.in_output = in_output;
         // The time and the state exist only inside the solver, so no check may read them.
         for mut check in self.model.checks.split_off(checks) {
             let is_fixed = |id: ExprId| self.stage(id) <= Stage::Data;
-            check
-                .within
-                .retain(|level| !matches!(level, Enclosing::Branch(on, _) if !is_fixed(*on)));
+            check.within.retain(|&at| !matches!(at, Enclosing::Branch(on, _) if !is_fixed(on)));
             if is_fixed(check.holds) && check.values.iter().all(|&value| is_fixed(value)) {
                 self.model.checks.push(check);
             }
@@ -109,10 +105,8 @@ impl Checker {
 
         let slope = self.single(slope?, function.definition.body.value.span)?;
         if self.shape(slope.id) != shape {
-            let message = format!(
-                "`{}` must give a slope for each element of the state",
-                function.definition.name.text
-            );
+            let name = &function.definition.name.text;
+            let message = format!("`{name}` must give a slope for each element of the state");
             let error = Diagnostic::error("shape::mismatch", message);
             return self.fail_with_shapes(error, &[slope, start]);
         }

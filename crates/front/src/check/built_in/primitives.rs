@@ -155,11 +155,8 @@ impl Checker {
         let shape = self.shape(array).to_vec();
         self.tabulate(&shape, |checker, position| {
             let value = checker.element(array, 0, position);
-            checker.add(
-                Op::CustomDerivative { value, partials: Vec::new() },
-                Element::Real,
-                Vec::new(),
-            )
+            let stopped = Op::CustomDerivative { value, partials: Vec::new() };
+            checker.add(stopped, Element::Real, Vec::new())
         })
     }
 }

@@ -1,9 +1,8 @@
 //! Reductions, over everything or along one axis.
 
 use crate::check::arguments::Operands;
-use crate::check::report::counted;
 use crate::check::{Checked, Checker, Operand};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, count};
 use crate::model::{ExprId, Reduction, Size};
 
 pub fn plain(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
@@ -45,20 +44,21 @@ pub fn extreme(checker: &mut Checker, name: &str, given: &Operands) -> Checked<E
 
 /// Calls `_NAME_along(x, axis)`, where the axis counts from 1 and 0 means all of them.
 pub fn in_library(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprId> {
-    let mut arrays: Vec<_> =
-        [given.named[0], given.named.get(3).copied().flatten()].into_iter().flatten().collect();
+    let axis_of = |checker: &mut Checker, array| {
+        checker.axis(array, given).map(|axis| checker.int(axis.map_or(0, |axis| axis as i64 + 1)))
+    };
+    let mut arrays = vec![given.at(0)];
+    arrays.extend(given.named.get(3).copied().flatten());
     let shape = checker.broadcast(&arrays)?;
     if matches!(name, "variance" | "sd") && checker.is_int(arrays[0].id) {
-        let axis = checker.axis(arrays[0].id, given)?;
-        let axis = checker.int(axis.map_or(0, |axis| axis as i64 + 1));
+        let axis = axis_of(checker, arrays[0].id)?;
         arrays[0].id = checker.helper("_less_midrange", &[arrays[0].id, axis])?;
     }
     for array in &mut arrays {
         let reals = checker.real_of(array.id);
         array.id = checker.stretch(reals, &shape);
     }
-    let axis = checker.axis(arrays[0].id, given)?;
-    let axis = checker.int(axis.map_or(0, |axis| axis as i64 + 1));
+    let axis = axis_of(checker, arrays[0].id)?;
     match arrays[..] {
         [array, weights] => checker.helper("_weighted_logsumexp", &[array.id, weights.id, axis]),
         [array] if name == "norm" && checker.walker_model.is_some() => {
@@ -99,7 +99,7 @@ impl Checker {
                 if let Some(at) = position.filter(|at| (1..=shape.len() as i64).contains(at)) {
                     return Ok(Some(at as usize - 1));
                 }
-                let axes = counted(shape.len(), "axis", "axes");
+                let axes = count(shape.len(), "axis");
                 let message = format!("`axis` must be a constant that picks one of {axes}");
                 (axis, message, String::from("axes are counted from 1"))
             }

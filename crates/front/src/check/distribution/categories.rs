@@ -23,10 +23,9 @@ impl Checker {
         };
         if let Some((dimension, _)) = label {
             // The limits of a `truncated` or a `censored` are numbers, and not positions.
-            if distribution
-                .nested()
-                .any(|part| matches!(part.form, Form::Truncated | Form::Censored))
-            {
+            let has_limits =
+                |part: &Distribution| matches!(part.form, Form::Truncated | Form::Censored);
+            if distribution.nested().any(has_limits) {
                 self.need(dimension, Need::Position, distribution.span);
             } else if is_tail {
                 self.need(dimension, Need::Order, distribution.span);

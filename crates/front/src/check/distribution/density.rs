@@ -53,8 +53,8 @@ impl Checker {
                 }
                 Form::ZeroInflated => (checker.inflated_density(member, value)?, Vec::new()),
                 Form::Mixture => {
-                    let each = |checker: &mut Self, component: Member| {
-                        checker.density(component, value, Guards::Selected)
+                    let each = |checker: &mut Self, one: Member| {
+                        checker.density(one, value, Guards::Selected)
                     };
                     (checker.mixture(member, each)?, Vec::new())
                 }
@@ -95,15 +95,13 @@ impl Checker {
     /// A `dist` that takes the `logpdf` of its own value has the point masses of that distribution.
     fn inherited_masses(&mut self, value: ExprId, earlier: usize) -> Option<ExprId> {
         let is_outside = |id| self.known.loops.of(id).iter().all(|over| self.loops.contains(over));
-        let masses =
-            self.model.observations[earlier..].iter().filter_map(|taken| match taken.measure {
-                Measure::Mixed(is_mass) if taken.value == value && is_outside(is_mass) => {
-                    Some(is_mass)
-                }
-                _ => None,
-            });
-        let masses: Vec<_> = masses.collect();
-        let masses: Vec<_> = masses.into_iter().map(|is_mass| self.any(is_mass, None)).collect();
+        let masses = self.model.observations[earlier..].iter().filter(|taken| taken.value == value);
+        let masses = masses.filter_map(|taken| match taken.measure {
+            Measure::Mixed(is_mass) if is_outside(is_mass) => Some(is_mass),
+            _ => None,
+        });
+        let mut masses: Vec<_> = masses.collect();
+        masses.iter_mut().for_each(|is_mass| *is_mass = self.any(*is_mass, None));
         self.disjunction(masses)
     }
 
@@ -116,10 +114,8 @@ impl Checker {
         let rest = self.density(member.inner(), value, Guards::Selected)?;
         let arguments = [value.id, chance, rest.log];
         if member.of.value_kind().is_int() {
-            return Ok(LogDensity {
-                log: self.helper("_with_zero_mass", &arguments)?,
-                is_mass: None,
-            });
+            let log = self.helper("_with_zero_mass", &arguments)?;
+            return Ok(LogDensity { log, is_mass: None });
         }
         let mut log = self.helper("_hurdle", &arguments)?;
         if let Some(is_mass) = rest.is_mass {

@@ -23,14 +23,11 @@ pub fn draw(checker: &mut Checker, _: &str, written: &Unchecked) -> Checked<Expr
     let dims = checker.each(written.rest.iter().copied(), Checker::operand);
     checker.require_posterior("`draw`", span)?;
     if !checker.place.in_output {
-        return checker.fail(
-            Diagnostic::error("stage::draw", "`draw` can stand only in an `output` or a `let`")
-                .label(span, "drawn here")
-                .help(
-                    "a `draw` simulates a value for the outputs; an unknown that the density uses \
-                     is a `param` with a prior",
-                ),
-        );
+        let message = "`draw` can stand only in an `output` or a `let`";
+        let help = "a `draw` simulates a value for the outputs; an unknown that the density uses \
+                    is a `param` with a prior";
+        let error = Diagnostic::error("stage::draw", message).label(span, "drawn here");
+        return checker.fail(error.help(help));
     }
     let (distribution, dims) = (distribution?, checker.sizes(&dims?)?);
     let id = checker.drawn(&distribution, dims, span)?;
@@ -78,11 +75,8 @@ impl Checker {
             Some(event) if !dims.ends_with(&event) => event,
             _ if dims.len() >= rank => dims.split_off(dims.len() - rank),
             _ => {
-                let sizes = ["K"].repeat(rank).join(", ");
-                let fault = format!(
-                    "needs the size of a value, as in `draw({}(…), {sizes})`",
-                    distribution.name
-                );
+                let (name, sizes) = (&distribution.name, ["K"].repeat(rank).join(", "));
+                let fault = format!("needs the size of a value, as in `draw({name}(…), {sizes})`");
                 return self.lacks(distribution, &fault);
             }
         };
@@ -103,10 +97,8 @@ impl Checker {
         let size_of = |wanted: &Expr| match &wanted.kind {
             ExprKind::Int(size) => Some(Size::constant(*size)),
             ExprKind::Name(name) => {
-                let is_it = |written: &Expr| match &written.kind {
-                    ExprKind::Name(other) => other.text == name.text,
-                    _ => false,
-                };
+                let is_it =
+                    |written: &Expr| written.as_name().is_some_and(|it| it.text == name.text);
                 sizes.clone().find(|(written, _)| is_it(written)).map(|(_, size)| size.clone())
             }
             _ => None,
@@ -128,9 +120,8 @@ impl Checker {
                     let Limits { lower, upper } = checker.limits(member);
                     let mut value = checker.draw_one(member.inner(), event)?;
                     for (choose, bound) in [("_max2", lower), ("_min2", upper)] {
-                        value = bound.map_or(Ok(value), |bound| {
-                            checker.helper(choose, &[value, bound.id])
-                        })?;
+                        let Some(bound) = bound else { continue };
+                        value = checker.helper(choose, &[value, bound.id])?;
                     }
                     value
                 }
@@ -174,8 +165,7 @@ impl Checker {
         let value = self.placeholder(member.of, event);
         let opened = self.open(member, value)?;
         self.check_domain(opened.domain);
-        let value = self.block(block)?;
-        let value = self.single(value, block.value.span)?;
+        let value = self.block_operand(block)?;
         if self.shape(value.id) != event {
             let message = format!("`draw` must give one value, which {}", self.shape_phrase(event));
             return self.fail_with_shapes(Diagnostic::error("shape::mismatch", message), &[value]);
@@ -187,18 +177,14 @@ impl Checker {
     /// end, so it is exact however little mass lies between the limits.
     fn inverted(&mut self, inner: Member, limits: Limits) -> Checked<ExprId> {
         let span = self.place.span;
-        let [lower, upper] = [(limits.lower, f64::NEG_INFINITY), (limits.upper, f64::INFINITY)]
-            .map(|(bound, default)| {
-                bound.unwrap_or_else(|| Operand { id: self.real(default), span })
-            });
+        let [lower, upper] = self.bounds_or_infinite(limits);
         let below = self.tail(inner, lower, Tail::BELOW)?;
         let above = self.tail(inner, upper, Tail::ABOVE)?;
         let mass = self.mass_within(inner, limits)?;
         let has_mass = self.number_apply(f64::NEG_INFINITY, Scalar::Less, mass);
-        let message = format!(
-            "`{}` has no mass between {{0}} and {{1}}, or an argument out of range",
-            inner.of.name
-        );
+        let name = &inner.of.name;
+        let message =
+            format!("`{name}` has no mass between {{0}} and {{1}}, or an argument out of range");
         let error =
             Diagnostic::error("data::domain", message).label(inner.of.span, "nothing to draw");
         self.add_check(has_mass, error, vec![lower.id, upper.id]);
@@ -219,10 +205,8 @@ impl Checker {
             let passed_below = checker.apply(Scalar::LessEqual, &[from_below, at_most]);
             let passed_above = checker.apply(Scalar::LessEqual, &[beyond, from_above]);
             let passed = checker.select(use_lower, passed_below, passed_above);
-            Ok(vec![
-                checker.select(passed, bracket[0], probe.id),
-                checker.select(passed, probe.id, bracket[1]),
-            ])
+            let low = checker.select(passed, bracket[0], probe.id);
+            Ok(vec![low, checker.select(passed, probe.id, bracket[1])])
         })?;
         let index = self.int(BISECTIONS);
         Ok(self.index(brackets[1], vec![Subscript::At { index, proved: true }]))

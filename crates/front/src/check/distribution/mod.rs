@@ -111,10 +111,7 @@ impl Distribution {
     /// The argument whose last axis is named like the only axis of a value.
     pub fn sizing_argument(&self) -> Option<Operand> {
         fn last_axis(formal: &Formal) -> Option<&str> {
-            match &formal.ty.as_ref()?.shape.last()?.kind {
-                ExprKind::Name(name) => Some(&name.text),
-                _ => None,
-            }
+            Some(&formal.ty.as_ref()?.shape.last()?.as_name()?.text)
         }
         let (function, arguments) = self.innermost();
         let axis = last_axis(self.value_formal()).filter(|_| self.event_rank() == 1)?;
@@ -260,10 +257,8 @@ impl Checker {
 
     fn lacks<T>(&mut self, distribution: &Distribution, fault: &str) -> Checked<T> {
         let message = format!("`{}` {fault}", distribution.name);
-        self.fail(
-            Diagnostic::error("distribution::lacking", message)
-                .label(distribution.span, "used here"),
-        )
+        let error = Diagnostic::error("distribution::lacking", message);
+        self.fail(error.label(distribution.span, "used here"))
     }
 
     /// Records that what `inner` makes belongs to `distribution`.
@@ -294,13 +289,12 @@ impl Checker {
 
     /// The scalar that a body or clause gives.
     fn scalar_block(&mut self, block: &Block) -> Checked<ExprId> {
-        let value = self.block(block)?;
-        let value = self.single(value, block.value.span)?;
+        let value = self.block_operand(block)?;
         self.require_rank(value, 0, "the log density or probability of one value")?;
         Ok(self.real_of(value.id))
     }
 
-    fn part(&mut self, operand: Operand, core_rank: usize, position: &[ExprId]) -> Operand {
+    pub fn part(&mut self, operand: Operand, core_rank: usize, position: &[ExprId]) -> Operand {
         Operand { id: self.element(operand.id, core_rank, position), ..operand }
     }
 

@@ -61,17 +61,12 @@ impl Checker {
         prior: &Distribution,
     ) -> Checked<Option<ExprId>> {
         let (kind, own) = (declared.kind, prior.value_kind());
-        if kind.core_rank() == 0 {
-            // A prior on simplexes or the like gives the parameter its own kind.
-            let is_scalar = own.core_rank() == 0;
-            return if is_scalar {
-                self.within_bounds(value, declared.limits(), prior)
-            } else {
-                Ok(None)
-            };
+        if kind.core_rank() == 0 && own.core_rank() == 0 {
+            return self.within_bounds(value, declared.limits(), prior);
         }
         let is_kept = kind == own || (kind, own) == (Kind::Ordered, Kind::PositiveOrdered);
-        if is_kept || self.varying_argument(prior).is_none() {
+        // A prior on simplexes or the like gives a plain parameter its own kind.
+        if kind.core_rank() == 0 || is_kept || self.varying_argument(prior).is_none() {
             return Ok(None);
         }
         // One order of K exchangeable values has 1 / K! of their mass, whatever their distribution.
@@ -133,10 +128,8 @@ impl Checker {
         let definition = prior.definition();
         let lacks =
             |bound: Option<Operand>, tail| bound.is_some() && clause(definition, tail).is_none();
-        if prior.event_rank() > 0
-            || lacks(limits.lower, "log_ccdf")
-            || lacks(limits.upper, "log_cdf")
-        {
+        let lacks_tail = lacks(limits.lower, "log_ccdf") || lacks(limits.upper, "log_cdf");
+        if prior.event_rank() > 0 || lacks_tail {
             return self.unknown_mass(value, prior, "a bound");
         }
         let shape = self.shape(value.id).to_vec();
@@ -207,11 +200,10 @@ impl Checker {
         match &self.model[id].op {
             _ if let Some(number) = number(id) => (None, number),
             Op::Apply(Scalar::ToReal, inner) => self.split_number(inner[0]),
-            Op::Apply(Scalar::Add, sides) if let Some(by) = number(sides[1]) => {
-                (Some(sides[0]), by)
-            }
-            Op::Apply(Scalar::Subtract, sides) if let Some(by) = number(sides[1]) => {
-                (Some(sides[0]), -by)
+            Op::Apply(sign @ (Scalar::Add | Scalar::Subtract), sides)
+                if let Some(by) = number(sides[1]) =>
+            {
+                (Some(sides[0]), if *sign == Scalar::Add { by } else { -by })
             }
             Op::Comprehension { body, .. } if number(*body).is_some() => self.split_number(*body),
             Op::Stack(items) if items.iter().all(|&item| number(item) == number(items[0])) => {
@@ -288,13 +280,9 @@ impl Checker {
     /// Hamiltonian Monte Carlo never lands on a point mass, so the posterior would silently lose it.
     pub fn refuse_point_mass_priors(&mut self) {
         let model = &self.model;
-        let mut suspects = model
-            .observations
-            .iter()
-            .filter(|taken| {
-                matches!(taken.measure, Measure::Mixed(_)) && has_free_element(model, taken.value)
-            })
-            .peekable();
+        let mixed =
+            model.observations.iter().filter(|taken| matches!(taken.measure, Measure::Mixed(_)));
+        let mut suspects = mixed.filter(|taken| has_free_element(model, taken.value)).peekable();
         if self.priors_as_written || suspects.peek().is_none() {
             return;
         }
@@ -303,10 +291,8 @@ impl Checker {
         let mut refused = FxHashSet::default();
         for taken in suspects.filter(|taken| density.contains(taken.result)) {
             // A `dist` that is defined by `logpdf` repeats the use, and the outer one stands first.
-            if model
-                .calls_from(taken.origin.call)
-                .any(|call| refused.contains(&model[call].site.span))
-            {
+            let mut calls = model.calls_from(taken.origin.call);
+            if calls.any(|call| refused.contains(&model[call].site.span)) {
                 continue;
             }
             refused.insert(taken.distribution.span);
@@ -314,15 +300,11 @@ impl Checker {
             let cause = taken.distribution.nested().find(|part| is_cause(&part.name));
             let cause = cause.unwrap_or(&taken.distribution);
             let message = format!("`{}` gives a parameter a point mass", cause.name);
-            errors.push(
-                Diagnostic::error("param::point_mass", message)
-                    .label(cause.span, "the sampler can never land on it")
-                    .help(
-                        "for a spike and slab, use a narrow spike: `mixture([p, 1 - p], normal(0, \
-                         [0.01, 5]))`; for a censored value, sample it uncensored and clamp it \
-                         with `min` or `max` in a `let`",
-                    ),
-            );
+            let help = "for a spike and slab, use a narrow spike: `mixture([p, 1 - p], normal(0, \
+                        [0.01, 5]))`; for a censored value, sample it uncensored and clamp it \
+                        with `min` or `max` in a `let`";
+            let error = Diagnostic::error("param::point_mass", message).help(help);
+            errors.push(error.label(cause.span, "the sampler can never land on it"));
         }
         errors.into_iter().for_each(|error| self.report(error));
     }

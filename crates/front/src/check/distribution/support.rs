@@ -9,8 +9,9 @@ use crate::model::{ExprId, Reduction, Scalar, Size, Stage};
 type Ends = [Option<ExprId>; 2];
 
 impl Checker {
-    /// Bounds that broadcast against values whose last axes are `event`.
-    pub fn support(&mut self, distribution: &Distribution, event: &[Size]) -> Checked<Limits> {
+    /// Bounds that broadcast against `value`.
+    pub fn support_of(&mut self, value: ExprId, distribution: &Distribution) -> Checked<Limits> {
+        let event = &self.shape(value)[self.rank(value) - distribution.event_rank()..].to_vec();
         let checks = self.model.checks.len();
         let (ends, loops) = self.at_each(&distribution.batch, |checker, position| {
             checker.ends(distribution.at(position), event)
@@ -39,13 +40,11 @@ impl Checker {
             Form::Truncated | Form::Censored => {
                 let [low, high] = checker.ends(member.inner(), event)?;
                 let Limits { lower, upper } = checker.limits(member);
-                let mut tighter =
-                    |choose, end: Option<ExprId>, limit: Option<Operand>| match (end, limit) {
-                        (Some(end), Some(limit)) => {
-                            checker.helper(choose, &[end, limit.id]).map(Some)
-                        }
-                        _ => Ok(end.or(limit.map(|limit| limit.id))),
-                    };
+                let [lower, upper] = [lower, upper].map(|limit| Some(limit?.id));
+                let mut tighter = |choose, end: Option<ExprId>, limit| match (end, limit) {
+                    (Some(end), Some(limit)) => checker.helper(choose, &[end, limit]).map(Some),
+                    _ => Ok(end.or(limit)),
+                };
                 Ok([tighter("_max2", low, lower)?, tighter("_min2", high, upper)?])
             }
             Form::ZeroInflated => {

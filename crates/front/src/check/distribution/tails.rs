@@ -154,12 +154,10 @@ impl Checker {
     fn mass_between(&mut self, member: Member, interval: Interval) -> Checked<ExprId> {
         match interval {
             [Some((from, up)), Some((to, down))] => {
-                let mut tails = Vec::new();
-                for (at, tail) in
-                    [(from, up.other_side()), (from, up), (to, down), (to, down.other_side())]
-                {
-                    tails.push(self.tail(member, at, tail)?);
-                }
+                let ends =
+                    [(from, up.other_side()), (from, up), (to, down), (to, down.other_side())];
+                let tails = ends.into_iter().map(|(at, tail)| self.tail(member, at, tail));
+                let tails = tails.collect::<Checked<Vec<_>>>()?;
                 self.helper("_log_between", &tails)
             }
             [Some((at, tail)), None] | [None, Some((at, tail))] => self.tail(member, at, tail),

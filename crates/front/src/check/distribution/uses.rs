@@ -113,13 +113,12 @@ impl Checker {
         }
         if !self.place.in_library {
             let origin = Origin { span: value.span, call: self.place.call };
-            let (value, event_rank) = (value.id, distribution.event_rank());
             self.model.observations.push(Observation {
-                value,
+                value: value.id,
                 origin,
                 distribution: distribution.node(),
-                event_rank,
-                result: value,
+                event_rank: distribution.event_rank(),
+                result: value.id,
                 measure: Measure::Density,
                 is_tilde: false,
             });

@@ -82,7 +82,7 @@ impl Knowledge {
         }
         self.facts.truncate(count);
         self.loops.truncate(count);
-        self.label_uses.forget_exprs(count);
+        self.label_uses.blocks.retain(|(array, _), _| array.0 < count);
     }
 
     /// Where an expression would be among the `atoms`.
@@ -102,12 +102,9 @@ impl Knowledge {
 impl Checker {
     pub fn learn(&mut self, id: ExprId, operands: &[ExprId]) {
         self.known.loops.insert(&self.model, id, operands);
+        let heights = operands.iter().map(|&operand| self.known[operand].height + 1);
         let mut facts = Facts {
-            height: operands
-                .iter()
-                .map(|&operand| self.known[operand].height + 1)
-                .max()
-                .unwrap_or(0),
+            height: heights.max().unwrap_or(0),
             degree: self.degree(id, operands),
             column: self.rank(id) > 0 && operands.iter().any(|&operand| self.known[operand].column),
             fingerprint: self.fingerprint(id, operands),
@@ -179,17 +176,12 @@ impl Checker {
 
     fn fingerprint(&self, id: ExprId, operands: &[ExprId]) -> u64 {
         let mut hasher = FxHasher::default();
-        match &self.model[id].op {
+        let op = &self.model[id].op;
+        match op {
             Op::Apply(scalar, _) => scalar.hash(&mut hasher),
-            leaf @ (Op::Int(_)
-            | Op::Real(_)
-            | Op::Dimension(_)
-            | Op::Data(_)
-            | Op::Param(_)
-            | Op::Walker(_)) => {
-                leaf.hash(&mut hasher);
-            }
-            other => std::mem::discriminant(other).hash(&mut hasher),
+            Op::Int(_) | Op::Real(_) => op.hash(&mut hasher),
+            Op::Dimension(_) | Op::Data(_) | Op::Param(_) | Op::Walker(_) => op.hash(&mut hasher),
+            _ => std::mem::discriminant(op).hash(&mut hasher),
         }
         for &operand in operands {
             self.known[operand].fingerprint.hash(&mut hasher);

@@ -33,14 +33,11 @@ impl Checker {
             }
             total = Some(total.map_or(term, |total| self.apply(Scalar::Add, &[total, term])));
         }
-        match total {
-            Some(total) if size.constant == 0 => total,
-            Some(total) => {
-                let constant = self.int(size.constant);
-                self.apply(Scalar::Add, &[total, constant])
-            }
-            None => self.int(size.constant),
+        if let (Some(total), 0) = (total, size.constant) {
+            return total;
         }
+        let constant = self.int(size.constant);
+        total.map_or(constant, |total| self.apply(Scalar::Add, &[total, constant]))
     }
 
     pub fn derive_size(&mut self, id: ExprId) -> Size {
@@ -141,11 +138,8 @@ impl Checker {
         while let Some((atom, coefficient)) = slack.terms.pop() {
             let facts = &self.known[atom];
             let worst = if coefficient > 0 { &facts.low } else { &facts.high };
-            let Some(worst) =
-                worst.as_ref().filter(|_| self.known.loops.of(atom).iter().all(is_running))
-            else {
-                return false;
-            };
+            let is_bounded = self.known.loops.of(atom).iter().all(is_running);
+            let Some(worst) = worst.as_ref().filter(|_| is_bounded) else { return false };
             slack = slack + &(worst.clone() * coefficient);
             if !is_modest(&slack) {
                 return false;

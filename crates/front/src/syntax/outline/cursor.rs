@@ -95,15 +95,13 @@ impl Outline {
         let count = self.count_before(offset);
         let mut around =
             std::iter::successors(*self.parents.get(count)?, |&open| self.parents[open]);
-        let list = around.find(|&open| {
-            open > 0
-                && [open - 1, open].map(|at| self.lexemes[at].token)
-                    == [Token::Name, Token::OpenRound]
-        })?;
+        let is = |at: usize, token| self.token(at) == Some(token);
+        let list = around
+            .find(|&open| open > 0 && is(open - 1, Token::Name) && is(open, Token::OpenRound))?;
         let passed = self.siblings(list + 1).take_while(|&at| at < count);
-        let commas: Vec<_> = passed.filter(|&at| self.token(at) == Some(Token::Comma)).collect();
+        let commas: Vec<_> = passed.filter(|&at| is(at, Token::Comma)).collect();
         let first = commas.last().unwrap_or(&list) + 1;
-        let named = (self.token(first + 1) == Some(Token::Assign)).then(|| self.bytes(first));
+        let named = is(first + 1, Token::Assign).then(|| self.bytes(first));
         Some(OpenCall { name: self.bytes(list - 1), argument: commas.len(), named })
     }
 }
