@@ -5,10 +5,9 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Args;
-use forge_engine::Purpose;
 use forge_engine::bench::Timing;
 use forge_engine::fit::Overrides;
-use forge_engine::{Error, Job, Program};
+use forge_engine::{Error, Job, Program, Purpose};
 use serde_json::json;
 
 use super::cluster::{ClusterArgs, Given};
@@ -44,10 +43,10 @@ pub struct BenchArgs {
 }
 
 pub fn bench(args: &BenchArgs) -> Result<ExitCode, Error> {
-    args.cluster.join(&args.given, None, |job| bench_on(job, args))
+    args.cluster.join(&args.given, None, |job| bench_on(job, args).map(|()| ExitCode::SUCCESS))
 }
 
-fn bench_on(job: Job, args: &BenchArgs) -> Result<ExitCode, Error> {
+fn bench_on(job: Job, args: &BenchArgs) -> Result<(), Error> {
     let began = Instant::now();
     let program = Program::open(&args.model.path, Purpose::Sample, &Terminal)?;
     let (opening, is_vmc) = (began.elapsed(), program.model.vmc.is_some());

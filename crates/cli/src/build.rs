@@ -1,15 +1,15 @@
 //! `forge build`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use forge_engine::Error;
 use forge_engine::build::{self, BuildOptions, Level, LibraryOptions, Product};
+use forge_engine::layout::ShardMode;
 
 use super::executable;
-use super::flags::{ShardArgs, ShardMode};
+use super::flags::ShardArgs;
 use super::reporter::Terminal;
 
 const LIBRARIES: &str = "Libraries";
@@ -76,7 +76,7 @@ fn architecture(text: &str) -> Result<u32, &'static str> {
     number.ok_or("expected `sm_` and a number, such as sm_90")
 }
 
-pub fn build(args: &BuildArgs) -> Result<ExitCode, Error> {
+pub fn build(args: &BuildArgs) -> Result<(), Error> {
     let product = match (args.lib, args.exe) {
         (true, _) => Product::Library(LibraryOptions {
             dimensions: args.dim.clone(),
@@ -94,5 +94,5 @@ pub fn build(args: &BuildArgs) -> Result<ExitCode, Error> {
         architectures: args.cuda_arch.iter().copied().collect(),
         must_shard: args.shard.shard == ShardMode::On,
     };
-    build::build(&options, &Terminal).map(|()| ExitCode::SUCCESS)
+    build::build(&options, &Terminal)
 }

@@ -1,14 +1,13 @@
 //! `forge check`.
 
-use std::process::ExitCode;
-
 use clap::Args;
 use forge_engine::Error;
+use forge_engine::layout::ShardMode;
 use forge_front::check::Analysis;
 use forge_front::diagnostic::{Diagnostic, to_json};
 use forge_runtime::options::flag;
 
-use super::flags::{Format, ModelArgs, ShardArgs, ShardMode};
+use super::flags::{Format, ModelArgs, ShardArgs};
 use super::output::print;
 use super::reporter::{Terminal, note, show};
 
@@ -25,7 +24,7 @@ pub struct CheckArgs {
     format: Format,
 }
 
-pub fn check(args: &CheckArgs) -> Result<ExitCode, Error> {
+pub fn check(args: &CheckArgs) -> Result<(), Error> {
     let (data, must_shard) = (args.model.data.source(), args.shard.shard == ShardMode::On);
     let Analysis { sources, diagnostics, .. } =
         forge_engine::check::check(&args.model.path, &data, must_shard, &Terminal)?;
@@ -40,5 +39,5 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode, Error> {
         }
         Format::Text => show(&diagnostics, &sources),
     }
-    if has_errors { Err(Error::reported()) } else { Ok(ExitCode::SUCCESS) }
+    if has_errors { Err(Error::reported()) } else { Ok(()) }
 }

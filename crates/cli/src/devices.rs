@@ -1,20 +1,15 @@
 //! `forge devices`.
 
-use std::process::ExitCode;
-
 use forge_engine::{Error, Job};
 use forge_runtime::cuda::{self, nvrtc};
 
 use super::output::print;
 use super::text::with_flags;
 
-pub fn devices() -> Result<ExitCode, Error> {
-    let mut lines = vec![format!(
-        "cpu: {} cores, with {} kernels",
-        Job::ALONE.cores(),
-        Job::ALONE.kernels()?.isa().name()
-    )];
-    match cuda::open(forge_engine::Job::ALONE.resources.gpus, usize::MAX) {
+pub fn devices() -> Result<(), Error> {
+    let (cores, isa) = (Job::ALONE.cores(), Job::ALONE.kernels()?.isa().name());
+    let mut lines = vec![format!("cpu: {cores} cores, with {isa} kernels")];
+    match cuda::open(Job::ALONE.resources.gpus, usize::MAX) {
         Ok(gpus) => {
             for (number, mut gpu) in gpus.into_iter().enumerate() {
                 let (free, rate) = (gpu.free_bytes()? >> 20, gpu.float64_rate() / 1e12);

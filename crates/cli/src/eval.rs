@@ -1,7 +1,6 @@
 //! `forge eval`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::data::PointSource;
@@ -27,7 +26,7 @@ pub struct EvalArgs {
     hardware: HardwareArgs,
 }
 
-pub fn eval(args: &EvalArgs) -> Result<ExitCode, Error> {
+pub fn eval(args: &EvalArgs) -> Result<(), Error> {
     let program = Program::open(&args.model.path, Purpose::Evaluate, &Terminal)?;
     let (data, point) = (args.model.data.source(), PointSource::File(&args.at));
     print(match evaluate(&program, &data, point, args.hardware.options(), &Terminal)? {

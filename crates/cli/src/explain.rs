@@ -1,8 +1,6 @@
 //! `forge explain`.
 
-use std::process::ExitCode;
-
-use clap::{Args, ValueEnum};
+use clap::Args;
 use forge_engine::Error;
 use forge_engine::explain::{self, ListingOptions, Representation};
 use forge_runtime::options::flag;
@@ -18,7 +16,7 @@ pub struct ExplainArgs {
 
     /// The stage whose output to show, in place of the shard plan
     #[arg(long, value_enum, value_name = "STAGE")]
-    emit: Option<Emit>,
+    emit: Option<Representation>,
 
     /// Show the fallback gradient, which handles extreme arguments, in place of the fast path
     #[arg(long, requires = "emit")]
@@ -29,35 +27,10 @@ pub struct ExplainArgs {
     cuda_arch: String,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Emit {
-    /// The optimised graph, with its derivatives
-    Ir,
-    /// The same, in the loops that will run
-    Loops,
-    /// What is handed to Cranelift
-    Clif,
-    /// The machine code for this processor
-    Asm,
-    /// The passes over the rows, as CUDA C++
-    Cuda,
-    /// The same, compiled by NVRTC
-    Ptx,
-    /// The registers and spills of each kernel
-    Registers,
-}
-
-pub fn explain(args: &ExplainArgs) -> Result<ExitCode, Error> {
+pub fn explain(args: &ExplainArgs) -> Result<(), Error> {
     let (path, data) = (&args.model.path, &args.model.data.source());
-    let representation = match args.emit {
-        None => return print(explain::plan(path, data, flag, &Terminal)?),
-        Some(Emit::Ir) => Representation::Ir,
-        Some(Emit::Loops) => Representation::Loops,
-        Some(Emit::Clif) => Representation::Clif,
-        Some(Emit::Asm) => Representation::Assembly,
-        Some(Emit::Cuda) => Representation::Cuda,
-        Some(Emit::Ptx) => Representation::Ptx,
-        Some(Emit::Registers) => Representation::Registers,
+    let Some(representation) = args.emit else {
+        return print(explain::plan(path, data, flag, &Terminal)?);
     };
     let options =
         ListingOptions { representation, is_fallback: args.careful, architecture: &args.cuda_arch };

@@ -27,10 +27,8 @@ impl FitArgs {
         let fit = Fit::open(folder, &self.data())?;
         let (folder, summary) = (folder.display(), &fit.run.summary);
         if !summary.finished {
-            note(format_args!(
-                "note: {folder} is unfinished, with {} draws so far",
-                fit.draw_count()
-            ));
+            let draws = fit.draw_count();
+            note(format_args!("note: {folder} is unfinished, with {draws} draws so far"));
         }
         for warning in &summary.warnings {
             note(format_args!("warning: in {folder}, {}", printable(&warning.message)));

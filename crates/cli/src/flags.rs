@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use forge_engine::data::{DataSource, Missing};
-use forge_engine::layout::{self, LayoutOptions};
+use forge_engine::layout::{Backend, LayoutOptions, ShardMode};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -54,34 +54,12 @@ pub struct HardwareArgs {
     pub devices: Option<u16>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Backend {
-    /// The GPUs where they should be faster and agree with the CPU, and otherwise the cores
-    #[default]
-    Auto,
-    /// The cores, without opening the NVIDIA driver
-    Cpu,
-    /// NVIDIA GPUs, and it is an error if they cannot be used
-    Cuda,
-}
-
 #[derive(Args, Clone, Debug)]
 pub struct ShardArgs {
     /// Whether devices share out a chain's rows; `on` requires that to be safe
     #[arg(long, value_enum, value_name = "WHEN", env = "FORGE_SHARD", default_value_t)]
     #[arg(num_args = 0..=1, default_missing_value = "on")]
     pub shard: ShardMode,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum ShardMode {
-    /// Where that is safe and faster
-    #[default]
-    Auto,
-    /// Always, and it is an error if that is not safe
-    On,
-    /// Never; devices run whole chains
-    Off,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -99,46 +77,34 @@ pub struct LayoutArgs {
 
 impl HardwareArgs {
     pub fn options(&self) -> LayoutOptions {
-        let backend = match self.backend {
-            Backend::Auto => layout::Backend::Auto,
-            Backend::Cpu => layout::Backend::Cpu,
-            Backend::Cuda => layout::Backend::Cuda,
-        };
-        LayoutOptions { backend, devices: self.devices.map(usize::from), ..Default::default() }
+        let devices = self.devices.map(usize::from);
+        LayoutOptions { backend: self.backend, devices, ..Default::default() }
     }
 }
 
 impl LayoutArgs {
     pub fn options(&self) -> LayoutOptions {
-        let shard = match self.shard.shard {
-            ShardMode::Auto => layout::ShardMode::Auto,
-            ShardMode::On => layout::ShardMode::On,
-            ShardMode::Off => layout::ShardMode::Off,
-        };
-        LayoutOptions { shard, shards: self.shards.map(usize::from), ..self.hardware.options() }
+        let shards = self.shards.map(usize::from);
+        LayoutOptions { shard: self.shard.shard, shards, ..self.hardware.options() }
     }
 }
 
 pub fn probability(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&p| p > 0.0 && p < 1.0)
-        .ok_or("expected a number strictly between 0 and 1")
+    let number = text.parse().ok().filter(|&p| p > 0.0 && p < 1.0);
+    number.ok_or("expected a number strictly between 0 and 1")
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let number = |text: &str| text.trim().parse::<f64>().ok().filter(|&number| number >= 0.0);
     let with_unit = |part: &str| {
-        let units = [("d", 86400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0)];
-        units
-            .into_iter()
-            .find_map(|(unit, seconds)| Some(number(part.strip_suffix(unit)?)? * seconds))
+        let in_seconds = |(unit, seconds)| Some(number(part.strip_suffix(unit)?)? * seconds);
+        [("d", 86400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0)].into_iter().find_map(in_seconds)
     };
     let seconds = match text.split(':').collect::<Vec<_>>()[..] {
         [""] => None,
-        [hours, minutes, seconds] => [hours, minutes, seconds]
-            .into_iter()
-            .try_fold(0.0, |total, part| Some(60.0 * total + number(part)?)),
+        ref clock @ [_, _, _] => {
+            clock.iter().try_fold(0.0, |total, part| Some(60.0 * total + number(part)?))
+        }
         _ => {
             number(text).or_else(|| text.split_inclusive(char::is_alphabetic).map(with_unit).sum())
         }

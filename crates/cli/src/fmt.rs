@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
@@ -23,23 +22,16 @@ pub struct FmtArgs {
 }
 
 /// A fault in one file does not keep the others from being formatted.
-pub fn fmt(args: &FmtArgs) -> Result<ExitCode, Error> {
-    let mut status = ExitCode::SUCCESS;
-    for path in &args.files {
-        if let Err(failure) = format_file(path, args.check) {
-            status = crate::failure::report(failure);
-        }
-    }
-    Ok(status)
+pub fn fmt(args: &FmtArgs) -> Result<(), Error> {
+    let faults = args.files.iter().filter_map(|path| format_file(path, args.check).err());
+    if faults.map(crate::failure::report).count() > 0 { Err(Error::reported()) } else { Ok(()) }
 }
 
 fn format_file(path: &Path, only_check: bool) -> Result<(), Error> {
     let is_piped = path == Path::new("-");
     let (name, text) = match is_piped {
         false => (path.display().to_string(), source::read(path)),
-        true if io::stdin().is_terminal() => {
-            return Err(Error::of("name a file, or pipe one in"));
-        }
+        true if io::stdin().is_terminal() => return Err(Error::of("name a file, or pipe one in")),
         true => ("standard input".into(), source::read_from(io::stdin())),
     };
     let text = text.map_err(|error| Error::of(format_args!("cannot read {name}: {error}")))?;
@@ -49,7 +41,7 @@ fn format_file(path: &Path, only_check: bool) -> Result<(), Error> {
     let formatted =
         syntax::format(file, text).map_err(|errors| Error::diagnosed(&errors, &sources))?;
     if is_piped && !only_check {
-        print_exactly(formatted).map(drop)
+        print_exactly(formatted)
     } else if formatted == *text {
         Ok(())
     } else if only_check {

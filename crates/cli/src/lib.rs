@@ -153,10 +153,12 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
     error
 }
 
+/// Only the commands that run as a job have statuses of their own.
 fn dispatch(command: Command) -> Result<ExitCode, Error> {
-    match command {
-        Command::Run(args) => run::run(&args),
-        Command::Elastic(args) => elastic::elastic(&args),
+    let done = match command {
+        Command::Run(args) => return run::run(&args),
+        Command::Elastic(args) => return elastic::elastic(&args),
+        Command::Bench(args) => return bench::bench(&args),
         Command::Summary(args) => summary::summary(&args),
         Command::Report(args) => report::report(&args),
         Command::Repl(args) => repl::repl(&args),
@@ -165,7 +167,6 @@ fn dispatch(command: Command) -> Result<ExitCode, Error> {
         Command::Compare(args) => loo::compare(&args),
         Command::Check(args) => check::check(&args),
         Command::Eval(args) => eval::eval(&args),
-        Command::Bench(args) => bench::bench(&args),
         Command::Build(args) => build::build(&args),
         Command::Devices => devices::devices(),
         Command::Explain(args) => explain::explain(&args),
@@ -173,12 +174,13 @@ fn dispatch(command: Command) -> Result<ExitCode, Error> {
         Command::Fmt(args) => fmt::fmt(&args),
         Command::Lsp { .. } => {
             let was_shut_down = crate::lsp::serve(io::BufReader::new(io::stdin()), io::stdout())?;
-            if was_shut_down { Ok(ExitCode::SUCCESS) } else { Err(Error::reported()) }
+            if was_shut_down { Ok(()) } else { Err(Error::reported()) }
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut parser(), "forge", &mut script);
             print_exactly(String::from_utf8_lossy(&script))
         }
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }

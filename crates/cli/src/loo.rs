@@ -1,21 +1,20 @@
 //! `forge loo` and `forge compare`.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
 use forge_engine::predict::{self, Loo, PointwiseScore, RATIOS_IN_MEMORY, RankedModel, Total};
 use forge_inference::statistics::json_number;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::fit::FitArgs;
 use super::flags::Format;
 use super::output::print;
-use super::reporter::{note, show};
+use super::reporter::{Terminal, note, show};
 use super::table::aligned;
 use super::text::{count, fixed, printable};
-use crate::reporter::Terminal;
 
 #[derive(Args)]
 pub struct LooArgs {
@@ -64,7 +63,7 @@ impl ScoringArgs {
     }
 }
 
-pub fn loo(args: &LooArgs) -> Result<ExitCode, Error> {
+pub fn loo(args: &LooArgs) -> Result<(), Error> {
     let loo = args.scoring.score(&args.folder)?;
     let status = match args.scoring.format {
         Format::Json => print(serde_json::to_string_pretty(&to_json(&loo, args.pointwise))?),
@@ -81,9 +80,8 @@ pub fn loo(args: &LooArgs) -> Result<ExitCode, Error> {
     status
 }
 
-pub fn compare(args: &CompareArgs) -> Result<ExitCode, Error> {
-    let scored = args.folders.iter().map(|folder| args.scoring.score(folder));
-    let models: Vec<Loo> = scored.collect::<Result<_, _>>()?;
+pub fn compare(args: &CompareArgs) -> Result<(), Error> {
+    let models: Vec<Loo> = args.folders.iter().map(|run| args.scoring.score(run)).try_collect()?;
     let name = |index: usize| models[index].name.clone();
     let ranking = predict::compare(&models)?;
     let figures = |RankedModel { index, difference, weight }: &RankedModel| {
@@ -151,7 +149,6 @@ fn warn_of_k(loo: &Loo) {
         k if k.is_nan() => format!("{} (too large or too rough to estimate)", printable(name)),
         k => format!("{} ({k:.2})", printable(name)),
     };
-    let names: Vec<_> = worst.iter().take(NAMED).map(show).collect();
     let help = if worst[0].1.pareto_k <= 0.7 {
         "More draws would make these reliable."
     } else {
@@ -163,7 +160,7 @@ fn warn_of_k(loo: &Loo) {
         loo.name,
         loo.good_k(),
         count(worst.len(), "observation"),
-        names.join(", ")
+        worst.iter().take(NAMED).map(show).join(", ")
     ));
 }
 
@@ -182,9 +179,8 @@ fn totals(loo: &Loo) -> [(&'static str, Total); 4] {
 
 const POINTWISE: [&str; 5] = ["elpd_loo", "p_loo", "elpd_waic", "p_waic", "pareto_k"];
 
-fn figures(
-    &PointwiseScore { elpd_loo, lppd, p_waic, pareto_k }: &PointwiseScore,
-) -> [f64; POINTWISE.len()] {
+fn figures(point: &PointwiseScore) -> [f64; POINTWISE.len()] {
+    let PointwiseScore { elpd_loo, lppd, p_waic, pareto_k } = *point;
     [elpd_loo, lppd - elpd_loo, lppd - p_waic, p_waic, pareto_k]
 }
 

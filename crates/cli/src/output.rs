@@ -5,7 +5,6 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
-use std::process::ExitCode;
 use std::sync::Once;
 use std::time::SystemTime;
 
@@ -15,25 +14,26 @@ use forge_runtime::temporary::{PLAIN, Pending};
 use super::reporter::{self, note};
 
 /// Writes a command's result. Unlike `println!`, it does not panic on a closed pipe.
-pub fn print(text: impl Display) -> Result<ExitCode, Error> {
+pub fn print(text: impl Display) -> Result<(), Error> {
     print_exactly(format_args!("{text}\n"))
 }
 
 /// A reader such as `head` may close the pipe on purpose, so that is no failure.
-pub fn print_exactly(text: impl Display) -> Result<ExitCode, Error> {
+pub fn print_exactly(text: impl Display) -> Result<(), Error> {
     static CLOSED: Once = Once::new();
     if reporter::is_muted() {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     }
     let mut stdout = io::stdout().lock();
     match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
-        Ok(()) => {}
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {
             CLOSED.call_once(|| note("note: standard output was closed before all was written"));
+            Ok(())
         }
-        Err(error) => return Err(Error::of(format!("cannot write to standard output: {error}"))),
+        done => {
+            done.map_err(|error| Error::of(format!("cannot write to standard output: {error}")))
+        }
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 pub fn modified(file: &Path) -> Option<SystemTime> {

@@ -1,7 +1,6 @@
 //! `forge predict`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
@@ -77,7 +76,7 @@ struct Shown<'a> {
     estimates: Estimates,
 }
 
-pub fn predict(args: &PredictArgs) -> Result<ExitCode, Error> {
+pub fn predict(args: &PredictArgs) -> Result<(), Error> {
     output::check_free(args.out.as_deref(), args.force)?;
     let mut fit = args.fit.open(&args.folder)?;
     if let Some(path) = &args.outputs_of {
@@ -127,20 +126,15 @@ pub fn predict(args: &PredictArgs) -> Result<ExitCode, Error> {
         note(format_args!("note: {} rows are left out; --all shows them", hidden.len()));
     }
     let kind = if fit.run.manifest.prior { "prior" } else { "posterior" };
-    note(format_args!(
-        "{draws} {kind} predictive draws with seed {seed}, saved in {}",
-        out.display()
-    ));
+    let out = out.display();
+    note(format_args!("{draws} {kind} predictive draws with seed {seed}, saved in {out}"));
     status
 }
 
 /// How many elements of each variable the table has.
 fn shown(args: &PredictArgs, mut lengths: Vec<usize>, draws: usize) -> Result<Vec<usize>, Error> {
     if !args.all && args.format == Format::Text && lengths.iter().sum::<usize>() > LONG_TABLE {
-        lengths
-            .iter_mut()
-            .filter(|length| **length > LONG_ARRAY)
-            .for_each(|long| *long = FIRST_FEW);
+        lengths.iter_mut().filter(|n| **n > LONG_ARRAY).for_each(|n| *n = FIRST_FEW);
     }
     match lengths.iter().sum::<usize>() {
         shown if shown.saturating_mul(draws) <= MOST_HELD => Ok(lengths),

@@ -3,13 +3,13 @@
 pub mod walkers;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
 use forge_engine::fit::Run;
 use forge_engine::store::PosteriorRun;
 use forge_inference::statistics::{Summary, VariableSummary, Warning};
+use itertools::Itertools;
 
 use super::flags::Format;
 use super::output::print;
@@ -36,7 +36,7 @@ pub struct SummaryArgs {
     all: bool,
 }
 
-pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Error> {
+pub fn summary(args: &SummaryArgs) -> Result<(), Error> {
     let PosteriorRun { manifest, mut summary, .. } = match Run::open(&args.folder)? {
         Run::Posterior(run) => *run,
         Run::Walkers(run) if args.only.is_empty() => {
@@ -67,13 +67,13 @@ pub fn summary(args: &SummaryArgs) -> Result<ExitCode, Error> {
     }
     match args.format {
         Format::Json => print(serde_json::to_string_pretty(&summary)?),
-        Format::Text if summary.draws_per_chain == 0 => Ok(ExitCode::SUCCESS),
+        Format::Text if summary.draws_per_chain == 0 => Ok(()),
         Format::Text => show(&summary, &args.folder, !args.all && args.only.is_empty()),
     }
 }
 
 /// Prints the table, and then to standard error the warnings.
-pub fn show(summary: &Summary, folder: &Path, abridge: bool) -> Result<ExitCode, Error> {
+pub fn show(summary: &Summary, folder: &Path, abridge: bool) -> Result<(), Error> {
     let table = table(&summary.variables, abridge);
     let status = print(table.text.trim_end());
     if table.hidden > 0 {
@@ -95,8 +95,7 @@ pub fn warn(warnings: &[Warning]) {
 }
 
 pub fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(), Error> {
-    let is_named = VariableSummary::is_called;
-    let is_known = |name: &str| elements.iter().any(|element| is_named(element, name));
+    let is_known = |name: &str| elements.iter().any(|element| element.is_called(name));
     // A label may hold brackets of its own.
     let names = lists.iter().flat_map(|list| match is_known(list) {
         true => vec![list.as_str()],
@@ -104,12 +103,11 @@ pub fn select(elements: &mut Vec<VariableSummary>, lists: &[String]) -> Result<(
     });
     let names: Vec<&str> = names.collect();
     if let Some(name) = names.iter().find(|name| !is_known(name)) {
-        let mut known: Vec<_> = elements.iter().map(VariableSummary::variable).collect();
-        known.dedup();
-        let help = format!("It has: {}.", known.join(", "));
+        let known = elements.iter().map(VariableSummary::variable).dedup().join(", ");
+        let help = format!("It has: {known}.");
         return Err(Error::with_help(format!("the run has no `{name}`"), help));
     }
-    elements.retain(|element| names.iter().any(|name| is_named(element, name)));
+    elements.retain(|element| names.iter().any(|name| element.is_called(name)));
     Ok(())
 }
 

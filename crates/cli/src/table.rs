@@ -59,15 +59,8 @@ fn padded(cells: &[String], widths: &[usize]) -> String {
 
 /// The name and the figures, in the order of the headings.
 pub fn cells(element: &VariableSummary) -> [String; HEADINGS.len()] {
-    let Estimates {
-        mean,
-        sd,
-        quantiles: [q5, _, q50, _, q95],
-        mcse_mean,
-        ess_bulk,
-        ess_tail,
-        r_hat,
-    } = element.estimates;
+    let Estimates { mean, sd, mcse_mean, ess_bulk, ess_tail, r_hat, .. } = element.estimates;
+    let [q5, _, q50, _, q95] = element.estimates.quantiles;
     let spread = spread(&element.estimates);
     let value = |value| rounded(value, spread);
     [
@@ -87,14 +80,9 @@ pub fn cells(element: &VariableSummary) -> [String; HEADINGS.len()] {
 /// Stands for the elements that are left out, so that the worst of them cannot hide.
 fn remark(rest: &[VariableSummary]) -> String {
     let estimates = || rest.iter().map(|element| element.estimates);
-    let ess = estimates().map(|e| e.least_ess()).fold(f64::NAN, f64::min);
-    let r_hat = estimates().map(|e| e.r_hat).fold(f64::NAN, f64::max);
-    format!(
-        "  … {} more: lowest ess {}, highest r_hat {}\n",
-        rest.len(),
-        fixed(ess, 0),
-        fixed(r_hat, 3)
-    )
+    let ess = fixed(estimates().map(|e| e.least_ess()).fold(f64::NAN, f64::min), 0);
+    let r_hat = fixed(estimates().map(|e| e.r_hat).fold(f64::NAN, f64::max), 3);
+    format!("  … {} more: lowest ess {ess}, highest r_hat {r_hat}\n", rest.len())
 }
 
 /// Heavy tails inflate the standard deviation, which would round the quantiles away.

@@ -13,9 +13,8 @@ pub fn with_flags(message: impl Display) -> String {
 
 /// Labels come from data, and must not move the cursor or start a line.
 pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
+    let show = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(show).collect()
 }
 
 /// A command that can be pasted into a shell.
@@ -50,9 +49,8 @@ pub fn fixed(value: f64, decimals: usize) -> String {
 /// To the second digit of the error, or to about a microhartree where that is smaller.
 pub fn with_error(Average { mean, mcse }: Average) -> String {
     let spread = mcse.max(1e-5 * (1e3 * mean.abs()).min(1.0));
-    if mean.is_nan() {
-        "nan".into()
-    } else {
-        format!("{} ± {}", rounded(mean, spread), rounded(mcse, spread))
+    match mean.is_nan() {
+        true => "nan".into(),
+        false => format!("{} ± {}", rounded(mean, spread), rounded(mcse, spread)),
     }
 }

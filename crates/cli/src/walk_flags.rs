@@ -76,8 +76,6 @@ impl StepArgs {
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&rate: &f64| rate > 0.0 && rate.is_finite())
-        .ok_or("expected a positive number")
+    let number = text.parse().ok().filter(|&rate: &f64| rate > 0.0 && rate.is_finite());
+    number.ok_or("expected a positive number")
 }

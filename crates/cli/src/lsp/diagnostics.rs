@@ -9,15 +9,12 @@ use super::names::used_by;
 use super::workspace::{Checked, File};
 
 pub fn of(checked: &Checked) -> Vec<lsp_types::Diagnostic> {
-    let faults = checked.diagnostics.iter().map(|found| {
-        let is_error = found.is_error();
-        (found, if is_error { DiagnosticSeverity::ERROR } else { DiagnosticSeverity::WARNING })
+    let faults = checked.diagnostics.iter().map(|found| match found.is_error() {
+        true => mark(checked, found, DiagnosticSeverity::ERROR),
+        false => mark(checked, found, DiagnosticSeverity::WARNING),
     });
-    let hints = checked.hints.iter().map(|hint| (hint, DiagnosticSeverity::HINT));
-    faults
-        .chain(hints)
-        .map(|(found, severity)| mark(checked, &found.spelt(flag), severity))
-        .collect()
+    let hints = checked.hints.iter().map(|hint| mark(checked, hint, DiagnosticSeverity::HINT));
+    faults.chain(hints).collect()
 }
 
 /// It stands at the first label in this buffer, or else at the `use` that brings the fault in.
@@ -26,7 +23,7 @@ fn mark(
     found: &Diagnostic,
     severity: DiagnosticSeverity,
 ) -> lsp_types::Diagnostic {
-    let own = checked.own();
+    let (own, found) = (checked.own(), found.spelt(flag));
     let here = found.labels.iter().position(|label| label.span.file == own.id);
     let mut lines = vec![found.message.clone()];
     let bytes = if let Some(label) = here.map(|at| &found.labels[at]) {
@@ -35,9 +32,8 @@ fn mark(
     } else {
         let elsewhere = found.labels.first().map(|label| label.span.file);
         let brings = |path: &_| {
-            used_by(checked, own, path)
-                .zip(elsewhere)
-                .is_some_and(|(used, id)| reaches(checked, used, id))
+            let used = used_by(checked, own, path);
+            used.zip(elsewhere).is_some_and(|(used, id)| reaches(checked, used, id))
         };
         own.outline.uses.iter().find(|path| brings(path)).cloned().unwrap_or_default()
     };

@@ -3,6 +3,7 @@
 use forge_front::check::Named;
 use forge_front::model::Stage;
 use forge_front::syntax::{Declaration, Sort};
+use itertools::Itertools;
 use lsp_types::{
     Documentation, Hover, HoverContents, MarkupContent, MarkupKind, ParameterInformation,
     ParameterLabel, SignatureHelp, SignatureInformation,
@@ -51,11 +52,8 @@ fn instances<'a>(checked: &'a Checked, declared: &Declaration) -> impl Iterator<
 
 /// Of a value in the buffer. Within a function it may differ from call to call.
 pub fn types(checked: &Checked, declaration: &Declaration) -> Option<String> {
-    let mut types: Vec<_> = instances(checked, declaration).map(|named| &named.ty[..]).collect();
-    types.sort_unstable();
-    types.dedup();
-    types.truncate(SHOWN);
-    (!types.is_empty()).then(|| types.join(" or "))
+    let types = instances(checked, declaration).map(|named| &named.ty).sorted().dedup();
+    Some(types.take(SHOWN).join(" or ")).filter(|types| !types.is_empty())
 }
 
 fn facts(checked: &Checked, symbol: Symbol, declaration: &Declaration) -> Option<String> {
@@ -96,12 +94,8 @@ pub fn signature(checked: &Checked, offset: usize) -> Option<SignatureHelp> {
         c == ',' && depth == 0
     });
     let formals: Vec<_> = formals.map(str::trim).filter(|formal| !formal.is_empty()).collect();
-    let active = match call.named {
-        Some(named) => {
-            let is_named =
-                |formal: &&str| formal.split([':', ' ']).next() == Some(&own.text[named.clone()]);
-            formals.iter().position(is_named)
-        }
+    let active = match call.named.map(|named| &own.text[named]) {
+        Some(name) => formals.iter().position(|one| one.split([':', ' ']).next() == Some(name)),
         None => {
             let rest = formals.iter().position(|formal| formal.ends_with("..."));
             Some(call.argument.min(rest.unwrap_or(usize::MAX)))

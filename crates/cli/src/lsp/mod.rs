@@ -25,8 +25,7 @@ use lsp_types::request::{
     SignatureHelpRequest,
 };
 use lsp_types::{
-    DidChangeTextDocumentParams, DidCloseTextDocumentParams, DidOpenTextDocumentParams,
-    PublishDiagnosticsParams, TextDocumentPositionParams, TextEdit, Uri,
+    DidCloseTextDocumentParams, PublishDiagnosticsParams, TextDocumentPositionParams, TextEdit, Uri,
 };
 use serde_json::{Value, from_value, json};
 use uri::Spellings;
@@ -157,10 +156,10 @@ impl<W: Write> Server<W> {
         }
         self.spellings.escape(&mut params);
         let heeded = match method.as_str() {
-            DidOpenTextDocument::METHOD => from_value(params)
-                .map(|params: DidOpenTextDocumentParams| self.workspace.open(params.text_document)),
-            DidChangeTextDocument::METHOD => from_value(params)
-                .map(|params: DidChangeTextDocumentParams| self.workspace.change(params)),
+            DidOpenTextDocument::METHOD => from_value(params).map(|new| self.workspace.open(new)),
+            DidChangeTextDocument::METHOD => {
+                from_value(params).map(|edit| self.workspace.change(edit))
+            }
             DidCloseTextDocument::METHOD => match from_value(params) {
                 Ok(DidCloseTextDocumentParams { text_document }) => {
                     self.workspace.close(&text_document.uri);

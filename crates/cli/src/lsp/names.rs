@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use forge_front::check::{self, Entry, normalised};
 use forge_front::syntax::{Declaration, Expected, Sort};
+use itertools::Itertools;
 use lsp_types::Location;
 
 use super::workspace::{Checked, File};
@@ -40,8 +41,8 @@ impl<'a> Symbol<'a> {
             Symbol::BuiltIn(entry) => entry.signature,
         };
         let code = written.lines().map(|line| line.split('#').next().unwrap_or_default());
-        let words: Vec<_> = code.flat_map(str::split_whitespace).collect();
-        words.join(" ").replace("( ", "(").replace(", )", ")")
+        let words = code.flat_map(str::split_whitespace).join(" ");
+        words.replace("( ", "(").replace(", )", ")")
     }
 
     /// For a user's name, the comment lines right above its statement.
@@ -56,19 +57,16 @@ impl<'a> Symbol<'a> {
         let before = &file.text[..declaration.head.start];
         let above = before[..before.rfind('\n').unwrap_or(0)].lines().rev();
         let comments = above.map_while(|line| line.trim_start().strip_prefix('#'));
-        let mut comments: Vec<_> =
-            comments.map(|line| line.trim_start_matches('#').trim()).collect();
-        comments.reverse();
-        comments.join("\n")
+        let comments = comments.map(|line| line.trim_start_matches('#').trim()).collect_vec();
+        comments.iter().rev().join("\n")
     }
 }
 
 /// All that can be used at `offset`. Each shadows those after it in its namespace.
 pub fn visible(checked: &Checked, offset: usize) -> Vec<Symbol<'_>> {
     let own = checked.own();
-    let mut declared: Vec<_> = own.outline.visible(offset).collect();
-    declared.sort_by_key(|found| found.scope.start);
-    let declared = declared.into_iter().rev().map(|found| Symbol::Declared(own, found));
+    let declared = own.outline.visible(offset).sorted_by_key(|found| found.scope.start);
+    let declared = declared.rev().map(|found| Symbol::Declared(own, found));
     let used = checked.files[1..].iter().flat_map(|file| {
         let callable = file.outline.declarations.iter().filter(|found| found.sort.is_callable());
         callable.map(move |found| Symbol::Declared(file, found))

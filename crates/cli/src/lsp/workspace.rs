@@ -11,7 +11,7 @@ use forge_front::model::{Model, Op};
 use forge_front::shard::{self, Placement, ShardPlan};
 use forge_front::source::{self, FileId, Span};
 use forge_front::syntax::{Declaration, Outline, Sort};
-use lsp_types::{DidChangeTextDocumentParams, Location, TextDocumentItem, Uri};
+use lsp_types::{DidChangeTextDocumentParams, DidOpenTextDocumentParams, Location, Uri};
 use rustc_hash::FxHashMap;
 
 use super::text::Text;
@@ -51,6 +51,7 @@ impl Checked {
 }
 
 struct Buffer {
+    uri: Uri,
     path: PathBuf,
     text: String,
     version: i32,
@@ -61,20 +62,21 @@ struct Buffer {
 #[derive(Default)]
 pub struct Workspace {
     /// By the text of the URI.
-    buffers: BTreeMap<String, (Uri, Buffer)>,
+    buffers: BTreeMap<String, Buffer>,
 }
 
 impl Workspace {
-    pub fn open(&mut self, TextDocumentItem { uri, text, version, .. }: TextDocumentItem) {
+    pub fn open(&mut self, params: DidOpenTextDocumentParams) {
+        let lsp_types::TextDocumentItem { uri, text, version, .. } = params.text_document;
         let path = normalised(&path_of(&uri));
         self.outdate(&path);
-        let buffer = Buffer { path, text, version, checked: None, is_stale: true };
-        self.buffers.insert(uri.to_string(), (uri, buffer));
+        let buffer = Buffer { uri, path, text, version, checked: None, is_stale: true };
+        self.buffers.insert(buffer.uri.to_string(), buffer);
     }
 
     pub fn change(&mut self, params: DidChangeTextDocumentParams) {
         let document = params.text_document;
-        let Some((_, buffer)) = self.buffers.get_mut(document.uri.as_str()) else { return };
+        let Some(buffer) = self.buffers.get_mut(document.uri.as_str()) else { return };
         for change in params.content_changes {
             let bytes = change.range.map_or(0..buffer.text.len(), |range| {
                 let text = Text::new(buffer.text.clone());
@@ -94,7 +96,7 @@ impl Workspace {
 
     /// Any file on disk may have changed.
     pub fn touch(&mut self) {
-        self.buffers.values_mut().for_each(|(_, buffer)| buffer.is_stale = true);
+        self.buffers.values_mut().for_each(|buffer| buffer.is_stale = true);
     }
 
     /// Marks the buffers that read `path`, or that may have failed to.
@@ -103,53 +105,52 @@ impl Workspace {
             checked.files.iter().any(|file| file.path == path)
                 || checked.diagnostics.iter().any(|found| found.code.starts_with("use:"))
         };
-        for (_, buffer) in self.buffers.values_mut() {
+        for buffer in self.buffers.values_mut() {
             buffer.is_stale |= buffer.checked.as_ref().is_none_or(depends);
         }
     }
 
     pub fn checked(&self, uri: &Uri) -> Option<&Checked> {
-        self.buffers.get(uri.as_str())?.1.checked.as_ref()
+        self.buffers.get(uri.as_str())?.checked.as_ref()
     }
 
     /// Checks the buffers that a change may have affected, and lists them.
     pub fn recheck(&mut self) -> Vec<Uri> {
-        let stale = self.buffers.values().filter(|(_, buffer)| buffer.is_stale);
+        let stale = self.buffers.values().filter(|buffer| buffer.is_stale);
         // A bug in the compiler costs one buffer its answers until the next change.
-        let results: Vec<_> = stale
-            .map(|(uri, buffer)| catch_unwind(AssertUnwindSafe(|| self.check(uri, buffer))).ok())
-            .collect();
-        let stale = self.buffers.values_mut().filter(|(_, buffer)| buffer.is_stale);
-        let updated = stale.zip(results).map(|((uri, buffer), checked)| {
+        let check = |buffer| catch_unwind(AssertUnwindSafe(|| self.check(buffer))).ok();
+        let results: Vec<_> = stale.map(check).collect();
+        let stale = self.buffers.values_mut().filter(|buffer| buffer.is_stale);
+        let updated = stale.zip(results).map(|(buffer, checked)| {
             (buffer.checked, buffer.is_stale) = (checked, false);
-            uri.clone()
+            buffer.uri.clone()
         });
         updated.collect()
     }
 
-    fn buffer_at(&self, path: &Path) -> Option<&(Uri, Buffer)> {
+    fn buffer_at(&self, path: &Path) -> Option<&Buffer> {
         let path = normalised(path);
-        self.buffers.values().find(|(_, buffer)| buffer.path == path)
+        self.buffers.values().find(|buffer| buffer.path == path)
     }
 
     fn read(&self, path: &Path) -> io::Result<String> {
         match self.buffer_at(path) {
-            Some((_, open)) => Ok(open.text.clone()),
+            Some(open) => Ok(open.text.clone()),
             None if path.metadata()?.is_file() => source::read(path),
             // Reading a pipe might never end.
             None => Err(io::Error::other("it is not an ordinary file")),
         }
     }
 
-    fn check(&self, uri: &Uri, buffer: &Buffer) -> Checked {
+    fn check(&self, buffer: &Buffer) -> Checked {
         let (name, text) = (buffer.path.to_string_lossy(), buffer.text.clone());
         let (Analysis { sources, diagnostics, model }, named) =
             check::inspect(&name, text, &mut |path| self.read(path));
         let files = (0..).zip(sources.files()).filter(|(_, file)| !file.built_in);
         let files = files.filter_map(|(id, file)| {
             let path = normalised(Path::new(&file.name));
-            let open = if id == 0 { Some(uri) } else { self.buffer_at(&path).map(|open| &open.0) };
-            let uri = open.cloned().or_else(|| uri_of(&path))?;
+            let open = if id == 0 { Some(buffer) } else { self.buffer_at(&path) };
+            let uri = open.map(|open| open.uri.clone()).or_else(|| uri_of(&path))?;
             let (text, outline) = (Text::new(file.text.clone()), Outline::of(&file.text));
             Some(File { id: FileId(id), path, uri, text, outline })
         });

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
@@ -23,7 +22,7 @@ pub struct NewArgs {
     folder: PathBuf,
 }
 
-pub fn new(NewArgs { folder }: &NewArgs) -> Result<ExitCode, Error> {
+pub fn new(NewArgs { folder }: &NewArgs) -> Result<(), Error> {
     let [model, data] =
         ["model.bfm", "data.csv"].map(|name| folder.join(name).display().to_string());
     let write = || {
@@ -33,17 +32,16 @@ pub fn new(NewArgs { folder }: &NewArgs) -> Result<ExitCode, Error> {
             // Half a folder would stand in the way of the next attempt.
             .inspect_err(|_| drop(fs::remove_dir_all(folder)))
     };
-    uninterrupted(write).map_err(|error| {
-        Error::of(match error.kind() {
-            ErrorKind::AlreadyExists => {
-                format!("{} exists already; choose another name", folder.display())
-            }
-            _ => format!("cannot make {}: {error}", folder.display()),
-        })
+    let name = folder.display();
+    uninterrupted(write).map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => {
+            Error::of(format!("{name} exists already; choose another name"))
+        }
+        _ => Error::cannot("make", folder, error),
     })?;
-    let command = shell_words(&["forge", "run", &model, "--data", &data].map(String::from));
+    let command = shell_words(&["forge", "run", &model, "--data", &data]);
     note(format_args!("wrote {model} and {data}. To fit the model:\n  {command}"));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// With the values that the model's first comment gives.

@@ -2,6 +2,7 @@
 
 use forge_inference::statistics::{nearest_quantile, sorted_finite};
 use forge_runtime::random::mix;
+use itertools::Itertools;
 
 use super::figure::Side;
 use super::{Figure, Grid, Scale};
@@ -41,44 +42,28 @@ pub fn density(draws: &[f64], chains: usize) -> Figure {
 /// Divergent draws are marked along the bottom.
 pub fn trace(draws: &[f64], divergent: &[bool], chains: usize) -> Figure {
     let length = draws.len() / chains;
-    let shown = || {
-        each_chain(draws, chains)
-            .flat_map(|(_, chain)| spaced(length, TRACE_POINTS).map(|at| chain[at]))
-    };
-    let up = Scale::around(shown()).widened(0.07);
-    let mut figure = Figure::new(
-        [440.0, HEIGHT],
-        [Scale::around([0.0, length as f64]), up],
-        ["", ""],
-        Side::Numbers,
-    );
-    for (chain, draws) in each_chain(draws, chains) {
-        figure.line(
-            &format!("trace c{chain}"),
-            spaced(length, TRACE_POINTS).map(|at| (at as f64 + 1.0, draws[at])),
-        );
+    let shown = spaced(length, TRACE_POINTS);
+    let heights = each_chain(draws, chains).flat_map(|(_, own)| shown.clone().map(|at| own[at]));
+    let (across, up) = (Scale::around([0.0, length as f64]), Scale::around(heights).widened(0.07));
+    let mut figure = Figure::new([440.0, HEIGHT], [across, up], ["", ""], Side::Numbers);
+    for (chain, own) in each_chain(draws, chains) {
+        figure.line(&format!("trace c{chain}"), shown.clone().map(|at| (at as f64 + 1.0, own[at])));
     }
-    let mut marked: Vec<_> = (0..divergent.len())
-        .filter(|&at| divergent[at])
-        .map(|at| at % length * TRACE_POINTS / length)
-        .collect();
-    marked.sort_unstable();
-    marked.dedup();
-    let places = marked.iter().map(|&at| ((at * length) as f64 / TRACE_POINTS as f64) + 1.0);
+    let marked = divergent.iter().positions(|&is| is).map(|at| at % length * TRACE_POINTS / length);
+    let places = marked.sorted().dedup().map(|at| (at * length) as f64 / TRACE_POINTS as f64 + 1.0);
     figure.segments("rug", places.map(|x| [(x, up.low), (x, up.at(0.07))]));
     figure
 }
 
 /// Each draw's place among all, from 0 to 1. Ties are broken at random, so that they look mixed.
 fn ranks(draws: &[f64]) -> Vec<f64> {
-    let mut order: Vec<usize> = (0..draws.len()).collect();
     let lot = |at: usize| mix(0, at as u64);
-    order
-        .sort_unstable_by(|&a, &b| draws[a].total_cmp(&draws[b]).then_with(|| lot(a).cmp(&lot(b))));
+    let compare =
+        |&a: &usize, &b: &usize| draws[a].total_cmp(&draws[b]).then_with(|| lot(a).cmp(&lot(b)));
     let mut ranks = vec![0.0; draws.len()];
-    (0..)
-        .zip(order)
-        .for_each(|(rank, at)| ranks[at] = (f64::from(rank) + 0.5) / draws.len() as f64);
+    for (rank, at) in (0..draws.len()).sorted_unstable_by(compare).enumerate() {
+        ranks[at] = (rank as f64 + 0.5) / draws.len() as f64;
+    }
     ranks
 }
 
@@ -109,14 +94,10 @@ pub fn rank_histograms(draws: &[f64], chains: usize) -> Figure {
 /// How far the divergent draws lie from where the others do: 0 if they are spread alike.
 pub fn divergence_shift(draws: &[f64], divergent: &[bool]) -> f64 {
     let ranks = ranks(draws);
-    let own: Vec<f64> =
-        ranks.iter().zip(divergent).filter(|(_, is)| **is).map(|(rank, _)| *rank).collect();
-    let own = sorted_finite(&own);
-    let gaps = own
-        .iter()
-        .enumerate()
-        .map(|(at, rank)| (rank - (at as f64 + 0.5) / own.len() as f64).abs());
-    gaps.fold(0.0, f64::max)
+    let own =
+        sorted_finite(&divergent.iter().positions(|&is| is).map(|at| ranks[at]).collect_vec());
+    let gap = |(at, rank): (usize, &f64)| (rank - (at as f64 + 0.5) / own.len() as f64).abs();
+    own.iter().enumerate().map(gap).fold(0.0, f64::max)
 }
 
 /// One element against another, with the divergent draws picked out.
@@ -124,28 +105,20 @@ pub fn pair(axes: [(&str, &[f64]); 2], divergent: &[bool]) -> Figure {
     // A funnel's neck can be seen only on the logarithm of its scale.
     let [(x_title, x), (y_title, y)] = axes.map(|(name, draws)| {
         let sorted = sorted_finite(draws);
-        match nearest_quantile(&sorted, 0.0) > 0.0
-            && nearest_quantile(&sorted, 1.0) > 20.0 * nearest_quantile(&sorted, 0.0)
-        {
+        let [least, most] = [0.0, 1.0].map(|share| nearest_quantile(&sorted, share));
+        match least > 0.0 && most > 20.0 * least {
             true => (format!("log({name})"), draws.iter().map(|draw| draw.ln()).collect()),
             false => (name.to_owned(), draws.to_vec()),
         }
     });
     let [ordinary, diverged] = [false, true].map(|wanted| {
-        let places: Vec<_> = (0..x.len()).filter(|&at| divergent[at] == wanted).collect();
-        spaced(places.len(), SCATTER_POINTS)
-            .map(|at| (x[places[at]], y[places[at]]))
-            .collect::<Vec<_>>()
+        let places = divergent.iter().positions(|&is| is == wanted).collect_vec();
+        spaced(places.len(), SCATTER_POINTS).map(|at| (x[places[at]], y[places[at]])).collect_vec()
     });
     let all = || ordinary.iter().chain(&diverged);
-    let scales =
-        [Scale::around(all().map(|point| point.0)), Scale::around(all().map(|point| point.1))];
-    let mut figure = Figure::new(
-        [326.0, 270.0],
-        scales.map(|scale| scale.widened(0.04)),
-        [&x_title, &y_title],
-        Side::Numbers,
-    );
+    let across = Scale::around(all().map(|point| point.0)).widened(0.04);
+    let up = Scale::around(all().map(|point| point.1)).widened(0.04);
+    let mut figure = Figure::new([326.0, 270.0], [across, up], [&x_title, &y_title], Side::Numbers);
     // One path is painted once where it crosses itself, so density shows only between several.
     ordinary.chunks(50).for_each(|points| figure.dots("draw", points.iter().copied()));
     figure.dots("divergent", diverged);

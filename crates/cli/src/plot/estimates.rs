@@ -16,14 +16,10 @@ pub fn forest(rows: &[(String, Estimates)], longest_name: usize) -> Figure {
     let ends = rows.iter().flat_map(|(_, estimates)| estimates.quantiles);
     let scales =
         [Scale::around(ends).widened(0.06), Scale { low: -0.6, high: rows.len() as f64 - 0.4 }];
-    let names = Side::Names(
-        rows.iter().rev().map(|(name, _)| name.clone()).collect(),
-        longest_name.clamp(2, LONGEST_NAME),
-    );
+    let names = rows.iter().rev().map(|(name, _)| name.clone()).collect();
+    let names = Side::Names(names, longest_name.clamp(2, LONGEST_NAME));
     let mut figure = Figure::new([WIDTH, 32.0 + ROW * rows.len() as f64], scales, ["", ""], names);
-    let placed = || {
-        rows.iter().rev().zip(0..).map(|((_, estimates), y)| (estimates.quantiles, f64::from(y)))
-    };
+    let placed = || rows.iter().rev().map(|row| row.1.quantiles).zip((0..).map(f64::from));
     figure.upright("guide", 0.0);
     figure.segments("outer", placed().map(|(q, y)| [(q[0], y), (q[4], y)]));
     figure.segments("inner", placed().map(|(q, y)| [(q[1], y), (q[3], y)]));
@@ -37,12 +33,8 @@ pub fn caterpillar(ordered: &[&VariableSummary]) -> Figure {
         .map(|at| (at as f64 + 1.0, ordered[at].estimates.quantiles));
     let up = Scale::around(shown.clone().flat_map(|(_, quantiles)| quantiles)).widened(0.04);
     let across = Scale::around([0.0, ordered.len() as f64 + 1.0]);
-    let mut figure = Figure::new(
-        [WIDTH, 240.0],
-        [across, up],
-        ["elements, in order of median", ""],
-        Side::Numbers,
-    );
+    let titles = ["elements, in order of median", ""];
+    let mut figure = Figure::new([WIDTH, 240.0], [across, up], titles, Side::Numbers);
     figure.level("guide", 0.0);
     figure.segments("outer dense", shown.clone().map(|(x, q)| [(x, q[0]), (x, q[4])]));
     figure.segments("inner dense", shown.clone().map(|(x, q)| [(x, q[1]), (x, q[3])]));
@@ -52,14 +44,12 @@ pub fn caterpillar(ordered: &[&VariableSummary]) -> Figure {
 
 /// Every element's R-hat against its effective sample size, so that none of thousands can hide.
 pub fn convergence(elements: &[VariableSummary], needed_ess: f64) -> Figure {
-    let points =
-        elements.iter().map(|element| (element.estimates.least_ess(), element.estimates.r_hat));
+    let points = elements.iter().map(|one| (one.estimates.least_ess(), one.estimates.r_hat));
     let across = Scale::around(points.clone().map(|point| point.0).chain([0.0, needed_ess]));
-    let up =
-        Scale::around(points.clone().map(|point| point.1).chain([1.0, MAX_R_HAT])).widened(0.08);
+    let up = Scale::around(points.clone().map(|point| point.1).chain([1.0, MAX_R_HAT]));
+    let scales = [across.widened(0.02), up.widened(0.08)];
     let titles = ["effective sample size", "R-hat"];
-    let mut figure =
-        Figure::new([1000.0, 240.0], [across.widened(0.02), up], titles, Side::Numbers);
+    let mut figure = Figure::new([1000.0, 240.0], scales, titles, Side::Numbers);
     figure.level("guide", MAX_R_HAT);
     figure.upright("guide", needed_ess);
     let (poor, good): (Vec<_>, Vec<_>) =

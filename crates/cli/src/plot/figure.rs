@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use forge_engine::explain::shortened;
 use serde::Serialize;
 
 use super::Scale;
@@ -22,18 +23,13 @@ pub struct Figure {
     right: f64,
     top: f64,
     bottom: f64,
-    across: Vec<Tick>,
-    up: Vec<Tick>,
+    /// The place and label of each tick.
+    across: Vec<(f64, String)>,
+    up: Vec<(f64, String)>,
     titles: [String; 2],
     marks: Vec<Mark>,
     #[serde(skip)]
     scales: [Scale; 2],
-}
-
-#[derive(Serialize)]
-struct Tick {
-    at: f64,
-    label: String,
 }
 
 #[derive(Serialize)]
@@ -88,16 +84,14 @@ impl Figure {
             scales,
         };
         let across = scales[0].ticks(((right - left) / 46.0).clamp(3.0, 9.0) as usize).into_iter();
-        figure.across =
-            across.map(|(x, label)| Tick { at: figure.place((x, 0.0)).0, label }).collect();
-        figure.up =
-            up.into_iter().map(|(y, label)| Tick { at: figure.place((0.0, y)).1, label }).collect();
+        figure.across = across.map(|(x, label)| (figure.place((x, 0.0)).0, label)).collect();
+        figure.up = up.into_iter().map(|(y, label)| (figure.place((0.0, y)).1, label)).collect();
         figure
     }
 
     /// For an axis that counts, or that has no meaning.
     pub fn keep_ticks_across(&mut self, keep: impl Fn(&str) -> bool) {
-        self.across.retain(|tick| keep(&tick.label));
+        self.across.retain(|(_, label)| keep(label));
     }
 
     pub fn line(&mut self, class: &str, points: impl IntoIterator<Item = (f64, f64)>) {
@@ -127,19 +121,13 @@ impl Figure {
     /// A line across the whole figure, if `y` is in it.
     pub fn level(&mut self, class: &str, y: f64) {
         let [Scale { low, high }, up] = self.scales;
-        self.segments(
-            class,
-            (0.0..=1.0).contains(&up.fraction(y)).then_some([(low, y), (high, y)]),
-        );
+        self.segments(class, up.covers(y).then_some([(low, y), (high, y)]));
     }
 
     /// A line up the whole figure, if `x` is in it.
     pub fn upright(&mut self, class: &str, x: f64) {
         let [across, Scale { low, high }] = self.scales;
-        self.segments(
-            class,
-            (0.0..=1.0).contains(&across.fraction(x)).then_some([(x, low), (x, high)]),
-        );
+        self.segments(class, across.covers(x).then_some([(x, low), (x, high)]));
     }
 
     /// Points that are not finite are left out.
@@ -166,17 +154,7 @@ impl Figure {
         let along = |scale: Scale, value, from: f64, to: f64| {
             ((from + scale.fraction(value).clamp(0.0, 1.0) * (to - from)) * 10.0).round() / 10.0
         };
-        (
-            along(self.scales[0], x, self.left, self.right),
-            along(self.scales[1], y, self.bottom, self.top),
-        )
-    }
-}
-
-fn shortened(text: &str, most: usize) -> String {
-    if text.chars().count() <= most {
-        text.into()
-    } else {
-        text.chars().take(most - 1).chain(['…']).collect()
+        let [across, up] = self.scales;
+        (along(across, x, self.left, self.right), along(up, y, self.bottom, self.top))
     }
 }

@@ -31,6 +31,10 @@ impl Scale {
         (value - self.low) / (self.high - self.low)
     }
 
+    pub fn covers(self, value: f64) -> bool {
+        (0.0..=1.0).contains(&self.fraction(value))
+    }
+
     pub fn at(self, fraction: f64) -> f64 {
         self.low + fraction * (self.high - self.low)
     }
@@ -51,11 +55,8 @@ impl Scale {
             _ => format!("{value:.*e}", (magnitude - power).max(0) as usize),
         };
         let counts = (self.low / step).ceil() as i64..=(self.high / step).floor() as i64;
-        counts
-            .take(most)
-            .map(|count| count as f64 * step)
-            .map(|value| (value, label(value)))
-            .collect()
+        let values = counts.take(most).map(|count| count as f64 * step);
+        values.map(|value| (value, label(value))).collect()
     }
 }
 

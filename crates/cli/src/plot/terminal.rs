@@ -38,14 +38,10 @@ pub fn density_and_trace(name: &str, draws: &[f64], chains: usize, colour: bool)
     let traces = traces(draws.chunks(length.max(1)).collect(), TRACE_COLUMNS, colour);
     let rows = traces.iter().enumerate().map(|(row, trace)| format!("\n{}  {trace}", bars(row)));
     let title = if colour { styled(Style::new().bold(), name) } else { name.into() };
-    let [density_axis, trace_axis] = [
-        axis(grid.scale, DENSITY_COLUMNS),
-        axis(Scale::around([0.0, length as f64]), TRACE_COLUMNS),
-    ];
-    let axes = density_axis
-        .iter()
-        .zip(&trace_axis)
-        .map(|(left, right)| format!("\n{left}  {}", right.trim_end()));
+    let left = axis(grid.scale, DENSITY_COLUMNS);
+    let right = axis(Scale::around([0.0, length as f64]), TRACE_COLUMNS);
+    let axes =
+        left.iter().zip(&right).map(|(left, right)| format!("\n{left}  {}", right.trim_end()));
     format!("{title}{}{}", rows.collect::<String>(), axes.collect::<String>())
 }
 

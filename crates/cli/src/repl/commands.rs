@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use clap::{CommandFactory, Parser, Subcommand};
 use forge_engine::Error;
 use forge_front::check;
+use itertools::Itertools;
 
+use super::Repl;
 use super::prompt::{FAINT, coloured, has_colour};
-use super::{Repl, say};
 use crate::flags::DataArgs;
+use crate::output::print;
 
 #[derive(Parser)]
 #[command(multicall = true, disable_help_subcommand = true)]
@@ -96,7 +98,7 @@ impl Repl {
         }
         let command = match Commands::try_parse_from([name.into()].into_iter().chain(words)) {
             Ok(parsed) => parsed.command,
-            Err(error) if !error.use_stderr() => return say(error.to_string().trim_end()),
+            Err(error) if !error.use_stderr() => return print(error.to_string().trim_end()),
             Err(error) => {
                 return Err(Error::of(error.to_string().trim_start_matches("error: ").trim_end()));
             }
@@ -123,9 +125,9 @@ impl Repl {
             Command::Predict(Flags { flags })
             | Command::Loo(Flags { flags })
             | Command::Report(Flags { flags }) => self.review(name, &flags),
-            Command::Shard => self.inspect("explain", &[]),
+            Command::Shard => self.explain(),
             Command::Save { file, force } => self.save(file.map(|file| at_home(&file)), force),
-            Command::Help { name: None } => say(overview()),
+            Command::Help { name: None } => print(overview()),
             Command::Help { name: Some(name) } => describe(&name),
             Command::Quit => {
                 self.has_quit = true;
@@ -136,20 +138,19 @@ impl Repl {
 
     fn list(&self, names: &[String]) -> Result<(), Error> {
         let text = self.draft.text(Path::new("."));
-        let entries = self.draft.entries.iter().zip(self.draft.lines());
+        let entries = self.draft.with_lines();
         let wanted = entries.filter(|(entry, _)| names.iter().any(|name| entry.mentions(name)));
         let wanted: Vec<_> = wanted.flat_map(|(_, lines)| lines).collect();
         let width = text.lines().count().to_string().len();
-        let lines = (1..)
-            .zip(text.lines())
-            .filter(|(number, _)| names.is_empty() || wanted.contains(number));
-        let lines = lines.map(|(number, line)| match has_colour() {
-            true => format!("{FAINT}{number:>width$}{FAINT:#}  {}", coloured(line)),
-            false => format!("{number:>width$}  {line}").trim_end().into(),
-        });
-        match lines.collect::<Vec<_>>().join("\n") {
-            listing if !listing.is_empty() => say(listing),
-            _ if names.is_empty() => say("The model is empty."),
+        let is_shown = |(number, _): &(usize, &str)| names.is_empty() || wanted.contains(number);
+        let mut lines =
+            (1..).zip(text.lines()).filter(is_shown).map(|(number, line)| match has_colour() {
+                true => format!("{FAINT}{number:>width$}{FAINT:#}  {}", coloured(line)),
+                false => format!("{number:>width$}  {line}").trim_end().into(),
+            });
+        match lines.join("\n") {
+            listing if !listing.is_empty() => print(listing),
+            _ if names.is_empty() => print("The model is empty."),
             _ => Err(Error::of(format!("no statement mentions `{}`", names.join("` or `")))),
         }
     }
@@ -164,12 +165,9 @@ fn at_home(path: &Path) -> PathBuf {
 fn unknown(name: &str) -> Error {
     let commands = Commands::command();
     let mut names = commands.get_subcommands().map(clap::Command::get_name);
-    let help = match names
-        .find(|known| known.starts_with(name) || strsim::osa_distance(known, name) == 1)
-    {
-        Some(near) => format!("Did you mean `:{near}`?"),
-        None => "`:help` lists them.".into(),
-    };
+    let near =
+        names.find(|known| known.starts_with(name) || strsim::osa_distance(known, name) == 1);
+    let help = near.map_or("`:help` lists them.".into(), |near| format!("Did you mean `:{near}`?"));
     Error::with_help(format!("there is no command `:{name}`"), help)
 }
 
@@ -186,11 +184,10 @@ fn overview() -> String {
 
 fn describe(name: &str) -> Result<(), Error> {
     let entries = check::reference().into_iter().filter(|entry| entry.name == name);
-    let texts: Vec<_> =
-        entries.map(|entry| format!("{}\n  {}", entry.signature, entry.documentation)).collect();
+    let text = entries.map(|one| format!("{}\n  {}", one.signature, one.documentation)).join("\n");
     match Commands::command().find_subcommand_mut(name.trim_start_matches(':')) {
-        _ if !texts.is_empty() => say(texts.join("\n")),
-        Some(command) => say(command.render_help().to_string().trim_end()),
+        _ if !text.is_empty() => print(text),
+        Some(command) => print(command.render_help().to_string().trim_end()),
         None => Err(Error::of(format!("`{name}` is not a command, function or distribution"))),
     }
 }

@@ -171,12 +171,12 @@ impl Draft {
         self.entries.iter().map(|entry| entry.written(&folder)).collect()
     }
 
-    /// The lines of each entry's own text, from 1.
-    pub fn lines(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+    /// Each entry with the lines of its own text, from 1.
+    pub fn with_lines(&self) -> impl Iterator<Item = (&Entry, std::ops::Range<usize>)> {
         self.entries.iter().scan(1, |next, entry| {
             let first = *next + entry.above.matches('\n').count();
             *next = first + entry.text.lines().count();
-            Some(first..*next)
+            Some((entry, first..*next))
         })
     }
 
@@ -234,9 +234,7 @@ impl Draft {
             }
         }
         let (mut entries, mut next) = (Vec::new(), 1);
-        for ((entry, lines), _) in
-            self.entries.iter().zip(self.lines()).zip(kept).filter(|(_, kept)| *kept)
-        {
+        for ((entry, lines), _) in self.with_lines().zip(kept).filter(|(_, kept)| *kept) {
             entries.push(Entry { above: "\n".repeat(lines.start - next), ..entry.clone() });
             next = lines.end;
         }

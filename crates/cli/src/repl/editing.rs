@@ -11,11 +11,12 @@ use forge_front::model::Model;
 use forge_front::source::{self, FileId};
 use forge_front::syntax::fragment;
 use forge_runtime::temporary::folder_of;
+use itertools::Itertools;
 
+use super::Repl;
 use super::draft::{self, Draft, Entry, Sort};
-use super::{Repl, say};
 use crate::flags::DataArgs;
-use crate::output;
+use crate::output::{self, print};
 use crate::reporter::{note, show};
 use crate::text::{printable, shell_words};
 
@@ -102,10 +103,8 @@ impl Repl {
     fn adopt(&mut self, draft: Draft, new: &[Entry]) -> Result<(), Error> {
         let analysis = analyse(draft.text(Path::new(".")));
         let is_new = |found: &Diagnostic| {
-            let mut entries = draft.entries.iter().zip(draft.lines());
             let line = line_of(&analysis, found);
-            let at_fault =
-                entries.find(|(_, lines)| line.is_some_and(|line| lines.contains(&line)));
+            let at_fault = line.and_then(|line| draft.with_lines().find(|at| at.1.contains(&line)));
             at_fault.is_none_or(|(entry, _)| new.iter().any(|new| new.text == entry.text))
         };
         let mut shown = analysis.diagnostics.clone();
@@ -157,7 +156,7 @@ impl Repl {
             if first.is_some_and(|first| entries.iter().any(|entry| entry.text == first.text)) {
                 let labels = found.labels.as_ref().map(|labels| listed(labels, LISTED_LABELS));
                 let labels = labels.map_or(String::new(), |labels| format!(": {labels}"));
-                say(format_args!("{} = {}{labels}", declared.name, found.size))?;
+                print(format_args!("{} = {}{labels}", declared.name, found.size))?;
             }
         }
         Ok(())
@@ -165,49 +164,45 @@ impl Repl {
 
     /// A `~` replaces only a plain `~` on the same thing, which the user may not expect.
     fn note_double_counts(&self, new: &[Entry]) {
-        for (declaration, name) in
-            self.draft.entries.iter().flat_map(|entry| entry.names().map(move |name| (entry, name)))
+        let entries = self.draft.entries.iter();
+        for (declaration, name) in entries.flat_map(|one| one.names().map(move |name| (one, name)))
         {
             let counts = |entry: &&Entry| {
                 entry.is_about(name)
                     || entry.encloses_tilde_on(name)
                     || (*entry == declaration && entry.sort == Sort::Param { has_prior: true })
             };
-            let entries = self.draft.entries.iter().zip(self.draft.lines());
-            let found: Vec<_> = entries.filter(|(entry, _)| counts(entry)).collect();
-            if found.len() > 1
-                && new.iter().any(|new| found.iter().any(|(entry, _)| entry.text == new.text))
-            {
-                let lines: Vec<_> =
-                    found.iter().map(|(_, lines)| lines.start.to_string()).collect();
+            let found = self.draft.with_lines().filter(|(entry, _)| counts(entry)).collect_vec();
+            let is_new = |entry: &Entry| new.iter().any(|new| new.text == entry.text);
+            if found.len() > 1 && found.iter().any(|(entry, _)| is_new(entry)) {
                 note(format_args!(
                     "note: `{name}` has a `~` on lines {}, and each counts. `:drop LINE` removes one.",
-                    lines.join(" and ")
+                    found.iter().map(|(_, lines)| lines.start).join(" and ")
                 ));
             }
         }
     }
 
     pub(super) fn drop(&mut self, targets: &[String]) -> Result<(), Error> {
-        let entries: Vec<_> = self.draft.entries.iter().zip(self.draft.lines()).collect();
         let names = |(entry, lines): &(&Entry, std::ops::Range<usize>), target: &String| {
             target.parse().is_ok_and(|line| lines.contains(&line))
                 || entry.names().any(|name| name == target)
                 || entry.is_about(target)
         };
-        if let Some(target) =
-            targets.iter().find(|target| !entries.iter().any(|entry| names(entry, target)))
-        {
+        let is_unknown =
+            |target: &&String| !self.draft.with_lines().any(|entry| names(&entry, target));
+        if let Some(target) = targets.iter().find(is_unknown) {
             let message = format!("the model has no name or line `{target}`");
             return Err(Error::with_help(message, "`:show` lists its lines."));
         }
-        let (dropped, kept): (Vec<_>, Vec<_>) =
-            entries.iter().partition(|entry| targets.iter().any(|target| names(entry, target)));
-        let dropped: Vec<_> = dropped.iter().map(|(entry, _)| first_line(entry)).collect();
-        self.adopt(
-            Draft { entries: kept.iter().map(|(entry, _)| (*entry).clone()).collect() },
-            &[],
-        )?;
+        let (mut kept, mut dropped) = (Draft::default(), Vec::new());
+        for entry in self.draft.with_lines() {
+            match targets.iter().any(|target| names(&entry, target)) {
+                true => dropped.push(first_line(entry.0)),
+                false => kept.entries.push(entry.0.clone()),
+            }
+        }
+        self.adopt(kept, &[])?;
         dropped.iter().for_each(|line| note(format_args!("dropped: {line}")));
         Ok(())
     }
@@ -219,13 +214,12 @@ impl Repl {
             self.file = file;
         }
         let undone = std::mem::replace(&mut self.draft, draft);
-        for (word, from, to) in
-            [("dropped", &undone, &self.draft), ("restored", &self.draft, &undone)]
-        {
-            for entry in from.entries.iter().filter(|entry| !to.entries.contains(entry)) {
-                note(format_args!("{word}: {}", first_line(entry)));
-            }
-        }
+        let tell = |word, from: &Draft, to: &Draft| {
+            let only = from.entries.iter().filter(|entry| !to.entries.contains(entry));
+            only.for_each(|entry| note(format_args!("{word}: {}", first_line(entry))));
+        };
+        tell("dropped", &undone, &self.draft);
+        tell("restored", &self.draft, &undone);
         Ok(())
     }
 
@@ -256,10 +250,8 @@ impl Repl {
             own.is_some_and(|own| source::read(&path).is_ok_and(|text| text == own.text));
         if path.exists() && !force && !is_as_left {
             let fault = if own.is_some() { "has been changed by something else" } else { "exists" };
-            return Err(Error::with_help(
-                format!("{} {fault}", path.display()),
-                "Add --force to replace it.",
-            ));
+            let message = format!("{} {fault}", path.display());
+            return Err(Error::with_help(message, "Add --force to replace it."));
         }
         let trailer = self.file.as_ref().map(|file| file.trailer.clone()).unwrap_or_default();
         let text = self.draft.text(folder_of(&path)) + &self.comments + &trailer;
@@ -280,7 +272,7 @@ impl Repl {
         }
         for file in files {
             let names = data::names_in(file).map_err(|error| Error::of(error.message))?;
-            say(format_args!("{}: {}", file.display(), listed(&names, LISTED_COLUMNS)))?;
+            print(format_args!("{}: {}", file.display(), listed(&names, LISTED_COLUMNS)))?;
         }
         if is_change {
             self.data = data;
@@ -302,5 +294,5 @@ fn first_line(entry: &Entry) -> String {
 fn listed(items: &[String], most: usize) -> String {
     let shown = items.iter().take(most).map(|item| printable(item));
     let rest = (items.len() > most).then(|| format!("and {} more", items.len() - most));
-    shown.chain(rest).collect::<Vec<_>>().join(", ")
+    shown.chain(rest).join(", ")
 }

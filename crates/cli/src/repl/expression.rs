@@ -4,25 +4,25 @@ use std::path::Path;
 
 use forge_engine::Error;
 use forge_engine::evaluate::{Constant, constant};
-use forge_engine::fit::Run;
-use forge_engine::fit::random_seed;
+use forge_engine::fit::{Run, random_seed};
 use forge_engine::predict::{self, Fit};
 use forge_engine::store::PosteriorRun;
 use forge_front::check::Analysis;
-use forge_front::diagnostic::Diagnostic;
+use forge_front::diagnostic::{Diagnostic, Label};
 use forge_front::model::{Element, Expr, Model, Stage};
 use forge_front::source::{File, FileId, Sources, Span};
 use forge_front::syntax::fragment;
 use forge_inference::columns::Column;
 use forge_inference::statistics::{Estimator, VariableSummary};
+use itertools::Itertools;
 
 use super::draft::Sort;
 use super::editing::analyse;
 use super::prompt::has_colour;
-use super::{Repl, say, value};
+use super::{Repl, value};
+use crate::output::print;
 use crate::plot::{representatives, terminal};
-use crate::reporter::Terminal;
-use crate::reporter::{note, show};
+use crate::reporter::{Terminal, note, show};
 use crate::table::table;
 use crate::text::printable;
 
@@ -60,22 +60,22 @@ impl Repl {
                 run.summary.variables.into_iter().find(|element| element.name == text)
             && analyse(self.source(text, false).0).model.is_none()
         {
-            return say(table(&[element], false).text.trim_end());
+            return print(table(&[element], false).text.trim_end());
         }
         let is_walker = self.draft.needed_for(text, false).has(Sort::Walker);
         let query = self.query(text, is_walker)?;
-        let is_known = query.stage() <= Stage::Data || query.model.params.is_empty();
+        let is_known = query.expression().stage <= Stage::Data || query.model.params.is_empty();
         let reason = match self.current_fit() {
             _ if is_walker => "it varies with the walker; make it an `output` to see its average",
             _ if self.data.files.is_empty() && !query.model.data.is_empty() => {
                 "it needs data; give some with `:data FILE`"
             }
-            _ if is_known => return say(self.value(&query)?),
+            _ if is_known => return print(self.value(&query)?),
             _ if self.draft.has(Sort::Walker) => "`:summary` has the parameters of a fit",
             Ok(fit) => return self.summarise(text, &fit.folder),
             Err(reason) => reason,
         };
-        say(format_args!("{}  ({reason})", query.type_name()))
+        print(format_args!("{}  ({reason})", query.type_name()))
     }
 
     fn summarise(&self, text: &str, folder: &Path) -> Result<(), Error> {
@@ -85,7 +85,7 @@ impl Repl {
             let estimates = Estimator::new(chains, draws.len() / chains).estimate(&draws);
             VariableSummary { name, is_parameter: false, estimates }
         });
-        say(table(&rows.collect::<Vec<_>>(), false).text.trim_end())?;
+        print(table(&rows.collect::<Vec<_>>(), false).text.trim_end())?;
         note_left_out(left_out);
         Ok(())
     }
@@ -97,7 +97,7 @@ impl Repl {
             Run::Posterior(run) => run,
             Run::Walkers(run) if matches!(text, "" | "energy") => {
                 let energies: Vec<_> = run.history.iter().map(|step| step.energy).collect();
-                return say(terminal::density_and_trace("energy", &energies, 1, has_colour()));
+                return print(terminal::density_and_trace("energy", &energies, 1, has_colour()));
             }
             Run::Walkers(_) => {
                 let message = "a walker run records only its energy at each step";
@@ -137,10 +137,10 @@ impl Repl {
         if sample.elements.is_empty() {
             return Err(Error::with_help("there is nothing to plot", "Try `:plot EXPRESSION`."));
         }
-        let plots = sample.elements.iter().map(|(name, draws)| {
+        let mut plots = sample.elements.iter().map(|(name, draws)| {
             terminal::density_and_trace(&printable(name), draws, sample.chains, has_colour())
         });
-        say(plots.collect::<Vec<_>>().join("\n\n"))?;
+        print(plots.join("\n\n"))?;
         note_left_out(sample.left_out);
         Ok(())
     }
@@ -159,13 +159,10 @@ impl Repl {
     fn query(&self, text: &str, density: bool) -> Result<Expression, Error> {
         let (source, seam) = self.source(text, density);
         let Analysis { sources, mut diagnostics, model } = analyse(source);
-        diagnostics.retain(|found| {
-            found.is_error()
-                || (!density
-                    && found.labels.iter().any(|label| {
-                        label.span.file == FileId(0) && label.span.start >= seam.expression_start
-                    }))
-        });
+        let is_own = |Label { span, .. }: &Label| {
+            span.file == FileId(0) && span.start >= seam.expression_start
+        };
+        diagnostics.retain(|one| one.is_error() || (!density && one.labels.iter().any(is_own)));
         if model.is_none() && !diagnostics.iter().any(Diagnostic::is_error) {
             return Err(Error::of("this needs the model's `wavefunction` and `potential` first"));
         }
@@ -190,15 +187,14 @@ impl Repl {
         let (mut variable, draws) =
             predict::last_output(&fit, most, &Terminal).map_err(|error| query.apart(error))?;
         let is_bare = variable.axes.is_empty() || fragment::words(text).len() == 1;
-        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = text.split_whitespace().join(" ");
         variable.name = if is_bare { text } else { format!("({text})") };
         let names = (0..).map(|at| Column::at(&variable, at).name());
-        let elements: Vec<_> =
-            draws.into_iter().zip(names).map(|(draws, name)| (name, draws)).collect();
+        let (left_out, chains) = (variable.elements() - draws.len(), fit.run.summary.chains.len());
         Ok(ElementDraws {
-            left_out: variable.elements() - elements.len(),
-            elements,
-            chains: fit.run.summary.chains.len(),
+            elements: names.take(draws.len()).zip(draws).collect(),
+            chains,
+            left_out,
         })
     }
 }
@@ -208,17 +204,10 @@ impl Expression {
         &self.model[self.model.outputs.last().expect("the expression is an output").value]
     }
 
-    fn stage(&self) -> Stage {
-        self.expression().stage
-    }
-
     fn type_name(&self) -> String {
         let expression = self.expression();
         let kind = if expression.element == Element::Int { "int" } else { "real" };
-        match expression.shape.is_empty() {
-            true => kind.into(),
-            false => format!("{kind}{}", self.model.describe_shape(&expression.shape)),
-        }
+        format!("{kind}{}", self.model.describe_shape(&expression.shape).replace("[]", ""))
     }
 
     /// Shows any diagnostics, and gives the rest of the error.

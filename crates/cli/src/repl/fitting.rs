@@ -2,7 +2,7 @@
 //! stand for.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use forge_engine::Error;
@@ -101,9 +101,9 @@ impl Repl {
         outcome(status?)
     }
 
-    /// Runs a command, such as `explain`, on the model.
-    pub(super) fn inspect(&self, command: &str, flags: &[String]) -> Result<(), Error> {
-        outcome(forge(self.on_model(command, flags)?)?)
+    /// Runs `forge explain` on the model.
+    pub(super) fn explain(&self) -> Result<(), Error> {
+        outcome(forge(self.on_model("explain", &[])?)?)
     }
 
     /// Runs a command, such as `summary`, on the last fit.
@@ -154,20 +154,16 @@ impl Repl {
 
     fn on_model(&self, command: &str, flags: &[String]) -> Result<Vec<OsString>, Error> {
         if self.draft.entries.is_empty() {
-            return Err(Error::with_help(
-                "there is no model yet",
-                "Type its statements, or `:load FILE`.",
-            ));
+            let help = "Type its statements, or `:load FILE`.";
+            return Err(Error::with_help("there is no model yet", help));
         }
-        Ok([command.into(), self.model_file()?.into()]
-            .into_iter()
-            .chain(flags.iter().map(OsString::from))
-            .collect())
+        let start = [command.into(), self.model_file()?.into()];
+        Ok(start.into_iter().chain(flags.iter().map(OsString::from)).collect())
     }
 
     /// Writes the model as it stands, for a command to read.
     fn model_file(&self) -> Result<PathBuf, Error> {
-        let folder: &Path = self.fits.scratch.path();
+        let folder = self.fits.scratch.path();
         let file = folder.join("model.bfm");
         std::fs::write(&file, self.draft.text(folder))
             .map_err(|error| Error::cannot("write", &file, error))?;

@@ -10,7 +10,6 @@ mod value;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 
 use clap::Args;
@@ -21,7 +20,6 @@ use forge_front::syntax::fragment;
 use prompt::{Line, Prompt};
 
 use super::flags::DataArgs;
-use super::output::print;
 use super::reporter::{note, stop_request};
 use super::signals::{self, Response};
 
@@ -49,7 +47,7 @@ struct Repl {
 }
 
 /// With piped input the status is 1 if any input failed.
-pub fn repl(args: &ReplArgs) -> Result<ExitCode, Error> {
+pub fn repl(args: &ReplArgs) -> Result<(), Error> {
     let is_interactive = io::stdin().is_terminal();
     let mut prompt = Prompt::new(is_interactive)?;
     let mut repl = Repl {
@@ -81,7 +79,7 @@ pub fn repl(args: &ReplArgs) -> Result<ExitCode, Error> {
         }
     }
     repl.submit(&pending);
-    Ok(if repl.has_failed && !is_interactive { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    if repl.has_failed && !is_interactive { Err(Error::reported()) } else { Ok(()) }
 }
 
 fn is_command(line: &str) -> bool {
@@ -141,8 +139,4 @@ impl Repl {
             self.has_failed = true;
         }
     }
-}
-
-fn say(text: impl std::fmt::Display) -> Result<(), Error> {
-    print(text).map(drop)
 }

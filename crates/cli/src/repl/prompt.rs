@@ -10,6 +10,7 @@ use forge_engine::Error;
 use forge_front::check::{self, Entry};
 use forge_front::syntax::Outline;
 use forge_front::syntax::fragment::{self, Class};
+use itertools::Itertools;
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
@@ -70,8 +71,8 @@ impl Prompt {
             let line = io::stdin().lines().next().transpose();
             let line =
                 line.map_err(|error| Error::of(format!("cannot read the input: {error}")))?;
-            return Ok(line
-                .map_or(Line::End, |line| Line::Text(line.trim_start_matches('\u{feff}').into())));
+            let text = |line: String| Line::Text(line.trim_start_matches('\u{feff}').into());
+            return Ok(line.map_or(Line::End, text));
         };
         editor.helper_mut().expect("it was set").draft = draft.clone();
         match editor.readline(if goes_on { "  ...> " } else { "forge> " }) {
@@ -125,10 +126,8 @@ impl Assistant {
     /// The words that may follow `before`.
     fn candidates(&self, before: &str) -> Vec<String> {
         let built_in = |wanted: fn(&Entry) -> bool| {
-            self.library
-                .iter()
-                .filter(move |entry| wanted(entry))
-                .map(|entry| format!("{}(", entry.name))
+            let entries = self.library.iter().filter(move |entry| wanted(entry));
+            entries.map(|entry| format!("{}(", entry.name))
         };
         let commands = Commands::command();
         let commands = commands.get_subcommands().map(|command| command.get_name().to_owned());
@@ -160,10 +159,8 @@ fn flags(command: &str) -> Vec<String> {
     let command =
         cli.find_subcommand(if matches!(command, "fit" | "prior") { "run" } else { command });
     let flags = command.into_iter().flat_map(clap::Command::get_arguments);
-    flags
-        .filter(|flag| !flag.is_hide_set())
-        .filter_map(|flag| Some(format!("--{}", flag.get_long()?)))
-        .collect()
+    let shown = flags.filter(|flag| !flag.is_hide_set());
+    shown.filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect()
 }
 
 impl Completer for Assistant {
@@ -191,15 +188,8 @@ impl Completer for Assistant {
             }
         };
         words.retain(|word| word.starts_with(&line[start..at]));
-        words.sort();
-        words.dedup();
-        Ok((
-            start,
-            words
-                .into_iter()
-                .map(|word| Pair { display: word.clone(), replacement: word })
-                .collect(),
-        ))
+        let pair = |word: String| Pair { display: word.clone(), replacement: word };
+        Ok((start, words.into_iter().sorted().dedup().map(pair).collect()))
     }
 }
 

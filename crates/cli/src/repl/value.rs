@@ -2,6 +2,7 @@
 
 use forge_inference::columns::Column;
 use forge_inference::density::{Axis, Variable};
+use itertools::Itertools;
 
 use crate::table::aligned;
 use crate::text::printable;
@@ -28,8 +29,7 @@ pub fn describe(variable: &Variable, words: &[u64], labels: &[String]) -> String
         [] => return format!("{}: {kind}", cell(Some(0))),
         _ if words.is_empty() => return format!("[]: {kind}"),
         [Axis { labels: None, length, .. }] => {
-            let cells: Vec<_> = ends(*length, LONGEST_LIST).map(cell).collect();
-            return format!("[{}]: {kind}", cells.join(", "));
+            return format!("[{}]: {kind}", ends(*length, LONGEST_LIST).map(cell).join(", "));
         }
         [down, across] => {
             let columns = || ends(across.length, MOST_COLUMNS);
@@ -58,14 +58,11 @@ pub fn describe(variable: &Variable, words: &[u64], labels: &[String]) -> String
 /// Such as `real[N = 333, 2]`.
 fn type_of(variable: &Variable) -> String {
     let kind = if variable.is_int { "int" } else { "real" };
-    let sizes = variable.axes.iter().map(|Axis { name, length, .. }| match name {
+    let mut sizes = variable.axes.iter().map(|Axis { name, length, .. }| match name {
         Some(name) => format!("{name} = {length}"),
         None => length.to_string(),
     });
-    match sizes.collect::<Vec<_>>().join(", ") {
-        shape if shape.is_empty() => kind.into(),
-        shape => format!("{kind}[{shape}]"),
-    }
+    if variable.axes.is_empty() { kind.into() } else { format!("{kind}[{}]", sizes.join(", ")) }
 }
 
 /// The positions to show, with `None` for those in between.

@@ -9,7 +9,6 @@ mod verdict;
 mod walkers;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use clap::Args;
 use forge_engine::Error;
@@ -21,6 +20,7 @@ use forge_engine::store::{REPORT, ShardReport, Source};
 use forge_front::syntax::fragment;
 use forge_runtime::options::flag;
 use forge_runtime::temporary;
+use itertools::Itertools;
 use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
@@ -51,7 +51,7 @@ pub struct ReportArgs {
     fit: FitArgs,
 }
 
-pub fn report(args: &ReportArgs) -> Result<ExitCode, Error> {
+pub fn report(args: &ReportArgs) -> Result<(), Error> {
     output::check_free(args.out.as_deref(), args.force)?;
     let page = match Run::open(&args.folder)? {
         Run::Walkers(run) => walkers::page(&args.folder, &run)?,
@@ -73,11 +73,10 @@ fn setting(folder: &Path, sources: &[Source]) -> Value {
     let name = sources.first().map_or("", |own| &own.name);
     let listing = |source: &Source| {
         let line = |line| {
-            let pieces =
-                fragment::classify(line).into_iter().filter(|(_, piece)| !piece.is_empty());
-            Value::from_iter(
-                pieces.map(|(class, piece)| json!([format!("{class:?}").to_lowercase(), piece])),
-            )
+            let pieces = fragment::classify(line).into_iter().filter(|piece| !piece.1.is_empty());
+            pieces
+                .map(|(class, text)| json!([format!("{class:?}").to_lowercase(), text]))
+                .collect_vec()
         };
         json!({ "name": source.name, "lines": Value::from_iter(source.text.lines().map(line)) })
     };
@@ -105,7 +104,7 @@ fn title(model: &Path) -> String {
 /// With commas between the thousands.
 fn grouped(count: impl ToString) -> String {
     let digits: Vec<char> = count.to_string().chars().collect();
-    digits.rchunks(3).rev().map(String::from_iter).collect::<Vec<_>>().join(",")
+    digits.rchunks(3).rev().map(String::from_iter).join(",")
 }
 
 fn duration(seconds: f64) -> String {

@@ -6,6 +6,7 @@ use forge_engine::Error;
 use forge_engine::predict::Fit;
 use forge_engine::store::{Manifest, PosteriorRun};
 use forge_inference::statistics::{MAX_R_HAT, Summary, VariableSummary};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::predictive::{self, Checks};
@@ -15,8 +16,7 @@ use crate::plot::{chains, estimates, representatives};
 use crate::reporter::note;
 use crate::summary::select;
 use crate::table::cells;
-use crate::text::with_flags;
-use crate::text::{fixed, printable};
+use crate::text::{fixed, printable, with_flags};
 
 const OPEN_ROWS: usize = 24;
 const FOLDED_ROWS: usize = 20_000;
@@ -41,22 +41,15 @@ pub fn page(args: &ReportArgs, run: Arc<PosteriorRun>) -> Result<Value, Error> {
     let Checks { cards, remarks, misfits } = checks.unwrap_or_else(|error| {
         let reason = reason(error);
         note(format_args!("warning: there is no predictive check: {}", printable(&reason)));
-        Checks {
-            remarks: vec![format!("There is no check, because {reason}")],
-            ..Checks::default()
-        }
+        let remarks = vec![format!("There is no check, because {reason}")];
+        Checks { remarks, ..Checks::default() }
     });
     let (plotted, searched) = (plotted(summary, &args.plot)?, searched(summary));
     let traces = run.traces(&[&plotted[..], &searched].concat())?;
     let (own, others) = traces.elements.split_at(plotted.len());
-    let chains = plotted
-        .iter()
-        .zip(own)
-        .map(|(&at, draws)| chain_row(summary, at, draws, &traces.divergent));
-    let searched = searched
-        .iter()
-        .zip(others)
-        .map(|(&at, draws)| (&summary.variables[at].name[..], &draws[..]));
+    let row = |(&at, draws): (_, &Vec<_>)| chain_row(summary, at, draws, &traces.divergent);
+    let names = searched.iter().map(|&at| &summary.variables[at].name[..]);
+    let searched = names.zip(others.iter().map(Vec::as_slice));
     let is_large = summary.variables.len() > OPEN_ROWS;
     Ok(json!({
         "run": setting(folder, &manifest.read_sources(folder)?),
@@ -68,7 +61,7 @@ pub fn page(args: &ReportArgs, run: Arc<PosteriorRun>) -> Result<Value, Error> {
         "convergence": is_large.then(|| estimates::convergence(&summary.variables, needed_ess(summary))),
         "intervals": intervals(&summary.variables),
         "chains": {
-            "rows": Value::from_iter(chains),
+            "rows": Value::from_iter(plotted.iter().zip(own).map(row)),
             "of": grouped(summary.variables.len()),
             "is_all": plotted.len() == summary.variables.len(),
             "numbers": Value::from_iter(summary.chains.iter().map(|chain| chain.chain).take(chains::MOST_CHAINS)),
@@ -92,12 +85,10 @@ fn facts(manifest: &Manifest, summary: &Summary) -> Value {
     let parameters = manifest.variables.iter().filter(|variable| variable.is_parameter);
     let unfinished =
         if summary.finished { String::new() } else { format!(" of {}", grouped(settings.rows())) };
+    let draws = format!("{} × {}", summary.chains.len(), grouped(summary.draws_per_chain));
     json!([
         ["Parameters", grouped(parameters.map(|variable| variable.elements()).sum::<usize>())],
-        [
-            "Draws",
-            format!("{} × {}{unfinished}", summary.chains.len(), grouped(summary.draws_per_chain))
-        ],
+        ["Draws", draws + &unfinished],
         ["Warm-up", grouped(settings.tuning.warmup)],
         ["Time", duration(summary.sampling_seconds)],
         ["Seed", settings.tuning.seed.to_string()],
@@ -120,11 +111,8 @@ fn plotted(summary: &Summary, names: &[String]) -> Result<Vec<usize>, Error> {
 
 fn searched(summary: &Summary) -> Vec<usize> {
     let most = if summary.totals.divergences > 0 { SEARCHED } else { 4 };
-    representatives(
-        &summary.variables,
-        |element| element.is_parameter && element.estimates.sd > 0.0,
-        most,
-    )
+    let varies = |element: &VariableSummary| element.is_parameter && element.estimates.sd > 0.0;
+    representatives(&summary.variables, varies, most)
 }
 
 fn table(summary: &Summary) -> Value {
@@ -154,8 +142,7 @@ fn intervals(elements: &[VariableSummary]) -> Value {
             let label = |element: &VariableSummary| {
                 printable(&element.name[name.len() + 1..element.name.len() - 1])
             };
-            let rows: Vec<_> =
-                array.iter().map(|element| (label(element), element.estimates)).collect();
+            let rows = array.iter().map(|one| (label(one), one.estimates)).collect_vec();
             let longest = rows.iter().map(|row| row.0.chars().count()).fold(0, usize::max);
             return json!({ "name": name, "figures": [estimates::forest(&rows, longest)] });
         }
@@ -166,11 +153,12 @@ fn intervals(elements: &[VariableSummary]) -> Value {
         json!({ "name": name, "remark": remark, "figures": [estimates::caterpillar(&ordered)] })
     };
     let longest = scalars.iter().map(|one| one[0].name.chars().count()).fold(0, usize::max);
-    let alone = scalars
-        .iter()
-        .take(MOST_SCALARS)
-        .map(|one| estimates::forest(&[(printable(&one[0].name), one[0].estimates)], longest));
-    let alone = (!scalars.is_empty()).then(|| json!({ "remark": "Scalars, each on its own scale", "figures": alone.collect::<Vec<_>>() }));
+    let forest = |one: &VariableSummary| {
+        estimates::forest(&[(printable(&one.name), one.estimates)], longest)
+    };
+    let figures = scalars.iter().take(MOST_SCALARS).map(|one| forest(&one[0])).collect_vec();
+    let remark = "Scalars, each on its own scale";
+    let alone = (!figures.is_empty()).then(|| json!({ "remark": remark, "figures": figures }));
     json!({
         "cards": Value::from_iter(alone.into_iter().chain(arrays.iter().take(MOST_ARRAYS).map(card))),
         "left_out": scalars.len().saturating_sub(MOST_SCALARS) + arrays.len().saturating_sub(MOST_ARRAYS),
@@ -198,11 +186,5 @@ fn pairs(mut parameters: Vec<(&str, &[f64])>, divergent: &[bool]) -> Value {
     let Some((&first, others)) = parameters.split_first() else { return json!([]) };
     let order: Vec<f64> = (0..divergent.len()).map(|draw| draw as f64).collect();
     let others = if others.is_empty() { &[("draw", &order[..])][..] } else { others };
-    json!(
-        others
-            .iter()
-            .take(3)
-            .map(|&other| chains::pair([other, first], divergent))
-            .collect::<Vec<_>>()
-    )
+    json!(others.iter().take(3).map(|&other| chains::pair([other, first], divergent)).collect_vec())
 }

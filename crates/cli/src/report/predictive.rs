@@ -2,6 +2,7 @@
 
 use forge_engine::Error;
 use forge_engine::predict::{self, Fit, TestStatistic};
+use forge_front::diagnostic::Label;
 use serde_json::{Value, json};
 
 use super::grouped;
@@ -22,12 +23,9 @@ pub struct Checks {
 pub fn checks(fit: &Fit) -> Result<Checks, Error> {
     let (variables, warnings) = predict::replicate(fit, &Terminal)?;
     let remarks = warnings.iter().map(|warning| match warning.labels.first() {
-        Some(label) => format!(
-            "Line {}: {} ({}).",
-            fit.sources.position(label.span).0,
-            warning.message,
-            label.text
-        ),
+        Some(Label { span, text }) => {
+            format!("Line {}: {} ({text}).", fit.sources.position(*span).0, warning.message)
+        }
         None => warning.message.clone(),
     });
     let mut checks = Checks { remarks: remarks.collect(), ..Checks::default() };
@@ -42,9 +40,9 @@ pub fn checks(fit: &Fit) -> Result<Checks, Error> {
             let cells = [observed, low, high].map(|value| rounded(value, spread));
             json!({ "name": name, "cells": cells, "is_poor": is_extreme })
         });
-        checks
-            .misfits
-            .extend((is_misfit && !fit.run.manifest.prior).then(|| variable.name.clone()));
+        if is_misfit && !fit.run.manifest.prior {
+            checks.misfits.push(variable.name.clone());
+        }
         checks.cards.push(json!({
             "name": variable.name,
             "figure": predictive::overlay(&variable.name, &variable.observed, &variable.draws),
@@ -54,8 +52,6 @@ pub fn checks(fit: &Fit) -> Result<Checks, Error> {
             "covered": format!("{:.0}%", 100.0 * variable.coverage()),
         }));
     }
-    checks
-        .remarks
-        .extend(variables.map(|variable| format!("There is no room for {}.", variable.name)));
+    checks.remarks.extend(variables.map(|one| format!("There is no room for {}.", one.name)));
     Ok(checks)
 }

@@ -1,5 +1,7 @@
 //! Whether to believe a fit, in plain words.
 
+use std::fmt::Display;
+
 use forge_engine::store::Manifest;
 use forge_inference::statistics::{MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Summary, WarningCode};
 use serde_json::{Value, json};
@@ -23,48 +25,37 @@ fn highest_r_hat(summary: &Summary) -> f64 {
 pub fn verdict(manifest: &Manifest, summary: &Summary, misfits: &[String]) -> Value {
     let has = |concern| summary.warnings.iter().any(|warning| warning.code == concern);
     let totals = summary.totals;
-    let (level, headline, text) = match () {
-        _ if let Some(failure) = &manifest.failure => ("bad", "This run failed", format!("It ended early, because {failure}.")),
-        _ if has(WarningCode::Stuck) || highest_r_hat(summary) > GRAVE_R_HAT => (
-            "bad",
-            "Do not rely on this fit",
-            "The chains do not agree with one another, so these estimates may be far from the model's answer.".into(),
-        ),
-        _ if totals.divergences as f64 > GRAVE_DIVERGENT_SHARE * totals.transitions as f64 => (
-            "bad",
-            "Do not rely on this fit",
-            "The sampler often failed to follow the posterior, so it may have missed a part of it.".into(),
-        ),
-        _ if !summary.warnings.is_empty() => (
-            "doubtful",
-            "Use this fit with care",
-            "Some checks did not pass. Mend these before you quote the estimates.".into(),
-        ),
-        _ if !summary.unchecked.is_empty() => (
-            "doubtful",
-            "This fit cannot be checked",
-            format!("It has no record of {}, so their chains may not agree.", summary.unchecked.join(", ")),
-        ),
-        _ if manifest.dimension > 0 && highest_r_hat(summary).is_nan() => (
-            "doubtful",
-            "This fit cannot be checked",
-            "It has too few draws to tell whether the chains agree.".into(),
-        ),
-        _ if !summary.finished => ("doubtful", "This run is unfinished", "The draws so far pass every check.".into()),
-        _ => (
-            "good",
-            "The sampling looks sound",
-            format!(
-                "{}, there are enough effective draws of everything, and no step diverged.",
-                if summary.chains.len() > 1 { "The chains agree" } else { "The two halves of the one chain agree" }
-            ),
-        ),
+    let unreliable = |text: &str| ("bad", "Do not rely on this fit", text.into());
+    let unchecked = |text: &str| ("doubtful", "This fit cannot be checked", text.into());
+    let (level, headline, text) = if let Some(failure) = &manifest.failure {
+        ("bad", "This run failed", format!("It ended early, because {failure}."))
+    } else if has(WarningCode::Stuck) || highest_r_hat(summary) > GRAVE_R_HAT {
+        unreliable(
+            "The chains do not agree with one another, so these estimates may be far from the \
+             model's answer.",
+        )
+    } else if totals.divergences as f64 > GRAVE_DIVERGENT_SHARE * totals.transitions as f64 {
+        unreliable(
+            "The sampler often failed to follow the posterior, so it may have missed a part of it.",
+        )
+    } else if !summary.warnings.is_empty() {
+        let text = "Some checks did not pass. Mend these before you quote the estimates.";
+        ("doubtful", "Use this fit with care", text.into())
+    } else if !summary.unchecked.is_empty() {
+        let names = summary.unchecked.join(", ");
+        unchecked(&format!("It has no record of {names}, so their chains may not agree."))
+    } else if manifest.dimension > 0 && highest_r_hat(summary).is_nan() {
+        unchecked("It has too few draws to tell whether the chains agree.")
+    } else if !summary.finished {
+        ("doubtful", "This run is unfinished", "The draws so far pass every check.".into())
+    } else {
+        let who = if summary.chains.len() > 1 { "chains" } else { "two halves of the one chain" };
+        let rest = "there are enough effective draws of everything, and no step diverged";
+        ("good", "The sampling looks sound", format!("The {who} agree, {rest}."))
     };
     let aside = (!misfits.is_empty()).then(|| {
-        format!(
-            "The model does not reproduce some features of {}. See the predictive check.",
-            misfits.join(" and ")
-        )
+        let names = misfits.join(" and ");
+        format!("The model does not reproduce some features of {names}. See the predictive check.")
     });
     json!({ "level": level, "headline": headline, "text": text, "aside": aside, "warnings": summary.warnings })
 }
@@ -75,31 +66,24 @@ pub fn tiles(summary: &Summary) -> Value {
     let ess =
         summary.checked().map(|element| element.estimates.least_ess()).fold(f64::NAN, f64::min);
     let e_bfmi = summary.chains.iter().map(|chain| chain.e_bfmi).fold(f64::NAN, f64::min);
-    let tiles = [
-        (
-            "Highest R-hat",
-            fixed(r_hat, 3),
-            format!("should be {MAX_R_HAT} or less"),
-            r_hat > MAX_R_HAT,
-        ),
-        (
+    let (divergences, iterations) = (totals.divergences, grouped(totals.transitions));
+    let at_least = |limit: &dyn Display| format!("should be {limit} or more");
+    let at_most = |limit: f64| format!("should be {limit} or less");
+    let tile = |name: &str, value: String, remark: String, is_poor: bool| json!({ "name": name, "value": value, "remark": remark, "is_poor": is_poor });
+    json!([
+        tile("Highest R-hat", fixed(r_hat, 3), at_most(MAX_R_HAT), r_hat > MAX_R_HAT),
+        tile(
             "Lowest effective size",
             grouped(fixed(ess, 0)),
-            format!("should be {} or more", grouped(needed)),
-            ess < needed,
+            at_least(&grouped(needed)),
+            ess < needed
         ),
-        (
+        tile(
             "Divergences",
-            grouped(totals.divergences),
-            format!("in {} iterations", grouped(totals.transitions)),
-            totals.divergences > 0,
+            grouped(divergences),
+            format!("in {iterations} iterations"),
+            divergences > 0
         ),
-        (
-            "Lowest E-BFMI",
-            fixed(e_bfmi, 2),
-            format!("should be {MIN_E_BFMI} or more"),
-            e_bfmi < MIN_E_BFMI,
-        ),
-    ];
-    Value::from_iter(tiles.map(|(name, value, remark, is_poor)| json!({ "name": name, "value": value, "remark": remark, "is_poor": is_poor })))
+        tile("Lowest E-BFMI", fixed(e_bfmi, 2), at_least(&MIN_E_BFMI), e_bfmi < MIN_E_BFMI),
+    ])
 }

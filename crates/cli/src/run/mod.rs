@@ -73,7 +73,7 @@ fn conclude(outcome: FitOutcome, reporter: RunReporter) -> Result<ExitCode, Erro
     };
     let folder = started.folder.display();
     note(format_args!("{work} in {seconds:.2} s with seed {seed}, saved in {folder}"));
-    status
+    status.map(|()| ExitCode::SUCCESS)
 }
 
 /// How to go on, unless that is for `forge elastic` to say.

@@ -1,11 +1,10 @@
 //! A walker run's results, for people.
 
-use std::process::ExitCode;
-
 use forge_engine::Error;
 use forge_engine::store::WalkerRun;
 use forge_inference::columns::Column;
 use forge_inference::method::Settings;
+use itertools::Itertools;
 
 use super::warn;
 use crate::flags::Format;
@@ -18,18 +17,15 @@ use crate::text::{printable, rounded, with_error};
 const FIRST_FEW: usize = 3;
 
 /// `forge summary`.
-pub fn summary(report: &WalkerRun, format: Format, all: bool) -> Result<ExitCode, Error> {
+pub fn summary(report: &WalkerRun, format: Format, all: bool) -> Result<(), Error> {
     if let Some(failure) = &report.manifest.failure {
         note(format_args!("warning: this run failed: {}", printable(failure)));
     }
     if !report.is_finished() {
         let (steps, all) = (report.history.len(), report.manifest.settings.total_steps());
-        let last =
-            report.history.last().map(|step| format!("; its last energy was {:.6}", step.energy));
-        note(format_args!(
-            "note: the run is unfinished, after {steps} of {all} steps{}",
-            last.unwrap_or_default()
-        ));
+        let last = report.history.last().map(|step| step.energy);
+        let last = last.map_or(String::new(), |last| format!("; its last energy was {last:.6}"));
+        note(format_args!("note: the run is unfinished, after {steps} of {all} steps{last}"));
     }
     match format {
         Format::Json => print(serde_json::to_string_pretty(&report.json())?),
@@ -38,7 +34,7 @@ pub fn summary(report: &WalkerRun, format: Format, all: bool) -> Result<ExitCode
 }
 
 /// Prints the results, and then to standard error the warnings.
-pub fn show(report: &WalkerRun, all: bool) -> Result<ExitCode, Error> {
+pub fn show(report: &WalkerRun, all: bool) -> Result<(), Error> {
     let energy = report.summary.energy;
     let mut groups = vec![vec![
         ("energy".into(), with_error(energy.average) + " hartree"),
@@ -55,19 +51,14 @@ pub fn show(report: &WalkerRun, all: bool) -> Result<ExitCode, Error> {
         .map(|array| array.iter().map(|(name, mean)| (name.clone(), with_error(*mean))).collect());
     groups.push(abridged(outputs, all));
 
-    let width = groups
-        .iter()
-        .flatten()
-        .map(|(name, _)| printable(name).chars().count())
-        .fold(0, usize::max);
+    let names = groups.iter().flatten().map(|(name, _)| printable(name));
+    let width = names.map(|name| name.chars().count()).fold(0, usize::max);
     let line = |(name, text): &(String, String)| {
         let sign = if text.starts_with('-') { "" } else { " " };
         format!("{:width$}  {sign}{text}", printable(name))
     };
     let groups = groups.iter().filter(|group| !group.is_empty());
-    let groups: Vec<String> =
-        groups.map(|group| group.iter().map(line).collect::<Vec<_>>().join("\n")).collect();
-    let status = print(groups.join("\n\n"));
+    let status = print(groups.map(|group| group.iter().map(line).join("\n")).join("\n\n"));
     if let rejected @ 1.. = report.summary.rejected {
         note(format_args!(
             "note: {rejected} moves were rejected, as log|ψ| or the local energy was not finite"

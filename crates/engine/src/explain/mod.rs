@@ -9,7 +9,7 @@ use forge_compiler::compile::{Generated, Listing, Options, Purpose};
 use forge_compiler::regroup::Choice;
 use forge_runtime::cuda::nvrtc;
 use forge_runtime::options::Spelling;
-pub use shard_plan::shard_plan;
+pub use shard_plan::{shard_plan, shortened};
 
 use crate::data::DataSource;
 use crate::environment::Environment;
@@ -17,14 +17,21 @@ use crate::posterior::Posterior;
 use crate::{Error, Job, Observer, Program};
 
 #[derive(Clone, Copy)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 pub enum Representation {
+    /// The optimised graph, with its derivatives.
     Ir,
+    /// The same, in the loops that will run.
     Loops,
+    /// What is handed to Cranelift.
     Clif,
-    Assembly,
+    /// The machine code for this processor.
+    Asm,
+    /// The passes over the rows, as CUDA C++.
     Cuda,
+    /// The same, compiled by NVRTC.
     Ptx,
-    /// NVRTC's report of each kernel's registers and spills.
+    /// The registers and spills of each kernel.
     Registers,
 }
 
@@ -71,7 +78,7 @@ pub fn listing(
         Representation::Ir => Some(Listing::Ir),
         Representation::Loops => Some(Listing::Loops),
         Representation::Clif => Some(Listing::Clif),
-        Representation::Assembly => Some(Listing::Assembly),
+        Representation::Asm => Some(Listing::Assembly),
         Representation::Cuda | Representation::Ptx | Representation::Registers => None,
     };
     let options = Options { listing, ..Options::new(Purpose::Sample) };

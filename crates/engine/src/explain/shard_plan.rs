@@ -1,10 +1,11 @@
 //! The shard plan, as text.
 
-use forge_front::diagnostic::render;
+use forge_front::diagnostic::{count, render};
 use forge_front::model::{Data, Model};
 use forge_front::shard::{self, Placement, RowAxis, ShardPlan, Verdict, Witness};
 use forge_front::source::{FileId, Sources, Span};
 use forge_runtime::options::Spelling;
+use itertools::Itertools;
 
 /// The most characters of a statement that are shown.
 const WIDEST: usize = 56;
@@ -24,18 +25,18 @@ pub fn shard_plan(model: &Model, sources: &Sources, spelling: Spelling) -> Strin
                 format!("unsafe: {} at {}", fault.code, place(sources, fault.labels[0].span))
             }
         };
-        vec![place(sources, term.span), excerpt(sources, term.span), verdict]
+        let text = sources.text(term.span).split_whitespace().join(" ");
+        vec![place(sources, term.span), shortened(&text, WIDEST), verdict]
     });
     let mut sections = vec![
         section("Row axes", axes.collect()),
         section("Data", data.collect()),
         section("Terms", terms.collect()),
+        conclusion(plan),
     ];
-    sections.push(conclusion(plan));
-    let diagnostics = plan.faults.iter().chain(&plan.warnings);
-    sections.extend(
-        diagnostics.map(|found| render(&found.spelt(spelling), sources, false).trim_end().into()),
-    );
+    for found in plan.faults.iter().chain(&plan.warnings) {
+        sections.push(render(&found.spelt(spelling), sources, false).trim_end().into());
+    }
     sections.join("\n\n")
 }
 
@@ -45,9 +46,8 @@ fn conclusion(plan: &ShardPlan) -> String {
         _ if !plan.placements.contains(&Placement::Sharded) => {
             "There is nothing to shard, so chains run in parallel.".into()
         }
-        (_, 1) => "Safe to shard, with 1 round of communication per gradient.".into(),
         (_, rounds) => {
-            format!("Safe to shard, with {rounds} rounds of communication per gradient.")
+            format!("Safe to shard, with {} of communication per gradient.", count(rounds, "round"))
         }
     }
 }
@@ -87,12 +87,12 @@ fn place(sources: &Sources, span: Span) -> String {
     }
 }
 
-fn excerpt(sources: &Sources, span: Span) -> String {
-    let text = sources.text(span).split_whitespace().collect::<Vec<_>>().join(" ");
-    if text.chars().count() <= WIDEST {
-        return text;
+/// With `…` for its end, if it has more than `most` characters.
+pub fn shortened(text: &str, most: usize) -> String {
+    if text.chars().count() <= most {
+        return text.into();
     }
-    text.chars().take(WIDEST - 1).chain(['…']).collect()
+    text.chars().take(most - 1).chain(['…']).collect()
 }
 
 /// A heading over rows of aligned cells.

@@ -27,6 +27,7 @@ pub struct LayoutOptions {
 
 /// What to compute on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Backend {
     /// The GPUs where they should be faster and agree with the CPU, and otherwise the cores.
@@ -40,6 +41,7 @@ pub enum Backend {
 
 /// Whether devices share out a chain's rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum ShardMode {
     /// Where that is safe and faster.
