@@ -75,7 +75,8 @@ impl Case {
     }
 
     pub fn posterior<'a>(&'a self, compiled: &'a Compiled) -> Posterior<'a> {
-        Posterior::new(&self.model, compiled, &self.dataset, self.kernels).unwrap()
+        Posterior::new(Environment::new(&self.model, &self.dataset, self.kernels), compiled)
+            .unwrap()
     }
 
     pub fn interpreted_density(&self, position: &[f64]) -> f64 {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
 use forge_engine::Error;
-use forge_engine::data::{DataSource, Missing};
+use forge_engine::data::{DataSource, Missing, first_few};
 use forge_engine::predict::{self, PredictOptions, Predicted, PredictedElement, Predictions};
 use forge_engine::store::PREDICTIONS;
 use forge_inference::columns::Column;
@@ -117,10 +117,8 @@ pub fn predict(args: &PredictArgs) -> Result<(), Error> {
         }
     };
     for (name, labels) in labelled() {
-        let pairs =
-            labels.iter().zip(1..).map(|(label, position)| format!("{position} is {label}"));
-        let pairs = pairs.take(LONG_ARRAY).chain((labels.len() > LONG_ARRAY).then(|| "…".into()));
-        note(format_args!("note: in `{name}`, {}", printable(&Vec::from_iter(pairs).join(", "))));
+        let pairs = labels.iter().zip(1..).map(|(label, at)| format!("{at} is {label}"));
+        note(format_args!("note: in `{name}`, {}", printable(&first_few(pairs, LONG_ARRAY))));
     }
     if !hidden.is_empty() {
         note(format_args!("note: {} rows are left out; --all shows them", hidden.len()));

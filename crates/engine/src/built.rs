@@ -72,13 +72,11 @@ fn encode(value: &impl Serialize) -> Vec<u8> {
 pub fn build(analysis: &Analysis, level: Level, architectures: &[u32]) -> Result<Vec<u8>, Error> {
     let (model, sources) = (analysis.model.as_ref().expect("it has no errors"), &analysis.sources);
     let mut programs = Programs { level, compiled: Vec::new() };
-    let wanted =
-        [Purpose::Check, Purpose::Evaluate, Purpose::Sample].map(|purpose| (purpose, level));
+    let wanted = [Purpose::Check, Purpose::Evaluate, Purpose::Sample].map(|one| (one, level));
     // Most processors that are given portable code have AVX2, and should lose no speed.
     let has_faster = level == Level::Portable && Level::ALL.contains(&Level::V3);
-    for (purpose, level) in
-        wanted.into_iter().chain(has_faster.then_some((Purpose::Sample, Level::V3)))
-    {
+    let faster = has_faster.then_some((Purpose::Sample, Level::V3));
+    for (purpose, level) in wanted.into_iter().chain(faster) {
         let mut compiled = compile(model, Options { level: Some(level), ..Options::new(purpose) })?;
         compiled.complete(model, sources)?;
         compiled.compile_kernels(architectures)?;
@@ -111,13 +109,12 @@ pub fn open(file: &[u8]) -> Result<Opened, Error> {
         let (rest, length) = rest.split_last_chunk()?;
         rest.get(rest.len().checked_sub(u64::from_le_bytes(*length) as usize)?..)
     });
-    let opened = SEAL.open(appended.unwrap_or(file));
-    let envelope =
-        opened.and_then(|(_, contents)| positional(contents)).map_err(|fault| match fault {
+    let opened = SEAL.open(appended.unwrap_or(file)).and_then(|(_, rest)| positional(rest));
+    let Envelope { release, fingerprint, sources, contents } =
+        opened.map_err(|fault| match fault {
             Unreadable::Damaged(reason) => Error::Damaged(reason),
             Unreadable::Newer(reason) => Error::Newer(reason),
-        });
-    let Envelope { release, fingerprint, sources, contents } = envelope?;
+        })?;
     if fingerprint == FINGERPRINT {
         let (analysis, programs) = postcard::from_bytes(contents).map_err(damaged)?;
         return Ok(Opened { analysis, programs: Ok(programs) });

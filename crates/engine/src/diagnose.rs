@@ -1,11 +1,11 @@
 //! Compiled code only says that something failed. This finds the statement, the row and the values.
 
-use forge_compiler::compile::Bug;
 use forge_compiler::ir::Kind;
 use forge_compiler::lower::{Lowering, Probe, Space};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, DataKind, Enclosing, ExprId, Model, Op, Term};
 use forge_inference::density::Fault;
+use itertools::Itertools;
 
 use crate::environment::Environment;
 
@@ -52,9 +52,8 @@ fn find(
     }
     let mut place = place.join(", ");
     if let Some(data) = rows_of {
-        let file = env
-            .dataset
-            .place(data, indices.first().map_or(0, |row| row.saturating_sub(1) as usize));
+        let row = indices.first().map_or(0, |row| row.saturating_sub(1) as usize);
+        let file = env.dataset.place(data, row);
         place = if place.is_empty() { file } else { format!("{place}: {file}") };
     }
     let show = |(&id, &word)| match graph.kind(id) {
@@ -109,14 +108,11 @@ pub fn out_of_memory() -> Diagnostic {
 pub fn failed_load(fault: Fault) -> Diagnostic {
     match fault {
         Fault::Memory => out_of_memory(),
-        _ => Diagnostic::error(
-            "run::compiler",
-            "forge has a bug: a process lacks rows that it needs",
-        ),
+        _ => bug("forge has a bug: a process lacks rows that it needs"),
     }
 }
 
-pub fn bug(bug: Bug) -> Diagnostic {
+pub fn bug(bug: impl ToString) -> Diagnostic {
     Diagnostic::error("run::compiler", bug.to_string())
 }
 
@@ -126,10 +122,8 @@ pub fn caused(code: &'static str, fault: Fault, cause: Option<impl ToString>) ->
 }
 
 pub fn unexplained() -> Diagnostic {
-    Diagnostic::error(
-        "run::check",
-        "a check on the model's values failed, by no more than rounding",
-    )
+    let message = "a check on the model's values failed, by no more than rounding";
+    Diagnostic::error("run::check", message)
 }
 
 /// The first statement that adds something that is not finite.
@@ -153,21 +147,13 @@ pub fn broken_term(
     let (term, found) =
         terms.iter().find_map(|term| Some((term, find_in_term(env, space, term)?)))?;
     let density = if found.values[0] == "inf" { "infinite" } else { "zero" };
-    let shown = term
-        .shown
-        .iter()
-        .zip(&found.values[1..])
-        .map(|((name, _), value)| format!("{name} = {value}"));
-    let shown: Vec<String> = shown.collect();
-    let text =
-        if shown.is_empty() { format!("this adds {}", found.values[0]) } else { shown.join(", ") };
+    let shown = term.shown.iter().zip(&found.values[1..]);
+    let shown = shown.map(|((name, _), value)| format!("{name} = {value}")).join(", ");
+    let text = if shown.is_empty() { format!("this adds {}", found.values[0]) } else { shown };
     let message =
         format!("this statement makes the density {density}{}", in_brackets(&found.place));
-    let report = report(message).label(term.span, text);
-    Some(match found.outermost.and_then(|row| other_columns(env, term, row)) {
-        Some(help) => report.help(help),
-        None => report,
-    })
+    let help = found.outermost.and_then(|row| other_columns(env, term, row));
+    Some(Diagnostic { help, ..report(message).label(term.span, text) })
 }
 
 fn find_in_term(env: &Environment, space: Space, term: &Term) -> Option<Offender> {
@@ -181,12 +167,9 @@ fn find_in_term(env: &Environment, space: Space, term: &Term) -> Option<Offender
 
 /// One row, from 1, of the numbers that a term reads besides what it observes. The fault may lie
 /// there, as with a weight of 0.
-fn other_columns(
-    Environment { model, dataset, .. }: &Environment,
-    term: &Term,
-    row: u64,
-) -> Option<String> {
+fn other_columns(env: &Environment, term: &Term, row: u64) -> Option<String> {
     const SHOWN: usize = 8;
+    let Environment { model, dataset, .. } = env;
     let outer = Enclosing::loops(&term.within).next().map(|over| &model[over].length);
     let rows = outer.or(model[term.value].shape.first())?;
     let mut read = Vec::from_iter(model.dependencies([term.value]).iter());
@@ -204,10 +187,9 @@ fn other_columns(
         };
         Some(format!("{} = {value}", model[data].name))
     });
-    let cells: Vec<String> = cells.take(SHOWN).collect();
-    (!cells.is_empty()).then(|| {
-        format!("row {row} of the data has {}; if the fault is there, mend that row or skip it with `if`", cells.join(", "))
-    })
+    let cells = Some(cells.take(SHOWN).join(", ")).filter(|cells| !cells.is_empty())?;
+    let advice = "if the fault is there, mend that row or skip it with `if`";
+    Some(format!("row {row} of the data has {cells}; {advice}"))
 }
 
 pub fn solves_ode(model: &Model, root: ExprId) -> bool {

@@ -160,15 +160,10 @@ fn log_density(
     position: &[f64],
 ) -> Result<LogDensity, Error> {
     let (mut evaluator, mut flat) = (posterior.evaluator(), vec![0.0; position.len()]);
-    let value = match evaluator.gradient(position, &mut flat) {
-        Ok(value) => value,
+    let value = evaluator.gradient(position, &mut flat).or_else(|fault| {
         // The interpreter recurses further than a caller's thread may allow.
-        Err(fault) => {
-            return Err(
-                program.fail(&[on_deep_stack(|| posterior.explain_fault(fault, position, None))?])
-            );
-        }
-    };
+        Err(program.fail(&[on_deep_stack(|| posterior.explain_fault(fault, position, None))?]))
+    })?;
     let mut elements = flat.into_iter().map(|x| if value.is_finite() { x } else { f64::NAN });
     let gradient = posterior.parameters().iter().map(|parameter| {
         (parameter.clone(), elements.by_ref().take(parameter.elements()).collect())
@@ -198,14 +193,14 @@ pub fn constant(
     let no_data = DataSource::default();
     let dataset = read_data(&model, sources, if model.data.is_empty() { &no_data } else { data })?;
     let compiled = compile::compile(&model, Options::new(Purpose::Sample))?;
-    let posterior =
-        Posterior::new(&model, &compiled, &dataset, Job::ALONE.kernels()?).map_err(fail)?;
+    let env = Environment::new(&model, &dataset, Job::ALONE.kernels()?);
+    let posterior = Posterior::new(env, &compiled).map_err(fail)?;
     let position = vec![0.0; posterior.dimension()];
     let mut row = vec![0; posterior.variables().iter().map(Variable::elements).sum()];
     let recorded = posterior.evaluator().record(&position, seed, &mut row);
     recorded.map_err(|fault| fail(posterior.explain_fault(fault, &position, Some(seed))))?;
     let variable = posterior.variables().last().expect("the model has an output").clone();
-    let labels = dimension.and_then(|id| dataset.dimensions[id.0].as_ref()?.labels.clone());
+    let labels = dimension.and_then(|id| dataset.labels(id).cloned());
     let words = row.split_off(row.len() - variable.elements());
     Ok(Constant { variable, words, labels: labels.unwrap_or_default() })
 }

@@ -157,7 +157,7 @@ impl Cost {
         best(2..=cores, |shards| self.gradient(shards) / (cores / shards).min(chains) as f64)
     }
 
-    /// The part of it that falls to the busiest of `process group` processes.
+    /// The part of it that falls to the busiest of `group` processes.
     fn part(&self, group: usize) -> Cost {
         let axes = self.axes.iter().map(|&axis| {
             let blocks = axis.blocks.count().div_ceil(group);
@@ -168,8 +168,8 @@ impl Cost {
         Cost { serial: self.serial, axes: axes.collect() }
     }
 
-    /// The nanoseconds that `process group` processes spend in collectives, for a gradient of each of `chains`.
-    fn meetings(&self, chains: usize, group: usize) -> f64 {
+    /// The nanoseconds that `group` processes spend in collectives, for a gradient of each of `chains`.
+    fn collectives(&self, chains: usize, group: usize) -> f64 {
         let axis = |axis: &AxisCost| {
             let nodes = (0..group).flat_map(|place| Blocks::nodes(axis.blocks.share(place, group)));
             let words = axis.passes * (nodes.count() * axis.words) as f64 + axis.filled;
@@ -178,18 +178,17 @@ impl Cost {
         self.axes.iter().filter(|axis| !axis.blocks.is_single()).map(axis).sum()
     }
 
-    /// The nanoseconds for `chains` chains to take a gradient each, in groups of `process group` processes.
+    /// The nanoseconds for `chains` chains to take a gradient each, in groups of `group` processes.
     fn in_groups(&self, chains: usize, job: Resources, group: usize) -> f64 {
         let (chains, devices) = (chains.div_ceil(job.processes / group), job.devices);
+        let collectives = || self.collectives(chains, group);
         match (group, job.are_gpus) {
             (1, false) => self.on_cores(chains, devices),
             (1, true) => {
                 self.on_gpus(chains.div_ceil(devices), 1) / self.best_gpu_shards(chains, devices).1
             }
-            (_, false) => {
-                self.part(group).gradient(devices) * chains as f64 + self.meetings(chains, group)
-            }
-            (_, true) => self.part(group).on_gpus(chains, devices) + self.meetings(chains, group),
+            (_, false) => self.part(group).gradient(devices) * chains as f64 + collectives(),
+            (_, true) => self.part(group).on_gpus(chains, devices) + collectives(),
         }
     }
 

@@ -9,8 +9,7 @@ use forge_front::model::Model;
 use forge_front::source::Sources;
 use forge_runtime::kernels::Kernels;
 
-use crate::bind;
-use crate::bind::BoundModel;
+use crate::bind::{self, BoundModel};
 use crate::data::{DataSource, Dataset};
 use crate::environment::Environment;
 use crate::posterior::Posterior;
@@ -89,12 +88,16 @@ impl Program {
         env: Environment<'a>,
         for_gpus: bool,
     ) -> Result<Posterior<'a>, Error> {
-        let load = if for_gpus { Posterior::for_gpus } else { Posterior::of };
+        let load = if for_gpus { Posterior::for_gpus } else { Posterior::new };
         load(env, &self.compiled).map_err(|error| self.fail(&[error]))
     }
 }
 
-fn accepted(analysis: Analysis, observer: &dyn Observer) -> Result<(Model, Sources), Error> {
+/// The model, unless it has errors. Its warnings are shown.
+pub(crate) fn accepted(
+    analysis: Analysis,
+    observer: &dyn Observer,
+) -> Result<(Model, Sources), Error> {
     let Analysis { sources, diagnostics, model } = analysis;
     let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
     observer.show(&diagnostics, &sources);

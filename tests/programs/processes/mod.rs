@@ -67,7 +67,7 @@ impl Case {
             ShardReader { model, source: &DataSource::files(paths, Missing::Refuse), kernels };
         let own = peers.map(|peers| read_share(files, compiled, peers.share()).unwrap());
         let env = Environment::new(model, own.as_ref().unwrap_or(&self.dataset), kernels);
-        work(Posterior::of(Environment { peers, ..env }, compiled))
+        work(Posterior::new(Environment { peers, ..env }, compiled))
     }
 
     /// Checks that each of some processes makes the same of its posterior as one does alone.

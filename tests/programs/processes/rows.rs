@@ -164,6 +164,6 @@ fn rows_that_are_not_held_are_never_read() {
         kernels: case.kernels,
     };
     let quarter = read_share(files, &compiled, QUARTERS[1]).unwrap();
-    let alone = Posterior::of(Environment::new(&case.model, &quarter, case.kernels), &compiled);
+    let alone = Posterior::new(Environment::new(&case.model, &quarter, case.kernels), &compiled);
     assert!(alone.err().unwrap().message.contains("lacks rows"));
 }

@@ -44,9 +44,9 @@ impl<'a> GeneratedQuantities<'a> {
         let mut row = vec![0.0; arrays.iter().map(Variable::elements).sum()];
         let words = bytemuck::cast_slice_mut(&mut row);
         let lengths = arrays.iter().map(|array| Some(array.elements()));
+        let pool = &mut ThreadPool::serial();
         // SAFETY: the caller's promise.
-        match unsafe { invocation.record(position, key, &mut ThreadPool::serial(), lengths, words) }
-        {
+        match unsafe { invocation.record(position, key, pool, lengths, words) } {
             Ok(()) => Ok(row),
             Err(Fault::Memory) => Err(diagnose::out_of_memory()),
             Err(_) => {

@@ -1,6 +1,6 @@
 //! One caller's use of a loaded module: its scratch memory, and the position that it reads.
 
-use forge_compiler::compile::{Import, Results};
+use forge_compiler::compile::{Import, Module, Results};
 use forge_compiler::ir::{Input, Node};
 use forge_inference::density::Fault;
 use forge_runtime::execute::{Instance, Peers, Shares, Slot, ThreadPool, run_together};
@@ -38,20 +38,17 @@ pub unsafe fn run(
 
 impl<'a> Invocation<'a> {
     pub fn new(loaded: &'a LoadedModule<'a>, bound: &BoundModel) -> Self {
-        let (dimension, main) = (bound.dimension, &loaded.module.main);
+        let Module { graph, main, results, .. } = loaded.module;
         let position = bound.blank_position(0);
-        let is_seed =
-            |id| matches!(loaded.module.graph[id], Node::Input { input: Input::Seed, .. });
-        let seed = main
-            .imports
-            .iter()
-            .find(|(import, _)| matches!(*import, Import::Node(id) if is_seed(id)));
+        let is_seed = |id| matches!(graph[id], Node::Input { input: Input::Seed, .. });
+        let seed = main.imports.iter().find(|one| matches!(one.0, Import::Node(id) if is_seed(id)));
+        let (instance, seed) = (loaded.instance(&position), seed.map(|import| import.1));
         Self {
-            instance: loaded.instance(&position),
+            instance,
             position,
-            dimension,
-            results: &loaded.module.results,
-            seed: seed.map(|import| import.1),
+            dimension: bound.dimension,
+            results,
+            seed,
             peers: loaded.env.peers,
         }
     }

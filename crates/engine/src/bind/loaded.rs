@@ -9,6 +9,7 @@ use forge_compiler::regroup::MOST_TABLES;
 use forge_front::model::DataId;
 use forge_inference::density::Fault;
 use forge_runtime::execute::{Instance, ThreadPool, Words, tiled};
+use itertools::Itertools;
 
 use crate::environment::{self, Environment};
 
@@ -40,7 +41,7 @@ impl<'a> LoadedModule<'a> {
         Self::with_tables(module, env, Tables::default())
     }
 
-    /// The tables are those that the module reads, of the lengths that the reference gives.
+    /// The tables are those that the module reads, of the lengths that `env` gives.
     pub fn with_tables(
         module: &'a Module,
         env: Environment<'a>,
@@ -50,15 +51,8 @@ impl<'a> LoadedModule<'a> {
             return Err(Fault::Compiler);
         }
         let loading = Instance::new(&module.load.program, env.kernels);
-        let mut loaded = Self {
-            module,
-            env,
-            imports: Map::default(),
-            copies: Vec::new(),
-            matrices: Vec::new(),
-            tables,
-            loading,
-        };
+        let (imports, copies, matrices) = Default::default();
+        let mut loaded = Self { module, env, imports, copies, matrices, tables, loading };
         for &(import, slot) in &module.load.imports {
             let word = loaded.resolve(import);
             loaded.loading.frame.set(slot, word);
@@ -115,22 +109,16 @@ impl<'a> LoadedModule<'a> {
     /// The places of the module's guard failures that the data raises.
     pub fn guard_failures(&self) -> impl Iterator<Item = usize> {
         let is_raised = |id: &Id| f64::from_bits(self.imports[&Import::Node(*id)]) != 0.0;
-        self.module
-            .guard_failures
-            .iter()
-            .enumerate()
-            .filter(move |(_, id)| is_raised(id))
-            .map(|(place, _)| place)
+        self.module.guard_failures.iter().positions(is_raised)
     }
 
     /// The main program, reading from `position`. It is valid while that and `self` are.
     pub fn instance(&self, position: &[f64]) -> Instance<'a> {
         let mut instance = Instance::new(&self.module.main.program, self.env.kernels);
         for (import, slot) in &self.module.main.imports {
-            let word = if *import == Import::Position {
-                position.as_ptr() as u64
-            } else {
-                self.imports[import]
+            let word = match import {
+                Import::Position => position.as_ptr() as u64,
+                _ => self.imports[import],
             };
             instance.frame.set(*slot, word);
         }

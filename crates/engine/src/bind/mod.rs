@@ -9,7 +9,7 @@ mod shard_reader;
 use forge_compiler::compile::{Compiled, Module};
 use forge_compiler::lower::Space;
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{Element, ExprId, Model, Param, ParamId, Size};
+use forge_front::model::{Element, Model, Param, ParamId, Size};
 use forge_inference::density::{Axis, Fault, Variable};
 use forge_runtime::kernels::Kernels;
 pub(crate) use generated::GeneratedQuantities;
@@ -45,32 +45,25 @@ impl<'a> BoundModel<'a> {
     pub fn new(env: Environment<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
         limits::require_modest_arrays(&env)?;
         check_data(&env, &compiled.checks)?;
-        let starts = vec![None; env.model.params.len()];
+        let model = env.model;
+        let starts = vec![None; model.params.len()];
         let mut bound = Self { env, compiled, variables: Vec::new(), dimension: 0, starts };
-        bound.measure();
-        Ok(bound)
-    }
-
-    /// Finds the shape of each variable.
-    fn measure(&mut self) {
-        let model = self.env.model;
         let params = model.params.iter().map(|param| (&param.name, param.value, true));
         let outputs = model.outputs.iter().map(|output| (&output.name, output.value, false));
         for (name, value, is_parameter) in params.chain(outputs) {
-            let axes: Vec<Axis> = model[value].shape.iter().map(|size| self.axis(size)).collect();
+            let axes = model[value].shape.iter().map(|size| bound.axis(size)).collect();
             let is_int = model[value].element == Element::Int;
-            self.variables.push(Variable { name: name.clone(), is_parameter, is_int, axes });
+            bound.variables.push(Variable { name: name.clone(), is_parameter, is_int, axes });
         }
-        self.dimension = (0..model.params.len()).map(|param| self.coordinates_of(param)).sum();
+        bound.dimension = (0..model.params.len()).map(|param| bound.coordinates_of(param)).sum();
+        Ok(bound)
     }
 
     pub(crate) fn coordinates_of(&self, param: usize) -> usize {
-        let param = &self.env.model.params[param];
-        self.elements(if self.compiled.options.space() == Space::Declared {
-            param.value
-        } else {
-            param.free
-        })
+        let (model, space) = (self.env.model, self.compiled.options.space());
+        let Param { value, free, .. } = model.params[param];
+        let array = &model[if space == Space::Declared { value } else { free }];
+        array.shape.iter().map(|size| self.env.length(size)).product()
     }
 
     /// The free coordinates of a parameter's start, if it has one, given those of the earlier ones.
@@ -100,15 +93,9 @@ impl<'a> BoundModel<'a> {
         vec![0.0; self.dimension + further + slack.max().unwrap_or(0) + 1]
     }
 
-    fn elements(&self, id: ExprId) -> usize {
-        self.env.model[id].shape.iter().map(|size| self.env.length(size)).product()
-    }
-
     pub(crate) fn axis(&self, size: &Size) -> Axis {
         let (model, dataset) = (self.env.model, self.env.dataset);
-        let labels = model
-            .dimension_of(size)
-            .and_then(|id| dataset.dimensions[id.0].as_ref()?.labels.clone());
+        let labels = model.dimension_of(size).and_then(|id| dataset.labels(id)).cloned();
         let name = size.as_atom().map(|_| model.describe_size(size));
         let name = name.filter(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'));
         Axis { name, length: self.env.length(size), labels }
@@ -136,27 +123,15 @@ impl<'a> BoundModel<'a> {
     /// Why a start at `position` leaves some parameter without a value, if it does.
     pub(crate) fn explain_bounds(&self, position: &[f64]) -> Option<Diagnostic> {
         let (env, model) = (self.env.at(position, 0), self.env.model);
-        if let Some(param) = self.param_where(position, not_finite) {
-            return Some(
-                cannot_start(format!(
-                    "the starting value of `{}` is not inside its constraint",
-                    param.name
-                ))
-                .label(param.span, "declared here")
-                .help("start it strictly between its bounds"),
-            );
+        let failure = |param: &Param, why| cannot_start(why).label(param.span, "declared here");
+        if let Some(param @ Param { name, .. }) = self.param_where(position, not_finite) {
+            let why = format!("the starting value of `{name}` is not inside its constraint");
+            return Some(failure(param, why).help("start it strictly between its bounds"));
         }
-        let is_broken =
-            |id| env.reals(Space::Unconstrained, id).is_ok_and(|values| not_finite(&values));
-        if let Some(param) =
-            model.params.iter().find(|p| [p.value].into_iter().chain(p.log_jacobian).any(is_broken))
-        {
-            return Some(
-                cannot_start(format!("the bounds of `{}` leave it no value", param.name))
-                    .label(param.span, "declared here"),
-            );
-        }
-        None
+        let is_broken = |id| env.reals(Space::Unconstrained, id).is_ok_and(|all| not_finite(&all));
+        let has_no_value = |p: &&Param| [p.value].into_iter().chain(p.log_jacobian).any(is_broken);
+        let param = model.params.iter().find(has_no_value)?;
+        Some(failure(param, format!("the bounds of `{}` leave it no value", param.name)))
     }
 
     /// The first parameter whose share of `coordinates` passes a test.
@@ -165,8 +140,7 @@ impl<'a> BoundModel<'a> {
         mut coordinates: &[f64],
         test: impl Fn(&[f64]) -> bool,
     ) -> Option<&Param> {
-        let params = self.env.model.params.iter().enumerate();
-        params.into_iter().find_map(|(index, param)| {
+        self.env.model.params.iter().enumerate().find_map(|(index, param)| {
             let share;
             (share, coordinates) = coordinates.split_at(self.coordinates_of(index));
             test(share).then_some(param)

@@ -7,7 +7,7 @@ use std::process::Command;
 use forge_compiler::compile::{self, Options, Purpose};
 use forge_compiler::export::{self, Library};
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{Export, Model};
+use forge_front::model::{Dimension, Export, Model};
 use forge_front::source::Sources;
 use forge_runtime::kernels::Kernels;
 use forge_runtime::temporary::{EXECUTABLE, PLAIN, Scratch};
@@ -63,11 +63,10 @@ impl LibraryOptions {
         let source = library.host_source(&architectures)?;
         let name = options.out.file_name().unwrap_or_default();
         // A version may follow the extension, as in libfield.so.1.
-        let unversioned = name
-            .to_str()
-            .and_then(|name| name.split_once(".so."))
-            .map(|(stem, _)| format!("{stem}.so"));
-        let base = unversioned.map_or(options.out.clone(), |name| options.out.with_file_name(name));
+        let base = match name.to_str().and_then(|name| name.split_once(".so.")) {
+            Some((stem, _)) => options.out.with_file_name(format!("{stem}.so")),
+            None => options.out.clone(),
+        };
         let beside = |extension, text: String| OutputFile {
             path: base.with_extension(extension),
             mode: PLAIN,
@@ -83,9 +82,8 @@ impl LibraryOptions {
         }
         let paths = || [&header].into_iter().chain(&kept).map(|file| &file.path);
         if paths().any(|path| *path == options.out) {
-            return Err(Error::of(
-                "⟨out⟩ names the library, such as libfield.so, and not its header",
-            ));
+            let message = "⟨out⟩ names the library, such as libfield.so, and not its header";
+            return Err(Error::of(message));
         }
         paths().try_for_each(|path| options.require_replaceable(path))?;
         options.require_replaceable(&options.out)?;
@@ -120,27 +118,19 @@ impl LibraryOptions {
         let model = &export.model;
         // Missing data should be asked for, and not looked for among the dimensions.
         let lacks_files = self.data.is_empty() && !model.data.is_empty();
-        let dimensions = Some(dimensions).filter(|_| !self.dimensions.is_empty() && !lacks_files);
-        let source = DataSource {
-            files: self.data.clone(),
-            supplied: dimensions.cloned(),
-            ..Default::default()
-        };
+        let supplied = (!self.dimensions.is_empty() && !lacks_files).then(|| dimensions.clone());
+        let source = DataSource { files: self.data.clone(), supplied, ..Default::default() };
         let dataset = load_data(model, &source, kernels)?;
         let shapes = export.arguments().iter().flat_map(|argument| &model[argument.value].shape);
         let mut used = shapes.flat_map(|size| model.dimension_of(size));
-        match used.find(|id| dataset.dimensions[id.0].as_ref().is_none_or(|known| known.size == 0))
-        {
-            None => Ok(dataset),
-            Some(id) => {
-                let (name, span) = (&model[id].name, model[id].span);
-                let error = Diagnostic::error("export::dimension", format!("`{name}` has no size"));
-                let help = format!(
-                    "a library's shapes are fixed when it is built, as by `⟨dim {name}=10⟩`"
-                );
-                Err(vec![error.label(span, "a dimension").help(help)])
-            }
-        }
+        let lacking = used.find(|id| dataset.dimensions[id.0].as_ref().is_none_or(|d| d.size == 0));
+        let Some(Dimension { name, span, .. }) = lacking.map(|id| &model[id]) else {
+            return Ok(dataset);
+        };
+        let error = Diagnostic::error("export::dimension", format!("`{name}` has no size"));
+        let help =
+            format!("a library's shapes are fixed when it is built, as by `⟨dim {name}=10⟩`");
+        Err(vec![error.label(*span, "a dimension").help(help)])
     }
 }
 

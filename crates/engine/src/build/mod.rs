@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 
 pub use forge_compiler::compile::Level;
 use forge_compiler::export::WRITTEN_BY;
-use forge_front::check::Analysis;
 use forge_front::shard;
 use forge_runtime::temporary::{EXECUTABLE, PLAIN, Pending, folder_of};
 pub use library::LibraryOptions;
 
+use crate::program::accepted;
 use crate::{Error, Observer, built, model_file};
 
 pub struct BuildOptions {
@@ -44,9 +44,7 @@ struct OutputFile {
 }
 
 pub fn build(options: &BuildOptions, observer: &dyn Observer) -> Result<(), Error> {
-    let (Analysis { sources, diagnostics, model }, _) = model_file::read(&options.model, observer)?;
-    let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
-    observer.show(&diagnostics, &sources);
+    let (model, sources) = accepted(model_file::read(&options.model, observer)?.0, observer)?;
     if let Product::Library(library) = &options.product {
         return library.build(options, &model, &sources, observer);
     }

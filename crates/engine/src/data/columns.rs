@@ -1,6 +1,7 @@
 //! What every kind of table shares: which columns hold what is wanted, and the arrays they make.
 
 use forge_front::diagnostic::Diagnostic;
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use unicode_normalization::UnicodeNormalization;
 
@@ -128,37 +129,30 @@ impl<'a> Loose<'a> {
 fn select(file: &str, names: &[String], loose: &[Loose], wanted: &Wanted) -> Option<Match> {
     let folded = fold(wanted.name);
     let ways = if wanted.role == WantedAs::Size { &[true][..] } else { &[true, false] };
-    // Each column that may be this one's, with its name and the wanted one, spelt in the same way.
+    // The wanted name, and each column that may be its own, spelt in the same way.
+    let spelt = |exact| if exact { wanted.name } else { &folded };
     let candidates = |exact: bool| {
-        let folded = folded.as_str();
+        let is_free = |loose: &Loose| loose.owners.iter().all(|&owner| owner == wanted.name);
         names.iter().zip(loose).enumerate().filter_map(move |(at, (name, loose))| match exact {
-            true => Some((at, name.as_str(), wanted.name)),
-            false => (loose.owners.iter().all(|&owner| owner == wanted.name)).then_some((
-                at,
-                loose.folded.as_str(),
-                folded,
-            )),
+            true => Some((at, name)),
+            false => is_free(loose).then_some((at, &loose.folded)),
         })
     };
     let numbered = ways.iter().filter(|_| wanted.role == WantedAs::Array(2)).find_map(|&exact| {
-        let numbers =
-            candidates(exact).filter_map(|(at, name, stem)| Some((number_in(name, stem)?, at)));
-        let numbers: Vec<_> = numbers.collect();
+        let number = |(at, name): (usize, &String)| Some((number_in(name, spelt(exact))?, at));
+        let numbers = candidates(exact).filter_map(number).sorted().collect_vec();
         (!numbers.is_empty())
-            .then(|| Match { exact, columns: in_order(file, wanted.name, numbers) })
+            .then(|| Match { exact, columns: in_order(file, wanted.name, &numbers) })
     });
-    numbered.or_else(|| {
-        ways.iter().find_map(|&exact| {
-            let mut same = candidates(exact).filter(|(_, name, wanted)| name == wanted);
-            let columns = match (same.next()?.0, same.next()) {
-                (only, None) => Ok(vec![only]),
-                (first, Some((second, ..))) => {
-                    Err(twice(file, names, wanted.name, [first, second]))
-                }
-            };
-            Some(Match { exact, columns })
-        })
-    })
+    let single = |&exact: &bool| {
+        let mut same = candidates(exact).filter(|(_, name)| *name == spelt(exact));
+        let columns = match (same.next()?.0, same.next()) {
+            (only, None) => Ok(vec![only]),
+            (first, Some((second, _))) => Err(twice(file, names, wanted.name, [first, second])),
+        };
+        Some(Match { exact, columns })
+    };
+    numbered.or_else(|| ways.iter().find_map(single))
 }
 
 fn twice(file: &str, names: &[String], name: &str, columns: [usize; 2]) -> Diagnostic {
@@ -167,15 +161,10 @@ fn twice(file: &str, names: &[String], name: &str, columns: [usize; 2]) -> Diagn
     Diagnostic::error("data::ambiguous", message).help("rename or remove one of them")
 }
 
-/// The positions of the columns `X.1`, `X.2`, …, given each one's number and position.
-fn in_order(
-    file: &str,
-    stem: &str,
-    mut numbers: Vec<(usize, usize)>,
-) -> Result<Vec<usize>, Diagnostic> {
-    numbers.sort_unstable();
-    let Some((due, &(number, _))) = (1..).zip(&numbers).find(|(due, found)| found.0 != *due) else {
-        return Ok(numbers.into_iter().map(|(_, at)| at).collect());
+/// The positions of the columns `X.1`, `X.2`, …, given their sorted numbers and positions.
+fn in_order(file: &str, stem: &str, numbers: &[(usize, usize)]) -> Result<Vec<usize>, Diagnostic> {
+    let Some((due, &(number, _))) = (1..).zip(numbers).find(|(due, found)| found.0 != *due) else {
+        return Ok(numbers.iter().map(|&(_, at)| at).collect());
     };
     let fault = match number {
         0 => format!("has a column `{stem}.0`, but a matrix's columns count from 1"),

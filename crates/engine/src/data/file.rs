@@ -1,5 +1,6 @@
 //! Opens a data file and hands it to the reader of its format.
 
+use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -21,7 +22,12 @@ pub struct Wanted<'a> {
     pub window: Option<&'a Window>,
 }
 
-impl Wanted<'_> {
+impl<'a> Wanted<'a> {
+    /// With all of its rows.
+    pub fn whole(name: &'a str, kind: CellType, role: WantedAs) -> Self {
+        Self { name, kind, role, window: None }
+    }
+
     /// Where its values are to go.
     pub fn values(&self) -> RawArray {
         RawArray::new(self.kind, self.window.cloned())
@@ -44,6 +50,11 @@ pub struct Located {
 }
 
 impl Located {
+    /// The place of one of the `words`.
+    pub fn place_of(&self, word: usize) -> String {
+        self.place.element(&self.values.shape, self.values.offset(word))
+    }
+
     /// The matrix with these columns, which are of one length.
     pub fn side_by_side(columns: Vec<Located>) -> Located {
         let (values, places) = columns.into_iter().map(|one| (one.values, one.place)).unzip();
@@ -73,21 +84,18 @@ pub struct FileContents {
 pub fn read(path: &Path, wanted: &[Wanted]) -> Result<FileContents, Diagnostic> {
     let file = path.display().to_string();
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let format = match extension.as_str() {
-        "xlsx" | "xls" | "ods" => Some("workbooks are not supported"),
-        "rds" | "rdata" | "rda" | "r" => Some("R's own formats are not supported"),
-        "gz" | "zip" | "bz2" | "xz" | "zst" => Some("compressed files are not supported"),
+    let unsupported = match extension.as_str() {
+        "xlsx" | "xls" | "ods" => Some("workbooks"),
+        "rds" | "rdata" | "rda" | "r" => Some("R's own formats"),
+        "gz" | "zip" | "bz2" | "xz" | "zst" => Some("compressed files"),
         _ => None,
     };
-    if let Some(reason) = format {
-        let error = Diagnostic::error("data::file", format!("cannot read {file}: {reason}"));
+    if let Some(format) = unsupported {
+        let error = unreadable(&file, format_args!("{format} are not supported"));
         return Err(error.help("save the data as CSV, TSV, Parquet or JSON"));
     }
     let (mut rest, mut start) = (open(path)?, Vec::new());
-    rest.by_ref()
-        .take(1 << 10)
-        .read_to_end(&mut start)
-        .map_err(|error| unreadable(&file, &error))?;
+    rest.by_ref().take(1 << 10).read_to_end(&mut start).map_err(|e| unreadable(&file, e))?;
     let text = start.chain(rest);
     let is_object = start.trim_ascii_start().starts_with(b"{");
     let is_parquet = start.starts_with(b"PAR1\x15");
@@ -102,13 +110,12 @@ pub fn read(path: &Path, wanted: &[Wanted]) -> Result<FileContents, Diagnostic> 
 }
 
 pub fn open(path: &Path) -> Result<impl BufRead + use<>, Diagnostic> {
-    let file = std::fs::File::open(path)
-        .map_err(|error| unreadable(&path.display().to_string(), &error))?;
+    let file = std::fs::File::open(path).map_err(|error| unreadable(path.display(), error))?;
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     Ok(BufReader::with_capacity(1 << 16, text))
 }
 
-pub fn unreadable(file: &str, error: &dyn std::error::Error) -> Diagnostic {
+pub fn unreadable(file: impl Display, error: impl Display) -> Diagnostic {
     Diagnostic::error("data::file", format!("cannot read {file}: {error}"))
 }
 

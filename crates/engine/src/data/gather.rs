@@ -2,11 +2,12 @@
 
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Data, DataKind, From, Model};
+use itertools::Itertools;
 
 use super::DataSource;
 use super::file::{self, FileContents, Located, Lookup, Wanted, WantedAs};
 use super::place::Location;
-use super::values::{CellType, RawArray, quote};
+use super::values::{CellType, RawArray, first_few, quote};
 use super::window::Window;
 
 pub struct Gathered {
@@ -23,12 +24,8 @@ pub fn gather(
     DataSource { files, supplied, .. }: &DataSource,
     windows: &[Option<Window>],
 ) -> Result<Gathered, Vec<Diagnostic>> {
-    let sizes = model.dimensions.iter().map(|d| Wanted {
-        name: &d.name,
-        kind: CellType::Int,
-        role: WantedAs::Size,
-        window: None,
-    });
+    let sizes = model.dimensions.iter();
+    let sizes = sizes.map(|size| Wanted::whole(&size.name, CellType::Int, WantedAs::Size));
     let windows = model.data.iter().enumerate().map(|(id, data)| {
         let window = windows.get(id)?.as_ref()?;
         Some(if matches!(data.from, From::Name(_)) { window.clone() } else { window.on_column() })
@@ -55,9 +52,8 @@ pub fn gather(
     }))?;
     let stated = requests.map(|(number, wanted)| {
         // A key that is read as an array is that array, even if it has one element.
-        let is_array = all_wanted
-            .iter()
-            .any(|w| w.name == wanted.name && matches!(w.role, WantedAs::Array(1..)));
+        let mut namesakes = all_wanted.iter().filter(|other| other.name == wanted.name);
+        let is_array = namesakes.any(|other| matches!(other.role, WantedAs::Array(1..)));
         let found = contents.iter_mut().filter_map(|contents| contents.found[number].take());
         let integers = found.filter(|_| !is_array).filter_map(|found| {
             let RawArray { words, gaps, .. } = found.source.ok()?.values;
@@ -65,17 +61,14 @@ pub fn gather(
         });
         integers.collect()
     });
-    let stated = stated.collect();
-    Ok(Gathered { sources, stated })
+    Ok(Gathered { sources, stated: stated.collect() })
 }
 
 /// Every value, or every error.
 pub fn all<T>(
     results: impl Iterator<Item = Result<T, Diagnostic>>,
 ) -> Result<Vec<T>, Vec<Diagnostic>> {
-    let mut errors = Vec::new();
-    let values =
-        results.filter_map(|result| result.map_err(|error| errors.push(error)).ok()).collect();
+    let (values, errors): (Vec<_>, Vec<_>) = results.partition_result();
     if errors.is_empty() { Ok(values) } else { Err(errors) }
 }
 
@@ -85,15 +78,11 @@ fn wanted_for(data: &Data) -> Vec<Wanted<'_>> {
         DataKind::Int => CellType::Int,
         DataKind::Index(_) => CellType::Index,
     };
-    match &data.from {
-        From::Name(name) => {
-            vec![Wanted { name, kind, role: WantedAs::Array(data.shape.len()), window: None }]
-        }
-        From::Columns(names) => names
-            .iter()
-            .map(|name| Wanted { name, kind, role: WantedAs::Array(1), window: None })
-            .collect(),
-    }
+    let (names, rank) = match &data.from {
+        From::Name(name) => (std::slice::from_ref(name), data.shape.len()),
+        From::Columns(names) => (&names[..], 1),
+    };
+    names.iter().map(|name| Wanted::whole(name, kind, WantedAs::Array(rank))).collect()
 }
 
 fn choose(
@@ -173,10 +162,8 @@ fn join(data: &Data, mut parts: Vec<Located>) -> Result<Located, Diagnostic> {
         _ => format!("with {rank} axes"),
     };
     let (file, found) = (source.place.file(), describe(&source.values.shape));
-    let error = Diagnostic::error(
-        "data::shape",
-        format!("`{name}` is declared {declared}, but in {file} it is {found}"),
-    );
+    let message = format!("`{name}` is declared {declared}, but in {file} it is {found}");
+    let error = Diagnostic::error("data::shape", message);
     Err(match source.place {
         Location::Column { .. } | Location::Field { .. } if rank > 2 => {
             error.help("an array with more than two axes comes from JSON")
@@ -187,10 +174,8 @@ fn join(data: &Data, mut parts: Vec<Located>) -> Result<Located, Diagnostic> {
 }
 
 fn no_files(declared: &[Data]) -> Diagnostic {
-    const NAMED: usize = 6;
-    let mut names: Vec<_> = declared.iter().take(NAMED).map(|data| quote(&data.name)).collect();
-    names.extend((declared.len() > NAMED).then(|| "…".into()));
-    Diagnostic::error("data::missing", format!("the model needs data for {}", names.join(", ")))
+    let names = first_few(declared.iter().map(|data| quote(&data.name)), 6);
+    Diagnostic::error("data::missing", format!("the model needs data for {names}"))
         .label(declared[0].span, "declared here")
         .help("give a JSON, CSV, TSV or Parquet file with `⟨data FILE⟩`")
 }
@@ -198,7 +183,7 @@ fn no_files(declared: &[Data]) -> Diagnostic {
 fn absent(contents: &[FileContents], wanted: &Wanted) -> Diagnostic {
     const LISTED: usize = 12;
     let name = quote(wanted.name);
-    let files: Vec<_> = contents.iter().map(|contents| contents.file.as_str()).collect();
+    let files = contents.iter().map(|contents| &contents.file).join(" or ");
     let mut help = Vec::new();
     if let Some(near) = nearest(wanted.name, contents.iter().flat_map(|c| &c.names)) {
         help.push(format!("did you mean {}? Add `from {near:?}` to the declaration", quote(near)));
@@ -206,19 +191,14 @@ fn absent(contents: &[FileContents], wanted: &Wanted) -> Diagnostic {
     if wanted.role == WantedAs::Array(2) {
         help.push(format!("in a table, a matrix is the columns `{0}.1`, `{0}.2`, …", wanted.name));
     }
-    for FileContents { file, names, .. } in
-        contents.iter().filter(|contents| !contents.names.is_empty())
-    {
-        let listed: Vec<_> = names.iter().take(LISTED).map(|name| quote(name)).collect();
-        let more = if names.len() > LISTED {
-            format!(" and {} more", names.len() - LISTED)
-        } else {
-            String::new()
-        };
-        help.push(format!("{file} has {}{more}", listed.join(", ")));
+    for FileContents { file, names, .. } in contents.iter().filter(|one| !one.names.is_empty()) {
+        let listed = names.iter().take(LISTED).map(|name| quote(name)).join(", ");
+        help.push(match names.len().saturating_sub(LISTED) {
+            0 => format!("{file} has {listed}"),
+            more => format!("{file} has {listed} and {more} more"),
+        });
     }
-    let error =
-        Diagnostic::error("data::missing", format!("{name} is not in {}", files.join(" or ")));
+    let error = Diagnostic::error("data::missing", format!("{name} is not in {files}"));
     if help.is_empty() { error } else { error.help(help.join("\n")) }
 }
 

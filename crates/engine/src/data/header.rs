@@ -124,11 +124,8 @@ impl HeaderSearch<'_> {
         }
         let mut bare = names.clone();
         bare[0] = rest.into();
-        if self.found(&bare).len() > self.found(&names).len() {
-            (bare, false)
-        } else {
-            (names, true)
-        }
+        let finds_more = self.found(&bare).len() > self.found(&names).len();
+        if finds_more { (bare, false) } else { (names, true) }
     }
 
     /// What is wanted among these names.
@@ -136,9 +133,7 @@ impl HeaderSearch<'_> {
         let cells: Vec<_> = names.iter().map(|name| fold(name)).collect();
         let is_here = |(wanted, folded): &(&Wanted, &String)| match wanted.role {
             WantedAs::Size => names.iter().any(|name| name == wanted.name),
-            WantedAs::Array(2) => {
-                cells.iter().any(|c| c == *folded || number_in(c, folded).is_some())
-            }
+            WantedAs::Array(2) if cells.iter().any(|c| number_in(c, folded).is_some()) => true,
             WantedAs::Array(_) => cells.contains(folded),
         };
         self.wanted.iter().zip(&self.folded).filter(is_here).map(|(wanted, _)| wanted).collect()

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{BufRead, BufReader};
 
 use forge_front::diagnostic::Diagnostic;
+use itertools::Itertools;
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
@@ -96,19 +97,17 @@ impl<'de> Visitor<'de> for Object<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let FileContents { file, names, found, .. } = self.contents;
         while let Some(key) = map.next_key::<String>()? {
-            let askers: Vec<_> = (0..found.len()).filter(|&w| self.wanted[w].name == key).collect();
+            let askers = self.wanted.iter().positions(|wanted| wanted.name == key).collect_vec();
             if askers.is_empty() {
                 map.next_value::<IgnoredAny>()?;
             } else if found[askers[0]].is_some() {
                 return Err(A::Error::custom(format!("the key {} appears twice", quote(&key))));
             } else {
+                let reading = |&w: &usize| (self.wanted[w].kind, Ok(self.wanted[w].values()));
                 let mut nest = Nest {
                     place: Location::Key { file: file.clone(), key: key.clone() },
                     key: &key,
-                    readings: askers
-                        .iter()
-                        .map(|&w| (self.wanted[w].kind, Ok(self.wanted[w].values())))
-                        .collect(),
+                    readings: askers.iter().map(reading).collect(),
                     index: Vec::new(),
                     lengths: Vec::new(),
                     rank: None,
@@ -154,7 +153,7 @@ impl Nest<'_> {
             if let Ok(values) = reading
                 && let Err(flaw) = values.push_cell(*kind, cell)
             {
-                *reading = Err(flaw.error(&self.place.at(&self.index), &cell.to_string()));
+                *reading = Err(flaw.error(&self.place.at(&self.index), cell));
             }
         }
         Ok(())

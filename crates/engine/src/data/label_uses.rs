@@ -2,11 +2,12 @@
 
 use forge_front::diagnostic::{Diagnostic, listed};
 use forge_front::model::{Element, LARGEST_LABEL, LabelUse, Need};
+use itertools::Itertools;
 
 use super::Dimension;
 use super::labels::{IndexGroup, are_dotted_codes, number, order, same_value};
 use super::number::{Number, truth};
-use super::values::quote;
+use super::values::{first_few, quote};
 
 impl Dimension {
     /// Whether its labels stand for numbers of this type.
@@ -27,11 +28,10 @@ fn value(label: &str) -> Option<Number> {
 }
 
 fn word(label: &str, element: Element) -> Option<u64> {
+    let is_small = |int: &i64| int.unsigned_abs() <= LARGEST_LABEL;
     match element {
         Element::Real => Some(value(label)?.real().to_bits()),
-        Element::Int => {
-            Some(value(label)?.int().ok().filter(|int| int.unsigned_abs() <= LARGEST_LABEL)? as u64)
-        }
+        Element::Int => Some(value(label)?.int().ok().filter(is_small)? as u64),
     }
 }
 
@@ -95,8 +95,7 @@ impl IndexGroup<'_> {
         }
         let values = labels.iter().map(|label| value(label)).collect();
         let labels = Labels { texts: labels, values, has_key: key.is_some() };
-        let mut named: Vec<usize> =
-            self.members.iter().copied().filter(|&id| Some(id) != key).collect();
+        let mut named = self.members.iter().copied().filter(|&id| Some(id) != key).collect_vec();
         if named.is_empty() {
             named.extend(key);
         }
@@ -122,11 +121,8 @@ impl IndexGroup<'_> {
         let steps = uses.find(|found| matches!(found.need, Need::Steps | Need::Consecutive));
         let (Some(steps), Some(last)) = (steps, staying.last()) else { return Ok(()) };
         let place = |text: &'_ String| (value(text).map(order), text.clone());
-        let Some(label) =
-            lost.filter(|&text| place(text) < place(last)).min_by_key(|&text| place(text))
-        else {
-            return Ok(());
-        };
+        let skipped = lost.filter(|&text| place(text) < place(last));
+        let Some(label) = skipped.min_by_key(|&text| place(text)) else { return Ok(()) };
         let message = format!(
             "⟨drop-missing⟩ drops every row in which `{}` is {}, and so a step of the model",
             self.model.data[self.members[0]].name,
@@ -137,15 +133,12 @@ impl IndexGroup<'_> {
             .help(self.key_help()))
     }
 
-    fn fault(
-        &self,
-        LabelUse { need, span }: LabelUse,
-        labels: &Labels,
-        names: &[&str],
-    ) -> Option<Diagnostic> {
+    fn fault(&self, found: LabelUse, labels: &Labels, names: &[&str]) -> Option<Diagnostic> {
+        let LabelUse { need, span } = found;
         let (all, name) = (listed(names), names[0]);
         let size = self.dimension.map_or("J", |dimension| &dimension.name);
-        let (is_numeric, first) = (labels.values.is_some(), sample(labels.texts));
+        let is_numeric = labels.values.is_some();
+        let first = first_few(labels.texts.iter().map(|text| quote(text)), 4);
         let position = format!("`[j for j in 1:{size}][{name}]`");
         let not_a_value = |message: String, label: &str, help: String| {
             Some(Diagnostic::error("data::label_value", message).label(span, label).help(help))
@@ -164,11 +157,8 @@ impl IndexGroup<'_> {
                     "a number that is joined to {all} could be a label, such as {}, or stand for none",
                     quote(text)
                 );
-                not_a_value(
-                    message,
-                    "it is compared here",
-                    format!("join it to `1 * {name}` to compare values"),
-                )
+                let help = format!("join it to `1 * {name}` to compare values");
+                not_a_value(message, "it is compared here", help)
             }
             Need::Reals | Need::Ints => {
                 let label = "an index is used as a number here";
@@ -177,33 +167,21 @@ impl IndexGroup<'_> {
                         "give each label an effect, as in `b[{name}]` with `param b: real[{size}]`, or \
                          add a column of numbers; with a key, {position} is its position"
                     );
-                    return not_a_value(
-                        format!("the label {} of {all} is not a number", quote(text)),
-                        label,
-                        help,
-                    );
+                    let message = format!("the label {} of {all} is not a number", quote(text));
+                    return not_a_value(message, label, help);
                 }
-                if let Some([a, b]) = same_value(labels.texts) {
-                    let message = format!(
-                        "{} and {} are two labels of {all}, but one number",
-                        quote(a),
-                        quote(b)
-                    );
-                    return not_a_value(
-                        message,
-                        label,
-                        "spell them alike if they are one, or add a column of numbers".into(),
-                    );
+                if let Some([a, b]) =
+                    same_value(labels.texts).map(|pair| pair.map(|one| quote(one)))
+                {
+                    let message = format!("{a} and {b} are two labels of {all}, but one number");
+                    let help = "spell them alike if they are one, or add a column of numbers";
+                    return not_a_value(message, label, help.into());
                 }
                 let mut texts = labels.texts.iter().filter(|_| need == Need::Ints);
-                let text = texts.find(|text| word(text, Element::Int).is_none())?;
-                let message =
-                    format!("the label {} of {all} cannot be used as an int", quote(text));
-                not_a_value(
-                    message,
-                    "an index is used as an int here",
-                    format!("write `1.0 * {name}` for its labels as reals"),
-                )
+                let text = quote(texts.find(|text| word(text, Element::Int).is_none())?);
+                let message = format!("the label {text} of {all} cannot be used as an int");
+                let help = format!("write `1.0 * {name}` for its labels as reals");
+                not_a_value(message, "an index is used as an int here", help)
             }
             Need::Spacing if is_numeric && labels.have_order() && !labels.has_key => {
                 let message = format!(
@@ -213,10 +191,8 @@ impl IndexGroup<'_> {
                     "use `{name}` itself as the number; or, if equal steps are meant, {}",
                     self.key_help()
                 );
-                labels
-                    .step()
-                    .is_none()
-                    .then(|| needs_key(message, "a position is used as a number here", help))?
+                let label = "a position is used as a number here";
+                needs_key(message, label, help).filter(|_| labels.step().is_none())
             }
             Need::Ascending if is_numeric && labels.has_key && !labels.ascend() => {
                 let message =
@@ -254,7 +230,7 @@ impl IndexGroup<'_> {
                         "as a subscript, `{name}` alone finds its label's position; to compute with that position, write {position}"
                     ),
                 };
-                (!is_clear).then(|| not_a_value(message, "this could mean either", help))?
+                not_a_value(message, "this could mean either", help).filter(|_| !is_clear)
             }
             _ => {
                 let needs_steps = matches!(need, Need::Spacing | Need::Consecutive | Need::Count);
@@ -262,16 +238,8 @@ impl IndexGroup<'_> {
                 let message = format!(
                     "nothing gives the order of the labels of {all}, which sort as {first}"
                 );
-                (!is_met)
-                    .then(|| needs_key(message, "their order matters here", self.key_help()))?
+                needs_key(message, "their order matters here", self.key_help()).filter(|_| !is_met)
             }
         }
     }
-}
-
-/// The first few labels.
-fn sample(labels: &[String]) -> String {
-    const SHOWN: usize = 4;
-    let shown = labels.iter().take(SHOWN).map(|label| quote(label));
-    shown.chain((labels.len() > SHOWN).then(|| "…".into())).collect::<Vec<_>>().join(", ")
 }

@@ -11,6 +11,8 @@ use super::number::Number;
 use super::shapes::Witness;
 use super::values::{CellFault, RawArray, quote, whole};
 
+const SPELL_ALIKE: &str = "spell them alike if they are one, or list both in a key";
+
 /// The `index` arrays of one size.
 pub struct IndexGroup<'a> {
     pub model: &'a Model,
@@ -69,32 +71,20 @@ pub fn resolve(
         }
     }
     for &id in &group.members {
-        let Located { values, place } = &mut sources[id];
-        let table: Vec<_> = texts(values)
-            .iter()
-            .map(|text| positions.get(&matching.identify(text)).copied())
-            .collect();
-        if let Some((key, at)) =
-            key.zip(values.words.iter().position(|&word| table[word as usize].is_none()))
-        {
-            let (place, value) =
-                (place.element(&values.shape, values.offset(at)), values.spelling(at));
-            let message = format!(
-                "{place}: {} is not among the labels in `{}`",
-                quote(&value),
-                group.model.data[key].name
-            );
-            let error = group
-                .error("data::index", id, message)
-                .label(group.model.data[key].span, "the key");
+        let values = &sources[id].values;
+        let position = |text: &String| positions.get(&matching.identify(text)).copied();
+        let table: Vec<_> = texts(values).iter().map(position).collect();
+        let unlisted = values.words.iter().position(|&word| table[word as usize].is_none());
+        if let Some((key, at)) = key.map(|key| &group.model.data[key]).zip(unlisted) {
+            let (place, value) = (sources[id].place_of(at), values.spelling(at));
+            let message =
+                format!("{place}: {} is not among the labels in `{}`", quote(&value), key.name);
+            let error = group.error("data::index", id, message).label(key.span, "the key");
             return Err(Diagnostic { help: spelling.near_match(&value), ..error });
         }
-        values
-            .words
-            .to_mut()
-            .iter_mut()
-            .for_each(|word| *word = table[*word as usize].unwrap_or(0));
-        values.codes = None;
+        let RawArray { words, codes, .. } = &mut sources[id].values;
+        words.to_mut().iter_mut().for_each(|word| *word = table[*word as usize].unwrap_or(0));
+        *codes = None;
     }
     let are_positions = (1..).zip(&labels).all(|(at, label): (usize, _)| *label == at.to_string());
     let (size, labels) = (labels.len(), (!are_positions).then_some(labels));
@@ -123,10 +113,9 @@ impl Matching {
             texts.iter().map(|text| part(text)).collect::<FxHashSet<_>>().len()
         };
         let is_plain = |texts: &&[String]| distinct(texts, whole) == distinct(texts, |text| text);
-        if is_numeric && arrays.iter().all(is_plain) {
-            Matching::WholeNumbers
-        } else {
-            Matching::Exact
+        match is_numeric && arrays.iter().all(is_plain) {
+            true => Matching::WholeNumbers,
+            false => Matching::Exact,
         }
     }
 
@@ -159,11 +148,8 @@ impl LabelTexts {
             let near = super::gather::nearest(label, self.texts.iter())?;
             return Some(format!("did you mean {}?", quote(near)));
         };
-        let near = self.texts.iter().find(|text| value(text) == Some(own))?;
-        Some(format!(
-            "did you mean {}? Labels match by their text, so spell them alike",
-            quote(near)
-        ))
+        let near = quote(self.texts.iter().find(|text| value(text) == Some(own))?);
+        Some(format!("did you mean {near}? Labels match by their text, so spell them alike"))
     }
 }
 
@@ -263,18 +249,16 @@ impl IndexGroup<'_> {
     /// be meant as a permutation.
     fn key(&self, sources: &[Located]) -> Result<Option<usize>, Diagnostic> {
         let permutes = |id: usize| self.has_key_shape(id) && is_permutation(&sources[id].values);
-        let is_key = |&id: &usize| {
-            permutes(id) || (self.has_key_shape(id) && first_repeat(&sources[id].values).is_none())
-        };
+        let is_distinct = |id: usize| first_repeat(&sources[id].values).is_none();
+        let is_key = |&id: &usize| permutes(id) || (self.has_key_shape(id) && is_distinct(id));
         let Some(key) = self.members.iter().copied().find(is_key) else { return Ok(None) };
         if !permutes(key) {
             return Ok(Some(key));
         }
         let is_identity = ints(&sources[key].values).zip(1..).all(|(int, at)| int == Some(at));
         let others: Vec<_> = self.members.iter().copied().filter(|&id| id != key).collect();
-        if others.is_empty()
-            || (is_identity && others.iter().all(|&id| are_ints(&sources[id].values)))
-        {
+        let are_all_ints = others.iter().all(|&id| are_ints(&sources[id].values));
+        if others.is_empty() || (is_identity && are_all_ints) {
             return Ok(None);
         }
         if !others.iter().all(|&id| permutes(id)) {
@@ -283,9 +267,8 @@ impl IndexGroup<'_> {
         let (first, second) = (&self.model.data[key].name, &self.model.data[others[0]].name);
         let message =
             format!("`{first}` may be a permutation, or the key in which `{second}` is looked up");
-        Err(self
-            .error("data::ambiguous", key, message)
-            .help("declare a permutation as `int[N]`, or sort the rows by the key"))
+        let help = "declare a permutation as `int[N]`, or sort the rows by the key";
+        Err(self.error("data::ambiguous", key, message).help(help))
     }
 
     /// An array of shape `[J]` that repeats something other than a position was meant as a key.
@@ -312,26 +295,20 @@ impl IndexGroup<'_> {
             }
             return Ok(());
         };
-        let (place, value) = (
-            source.place.element(&source.values.shape, source.values.offset(at)),
-            source.values.spelling(at),
-        );
+        let (place, value) = (source.place_of(at), source.values.spelling(at));
         let (is_text, value) = (source.values.quoted || number(&value).is_none(), quote(&value));
-        let Some(witness) = self.witness.filter(|_| is_text) else {
-            let message = format!(
-                "{place}: {value} is not a position, as the values of `{}` must be",
-                self.model.data[id].name
-            );
+        let Some(Witness { reason, data, .. }) = self.witness.filter(|_| is_text) else {
+            let name = &self.model.data[id].name;
+            let message =
+                format!("{place}: {value} is not a position, as the values of `{name}` must be");
             return Err(self.error("data::index", id, message).help(
                 "an index holds labels where its dimension is a new name that only a key or the labels themselves size",
             ));
         };
-        let message = format!(
-            "{place}: nothing says which position the label {value} has, and {}",
-            witness.reason
-        );
+        let message =
+            format!("{place}: nothing says which position the label {value} has, and {reason}");
         let error = self.error("data::needs_key", id, message);
-        Err(match witness.data {
+        Err(match *data {
             Some(other) => error
                 .label(self.model.data[other].span, "the order of its values is unknown")
                 .help(self.key_help()),
@@ -341,12 +318,9 @@ impl IndexGroup<'_> {
 
     fn repeated(&self, key: usize, source: &Located, at: usize) -> Diagnostic {
         let (place, value) = (source.place.at(&[at]), quote(&source.values.spelling(at)));
-        self.error(
-            "data::index",
-            key,
-            format!("{place}: {value} is in the key `{}` twice", self.model.data[key].name),
-        )
-        .help("a key lists each label once")
+        let message =
+            format!("{place}: {value} is in the key `{}` twice", self.model.data[key].name);
+        self.error("data::index", key, message).help("a key lists each label once")
     }
 
     /// Two arrays that each spell a number in their own way most likely come from two programs.
@@ -364,14 +338,10 @@ impl IndexGroup<'_> {
         let holder = |label| arrays().find(|array| array.1.contains(label)).map(|array| array.0);
         let [first, second] = pair.map(|label| holder(label).unwrap_or(self.members[0]));
         let [a, b] = [first, second].map(|id| &self.model.data[id].name);
-        let message = format!(
-            "`{a}` has the label {} and `{b}` has {}, which may be one label or two",
-            quote(pair[0]),
-            quote(pair[1])
-        );
-        Err(self
-            .error("data::ambiguous", second, message)
-            .help("spell them alike if they are one, or list both in a key"))
+        let [x, y] = pair.map(|label| quote(label));
+        let message =
+            format!("`{a}` has the label {x} and `{b}` has {y}, which may be one label or two");
+        Err(self.error("data::ambiguous", second, message).help(SPELL_ALIKE))
     }
 
     /// Warns of two labels that differ only in case, spacing, width or a final point, or as `2` and
@@ -381,17 +351,12 @@ impl IndexGroup<'_> {
         let (a, b) = labels.iter().find_map(|label| {
             let bare = if is_numeric { whole(label) } else { label.trim_end_matches('.') };
             let visible = bare.nfkc().filter(|c| !c.is_whitespace() && !c.is_control());
-            Some((
-                seen.insert(visible.flat_map(char::to_lowercase).collect::<String>(), label)?,
-                label,
-            ))
+            let folded: String = visible.flat_map(char::to_lowercase).collect();
+            Some((seen.insert(folded, label)?, label))
         })?;
         let message = format!("{} and {} are taken as different labels", quote(a), quote(b));
         let warning = Diagnostic::warning("data::similar_labels", message);
-        Some(
-            warning
-                .label(self.model.data[self.members[0]].span, "declared here")
-                .help("spell them alike if they are one, or list both in a key"),
-        )
+        let span = self.model.data[self.members[0]].span;
+        Some(warning.label(span, "declared here").help(SPELL_ALIKE))
     }
 }

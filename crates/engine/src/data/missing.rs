@@ -5,6 +5,7 @@ use std::sync::Arc;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Data, DataKind, DimensionId, Model};
 use forge_front::source::Span;
+use itertools::Itertools;
 
 use super::file::Located;
 use super::gather::all;
@@ -76,11 +77,8 @@ pub fn drop_rows(
         let (dropped, report) = survey(model, id, witness.size, &lacking, sources);
         if dropped.len() == witness.size {
             let message = format!("every row of `{}` has a missing value", model[id].name);
-            let error = Diagnostic {
-                labels: report.labels,
-                ..Diagnostic::error("data::missing_value", message)
-            };
-            return Err(vec![error]);
+            let error = Diagnostic::error("data::missing_value", message);
+            return Err(vec![Diagnostic { labels: report.labels, ..error }]);
         }
         witness.size -= dropped.len();
         witness.reason = format!("⟨drop-missing⟩ leaves {} rows", witness.size);
@@ -113,32 +111,24 @@ fn survey(
     lacking: &[usize],
     sources: &[Located],
 ) -> (Arc<[usize]>, Diagnostic) {
-    let rows_lacking = |&at: &usize| {
-        let values = &sources[at].values;
-        let width = values.count() / rows;
-        let mut own: Vec<_> = values.gaps.iter().map(|offset| offset / width).collect();
-        own.dedup();
-        own
-    };
     let mut report = Diagnostic::warning("data::dropped", "");
     let mut dropped = Vec::new();
-    for (at, own) in lacking.iter().zip(lacking.iter().map(rows_lacking)) {
-        let (count, first) = (own.len(), sources[*at].place.at(&[own[0]]));
-        let text = if count == 1 {
-            format!("missing at {first}")
-        } else {
-            format!("missing in {count} rows, first at {first}")
+    for &at in lacking {
+        let Located { values, place } = &sources[at];
+        let width = values.count() / rows;
+        let own = values.gaps.iter().map(|offset| offset / width).dedup().collect_vec();
+        let text = match (own.len(), place.at(&[own[0]])) {
+            (1, first) => format!("missing at {first}"),
+            (count, first) => format!("missing in {count} rows, first at {first}"),
         };
-        report = report.label(model.data[*at].span, text);
+        report = report.label(model.data[at].span, text);
         dropped.extend(own);
     }
     dropped.sort_unstable();
     dropped.dedup();
-    let (count, name) = (dropped.len(), &model[id].name);
-    report.message = format!(
-        "dropped {count} of {rows} rows for missing values, so `{name}` is {}",
-        rows - count
-    );
+    let (count, left, name) = (dropped.len(), rows - dropped.len(), &model[id].name);
+    report.message =
+        format!("dropped {count} of {rows} rows for missing values, so `{name}` is {left}");
     (dropped.into(), report)
 }
 

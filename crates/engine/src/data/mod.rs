@@ -37,12 +37,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{DataId, Model, Size};
+use forge_front::model::{DataId, DimensionId, Model, Size};
+use itertools::Itertools;
 pub use labels::LabelTexts;
 pub use missing::Missing;
 pub use point::PointSource;
 pub use supplied::{Cells, Supplied};
-pub use values::quote;
+pub use values::{first_few, quote};
 pub use window::Window;
 
 pub use self::parquet::silence_contained_panics;
@@ -75,7 +76,7 @@ impl fmt::Display for DataSource {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let files = self.files.iter().map(|file| file.display().to_string());
         let supplied = self.supplied.iter().map(|arrays| arrays.origin.into());
-        f.write_str(&Vec::from_iter(files.chain(supplied)).join(" and "))
+        f.write_str(&files.chain(supplied).join(" and "))
     }
 }
 
@@ -113,17 +114,6 @@ pub struct Dataset {
     places: Vec<place::Location>,
 }
 
-impl Dataset {
-    /// The rows of the files, from 0, that were dropped for missing values.
-    pub fn dropped(&self) -> std::collections::BTreeSet<usize> {
-        let thinned = self.places.iter().filter_map(|place| match place {
-            place::Location::Thinned { dropped, .. } => Some(dropped.iter().copied()),
-            _ => None,
-        });
-        thinned.flatten().collect()
-    }
-}
-
 /// Computes a size that is neither a constant nor one dimension, given every dimension and all
 /// earlier arrays.
 pub type Evaluate<'a> = dyn FnMut(&Dataset, &Size) -> Result<i64, Diagnostic> + 'a;
@@ -145,6 +135,20 @@ pub fn names_in(path: &std::path::Path) -> Result<Vec<String>, Diagnostic> {
 }
 
 impl Dataset {
+    /// What the data calls each position of a dimension, unless that is just its number.
+    pub fn labels(&self, id: DimensionId) -> Option<&Vec<String>> {
+        self.dimensions[id.0].as_ref()?.labels.as_ref()
+    }
+
+    /// The rows of the files, from 0, that were dropped for missing values.
+    pub fn dropped(&self) -> std::collections::BTreeSet<usize> {
+        let thinned = self.places.iter().flat_map(|place| match place {
+            place::Location::Thinned { dropped, .. } => &dropped[..],
+            _ => &[],
+        });
+        thinned.copied().collect()
+    }
+
     /// Where a row (from 0) of an array was read, such as `rows.csv, line 7, column y`.
     pub fn place(&self, data: DataId, row: usize) -> String {
         let is_scalar =

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 /// The line of each row of a table, held as the first `(row, line)` of each evenly spaced run, and
 /// its spacing.
 #[derive(Clone, Debug, Default)]
@@ -51,18 +53,15 @@ pub enum Location {
 impl Location {
     pub fn file(&self) -> &str {
         match self {
-            Location::Key { file, .. }
-            | Location::Column { file, .. }
-            | Location::Field { file, .. } => file,
-            Location::Thinned { whole, .. } => whole.file(),
-            Location::Matrix(columns) => columns[0].file(),
+            Self::Key { file, .. } | Self::Column { file, .. } | Self::Field { file, .. } => file,
+            Self::Thinned { whole, .. } => whole.file(),
+            Self::Matrix(columns) => columns[0].file(),
         }
     }
 
     /// The place of the element or row with this index, counted from 0.
     pub fn at(&self, index: &[usize]) -> String {
         match (self, index) {
-            (Location::Key { file, key }, []) => format!("{file}, {key}"),
             (Location::Key { file, key }, _) => format!("{file}, {}", path(key, index)),
             (Location::Column { file, name, lines }, _) => {
                 match lines.of(index.first().copied().unwrap_or(0)) {
@@ -82,16 +81,12 @@ impl Location {
                 whole.at(&index)
             }
             (Location::Matrix(columns), &[row, column]) => columns[column].at(&[row]),
-            (Location::Matrix(columns), _) => match &columns[..] {
-                [
-                    first,
-                    ..,
-                    Location::Column { name: last, .. }
-                    | Location::Field { name: last, .. }
-                    | Location::Key { key: last, .. },
-                ] => {
-                    format!("{} to {last}", first.at(index))
-                }
+            (Location::Matrix(columns), _) => match columns[1..].last() {
+                Some(
+                    Self::Column { name, .. }
+                    | Self::Field { name, .. }
+                    | Self::Key { key: name, .. },
+                ) => format!("{} to {name}", columns[0].at(index)),
                 _ => columns[0].at(index),
             },
         }
@@ -115,6 +110,6 @@ impl Location {
 
 /// `X[2, 1]`, counted from 1 as in a model.
 pub fn path(key: &str, index: &[usize]) -> String {
-    let subscripts: Vec<_> = index.iter().map(|at| (at + 1).to_string()).collect();
-    if index.is_empty() { key.to_owned() } else { format!("{key}[{}]", subscripts.join(", ")) }
+    let subscripts = index.iter().map(|at| at + 1).format(", ");
+    if index.is_empty() { key.to_owned() } else { format!("{key}[{subscripts}]") }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use forge_front::diagnostic::Diagnostic;
 use forge_inference::density::Variable;
+use itertools::Itertools;
 
 use super::file::{self, FileContents, Lookup, Wanted, WantedAs};
 use super::gather::{nearest, unbox};
@@ -21,51 +22,34 @@ pub enum PointSource<'a> {
 impl PointSource<'_> {
     /// Each variable's row-major values, if it has any.
     pub fn read(self, variables: &[Variable]) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
-        let wanted = wanted(variables);
+        let wanted = variables
+            .iter()
+            .map(|one| Wanted::whole(&one.name, CellType::Real, WantedAs::Array(one.axes.len())));
+        let wanted = wanted.collect_vec();
         let contents = match self {
             Self::File(path) => json::read(path.display().to_string(), file::open(path)?, &wanted)?,
             Self::Supplied(arrays) => arrays.read(&wanted),
         };
-        values_in(contents, variables)
+        require_known(&contents, variables)?;
+        let found = variables.iter().zip(contents.found);
+        found
+            .map(|(variable, found)| found.map(|found| reals(variable, found)).transpose())
+            .collect()
     }
 }
 
-fn wanted(variables: &[Variable]) -> Vec<Wanted<'_>> {
-    let wanted = variables.iter().map(|v| Wanted {
-        window: None,
-        name: &v.name,
-        kind: CellType::Real,
-        role: WantedAs::Array(v.axes.len()),
-    });
-    wanted.collect()
-}
-
-fn values_in(
-    contents: FileContents,
-    variables: &[Variable],
-) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
+fn require_known(contents: &FileContents, variables: &[Variable]) -> Result<(), Diagnostic> {
     let names = || variables.iter().map(|variable| &variable.name);
-    if let Some(key) = contents.names.iter().find(|&key| names().all(|name| name != key)) {
-        let message = format!(
-            "{} has a value for {}, which is not a variable of the model",
-            contents.file,
-            quote(key)
-        );
-        let parameters: Vec<_> =
-            variables.iter().filter(|v| v.is_parameter).map(|v| quote(&v.name)).collect();
-        return Err(Diagnostic::error("data::unknown", message).help(
-            match nearest(key, names()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None if parameters.is_empty() => "the model has no parameters".into(),
-                None => format!("its parameters are {}", parameters.join(", ")),
-            },
-        ));
-    }
-    variables
-        .iter()
-        .zip(contents.found)
-        .map(|(variable, found)| found.map(|f| reals(variable, f)).transpose())
-        .collect()
+    let Some(key) = contents.names.iter().find(|key| !names().contains(key)) else { return Ok(()) };
+    let parameters = variables.iter().filter(|v| v.is_parameter).map(|v| quote(&v.name)).join(", ");
+    let help = match nearest(key, names()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if parameters.is_empty() => "the model has no parameters".into(),
+        None => format!("its parameters are {parameters}"),
+    };
+    let (file, key) = (&contents.file, quote(key));
+    let message = format!("{file} has a value for {key}, which is not a variable of the model");
+    Err(Diagnostic::error("data::unknown", message).help(help))
 }
 
 fn reals(variable: &Variable, found: Lookup) -> Result<Vec<f64>, Diagnostic> {

@@ -30,27 +30,21 @@ pub fn settle(
     if missing == Missing::Refuse {
         missing::refuse(model, &sources)?;
     }
-    let mut witnesses = all(stated
-        .iter()
-        .enumerate()
-        .map(|(id, stated)| witness(model, DimensionId(id), stated, &sources)))?;
+    let stated = (0..).map(DimensionId).zip(&stated);
+    let mut witnesses = all(stated.map(|(id, stated)| witness(model, id, stated, &sources)))?;
     if missing == Missing::Drop {
         warnings.extend(missing::drop_rows(model, &mut sources, &mut witnesses)?);
     }
     let sized = |witness: &Option<Witness>| {
-        Some(Dimension {
-            size: witness.as_ref().map_or(0, |w| w.size),
-            labels: None,
-            spelling: None,
-        })
+        let size = witness.as_ref().map_or(0, |witness| witness.size);
+        Some(Dimension { size, labels: None, spelling: None })
     };
     let mut dataset = Dataset {
         dimensions: witnesses.iter().map(sized).collect(),
         arrays: vec![None; sources.len()],
         warnings,
-        own_rows: Vec::new(),
-        parts: Vec::new(),
         places: sources.iter().map(|source| source.place.clone()).collect(),
+        ..Dataset::default()
     };
     all(groups(model).into_iter().map(|(size, members)| {
         let id = model.dimension_of(size);
@@ -142,10 +136,9 @@ fn witness(
         let lengths = shown(&source.values.shape, data.shape.len());
         for (axis, (declared, &size)) in data.shape.iter().zip(lengths).enumerate() {
             if model.dimension_of(declared) == Some(id) {
-                let along = if data.shape.len() == 1 {
-                    String::new()
-                } else {
-                    format!(" along axis {}", axis + 1)
+                let along = match data.shape.len() {
+                    1 => String::new(),
+                    _ => format!(" along axis {}", axis + 1),
                 };
                 let reason =
                     format!("`{}` has length {size}{along} in {}", data.name, source.place.file());
@@ -180,18 +173,12 @@ pub fn check_shape(name: &str, source: &Located, declared: &[usize]) -> Result<(
     if fits(found, declared) {
         return Ok(());
     }
-    let message = format!(
-        "`{name}` should be {}, but in {file} it is {}",
-        describe(declared),
-        describe(found)
-    );
-    let error = Diagnostic::error("data::shape", message);
     let is_transposed = found.iter().rev().eq(declared);
-    Err(if is_transposed {
-        error.help("it seems transposed: the outermost array is the first axis")
-    } else {
-        error
-    })
+    let help = "it seems transposed: the outermost array is the first axis";
+    let [declared, found] = [declared, found].map(describe);
+    let message = format!("`{name}` should be {declared}, but in {file} it is {found}");
+    let error = Diagnostic::error("data::shape", message);
+    Err(if is_transposed { error.help(help) } else { error })
 }
 
 /// `reason` says what gave the index its `size`.
@@ -201,12 +188,11 @@ fn check_range(
     size: usize,
     reason: Option<String>,
 ) -> Result<(), Diagnostic> {
-    let Located { values, place } = source;
-    let Some(at) = values.words.iter().position(|&word| word == 0 || word > size as u64) else {
+    let words = &source.values.words;
+    let Some(at) = words.iter().position(|&word| word == 0 || word > size as u64) else {
         return Ok(());
     };
-    let (place, value, name) =
-        (place.element(&values.shape, values.offset(at)), values.words[at] as i64, &data.name);
+    let (place, value, name) = (source.place_of(at), words[at] as i64, &data.name);
     let because = reason.map_or(String::new(), |reason| format!(", since {reason}"));
     let message =
         format!("{place}: {value} is out of range: `{name}` must lie in 1:{size}{because}");

@@ -70,21 +70,13 @@ impl Supplied {
                 _ => (0..shape.iter().product()).try_for_each(|offset| {
                     let cell = cells.get(offset);
                     let pushed = values.push_cell(kind, cell);
-                    pushed.map_err(|flaw| {
-                        flaw.error(&place.element(shape, offset), &cell.to_string())
-                    })
+                    pushed.map_err(|flaw| flaw.error(&place.element(shape, offset), cell))
                 }),
             };
-            Some(Lookup {
-                exact: true,
-                file: self.origin.into(),
-                source: pushed.map(|()| Located { values, place }),
-            })
+            let source = pushed.map(|()| Located { values, place });
+            Some(Lookup { exact: true, file: self.origin.into(), source })
         };
-        FileContents {
-            file: self.origin.into(),
-            names: self.arrays.keys().cloned().collect(),
-            found: wanted.iter().map(find).collect(),
-        }
+        let names = self.arrays.keys().cloned().collect();
+        FileContents { file: self.origin.into(), names, found: wanted.iter().map(find).collect() }
     }
 }

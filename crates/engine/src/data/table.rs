@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use csv::ByteRecord;
-use forge_front::diagnostic::Diagnostic;
+use forge_front::diagnostic::{Diagnostic, count};
 
 use super::columns::{self, Selection, trim};
 use super::file::{FileContents, Located, Rewritten, Wanted, unreadable};
@@ -31,11 +31,7 @@ pub fn read(
     let mut text = BufReader::new(Rewritten::new(text, unify_line_ends()));
     let start = text.fill_buf().map_err(|error| unreadable(&file, &error))?;
     if start.iter().take(2).any(|&byte| byte == 0) || start.starts_with(b"PK\x03") {
-        return Err(Diagnostic::error(
-            "data::file",
-            format!("cannot read {file}: it is not UTF-8 text"),
-        )
-        .help("save the data as CSV in UTF-8"));
+        return Err(unreadable(&file, "it is not UTF-8 text").help("save the data as CSV in UTF-8"));
     }
     let mut head = Vec::new();
     for _ in 0..HEAD_LINES {
@@ -66,15 +62,12 @@ pub fn read(
     }
     table.notation.settle(&file)?;
     let lines = Arc::new(table.lines);
-    let found =
-        selection.assemble(table.columns.into_iter().map(|TextColumn { name, values, .. }| {
-            let place =
-                Location::Column { file: file.clone(), name: name.into(), lines: lines.clone() };
-            values.map(|values| Located {
-                values: RawArray { shape: vec![values.count()], ..values },
-                place,
-            })
-        }));
+    let found = selection.assemble(table.columns.into_iter().map(|column| {
+        let (file, name, lines) = (file.clone(), column.name.into(), lines.clone());
+        let mut values = column.values?;
+        values.shape = vec![values.count()];
+        Ok(Located { values, place: Location::Column { file, name, lines } })
+    }));
     Ok(FileContents { names: columns::listed(&header.names), found, file })
 }
 
@@ -154,9 +147,8 @@ impl TableReader<'_> {
             let breaks = || breaks(record.as_slice());
             // Every line is ended, so only an open quote makes the parser look beyond the last.
             if reader.get_ref().is_exhausted {
-                return Err(self
-                    .malformed(end + 1 - breaks(), "a quote is never closed".into())
-                    .help("a quote within a quoted cell is written twice"));
+                let help = "a quote within a quoted cell is written twice";
+                return Err(self.malformed(end + 1 - breaks(), "a quote is never closed", help));
             }
             // pandas writes the empty cell of a one-column table as `""`.
             let is_empty_cell = names.len() == 1 && record.len() == 1 && record[0].is_empty();
@@ -178,9 +170,8 @@ impl TableReader<'_> {
             }
             self.check_width(&record, pattern.width, line)?;
             if names.len() > 1 && record.iter().eq(names.iter().map(String::as_bytes)) {
-                return Err(self
-                    .malformed(line, "the header is repeated".into())
-                    .help("remove this line, if the rows below it belong to the same table"));
+                let help = "remove this line, if the rows below it belong to the same table";
+                return Err(self.malformed(line, "the header is repeated", help));
             }
             self.lines.push(rows, line);
             self.push_row(&record, text, line);
@@ -193,47 +184,39 @@ impl TableReader<'_> {
 
     fn stray_quote(&self, first: u64, last: u64) -> Diagnostic {
         let fault = format!("a stray quote makes one cell of the rows down to line {last}");
-        self.malformed(first, fault).help(
-            "remove the quote, or close it on its own line; if those lines are the text of one \
-             cell after all, join them",
-        )
+        let help = "remove the quote, or close it on its own line; if those lines are the text of \
+                    one cell after all, join them";
+        self.malformed(first, &fault, help)
     }
 
-    fn malformed(&self, line: u64, fault: String) -> Diagnostic {
-        Diagnostic::error("data::format", format!("{}, line {line}: {fault}", self.file))
+    fn malformed(&self, line: u64, fault: &str, help: &str) -> Diagnostic {
+        Diagnostic::error("data::format", format!("{}, line {line}: {fault}", self.file)).help(help)
     }
 
     fn check_width(&self, record: &ByteRecord, least: usize, line: u64) -> Result<(), Diagnostic> {
-        let (extra, width) = (usize::from(self.header.row_names), self.header.names.len());
-        let overflows =
-            record.len() > width + extra && !record.iter().skip(width + extra).all(is_blank);
+        let Header { names, row_names, delimiter, .. } = self.header;
+        let extra = usize::from(*row_names);
+        let width = names.len() + extra;
+        let overflows = record.len() > width && !record.iter().skip(width).all(is_blank);
         if record.len() >= least && !overflows {
             return Ok(());
         }
-        let cells =
-            if record.len() == 1 { "1 cell".into() } else { format!("{} cells", record.len()) };
+        let cells = count(record.len(), "cell");
         let start = quote(&String::from_utf8_lossy(&record[0]));
-        let fault = format!(
-            "the row that starts with {start} has {cells}, where {} are expected",
-            width + extra
-        );
-        Err(self
-            .malformed(line, fault)
-            .help(match self.header.names.get(record.len().saturating_sub(extra)) {
-            _ if self.header.delimiter == SPACE => {
+        let fault =
+            format!("the row that starts with {start} has {cells}, where {width} are expected");
+        let help = match names.get(record.len().saturating_sub(extra)).map(|name| trim(name)) {
+            _ if *delimiter == SPACE => {
                 "between spaces, a cell cannot be empty or hold a space: write `NA` for a missing \
                  value, and put labels and row names in quotes"
-                    .into()
             }
-            Some(name) => {
-                format!("it ends before column {}; remove any notes from the table", trim(name))
-            }
+            Some(name) => &format!("it ends before column {name}; remove any notes from the table"),
             None => {
                 "name every column, and quote text that holds the delimiter; with decimal commas, \
-                     separate the cells with `;` or start the file with the line `sep=;`"
-                    .into()
+                 separate the cells with `;` or start the file with the line `sep=;`"
             }
-        }))
+        };
+        Err(self.malformed(line, &fault, help))
     }
 
     fn push_row(&mut self, record: &ByteRecord, text: &[u8], line: u64) {
@@ -267,10 +250,8 @@ impl TableReader<'_> {
 
     fn check_not_totals(&self, kept: EndRows) -> Result<(), Diagnostic> {
         let numbers = self.columns.iter().filter(|c| c.kind != CellType::Index && c.values.is_ok());
-        let Some(summary) = kept.find(&Vec::from_iter(numbers.map(|column| &column.excerpt)))
-        else {
-            return Ok(());
-        };
+        let excerpts = Vec::from_iter(numbers.map(|column| &column.excerpt));
+        let Some(summary) = kept.find(&excerpts) else { return Ok(()) };
         let line = self.lines.of(summary.row).unwrap_or_default();
         Err(summary.error(&format!("{}, line {line}", self.file)))
     }

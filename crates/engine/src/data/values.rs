@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use forge_front::diagnostic::Diagnostic;
 use forge_runtime::options;
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::number::Number;
@@ -59,8 +60,8 @@ pub enum CellFault {
 }
 
 impl CellFault {
-    pub fn error(self, place: &str, cell: &str) -> Diagnostic {
-        let cell = quote(cell);
+    pub fn error(self, place: &str, cell: impl fmt::Display) -> Diagnostic {
+        let cell = quote(&cell.to_string());
         let value =
             |what: &str| Diagnostic::error("data::value", format!("{place}: {cell} {what}"));
         match self {
@@ -93,6 +94,11 @@ pub fn quote(text: &str) -> String {
         if c.is_control() { quoted.extend(c.escape_debug()) } else { quoted.push(c) }
     }
     options::escape(&quoted) + if text.chars().nth(LONGEST).is_some() { "…`" } else { "`" }
+}
+
+/// With commas between them, and `…` for any after the `most`.
+pub fn first_few(mut items: impl Iterator<Item = String>, most: usize) -> String {
+    items.by_ref().take(most).join(", ") + items.next().map_or("", |_| ", …")
 }
 
 fn means_missing(label: &str) -> bool {
@@ -384,9 +390,8 @@ impl RawArray {
         let mut stays = vec![true; length];
         positions.iter().for_each(|&position| stays[position] = false);
         let mut offsets = 0..;
-        self.words
-            .to_mut()
-            .retain(|_| offsets.next().is_some_and(|offset| stays[offset / inner % length]));
+        let stays = |offset: usize| stays[offset / inner % length];
+        self.words.to_mut().retain(|_| offsets.next().is_some_and(stays));
         if let Some(old) = self.codes.take() {
             let (codes, mut numbers) =
                 (self.codes.insert(Codes::default()), vec![None; old.texts.len()]);
@@ -402,9 +407,14 @@ impl RawArray {
         const CHUNK: usize = 1 << 12;
         columns.iter_mut().for_each(RawArray::settle_doubtful);
         let (rows, width) = (columns[0].words.len(), columns.len());
-        let (shape, filter) = (vec![columns[0].count(), width], RowFilter::side_by_side(&columns));
-        let mut codes = columns.iter().any(|column| column.codes.is_some()).then(Codes::default);
-        if let Some(codes) = &mut codes {
+        let mut matrix = RawArray {
+            shape: vec![columns[0].count(), width],
+            codes: columns.iter().any(|column| column.codes.is_some()).then(Codes::default),
+            quoted: columns.iter().any(|column| column.quoted),
+            filter: RowFilter::side_by_side(&columns),
+            ..RawArray::default()
+        };
+        if let Some(codes) = &mut matrix.codes {
             for column in &mut columns {
                 let pooled: Vec<_> =
                     column.encode().texts.iter().map(|t| codes.number_of(t)).collect();
@@ -423,24 +433,11 @@ impl RawArray {
                 }
             }
         }
-        let quoted = columns.iter().any(|column| column.quoted);
         let gaps = (columns.iter().enumerate())
             .flat_map(|(at, column)| column.gaps.iter().map(move |row| row * width + at));
-        let mut gaps: Vec<_> = gaps.collect();
-        gaps.sort_unstable();
+        let gaps = gaps.sorted_unstable().collect_vec();
         let gap_spelling = gaps.first().map_or("", |gap| &columns[gap % width].gap_spelling).into();
         let dropped_labels = columns.into_iter().flat_map(|column| column.dropped_labels).collect();
-        let (words, doubtful) = (Words::Own(words), Vec::new());
-        RawArray {
-            shape,
-            words,
-            codes,
-            quoted,
-            gaps,
-            gap_spelling,
-            doubtful,
-            dropped_labels,
-            filter,
-        }
+        RawArray { words: Words::Own(words), gaps, gap_spelling, dropped_labels, ..matrix }
     }
 }

@@ -81,10 +81,11 @@ impl Dataset {
     /// is none for an array that is empty, or that loses positions along an inner axis.
     pub fn window(&self, data: DataId, rows: impl Fn(usize) -> Range<usize>) -> Option<Window> {
         let dropped = match &self.places[data.0] {
-            Location::Thinned { whole, .. } if matches!(**whole, Location::Thinned { .. }) => {
-                return None;
+            Location::Thinned { axis: 0, dropped, whole }
+                if !matches!(**whole, Location::Thinned { .. }) =>
+            {
+                dropped.clone()
             }
-            Location::Thinned { axis: 0, dropped, .. } => dropped.clone(),
             Location::Thinned { .. } => return None,
             _ => Arc::default(),
         };
@@ -126,9 +127,8 @@ impl RawArray {
 
     /// Absent if `words` has all the rows.
     pub fn part(&self) -> Option<HeldRows> {
-        self.filter
-            .as_ref()
-            .map(|filter| HeldRows { rows: filter.window.rows.clone(), digest: filter.digest })
+        let filter = self.filter.as_ref()?;
+        Some(HeldRows { rows: filter.window.rows.clone(), digest: filter.digest })
     }
 
     /// The offset in the whole array of one of the `words`.
@@ -169,14 +169,15 @@ impl RowFilter {
 
     /// The filter that the matrix with these columns would have had.
     pub fn side_by_side(columns: &[RawArray]) -> Option<Box<RowFilter>> {
-        let sieves: Vec<_> = columns.iter().filter_map(|column| column.filter.as_deref()).collect();
-        let (&first, width) = (sieves.first()?, sieves.len());
-        let nans = (sieves.iter().enumerate())
+        let filters: Vec<_> =
+            columns.iter().filter_map(|column| column.filter.as_deref()).collect();
+        let (&first, width) = (filters.first()?, filters.len());
+        let nans = (filters.iter().enumerate())
             .flat_map(|(at, filter)| filter.nans.iter().map(move |row| row * width + at));
         Some(Box::new(RowFilter {
             window: Window { width, ..first.window.clone() },
             count: first.count * width,
-            digest: sieves.iter().fold(0, |digest, filter| stir(digest, filter.digest)),
+            digest: filters.iter().fold(0, |digest, filter| stir(digest, filter.digest)),
             nans: nans.collect(),
             ..first.clone()
         }))

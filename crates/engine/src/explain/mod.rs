@@ -54,11 +54,8 @@ pub fn plan(
     let Program { model, sources, compiled } = &program;
     let with_gpus = format!("With {}", spelling("backend", Some("cuda")));
     if model.vmc.is_some() {
-        return Ok(format!(
-            "{}\n\n{with_gpus}\n{}",
-            walkers::on_devices(model),
-            walkers::on_gpus(&program)?
-        ));
+        let (on_devices, on_gpus) = (walkers::on_devices(model), walkers::on_gpus(&program)?);
+        return Ok(format!("{on_devices}\n\n{with_gpus}\n{on_gpus}"));
     }
     let on_cpus = with_posterior(&program, data, observer, |posterior| Ok(posterior.map(on_cpus)))?;
     let kernels = compiled.for_gpus(model, true)?.kernels.as_ref();
@@ -139,10 +136,9 @@ fn on_gpus(kernels: &Generated) -> String {
         None => format!("  pass {number} over the rows runs on the GPUs\n"),
         Some(why) => format!("  pass {number} over the rows stays on the host, since {why}\n"),
     });
-    let rest = if kernels.on_host.is_empty() {
-        "no work is by row, so all of it stays"
-    } else {
-        "all other work stays"
+    let rest = match kernels.on_host[..] {
+        [] => "no work is by row, so all of it stays",
+        _ => "all other work stays",
     };
     format!("{}  {rest} on the host", passes.collect::<String>())
 }

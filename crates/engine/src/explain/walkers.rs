@@ -10,18 +10,12 @@ pub fn on_devices(model: &Model) -> String {
     let walkers = model.vmc.iter().flat_map(|problem| &problem.walkers);
     let mut lines =
         vec!["The walkers are independent, so they are shared out over all devices.".to_owned()];
-    lines.extend(walkers.map(|walker| {
-        format!(
-            "  {}: real{} for each walker",
-            walker.name,
-            model.describe_shape(&model[walker.value].shape).replace("[]", "")
-        )
-    }));
-    let names = model
-        .data
-        .iter()
-        .map(|data| &data.name)
-        .chain(model.params.iter().map(|param| &param.name));
+    for walker in walkers {
+        let shape = model.describe_shape(&model[walker.value].shape).replace("[]", "");
+        lines.push(format!("  {}: real{shape} for each walker", walker.name));
+    }
+    let params = model.params.iter().map(|param| &param.name);
+    let names = model.data.iter().map(|data| &data.name).chain(params);
     lines.extend(names.map(|name| format!("  {name}: the same on every device")));
     lines.join("\n")
 }

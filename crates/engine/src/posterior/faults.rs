@@ -60,11 +60,8 @@ impl Posterior<'_> {
         if let Some(error) = broken_term(&env, space, evaluator.failed_solves(), cannot_start) {
             return error;
         }
-        match self
-            .bound
-            .param_where(&gradient, not_finite)
-            .filter(|_| evaluated.is_ok_and(f64::is_finite))
-        {
+        let is_finite = evaluated.is_ok_and(f64::is_finite);
+        match self.bound.param_where(&gradient, not_finite).filter(|_| is_finite) {
             Some(param) => cannot_start(format!("the gradient in `{}` is not finite", param.name))
                 .label(param.span, "declared here")
                 .help("look for a function that is infinitely steep there, such as `sqrt` at 0"),
@@ -95,9 +92,8 @@ impl Posterior<'_> {
             warning(format!("the value of `{}` is not inside its constraint", param.name))
                 .label(param.span, "declared here")
         });
-        let broken = (!density.is_finite())
-            .then(|| broken_term(&env, space, failed_solves, warning))
-            .flatten();
-        outside.chain(broken).collect()
+        let broken =
+            (!density.is_finite()).then(|| broken_term(&env, space, failed_solves, warning));
+        outside.chain(broken.flatten()).collect()
     }
 }

@@ -70,14 +70,12 @@ impl BoundModel<'_> {
     /// The first release took an index for its position. A few draws of an indicator may not show that.
     pub fn change_of_labels(&self) -> Option<String> {
         let (model, dataset) = (self.env.model, self.env.dataset);
-        let dimension =
-            model.dependencies(model.output_roots()).iter().find_map(|id| match model[id].op {
-                Op::Apply(Scalar::Label(dimension) | Scalar::RealLabel(dimension), _) => {
-                    dataset.dimensions[dimension.0].as_ref()?.labels.as_ref().map(|_| dimension)
-                }
-                _ => None,
-            })?;
-        let name = &model[dimension].name;
+        let name = model.dependencies(model.output_roots()).iter().find_map(|id| {
+            let Op::Apply(Scalar::Label(of) | Scalar::RealLabel(of), _) = model[id].op else {
+                return None;
+            };
+            dataset.labels(of).map(|_| &model[of].name)
+        })?;
         Some(format!(
             "{CHANGED}: an index over {name} now stands for its label, and not its position"
         ))

@@ -13,19 +13,17 @@ use std::sync::OnceLock;
 use accelerated::Acceleration;
 use forge_compiler::compile::{Compiled, Module};
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{DataId, Model};
+use forge_front::model::DataId;
 use forge_front::shard;
 use forge_inference::density::{Density, Evaluator, Fault, Variable};
 use forge_runtime::cluster::OwnedRange;
 use forge_runtime::cuda::Gpu;
 use forge_runtime::execute::Peers;
-use forge_runtime::kernels::Kernels;
 use forge_runtime::random::mix;
 use regrouping::RegroupingReport;
 pub use regrouping::{Obstacle, Regrouping};
 
 use crate::bind::{BoundModel, LoadedModule};
-use crate::data::Dataset;
 use crate::diagnose;
 use crate::environment::Environment;
 use crate::gpu_check::GpuError;
@@ -48,17 +46,7 @@ pub struct Posterior<'a> {
 
 impl<'a> Posterior<'a> {
     /// Checks the data, and computes all that depends on it alone.
-    pub fn new(
-        model: &'a Model,
-        compiled: &'a Compiled,
-        dataset: &'a Dataset,
-        kernels: Kernels,
-    ) -> Result<Self, Diagnostic> {
-        Self::of(Environment::new(model, dataset, kernels), compiled)
-    }
-
-    /// Like `new`, with any peers that the environment has.
-    pub fn of(env: Environment<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
+    pub fn new(env: Environment<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
         let mut posterior = Self::with_no_gradient(BoundModel::new(env, compiled)?)?;
         posterior.load_for_cpu()?;
         Ok(posterior)
@@ -83,7 +71,7 @@ impl<'a> Posterior<'a> {
         Ok(())
     }
 
-    /// Like `of`, for one that will be accelerated: its data is not first prepared for the CPU.
+    /// Like `new`, for one that will be accelerated: its data is not first prepared for the CPU.
     pub fn for_gpus(env: Environment<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
         let mut posterior = Self::with_no_gradient(BoundModel::new(env, compiled)?)?;
         posterior.load_for_gpus(compiled.options.optimise)?;

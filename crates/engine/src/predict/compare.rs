@@ -1,5 +1,7 @@
 //! Ranking models by how well they predict the same observations.
 
+use itertools::Itertools;
+
 use super::loo::{Loo, ScoredVariable, Total};
 use crate::Error;
 
@@ -29,10 +31,8 @@ pub fn compare(models: &[Loo]) -> Result<Vec<RankedModel>, Error> {
     }
     // Two models may state their variables in different orders, or under different names.
     let aligned = models.iter().map(|model| {
-        let mut variables =
-            Vec::from_iter(model.variables.iter().filter(|one| !one.points.is_empty()));
-        variables.sort_by_key(|variable| variable.hash);
-        variables
+        let variables = model.variables.iter().filter(|one| !one.points.is_empty());
+        variables.sorted_by_key(|variable| variable.hash).collect_vec()
     });
     let aligned: Vec<_> = aligned.collect();
     for (model, variables) in models.iter().zip(&aligned) {
@@ -60,10 +60,8 @@ pub fn compare(models: &[Loo]) -> Result<Vec<RankedModel>, Error> {
     Ok(ranked.collect())
 }
 
-fn require_comparable(
-    models: [&Loo; 2],
-    [ours, theirs]: [&ScoredVariable; 2],
-) -> Result<(), Error> {
+fn require_comparable(models: [&Loo; 2], variables: [&ScoredVariable; 2]) -> Result<(), Error> {
+    let [ours, theirs] = variables;
     let [first, other] = models.map(|model| &model.name);
     if (ours.hash, ours.points.len()) != (theirs.hash, theirs.points.len()) {
         return Err(different_values(models[0], models[1]));
@@ -79,12 +77,11 @@ fn require_comparable(
     let [ours, theirs] = [ours.weights[at], theirs.weights[at]];
     if ours.factor != theirs.factor {
         let [ours, theirs] = [ours.factor, theirs.factor];
-        return Err(Error::with_help(
-            format!(
-                "the runs' weights differ: {name} has {ours} in {first}, and {theirs} in {other}"
-            ),
-            "A weight scales an observation's score, so give every model the same weights.",
-        ));
+        let message = format!(
+            "the runs' weights differ: {name} has {ours} in {first}, and {theirs} in {other}"
+        );
+        let help = "A weight scales an observation's score, so give every model the same weights.";
+        return Err(Error::with_help(message, help));
     }
     let [mass, density] = if theirs.is_probability { [other, first] } else { [first, other] };
     Err(Error::with_help(

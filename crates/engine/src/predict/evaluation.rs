@@ -11,6 +11,7 @@ use forge_front::transform::Outcome;
 use forge_inference::columns::Column;
 use forge_inference::density::Variable;
 use forge_runtime::random::mix;
+use itertools::Itertools;
 
 use super::Fit;
 use crate::bind::invocation::Invocation;
@@ -120,7 +121,7 @@ impl CompiledOutcomes {
                 values.parts.iter().all(|part| self.model[part.value].element == Element::Int);
             Ok(Variable { name: name.clone(), is_parameter: false, is_int, axes })
         });
-        let variables: Vec<_> = variables.collect::<Result<_, _>>().map_err(fail)?;
+        let variables: Vec<_> = variables.try_collect().map_err(fail)?;
         let observed = &variables[..self.observed];
         let mut evaluator = OutcomeEvaluator {
             quantities: Vec::new(),
@@ -180,7 +181,7 @@ fn categories<'d>(
     }
     let Op::Data(data) = model[model.without_subscripts(whole)].op else { return None };
     let DataKind::Index(size) = &model[data].kind else { return None };
-    dataset.dimensions[model.dimension_of(size)?.0].as_ref()?.labels.as_ref()
+    dataset.labels(model.dimension_of(size)?)
 }
 
 fn require_parameters(fit: &Fit, parameters: &[Variable]) -> Result<(), Error> {
@@ -216,25 +217,22 @@ impl OutcomeEvaluator<'_> {
         let size = (BATCH / numbers).max(threads);
         let mut scratch: Vec<_> = (0..threads).map(|_| self.scratch()).collect();
         let (mut batch, mut seen) = (Vec::new(), 0);
-        for chain in self.fit.run.summary.chains.iter().map(|chain| chain.chain) {
+        let run = &self.fit.run;
+        for chain in run.summary.chains.iter().map(|chain| chain.chain) {
             let mut number = 0;
-            self.fit.run.each_draw(
-                chain - 1,
-                self.fit.run.summary.draws_per_chain,
-                |position| {
-                    number += 1;
-                    if seen * most.min(all) % all < most {
-                        batch.push(Draw { chain, number, values: position.to_vec() });
-                    }
-                    seen += 1;
-                    if batch.len() == size || (seen == all && !batch.is_empty()) {
-                        self.generate_all(&mut scratch, &mut batch, observer)?;
-                        take(&batch)?;
-                        batch.clear();
-                    }
-                    Ok(())
-                },
-            )?;
+            run.each_draw(chain - 1, run.summary.draws_per_chain, |position| {
+                number += 1;
+                if seen * most.min(all) % all < most {
+                    batch.push(Draw { chain, number, values: position.to_vec() });
+                }
+                seen += 1;
+                if batch.len() == size || (seen == all && !batch.is_empty()) {
+                    self.generate_all(&mut scratch, &mut batch, observer)?;
+                    take(&batch)?;
+                    batch.clear();
+                }
+                Ok(())
+            })?;
         }
         Ok(())
     }

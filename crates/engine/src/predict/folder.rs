@@ -10,10 +10,12 @@ use forge_front::source;
 use forge_front::transform::{analyse_to_predict, prior};
 
 use super::Fit;
-use crate::data::{DataSource, Dataset, Missing};
+use crate::data::{DataSource, Missing};
+use crate::environment::Environment;
 use crate::posterior::Posterior;
+use crate::program::accepted;
 use crate::store::{self, LastDraws, Manifest, PosteriorRun, Source};
-use crate::{Error, Job, bind};
+use crate::{Error, Job, Silent, bind};
 
 const GIVE_DATA: &str = "Give the data that the run had with ⟨fit-data FILE⟩.";
 
@@ -39,9 +41,8 @@ impl Fit {
     /// Takes the model in a file, which has the same density and data but perhaps other outputs.
     pub fn with_model_in(self, path: &Path) -> Result<Fit, Error> {
         let text = source::read(path).map_err(|cause| Error::cannot("read", path, cause))?;
-        let Analysis { sources, diagnostics, model } =
-            analyse_to_predict(&path.display().to_string(), text, &mut source::read);
-        let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
+        let analysis = analyse_to_predict(&path.display().to_string(), text, &mut source::read);
+        let (model, sources) = accepted(analysis, &Silent)?;
         Ok(Fit { model, sources, ..self })
     }
 
@@ -56,8 +57,7 @@ impl Fit {
     ) -> Result<Fit, Error> {
         let (manifest, kernels) = (&run.manifest, Job::ALONE.kernels()?);
         require_draws(&name, &run)?;
-        let Analysis { sources, diagnostics, model } = analyse(copies);
-        let model = model.ok_or_else(|| Error::diagnosed(&diagnostics, &sources))?;
+        let (model, sources) = accepted(analyse(copies), &Silent)?;
         let source = data_source(&name, manifest, data)?;
         if source.is_empty() && !model.data.is_empty() {
             let message = format!("{name} does not say where its data is");
@@ -65,15 +65,17 @@ impl Fit {
         }
         let dataset = bind::load_data(&model, &source, kernels);
         let dataset = dataset.map_err(|errors| Error::diagnosed(&errors, &sources))?;
-        require_same_data(&name, manifest, &dataset, &source)?;
+        if blake3::Hash::from(dataset.hash()).to_string() != manifest.data_hash {
+            let message =
+                format!("the data in {source} is not what {name} had{}", manifest.or_reread());
+            return Err(Error::with_help(message, GIVE_DATA));
+        }
         Ok(Fit { name, model, sources, dataset, kernels, threads, run })
     }
 }
 
-fn require_draws(
-    name: &str,
-    PosteriorRun { manifest, summary, .. }: &PosteriorRun,
-) -> Result<(), Error> {
+fn require_draws(name: &str, run: &PosteriorRun) -> Result<(), Error> {
+    let PosteriorRun { manifest, summary, .. } = run;
     let keep = &manifest.settings.keep;
     if let Some(failure) = &manifest.failure {
         let message = format!("the run in {name} failed: {failure}");
@@ -107,20 +109,6 @@ fn data_source(name: &str, manifest: &Manifest, given: &DataSource) -> Result<Da
     Err(Error::with_help(format!("{name} read its data from {gone}, which is gone"), GIVE_DATA))
 }
 
-fn require_same_data(
-    name: &str,
-    manifest: &Manifest,
-    dataset: &Dataset,
-    source: &DataSource,
-) -> Result<(), Error> {
-    if blake3::Hash::from(dataset.hash()).to_string() == manifest.data_hash {
-        return Ok(());
-    }
-    let reread = manifest.or_reread();
-    let message = format!("the data in {source} is not what {name} had{reread}");
-    Err(Error::with_help(message, GIVE_DATA))
-}
-
 /// The draws of an earlier release say nothing of a likelihood that has changed since. A prior
 /// that is now renormalised makes no difference here, and `fit.model` has it as written.
 fn require_same_meaning(folder: &Path, fit: &Fit) -> Result<(), Error> {
@@ -132,8 +120,8 @@ fn require_same_meaning(folder: &Path, fit: &Fit) -> Result<(), Error> {
         false => fit.model.clone(),
     };
     let compiled = compile::compile(&sampled, Options::new(Purpose::Sample))?;
-    let posterior = Posterior::new(&sampled, &compiled, &fit.dataset, fit.kernels)
-        .map_err(|error| fit.fail([error]))?;
+    let env = Environment::new(&sampled, &fit.dataset, fit.kernels);
+    let posterior = Posterior::new(env, &compiled).map_err(|error| fit.fail([error]))?;
     match posterior.change_of_density(&stored) {
         Some(change) => Err(Error::with_help(
             format!("the draws in {} cannot be used further: {change}", fit.name),

@@ -54,12 +54,12 @@ pub fn load(fit: &Fit, roles: &Roles, source: &DataSource) -> Result<NewData, Er
             && let Some(own) = declared.dimension_of(own).filter(|_| own != size)
         {
             relabel(fit, data, size, &mut loaded, at, own).map_err(|error| fit.fail([error]))?;
-            let is_key = data.shape == [size.clone()] && labels(fit, size).is_some();
+            let labels = model.dimension_of(size).and_then(|id| fit.dataset.labels(id));
+            let is_key = data.shape == [size.clone()] && labels.is_some();
             if is_key && loaded.arrays[at.0] != fit.dataset.arrays[id.0] {
-                let message = format!(
-                    "the key `{}` must list the fit's labels in the fit's order",
-                    data.name
-                );
+                let name = &data.name;
+                let message =
+                    format!("the key `{name}` must list the fit's labels in the fit's order");
                 let error = Diagnostic::error("predict::label", message);
                 return Err(fit.fail([error.label(data.span, "declared here")]));
             }
@@ -116,9 +116,8 @@ pub fn pinned(model: &Model, param: &Param, size: &Size) -> Diagnostic {
 }
 
 fn has_axis(model: &Model, ids: &[DataId], dimension: DimensionId) -> bool {
-    ids.iter()
-        .flat_map(|&id| &model[id].shape)
-        .any(|size| model.dimension_of(size) == Some(dimension))
+    let mut sizes = ids.iter().flat_map(|&id| &model[id].shape);
+    sizes.any(|size| model.dimension_of(size) == Some(dimension))
 }
 
 /// A parameter whose size is the dimension's, or follows from that alone.
@@ -127,10 +126,8 @@ fn pinning(model: &Model, dimension: DimensionId) -> Option<(&Param, &Size)> {
         let read = model.dependencies(size.atoms());
         read.contains(model[dimension].value) && read.data().is_empty()
     };
-    model
-        .params
-        .iter()
-        .find_map(|param| Some((param, model[param.value].shape.iter().find(is_pinned)?)))
+    let mut params = model.params.iter();
+    params.find_map(|param| Some((param, model[param.value].shape.iter().find(is_pinned)?)))
 }
 
 /// A model that declares only `ids`. Each size that is computed, and each range of an index whose
@@ -145,23 +142,14 @@ fn declaring(model: &Model, ids: &[DataId]) -> Model {
             let value = ExprId(declared.exprs.len());
             declared.dimensions.push(Dimension { name, span, value, uses: Vec::new() });
             let (origin, shape) = (Origin { span, call: None }, Vec::new());
-            declared.exprs.push(Expr {
-                op,
-                element: Element::Int,
-                shape,
-                stage: Stage::Data,
-                origin,
-                rows: None,
-            });
+            let (element, stage) = (Element::Int, Stage::Data);
+            declared.exprs.push(Expr { op, element, shape, stage, origin, rows: None });
             Size::atom(value)
         };
         let is_plain =
             |size: &Size| size.as_constant().is_some() || model.dimension_of(size).is_some();
-        let shape = data
-            .shape
-            .iter()
-            .map(|size| if is_plain(size) { size.clone() } else { own_dimension() });
-        let shape = shape.collect();
+        let size_of = |size| if is_plain(size) { size.clone() } else { own_dimension() };
+        let shape = data.shape.iter().map(size_of).collect();
         let has_new_labels = |id| has_axis(model, ids, id) && pinning(model, id).is_none();
         let kind = match &data.kind {
             DataKind::Index(size) if !model.dimension_of(size).is_some_and(has_new_labels) => {
@@ -172,10 +160,6 @@ fn declaring(model: &Model, ids: &[DataId]) -> Model {
         declared.data.push(Data { shape, kind, ..data.clone() });
     }
     declared
-}
-
-fn labels<'f>(fit: &'f Fit, size: &Size) -> Option<&'f Vec<String>> {
-    fit.dataset.dimensions[fit.model.dimension_of(size)?.0].as_ref()?.labels.as_ref()
 }
 
 /// Turns the array `at` from positions among its `own` dimension's labels into positions among the
@@ -203,11 +187,10 @@ fn relabel(
     };
 
     let array = loaded.arrays[at.0].as_mut().expect("the data has been loaded");
-    let Some(offset) = array.words.iter().position(|&word| positions[word as usize - 1].is_none())
-    else {
-        Arc::make_mut(&mut array.words)
-            .iter_mut()
-            .for_each(|word| *word = positions[*word as usize - 1].unwrap_or(1));
+    let position = |word: u64| positions[word as usize - 1];
+    let Some(offset) = array.words.iter().position(|&word| position(word).is_none()) else {
+        let words = Arc::make_mut(&mut array.words);
+        words.iter_mut().for_each(|word| *word = position(*word).unwrap_or(1));
         return Ok(());
     };
     let label = &own[array.words[offset] as usize - 1];

@@ -9,6 +9,7 @@ use forge_front::transform::{self, Outcomes, PointwiseError, unsplittable};
 use forge_inference::columns::Column;
 use forge_inference::density::Variable;
 use forge_inference::statistics::{Summary, VariableSummary};
+use itertools::Itertools;
 
 use super::Fit;
 use super::evaluation::{CompiledOutcomes, OutcomeArray, OutcomeEvaluator};
@@ -71,10 +72,8 @@ pub fn loo(fit: &Fit, only: &[String], room: usize, observer: &dyn Observer) -> 
     let tail = tail_length(draws, efficiency(&fit.run.summary));
     if tail < SHORTEST_TAIL {
         let message = format!("{name} has only {draws} draws, too few for importance sampling");
-        return Err(Error::with_help(
-            message,
-            "Extend it with `forge run ⟨resume⟩` and more ⟨draws⟩.",
-        ));
+        let help = "Extend it with `forge run ⟨resume⟩` and more ⟨draws⟩.";
+        return Err(Error::with_help(message, help));
     }
     let mut model = fit.model.clone();
     // The run has passed them all.
@@ -88,11 +87,8 @@ pub fn loo(fit: &Fit, only: &[String], room: usize, observer: &dyn Observer) -> 
                 format!("It observes: {}.", observed.join(", ")),
             ),
         })?;
-    warnings.extend(still_read(
-        &model,
-        &transform::predictive(&roles, &fit.sources).found,
-        &outcomes,
-    ));
+    let readers = transform::predictive(&roles, &fit.sources).found;
+    warnings.extend(still_read(&model, &readers, &outcomes));
     let program = CompiledOutcomes::new(model.clone(), outcomes.clone(), Vec::new())?;
     let mut evaluator = program.start(fit, &fit.dataset, 0)?;
     if let Some((name, span)) = evaluator.repeated.first() {
@@ -163,31 +159,25 @@ fn score(
     let share = observations.len().div_ceil(fit.threads);
     evaluator.each_batch(usize::MAX, observer, |batch| {
         for draw in batch {
-            if let Some(at) = draw.values.iter().position(|value| !value.is_finite()) {
+            if let Some((at, value)) = draw.values.iter().find_position(|value| !value.is_finite())
+            {
                 let mut columns = evaluator.quantities.iter().flat_map(OutcomeArray::columns);
                 let name = columns.nth(at).map(|column| column.name()).unwrap_or_default();
-                let (value, number, chain) = (draw.values[at], draw.number, draw.chain);
-                return Err(Error::with_help(
-                    format!(
-                        "the log likelihood of {name} is {value} at draw {number} of chain {chain}"
-                    ),
-                    "Look for a bound of its distribution that the draws press against.",
-                ));
+                let at = format!("at draw {} of chain {}", draw.number, draw.chain);
+                let message = format!("the log likelihood of {name} is {value} {at}");
+                let help = "Look for a bound of its distribution that the draws press against.";
+                return Err(Error::with_help(message, help));
             }
         }
-        in_parallel(
-            accumulators.chunks_mut(share).zip(observations.clone().step_by(share)),
-            |(share, first)| {
-                for (accumulator, at) in share.iter_mut().zip(first..) {
-                    batch.iter().for_each(|draw| accumulator.add(draw.values[at]));
-                }
-            },
-        )?;
+        let shares = accumulators.chunks_mut(share).zip(observations.clone().step_by(share));
+        in_parallel(shares, |(share, first)| {
+            for (accumulator, at) in share.iter_mut().zip(first..) {
+                batch.iter().for_each(|draw| accumulator.add(draw.values[at]));
+            }
+        })?;
         Ok(())
     })?;
-    let finish = |share: &mut [PsisAccumulator]| {
-        Vec::from_iter(share.iter_mut().map(PsisAccumulator::finish))
-    };
+    let finish = |all: &mut [PsisAccumulator]| all.iter_mut().map(|one| one.finish()).collect_vec();
     Ok(in_parallel(accumulators.chunks_mut(share), finish)?.concat())
 }
 
@@ -262,6 +252,6 @@ impl Loo {
         let each = |ScoredVariable { variable, points, .. }: &ScoredVariable| {
             format!("{} of `{}`", count(points.len(), "observation"), variable.name)
         };
-        self.variables.iter().map(each).collect::<Vec<_>>().join(" and ")
+        self.variables.iter().map(each).join(" and ")
     }
 }

@@ -36,9 +36,8 @@ impl NewRows {
         let change = RowChange::new(&fit.model, changed, replaced);
         let varying = fitted::keep(fit, &change, &mut model, &mut dataset)?;
         for param in &fit.model.params {
-            if let Some(size) =
-                model[param.value].shape.iter().find(|size| change.is_replaced(size))
-            {
+            let shape = &model[param.value].shape;
+            if let Some(size) = shape.iter().find(|size| change.is_replaced(size)) {
                 return Err(fit.fail([given::pinned(&model, param, size)]));
             }
         }

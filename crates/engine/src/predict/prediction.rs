@@ -3,9 +3,7 @@
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, ExprId, Model, Op, Size};
 use forge_front::role::Roles;
-use forge_front::transform::{
-    MixedReductions, Outcome, Outcomes, RowChange, outputs, predictive, skipped,
-};
+use forge_front::transform::{MixedReductions, Outcome, Outcomes, outputs, predictive, skipped};
 
 use super::evaluation::{CompiledOutcomes, OutcomeEvaluator};
 use super::fitted::Varying;
@@ -50,7 +48,7 @@ impl<'f> Prediction<'f> {
     }
 
     pub fn on_new_rows(fit: &'f Fit, rows: &'f NewRows) -> Result<Self, Error> {
-        let (Outcomes { found: outcomes, mut warnings }, model) =
+        let (Outcomes { found: mut outcomes, mut warnings }, model) =
             (rows.predictive.clone(), &rows.model);
         let observed: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.data(model)).collect();
         let mut predictors: Vec<_> =
@@ -61,52 +59,33 @@ impl<'f> Prediction<'f> {
             return Err(fit.fail(lacking.map(|(_, error)| error.clone())));
         }
 
-        let outputs = outputs(model, &outcomes);
+        let mut outputs = outputs(model, &outcomes);
         let absent: Vec<_> = rows.absent.iter().map(|absent| absent.0).collect();
         let computed =
             outputs.iter().filter(|output| rows.first_absent(&output.needs(model)).is_none());
         let errors = computed.filter_map(|output| {
             let value = output.values.parts[0].value;
-            Some(mixed(
-                &fit.model,
-                output,
-                rows.change.mixed_reductions_in(&fit.model, value, &absent)?,
-            ))
+            let reductions = rows.change.mixed_reductions_in(&fit.model, value, &absent)?;
+            Some(mixed(&fit.model, output, reductions))
         });
         let errors: Vec<_> = errors.collect();
         if !errors.is_empty() {
             return Err(fit.fail(errors));
         }
 
-        let mut groups = [outcomes, outputs];
-        for (group, first) in
-            groups.iter_mut().zip([RowChange::first_joining, RowChange::first_stepping])
-        {
-            group.retain(|outcome| {
-                if let Some(&(data, _)) = rows.first_absent(&outcome.needs(model)) {
-                    let reason =
-                        format!("it reads `{}`, which the new data lacks", model[data].name);
-                    warnings.push(skipped(outcome.span, reason));
-                    return false;
-                }
-                if let Some(id) = first(&rows.change, model, outcome.roots(model)) {
-                    let origin = model.written(model[id].origin);
-                    let message =
-                        format!("`{}` sees the new rows alone, without the fit's", outcome.name);
-                    let warning = Diagnostic::warning("predict::rows", message).label(
-                        origin.span,
-                        "this depends on their number, their order or each other",
-                    );
-                    warnings.push(
-                        warning.help(
-                            "to go on from the fit's rows, as in a forecast, write an `output`",
-                        ),
-                    );
-                }
-                true
-            });
-        }
-        let [outcomes, outputs] = groups;
+        let mut is_computable = |outcome: &Outcome, joins_rows: Option<ExprId>| {
+            if let Some(&(data, _)) = rows.first_absent(&outcome.needs(model)) {
+                let reason = format!("it reads `{}`, which the new data lacks", model[data].name);
+                warnings.push(skipped(outcome.span, reason));
+                return false;
+            }
+            warnings.extend(joins_rows.map(|id| sees_new_rows_alone(model, outcome, id)));
+            true
+        };
+        outcomes
+            .retain(|one| is_computable(one, rows.change.first_joining(model, one.roots(model))));
+        outputs
+            .retain(|one| is_computable(one, rows.change.first_stepping(model, one.roots(model))));
         Self::of(fit, Some(rows), outcomes, outputs, warnings)
     }
 
@@ -147,16 +126,23 @@ impl<'f> Prediction<'f> {
     }
 }
 
-fn mixed(
-    model: &Model,
-    output: &Outcome,
-    MixedReductions { fitted, new }: MixedReductions,
-) -> Diagnostic {
+fn sees_new_rows_alone(model: &Model, outcome: &Outcome, culprit: ExprId) -> Diagnostic {
+    let span = model.written(model[culprit].origin).span;
+    let message = format!("`{}` sees the new rows alone, without the fit's", outcome.name);
+    Diagnostic::warning("predict::rows", message)
+        .label(span, "this depends on their number, their order or each other")
+        .help("to go on from the fit's rows, as in a forecast, write an `output`")
+}
+
+fn mixed(model: &Model, output: &Outcome, reductions: MixedReductions) -> Diagnostic {
     let written = |id: ExprId| model.written(model[id].origin).span;
     let message = format!("`{}` would mix the fit's rows with the new ones", output.name);
     Diagnostic::error("predict::mixed", message)
-        .label(written(fitted), "the log density uses this, so it keeps its fitted value")
-        .label(written(new), "but this is over the new rows")
+        .label(
+            written(reductions.fitted),
+            "the log density uses this, so it keeps its fitted value",
+        )
+        .label(written(reductions.new), "but this is over the new rows")
         .help("in the log density, write that value as a number or read it as data; then fit again")
 }
 
@@ -176,11 +162,7 @@ fn conditions(model: &Model, outcomes: &[Outcome]) -> Vec<Diagnostic> {
 
 /// Warns where an element of `scored` stays in the fit even without its own term. `readers` are
 /// the predictive draws.
-pub(super) fn still_read(
-    model: &Model,
-    readers: &[Outcome],
-    scored: &[Outcome],
-) -> Vec<Diagnostic> {
+pub fn still_read(model: &Model, readers: &[Outcome], scored: &[Outcome]) -> Vec<Diagnostic> {
     let warnings = readers.iter().filter_map(|reader| {
         // A row's own term is left out whole, with whatever it reads of that row.
         let informs = |&data: &DataId| {

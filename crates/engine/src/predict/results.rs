@@ -93,9 +93,9 @@ pub fn predict(
     let (evaluator, warnings) = prediction.start(seed)?;
     observer.show(&warnings, &fit.sources);
     if evaluator.width() == 0 {
-        return Err(Error::of(
-            "there is nothing to predict: no row can be drawn, and no `output` has a value",
-        ));
+        let message =
+            "there is nothing to predict: no row can be drawn, and no `output` has a value";
+        return Err(Error::of(message));
     }
     let draws = options.draws.unwrap_or(usize::MAX).min(fit.draw_count());
     let mut variables = variables(&evaluator);

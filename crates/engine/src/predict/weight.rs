@@ -27,10 +27,8 @@ pub fn evaluate(fit: &Fit, Weights { model, arrays }: Weights) -> Result<Vec<Vec
             // A density times a probability, as under competing risks, is a density.
             let weight = |(&all, &part): (&f64, &f64)| {
                 let is_probability = all == part;
-                Weight {
-                    factor: if is_probability { all } else { all - part } as f32,
-                    is_probability,
-                }
+                let factor = if is_probability { all } else { all - part } as f32;
+                Weight { factor, is_probability }
             };
             found.push(all.iter().zip(of_probabilities).map(weight).collect());
         }

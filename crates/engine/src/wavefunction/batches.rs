@@ -107,14 +107,8 @@ impl<'a, 'm> Batches<'a, 'm> {
     fn new(wavefunction: &'a TrialWavefunction<'m>, lanes: usize, gpu: Option<LoadedGpu>) -> Self {
         let position =
             wavefunction.bound.blank_position(wavefunction.coordinates() * lanes * BLOCK);
-        Self {
-            wavefunction,
-            lanes,
-            position,
-            programs: Default::default(),
-            gpu,
-            pool: ThreadPool::serial(),
-        }
+        let (programs, pool) = (Default::default(), ThreadPool::serial());
+        Self { wavefunction, lanes, position, programs, gpu, pool }
     }
 
     /// Of the GPUs that evaluate a quantity, if any do.

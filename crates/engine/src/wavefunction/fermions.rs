@@ -213,11 +213,9 @@ fn trade_places(
 }
 
 fn untraceable(particles: Particles) -> Diagnostic {
+    let label = "no exchange of a walker's coordinates makes two of these trade places";
     Diagnostic::error("walker::particles", "these electrons cannot be checked for antisymmetry")
-        .label(
-            particles.span,
-            "no exchange of a walker's coordinates makes two of these trade places",
-        )
+        .label(particles.span, label)
         .help(
             "give each electron its own row of a walker. For particles that are not identical \
              fermions, or to go without the check, use `electrostatic(r, charges)`",
@@ -243,11 +241,9 @@ pub fn not_antisymmetric(
              each particle and a different orbital in each column",
         ),
     };
+    let exchange = format!("when particles {a} and {b} of this group trade places");
     Diagnostic::error("walker::antisymmetric", "the wavefunction is not antisymmetric")
-        .label(
-            problem.antisymmetric[group].span,
-            format!("when particles {a} and {b} of this group trade places"),
-        )
+        .label(problem.antisymmetric[group].span, exchange)
         .label(problem.wavefunction.0, effect)
         .help(help)
 }

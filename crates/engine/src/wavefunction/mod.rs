@@ -21,6 +21,7 @@ use forge_runtime::cuda;
 use forge_runtime::random::mix;
 
 use crate::bind::BoundModel;
+use crate::data::first_few;
 use crate::diagnose;
 use crate::gpu_check::lock;
 
@@ -49,14 +50,8 @@ impl<'a> TrialWavefunction<'a> {
         });
         let walkers: Vec<Variable> = walkers.collect::<Result<_, Diagnostic>>()?;
         let fermions = fermions::find(&bound, problem, &walkers)?;
-        Ok(Self {
-            bound,
-            problem,
-            walkers,
-            fermions,
-            gpus: Mutex::default(),
-            failure: Mutex::default(),
-        })
+        let (gpus, failure) = Default::default();
+        Ok(Self { bound, problem, walkers, fermions, gpus, failure })
     }
 
     pub fn parameters(&self) -> &[Variable] {
@@ -135,29 +130,24 @@ impl<'a> TrialWavefunction<'a> {
     /// An exponent of 0 would leave the walkers unbound, while an array is likely of coefficients.
     fn default_start(&self, param: usize) -> f64 {
         let (model, param) = (self.model(), &self.model().params[param]);
-        if param.constrained == param.free && model[param.value].shape.is_empty() {
-            0.5
-        } else {
-            0.0
-        }
+        let is_free_scalar = param.constrained == param.free && model[param.value].shape.is_empty();
+        if is_free_scalar { 0.5 } else { 0.0 }
     }
 
     fn explain_undefined(&self, position: &[f64]) -> Diagnostic {
         let env = self.bound.env.at(position, 0);
         let VmcProblem { wavefunction, potential, .. } = *self.problem;
-        let broken = [("log|ψ|", wavefunction), ("the potential", potential)].into_iter().find_map(
-            |(subject, (span, id))| {
-                let value = env.reals(Space::Unconstrained, id).ok()?[0];
-                (!value.is_finite()).then(|| (span, format!("{subject} is {value}")))
-            },
-        );
+        let parts = [("log|ψ|", wavefunction), ("the potential", potential)];
+        let broken = parts.into_iter().find_map(|(subject, (span, id))| {
+            let value = env.reals(Space::Unconstrained, id).ok()?[0];
+            (!value.is_finite()).then(|| (span, format!("{subject} is {value}")))
+        });
         let (span, what) =
             broken.unwrap_or((wavefunction.0, "a derivative of log|ψ| is not finite".into()));
         let walker = &position[self.bound.dimension..];
-        let shown: Vec<String> = walker.iter().take(6).map(|x| format!("{x:.3}")).collect();
-        let more = if shown.len() < walker.len() { ", …" } else { "" };
+        let shown = first_few(walker.iter().map(|x| format!("{x:.3}")), 6);
         Diagnostic::error("walker::undefined", "the local energy is not finite for most walkers")
-            .label(span, format!("{what} for the one at ({}{more})", shown.join(", ")))
+            .label(span, format!("{what} for the one at ({shown})"))
             .help(
                 "look for a distance between a particle and itself, a determinant with two equal \
                  rows, or a parameter that needs a start or a bound; hard walls are bounds on the walker",
@@ -185,10 +175,8 @@ impl Wavefunction for TrialWavefunction<'_> {
             for attempt in 0..ATTEMPTS {
                 let drawn = self.bound.start_of(param, &position, mix(!seed, attempt))?;
                 let drawn = drawn.unwrap_or_else(|| vec![self.default_start(param); free.len()]);
-                free.iter_mut()
-                    .zip(drawn)
-                    .filter(|(old, _)| !old.is_finite())
-                    .for_each(|(old, new)| *old = new);
+                let undrawn = free.iter_mut().zip(drawn).filter(|(old, _)| !old.is_finite());
+                undrawn.for_each(|(old, new)| *old = new);
                 if free.iter().all(|coordinate| coordinate.is_finite()) {
                     break;
                 }

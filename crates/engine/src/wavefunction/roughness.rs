@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use crate::environment::Environment;
 
-/// `reference` stands at the crossing.
+/// The position in `env` is at the crossing.
 pub fn explain(
     env: &Environment,
     problem: &VmcProblem,
@@ -101,10 +101,8 @@ fn culprit(env: &Environment, log_psi: ExprId, varied: usize, crossing: Crossing
         operands.retain(|&id| model[id].stage >= Stage::Parameter && !seen.contains(&id));
         // The one operand that varies is to blame, unless this operation can itself be.
         let next = match (&operands[..], &model[culprit].op) {
-            (
-                &[only],
-                Op::Index { .. } | Op::Comprehension { .. } | Op::CustomDerivative { .. },
-            ) => Some(only),
+            (&[only], Op::Index { .. } | Op::Comprehension { .. }) => Some(only),
+            (&[only], Op::CustomDerivative { .. }) => Some(only),
             _ => operands.into_iter().find(|&id| seen.insert(id) && breaks(id)),
         };
         match next {

@@ -1,7 +1,6 @@
 //! What Parquet's stored values stand for.
 
 use parquet::basic::{ConvertedType, LogicalType, Type};
-use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::record::Field;
 use parquet::schema::types::ColumnDescriptor;
 
@@ -37,71 +36,36 @@ impl Meaning {
             _ => Ok(Meaning::Plain),
         }
     }
-}
 
-pub trait Stored {
     /// `text` is room for a spelling.
-    fn cell<'a>(&'a self, meaning: Meaning, text: &'a mut String) -> Result<Cell<'a>, CellFault>;
-}
-
-impl Stored for bool {
-    fn cell<'a>(&'a self, _: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
-        Ok(Cell::Truth(*self))
-    }
-}
-
-impl Stored for f32 {
-    fn cell<'a>(&'a self, _: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
-        Ok(Cell::Number(Number::Real((*self).into())))
-    }
-}
-
-impl Stored for f64 {
-    fn cell<'a>(&'a self, _: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
-        Ok(Cell::Number(Number::Real(*self)))
-    }
-}
-
-impl Stored for i32 {
-    fn cell<'a>(&'a self, meaning: Meaning, text: &'a mut String) -> Result<Cell<'a>, CellFault> {
-        match meaning {
-            Meaning::Plain => Ok(Cell::Number(Number::Int((*self).into()))),
-            Meaning::Unsigned => Ok(Cell::Number(Number::Int(self.cast_unsigned().into()))),
-            Meaning::Decimal(scale) => decimal((*self).into(), scale),
+    pub fn of_i32(self, stored: i32, text: &mut String) -> Result<Cell<'_>, CellFault> {
+        match self {
+            Meaning::Plain => Ok(Cell::Number(Number::Int(stored.into()))),
+            Meaning::Unsigned => Ok(Cell::Number(Number::Int(stored.cast_unsigned().into()))),
+            Meaning::Decimal(scale) => decimal(stored.into(), scale),
             Meaning::Date => {
-                *text = Field::Date(*self).to_string();
+                *text = Field::Date(stored).to_string();
                 Ok(Cell::Text(text))
             }
         }
     }
-}
 
-impl Stored for i64 {
-    fn cell<'a>(&'a self, meaning: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
-        match meaning {
-            Meaning::Unsigned => Ok(Cell::Number(self.cast_unsigned().into())),
-            Meaning::Decimal(scale) => decimal((*self).into(), scale),
-            _ => Ok(Cell::Number(Number::Int(*self))),
+    pub fn of_i64<'a>(self, stored: i64) -> Result<Cell<'a>, CellFault> {
+        match self {
+            Meaning::Unsigned => Ok(Cell::Number(stored.cast_unsigned().into())),
+            Meaning::Decimal(scale) => decimal(stored.into(), scale),
+            _ => Ok(Cell::Number(Number::Int(stored))),
         }
     }
-}
 
-impl Stored for ByteArray {
-    fn cell<'a>(&'a self, meaning: Meaning, _: &mut String) -> Result<Cell<'a>, CellFault> {
-        let Meaning::Decimal(scale) = meaning else {
-            return str::from_utf8(self.data()).map(Cell::Text).map_err(|_| CellFault::NotText);
+    pub fn of_bytes(self, stored: &[u8]) -> Result<Cell<'_>, CellFault> {
+        let Meaning::Decimal(scale) = self else {
+            return str::from_utf8(stored).map(Cell::Text).map_err(|_| CellFault::NotText);
         };
         // Two's complement, with the highest byte first.
-        let sign = -i128::from(self.data().first().is_some_and(|&byte| byte >= 0x80));
-        let digits = (self.data().iter())
-            .try_fold(sign, |high, &byte| high.checked_mul(256)?.checked_add(byte.into()));
-        decimal(digits.ok_or(CellFault::TooLarge)?, scale)
-    }
-}
-
-impl Stored for FixedLenByteArray {
-    fn cell<'a>(&'a self, meaning: Meaning, text: &'a mut String) -> Result<Cell<'a>, CellFault> {
-        ByteArray::cell(self, meaning, text)
+        let sign = -i128::from(stored.first().is_some_and(|&byte| byte >= 0x80));
+        let append = |high: i128, &byte: &u8| high.checked_mul(256)?.checked_add(byte.into());
+        decimal(stored.iter().try_fold(sign, append).ok_or(CellFault::TooLarge)?, scale)
     }
 }
 

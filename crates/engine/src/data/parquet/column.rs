@@ -3,19 +3,19 @@
 use std::fs::File;
 
 use forge_front::diagnostic::Diagnostic;
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
+use parquet::column::reader::{ColumnReaderImpl, get_column_reader};
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::cells::{Meaning, Stored};
+use super::cells::Meaning;
 use super::pages::CheckedPages;
 use super::units::Units;
 use crate::data::number::Number;
 use crate::data::place::Location;
 use crate::data::totals::Excerpt;
-use crate::data::values::{Cell, CellType, RawArray, ragged};
+use crate::data::values::{Cell, CellFault, CellType, RawArray, ragged};
 
 const BATCH_ROWS: usize = 1 << 12;
 
@@ -66,32 +66,30 @@ pub fn read(
             _ => "a column holds numbers, booleans, text or dates, or one list of them in each row",
         })
     })?;
-    let (text, width) = (String::new(), values.filter.as_ref().and_then(|filter| filter.width()));
-    let mut column = ColumnDecoder {
-        layout,
-        meaning,
-        kind,
-        place,
-        values,
-        excerpt,
-        text,
-        rows: 0,
-        length: 0,
-        width,
-    };
+    let width = values.filter.as_ref().and_then(|filter| filter.width());
+    let mut column =
+        ColumnDecoder { layout, kind, place, values, excerpt, rows: 0, length: 0, width };
+    let real = |real: f64| Ok(Cell::Number(Number::Real(real)));
     for group in 0..file.num_row_groups() {
         let group = file.get_row_group(group)?;
         let rows = group.metadata().num_rows();
         let pages = Box::new(CheckedPages::new(handle, group.metadata(), at)?);
+        use parquet::column::reader::ColumnReader::*;
         match get_column_reader(layout.clone(), pages) {
-            ColumnReader::BoolColumnReader(chunk) => column.read_chunk(chunk, rows),
-            ColumnReader::Int32ColumnReader(chunk) => column.read_chunk(chunk, rows),
-            ColumnReader::Int64ColumnReader(chunk) => column.read_chunk(chunk, rows),
-            ColumnReader::FloatColumnReader(chunk) => column.read_chunk(chunk, rows),
-            ColumnReader::DoubleColumnReader(chunk) => column.read_chunk(chunk, rows),
-            ColumnReader::ByteArrayColumnReader(chunk) => column.read_chunk(chunk, rows),
-            ColumnReader::FixedLenByteArrayColumnReader(chunk) => column.read_chunk(chunk, rows),
-            ColumnReader::Int96ColumnReader(_) => Err(ReadFault::damaged("a column has two types")),
+            BoolColumnReader(chunk) => column.read(chunk, rows, |x, _| Ok(Cell::Truth(*x))),
+            Int32ColumnReader(chunk) => {
+                column.read(chunk, rows, |x, text| meaning.of_i32(*x, text))
+            }
+            Int64ColumnReader(chunk) => column.read(chunk, rows, |x, _| meaning.of_i64(*x)),
+            FloatColumnReader(chunk) => column.read(chunk, rows, |x, _| real((*x).into())),
+            DoubleColumnReader(chunk) => column.read(chunk, rows, |x, _| real(*x)),
+            ByteArrayColumnReader(chunk) => {
+                column.read(chunk, rows, |x, _| meaning.of_bytes(x.data()))
+            }
+            FixedLenByteArrayColumnReader(chunk) => {
+                column.read(chunk, rows, |x, _| meaning.of_bytes(x.data()))
+            }
+            Int96ColumnReader(_) => Err(ReadFault::damaged("a column has two types")),
         }?;
     }
     column.finish()
@@ -99,12 +97,10 @@ pub fn read(
 
 struct ColumnDecoder<'a> {
     layout: &'a ColumnDescriptor,
-    meaning: Meaning,
     kind: CellType,
     place: &'a Location,
     values: RawArray,
     excerpt: &'a mut Excerpt,
-    text: String,
     /// How many have started.
     rows: usize,
     /// Of the list in the last of them, so far.
@@ -118,23 +114,21 @@ impl ColumnDecoder<'_> {
         self.layout.max_rep_level() > 0
     }
 
-    fn read_chunk<T: DataType<T: Stored>>(
+    /// `cell` says what a stored value stands for, and is given room for a spelling.
+    fn read<T: DataType>(
         &mut self,
         mut chunk: ColumnReaderImpl<T>,
         rows: i64,
+        cell: impl for<'s> Fn(&'s T::T, &'s mut String) -> Result<Cell<'s>, CellFault>,
     ) -> Result<(), ReadFault> {
         let (mut definitions, mut repetitions, mut stored) = (Vec::new(), Vec::new(), Vec::new());
-        let (first, full) = (self.rows, self.layout.max_def_level());
+        let (first, full, mut text) = (self.rows, self.layout.max_def_level(), String::new());
         while (self.rows - first) as i64 <= rows {
             definitions.clear();
             repetitions.clear();
             stored.clear();
-            let (.., levels) = chunk.read_records(
-                BATCH_ROWS,
-                Some(&mut definitions),
-                Some(&mut repetitions),
-                &mut stored,
-            )?;
+            let (defined, repeated) = (Some(&mut definitions), Some(&mut repetitions));
+            let (.., levels) = chunk.read_records(BATCH_ROWS, defined, repeated, &mut stored)?;
             if levels == 0 {
                 break;
             }
@@ -147,26 +141,25 @@ impl ColumnDecoder<'_> {
                     self.rows += 1;
                 }
                 match definitions.get(level).copied().unwrap_or(full) {
-                    defined if defined == full => self.push(stored.next())?,
+                    defined if defined == full => {
+                        self.push(stored.next().map_or(Ok(Cell::Null), |one| cell(one, &mut text)))?
+                    }
                     defined if defined < self.layout.repeated_ancestor_def_level() => {}
-                    _ => self.push(None::<&T::T>)?,
+                    _ => self.push(Ok(Cell::Null))?,
                 }
             }
         }
-        if (self.rows - first) as i64 == rows {
-            Ok(())
-        } else {
-            Err(ReadFault::damaged("a column does not have the stated number of rows"))
+        match (self.rows - first) as i64 == rows {
+            true => Ok(()),
+            false => Err(ReadFault::damaged("a column does not have the stated number of rows")),
         }
     }
 
     #[inline]
-    fn push(&mut self, stored: Option<&impl Stored>) -> Result<(), ReadFault> {
+    fn push(&mut self, cell: Result<Cell, CellFault>) -> Result<(), ReadFault> {
         let index = [self.rows - 1, self.length];
         let index = &index[..1 + usize::from(self.holds_lists())];
         self.length += 1;
-        let cell =
-            stored.map_or(Ok(Cell::Null), |stored| stored.cell(self.meaning, &mut self.text));
         let cell = cell.map_err(|flaw| flaw.error(&self.place.at(index), "…"))?;
         let number = match cell {
             Cell::Number(number) => Some(number.real()),
@@ -183,7 +176,7 @@ impl ColumnDecoder<'_> {
             return Ok(());
         }
         let pushed = self.values.push_cell(self.kind, cell);
-        Ok(pushed.map_err(|flaw| flaw.error(&self.place.at(index), &cell.to_string()))?)
+        Ok(pushed.map_err(|flaw| flaw.error(&self.place.at(index), cell))?)
     }
 
     /// A row whose list is null or empty lacks all of its values.

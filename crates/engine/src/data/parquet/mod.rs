@@ -70,8 +70,7 @@ fn check_codec(reader: &dyn FileReader, at: usize, file: &str) -> Result<(), Rea
             Compression::LZO => "LZO",
             _ => continue,
         };
-        let message = format!("cannot read {file}: {codec} compression is not supported");
-        let error = Diagnostic::error("data::file", message);
+        let error = unreadable(file, format_args!("{codec} compression is not supported"));
         return Err(error.help("save it with Snappy, Zstandard, gzip or LZ4").into());
     }
     Ok(())

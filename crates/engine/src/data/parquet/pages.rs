@@ -58,15 +58,14 @@ impl ChunkReader for Chunk {
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
         let end = start.saturating_add(length as u64);
         let most = self.unpacked.min(self.ratio * length as u64).max(HARMLESS);
-        match self.claimed(self.header.swap(end, Ordering::Relaxed)) {
-            Some(claimed) if claimed <= most && end <= self.len() => {
-                self.file.get_bytes(start, length)
+        let fault = match self.claimed(self.header.swap(end, Ordering::Relaxed)) {
+            Some(claimed) if claimed > most || end > self.len() => {
+                "a page claims more bytes than it can hold"
             }
-            Some(_) => {
-                Err(ParquetError::General("a page claims more bytes than it can hold".into()))
-            }
-            None => Err(ParquetError::General("a page's header is malformed".into())),
-        }
+            Some(_) => return self.file.get_bytes(start, length),
+            None => "a page's header is malformed",
+        };
+        Err(ParquetError::General(fault.into()))
     }
 }
 

@@ -28,6 +28,7 @@ fn head_rows(columns: usize) -> usize {
 }
 
 /// What is remembered of a column as it goes by: its first and last numbers, and the sum of the rest.
+#[derive(Default)]
 pub struct Excerpt {
     head_rows: usize,
     head: Vec<f64>,
@@ -42,8 +43,7 @@ pub struct Excerpt {
 impl Excerpt {
     /// For one of so many columns.
     pub fn new(columns: usize) -> Excerpt {
-        let (head, middle, tail, rows, all, subtotal) = Default::default();
-        Excerpt { head_rows: head_rows(columns), head, middle, tail, rows, all, subtotal }
+        Excerpt { head_rows: head_rows(columns), ..Excerpt::default() }
     }
 
     /// NaN stands for a cell that is not a number.
@@ -114,21 +114,21 @@ impl Search<'_> {
             0 => self.subtotal(&down, true).or_else(|| self.subtotal(&up, true)),
             _ => self.subtotal(&down[..head.len()], false),
         };
-        let found =
-            subtotal.map(totals).or_else(|| self.at_end(&down)).or_else(|| self.at_end(&up));
-        let found = found.or_else(|| self.in_middle(&down).filter(|_| skipped == 0).map(totals));
+        // A title that many rows have is that of a group, or else of subtotals.
+        let is_rare = self.titles.iter().filter(|&&title| title == Title::Total).count() <= 2;
+        let at_end = || self.at_end(&down, is_rare).or_else(|| self.at_end(&up, is_rare));
+        let in_middle = || self.in_middle(&down, is_rare).filter(|_| skipped == 0).map(totals);
+        let found = subtotal.map(totals).or_else(at_end).or_else(in_middle);
         let in_file = |at| if at < head.len() { at } else { at + skipped };
         let found = found.map(|found| TotalsRow { row: in_file(found.row), ..found });
         found.or_else(|| self.columns.iter().filter_map(|column| column.subtotal).min().map(totals))
     }
 
     /// One of the last rows in this order that sums up the table, which may end some rows earlier.
-    fn at_end(&self, order: &[usize]) -> Option<TotalsRow> {
+    fn at_end(&self, order: &[usize], is_rare: bool) -> Option<TotalsRow> {
         let mut sums: Vec<Sum> = self.columns.iter().map(|column| column.middle.clone()).collect();
         let (body, end) = order.split_at(order.len().saturating_sub(END_ROWS));
         body.iter().for_each(|&row| self.add(&mut sums, row));
-        // A title that many rows have is that of a group, or else of subtotals.
-        let is_rare = self.titles.iter().filter(|&&title| title == Title::Total).count() <= 2;
         for (first, &next) in end.iter().enumerate() {
             // The more rows that would have to be set aside, the more chances for a coincidence.
             let needed = LIKELY + 2.0 * ((end.len() - first) as f64).log10();
@@ -151,8 +151,7 @@ impl Search<'_> {
     }
 
     /// A row that sums up all the others, as where a table has been sorted by name.
-    fn in_middle(&self, rows: &[usize]) -> Option<usize> {
-        let is_rare = self.titles.iter().filter(|&&title| title == Title::Total).count() <= 2;
+    fn in_middle(&self, rows: &[usize], is_rare: bool) -> Option<usize> {
         let largest = self.columns.iter().filter_map(|column| {
             let numbers = rows.iter().copied().filter(|&row| column.kept(row).is_finite());
             numbers.max_by(|&a, &b| column.kept(a).abs().total_cmp(&column.kept(b).abs()))

@@ -28,14 +28,16 @@ pub enum Title {
     Total,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Content {
+    #[default]
     Empty,
     Number,
     Text,
 }
 
 /// Of one row.
+#[derive(Default)]
 struct Wording {
     first: Content,
     /// The first cell, in lower case, if it is text.
@@ -73,12 +75,7 @@ impl EndRows {
     }
 
     fn read(&mut self, row: &ByteRecord) {
-        let mut wording = Wording {
-            first: Content::Empty,
-            name: String::new(),
-            says_total: false,
-            says_mean: false,
-        };
+        let mut wording = Wording::default();
         for (at, column) in self.columns.iter_mut().enumerate() {
             let cell = String::from_utf8_lossy(row.get(at).unwrap_or_default().trim_ascii());
             let number = number::read_loosely(&cell);
@@ -109,9 +106,8 @@ impl EndRows {
         // Totals that no longer add up, as after filtering, still have their title.
         let last =
             self.last_name().filter(|name| matches!(*name, "total" | "totals" | "grand total"));
-        search
-            .run()
-            .or_else(|| Some(TotalsRow { row: last.and(used.first())?.rows - 1, holds: "totals" }))
+        let titled = || Some(TotalsRow { row: last.and(used.first())?.rows - 1, holds: "totals" });
+        search.run().or_else(titled)
     }
 
     /// The last row's, unless an earlier row has it too.

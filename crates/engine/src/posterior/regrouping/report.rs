@@ -22,14 +22,9 @@ impl fmt::Display for Regrouping {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             Self::Merged { rows, into } => write!(f, "{rows} rows are merged into {into}"),
-            Self::Sufficient { rows, groups: 1, into } => {
-                write!(f, "{rows} rows are reduced to {into} of sufficient statistics")
-            }
             Self::Sufficient { rows, groups, into } => {
-                write!(
-                    f,
-                    "{rows} rows in {groups} groups are reduced to {into} of sufficient statistics"
-                )
+                let grouped = if groups == 1 { "" } else { &format!(" in {groups} groups") };
+                write!(f, "{rows} rows{grouped} are reduced to {into} of sufficient statistics")
             }
             Self::Sorted { rows, groups, batches } => write!(
                 f,

@@ -48,12 +48,9 @@ impl<'a> RowReader<'a> {
         });
         let columns = columns.collect();
         let holders = env.peers.map(|peers| {
-            let world = peers.world();
-            let all = world.all_gather_equal(&[held.start as u64, held.end as u64]);
-            (
-                world,
-                all.chunks(2).map(|ends| ends[0] as usize..ends[1] as usize).collect::<Vec<_>>(),
-            )
+            let all = peers.world().all_gather_equal(&[held.start as u64, held.end as u64]);
+            let ranges = all.chunks(2).map(|ends| ends[0] as usize..ends[1] as usize);
+            (peers.world(), Vec::from_iter(ranges))
         });
         let holders = holders.filter(|(_, held)| held.iter().any(|rows| rows.len() < count));
         let (keys, has_intercept) = (recipe.keys.len(), recipe.has_intercept);

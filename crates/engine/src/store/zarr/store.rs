@@ -75,22 +75,16 @@ impl ZarrWriter {
         Ok(NodePath(path))
     }
 
-    pub fn array(
-        &mut self,
-        node: &NodePath,
-        kind: DataType,
-        dimensions: &[ZarrAxis],
-    ) -> io::Result<()> {
+    pub fn array(&mut self, node: &NodePath, kind: DataType, axes: &[ZarrAxis]) -> io::Result<()> {
         let bytes = json!({"name": "bytes", "configuration": {"endian": "little"}});
+        let texts = json!({"name": "vlen-utf8", "configuration": {}});
         let (data_type, fill_value, codec) = match kind {
             DataType::Real => ("float64", json!("NaN"), bytes),
             DataType::Int => ("int64", json!(0), bytes),
             DataType::Bool => ("bool", json!(false), bytes),
-            DataType::Text => {
-                ("string", json!(""), json!({"name": "vlen-utf8", "configuration": {}}))
-            }
+            DataType::Text => ("string", json!(""), texts),
         };
-        let each = |field: fn(&ZarrAxis) -> Value| dimensions.iter().map(field).collect::<Value>();
+        let each = |field: fn(&ZarrAxis) -> Value| axes.iter().map(field).collect::<Value>();
         let description = json!({
             "zarr_format": 3,
             "node_type": "array",
