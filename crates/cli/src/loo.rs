@@ -155,12 +155,10 @@ fn warn_of_k(loo: &Loo) {
         "Each of these sways the fit too much to be left out by reweighting, so elpd_loo is probably \
          too high. Look for an outlier, too light a tail, or a parameter that only this row informs."
     };
+    let (run, limit, all) = (&loo.name, loo.good_k(), count(worst.len(), "observation"));
+    let most = worst.iter().take(NAMED).map(show).join(", ");
     note(format_args!(
-        "warning: in {}, Pareto k is above {:.2} at {}, most at {}\n  help: {help}",
-        loo.name,
-        loo.good_k(),
-        count(worst.len(), "observation"),
-        worst.iter().take(NAMED).map(show).join(", ")
+        "warning: in {run}, Pareto k is above {limit:.2} at {all}, most at {most}\n  help: {help}"
     ));
 }
 

@@ -74,9 +74,8 @@ fn setting(folder: &Path, sources: &[Source]) -> Value {
     let listing = |source: &Source| {
         let line = |line| {
             let pieces = fragment::classify(line).into_iter().filter(|piece| !piece.1.is_empty());
-            pieces
-                .map(|(class, text)| json!([format!("{class:?}").to_lowercase(), text]))
-                .collect_vec()
+            let name = |class| format!("{class:?}").to_lowercase();
+            Value::from_iter(pieces.map(|(class, text)| json!([name(class), text])))
         };
         json!({ "name": source.name, "lines": Value::from_iter(source.text.lines().map(line)) })
     };

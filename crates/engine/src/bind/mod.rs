@@ -1,6 +1,5 @@
 //! Binds data to compiled code: all that posteriors, wavefunctions and predictions have in common.
 
-mod generated;
 pub(crate) mod invocation;
 mod limits;
 mod loaded;
@@ -12,7 +11,6 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{Element, Model, Param, ParamId, Size};
 use forge_inference::density::{Axis, Fault, Variable};
 use forge_runtime::kernels::Kernels;
-pub(crate) use generated::GeneratedQuantities;
 pub use limits::{declared_sizes, require_memory};
 pub(crate) use loaded::{LoadedModule, RegroupedRows, Tables};
 pub use shard_reader::ShardReader;

@@ -105,7 +105,7 @@ impl<'de> Visitor<'de> for Object<'_> {
             } else {
                 let reading = |&w: &usize| (self.wanted[w].kind, Ok(self.wanted[w].values()));
                 let mut nest = Nest {
-                    place: Location::Key { file: file.clone(), key: key.clone() },
+                    place: Location::Key { file: file.clone(), name: key.clone() },
                     key: &key,
                     readings: askers.iter().map(reading).collect(),
                     index: Vec::new(),

@@ -123,10 +123,9 @@ impl IndexGroup<'_> {
         let place = |text: &'_ String| (value(text).map(order), text.clone());
         let skipped = lost.filter(|&text| place(text) < place(last));
         let Some(label) = skipped.min_by_key(|&text| place(text)) else { return Ok(()) };
+        let (name, label) = (&self.model.data[self.members[0]].name, quote(label));
         let message = format!(
-            "⟨drop-missing⟩ drops every row in which `{}` is {}, and so a step of the model",
-            self.model.data[self.members[0]].name,
-            quote(label)
+            "⟨drop-missing⟩ drops every row in which `{name}` is {label}, and so a step of the model"
         );
         Err((self.error("data::needs_key", self.members[0], message))
             .label(steps.span, "this steps from each label to the next")
@@ -218,10 +217,9 @@ impl IndexGroup<'_> {
                     }
                     _ => need == Need::Apart && are_apart,
                 };
-                let message = format!(
-                    "the labels of {all} ({first}) are not their positions, 1 to {}",
-                    labels.texts.len()
-                );
+                let last = labels.texts.len();
+                let message =
+                    format!("the labels of {all} ({first}) are not their positions, 1 to {last}");
                 let help = match need {
                     Need::Unmixed => format!(
                         "write {position} for the position of `{name}`, or `1.0 * {name}` for its label"

@@ -84,14 +84,12 @@ fn read_unusual(text: &str) -> Result<Number, CellFault> {
     if let Some(number) = truth(text) {
         return Ok(number);
     }
-    let plain: String = text
-        .chars()
-        .map(|c| match c {
-            ',' => '.',
-            '−' => '-',
-            c => c,
-        })
-        .collect();
+    let usual = |c| match c {
+        ',' => '.',
+        '−' => '-',
+        c => c,
+    };
+    let plain: String = text.chars().map(usual).collect();
     match Number::parse(&plain) {
         Ok(Number::Real(real)) if real.is_nan() => Err(CellFault::Missing),
         Ok(number) => Ok(number),

@@ -28,7 +28,7 @@ impl Lines {
 pub enum Location {
     Key {
         file: String,
-        key: String,
+        name: String,
     },
     Column {
         file: String,
@@ -62,7 +62,7 @@ impl Location {
     /// The place of the element or row with this index, counted from 0.
     pub fn at(&self, index: &[usize]) -> String {
         match (self, index) {
-            (Location::Key { file, key }, _) => format!("{file}, {}", path(key, index)),
+            (Location::Key { file, name }, _) => format!("{file}, {}", path(name, index)),
             (Location::Column { file, name, lines }, _) => {
                 match lines.of(index.first().copied().unwrap_or(0)) {
                     Some(line) => format!("{file}, line {line}, column {name}"),
@@ -83,9 +83,7 @@ impl Location {
             (Location::Matrix(columns), &[row, column]) => columns[column].at(&[row]),
             (Location::Matrix(columns), _) => match columns[1..].last() {
                 Some(
-                    Self::Column { name, .. }
-                    | Self::Field { name, .. }
-                    | Self::Key { key: name, .. },
+                    Self::Column { name, .. } | Self::Field { name, .. } | Self::Key { name, .. },
                 ) => format!("{} to {name}", columns[0].at(index)),
                 _ => columns[0].at(index),
             },

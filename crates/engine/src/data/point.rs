@@ -22,19 +22,17 @@ pub enum PointSource<'a> {
 impl PointSource<'_> {
     /// Each variable's row-major values, if it has any.
     pub fn read(self, variables: &[Variable]) -> Result<Vec<Option<Vec<f64>>>, Diagnostic> {
-        let wanted = variables
-            .iter()
-            .map(|one| Wanted::whole(&one.name, CellType::Real, WantedAs::Array(one.axes.len())));
+        let rank = |variable: &Variable| WantedAs::Array(variable.axes.len());
+        let wanted =
+            variables.iter().map(|one| Wanted::whole(&one.name, CellType::Real, rank(one)));
         let wanted = wanted.collect_vec();
         let contents = match self {
             Self::File(path) => json::read(path.display().to_string(), file::open(path)?, &wanted)?,
             Self::Supplied(arrays) => arrays.read(&wanted),
         };
         require_known(&contents, variables)?;
-        let found = variables.iter().zip(contents.found);
-        found
-            .map(|(variable, found)| found.map(|found| reals(variable, found)).transpose())
-            .collect()
+        let read = |(variable, found): (_, Option<_>)| Some(reals(variable, found?));
+        variables.iter().zip(contents.found).map(read).map(Option::transpose).collect()
     }
 }
 

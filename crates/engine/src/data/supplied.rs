@@ -59,7 +59,7 @@ impl Supplied {
     pub(super) fn read(&self, wanted: &[Wanted]) -> FileContents {
         let find = |wanted @ &Wanted { name, kind, .. }: &Wanted| {
             let (shape, cells) = self.arrays.get(name)?;
-            let place = Location::Key { file: self.origin.into(), key: name.into() };
+            let place = Location::Key { file: self.origin.into(), name: name.into() };
             let mut values = RawArray { shape: shape.clone(), ..wanted.values() };
             let pushed = match (cells, kind, wanted.window) {
                 (Cells::Reals(words), CellType::Real, None)

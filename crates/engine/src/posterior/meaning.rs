@@ -26,14 +26,11 @@ impl Posterior<'_> {
             densities.iter().find(|one| !agrees(one))
         };
         let model = self.bound.env.model;
-        let params = model.params.iter();
-        let cut: Vec<_> =
-            params.filter(|param| param.is_renormalised).map(|param| &*param.name).collect();
+        let cut = model.params.iter().filter(|param| param.is_renormalised);
+        let cut = listed(&Vec::from_iter(cut.map(|param| &*param.name)));
         if !cut.is_empty() && first_beyond(1e-12).is_some() {
             return Some(format!(
-                "{CHANGED}: this release of forge renormalises the prior of \
-                 {}, which the type cuts",
-                listed(&cut)
+                "{CHANGED}: this release of forge renormalises the prior of {cut}, which the type cuts"
             ));
         }
         let Recomputed { then, now } = first_beyond(slack(model.in_terms()))?;

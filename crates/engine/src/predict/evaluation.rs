@@ -3,22 +3,23 @@
 use std::borrow::Cow;
 
 use forge_compiler::compile::{self, Compiled, Module, Options, Purpose};
+use forge_compiler::lower::Space;
 use forge_front::deep_stack::in_parallel;
-use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataKind, Element, Enclosing, Model, Op, Stage};
 use forge_front::source::Span;
 use forge_front::transform::Outcome;
 use forge_inference::columns::Column;
-use forge_inference::density::Variable;
+use forge_inference::density::{Fault, Variable};
+use forge_runtime::execute::ThreadPool;
 use forge_runtime::random::mix;
 use itertools::Itertools;
 
 use super::Fit;
 use crate::bind::invocation::Invocation;
-use crate::bind::{BoundModel, GeneratedQuantities};
+use crate::bind::{BoundModel, LoadedModule};
 use crate::data::Dataset;
 use crate::environment::Environment;
-use crate::{Error, Observer};
+use crate::{Error, Observer, diagnose};
 
 /// About how many numbers a batch of draws holds.
 const BATCH: usize = 1 << 20;
@@ -64,11 +65,12 @@ pub struct Draw {
 
 pub struct OutcomeEvaluator<'a> {
     pub quantities: Vec<OutcomeArray>,
-    /// Outcomes that are left out, because the model counts one of their elements twice.
-    pub repeated: Vec<(String, Span)>,
+    /// Outcomes that are left out because the model counts an element twice, with that in words.
+    pub repeated: Vec<(Span, String)>,
     fit: &'a Fit,
     seed: u64,
-    generated: GeneratedQuantities<'a>,
+    bound: BoundModel<'a>,
+    loaded: LoadedModule<'a>,
     feeder: Option<Box<OutcomeEvaluator<'a>>>,
     /// The arrays to fetch at each draw.
     arrays: Vec<Variable>,
@@ -112,7 +114,9 @@ impl CompiledOutcomes {
     ) -> Result<OutcomeEvaluator<'a>, Error> {
         let fail = |error| fit.fail([error]);
         let env = Environment::new(&self.model, dataset, fit.kernels);
-        let bound = BoundModel::new(env, &self.checks).map_err(fail)?;
+        let mut bound = BoundModel::new(env, &self.checks).map_err(fail)?;
+        // A draw has the parameters on their declared scale.
+        bound.dimension = bound.parameters().iter().map(Variable::elements).sum();
         require_parameters(fit, &bound.parameters()[..fit.model.params.len()])?;
         let feeder = self.feeder.as_ref().map(|feeder| feeder.start(fit, &fit.dataset, seed));
         let variables = self.outcomes.iter().map(|Outcome { name, span, values }| {
@@ -128,7 +132,10 @@ impl CompiledOutcomes {
             repeated: Vec::new(),
             fit,
             seed,
-            generated: GeneratedQuantities::new(bound, &self.module).map_err(fail)?,
+            bound,
+            loaded: LoadedModule::new(&self.module, env)
+                .map_err(diagnose::failed_load)
+                .map_err(fail)?,
             feeder: feeder.transpose()?.map(Box::new),
             arrays: [&variables, observed, observed].concat(),
             counts: Vec::new(),
@@ -139,10 +146,11 @@ impl CompiledOutcomes {
         let (counts, data) = first[size(&variables)..].split_at(size(observed));
         let mut end = 0;
         for (index, (variable, outcome)) in variables.iter().zip(&self.outcomes).enumerate() {
-            let (start, span, is_output) = (end, outcome.span, index >= self.observed);
+            let (start, is_output) = (end, index >= self.observed);
             end += variable.elements();
             if !is_output && counts[start..end].iter().any(|&count| count > 1.0) {
-                evaluator.repeated.push((variable.name.clone(), span));
+                let reason = format!("an element of `{}` is observed more than once", outcome.name);
+                evaluator.repeated.push((outcome.span, reason));
                 continue;
             }
             let elements = (0..end - start).filter(|slot| is_output || counts[start + slot] > 0.0);
@@ -150,7 +158,7 @@ impl CompiledOutcomes {
                 variable: variable.clone(),
                 elements: elements.collect(),
                 observed: (!is_output).then(|| data[start..end].to_vec()),
-                categories: categories(outcome, &self.model, dataset).cloned(),
+                categories: categories(outcome, &self.model, dataset),
                 start,
             });
         }
@@ -169,19 +177,15 @@ impl CompiledOutcomes {
 }
 
 /// The labels of the `index` array that an outcome is, or is picked from.
-fn categories<'d>(
-    outcome: &Outcome,
-    model: &Model,
-    dataset: &'d Dataset,
-) -> Option<&'d Vec<String>> {
+fn categories(outcome: &Outcome, model: &Model, dataset: &Dataset) -> Option<Vec<String>> {
     let whole = outcome.values.parts[0].base;
     if let Some((dimension, _)) = model.as_label(whole) {
         let dimension = dataset.dimensions[dimension.0].as_ref()?;
-        return dimension.labels.as_ref().filter(|_| !dimension.has_values(Element::Int));
+        return dimension.labels.clone().filter(|_| !dimension.has_values(Element::Int));
     }
     let Op::Data(data) = model[model.without_subscripts(whole)].op else { return None };
     let DataKind::Index(size) = &model[data].kind else { return None };
-    dataset.labels(model.dimension_of(size)?)
+    dataset.labels(model.dimension_of(size)?).cloned()
 }
 
 fn require_parameters(fit: &Fit, parameters: &[Variable]) -> Result<(), Error> {
@@ -268,7 +272,7 @@ impl OutcomeEvaluator<'_> {
     /// One thread's scratch space for this program, and then for its feeder.
     fn scratch(&self) -> Vec<Invocation<'_>> {
         let programs = std::iter::successors(Some(self), |program| program.feeder.as_deref());
-        programs.map(|program| program.generated.invocation()).collect()
+        programs.map(|program| Invocation::new(&program.loaded, &program.bound)).collect()
     }
 
     fn generate(&self, scratch: &mut [Invocation], draw: &Draw) -> Result<Vec<f64>, Error> {
@@ -277,14 +281,18 @@ impl OutcomeEvaluator<'_> {
             position.to_mut().extend(feeder.generate(&mut scratch[1..], draw)?);
         }
         let key = mix(mix(self.seed, draw.chain as u64), draw.number as u64);
+        let mut row = vec![0.0; self.arrays.iter().map(Variable::elements).sum()];
+        let lengths = self.arrays.iter().map(|array| Some(array.elements()));
+        let (pool, words) = (&mut ThreadPool::serial(), bytemuck::cast_slice_mut(&mut row));
+        let env = self.bound.env.at(&position, key);
         // SAFETY: `arrays` has the shapes of the program's first arrays, on the program's own data.
-        let generated =
-            unsafe { self.generated.generate(&mut scratch[0], &position, key, &self.arrays) };
-        generated.map_err(|error| {
-            let message =
-                format!("{}, at draw {} of chain {}", error.message, draw.number, draw.chain);
-            self.fit.fail([Diagnostic { message, ..error }])
-        })
+        let mut error = match unsafe { scratch[0].record(&position, key, pool, lengths, words) } {
+            Ok(()) => return Ok(row),
+            Err(Fault::Memory) => diagnose::out_of_memory(),
+            Err(_) => diagnose::failed_check(&env, Space::Declared, 0..env.model.checks.len()),
+        };
+        error.message += &format!(", at draw {} of chain {}", draw.number, draw.chain);
+        Err(self.fit.fail([error]))
     }
 
     fn first_draw(&self) -> Result<Vec<f64>, Error> {

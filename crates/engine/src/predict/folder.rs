@@ -76,7 +76,6 @@ impl Fit {
 
 fn require_draws(name: &str, run: &PosteriorRun) -> Result<(), Error> {
     let PosteriorRun { manifest, summary, .. } = run;
-    let keep = &manifest.settings.keep;
     if let Some(failure) = &manifest.failure {
         let message = format!("the run in {name} failed: {failure}");
         return Err(Error::with_help(message, "Mend the model, and run it again."));
@@ -86,13 +85,9 @@ fn require_draws(name: &str, run: &PosteriorRun) -> Result<(), Error> {
         return Err(Error::with_help(message, "Wait for it, or go on with `forge run ⟨resume⟩`."));
     }
     let mut parameters = manifest.variables.iter().filter(|one| one.is_parameter);
-    match parameters.find(|parameter| !keep.is_empty() && !keep.contains(&parameter.name)) {
-        Some(lost) => Err(Error::with_help(
-            format!("the run in {name} did not keep the parameter `{}`", lost.name),
-            "Run it again without ⟨keep⟩, or with every parameter in it.",
-        )),
-        None => Ok(()),
-    }
+    let Some(lost) = parameters.find(|one| !manifest.settings.keeps(one)) else { return Ok(()) };
+    let message = format!("the run in {name} did not keep the parameter `{}`", lost.name);
+    Err(Error::with_help(message, "Run it again without ⟨keep⟩, or with every parameter in it."))
 }
 
 fn data_source(name: &str, manifest: &Manifest, given: &DataSource) -> Result<DataSource, Error> {
@@ -122,13 +117,9 @@ fn require_same_meaning(folder: &Path, fit: &Fit) -> Result<(), Error> {
     let compiled = compile::compile(&sampled, Options::new(Purpose::Sample))?;
     let env = Environment::new(&sampled, &fit.dataset, fit.kernels);
     let posterior = Posterior::new(env, &compiled).map_err(|error| fit.fail([error]))?;
-    match posterior.change_of_density(&stored) {
-        Some(change) => Err(Error::with_help(
-            format!("the draws in {} cannot be used further: {change}", fit.name),
-            "Fit the model again. `forge summary` still reads this run.",
-        )),
-        None => Ok(()),
-    }
+    let Some(change) = posterior.change_of_density(&stored) else { return Ok(()) };
+    let message = format!("the draws in {} cannot be used further: {change}", fit.name);
+    Err(Error::with_help(message, "Fit the model again. `forge summary` still reads this run."))
 }
 
 /// The model in a run's copies of its files.

@@ -91,9 +91,8 @@ pub fn loo(fit: &Fit, only: &[String], room: usize, observer: &dyn Observer) -> 
     warnings.extend(still_read(&model, &readers, &outcomes));
     let program = CompiledOutcomes::new(model.clone(), outcomes.clone(), Vec::new())?;
     let mut evaluator = program.start(fit, &fit.dataset, 0)?;
-    if let Some((name, span)) = evaluator.repeated.first() {
-        let reason = format!("an element of `{name}` is observed more than once");
-        return Err(fit.fail([unsplittable(*span, reason)]));
+    if let Some((span, reason)) = evaluator.repeated.first().cloned() {
+        return Err(fit.fail([unsplittable(span, reason)]));
     }
     let mut weights = weight::evaluate(fit, transform::weights(&roles, &outcomes))?;
     evaluator.quantities.iter_mut().zip(&mut weights).for_each(|(one, own)| unmask(one, own));

@@ -118,9 +118,7 @@ impl<'f> Prediction<'f> {
         for quantity in &mut evaluator.quantities {
             quantity.observed.take_if(|_| self.unobserved.contains(&quantity.variable.name));
         }
-        let repeated = evaluator.repeated.iter().map(|(name, span)| {
-            skipped(*span, format!("an element of `{name}` is observed more than once"))
-        });
+        let repeated = evaluator.repeated.iter().map(|(span, why)| skipped(*span, why.clone()));
         let warnings = self.warnings.iter().cloned().chain(repeated).collect();
         Ok((evaluator, warnings))
     }

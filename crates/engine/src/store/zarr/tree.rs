@@ -34,8 +34,7 @@ fn group_names(manifest: &Manifest) -> [&'static str; 2] {
 }
 
 fn kept(manifest: &Manifest) -> impl Iterator<Item = &Variable> {
-    let keep = &manifest.settings.keep;
-    manifest.variables.iter().filter(|variable| keep.is_empty() || keep.contains(&variable.name))
+    manifest.variables.iter().filter(|variable| manifest.settings.keeps(variable))
 }
 
 fn dimension_name(variable: &Variable, index: usize) -> String {
