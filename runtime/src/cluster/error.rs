@@ -1,4 +1,4 @@
-//! Why a job does not form.
+//! Why a job does not form, or breaks.
 
 use std::io;
 use std::path::PathBuf;
@@ -66,6 +66,9 @@ pub enum Error {
     /// Process 0 has ended a launch by hand, for this reason.
     #[error("{0}")]
     Ended(String),
+    /// An MPI call has failed, in the library's words.
+    #[error("a process of the job is lost: {0}")]
+    Lost(String),
     #[error("cannot set up the job: {0}")]
     System(io::Error),
 }

@@ -33,14 +33,34 @@ pub(super) enum LaunchKind {
     Spawner(Intercommunicator),
 }
 
-/// Reports an error and ends the process. It is called where MPI cannot return one.
-pub type FatalHandler = fn(&Error) -> !;
+/// How long to wait for the other processes, and who reports the errors that cannot be returned.
+#[derive(Clone, Copy)]
+pub struct Supervisor {
+    pub timeout: Duration,
+    /// Reports an error and ends the process.
+    pub on_fatal: fn(&Error) -> !,
+    /// Reports that an MPI call has failed. MPI then aborts the whole job.
+    pub on_loss: fn(&Error),
+}
+
+impl Supervisor {
+    /// MPI's waits cannot be broken off, so it is another thread that calls `on_fatal`.
+    pub(super) fn with_timeout<T>(self, wait: impl FnOnce() -> T) -> Result<T> {
+        let (_waiting, ended) = mpsc::channel::<()>();
+        let watch = move || {
+            if ended.recv_timeout(self.timeout) == Err(RecvTimeoutError::Timeout) {
+                (self.on_fatal)(&Error::Late { waited: self.timeout });
+            }
+        };
+        std::thread::Builder::new().spawn(watch).map_err(Error::System)?;
+        Ok(wait())
+    }
+}
 
 impl MpiJob {
-    /// Waits for the launcher's other processes. MPI's waits cannot be broken off, so it is another
-    /// thread that calls `on_fatal` after `timeout`.
-    pub fn join(launcher: &Launcher, timeout: Duration, on_fatal: FatalHandler) -> Result<Self> {
-        let mpi = initialise(MpiLibrary::find(&launcher.abis)?, timeout, on_fatal)?;
+    /// Waits for the launcher's other processes.
+    pub fn join(launcher: &Launcher, supervisor: Supervisor) -> Result<Self> {
+        let mpi = Mpi::initialise(MpiLibrary::find(&launcher.abis)?, supervisor)?;
         let world = mpi.world();
         if world.rank() != launcher.rank || launcher.size.is_some_and(|size| size != world.size()) {
             let (file, found) = (mpi.library.file.clone(), world.size());
@@ -51,18 +71,14 @@ impl MpiJob {
     }
 
     /// Like `join`, with no launcher. `on_fatal` is also called if a process is lost later.
-    pub fn join_manually(
-        launch: &ManualLaunch,
-        timeout: Duration,
-        on_fatal: FatalHandler,
-    ) -> Result<Self> {
+    pub fn join_manually(launch: &ManualLaunch, supervisor: Supervisor) -> Result<Self> {
         let library = MpiLibrary::find(&[Abi::Mpich, Abi::Standard, Abi::OpenMpi])?;
         let unfit = Error::NoManualLaunch { file: library.file.clone() };
         if library.abi == Abi::OpenMpi {
             return Err(unfit);
         }
-        launch.assemble(timeout, on_fatal)?;
-        let mpi = initialise(library, timeout, on_fatal)?;
+        launch.assemble(supervisor)?;
+        let mpi = Mpi::initialise(library, supervisor)?;
         let world = mpi.world();
         if world.size() != launch.size {
             return Err(unfit);
@@ -141,36 +157,6 @@ impl MpiJob {
             rank => format!("{error}\n  note: this happened in process {rank}, on {}", host()),
         }
     }
-}
-
-pub(super) fn initialise(
-    library: MpiLibrary,
-    timeout: Duration,
-    on_fatal: FatalHandler,
-) -> Result<&'static Mpi> {
-    let mpi = with_timeout(timeout, on_fatal, || Mpi::initialise(library))??;
-    // The other processes would wait for a thread that has panicked.
-    let print = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        print(panic);
-        mpi.abort(101)
-    }));
-    Ok(mpi)
-}
-
-pub(super) fn with_timeout<T>(
-    timeout: Duration,
-    on_fatal: FatalHandler,
-    wait: impl FnOnce() -> T,
-) -> Result<T> {
-    let (_waiting, ended) = mpsc::channel::<()>();
-    let watch = move || {
-        if ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
-            on_fatal(&Error::Late { waited: timeout });
-        }
-    };
-    std::thread::Builder::new().spawn(watch).map_err(Error::System)?;
-    Ok(wait())
 }
 
 fn host() -> String {

@@ -5,9 +5,9 @@ use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use super::job::{FatalHandler, LaunchKind, initialise, with_timeout};
+use super::job::LaunchKind;
 use super::mpi::{Mpi, MpiLibrary};
-use super::{Error, Launcher, MpiJob, Result};
+use super::{Error, Launcher, MpiJob, Result, Supervisor};
 
 /// The last job's processes keep their slots until they have exited.
 const EXIT_DELAY: Duration = Duration::from_millis(300);
@@ -15,23 +15,21 @@ const ATTEMPTS: u32 = 5;
 
 pub struct Spawner {
     mpi: &'static Mpi,
-    timeout: Duration,
-    on_fatal: FatalHandler,
+    supervisor: Supervisor,
     has_spawned: bool,
 }
 
 impl Spawner {
-    pub fn open(timeout: Duration, on_fatal: FatalHandler) -> Result<Spawner> {
-        let mpi = initialise_under_launcher(timeout, on_fatal)?;
-        Ok(Spawner { mpi, timeout, on_fatal, has_spawned: false })
+    pub fn open(supervisor: Supervisor) -> Result<Spawner> {
+        let mpi = initialise_under_launcher(supervisor)?;
+        Ok(Spawner { mpi, supervisor, has_spawned: false })
     }
 
     /// Starts `others` processes of `command`, which call `Spawner::join`. This one is process 0.
     pub fn spawn(&mut self, others: usize, command: &[OsString]) -> Result<MpiJob> {
         let word = |word: &OsString| CString::new(word.as_bytes()).expect("arguments have no NUL");
         let command: Vec<CString> = command.iter().map(word).collect();
-        let attempt =
-            || with_timeout(self.timeout, self.on_fatal, || self.mpi.spawn(others, &command));
+        let attempt = || self.supervisor.with_timeout(|| self.mpi.spawn(others, &command));
         let mut attempts = 1;
         let link = loop {
             if self.has_spawned {
@@ -50,8 +48,8 @@ impl Spawner {
     }
 
     /// For a process that a `Spawner` has started.
-    pub fn join(timeout: Duration, on_fatal: FatalHandler) -> Result<MpiJob> {
-        let mpi = initialise_under_launcher(timeout, on_fatal)?;
+    pub fn join(supervisor: Supervisor) -> Result<MpiJob> {
+        let mpi = initialise_under_launcher(supervisor)?;
         let link = mpi.parent();
         Ok(MpiJob::new(mpi, link.merge(), LaunchKind::Spawned(link)))
     }
@@ -61,7 +59,7 @@ impl Spawner {
     }
 }
 
-fn initialise_under_launcher(timeout: Duration, on_fatal: FatalHandler) -> Result<&'static Mpi> {
+fn initialise_under_launcher(supervisor: Supervisor) -> Result<&'static Mpi> {
     let launcher = Launcher::detect().ok_or(Error::NoLauncher)?;
-    initialise(MpiLibrary::find(&launcher.abis)?, timeout, on_fatal)
+    Mpi::initialise(MpiLibrary::find(&launcher.abis)?, supervisor)
 }

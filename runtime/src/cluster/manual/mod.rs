@@ -18,8 +18,7 @@ use admission::RankClaim;
 pub use admission::Secret;
 use connection::{Connection, Message};
 
-use super::Error;
-use super::job::FatalHandler;
+use super::{Error, Supervisor};
 
 const RETRY: Duration = Duration::from_millis(100);
 /// Process 0 knows who is missing, so it gets this long to say so first.
@@ -37,10 +36,10 @@ pub struct ManualLaunch {
 impl ManualLaunch {
     /// Waits for all processes, and sets the `PMI_*` variables that lead MPI to the coordinator. If
     /// the job breaks later, another thread calls `on_fatal`.
-    pub(super) fn assemble(&self, timeout: Duration, on_fatal: FatalHandler) -> Result<(), Error> {
+    pub(super) fn assemble(&self, supervisor: Supervisor) -> Result<(), Error> {
         let (near, far) = UnixStream::pair().map_err(Error::System)?;
-        let connection = self.rendezvous(timeout)?;
-        relay(connection, near, on_fatal).map_err(Error::System)?;
+        let connection = self.rendezvous(supervisor.timeout)?;
+        relay(connection, near, supervisor.on_fatal).map_err(Error::System)?;
         let socket = far.into_raw_fd() as usize;
         for (name, value) in [("PMI_FD", socket), ("PMI_RANK", self.rank), ("PMI_SIZE", self.size)]
         {
@@ -95,7 +94,7 @@ impl ManualLaunch {
 }
 
 /// Passes MPI's requests on to process 0, and its answers back.
-fn relay(mut peer: Connection, mut mpi: UnixStream, on_fatal: FatalHandler) -> io::Result<()> {
+fn relay(mut peer: Connection, mut mpi: UnixStream, on_fatal: fn(&Error) -> !) -> io::Result<()> {
     let (mut requests, mut coordinator): (_, TcpStream) = (mpi.try_clone()?, peer.writer()?);
     std::thread::Builder::new().spawn(move || io::copy(&mut requests, &mut coordinator))?;
     std::thread::Builder::new().spawn(move || {

@@ -5,7 +5,6 @@ mod library;
 mod spawn;
 
 use std::ffi::c_int;
-use std::io::Write;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -15,7 +14,7 @@ pub use library::{Abi, MpiLibrary, VARIABLE};
 use library::{Functions, Handle, MpiStatus};
 pub use spawn::Intercommunicator;
 
-use super::Error;
+use super::{Error, Supervisor};
 
 /// A wait gives its core to other threads at first, and sleeps between polls after this long.
 const YIELD_FOR: Duration = Duration::from_micros(200);
@@ -28,20 +27,22 @@ pub struct Mpi {
     pub library: MpiLibrary,
     /// Any thread may call, but one at a time.
     lock: Mutex<()>,
+    on_loss: fn(&Error),
 }
 
 impl Mpi {
     /// Waits for the other processes. A process can do this once.
-    pub fn initialise(library: MpiLibrary) -> Result<&'static Mpi, Error> {
+    pub fn initialise(library: MpiLibrary, supervisor: Supervisor) -> Result<&'static Mpi, Error> {
         let (wanted, mut provided) = (library.serialized(), 0);
-        let mpi = Box::leak(Box::new(Mpi { library, lock: Mutex::new(()) }));
+        let mpi = Mpi { library, lock: Mutex::new(()), on_loss: supervisor.on_loss };
+        let mpi: &Mpi = Box::leak(Box::new(mpi));
         let unusable = |cause: &str| {
             Err(Error::Unusable { file: mpi.library.file.clone(), cause: cause.into() })
         };
         // SAFETY: the arguments of `main` may be left out.
-        let code = unsafe {
+        let code = supervisor.with_timeout(|| unsafe {
             (mpi.library.functions.Init_thread)(null_mut(), null_mut(), wanted, &mut provided)
-        };
+        })?;
         if code != 0 {
             return unusable("MPI_Init failed");
         }
@@ -53,6 +54,12 @@ impl Mpi {
             // SAFETY: both handles are predefined.
             mpi.call(|f| unsafe { (f.Comm_set_errhandler)(communicator, handles.errors_return) });
         }
+        // The other processes would wait for a thread that has panicked.
+        let print = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            print(panic);
+            mpi.abort(101)
+        }));
         Ok(mpi)
     }
 
@@ -84,7 +91,7 @@ impl Mpi {
     fn call(&self, call: impl FnOnce(&Functions) -> c_int) {
         if let Err(cause) = self.try_call(call) {
             std::thread::sleep(LAUNCHER_GRACE);
-            let _ = writeln!(std::io::stderr(), "error: a process of the job is lost: {cause}");
+            (self.on_loss)(&Error::Lost(cause));
             self.abort(1);
         }
     }
