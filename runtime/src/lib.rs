@@ -8,6 +8,7 @@ pub mod cluster;
 pub mod cuda;
 pub mod execute;
 pub mod kernels;
+mod named_enum;
 pub mod options;
 pub mod random;
 pub mod temporary;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use forge_engine::{Error, Job, SAME_FOR_ALL};
-use forge_runtime::cluster::{self, Launcher, ManualLaunch, MpiJob, Secret, Supervisor};
+use forge_runtime::cluster::{self, Launcher, ManualLaunch, MpiJob, Secret, Supervision};
 
 use super::failure::{self, MISUSED, STOPPED};
 use super::flags::duration;
@@ -69,8 +69,8 @@ impl ClusterArgs {
         self.coordinator_address.is_some()
     }
 
-    pub fn supervisor(&self) -> Supervisor {
-        Supervisor {
+    pub fn supervision(&self) -> Supervision {
+        Supervision {
             timeout: self.initialization_timeout.unwrap_or(DEFAULT_TIMEOUT),
             on_fatal: give_up,
             on_loss: |error| reporter::say(format_args!("error: {error}")),
@@ -80,9 +80,9 @@ impl ClusterArgs {
     /// The job that this process is part of, unless it is alone.
     pub fn job(&self, folder: Option<&Path>) -> Result<Option<MpiJob>, Error> {
         let joined = match (self.by_hand(folder)?, Launcher::detect()) {
-            (Some(launch), _) => MpiJob::join_manually(&launch, self.supervisor()),
+            (Some(launch), _) => MpiJob::join_manually(&launch, self.supervision()),
             (None, Some(launcher)) if launcher.may_have_peers() => {
-                MpiJob::join(&launcher, self.supervisor())
+                MpiJob::join(&launcher, self.supervision())
             }
             (None, None) if self.initialization_timeout.is_some() => {
                 return Err(Error::usage(

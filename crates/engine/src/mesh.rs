@@ -231,7 +231,7 @@ mod tests {
 
     fn cost(rows: usize) -> Cost {
         let axis = AxisCost {
-            blocks: Blocks::new(rows, 4),
+            blocks: Blocks::new(rows, 1, 4),
             words: 4,
             passes: 1.0,
             time: rows as f64,
@@ -284,7 +284,7 @@ mod tests {
 
     #[test]
     fn each_group_holds_every_row_once() {
-        let blocks = Blocks::new(10_007, 5);
+        let blocks = Blocks::new(10_007, 1, 5);
         assert_eq!(
             Mesh { processes: 1, devices: 4, shards: 4 }.rows_per_device(blocks),
             [2560, 2560, 2560, 2327]
@@ -298,7 +298,7 @@ mod tests {
         assert_eq!(across(2, 4), [2560, 2560, 2560, 2327]);
         assert_eq!(across(3, 2), [5120, 4887, 0, 5120, 4887, 0]);
         assert_eq!(
-            Mesh { processes: 1, devices: 3, shards: 3 }.rows_per_device(Blocks::new(2, 5)),
+            Mesh { processes: 1, devices: 3, shards: 3 }.rows_per_device(Blocks::new(2, 1, 5)),
             [0, 0, 2]
         );
     }

@@ -35,7 +35,7 @@ pub(super) enum LaunchKind {
 
 /// How long to wait for the other processes, and who reports the errors that cannot be returned.
 #[derive(Clone, Copy)]
-pub struct Supervisor {
+pub struct Supervision {
     pub timeout: Duration,
     /// Reports an error and ends the process.
     pub on_fatal: fn(&Error) -> !,
@@ -43,7 +43,7 @@ pub struct Supervisor {
     pub on_loss: fn(&Error),
 }
 
-impl Supervisor {
+impl Supervision {
     /// MPI's waits cannot be broken off, so it is another thread that calls `on_fatal`.
     pub(super) fn with_timeout<T>(self, wait: impl FnOnce() -> T) -> Result<T> {
         let (_waiting, ended) = mpsc::channel::<()>();
@@ -59,8 +59,8 @@ impl Supervisor {
 
 impl MpiJob {
     /// Waits for the launcher's other processes.
-    pub fn join(launcher: &Launcher, supervisor: Supervisor) -> Result<Self> {
-        let mpi = Mpi::initialise(MpiLibrary::find(&launcher.abis)?, supervisor)?;
+    pub fn join(launcher: &Launcher, supervision: Supervision) -> Result<Self> {
+        let mpi = Mpi::initialise(MpiLibrary::find(&launcher.abis)?, supervision)?;
         let world = mpi.world();
         if world.rank() != launcher.rank || launcher.size.is_some_and(|size| size != world.size()) {
             let (file, found) = (mpi.library.file.clone(), world.size());
@@ -71,14 +71,14 @@ impl MpiJob {
     }
 
     /// Like `join`, with no launcher. `on_fatal` is also called if a process is lost later.
-    pub fn join_manually(launch: &ManualLaunch, supervisor: Supervisor) -> Result<Self> {
+    pub fn join_manually(launch: &ManualLaunch, supervision: Supervision) -> Result<Self> {
         let library = MpiLibrary::find(&[Abi::Mpich, Abi::Standard, Abi::OpenMpi])?;
         let unfit = Error::NoManualLaunch { file: library.file.clone() };
         if library.abi == Abi::OpenMpi {
             return Err(unfit);
         }
-        launch.assemble(supervisor)?;
-        let mpi = Mpi::initialise(library, supervisor)?;
+        launch.assemble(supervision)?;
+        let mpi = Mpi::initialise(library, supervision)?;
         let world = mpi.world();
         if world.size() != launch.size {
             return Err(unfit);

@@ -15,7 +15,7 @@ mod watchdog;
 
 pub use error::Error;
 use error::Result;
-pub use job::{MpiJob, Supervisor};
+pub use job::{MpiJob, Supervision};
 pub use launcher::Launcher;
 pub use manual::{ManualLaunch, Secret};
 pub use node::{NodeResources, NodeShare};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::job::LaunchKind;
 use super::mpi::{Mpi, MpiLibrary};
-use super::{Error, Launcher, MpiJob, Result, Supervisor};
+use super::{Error, Launcher, MpiJob, Result, Supervision};
 
 /// The last job's processes keep their slots until they have exited.
 const EXIT_DELAY: Duration = Duration::from_millis(300);
@@ -15,21 +15,21 @@ const ATTEMPTS: u32 = 5;
 
 pub struct Spawner {
     mpi: &'static Mpi,
-    supervisor: Supervisor,
+    supervision: Supervision,
     has_spawned: bool,
 }
 
 impl Spawner {
-    pub fn open(supervisor: Supervisor) -> Result<Spawner> {
-        let mpi = initialise_under_launcher(supervisor)?;
-        Ok(Spawner { mpi, supervisor, has_spawned: false })
+    pub fn open(supervision: Supervision) -> Result<Spawner> {
+        let mpi = initialise_under_launcher(supervision)?;
+        Ok(Spawner { mpi, supervision, has_spawned: false })
     }
 
     /// Starts `others` processes of `command`, which call `Spawner::join`. This one is process 0.
     pub fn spawn(&mut self, others: usize, command: &[OsString]) -> Result<MpiJob> {
         let word = |word: &OsString| CString::new(word.as_bytes()).expect("arguments have no NUL");
         let command: Vec<CString> = command.iter().map(word).collect();
-        let attempt = || self.supervisor.with_timeout(|| self.mpi.spawn(others, &command));
+        let attempt = || self.supervision.with_timeout(|| self.mpi.spawn(others, &command));
         let mut attempts = 1;
         let link = loop {
             if self.has_spawned {
@@ -48,8 +48,8 @@ impl Spawner {
     }
 
     /// For a process that a `Spawner` has started.
-    pub fn join(supervisor: Supervisor) -> Result<MpiJob> {
-        let mpi = initialise_under_launcher(supervisor)?;
+    pub fn join(supervision: Supervision) -> Result<MpiJob> {
+        let mpi = initialise_under_launcher(supervision)?;
         let link = mpi.parent();
         Ok(MpiJob::new(mpi, link.merge(), LaunchKind::Spawned(link)))
     }
@@ -59,7 +59,7 @@ impl Spawner {
     }
 }
 
-fn initialise_under_launcher(supervisor: Supervisor) -> Result<&'static Mpi> {
+fn initialise_under_launcher(supervision: Supervision) -> Result<&'static Mpi> {
     let launcher = Launcher::detect().ok_or(Error::NoLauncher)?;
-    Mpi::initialise(MpiLibrary::find(&launcher.abis)?, supervisor)
+    Mpi::initialise(MpiLibrary::find(&launcher.abis)?, supervision)
 }

@@ -40,13 +40,8 @@ impl Share {
 }
 
 impl Blocks {
-    /// The plan for `rows` rows, where a block's result takes `words` words.
-    pub fn new(rows: usize, words: usize) -> Self {
-        Self::of_batches(rows, 1, words)
-    }
-
-    /// The same where each row is a batch of `depth` rows of the data.
-    pub fn of_batches(rows: usize, depth: usize, words: usize) -> Self {
+    /// For `rows` rows that each hold `depth` rows of the data, where a block's result takes `words`.
+    pub fn new(rows: usize, depth: usize, words: usize) -> Self {
         let grain = (GRAIN / depth).next_multiple_of(TILE);
         let ample = words.saturating_mul(ROWS_PER_WORD) / depth;
         let size = ample.min(rows / FEWEST / grain * grain).max(SMALLEST / depth / grain * grain);
@@ -185,7 +180,7 @@ mod tests {
 
     #[test]
     fn batches_make_as_many_blocks_as_their_rows_would() {
-        assert!([5, 10_000].iter().all(|&words| Blocks::of_batches(1250, 8, words).count() >= 8));
+        assert!([5, 10_000].iter().all(|&words| Blocks::new(1250, 8, words).count() >= 8));
     }
 
     #[test]
@@ -204,7 +199,7 @@ mod tests {
     fn ten_thousand_rows_make_eight_blocks_however_wide_the_result() {
         for rows in (10_000..40_000).step_by(7) {
             assert!(
-                [1, 500, usize::MAX].iter().all(|&words| Blocks::new(rows, words).count() >= 8),
+                [1, 500, usize::MAX].iter().all(|&words| Blocks::new(rows, 1, words).count() >= 8),
                 "{rows} rows"
             );
         }

@@ -11,7 +11,7 @@ pub type Entry = usize;
 
 /// Takes the frame, the device's scratch and tiles, and for a pass the rows `first..last`. Gives 0,
 /// or 1 if memory ran out.
-type Generated = unsafe extern "C" fn(*mut u64, *mut u64, *mut u64, usize, usize) -> u64;
+type MachineFunction = unsafe extern "C" fn(*mut u64, *mut u64, *mut u64, usize, usize) -> u64;
 
 /// It is position-independent, and is stored as its bytes.
 #[derive(Clone)]
@@ -29,10 +29,10 @@ impl Code {
     }
 
     #[inline]
-    pub(super) fn function(&self, entry: Entry) -> Option<Generated> {
+    pub(super) fn function(&self, entry: Entry) -> Option<MachineFunction> {
         let start = self.0.get(entry..).filter(|rest| !rest.is_empty())?.as_ptr();
         // SAFETY: the pointer is not null, and calling it is unsafe in itself.
-        Some(unsafe { std::mem::transmute::<*const u8, Generated>(start) })
+        Some(unsafe { std::mem::transmute::<*const u8, MachineFunction>(start) })
     }
 }
 

@@ -56,28 +56,13 @@ impl Device {
         }
     }
 
-    /// Runs a pass on some rows for what they fill, and drops what they add up to.
-    ///
-    /// # Safety
-    /// As for `run_blocks`.
-    pub unsafe fn fill_rows(
-        &mut self,
-        pass: &Pass,
-        frame: &Memory,
-        rows: Range<usize>,
-    ) -> Result<(), Fault> {
-        self.begin_block(pass, frame);
-        // SAFETY: the caller's promise; each partial is as long as its total.
-        unsafe { self.call(pass.entry, frame, rows) }
-    }
-
     fn take_turn(&mut self, Turn { place, of }: Turn) {
         self.scratch.set(Routine::TURN, place as u64);
         self.scratch.set(Routine::TURN + 1, of as u64);
     }
 
     /// Has a pass add to a fresh partial result.
-    fn begin_block(&mut self, pass: &Pass, frame: &Memory) {
+    pub fn begin_block(&mut self, pass: &Pass, frame: &Memory) {
         let partial = &mut self.partial;
         partial.clear();
         for reduction in &pass.reductions {

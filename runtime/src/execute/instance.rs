@@ -130,8 +130,9 @@ impl<'p> Instance<'p> {
         if rows.is_empty() {
             return Ok(());
         }
-        // SAFETY: the caller's promise.
-        unsafe { self.devices[0].fill_rows(pass, &self.frame, rows) }
+        self.devices[0].begin_block(pass, &self.frame);
+        // SAFETY: the caller's promise; each partial is as long as its total.
+        unsafe { self.devices[0].call(pass.entry, &self.frame, rows) }
     }
 
     /// Appends the result of each of the `Blocks::nodes` of a run of blocks, given those of its parts.
@@ -154,8 +155,17 @@ impl<'p> Instance<'p> {
         pass: &Pass,
         results: impl Iterator<Item = (Range<usize>, &'r [u64])>,
     ) {
-        // SAFETY: the caller's promise.
-        unsafe { add_results(pass, &self.frame, self.kernels, &mut self.total, results) }
+        let (frame, kernels) = (&self.frame, self.kernels);
+        let add = |into: &mut [u64], from: &[u64]| pass.combine(frame, kernels, into, from);
+        let Some(mut sum) = self.total.total(results, add) else { return };
+        for reduction in &pass.reductions {
+            let share;
+            (share, sum) = sum.split_at(reduction.length(frame));
+            // SAFETY: the total has that many words, and nothing else refers to them now.
+            let total =
+                unsafe { std::slice::from_raw_parts_mut(reduction.address(frame), share.len()) };
+            reduction.combine.fold(reduction.is_int, kernels, total, share);
+        }
     }
 
     /// Runs a pass that has one block, which adds straight to the totals.
@@ -183,7 +193,7 @@ unsafe fn run_blocks(
     pool: &mut ThreadPool,
     share: Share,
 ) -> Result<(), Fault> {
-    let (kernels, shards) = (instances[0].kernels, pool.devices());
+    let (kernels, shards) = (instances[0].kernels, pool.devices);
     let run = |place, lanes: &mut [ChainDevice]| {
         let share = share.part(place, shards);
         // SAFETY: the caller's promise, and the shares do not overlap.
@@ -207,29 +217,6 @@ unsafe fn run_blocks(
     Ok(())
 }
 
-/// # Safety
-/// As for `Passes::run`.
-unsafe fn add_results<'r>(
-    pass: &Pass,
-    frame: &Memory,
-    kernels: Kernels,
-    tree: &mut Tree,
-    results: impl Iterator<Item = (Range<usize>, &'r [u64])>,
-) {
-    let Some(mut sum) = tree.total(results, |into, from| pass.combine(frame, kernels, into, from))
-    else {
-        return;
-    };
-    for reduction in &pass.reductions {
-        let share;
-        (share, sum) = sum.split_at(reduction.length(frame));
-        // SAFETY: the total has that many words, and nothing else refers to them now.
-        let total =
-            unsafe { std::slice::from_raw_parts_mut(reduction.address(frame), share.len()) };
-        reduction.combine.fold(reduction.is_int, kernels, total, share);
-    }
-}
-
 impl Passes for ThreadPool {
     unsafe fn run(&mut self, pass: &Pass, instances: &mut [&mut Instance]) -> Result<(), Fault> {
         let blocks = pass.blocks(&instances[0].frame);
@@ -239,9 +226,10 @@ impl Passes for ThreadPool {
                 return instances.iter_mut().try_for_each(|one| one.run_whole(pass, blocks.rows));
             }
             run_blocks(instances, pass, self, Share::ALL)?;
-            for Instance { devices, frame, kernels, total, .. } in instances {
-                let results = devices.iter().flat_map(|device| device.tree.results());
-                add_results(pass, frame, *kernels, total, results);
+            for instance in instances {
+                let devices = std::mem::take(&mut instance.devices);
+                instance.add_results(pass, devices.iter().flat_map(|device| device.tree.results()));
+                instance.devices = devices;
             }
         }
         Ok(())

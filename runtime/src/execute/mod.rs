@@ -117,7 +117,7 @@ impl Reduction {
 impl Pass {
     pub fn blocks(&self, frame: &Memory) -> Blocks {
         let [rows, widest] = [self.rows, self.widest].map(|slot| frame.get(slot) as usize);
-        Blocks::of_batches(rows, self.depth, widest)
+        Blocks::new(rows, self.depth, widest)
     }
 
     /// The length of a partial result.

@@ -17,7 +17,7 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// The calling thread is the pool's first.
 pub struct ThreadPool {
-    devices: usize,
+    pub(super) devices: usize,
     /// How many chains may take turns at each tile of rows.
     pub(super) lanes: usize,
     shared: Arc<Shared>,
@@ -55,10 +55,6 @@ impl ThreadPool {
     pub fn shared_by(mut self, lanes: usize) -> ThreadPool {
         self.lanes = lanes.max(1);
         self
-    }
-
-    pub fn devices(&self) -> usize {
-        self.devices
     }
 
     /// Runs `work` on each item, with its place, and waits for all. `work` must not panic.

@@ -1,25 +1,14 @@
 //! The rows of results that a walker model's compiled code gives for a batch of walkers.
 
-/// What to find for each walker. The first rows are always those of [`row`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Quantity {
-    /// Up to `row::LOG_PSI`.
-    Amplitude,
-    /// After `row::ENERGY`, the derivative of log|ψ| in each of the parameters' coordinates.
-    Derivatives,
-    /// After `row::ENERGY`, the `IDENTITIES`, then the outputs.
-    Observables,
-}
-
-impl Quantity {
-    pub const ALL: [Quantity; 3] = [Self::Amplitude, Self::Derivatives, Self::Observables];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Amplitude => "amplitude",
-            Self::Derivatives => "local energy with derivatives",
-            Self::Observables => "local energy with outputs",
-        }
+crate::named_enum! {
+    /// What to find for each walker. The first rows are always those of [`row`].
+    Quantity {
+        /// Up to `row::LOG_PSI`.
+        Amplitude = "amplitude",
+        /// After `row::ENERGY`, the derivative of log|ψ| in each of the parameters' coordinates.
+        Derivatives = "local energy with derivatives",
+        /// After `row::ENERGY`, the `IDENTITIES`, then the outputs.
+        Observables = "local energy with outputs",
     }
 }
 

@@ -1,26 +1,25 @@
 //! Which instruction set the kernels use.
 
-/// An instruction set. All but `Portable` fuse multiplications with additions, and their
-/// [`Kernels`](super::Kernels) give the same bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Isa {
-    Portable,
-    Avx2,
-    Avx512,
-    Neon,
+crate::named_enum! {
+    /// An instruction set, the slowest first. All but `Portable` fuse multiplications with
+    /// additions, and their [`Kernels`](super::Kernels) give the same bits.
+    Isa {
+        Portable = "portable",
+        Neon = "neon",
+        Avx2 = "avx2",
+        Avx512 = "avx512",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum IsaError {
     #[error("FORGE_ISA is {0:?}, but must be portable, avx2, avx512 or neon")]
     Unknown(String),
-    #[error("this processor cannot run the {0} kernels; unset FORGE_ISA to use the best it can")]
+    #[error("this processor cannot run the {} kernels; unset FORGE_ISA to use the best it can", .0.name())]
     Unsupported(Isa),
 }
 
 impl Isa {
-    const SLOWEST_FIRST: [Self; 4] = [Self::Portable, Self::Neon, Self::Avx2, Self::Avx512];
-
     /// The one that `FORGE_ISA` names, or else the best that this processor supports.
     pub fn detect() -> Result<Self, IsaError> {
         Self::choose(&std::env::var_os("FORGE_ISA").unwrap_or_default().to_string_lossy())
@@ -30,7 +29,7 @@ impl Isa {
         if request.is_empty() {
             return Ok(Self::supported().pop().unwrap_or(Self::Portable));
         }
-        match Self::SLOWEST_FIRST.into_iter().find(|isa| isa.name() == request) {
+        match Self::ALL.into_iter().find(|isa| isa.name() == request) {
             Some(isa) if isa.is_supported() => Ok(isa),
             Some(isa) => Err(IsaError::Unsupported(isa)),
             None => Err(IsaError::Unknown(request.to_owned())),
@@ -39,7 +38,7 @@ impl Isa {
 
     /// Those that this processor supports, the best last.
     pub fn supported() -> Vec<Self> {
-        Self::SLOWEST_FIRST.into_iter().filter(|isa| isa.is_supported()).collect()
+        Self::ALL.into_iter().filter(|isa| isa.is_supported()).collect()
     }
 
     pub(super) fn is_supported(self) -> bool {
@@ -54,21 +53,6 @@ impl Isa {
             _ => false,
         }
     }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Portable => "portable",
-            Self::Avx2 => "avx2",
-            Self::Avx512 => "avx512",
-            Self::Neon => "neon",
-        }
-    }
-}
-
-impl std::fmt::Display for Isa {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(self.name())
-    }
 }
 
 #[cfg(test)]
@@ -80,7 +64,7 @@ mod tests {
     fn only_supported_instruction_sets_can_be_had() {
         let supported = Isa::supported();
         assert_eq!(Isa::choose("").ok().as_ref(), supported.last());
-        for isa in Isa::SLOWEST_FIRST {
+        for isa in Isa::ALL {
             let expected =
                 if supported.contains(&isa) { Ok(isa) } else { Err(IsaError::Unsupported(isa)) };
             assert_eq!(Isa::choose(isa.name()), expected);

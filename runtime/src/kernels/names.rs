@@ -1,28 +1,8 @@
 //! The primitives: all that a back end must provide. The standard library builds the rest on them.
 
-use serde::{Deserialize, Serialize};
+use crate::named_enum;
 
-macro_rules! primitives {
-    ($(#[$doc:meta])* $kind:ident { $($(#[$about:meta])* $variant:ident = $name:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum $kind {
-            $($(#[$about])* $variant,)*
-        }
-
-        impl $kind {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-    };
-}
-
-primitives! {
+named_enum! {
     /// Functions of one real, with the meanings they have in C.
     Function {
         Exp = "exp",
@@ -44,7 +24,7 @@ primitives! {
     }
 }
 
-primitives! {
+named_enum! {
     /// Operations on whole row-major matrices. One that fails fills its result with NaN.
     Matrix {
         /// `[n, k]`, `[k, m]` to `[n, m]`.
@@ -64,7 +44,7 @@ primitives! {
     }
 }
 
-primitives! {
+named_enum! {
     /// Random numbers. All are reals; the counts are whole ones. A bad argument gives NaN.
     Variate {
         /// Strictly between 0 and 1.
@@ -76,15 +56,5 @@ primitives! {
         Poisson = "poisson",
         /// Takes the number of trials and the chance of success.
         Binomial = "binomial",
-    }
-}
-
-impl Variate {
-    pub fn arity(self) -> usize {
-        match self {
-            Self::Uniform | Self::Normal => 0,
-            Self::LogGamma | Self::Poisson => 1,
-            Self::Binomial => 2,
-        }
     }
 }

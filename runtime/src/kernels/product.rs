@@ -212,7 +212,7 @@ mod tests {
                     for i in 0..n {
                         let sum =
                             (0..columns).fold(w[i], |s, k| mul_add(x[k * stride + i], v[k], s));
-                        assert_eq!(by_row[i], sum, "{isa}, {n} by {columns}");
+                        assert_eq!(by_row[i], sum, "{isa:?}, {n} by {columns}");
                     }
                     for k in 0..columns {
                         let mut lanes = [0.0; 8];
@@ -221,7 +221,7 @@ mod tests {
                         }
                         let [a, b, c, d, e, f, g, h] = lanes;
                         let sum = ((a + e) + (c + g)) + ((b + f) + (d + h));
-                        assert_eq!(by_column[k], v[k] + sum, "{isa}, {n} by {columns}");
+                        assert_eq!(by_column[k], v[k] + sum, "{isa:?}, {n} by {columns}");
                     }
                 }
             }

@@ -68,7 +68,7 @@ pub fn map<F: Elementary, Group: Vector, Eight: Vector>(
 fn mend<F: Elementary>(input: &[f64], output: &mut [f64]) {
     for (y, &x) in output.iter_mut().zip(input) {
         if !F::covers(Lane::<false>::splat(x)) {
-            *y = F::rare(x);
+            *y = F::FALLBACK(x);
         }
     }
 }

@@ -21,14 +21,14 @@ use crate::signals::{self, Response};
 pub fn follow(Launch { plan, role }: &Launch, args: &RunArgs) -> Result<ExitCode, Error> {
     // From the start, so that a request to stop is neither fatal nor lost between epochs.
     signals::respond(Response::RequestStop);
-    let supervisor = args.cluster.supervisor();
-    let join_host = || Spawner::join(supervisor).unwrap_or_else(|error| give_up(&error));
+    let supervision = args.cluster.supervision();
+    let join_host = || Spawner::join(supervision).unwrap_or_else(|error| give_up(&error));
     match role {
         LaunchRole::Launched => drop(epoch(args, args.cluster.job(None)?, plan, None)),
         LaunchRole::Spawned => drop(epoch(args, Some(join_host()), plan, None)),
         LaunchRole::Trial => drop(join_host().leave(0, None, |_| ())),
         LaunchRole::Host => {
-            let mut spawner = Spawner::open(supervisor).unwrap_or_else(|error| give_up(&error));
+            let mut spawner = Spawner::open(supervision).unwrap_or_else(|error| give_up(&error));
             if let Err(error) = host(args, &mut spawner, plan.clone()) {
                 failure::report(error);
                 EpochEvent::Ended(1).send();

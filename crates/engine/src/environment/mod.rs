@@ -127,7 +127,7 @@ impl<'a> Environment<'a> {
             let work = workload.axes.get(rows).map(|work| work.nodes().map(&mut word));
             let [words, reals @ ..] = work.unwrap_or_default();
             let (words, [passes, time, filled]) = (words as usize, reals.map(f64::from_bits));
-            let blocks = Blocks::of_batches(word(*rows) as usize, graph.batch_depth(*rows), words);
+            let blocks = Blocks::new(word(*rows) as usize, graph.batch_depth(*rows), words);
             AxisCost { blocks, words, passes, time, filled }
         });
         Cost { axes: axes.collect(), serial: f64::from_bits(word(workload.serial)) }

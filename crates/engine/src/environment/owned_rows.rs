@@ -48,8 +48,7 @@ impl Environment<'_> {
         let cuts = cuts.iter().filter(|&&[rows, _]| graph.table_of(rows) == table);
         let needs = cuts.map(|&[rows, widest]| {
             let (length, words) = (interpreter.word(rows)?, interpreter.word(widest)?);
-            let blocks =
-                Blocks::of_batches(length as usize, graph.batch_depth(rows), words as usize);
+            let blocks = Blocks::new(length as usize, graph.batch_depth(rows), words as usize);
             Ok((blocks.rows, blocks.rows_in(if blocks.is_single() { Share::ALL } else { share })))
         });
         needs.collect()

@@ -22,17 +22,10 @@ pub enum Secret {
     InFolder(PathBuf),
 }
 
-/// Removes the secret's file, and a folder that was made only for it.
-pub struct Issued {
-    _file: Cleanup,
-    _folders: Cleanup,
-}
+/// Removes the secret's file, and then a folder that was made only for it.
+pub type Issued = [Cleanup; 2];
 
 impl Secret {
-    pub(super) fn is_file(&self) -> bool {
-        matches!(self, Secret::InFolder(_))
-    }
-
     pub(super) fn issue(&self) -> Result<(SecretKey, Option<Issued>), Error> {
         let issued = match self {
             Secret::Text(_) => None,
@@ -55,8 +48,8 @@ impl Secret {
 }
 
 fn write_new(folder: &Path) -> io::Result<Issued> {
-    let (_folders, path) = (temporary::create_folders(folder)?, folder.join(FILE));
-    let issued = Issued { _file: Cleanup::new(move || drop(fs::remove_file(path))), _folders };
+    let (folders, path) = (temporary::create_folders(folder)?, folder.join(FILE));
+    let issued = [Cleanup::new(move || drop(fs::remove_file(path))), folders];
     let secret = Scratch::file_in(folder, 0o600)?;
     secret.file().write_all(&nonce()?)?;
     secret.persist(&folder.join(FILE)).map(|()| issued)

@@ -18,7 +18,7 @@ use admission::RankClaim;
 pub use admission::Secret;
 use connection::{Connection, Message};
 
-use super::{Error, Supervisor};
+use super::{Error, Supervision};
 
 const RETRY: Duration = Duration::from_millis(100);
 /// Process 0 knows who is missing, so it gets this long to say so first.
@@ -36,10 +36,10 @@ pub struct ManualLaunch {
 impl ManualLaunch {
     /// Waits for all processes, and sets the `PMI_*` variables that lead MPI to the coordinator. If
     /// the job breaks later, another thread calls `on_fatal`.
-    pub(super) fn assemble(&self, supervisor: Supervisor) -> Result<(), Error> {
+    pub(super) fn assemble(&self, supervision: Supervision) -> Result<(), Error> {
         let (near, far) = UnixStream::pair().map_err(Error::System)?;
-        let connection = self.rendezvous(supervisor.timeout)?;
-        relay(connection, near, supervisor.on_fatal).map_err(Error::System)?;
+        let connection = self.rendezvous(supervision.timeout)?;
+        relay(connection, near, supervision.on_fatal).map_err(Error::System)?;
         let socket = far.into_raw_fd() as usize;
         for (name, value) in [("PMI_FD", socket), ("PMI_RANK", self.rank), ("PMI_SIZE", self.size)]
         {
@@ -61,11 +61,12 @@ impl ManualLaunch {
         } else {
             None
         };
+        let is_file = matches!(self.secret, Secret::InFolder(_));
         let mut connection = loop {
             match self.connect() {
                 Ok(connection) => break connection,
                 // The file may be an earlier launch's, or on its way through a network file system.
-                Err(Error::Secret(_)) if self.secret.is_file() && began.elapsed() < timeout => {}
+                Err(Error::Secret(_)) if is_file && began.elapsed() < timeout => {}
                 Err(Error::Unreachable { .. }) if began.elapsed() < timeout => {}
                 Err(error) => return Err(error),
             }

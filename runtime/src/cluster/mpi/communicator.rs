@@ -30,13 +30,8 @@ impl Communicator {
             mpi.call(|f| (f.Comm_rank)(handle, &mut rank));
             mpi.call(|f| (f.Comm_size)(handle, &mut size));
         }
-        Communicator {
-            mpi,
-            handle,
-            rank: rank as usize,
-            size: size as usize,
-            is_oversubscribed: true,
-        }
+        let (rank, size) = (rank as usize, size as usize);
+        Communicator { mpi, handle, rank, size, is_oversubscribed: true }
     }
 
     fn derive(&self, make: impl FnOnce(&Functions, &mut Handle) -> c_int) -> Communicator {

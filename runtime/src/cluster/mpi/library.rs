@@ -52,33 +52,30 @@ impl Abi {
     }
 }
 
-/// Declares the constants by their values in `mpi.h`: MPICH's, the standard's, and Open MPI's symbol.
-macro_rules! handles {
-    ($($name:ident = $mpich:literal, $standard:literal, $open_mpi:literal;)*) => {
-        pub struct Handles {
-            $(pub $name: Handle,)*
-        }
-
-        impl Handles {
-            fn of(library: &unix::Library, abi: Abi) -> Option<Handles> {
-                Some(Handles {
-                    $($name: match abi {
-                        Abi::Mpich => $mpich,
-                        Abi::Standard => $standard,
-                        Abi::OpenMpi => address(library, $open_mpi)? as Handle,
-                    },)*
-                })
-            }
-        }
-    };
+pub struct Handles {
+    pub world: Handle,
+    pub alone: Handle,
+    pub byte: Handle,
+    pub no_info: Handle,
+    pub errors_return: Handle,
 }
 
-handles! {
-    world = 0x4400_0000, 0x101, "ompi_mpi_comm_world";
-    alone = 0x4400_0001, 0x102, "ompi_mpi_comm_self";
-    byte = 0x4c00_010d, 0x247, "ompi_mpi_byte";
-    no_info = 0x1c00_0000, 0x130, "ompi_mpi_info_null";
-    errors_return = 0x5400_0001, 0x143, "ompi_mpi_errors_return";
+impl Handles {
+    /// By their values in `mpi.h`: MPICH's, the standard's, and Open MPI's symbol.
+    fn of(library: &unix::Library, abi: Abi) -> Option<Handles> {
+        let handle = |mpich, standard, open_mpi| match abi {
+            Abi::Mpich => Some(mpich),
+            Abi::Standard => Some(standard),
+            Abi::OpenMpi => address(library, open_mpi).map(|address| address as Handle),
+        };
+        Some(Handles {
+            world: handle(0x4400_0000, 0x101, "ompi_mpi_comm_world")?,
+            alone: handle(0x4400_0001, 0x102, "ompi_mpi_comm_self")?,
+            byte: handle(0x4c00_010d, 0x247, "ompi_mpi_byte")?,
+            no_info: handle(0x1c00_0000, 0x130, "ompi_mpi_info_null")?,
+            errors_return: handle(0x5400_0001, 0x143, "ompi_mpi_errors_return")?,
+        })
+    }
 }
 
 macro_rules! functions {

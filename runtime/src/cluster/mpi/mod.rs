@@ -14,7 +14,7 @@ pub use library::{Abi, MpiLibrary, VARIABLE};
 use library::{Functions, Handle, MpiStatus};
 pub use spawn::Intercommunicator;
 
-use super::{Error, Supervisor};
+use super::{Error, Supervision};
 
 /// A wait gives its core to other threads at first, and sleeps between polls after this long.
 const YIELD_FOR: Duration = Duration::from_micros(200);
@@ -32,15 +32,18 @@ pub struct Mpi {
 
 impl Mpi {
     /// Waits for the other processes. A process can do this once.
-    pub fn initialise(library: MpiLibrary, supervisor: Supervisor) -> Result<&'static Mpi, Error> {
+    pub fn initialise(
+        library: MpiLibrary,
+        supervision: Supervision,
+    ) -> Result<&'static Mpi, Error> {
         let (wanted, mut provided) = (library.serialized(), 0);
-        let mpi = Mpi { library, lock: Mutex::new(()), on_loss: supervisor.on_loss };
+        let mpi = Mpi { library, lock: Mutex::new(()), on_loss: supervision.on_loss };
         let mpi: &Mpi = Box::leak(Box::new(mpi));
         let unusable = |cause: &str| {
             Err(Error::Unusable { file: mpi.library.file.clone(), cause: cause.into() })
         };
         // SAFETY: the arguments of `main` may be left out.
-        let code = supervisor.with_timeout(|| unsafe {
+        let code = supervision.with_timeout(|| unsafe {
             (mpi.library.functions.Init_thread)(null_mut(), null_mut(), wanted, &mut provided)
         })?;
         if code != 0 {

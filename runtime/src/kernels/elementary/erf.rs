@@ -76,6 +76,7 @@ pub struct Erf;
 impl Elementary for Erf {
     /// The result if the argument is near zero.
     type Reduced<V: Vector> = V;
+    const FALLBACK: fn(f64) -> f64 = libm::erf;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -96,10 +97,6 @@ impl Elementary for Erf {
         }
         V::select(near, inner, (V::splat(1.0) - tail(size)) | x.sign_bit())
     }
-
-    fn rare(x: f64) -> f64 {
-        libm::erf(x)
-    }
 }
 
 pub struct Erfc;
@@ -107,6 +104,7 @@ pub struct Erfc;
 impl Elementary for Erfc {
     /// The result if the argument is near zero.
     type Reduced<V: Vector> = V;
+    const FALLBACK: fn(f64) -> f64 = libm::erfc;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -127,9 +125,5 @@ impl Elementary for Erfc {
         }
         let outer = tail(size);
         V::select(near, inner, V::select(x.below(0.0), V::splat(2.0) - outer, outer))
-    }
-
-    fn rare(x: f64) -> f64 {
-        libm::erfc(x)
     }
 }

@@ -59,6 +59,7 @@ pub struct Exp;
 
 impl Elementary for Exp {
     type Reduced<V: Vector> = Split<V>;
+    const FALLBACK: fn(f64) -> f64 = libm::exp;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -83,10 +84,6 @@ impl Elementary for Exp {
         V::select(x.above(LAST_SUBNORMAL), y, tiny)
     }
 
-    fn rare(x: f64) -> f64 {
-        libm::exp(x)
-    }
-
     #[inline(always)]
     fn is_plain<V: Vector>(x: V) -> V::Mask {
         x.abs().below(708.0)
@@ -102,6 +99,7 @@ pub struct Expm1;
 
 impl Elementary for Expm1 {
     type Reduced<V: Vector> = Split<V>;
+    const FALLBACK: fn(f64) -> f64 = libm::expm1;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -117,16 +115,13 @@ impl Elementary for Expm1 {
     fn finish<V: Vector>(x: V, split: Split<V>) -> V {
         split.expm1() | x.sign_bit()
     }
-
-    fn rare(x: f64) -> f64 {
-        libm::expm1(x)
-    }
 }
 
 pub struct Tanh;
 
 impl Elementary for Tanh {
     type Reduced<V: Vector> = Split<V>;
+    const FALLBACK: fn(f64) -> f64 = libm::tanh;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -143,9 +138,5 @@ impl Elementary for Tanh {
     fn finish<V: Vector>(x: V, split: Split<V>) -> V {
         let growth = split.expm1();
         (growth / (growth + V::splat(2.0))) | x.sign_bit()
-    }
-
-    fn rare(x: f64) -> f64 {
-        libm::tanh(x)
     }
 }

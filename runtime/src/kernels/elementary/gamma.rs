@@ -53,6 +53,7 @@ pub struct Lgamma;
 impl Elementary for Lgamma {
     /// `lgamma(x)` from ½ to 7, and `lgamma(x + 1)` below that.
     type Reduced<V: Vector> = V;
+    const FALLBACK: fn(f64) -> f64 = libm::lgamma;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -86,9 +87,5 @@ impl Elementary for Lgamma {
             stirling,
             V::select(x.below(0.5), moderate - log, moderate),
         )
-    }
-
-    fn rare(x: f64) -> f64 {
-        libm::lgamma(x)
     }
 }

@@ -54,6 +54,7 @@ pub struct Log;
 
 impl Elementary for Log {
     type Reduced<V: Vector> = Split<V>;
+    const FALLBACK: fn(f64) -> f64 = libm::log;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -70,16 +71,13 @@ impl Elementary for Log {
     fn finish<V: Vector>(_: V, split: Split<V>) -> V {
         split.log()
     }
-
-    fn rare(x: f64) -> f64 {
-        libm::log(x)
-    }
 }
 
 pub struct Log1p;
 
 impl Elementary for Log1p {
     type Reduced<V: Vector> = Split<V>;
+    const FALLBACK: fn(f64) -> f64 = libm::log1p;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -98,9 +96,5 @@ impl Elementary for Log1p {
     #[inline(always)]
     fn finish<V: Vector>(x: V, split: Split<V>) -> V {
         split.log() | x.sign_bit()
-    }
-
-    fn rare(x: f64) -> f64 {
-        libm::log1p(x)
     }
 }

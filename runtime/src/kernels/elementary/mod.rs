@@ -27,13 +27,14 @@ use super::vector::Vector;
 /// dependent instructions overlap better, and their constants fit in registers.
 pub trait Elementary {
     type Reduced<V: Vector>: Copy;
+    /// For the arguments that it does not cover.
+    const FALLBACK: fn(f64) -> f64;
 
     /// Where the algorithm is right. It includes 1 and excludes NaN.
     fn covers<V: Vector>(x: V) -> V::Mask;
     fn reduce<V: Vector>(x: V) -> Self::Reduced<V>;
     /// A branch may skip work that no lane needs, but never changes the bits of a lane.
     fn finish<V: Vector>(x: V, reduced: Self::Reduced<V>) -> V;
-    fn rare(x: f64) -> f64;
 
     /// Where, within what it covers, `finish_plainly` gives the same bits as `finish`.
     #[inline(always)]
@@ -54,7 +55,7 @@ pub fn scalar<F: Elementary, V: Vector>(x: f64) -> f64 {
     if V::all(F::is_plain(lane)) {
         return F::finish_plainly(lane, F::reduce(lane)).sum();
     }
-    if V::all(F::covers(lane)) { F::finish(lane, F::reduce(lane)).sum() } else { F::rare(x) }
+    if V::all(F::covers(lane)) { F::finish(lane, F::reduce(lane)).sum() } else { F::FALLBACK(x) }
 }
 
 /// Adding this rounds a small number to a whole one, and leaves that in the low bits.

@@ -83,7 +83,7 @@ fn arguments() -> Vec<f64> {
 fn every_function_is_near_libm_and_the_same_wide_or_alone() {
     let arguments = arguments();
     for kernels in every_kernel_set() {
-        for &function in Function::ALL {
+        for function in Function::ALL {
             let (reference, ulps) = reference(function);
             for (&x, y) in arguments.iter().zip(tiled(kernels, function, &arguments, 0.0)) {
                 let case = (kernels.isa(), function, x, y);
@@ -167,7 +167,7 @@ fn hard_arguments_match_high_precision() {
 fn neither_length_nor_padding_changes_a_result() {
     let values: Vec<f64> = (0..TILE).map(|i| 0.37 * i as f64 - 1.5).collect();
     for kernels in every_kernel_set() {
-        for &function in Function::ALL {
+        for function in Function::ALL {
             let whole = tiled(kernels, function, &values, 0.0);
             for n in 1..TILE {
                 let junk = [f64::NAN, 5e-324, f64::NEG_INFINITY][n % 3];
@@ -185,7 +185,7 @@ fn fused_instruction_sets_give_the_same_bits() {
     for kernels in every_kernel_set().into_iter().filter(|set| set.isa() != Isa::Portable) {
         let results = Function::ALL.iter().flat_map(|&f| tiled(kernels, f, &arguments, 0.0));
         let digest = results.filter(|y| !y.is_nan()).map(f64::to_bits).fold(0, crate::random::mix);
-        assert_eq!(digest, 0xb8da0a9d8824d86b, "{}", kernels.isa());
+        assert_eq!(digest, 0xb8da0a9d8824d86b, "{:?}", kernels.isa());
     }
 }
 

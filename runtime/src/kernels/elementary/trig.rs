@@ -68,6 +68,7 @@ pub struct Sin;
 
 impl Elementary for Sin {
     type Reduced<V: Vector> = Split<V>;
+    const FALLBACK: fn(f64) -> f64 = libm::sin;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -83,16 +84,13 @@ impl Elementary for Sin {
     fn finish<V: Vector>(x: V, split: Split<V>) -> V {
         turned_sine(split, 0) ^ x.sign_bit()
     }
-
-    fn rare(x: f64) -> f64 {
-        libm::sin(x)
-    }
 }
 
 pub struct Cos;
 
 impl Elementary for Cos {
     type Reduced<V: Vector> = Split<V>;
+    const FALLBACK: fn(f64) -> f64 = libm::cos;
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
@@ -107,9 +105,5 @@ impl Elementary for Cos {
     #[inline(always)]
     fn finish<V: Vector>(_: V, split: Split<V>) -> V {
         turned_sine(split, 1)
-    }
-
-    fn rare(x: f64) -> f64 {
-        libm::cos(x)
     }
 }

@@ -14,7 +14,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use super::Triangle;
 
 #[derive(Default)]
-pub struct Scratch {
+pub struct FaerScratch {
     stack: Vec<MaybeUninit<u8>>,
     inverse_rows: Vec<usize>,
 }
@@ -36,7 +36,7 @@ pub fn cholesky(
     a: &[f64],
     out: &mut [f64],
     columns: &mut [f64],
-    scratch: &mut Scratch,
+    scratch: &mut FaerScratch,
 ) -> Option<()> {
     for (j, column) in columns.chunks_exact_mut(n).enumerate() {
         for (i, entry) in column.iter_mut().enumerate().skip(j) {
@@ -62,7 +62,7 @@ pub fn cholesky(
 }
 
 /// LU with partial pivoting, in place. Sets `rows` to the order of the rows, and counts the swaps.
-pub fn factor(a: &mut [f64], rows: &mut [usize], scratch: &mut Scratch) -> usize {
+pub fn factor(a: &mut [f64], rows: &mut [usize], scratch: &mut FaerScratch) -> usize {
     let n = rows.len();
     scratch.inverse_rows.resize(n, 0);
     let need = lu::lu_in_place_scratch::<usize, f64>(n, n, Par::Seq, Default::default());

@@ -20,7 +20,7 @@ pub struct MatrixScratch {
     factors: Aligned,
     /// Row `i` of the factors comes from row `rows[i]` of the matrix.
     rows: Vec<usize>,
-    blocked: blocked::Scratch,
+    blocked: blocked::FaerScratch,
 }
 
 /// faer splits some loops by address, so what it works on always starts at the same alignment.
@@ -65,19 +65,20 @@ impl Matrix {
             return;
         }
         let outcome = match self {
-            Self::Multiply => {
-                multiply([n, k, m], a, b, out);
-                Some(())
-            }
+            Self::Multiply => return multiply([n, k, m], a, b, out),
             Self::Cholesky => cholesky(n, a, out, scratch),
-            Self::Solve => solve(n, m, a, b, out, scratch),
-            Self::SolveLower => solve_lower(Triangle::Lower, n, m, a, b, out),
-            Self::SolveLowerTransposed => solve_lower(Triangle::LowerTransposed, n, m, a, b, out),
-            Self::Determinant => determinant(n, a, scratch).map(|pair| out.copy_from_slice(&pair)),
-            Self::Order => {
-                order(a, out);
-                Some(())
+            Self::Solve => factor(n, a, scratch).and_then(|_| solve(n, m, b, out, scratch)),
+            Self::SolveLower | Self::SolveLowerTransposed => {
+                let triangle = if self == Self::SolveLower {
+                    Triangle::Lower
+                } else {
+                    Triangle::LowerTransposed
+                };
+                out.copy_from_slice(b);
+                invertible(n, a).map(|a| substitute(triangle, n, m, a, out))
             }
+            Self::Determinant => determinant(n, a, scratch).map(|pair| out.copy_from_slice(&pair)),
+            Self::Order => return order(a, out),
         };
         if outcome.is_none() {
             out.fill(f64::NAN);
@@ -128,34 +129,20 @@ fn factor(n: usize, a: &[f64], scratch: &mut MatrixScratch) -> Option<usize> {
     })
 }
 
+/// With the factors that `factor` has left.
 fn solve(
     n: usize,
     m: usize,
-    a: &[f64],
     b: &[f64],
     out: &mut [f64],
     scratch: &mut MatrixScratch,
 ) -> Option<()> {
-    factor(n, a, scratch)?;
     let factors = invertible(n, scratch.factors.get(n * n))?;
     for (row, &source) in out.chunks_exact_mut(m).zip(&scratch.rows) {
         row.copy_from_slice(&b[source * m..][..m]);
     }
     substitute(Triangle::UnitLower, n, m, factors, out);
     substitute(Triangle::Upper, n, m, factors, out);
-    Some(())
-}
-
-fn solve_lower(
-    triangle: Triangle,
-    n: usize,
-    m: usize,
-    a: &[f64],
-    b: &[f64],
-    out: &mut [f64],
-) -> Option<()> {
-    out.copy_from_slice(b);
-    substitute(triangle, n, m, invertible(n, a)?, out);
     Some(())
 }
 

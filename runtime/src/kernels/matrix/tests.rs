@@ -135,7 +135,7 @@ fn singular_matrices_fail() {
 
 #[test]
 fn empty_matrices_work() {
-    for &operation in Matrix::ALL {
+    for operation in Matrix::ALL {
         let expected: &[f64] = if operation == Matrix::Determinant { &[0.0, 1.0] } else { &[] };
         assert_eq!(run(operation, [0, 0, 3], &[], &[]), expected);
     }

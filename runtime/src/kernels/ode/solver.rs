@@ -206,8 +206,8 @@ impl Solver {
 
     fn first_step(&mut self, point: &mut [f64], slope: &[f64]) -> Awaited {
         let speed = self.norm(|_, y| y.slopes[0]);
-        let bend = self.norm(|i, y| slope[i] - y.slopes[0]) / self.step();
-        let step = inverse_fifth_root(100.0 * speed.max(bend)).min(100.0 * self.step());
+        let curvature = self.norm(|i, y| slope[i] - y.slopes[0]) / self.step();
+        let step = inverse_fifth_root(100.0 * speed.max(curvature)).min(100.0 * self.step());
         self.progress.natural_step = step.max(self.least_first_step());
         self.next_step(point)
     }

@@ -150,9 +150,9 @@ fn turning_points(values: [f64; 4]) -> impl Iterator<Item = (f64, f64)> {
     let [_, p, q, _] = FITTED.map(|stage| NODES[stage]);
     let [at_p, at_q, at_end] =
         [(1, p), (2, q), (3, 1.0)].map(|(at, node)| (values[at] - values[0]) / node);
-    let bend = (at_q - at_p) / (q - p);
-    let cubic = ((at_end - at_q) / (1.0 - q) - bend) / (1.0 - p);
-    let (square, linear) = (bend - cubic * (p + q), at_p - bend * p + cubic * p * q);
+    let curvature = (at_q - at_p) / (q - p);
+    let cubic = ((at_end - at_q) / (1.0 - q) - curvature) / (1.0 - p);
+    let (square, linear) = (curvature - cubic * (p + q), at_p - curvature * p + cubic * p * q);
     // This form of the roots keeps its digits when the cubic term vanishes.
     let pivot = -(square + (square * square - 3.0 * cubic * linear).sqrt().copysign(square));
     let roots = [linear / pivot, pivot / (3.0 * cubic)].into_iter();

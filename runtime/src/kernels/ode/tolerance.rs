@@ -48,7 +48,7 @@ pub struct StepInfo {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Error {
+pub struct StepError {
     /// The worst error as a multiple of its tolerance: infinite if anything is not finite.
     pub ratio: f64,
     /// Whether that is in a component so far decayed that an absolute tolerance would ignore it.
@@ -89,13 +89,13 @@ impl Tolerance {
         change.abs() <= self.at_size(self.scales[component].peak)
     }
 
-    pub fn error(&self, components: &[Component], step: StepInfo) -> Error {
-        let mut worst = Error { ratio: 0.0, is_in_tail: false };
+    pub fn error(&self, components: &[Component], step: StepInfo) -> StepError {
+        let mut worst = StepError { ratio: 0.0, is_in_tail: false };
         let noise = self.onset_noise(components, step);
         for (index, (component, scale)) in components.iter().zip(&self.scales).enumerate() {
             let error = component.error(step.length);
             if !(error.is_finite() && component.end.is_finite()) {
-                return Error { ratio: f64::INFINITY, is_in_tail: false };
+                return StepError { ratio: f64::INFINITY, is_in_tail: false };
             }
             let size = component.start.abs().max(component.end.abs());
             let (allowed, mut floor) = (self.at_size(size), 0.0);
@@ -110,7 +110,7 @@ impl Tolerance {
                     && allowed > floor
                     && size < self.rtol * scale.peak
                     && (component.end - component.start).abs() > TAIL_CHANGE * size;
-                worst = Error { ratio: error / (allowed + floor), is_in_tail };
+                worst = StepError { ratio: error / (allowed + floor), is_in_tail };
             }
         }
         worst

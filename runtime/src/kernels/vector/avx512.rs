@@ -11,14 +11,9 @@ use super::{Avx2, FRACTION_BITS, Vector};
 pub struct Avx512(__m512d);
 
 impl Avx512 {
-    #[inline(always)]
-    fn bits(self) -> __m512i {
-        intrinsic!(_mm512_castpd_si512(self.0))
-    }
-
-    #[inline(always)]
-    fn from_bits(bits: __m512i) -> Self {
-        Self(intrinsic!(_mm512_castsi512_pd(bits)))
+    methods! {
+        fn bits(self) -> __m512i = intrinsic!(_mm512_castpd_si512(self.0));
+        fn from_bits(bits: __m512i) -> Self = Self(intrinsic!(_mm512_castsi512_pd(bits)));
     }
 }
 
@@ -37,9 +32,24 @@ impl Vector for Avx512 {
     const LANES: usize = 8;
     type Mask = __mmask8;
 
-    #[inline(always)]
-    fn splat(value: f64) -> Self {
-        Self(intrinsic!(_mm512_set1_pd(value)))
+    methods! {
+        fn splat(value: f64) -> Self = Self(intrinsic!(_mm512_set1_pd(value)));
+        fn mul_add(self, factor: Self, term: Self) -> Self =
+            Self(intrinsic!(_mm512_fmadd_pd(self.0, factor.0, term.0)));
+        fn add_bits(self, other: Self) -> Self =
+            Self::from_bits(intrinsic!(_mm512_add_epi64(self.bits(), other.bits())));
+        fn sub_bits(self, other: Self) -> Self =
+            Self::from_bits(intrinsic!(_mm512_sub_epi64(self.bits(), other.bits())));
+        fn bits_to_exponent(self) -> Self =
+            Self::from_bits(intrinsic!(_mm512_slli_epi64::<{ FRACTION_BITS as u32 }>(self.bits())));
+        fn exponent_to_bits(self) -> Self =
+            Self::from_bits(intrinsic!(_mm512_srli_epi64::<{ FRACTION_BITS as u32 }>(self.bits())));
+        fn less(self, other: Self) -> Self::Mask =
+            intrinsic!(_mm512_cmp_pd_mask::<_CMP_LT_OQ>(self.0, other.0));
+        fn select(mask: Self::Mask, yes: Self, no: Self) -> Self =
+            Self(intrinsic!(_mm512_mask_blend_pd(mask, no.0, yes.0)));
+        fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask = a & b;
+        fn all(mask: Self::Mask) -> bool = mask == u8::MAX;
     }
 
     #[inline(always)]
@@ -55,54 +65,9 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
-    fn mul_add(self, factor: Self, term: Self) -> Self {
-        Self(intrinsic!(_mm512_fmadd_pd(self.0, factor.0, term.0)))
-    }
-
-    #[inline(always)]
     fn sum(self) -> f64 {
         let lower = Avx2(intrinsic!(_mm512_castpd512_pd256(self.0)));
         let upper = Avx2(intrinsic!(_mm512_extractf64x4_pd::<1>(self.0)));
         (lower + upper).sum()
-    }
-
-    #[inline(always)]
-    fn add_bits(self, other: Self) -> Self {
-        Self::from_bits(intrinsic!(_mm512_add_epi64(self.bits(), other.bits())))
-    }
-
-    #[inline(always)]
-    fn sub_bits(self, other: Self) -> Self {
-        Self::from_bits(intrinsic!(_mm512_sub_epi64(self.bits(), other.bits())))
-    }
-
-    #[inline(always)]
-    fn bits_to_exponent(self) -> Self {
-        Self::from_bits(intrinsic!(_mm512_slli_epi64::<{ FRACTION_BITS as u32 }>(self.bits())))
-    }
-
-    #[inline(always)]
-    fn exponent_to_bits(self) -> Self {
-        Self::from_bits(intrinsic!(_mm512_srli_epi64::<{ FRACTION_BITS as u32 }>(self.bits())))
-    }
-
-    #[inline(always)]
-    fn less(self, other: Self) -> Self::Mask {
-        intrinsic!(_mm512_cmp_pd_mask::<_CMP_LT_OQ>(self.0, other.0))
-    }
-
-    #[inline(always)]
-    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
-        Self(intrinsic!(_mm512_mask_blend_pd(mask, no.0, yes.0)))
-    }
-
-    #[inline(always)]
-    fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask {
-        a & b
-    }
-
-    #[inline(always)]
-    fn all(mask: Self::Mask) -> bool {
-        mask == u8::MAX
     }
 }

@@ -21,9 +21,21 @@ impl<const FUSED: bool> Vector for Lane<FUSED> {
     const FUSED: bool = FUSED;
     type Mask = bool;
 
-    #[inline(always)]
-    fn splat(value: f64) -> Self {
-        Self(value)
+    methods! {
+        fn splat(value: f64) -> Self = Self(value);
+        fn mul_add(self, factor: Self, term: Self) -> Self =
+            if FUSED { Self(self.0.mul_add(factor.0, term.0)) } else { self * factor + term };
+        fn sum(self) -> f64 = self.0;
+        fn add_bits(self, other: Self) -> Self =
+            Self::splat_bits(self.0.to_bits().wrapping_add(other.0.to_bits()));
+        fn sub_bits(self, other: Self) -> Self =
+            Self::splat_bits(self.0.to_bits().wrapping_sub(other.0.to_bits()));
+        fn bits_to_exponent(self) -> Self = Self::splat_bits(self.0.to_bits() << FRACTION_BITS);
+        fn exponent_to_bits(self) -> Self = Self::splat_bits(self.0.to_bits() >> FRACTION_BITS);
+        fn less(self, other: Self) -> Self::Mask = self.0 < other.0;
+        fn select(mask: Self::Mask, yes: Self, no: Self) -> Self = if mask { yes } else { no };
+        fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask = a & b;
+        fn all(mask: Self::Mask) -> bool = mask;
     }
 
     #[inline(always)]
@@ -36,55 +48,5 @@ impl<const FUSED: bool> Vector for Lane<FUSED> {
     unsafe fn write(self, to: *mut f64) {
         // SAFETY: the caller vouches for the memory.
         unsafe { to.write(self.0) }
-    }
-
-    #[inline(always)]
-    fn mul_add(self, factor: Self, term: Self) -> Self {
-        if FUSED { Self(self.0.mul_add(factor.0, term.0)) } else { self * factor + term }
-    }
-
-    #[inline(always)]
-    fn sum(self) -> f64 {
-        self.0
-    }
-
-    #[inline(always)]
-    fn add_bits(self, other: Self) -> Self {
-        Self::splat_bits(self.0.to_bits().wrapping_add(other.0.to_bits()))
-    }
-
-    #[inline(always)]
-    fn sub_bits(self, other: Self) -> Self {
-        Self::splat_bits(self.0.to_bits().wrapping_sub(other.0.to_bits()))
-    }
-
-    #[inline(always)]
-    fn bits_to_exponent(self) -> Self {
-        Self::splat_bits(self.0.to_bits() << FRACTION_BITS)
-    }
-
-    #[inline(always)]
-    fn exponent_to_bits(self) -> Self {
-        Self::splat_bits(self.0.to_bits() >> FRACTION_BITS)
-    }
-
-    #[inline(always)]
-    fn less(self, other: Self) -> Self::Mask {
-        self.0 < other.0
-    }
-
-    #[inline(always)]
-    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
-        if mask { yes } else { no }
-    }
-
-    #[inline(always)]
-    fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask {
-        a & b
-    }
-
-    #[inline(always)]
-    fn all(mask: Self::Mask) -> bool {
-        mask
     }
 }

@@ -26,6 +26,16 @@ macro_rules! operators {
     };
 }
 
+/// Likewise for methods: a table of each one's instructions.
+macro_rules! methods {
+    ($(fn $name:ident($($parameters:tt)*) -> $result:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name($($parameters)*) -> $result {
+            $body
+        }
+    )*};
+}
+
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsic {
     ($call:expr) => {

@@ -10,14 +10,9 @@ use super::{FRACTION_BITS, Vector};
 pub struct Neon(float64x2_t);
 
 impl Neon {
-    #[inline(always)]
-    fn bits(self) -> uint64x2_t {
-        intrinsic!(vreinterpretq_u64_f64(self.0))
-    }
-
-    #[inline(always)]
-    fn from_bits(bits: uint64x2_t) -> Self {
-        Self(intrinsic!(vreinterpretq_f64_u64(bits)))
+    methods! {
+        fn bits(self) -> uint64x2_t = intrinsic!(vreinterpretq_u64_f64(self.0));
+        fn from_bits(bits: uint64x2_t) -> Self = Self(intrinsic!(vreinterpretq_f64_u64(bits)));
     }
 }
 
@@ -36,9 +31,24 @@ impl Vector for Neon {
     const LANES: usize = 2;
     type Mask = uint64x2_t;
 
-    #[inline(always)]
-    fn splat(value: f64) -> Self {
-        Self(intrinsic!(vdupq_n_f64(value)))
+    methods! {
+        fn splat(value: f64) -> Self = Self(intrinsic!(vdupq_n_f64(value)));
+        fn mul_add(self, factor: Self, term: Self) -> Self =
+            Self(intrinsic!(vfmaq_f64(term.0, self.0, factor.0)));
+        fn sum(self) -> f64 = intrinsic!(vaddvq_f64(self.0));
+        fn add_bits(self, other: Self) -> Self =
+            Self::from_bits(intrinsic!(vaddq_u64(self.bits(), other.bits())));
+        fn sub_bits(self, other: Self) -> Self =
+            Self::from_bits(intrinsic!(vsubq_u64(self.bits(), other.bits())));
+        fn bits_to_exponent(self) -> Self =
+            Self::from_bits(intrinsic!(vshlq_n_u64::<FRACTION_BITS>(self.bits())));
+        fn exponent_to_bits(self) -> Self =
+            Self::from_bits(intrinsic!(vshrq_n_u64::<FRACTION_BITS>(self.bits())));
+        fn less(self, other: Self) -> Self::Mask = intrinsic!(vcltq_f64(self.0, other.0));
+        fn select(mask: Self::Mask, yes: Self, no: Self) -> Self =
+            Self(intrinsic!(vbslq_f64(mask, yes.0, no.0)));
+        fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask = intrinsic!(vandq_u64(a, b));
+        fn all(mask: Self::Mask) -> bool = intrinsic!(vminvq_u32(vreinterpretq_u32_u64(mask))) != 0;
     }
 
     #[inline(always)]
@@ -51,55 +61,5 @@ impl Vector for Neon {
     unsafe fn write(self, to: *mut f64) {
         // SAFETY: the caller vouches for the memory.
         unsafe { vst1q_f64(to, self.0) }
-    }
-
-    #[inline(always)]
-    fn mul_add(self, factor: Self, term: Self) -> Self {
-        Self(intrinsic!(vfmaq_f64(term.0, self.0, factor.0)))
-    }
-
-    #[inline(always)]
-    fn sum(self) -> f64 {
-        intrinsic!(vaddvq_f64(self.0))
-    }
-
-    #[inline(always)]
-    fn add_bits(self, other: Self) -> Self {
-        Self::from_bits(intrinsic!(vaddq_u64(self.bits(), other.bits())))
-    }
-
-    #[inline(always)]
-    fn sub_bits(self, other: Self) -> Self {
-        Self::from_bits(intrinsic!(vsubq_u64(self.bits(), other.bits())))
-    }
-
-    #[inline(always)]
-    fn bits_to_exponent(self) -> Self {
-        Self::from_bits(intrinsic!(vshlq_n_u64::<FRACTION_BITS>(self.bits())))
-    }
-
-    #[inline(always)]
-    fn exponent_to_bits(self) -> Self {
-        Self::from_bits(intrinsic!(vshrq_n_u64::<FRACTION_BITS>(self.bits())))
-    }
-
-    #[inline(always)]
-    fn less(self, other: Self) -> Self::Mask {
-        intrinsic!(vcltq_f64(self.0, other.0))
-    }
-
-    #[inline(always)]
-    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
-        Self(intrinsic!(vbslq_f64(mask, yes.0, no.0)))
-    }
-
-    #[inline(always)]
-    fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask {
-        intrinsic!(vandq_u64(a, b))
-    }
-
-    #[inline(always)]
-    fn all(mask: Self::Mask) -> bool {
-        intrinsic!(vminvq_u32(vreinterpretq_u32_u64(mask))) != 0
     }
 }

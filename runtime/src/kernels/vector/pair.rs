@@ -21,9 +21,26 @@ impl<V: Vector> Vector for Pair<V> {
     const FUSED: bool = V::FUSED;
     type Mask = (V::Mask, V::Mask);
 
-    #[inline(always)]
-    fn splat(value: f64) -> Self {
-        Self(V::splat(value), V::splat(value))
+    methods! {
+        fn splat(value: f64) -> Self = Self(V::splat(value), V::splat(value));
+        fn mul_add(self, factor: Self, term: Self) -> Self =
+            Self(self.0.mul_add(factor.0, term.0), self.1.mul_add(factor.1, term.1));
+        fn sum(self) -> f64 = (self.0 + self.1).sum();
+        fn add_bits(self, other: Self) -> Self =
+            Self(self.0.add_bits(other.0), self.1.add_bits(other.1));
+        fn sub_bits(self, other: Self) -> Self =
+            Self(self.0.sub_bits(other.0), self.1.sub_bits(other.1));
+        fn bits_to_exponent(self) -> Self =
+            Self(self.0.bits_to_exponent(), self.1.bits_to_exponent());
+        fn exponent_to_bits(self) -> Self =
+            Self(self.0.exponent_to_bits(), self.1.exponent_to_bits());
+        fn less(self, other: Self) -> Self::Mask = (self.0.less(other.0), self.1.less(other.1));
+        fn select(mask: Self::Mask, yes: Self, no: Self) -> Self =
+            Self(V::select(mask.0, yes.0, no.0), V::select(mask.1, yes.1, no.1));
+        fn min(self, other: Self) -> Self = Self(self.0.min(other.0), self.1.min(other.1));
+        fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask =
+            (V::both(a.0, b.0), V::both(a.1, b.1));
+        fn all(mask: Self::Mask) -> bool = V::all(V::both(mask.0, mask.1));
     }
 
     #[inline(always)]
@@ -39,60 +56,5 @@ impl<V: Vector> Vector for Pair<V> {
             self.0.write(to);
             self.1.write(to.add(V::LANES));
         }
-    }
-
-    #[inline(always)]
-    fn mul_add(self, factor: Self, term: Self) -> Self {
-        Self(self.0.mul_add(factor.0, term.0), self.1.mul_add(factor.1, term.1))
-    }
-
-    #[inline(always)]
-    fn sum(self) -> f64 {
-        (self.0 + self.1).sum()
-    }
-
-    #[inline(always)]
-    fn add_bits(self, other: Self) -> Self {
-        Self(self.0.add_bits(other.0), self.1.add_bits(other.1))
-    }
-
-    #[inline(always)]
-    fn sub_bits(self, other: Self) -> Self {
-        Self(self.0.sub_bits(other.0), self.1.sub_bits(other.1))
-    }
-
-    #[inline(always)]
-    fn bits_to_exponent(self) -> Self {
-        Self(self.0.bits_to_exponent(), self.1.bits_to_exponent())
-    }
-
-    #[inline(always)]
-    fn exponent_to_bits(self) -> Self {
-        Self(self.0.exponent_to_bits(), self.1.exponent_to_bits())
-    }
-
-    #[inline(always)]
-    fn less(self, other: Self) -> Self::Mask {
-        (self.0.less(other.0), self.1.less(other.1))
-    }
-
-    #[inline(always)]
-    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
-        Self(V::select(mask.0, yes.0, no.0), V::select(mask.1, yes.1, no.1))
-    }
-
-    #[inline(always)]
-    fn min(self, other: Self) -> Self {
-        Self(self.0.min(other.0), self.1.min(other.1))
-    }
-
-    #[inline(always)]
-    fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask {
-        (V::both(a.0, b.0), V::both(a.1, b.1))
-    }
-
-    #[inline(always)]
-    fn all(mask: Self::Mask) -> bool {
-        V::all(V::both(mask.0, mask.1))
     }
 }
