@@ -5,7 +5,7 @@
 //! reaches every process at the same point. A process that is alone needs no turns: its threads
 //! append to the store directly, and pause only for a checkpoint.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use forge_runtime::cluster::World;
@@ -89,12 +89,15 @@ pub struct Driver<'a> {
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
+/// Rows that wait for process 0 or for its store to begin, each run of them with its stream.
+type WaitingRows = Vec<(usize, Vec<u64>)>;
+
 /// What a process tells process 0 after its start and after each turn.
 #[derive(Serialize, Deserialize)]
 struct TurnReport<F> {
     outcome: Result<bool, F>,
     progress: Vec<Progress>,
-    rows: Vec<(usize, Vec<u64>)>,
+    rows: WaitingRows,
     is_cancelled: bool,
 }
 
@@ -143,7 +146,7 @@ impl Driver<'_> {
             saved_at: Instant::now(),
         };
         let (mut command, working) =
-            (run.synchronise(started, Recorded::default(), None)?, Instant::now());
+            (run.synchronise(started, Ok(WaitingRows::new()), None)?, Instant::now());
         loop {
             command = match command {
                 Command::Work(turn) => run.take_turn(turn)?,
@@ -199,19 +202,6 @@ impl Driver<'_> {
     }
 }
 
-/// What became of the rows of one turn.
-struct Recorded<E> {
-    /// Those that wait for process 0, or for its store to begin.
-    waiting: Mutex<Vec<(usize, Vec<u64>)>>,
-    error: OnceLock<Mutex<E>>,
-}
-
-impl<E> Default for Recorded<E> {
-    fn default() -> Self {
-        Recorded { waiting: Mutex::default(), error: OnceLock::new() }
-    }
-}
-
 const UNPOISONED: &str = "nothing panics while it holds the lock";
 
 struct ActiveRun<'a, M, S> {
@@ -228,33 +218,38 @@ struct ActiveRun<'a, M, S> {
 
 impl<M: Method, S: Store<M::Settings>> ActiveRun<'_, M, S> {
     fn take_turn(&mut self, turn: Duration) -> Fallible<Command<M::Failure>, M, S> {
-        let (driver, began, recorded) = (self.driver, Instant::now(), Recorded::default());
+        let (driver, began) = (self.driver, Instant::now());
+        let (waiting, store_error) = (Mutex::new(WaitingRows::new()), Mutex::new(None));
         let is_alone = driver.world.size() == 1;
         let direct = (is_alone && self.has_begun).then_some(&*self.store);
         let record = |stream: usize, rows: &[u64]| match direct {
             Some(store) => {
-                drop(store.append(stream, rows).map_err(|e| recorded.error.set(e.into())))
+                if let Err(error) = store.append(stream, rows) {
+                    store_error.lock().expect(UNPOISONED).get_or_insert(error);
+                }
             }
-            None => recorded.waiting.lock().expect(UNPOISONED).push((stream, rows.into())),
+            None => waiting.lock().expect(UNPOISONED).push((stream, rows.into())),
         };
         let mut should_pause = |own: &[Progress]| {
             if driver.world.rank() == 0 && !own.is_empty() {
                 update(&mut self.progress, own);
                 (driver.notify)(RunEvent::Progress(&self.progress));
             }
-            let must_begin = is_alone && !recorded.waiting.lock().expect(UNPOISONED).is_empty();
-            let has_failed = recorded.error.get().is_some();
+            let must_begin = is_alone && !waiting.lock().expect(UNPOISONED).is_empty();
+            let has_failed = store_error.lock().expect(UNPOISONED).is_some();
             must_begin || has_failed || began.elapsed() >= turn || (driver.is_cancelled)()
         };
         let outcome = self.method.advance(self.goal, &record, &mut should_pause);
-        self.synchronise(outcome.map(|()| true), recorded, Some((began, turn)))
+        let waiting = waiting.into_inner().expect(UNPOISONED);
+        let rows = store_error.into_inner().expect(UNPOISONED).map_or(Ok(waiting), Err);
+        self.synchronise(outcome.map(|()| true), rows, Some((began, turn)))
     }
 
     /// `last_turn` is when that began and how long it was meant to be, unless this follows the start.
     fn synchronise(
         &mut self,
         outcome: Result<bool, M::Failure>,
-        recorded: Recorded<S::Error>,
+        rows: Result<WaitingRows, S::Error>,
         last_turn: Option<(Instant, Duration)>,
     ) -> Fallible<Command<M::Failure>, M, S> {
         let outcome = match outcome {
@@ -265,13 +260,11 @@ impl<M: Method, S: Store<M::Settings>> ActiveRun<'_, M, S> {
         let reports = driver.world.gather_values(TurnReport {
             outcome,
             progress: self.method.progress(),
-            rows: recorded.waiting.into_inner().expect(UNPOISONED),
+            // Only a process that is alone can have met an error here, so none is left waiting.
+            rows: rows.map_err(RunError::Store)?,
             is_cancelled: (driver.is_cancelled)(),
         });
-        driver.decide(|| match recorded.error.into_inner() {
-            Some(error) => Err(RunError::Store(error.into_inner().expect(UNPOISONED))),
-            None => self.next_command(reports, last_turn).map_err(RunError::Store),
-        })
+        driver.decide(|| self.next_command(reports, last_turn).map_err(RunError::Store))
     }
 
     fn next_command(

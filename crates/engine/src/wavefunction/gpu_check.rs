@@ -24,7 +24,7 @@ impl TrialWavefunction<'_> {
         let failed = |fault| match lock(&self.failure).take() {
             Some(failure) => GpuError::Device(failure),
             None if fault == Fault::Check => GpuError::Unchecked,
-            None => self.explain(&WalkerFailure::of(fault)).into(),
+            None => self.explain(&WalkerFailure::from(fault)).into(),
         };
         let sample = self.sample(given).map_err(failed)?;
         // Each gives its GPU back when it is dropped.

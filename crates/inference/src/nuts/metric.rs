@@ -52,7 +52,7 @@ impl Metric {
     }
 
     /// The directions must be orthogonal.
-    pub fn new(scale: Vector, directions: Vec<Eigenpair>) -> Metric {
+    pub fn new(scale: Vector, directions: Vec<Eigenpair>, skews: Vec<SkewTransform>) -> Metric {
         let dimension = scale.dimension();
         let (directions, stretches): (Vec<_>, Vec<_>) =
             directions.into_iter().map(|d| (d.vector, d.variance.sqrt() - 1.0)).unzip();
@@ -69,11 +69,7 @@ impl Metric {
             }
             CovarianceRoot::Dense { rows }
         };
-        Metric { scale, covariance_root, skew_transforms: Vec::new() }
-    }
-
-    pub fn with_skew_transforms(self, skew_transforms: Vec<SkewTransform>) -> Metric {
-        Metric { skew_transforms, ..self }
+        Metric { scale, covariance_root, skew_transforms: skews }
     }
 
     pub fn fits(&self, dimension: usize) -> bool {

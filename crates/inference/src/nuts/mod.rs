@@ -27,6 +27,8 @@ use serde::{Deserialize, Serialize};
 pub use settings::{NutsSettings, NutsState, SavedChain};
 pub use warnings::warnings;
 
+type Result<T, E = NutsFailure> = std::result::Result<T, E>;
+
 /// Everything besides the model and the chain's number that decides the draws.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
@@ -37,33 +39,20 @@ pub struct Tuning {
     pub metric: MetricKind,
 }
 
-/// How warm-up learns the posterior's scales and correlations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum MetricKind {
-    /// Diagonal, low-rank or dense, whichever held-out warm-up draws support, with skew transforms.
-    Auto,
-    /// The variances of the draws, in Stan's windows.
-    Stan,
-    /// One scale for each coordinate, from draws and gradients.
-    Diagonal,
-    /// Scales and every correlation.
-    Dense,
-    /// Scales and the few directions that they fit worst.
-    LowRank,
-}
-
-impl MetricKind {
-    pub const ALL: [Self; 5] = [Self::Auto, Self::Stan, Self::Diagonal, Self::Dense, Self::LowRank];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Stan => "stan",
-            Self::Diagonal => "diagonal",
-            Self::Dense => "dense",
-            Self::LowRank => "low-rank",
-        }
+forge_runtime::named_enum! {
+    /// How warm-up learns the posterior's scales and correlations.
+    #[serde(rename_all = "kebab-case")]
+    MetricKind {
+        /// Diagonal, low-rank or dense, whichever held-out draws support, with skew transforms.
+        Auto = "auto",
+        /// The variances of the draws, in Stan's windows.
+        Stan = "stan",
+        /// One scale for each coordinate, from draws and gradients.
+        Diagonal = "diagonal",
+        /// Scales and every correlation.
+        Dense = "dense",
+        /// Scales and the few directions that they fit worst.
+        LowRank = "low-rank",
     }
 }
 

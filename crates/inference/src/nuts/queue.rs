@@ -11,8 +11,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
 
-use super::NutsFailure;
 use super::task::{ChainTask, ChainWorker, Plan};
+use super::{NutsFailure, Result};
 use crate::method::Progress;
 
 const TIME_SLICE: Duration = Duration::from_millis(20);
@@ -40,7 +40,7 @@ pub fn run(
     plan: &Plan,
     workers: &mut [ChainWorker],
     mut should_pause: impl FnMut(&[Progress]) -> bool,
-) -> Result<(), NutsFailure> {
+) -> Result<()> {
     // Those behind go first, or frequent pauses would starve the back of the queue.
     let mut waiting: Vec<_> = tasks.iter_mut().collect();
     waiting.sort_by_key(|task| task.iteration());

@@ -4,7 +4,7 @@ use forge_runtime::cluster::World;
 use forge_runtime::execute::Peers;
 
 use super::task::{ChainTask, ChainWorker, Plan};
-use super::{NutsFailure, NutsSettings, NutsState, SavedChain, queue};
+use super::{NutsFailure, NutsSettings, NutsState, Result, SavedChain, queue};
 use crate::columns::{self, Column};
 use crate::density::Density;
 use crate::method::{Method, Progress, Record};
@@ -76,7 +76,7 @@ impl Method for Nuts<'_> {
         &mut self,
         saved: Option<NutsState>,
         should_give_up: &dyn Fn() -> bool,
-    ) -> Result<bool, NutsFailure> {
+    ) -> Result<bool> {
         let Nuts { density, settings, .. } = *self;
         let peers = self.groups.peers;
         let gives_up =
@@ -85,7 +85,7 @@ impl Method for Nuts<'_> {
             let first = || SavedChain::new(settings.tuning, index, density.dimension());
             let chain = saved.as_ref().map_or_else(first, |saved| saved.chains[index].clone());
             let task = self.tasks.push_mut(ChainTask::new(index, chain));
-            if !task.start(density, &mut self.workers[0], gives_up)? {
+            if !task.start(&mut self.workers[0], gives_up)? {
                 return Ok(false);
             }
         }
@@ -97,10 +97,10 @@ impl Method for Nuts<'_> {
         goal: u64,
         record: &Record,
         should_pause: &mut dyn FnMut(&[Progress]) -> bool,
-    ) -> Result<(), NutsFailure> {
+    ) -> Result<()> {
         let record = if self.groups.is_leader() { record } else { &|_, _: &[u64]| () };
-        let Nuts { density, settings, ref columns, .. } = *self;
-        let plan = &Plan { density, settings, columns, goal, record };
+        let Nuts { settings, ref columns, .. } = *self;
+        let plan = &Plan { settings, columns, goal, record };
         match (self.groups.peers, &mut self.workers[..]) {
             (_, []) => Ok(()),
             // Peers meet in every gradient, so they take their chains in step, on one thread.
@@ -117,7 +117,7 @@ impl Method for Nuts<'_> {
         self.reported().iter().map(|task| task.progress(self.settings)).collect()
     }
 
-    fn save(&mut self) -> Result<Option<NutsState>, NutsFailure> {
+    fn save(&mut self) -> Result<Option<NutsState>> {
         let own: Vec<_> = self.reported().iter().map(|task| (task.index, task.save())).collect();
         let mut all: Vec<_> = self.groups.world.gather_values(own).into_iter().flatten().collect();
         all.sort_by_key(|&(index, _)| index);

@@ -134,18 +134,13 @@ impl Settings for NutsSettings {
         iterations().min().unwrap_or(0)..=iterations().max().unwrap_or(0)
     }
 
-    fn fits(
-        &self,
-        NutsState { chains }: &NutsState,
-        dimension: usize,
-        variables: &[Variable],
-    ) -> bool {
+    fn fits(&self, saved: &NutsState, dimension: usize, variables: &[Variable]) -> bool {
         let scalars = self.unkept(variables).map(|(_, slots)| slots.len()).sum();
         let fits = |(index, SavedChain { state, unkept, .. }): (usize, &SavedChain)| {
             state.fits(&self.tuning, index, dimension)
                 && state.iteration() <= self.total_steps()
                 && unkept.fits(scalars)
         };
-        chains.len() == self.chains && chains.iter().enumerate().all(fits)
+        saved.chains.len() == self.chains && saved.chains.iter().enumerate().all(fits)
     }
 }

@@ -1,8 +1,8 @@
 //! One chain at work: answering its requests for gradients, and recording its draws.
 
 use super::{
-    Activity, Chain, ChainFailure, GradientRequest, NutsFailure, NutsSettings, SavedChain, Site,
-    Transition,
+    Activity, Chain, ChainFailure, GradientRequest, NutsFailure, NutsSettings, Result, SavedChain,
+    Site, Transition,
 };
 use crate::columns::{self, Column};
 use crate::density::{Density, Evaluator, Fault, Query, Variable};
@@ -15,9 +15,11 @@ const OVERFLOWING: f64 = 1e300;
 /// A chain hands its rows on once they have this many numbers.
 const BUFFER: usize = 1 << 12;
 
+/// The log density at the position that a chain asked about.
+type Reply = Result<f64, Fault>;
+
 /// What all of a run's chains share while they advance.
 pub struct Plan<'a> {
-    pub density: &'a dyn Density,
     pub settings: &'a NutsSettings,
     pub columns: &'a [Column<'a>],
     /// The iteration at which chains stop.
@@ -27,6 +29,7 @@ pub struct Plan<'a> {
 
 /// One thread's means of evaluating the model.
 pub struct ChainWorker<'a> {
+    density: &'a dyn Density,
     evaluator: Box<dyn Evaluator + 'a>,
     row: Vec<u64>,
     counted_solves: u64,
@@ -35,7 +38,12 @@ pub struct ChainWorker<'a> {
 impl<'a> ChainWorker<'a> {
     pub fn new(density: &'a dyn Density) -> ChainWorker<'a> {
         let slots = density.variables().iter().map(Variable::elements).sum();
-        ChainWorker { evaluator: density.evaluator(), row: vec![0; slots], counted_solves: 0 }
+        ChainWorker {
+            density,
+            evaluator: density.evaluator(),
+            row: vec![0; slots],
+            counted_solves: 0,
+        }
     }
 
     /// How many chains it takes at once.
@@ -92,10 +100,9 @@ impl ChainTask {
     /// Finds a start, unless it has one. Gives false if it gave up.
     pub fn start(
         &mut self,
-        density: &dyn Density,
         worker: &mut ChainWorker,
         should_give_up: impl Fn() -> bool,
-    ) -> Result<bool, NutsFailure> {
+    ) -> Result<bool> {
         while !self.chain.state().has_started() {
             if should_give_up() {
                 return Ok(false);
@@ -104,7 +111,7 @@ impl ChainTask {
             let overlaid = worker.evaluator.start(position);
             overlaid.map_err(|fault| self.fault_at_request(fault, Activity::Start))?;
             let answer = self.ask(worker);
-            self.feed(answer, density, worker)?;
+            self.feed(answer, worker)?;
         }
         worker.newly_failed_solves();
         Ok(true)
@@ -118,7 +125,7 @@ impl ChainTask {
         plan: &Plan,
         worker: &mut ChainWorker,
         should_yield: impl FnMut() -> bool,
-    ) -> Result<(), NutsFailure> {
+    ) -> Result<()> {
         let outcome = Self::take_gradients(tasks, plan, worker, should_yield);
         tasks[0].failed_solves += worker.newly_failed_solves();
         tasks.iter_mut().for_each(|task| task.flush(plan));
@@ -130,7 +137,7 @@ impl ChainTask {
         plan: &Plan,
         worker: &mut ChainWorker,
         mut should_yield: impl FnMut() -> bool,
-    ) -> Result<(), NutsFailure> {
+    ) -> Result<()> {
         let is_due = |task: &ChainTask| task.iteration() < plan.goal;
         while tasks.iter().any(|task| is_due(task)) {
             if let [task] = tasks {
@@ -169,20 +176,15 @@ impl ChainTask {
     }
 
     #[inline]
-    fn ask(&mut self, worker: &mut ChainWorker) -> Result<f64, Fault> {
+    fn ask(&mut self, worker: &mut ChainWorker) -> Reply {
         let GradientRequest { position, gradient, .. } = self.chain.request();
         worker.evaluator.gradient(position, gradient)
     }
 
     /// Takes an answer, and records the draw if that ends an iteration.
     #[inline]
-    fn proceed(
-        &mut self,
-        answer: Result<f64, Fault>,
-        plan: &Plan,
-        worker: &mut ChainWorker,
-    ) -> Result<(), NutsFailure> {
-        if let Some(transition) = self.feed(answer, plan.density, worker)? {
+    fn proceed(&mut self, answer: Reply, plan: &Plan, worker: &mut ChainWorker) -> Result<()> {
+        if let Some(transition) = self.feed(answer, worker)? {
             self.record(&transition, plan, worker)?;
             let failed = std::mem::take(&mut self.failed_solves) + worker.newly_failed_solves();
             self.totals.failed_solves += if self.totals.transitions > 0 { failed } else { 0 };
@@ -191,22 +193,14 @@ impl ChainTask {
     }
 
     #[inline]
-    fn feed(
-        &mut self,
-        log_density: Result<f64, Fault>,
-        density: &dyn Density,
-        worker: &mut ChainWorker,
-    ) -> Result<Option<Transition>, NutsFailure> {
+    fn feed(&mut self, answer: Reply, worker: &mut ChainWorker) -> Result<Option<Transition>> {
         let log_density =
-            log_density.map_err(|fault| self.fault_at_request(fault, Activity::Gradient))?;
+            answer.map_err(|fault| self.fault_at_request(fault, Activity::Gradient))?;
         self.chain.feed(log_density).map_err(|breakdown| match breakdown {
             ChainFailure::NoStart => {
                 NutsFailure::NoStart(self.site(self.chain.state().position(), Activity::Gradient))
             }
-            ChainFailure::Runaway { coordinate } => NutsFailure::Improper {
-                chain: self.index + 1,
-                variable: parameter_at(coordinate, density, worker),
-            },
+            ChainFailure::Runaway { coordinate } => self.improper(parameter_at(coordinate, worker)),
         })
     }
 
@@ -215,7 +209,7 @@ impl ChainTask {
         transition: &Transition,
         plan: &Plan,
         worker: &mut ChainWorker,
-    ) -> Result<(), NutsFailure> {
+    ) -> Result<()> {
         let NutsSettings { tuning, thin, .. } = plan.settings;
         let Some(draw) = (self.iteration() - 1).checked_sub(tuning.warmup) else { return Ok(()) };
         self.totals.transitions += 1;
@@ -230,13 +224,10 @@ impl ChainTask {
             fault,
             site: self.site(position, Activity::Record { key }),
         })?;
-        if let Some(column) = overflowing(plan.density.variables(), &worker.row) {
-            return Err(NutsFailure::Improper {
-                chain: self.index + 1,
-                variable: Some(column.name()),
-            });
+        if let Some(column) = overflowing(worker.density.variables(), &worker.row) {
+            return Err(self.improper(Some(column.name())));
         }
-        let left_out = plan.settings.unkept(plan.density.variables());
+        let left_out = plan.settings.unkept(worker.density.variables());
         let values = left_out.flat_map(|(_, slots)| &worker.row[slots]);
         self.unkept.push(values.copied().map(f64::from_bits));
         self.rows.extend(transition.words());
@@ -247,13 +238,13 @@ impl ChainTask {
         Ok(())
     }
 
+    fn improper(&self, variable: Option<String>) -> NutsFailure {
+        NutsFailure::Improper { chain: self.index + 1, variable }
+    }
+
     fn site(&self, position: &[f64], activity: Activity) -> Site {
-        Site {
-            chain: self.index + 1,
-            iteration: self.iteration(),
-            position: position.to_vec(),
-            activity,
-        }
+        let (chain, iteration) = (self.index + 1, self.iteration());
+        Site { chain, iteration, position: position.to_vec(), activity }
     }
 
     fn fault_at_request(&mut self, fault: Fault, activity: Activity) -> NutsFailure {
@@ -272,12 +263,8 @@ fn overflowing<'a>(variables: &'a [Variable], mut row: &[u64]) -> Option<Column<
 }
 
 /// The name of the first parameter element that an unconstrained coordinate moves.
-fn parameter_at(
-    coordinate: usize,
-    density: &dyn Density,
-    worker: &mut ChainWorker,
-) -> Option<String> {
-    let mut position = vec![0.0; density.dimension()];
+fn parameter_at(coordinate: usize, worker: &mut ChainWorker) -> Option<String> {
+    let mut position = vec![0.0; worker.density.dimension()];
     worker.evaluator.record(&position, 0, &mut worker.row).ok()?;
     let before = worker.row.clone();
     position[coordinate] = 0.5;
@@ -285,5 +272,5 @@ fn parameter_at(
     let moved = |column: &&Column| {
         column.variable.is_parameter && before[column.slot] != worker.row[column.slot]
     };
-    columns::of(density.variables(), &[]).iter().find(moved).map(Column::name)
+    columns::of(worker.density.variables(), &[]).iter().find(moved).map(Column::name)
 }

@@ -144,8 +144,8 @@ fn thousands_of_bends_keep_the_energy_finite() {
     // Far to the right each has a slope of one half.
     let dimension = 5000;
     let skew = |coordinate| SkewTransform { coordinate, centre: -1e9, width: 1.0, asymmetry: -0.5 };
-    let metric = Metric::diagonal(Vector::from_fn(dimension, |_| 1.0))
-        .with_skew_transforms((0..dimension).map(skew).collect());
+    let skews = (0..dimension).map(skew).collect();
+    let metric = Metric::new(Vector::from_fn(dimension, |_| 1.0), Vec::new(), skews);
     let (mut force, mut scratch) = (Vector::zeros(dimension), MetricScratch::new(dimension));
     let potential = metric.force(&Point::origin(dimension), &mut force, &mut scratch);
     assert!((potential - 5000.0 * 2.0_f64.ln()).abs() < 1e-9, "{potential}");

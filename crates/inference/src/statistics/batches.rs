@@ -172,13 +172,8 @@ impl<'a> BatchEstimator<'a> {
         let are_level = chains.iter().all(|chain| chain.count == shortest);
         let length = if are_level { shortest } else { shortest / size * size };
         let exact = (size == 1).then(|| Estimator::new(chains.len(), length as usize));
-        (length >= (MIN_DRAWS as u64).max(2 * size)).then_some(BatchEstimator {
-            chains,
-            size,
-            length,
-            exact,
-            means: Vec::new(),
-        })
+        let is_enough = length >= (MIN_DRAWS as u64).max(2 * size);
+        is_enough.then_some(BatchEstimator { chains, size, length, exact, means: Vec::new() })
     }
 
     pub fn estimate(&mut self, scalar: usize) -> Estimates {

@@ -36,6 +36,7 @@ impl Estimates {
 }
 
 /// Summarises one scalar after another, for chains of one shape.
+#[derive(Default)]
 pub struct Estimator {
     length: usize,
     scores: Scores,
@@ -49,14 +50,8 @@ pub struct Estimator {
 impl Estimator {
     pub fn new(chains: usize, length: usize) -> Estimator {
         let size = chains * (length / 2 * 2);
-        Estimator {
-            length,
-            scores: Scores::new(size),
-            halves: Vec::new(),
-            transformed: vec![0.0; size],
-            sorted: Vec::new(),
-            folded: Vec::new(),
-        }
+        let (scores, transformed) = (Scores::new(size), vec![0.0; size]);
+        Estimator { length, scores, transformed, ..Estimator::default() }
     }
 
     /// `draws` holds the chains end to end.

@@ -6,6 +6,7 @@ use std::f64::consts::{SQRT_2, TAU};
 pub type Ranked = (f64, usize);
 
 /// The normal score of each rank among a fixed number of values.
+#[derive(Default)]
 pub struct Scores(Vec<f64>);
 
 impl Scores {

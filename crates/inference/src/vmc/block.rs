@@ -208,8 +208,7 @@ fn evaluate<'e>(
 ) -> Result<BlockResults<'e>> {
     let (lanes, mut positions) =
         (evaluator.lanes(), blocks.iter().map(|block| at(block).as_flattened()));
-    let numbers =
-        evaluator.evaluate(quantity, parameters, &mut positions).map_err(WalkerFailure::of)?;
+    let numbers = evaluator.evaluate(quantity, parameters, &mut positions)?;
     let results = BlockResults { tiles: numbers.as_chunks().0, lanes };
     for (lane, block) in blocks.iter().enumerate() {
         let failures = &results.row(row::FAILURES, lane)[..block.walkers.len()];

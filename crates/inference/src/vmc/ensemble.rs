@@ -8,7 +8,7 @@ use forge_runtime::kernels::Kernels;
 use forge_runtime::random::mix;
 
 use super::block::{self, MoveCounts, Sweep, WalkerBlock};
-use super::{BLOCK, Result, WalkerEvaluator, WalkerFailure, Wavefunction, totals_of};
+use super::{BLOCK, Result, WalkerEvaluator, Wavefunction, totals_of};
 
 /// Where walkers run. None of it changes a result, but for the last bits of the kernels.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ impl<'a> Ensemble<'a> {
         let partition = Blocks { rows: walkers, size: BLOCK };
         let runs = placement.runs(partition).filter(|run| !run.is_empty());
         let devices = runs.map(|run| {
-            let evaluator = wavefunction.evaluator(run.len()).map_err(WalkerFailure::of)?;
+            let evaluator = wavefunction.evaluator(run.len())?;
             let (blocks, tree) = Default::default();
             Ok(DeviceWalkers { evaluator, run, blocks, tree, result: Ok(()) })
         });
@@ -111,7 +111,7 @@ impl<'a> Ensemble<'a> {
             (self.wavefunction, vec![0.0; totals_of(self.wavefunction.variables())]);
         self.fill(|walkers| {
             let keys: Vec<u64> = walkers.map(|walker| mix(seed, walker as u64)).collect();
-            let starts = wavefunction.first_walkers(&keys).map_err(WalkerFailure::of)?;
+            let starts = wavefunction.first_walkers(&keys)?;
             let starts = starts.chunks(wavefunction.coordinates());
             Ok(starts.flat_map(|start| start.iter().chain(&sums)).copied().collect())
         })
@@ -216,12 +216,7 @@ impl<'a> Ensemble<'a> {
             }
             Ok(())
         });
-        self.total.clear();
-        for (run, partial) in self.devices.iter().flat_map(|device| device.tree.results()) {
-            let mut copy = self.total.spare();
-            copy.extend(partial);
-            self.total.push(run, copy, add);
-        }
+        self.total.merge(self.devices.iter().flat_map(|device| device.tree.results()), add);
         let nodes = |rank| Blocks::nodes(self.partition.share(rank, world.size()));
         let lengths: Vec<usize> =
             (0..world.size()).map(|rank| nodes(rank).count() * words).collect();

@@ -7,7 +7,7 @@ use super::audit::UnvisitedMode;
 use super::block::MAX_WIDTH;
 use super::mixing::{Drift, Observable, SplitRecords, energy_drift};
 use super::steps::moments;
-use super::{IDENTITIES, TraceRow, VmcPhase, VmcSettings, VmcState};
+use super::{IDENTITIES, SavedWalkers, TraceRow, VmcPhase, VmcSettings, VmcState};
 use crate::statistics::{Warning, WarningCode};
 
 /// With fewer walkers, an error bar is itself too uncertain to test anything by.
@@ -42,26 +42,10 @@ pub struct VmcSummary {
     pub warnings: Vec<Warning>,
 }
 
-/// For each walker, `coordinates` numbers and then its totals.
-#[derive(Clone, Copy)]
-pub struct WalkerRecords<'a> {
-    pub coordinates: usize,
-    pub last: &'a [f64],
-    /// After a quarter to a half of the measuring.
-    pub midway: Option<&'a [f64]>,
-    /// A well that none of the last walkers is in.
-    pub unvisited: Option<UnvisitedMode>,
-}
-
-impl VmcSummary {
+impl SavedWalkers {
     /// `outputs` are the names of the outputs' elements.
-    pub fn new(
-        state: &VmcState,
-        records: WalkerRecords,
-        outputs: &[String],
-        settings: &VmcSettings,
-    ) -> VmcSummary {
-        let WalkerRecords { coordinates, last: records, midway, unvisited } = records;
+    pub fn summary(&self, outputs: &[String], settings: &VmcSettings) -> VmcSummary {
+        let SavedWalkers { shared: ref state, coordinates, ref records, unvisited, .. } = *self;
         let width = records.len() / settings.walkers;
         let totals: Vec<&[f64]> =
             records.chunks(width).map(|record| &record[coordinates..]).collect();
@@ -83,8 +67,11 @@ impl VmcSummary {
             let (unbound, kink) = (unbound(state), kink(kinetic));
             let unsettled =
                 unsettled([drift, spread]).filter(|_| unbound.is_none() && kink.is_none());
+            let all = state.measured(settings);
+            let midway =
+                self.snapshots.iter().find(|one| (all / 4 + 1..=all / 2).contains(&one.measured));
             let parts =
-                midway.map(|midway| SplitRecords::new([midway, records], width, coordinates));
+                midway.map(|one| SplitRecords::new([&one.records, records], width, coordinates));
             let name = |observable| match observable {
                 Observable::Energy => "the energy".into(),
                 Observable::Output(place) => format!("`{}`", outputs[place]),

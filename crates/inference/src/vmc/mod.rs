@@ -16,7 +16,7 @@ mod solver;
 mod steps;
 
 pub use ensemble::{Ensemble, WalkerPlacement};
-pub use estimate::{Average, Energy, VmcSummary, WalkerRecords};
+pub use estimate::{Average, Energy, VmcSummary};
 pub use forge_runtime::execute::walkers::{IDENTITIES, Quantity, row};
 use forge_runtime::kernels::TILE;
 use serde::{Deserialize, Serialize};
@@ -80,7 +80,8 @@ pub fn totals_of(variables: &[Variable]) -> usize {
 }
 
 /// Why walkers cannot go on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{cause}")]
 pub struct WalkerFailure {
     pub cause: FailureCause,
     /// The parameters' coordinates, then those of a walker that shows it, if there is one.
@@ -104,8 +105,10 @@ impl WalkerFailure {
     pub fn is_due_to_model(&self) -> bool {
         !matches!(self.cause, FailureCause::Fault(fault) if fault != Fault::Check)
     }
+}
 
-    pub fn of(fault: Fault) -> WalkerFailure {
+impl From<Fault> for WalkerFailure {
+    fn from(fault: Fault) -> WalkerFailure {
         WalkerFailure { cause: FailureCause::Fault(fault), position: Vec::new() }
     }
 }

@@ -33,22 +33,17 @@ impl OptimiserState {
     pub fn new(settings: &VmcSettings, dimension: usize) -> OptimiserState {
         let zeros = vec![0.0; dimension];
         match settings.optimiser {
-            OptimiserKind::Sr => OptimiserState::Reconfiguration {
-                time_step: FIRST_TIME_STEP,
-                last_direction: zeros,
-            },
-            OptimiserKind::Adam => {
-                OptimiserState::Adam { first_moment: zeros.clone(), second_moment: zeros }
+            OptimiserKind::Sr => {
+                Self::Reconfiguration { time_step: FIRST_TIME_STEP, last_direction: zeros }
             }
+            OptimiserKind::Adam => Self::Adam { first_moment: zeros.clone(), second_moment: zeros },
         }
     }
 
     pub fn fits(&self, dimension: usize) -> bool {
         match self {
-            OptimiserState::Reconfiguration { last_direction, .. } => {
-                last_direction.len() == dimension
-            }
-            OptimiserState::Adam { first_moment, second_moment } => {
+            Self::Reconfiguration { last_direction, .. } => last_direction.len() == dimension,
+            Self::Adam { first_moment, second_moment } => {
                 [first_moment.len(), second_moment.len()] == [dimension; 2]
             }
         }
@@ -63,7 +58,7 @@ impl OptimiserState {
         step: u64,
     ) {
         match self {
-            OptimiserState::Reconfiguration { time_step, last_direction } => {
+            Self::Reconfiguration { time_step, last_direction } => {
                 let natural = gradient.natural(parameters);
                 let length = dot(&gradient.force, &natural).sqrt();
                 // The gradient is zero for an exact wavefunction.
@@ -85,8 +80,8 @@ impl OptimiserState {
                 let taken = settings.learning_rate.unwrap_or(adapted).min(limit);
                 parameters.iter_mut().zip(&natural).for_each(|(at, by)| *at -= taken * by);
             }
-            OptimiserState::Adam { .. } if !dot(&gradient.force, &gradient.force).is_finite() => {}
-            OptimiserState::Adam { first_moment: means, second_moment: squares } => {
+            Self::Adam { .. } if !dot(&gradient.force, &gradient.force).is_finite() => {}
+            Self::Adam { first_moment: means, second_moment: squares } => {
                 let unbiased = ADAM_BETAS.map(|memory| 1.0 - libm::pow(memory, step as f64 + 1.0));
                 let left = 1.0 - step as f64 / settings.steps as f64;
                 let rate = settings.learning_rate.unwrap_or(ADAM_RATE) * (2.0 * left).min(1.0);

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::audit::UnvisitedMode;
-use super::{VmcState, VmcSummary, WalkerRecords, totals_of};
+use super::{VmcState, totals_of};
 use crate::density::Variable;
 use crate::method::Settings;
 
@@ -58,20 +58,6 @@ pub struct SavedWalkers {
 pub struct Snapshot {
     pub measured: u64,
     pub records: Vec<f64>,
-}
-
-impl SavedWalkers {
-    /// `outputs` are the names of the outputs' elements.
-    pub fn summary(&self, outputs: &[String], settings: &VmcSettings) -> VmcSummary {
-        let SavedWalkers { shared, coordinates, records: last, unvisited, .. } = self;
-        let all = shared.measured(settings);
-        let midway =
-            self.snapshots.iter().find(|one| (all / 4 + 1..=all / 2).contains(&one.measured));
-        let midway = midway.map(|snapshot| &snapshot.records[..]);
-        let records =
-            WalkerRecords { coordinates: *coordinates, last, midway, unvisited: *unvisited };
-        VmcSummary::new(shared, records, outputs, settings)
-    }
 }
 
 impl VmcSettings {

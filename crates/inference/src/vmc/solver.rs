@@ -17,18 +17,12 @@ const FIRST_SNAPSHOT: u64 = 16;
 
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum VmcFailure {
-    #[error("{}", .0.cause)]
-    Walker(WalkerFailure),
+    #[error(transparent)]
+    Walker(#[from] WalkerFailure),
     #[error("the checkpoint is damaged: its walkers are not of the model's size")]
     WrongSize,
     #[error("forge has a bug: the processes do not hold every walker exactly once")]
     Misplaced,
-}
-
-impl From<WalkerFailure> for VmcFailure {
-    fn from(failure: WalkerFailure) -> VmcFailure {
-        VmcFailure::Walker(failure)
-    }
 }
 
 impl Failure for VmcFailure {
@@ -164,7 +158,7 @@ impl Method for Vmc<'_> {
             false => state.unvisited(&self.ensemble, self.settings, &records)?,
         };
         Ok(Some(SavedWalkers {
-            declared: wavefunction.declared(&state.parameters).map_err(WalkerFailure::of)?,
+            declared: wavefunction.declared(&state.parameters).map_err(WalkerFailure::from)?,
             shared: state,
             coordinates: wavefunction.coordinates(),
             records,

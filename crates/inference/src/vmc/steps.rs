@@ -6,7 +6,7 @@ use super::audit::{PROVISIONAL, STRICT, UnvisitedMode, audit, unvisited};
 use super::block::{MoveCounts, Sweep, WalkerBlock, adapted_width};
 use super::optimiser::OptimiserState;
 use super::reconfiguration::EnergyGradient;
-use super::{Ensemble, FailureCause, Quantity, VmcSettings, WalkerFailure};
+use super::{Ensemble, FailureCause, Quantity, Result, VmcSettings, WalkerFailure};
 use crate::method::Settings as _;
 
 const FIRST_WIDTH: f64 = 0.5;
@@ -56,9 +56,8 @@ impl TraceRow {
 
 impl VmcState {
     /// Also puts the walkers at their starts.
-    pub fn new(ensemble: &mut Ensemble, settings: &VmcSettings) -> Result<VmcState, WalkerFailure> {
-        let parameters =
-            ensemble.wavefunction.first_parameters(settings.seed).map_err(WalkerFailure::of)?;
+    pub fn new(ensemble: &mut Ensemble, settings: &VmcSettings) -> Result<VmcState> {
+        let parameters = ensemble.wavefunction.first_parameters(settings.seed)?;
         if parameters.iter().any(|coordinate| !coordinate.is_finite()) {
             return Err(WalkerFailure { cause: FailureCause::NoParameters, position: parameters });
         }
@@ -113,7 +112,7 @@ impl VmcState {
         ensemble: &Ensemble,
         settings: &VmcSettings,
         is_resuming: bool,
-    ) -> Result<(), WalkerFailure> {
+    ) -> Result<()> {
         let sweep = self.next_sweep(settings);
         let tolerance = match (sweep.quantity, self.steps()) {
             (Some(Quantity::Derivatives), 0) => PROVISIONAL,
@@ -125,7 +124,7 @@ impl VmcState {
         };
         let first = ensemble.blocks().find(|block| block.walkers.start == 0);
         ensemble.agree(first.map_or(Ok(()), |walkers| {
-            let target = ensemble.wavefunction.audit_target().map_err(WalkerFailure::of)?;
+            let target = ensemble.wavefunction.audit_target()?;
             audit(target, walkers, sweep, tolerance, ensemble.kernels)
         }))
     }
@@ -136,11 +135,11 @@ impl VmcState {
         ensemble: &Ensemble,
         settings: &VmcSettings,
         records: &[f64],
-    ) -> Result<Option<UnvisitedMode>, WalkerFailure> {
+    ) -> Result<Option<UnvisitedMode>> {
         let (wavefunction, records) =
             (ensemble.wavefunction, records.chunks(records.len() / settings.walkers));
         let walkers: Vec<_> = records.map(|record| &record[..wavefunction.coordinates()]).collect();
-        let target = wavefunction.audit_target().map_err(WalkerFailure::of)?;
+        let target = wavefunction.audit_target()?;
         unvisited(target, &walkers, self.next_sweep(settings), ensemble.kernels)
     }
 
@@ -149,7 +148,7 @@ impl VmcState {
         &mut self,
         ensemble: &mut Ensemble,
         settings: &VmcSettings,
-    ) -> Result<Option<TraceRow>, WalkerFailure> {
+    ) -> Result<Option<TraceRow>> {
         let (phase, sweep) = (self.phase(settings), self.next_sweep(settings));
         let Sweep { moves, width, quantity, .. } = sweep;
         let (MoveCounts { accepted, rejected, reverted }, mut energies) = ensemble.sweep(&sweep)?;
@@ -202,10 +201,8 @@ impl VmcState {
     fn undefined(&self, ensemble: &Ensemble) -> WalkerFailure {
         let site = ensemble.blocks().find_map(|block| {
             let lane = block.energies().iter().position(|energy| energy.is_nan())?;
-            Some(WalkerFailure {
-                cause: FailureCause::Undefined,
-                position: block.site(&self.parameters, lane),
-            })
+            let position = block.site(&self.parameters, lane);
+            Some(WalkerFailure { cause: FailureCause::Undefined, position })
         });
         ensemble.agree(site.map_or(Ok(()), Err)).expect_err("some process holds such a walker")
     }

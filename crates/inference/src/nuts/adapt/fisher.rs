@@ -211,8 +211,7 @@ impl FisherWindows {
         self.outgrew_low_rank |= 3 * found.len() > 2 * MAX_RANK;
         let leading = found.iter().take(MAX_RANK.min(dimension / 4));
         self.leading_directions = leading.map(|eigenpair| eigenpair.vector.clone()).collect();
-        Metric::new(if found.is_empty() { marginal } else { scale }, found)
-            .with_skew_transforms(skews)
+        Metric::new(if found.is_empty() { marginal } else { scale }, found, skews)
     }
 
     fn open_next_window(&mut self, dimension: usize) {

@@ -51,11 +51,8 @@ impl Adaptation {
             *metric = fisher::first_guess(&start.gradient);
             Windows::Fisher(Box::new(FisherWindows::new(tuning, dimension)))
         };
-        Adaptation {
-            dual_averaging: DualAveraging::steady(1.0, tuning.target_accept),
-            windows,
-            near_divergences: 0,
-        }
+        let dual_averaging = DualAveraging::steady(1.0, tuning.target_accept);
+        Adaptation { dual_averaging, windows, near_divergences: 0 }
     }
 
     pub fn fits(&self, dimension: usize) -> bool {

@@ -93,9 +93,11 @@ impl<'a> PsiProbe<'a> {
                 rows[coordinate].iter_mut().zip(times).for_each(|(at, &time)| *at = place(time, k));
             }
             let mut blocks = [rows.as_flattened()].into_iter();
-            let results = (self.evaluator)
-                .evaluate(Quantity::Amplitude, self.sweep.parameters, &mut blocks)
-                .map_err(WalkerFailure::of)?;
+            let results = (self.evaluator).evaluate(
+                Quantity::Amplitude,
+                self.sweep.parameters,
+                &mut blocks,
+            )?;
             values.extend((0..times.len()).map(|lane| {
                 let [failures, log_psi] =
                     [row::FAILURES, row::LOG_PSI].map(|row| results[row * BLOCK + lane]);
@@ -107,9 +109,11 @@ impl<'a> PsiProbe<'a> {
 
     pub fn local_energy(&mut self, walker: &[f64]) -> Result<f64> {
         let block: Vec<f64> = walker.iter().flat_map(|&coordinate| [coordinate; BLOCK]).collect();
-        let results = (self.evaluator)
-            .evaluate(Quantity::Observables, self.sweep.parameters, &mut [&block[..]].into_iter())
-            .map_err(WalkerFailure::of)?;
+        let results = (self.evaluator).evaluate(
+            Quantity::Observables,
+            self.sweep.parameters,
+            &mut [&block[..]].into_iter(),
+        )?;
         Ok(results[row::ENERGY * BLOCK])
     }
 

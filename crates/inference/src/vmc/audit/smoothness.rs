@@ -112,7 +112,7 @@ impl Gaps {
 pub fn check(probe: &mut PsiProbe, nanoseconds: f64, tolerance: f64) -> Result<()> {
     let affordable = (BUDGET * (STRICT / tolerance).sqrt() / (PER_LINE * nanoseconds)) as usize;
     let lines = affordable.clamp(LINES[0], LINES[1]).max(probe.coordinates());
-    let (mut total, mut worst) = (0.0, None::<LineResult>);
+    let (mut total, mut worst) = (0.0, None::<Finding>);
     for coordinate in (0..probe.coordinates()).cycle().take(lines) {
         let walker = probe.next_walker()?;
         let Some(mut found) = LineSearch::search(probe, &walker, coordinate)? else { continue };
@@ -134,7 +134,7 @@ pub fn check(probe: &mut PsiProbe, nanoseconds: f64, tolerance: f64) -> Result<(
 }
 
 #[derive(Clone)]
-struct LineResult {
+struct Finding {
     crossing: Crossing,
     walker: Vec<f64>,
     /// Roughly, the missing energy over the kinetic energy on its line.
@@ -171,11 +171,7 @@ struct GridCell {
 
 impl LineSearch<'_, '_> {
     /// The worst crossing on the line, with the share of them all.
-    fn search(
-        probe: &mut PsiProbe,
-        walker: &[f64],
-        coordinate: usize,
-    ) -> Result<Option<LineResult>> {
+    fn search(probe: &mut PsiProbe, walker: &[f64], coordinate: usize) -> Result<Option<Finding>> {
         let mut line = LineSearch { probe, walker, coordinate };
         let Some([start, end]) = line.ends()? else { return Ok(None) };
         let spacing = (end - start) / FIRST_CELLS as f64;
@@ -259,11 +255,7 @@ impl LineSearch<'_, '_> {
         Ok(false)
     }
 
-    fn worst_crossing(
-        &mut self,
-        grid: &LineGrid,
-        cells: &[GridCell],
-    ) -> Result<Option<LineResult>> {
+    fn worst_crossing(&mut self, grid: &LineGrid, cells: &[GridCell]) -> Result<Option<Finding>> {
         let by_roughness = |a: &&GridCell, b: &&GridCell| b.roughness.total_cmp(&a.roughness);
         let runs = cells.chunk_by(|a, b| b.index - a.index < NEAR as i64);
         let mut peaks: Vec<&GridCell> =
@@ -288,11 +280,8 @@ impl LineSearch<'_, '_> {
             let mut walker = self.walker.to_vec();
             walker[self.coordinate] += place;
             let share = found.iter().map(|(_, (_, share))| share).sum();
-            LineResult {
-                crossing: Crossing { kind, coordinate: self.coordinate, step },
-                walker,
-                share,
-            }
+            let crossing = Crossing { kind, coordinate: self.coordinate, step };
+            Finding { crossing, walker, share }
         }))
     }
 }
