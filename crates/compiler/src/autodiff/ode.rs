@@ -31,22 +31,15 @@ pub fn with_sensitivities(graph: &mut Graph, root: Id) -> Id {
     roots[0]
 }
 
-/// Where things lie in the augmented state: `y`, then one copy of its size for each input.
-struct AugmentedState {
-    size: Id,
-}
-
-impl AugmentedState {
-    fn sensitivity(&self, graph: &mut Graph, input: Id, component: Id) -> Id {
-        let copy = graph.offset(input, 1);
-        let start = graph.times(copy, self.size);
-        graph.plus(start, component)
-    }
+/// Where a sensitivity lies in the augmented state: `y`, then one copy of its size for each input.
+fn place_of(graph: &mut Graph, ode: &Ode, input: Id, component: Id) -> Id {
+    let copy = graph.offset(input, 1);
+    let start = graph.times(copy, graph.shape(ode.state)[0]);
+    graph.plus(start, component)
 }
 
 fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     let size = graph.shape(ode.state)[0];
-    let augmented = AugmentedState { size };
 
     // Row `component` of the slope's Jacobians, in the state and in all that it takes from outside.
     let outer = graph.free(id).to_vec();
@@ -76,17 +69,17 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     let count = graph.shape(joined)[0];
 
     let zero = graph.int(0);
-    let length = augmented.sensitivity(graph, count, zero);
+    let length = place_of(graph, ode, count, zero);
     let state = graph.bound(Kind::Real, vec![length], BindingTime::Parameter);
     let slope = graph.load(ode.slope, &[component]);
     let mut slopes =
         vec![Part { scopes: each_component.clone(), at: vec![component], value: slope }];
     for Part { mut scopes, at, value } in in_state {
         let input = graph.counter(count);
-        let source = augmented.sensitivity(graph, input, at[0]);
+        let source = place_of(graph, ode, input, at[0]);
         let sensitivity = graph.load(state, &[source]);
         scopes.push(Scope::Loop(input));
-        let at = vec![augmented.sensitivity(graph, input, component)];
+        let at = vec![place_of(graph, ode, input, component)];
         slopes.push(Part { scopes, at, value: graph.scale(sensitivity, value) });
     }
     let mut first = if start_moves { size } else { zero };
@@ -106,7 +99,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
         for part in parts {
             let position = graph.flatten(&shape, &part.at);
             let input = graph.plus(first, position);
-            slopes.push(Part { at: vec![augmented.sensitivity(graph, input, component)], ..part });
+            slopes.push(Part { at: vec![place_of(graph, ode, input, component)], ..part });
         }
         let place = graph.plus(after_state, first);
         place_in_gradient(graph, input, place);
@@ -132,7 +125,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     let value = graph.load(ode.start, &[component]);
     let mut starts = vec![Part { scopes: each_component.clone(), at: vec![component], value }];
     if start_moves {
-        let at = vec![augmented.sensitivity(graph, component, component)];
+        let at = vec![place_of(graph, ode, component, component)];
         starts.push(Part { scopes: each_component, at, value: one });
     }
     let start = graph.collect(Kind::Real, &[length], Fill::SUM, starts);
@@ -140,7 +133,7 @@ fn linearise(graph: &mut Graph, id: Id, ode: &Ode) -> Id {
     enlarged.rounding = graph.rounding_in_slope(&enlarged);
     let solution = graph.add(Node::Ode(enlarged));
     let solution = graph.stop_gradient(solution);
-    with_derivatives(graph, ode, solution, joined, &augmented)
+    with_derivatives(graph, ode, solution, joined)
 }
 
 /// The slope, with no derivative in a root of zero, as in `(y / k)^0.5` before a dose. The chain rule
@@ -198,24 +191,18 @@ fn moved_start(graph: &mut Graph, ode: &Ode) -> Id {
 }
 
 /// The first columns of `solution`, plus zeros that have its derivatives in `inputs` and the times.
-fn with_derivatives(
-    graph: &mut Graph,
-    ode: &Ode,
-    solution: Id,
-    inputs: Id,
-    augmented: &AugmentedState,
-) -> Id {
-    let shape = [graph.shape(ode.times)[0], augmented.size];
+fn with_derivatives(graph: &mut Graph, ode: &Ode, solution: Id, inputs: Id) -> Id {
+    let shape = [ode.times, ode.state].map(|vector| graph.shape(vector)[0]);
     graph.build(&shape, |graph, at| {
         let (row, component, zero) = (at[0], at[1], graph.real(0.0));
         let input = graph.counter(graph.shape(inputs)[0]);
-        let column = augmented.sensitivity(graph, input, component);
+        let column = place_of(graph, ode, input, component);
         let partials = vec![(graph.load(inputs, &[input]), graph.load(solution, &[row, column]))];
         let marker = graph.add(Node::CustomDerivative { value: zero, partials });
         let in_inputs = graph.sum(vec![Scope::Loop(input)], marker);
 
         let time = graph.load(ode.times, &[row]);
-        let state = graph.build(&[augmented.size], |graph, at| graph.load(solution, &[row, at[0]]));
+        let state = graph.build(&shape[1..], |graph, at| graph.load(solution, &[row, at[0]]));
         let partials = vec![(time, slope_at(graph, ode, time, state, component))];
         let in_time = graph.add(Node::CustomDerivative { value: zero, partials });
 

@@ -32,6 +32,8 @@ use crate::lower::Space;
 use crate::regroup::{Candidate, Choice};
 use crate::schedule::{Statement, Workload};
 
+type Result<T, E = Bug> = std::result::Result<T, E>;
+
 /// What the code is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
@@ -102,18 +104,18 @@ pub struct Compiled {
     /// Its main program is empty. It has a guard for each of the model's checks, which counts the
     /// failures if the check can be made at load.
     pub checks: Module,
-    columns: OnDemand<Result<Module, Bug>>,
+    columns: OnDemand<Result<Module>>,
     /// By the number of a choice.
-    fast_path: [OnDemand<Result<Module, Bug>>; Choice::COUNT],
-    fallback: OnDemand<Result<Module, Bug>>,
+    fast_path: [OnDemand<Result<Module>>; Choice::COUNT],
+    fallback: OnDemand<Result<Module>>,
     /// The fallback, then the fast path.
-    for_gpus: [OnDemand<Result<Module, Bug>>; 2],
+    for_gpus: [OnDemand<Result<Module>>; 2],
     /// Gives the `Values` of the parameters and outputs.
     pub record: Option<Module>,
     plan: OnDemand<ShardPlan>,
     /// A walker model has these in place of the gradients and the record: by quantity, for the CPU
     /// and then for GPUs.
-    walkers: [[OnDemand<Result<Module, Bug>>; 3]; 2],
+    walkers: [[OnDemand<Result<Module>>; 3]; 2],
 }
 
 /// An `export fn`, ready to be written as C.
@@ -140,7 +142,7 @@ impl Options {
     }
 }
 
-pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
+pub fn compile(model: &Model, options: Options) -> Result<Compiled> {
     let pipeline = || Pipeline::new(model, options);
     let has_density = model.vmc.is_none() && options.purpose != Purpose::Check;
     let compiled = with_deep_stack(|| {
@@ -165,11 +167,11 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled, Bug> {
 }
 
 /// A program of the parameters as declared. It gives the `Values` of the arrays.
-pub fn compile_derived(model: &Model, arrays: &[Scatter]) -> Result<Module, Bug> {
+pub fn compile_derived(model: &Model, arrays: &[Scatter]) -> Result<Module> {
     with_deep_stack(|| Pipeline::new(model, Options::new(Purpose::Evaluate)).derived(arrays))
 }
 
-pub fn export(export: &Export) -> Result<Exported, Bug> {
+pub fn export(export: &Export) -> Result<Exported> {
     let pipeline = || Pipeline::new(&export.model, Options::new(Purpose::Evaluate));
     with_deep_stack(|| pipeline().exported(export.first_argument))
 }
@@ -184,12 +186,7 @@ impl Compiled {
         }
     }
 
-    pub fn walkers(
-        &self,
-        model: &Model,
-        quantity: Quantity,
-        for_gpus: bool,
-    ) -> Result<&Module, Bug> {
+    pub fn walkers(&self, model: &Model, quantity: Quantity, for_gpus: bool) -> Result<&Module> {
         let module = &self.walkers[usize::from(for_gpus)][quantity as usize];
         self.once(module, model, |pipeline| {
             if for_gpus { pipeline.for_gpus() } else { pipeline }.walkers(quantity)
@@ -197,23 +194,23 @@ impl Compiled {
     }
 
     /// Its main program is empty. It prepares the columns of each axis that can take other forms.
-    pub fn columns(&self, model: &Model) -> Result<&Module, Bug> {
+    pub fn columns(&self, model: &Model) -> Result<&Module> {
         self.once(&self.columns, model, |pipeline| pipeline.columns())
     }
 
     /// Gives a `Gradient`. The choice is among the candidates of `columns`.
-    pub fn fast_path(&self, model: &Model, choice: Choice) -> Result<&Module, Bug> {
+    pub fn fast_path(&self, model: &Model, choice: Choice) -> Result<&Module> {
         let module = &self.fast_path[choice.number()];
         self.once(module, model, |pipeline| pipeline.fast_path_gradient(choice))
     }
 
     /// Gives a `Gradient`.
-    pub fn fallback(&self, model: &Model) -> Result<&Module, Bug> {
+    pub fn fallback(&self, model: &Model) -> Result<&Module> {
         self.once(&self.fallback, model, |pipeline| pipeline.fallback_gradient())
     }
 
     /// The fast path or the fallback, on the rows as they are, with CUDA kernels.
-    pub fn for_gpus(&self, model: &Model, is_fast_path: bool) -> Result<&Module, Bug> {
+    pub fn for_gpus(&self, model: &Model, is_fast_path: bool) -> Result<&Module> {
         self.once(&self.for_gpus[usize::from(is_fast_path)], model, |pipeline| match is_fast_path {
             true => pipeline.for_gpus().fast_path_gradient(Choice::default()),
             false => pipeline.for_gpus().fallback_gradient(),
@@ -222,26 +219,26 @@ impl Compiled {
 
     fn once<'s>(
         &self,
-        module: &'s OnDemand<Result<Module, Bug>>,
+        module: &'s OnDemand<Result<Module>>,
         model: &Model,
-        compile: impl FnOnce(Pipeline) -> Result<Module, Bug> + Send,
-    ) -> Result<&'s Module, Bug> {
+        compile: impl FnOnce(Pipeline) -> Result<Module> + Send,
+    ) -> Result<&'s Module> {
         let compile = || with_deep_stack(|| compile(Pipeline::new(model, self.options)));
-        module.get_or_init(compile).as_ref().map_err(Bug::clone)
+        module.0.get_or_init(compile).as_ref().map_err(Bug::clone)
     }
 
     /// The time spent on the gradients that have been compiled on demand for the CPU.
     pub fn time_on_gradients(&self) -> Duration {
         let modules = self.fast_path.iter().chain([&self.columns, &self.fallback]);
-        modules.filter_map(|module| Some(module.get()?.as_ref().ok()?.took)).sum()
+        modules.filter_map(|module| Some(module.0.get()?.as_ref().ok()?.took)).sum()
     }
 
     pub fn plan(&self, model: &Model, sources: &Sources) -> &ShardPlan {
-        self.plan.get_or_init(|| shard::analyse(model, sources))
+        self.plan.0.get_or_init(|| shard::analyse(model, sources))
     }
 
     /// Makes all that is otherwise made on demand.
-    pub fn complete(&self, model: &Model, sources: &Sources) -> Result<(), Bug> {
+    pub fn complete(&self, model: &Model, sources: &Sources) -> Result<()> {
         if self.options.purpose != Purpose::Check {
             self.plan(model, sources);
             self.modules(model, true)?;
@@ -252,7 +249,7 @@ impl Compiled {
     /// Has NVRTC compile every kernel so far, for each of these architectures.
     pub fn compile_kernels(&mut self, architectures: &[u32]) -> Result<(), cuda::Error> {
         let modules = self.for_gpus.iter_mut().chain(&mut self.walkers[1]);
-        let modules = modules.filter_map(|module| module.get_mut()?.as_mut().ok());
+        let modules = modules.filter_map(|module| module.0.get_mut()?.as_mut().ok());
         for Generated { source, binaries, .. } in modules.flat_map(|module| &mut module.kernels) {
             let compiled = architectures.iter().map(|&number| Binary::compile(source, number));
             *binaries = compiled.collect::<Result<_, _>>()?;
@@ -261,7 +258,7 @@ impl Compiled {
     }
 
     /// Every module that a run may come to load.
-    pub fn modules(&self, model: &Model, on_gpus: bool) -> Result<Vec<&Module>, Bug> {
+    pub fn modules(&self, model: &Model, on_gpus: bool) -> Result<Vec<&Module>> {
         let mut modules = vec![&self.checks];
         if model.vmc.is_some() {
             for &quantity in self.quantities(model) {
@@ -304,7 +301,7 @@ impl Module {
     }
 }
 
-fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Bug> + Send) -> Result<T, Bug> {
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     on_deep_stack(work)
         .map_err(|error| Bug { stage: "starting a thread", fault: error.to_string() })?
 }

@@ -1,11 +1,10 @@
 //! A value that is made when it is first needed, and stored in a built model if it has been.
 
-use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-pub struct OnDemand<T>(OnceLock<T>);
+pub struct OnDemand<T>(pub OnceLock<T>);
 
 impl<T> Default for OnDemand<T> {
     fn default() -> Self {
@@ -13,23 +12,9 @@ impl<T> Default for OnDemand<T> {
     }
 }
 
-impl<T> Deref for OnDemand<T> {
-    type Target = OnceLock<T>;
-
-    fn deref(&self) -> &OnceLock<T> {
-        &self.0
-    }
-}
-
-impl<T> DerefMut for OnDemand<T> {
-    fn deref_mut(&mut self) -> &mut OnceLock<T> {
-        &mut self.0
-    }
-}
-
 impl<T: Serialize> Serialize for OnDemand<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.get().serialize(serializer)
+        self.0.get().serialize(serializer)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use forge_front::model::{Model, ParamId, Scatter};
 use forge_front::shard;
 
-use super::{Bug, Exported, Gradient, Listing, Module, Options, Results, Values};
+use super::{Bug, Exported, Gradient, Listing, Module, Options, Result, Results, Values};
 use crate::autodiff::{self, StrongZeros};
 use crate::cpu::{self, CodeRequest, Executable, Import};
 use crate::cuda::{self, Generated};
@@ -70,7 +70,7 @@ impl<'m> Pipeline<'m> {
         Self { for_gpus: true, ..self }
     }
 
-    pub fn checks(mut self) -> Result<Module, Bug> {
+    pub fn checks(mut self) -> Result<Module> {
         let zero = self.lowering.graph.real(0.0);
         let failures = self.model.checks.iter().map(|check| {
             let failures = self.lowering.failures(check);
@@ -81,7 +81,7 @@ impl<'m> Pipeline<'m> {
         self.finish("checks", Results::None, failures)
     }
 
-    pub fn record(mut self) -> Result<Module, Bug> {
+    pub fn record(mut self) -> Result<Module> {
         let params = self.model.params.iter().map(|param| param.value);
         let values = params.chain(self.model.outputs.iter().map(|output| output.value));
         let values = values.map(|value| self.lowering.expr(value)).collect();
@@ -89,18 +89,18 @@ impl<'m> Pipeline<'m> {
         self.values("record", Values { check_failures, values })
     }
 
-    pub fn derived(mut self, arrays: &[Scatter]) -> Result<Module, Bug> {
+    pub fn derived(mut self, arrays: &[Scatter]) -> Result<Module> {
         let check_failures = self.all_run_time_failures();
         let values = arrays.iter().map(|array| self.lowering.scatter(array)).collect();
         self.values("derived", Values { check_failures, values })
     }
 
-    fn values(mut self, name: &str, mut results: Values<Id>) -> Result<Module, Bug> {
+    fn values(mut self, name: &str, mut results: Values<Id>) -> Result<Module> {
         self.optimise_values([&mut results.check_failures].into_iter().chain(&mut results.values))?;
         self.finish(name, Results::Values(results), Vec::new())
     }
 
-    pub fn columns(mut self) -> Result<Module, Bug> {
+    pub fn columns(mut self) -> Result<Module> {
         let roots = self.specialised_density()?.roots().map(|root| *root);
         self.candidates = regroup::analyse(&mut self.lowering.graph, &roots).candidates;
         let columns: Vec<Id> = self.candidates.iter().flat_map(Candidate::columns).collect();
@@ -108,7 +108,7 @@ impl<'m> Pipeline<'m> {
         self.finish("columns", Results::None, Vec::new())
     }
 
-    pub fn fast_path_gradient(mut self, choice: Choice) -> Result<Module, Bug> {
+    pub fn fast_path_gradient(mut self, choice: Choice) -> Result<Module> {
         let mut density = self.specialised_density()?;
         if choice != Choice::default() {
             in_place(density.roots(), |roots| {
@@ -121,18 +121,13 @@ impl<'m> Pipeline<'m> {
         self.gradient("gradient", density, StrongZeros::InBranches)
     }
 
-    pub fn fallback_gradient(mut self) -> Result<Module, Bug> {
+    pub fn fallback_gradient(mut self) -> Result<Module> {
         let mut density = self.density()?;
         self.simplify(&mut density)?;
         self.gradient("fallback gradient", density, StrongZeros::Everywhere)
     }
 
-    fn gradient(
-        mut self,
-        name: &str,
-        mut of: LogDensity,
-        zeros: StrongZeros,
-    ) -> Result<Module, Bug> {
+    fn gradient(mut self, name: &str, mut of: LogDensity, zeros: StrongZeros) -> Result<Module> {
         let gradient = self.differentiate(&mut of, zeros, Graph::join)?;
         let LogDensity { value: log_density, check_failures, guard_failures } = of;
         let GuardFailures { at_load, at_position: guard_failures } = guard_failures;
@@ -141,7 +136,7 @@ impl<'m> Pipeline<'m> {
     }
 
     /// For an `export fn`'s model, with the gradient in one parameter.
-    pub fn exported(mut self, varied: ParamId) -> Result<Exported, Bug> {
+    pub fn exported(mut self, varied: ParamId) -> Result<Exported> {
         let mut density = self.density()?;
         self.run(optimise::SCALAR_BRANCHING, density.roots())?;
         self.simplify(&mut density)?;
@@ -174,7 +169,7 @@ impl<'m> Pipeline<'m> {
     }
 
     /// Lowered and fused. It assumes nothing yet.
-    fn density(&mut self) -> Result<LogDensity, Bug> {
+    fn density(&mut self) -> Result<LogDensity> {
         let (value, check_failures) = (self.lowering.density(), self.run_time_failures(false));
         self.verify("lowering", &[value, check_failures])?;
         let none = self.lowering.graph.real(0.0);
@@ -184,7 +179,7 @@ impl<'m> Pipeline<'m> {
         Ok(density)
     }
 
-    fn specialised_density(&mut self) -> Result<LogDensity, Bug> {
+    fn specialised_density(&mut self) -> Result<LogDensity> {
         self.lowering.keep_hints();
         let mut density = self.density()?;
         self.run(optimise::BEFORE_SPECIALISING, [&mut density.value])?;
@@ -194,7 +189,7 @@ impl<'m> Pipeline<'m> {
         Ok(density)
     }
 
-    fn simplify(&mut self, density: &mut LogDensity) -> Result<(), Bug> {
+    fn simplify(&mut self, density: &mut LogDensity) -> Result<()> {
         self.run(optimise::HOISTING, density.roots())?;
         self.run(optimise::BEFORE_DERIVATIVE, density.roots())
     }
@@ -205,7 +200,7 @@ impl<'m> Pipeline<'m> {
         density: &mut LogDensity,
         zeros: StrongZeros,
         assemble: impl FnOnce(&mut Graph, &[Id]) -> Id,
-    ) -> Result<Id, Bug> {
+    ) -> Result<Id> {
         let (coordinates, graph) = (self.lowering.coordinates(), &mut self.lowering.graph);
         let (value, derivatives) = autodiff::gradient(graph, density.value, &coordinates, zeros);
         let mut gradient = assemble(graph, &derivatives);
@@ -217,7 +212,7 @@ impl<'m> Pipeline<'m> {
     }
 
     /// Optimises a program that is not differentiated.
-    fn optimise_values<'r>(&mut self, roots: impl Roots<'r>) -> Result<(), Bug> {
+    fn optimise_values<'r>(&mut self, roots: impl Roots<'r>) -> Result<()> {
         self.close("lowering", &[optimise::FUSING, optimise::HOISTING].concat(), roots)
     }
 
@@ -227,7 +222,7 @@ impl<'m> Pipeline<'m> {
         origin: &'static str,
         passes: &[IrPass],
         roots: impl Roots<'r>,
-    ) -> Result<(), Bug> {
+    ) -> Result<()> {
         in_place(roots, |roots| {
             self.verify(origin, roots)?;
             autodiff::erase_derivatives(&mut self.lowering.graph, roots);
@@ -235,7 +230,7 @@ impl<'m> Pipeline<'m> {
         })
     }
 
-    fn run<'r>(&mut self, passes: &[IrPass], roots: impl Roots<'r>) -> Result<(), Bug> {
+    fn run<'r>(&mut self, passes: &[IrPass], roots: impl Roots<'r>) -> Result<()> {
         in_place(roots, |roots| {
             for pass in passes.iter().filter(|_| self.options.optimise) {
                 (pass.run)(&mut self.lowering.graph, roots);
@@ -245,7 +240,7 @@ impl<'m> Pipeline<'m> {
         })
     }
 
-    fn verify(&self, stage: &'static str, roots: &[Id]) -> Result<(), Bug> {
+    fn verify(&self, stage: &'static str, roots: &[Id]) -> Result<()> {
         if !self.options.verify {
             return Ok(());
         }
@@ -257,7 +252,7 @@ impl<'m> Pipeline<'m> {
         name: &str,
         results: Results<Id>,
         guard_failures: Vec<Id>,
-    ) -> Result<Module, Bug> {
+    ) -> Result<Module> {
         let roots = &results.to_vec();
         let mut steps = self.schedule(roots, Phase::Evaluation);
         let kernels = self.for_gpus.then(|| cuda::generate(&mut self.lowering.graph, &steps));
@@ -317,7 +312,7 @@ impl<'m> Pipeline<'m> {
         steps: &[Step],
         kept: &[Id],
         phase: Phase,
-    ) -> Result<(Executable, Workload), Bug> {
+    ) -> Result<(Executable, Workload)> {
         let (graph, Options { level, verify, listing, .. }) =
             (&mut self.lowering.graph, self.options);
 

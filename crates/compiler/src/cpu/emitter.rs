@@ -1,5 +1,7 @@
 //! One function under construction: where values live, control flow and calls.
 
+use std::ops::Range;
+
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I8, I64};
 use cranelift_codegen::ir::{
@@ -24,8 +26,8 @@ pub struct Emitter<'a, 'u> {
     pub frame: Value,
     pub scratch: Value,
     pub tiles: Value,
-    /// A pass's first row, and the one after its last.
-    pub rows: (Value, Value),
+    /// Those of a pass.
+    pub rows: Range<Value>,
     /// Scalars, and the addresses of arrays. A boolean is a byte, 0 or 1.
     pub values: Map<Id, Value>,
     /// Scalars that are being filled, unless they are in the frame.
@@ -76,7 +78,7 @@ impl<'a, 'u> Emitter<'a, 'u> {
             frame,
             scratch,
             tiles,
-            rows: (first, last),
+            rows: first..last,
             values,
             variables,
             partials,
@@ -258,23 +260,17 @@ impl<'a, 'u> Emitter<'a, 'u> {
         self.b.switch_to_block(after);
     }
 
-    /// Runs `body` for `first`, `first + step` and so on, below `last`.
-    pub fn repeat(
-        &mut self,
-        first: Value,
-        last: Value,
-        step: i64,
-        body: impl FnOnce(&mut Self, Value),
-    ) {
-        let has_any = self.b.ins().icmp(IntCC::SignedLessThan, first, last);
+    /// Runs `body` for every `step`th index of a range, from its start.
+    pub fn repeat(&mut self, range: Range<Value>, step: i64, body: impl FnOnce(&mut Self, Value)) {
+        let has_any = self.b.ins().icmp(IntCC::SignedLessThan, range.start, range.end);
         self.when(has_any, |this| {
             let (top, after) = (this.b.create_block(), this.b.create_block());
             let index = this.b.append_block_param(top, I64);
-            this.b.ins().jump(top, &[first.into()]);
+            this.b.ins().jump(top, &[range.start.into()]);
             this.b.switch_to_block(top);
             body(this, index);
             let next = this.plus(index, step);
-            let has_more = this.b.ins().icmp(IntCC::SignedLessThan, next, last);
+            let has_more = this.b.ins().icmp(IntCC::SignedLessThan, next, range.end);
             this.b.ins().brif(has_more, top, &[next.into()], after, &[]);
             this.b.switch_to_block(after);
         });

@@ -5,7 +5,6 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, F64X2, I8, I64, I64X2};
 use cranelift_codegen::ir::{Endianness, InstBuilder, MemFlagsData, Type, Value};
 use forge_runtime::execute::Routine;
-use forge_runtime::kernels::Variate;
 
 use super::emitter::Emitter;
 use crate::ir::{Binary, Graph, Id, Kind, Node, Unary};
@@ -34,8 +33,7 @@ impl Emitter<'_, '_> {
             }
             Node::Select(..) => self.select(operands[0], operands[1], operands[2]),
             Node::Random(variate, _) => {
-                let index = Variate::ALL.iter().position(|&v| v == variate).expect("it is listed");
-                let arguments = [&[self.int(index as i64)], operands].concat();
+                let arguments = [&[self.int(variate as i64)], operands].concat();
                 self.call_for(F64, Routine::Random, &arguments)
             }
             _ => unreachable!("not a scalar operation"),

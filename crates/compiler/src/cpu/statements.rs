@@ -40,9 +40,8 @@ impl Emitter<'_, '_> {
                 self.values.insert(array, partial);
             }
         }
-        let (first, last) = self.rows;
-        if !self.tiled_loop(&pass.rows, first, last) {
-            self.scalar_loop(&pass.rows, first, last);
+        if !self.tiled_loop(&pass.rows, self.rows.clone()) {
+            self.scalar_loop(&pass.rows, self.rows.clone());
         }
         for (array, slot) in scalars {
             let (total, partial) = (self.value(array), self.read_scratch(slot));
@@ -86,15 +85,15 @@ impl Emitter<'_, '_> {
             _ => None,
         });
         let inner: BTreeSet<Id> = inner.collect();
-        if inner.is_empty() && self.tiled_loop(repeat, zero, extent) {
+        if inner.is_empty() && self.tiled_loop(repeat, zero..extent) {
             return;
         }
         // The sizes choose whether tiles take all of the iterations or none.
         let tiled = self.is_best_tiled(repeat.counter, &inner).and_then(|is_best_tiled| {
             let last = self.b.ins().select(is_best_tiled, extent, zero);
-            self.tiled_loop(repeat, zero, last).then_some(last)
+            self.tiled_loop(repeat, zero..last).then_some(last)
         });
-        self.scalar_loop(repeat, tiled.unwrap_or(zero), extent);
+        self.scalar_loop(repeat, tiled.unwrap_or(zero)..extent);
     }
 
     /// Whether a loop is a better one to tile than those within it, which run along memory and have
@@ -118,8 +117,8 @@ impl Emitter<'_, '_> {
         self.all_of(vec![is_short, is_long])
     }
 
-    fn scalar_loop(&mut self, repeat: &Loop, first: Value, last: Value) {
-        self.count(repeat.counter, repeat.order, first..last, |this| this.statements(&repeat.body));
+    fn scalar_loop(&mut self, repeat: &Loop, range: Range<Value>) {
+        self.count(repeat.counter, repeat.order, range, |this| this.statements(&repeat.body));
     }
 
     /// Runs `body` with `counter` at each index in turn.
@@ -130,7 +129,7 @@ impl Emitter<'_, '_> {
         range: Range<Value>,
         body: impl FnOnce(&mut Self),
     ) {
-        self.repeat(range.start, range.end, 1, |this, mut index| {
+        self.repeat(range.clone(), 1, |this, mut index| {
             if order == Order::Backward {
                 let top = this.plus(range.end, -1);
                 index = this.b.ins().isub(top, index);
@@ -172,8 +171,7 @@ impl Emitter<'_, '_> {
             Some(&b) => (self.value(b), shape[1]),
             None => (a, self.int(0)),
         };
-        let index = Matrix::ALL.iter().position(|&known| known == op).expect("it is listed");
-        let (state, index) = (self.read_scratch(Routine::STATE), self.int(index as i64));
+        let (state, index) = (self.read_scratch(Routine::STATE), self.int(op as i64));
         self.call(Routine::Matrix, &[state, index, left[0], k, m, a, b, out, length], None);
         out
     }

@@ -54,7 +54,13 @@ impl Lowering<'_> {
         while let Op::Reduce { reduction: Reduction::Sum, array, .. } = self.model[value].op {
             value = array;
         }
-        let shape = self.shape_of_within(within, value, outermost);
+        // The shape may use the outermost loop's counter, so that is shared first.
+        if let Some(over) = Enclosing::loops(within).next() {
+            let extent = self.extent(&self.model[over].length);
+            let shared = *outermost.entry(extent).or_insert_with(|| self.graph.counter(extent));
+            self.counters.entry(over).or_insert(shared);
+        }
+        let shape = self.shape_of(value);
         let mut at = self.graph.counters(&shape);
         let mut scopes = self.scopes(within);
         if let Some(first) = at.first_mut()
@@ -65,21 +71,6 @@ impl Lowering<'_> {
         scopes.extend(Scope::loops(&at));
         let element = self.element(value, &at);
         Part::scalar(scopes, self.graph.as_kind(Kind::Real, element))
-    }
-
-    /// The shape of `value`, once the outermost loop around it has its shared counter.
-    fn shape_of_within(
-        &mut self,
-        within: &[Enclosing],
-        value: ExprId,
-        outermost: &mut Map<Id, Id>,
-    ) -> Vec<Id> {
-        if let Some(over) = Enclosing::loops(within).next() {
-            let extent = self.extent(&self.model[over].length);
-            let shared = *outermost.entry(extent).or_insert_with(|| self.graph.counter(extent));
-            self.counters.entry(over).or_insert(shared);
-        }
-        self.shape_of(value)
     }
 
     /// Finds the elements of a term that are not finite. Its values are the element, then

@@ -23,7 +23,7 @@ pub enum JobKey {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Task {
+enum Waiter {
     /// A node that is not the block's own passes on the wait for its operands, and is then done.
     Node(Id),
     Job(usize),
@@ -35,9 +35,9 @@ pub struct ReadyList {
     pub own: Set<Id>,
     /// Each until it is taken.
     jobs: Vec<Option<(JobKey, Job)>>,
-    /// For how many things each task that is not ready still waits.
-    waits: Map<Task, usize>,
-    users: Map<Id, Vec<Task>>,
+    /// For how many things each waiter that is not ready still waits.
+    waits: Map<Waiter, usize>,
+    users: Map<Id, Vec<Waiter>>,
     ready_nodes: BTreeSet<Id>,
     ready_jobs: BTreeMap<JobKey, Vec<usize>>,
     /// How many jobs with each key are not ready.
@@ -57,45 +57,45 @@ impl ReadyList {
         let mut ready_list = ReadyList { own, ..ReadyList::default() };
         let mut unvisited: Vec<Id> = ready_list.own.iter().copied().collect();
         for (number, (key, job)) in jobs.into_iter().enumerate() {
-            ready_list.add(Task::Job(number), needs_of_job(&job), &mut unvisited);
+            ready_list.add(Waiter::Job(number), needs_of_job(&job), &mut unvisited);
             if ready_list.own.contains(&job.to.owner) {
-                *ready_list.waits.entry(Task::Node(job.to.owner)).or_default() += 1;
+                *ready_list.waits.entry(Waiter::Node(job.to.owner)).or_default() += 1;
             }
             *ready_list.unready.entry(key).or_default() += 1;
             ready_list.jobs.push(Some((key, job)));
         }
         while let Some(id) = unvisited.pop() {
-            ready_list.add(Task::Node(id), needs_of_node(id), &mut unvisited);
+            ready_list.add(Waiter::Node(id), needs_of_node(id), &mut unvisited);
         }
         ready_list.release(ready_list.waits.keys().copied().collect());
         ready_list
     }
 
-    /// Each task gets one extra wait, which `new` ends once all tasks are known.
-    fn add(&mut self, task: Task, needs: Vec<Id>, unvisited: &mut Vec<Id>) {
-        *self.waits.entry(task).or_default() += needs.len() + 1;
+    /// Each waiter gets one extra wait, which `new` ends once all waiters are known.
+    fn add(&mut self, waiter: Waiter, needs: Vec<Id>, unvisited: &mut Vec<Id>) {
+        *self.waits.entry(waiter).or_default() += needs.len() + 1;
         for need in needs {
             let users = self.users.entry(need).or_default();
             if users.is_empty() && !self.own.contains(&need) {
                 unvisited.push(need);
             }
-            users.push(task);
+            users.push(waiter);
         }
     }
 
-    /// Counts down the waits of each task, as in Kahn's topological sort.
-    fn release(&mut self, mut tasks: Vec<Task>) {
-        while let Some(task) = tasks.pop() {
-            let waits = self.waits.get_mut(&task).expect("it was waiting");
+    /// Counts down the waits of each waiter, as in Kahn's topological sort.
+    fn release(&mut self, mut waiters: Vec<Waiter>) {
+        while let Some(waiter) = waiters.pop() {
+            let waits = self.waits.get_mut(&waiter).expect("it was waiting");
             *waits -= 1;
             if *waits > 0 {
                 continue;
             }
-            self.waits.remove(&task);
-            match task {
-                Task::Node(id) if self.own.contains(&id) => drop(self.ready_nodes.insert(id)),
-                Task::Node(id) => tasks.extend(self.users.remove(&id).unwrap_or_default()),
-                Task::Job(number) => {
+            self.waits.remove(&waiter);
+            match waiter {
+                Waiter::Node(id) if self.own.contains(&id) => drop(self.ready_nodes.insert(id)),
+                Waiter::Node(id) => waiters.extend(self.users.remove(&id).unwrap_or_default()),
+                Waiter::Job(number) => {
                     let key = self.jobs[number].as_ref().expect("it was not ready").0;
                     self.ready_jobs.entry(key).or_default().push(number);
                     if *self.unready.entry(key).and_modify(|count| *count -= 1).or_default() == 0 {
@@ -129,7 +129,7 @@ impl ReadyList {
         let jobs = numbers.into_iter().filter_map(|number| Some(self.jobs[number].take()?.1));
         let jobs: Vec<Job> = jobs.collect();
         let owners = jobs.iter().map(|job| job.to.owner).filter(|owner| self.own.contains(owner));
-        self.release(owners.map(Task::Node).collect());
+        self.release(owners.map(Waiter::Node).collect());
         Some((key, jobs))
     }
 }

@@ -4,7 +4,7 @@ use forge_runtime::execute::walkers::Quantity;
 
 use super::Pipeline;
 use crate::autodiff::{self, Curvature, StrongZeros};
-use crate::compile::{Bug, Module, Results};
+use crate::compile::{Module, Result, Results};
 use crate::ir::{Graph, Id, Scope};
 use crate::optimise;
 
@@ -35,7 +35,7 @@ impl WalkerResults {
 }
 
 impl Pipeline<'_> {
-    pub fn walkers(mut self, quantity: Quantity) -> Result<Module, Bug> {
+    pub fn walkers(mut self, quantity: Quantity) -> Result<Module> {
         let problem = self.model.vmc.as_ref().expect("it is a walker model");
         let (check_failures, outputs) = match quantity {
             Quantity::Observables => (self.all_run_time_failures(), &self.model.outputs[..]),

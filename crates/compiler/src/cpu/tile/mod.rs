@@ -14,6 +14,8 @@ mod sweep;
 mod uniformity;
 mod widen;
 
+use std::ops::Range;
+
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value};
 use forge_runtime::execute::Routine;
@@ -32,6 +34,15 @@ const COLUMN: i64 = TILE as i64 + 8;
 /// A matrix of up to this many words stays in the cache, and is not worth fetching ahead.
 const CACHED_WORDS: i64 = 1 << 17;
 
+/// Elements of an array that lie side by side, one for each row.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct UnitStride {
+    array: Id,
+    at: Vec<Id>,
+    /// Whether they are read from the array's tiled copy.
+    is_tiled: bool,
+}
+
 struct Tile<'p> {
     plan: &'p Tiling,
     uniformity: &'p Uniformity,
@@ -45,16 +56,16 @@ struct Tile<'p> {
 }
 
 impl Emitter<'_, '_> {
-    /// Emits the loop over `first..last` and gives true, unless it cannot be run in tiles.
-    pub fn tiled_loop(&mut self, repeat: &Loop, first: Value, last: Value) -> bool {
+    /// Emits the loop over `range` and gives true, unless it cannot be run in tiles.
+    pub fn tiled_loop(&mut self, repeat: &Loop, range: Range<Value>) -> bool {
         let Some(uniformity) =
             Uniformity::of(self.unit.graph, repeat, self.unit.phase == Phase::Evaluation)
         else {
             return false;
         };
         let plan = plan::plan(self.unit.graph, &uniformity, &repeat.body);
-        self.repeat(first, last, TILE as i64, |this, first| {
-            let (left, most) = (this.b.ins().isub(last, first), this.int(TILE as i64));
+        self.repeat(range.clone(), TILE as i64, |this, first| {
+            let (left, most) = (this.b.ins().isub(range.end, first), this.int(TILE as i64));
             let rows = this.b.ins().smin(left, most);
             let (above, mask) = (this.plus(rows, 7), this.int(!7));
             let padded = this.b.ins().band(above, mask);
@@ -167,8 +178,8 @@ impl Tile<'_> {
         let found = e.b.declare_var(e.type_of(zero));
         e.b.def_var(found, zero);
         let whole = e.b.ins().band(self.rows, fours);
-        for (first, last, step) in [(zero, whole, 4), (whole, self.rows, 1)] {
-            e.repeat(first, last, step, |e, row| {
+        for (range, step) in [(zero..whole, 4), (whole..self.rows, 1)] {
+            e.repeat(range, step, |e, row| {
                 let starts: Vec<Value> = columns.iter().map(|&at| e.advance(at, row)).collect();
                 let mut so_far = e.b.use_var(found);
                 for offset in (0..step).map(|skip| (skip * WORD) as i32) {

@@ -6,8 +6,8 @@ use cranelift_codegen::ir::types::{F64X2, I64X2};
 use cranelift_codegen::ir::{InstBuilder, Value};
 use cranelift_frontend::Variable;
 
-use super::Tile;
 use super::plan::Sweep;
+use super::{Tile, UnitStride};
 use crate::cpu::emitter::{Emitter, WORD, plain};
 use crate::cpu::operations::works_on_pairs;
 use crate::ir::{Fill, Id, Kind, Map, Node};
@@ -30,8 +30,7 @@ type Address = (Value, i32);
 #[derive(Default)]
 pub struct Invariants {
     uniforms: BTreeMap<Id, RowValues>,
-    /// By array, indices, and whether the array is tiled.
-    starts: BTreeMap<(Id, Vec<Id>, bool), Value>,
+    starts: BTreeMap<UnitStride, Value>,
     columns: Option<Value>,
 }
 
@@ -44,8 +43,7 @@ impl Invariants {
             (id, RowValues::Uniform(value, pairs.then(|| e.pair([value; 2]))))
         });
         let uniforms = uniforms.collect();
-        let starts =
-            self.starts.keys().map(|key| (key.clone(), tile.start_of(e, key.0, &key.1, key.2)));
+        let starts = self.starts.keys().map(|run| (run.clone(), tile.start_of(e, run)));
         Invariants { uniforms, starts: starts.collect(), columns: Some(e.copy(e.tiles)) }
     }
 }
@@ -173,7 +171,8 @@ impl<'t, 'p> Rows<'t, 'p> {
                 self.each(|this, lane| e.plus(row, this.row.1 + lane as i64))
             }
             Node::Load(array, _) => {
-                match self.contiguous(e, array, &operands[1..], self.tile.uniformity.is_tiled(id)) {
+                let (at, is_tiled) = (operands[1..].to_vec(), self.tile.uniformity.is_tiled(id));
+                match self.contiguous(e, UnitStride { array, at, is_tiled }) {
                     Some(place) => self.read(e, kind, place),
                     None => self.each(|this, lane| {
                         let place = this.scattered(e, array, &operands[1..], lane);
@@ -194,21 +193,15 @@ impl<'t, 'p> Rows<'t, 'p> {
     }
 
     /// Where the first row's element is, if the next row's follows it.
-    fn contiguous(
-        &mut self,
-        e: &mut Emitter,
-        array: Id,
-        at: &[Id],
-        is_tiled: bool,
-    ) -> Option<Address> {
-        if !(is_tiled || self.tile.uniformity.is_contiguous(e.unit.graph, array, at)) {
+    fn contiguous(&mut self, e: &mut Emitter, run: UnitStride) -> Option<Address> {
+        if !(run.is_tiled || self.tile.uniformity.is_contiguous(e.unit.graph, run.array, &run.at)) {
             return None;
         }
-        if at.is_empty() {
-            return Some(self.column(e, array));
+        if run.at.is_empty() {
+            return Some(self.column(e, run.array));
         }
-        let start = self.invariants.starts.entry((array, at.to_vec(), is_tiled));
-        let start = *start.or_insert_with(|| self.tile.start_of(e, array, at, is_tiled));
+        let start = self.invariants.starts.entry(run);
+        let start = *start.or_insert_with_key(|run| self.tile.start_of(e, run));
         Some(self.along(e, start, 0))
     }
 
@@ -236,7 +229,8 @@ impl<'t, 'p> Rows<'t, 'p> {
 
     fn write(&mut self, e: &mut Emitter, write: &Write, mask: &[Id], total: Option<Variable>) {
         let (array, kind) = (write.to.array, e.unit.graph.kind(write.value));
-        let contiguous = self.contiguous(e, array, &write.at, false);
+        let run = UnitStride { array, at: write.at.clone(), is_tiled: false };
+        let contiguous = self.contiguous(e, run);
         if self.is_paired(kind) && (contiguous.is_some() || total.is_some()) {
             return self.write_pair(e, write, mask, contiguous, total);
         }

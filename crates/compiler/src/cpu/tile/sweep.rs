@@ -7,7 +7,7 @@ use cranelift_frontend::Variable;
 
 use super::plan::Sweep;
 use super::rows::{Invariants, Rows};
-use super::{COLUMN, Tile};
+use super::{COLUMN, Tile, UnitStride};
 use crate::cpu::emitter::Emitter;
 use crate::ir::{Id, Kind, Node};
 use crate::schedule::Write;
@@ -24,7 +24,7 @@ impl Tile<'_> {
 
         // The remainder loop is emitted first, which shows what invariants the main loop needs.
         let mut needed = Invariants::default();
-        e.repeat(whole, self.rows, 1, |e, row| {
+        e.repeat(whole..self.rows, 1, |e, row| {
             Rows::new(self, sweep, &mut needed, (row, 0), 1)
                 .run(e, &vec![None; sweep.writes.len()]);
         });
@@ -65,7 +65,7 @@ impl Tile<'_> {
             .map(|_| sweep.writes.iter().map(|(write, _)| self.total(e, write)).collect());
         let sets: Vec<Vec<Option<Variable>>> = sets.collect();
         let (zero, mut invariants) = (e.int(0), needed.again(self, e));
-        e.repeat(zero, rows, step, |e, row| {
+        e.repeat(zero..rows, step, |e, row| {
             for (skip, totals) in (0..step).step_by(2).zip(sets.iter().cycle()) {
                 Rows::new(self, sweep, &mut invariants, (row, skip), 2).run(e, totals);
             }
@@ -91,13 +91,8 @@ impl Tile<'_> {
     }
 
     /// Where the tile's first row finds an element that the next row finds right after it.
-    pub(super) fn start_of(
-        &mut self,
-        e: &mut Emitter,
-        array: Id,
-        at: &[Id],
-        is_tiled: bool,
-    ) -> Value {
+    pub(super) fn start_of(&mut self, e: &mut Emitter, run: &UnitStride) -> Value {
+        let UnitStride { array, ref at, is_tiled } = *run;
         if is_tiled {
             let (shape, at) = (e.unit.graph.shape(array)[1..].to_vec(), e.values_of(&at[1..]));
             let (tile, column) = (self.matrix_tile(e, array), e.position(&shape, &at));

@@ -3,8 +3,8 @@
 use cranelift_codegen::ir::types::F64X2;
 use cranelift_codegen::ir::{InstBuilder, Value};
 
-use super::Tile;
 use super::plan::{Mask, Sweep};
+use super::{Tile, UnitStride};
 use crate::cpu::emitter::{Emitter, WORD, offset, plain};
 use crate::cpu::operations::SIGN;
 use crate::cpu::wide::{self, Action, Body, Cell, Elements, Instruction, Operand, Place};
@@ -20,8 +20,7 @@ struct Widener<'w, 'p, 'a, 'u> {
     words: Vec<Value>,
     known: Map<Id, Operand>,
     constants: Map<u64, Operand>,
-    /// By array, indices, and whether the array is tiled.
-    runs: Map<(Id, Vec<Id>, bool), Place>,
+    runs: Map<UnitStride, Place>,
 }
 
 impl Tile<'_> {
@@ -64,7 +63,8 @@ impl Tile<'_> {
 impl Widener<'_, '_, '_, '_> {
     fn new_cell(&mut self, cell: Cell, word: Value) -> usize {
         self.words.push(word);
-        self.body.cell(cell)
+        self.body.cells.push(cell);
+        self.body.cells.len() - 1
     }
 
     fn cell(&mut self, cell: Cell, word: Value) -> Place {
@@ -90,9 +90,9 @@ impl Widener<'_, '_, '_, '_> {
         if at.is_empty() {
             return self.column(array);
         }
-        let key = (array, at.to_vec(), is_tiled);
+        let key = UnitStride { array, at: at.to_vec(), is_tiled };
         if !self.runs.contains_key(&key) {
-            let start = self.tile.start_of(self.e, array, at, is_tiled);
+            let start = self.tile.start_of(self.e, &key);
             let run = self.cell(Cell::Address, start);
             self.runs.insert(key.clone(), run);
         }

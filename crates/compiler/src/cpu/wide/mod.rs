@@ -99,11 +99,6 @@ pub enum Instruction {
 }
 
 impl Body {
-    pub fn cell(&mut self, cell: Cell) -> usize {
-        self.cells.push(cell);
-        self.cells.len() - 1
-    }
-
     pub fn step(&mut self, action: Action, operands: &[Operand]) -> Operand {
         self.steps.push(Operation { action, operands: operands.to_vec() });
         Operand::Step(self.steps.len() - 1)
