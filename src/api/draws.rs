@@ -7,11 +7,11 @@ use std::sync::Arc;
 use forge_engine::data::DataSource;
 use forge_engine::predict::{self, Fit, PredictOptions, RATIOS_IN_MEMORY};
 use forge_engine::store::{PosteriorRun, Source};
-use forge_engine::{Job, Silent};
+use forge_engine::{Event, Job, Observer, Silent};
 use forge_runtime::options::spell;
 use ndarray::{ArrayD, ArrayViewD};
 
-use super::{Error, Model, Posterior, Values, Warnings, deeply, field, rendered, shaped};
+use super::{Error, Model, Posterior, Values, Warnings, deeply, field, shaped};
 
 /// The draws of every parameter and output.
 #[derive(Clone)]
@@ -105,6 +105,9 @@ impl Draws {
         deeply(|| {
             let fit = self.fit()?;
             let loo = predict::loo(&fit, &[], RATIOS_IN_MEMORY, &Silent)?;
+            let warnings = Warnings::default();
+            warnings.notify(Event::Diagnostics(&loo.warnings, &fit.sources));
+            loo.advise(&warnings);
             Ok(Loo {
                 elpd_loo: loo.elpd_loo().value,
                 se: loo.elpd_loo().se,
@@ -112,7 +115,7 @@ impl Draws {
                 pointwise: loo.points().map(|point| point.elpd_loo).collect(),
                 pareto_k: loo.points().map(|point| point.pareto_k).collect(),
                 unreliable: loo.unreliable(),
-                warnings: loo.warnings.iter().map(|one| rendered(one, &fit.sources)).collect(),
+                warnings: warnings.into_texts(),
             })
         })
     }
@@ -159,6 +162,6 @@ pub struct Loo {
     pub pareto_k: Vec<f64>,
     /// For how many observations that is too high for the estimate to be trusted.
     pub unreliable: usize,
-    /// What was not scored, or may not mean what was intended.
+    /// The reasons to doubt these figures that `forge loo` would give.
     pub warnings: Vec<String>,
 }

@@ -9,14 +9,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
 pub use draws::{Draws, Loo, Predictions};
-use forge_engine::Purpose;
 use forge_engine::data::{DataSource, PointSource};
 use forge_engine::evaluate::{LogDensity, OwnedPosterior};
-use forge_engine::{Event, Program, Silent};
-use forge_front::check;
-use forge_front::deep_stack;
+use forge_engine::{Event, Program, Purpose, Silent};
 use forge_front::diagnostic::{Diagnostic, render};
 use forge_front::source::Sources;
+use forge_front::{check, deep_stack};
 use forge_inference::density::Variable;
 use forge_runtime::options::spell;
 use ndarray::{ArrayD, ArrayViewD};
@@ -88,16 +86,24 @@ fn rendered(diagnostic: &Diagnostic, sources: &Sources) -> String {
     render(&diagnostic.spelt(field), sources, false)
 }
 
+/// What an event has to say to people.
+fn texts(event: Event) -> Vec<String> {
+    match event {
+        Event::Diagnostics(found, sources) => {
+            found.iter().map(|one| rendered(one, sources)).collect()
+        }
+        Event::Message(_, text) => vec![spell(text, field)],
+        Event::Started(_) | Event::Run(_) => Vec::new(),
+    }
+}
+
 /// Keeps the warnings that the engine gives.
 #[derive(Default)]
 struct Warnings(Mutex<Vec<String>>);
 
 impl forge_engine::Observer for Warnings {
     fn notify(&self, event: Event) {
-        if let Event::Diagnostics(found, sources) = event {
-            let mut texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            texts.extend(found.iter().map(|warning| rendered(warning, sources)));
-        }
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(texts(event));
     }
 }
 

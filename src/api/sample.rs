@@ -15,9 +15,8 @@ pub use forge_engine::store::IfExists;
 use forge_engine::{Event, Job};
 use forge_inference::driver::RunEvent;
 use forge_inference::nuts::NutsSettings;
-use forge_runtime::options::spell;
 
-use super::{Draws, Error, Posterior, Values, field, rendered};
+use super::{Draws, Error, Posterior, Values, texts};
 
 /// How to sample. The defaults are those of `forge run`, and so are the draws for a seed.
 #[derive(Clone, Debug)]
@@ -136,14 +135,10 @@ struct Relay<'a>(&'a dyn Observer);
 impl forge_engine::Observer for Relay<'_> {
     fn notify(&self, event: Event) {
         match event {
-            Event::Diagnostics(warnings, sources) => {
-                warnings.iter().for_each(|warning| self.0.message(&rendered(warning, sources)));
-            }
-            Event::Message(_, text) => self.0.message(&spell(text, field)),
             Event::Run(RunEvent::Progress(chains)) => {
                 self.0.progress(&Vec::from_iter(chains.iter().map(|chain| chain.steps as usize)));
             }
-            Event::Started(_) | Event::Run(_) => {}
+            _ => texts(event).iter().for_each(|text| self.0.message(text)),
         }
     }
 

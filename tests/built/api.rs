@@ -1,7 +1,8 @@
 //! The Rust API, against the command.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use forge::ndarray::{Array2, array, s};
 use forge::{IfExists, Model, Observer, Posterior, Sampler, ShardMode, Values};
@@ -187,6 +188,8 @@ fn predictions_and_cross_validation_are_those_of_the_commands() {
         (serde_json::from_str::<serde_json::Value>(&printed).unwrap(), draws.loo().unwrap());
     assert_eq!(printed["elpd_loo"], loo.elpd_loo);
     assert_eq!(loo.pointwise.iter().sum::<f64>(), loo.elpd_loo);
+    // Each of these few rows has much of a parameter to itself.
+    assert!(loo.unreliable > 0 && loo.warnings[0].contains("Pareto k is above"), "{loo:?}");
 }
 
 #[test]

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::fit::FitArgs;
 use super::flags::Format;
 use super::output::print;
-use super::reporter::{Terminal, note, show};
+use super::reporter::{Terminal, show};
 use super::table::aligned;
-use super::text::{count, fixed, printable};
+use super::text::fixed;
 
 #[derive(Args)]
 pub struct LooArgs {
@@ -69,14 +69,7 @@ pub fn loo(args: &LooArgs) -> Result<(), Error> {
         Format::Json => print(serde_json::to_string_pretty(&to_json(&loo, args.pointwise))?),
         Format::Text => print(to_text(&loo, args.pointwise)),
     };
-    warn_of_k(&loo);
-    let wide = loo.unreliable_for_waic();
-    if wide > 0 {
-        note(format_args!(
-            "note: WAIC is unreliable here, since the log likelihood varies too much at {}; go by elpd_loo",
-            count(wide, "observation")
-        ));
-    }
+    loo.advise(&Terminal);
     status
 }
 
@@ -112,54 +105,12 @@ pub fn compare(args: &CompareArgs) -> Result<(), Error> {
                 let cells = figures(ranked).map(|(_, value, decimals)| fixed(value, decimals));
                 [name(ranked.index)].into_iter().chain(cells).collect()
             });
-            let verdict =
-                verdict(&name(ranking[0].index), &name(ranking[1].index), ranking[1].difference);
+            let verdict = predict::verdict(&models, &ranking);
             print(format_args!("{}\n{verdict}", aligned(headings, rows)))
         }
     };
-    models.iter().for_each(warn_of_k);
-    if models[0].points().count() < 100 {
-        note("note: with fewer than 100 observations, the standard errors tend to be too small");
-    }
+    predict::advise_on_comparison(&models, &Terminal);
     status
-}
-
-fn verdict(best: &str, next: &str, Total { value, se }: Total) -> String {
-    if value > -4.0 {
-        format!("{best} and {next} predict about equally well: they differ by less than 4.")
-    } else if value > -2.0 * se {
-        format!("{best} is ahead of {next}, but by less than two standard errors.")
-    } else {
-        format!("{best} predicts best, {:.1} standard errors ahead of {next}.", -value / se)
-    }
-}
-
-fn named(loo: &Loo) -> impl Iterator<Item = (String, &PointwiseScore)> {
-    loo.variables.iter().flat_map(|variable| variable.names().zip(&variable.points))
-}
-
-fn warn_of_k(loo: &Loo) {
-    const NAMED: usize = 5;
-    let mut worst: Vec<_> = named(loo).filter(|(_, point)| !loo.is_reliable(point)).collect();
-    if worst.is_empty() {
-        return;
-    }
-    worst.sort_by(|a, b| b.1.pareto_k.total_cmp(&a.1.pareto_k));
-    let show = |(name, point): &(String, &PointwiseScore)| match point.pareto_k {
-        k if k.is_nan() => format!("{} (too large or too rough to estimate)", printable(name)),
-        k => format!("{} ({k:.2})", printable(name)),
-    };
-    let help = if worst[0].1.pareto_k <= 0.7 {
-        "More draws would make these reliable."
-    } else {
-        "Each of these sways the fit too much to be left out by reweighting, so elpd_loo is probably \
-         too high. Look for an outlier, too light a tail, or a parameter that only this row informs."
-    };
-    let (run, limit, all) = (&loo.name, loo.good_k(), count(worst.len(), "observation"));
-    let most = worst.iter().take(NAMED).map(show).join(", ");
-    note(format_args!(
-        "warning: in {run}, Pareto k is above {limit:.2} at {all}, most at {most}\n  help: {help}"
-    ));
 }
 
 fn largest_k(loo: &Loo) -> f64 {
@@ -185,7 +136,7 @@ fn figures(point: &PointwiseScore) -> [f64; POINTWISE.len()] {
 fn to_text(loo: &Loo, pointwise: bool) -> String {
     let mut text = String::new();
     if pointwise {
-        let rows = named(loo).map(|(name, point)| {
+        let rows = loo.named_points().map(|(name, point)| {
             [name].into_iter().chain(figures(point).map(|value| fixed(value, 2))).collect()
         });
         text = aligned([""].into_iter().chain(POINTWISE), rows) + "\n";
@@ -217,7 +168,7 @@ fn to_json(loo: &Loo, pointwise: bool) -> Value {
         all[format!("se_{name}")] = json_number(total.se);
     }
     if pointwise {
-        all["pointwise"]["name"] = named(loo).map(|(name, _)| name).collect();
+        all["pointwise"]["name"] = loo.named_points().map(|(name, _)| name).collect();
         for (at, name) in POINTWISE.into_iter().enumerate() {
             all["pointwise"][name] =
                 loo.points().map(|point| json_number(figures(point)[at])).collect();

@@ -1,11 +1,10 @@
 //! What Ctrl-C and the other signals that ask a process to end do, at each point of a command.
 
 use std::ffi::c_int;
-use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use forge_runtime::{cluster, temporary};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};

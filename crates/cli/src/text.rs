@@ -2,19 +2,13 @@
 
 use std::fmt::Display;
 
-pub use forge_front::diagnostic::count;
+pub use forge_front::diagnostic::{count, printable};
 use forge_inference::vmc::Average;
 use forge_runtime::options::{flag, spell};
 
 /// A message of the engine, with the options that it names as flags.
 pub fn with_flags(message: impl Display) -> String {
     spell(&message.to_string(), flag)
-}
-
-/// Labels come from data, and must not move the cursor or start a line.
-pub fn printable(text: &str) -> String {
-    let show = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(show).collect()
 }
 
 /// A command that can be pasted into a shell.

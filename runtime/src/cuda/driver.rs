@@ -5,7 +5,8 @@
 
 use std::ffi::{CString, c_void};
 
-use cudarc::driver::result::{self, DriverError, stream::StreamKind};
+use cudarc::driver::result::stream::StreamKind;
+use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 
 use super::rate::Attributes;

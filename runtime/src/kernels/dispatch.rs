@@ -1,7 +1,8 @@
 //! Compiles every kernel for every instruction set, and hands out those of one.
 
-use super::elementary::{self, Cos, Elementary, Erf, Erfc, Exp, Expm1};
-use super::elementary::{Lgamma, Log, Log1p, Sin, Tanh};
+use super::elementary::{
+    self, Cos, Elementary, Erf, Erfc, Exp, Expm1, Lgamma, Log, Log1p, Sin, Tanh,
+};
 use super::product::{self, MatrixTile, Turn};
 use super::summed::{self, Additive};
 use super::vector::{self, Lane, Pair};

@@ -1,9 +1,8 @@
 //! Logarithms that are only going to be added up, of which one can serve for sixteen rows.
 
-use super::TILE;
 use super::elementary::{Elementary, Log, Log1p};
-use super::tile;
 use super::vector::Vector;
+use super::{TILE, tile};
 
 const _: () = assert!(TILE == 16 * 8, "a tile folds into one vector of eight");
 

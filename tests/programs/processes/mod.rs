@@ -6,12 +6,12 @@ mod rows;
 mod runs;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use forge_compiler::compile::Compiled;
 use forge_engine::bind::ShardReader;
-use forge_engine::data::DataSource;
-use forge_engine::data::{Dataset, Missing};
+use forge_engine::data::{DataSource, Dataset, Missing};
 use forge_engine::environment::Environment;
 use forge_engine::posterior::Posterior;
 use forge_front::diagnostic::Diagnostic;

@@ -1,8 +1,7 @@
 //! A process keeps only its own rows, and still knows all that there is to know of the rest.
 
 use forge_engine::bind::ShardReader;
-use forge_engine::data::DataSource;
-use forge_engine::data::Missing;
+use forge_engine::data::{DataSource, Missing};
 use forge_engine::environment::Environment;
 use forge_engine::posterior::Posterior;
 use forge_front::model::DataId;

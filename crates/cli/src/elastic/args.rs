@@ -8,9 +8,8 @@ use forge_engine::Error;
 use forge_engine::fit::{Policy, ProcessBounds};
 
 use crate::flags::probability;
-use crate::reporter;
 use crate::run::RunArgs;
-use crate::{Cli, Command};
+use crate::{Cli, Command, reporter};
 
 #[derive(Args, Clone, Debug)]
 pub struct ElasticArgs {

@@ -11,12 +11,10 @@ mod walkers;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use forge_engine::Error;
-use forge_engine::Observer;
 use forge_engine::explain::shard_plan;
 use forge_engine::fit::Run;
-use forge_engine::predict;
 use forge_engine::store::{REPORT, ShardReport, Source};
+use forge_engine::{Error, Observer, predict};
 use forge_front::syntax::fragment;
 use forge_runtime::options::flag;
 use forge_runtime::temporary;

@@ -55,7 +55,7 @@ pub fn page(args: &ReportArgs, run: Arc<PosteriorRun>) -> Result<Value, Error> {
         "run": setting(folder, &manifest.read_sources(folder)?),
         "kind": if manifest.prior { "Prior" } else { "Posterior" },
         "facts": facts(manifest, summary),
-        "verdict": verdict::verdict(manifest, summary, &misfits),
+        "verdict": verdict::verdict(&run, &misfits),
         "tiles": verdict::tiles(summary),
         "table": table(summary),
         "convergence": is_large.then(|| estimates::convergence(&summary.variables, needed_ess(summary))),

@@ -3,10 +3,8 @@
 use std::path::Path;
 
 use forge_engine::Error;
-use forge_engine::store::WalkerRun;
+use forge_engine::store::{Verdict, WalkerRun};
 use forge_inference::columns::Column;
-use forge_inference::method::Settings;
-use forge_inference::statistics::WarningCode;
 use serde_json::{Value, json};
 
 use super::{duration, grouped, setting};
@@ -52,23 +50,7 @@ pub fn page(folder: &Path, report: &WalkerRun) -> Result<Value, Error> {
 }
 
 fn verdict(report: &WalkerRun) -> Value {
-    let warnings = &report.summary.warnings;
-    let is_grave =
-        warnings.iter().any(|one| matches!(one.code, WarningCode::Kink | WarningCode::Unbound));
-    let (level, headline, text) = if let Some(failure) = &report.manifest.failure {
-        ("bad", "This run failed", format!("It ended early: {failure}."))
-    } else if is_grave {
-        ("bad", "Do not rely on this energy", "It need not bound the true one.".into())
-    } else if !report.is_finished() {
-        let [done, all] =
-            [report.history.len() as u64, report.manifest.settings.total_steps()].map(grouped);
-        ("doubtful", "This run is unfinished", format!("It has done {done} of its {all} steps."))
-    } else if !warnings.is_empty() {
-        ("doubtful", "Use this energy with care", "Some checks did not pass.".into())
-    } else {
-        let text =
-            "It passes every check. The ground state lies at or below it, to within its error.";
-        ("good", "The energy looks sound", text.into())
-    };
+    let (Verdict { level, headline, text }, warnings) =
+        (report.verdict(), &report.summary.warnings);
     json!({ "level": level, "headline": headline, "text": text, "warnings": warnings })
 }

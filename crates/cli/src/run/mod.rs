@@ -8,9 +8,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub use args::RunArgs;
-use forge_engine::Purpose;
 use forge_engine::fit::{self, FitOutcome, Run, Stop};
-use forge_engine::{Error, Program, store};
+use forge_engine::{Error, Program, Purpose, store};
 use progress::RunReporter;
 
 use super::failure::STOPPED;

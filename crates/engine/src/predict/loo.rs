@@ -211,6 +211,11 @@ impl Loo {
         self.variables.iter().flat_map(|variable| &variable.points)
     }
 
+    /// Each with its name, such as `y[3]`.
+    pub fn named_points(&self) -> impl Iterator<Item = (String, &PointwiseScore)> {
+        self.variables.iter().flat_map(|variable| variable.names().zip(&variable.points))
+    }
+
     pub fn elpd_loo(&self) -> Total {
         Total::of(self.points().map(|point| point.elpd_loo))
     }

@@ -1,5 +1,6 @@
 //! What follows from a fit and its model file: predictions, the prior alone, and cross-validation.
 
+mod advice;
 mod check;
 mod compare;
 mod evaluation;
@@ -14,6 +15,7 @@ mod psis;
 mod results;
 mod weight;
 
+pub use advice::{advise_on_comparison, verdict};
 pub use check::{Replicated, TestStatistic, replicate};
 pub use compare::{RankedModel, compare};
 pub use fit::Fit;

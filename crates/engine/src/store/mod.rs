@@ -14,6 +14,7 @@ mod resume;
 mod shard_report;
 mod stream_file;
 mod summarise;
+mod verdict;
 mod walkers;
 mod zarr;
 
@@ -36,6 +37,7 @@ pub use manifest::{DataFiles, Manifest, Platform, Provenance, Source};
 pub use new_folder::NewFolder;
 pub use posterior::{PosteriorRun, Traces};
 pub use shard_report::ShardReport;
+pub use verdict::Verdict;
 pub use walkers::{PARAMETERS, WalkerRun, extends_earlier_language};
 
 use crate::{Error, Observer};

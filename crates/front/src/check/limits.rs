@@ -5,7 +5,8 @@ use super::{Checked, Checker, Reported};
 use crate::diagnostic::{Diagnostic, MOST_SHOWN};
 use crate::model::{ExprId, Size};
 use crate::source::{FileId, Span};
-use crate::syntax::{self, ast::Statement};
+use crate::syntax::ast::Statement;
+use crate::syntax::{self};
 
 const DEEPEST_USE: usize = 64;
 /// Of nested expressions, counted through calls. Any more could overflow the checker's stack.

@@ -4,10 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::built_in::{self, BuiltIn};
-use super::foreign;
 use super::names::{Binding, Namespace, Scope};
 use super::report::closest;
-use super::{Checked, Checker, Reported, library};
+use super::{Checked, Checker, Reported, foreign, library};
 use crate::diagnostic::Diagnostic;
 use crate::model::ExprId;
 use crate::source::Span;

@@ -30,6 +30,12 @@ pub fn shorten(diagnostics: &mut Vec<Diagnostic>) {
     }
 }
 
+/// Labels come from data, and must not move the cursor or start a line.
+pub fn printable(text: &str) -> String {
+    let show = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(show).collect()
+}
+
 /// Such as "1 chain" or "2 processes".
 pub fn count(n: usize, noun: &str) -> String {
     match noun {

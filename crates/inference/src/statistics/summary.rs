@@ -61,6 +61,10 @@ pub struct ChainSummary {
 }
 
 impl Summary {
+    pub fn highest_r_hat(&self) -> f64 {
+        self.checked().map(|element| element.estimates.r_hat).fold(f64::NAN, f64::max)
+    }
+
     /// All that convergence is judged by, kept or not.
     pub fn checked(&self) -> impl Iterator<Item = &VariableSummary> {
         self.variables.iter().chain(&self.unkept)

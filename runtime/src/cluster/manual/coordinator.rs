@@ -1,11 +1,10 @@
 //! Process 0's threads: they admit the processes, serve their MPI, and end the job if one is lost.
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::io;
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use super::admission::{self, RankClaim, SecretKey};
 use super::connection::{self, Connection, Message};

@@ -53,11 +53,12 @@ mod lane;
 mod neon;
 mod pair;
 
+pub use lane::Lane;
 #[cfg(target_arch = "aarch64")]
 pub use neon::Neon;
+pub use pair::Pair;
 #[cfg(target_arch = "x86_64")]
 pub use {avx2::Avx2, avx512::Avx512};
-pub use {lane::Lane, pair::Pair};
 
 /// The bits of a double below its exponent.
 pub const FRACTION_BITS: i32 = 52;

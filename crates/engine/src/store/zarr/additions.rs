@@ -1,9 +1,8 @@
 //! What a user has saved into a store, which forge must not delete.
 
 use std::collections::HashSet;
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use super::store::{DESCRIPTION, allowed_name};
 use super::tree::contents;

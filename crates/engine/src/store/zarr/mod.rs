@@ -8,6 +8,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use additions::{additions, names_in};
+use forge_front::diagnostic::printable;
 use forge_inference::nuts::SAMPLER_COLUMNS;
 use forge_runtime::temporary::{Scratch, uninterrupted};
 use store::DESCRIPTION;
@@ -47,7 +48,7 @@ pub fn write(
         return uninterrupted(|| fs::rename(&new, &path)).map_err(&failed);
     }
     uninterrupted(|| replace_groups(&path, &new, scratch.path())).map_err(&failed)?;
-    let additions = additions.join(", ");
+    let additions = printable(&additions.join(", "));
     observer.note(format_args!(
         "{ZARR} keeps what was added to it, unchanged by any new draws: {additions}"
     ));
@@ -62,7 +63,7 @@ pub fn release(folder: &Folder, manifest: &Manifest, observer: &dyn Observer) ->
         let mut names = (1_u64..).map(|n| folder.path().join(format!("posterior-old-{n}.zarr")));
         let to = names.find(|name| name.symlink_metadata().is_err()).expect("there is no last");
         fs::rename(&path, &to).map_err(Error::writing(&to))?;
-        let (to, additions) = (to.display(), additions.join(", "));
+        let (to, additions) = (to.display(), printable(&additions.join(", ")));
         observer.note(format_args!(
             "the old {ZARR} is now {to}, since it holds what forge did not write: {additions}"
         ));
