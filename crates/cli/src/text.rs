@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-pub use forge_front::diagnostic::{count, printable};
+pub use forge_front::diagnostic::printable;
 use forge_inference::vmc::Average;
 use forge_runtime::options::{flag, spell};
 

@@ -76,7 +76,7 @@ impl BuildOptions {
 
     /// Refuses to replace anything but what a build writes.
     fn require_replaceable(&self, path: &Path) -> Result<(), Error> {
-        let objection = || -> io::Result<_> {
+        let refusal = || -> io::Result<_> {
             let Ok(found) = path.canonicalize() else { return Ok(None) };
             if !found.is_file() {
                 return Ok(Some("it is not a plain file"));
@@ -94,7 +94,7 @@ impl BuildOptions {
                 ),
             })
         };
-        match objection().unwrap_or(Some("what is there cannot be read")) {
+        match refusal().unwrap_or(Some("what is there cannot be read")) {
             Some(cause) => Err(Error::cannot("write", path, cause)),
             None => Ok(()),
         }

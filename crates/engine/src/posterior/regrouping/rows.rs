@@ -32,12 +32,13 @@ pub struct RowField<'a> {
 
 impl<'a> RowReader<'a> {
     /// Every peer must ask at once, here and in `each`.
-    pub fn new(loaded: &'a LoadedModule<'a>, rows: Id, recipe: &TableColumns) -> Self {
+    pub fn new(loaded: &'a LoadedModule<'a>, rows: Id, columns: &TableColumns) -> Self {
         let (env, graph) = (&loaded.env, &loaded.module.graph);
         let count = env.extent(graph, rows);
         let held = env.dataset.own_rows_of(count);
-        let keys = recipe.keys.iter().enumerate().map(|(at, &array)| (Field::Key(at), array));
-        let values = recipe.values.iter().enumerate().map(|(at, &array)| (Field::Value(at), array));
+        let keys = columns.keys.iter().enumerate().map(|(at, &array)| (Field::Key(at), array));
+        let values =
+            columns.values.iter().enumerate().map(|(at, &array)| (Field::Value(at), array));
         let mut end = 0;
         let columns = keys.chain(values).map(|(field, array)| {
             let width: usize = env.extents(graph, array)[1..].iter().product();
@@ -53,7 +54,7 @@ impl<'a> RowReader<'a> {
             (peers.world(), Vec::from_iter(ranges))
         });
         let holders = holders.filter(|(_, held)| held.iter().any(|rows| rows.len() < count));
-        let (keys, has_intercept) = (recipe.keys.len(), recipe.has_intercept);
+        let (keys, has_intercept) = (columns.keys.len(), columns.has_intercept);
         Self { count, has_intercept, columns, keys, held, holders }
     }
 
