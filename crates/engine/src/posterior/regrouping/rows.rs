@@ -32,13 +32,12 @@ pub struct RowField<'a> {
 
 impl<'a> RowReader<'a> {
     /// Every peer must ask at once, here and in `each`.
-    pub fn new(loaded: &'a LoadedModule<'a>, rows: Id, columns: &TableColumns) -> Self {
+    pub fn new(loaded: &'a LoadedModule<'a>, rows: Id, table: &TableColumns) -> Self {
         let (env, graph) = (&loaded.env, &loaded.module.graph);
         let count = env.extent(graph, rows);
         let held = env.dataset.own_rows_of(count);
-        let keys = columns.keys.iter().enumerate().map(|(at, &array)| (Field::Key(at), array));
-        let values =
-            columns.values.iter().enumerate().map(|(at, &array)| (Field::Value(at), array));
+        let keys = table.keys.iter().enumerate().map(|(at, &array)| (Field::Key(at), array));
+        let values = table.values.iter().enumerate().map(|(at, &array)| (Field::Value(at), array));
         let mut end = 0;
         let columns = keys.chain(values).map(|(field, array)| {
             let width: usize = env.extents(graph, array)[1..].iter().product();
@@ -54,7 +53,7 @@ impl<'a> RowReader<'a> {
             (peers.world(), Vec::from_iter(ranges))
         });
         let holders = holders.filter(|(_, held)| held.iter().any(|rows| rows.len() < count));
-        let (keys, has_intercept) = (columns.keys.len(), columns.has_intercept);
+        let (keys, has_intercept) = (table.keys.len(), table.has_intercept);
         Self { count, has_intercept, columns, keys, held, holders }
     }
 
