@@ -4,6 +4,7 @@ mod case;
 mod corners;
 mod generate;
 mod kernels;
+mod matrices;
 mod odes;
 mod planted;
 mod processes;

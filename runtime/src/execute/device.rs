@@ -30,7 +30,8 @@ impl Device {
         for (slot, routine) in Routine::all().enumerate() {
             scratch.set(slot, routine.address(kernels) as u64);
         }
-        let (tiles, state) = (Memory::new(&program.tiles), RoutineState::new(program.solvers));
+        let (tiles, state) =
+            (Memory::new(&program.tiles), RoutineState::new(program.solvers, kernels));
         let (tree, partial) = Default::default();
         let code = program.code.clone();
         let mut device = Self { code, scratch, tiles, state, tree, partial, result: Ok(()) };

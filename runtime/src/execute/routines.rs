@@ -84,9 +84,9 @@ struct Solve {
 }
 
 impl RoutineState {
-    pub fn new(solvers: usize) -> Self {
+    pub fn new(solvers: usize, kernels: Kernels) -> Self {
         let solves = vec![Solve::default(); solvers];
-        Self { matrices: MatrixScratch::default(), solves, failed_solves: 0 }
+        Self { matrices: MatrixScratch::new(kernels), solves, failed_solves: 0 }
     }
 
     /// 1 if the solver wants another evaluation.
@@ -110,7 +110,7 @@ unsafe extern "C" fn fill(address: *mut u64, length: usize, word: u64) {
     if word == 0 { memory::clear(words) } else { words.fill(word) }
 }
 
-/// `a` is `[n, k]`, `b` is `[k, m]` and `out` has `length` words.
+/// `a` is `[n, k]`, `b` is `[k, m]` or the transposes of those, and `out` has `length` words.
 unsafe extern "C" fn matrix(
     state: &mut RoutineState,
     op: usize,

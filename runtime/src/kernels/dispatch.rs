@@ -3,6 +3,7 @@
 use super::elementary::{
     self, Cos, Elementary, Erf, Erfc, Exp, Expm1, Lgamma, Log, Log1p, Sin, Tanh,
 };
+use super::matrix::small;
 use super::product::{self, MatrixTile, Turn};
 use super::summed::{self, Additive};
 use super::vector::{self, Lane, Pair};
@@ -57,6 +58,7 @@ struct KernelTable {
     log1p_summed: TileKernel,
     product: TileProduct,
     product_transposed: TileProductTransposed,
+    small_matrix: unsafe fn(&small::Task, usize, usize, &mut [f64]),
     add: unsafe fn(&mut [f64], &[f64]),
 }
 
@@ -109,6 +111,11 @@ impl Kernels {
         self.0.product_transposed
     }
 
+    pub(super) fn small_matrix(self, task: &small::Task, n: usize, width: usize, out: &mut [f64]) {
+        // SAFETY: it requires only the instruction set, which `new` checked.
+        unsafe { (self.0.small_matrix)(task, n, width, out) }
+    }
+
     /// Adds element by element. The lengths must be equal.
     pub fn add(self, into: &mut [f64], from: &[f64]) {
         assert_eq!(into.len(), from.len());
@@ -133,6 +140,7 @@ macro_rules! instruction_set {
                 log1p_summed: folded::<Log1p>,
                 product,
                 product_transposed,
+                small_matrix,
                 add,
             };
 
@@ -215,6 +223,11 @@ macro_rules! instruction_set {
                         _ => product::transposed::<$eight>(tile(stride), w, n, out, turn),
                     }
                 }
+            }
+
+            $(#[target_feature(enable = $features)])?
+            fn small_matrix(task: &small::Task, n: usize, width: usize, out: &mut [f64]) {
+                small::run::<$eight, $group>(task, n, width, out);
             }
 
             $(#[target_feature(enable = $features)])?

@@ -41,6 +41,13 @@ named_enum! {
         Determinant = "determinant",
         /// Reals `[n]` to the ints `[n]`, from 0, that sort them stably, NaN last.
         Order = "order",
+        /// `A: [n, k]`, `B: [m, k]` to `A Bᵀ`. Like the next two, it is never differentiated.
+        MultiplyTransposed = "multiply_transposed",
+        /// `A: [k, n]`, `B: [k, m]` to `Aᵀ B`.
+        TransposedMultiply = "transposed_multiply",
+        /// A Cholesky factor and its adjoint, each `[n, n]`, to the symmetric adjoint of the matrix
+        /// that was factorised. It reads only the lower triangle of the factor's adjoint.
+        CholeskyAdjoint = "cholesky_adjoint",
     }
 }
 

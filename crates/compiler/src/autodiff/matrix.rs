@@ -4,7 +4,7 @@ use forge_runtime::kernels::Matrix;
 
 use super::StrongZeros;
 use super::pullback::{Adjoint, Pullback};
-use crate::ir::{Graph, Id, Node, Part, Scope};
+use crate::ir::{Graph, Id, Node, Scope};
 
 impl Pullback<'_> {
     pub fn through_matrix(&mut self, id: Id, op: Matrix, arguments: &[Id], adjoint: &Adjoint) {
@@ -43,7 +43,7 @@ impl Pullback<'_> {
                 });
                 vec![(a, to_a), (b, to_b)]
             }
-            Matrix::Cholesky => vec![(a, of_cholesky(graph, id, g))],
+            Matrix::Cholesky => vec![(a, apply(graph, Matrix::CholeskyAdjoint, [id, g]))],
             Matrix::Determinant => {
                 let (inverse, first) = (inverse(graph, a), graph.int(0));
                 let weight = graph.load(g, &[first]);
@@ -54,38 +54,23 @@ impl Pullback<'_> {
                 vec![(a, to_a)]
             }
             Matrix::Order => Vec::new(),
+            Matrix::MultiplyTransposed | Matrix::TransposedMultiply | Matrix::CholeskyAdjoint => {
+                unreachable!("these come after all derivatives")
+            }
         };
         // A failed operation is all NaN, which must not get out when nothing uses it.
-        let size = graph.sum_of(g, Graph::abs);
-        let is_used = graph.is_nonzero(size);
-        let scopes = [&adjoint.scopes[..], &[Scope::When(is_used)]].concat();
+        let mut scopes = adjoint.scopes.clone();
+        if adjoint.is_strong {
+            let size = graph.sum_of(g, Graph::abs);
+            scopes.push(Scope::When(graph.is_nonzero(size)));
+        }
         for (argument, array) in adjoints {
-            let shape = self.graph.shape(argument).to_vec();
-            let at = self.graph.counters(&shape);
-            let value = self.graph.load(array, &at);
-            self.seed(argument, Part { scopes: Scope::loops(&at), at, value }.within(&scopes));
+            // An adjoint that is made entry by entry is added as it is made.
+            let graph = &mut *self.graph;
+            let part = graph.as_map(array).cloned().unwrap_or_else(|| graph.copy_of(array, &[]));
+            self.seed(argument, part.within(&scopes));
         }
     }
-}
-
-/// With A = LLᵀ and Φ the lower triangle with half the diagonal, dL = L Φ(L⁻¹ dA L⁻ᵀ). So the
-/// adjoint of A is L⁻ᵀ Φ(LᵀG) L⁻¹, made symmetric.
-fn of_cholesky(graph: &mut Graph, l: Id, g: Id) -> Id {
-    let lt = transpose(graph, l);
-    let g = entries(graph, l, |graph, i, j| {
-        let entry = graph.load(g, &[i, j]);
-        lower(graph, i, j, entry)
-    });
-    let product = apply(graph, Matrix::Multiply, [lt, g]);
-    let symmetric = entries(graph, l, |graph, i, j| {
-        let (is_upper, half) = (graph.less(i, j), graph.real(0.5));
-        let (own, mirrored) = (graph.load(product, &[i, j]), graph.load(product, &[j, i]));
-        let entry = graph.select(is_upper, mirrored, own);
-        graph.times(entry, half)
-    });
-    let once = apply(graph, Matrix::SolveLowerTransposed, [l, symmetric]);
-    let once = transpose(graph, once);
-    apply(graph, Matrix::SolveLowerTransposed, [l, once])
 }
 
 pub fn inverse(graph: &mut Graph, a: Id) -> Id {

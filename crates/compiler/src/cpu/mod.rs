@@ -7,10 +7,11 @@
 
 mod arrays;
 mod carry;
-
+mod collapse;
 mod emitter;
 mod level;
 mod link;
+mod nest;
 mod operations;
 mod statements;
 mod tile;

@@ -1,9 +1,7 @@
-//! Statements as scalar code. Loops that are worth it are handed to `tile`.
+//! Statements as scalar code. Loops are handed to `nest`.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{InstBuilder, Value};
 use forge_runtime::execute::{Reduction, Routine};
@@ -13,12 +11,8 @@ use forge_runtime::kernels::ode::Query;
 use super::Import;
 use super::emitter::{Emitter, WORD, offset};
 use crate::ir::{Id, Kind, Node};
-use crate::schedule::{Loop, Order, Pass, Statement, past_of, walk};
+use crate::schedule::{Order, Pass, Statement, past_of};
 
-/// A loop that is no pass is tiled around its inner loops if none of them is longer than this,
-const SHORT_LOOP: i64 = 32;
-/// and it is this many times as long as each.
-const MUCH_LONGER: i64 = 8;
 /// A pass with more totals leaves them in memory. Cranelift's compile time grows with the live
 /// values times the blocks.
 const MOST_HELD_TOTALS: usize = 128;
@@ -40,9 +34,7 @@ impl Emitter<'_, '_> {
                 self.values.insert(array, partial);
             }
         }
-        if !self.tiled_loop(&pass.rows, self.rows.clone()) {
-            self.scalar_loop(&pass.rows, self.rows.clone());
-        }
+        self.row_loop(&pass.rows, self.rows.clone());
         for (array, slot) in scalars {
             let (total, partial) = (self.value(array), self.read_scratch(slot));
             self.store(total, partial, 0);
@@ -76,49 +68,6 @@ impl Emitter<'_, '_> {
 
     pub fn extent(&mut self, counter: Id) -> Value {
         self.value(self.unit.graph.extent(counter))
-    }
-
-    fn serial_loop(&mut self, repeat: &Loop) {
-        let (zero, extent) = (self.int(0), self.extent(repeat.counter));
-        let inner = walk(&repeat.body).filter_map(|statement| match statement {
-            Statement::Loop(inner) => Some(self.unit.graph.extent(inner.counter)),
-            _ => None,
-        });
-        let inner: BTreeSet<Id> = inner.collect();
-        if inner.is_empty() && self.tiled_loop(repeat, zero..extent) {
-            return;
-        }
-        // The sizes choose whether tiles take all of the iterations or none.
-        let tiled = self.is_best_tiled(repeat.counter, &inner).and_then(|is_best_tiled| {
-            let last = self.b.ins().select(is_best_tiled, extent, zero);
-            self.tiled_loop(repeat, zero..last).then_some(last)
-        });
-        self.scalar_loop(repeat, tiled.unwrap_or(zero)..extent);
-    }
-
-    /// Whether a loop is a better one to tile than those within it, which run along memory and have
-    /// the extents `inner`. `None` if it cannot be, whatever the data.
-    fn is_best_tiled(&mut self, counter: Id, inner: &BTreeSet<Id>) -> Option<Value> {
-        let (graph, outer) = (&*self.unit.graph, self.unit.graph.extent(counter));
-        let may_be_short = |&extent: &Id| {
-            extent != outer
-                && self.unit.phase.is_given(graph, extent)
-                && graph.as_int(extent).is_none_or(|length| length <= SHORT_LOOP)
-        };
-        let may_be_long = graph.as_int(outer).is_none_or(|length| length > SHORT_LOOP);
-        if !(may_be_long && inner.iter().all(may_be_short)) {
-            return None;
-        }
-        let lengths = self.values_of(&Vec::from_iter(inner.iter().copied()));
-        let longest = lengths.into_iter().reduce(|a, b| self.b.ins().smax(a, b))?;
-        let (least, length) = (self.times(longest, MUCH_LONGER), self.value(outer));
-        let is_short = self.compare(IntCC::SignedLessThanOrEqual, longest, SHORT_LOOP);
-        let is_long = self.b.ins().icmp(IntCC::SignedGreaterThanOrEqual, length, least);
-        self.all_of(vec![is_short, is_long])
-    }
-
-    fn scalar_loop(&mut self, repeat: &Loop, range: Range<Value>) {
-        self.count(repeat.counter, repeat.order, range, |this| this.statements(&repeat.body));
     }
 
     /// Runs `body` with `counter` at each index in turn.
@@ -164,15 +113,16 @@ impl Emitter<'_, '_> {
     }
 
     fn matrix(&mut self, id: Id, op: Matrix, arguments: &[Id]) -> Value {
-        let (out, shape, left) = (self.allocate(id, 1), self.shape(id), self.shape(arguments[0]));
+        let (out, shape) = (self.allocate(id, 1), self.shape(id));
         let (length, a) = (self.product(&shape), self.value(arguments[0]));
-        let k = left.get(1).copied().unwrap_or_else(|| self.int(1));
+        let [n, k, _] = self.unit.graph.matrix_sizes(op, arguments).map(|size| self.value(size));
+        let k = if op == Matrix::Order { self.int(1) } else { k };
         let (b, m) = match arguments.get(1) {
             Some(&b) => (self.value(b), shape[1]),
             None => (a, self.int(0)),
         };
         let (state, index) = (self.read_scratch(Routine::STATE), self.int(op as i64));
-        self.call(Routine::Matrix, &[state, index, left[0], k, m, a, b, out, length], None);
+        self.call(Routine::Matrix, &[state, index, n, k, m, a, b, out, length], None);
         out
     }
 

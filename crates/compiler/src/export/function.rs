@@ -131,11 +131,13 @@ impl<'w, 'a> Function<'w, 'a> {
 
     /// Each routine takes the extents of its operands, the operands, the result and any scratch.
     fn matrix(&mut self, id: Id, op: Matrix, arguments: &[Id]) -> Result<(), Refusal> {
-        let (left, right) = (self.graph.shape(arguments[0]), self.graph.shape(id));
+        let [n, k, m] = self.graph.matrix_sizes(op, arguments);
         let extents = match op {
-            Matrix::Multiply => vec![left[0], left[1], right[1]],
-            _ if arguments.len() == 2 => vec![left[0], right[1]],
-            _ => vec![left[0]],
+            Matrix::Multiply | Matrix::MultiplyTransposed | Matrix::TransposedMultiply => {
+                vec![n, k, m]
+            }
+            _ if arguments.len() == 2 => vec![n, m],
+            _ => vec![n],
         };
         self.allocate(id)?;
         let mut given = self.values(&[&extents, arguments, &[id]].concat())?;

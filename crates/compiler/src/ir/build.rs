@@ -167,7 +167,7 @@ impl Graph {
     }
 
     /// A part that copies each element of `array`, within `scopes`.
-    fn copy_of(&mut self, array: Id, scopes: &[Scope]) -> Part {
+    pub(crate) fn copy_of(&mut self, array: Id, scopes: &[Scope]) -> Part {
         let shape = self.shape(array).to_vec();
         let at = self.counters(&shape);
         Part { scopes: [scopes, &Scope::loops(&at)].concat(), value: self.load(array, &at), at }

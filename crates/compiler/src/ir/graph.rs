@@ -172,6 +172,17 @@ impl Graph {
         recurrence
     }
 
+    /// The `[n, k, m]` of `Matrix::apply`. For an operation on one operand, only `n` counts.
+    pub(crate) fn matrix_sizes(&self, op: Matrix, arguments: &[Id]) -> [Id; 3] {
+        let (a, b) = (self.shape(arguments[0]), self.shape(arguments[arguments.len() - 1]));
+        let (rows, columns) = (a[0], a[a.len() - 1]);
+        match op {
+            Matrix::TransposedMultiply => [columns, rows, b[1]],
+            Matrix::MultiplyTransposed => [rows, columns, b[0]],
+            _ => [rows, columns, b[b.len() - 1]],
+        }
+    }
+
     /// Everything that `roots` need, operands first.
     pub fn reachable(&self, roots: &[Id]) -> Vec<Id> {
         self.reachable_where(roots, |_| true)
@@ -244,7 +255,7 @@ impl Graph {
                     matches!(&self[of], Node::Recurrence(of) if track < of.tracks.len())
                 }
                 Node::Matrix(Matrix::Order | Matrix::Determinant, ref arguments) => {
-                    has_rank(arguments.first(), 1)
+                    has_rank(arguments.first(), 1) && has_rank(arguments.last(), 1)
                 }
                 Node::Matrix(_, ref arguments) => {
                     has_rank(arguments.first(), 1) && has_rank(arguments.last(), 2)
@@ -290,11 +301,11 @@ impl Graph {
                 (self.kind(past), self.shape(past).to_vec())
             }
             Node::Matrix(op, ref arguments) => {
-                let rows = self.shape(arguments[0])[0];
+                let [rows, _, columns] = self.matrix_sizes(op, arguments);
                 match op {
                     Matrix::Order => (Kind::Int, vec![rows]),
                     Matrix::Determinant => (Kind::Real, vec![self.int(2)]),
-                    _ => (Kind::Real, vec![rows, self.shape(arguments[arguments.len() - 1])[1]]),
+                    _ => (Kind::Real, vec![rows, columns]),
                 }
             }
             Node::Ode(ref ode) => {

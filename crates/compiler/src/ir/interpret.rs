@@ -323,10 +323,13 @@ impl<'a> Interpreter<'a> {
         let a = self.value(arguments[0])?;
         let b = arguments.get(1).map(|&b| self.value(b)).transpose()?;
         let columns = |array: &Value| array.shape.get(1).copied().unwrap_or(1);
-        let sizes = [a.shape[0], columns(&a), b.as_deref().map_or(0, columns)];
+        let sizes = match op {
+            Matrix::TransposedMultiply => [shape[0], a.shape[0], shape[1]],
+            _ => [a.shape[0], columns(&a), if b.is_some() { shape[1] } else { 0 }],
+        };
         let mut out = Value::filled(shape.clone(), 0)?.reals();
         let b = b.map(|b| b.reals()).unwrap_or_default();
-        op.apply(sizes, &a.reals(), &b, &mut out, &mut MatrixScratch::default());
+        op.apply(sizes, &a.reals(), &b, &mut out, &mut MatrixScratch::new(self.kernels));
         Ok(Value::of_reals(shape, &out))
     }
 

@@ -6,11 +6,15 @@ mod demand;
 mod determinant;
 mod factor;
 mod fuse;
+mod keep;
+mod pick;
 mod scale;
 mod scan;
 mod slice;
+mod solve;
 mod specialise;
 mod tabulate;
+mod transpose;
 mod unroll;
 
 pub use specialise::{GuardFailures, specialise};
@@ -27,7 +31,9 @@ pub struct IrPass {
 pub const FUSING: &[IrPass] = &[
     IrPass { name: "guard solves", run: demand::guard_solves },
     IrPass { name: "fuse", run: fuse::fuse },
+    IrPass { name: "pick elements", run: pick::pick_elements },
     IrPass { name: "unroll", run: unroll::unroll },
+    IrPass { name: "write out solves", run: solve::write_out },
 ];
 
 /// For one walker, in place of `FUSING`: scalar replacement of small arrays. It runs to a fixed point,
@@ -79,10 +85,14 @@ pub const AFTER_DERIVATIVE: &[IrPass] = &[
     IrPass { name: "reciprocals", run: factor::hoist_reciprocals },
     IrPass { name: "gather partials", run: scan::gather_partials },
     IrPass { name: "factor adjoints", run: factor::factor_adjoints },
+    IrPass { name: "keep costly values", run: keep::keep_costly_values },
 ];
 
 /// For every program, last.
-pub const CLOSING: &[IrPass] = &[IrPass { name: "tabulate", run: tabulate::invariants_and_data }];
+pub const CLOSING: &[IrPass] = &[
+    IrPass { name: "absorb transposes", run: transpose::absorb },
+    IrPass { name: "tabulate", run: tabulate::invariants_and_data },
+];
 
 /// The parts that add up to a log density. One with a single term has been simplified to that term,
 /// which may be a product or any other `Collect`.

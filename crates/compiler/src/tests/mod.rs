@@ -119,6 +119,42 @@ fn work_on_data_alone_moves_to_load_time() {
 }
 
 #[test]
+fn only_the_picked_elements_of_a_row_are_computed() {
+    let model = "data g: int[N]\ndata x: real[N]\nparam b: real[9]\n\
+        for i in 1:N {\nlet p = exp(x[i] * b)\ntarget += p[g[i]] * p[1]\n}";
+    Trace::lowered(model)
+        .show("before")
+        .run(optimise::FUSING)
+        .show("after")
+        .assert_snapshot("optimise_pick");
+}
+
+#[test]
+fn a_solve_for_each_row_becomes_forward_substitution() {
+    let model = "data Y: real[N, K]\nparam L: real[K, K]\n\
+        for i in 1:N { target += solve_lower(L, Y[i]) }";
+    Trace::lowered(model)
+        .show("before")
+        .run(optimise::FUSING)
+        .show("after")
+        .assert_snapshot("optimise_solve");
+}
+
+#[test]
+fn products_read_their_transposes_in_place() {
+    let model = "data x: real[K]\nparam A: real[K, K]\ntarget += transpose(A) @ A";
+    let trace = Trace::fused(model).show("before").run(optimise::CLOSING).show("after");
+    trace.assert_snapshot("optimise_transpose");
+}
+
+#[test]
+fn a_derivative_that_waits_for_a_sum_reads_the_kept_terms() {
+    let model = "data X: real[N, K]\nparam a\nfor i in 1:N { target += log(sum(exp(a * X[i]))) }";
+    let trace = Trace::fused(model).differentiate(StrongZeros::InBranches).show("before");
+    trace.run(optimise::AFTER_DERIVATIVE).show_schedule().assert_snapshot("optimise_keep");
+}
+
+#[test]
 fn the_adjoint_of_a_gather_is_a_scatter() {
     let trace = Trace::fused("data g: index(J)[N]\nparam a: real[J]\ntarget += exp(a[g])");
     let trace = trace.show("before").differentiate(StrongZeros::InBranches).show("after");

@@ -103,7 +103,7 @@ impl<'e, 'a> EnergyGradient<'e, 'a> {
             if i == j { entry + shift(i, entry) } else { entry }
         };
         let metric: Vec<f64> = (0..n * n).map(|at| entry(at / n, at % n)).collect();
-        let (mut natural, mut scratch) = (vec![0.0; n], MatrixScratch::default());
+        let (mut natural, mut scratch) = (vec![0.0; n], MatrixScratch::new(kernels));
         Matrix::Solve.apply([n, n, 1], &metric, &self.force, &mut natural, &mut scratch);
         natural
     }

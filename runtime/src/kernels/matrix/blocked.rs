@@ -24,41 +24,39 @@ fn stack(bytes: &mut Vec<MaybeUninit<u8>>, need: StackReq) -> &mut MemStack {
     MemStack::new(bytes)
 }
 
-pub fn multiply([n, k, m]: [usize; 3], a: &[f64], b: &[f64], out: &mut [f64]) {
+/// `a` is `[n, k]` and `b` is `[k, m]`, once any transposing is done.
+pub fn multiply(
+    [n, k, m]: [usize; 3],
+    is_transposed: [bool; 2],
+    a: &[f64],
+    b: &[f64],
+    out: &mut [f64],
+) {
     // faer prefers columns, and a row-major matrix is its transpose by columns.
-    let a = MatRef::from_column_major_slice(a, k, n);
-    let b = MatRef::from_column_major_slice(b, m, k);
+    let transpose = |values, rows, columns, is_transposed| match is_transposed {
+        true => MatRef::from_row_major_slice(values, columns, rows),
+        false => MatRef::from_column_major_slice(values, columns, rows),
+    };
+    let (a, b) = (transpose(a, n, k, is_transposed[0]), transpose(b, k, m, is_transposed[1]));
     matmul(MatMut::from_column_major_slice_mut(out, m, n), Accum::Replace, b, a, 1.0, Par::Seq);
 }
 
+/// Replaces an upper triangle, whose rows start `width` values apart, by the transposed factor.
 pub fn cholesky(
     n: usize,
-    a: &[f64],
-    out: &mut [f64],
-    columns: &mut [f64],
+    width: usize,
+    upper: &mut [f64],
     scratch: &mut FaerScratch,
 ) -> Option<()> {
-    for (j, column) in columns.chunks_exact_mut(n).enumerate() {
-        for (i, entry) in column.iter_mut().enumerate().skip(j) {
-            *entry = a[i * n + j];
-        }
-    }
     let need = llt::cholesky_in_place_scratch::<f64>(n, Par::Seq, Default::default());
-    llt::cholesky_in_place(
-        MatMut::from_column_major_slice_mut(columns, n, n),
+    let outcome = llt::cholesky_in_place(
+        MatMut::from_column_major_slice_with_stride_mut(upper, n, n, width),
         Default::default(),
         Par::Seq,
         stack(&mut scratch.stack, need),
         Default::default(),
-    )
-    .ok()?;
-    for (i, row) in out.chunks_exact_mut(n).enumerate() {
-        for (j, entry) in row[..=i].iter_mut().enumerate() {
-            *entry = columns[j * n + i];
-        }
-        row[i + 1..].fill(0.0);
-    }
-    Some(())
+    );
+    outcome.ok().map(drop)
 }
 
 /// LU with partial pivoting, in place. Sets `rows` to the order of the rows, and counts the swaps.

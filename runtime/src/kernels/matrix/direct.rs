@@ -2,34 +2,6 @@
 
 use super::Triangle;
 
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(x, y)| x * y).sum()
-}
-
-pub fn multiply(k: usize, m: usize, a: &[f64], b: &[f64], out: &mut [f64]) {
-    for (i, row) in out.chunks_mut(m).enumerate() {
-        let terms = &a[i * k..][..k];
-        for (j, entry) in row.iter_mut().enumerate() {
-            *entry = terms.iter().enumerate().fold(0.0, |sum, (l, x)| sum + x * b[l * m + j]);
-        }
-    }
-}
-
-pub fn cholesky(n: usize, a: &[f64], out: &mut [f64]) -> Option<()> {
-    out.fill(0.0);
-    // Column by column, so that consecutive divisions do not wait for one another.
-    for j in 0..n {
-        let (row, below) = out[j * n..].split_at_mut(n);
-        let pivot = (a[j * n + j] - dot(&row[..j], &row[..j])).sqrt();
-        row[j] = (pivot > 0.0).then_some(pivot)?;
-        for i in j + 1..n {
-            let other = &mut below[(i - j - 1) * n..];
-            other[j] = (a[i * n + j] - dot(&other[..j], &row[..j])) / pivot;
-        }
-    }
-    Some(())
-}
-
 /// LU with partial pivoting, in place. Swaps `rows` along with the rows, and counts the swaps.
 pub fn factor(a: &mut [f64], rows: &mut [usize]) -> usize {
     let n = rows.len();

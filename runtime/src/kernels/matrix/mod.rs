@@ -1,26 +1,49 @@
-//! Operations on whole matrices: plain loops for small ones, and faer for the rest.
+//! Operations on whole matrices. Those that fit in the cache have kernels of our own, and the rest
+//! go through faer.
 
 mod blocked;
 mod direct;
+pub(super) mod small;
 #[cfg(test)]
 mod tests;
 
 use std::f64::consts::LN_2;
 
-use super::Matrix;
+use small::{Entries, LANES, Strided, Task};
+
+use super::{Kernels, Matrix};
 
 /// Up to these, faer's overhead costs more than its speed saves.
 const DIRECT_FACTOR_SIZE: usize = 24;
-const DIRECT_PRODUCT_TERMS: usize = 64;
-const DIRECT_SOLVE_TERMS: usize = 1024;
+const DIRECT_SUBSTITUTION_TERMS: usize = 1024;
+const SMALL_CHOLESKY_SIZE: usize = 64;
+const SMALL_TERMS: usize = 1 << 18;
+const SMALL_WORDS: usize = 1 << 13;
+/// A solve with no more terms than this is not worth padding to whole vectors.
+const UNPADDED_TERMS: usize = 36;
 
 /// Working memory for [`Matrix::apply`]. It allocates only to grow.
-#[derive(Default)]
 pub struct MatrixScratch {
     factors: Aligned,
     /// Row `i` of the factors comes from row `rows[i]` of the matrix.
     rows: Vec<usize>,
+    intermediate: Aligned,
+    operands: Operands,
     blocked: blocked::FaerScratch,
+}
+
+impl MatrixScratch {
+    pub fn new(kernels: Kernels) -> Self {
+        let (factors, rows, intermediate, right, result, blocked) = Default::default();
+        Self { factors, rows, intermediate, operands: Operands { kernels, right, result }, blocked }
+    }
+}
+
+/// Room for the operands of a small kernel, where they must be padded or transposed.
+struct Operands {
+    kernels: Kernels,
+    right: Aligned,
+    result: Aligned,
 }
 
 /// faer splits some loops by address, so what it works on always starts at the same alignment.
@@ -51,32 +74,49 @@ enum Triangle {
     Upper,
 }
 
+/// How a factor of a product is read.
+#[derive(Clone, Copy, PartialEq)]
+enum Factor {
+    Plain,
+    Transposed,
+    /// Of a square that is zero above its diagonal. Only the product's lower triangle is wanted.
+    LowerTransposed,
+}
+
 impl Matrix {
-    /// `a` is `[n, k]` and `b` is `[k, m]` or empty. `Order` writes the bits of `i64`s.
+    /// `a` is `[n, k]` and `b` is `[k, m]` or empty, once any transposing is done. `Order` writes the
+    /// bits of `i64`s.
     pub fn apply(
         self,
-        [n, k, m]: [usize; 3],
+        sizes @ [n, _, m]: [usize; 3],
         a: &[f64],
         b: &[f64],
         out: &mut [f64],
         scratch: &mut MatrixScratch,
     ) {
+        use Factor::{Plain, Transposed};
         if out.is_empty() {
             return;
         }
+        let operands = &mut scratch.operands;
         let outcome = match self {
-            Self::Multiply => return multiply([n, k, m], a, b, out),
-            Self::Cholesky => cholesky(n, a, out, scratch),
-            Self::Solve => factor(n, a, scratch).and_then(|_| solve(n, m, b, out, scratch)),
-            Self::SolveLower | Self::SolveLowerTransposed => {
-                let triangle = if self == Self::SolveLower {
-                    Triangle::Lower
-                } else {
-                    Triangle::LowerTransposed
-                };
-                out.copy_from_slice(b);
-                invertible(n, a).map(|a| substitute(triangle, n, m, a, out))
+            Self::Multiply => return operands.multiply(sizes, (a, Plain), (b, Plain), out),
+            Self::MultiplyTransposed => {
+                return operands.multiply(sizes, (a, Plain), (b, Transposed), out);
             }
+            Self::TransposedMultiply => {
+                return operands.multiply(sizes, (a, Transposed), (b, Plain), out);
+            }
+            Self::Cholesky => cholesky(n, a, out, scratch),
+            Self::CholeskyAdjoint => {
+                invertible(n, a).map(|l| cholesky_adjoint(n, l, b, out, scratch))
+            }
+            Self::Solve => factor(n, a, scratch).and_then(|_| solve(n, m, b, out, scratch)),
+            Self::SolveLower => invertible(n, a)
+                .map(|a| operands.substitute(Triangle::Lower, [n, m], a, b, (out, Entries::All))),
+            Self::SolveLowerTransposed => invertible(n, a).map(|a| {
+                operands.substitute(Triangle::LowerTransposed, [n, m], a, b, (out, Entries::All))
+            }),
             Self::Determinant => determinant(n, a, scratch).map(|pair| out.copy_from_slice(&pair)),
             Self::Order => return order(a, out),
         };
@@ -86,29 +126,165 @@ impl Matrix {
     }
 }
 
-fn multiply([n, k, m]: [usize; 3], a: &[f64], b: &[f64], out: &mut [f64]) {
-    if n * k * m <= DIRECT_PRODUCT_TERMS {
-        direct::multiply(k, m, a, b, out);
-    } else {
-        blocked::multiply([n, k, m], a, b, out);
+fn is_small([n, k, m]: [usize; 3]) -> bool {
+    let words = k * m.max(LANES);
+    words <= SMALL_WORDS && n * words <= SMALL_TERMS
+}
+
+impl Operands {
+    fn multiply(
+        &mut self,
+        sizes @ [n, k, _]: [usize; 3],
+        (values, left): (&[f64], Factor),
+        (b, right): (&[f64], Factor),
+        out: &mut [f64],
+    ) {
+        let is_transposed = [left, right].map(|factor| factor != Factor::Plain);
+        if !is_small(sizes) {
+            return blocked::multiply(sizes, is_transposed, values, b, out);
+        }
+        let (down, across) = if is_transposed[0] { (1, n) } else { (k, 1) };
+        let (a, is_upper) = (Strided { values, down, across }, left == Factor::LowerTransposed);
+        let wanted = if is_upper { Entries::Lower } else { Entries::All };
+        self.run_small(sizes, (b, right), out, |b| Task::Multiply { a, k, is_upper, b, wanted });
+    }
+
+    /// Sets `out` to the solution of a triangular system.
+    fn substitute(
+        &mut self,
+        triangle: Triangle,
+        [n, m]: [usize; 2],
+        values: &[f64],
+        b: &[f64],
+        (out, wanted): (&mut [f64], Entries),
+    ) {
+        if n * n * m <= UNPADDED_TERMS || !is_small([n, n, m]) {
+            out.copy_from_slice(b);
+            return substitute(triangle, n, m, values, out);
+        }
+        let is_upper = triangle == Triangle::LowerTransposed;
+        let (down, across) = if is_upper { (1, n) } else { (n, 1) };
+        let a = Strided { values, down, across };
+        self.run_small([n, n, m], (b, Factor::Plain), out, |b| Task::Solve {
+            a,
+            is_upper,
+            b,
+            wanted,
+        });
+    }
+
+    /// Hands a task its right operand, `[k, m]`, in rows that are wide enough.
+    fn run_small<'a>(
+        &'a mut self,
+        [n, k, m]: [usize; 3],
+        (b, right): (&'a [f64], Factor),
+        out: &mut [f64],
+        task: impl FnOnce(&'a [f64]) -> Task<'a>,
+    ) {
+        let width = m.max(LANES);
+        let task = if right == Factor::Plain && m == width {
+            task(b)
+        } else {
+            let copy = self.right.get(k * width);
+            if m < width {
+                copy.fill(0.0);
+            }
+            let (down, across) = if right == Factor::Plain { (m, 1) } else { (1, k) };
+            copy_entries([k, m], Strided { values: b, down, across }, copy, width);
+            task(copy)
+        };
+        if m == width {
+            return self.kernels.small_matrix(&task, n, width, out);
+        }
+        let padded = self.result.get(n * width);
+        self.kernels.small_matrix(&task, n, width, padded);
+        copy_entries([n, m], Strided { values: padded, down: width, across: 1 }, out, m);
+    }
+}
+
+/// Into rows that start `width` values apart.
+fn copy_entries([n, m]: [usize; 2], from: Strided, to: &mut [f64], width: usize) {
+    if n == 0 || m == 0 {
+        return;
+    }
+    assert!((n - 1) * from.down + (m - 1) * from.across < from.values.len());
+    assert!((n - 1) * width + m <= to.len());
+    // The longer side goes innermost.
+    let mut sides = [(n, from.down, width), (m, from.across, 1)];
+    sides.rotate_left(usize::from(n > m));
+    let [(outer, outer_from, outer_to), (inner, inner_from, inner_to)] = sides;
+    for i in 0..outer {
+        for j in 0..inner {
+            // SAFETY: the last entry lies furthest on both sides, and was checked.
+            unsafe {
+                *to.get_unchecked_mut(i * outer_to + j * inner_to) =
+                    *from.values.get_unchecked(i * outer_from + j * inner_from);
+            }
+        }
     }
 }
 
 fn cholesky(n: usize, a: &[f64], out: &mut [f64], scratch: &mut MatrixScratch) -> Option<()> {
-    // An entry is measured against its diagonal, since one that should be zero may be all rounding.
-    let scales = &mut out[..n];
+    // The transpose of the lower triangle, in padded rows.
+    let width = n.next_multiple_of(LANES);
+    let (upper, scales) = (scratch.factors.get(n * width), &mut out[..n]);
+    upper.fill(0.0);
     for i in 0..n {
+        // An entry is measured against its diagonal, since one that should be zero may be all rounding.
         scales[i] = 1e-4 * a[i * n + i].sqrt();
-        let symmetric =
-            (0..i).all(|j| (a[i * n + j] - a[j * n + i]).abs() <= scales[i] * scales[j]);
-        if !(symmetric && scales[i].is_finite()) {
+        let mut is_sound = scales[i].is_finite();
+        for (j, (&entry, &scale)) in a[i * n..][..=i].iter().zip(&*scales).enumerate() {
+            is_sound &= (entry - a[j * n + i]).abs() <= scales[i] * scale;
+            upper[j * width + i] = entry;
+        }
+        if !is_sound {
             return None;
         }
     }
-    if n <= DIRECT_FACTOR_SIZE {
-        direct::cholesky(n, a, out)
+    if n <= SMALL_CHOLESKY_SIZE {
+        scratch.operands.kernels.small_matrix(&Task::Cholesky, n, width, upper);
+        (upper[(n - 1) * width + n - 1] > 0.0).then_some(())?;
     } else {
-        blocked::cholesky(n, a, out, scratch.factors.get(n * n), &mut scratch.blocked)
+        blocked::cholesky(n, width, upper, &mut scratch.blocked)?;
+    }
+    out.fill(0.0);
+    for i in 0..n {
+        for (j, entry) in out[i * n..][..=i].iter_mut().enumerate() {
+            *entry = upper[j * width + i];
+        }
+    }
+    Some(())
+}
+
+/// With A = LLᵀ and Φ the lower triangle with half the diagonal, dL = L Φ(L⁻¹ dA L⁻ᵀ). So where `g` is the
+/// adjoint of L, that of A is L⁻ᵀ Φ(Lᵀg) L⁻¹, made symmetric.
+fn cholesky_adjoint(n: usize, l: &[f64], g: &[f64], out: &mut [f64], scratch: &mut MatrixScratch) {
+    // Rows are padded once, rather than by each step. faer's results go to aligned memory.
+    let width = n.max(LANES);
+    let (x, y) = (scratch.factors.get(n * width), scratch.intermediate.get(n * width));
+    let operands = &mut scratch.operands;
+    x.fill(0.0);
+    for i in 0..n {
+        x[i * width..][..=i].copy_from_slice(&g[i * n..][..=i]);
+    }
+    operands.multiply([n, n, width], (l, Factor::LowerTransposed), (x, Factor::Plain), y);
+    mirror(n, 0.5, (y, width), (x, width));
+    operands.substitute(Triangle::LowerTransposed, [n, width], l, x, (y, Entries::All));
+    copy_entries([n, n], Strided { values: y, down: 1, across: width }, x, width);
+    operands.substitute(Triangle::LowerTransposed, [n, width], l, x, (y, Entries::Lower));
+    mirror(n, 1.0, (y, width), (out, n));
+}
+
+/// Fills both triangles with a multiple of a lower one. Each square comes with the width of its rows.
+fn mirror(n: usize, scale: f64, (from, step): (&[f64], usize), (to, width): (&mut [f64], usize)) {
+    assert!((n - 1) * width + n <= to.len());
+    for i in 0..n {
+        for (j, entry) in from[i * step..][..=i].iter().enumerate() {
+            for place in [i * width + j, j * width + i] {
+                // SAFETY: the last entry of the diagonal lies furthest, and was checked.
+                unsafe { *to.get_unchecked_mut(place) = scale * entry };
+            }
+        }
     }
 }
 
@@ -151,7 +327,7 @@ fn invertible(n: usize, triangle: &[f64]) -> Option<&[f64]> {
 }
 
 fn substitute(triangle: Triangle, n: usize, m: usize, a: &[f64], b: &mut [f64]) {
-    if n * n * m <= DIRECT_SOLVE_TERMS {
+    if n * n * m <= DIRECT_SUBSTITUTION_TERMS {
         direct::substitute(triangle, n, m, a, b);
     } else {
         blocked::substitute(triangle, n, m, a, b);

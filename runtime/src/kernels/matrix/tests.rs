@@ -1,21 +1,26 @@
 use super::*;
+use crate::kernels::Isa;
 use crate::random::Stream;
 
-/// On both sides of every switch to faer, and of faer's own block sizes.
-const SIZES: [usize; 12] = [1, 2, 3, 4, 5, 8, 24, 25, 33, 64, 65, 140];
+/// On both sides of a vector's width, of every switch to faer, and of faer's own block sizes.
+const SIZES: [usize; 16] = [1, 2, 3, 4, 5, 7, 8, 9, 11, 16, 24, 25, 33, 64, 65, 140];
 
 fn out_length(operation: Matrix, [n, _, m]: [usize; 3]) -> usize {
     match operation {
-        Matrix::Cholesky => n * n,
+        Matrix::Cholesky | Matrix::CholeskyAdjoint => n * n,
         Matrix::Determinant => 2,
         Matrix::Order => n,
         _ => n * m,
     }
 }
 
+fn scratch() -> MatrixScratch {
+    MatrixScratch::new(Kernels::new(Isa::detect().unwrap()).unwrap())
+}
+
 fn run(operation: Matrix, sizes: [usize; 3], a: &[f64], b: &[f64]) -> Vec<f64> {
     let mut out = vec![77.0; out_length(operation, sizes)];
-    operation.apply(sizes, a, b, &mut out, &mut MatrixScratch::default());
+    operation.apply(sizes, a, b, &mut out, &mut scratch());
     out
 }
 
@@ -28,8 +33,9 @@ fn product([n, k, m]: [usize; 3], a: &[f64], b: &[f64]) -> Vec<f64> {
     (0..n * m).map(|at| (0..k).map(|l| a[at / m * k + l] * b[l * m + at % m]).sum()).collect()
 }
 
+/// Of a matrix with `n` rows.
 fn transpose(n: usize, a: &[f64]) -> Vec<f64> {
-    (0..n * n).map(|at| a[at % n * n + at / n]).collect()
+    (0..a.len()).map(|at| a[at % n * (a.len() / n) + at / n]).collect()
 }
 
 /// Well conditioned, with `i + 1` at place `i` of the diagonal.
@@ -63,7 +69,10 @@ fn products_match_the_definition() {
     let sizes = [0, 1, 2, 5, 17, 70];
     for sizes @ [n, k, m] in (0..216).map(|i| [sizes[i / 36], sizes[i / 6 % 6], sizes[i % 6]]) {
         let (a, b) = (normals(n * k, 0), normals(k * m, 1));
-        assert_near(&run(Matrix::Multiply, sizes, &a, &b), &product(sizes, &a, &b));
+        let expected = product(sizes, &a, &b);
+        assert_near(&run(Matrix::Multiply, sizes, &a, &b), &expected);
+        assert_near(&run(Matrix::TransposedMultiply, sizes, &transpose(n, &a), &b), &expected);
+        assert_near(&run(Matrix::MultiplyTransposed, sizes, &a, &transpose(k, &b)), &expected);
     }
 }
 
@@ -74,6 +83,40 @@ fn cholesky_recovers_the_factor() {
     }
     let noisy = [4.0, 1e-17, -1e-17, 9.0];
     assert_near(&run(Matrix::Cholesky, [2, 2, 0], &noisy, &[]), &[2.0, 0.0, 0.0, 3.0]);
+}
+
+/// A change `D` in the factor changes the matrix by `D Lᵀ + L Dᵀ`, so the adjoint `Ā` must have
+/// `2 Ā L` equal to the factor's adjoint, on and below the diagonal.
+#[test]
+fn the_cholesky_adjoint_is_symmetric_and_undoes_the_product_rule() {
+    for n in SIZES {
+        let (factor, given) = (lower(n, 0.0), lower(n, f64::NAN));
+        let adjoint = run(Matrix::CholeskyAdjoint, [n; 3], &factor, &given);
+        assert_near(&adjoint, &transpose(n, &adjoint));
+        let back = product([n; 3], &adjoint, &factor);
+        let back = (0..n * n).map(|at| if at % n <= at / n { 2.0 * back[at] } else { 0.0 });
+        assert_near(&back.collect::<Vec<_>>(), &factor);
+    }
+}
+
+#[test]
+fn instruction_sets_that_fuse_give_the_same_bits() {
+    for n in SIZES {
+        let (a, b) = (covariance(n), normals(n * n, 4));
+        for operation in Matrix::ALL.into_iter().filter(|&op| op != Matrix::Order) {
+            let expected = run(operation, [n; 3], &a, &b);
+            for isa in Isa::supported() {
+                let mut scratch = MatrixScratch::new(Kernels::new(isa).unwrap());
+                let mut out = vec![0.0; expected.len()];
+                operation.apply([n; 3], &a, &b, &mut out, &mut scratch);
+                if [isa, Isa::detect().unwrap()].contains(&Isa::Portable) {
+                    assert_near(&out, &expected);
+                } else {
+                    assert!(out == expected, "{operation:?} of {n} on {isa:?}");
+                }
+            }
+        }
+    }
 }
 
 #[test]
@@ -150,11 +193,12 @@ fn order_is_stable_with_nan_last() {
 
 #[test]
 fn neither_alignment_nor_earlier_calls_change_the_bits() {
-    let mut scratch = MatrixScratch::default();
+    let mut scratch = scratch();
     let shifted = |values: &[f64], by: usize| [&vec![0.0; by], values].concat();
     for n in SIZES.into_iter().rev() {
         let a = covariance(n);
         for (&operation, m) in Matrix::ALL.iter().flat_map(|op| [(op, 1), (op, 2), (op, 21)]) {
+            let m = if operation == Matrix::CholeskyAdjoint { n } else { m };
             let (k, b) = (if operation == Matrix::Order { 1 } else { n }, normals(n * m, 4));
             let expected = run(operation, [n, k, m], &a[..n * k], &b);
             for by in 1..8 {

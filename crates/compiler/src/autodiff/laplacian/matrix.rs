@@ -111,6 +111,9 @@ fn derivative(
             graph.collect(Kind::Real, &[two], Fill::SUM, vec![trace])
         }
         Matrix::Order => unreachable!("ints have no derivative"),
+        Matrix::MultiplyTransposed | Matrix::TransposedMultiply | Matrix::CholeskyAdjoint => {
+            unreachable!("these come after all derivatives")
+        }
     }
 }
 

@@ -38,6 +38,24 @@ ROUTINE void matrix_multiply(i64 n, i64 k, i64 m, const double *a, const double 
     }
 }
 
+ROUTINE void matrix_multiply_transposed(i64 n, i64 k, i64 m, const double *a, const double *b, double *out) {
+    for (i64 i = 0; i < n; i++) {
+        for (i64 j = 0; j < m; j++) {
+            double sum = 0;
+            for (i64 l = 0; l < k; l++) sum += a[i * k + l] * b[j * k + l];
+            out[i * m + j] = sum;
+        }
+    }
+}
+
+ROUTINE void matrix_transposed_multiply(i64 n, i64 k, i64 m, const double *a, const double *b, double *out) {
+    for (i64 i = 0; i < n; i++) {
+        for (i64 j = 0; j < m; j++) out[i * m + j] = 0;
+        for (i64 l = 0; l < k; l++)
+            for (i64 j = 0; j < m; j++) out[i * m + j] += a[l * n + i] * b[l * m + j];
+    }
+}
+
 ROUTINE void matrix_cholesky(i64 n, const double *a, double *out) {
     bool is_sound = true;
     for (i64 i = 0; i < n; i++) {
@@ -75,6 +93,26 @@ ROUTINE void matrix_solve_lower(i64 n, i64 m, const double *a, const double *b, 
 ROUTINE void matrix_solve_lower_transposed(i64 n, i64 m, const double *a, const double *b, double *out) {
     for (i64 k = 0; k < n * m; k++) out[k] = b[k];
     substitute(n, m, a, 1, n, false, out);
+}
+
+// Solves with the transpose of `l` on both sides of half its product with `g`, whose lower triangle is mirrored.
+ROUTINE void matrix_cholesky_adjoint(i64 n, i64 m, const double *l, const double *g, double *out) {
+    for (i64 i = 0; i < n; i++) {
+        for (i64 j = 0; j <= i; j++) {
+            double sum = 0;
+            for (i64 k = i; k < n; k++) sum += l[k * n + i] * g[k * n + j];
+            out[i * n + j] = out[j * n + i] = sum / 2;
+        }
+    }
+    substitute(n, m, l, 1, n, false, out);
+    for (i64 i = 0; i < n; i++) {
+        for (i64 j = 0; j < i; j++) {
+            const double held = out[i * n + j];
+            out[i * n + j] = out[j * n + i];
+            out[j * n + i] = held;
+        }
+    }
+    substitute(n, m, l, 1, n, false, out);
 }
 
 DEVICE void swap_rows(double *rows, i64 width, i64 i, i64 j) {

@@ -1,0 +1,104 @@
+//! Small matrices and nests of loops, at sizes on both sides of each choice of kernel and of tiling.
+
+use forge_inference::density::Density;
+use serde_json::{Value, json};
+
+use crate::case::{Case, evaluate};
+use crate::generate::Generator;
+use crate::{assert_agree, assert_close};
+
+const DECLARATIONS: &str = "data Y: real[N, K]\ndata x: real[N]\ndata w: real[K]\n\
+    data grade: int(lower = 0)[N, K]\nparam a\nparam b: real[K]\nparam c: real[N]\n\
+    param Z: real[N, K]\n";
+
+fn data(generator: &mut Generator, [n, k]: [usize; 2]) -> Value {
+    let rows: Vec<_> = (0..n).map(|_| generator.reals(k)).collect();
+    let grades: Vec<Vec<_>> = (0..n).map(|i| (0..k).map(|j| (i + 3 * j) % 5).collect()).collect();
+    json!({ "Y": rows, "x": generator.reals(n), "w": generator.reals(k), "grade": grades })
+}
+
+/// Against the interpreter, on one device and on three, and against a finite difference.
+fn check(statements: &str, sizes: &[[usize; 2]]) {
+    let (text, mut generator) = (format!("{DECLARATIONS}{statements}\n"), Generator::new(1, false));
+    let compiled = Case::of(&text, &data(&mut generator, [1, 1])).compile(true);
+    for &sizes in sizes {
+        let case = Case::of(&text, &data(&mut generator, sizes));
+        let (mut posterior, what) = (case.posterior(&compiled), format!("{statements} {sizes:?}"));
+        let [position, direction] = [(); 2].map(|()| generator.reals(posterior.dimension()));
+        let (got, expected) = (evaluate(&posterior, &position), case.interpreted(&position));
+        assert!(got.density.is_finite(), "{what}");
+        assert_agree(&what, &got, &expected);
+        posterior.shard(3, 2);
+        assert!(evaluate(&posterior, &position) == got, "{what}: three devices differ from one");
+        posterior.use_fallback();
+        assert_agree(&what, &evaluate(&posterior, &position), &expected);
+
+        let density = |by: f64| {
+            let moved: Vec<f64> =
+                position.iter().zip(&direction).map(|(x, d)| x + by * d).collect();
+            evaluate(&posterior, &moved).density
+        };
+        let slope = (density(1e-6) - density(-1e-6)) / 2e-6;
+        let derivative: f64 = got.gradient.iter().zip(&direction).map(|(g, d)| g * d).sum();
+        assert_close(&what, &[derivative], &[slope], 1e-6 + 1e-9 * got.density.abs());
+    }
+}
+
+#[test]
+fn factors_and_products_have_the_right_gradients() {
+    let factor = "let L = cholesky(exp_quad_cov(x, a, 0.5) + diag(1 + c^2))\n";
+    for term in [
+        "Y ~ normal(L @ Z, 2)",
+        "target += sin(transpose(Z) @ L @ (Z * b))",
+        "target += sin(solve_lower(L, Z) @ transpose(Z + Y))",
+        "x ~ multi_normal_cholesky(c, L)",
+    ] {
+        let sizes = [[1, 1], [2, 9], [7, 3], [8, 8], [9, 17], [19, 1], [3, 0]];
+        check(&format!("{factor}{term}"), &sizes);
+    }
+}
+
+#[test]
+fn rows_may_share_a_triangle() {
+    for term in [
+        "Y ~ multi_normal(b, outer(b, b) + eye(K))",
+        "Z ~ multi_normal(b * columns(x), outer(b, b) + eye(K))",
+        "param R: corr_cholesky[K, K]\ntarget += sin([solve_lower(R + eye(K), Z[i]) for i in 1:N])",
+    ] {
+        check(term, &[[1, 1], [2, 9], [5, 2], [40, 4], [131, 3]]);
+    }
+}
+
+#[test]
+fn a_shared_triangle_fails_as_a_whole() {
+    let text = "data Y: real[N, K]\nparam d: real[K]\n\
+        output first = [solve_lower(diag(d), Y[i])[1] for i in 1:N]\n";
+    let case = Case::of(text, &json!({ "Y": [[1, 2], [3, 4]] }));
+    let compiled = case.compile(true);
+    let firsts = |d: [f64; 2]| evaluate(&case.posterior(&compiled), &d).record[2..].to_vec();
+    assert_eq!(firsts([2.0, 1.0]), [0.5, 1.5]);
+    assert!(firsts([2.0, 0.0]).iter().all(|x| x.is_nan()));
+}
+
+#[test]
+fn a_nest_gives_the_same_whichever_loop_is_tiled() {
+    for term in [
+        "Y ~ normal(exp(a * Z), 2)\nZ ~ normal(0, 1)",
+        "Y ~ logistic(a * Z, 2)\nx ~ normal(c, 1)\ntarget += if Z > Y { log1p(Z^2) } else { Z }",
+        "Y ~ student_t(3, columns(c) * b, 1)",
+        "target += sum(log_softmax(Z * b) * Y)",
+        "target += [logsumexp(sin(Z[i] + a)) * c[i] for i in 1:N]",
+        "target += [[sin(Z[i, j] * (i + j)) for j in 1:K] for i in 1:N]",
+        "target += sin(Z[:, 2:K] * Y[:, 1:K - 1])",
+    ] {
+        check(term, &[[1, 1], [3, 40], [5, 9], [6, 2], [32, 64], [33, 70], [131, 3], [1300, 2]]);
+    }
+}
+
+#[test]
+fn elements_that_are_picked_are_those_of_the_whole_array() {
+    let term = "for i in 1:N {\nlet above = inv_logit(c[i] * w - b)\n\
+        let g = sum(grade[i]) % (K + 1)\n\
+        target += (if g > 0 { above[g] } else { 1 }) * (if g < K { above[g + 1] } else { a })\n}";
+    check(term, &[[1, 1], [4, 0], [7, 5], [131, 3]]);
+}
