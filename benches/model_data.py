@@ -30,8 +30,8 @@ def softmax(x: Array) -> Array:
 
 
 def unit_rows(x: Array) -> Array:
-    lower = np.tril(x, -1) + np.eye(len(x))
-    return lower / np.linalg.norm(lower, axis=1, keepdims=True)
+    lower = np.tril(x, -1) + np.eye(x.shape[-1])
+    return lower / np.linalg.norm(lower, axis=-1, keepdims=True)
 
 
 def real(rng: Generator, *shape: int) -> Parameter:
@@ -50,8 +50,8 @@ def simplex(rng: Generator, *shape: int) -> Parameter:
     return Parameter(real(rng, *shape).free, softmax)
 
 
-def corr_cholesky(rng: Generator, size: int) -> Parameter:
-    return Parameter(real(rng, size, size).free, unit_rows)
+def corr_cholesky(rng: Generator, *shape: int) -> Parameter:
+    return Parameter(real(rng, *shape, shape[-1]).free, unit_rows)
 
 
 def groups(rng: Generator, count: int, rows: int) -> Array:
@@ -324,12 +324,76 @@ def input_hmm(rng: Generator) -> Problem:
     )
 
 
+def factors(rng: Generator) -> Problem:
+    n, p, f = 300, 10, 3
+    y = rng.normal(rng.normal(size=(n, f)) @ rng.normal(size=(f, p)), 0.5)
+    return dict(N=n, P=p, F=f, y=y), dict(
+        mu=real(rng, p), loading=real(rng, p, f), noise=positive(rng, p)
+    )
+
+
+def raters(rng: Generator) -> Problem:
+    items, j, k = 300, 6, 4
+    confusion = softmax(rng.normal(2 * np.eye(k), 0.5, (j, k, k)))
+    label = categories(rng, confusion[:, rng.integers(k, size=items)]).T
+    return dict(I=items, J=j, K=k, label=label + 1), dict(
+        share=simplex(rng, k), confusion=simplex(rng, j, k, k)
+    )
+
+
+def abundance(rng: Generator) -> Problem:
+    sites, visits = 60, 3
+    cover = rng.normal(size=sites)
+    present = rng.poisson(np.exp(1.5 + 0.4 * cover))
+    count = rng.binomial(present[:, None], 0.5, (sites, visits))
+    return dict(S=sites, V=visits, most=40, count=count, cover=cover), dict(
+        a=real(rng), b=real(rng), detect=between(rng, 0, 1)
+    )
+
+
+def ratings(rng: Generator) -> Problem:
+    n, j = 1000, 50
+    subject, x = groups(rng, j, n), rng.normal(size=n)
+    latent = rng.logistic(rng.normal(size=j)[subject] + rng.normal(1, 0.3, j)[subject] * x)
+    rating = 1 + np.searchsorted([-2, -0.5, 0.5, 2], latent)
+    return dict(N=n, J=j, subject=subject + 1, x=x, rating=rating), dict(
+        cuts=Parameter(real(rng, 4).free, lambda u: np.cumsum(np.exp(u)) - 2.5),
+        slope=real(rng),
+        tau=positive(rng, 2),
+        L=corr_cholesky(rng, 2),
+        z=real(rng, 2, j),
+    )
+
+
+def clusters(rng: Generator) -> Problem:
+    n, d, k = 300, 3, 3
+    y = rng.normal(rng.normal(0, 3, (k, d))[rng.integers(k, size=n)])
+    return dict(N=n, D=d, K=k, y=y), dict(
+        weight=simplex(rng, k),
+        mu=real(rng, k, d),
+        scale=positive(rng, k, d),
+        L=corr_cholesky(rng, k, d),
+    )
+
+
+def studies(rng: Generator) -> Problem:
+    n = 60
+    errors = rng.uniform(0.1, 0.5, (n, 2))
+    within = errors[:, :, None] * errors[:, None, :] * [[1, 0.3], [0.3, 1]]
+    return dict(N=n, estimate=rng.normal([0.5, -0.2], 0.4 + errors), within=within), dict(
+        mu=real(rng, 2), tau=positive(rng, 2), rho=between(rng, -1, 1)
+    )
+
+
 PROBLEMS: dict[str, Callable[[Generator], Problem]] = {
     problem.__name__: problem
     for problem in [
+        abundance,
         arma,
         bym2,
         choices,
+        clusters,
+        factors,
         gp_basis,
         gp_counts,
         gp_kronecker,
@@ -344,8 +408,11 @@ PROBLEMS: dict[str, Callable[[Generator], Problem]] = {
         occupancy,
         plates,
         rasch,
+        raters,
+        ratings,
         recapture,
         site_counts,
+        studies,
         survival,
         topics,
         varying_slopes,
