@@ -96,6 +96,8 @@ const ROWS: Forms = &[
     "({NK} @ {K})",
     "(X @ {K})",
     "{J}[g]",
+    "(outer({J}, {K})[g] @ {K})",
+    "outer({J}, {K})[g, 1 + count % K]",
     "mean({NK}, over = K)",
     "logsumexp({NK}, axis = 2)",
     "{NK}[:, K]",

@@ -101,4 +101,31 @@ fn elements_that_are_picked_are_those_of_the_whole_array() {
         let g = sum(grade[i]) % (K + 1)\n\
         target += (if g > 0 { above[g] } else { 1 }) * (if g < K { above[g + 1] } else { a })\n}";
     check(term, &[[1, 1], [4, 0], [7, 5], [131, 3]]);
+    for chances in [
+        "concat(1, above) - concat(above, 0)",
+        "-diff(concat(1, above, 0))",
+        "concat(above[1:levels // 2], a, 2 * above[levels // 2 + 1:levels])",
+    ] {
+        let term = format!(
+            "for i in 1:N {{\nlet levels = (3 * i) % (K + 1)\n\
+            let above = inv_logit(c[i] * w[1:levels] - b[1:levels])\n\
+            target += sin(({chances})[1 + sum(grade[i]) % (levels + 1)])\n}}"
+        );
+        check(&term, &[[1, 1], [4, 0], [7, 5], [131, 3]]);
+    }
+}
+
+#[test]
+fn gathers_from_matrices_reach_the_right_elements() {
+    let indices = "let g = [1 + (7 * i) % N for i in 1:N]\nlet h = 1 + grade[:, 1] % K\n";
+    for term in [
+        "x ~ normal(Z[g, h] + exp(Z)[g, 1] * exp(Z)[1, h], 1)",
+        "x ~ logistic([Y[i] @ Z[g[i]] for i in 1:N], 1)",
+        "Y ~ logistic([[sin(Z[g[i], 1 + grade[i, j] % K]) for j in 1:K] for i in 1:N], 1)",
+        "let W = [[Z[i, j] * b for j in 1:K] for i in 1:N]\n\
+            x ~ logistic([sum(W[g[i], h[i]] * W[i, h[i]] * W[g[i], :, h[i]]) for i in 1:N], 1)",
+        "let V = exp(transpose(Z))\nY ~ logistic([[V[h[1] + 0 * grade[1, j], i] for j in 1:K] for i in 1:N], 1)",
+    ] {
+        check(&format!("{indices}{term}"), &[[1, 1], [5, 9], [14, 3], [133, 2], [1300, 2]]);
+    }
 }

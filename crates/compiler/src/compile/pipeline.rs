@@ -128,7 +128,9 @@ impl<'m> Pipeline<'m> {
     }
 
     fn gradient(mut self, name: &str, mut of: LogDensity, zeros: StrongZeros) -> Result<Module> {
-        let gradient = self.differentiate(&mut of, zeros, Graph::join)?;
+        let mut gradient = self.differentiate(&mut of, zeros, Graph::join)?;
+        let [value, check_failures, at_position, _] = of.roots();
+        self.run(optimise::ADDRESSING, [value, check_failures, at_position, &mut gradient])?;
         let LogDensity { value: log_density, check_failures, guard_failures } = of;
         let GuardFailures { at_load, at_position: guard_failures } = guard_failures;
         let results = Gradient { check_failures, log_density, gradient, guard_failures };

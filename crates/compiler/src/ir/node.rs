@@ -54,7 +54,8 @@ pub enum Node {
     Binary(Binary, Id, Id),
     /// Condition, then, otherwise. Either arm may be evaluated needlessly.
     Select(Id, Id, Id),
-    /// One element. Each index is in range, or is 0 on an empty axis.
+    /// One element. Each index is in range, or is 0 on an empty axis. After `optimise::flatten`,
+    /// the last index may run on into later rows.
     Load(Id, Vec<Id>),
     Collect(Collect),
     /// Has no value of its own; see `History`.

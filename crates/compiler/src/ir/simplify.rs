@@ -252,6 +252,11 @@ impl Graph {
         })
     }
 
+    /// Whether a load from an array may become the computation of that element.
+    pub(crate) fn may_inline(&self, array: Id) -> bool {
+        self.as_map(array).is_some_and(|part| self.is_view(array, part))
+    }
+
     /// Whether a map only moves elements about, as a slice, gather or broadcast does.
     fn is_view(&self, map: Id, part: &Part) -> bool {
         // In a group-sorted batch, one gather serves all of the rows, so it is not repeated for each.
@@ -260,7 +265,14 @@ impl Graph {
             return false;
         }
         // A column of data is better gathered, clamped and converted once, at load.
-        let is_column = self.is_known_at_load(map) && part.at.len() == 1;
+        // So is a table that is no larger than some array that it reads.
+        let covers = |id: Id| match &self[id] {
+            Node::Load(_, at) => part.at.iter().all(|counter| at.contains(counter)),
+            _ => false,
+        };
+        let body = || self.reachable_where(&[part.value], |id| self.uses_any(id, &part.at));
+        let is_column =
+            self.is_known_at_load(map) && (part.at.len() == 1 || body().into_iter().any(covers));
         let (mut stack, mut has_load) = (vec![part.value], false);
         for _ in 0..VIEW_SIZE {
             stack.retain(|&id| self.uses_any(id, &part.at));

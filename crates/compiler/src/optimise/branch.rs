@@ -1,7 +1,9 @@
 //! Turns a select into a real branch where something costly is needed by one arm alone. Cheap arms
 //! are better both computed, since that vectorises.
 
-use crate::ir::{Binary, Fill, Graph, Id, Map, Node, Part, Scope, Set, Unary, rewrite};
+use crate::ir::{
+    Binary, BindingTime, Fill, Graph, Id, Map, Node, Part, Scope, Set, Unary, rewrite,
+};
 
 /// One arm of the selects on a condition.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,28 +15,47 @@ struct Arm {
 }
 
 pub fn make_costly_selects_lazy(graph: &mut Graph, roots: &mut [Id]) {
-    make_lazy(graph, roots, is_costly);
+    make_lazy(graph, roots, is_costly, 1);
 }
 
 /// In code that takes one element at a time, a branch also beats a division or a square root.
 pub fn make_scalar_selects_lazy(graph: &mut Graph, roots: &mut [Id]) {
-    make_lazy(graph, roots, |node| {
+    let is_slow = |node: &Node| {
         matches!(
             node,
             Node::Binary(Binary::Divide | Binary::Ratio, ..) | Node::Unary(Unary::Sqrt, _)
         )
-    });
+    };
+    make_lazy(graph, roots, is_slow, 0);
 }
 
-fn make_lazy(graph: &mut Graph, roots: &mut [Id], is_costly: fn(&Node) -> bool) {
+/// Where data picks an arm row by row, most tiles take both. So an arm that calls no more than
+/// `free_calls` functions is not worth the masks, nor computing again for its derivative.
+fn make_lazy(graph: &mut Graph, roots: &mut [Id], is_costly: fn(&Node) -> bool, free_calls: usize) {
     let needed_by = arms_that_alone_need(graph, roots);
-    let mut lazy = Set::default();
+    let steps = needed_by.keys().filter_map(|&id| match &graph[id] {
+        Node::Recurrence(scan) => Some(scan.variables()),
+        _ => None,
+    });
+    let steps: Vec<Id> = steps.flatten().collect();
+    let (mut lazy, mut calls) = (Set::default(), Map::<(Id, bool), usize>::default());
     for (&id, arms) in needed_by.iter().filter(|(id, _)| is_costly(&graph[**id])) {
         let saves = |arm: &&Arm| {
             graph.uses_only(arm.condition, graph.free(id))
                 && (graph.uses_parameters(id) || !arm.is_repeated)
         };
-        lazy.extend(arms.iter().filter(saves).map(|arm| arm.condition));
+        for &Arm { condition, taken, .. } in arms.iter().filter(saves) {
+            let is_by_row = matches!(graph[id], Node::Unary(Unary::Function(_), _))
+                && graph.binding_time(condition) == BindingTime::Data
+                && !graph.free(id).is_empty()
+                && graph.free(id) == graph.free(condition)
+                && !graph.uses_any(id, &steps);
+            let count = calls.entry((condition, taken)).or_default();
+            *count += 1;
+            if !is_by_row || *count > free_calls {
+                lazy.insert(condition);
+            }
+        }
     }
     rewrite(graph, roots, |graph, old, node| {
         let (&Node::Select(condition, a, b), &Node::Select(holds, then, otherwise)) =

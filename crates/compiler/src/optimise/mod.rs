@@ -5,6 +5,7 @@ mod branch;
 mod demand;
 mod determinant;
 mod factor;
+mod flatten;
 mod fuse;
 mod keep;
 mod pick;
@@ -87,6 +88,10 @@ pub const AFTER_DERIVATIVE: &[IrPass] = &[
     IrPass { name: "factor adjoints", run: factor::factor_adjoints },
     IrPass { name: "keep costly values", run: keep::keep_costly_values },
 ];
+
+/// For a gradient, after even `CLOSING`, since nothing may read an element's indices from here on.
+pub const ADDRESSING: &[IrPass] =
+    &[IrPass { name: "flatten gathers", run: flatten::flatten_gathers }];
 
 /// For every program, last.
 pub const CLOSING: &[IrPass] = &[

@@ -1,58 +1,127 @@
 //! Where each iteration of a loop makes an array and then picks a few of its elements, as with the
 //! chances on either side of an observed grade, computes just those elements.
 
-use crate::ir::{Graph, Id, Kind, Map, Node, Substitution, rewrite};
+use crate::ir::{
+    Binary, Fill, Graph, Id, Input, Kind, Map, Node, Part, Scope, Substitution, rewrite,
+};
 
 const MOST_PICKS: usize = 3;
+/// Each round takes apart the arrays that the round before has left only picked from.
+const MOST_ROUNDS: usize = 4;
 
 pub fn pick_elements(graph: &mut Graph, roots: &mut [Id]) {
-    // `None` where something needs more than single elements.
-    let mut picks: Map<Id, Option<usize>> = Map::default();
+    for _ in 0..MOST_ROUNDS {
+        let (picked, before) = (picked_arrays(graph, roots), roots.to_vec());
+        if !picked.is_empty() {
+            rewrite(graph, roots, |graph, old, node| match node {
+                Node::Load(array, ref at) if picked.contains_key(&graph.operands(old)[0]) => {
+                    element(graph, array, at).unwrap_or_else(|| graph.add(node))
+                }
+                _ => graph.add(node),
+            });
+        }
+        if roots == before {
+            return;
+        }
+    }
+}
+
+/// Each with the number of places at which it is read.
+fn picked_arrays(graph: &Graph, roots: &[Id]) -> Map<Id, usize> {
+    let is_candidate = |&&array: &&Id| {
+        matches!(&graph[array], Node::Collect(set) if set.fill == Fill::Set && set.kind == Kind::Real)
+            && !graph.is_scalar(array)
+            && !graph.free(array).is_empty()
+            && graph.uses_parameters(array)
+    };
+    let mut picks: Map<Id, usize> = Map::default();
     for user in graph.reachable(roots) {
-        for &array in graph.operands(user).iter().filter(|&&id| graph.as_map(id).is_some()) {
+        for &array in graph.operands(user).iter().filter(is_candidate) {
             let is_pick =
                 matches!(graph[user], Node::Load(..)) && graph.uses_only(user, graph.free(array));
-            let count = picks.entry(array).or_insert(Some(0));
-            *count = count.filter(|_| is_pick).map(|count| count + 1);
+            *picks.entry(array).or_default() += if is_pick { 1 } else { MOST_PICKS + 1 };
         }
     }
-    picks.retain(|&array, count| count.is_some_and(|count| pays(graph, array, count)));
-    if picks.is_empty() {
-        return;
-    }
-    rewrite(graph, roots, |graph, old, node| {
-        if let Node::Load(array, ref at) = node
-            && picks.contains_key(&graph.operands(old)[0])
-            && let Some(part) = graph.as_map(array).cloned()
-            && (graph.reads_safely(array, at) || is_safe_when_empty(graph, &part.at, part.value))
-        {
-            let pairs = part.at.into_iter().zip(at.iter().copied());
-            return Substitution::new(pairs).apply(graph, part.value);
-        }
-        graph.add(node)
+    picks.retain(|&array, &mut count| {
+        let mut sides = graph.shape(array).iter().map(|&extent| graph.as_int(extent));
+        let elements = sides.try_fold(1i64, |product, side| product.checked_mul(side?));
+        count <= MOST_PICKS && elements.is_none_or(|elements| elements > count as i64)
     });
+    picks
 }
 
-fn pays(graph: &Graph, array: Id, picks: usize) -> bool {
-    let mut sides = graph.shape(array).iter().map(|&extent| graph.as_int(extent));
-    let elements = sides.try_fold(1i64, |product, side| product.checked_mul(side?));
-    !graph.free(array).is_empty()
-        && graph.kind(array) == Kind::Real
-        && graph.uses_parameters(array)
-        && picks <= MOST_PICKS
-        && elements.is_none_or(|elements| elements > picks as i64)
+/// An element of a map, or of a vector that is joined from pieces.
+fn element(graph: &mut Graph, array: Id, at: &[Id]) -> Option<Id> {
+    if let Some(part) = graph.as_map(array).cloned() {
+        let is_safe = graph.reads_safely(array, at) || is_safe_when_empty(graph, &part);
+        let mut substitution = Substitution::new(part.at.into_iter().zip(at.iter().copied()));
+        return is_safe.then(|| substitution.apply(graph, part.value));
+    }
+    let (Node::Collect(joined), &[index]) = (graph[array].clone(), at) else { return None };
+    let mut chosen = None;
+    for part in joined.parts.iter().rev().filter(|_| joined.parts.len() <= MOST_PICKS) {
+        let (is_here, value) = match part.scopes[..] {
+            [] => (graph.equal(index, part.at[0]), part.value),
+            [Scope::Loop(counter)] if is_safe_when_empty(graph, part) => {
+                let start = start_of_run(graph, part.at[0], counter)?;
+                let place = graph.minus(index, start);
+                let (inside, length) =
+                    (graph.clamp(place, graph.extent(counter)), graph.extent(counter));
+                let (has_begun, has_not_ended) =
+                    (graph.at_most(start, index), graph.less(place, length));
+                let value = Substitution::new([(counter, inside)]).apply(graph, part.value);
+                (graph.and(has_begun, has_not_ended), value)
+            }
+            _ => return None,
+        };
+        chosen = Some(chosen.map_or(value, |other| graph.select(is_here, value, other)));
+    }
+    chosen
 }
 
-/// Whether a map's element may be computed with its counters at 0 even if their axes are empty. So it
-/// may where they decide no size, and index only axes that are then empty too.
-fn is_safe_when_empty(graph: &Graph, counters: &[Id], element: Id) -> bool {
-    let moves = |id| graph.uses_any(id, counters);
-    graph.reachable_where(&[element], moves).into_iter().all(|id| match &graph[id] {
-        Node::Load(array, at) => at.iter().zip(graph.shape(*array)).all(|(&index, &extent)| {
-            !moves(index) || (counters.contains(&index) && graph.extent(index) == extent)
+/// Where an index starts, if it goes up by one with `counter`.
+fn start_of_run(graph: &mut Graph, index: Id, counter: Id) -> Option<Id> {
+    match graph[index] {
+        _ if index == counter => Some(graph.int(0)),
+        Node::Binary(Binary::Add, a, b) if graph.uses(a, counter) != graph.uses(b, counter) => {
+            let (run, shift) = if graph.uses(a, counter) { (a, b) } else { (b, a) };
+            let start = start_of_run(graph, run, counter)?;
+            Some(graph.plus(start, shift))
+        }
+        _ => None,
+    }
+}
+
+/// Whether a part's value may be computed with its counters at 0, even if their loops never run. So
+/// it may where they decide no size, and any index that they move is then 0 or is clamped.
+fn is_safe_when_empty(graph: &mut Graph, part: &Part) -> bool {
+    let counters: Vec<Id> = part.counters().collect();
+    if counters.iter().all(|&counter| is_positive(graph, graph.extent(counter))) {
+        return true;
+    }
+    let body = graph.reachable_where(&[part.value], |id| graph.uses_any(id, &counters));
+    body.into_iter().all(|id| match graph[id].clone() {
+        Node::Load(array, at) => at.into_iter().enumerate().all(|(axis, index)| {
+            !graph.uses_any(index, &counters)
+                || (counters.len() == 1 && counters.contains(&index))
+                || is_clamped(graph, index, graph.shape(array)[axis])
         }),
-        &Node::Counter { extent, .. } => !moves(extent),
+        Node::Counter { extent, .. } => !graph.uses_any(extent, &counters),
         Node::Recurrence(_) | Node::Ode(_) => false,
         _ => graph.is_scalar(id),
     })
+}
+
+fn is_clamped(graph: &mut Graph, index: Id, extent: Id) -> bool {
+    let Node::Binary(Binary::Max, capped, _) = graph[index] else { return false };
+    let Node::Binary(Binary::Min, unclamped, _) = graph[capped] else { return false };
+    graph.clamp(unclamped, extent) == index
+}
+
+fn is_positive(graph: &Graph, extent: Id) -> bool {
+    let is_dimension = |id| matches!(graph[id], Node::Input { input: Input::Dimension(_), .. });
+    match graph[extent] {
+        Node::Binary(Binary::Max, length, _) => is_positive(graph, length),
+        _ => graph.split_offset(extent).is_some_and(|(base, by)| is_dimension(base) && by > 0),
+    }
 }

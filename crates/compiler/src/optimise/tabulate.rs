@@ -153,7 +153,8 @@ fn is_plain(graph: &Graph, id: Id) -> bool {
         Node::Load(array, at) => {
             graph.free(*array).is_empty() && at.iter().all(|&i| is_affine(graph, i))
         }
-        &Node::Unary(Unary::Not, a) => is_plain(graph, a),
+        // The scheduler must see that two branches are opposites, to share their work.
+        Node::Unary(Unary::Not, _) => true,
         &Node::Binary(Binary::Add, a, b) if graph.as_int(b).is_some() => is_plain(graph, a),
         Node::Collect(_) => graph.as_map(id).is_some_and(|part| is_plain(graph, part.value)),
         _ => is_affine(graph, id),

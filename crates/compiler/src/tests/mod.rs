@@ -155,6 +155,13 @@ fn a_derivative_that_waits_for_a_sum_reads_the_kept_terms() {
 }
 
 #[test]
+fn a_gather_from_a_matrix_gets_one_index_at_load() {
+    let model = "data g: index(J)[N]\ndata h: index(K)[N]\nparam A: real[J, K]\ntarget += A[g, h]";
+    let trace = Trace::fused(model).show("before").run(optimise::ADDRESSING).show("after");
+    trace.assert_snapshot("optimise_flatten");
+}
+
+#[test]
 fn the_adjoint_of_a_gather_is_a_scatter() {
     let trace = Trace::fused("data g: index(J)[N]\nparam a: real[J]\ntarget += exp(a[g])");
     let trace = trace.show("before").differentiate(StrongZeros::InBranches).show("after");

@@ -122,8 +122,14 @@ impl Uniformity {
             Node::Load(array, ref at) => {
                 !self.varies(graph, array) && self.is_contiguous(graph, array, at)
             }
-            Node::Binary(Binary::Add, a, b) => graph.as_int(b).is_some() && self.is_free(graph, a),
-            _ => false,
+            _ => self.split_shift(graph, id).is_some_and(|(base, _)| self.is_free(graph, base)),
         }
+    }
+
+    /// An int as one that differs from row to row, plus one that does not.
+    pub fn split_shift(&self, graph: &Graph, id: Id) -> Option<(Id, Id)> {
+        let Node::Binary(Binary::Add, a, b) = graph[id] else { return None };
+        let (base, shift) = if self.varies(graph, b) { (b, a) } else { (a, b) };
+        (graph.kind(id) == Kind::Int && !self.varies(graph, shift)).then_some((base, shift))
     }
 }

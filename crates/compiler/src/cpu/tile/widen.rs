@@ -102,8 +102,8 @@ impl Widener<'_, '_, '_, '_> {
     /// `None` unless it takes a gather or a scatter.
     fn elements(&mut self, array: Id, at: &[Id]) -> Option<Elements> {
         let mut index = self.tile.uniformity.irregular_index(self.e.unit.graph, array, at)?;
-        let mut skipped = 0i64;
-        // The only ints that a wide sweep computes are loads of consecutive data, plus constants.
+        let mut skipped = self.e.int(0);
+        // The only ints that a wide sweep computes are loads of consecutive data, plus uniform ints.
         let indices = loop {
             match self.e.unit.graph[index].clone() {
                 _ if !self.sweep.computes.contains(&index) => break self.column(index),
@@ -111,12 +111,14 @@ impl Widener<'_, '_, '_, '_> {
                     break self.run(array, &at, self.tile.uniformity.is_tiled(index));
                 }
                 _ => {
-                    let (base, by) = self.e.unit.graph.split_offset(index).expect("it is free");
-                    (index, skipped) = (base, skipped.wrapping_add(by));
+                    let split = self.tile.uniformity.split_shift(self.e.unit.graph, index);
+                    let (base, shift) = split.expect("it is free");
+                    let shift = self.e.value(shift);
+                    (index, skipped) = (base, self.e.b.ins().iadd(skipped, shift));
                 }
             }
         };
-        let first = [self.e.values_of(&at[..at.len() - 1]), vec![self.e.int(skipped)]].concat();
+        let first = [self.e.values_of(&at[..at.len() - 1]), vec![skipped]].concat();
         let start = self.e.address(array, &first);
         Some(Elements { start: self.new_cell(Cell::Address, start), indices })
     }
