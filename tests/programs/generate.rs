@@ -103,6 +103,8 @@ const ROWS: Forms = &[
     "{NK}[:, K]",
     "[<N {}> for $ in 1:N]",
     "(if hit { {N} } else { {N} })",
+    "[<N logsumexp(cumsum(concat({}, concat({3}, {})[1 + hit[$]:hit[$] + count[$]], {})))> for $ in 1:N]",
+    "[<N sin(sum([{J}[1 + $j % J] * {3}[count[$] + 1 - $j] for $j in 1:count[$]]))> for $ in 1:N]",
     "(columns({N}, {N}, {}) @ {3})",
     "[<N { let $a = tanh({K} * x[$])\n $a[1 + count[$] % K] * $a[K] }> for $ in 1:N]",
     "[<N solve_lower(outer(p, w) + 3 * eye(K), {K}) @ {K}> for $ in 1:N]",
@@ -152,7 +154,20 @@ fn forms(shape: &str) -> (Forms, Forms) {
         "" => (&["a", "s", "0.7", "v[3]", "w[1]"], SCALAR),
         "N" => (&["x", "y", "e", "(count - 1.0)", "alpha[g]"], ROWS),
         "K" => (&["beta", "w", "p"], INNER),
-        "J" => (&["alpha", "u"], &["({J} - mean({J}))", "fill({}, J)"]),
+        "J" => (
+            &["alpha", "u"],
+            &[
+                "({J} - mean({J}))",
+                "fill({}, J)",
+                "last(scan $ in 1:J from $m = {J} {
+       if [j for j in 1:J] == $ { squash({} + $m[1:$ - 1] @ reverse({J}[1:$ - 1])) } else { $m }
+     })",
+                "last(scan $ in 1:K from $m = {J} { <K concat($m[2:J], squash($m @ {J} + {}))> })",
+                "last(scan $ in 1:K from $m = {J} {
+       <K if [j for j in 1:J] == 1 + $ * $ % J { squash($m + $m[1] * {}) } else { $m }>
+     })",
+            ],
+        ),
         "3" => (
             &["v", "[0.5, -1, a]"],
             &[

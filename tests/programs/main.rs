@@ -10,6 +10,7 @@ mod planted;
 mod processes;
 mod promises;
 mod regrouped;
+mod scans;
 mod speed;
 #[path = "../support/tools.rs"]
 mod tools;

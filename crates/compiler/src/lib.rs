@@ -11,6 +11,7 @@ mod cpu;
 mod cuda;
 pub mod export;
 pub mod ir;
+pub mod lengths;
 pub mod lower;
 mod optimise;
 pub mod regroup;

@@ -7,6 +7,7 @@ mod matrix;
 mod ode;
 mod pullback;
 mod recurrence;
+mod saved;
 mod scalar;
 
 pub(crate) use laplacian::{Curvature, curvature};
@@ -37,7 +38,8 @@ pub fn gradient(
     let mut pullback = Pullback::new(graph, zeros, &is_input);
     pullback.seed(value, Part::scalar(Vec::new(), one));
     let mut adjoints = vec![Vec::new(); coordinates.len()];
-    for (input, parts) in pullback.run() {
+    let (reached, repeats) = pullback.run_noting_repeats();
+    for (input, parts) in reached {
         // A walker's coordinates follow the parameters', and may not be asked about.
         if let Node::Coordinates { parameter, .. } = graph[input]
             && let Some(adjoint) = adjoints.get_mut(parameter)
@@ -46,7 +48,10 @@ pub fn gradient(
         }
     }
     let inputs = coordinates.iter().zip(adjoints);
-    (value, inputs.map(|(&input, parts)| graph.collect_like(input, Fill::SUM, parts)).collect())
+    let derivatives = inputs.map(|(&input, parts)| graph.collect_like(input, Fill::SUM, parts));
+    let mut roots: Vec<Id> = [value].into_iter().chain(derivatives).collect();
+    saved::save(graph, &mut roots, &repeats);
+    (roots.remove(0), roots)
 }
 
 /// Drops the custom derivatives, once nothing more is to be differentiated.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use forge_runtime::execute::Combine;
 
 use super::StrongZeros;
+use super::saved::StepValue;
 use crate::ir::{Collect, Fill, Graph, Id, Kind, Map, Node, Part, Scope};
 
 /// An addition to a node's adjoint. Its scopes are all those around the use.
@@ -30,6 +31,8 @@ pub struct Pullback<'a> {
     pending: BTreeMap<Id, Vec<Contribution>>,
     /// The contributions to each track of a recurrence, which wait until the sweep reaches that.
     pub track_adjoints: Map<Id, Vec<(usize, Part)>>,
+    /// The nodes that compute a costly value of some scan's step again, from its finished states.
+    pub repeats: Map<Id, StepValue>,
 }
 
 impl<'a> Pullback<'a> {
@@ -44,6 +47,7 @@ impl<'a> Pullback<'a> {
             is_input,
             pending: BTreeMap::new(),
             track_adjoints: Map::default(),
+            repeats: Map::default(),
         }
     }
 
@@ -71,7 +75,11 @@ impl<'a> Pullback<'a> {
     }
 
     /// The parts of the adjoint of each input that was reached.
-    pub fn run(mut self) -> BTreeMap<Id, Vec<Part>> {
+    pub fn run(self) -> BTreeMap<Id, Vec<Part>> {
+        self.run_noting_repeats().0
+    }
+
+    pub fn run_noting_repeats(mut self) -> (BTreeMap<Id, Vec<Part>>, Map<Id, StepValue>) {
         let mut inputs: BTreeMap<Id, Vec<Part>> = BTreeMap::new();
         // Users have the larger ids, so a node's adjoint is complete when it is taken.
         while let Some((id, contributions)) = self.pending.pop_last() {
@@ -89,7 +97,7 @@ impl<'a> Pullback<'a> {
                 _ => self.through_node(id, contributions),
             }
         }
-        inputs
+        (inputs, self.repeats)
     }
 
     fn through_node(&mut self, id: Id, contributions: Vec<Contribution>) {

@@ -4,6 +4,7 @@
 
 use super::StrongZeros;
 use super::pullback::{Adjoint, Pullback, group_by_scope};
+use super::saved::{StepValue, costly_values};
 use crate::ir::{
     BindingTime, Fill, Graph, Id, Kind, Node, Part, Recurrence, Scope, Substitution, Track,
 };
@@ -29,6 +30,10 @@ impl Pullback<'_> {
                     parts.push(step.within(&[Scope::Loop(forward.counter)]));
                 }
                 self.seed_parts(&parts, &adjoint);
+            }
+            for value in costly_values(self.graph, id) {
+                let again = finished.apply(self.graph, value);
+                self.repeats.insert(again, StepValue { scan: id, value });
             }
         }
     }

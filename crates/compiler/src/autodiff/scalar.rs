@@ -25,6 +25,11 @@ impl Pullback<'_> {
                 let doubled = adjoint.with(graph.times(adjoint.value, two));
                 self.accumulate(a, &doubled, Times(a));
             }
+            Node::Binary(Binary::Scale, weight, b) if !graph.uses_parameters(weight) => {
+                let weighted = adjoint.with(graph.scale(weight, adjoint.value));
+                let one = graph.real(1.0);
+                self.accumulate(b, &Adjoint { is_strong: true, ..weighted }, Times(one));
+            }
             Node::Binary(Binary::Divide | Binary::Ratio, a, b) => {
                 // The divisor's share reuses the dividend's, so there is one division.
                 let one = graph.real(1.0);

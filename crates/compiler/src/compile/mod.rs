@@ -4,7 +4,7 @@
 //! zero adjoint meets an infinity, and has cheap guards that test this. Where a guard fails, the
 //! *fallback*, which assumes nothing, gives the answer. Which is used depends only on the model,
 //! the data and the position. Most runs never need the fallback, so it is compiled on demand.
-//! So is the fast path, since the data chooses among its forms; see `regroup`.
+//! So is the fast path, since the data chooses among its forms; see `lengths` and `regroup`.
 
 mod on_demand;
 mod pipeline;
@@ -19,7 +19,7 @@ use forge_front::shard::{self, ShardPlan};
 use forge_front::source::Sources;
 use forge_runtime::cuda::{self, Binary, Image};
 use forge_runtime::execute::walkers::Quantity;
-use on_demand::OnDemand;
+use on_demand::{OnDemand, Variants, variants};
 use pipeline::Pipeline;
 pub use results::{Gradient, Results, Values};
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,7 @@ use crate::cpu::Executable;
 pub use crate::cpu::{Import, Level, Listing};
 pub use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
+use crate::lengths::{Lengths, Measures};
 use crate::lower::Space;
 use crate::regroup::{Candidate, Choice};
 use crate::schedule::{Statement, Workload};
@@ -104,9 +105,11 @@ pub struct Compiled {
     /// Its main program is empty. It has a guard for each of the model's checks, which counts the
     /// failures if the check can be made at load.
     pub checks: Module,
-    columns: OnDemand<Result<Module>>,
+    measures: OnDemand<Result<Module>>,
+    /// By the number of the lengths.
+    columns: Variants<Result<Module>>,
     /// By the number of a choice.
-    fast_path: [OnDemand<Result<Module>>; Choice::COUNT],
+    fast_path: Variants<Result<Module>>,
     fallback: OnDemand<Result<Module>>,
     /// The fallback, then the fast path.
     for_gpus: [OnDemand<Result<Module>>; 2],
@@ -149,8 +152,9 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled> {
         Ok(Compiled {
             options,
             checks: pipeline().checks()?,
-            columns: OnDemand::default(),
-            fast_path: Default::default(),
+            measures: OnDemand::default(),
+            columns: variants(Lengths::COUNT),
+            fast_path: variants(Choice::COUNT),
             fallback: OnDemand::default(),
             for_gpus: Default::default(),
             plan: OnDemand::default(),
@@ -169,6 +173,11 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled> {
 /// A program of the parameters as declared. It gives the `Values` of the arrays.
 pub fn compile_derived(model: &Model, arrays: &[Scatter]) -> Result<Module> {
     with_deep_stack(|| Pipeline::new(model, Options::new(Purpose::Evaluate)).derived(arrays))
+}
+
+/// Its main program is empty. Its findings are some scalars of a graph that are known at load.
+pub fn compile_sizes(model: &Model, graph: &Graph, sizes: &[Id]) -> Result<Module> {
+    with_deep_stack(|| Pipeline::new(model, Options::new(Purpose::Check)).sizes(graph, sizes))
 }
 
 pub fn export(export: &Export) -> Result<Exported> {
@@ -193,9 +202,14 @@ impl Compiled {
         })
     }
 
+    /// Its main program is empty. It gives the `Module::measures` by which lengths are chosen.
+    pub fn measures(&self, model: &Model) -> Result<&Module> {
+        self.once(&self.measures, model, |pipeline| pipeline.measures())
+    }
+
     /// Its main program is empty. It prepares the columns of each axis that can take other forms.
-    pub fn columns(&self, model: &Model) -> Result<&Module> {
-        self.once(&self.columns, model, |pipeline| pipeline.columns())
+    pub fn columns(&self, model: &Model, lengths: Lengths) -> Result<&Module> {
+        self.once(&self.columns[lengths.number()], model, |pipeline| pipeline.columns(lengths))
     }
 
     /// Gives a `Gradient`. The choice is among the candidates of `columns`.
@@ -229,7 +243,8 @@ impl Compiled {
 
     /// The time spent on the gradients that have been compiled on demand for the CPU.
     pub fn time_on_gradients(&self) -> Duration {
-        let modules = self.fast_path.iter().chain([&self.columns, &self.fallback]);
+        let modules = self.fast_path.iter().chain(&self.columns);
+        let modules = modules.chain([&self.measures, &self.fallback]);
         modules.filter_map(|module| Some(module.0.get()?.as_ref().ok()?.took)).sum()
     }
 
@@ -269,10 +284,14 @@ impl Compiled {
         }
         modules.push(self.fallback(model)?);
         modules.extend(&self.record);
-        let columns = self.columns(model)?;
-        modules.push(columns);
-        for choice in Choice::among(&columns.candidates) {
-            modules.push(self.fast_path(model, choice)?);
+        let measures = self.measures(model)?;
+        modules.push(measures);
+        for lengths in Lengths::among(&measures.graph, measures.measures()) {
+            let columns = self.columns(model, lengths)?;
+            modules.push(columns);
+            for choice in Choice::among(lengths, &columns.candidates) {
+                modules.push(self.fast_path(model, choice)?);
+            }
         }
         if on_gpus {
             modules.extend([self.for_gpus(model, false)?, self.for_gpus(model, true)?]);
@@ -288,6 +307,11 @@ impl Module {
             .iter()
             .copied()
             .chain(self.candidates.iter().flat_map(Candidate::columns))
+    }
+
+    /// Those of `Compiled::measures`, which holds them as its guards.
+    pub fn measures(&self) -> Measures<Id> {
+        Measures::from_array(self.guard_failures[..].try_into().expect("it gives measures"))
     }
 
     /// Its kernels, if it was compiled for GPUs.

@@ -6,6 +6,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub struct OnDemand<T>(pub OnceLock<T>);
 
+/// One for each of many variants, of which few are ever made.
+pub type Variants<T> = Vec<OnDemand<T>>;
+
+pub fn variants<T>(count: usize) -> Variants<T> {
+    (0..count).map(|_| OnDemand::default()).collect()
+}
+
 impl<T> Default for OnDemand<T> {
     fn default() -> Self {
         Self(OnceLock::new())

@@ -12,6 +12,7 @@ use crate::autodiff::{self, StrongZeros};
 use crate::cpu::{self, CodeRequest, Executable, Import};
 use crate::cuda::{self, Generated};
 use crate::ir::{self, Graph, Id};
+use crate::lengths::{Lengths, Sizes};
 use crate::lower::Lowering;
 use crate::optimise::{self, GuardFailures, IrPass};
 use crate::regroup::{self, Candidate, Choice};
@@ -33,6 +34,8 @@ struct LogDensity {
     value: Id,
     check_failures: Id,
     guard_failures: GuardFailures,
+    /// Each parameter's share of the position.
+    coordinates: Vec<Id>,
 }
 
 impl LogDensity {
@@ -100,8 +103,25 @@ impl<'m> Pipeline<'m> {
         self.finish(name, Results::Values(results), Vec::new())
     }
 
-    pub fn columns(mut self) -> Result<Module> {
-        let roots = self.specialised_density()?.roots().map(|root| *root);
+    /// With no row axes, since each process computes them alone.
+    pub fn sizes(mut self, graph: &Graph, sizes: &[Id]) -> Result<Module> {
+        (self.lowering.graph, self.row_axes) = (graph.clone(), Vec::new());
+        let mut sizes = sizes.to_vec();
+        self.optimise_values(&mut sizes)?;
+        self.finish("sizes", Results::None, sizes)
+    }
+
+    pub fn measures(mut self) -> Result<Module> {
+        self.lowering.keep_hints();
+        let roots = self.lowered_density()?.roots().map(|root| *root);
+        let graph = &mut self.lowering.graph;
+        let mut measures = Sizes::of(graph, &roots, &self.row_axes).measures(graph).into_array();
+        self.optimise_values(&mut measures)?;
+        self.finish("measures", Results::None, measures.to_vec())
+    }
+
+    pub fn columns(mut self, lengths: Lengths) -> Result<Module> {
+        let roots = self.specialised_density(lengths)?.roots().map(|root| *root);
         self.candidates = regroup::analyse(&mut self.lowering.graph, &roots).candidates;
         let columns: Vec<Id> = self.candidates.iter().flat_map(Candidate::columns).collect();
         self.verify("finding columns", &columns)?;
@@ -109,8 +129,8 @@ impl<'m> Pipeline<'m> {
     }
 
     pub fn fast_path_gradient(mut self, choice: Choice) -> Result<Module> {
-        let mut density = self.specialised_density()?;
-        if choice != Choice::default() {
+        let mut density = self.specialised_density(choice.lengths)?;
+        if choice.forms != Choice::default().forms {
             in_place(density.roots(), |roots| {
                 let graph = &mut self.lowering.graph;
                 self.row_axes.extend(regroup::analyse(graph, roots).apply(graph, roots, choice));
@@ -122,7 +142,7 @@ impl<'m> Pipeline<'m> {
     }
 
     pub fn fallback_gradient(mut self) -> Result<Module> {
-        let mut density = self.density()?;
+        let mut density = self.density(Lengths::AsWritten)?;
         self.simplify(&mut density)?;
         self.gradient("fallback gradient", density, StrongZeros::Everywhere)
     }
@@ -131,7 +151,7 @@ impl<'m> Pipeline<'m> {
         let mut gradient = self.differentiate(&mut of, zeros, Graph::join)?;
         let [value, check_failures, at_position, _] = of.roots();
         self.run(optimise::ADDRESSING, [value, check_failures, at_position, &mut gradient])?;
-        let LogDensity { value: log_density, check_failures, guard_failures } = of;
+        let LogDensity { value: log_density, check_failures, guard_failures, .. } = of;
         let GuardFailures { at_load, at_position: guard_failures } = guard_failures;
         let results = Gradient { check_failures, log_density, gradient, guard_failures };
         self.finish(name, Results::Gradient(results), vec![at_load])
@@ -139,7 +159,7 @@ impl<'m> Pipeline<'m> {
 
     /// For an `export fn`'s model, with the gradient in one parameter.
     pub fn exported(mut self, varied: ParamId) -> Result<Exported> {
-        let mut density = self.density()?;
+        let mut density = self.density(Lengths::AsWritten)?;
         self.run(optimise::SCALAR_BRANCHING, density.roots())?;
         self.simplify(&mut density)?;
         let gradient =
@@ -170,20 +190,33 @@ impl<'m> Pipeline<'m> {
         self.lowering.graph.plus(in_density, in_output)
     }
 
-    /// Lowered and fused. It assumes nothing yet.
-    fn density(&mut self) -> Result<LogDensity> {
+    fn lowered_density(&mut self) -> Result<LogDensity> {
         let (value, check_failures) = (self.lowering.density(), self.run_time_failures(false));
         self.verify("lowering", &[value, check_failures])?;
         let none = self.lowering.graph.real(0.0);
         let guard_failures = GuardFailures { at_load: none, at_position: none };
-        let mut density = LogDensity { value, check_failures, guard_failures };
+        let coordinates = self.lowering.coordinates();
+        Ok(LogDensity { value, check_failures, guard_failures, coordinates })
+    }
+
+    /// Lowered and fused. It assumes nothing yet but its lengths.
+    fn density(&mut self, lengths: Lengths) -> Result<LogDensity> {
+        let mut density = self.lowered_density()?;
+        if lengths != Lengths::AsWritten {
+            let LogDensity { value, check_failures, coordinates, .. } = &mut density;
+            let sizes = Sizes::of(&self.lowering.graph, &[*value, *check_failures], &self.row_axes);
+            in_place([value, check_failures].into_iter().chain(coordinates), |roots| {
+                sizes.apply(&mut self.lowering.graph, roots, lengths);
+                self.verify("setting lengths", roots)
+            })?;
+        }
         self.run(optimise::FUSING, density.roots())?;
         Ok(density)
     }
 
-    fn specialised_density(&mut self) -> Result<LogDensity> {
+    fn specialised_density(&mut self, lengths: Lengths) -> Result<LogDensity> {
         self.lowering.keep_hints();
-        let mut density = self.density()?;
+        let mut density = self.density(lengths)?;
         self.run(optimise::BEFORE_SPECIALISING, [&mut density.value])?;
         density.guard_failures = optimise::specialise(&mut self.lowering.graph, &mut density.value);
         self.run(optimise::FAST_PATH, density.roots())?;
@@ -203,8 +236,9 @@ impl<'m> Pipeline<'m> {
         zeros: StrongZeros,
         assemble: impl FnOnce(&mut Graph, &[Id]) -> Id,
     ) -> Result<Id> {
-        let (coordinates, graph) = (self.lowering.coordinates(), &mut self.lowering.graph);
-        let (value, derivatives) = autodiff::gradient(graph, density.value, &coordinates, zeros);
+        let graph = &mut self.lowering.graph;
+        let (value, derivatives) =
+            autodiff::gradient(graph, density.value, &density.coordinates, zeros);
         let mut gradient = assemble(graph, &derivatives);
         density.value = value;
         let [value, check_failures, at_position, at_load] = density.roots();

@@ -142,7 +142,7 @@ impl Graph {
     }
 
     /// Whether a node can be computed once, when the data is loaded.
-    pub(crate) fn is_known_at_load(&self, id: Id) -> bool {
+    pub fn is_known_at_load(&self, id: Id) -> bool {
         !self.uses_parameters(id) && self.free(id).is_empty()
     }
 
@@ -189,7 +189,7 @@ impl Graph {
     }
 
     /// Like `reachable`, but through the nodes that satisfy `enter` alone.
-    pub(crate) fn reachable_where(&self, roots: &[Id], enter: impl Fn(Id) -> bool) -> Vec<Id> {
+    pub fn reachable_where(&self, roots: &[Id], enter: impl Fn(Id) -> bool) -> Vec<Id> {
         let mut seen = Set::default();
         let mut stack = roots.to_vec();
         while let Some(id) = stack.pop() {

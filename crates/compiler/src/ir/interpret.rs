@@ -104,6 +104,11 @@ impl<'a> Interpreter<'a> {
         }
     }
 
+    /// Takes this to be the value of a scalar that uses no variables.
+    pub fn assume(&mut self, id: Id, word: u64) {
+        self.assign(id, Memo::Word(word));
+    }
+
     /// The words of `wanted` in the first iteration of `scopes`, if there is one.
     pub fn first(&mut self, scopes: &[Scope], wanted: &[Id]) -> Result<Option<Vec<u64>>, Fault> {
         let mut found = None;

@@ -4,6 +4,7 @@
 //! the same for all rows is outside the row loop by construction, and equal expressions are one
 //! node. Every array, sum and lazy branch is a [`Collect`] of parts. Sizes are run-time values.
 
+mod affine;
 mod arithmetic;
 mod build;
 mod graph;
@@ -15,6 +16,7 @@ mod rounding;
 mod simplify;
 mod verify;
 
+pub(crate) use affine::Affine;
 pub use graph::{BindingTime, Graph};
 pub use interpret::{Inputs, Interpreter, Value};
 pub use node::*;

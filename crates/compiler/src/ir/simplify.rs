@@ -237,9 +237,25 @@ impl Graph {
     /// Whether a map's element may be computed at `at`. A clamped index is 0 on an empty axis, and
     /// what was proved about the map's own counter does not cover that.
     pub(crate) fn reads_safely(&self, map: Id, at: &[Id]) -> bool {
-        self.shape(map).iter().zip(at).all(|(&extent, &index)| {
-            self.as_int(extent).is_some_and(|n| n > 0) || !self.involves_clamp(index)
+        self.shape(map).iter().zip(at).enumerate().all(|(axis, (&extent, &index))| {
+            self.as_int(extent).is_some_and(|n| n > 0)
+                || self.passes_index_on(map, axis)
+                || !self.involves_clamp(index)
         })
+    }
+
+    /// Whether a map is of reals that it loads, at its own index on an axis of the same extent.
+    fn passes_index_on(&self, map: Id, axis: usize) -> bool {
+        let Some(part) = self.as_map(map).filter(|_| self.kind(map) == Kind::Real) else {
+            return false;
+        };
+        let (Node::Load(array, at), counter) = (&self[part.value], part.at[axis]) else {
+            return false;
+        };
+        let passes = |(&index, &extent): (&Id, &Id)| {
+            !self.uses(index, counter) || (index, extent) == (counter, self.extent(counter))
+        };
+        !self.uses(*array, counter) && at.iter().zip(self.shape(*array)).all(passes)
     }
 
     fn involves_clamp(&self, index: Id) -> bool {

@@ -25,6 +25,13 @@ impl Lowering<'_> {
             Subscript::At { index, .. } => rank.max(model[*index].shape.len()),
             Subscript::Slice { .. } => rank,
         });
+        // A history starts with one more row, so even that of no steps can be read where it lies.
+        let history = match model[base].op {
+            Op::Scan(scan, state) if !subscripts.is_empty() && self.expr(base) == array => {
+                Some(self.histories(scan)[state].1)
+            }
+            _ => None,
+        };
         self.build(id, |this, mut axes| {
             let mut gathered: &[Id] = &[];
             let (mut at, mut clamped) = (Vec::new(), Vec::new());
@@ -48,7 +55,15 @@ impl Lowering<'_> {
                 clamped.extend((!proved).then_some(extent));
             }
             at.extend(axes);
-            let element = this.graph.load(array, &at);
+            if history.is_some() {
+                at[0] = this.graph.offset(at[0], 1);
+                let (Subscript::At { proved, .. } | Subscript::Slice { proved, .. }) =
+                    subscripts[0];
+                if !proved {
+                    at[0] = this.graph.min(at[0], extents[0]);
+                }
+            }
+            let element = this.graph.load(history.unwrap_or(array), &at);
             if this.graph.kind(element) != Kind::Int {
                 return element;
             }

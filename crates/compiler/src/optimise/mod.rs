@@ -7,10 +7,13 @@ mod determinant;
 mod factor;
 mod flatten;
 mod fuse;
+mod in_place;
 mod keep;
 mod pick;
+mod ragged;
 mod scale;
 mod scan;
+mod select;
 mod slice;
 mod solve;
 mod specialise;
@@ -18,6 +21,7 @@ mod tabulate;
 mod transpose;
 mod unroll;
 
+pub(crate) use branch::is_costly;
 pub use specialise::{GuardFailures, specialise};
 
 use crate::ir::{Fill, Graph, Id, Map, Node, Part};
@@ -35,6 +39,8 @@ pub const FUSING: &[IrPass] = &[
     IrPass { name: "pick elements", run: pick::pick_elements },
     IrPass { name: "unroll", run: unroll::unroll },
     IrPass { name: "write out solves", run: solve::write_out },
+    IrPass { name: "pick by selects", run: select::pick_by_selects },
+    IrPass { name: "update in place", run: in_place::update_in_place },
 ];
 
 /// For one walker, in place of `FUSING`: scalar replacement of small arrays. It runs to a fixed point,
@@ -58,6 +64,8 @@ pub const BEFORE_SPECIALISING: &[IrPass] =
 pub const FAST_PATH: &[IrPass] = &[
     IrPass { name: "drop implied guards", run: specialise::drop_implied_guards },
     IrPass { name: "gather addends", run: specialise::gather_addends },
+    IrPass { name: "separate ragged sums", run: ragged::separate_sums },
+    IrPass { name: "read consecutively", run: ragged::read_consecutively },
 ];
 
 /// For a program that is to be scalar code, once it is fused.

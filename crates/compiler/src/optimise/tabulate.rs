@@ -76,6 +76,8 @@ impl Tabulation<'_> {
                 // With the counter innermost, whatever does not use the state is tabulated and so
                 // vectorised. Within an outer loop, that loop is the one to vectorise.
                 let state = self.as_one(recurrence.tracks.iter().map(|track| track.past).collect());
+                // A past changes with each step, even where its index does not.
+                self.states.entry(recurrence.counter).or_default().extend(recurrence.variables());
                 let mut step = [around, state.as_slice(), &[recurrence.counter]].concat();
                 if !around.is_empty() {
                     step[around.len()..].rotate_right(1);

@@ -2,7 +2,7 @@
 
 use crate::ir::{Fill, Graph, Id, Map, Node, Part, Recurrence, Substitution, rewrite};
 
-const LONGEST: i64 = 8;
+pub const LONGEST: i64 = 8;
 /// The most nodes that unrolling one part or scan may make.
 const BUDGET: i64 = 600;
 /// The same for a walker model, where unrolling shows which values depend on which particle.

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use sorted::GROUP_BATCH;
 
 use crate::ir::{Field, Graph, Id, Input, Kind, Map, Node, Part};
+use crate::lengths::Lengths;
 
 /// Every combination of forms is a program that a built model carries, so few axes may have them.
 const MOST_AXES: usize = 2;
@@ -30,9 +31,14 @@ pub enum Form {
     SortedByNext,
 }
 
-/// A form for each `Candidate`.
+/// The forms that the data chooses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Choice(pub [Form; MOST_AXES]);
+pub struct Choice {
+    /// The candidates are those of the density in this form.
+    pub lengths: Lengths,
+    /// One for each `Candidate`.
+    pub forms: [Form; MOST_AXES],
+}
 
 /// The columns that a table is formed from: arrays, known at load, with the rows first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,20 +76,21 @@ impl Form {
 }
 
 impl Choice {
-    pub const COUNT: usize = Form::ALL.len().pow(MOST_AXES as u32);
+    pub const COUNT: usize = Lengths::COUNT * Form::ALL.len().pow(MOST_AXES as u32);
 
     /// Below `COUNT`.
     pub fn number(self) -> usize {
-        self.0.iter().fold(0, |number, &form| number * Form::ALL.len() + form as usize)
+        let first = self.lengths.number();
+        self.forms.iter().fold(first, |number, &form| number * Form::ALL.len() + form as usize)
     }
 
     /// All that some data could make.
-    pub fn among(candidates: &[Candidate]) -> Vec<Choice> {
-        let mut choices = vec![Choice::default()];
+    pub fn among(lengths: Lengths, candidates: &[Candidate]) -> Vec<Choice> {
+        let mut choices = vec![Choice { lengths, ..Choice::default() }];
         for (axis, candidate) in candidates.iter().enumerate() {
             for mut choice in choices.clone() {
                 for form in Form::ALL.into_iter().filter(|&form| candidate.table(form).is_some()) {
-                    choice.0[axis] = form;
+                    choice.forms[axis] = form;
                     choices.push(choice);
                 }
             }
@@ -147,7 +154,8 @@ impl Rewrites {
     /// Gives the extents of the tables that devices share out.
     pub fn apply(self, graph: &mut Graph, roots: &mut [Id], choice: Choice) -> Vec<Id> {
         let (mut replacements, mut axes) = (Replacements::default(), Vec::new());
-        for (axis, (mut forms, form)) in self.replacements.into_iter().zip(choice.0).enumerate() {
+        for (axis, (mut forms, form)) in self.replacements.into_iter().zip(choice.forms).enumerate()
+        {
             replacements.extend(forms[form as usize].drain());
             let depth = if Form::SORTED.contains(&form) { GROUP_BATCH } else { 1 };
             axes.extend(

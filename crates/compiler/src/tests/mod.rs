@@ -203,3 +203,23 @@ fn a_pass_waits_for_the_sum_that_it_reads() {
 fn a_scan_is_a_serial_loop() {
     Trace::fused(SCAN).show("before").show_schedule().assert_snapshot("schedule_scan");
 }
+
+#[test]
+fn a_scan_that_replaces_one_element_keeps_each_value_once() {
+    let trace = Trace::lowered(
+        "data T: int(lower = 1)\nparam a\ntarget += last(scan t in 2:T from s = fill(a, T) {\n  \
+        [if k == t { sin(sum(s[1:t - 1])) } else { s[k] } for k in 1:T]\n})",
+    );
+    let (last, earlier) = optimise::FUSING.split_last().unwrap();
+    let trace = trace.run(earlier).show("before").run(&[*last]).show("after");
+    trace.assert_snapshot("optimise_in_place");
+}
+
+#[test]
+fn a_convolution_gets_its_own_loop_and_a_reversed_copy() {
+    let trace = Trace::fused(
+        "data w: real[T]\nparam x: real[T]\n\
+        for t in 1:T { target += sin(sum([x[j] * w[t - j] for j in 1:t - 1])) }",
+    );
+    trace.show("before").run(optimise::FAST_PATH).show("after").assert_snapshot("optimise_ragged");
+}

@@ -106,9 +106,14 @@ impl<'a> LoadedModule<'a> {
         unsafe { std::slice::from_raw_parts(start, words.len()) }
     }
 
+    /// A scalar among the module's findings.
+    pub fn word(&self, id: Id) -> u64 {
+        self.imports[&Import::Node(id)]
+    }
+
     /// The places of the module's guard failures that the data raises.
     pub fn guard_failures(&self) -> impl Iterator<Item = usize> {
-        let is_raised = |id: &Id| f64::from_bits(self.imports[&Import::Node(*id)]) != 0.0;
+        let is_raised = |id: &Id| f64::from_bits(self.word(*id)) != 0.0;
         self.module.guard_failures.iter().positions(is_raised)
     }
 

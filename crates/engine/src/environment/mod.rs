@@ -4,6 +4,7 @@
 //! such as sizes, starts and which row is at fault, and is what compiled code is tested against.
 
 pub(crate) mod owned_rows;
+mod sizes;
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -100,7 +101,7 @@ impl<'a> Environment<'a> {
     ) -> Result<Rc<Value>, Fault> {
         let mut lowering = Lowering::new(self.model, space);
         let id = lower(&mut lowering);
-        self.interpreter(&lowering.graph).value(id)
+        self.sizer(&lowering.graph, &sizes::sizes_under(&lowering.graph, id)).value(id)
     }
 
     pub fn reals(&self, space: Space, id: ExprId) -> Result<Vec<f64>, Fault> {
@@ -109,9 +110,11 @@ impl<'a> Environment<'a> {
 
     /// A size that takes more memory than there is to compute counts as too large.
     pub fn size(&self, size: &Size) -> i64 {
-        let value = || self.evaluate(Space::Declared, |lowering| lowering.size(size));
-        size.as_constant()
-            .unwrap_or_else(|| value().map_or(i64::MAX, |value| value.words[0] as i64))
+        size.as_constant().unwrap_or_else(|| {
+            let mut lowering = Lowering::new(self.model, Space::Declared);
+            let size = lowering.size(size);
+            self.sizer(&lowering.graph, &[size]).word(size).map_or(i64::MAX, |word| word as i64)
+        })
     }
 
     /// The length of an axis of that size, which is empty if the size is negative.
@@ -121,7 +124,8 @@ impl<'a> Environment<'a> {
 
     /// What one evaluation of a module takes.
     pub fn cost(&self, Module { graph, workload, row_axes, .. }: &Module) -> Cost {
-        let mut interpreter = self.interpreter(graph);
+        let work = workload.axes.values().flat_map(|axis| axis.nodes()).chain([workload.serial]);
+        let mut interpreter = self.sizer(graph, &Vec::from_iter(work.chain(row_axes.clone())));
         let mut word = |id| interpreter.word(id).unwrap_or(0);
         let axes = row_axes.iter().map(|rows| {
             let work = workload.axes.get(rows).map(|work| work.nodes().map(&mut word));
@@ -135,7 +139,7 @@ impl<'a> Environment<'a> {
 
     /// One that takes more memory than there is to compute counts as too large.
     pub fn extent(&self, graph: &Graph, extent: Id) -> usize {
-        self.interpreter(graph).word(extent).map_or(usize::MAX, |word| word as usize)
+        self.sizer(graph, &[extent]).word(extent).map_or(usize::MAX, |word| word as usize)
     }
 
     pub fn extents(&self, graph: &Graph, array: Id) -> Vec<usize> {

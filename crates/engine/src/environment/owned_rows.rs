@@ -44,7 +44,7 @@ impl Environment<'_> {
         table: Option<usize>,
         share: Share,
     ) -> Result<Vec<(usize, Range<usize>)>, Fault> {
-        let mut interpreter = self.interpreter(graph);
+        let mut interpreter = self.sizer(graph, cuts.as_flattened());
         let cuts = cuts.iter().filter(|&&[rows, _]| graph.table_of(rows) == table);
         let needs = cuts.map(|&[rows, widest]| {
             let (length, words) = (interpreter.word(rows)?, interpreter.word(widest)?);

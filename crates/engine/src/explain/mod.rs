@@ -6,6 +6,7 @@ mod walkers;
 use std::path::Path;
 
 use forge_compiler::compile::{Generated, Listing, Options, Purpose};
+use forge_compiler::lengths::Lengths;
 use forge_compiler::regroup::Choice;
 use forge_runtime::cuda::nvrtc;
 use forge_runtime::options::Spelling;
@@ -127,7 +128,12 @@ fn on_cpus(posterior: &Posterior) -> String {
     let done = posterior.regroupings().iter().map(|what| format!("  {what}\n"));
     let undone = posterior.obstacles().iter();
     let undone = undone.map(|why| format!("  rows are not {}, since {why}\n", why.prevents()));
-    let lines: String = done.chain(undone).collect();
+    let lengths = match posterior.lengths() {
+        Lengths::AsWritten => None,
+        Lengths::Fixed(size) => Some(format!("  short loops are compiled for a size of {size}\n")),
+        Lengths::Padded(size) => Some(format!("  sizes that differ by row are padded to {size}\n")),
+    };
+    let lines: String = lengths.into_iter().chain(done).chain(undone).collect();
     format!("With this data, on the CPU\n{lines}\n")
 }
 

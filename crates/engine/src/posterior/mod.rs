@@ -12,6 +12,7 @@ use std::sync::OnceLock;
 
 use accelerated::Acceleration;
 use forge_compiler::compile::{Compiled, Module};
+use forge_compiler::lengths::Lengths;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::DataId;
 use forge_front::shard;
@@ -144,6 +145,11 @@ impl<'a> Posterior<'a> {
     /// The program that gives the gradient, as the data has chosen it.
     pub fn module(&self) -> &'a Module {
         self.usual().module
+    }
+
+    /// What that program takes the lengths of its short loops to be.
+    pub fn lengths(&self) -> Lengths {
+        self.rows.lengths
     }
 
     /// What that program's tables make of the rows.

@@ -15,6 +15,7 @@ mod sufficient;
 
 use forge_compiler::compile::{Compiled, Module};
 use forge_compiler::ir::Set;
+use forge_compiler::lengths::{Lengths, Measures};
 use forge_compiler::regroup::{self, Candidate, Choice, Form};
 use forge_front::diagnostic::Diagnostic;
 pub use report::{Obstacle, Regrouping, RegroupingReport};
@@ -35,9 +36,10 @@ pub fn load_fast_path<'a>(
     compiled: &'a Compiled,
     mut env: Environment<'a>,
 ) -> Result<(LoadedModule<'a>, RegroupingReport), Diagnostic> {
-    let (mut choice, mut tables) = (Choice::default(), Tables::default());
-    let (columns, mut unfilled) = (columns(compiled, env)?, Vec::new());
-    let mut report = RegroupingReport::default();
+    let lengths = lengths(compiled, env)?;
+    let (mut choice, mut tables) = (Choice { lengths, ..Choice::default() }, Tables::default());
+    let (columns, mut unfilled) = (columns(compiled, env, lengths)?, Vec::new());
+    let mut report = RegroupingReport { lengths, ..RegroupingReport::default() };
     report.obstacles.extend(columns.as_ref().err());
     let candidates = columns.iter().flat_map(|loaded| {
         loaded.module.candidates.iter().map(move |candidate| (candidate, loaded))
@@ -49,7 +51,7 @@ pub fn load_fast_path<'a>(
             rows(Form::Sufficient).ok_or(Obstacle::Unsummed).and_then(sufficient::table);
         report.obstacles.extend(sufficient.as_ref().err());
         if let Ok((table, regrouping)) = sufficient {
-            (choice.0[axis], env.table_rows[main]) = (Form::Sufficient, table.held.len());
+            (choice.forms[axis], env.table_rows[main]) = (Form::Sufficient, table.held.len());
             tables[main] = table;
             report.regroupings.push(regrouping);
             continue;
@@ -59,7 +61,7 @@ pub fn load_fast_path<'a>(
             let batches = sorted::SortedBatches::count(rows);
             obstacle = batches.as_ref().err().copied();
             let Ok(batches) = batches else { continue };
-            choice.0[axis] = form;
+            choice.forms[axis] = form;
             [env.table_rows[main], env.table_rows[rest]] = batches.lengths();
             report.regroupings.push(batches.regrouping());
             unfilled.push(([main, rest], batches));
@@ -77,17 +79,25 @@ pub fn load_fast_path<'a>(
     Ok((loaded, report))
 }
 
+fn lengths(compiled: &Compiled, env: Environment) -> Result<Lengths, Diagnostic> {
+    let module = compiled.measures(env.model).map_err(diagnose::bug)?;
+    let loaded = LoadedModule::new(module, env).map_err(diagnose::failed_load)?;
+    let measures = module.measures().into_array().map(|id| f64::from_bits(loaded.word(id)));
+    Ok(Lengths::choose(Measures::from_array(measures)))
+}
+
 /// The columns of all candidates, unless they would be too few rows or too many words.
 fn columns<'a>(
     compiled: &'a Compiled,
     env: Environment<'a>,
+    lengths: Lengths,
 ) -> Result<Result<LoadedModule<'a>, Obstacle>, Diagnostic> {
     let shapes = || env.dataset.arrays.iter().flatten().map(|array| &array.shape);
     if shapes().all(|shape| shape.first() < Some(&FEWEST_ROWS)) {
         return Ok(Err(Obstacle::Few));
     }
     let module @ Module { graph, candidates, .. } =
-        compiled.columns(env.model).map_err(diagnose::bug)?;
+        compiled.columns(env.model, lengths).map_err(diagnose::bug)?;
     let words = |shape: &[usize]| shape.iter().fold(1, |n: usize, &side| n.saturating_mul(side));
     let given: usize = shapes().map(|shape| words(shape)).sum();
     let needed = Set::from_iter(candidates.iter().flat_map(Candidate::columns))

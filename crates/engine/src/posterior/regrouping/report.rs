@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use forge_compiler::lengths::Lengths;
 use forge_compiler::regroup::GROUP_BATCH;
 
 #[derive(Default)]
 pub struct RegroupingReport {
+    pub lengths: Lengths,
     pub regroupings: Vec<Regrouping>,
     pub obstacles: Vec<Obstacle>,
 }
