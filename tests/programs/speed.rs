@@ -8,22 +8,38 @@ use crate::assert_agree;
 use crate::case::{Case, evaluate, for_each_seed};
 use crate::regrouped::{DATA, data};
 
+/// At every level that this processor can run.
 fn assert_portable_code_is_alike(case: &mut Case) {
-    let level = Some(Level::Portable);
-    let portable = compile(&case.model, Options { level, ..Options::new(Purpose::Sample) });
-    let compiled = [portable.unwrap(), case.compile(true)];
-    let dimension = case.posterior(&compiled[0]).dimension();
+    let compiled = case.compile(true);
+    let dimension = case.posterior(&compiled).dimension();
     let position = case.generator.reals(dimension);
-    let [portable, native] =
-        compiled.each_ref().map(|compiled| evaluate(&case.posterior(compiled), &position));
-    assert_eq!(portable, native);
+    let native = evaluate(&case.posterior(&compiled), &position);
+    for &level in Level::ALL.iter().filter(|&&level| level <= Level::native()) {
+        let options = Options { level: Some(level), ..Options::new(Purpose::Sample) };
+        let compiled = compile(&case.model, options).unwrap();
+        assert_eq!(evaluate(&case.posterior(&compiled), &position), native, "{level:?}");
+    }
     assert_agree("optimised", &native, &case.interpreted(&position));
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn each_level_has_the_widest_loops_that_it_can_run() {
+    let case = Case::of("data y: real[N]\nparam a\ntarget += sqrt(y * y + a * a)\n", &data(20));
+    let registers = Level::ALL.iter().map(|&level| {
+        let (level, listing) = (Some(level), Some(Listing::Assembly));
+        let options = Options { level, listing, ..Options::new(Purpose::Sample) };
+        let compiled = compile(&case.model, options).unwrap();
+        let listing = &compiled.fast_path(&case.model, Default::default()).unwrap().listing;
+        ["ymm", "zmm"].map(|register| listing.contains(register))
+    });
+    assert_eq!(Vec::from_iter(registers), [[false, false], [true, false], [true, true]]);
 }
 
 #[test]
 fn wide_loops_give_the_bits_of_portable_code() {
     for_each_seed(60, |seed| {
-        let rows = [4, 7, 131, 263];
+        let rows = [4, 7, 13, 131, 140, 263];
         assert_portable_code_is_alike(&mut Case::random(5_000_000 + seed, seed % 3 == 0, &rows));
     });
 }
@@ -45,7 +61,7 @@ fn so_do_their_gathers_and_scatters() {
         "sum([C[k, h] * X[:, k] for k in 1:K], over = K)",
         &many.join(" + "),
     ] {
-        for rows in [7, 263, 2500] {
+        for rows in [7, 269, 2500] {
             println!("{mean}, {rows} rows");
             let model = format!("{DATA}param C: real[K, H]\ny ~ student_t(4, {mean}, s)\n");
             assert_portable_code_is_alike(&mut Case::of(&model, &data(rows)));
@@ -70,13 +86,24 @@ fn portable_code_compares_parameters_at_odd_and_even_addresses() {
 #[test]
 fn a_loop_may_run_out_of_registers() {
     let terms: Vec<String> =
-        (1..=24).map(|k| format!("(y - b[{k}]) * (b[{k}] * y - {k})")).collect();
+        (1..=40).map(|k| format!("(y - b[{k}]) * (b[{k}] * y - {k})")).collect();
     let model =
-        format!("data y: real[N]\nparam b: real[24]\ntarget += ({})^2\n", terms.join(" + "));
-    let y: Vec<f64> = (0..131).map(|row| f64::from(row).sin()).collect();
-    let case = Case::of(&model, &json!({ "y": y }));
-    let got = evaluate(&case.posterior(&case.compile(true)), &y[..24]);
-    assert_agree("optimised", &got, &case.interpreted(&y[..24]));
+        format!("data y: real[N]\nparam b: real[40]\ntarget += ({})^2\n", terms.join(" + "));
+    let y: Vec<f64> = (0..141).map(|row| f64::from(row).sin()).collect();
+    assert_portable_code_is_alike(&mut Case::of(&model, &json!({ "y": y })));
+}
+
+#[test]
+fn so_do_products_and_extremes_over_the_rows() {
+    for total in ["prod", "max", "min"] {
+        let model = format!(
+            "data x: real[N]\nparam b\n\
+            target += {total}([if x[i] > b {{ 1 + exp(b * x[i]) / N }} else {{ 1 - x[i] / N }} for i in 1:N])\n"
+        );
+        for rows in [4, 12, 141] {
+            assert_portable_code_is_alike(&mut Case::of(&model, &data(rows)));
+        }
+    }
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn forge_can_be_held_to_an_instruction_set() {
     assert!(code.contains("mulpd") && !code.contains("vmulpd"));
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
         let (code, _) = held("avx2", "forge explain model.bfm --emit asm");
-        assert!(code.contains("vmulpd ymm"));
+        assert!(code.contains("vmulpd ymm") && !code.contains("zmm"));
         assert!(held("avx2", "forge bench model.bfm --data data.json").0.contains("avx2 kernels"));
         held("avx2", &format!("{RUN} {SHORT} --out held"));
         held("", &format!("{RUN} {SHORT} --out free"));

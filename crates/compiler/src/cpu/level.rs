@@ -5,6 +5,8 @@ use cranelift_codegen::settings::{self, Configurable};
 use forge_runtime::kernels::Isa;
 use serde::{Deserialize, Serialize};
 
+use super::wide::Width;
+
 /// A set of processors, by the instructions that all of them have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Level {
@@ -86,6 +88,11 @@ pub fn isa(level: Option<Level>, verify: bool) -> Result<OwnedTargetIsa, String>
     builder.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
 }
 
-pub fn has_avx2(isa: &OwnedTargetIsa) -> bool {
-    isa.isa_flags().iter().any(|flag| flag.name == "has_avx2" && flag.as_bool() == Some(true))
+/// The widest loops that the processor can run, if any.
+pub fn width(isa: &OwnedTargetIsa) -> Option<Width> {
+    let flags = isa.isa_flags();
+    let has = |name| flags.iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
+    // Cranelift's level 4 names these two, which imply the foundation.
+    let has_avx512 = has("has_avx512dq") && has("has_avx512vl");
+    has("has_avx2").then_some(if has_avx512 { Width::Eight } else { Width::Four })
 }

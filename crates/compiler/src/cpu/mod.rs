@@ -84,7 +84,8 @@ struct Unit<'a> {
     /// Likewise for the length of an array that a pass reduces.
     lengths: Map<Id, Slot>,
     imports: Vec<(Import, Slot)>,
-    has_wide_loops: bool,
+    /// Absent where there are no wide loops.
+    width: Option<wide::Width>,
     /// Those that the function at hand calls.
     wide_loops: Vec<wide::Assembled>,
     listing: Option<Listing>,
@@ -135,7 +136,7 @@ pub fn compile(graph: &mut Graph, request: &CodeRequest) -> Result<Executable, S
         slots: Map::default(),
         lengths: Map::default(),
         imports: Vec::new(),
-        has_wide_loops: level::has_avx2(&isa),
+        width: level::width(&isa),
         wide_loops: Vec::new(),
         listing: request.listing,
     };

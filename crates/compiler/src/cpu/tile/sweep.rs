@@ -1,4 +1,4 @@
-//! One loop of cheap operations over a tile, two or four rows to an instruction.
+//! One loop of cheap operations over a tile, two, four or eight rows to an instruction.
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::F64X2;
@@ -30,10 +30,9 @@ impl Tile<'_> {
         });
         let has_any = e.compare(IntCC::NotEqual, whole, 0);
         e.when(has_any, |e| {
-            let totals = if sweep.is_wide && e.unit.has_wide_loops {
-                self.wide_rows(e, sweep, whole)
-            } else {
-                self.paired_rows(e, sweep, &needed, whole, step)
+            let totals = match e.unit.width.filter(|_| sweep.is_wide) {
+                Some(width) => self.wide_rows(e, sweep, whole, width),
+                None => self.paired_rows(e, sweep, &needed, whole, step),
             };
             Self::write_totals(e, sweep, totals);
         });

@@ -7,9 +7,12 @@ use super::plan::{Mask, Sweep};
 use super::{Tile, UnitStride};
 use crate::cpu::emitter::{Emitter, WORD, offset, plain};
 use crate::cpu::operations::SIGN;
-use crate::cpu::wide::{self, Action, Body, Cell, Elements, Instruction, Operand, Place};
+use crate::cpu::wide::{self, Action, Body, Cell, Elements, Instruction, Operand, Place, Width};
 use crate::ir::{Binary, Fill, Id, Kind, Map, Node, Unary};
 use crate::schedule::Write;
+
+/// The words in a cache line.
+const LINE: usize = 8;
 
 struct Widener<'w, 'p, 'a, 'u> {
     tile: &'w mut Tile<'p>,
@@ -30,6 +33,7 @@ impl Tile<'_> {
         e: &mut Emitter,
         sweep: &Sweep,
         rows: Value,
+        width: Width,
     ) -> Vec<Vec<Value>> {
         let (body, words, known, constants, runs) = Default::default();
         let mut widener = Widener { tile: self, e, sweep, body, words, known, constants, runs };
@@ -37,24 +41,24 @@ impl Tile<'_> {
             let (value, column) = (widener.operand(id), widener.column(id));
             widener.body.put(column, Instruction::Copy, &[value]);
         }
-        let totals: Vec<Option<Place>> =
+        let totals: Vec<Option<usize>> =
             sweep.writes.iter().map(|(write, mask)| widener.write(write, mask)).collect();
         sweep.streams.iter().for_each(|&load| widener.fetch(load));
         let Widener { body, words, .. } = widener;
 
-        let code = wide::assemble(&body, e.unit.listing.is_some());
-        let first = e.unit.scratch.take_aligned(code.cells * wide::ROWS, wide::ROWS);
-        let word_of = |cell: usize, word: usize| offset(first + cell * wide::ROWS + word);
+        let code = wide::assemble(&body, width, e.unit.listing.is_some());
+        let (first, starts) = (e.unit.scratch.take_aligned(code.words, LINE), code.cells.clone());
+        let word_of = |cell: usize, word: usize| offset(first + starts[cell] + word);
         for (cell, word) in words.into_iter().enumerate() {
             e.store(word, e.scratch, word_of(cell, 0));
         }
         let arguments = [e.plus(e.scratch, offset(first).into()), e.tiles, e.times(rows, WORD)];
         e.call_wide(code, &arguments);
         let pairs = totals.into_iter().map(|total| match total {
-            Some(Place::Cell(cell)) => [0, 2]
+            Some(cell) => [0, 2]
                 .map(|word| e.b.ins().load(F64X2, plain(), e.scratch, word_of(cell, word)))
                 .to_vec(),
-            _ => Vec::new(),
+            None => Vec::new(),
         });
         pairs.collect()
     }
@@ -225,22 +229,33 @@ impl Widener<'_, '_, '_, '_> {
         (instruction, vec![a, b])
     }
 
-    /// Gives the write's total, if it has one.
-    fn write(&mut self, write: &Write, mask: &Mask) -> Option<Place> {
+    /// Gives the cell of the write's total, if it has one.
+    fn write(&mut self, write: &Write, mask: &Mask) -> Option<usize> {
         if let Some(elements) = self.elements(write.to.array, &write.at) {
             let value = self.operand(write.value);
             self.body.step(Action::Scatter(elements), &[value]);
             return None;
         }
-        let total =
-            self.tile.start_of_total(self.e, write).map(|word| self.cell(Cell::Total, word));
-        let place = total.unwrap_or_else(|| self.run(write.to.array, &write.at, false));
         let conditions = self.all(mask).into_iter();
         let mut mask = conditions.reduce(|a, b| self.body.apply(Instruction::And, &[a, b]));
-        let (mut value, old) = (self.operand(write.value), Operand::At(place));
+        let mut value = self.operand(write.value);
         if let Some(mask) = mask.take_if(|_| write.to.fill == Fill::SUM) {
             value = self.body.apply(Instruction::And, &[mask, value]);
         }
+        if let (Some(identity), Fill::Combine(combine)) =
+            (self.tile.start_of_total(self.e, write), write.to.fill)
+        {
+            if let Some(mask) = mask {
+                let nothing = self.constant(combine.identity(false));
+                value = self.body.apply(Instruction::Blend, &[mask, nothing, value]);
+            }
+            let total = self.new_cell(Cell::Total, identity);
+            let (instruction, _) = self.binary(combine.into(), value, value);
+            self.body.step(Action::Fold(instruction, total), &[value]);
+            return Some(total);
+        }
+        let place = self.run(write.to.array, &write.at, false);
+        let old = Operand::At(place);
         let (mut instruction, mut operands) = (Instruction::Copy, vec![value]);
         if let Fill::Combine(combine) = write.to.fill {
             (instruction, operands) = self.binary(combine.into(), old, value);
@@ -252,6 +267,6 @@ impl Widener<'_, '_, '_, '_> {
             (instruction, operands) = (Instruction::Blend, vec![mask, old, value]);
         }
         self.body.put(place, instruction, &operands);
-        total
+        None
     }
 }

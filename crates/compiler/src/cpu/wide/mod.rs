@@ -1,20 +1,29 @@
-//! Loops of cheap arithmetic, four rows to an instruction, which is wider than Cranelift can go.
+//! Loops of cheap arithmetic, four or eight rows to an instruction, which is wider than Cranelift
+//! can go.
 //!
 //! Such a loop has no branches or calls, so it needs only two dozen of x86's vector
 //! instructions. On any other processor Cranelift takes the same steps two rows at a time, and
 //! gives the same bits.
 
 mod assembler;
+mod opcodes;
 mod registers;
 
 pub use assembler::Assembled;
 pub use registers::assemble;
 
-/// The rows in an iteration, and so the words in a cell.
-pub const ROWS: usize = 4;
+/// How many running sums a total has at any width. Row `i` goes to sum `i % SUMS`.
+pub const SUMS: usize = 4;
+
+/// How many rows an instruction takes: with AVX2, or with AVX-512.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Width {
+    Four,
+    Eight,
+}
 
 /// A loop's body. The loop is a function of the address of its cells, that of the tile memory, and
-/// its length in bytes, which is not 0.
+/// its length in bytes, which is that of a positive multiple of four rows.
 #[derive(Default)]
 pub struct Body {
     pub steps: Vec<Operation>,
@@ -23,12 +32,12 @@ pub struct Body {
     pub fetches: Vec<Place>,
 }
 
-/// A vector's worth of memory, whose first word the caller sets.
+/// Memory whose first word the caller sets.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cell {
     /// The word stands in every row.
     Uniform,
-    /// Every row starts from the word, and the caller reads what they come to.
+    /// Each running sum starts from the word, and the caller reads what they come to.
     Total,
     /// The word is an address. As a place, it stands for the words from there on, one for each row.
     Address,
@@ -57,6 +66,8 @@ pub struct Operation {
 pub enum Action {
     /// With the place where the result goes, if not to later steps.
     Apply(Instruction, Option<Place>),
+    /// Combines its operand, as the first, with the total in a cell.
+    Fold(Instruction, usize),
     Gather(Elements),
     /// Adds its operand, in the order of the rows.
     Scatter(Elements),
@@ -123,10 +134,11 @@ impl Body {
         for step in &self.steps {
             match step.action {
                 Action::Apply(_, into) => into.into_iter().for_each(|place| count(place, 1)),
+                Action::Fold(_, total) => count(Place::Cell(total), 1),
                 Action::Gather(Elements { start, indices })
                 | Action::Scatter(Elements { start, indices }) => {
-                    count(Place::Cell(start), ROWS);
-                    count(indices, ROWS);
+                    count(Place::Cell(start), SUMS);
+                    count(indices, SUMS);
                 }
             }
             for operand in &step.operands {
@@ -140,6 +152,11 @@ impl Body {
 }
 
 impl Instruction {
+    fn compares(self) -> bool {
+        use Instruction::*;
+        matches!(self, Equal | NotEqual | Less | LessEqual)
+    }
+
     fn commutes(self) -> bool {
         use Instruction::*;
         matches!(self, Add | Multiply | Equal | NotEqual | And | Or | Xor)

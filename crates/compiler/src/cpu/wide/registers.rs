@@ -4,43 +4,51 @@
 use std::cmp::Reverse;
 
 use super::assembler::{Assembled, Assembler, Location, Register};
-use super::{Action, Body, Cell, Elements, Instruction, Operand, Operation, Place};
+use super::opcodes::Encoding;
+use super::{Action, Body, Cell, Elements, Instruction, Operand, Operation, Place, Width};
 
-const REGISTERS: usize = 16;
-
-pub fn assemble(body: &Body, is_listed: bool) -> Assembled {
-    let mut trial = Allocator::new(body, &[], false);
-    trial.steps();
+pub fn assemble(body: &Body, width: Width, is_listed: bool) -> Assembled {
+    let encoding = if width == Width::Eight { Encoding::Evex512 } else { Encoding::Vex };
+    let busiest = Allocator::new(body, &[], &mut Assembler::new(&body.cells, encoding)).steps();
     let uses = body.uses();
     let mut cells: Vec<usize> = (0..uses.len()).collect();
     cells.sort_by_key(|&cell| Reverse((body.cells[cell] == Cell::Total, uses[cell])));
     let (pointers, spread): (Vec<usize>, Vec<usize>) =
         cells.iter().partition(|&&cell| body.cells[cell] == Cell::Address);
-    let mut pinned = spread.clone();
-    pinned.truncate(REGISTERS - trial.busiest);
+    let pinned = &spread[..spread.len().min(encoding.registers() - busiest)];
+    let homes = || pinned.iter().copied().zip((0..encoding.registers() as Register).rev());
 
-    let mut allocator = Allocator::new(body, &pinned, is_listed);
-    for cell in spread {
-        match allocator.source(Place::Cell(cell)) {
-            Location::Register(register) => allocator.code.broadcast(register, cell),
-            memory => {
-                allocator.code.broadcast(0, cell);
-                allocator.code.store(memory, 0);
+    let mut code = Assembler::new(&body.cells, encoding);
+    homes().for_each(|(cell, register)| code.broadcast(register, cell));
+    code.narrowly(|code| {
+        for &cell in &spread[pinned.len()..] {
+            if !code.is_broadcast(cell) {
+                code.broadcast(0, cell);
+                code.store(Location::Cell(cell), 0);
             }
         }
-    }
-    allocator.code.begin_loop(&pointers);
+    });
+    code.enter(&pointers);
+    let skip = (width == Width::Eight).then(|| code.skip_unless_eight());
+    code.begin_loop();
+    let allocator = Allocator::new(body, pinned, &mut code);
     for &run in &body.fetches {
         allocator.code.prefetch(allocator.source(run));
     }
     allocator.steps();
-    allocator.code.end_loop();
-    for (&cell, register) in pinned.iter().zip((0..REGISTERS as Register).rev()) {
-        if body.cells[cell] == Cell::Total {
-            allocator.code.store(Location::Cell(cell), register);
+    code.end_loop();
+    code.narrowly(|code| {
+        if let Some(skip) = skip {
+            code.land(skip);
+            let done = code.skip_unless_four();
+            Allocator::new(body, pinned, code).steps();
+            code.land(done);
         }
-    }
-    allocator.code.finish()
+        for (cell, register) in homes().filter(|&(cell, _)| body.cells[cell] == Cell::Total) {
+            code.store(Location::Cell(cell), register);
+        }
+    });
+    code.finish(is_listed)
 }
 
 /// A step's result, which is in a register, in memory or in both.
@@ -52,10 +60,10 @@ struct Temporary {
     uses: Vec<usize>,
 }
 
-struct Allocator<'b> {
-    body: &'b Body,
+struct Allocator<'a, 'b> {
+    body: &'a Body,
     /// The cells that live in the last registers, from the very last.
-    pinned: &'b [usize],
+    pinned: &'a [usize],
     values: Vec<Temporary>,
     /// The value in each of the other registers.
     holds: Vec<Option<usize>>,
@@ -63,11 +71,14 @@ struct Allocator<'b> {
     locked: Vec<Register>,
     /// How many registers have been needed at once.
     busiest: usize,
-    code: Assembler,
+    /// How many spills there are, and those that hold nothing any longer.
+    spills: usize,
+    free_spills: Vec<usize>,
+    code: &'a mut Assembler<'b>,
 }
 
-impl<'b> Allocator<'b> {
-    fn new(body: &'b Body, pinned: &'b [usize], is_listed: bool) -> Self {
+impl<'a, 'b> Allocator<'a, 'b> {
+    fn new(body: &'a Body, pinned: &'a [usize], code: &'a mut Assembler<'b>) -> Self {
         let mut values = vec![Temporary::default(); body.steps.len()];
         for (user, step) in body.steps.iter().enumerate().rev() {
             for operand in &step.operands {
@@ -80,10 +91,12 @@ impl<'b> Allocator<'b> {
             body,
             pinned,
             values,
-            holds: vec![None; REGISTERS - pinned.len()],
+            holds: vec![None; code.encoding().registers() - pinned.len()],
             locked: Vec::new(),
             busiest: 1,
-            code: Assembler::new(body.cells.len(), is_listed),
+            spills: 0,
+            free_spills: Vec::new(),
+            code,
         }
     }
 
@@ -92,7 +105,9 @@ impl<'b> Allocator<'b> {
             Place::Column(offset) => Location::Column(offset),
             Place::Cell(cell) if self.body.cells[cell] == Cell::Address => Location::Run(cell),
             Place::Cell(cell) => match self.pinned.iter().position(|&pinned| pinned == cell) {
-                Some(place) => Location::Register((REGISTERS - 1 - place) as Register),
+                Some(place) => {
+                    Location::Register((self.code.encoding().registers() - 1 - place) as Register)
+                }
                 None => Location::Cell(cell),
             },
         }
@@ -108,7 +123,8 @@ impl<'b> Allocator<'b> {
         }
     }
 
-    fn steps(&mut self) {
+    /// Gives how many registers they needed at once.
+    fn steps(mut self) -> usize {
         for (index, step) in self.body.steps.iter().enumerate() {
             match (step.action, &step.operands[..]) {
                 (Action::Apply(Instruction::Copy, None), &[Operand::At(place)]) => {
@@ -121,6 +137,10 @@ impl<'b> Allocator<'b> {
                 }
                 (Action::Apply(instruction, into), _) => {
                     self.compute(index, step, instruction, into);
+                }
+                (Action::Fold(instruction, total), operands) => {
+                    self.fold(instruction, total, operands[0]);
+                    self.release(step);
                 }
                 (Action::Gather(Elements { start, indices }), _) => {
                     let registers = [self.borrow(), self.borrow()];
@@ -135,6 +155,26 @@ impl<'b> Allocator<'b> {
                 }
             }
         }
+        self.busiest
+    }
+
+    /// Four rows at a time at any width, so that the same four sums come out.
+    fn fold(&mut self, what: Instruction, total: usize, operand: Operand) {
+        let mut quads = vec![self.fetch(operand)];
+        if self.code.encoding() == Encoding::Evex512 {
+            quads.push(self.borrow());
+            self.code.upper_half(quads[1], quads[0]);
+        }
+        let home = self.source(Place::Cell(total));
+        let sum = if let Location::Register(register) = home { register } else { self.borrow() };
+        self.code.narrowly(|code| {
+            for (quad, old) in quads.into_iter().zip([home, Location::Register(sum)]) {
+                code.apply(what, sum, &[quad], old);
+            }
+            if home != Location::Register(sum) {
+                code.store(home, sum);
+            }
+        });
     }
 
     fn compute(&mut self, index: usize, step: &Operation, what: Instruction, into: Option<Place>) {
@@ -148,19 +188,15 @@ impl<'b> Allocator<'b> {
             self.fetch(last);
         }
         let last = self.find(last);
-        // An instruction may overwrite what it reads.
-        self.release(step);
-        let into = into.map(|place| self.source(place));
-        let register = match into {
-            Some(Location::Register(register)) => register,
-            _ => self.vacate(),
-        };
+        // An instruction may overwrite a register that it reads, but a spill must wait for it.
+        self.free_registers(step);
+        let register = self.vacate();
         self.code.apply(what, register, &leading, last);
         match into {
-            Some(Location::Register(_)) => {}
-            Some(memory) => self.code.store(memory, register),
+            Some(place) => self.code.store(self.source(place), register),
             None => self.hold(register, index),
         }
+        self.free_spills(step);
     }
 
     /// Brings an operand to a register, where it stays for this step at least.
@@ -193,6 +229,22 @@ impl<'b> Allocator<'b> {
     }
 
     fn release(&mut self, step: &Operation) {
+        self.free_registers(step);
+        self.free_spills(step);
+    }
+
+    fn free_spills(&mut self, step: &Operation) {
+        for operand in &step.operands {
+            if let Operand::Step(value) = *operand
+                && self.values[value].uses.is_empty()
+                && let Some(Location::Spill(spill)) = self.values[value].memory.take()
+            {
+                self.free_spills.push(spill);
+            }
+        }
+    }
+
+    fn free_registers(&mut self, step: &Operation) {
         self.locked.clear();
         for operand in &step.operands {
             if let Operand::Step(value) = *operand {
@@ -218,7 +270,8 @@ impl<'b> Allocator<'b> {
         if let Some(value) = self.holds[usize::from(register)].take() {
             self.values[value].register = None;
             if self.values[value].memory.is_none() {
-                let spill = self.code.spill_cell();
+                let spill = Location::Spill(self.free_spills.pop().unwrap_or(self.spills));
+                self.spills += usize::from(spill == Location::Spill(self.spills));
                 self.code.store(spill, register);
                 self.values[value].memory = Some(spill);
             }
