@@ -7,6 +7,7 @@ mod kernels;
 mod matrices;
 mod odes;
 mod planted;
+mod powers;
 mod processes;
 mod promises;
 mod regrouped;

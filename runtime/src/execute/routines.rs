@@ -4,7 +4,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::{Slot, memory};
 use crate::kernels::ode::{Answer, Problem, Query, Solver, Status};
-use crate::kernels::{self, Function, Kernels, Matrix, MatrixScratch, Variate};
+use crate::kernels::{BinaryFunction, Function, Kernels, Matrix, MatrixScratch, Variate};
 use crate::random;
 
 /// Lists each routine once, with its address. The first group has one for every `Function`.
@@ -37,8 +37,10 @@ routines!(|kernels| {
 } {
     TileProduct => kernels.tile_product(),
     TileProductTransposed => kernels.tile_product_transposed(),
-    Power => kernels::pow,
-    Atan2 => kernels::atan2,
+    Power => kernels.binary_scalar(BinaryFunction::Power),
+    Atan2 => kernels.binary_scalar(BinaryFunction::Atan2),
+    TilePower => kernels.binary_tile(BinaryFunction::Power),
+    TileAtan2 => kernels.binary_tile(BinaryFunction::Atan2),
     Mix => mix,
     Random => draw,
     Grow => memory::grow,
@@ -51,7 +53,7 @@ routines!(|kernels| {
 impl Routine {
     /// Holds the first argument of `Matrix`, `BeginSolve` and `AdvanceSolve`.
     pub const STATE: Slot = FAMILIES.len() * Function::ALL.len() + SINGLES.len();
-    /// Holds a [`Turn`](kernels::Turn), in two words.
+    /// Holds a [`Turn`](crate::kernels::Turn), in two words.
     pub const TURN: Slot = Self::STATE + 1;
     /// How many words at the start of the scratch are taken.
     pub const WORDS: usize = Self::TURN + 2;

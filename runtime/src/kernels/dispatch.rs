@@ -1,13 +1,15 @@
 //! Compiles every kernel for every instruction set, and hands out those of one.
 
 use super::elementary::{
-    self, Cos, Elementary, Erf, Erfc, Exp, Expm1, Lgamma, Log, Log1p, Sin, Tanh,
+    self, Acos, Asin, Atan, Atan2, Bivariate, Cos, Cosh, Elementary, Erf, Erfc, Exp, Expm1, Lgamma,
+    Log, Log1p, Power, Sin, Sinh, Tan, Tanh,
 };
 use super::matrix::small;
 use super::product::{self, MatrixTile, Turn};
 use super::summed::{self, Additive};
+use super::tile::{self, Argument, Shared};
 use super::vector::{self, Lane, Pair};
-use super::{Function, Isa, IsaError, TILE, tile};
+use super::{BinaryFunction, Function, Isa, IsaError, TILE};
 
 pub type ScalarKernel = extern "C" fn(f64) -> f64;
 
@@ -16,6 +18,18 @@ pub type ScalarKernel = extern "C" fn(f64) -> f64;
 /// `n` is at most [`TILE`]. The buffers are distinct, and have room for `n` rounded up
 /// to 8. The input's padding may hold any bits, and the output's may be overwritten.
 pub type TileKernel = unsafe extern "C" fn(input: *const f64, output: *mut f64, n: usize);
+
+pub type BinaryScalarKernel = extern "C" fn(f64, f64) -> f64;
+
+/// Like a [`TileKernel`], with two inputs, which may be the same buffer. One that is `shared` is a
+/// single word.
+pub type BinaryTileKernel = unsafe extern "C" fn(
+    first: *const f64,
+    second: *const f64,
+    output: *mut f64,
+    n: usize,
+    shared: Shared,
+);
 
 /// Adds `Σₖ x[k * stride + i] * v[k]` to `out[i]`, for `i < stride`, in order of `k`.
 ///
@@ -54,6 +68,7 @@ pub struct Kernels(&'static KernelTable);
 struct KernelTable {
     isa: Isa,
     function: fn(Function) -> (UncheckedScalarKernel, TileKernel),
+    binary: fn(BinaryFunction) -> (UncheckedBinaryKernel, BinaryTileKernel),
     log_summed: TileKernel,
     log1p_summed: TileKernel,
     product: TileProduct,
@@ -63,6 +78,7 @@ struct KernelTable {
 }
 
 type UncheckedScalarKernel = unsafe extern "C" fn(f64) -> f64;
+type UncheckedBinaryKernel = unsafe extern "C" fn(f64, f64) -> f64;
 
 impl Kernels {
     pub fn new(isa: Isa) -> Result<Self, IsaError> {
@@ -103,6 +119,17 @@ impl Kernels {
         }
     }
 
+    /// Gives the same bits as [`Self::binary_tile`].
+    pub fn binary_scalar(self, function: BinaryFunction) -> BinaryScalarKernel {
+        let (scalar, _) = (self.0.binary)(function);
+        // SAFETY: it requires only the instruction set, which `new` checked.
+        unsafe { std::mem::transmute::<UncheckedBinaryKernel, BinaryScalarKernel>(scalar) }
+    }
+
+    pub fn binary_tile(self, function: BinaryFunction) -> BinaryTileKernel {
+        (self.0.binary)(function).1
+    }
+
     pub fn tile_product(self) -> TileProduct {
         self.0.product
     }
@@ -136,6 +163,7 @@ macro_rules! instruction_set {
             pub static TABLE: KernelTable = KernelTable {
                 isa: Isa::$isa,
                 function,
+                binary,
                 log_summed: folded::<Log>,
                 log1p_summed: folded::<Log1p>,
                 product,
@@ -156,13 +184,44 @@ macro_rules! instruction_set {
                     Function::Erf => (scalar::<Erf>, wide::<Erf>),
                     Function::Erfc => (scalar::<Erfc>, wide::<Erfc>),
                     Function::Lgamma => (scalar::<Lgamma>, wide::<Lgamma>),
-                    Function::Tan => from_libm!(tan),
-                    Function::Asin => from_libm!(asin),
-                    Function::Acos => from_libm!(acos),
-                    Function::Atan => from_libm!(atan),
-                    Function::Sinh => from_libm!(sinh),
-                    Function::Cosh => from_libm!(cosh),
+                    Function::Tan => (scalar::<Tan>, wide::<Tan>),
+                    Function::Asin => (scalar::<Asin>, wide::<Asin>),
+                    Function::Acos => (scalar::<Acos>, wide::<Acos>),
+                    Function::Atan => (scalar::<Atan>, wide::<Atan>),
+                    Function::Sinh => (scalar::<Sinh>, wide::<Sinh>),
+                    Function::Cosh => (scalar::<Cosh>, wide::<Cosh>),
                 }
+            }
+
+            fn binary(function: BinaryFunction) -> (UncheckedBinaryKernel, BinaryTileKernel) {
+                match function {
+                    BinaryFunction::Power => (scalar_of_two::<Power>, wide_of_two::<Power>),
+                    BinaryFunction::Atan2 => (scalar_of_two::<Atan2>, wide_of_two::<Atan2>),
+                }
+            }
+
+            $(#[target_feature(enable = $features)])?
+            extern "C" fn scalar_of_two<F: Bivariate>(first: f64, second: f64) -> f64 {
+                elementary::scalar_of_two::<F, $one>(first, second)
+            }
+
+            $(#[target_feature(enable = $features)])?
+            unsafe extern "C" fn wide_of_two<F: Bivariate>(
+                first: *const f64,
+                second: *const f64,
+                out: *mut f64,
+                n: usize,
+                shared: Shared,
+            ) {
+                // SAFETY: the caller keeps the contract of `BinaryTileKernel`.
+                let (first, second, out) = unsafe {
+                    (
+                        Argument::new(first, n, shared == Shared::First),
+                        Argument::new(second, n, shared == Shared::Second),
+                        std::slice::from_raw_parts_mut(out, n.next_multiple_of(8)),
+                    )
+                };
+                tile::map_two::<F, $group, $eight, $one>([first, second], out, n);
             }
 
             $(#[target_feature(enable = $features)])?
@@ -238,22 +297,6 @@ macro_rules! instruction_set {
             }
         }
     };
-}
-
-macro_rules! from_libm {
-    ($name:ident) => {{
-        extern "C" fn scalar(x: f64) -> f64 {
-            libm::$name(x)
-        }
-        unsafe extern "C" fn looped(input: *const f64, output: *mut f64, n: usize) {
-            // SAFETY: the caller keeps the contract of `TileKernel`.
-            let (input, output) = unsafe { tile::buffers(input, output, n) };
-            for (y, &x) in output.iter_mut().zip(&input[..n]) {
-                *y = libm::$name(x);
-            }
-        }
-        (scalar, looped)
-    }};
 }
 
 instruction_set! {

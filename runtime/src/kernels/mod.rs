@@ -14,12 +14,15 @@ mod tile;
 mod variate;
 mod vector;
 
-pub use dispatch::{Kernels, ScalarKernel, TileKernel, TileProduct, TileProductTransposed};
-pub use elementary::{atan2, pow};
+pub use dispatch::{
+    BinaryScalarKernel, BinaryTileKernel, Kernels, ScalarKernel, TileKernel, TileProduct,
+    TileProductTransposed,
+};
 pub use isa::{Isa, IsaError};
 pub use matrix::MatrixScratch;
-pub use names::{Function, Matrix, Variate};
+pub use names::{BinaryFunction, Function, Matrix, Variate};
 pub use product::Turn;
+pub use tile::Shared;
 
 /// The most rows in a tile.
 pub const TILE: usize = 128;

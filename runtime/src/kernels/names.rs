@@ -25,6 +25,14 @@ named_enum! {
 }
 
 named_enum! {
+    /// Functions of two reals, likewise.
+    BinaryFunction {
+        Power = "pow",
+        Atan2 = "atan2",
+    }
+}
+
+named_enum! {
     /// Operations on whole row-major matrices. One that fails fills its result with NaN.
     Matrix {
         /// `[n, k]`, `[k, m]` to `[n, m]`.

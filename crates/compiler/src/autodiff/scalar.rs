@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_2_SQRT_PI;
 use forge_runtime::kernels::Function;
 
 use super::pullback::{Adjoint, Pullback};
-use crate::ir::{Binary, Graph, Id, Node, Part, Unary};
+use crate::ir::{Binary, Graph, Id, Node, Part, Scope, Unary};
 
 /// What a derivative is multiplied by on its way through an operation.
 pub enum Partial {
@@ -37,6 +37,12 @@ impl Pullback<'_> {
                     (adjoint.with(apply(graph, adjoint, Over(b))), graph.negate(id));
                 self.accumulate(a, &share, Times(one));
                 self.accumulate(b, &share, Times(negated));
+            }
+            Node::Binary(Binary::Power, base, exponent) => {
+                let lower = lower_power_from_value(graph, id, base, exponent);
+                for (operand, partial) in of_power(graph, id, [base, exponent], lower) {
+                    self.accumulate(operand, adjoint, partial);
+                }
             }
             _ => {
                 for (operand, partial) in partials(graph, id) {
@@ -76,11 +82,8 @@ pub fn partials(graph: &mut Graph, id: Id) -> Vec<(Id, Partial)> {
             vec![(a, Times(reciprocal)), (b, Times(graph.times(negated, reciprocal)))]
         }
         Node::Binary(Binary::Power, a, b) => {
-            // At a base of 0, both are the limits from above wherever those are finite.
-            let lower = graph.minus(b, one);
-            let lower = graph.binary(Binary::Power, a, lower);
-            let log = graph.call(Function::Log, a);
-            vec![(a, Times(graph.scale(b, lower))), (b, Times(graph.scale(id, log)))]
+            let lower = lower_power(graph, a, b);
+            of_power(graph, id, [a, b], lower)
         }
         Node::Binary(Binary::Atan2, y, x) => {
             let (yy, xx, minus_y) = (graph.times(y, y), graph.times(x, x), graph.negate(y));
@@ -119,6 +122,34 @@ fn apply(graph: &mut Graph, &Adjoint { value, is_strong, .. }: &Adjoint, partial
     }
 }
 
+/// `lower` is `a^(b - 1)`. At a base of 0, both are the limits from above wherever those are finite.
+fn of_power(graph: &mut Graph, power: Id, [a, b]: [Id; 2], lower: Id) -> Vec<(Id, Partial)> {
+    let log = graph.call(Function::Log, a);
+    vec![(a, Partial::Times(graph.scale(b, lower))), (b, Partial::Times(graph.scale(power, log)))]
+}
+
+fn lower_power(graph: &mut Graph, base: Id, exponent: Id) -> Id {
+    let one = graph.real(1.0);
+    let lower = graph.minus(exponent, one);
+    graph.binary(Binary::Power, base, lower)
+}
+
+/// The same as `power / base`. A branch takes a second power where the first has left the range of
+/// normal numbers, as it does at a base of 0 or infinity.
+fn lower_power_from_value(graph: &mut Graph, power: Id, base: Id, exponent: Id) -> Id {
+    let lower = lower_power(graph, base, exponent);
+    if !matches!(graph[lower], Node::Binary(Binary::Power, ..)) {
+        return lower;
+    }
+    let (quotient, size) = (graph.ratio(power, base), graph.abs(power));
+    let least = graph.real(f64::MIN_POSITIVE);
+    let (is_normal, is_finite) = (graph.at_most(least, size), graph.is_finite(quotient));
+    let is_ordinary = graph.and(is_normal, is_finite);
+    let elsewhere = vec![Scope::When(graph.not(is_ordinary))];
+    let rare = graph.sum(elsewhere, lower);
+    graph.select(is_ordinary, quotient, rare)
+}
+
 fn sign(graph: &mut Graph, x: Id) -> Id {
     let (zero, one, minus_one) = (graph.real(0.0), graph.real(1.0), graph.real(-1.0));
     let (is_positive, is_negative) = (graph.less(zero, x), graph.less(x, zero));
@@ -148,13 +179,12 @@ fn of_function(graph: &mut Graph, function: Function, x: Id, y: Id) -> Partial {
         // There is no digamma kernel: the standard library gives `lgamma` a custom derivative.
         Lgamma => return Times(graph.real(f64::NAN)),
         Tanh => {
-            // 4e / (1 + e)² with e = exp(-2|x|), since 1 - y² cancels in the tails.
+            // (1 + |y|)² exp(-2|x|), since 1 - y² cancels in the tails.
             let (magnitude, minus_two) = (graph.abs(x), graph.real(-2.0));
-            let exponent = graph.times(magnitude, minus_two);
-            let (e, four) = (graph.call(Exp, exponent), graph.real(4.0));
-            let (top, sum) = (graph.times(e, four), graph.plus(one, e));
-            let bottom = graph.times(sum, sum);
-            return Times(graph.over(top, bottom));
+            let (exponent, height) = (graph.times(magnitude, minus_two), graph.abs(y));
+            let (decay, sum) = (graph.call(Exp, exponent), graph.plus(one, height));
+            let square = graph.times(sum, sum);
+            return Times(graph.times(decay, square));
         }
         Cos => graph.call(Sin, x),
         Asin | Acos => {

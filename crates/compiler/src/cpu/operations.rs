@@ -13,12 +13,7 @@ pub const SIGN: u64 = 1 << 63;
 
 /// Whether `operation` takes this node's operands as pairs.
 pub fn works_on_pairs(graph: &Graph, id: Id) -> bool {
-    let is_call = matches!(
-        graph[id],
-        Node::Random(..)
-            | Node::Unary(Unary::Function(_), _)
-            | Node::Binary(Binary::Power | Binary::Atan2, ..)
-    );
+    let is_call = graph[id].is_function() || matches!(graph[id], Node::Random(..));
     !is_call && graph.operands(id).iter().chain([&id]).all(|&id| graph.kind(id) != Kind::Int)
 }
 

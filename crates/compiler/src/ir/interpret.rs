@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use forge_runtime::execute::Fault;
 use forge_runtime::kernels::ode::{Answer, Problem, Query, Solver, Status};
-use forge_runtime::kernels::{self, Kernels, Matrix, MatrixScratch};
+use forge_runtime::kernels::{BinaryFunction, Kernels, Matrix, MatrixScratch};
 
 use super::{
     Binary, Fill, Graph, Id, Input, Kind, Map, Node, Ode, Part, Recurrence, Scope, Unary,
@@ -183,6 +183,10 @@ impl<'a> Interpreter<'a> {
         }
     }
 
+    fn call(&mut self, function: BinaryFunction, a: Id, b: Id) -> Result<u64, Fault> {
+        Ok(self.kernels.binary_scalar(function)(self.real(a)?, self.real(b)?).to_bits())
+    }
+
     fn compute(&mut self, id: Id) -> Result<Memo, Fault> {
         let graph = self.graph;
         let word = match graph[id] {
@@ -195,12 +199,8 @@ impl<'a> Interpreter<'a> {
                     _ => arithmetic::unary(op, graph.kind(a), a_word).expect("a cheap operation"),
                 }
             }
-            Node::Binary(Binary::Power, a, b) => {
-                kernels::pow(self.real(a)?, self.real(b)?).to_bits()
-            }
-            Node::Binary(Binary::Atan2, a, b) => {
-                kernels::atan2(self.real(a)?, self.real(b)?).to_bits()
-            }
+            Node::Binary(Binary::Power, a, b) => self.call(BinaryFunction::Power, a, b)?,
+            Node::Binary(Binary::Atan2, a, b) => self.call(BinaryFunction::Atan2, a, b)?,
             Node::Binary(op, a, b) => {
                 arithmetic::binary(op, graph.kind(a), self.word(a)?, self.word(b)?)
                     .expect("a cheap operation")

@@ -284,6 +284,14 @@ impl Part {
 }
 
 impl Node {
+    /// Whether it is a function of reals that has a kernel, and so is too costly for a sweep.
+    pub(crate) fn is_function(&self) -> bool {
+        matches!(
+            self,
+            Node::Unary(Unary::Function(_), _) | Node::Binary(Binary::Power | Binary::Atan2, ..)
+        )
+    }
+
     /// Every id in the node, the variables that it binds included.
     pub(crate) fn operands_mut(&mut self) -> Vec<&mut Id> {
         match self {

@@ -136,5 +136,5 @@ impl CostModel<'_> {
 
 fn calls_function(graph: &Graph, statement: &Statement) -> bool {
     let &Statement::Compute(id) = statement else { return false };
-    matches!(graph[id], Node::Unary(Unary::Function(_), _))
+    graph[id].is_function()
 }

@@ -59,7 +59,7 @@ fn centre<V: Vector>(x: V) -> V {
 #[inline(always)]
 fn tail<V: Vector>(x: V) -> V {
     // The exponential magnifies the rounding of x², so that is found exactly and taken out.
-    let negated = x ^ V::splat(-0.0);
+    let negated = x.negated();
     let square = x * x;
     let excess = if V::FUSED {
         x.mul_add(negated, square)

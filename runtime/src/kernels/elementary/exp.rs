@@ -18,6 +18,17 @@ const CURVE: [f64; 10] = [
     2.505715370578561e-08,
 ];
 
+/// `(sinh x - x) / x³`, in `x²`, for `|x| ≤ 1`.
+const SINH: [f64; 7] = [
+    0.16666666666666669,
+    0.00833333333333297,
+    0.00019841269841531202,
+    2.755731913037927e-06,
+    2.5052126856094766e-08,
+    1.605700052085293e-10,
+    7.765897596002476e-13,
+];
+
 /// The greatest double whose exponential is subnormal.
 const LAST_SUBNORMAL: f64 = (-708.3964185322641_f64).next_down();
 
@@ -138,5 +149,53 @@ impl Elementary for Tanh {
     fn finish<V: Vector>(x: V, split: Split<V>) -> V {
         let growth = split.expm1();
         (growth / (growth + V::splat(2.0))) | x.sign_bit()
+    }
+}
+
+pub struct Sinh;
+
+impl Elementary for Sinh {
+    type Reduced<V: Vector> = Split<V>;
+    const FALLBACK: fn(f64) -> f64 = libm::sinh;
+
+    #[inline(always)]
+    fn covers<V: Vector>(x: V) -> V::Mask {
+        Cosh::covers(x)
+    }
+
+    #[inline(always)]
+    fn reduce<V: Vector>(x: V) -> Split<V> {
+        Cosh::reduce(x)
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, split: Split<V>) -> V {
+        let (size, square, growth) = (x.abs(), x * x, split.exp());
+        let near = (size * square).mul_add(square.polynomial(&SINH), size);
+        let far = growth.mul_add(V::splat(0.5), V::splat(-0.5) / growth);
+        V::select(size.below(1.0), near, far) | x.sign_bit()
+    }
+}
+
+pub struct Cosh;
+
+impl Elementary for Cosh {
+    type Reduced<V: Vector> = Split<V>;
+    const FALLBACK: fn(f64) -> f64 = libm::cosh;
+
+    #[inline(always)]
+    fn covers<V: Vector>(x: V) -> V::Mask {
+        x.abs().below(700.0)
+    }
+
+    #[inline(always)]
+    fn reduce<V: Vector>(x: V) -> Split<V> {
+        Split::new(x.abs())
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(_: V, split: Split<V>) -> V {
+        let growth = split.exp();
+        growth.mul_add(V::splat(0.5), V::splat(0.5) / growth)
     }
 }

@@ -17,7 +17,7 @@ const CURVE: [f64; 7] = [
 
 /// The `k` that puts `x / 2ᵏ` between √½ and √2: as a number, and as bits to add to an exponent.
 #[inline(always)]
-fn exponent<V: Vector>(x: V) -> (V, V) {
+pub fn exponent<V: Vector>(x: V) -> (V, V) {
     let bits = x.sub_bits(V::splat(FRAC_1_SQRT_2)) & V::splat(f64::NEG_INFINITY);
     // The shift brings in zeros, so a bias keeps negative exponents in order.
     let biased = bits.exponent_to_bits() ^ V::splat(ROUNDER + 2048.0);

@@ -3,6 +3,7 @@
 //! Polynomials and ratios are weighted least-squares fits at Chebyshev nodes, made in 60 digits and
 //! rounded one coefficient at a time.
 
+mod arc;
 mod erf;
 mod exp;
 mod gamma;
@@ -11,13 +12,16 @@ mod pow;
 #[cfg(test)]
 mod tests;
 mod trig;
+mod twofold;
 
+pub use arc::{Acos, Asin, Atan, Atan2};
 pub use erf::{Erf, Erfc};
-pub use exp::{Exp, Expm1, Tanh};
+pub use exp::{Cosh, Exp, Expm1, Sinh, Tanh};
 pub use gamma::Lgamma;
 pub use log::{Log, Log1p};
-pub use pow::pow;
-pub use trig::{Cos, Sin};
+pub use pow::Power;
+pub use trig::{Cos, Sin, Tan};
+pub use twofold::Twofold;
 
 use super::vector::Vector;
 
@@ -58,13 +62,26 @@ pub fn scalar<F: Elementary, V: Vector>(x: f64) -> f64 {
     if V::all(F::covers(lane)) { F::finish(lane, F::reduce(lane)).sum() } else { F::FALLBACK(x) }
 }
 
+/// Like [`Elementary`], for a function of two reals. The first half of the algorithm needs only the
+/// first argument, so it is done once where all rows share that.
+pub trait Bivariate {
+    const FALLBACK: fn(f64, f64) -> f64;
+
+    fn prepare<V: Vector>(first: V) -> Twofold<V>;
+    /// NaN for the arguments that it does not cover.
+    fn finish<V: Vector>(first: V, prepared: Twofold<V>, second: V) -> V;
+}
+
+/// `V` has one lane.
+#[inline(always)]
+pub fn scalar_of_two<F: Bivariate, V: Vector>(first: f64, second: f64) -> f64 {
+    let lane = V::splat(first);
+    let result = F::finish(lane, F::prepare(lane), V::splat(second)).sum();
+    if result.is_nan() { F::FALLBACK(first, second) } else { result }
+}
+
 /// Adding this rounds a small number to a whole one, and leaves that in the low bits.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// ln 2 in two parts. The first has 32 bits, so its product with an exponent is exact.
 const LN_2: [f64; 2] = [0.6931471803691238, 1.9082149292705877e-10];
-
-/// As in C.
-pub extern "C" fn atan2(y: f64, x: f64) -> f64 {
-    libm::atan2(y, x)
-}

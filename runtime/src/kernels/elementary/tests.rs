@@ -1,4 +1,4 @@
-use crate::kernels::{Function, Isa, Kernels, TILE, atan2, pow};
+use crate::kernels::{BinaryFunction, Function, Isa, Kernels, Shared, TILE};
 use crate::random::Stream;
 
 #[repr(align(64))]
@@ -15,6 +15,28 @@ fn tiled(kernels: Kernels, function: Function, values: &[f64], junk: f64) -> Vec
         input.0[..tile.len()].copy_from_slice(tile);
         // SAFETY: the buffers are distinct and hold a whole tile.
         unsafe { kernels.tile(function)(input.0.as_ptr(), output.0.as_mut_ptr(), tile.len()) };
+        assert!(output.0[tile.len().next_multiple_of(8)..].iter().all(|&y| y == 7.0));
+        results.extend(&output.0[..tile.len()]);
+    }
+    results
+}
+
+/// Of a shared argument, each tile takes its first.
+fn tiled_pairs(
+    kernels: Kernels,
+    function: BinaryFunction,
+    pairs: &[[f64; 2]],
+    shared: Shared,
+) -> Vec<f64> {
+    let mut results = Vec::new();
+    for tile in pairs.chunks(TILE) {
+        let [first, second] = [0, 1].map(|side| {
+            Buffer(std::array::from_fn(|row| tile.get(row).map_or(5e-324, |pair| pair[side])))
+        });
+        let (mut output, kernel) = (Buffer([7.0; TILE]), kernels.binary_tile(function));
+        let out = output.0.as_mut_ptr();
+        // SAFETY: the buffers are distinct and hold a whole tile.
+        unsafe { kernel(first.0.as_ptr(), second.0.as_ptr(), out, tile.len(), shared) };
         assert!(output.0[tile.len().next_multiple_of(8)..].iter().all(|&y| y == 7.0));
         results.extend(&output.0[..tile.len()]);
     }
@@ -123,6 +145,27 @@ fn hard_arguments_match_high_precision() {
         (Function::Cos, std::f64::consts::FRAC_PI_2, 6.123233995736766e-17),
         (Function::Cos, 45.553093477052, -6.189806365883577e-19),
         (Function::Cos, 321307.9594422229, -4.429600834596129e-17),
+        (Function::Tan, 0.78, 0.989261536876605),
+        (Function::Tan, std::f64::consts::FRAC_PI_2, 1.633123935319537e16),
+        (Function::Tan, 355.0, 3.0144353373184265e-05),
+        (Function::Tan, -321307.9594422229, -2.2575397588644696e16),
+        (Function::Asin, 1e-09, 1e-09),
+        (Function::Asin, 0.5000000001, 0.5235987757137689),
+        (Function::Asin, -0.9999999999, -1.5707821846586878),
+        (Function::Acos, 0.9999999999, 1.4142136208911564e-05),
+        (Function::Acos, 0.51, 1.0356115365192968),
+        (Function::Acos, -0.3, 1.8754889808102941),
+        (Function::Atan, 0.49, 0.4556156532112245),
+        (Function::Atan, -0.51, -0.47161556786232767),
+        (Function::Atan, 2.1, 1.1263771168937977),
+        (Function::Atan, 10000000000.0, 1.5707963266948965),
+        (Function::Sinh, 1e-09, 1e-09),
+        (Function::Sinh, 0.99, 1.1598288906636083),
+        (Function::Sinh, -1.01, -1.1906910177226966),
+        (Function::Sinh, 709.9, 1.010701028059782e308),
+        (Function::Cosh, 1e-05, 1.00000000005),
+        (Function::Cosh, -0.4, 1.0810723718384547),
+        (Function::Cosh, 699.0, 1.8655756075703858e303),
         (Function::Tanh, 1e-09, 1e-09),
         (Function::Tanh, 0.2, 0.197375320224904),
         (Function::Tanh, -3.0, -0.9950547536867305),
@@ -181,36 +224,90 @@ fn neither_length_nor_padding_changes_a_result() {
 /// Each processor can run only some instruction sets, so they are compared through one digest.
 #[test]
 fn fused_instruction_sets_give_the_same_bits() {
-    let arguments = arguments();
+    let (arguments, pairs) = (arguments(), pairs());
     for kernels in every_kernel_set().into_iter().filter(|set| set.isa() != Isa::Portable) {
         let results = Function::ALL.iter().flat_map(|&f| tiled(kernels, f, &arguments, 0.0));
+        let of_two = |&f| tiled_pairs(kernels, f, &pairs, Shared::Neither);
+        let results = results.chain(BinaryFunction::ALL.iter().flat_map(of_two));
         let digest = results.filter(|y| !y.is_nan()).map(f64::to_bits).fold(0, crate::random::mix);
-        assert_eq!(digest, 0xb8da0a9d8824d86b, "{:?}", kernels.isa());
+        assert_eq!(digest, 0xeb69657ff5afbb72, "{:?}", kernels.isa());
+    }
+}
+
+/// Every argument with each of some special ones, both ways round, and then with its neighbour.
+fn pairs() -> Vec<[f64; 2]> {
+    let special = [0.0, 0.5, 1.0, 2.0, 3.0, 0.3, 7.7, 61.0, 1e3, 1e18, f64::INFINITY, f64::NAN];
+    let (arguments, mut pairs) = (arguments(), Vec::new());
+    for y in special.into_iter().flat_map(|y| [y, -y]) {
+        pairs.extend(arguments.iter().flat_map(|&x| [[x, y], [y, x]]));
+    }
+    pairs.extend(arguments.windows(2).map(|pair| [pair[0], pair[1]]));
+    pairs
+}
+
+#[test]
+fn pow_and_atan2_follow_c_and_are_the_same_wide_or_alone() {
+    let pairs = pairs();
+    let references = [libm::pow, libm::atan2];
+    for kernels in every_kernel_set() {
+        for (function, reference) in BinaryFunction::ALL.into_iter().zip(references) {
+            let results = tiled_pairs(kernels, function, &pairs, Shared::Neither);
+            for (&[a, b], y) in pairs.iter().zip(results) {
+                let case = (kernels.isa(), function, a, b, y);
+                assert!(ulps_apart(y, reference(a, b)) <= 1, "{case:?} for {}", reference(a, b));
+                assert_eq!(ulps_apart(y, kernels.binary_scalar(function)(a, b)), 0, "{case:?}");
+            }
+        }
+        let atan2 = kernels.binary_scalar(BinaryFunction::Atan2);
+        assert_eq!(atan2(-0.0, -1.0), -std::f64::consts::PI);
+        assert_eq!(atan2(1.0, 0.0), std::f64::consts::FRAC_PI_2);
     }
 }
 
 #[test]
-fn pow_and_atan2_follow_c() {
-    let exponents =
-        [0.0, 0.5, 1.0, -1.0, 2.0, 3.0, -2.0, 0.3, -7.7, 1e3, 1e18, f64::INFINITY, f64::NAN];
-    for base in arguments() {
-        for exponent in exponents {
-            let (found, expected) = (pow(base, exponent), libm::pow(base, exponent));
-            assert!(ulps_apart(found, expected) <= 1, "{base} ^ {exponent}: {found}, {expected}");
+fn a_shared_argument_gives_what_its_copies_would() {
+    let others = Vec::from_iter((0..TILE).map(|i| 0.25 * i as f64 - 1.5));
+    for (kernels, function) in
+        every_kernel_set().into_iter().flat_map(|set| BinaryFunction::ALL.map(|f| (set, f)))
+    {
+        for (one, n) in [0.7, -3.0, 0.0, f64::INFINITY].into_iter().cycle().zip(1..=TILE) {
+            for (side, shared) in [(0, Shared::First), (1, Shared::Second)] {
+                let mut pairs = Vec::from_iter(others[..n].iter().map(|&x| [x; 2]));
+                pairs[0][side] = one;
+                let results = tiled_pairs(kernels, function, &pairs, shared);
+                for (mut pair, y) in pairs.into_iter().zip(results) {
+                    pair[side] = one;
+                    let alone = kernels.binary_scalar(function)(pair[0], pair[1]);
+                    assert_eq!(ulps_apart(y, alone), 0, "{function:?} of {pair:?} in {n} rows");
+                }
+            }
         }
     }
-    assert_eq!(atan2(-0.0, -1.0), -std::f64::consts::PI);
-    assert_eq!(atan2(1.0, 0.0), std::f64::consts::FRAC_PI_2);
 }
 
 #[test]
 fn powers_that_are_doubles_are_exact() {
-    for base in (1..2000).map(f64::from) {
-        let (mut power, mut exponent) = (1.0, 0.0);
-        while power < 9e15 && exponent < 60.0 {
-            assert_eq!(pow(base, exponent), power);
-            assert_eq!(pow(base * base, exponent / 2.0), power);
-            (power, exponent) = (power * base, exponent + 1.0);
+    for pow in every_kernel_set().into_iter().map(|set| set.binary_scalar(BinaryFunction::Power)) {
+        for base in (1..2000).map(f64::from) {
+            let (mut power, mut exponent) = (1.0, 0.0);
+            while power < 9e15 && exponent < 60.0 {
+                assert_eq!(pow(base, exponent), power);
+                assert_eq!(pow(base * base, exponent / 2.0), power);
+                (power, exponent) = (power * base, exponent + 1.0);
+            }
         }
+    }
+}
+
+/// A product is rounded correctly, so it shows how often a power is not.
+#[test]
+fn nearly_all_powers_are_rounded_correctly() {
+    let mut stream = Stream::new(2, 0, 0, 0);
+    // The square of a number of 24 bits is exact.
+    let bases = Vec::from_iter((0..20_000).map(|_| f64::from(40.0 * stream.uniform() as f32)));
+    for pow in every_kernel_set().into_iter().map(|set| set.binary_scalar(BinaryFunction::Power)) {
+        let is_off = |&&x: &&f64| pow(x, 3.0) != x * x * x || pow(x, -1.0) != 1.0 / x;
+        let off = bases.iter().filter(is_off).count();
+        assert!(off < bases.len() / 100, "{off}");
     }
 }

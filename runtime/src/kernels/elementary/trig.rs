@@ -1,7 +1,8 @@
-//! Sine and cosine.
+//! Sine, cosine and tangent.
 
 use std::f64::consts::FRAC_2_PI;
 
+use super::twofold::Twofold;
 use super::{Elementary, ROUNDER, Vector};
 
 /// π / 2 in parts. All but the last have 33 bits, so their products with a quadrant are exact.
@@ -105,5 +106,44 @@ impl Elementary for Cos {
     #[inline(always)]
     fn finish<V: Vector>(_: V, split: Split<V>) -> V {
         turned_sine(split, 1)
+    }
+}
+
+pub struct Tan;
+
+impl Elementary for Tan {
+    /// The quadrant, in the low bits, and what is left of the argument.
+    type Reduced<V: Vector> = (V, Twofold<V>);
+    const FALLBACK: fn(f64) -> f64 = libm::tan;
+
+    #[inline(always)]
+    fn covers<V: Vector>(x: V) -> V::Mask {
+        x.abs().below(LIMIT)
+    }
+
+    #[inline(always)]
+    fn reduce<V: Vector>(x: V) -> (V, Twofold<V>) {
+        let rounded = x.abs().mul_add(V::splat(FRAC_2_PI), V::splat(ROUNDER));
+        let back = V::splat(ROUNDER) - rounded;
+        let rough = back.mul_add(V::splat(QUARTER_TURN[0]), x.abs());
+        // Where a part is the larger term, the two cancel and their sum is exact.
+        let finer = Twofold::sum(rough, back * V::splat(QUARTER_TURN[1]));
+        let finest = Twofold::sum(finer.high, back * V::splat(QUARTER_TURN[2]));
+        let low = back.mul_add(V::splat(QUARTER_TURN[3]), finer.low + finest.low);
+        (rounded, Twofold { high: finest.high, low })
+    }
+
+    #[inline(always)]
+    fn finish<V: Vector>(x: V, (k, Twofold { high: r, low }): (V, Twofold<V>)) -> V {
+        let (square, half, one) = (r * r, r * V::splat(-0.5), V::splat(1.0));
+        let parabola = r.mul_add(half, one);
+        let sine = Twofold::sum(r, (r * square).mul_add(square.polynomial(&SINE), low * parabola));
+        let lost = r.residual(half, one - parabola) - r * low;
+        let cosine =
+            Twofold::sum(parabola, (square * square).mul_add(square.polynomial(&COSINE), lost));
+
+        let odd = (k.bits_to_exponent() & V::splat_bits(1 << 52)).above(0.0);
+        let ratio = Twofold::select(odd, cosine, sine).over(Twofold::select(odd, sine, cosine));
+        ratio.rounded() ^ V::select(odd, V::splat(-0.0), V::splat(0.0)) ^ x.sign_bit()
     }
 }

@@ -33,6 +33,7 @@ impl Vector for Avx2 {
         fn splat(value: f64) -> Self = Self(intrinsic!(_mm256_set1_pd(value)));
         fn mul_add(self, factor: Self, term: Self) -> Self =
             Self(intrinsic!(_mm256_fmadd_pd(self.0, factor.0, term.0)));
+        fn sqrt(self) -> Self = Self(intrinsic!(_mm256_sqrt_pd(self.0)));
         fn add_bits(self, other: Self) -> Self =
             Self::from_bits(intrinsic!(_mm256_add_epi64(self.bits(), other.bits())));
         fn sub_bits(self, other: Self) -> Self =
@@ -43,6 +44,8 @@ impl Vector for Avx2 {
             Self::from_bits(intrinsic!(_mm256_srli_epi64::<FRACTION_BITS>(self.bits())));
         fn less(self, other: Self) -> Self::Mask =
             Self(intrinsic!(_mm256_cmp_pd::<_CMP_LT_OQ>(self.0, other.0)));
+        fn equals(self, other: Self) -> Self::Mask =
+            Self(intrinsic!(_mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, other.0)));
         fn select(mask: Self::Mask, yes: Self, no: Self) -> Self =
             Self(intrinsic!(_mm256_blendv_pd(no.0, yes.0, mask.0)));
         fn min(self, other: Self) -> Self = Self(intrinsic!(_mm256_min_pd(self.0, other.0)));

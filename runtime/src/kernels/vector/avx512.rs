@@ -1,7 +1,4 @@
 //! Eight lanes, with AVX-512F.
-//!
-//! Not yet run on a processor that has it: its tests have passed only with LLVM splitting the
-//! vectors for AVX2.
 
 use std::arch::x86_64::*;
 
@@ -36,6 +33,7 @@ impl Vector for Avx512 {
         fn splat(value: f64) -> Self = Self(intrinsic!(_mm512_set1_pd(value)));
         fn mul_add(self, factor: Self, term: Self) -> Self =
             Self(intrinsic!(_mm512_fmadd_pd(self.0, factor.0, term.0)));
+        fn sqrt(self) -> Self = Self(intrinsic!(_mm512_sqrt_pd(self.0)));
         fn add_bits(self, other: Self) -> Self =
             Self::from_bits(intrinsic!(_mm512_add_epi64(self.bits(), other.bits())));
         fn sub_bits(self, other: Self) -> Self =
@@ -46,8 +44,11 @@ impl Vector for Avx512 {
             Self::from_bits(intrinsic!(_mm512_srli_epi64::<{ FRACTION_BITS as u32 }>(self.bits())));
         fn less(self, other: Self) -> Self::Mask =
             intrinsic!(_mm512_cmp_pd_mask::<_CMP_LT_OQ>(self.0, other.0));
+        fn equals(self, other: Self) -> Self::Mask =
+            intrinsic!(_mm512_cmp_pd_mask::<_CMP_EQ_OQ>(self.0, other.0));
         fn select(mask: Self::Mask, yes: Self, no: Self) -> Self =
             Self(intrinsic!(_mm512_mask_blend_pd(mask, no.0, yes.0)));
+        fn min(self, other: Self) -> Self = Self(intrinsic!(_mm512_min_pd(self.0, other.0)));
         fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask = a & b;
         fn all(mask: Self::Mask) -> bool = mask == u8::MAX;
     }

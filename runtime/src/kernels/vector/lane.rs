@@ -26,6 +26,7 @@ impl<const FUSED: bool> Vector for Lane<FUSED> {
         fn mul_add(self, factor: Self, term: Self) -> Self =
             if FUSED { Self(self.0.mul_add(factor.0, term.0)) } else { self * factor + term };
         fn sum(self) -> f64 = self.0;
+        fn sqrt(self) -> Self = Self(self.0.sqrt());
         fn add_bits(self, other: Self) -> Self =
             Self::splat_bits(self.0.to_bits().wrapping_add(other.0.to_bits()));
         fn sub_bits(self, other: Self) -> Self =
@@ -33,6 +34,7 @@ impl<const FUSED: bool> Vector for Lane<FUSED> {
         fn bits_to_exponent(self) -> Self = Self::splat_bits(self.0.to_bits() << FRACTION_BITS);
         fn exponent_to_bits(self) -> Self = Self::splat_bits(self.0.to_bits() >> FRACTION_BITS);
         fn less(self, other: Self) -> Self::Mask = self.0 < other.0;
+        fn equals(self, other: Self) -> Self::Mask = self.0 == other.0;
         fn select(mask: Self::Mask, yes: Self, no: Self) -> Self = if mask { yes } else { no };
         fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask = a & b;
         fn all(mask: Self::Mask) -> bool = mask;

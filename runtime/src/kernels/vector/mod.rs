@@ -89,6 +89,7 @@ pub trait Vector:
 
     /// `self * factor + term`.
     fn mul_add(self, factor: Self, term: Self) -> Self;
+    fn sqrt(self) -> Self;
     /// Adds the upper half of the lanes to the lower half until one is left.
     fn sum(self) -> f64;
 
@@ -101,6 +102,7 @@ pub trait Vector:
 
     /// False if either is NaN.
     fn less(self, other: Self) -> Self::Mask;
+    fn equals(self, other: Self) -> Self::Mask;
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
     fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask;
     fn all(mask: Self::Mask) -> bool;
@@ -151,6 +153,30 @@ pub trait Vector:
     #[inline(always)]
     fn abs(self) -> Self {
         self & Self::splat_bits(u64::MAX >> 1)
+    }
+
+    #[inline(always)]
+    fn negated(self) -> Self {
+        self ^ Self::splat(-0.0)
+    }
+
+    /// NaN elsewhere.
+    #[inline(always)]
+    fn only_where(self, mask: Self::Mask) -> Self {
+        Self::select(mask, self, Self::splat(f64::NAN))
+    }
+
+    /// `self * factor + term` where the two nearly cancel, without rounding the product first.
+    #[inline(always)]
+    fn residual(self, factor: Self, term: Self) -> Self {
+        if Self::FUSED {
+            return self.mul_add(factor, term);
+        }
+        // Dekker's method: the products of half-length parts are exact.
+        let leading = Self::splat_bits(u64::MAX << 27);
+        let (a, b) = (self & leading, factor & leading);
+        let (a_rest, b_rest) = (self - a, factor - b);
+        (a * b + term) + a * b_rest + a_rest * b + a_rest * b_rest
     }
 
     #[inline(always)]

@@ -36,6 +36,7 @@ impl Vector for Neon {
         fn mul_add(self, factor: Self, term: Self) -> Self =
             Self(intrinsic!(vfmaq_f64(term.0, self.0, factor.0)));
         fn sum(self) -> f64 = intrinsic!(vaddvq_f64(self.0));
+        fn sqrt(self) -> Self = Self(intrinsic!(vsqrtq_f64(self.0)));
         fn add_bits(self, other: Self) -> Self =
             Self::from_bits(intrinsic!(vaddq_u64(self.bits(), other.bits())));
         fn sub_bits(self, other: Self) -> Self =
@@ -45,6 +46,7 @@ impl Vector for Neon {
         fn exponent_to_bits(self) -> Self =
             Self::from_bits(intrinsic!(vshrq_n_u64::<FRACTION_BITS>(self.bits())));
         fn less(self, other: Self) -> Self::Mask = intrinsic!(vcltq_f64(self.0, other.0));
+        fn equals(self, other: Self) -> Self::Mask = intrinsic!(vceqq_f64(self.0, other.0));
         fn select(mask: Self::Mask, yes: Self, no: Self) -> Self =
             Self(intrinsic!(vbslq_f64(mask, yes.0, no.0)));
         fn both(a: Self::Mask, b: Self::Mask) -> Self::Mask = intrinsic!(vandq_u64(a, b));

@@ -26,6 +26,7 @@ impl<V: Vector> Vector for Pair<V> {
         fn mul_add(self, factor: Self, term: Self) -> Self =
             Self(self.0.mul_add(factor.0, term.0), self.1.mul_add(factor.1, term.1));
         fn sum(self) -> f64 = (self.0 + self.1).sum();
+        fn sqrt(self) -> Self = Self(self.0.sqrt(), self.1.sqrt());
         fn add_bits(self, other: Self) -> Self =
             Self(self.0.add_bits(other.0), self.1.add_bits(other.1));
         fn sub_bits(self, other: Self) -> Self =
@@ -35,6 +36,8 @@ impl<V: Vector> Vector for Pair<V> {
         fn exponent_to_bits(self) -> Self =
             Self(self.0.exponent_to_bits(), self.1.exponent_to_bits());
         fn less(self, other: Self) -> Self::Mask = (self.0.less(other.0), self.1.less(other.1));
+        fn equals(self, other: Self) -> Self::Mask =
+            (self.0.equals(other.0), self.1.equals(other.1));
         fn select(mask: Self::Mask, yes: Self, no: Self) -> Self =
             Self(V::select(mask.0, yes.0, no.0), V::select(mask.1, yes.1, no.1));
         fn min(self, other: Self) -> Self = Self(self.0.min(other.0), self.1.min(other.1));

@@ -6,6 +6,7 @@
 //! inside them. What one sweep leaves for another lies in a *column*: one word for each row.
 
 mod divide;
+mod kernel;
 mod plan;
 mod product;
 mod rows;
@@ -105,14 +106,7 @@ impl Tile<'_> {
                 Task::Sweep(index) => {
                     self.plan.sweeps[index].iter().for_each(|part| self.sweep(e, part));
                 }
-                Task::Kernel { function, input, output } => {
-                    let arguments = [self.column(e, input), self.column(e, output), self.rows];
-                    let routine = match self.plan.by_row.contains(&output) {
-                        true => Routine::Tile(function),
-                        false => Routine::TileSummed(function),
-                    };
-                    e.call(routine, &arguments, None);
-                }
+                Task::Kernel(id) => self.kernel(e, id),
                 Task::Product(ref product) => self.product(e, product),
                 Task::Loop { counter, order, ref tasks } => {
                     let range = e.int(0)..e.extent(counter);

@@ -3,13 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use forge_runtime::kernels::Function;
-
 use super::divide::divide;
 use super::product::{self, Product};
 use super::summed;
 use super::uniformity::Uniformity;
-use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Set, Unary};
+use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Set};
 use crate::schedule::{Loop, Order, Statement, Storage, Write, walk, writes};
 
 /// Varying conditions, which pick the rows where all of them hold.
@@ -27,12 +25,8 @@ pub enum Task {
     Uniform(Statement),
     Declare(Storage),
     Sweep(usize),
-    /// From one column to another.
-    Kernel {
-        function: Function,
-        input: Id,
-        output: Id,
-    },
+    /// A function, from the columns of its operands to its own.
+    Kernel(Id),
     Product(Product),
     Loop {
         counter: Id,
@@ -233,25 +227,26 @@ impl Planner<'_> {
         let written: Vec<Id> = written.copied().collect();
         let roots = [wanted, &written].concat();
         for kernels in self.kernel_rounds(&roots) {
-            let inputs: Vec<Id> = kernels.iter().map(|&(_, input, _)| input).collect();
+            let inputs: Vec<Id> =
+                kernels.iter().flat_map(|&id| self.graph.operands(id)).copied().collect();
             self.sweep(block, &inputs, &[], Vec::new());
-            for (function, input, output) in kernels {
-                self.pending.remove(&output);
-                block.tasks.push(Task::Kernel { function, input, output });
+            for id in kernels {
+                self.pending.remove(&id);
+                block.tasks.push(Task::Kernel(id));
             }
         }
         self.sweep(block, wanted, &written, writes);
     }
 
     /// The kernel calls under `roots`, in batches that each wait only for earlier ones.
-    fn kernel_rounds(&self, roots: &[Id]) -> Vec<Vec<(Function, Id, Id)>> {
+    fn kernel_rounds(&self, roots: &[Id]) -> Vec<Vec<Id>> {
         let (mut rounds, mut rounds_before) = (Vec::new(), Map::<Id, usize>::default());
         for id in self.graph.reachable_where(roots, |id| self.pending.contains(&id)) {
             let operands = self.graph.operands(id).iter();
             let mut before = *operands.filter_map(|id| rounds_before.get(id)).max().unwrap_or(&0);
-            if let Node::Unary(Unary::Function(function), input) = self.graph[id] {
+            if self.graph[id].is_function() {
                 rounds.resize(rounds.len().max(before + 1), Vec::new());
-                rounds[before].push((function, input, id));
+                rounds[before].push(id);
                 before += 1;
             }
             rounds_before.insert(id, before);
