@@ -4,7 +4,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::{Slot, memory};
 use crate::kernels::ode::{Answer, Problem, Query, Solver, Status};
-use crate::kernels::{BinaryFunction, Function, Kernels, Matrix, MatrixScratch, Variate};
+use crate::kernels::{BinaryFunction, Function, Isa, Kernels, Matrix, MatrixScratch, Variate};
 use crate::random;
 
 /// Lists each routine once, with its address. The first group has one for every `Function`.
@@ -47,7 +47,7 @@ routines!(|kernels| {
     Fill => fill,
     Matrix => matrix,
     BeginSolve => begin_solve,
-    AdvanceSolve => advance_solve,
+    AdvanceSolve => advance_solve_for(kernels.isa()),
 });
 
 impl Routine {
@@ -79,7 +79,7 @@ pub struct RoutineState {
 #[derive(Clone, Default)]
 struct Solve {
     solver: Solver,
-    /// A copy, since the slope that the model gives may be the state itself.
+    /// For a copy of a slope that is the state itself.
     slope: Vec<f64>,
     times: usize,
     states: usize,
@@ -168,31 +168,74 @@ unsafe extern "C" fn begin_solve(
     state.goes_on(status)
 }
 
-/// Takes the fields of an `Answer`, and gives what `begin_solve` does.
-unsafe extern "C" fn advance_solve(
-    state: &mut RoutineState,
-    solve: usize,
-    point: *mut f64,
-    out: *mut f64,
+/// The solver fuses no multiplications, so every version gives the same bits.
+fn advance_solve_for(isa: Isa) -> *const () {
+    macro_rules! version {
+        ($(#[$features:meta])?) => {{
+            $(#[$features])?
+            unsafe extern "C" fn entry(
+                state: &mut RoutineState,
+                solve: usize,
+                point: *mut f64,
+                out: *mut f64,
+                slope: *const f64,
+                switches: *const f64,
+                switch_words: usize,
+                rounding: *const f64,
+                gradient: *const f64,
+            ) -> u64 {
+                let answer = RawAnswer { slope, switches, switch_words, rounding, gradient };
+                // SAFETY: generated code passes what it needs.
+                unsafe { advance_solve(state, solve, point, out, answer) }
+            }
+            entry as *const ()
+        }};
+    }
+    match isa {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 | Isa::Avx512 => version!(#[target_feature(enable = "avx2")]),
+        _ => version!(),
+    }
+}
+
+/// The fields of an `Answer`, as generated code passes them.
+struct RawAnswer {
     slope: *const f64,
     switches: *const f64,
     switch_words: usize,
     rounding: *const f64,
     gradient: *const f64,
+}
+
+/// Gives what `begin_solve` does.
+///
+/// # Safety
+/// The solve has begun, with the same `point` and `out`, and the answer is the one to `point`.
+#[inline(always)]
+unsafe fn advance_solve(
+    state: &mut RoutineState,
+    solve: usize,
+    point: *mut f64,
+    out: *mut f64,
+    RawAnswer { slope, switches, switch_words, rounding, gradient }: RawAnswer,
 ) -> u64 {
     let solve = &mut state.solves[solve];
     let (size, states) = (solve.slope.len(), solve.states);
-    // SAFETY: the arrays have the sizes given to `begin_solve`, and `slope` is copied before the
-    // others, which are distinct, are borrowed.
+    // SAFETY: it has the size given to `begin_solve`.
+    let mut slope = unsafe { from_raw_parts(slope, size) };
+    if slope.as_ptr() == point.wrapping_add(Query::WORDS) {
+        solve.slope.copy_from_slice(slope);
+        slope = &solve.slope;
+    }
+    // SAFETY: so have these, and all are now distinct.
     let (point, out, switches) = unsafe {
-        solve.slope.copy_from_slice(from_raw_parts(slope, size));
         (
             from_raw_parts_mut(point, Query::WORDS + size),
             from_raw_parts_mut(out, solve.times * size),
             from_raw_parts(switches, switch_words),
         )
     };
-    let mut answer = Answer { slope: &solve.slope, switches, ..Answer::default() };
+    let mut answer = Answer { slope, switches, ..Answer::default() };
     if point[Query::Rounding as usize] > 0.0 {
         // SAFETY: it was asked for, so it has been filled, with a word for each component.
         answer.rounding = unsafe { from_raw_parts(rounding, size) };
@@ -201,6 +244,6 @@ unsafe extern "C" fn advance_solve(
         // SAFETY: likewise, with a word for the time, each state and each copy after the first.
         answer.gradient = unsafe { from_raw_parts(gradient, states + size / states) };
     }
-    let status = solve.solver.advance(point, answer, out);
+    let status = solve.solver.advance(point, &answer, out);
     state.goes_on(status)
 }

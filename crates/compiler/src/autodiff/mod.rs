@@ -9,6 +9,7 @@ mod pullback;
 mod recurrence;
 mod saved;
 mod scalar;
+mod sensitivities;
 
 pub(crate) use laplacian::{Curvature, curvature};
 use pullback::Pullback;

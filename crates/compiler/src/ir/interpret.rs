@@ -369,7 +369,7 @@ impl<'a> Interpreter<'a> {
                 rounding: &rounding?,
                 gradient: &gradient?,
             };
-            status = solver.advance(&mut point, answer, &mut out);
+            status = solver.advance(&mut point, &answer, &mut out);
         }
         Ok(Value::of_reals(shape, &out))
     }

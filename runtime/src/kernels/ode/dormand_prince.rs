@@ -1,5 +1,7 @@
 //! The Dormand-Prince 5(4) pair, with its fourth-order interpolant.
 
+use super::quad::{LANES, Quad};
+
 pub const STAGES: usize = 7;
 
 /// When in a step each stage is.
@@ -38,54 +40,164 @@ const QUARTIC: [f64; STAGES] = [
     69997945.0 / 29380423.0,
 ];
 
-/// One component's part of a step.
+/// Four components' part of a step.
 #[derive(Clone, Copy, Debug, Default)]
+pub struct Block {
+    pub start: Quad,
+    /// Set when the last stage is reached.
+    pub end: Quad,
+    slopes: [Quad; STAGES],
+    /// The size of the estimated error, once the step is finished.
+    pub error: Quad,
+}
+
+impl Block {
+    /// A zero weight still passes on a NaN.
+    #[inline(always)]
+    fn weigh(&self, weights: &[f64]) -> Quad {
+        let mut sum = weights[0] * self.slopes[0];
+        for (&weight, &slope) in weights[1..].iter().zip(&self.slopes[1..]) {
+            sum = sum + weight * slope;
+        }
+        sum
+    }
+}
+
+/// One component's part of a step.
+#[derive(Clone, Copy, Debug)]
 pub struct Component {
     pub start: f64,
-    /// Set when the last stage is reached.
     pub end: f64,
-    pub slopes: [f64; STAGES],
+    pub first_slope: f64,
+    pub last_slope: f64,
+    pub error: f64,
 }
 
 impl Component {
-    /// A zero weight still passes on a NaN.
-    #[inline(always)]
-    fn weigh(&self, weights: &[f64]) -> f64 {
-        self.slopes.iter().zip(weights).map(|(slope, weight)| weight * slope).sum()
-    }
-
-    /// The value at a stage, given the slopes before it.
-    #[inline(always)]
-    pub fn at_stage<const STAGE: usize>(&self, step: f64) -> f64 {
-        let (older, newest) = (&WEIGHTS[STAGE][..STAGE - 1], step * WEIGHTS[STAGE][STAGE - 1]);
-        // Only the last product and sum wait for the caller's slope.
-        (self.start + step * self.weigh(older)) + newest * self.slopes[STAGE - 1]
-    }
-
-    /// The value after `elapsed` on the tangent at the start.
-    pub fn on_tangent(&self, elapsed: f64) -> f64 {
-        self.start + elapsed * self.slopes[0]
-    }
-
-    #[inline(always)]
-    pub fn error(&self, step: f64) -> f64 {
-        step * self.weigh(&ERROR).abs()
-    }
-
     /// Whether the slope falls by more than a hundredth over the step, and keeps its sign.
     pub fn is_slowing(&self) -> bool {
-        let ratio = self.slopes[STAGES - 1] / self.slopes[0];
+        let ratio = self.last_slope / self.first_slope;
         0.0 < ratio && ratio < 0.99
     }
+}
 
-    /// The value when the fraction `gone` of the step has gone.
-    pub fn interpolate(&self, step: f64, gone: f64) -> f64 {
+/// The step at hand. The last block is padded with components that stay at zero.
+#[derive(Clone, Debug, Default)]
+pub struct Components {
+    blocks: Vec<Block>,
+    count: usize,
+}
+
+impl Components {
+    pub fn reset(&mut self, start: &[f64]) {
+        self.count = start.len();
+        self.blocks.clear();
+        self.blocks.resize(self.count.div_ceil(LANES), Block::default());
+        self.set_start(start);
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn blocks(&self) -> &[Block] {
+        &self.blocks
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Component {
+        let Block { start, end, slopes: [first, .., last], error } = &self.blocks[index / LANES];
+        let of = |quad: &Quad| quad.0[index % LANES];
+        Component {
+            start: of(start),
+            end: of(end),
+            first_slope: of(first),
+            last_slope: of(last),
+            error: of(error),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Component> {
+        (0..self.count).map(|index| self.get(index))
+    }
+
+    /// Each block, with the index of its first component.
+    #[inline(always)]
+    fn each(&mut self) -> impl Iterator<Item = (usize, &mut Block)> {
+        self.blocks.iter_mut().enumerate().map(|(place, block)| (place * LANES, block))
+    }
+
+    #[inline(always)]
+    fn write(&self, values: &mut [f64], value: impl Fn(&Block) -> Quad) {
+        for (place, block) in self.blocks.iter().enumerate() {
+            value(block).write(values, place * LANES);
+        }
+    }
+
+    pub fn set_start(&mut self, values: &[f64]) {
+        self.each().for_each(|(first, block)| block.start = Quad::read(values, first));
+    }
+
+    pub fn set_first_slope(&mut self, slope: &[f64]) {
+        self.each().for_each(|(first, block)| block.slopes[0] = Quad::read(slope, first));
+    }
+
+    /// Writes the values at a stage. It takes the slope of the stage before, unless that is the start.
+    #[inline(always)]
+    pub fn reach<const STAGE: usize>(&mut self, step: f64, slope: &[f64], values: &mut [f64]) {
+        let (older, newest) = (&WEIGHTS[STAGE][..STAGE - 1], step * WEIGHTS[STAGE][STAGE - 1]);
+        for (first, block) in self.each() {
+            let mut so_far = block.start;
+            if STAGE > 1 {
+                so_far = so_far + step * block.weigh(older);
+                block.slopes[STAGE - 1] = Quad::read(slope, first);
+            }
+            // Only the last product and sum wait for the caller's slope.
+            let value = so_far + newest * block.slopes[STAGE - 1];
+            value.write(values, first);
+            if STAGE == STAGES - 1 {
+                block.end = value;
+            }
+        }
+    }
+
+    /// Takes the slope at the end of the step, and estimates the errors.
+    #[inline(always)]
+    pub fn finish(&mut self, step: f64, slope: &[f64]) {
+        for (first, block) in self.each() {
+            block.slopes[STAGES - 1] = Quad::read(slope, first);
+            block.error = step * block.weigh(&ERROR).abs();
+        }
+    }
+
+    /// Starts the next step where this one ends.
+    #[inline(always)]
+    pub fn move_on(&mut self) {
+        for block in &mut self.blocks {
+            (block.start, block.slopes[0]) = (block.end, block.slopes[STAGES - 1]);
+        }
+    }
+
+    pub fn write_start(&self, values: &mut [f64]) {
+        self.write(values, |block| block.start);
+    }
+
+    /// The values after `elapsed` on the tangent at the start.
+    pub fn write_tangent(&self, elapsed: f64, values: &mut [f64]) {
+        self.write(values, |block| block.start + elapsed * block.slopes[0]);
+    }
+
+    /// The values when the fraction `gone` of the step has gone.
+    #[inline(always)]
+    pub fn interpolate(&self, step: f64, gone: f64, values: &mut [f64]) {
         let left = 1.0 - gone;
-        let rise = self.end - self.start;
-        let quadratic = step * self.slopes[0] - rise;
-        let cubic = rise - step * self.slopes[STAGES - 1] - quadratic;
-        let quartic = step * self.weigh(&QUARTIC);
-        self.start + gone * (rise + left * (quadratic + gone * (cubic + left * quartic)))
+        self.write(values, |block| {
+            let rise = block.end - block.start;
+            let quadratic = step * block.slopes[0] - rise;
+            let cubic = rise - step * block.slopes[STAGES - 1] - quadratic;
+            let quartic = step * block.weigh(&QUARTIC);
+            block.start + gone * (rise + left * (quadratic + gone * (cubic + left * quartic)))
+        });
     }
 }
 

@@ -3,7 +3,7 @@
 //! Both happen on the tangent at the start of a step. That is exact for a switch on the time. To one
 //! on the state, the solver first steps very close.
 
-use super::dormand_prince::Component;
+use super::dormand_prince::Components;
 use super::switches::{Reading, Role, Switches};
 use super::{Answer, Query, ask_at};
 
@@ -95,10 +95,10 @@ pub struct Side {
 }
 
 impl Side {
-    pub fn place(&mut self, time: f64, start_time: f64, components: &[Component]) {
+    pub fn place(&mut self, time: f64, start_time: f64, components: &Components) {
         self.time = time;
-        self.components.clear();
-        self.components.extend(components.iter().map(|y| y.on_tangent(time - start_time)));
+        self.components.resize(components.count(), 0.0);
+        components.write_tangent(time - start_time, &mut self.components);
     }
 
     pub fn ask(&self, point: &mut [f64]) {

@@ -6,6 +6,7 @@
 
 mod dormand_prince;
 mod events;
+mod quad;
 mod solver;
 mod switches;
 #[cfg(test)]

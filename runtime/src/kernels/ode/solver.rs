@@ -1,6 +1,6 @@
 //! Step-size control: each step is as long as the tolerance allows, and ends at any event.
 
-use super::dormand_prince::{Component, NODES, STAGES, inverse_fifth_root};
+use super::dormand_prince::{Component, Components, NODES, STAGES, inverse_fifth_root};
 use super::events::{Bracket, BracketSearch, EventContext, Jump};
 use super::switches::{Reading, Switches};
 use super::tolerance::{StepInfo, Tolerance};
@@ -57,7 +57,7 @@ pub struct Solver {
     phase: Awaited,
     times: Vec<f64>,
     states: usize,
-    components: Vec<Component>,
+    components: Components,
     tolerance: Tolerance,
     switches: Switches,
     search: BracketSearch,
@@ -101,10 +101,8 @@ impl Solver {
         let &Problem { start, states, start_time, times, rtol, atol } = problem;
         times.clone_into(&mut self.times);
         self.states = states;
-        self.components.clear();
-        self.components
-            .extend(start.iter().map(|&start| Component { start, ..Component::default() }));
-        self.tolerance.reset(problem);
+        self.components.reset(start);
+        self.tolerance.reset(problem, &self.components);
         self.switches.0.clear();
         self.jump.forget();
         self.progress = SolveProgress {
@@ -127,21 +125,36 @@ impl Solver {
         self.status(out)
     }
 
-    pub fn advance(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Status {
+    /// The work of an ordinary step is inlined, so that it has the caller's instruction set.
+    #[inline(always)]
+    pub fn advance(&mut self, point: &mut [f64], answer: &Answer, out: &mut [f64]) -> Status {
         self.progress.budget = self.progress.budget.saturating_sub(1);
-        if let Awaited::Stage(stage) = self.phase
-            && let Some(phase) = self.watch(stage, point, answer)
-        {
-            self.phase = phase;
-            return self.status(out);
-        }
         self.phase = match self.phase {
-            Awaited::Stage(1) => self.ask::<2>(point, answer.slope),
-            Awaited::Stage(2) => self.ask::<3>(point, answer.slope),
-            Awaited::Stage(3) => self.ask::<4>(point, answer.slope),
-            Awaited::Stage(4) => self.ask::<5>(point, answer.slope),
-            Awaited::Stage(5) => self.ask::<6>(point, answer.slope),
-            Awaited::Stage(_) => self.finish_step(point, answer, out),
+            Awaited::Stage(1) => self.take_stage::<2>(point, answer),
+            Awaited::Stage(2) => self.take_stage::<3>(point, answer),
+            Awaited::Stage(3) => self.take_stage::<4>(point, answer),
+            Awaited::Stage(4) => self.take_stage::<5>(point, answer),
+            Awaited::Stage(5) => self.take_stage::<6>(point, answer),
+            Awaited::Stage(_) => match self.watch(STAGES - 1, point, answer) {
+                Some(phase) => phase,
+                None => self.finish_step(point, answer, out),
+            },
+            _ => self.between_steps(point, *answer, out),
+        };
+        self.status(out)
+    }
+
+    #[inline(always)]
+    fn take_stage<const NEXT: usize>(&mut self, point: &mut [f64], answer: &Answer) -> Awaited {
+        match self.watch(NEXT - 1, point, answer) {
+            Some(phase) => phase,
+            None => self.ask::<NEXT>(point, answer.slope),
+        }
+    }
+
+    #[inline(never)]
+    fn between_steps(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Awaited {
+        match self.phase {
             Awaited::Start => self.probe(point, answer),
             Awaited::Probe => self.first_step(point, answer.slope),
             Awaited::BracketSearch => {
@@ -158,11 +171,11 @@ impl Solver {
                 }
             }
             Awaited::Restart => self.restart(point, answer, out),
-            end @ (Awaited::Done | Awaited::Failed) => end,
-        };
-        self.status(out)
+            other @ (Awaited::Stage(_) | Awaited::Done | Awaited::Failed) => other,
+        }
     }
 
+    #[inline(always)]
     fn status(&self, out: &mut [f64]) -> Status {
         match self.phase {
             Awaited::Done => Status::Done,
@@ -175,17 +188,13 @@ impl Solver {
     }
 
     fn ask_on_tangent(&self, point: &mut [f64], time: f64, phase: Awaited) -> Awaited {
-        for (y, component) in ask_at(point, time).iter_mut().zip(&self.components) {
-            *y = component.on_tangent(time - self.progress.time);
-        }
+        self.components.write_tangent(time - self.progress.time, ask_at(point, time));
         phase
     }
 
     /// Takes the slope and the switches at the present time. Gives whether the slope is finite.
     fn take_start(&mut self, answer: Answer) -> bool {
-        for (component, &slope) in self.components.iter_mut().zip(answer.slope) {
-            component.slopes[0] = slope;
-        }
+        self.components.set_first_slope(answer.slope);
         self.switches.start(answer.switches);
         answer.slope.iter().all(|x| x.is_finite())
     }
@@ -195,7 +204,7 @@ impl Solver {
         if !self.take_start(answer) {
             return Awaited::Failed;
         }
-        let (size, speed) = (self.norm(|_, y| y.start), self.norm(|_, y| y.slopes[0]));
+        let (size, speed) = (self.norm(|_, y| y.start), self.norm(|_, y| y.first_slope));
         let span = self.progress.span;
         let step = if size.min(speed) < 1e-5 { 1e-6 * span } else { 0.01 * size / speed };
         self.progress.longest_step =
@@ -205,8 +214,8 @@ impl Solver {
     }
 
     fn first_step(&mut self, point: &mut [f64], slope: &[f64]) -> Awaited {
-        let speed = self.norm(|_, y| y.slopes[0]);
-        let curvature = self.norm(|i, y| slope[i] - y.slopes[0]) / self.step();
+        let speed = self.norm(|_, y| y.first_slope);
+        let curvature = self.norm(|i, y| slope[i] - y.first_slope) / self.step();
         let step = inverse_fifth_root(100.0 * speed.max(curvature)).min(100.0 * self.step());
         self.progress.natural_step = step.max(self.least_first_step());
         self.next_step(point)
@@ -222,8 +231,8 @@ impl Solver {
     }
 
     /// The largest component, as a multiple of its tolerance at the start. A zero has none yet.
-    fn norm(&self, value: impl Fn(usize, &Component) -> f64) -> f64 {
-        let scaled = |(i, component): (usize, &Component)| {
+    fn norm(&self, value: impl Fn(usize, Component) -> f64) -> f64 {
+        let scaled = |(i, component): (usize, Component)| {
             let tolerance = self.tolerance.at_size(component.start.abs());
             if tolerance > 0.0 { value(i, component).abs() / tolerance } else { 0.0 }
         };
@@ -242,6 +251,7 @@ impl Solver {
         if stretch * step < limit - time { (time + step).max(time.next_up()) } else { limit }
     }
 
+    #[inline(always)]
     fn next_step(&mut self, point: &mut [f64]) -> Awaited {
         let SolveProgress { time, stop, budget, natural_step, longest_step, cut_step, .. } =
             self.progress;
@@ -262,15 +272,7 @@ impl Solver {
         let (step, SolveProgress { time, step_end, .. }) = (self.step(), self.progress);
         let ys =
             ask_at(point, if NODES[STAGE] == 1.0 { step_end } else { time + NODES[STAGE] * step });
-        for (index, (component, y)) in self.components.iter_mut().zip(ys).enumerate() {
-            if STAGE > 1 {
-                component.slopes[STAGE - 1] = slope[index];
-            }
-            *y = component.at_stage::<STAGE>(step);
-            if STAGE == STAGES - 1 {
-                component.end = *y;
-            }
-        }
+        self.components.reach::<STAGE>(step, slope, ys);
         if STAGE == STAGES - 1 && self.wants_rounding() {
             point[Query::Rounding as usize] = 1.0;
         }
@@ -284,12 +286,13 @@ impl Solver {
 
     /// Abandons the step if a switch has changed by this stage.
     #[inline(always)]
-    fn watch(&mut self, stage: usize, point: &mut [f64], answer: Answer) -> Option<Awaited> {
-        if self.switches.0.is_empty() {
-            return None;
-        }
-        let words = answer.switches;
-        self.switches.record(stage, words);
+    fn watch(&mut self, stage: usize, point: &mut [f64], answer: &Answer) -> Option<Awaited> {
+        let has_change = self.switches.record(stage, answer.switches);
+        if has_change { self.meet_change(stage, point, answer.switches) } else { None }
+    }
+
+    #[cold]
+    fn meet_change(&mut self, stage: usize, point: &mut [f64], words: &[f64]) -> Option<Awaited> {
         let changed = self.switches.first_changed(words, false)?;
         let bracket = Bracket { before: self.progress.time, after: point[Query::Time as usize] };
         let is_timed = self.switches.first_changed(words, true).is_some();
@@ -345,10 +348,9 @@ impl Solver {
         }
     }
 
-    fn finish_step(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Awaited {
-        for (component, &slope) in self.components.iter_mut().zip(answer.slope) {
-            component.slopes[STAGES - 1] = slope;
-        }
+    #[inline(always)]
+    fn finish_step(&mut self, point: &mut [f64], answer: &Answer, out: &mut [f64]) -> Awaited {
+        self.components.finish(self.step(), answer.slope);
         if self.wants_rounding() {
             self.tolerance.note_rounding(answer.rounding);
         }
@@ -392,21 +394,20 @@ impl Solver {
     }
 
     fn is_leaving_pole(&self) -> bool {
-        let speed = |y: &&Component| y.slopes[0].abs();
+        let speed = |y: &Component| y.first_slope.abs();
         let fastest =
-            self.components[..self.states].iter().max_by(|a, b| speed(a).total_cmp(&speed(b)));
-        fastest.is_some_and(Component::is_slowing)
+            self.components.iter().take(self.states).max_by(|a, b| speed(a).total_cmp(&speed(b)));
+        fastest.is_some_and(|y| y.is_slowing())
     }
 
-    fn accept_step(&mut self, point: &mut [f64], answer: Answer, out: &mut [f64]) -> Awaited {
+    #[inline(always)]
+    fn accept_step(&mut self, point: &mut [f64], answer: &Answer, out: &mut [f64]) -> Awaited {
         let (step, SolveProgress { time, step_end, .. }) = (self.step(), self.progress);
-        if self.write_rows(out, step_end, |y, at| y.interpolate(step, (at - time) / step)) {
+        if self.write_rows(out, step_end, |y, at, row| y.interpolate(step, (at - time) / step, row))
+        {
             return Awaited::Done;
         }
-        for component in &mut self.components {
-            component.start = component.end;
-            component.slopes[0] = component.slopes[STAGES - 1];
-        }
+        self.components.move_on();
         self.tolerance.note_sizes(&self.components);
         self.switches.note_step(step > LONG * self.progress.natural_step);
         let progress = &mut self.progress;
@@ -436,7 +437,7 @@ impl Solver {
         self.jump.before.record(answer);
         let elapsed = self.jump.before.time - self.progress.time;
         let is_straight = (0..self.states).all(|i| {
-            let turn = answer.slope[i] - self.components[i].slopes[0];
+            let turn = answer.slope[i] - self.components.get(i).first_slope;
             self.tolerance.is_negligible(i, 0.5 * elapsed * turn)
         });
         if !is_straight && elapsed > self.least_step(self.progress.span) {
@@ -444,7 +445,7 @@ impl Solver {
             return self.next_step(point);
         }
         let (time, last) = (self.progress.time, self.jump.after.time.next_down());
-        if self.write_rows(out, last, |y, at| y.on_tangent(at - time)) {
+        if self.write_rows(out, last, |y, at, row| y.write_tangent(at - time, row)) {
             return Awaited::Done;
         }
         self.jump.after.ask(point);
@@ -467,7 +468,7 @@ impl Solver {
             self.tolerance.is_negligible(i, step * (answer.slope[i] - self.jump.before.slope[i]))
         });
         let context = EventContext { switches: &self.switches, states, span: progress.span };
-        let jumps = self.components.len() > states && self.jump.begin(context, point);
+        let jumps = self.components.count() > states && self.jump.begin(context, point);
         let is_crowded = progress.time - progress.smooth_since < CROWDED * progress.span;
         if let Some(changed) = self.switches.first_changed(answer.switches, false)
             && is_kink
@@ -489,9 +490,7 @@ impl Solver {
         if !after.components.iter().all(|y| y.is_finite()) {
             return Awaited::Failed;
         }
-        for (component, &y) in self.components.iter_mut().zip(&after.components) {
-            component.start = y;
-        }
+        self.components.set_start(&after.components);
         (progress.time, progress.smooth_since) = (after.time, after.time);
         progress.stop = progress.stop.filter(|stop| stop.before >= after.time);
         (progress.cut_step, progress.overshoots, progress.near_misses) = (None, 0, 0);
@@ -513,21 +512,20 @@ impl Solver {
     }
 
     fn write_present_rows(&mut self, out: &mut [f64]) -> bool {
-        self.write_rows(out, self.progress.time, |y, _| y.start)
+        self.write_rows(out, self.progress.time, |y, _, row| y.write_start(row))
     }
 
     /// Writes the rows of the times up to `until`. Gives whether those were the last.
+    #[inline(always)]
     fn write_rows(
         &mut self,
         out: &mut [f64],
         until: f64,
-        value: impl Fn(&Component, f64) -> f64,
+        write: impl Fn(&Components, f64, &mut [f64]),
     ) -> bool {
-        let (n, written) = (self.components.len(), &mut self.progress.written);
-        for &time in self.times[*written..].iter().take_while(|&&time| time <= until) {
-            for (y, component) in out[*written * n..][..n].iter_mut().zip(&self.components) {
-                *y = value(component, time);
-            }
+        let (n, written) = (self.components.count(), &mut self.progress.written);
+        while let Some(&time) = self.times.get(*written).filter(|&&time| time <= until) {
+            write(&self.components, time, &mut out[*written * n..][..n]);
             *written += 1;
         }
         *written == self.times.len()

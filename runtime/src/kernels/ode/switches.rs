@@ -141,6 +141,13 @@ impl Switch {
             true => value > most + 1.0,
             false => high - value < 0.5 * (high - most) || value - low < 0.5 * (least - low),
         };
+        // The cubic strays from its chord by less than twice as much as the two inner values do together.
+        let [at_p, at_q] =
+            [1, 2].map(|at| (self.values[at] - first - NODES[FITTED[at]] * (last - first)).abs());
+        let reach = 2.0 * (at_p + at_q);
+        if !(is_near(most + reach) || is_near(least - reach)) {
+            return None;
+        }
         turning_points(self.values).find(|&(_, value)| is_near(value)).map(|(share, _)| share)
     }
 }
@@ -191,14 +198,19 @@ impl Switches {
         self.0.iter_mut().for_each(|switch| switch.note_step(is_long));
     }
 
-    pub fn record(&mut self, stage: usize, words: &[f64]) {
-        let place = FITTED.iter().position(|&fitted| fitted == stage);
-        for (switch, words) in self.0.iter_mut().zip(words.chunks_exact(SWITCH_WORDS)) {
-            switch.has_strayed |= switch.differs(Reading::of(words, 0));
+    /// Gives whether any has changed its side.
+    #[inline(always)]
+    pub fn record(&mut self, stage: usize, words: &[f64]) -> bool {
+        let (place, mut any) = (FITTED.iter().position(|&fitted| fitted == stage), false);
+        for (switch, &[value, side, _]) in self.0.iter_mut().zip(words.as_chunks().0) {
+            if switch.differs(Reading { value, side }) {
+                (switch.has_strayed, any) = (true, true);
+            }
             if let Some(place) = place {
-                switch.values[place] = words[0];
+                switch.values[place] = value;
             }
         }
+        any
     }
 
     /// The first that is watched and has changed its side.

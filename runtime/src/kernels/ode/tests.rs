@@ -61,7 +61,7 @@ fn solve_switched(
             [value(t, y), f64::from(value(t, y) > 0.0), kind.word()]
         }));
         let answer = Answer { slope: &slope, switches: &switches, ..Answer::default() };
-        status = solver.advance(&mut point, answer, &mut rows);
+        status = solver.advance(&mut point, &answer, &mut rows);
         evaluations += 1;
     }
     Solution { status, rows, evaluations }
