@@ -45,6 +45,7 @@ fn philox(mut key: [u64; 2], mut counter: [u64; 4]) -> [u64; 4] {
 }
 
 /// Hashes two words into one, for building a key from many parts. The order matters.
+#[inline]
 pub fn mix(a: u64, b: u64) -> u64 {
     // Streams leave the last word of the counter zero, so no hash is a stream's output.
     philox([0, 0], [a, b, 0, 1])[0]
@@ -63,6 +64,7 @@ pub struct Stream {
 
 impl Stream {
     /// `lane` is the chain or walker.
+    #[inline]
     pub fn new(seed: u64, lane: u64, step: u64, element: u64) -> Self {
         Self { key: [seed, lane], step, element, position: 0, block: [0; 4] }
     }

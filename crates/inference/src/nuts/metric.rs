@@ -7,10 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::skew::SkewTransform;
 use super::trajectory::Point;
-use super::vector::{F64x4, Vector, add_rows, add_scaled, dot_rows};
+use super::vector::{F64x8, Vector, add_rows, add_scaled, dot_rows};
 
 /// Jacobians are multiplied in groups of this many, to save logarithms without overflowing.
 const JACOBIANS_IN_A_PRODUCT: usize = 256;
+
+/// Directions are taken this many at a time, so that each is used twice for one fetch from memory.
+const GROUP: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Metric {
@@ -33,16 +36,49 @@ pub struct Eigenpair {
     pub variance: f64,
 }
 
+/// A momentum or a force, with its component along each direction of a low-rank metric. Those are
+/// carried along, which saves one product with the directions in each step.
+#[derive(Default)]
+pub struct Projected {
+    pub vector: Vector,
+    pub components: Vec<f64>,
+}
+
+impl Projected {
+    pub fn zeros(dimension: usize) -> Projected {
+        Projected { vector: Vector::zeros(dimension), components: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn copy_from(&mut self, other: &Projected) {
+        self.vector.copy_from(&other.vector);
+        self.components.clone_from(&other.components);
+    }
+
+    /// Gives the squared length of the sum.
+    #[inline(always)]
+    pub fn add_scaled(&mut self, factor: f64, term: &Projected) -> f64 {
+        for (total, term) in self.components.iter_mut().zip(&term.components) {
+            *total += factor * term;
+        }
+        let mut squares = F64x8::ZERO;
+        for (total, &term) in self.vector.iter_mut().zip(&*term.vector) {
+            *total += term * factor;
+            squares += *total * *total;
+        }
+        squares.sum()
+    }
+}
+
 /// Room for the intermediate results of applying a metric.
 #[derive(Default)]
 pub struct MetricScratch {
     scaled: Vector,
-    weights: Vec<f64>,
 }
 
 impl MetricScratch {
     pub fn new(dimension: usize) -> MetricScratch {
-        MetricScratch { scaled: Vector::zeros(dimension), weights: vec![0.0; dimension] }
+        MetricScratch { scaled: Vector::zeros(dimension) }
     }
 }
 
@@ -51,7 +87,7 @@ impl Metric {
         Metric { scale, covariance_root: CovarianceRoot::Identity, skew_transforms: Vec::new() }
     }
 
-    /// The directions must be orthogonal.
+    /// The directions must be orthonormal.
     pub fn new(scale: Vector, directions: Vec<Eigenpair>, skews: Vec<SkewTransform>) -> Metric {
         let dimension = scale.dimension();
         let (directions, stretches): (Vec<_>, Vec<_>) =
@@ -87,10 +123,21 @@ impl Metric {
         &self.scale
     }
 
+    /// Sets the components, given the vector.
+    #[inline(always)]
+    pub fn project(&self, Projected { vector, components }: &mut Projected) {
+        components.clear();
+        if let CovarianceRoot::LowRank { directions, .. } = &self.covariance_root {
+            components.resize(directions.len(), 0.0);
+            dot_rows(components, directions, vector);
+        }
+    }
+
     /// Sets `force` to the gradient of the log density in `y`, and returns the potential energy.
     #[inline(always)]
-    pub fn force(&self, point: &Point, force: &mut Vector, scratch: &mut MetricScratch) -> f64 {
+    pub fn force(&self, point: &Point, force: &mut Projected, scratch: &mut MetricScratch) -> f64 {
         let Point { position, gradient, log_density } = point;
+        let (Projected { vector: force, components }, scaled) = (force, &mut scratch.scaled);
         for ((force, &gradient), &scale) in force.iter_mut().zip(&**gradient).zip(&*self.scale) {
             *force = gradient * scale;
         }
@@ -105,9 +152,23 @@ impl Metric {
             }
             potential -= libm::log(jacobian);
         }
-        if !matches!(self.covariance_root, CovarianceRoot::Identity) {
-            scratch.scaled.copy_from(force);
-            self.covariance_root.add_difference(force, &scratch.scaled, &mut scratch.weights);
+        match &self.covariance_root {
+            CovarianceRoot::Identity => {}
+            CovarianceRoot::Dense { rows } => {
+                scaled.copy_from(force);
+                add_rows(force, scaled.values(), rows);
+            }
+            CovarianceRoot::LowRank { directions, stretches } => {
+                scaled.copy_from(force);
+                components.resize(directions.len(), 0.0);
+                let groups = directions.chunks(GROUP).zip(stretches.chunks(GROUP));
+                for ((rows, stretches), components) in groups.zip(components.chunks_mut(GROUP)) {
+                    dot_rows(components, rows, scaled);
+                    let weights = stretched(components, stretches);
+                    add_rows(force, &weights, rows);
+                    components.iter_mut().zip(weights).for_each(|(total, added)| *total += added);
+                }
+            }
         }
         potential
     }
@@ -118,19 +179,25 @@ impl Metric {
         &self,
         position: &mut Vector,
         step: f64,
-        momentum: &Vector,
+        Projected { vector: momentum, components }: &Projected,
         scratch: &mut MetricScratch,
     ) {
-        let velocity = if matches!(self.covariance_root, CovarianceRoot::Identity) {
-            momentum
-        } else {
-            scratch.scaled.copy_from(momentum);
-            self.covariance_root.add_difference(
-                &mut scratch.scaled,
-                momentum,
-                &mut scratch.weights,
-            );
-            &scratch.scaled
+        let velocity = match &self.covariance_root {
+            CovarianceRoot::Identity => momentum,
+            CovarianceRoot::Dense { rows } => {
+                scratch.scaled.copy_from(momentum);
+                add_rows(&mut scratch.scaled, momentum.values(), rows);
+                &scratch.scaled
+            }
+            CovarianceRoot::LowRank { directions, stretches } => {
+                scratch.scaled.copy_from(momentum);
+                // Backward, since the last of them are still in the cache.
+                let groups = directions.chunks(GROUP).zip(stretches.chunks(GROUP));
+                for ((rows, stretches), components) in groups.zip(components.chunks(GROUP)).rev() {
+                    add_rows(&mut scratch.scaled, &stretched(components, stretches), rows);
+                }
+                &scratch.scaled
+            }
         };
         for skew in &self.skew_transforms {
             let position = &mut position.values_mut()[skew.coordinate];
@@ -148,19 +215,12 @@ impl Metric {
     }
 }
 
-impl CovarianceRoot {
-    #[inline(always)]
-    fn add_difference(&self, total: &mut [F64x4], vector: &Vector, weights: &mut [f64]) {
-        match self {
-            CovarianceRoot::Identity => {}
-            CovarianceRoot::Dense { rows } => add_rows(total, vector.values(), rows),
-            CovarianceRoot::LowRank { directions, stretches } => {
-                dot_rows(weights, directions, vector);
-                for (weight, stretch) in weights.iter_mut().zip(stretches) {
-                    *weight *= stretch;
-                }
-                add_rows(total, weights, directions);
-            }
-        }
+/// The weights of one group of directions.
+#[inline(always)]
+fn stretched(components: &[f64], stretches: &[f64]) -> [f64; GROUP] {
+    let mut weights = [0.0; GROUP];
+    for ((weight, component), stretch) in weights.iter_mut().zip(components).zip(stretches) {
+        *weight = component * stretch;
     }
+    weights
 }

@@ -1,7 +1,9 @@
+use super::metric::{Eigenpair, Projected};
 use super::metric::{Metric, MetricScratch};
 use super::skew::SkewTransform;
 use super::trajectory::Point;
 use super::vector::Vector;
+use super::vector::simd;
 use super::*;
 use crate::statistics::Estimator;
 
@@ -146,9 +148,54 @@ fn thousands_of_bends_keep_the_energy_finite() {
     let skew = |coordinate| SkewTransform { coordinate, centre: -1e9, width: 1.0, asymmetry: -0.5 };
     let skews = (0..dimension).map(skew).collect();
     let metric = Metric::new(Vector::from_fn(dimension, |_| 1.0), Vec::new(), skews);
-    let (mut force, mut scratch) = (Vector::zeros(dimension), MetricScratch::new(dimension));
+    let (mut force, mut scratch) = (Projected::zeros(dimension), MetricScratch::new(dimension));
     let potential = metric.force(&Point::origin(dimension), &mut force, &mut scratch);
     assert!((potential - 5000.0 * 2.0_f64.ln()).abs() < 1e-9, "{potential}");
+}
+
+/// Seven directions, so that the last group is not full, and a last group of lanes that is not.
+fn low_rank_metric() -> Metric {
+    let wave = |k: usize| {
+        let angle = |i| std::f64::consts::PI * (i as f64 + 0.5) * k as f64 / 21.0;
+        Vector::from_fn(21, |i| angle(i).cos() * (2.0_f64 / 21.0).sqrt())
+    };
+    let directions =
+        (1..8).map(|k| Eigenpair { vector: wave(k), variance: 0.01 * (k * k * k) as f64 });
+    Metric::new(Vector::from_fn(21, |i| 1.0 + i as f64), directions.collect(), Vec::new())
+}
+
+/// The momentum and the position after a kick and a drift.
+#[inline(always)]
+fn kick_and_drift(metric: &Metric) -> (Projected, Vector) {
+    let mut point = Point::origin(21);
+    point.gradient = Vector::from_fn(21, |i| (i as f64).sin());
+    let [mut momentum, mut force] = [21; 2].map(Projected::zeros);
+    let mut scratch = MetricScratch::new(21);
+    momentum.vector = Vector::from_fn(21, |i| (3.0 * i as f64).cos());
+    metric.project(&mut momentum);
+    metric.force(&point, &mut force, &mut scratch);
+    momentum.add_scaled(0.3, &force);
+    metric.drift(&mut point.position, 0.6, &momentum, &mut scratch);
+    (momentum, point.position)
+}
+
+#[test]
+fn the_components_that_a_momentum_carries_stay_those_of_its_vector() {
+    let metric = low_rank_metric();
+    let (mut momentum, _) = kick_and_drift(&metric);
+    let carried = momentum.components.clone();
+    metric.project(&mut momentum);
+    assert_eq!(carried.len(), 7);
+    for (carried, projected) in carried.iter().zip(&momentum.components) {
+        assert!((carried - projected).abs() < 1e-13, "{carried} and {projected}");
+    }
+}
+
+#[test]
+fn a_step_has_the_same_bits_with_the_widest_registers_as_with_the_plainest() {
+    let metric = low_rank_metric();
+    let (wide, plain) = (simd!(kick_and_drift(&metric)), kick_and_drift(&metric));
+    assert_eq!((wide.0.vector, wide.1), (plain.0.vector, plain.1));
 }
 
 #[test]

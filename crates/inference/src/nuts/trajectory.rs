@@ -10,8 +10,8 @@ use forge_runtime::random::Stream;
 use serde::{Deserialize, Serialize};
 
 use super::Transition;
-use super::metric::{Metric, MetricScratch};
-use super::vector::{F64x4, Vector, add_scaled, dot};
+use super::metric::{Metric, MetricScratch, Projected};
+use super::vector::{F64x8, Vector, dot};
 
 /// The energy error that counts as a divergence, as in Stan.
 const DIVERGENCE: f64 = 1000.0;
@@ -53,8 +53,8 @@ impl Point {
 #[derive(Default)]
 struct End {
     point: Point,
-    momentum: Vector,
-    force: Vector,
+    momentum: Projected,
+    force: Projected,
 }
 
 /// What the U-turn checks need of consecutive steps: their first, last and summed momenta.
@@ -123,7 +123,10 @@ pub struct Trajectory {
 impl Trajectory {
     pub fn new(dimension: usize, max_depth: u32) -> Trajectory {
         let zeros = || Vector::zeros(dimension);
-        let end = || End { point: Point::origin(dimension), momentum: zeros(), force: zeros() };
+        let end = || {
+            let [momentum, force] = [dimension; 2].map(Projected::zeros);
+            End { point: Point::origin(dimension), momentum, force }
+        };
         let choice =
             || Proposal { point: Point::origin(dimension), energy: 0.0, total_weight: 0.0 };
         let subtree = Subtree { first: zeros(), last: zeros(), sum: zeros() };
@@ -155,19 +158,20 @@ impl Trajectory {
         (self.random, self.inverse_temperature) = (random, temperature.recip());
         let speed = temperature.sqrt();
         // An overflow in the last trajectory may have reached the padding.
-        if let Some(last) = self.head.momentum.last_mut() {
-            *last = F64x4::ZERO;
+        if let Some(last) = self.head.momentum.vector.last_mut() {
+            *last = F64x8::ZERO;
         }
-        for momentum in self.head.momentum.values_mut() {
+        for momentum in self.head.momentum.vector.values_mut() {
             *momentum = speed * self.random.normal();
         }
+        metric.project(&mut self.head.momentum);
         let potential = metric.force(from, &mut self.head.force, &mut self.scratch);
         self.head.point.position.copy_from(&from.position);
         self.tail.point.position.copy_from(&from.position);
         self.tail.momentum.copy_from(&self.head.momentum);
         self.tail.force.copy_from(&self.head.force);
-        self.momentum_sum.copy_from(&self.head.momentum);
-        self.initial_energy = 0.5 * dot(&self.head.momentum, &self.head.momentum) + potential;
+        self.momentum_sum.copy_from(&self.head.momentum.vector);
+        self.initial_energy = 0.5 * dot(&self.momentum_sum, &self.momentum_sum) + potential;
         (self.chosen.energy, self.chosen.total_weight) = (self.initial_energy, 1.0);
         self.chosen.point.log_density = from.log_density;
         (self.step, self.max_depth) = (step_size, max_depth);
@@ -251,14 +255,14 @@ impl Trajectory {
             swap(&mut self.head, &mut self.tail);
             self.step = -self.step;
         }
-        self.junction.copy_from(&self.head.momentum);
+        self.junction.copy_from(&self.head.momentum.vector);
         (self.subtree_steps, self.candidate.total_weight, self.replace_at) = (0, 0.0, 0.0);
     }
 
     #[inline(always)]
     fn begin_step(&mut self, metric: &Metric) {
         let End { point, momentum, force } = &mut self.head;
-        add_scaled(momentum, 0.5 * self.step, force);
+        momentum.add_scaled(0.5 * self.step, force);
         metric.drift(&mut point.position, self.step, momentum, &mut self.scratch);
     }
 
@@ -267,12 +271,7 @@ impl Trajectory {
     fn finish_step(&mut self, metric: &Metric) -> f64 {
         let End { point, momentum, force } = &mut self.head;
         let potential = metric.force(point, force, &mut self.scratch);
-        let (half_step, mut squares) = (0.5 * self.step, F64x4::ZERO);
-        for (momentum, &force) in momentum.iter_mut().zip(&**force) {
-            *momentum += force * half_step;
-            squares += *momentum * *momentum;
-        }
-        0.5 * squares.sum() + potential
+        0.5 * momentum.add_scaled(0.5 * self.step, force) + potential
     }
 
     /// Weighted reservoir sampling with skips: a candidate chosen at total weight `w` survives
@@ -295,7 +294,7 @@ impl Trajectory {
     /// U-turn.
     #[inline(always)]
     fn merge_within_subtree(&mut self) -> bool {
-        let momentum = &self.head.momentum;
+        let momentum = &self.head.momentum.vector;
         let height = self.subtree_steps.trailing_zeros() as usize;
         if self.depth == 0 {
             self.newest.first.copy_from(momentum);
@@ -331,8 +330,8 @@ impl Trajectory {
             self.moved = true;
         }
         self.chosen.total_weight += self.candidate.total_weight;
-        let earlier = [&self.tail.momentum, &self.junction, &self.momentum_sum];
-        let onward = merge_subtrees(earlier, &mut self.newest, &self.head.momentum);
+        let earlier = [&self.tail.momentum.vector, &self.junction, &self.momentum_sum];
+        let onward = merge_subtrees(earlier, &mut self.newest, &self.head.momentum.vector);
         swap(&mut self.momentum_sum, &mut self.newest.sum);
         onward
     }
@@ -340,8 +339,8 @@ impl Trajectory {
 
 /// Extends a subtree of one step by a second. Returns false if the two make a U-turn.
 #[inline(always)]
-fn merge_steps(subtree: &mut Subtree, last: &[F64x4]) -> bool {
-    let mut products = [F64x4::ZERO; 2];
+fn merge_steps(subtree: &mut Subtree, last: &[F64x8]) -> bool {
+    let mut products = [F64x8::ZERO; 2];
     for ((sum, &first), &last) in subtree.sum.iter_mut().zip(&*subtree.first).zip(last) {
         *sum = first + last;
         products[0] += *sum * first;
@@ -354,11 +353,11 @@ fn merge_steps(subtree: &mut Subtree, last: &[F64x4]) -> bool {
 /// checks: of the whole, and of each half with the nearest step of the other. Returns false at a
 /// U-turn. `earlier` is the first, last and summed momentum.
 #[inline(always)]
-fn merge_subtrees(earlier: [&Vector; 3], later: &mut Subtree, later_last: &[F64x4]) -> bool {
+fn merge_subtrees(earlier: [&Vector; 3], later: &mut Subtree, later_last: &[F64x8]) -> bool {
     let length = later.sum.len();
     let [first, last, sum] = earlier.map(|vector| &vector[..length]);
     let (later_first, later_last) = (&later.first[..length], &later_last[..length]);
-    let mut products = [F64x4::ZERO; 6];
+    let mut products = [F64x8::ZERO; 6];
     for (i, later_sum) in later.sum.iter_mut().enumerate() {
         let (whole, left, right) =
             (sum[i] + *later_sum, sum[i] + later_first[i], last[i] + *later_sum);
@@ -374,6 +373,6 @@ fn merge_subtrees(earlier: [&Vector; 3], later: &mut Subtree, later_last: &[F64x
 }
 
 #[inline(always)]
-fn all_positive<const N: usize>(products: [F64x4; N]) -> bool {
+fn all_positive<const N: usize>(products: [F64x8; N]) -> bool {
     products.iter().all(|product| product.sum() > 0.0)
 }

@@ -1,4 +1,4 @@
-//! Vectors padded with zeros to whole groups of four, so that loops have no remainder and sums have
+//! Vectors padded with zeros to whole groups of eight, so that loops have no remainder and sums have
 //! one order whatever the width of the processor's registers.
 
 use std::array::from_fn;
@@ -6,23 +6,24 @@ use std::ops::{Add, AddAssign, Deref, DerefMut, Mul, Sub};
 
 use serde::{Deserialize, Serialize};
 
-const WIDTH: usize = 4;
+const WIDTH: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[repr(C, align(32))]
-pub struct F64x4([f64; WIDTH]);
+#[repr(C, align(64))]
+pub struct F64x8([f64; WIDTH]);
 
-impl F64x4 {
-    pub const ZERO: F64x4 = F64x4([0.0; WIDTH]);
+impl F64x8 {
+    pub const ZERO: F64x8 = F64x8([0.0; WIDTH]);
 
     #[inline(always)]
     pub fn sum(self) -> f64 {
-        (self.0[0] + self.0[2]) + (self.0[1] + self.0[3])
+        let [a, b, c, d, e, f, g, h] = self.0;
+        ((a + e) + (c + g)) + ((b + f) + (d + h))
     }
 }
 
 /// Stops the optimiser from vectorising a loop across its iterations, which shuffles every operand.
-/// It then puts each `F64x4` in registers as it is.
+/// It then puts each `F64x8` in registers as it is.
 #[inline(always)]
 fn keep_lanes_together() {
     // SAFETY: there is no instruction.
@@ -31,32 +32,35 @@ fn keep_lanes_together() {
 
 macro_rules! lane_by_lane {
     ($($name:ident $method:ident),*) => {$(
-        impl $name for F64x4 {
-            type Output = F64x4;
+        impl $name for F64x8 {
+            type Output = F64x8;
 
             #[inline(always)]
-            fn $method(self, other: F64x4) -> F64x4 {
+            fn $method(self, other: F64x8) -> F64x8 {
                 keep_lanes_together();
-                let (F64x4([a, b, c, d]), F64x4([e, f, g, h])) = (self, other);
-                F64x4([a.$method(e), b.$method(f), c.$method(g), d.$method(h)])
+                let (F64x8([a, b, c, d, e, f, g, h]), F64x8([i, j, k, l, m, n, o, p])) = (self, other);
+                F64x8([
+                    a.$method(i), b.$method(j), c.$method(k), d.$method(l),
+                    e.$method(m), f.$method(n), g.$method(o), h.$method(p),
+                ])
             }
         }
     )*};
 }
 lane_by_lane!(Add add, Sub sub, Mul mul);
 
-impl Mul<f64> for F64x4 {
-    type Output = F64x4;
+impl Mul<f64> for F64x8 {
+    type Output = F64x8;
 
     #[inline(always)]
-    fn mul(self, factor: f64) -> F64x4 {
-        self * F64x4([factor; WIDTH])
+    fn mul(self, factor: f64) -> F64x8 {
+        self * F64x8([factor; WIDTH])
     }
 }
 
-impl AddAssign for F64x4 {
+impl AddAssign for F64x8 {
     #[inline(always)]
-    fn add_assign(&mut self, other: F64x4) {
+    fn add_assign(&mut self, other: F64x8) {
         *self = *self + other;
     }
 }
@@ -64,13 +68,13 @@ impl AddAssign for F64x4 {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<f64>", into = "Vec<f64>")]
 pub struct Vector {
-    lanes: Box<[F64x4]>,
+    lanes: Box<[F64x8]>,
     dimension: usize,
 }
 
 impl Vector {
     pub fn zeros(dimension: usize) -> Vector {
-        Vector { lanes: vec![F64x4::ZERO; dimension.div_ceil(WIDTH)].into(), dimension }
+        Vector { lanes: vec![F64x8::ZERO; dimension.div_ceil(WIDTH)].into(), dimension }
     }
 
     pub fn from_fn(dimension: usize, mut element: impl FnMut(usize) -> f64) -> Vector {
@@ -83,7 +87,7 @@ impl Vector {
 
     /// Most vectors are too short to be worth a call to `memcpy`.
     #[inline(always)]
-    pub fn copy_from(&mut self, other: &[F64x4]) {
+    pub fn copy_from(&mut self, other: &[F64x8]) {
         for (lanes, &other) in self.iter_mut().zip(other) {
             keep_lanes_together();
             *lanes = other;
@@ -97,7 +101,7 @@ impl Vector {
 
     #[inline(always)]
     pub fn values(&self) -> &[f64] {
-        // SAFETY: `F64x4` is four `f64`s without padding, and the lanes cover `dimension` of them.
+        // SAFETY: `F64x8` is eight `f64`s without padding, and the lanes cover `dimension` of them.
         unsafe { std::slice::from_raw_parts(self.lanes.as_ptr().cast(), self.dimension) }
     }
 
@@ -109,17 +113,17 @@ impl Vector {
 }
 
 impl Deref for Vector {
-    type Target = [F64x4];
+    type Target = [F64x8];
 
     #[inline(always)]
-    fn deref(&self) -> &[F64x4] {
+    fn deref(&self) -> &[F64x8] {
         &self.lanes
     }
 }
 
 impl DerefMut for Vector {
     #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [F64x4] {
+    fn deref_mut(&mut self) -> &mut [F64x8] {
         &mut self.lanes
     }
 }
@@ -136,8 +140,8 @@ impl From<Vector> for Vec<f64> {
     }
 }
 
-/// Evaluates an expression, and whatever is inlined into it, with AVX2 where the processor has it.
-/// Rust neither fuses nor reorders arithmetic, so the results are the same either way.
+/// Evaluates an expression, and whatever is inlined into it, with the processor's widest registers.
+/// Rust neither fuses nor reorders arithmetic, so the results are the same with any.
 macro_rules! simd {
     ($work:expr) => {
         $crate::nuts::vector::dispatch(
@@ -151,7 +155,14 @@ pub(super) use simd;
 #[inline(always)]
 pub fn dispatch<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
+    if is_x86_feature_detected!("avx512f") {
+        #[target_feature(enable = "avx512f")]
+        fn with_avx512<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has AVX-512.
+        return unsafe { with_avx512(work) };
+    } else if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
         fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
             work()
@@ -163,8 +174,8 @@ pub fn dispatch<T>(work: impl FnOnce() -> T) -> T {
 }
 
 #[inline(always)]
-pub fn dot(a: &[F64x4], b: &[F64x4]) -> f64 {
-    let mut total = F64x4::ZERO;
+pub fn dot(a: &[F64x8], b: &[F64x8]) -> f64 {
+    let mut total = F64x8::ZERO;
     for (&a, &b) in a.iter().zip(b) {
         total += a * b;
     }
@@ -172,7 +183,7 @@ pub fn dot(a: &[F64x4], b: &[F64x4]) -> f64 {
 }
 
 #[inline(always)]
-pub fn add_scaled(total: &mut [F64x4], factor: f64, term: &[F64x4]) {
+pub fn add_scaled(total: &mut [F64x8], factor: f64, term: &[F64x8]) {
     for (total, &term) in total.iter_mut().zip(term) {
         *total += term * factor;
     }
@@ -180,7 +191,7 @@ pub fn add_scaled(total: &mut [F64x4], factor: f64, term: &[F64x4]) {
 
 /// Adds a weighted sum of rows to `total`.
 #[inline(always)]
-pub fn add_rows(total: &mut [F64x4], weights: &[f64], rows: &[Vector]) {
+pub fn add_rows(total: &mut [F64x8], weights: &[f64], rows: &[Vector]) {
     let length = total.len();
     let (row_groups, last_rows) = rows.as_chunks::<4>();
     let (weight_groups, last_weights) = weights[..rows.len()].as_chunks::<4>();
@@ -197,19 +208,19 @@ pub fn add_rows(total: &mut [F64x4], weights: &[f64], rows: &[Vector]) {
 
 /// The product of each row with `vector`.
 #[inline(always)]
-pub fn dot_rows(products: &mut [f64], rows: &[Vector], vector: &[F64x4]) {
+pub fn dot_rows(products: &mut [f64], rows: &[Vector], vector: &[F64x8]) {
     let (row_groups, last_rows) = rows.as_chunks::<4>();
     let (product_groups, last_products) = products[..rows.len()].as_chunks_mut::<4>();
     for (rows, products) in row_groups.iter().zip(product_groups) {
         let rows: [_; 4] = from_fn(|row| &rows[row][..vector.len()]);
-        let mut totals = [F64x4::ZERO; 4];
+        let mut totals = [F64x8::ZERO; 4];
         for (i, &lanes) in vector.iter().enumerate() {
             for (total, row) in totals.iter_mut().zip(rows) {
                 *total += row[i] * lanes;
             }
         }
         // Opaque, or the optimiser spreads the four sums across a register and shuffles in the loop.
-        *products = std::hint::black_box(totals).map(F64x4::sum);
+        *products = std::hint::black_box(totals).map(F64x8::sum);
     }
     for (row, product) in last_rows.iter().zip(last_products) {
         *product = dot(row, vector);
