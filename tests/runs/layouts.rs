@@ -109,6 +109,24 @@ fn a_layout_that_cannot_be_had_is_wrong_usage() {
     assert!(said.contains("there is one device"), "{said}");
 }
 
+#[test]
+fn bench_takes_its_gradients_at_a_given_point() {
+    // Only beyond 100, where no random point lies, is the subscript out of range.
+    let model = "param s: positive ~ exponential(1)\nparam b: real[2] ~ normal(0, 1)\n\
+        target += -b[1 + 2 * (s > 100)]^2\n";
+    let project = Project::new(model);
+    for (point, status, expected) in [
+        (r#"{"s": 50, "b": [0, 1]}"#, 0, "for each chain"),
+        (r#"{"s": 150, "b": [0, 1]}"#, 1, "model.bfm:3"),
+        (r#"{"s": -1, "b": [0, 1]}"#, 1, "`s` is not strictly inside its constraint"),
+        (r#"{"s": 1}"#, 1, "no value for `b`"),
+    ] {
+        project.write("at.json", point);
+        let (printed, said) = project.expect(status, "forge bench model.bfm --at at.json");
+        assert!(format!("{printed}{said}").contains(expected), "{printed}{said}");
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn forge_can_be_held_to_an_instruction_set() {

@@ -1,11 +1,13 @@
 //! `forge bench`: the time of a gradient, or of a walker model's step.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Args;
 use forge_engine::bench::Timing;
+use forge_engine::data::PointSource;
 use forge_engine::fit::Overrides;
 use forge_engine::{Error, Job, Program, Purpose};
 use serde_json::json;
@@ -23,6 +25,10 @@ pub struct BenchArgs {
 
     #[command(flatten)]
     model: ModelArgs,
+
+    /// A JSON file with a value for each parameter, on its declared scale [default: random points]
+    #[arg(long, value_name = "POINT.json")]
+    at: Option<PathBuf>,
 
     /// How many chains ask for gradients [default: 1]
     #[arg(long, value_name = "N")]
@@ -52,8 +58,9 @@ fn bench_on(job: Job, args: &BenchArgs) -> Result<(), Error> {
     let (opening, is_vmc) = (began.elapsed(), program.model.vmc.is_some());
     let settings = args.walk.add_to(Overrides::default().with("chains", args.chains));
     let (data, layout) = (args.model.data.source(), args.layout.options());
+    let point = args.at.as_deref().map(PointSource::File);
     let Timing { seconds, compiling, report, description, instruction_set, regroupings } =
-        forge_engine::bench::time(&program, &data, &settings, layout, job, &Terminal)?;
+        forge_engine::bench::time(&program, &data, point, &settings, layout, job, &Terminal)?;
     let compile_seconds = (opening + compiling).as_secs_f64();
     let mut json = json!({
         "seconds_per_gradient": seconds,

@@ -7,7 +7,8 @@ use forge_inference::nuts::NutsSettings;
 use forge_inference::vmc::{Ensemble, VmcSettings, VmcState};
 use forge_runtime::random::Stream;
 
-use crate::data::DataSource;
+use crate::data::{DataSource, PointSource};
+use crate::evaluate::free_position;
 use crate::fit::{Overrides, override_nuts, override_vmc};
 use crate::layout::{ChainPlanner, LayoutOptions, WalkerLayout, WalkerPlanner};
 use crate::store::ShardReport;
@@ -45,10 +46,12 @@ struct Worker<'a> {
     gradients: Vec<Vec<f64>>,
 }
 
-/// Every process of the job makes this call. There is one chain, unless the settings give more.
+/// Every process of the job makes this call. There is one chain, unless the settings give more. Without
+/// a `point`, gradients are taken at positions such as a sampler starts from.
 pub fn time(
     program: &Program,
     data: &DataSource,
+    point: Option<PointSource>,
     given: &Overrides,
     options: LayoutOptions,
     job: Job,
@@ -61,10 +64,16 @@ pub fn time(
         return time_gradient(
             program,
             data,
+            point,
             chains,
             ChainPlanner::new(program, options, job, observer)?,
             job,
         );
+    }
+    if point.is_some() {
+        return Err(Error::usage(
+            "⟨at⟩ does not apply to a walker model, whose step moves all of its walkers and parameters",
+        ));
     }
     let brief = VmcSettings { burn_in: BURN_IN, ..VmcSettings::new(0) };
     let settings =
@@ -99,6 +108,7 @@ pub fn time(
 fn time_gradient(
     program: &Program,
     data: &DataSource,
+    point: Option<PointSource>,
     chains: usize,
     mut planner: ChainPlanner,
     job: Job,
@@ -106,6 +116,7 @@ fn time_gradient(
     let shard = planner.read(data, chains)?;
     let mut posterior = shard.posterior()?;
     let compiling = program.compiled.time_on_gradients();
+    let at = point.map(|point| free_position(program, &mut posterior, point)).transpose()?;
     let layout = planner.apply(&mut posterior, chains, None)?;
     let dimension = posterior.dimension();
     let own: Vec<usize> = shard.process_groups().chains(chains).collect();
@@ -114,7 +125,9 @@ fn time_gradient(
         evaluator: posterior.evaluator(),
         positions: (own[thread..].iter())
             .step_by(threads)
-            .map(|&chain| positions(chain as u64, dimension))
+            .map(|&chain| {
+                at.clone().map_or_else(|| positions(chain as u64, dimension), |at| vec![at])
+            })
             .collect(),
         gradients: vec![vec![0.0; dimension]; own.len().div_ceil(threads)],
     });
@@ -145,7 +158,7 @@ fn time_gradient(
 }
 
 /// Points such as a sampler starts from.
-fn positions(chain: u64, dimension: usize) -> Vec<Vec<f64>> {
+pub(crate) fn positions(chain: u64, dimension: usize) -> Vec<Vec<f64>> {
     let position = |turn| {
         let mut stream = Stream::new(0, chain, turn, 0);
         (0..dimension).map(|_| 2.0 * stream.uniform() - 1.0).collect()
@@ -170,7 +183,7 @@ impl Worker<'_> {
             let chains = self
                 .positions
                 .iter()
-                .map(|chain| &chain[turn % POSITIONS as usize])
+                .map(|chain| &chain[turn % chain.len()])
                 .zip(&mut self.gradients);
             if self.evaluator.lanes() == 1 {
                 for (position, gradient) in chains {

@@ -12,6 +12,7 @@ use forge_inference::vmc::{FailureCause, Quantity, WalkerFailure, row};
 
 use crate::check::read_data;
 use crate::data::{DataSource, Dataset, PointSource};
+use crate::diagnose::not_finite;
 use crate::environment::Environment;
 use crate::gpu_check::GpuError;
 use crate::layout::{BackendSelector, LayoutOptions};
@@ -133,13 +134,38 @@ impl OwnedPosterior {
     }
 }
 
-/// The values of the parameters and then of any walkers, with which `variables` start.
+/// The free coordinates of a point, for a posterior that was compiled to be sampled. Every process
+/// that shares its rows makes this call.
+pub(crate) fn free_position(
+    program: &Program,
+    posterior: &mut Posterior,
+    point: PointSource,
+) -> Result<Vec<f64>, Error> {
+    let values = values(program, posterior.variables(), point)?;
+    posterior.bound.start_at(values.into_iter().map(Some).collect());
+    let mut free = vec![0.0; posterior.dimension()];
+    let started = posterior.bound.apply_starts(&mut free);
+    started.map_err(|fault| program.fail(&[posterior.explain_fault(fault, &free, None)]))?;
+    let Some(param) = posterior.bound.param_where(&free, not_finite) else { return Ok(free) };
+    let why = format!("the value of `{}` is not strictly inside its constraint", param.name);
+    Err(program.fail(&[Diagnostic::error("run::point", why).label(param.span, "declared here")]))
+}
+
 fn position(
     program: &Program,
     variables: &[Variable],
     point: PointSource,
 ) -> Result<Vec<f64>, Error> {
-    let (model, mut position) = (&program.model, Vec::new());
+    Ok(values(program, variables, point)?.concat())
+}
+
+/// The values of the parameters and then of any walkers, with which `variables` start.
+fn values(
+    program: &Program,
+    variables: &[Variable],
+    point: PointSource,
+) -> Result<Vec<Vec<f64>>, Error> {
+    let (model, mut found) = (&program.model, Vec::new());
     let walkers = model.vmc.iter().flat_map(|problem| &problem.walkers);
     let spans = model.params.iter().map(|param| param.span).chain(walkers.map(|one| one.span));
     let values = point.read(variables).map_err(|error| program.fail(&[error]))?;
@@ -149,9 +175,9 @@ fn position(
             PointSource::Supplied(_) => format!("`{name}` has no value"),
         };
         let missing = || Diagnostic::error("data::missing", message()).label(span, "declared here");
-        position.extend(value.ok_or_else(|| program.fail(&[missing()]))?);
+        found.push(value.ok_or_else(|| program.fail(&[missing()]))?);
     }
-    Ok(position)
+    Ok(found)
 }
 
 fn log_density(

@@ -64,6 +64,19 @@ impl<'a> BoundModel<'a> {
         array.shape.iter().map(|size| self.env.length(size)).product()
     }
 
+    /// Writes each parameter's start over its coordinates, if it has one. They go in order, since its
+    /// bounds and start may depend on those before it.
+    pub(crate) fn apply_starts(&self, position: &mut [f64]) -> Result<(), Fault> {
+        let mut first = 0;
+        for param in 0..self.parameters().len() {
+            if let Some(free) = self.start_of(param, position, 0)? {
+                position[first..][..free.len()].copy_from_slice(&free);
+            }
+            first += self.coordinates_of(param);
+        }
+        Ok(())
+    }
+
     /// The free coordinates of a parameter's start, if it has one, given those of the earlier ones.
     pub(crate) fn start_of(
         &self,

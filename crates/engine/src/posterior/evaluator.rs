@@ -6,6 +6,15 @@ use forge_runtime::execute::ThreadPool;
 use super::Posterior;
 use crate::bind::invocation::Invocation;
 
+impl Posterior<'_> {
+    /// Whether the gradient at a position needs no fallback. `gradient` gets the fast path's.
+    pub fn fast_path_answers(&self, position: &[f64], gradient: &mut [f64]) -> Result<bool, Fault> {
+        let Some(loaded) = &self.fast_path else { return Ok(false) };
+        let mut invocation = Invocation::new(loaded, &self.bound);
+        Ok(invocation.gradient(position, &mut ThreadPool::serial(), gradient)?.1)
+    }
+}
+
 pub struct CpuEvaluator<'a, 'm> {
     posterior: &'a Posterior<'m>,
     pub pool: ThreadPool,
@@ -53,16 +62,8 @@ impl Evaluator for CpuEvaluator<'_, '_> {
         unsafe { program.record(position, key, &mut self.pool, lengths, row) }
     }
 
-    /// In order, since a parameter's bounds and start may depend on those before it.
     fn start(&mut self, position: &mut [f64]) -> Result<(), Fault> {
-        let mut first = 0;
-        for param in 0..self.posterior.parameters().len() {
-            if let Some(free) = self.posterior.bound.start_of(param, position, 0)? {
-                position[first..][..free.len()].copy_from_slice(&free);
-            }
-            first += self.posterior.bound.coordinates_of(param);
-        }
-        Ok(())
+        self.posterior.bound.apply_starts(position)
     }
 
     fn failed_solves(&self) -> u64 {
