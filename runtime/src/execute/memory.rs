@@ -32,6 +32,20 @@ pub(super) fn clear(words: &mut [u64]) {
     words.chunks_mut(PAGE_WORDS).filter(is_dirty).for_each(|page| page.fill(0));
 }
 
+/// Gives the system back the memory of words that will not be read again, as far as they fill huge
+/// pages. Tells how many of them lie before the end of the last such page.
+pub(super) fn discard(words: &mut [u64]) -> usize {
+    const HUGE_PAGE: usize = 2 << 20;
+    let before = words.as_ptr().align_offset(HUGE_PAGE).min(words.len());
+    let bytes = size_of_val(&words[before..]) / HUGE_PAGE * HUGE_PAGE;
+    if bytes == 0 {
+        return 0;
+    }
+    // SAFETY: the pages lie within `words`, which stay mapped, and at most become zeros.
+    unsafe { libc::madvise(words[before..].as_mut_ptr().cast(), bytes, libc::MADV_DONTNEED) };
+    before + bytes / size_of::<u64>()
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Slots {
     words: usize,

@@ -22,7 +22,7 @@ pub use peers::{Peers, Shares};
 pub use pool::ThreadPool;
 pub use routines::Routine;
 use serde::{Deserialize, Serialize};
-pub use tiled::tiled;
+pub use tiled::{into_tiled, tiled};
 
 use crate::kernels::Kernels;
 

@@ -114,6 +114,7 @@ impl Graph {
             }
             (Power, _, Some(exponent)) => self.small_power(a, exponent),
             (And | Or, ..) if a == b => Some(a),
+            (And | Or, ..) if self[b] == Node::Unary(Unary::Not, a) => Some(self.boolean(op == Or)),
             (And | Or, ..) => self.literal(b).map(|y| if (y != 0) == (op == And) { a } else { b }),
             _ if kind == Kind::Int => self.simplify_on_ints(op, a, b),
             _ => self.move_negation_out(op, a, b),
@@ -278,6 +279,14 @@ impl Graph {
         // In a group-sorted batch, one gather serves all of the rows, so it is not repeated for each.
         let is_batch = |&v: &Id| matches!(self[v], Node::Counter { extent, .. } if self.batch_depth(extent) > 1);
         if self.uses_parameters(map) && self.free(map).iter().any(is_batch) {
+            return false;
+        }
+        // A whole array of data is converted once, at load. A broadcast or a gather could be far larger.
+        if let Node::Unary(Unary::ToReal, element) = self[part.value]
+            && let Node::Load(_, at) = &self[element]
+            && self.is_known_at_load(map)
+            && part.at.iter().all(|counter| at.contains(counter))
+        {
             return false;
         }
         // A column of data is better gathered, clamped and converted once, at load.

@@ -15,8 +15,8 @@ pub fn invariants_and_data(graph: &mut Graph, roots: &mut [Id]) {
 }
 
 fn tabulate(graph: &mut Graph, roots: &mut [Id], moves_to_load: bool) {
-    let mut pass =
-        Tabulation { graph, done: Map::default(), tables: Map::default(), states: Map::default() };
+    let (done, tables, states, counters, renamings) = Default::default();
+    let mut pass = Tabulation { graph, done, tables, states, counters, renamings };
     for root in roots {
         *root = pass.visit(*root, &[], moves_to_load);
     }
@@ -28,6 +28,11 @@ struct Tabulation<'g> {
     tables: Map<(Id, Vec<Id>), Id>,
     /// All that a recurrence carries, or an ODE binds, changes at once. One of them stands for all.
     states: Map<Id, Vec<Id>>,
+    /// Those of the tables of data, by place and extent. With the same counters, equal tables are one
+    /// array, and others share what they have in common.
+    counters: Map<(usize, Id), Id>,
+    /// From some axes to those counters.
+    renamings: Map<Vec<Id>, Substitution>,
 }
 
 impl Tabulation<'_> {
@@ -50,10 +55,34 @@ impl Tabulation<'_> {
                 self.graph
                     .build_like(id, |graph, inner| graph.load(table, &[&axes, inner].concat()))
             }
-            None => self.visit_operands(id, around, moves_to_load),
+            None => match moves_to_load.then(|| self.read_as_real(id)).flatten() {
+                Some(load) => self.visit(load, around, moves_to_load),
+                None => self.visit_operands(id, around, moves_to_load),
+            },
         };
         self.done.insert(key, new);
         new
+    }
+
+    /// In place of converting an element that is gathered from data, converts the array.
+    fn read_as_real(&mut self, id: Id) -> Option<Id> {
+        let Node::Unary(Unary::ToReal, element) = self.graph[id] else { return None };
+        let Node::Load(array, at) = self.graph[element].clone() else { return None };
+        if !self.graph.is_known_at_load(array) || self.graph.free(id).is_empty() {
+            return None;
+        }
+        let counters = self.shared_counters(self.graph.shape(array).to_vec());
+        let element = self.graph.load(array, &counters);
+        let real = self.graph.unary(Unary::ToReal, element);
+        let reals = self.graph.map(&counters, real);
+        Some(self.graph.load(reals, &at)).filter(|&load| load != id)
+    }
+
+    fn shared_counters(&mut self, shape: Vec<Id>) -> Vec<Id> {
+        let counter = |key: (usize, Id)| {
+            *self.counters.entry(key).or_insert_with(|| self.graph.counter(key.1))
+        };
+        shape.into_iter().enumerate().map(counter).collect()
     }
 
     fn uses(&self, id: Id, variable: Id) -> bool {
@@ -135,6 +164,15 @@ impl Tabulation<'_> {
     }
 
     fn table(&mut self, id: Id, axes: &[Id]) -> Id {
+        let graph = &*self.graph;
+        if graph.is_scalar(id) && !graph.uses_parameters(id) && graph.uses_only(id, axes) {
+            let counters = self.shared_counters(axes.iter().map(|&v| graph.extent(v)).collect());
+            let renaming = self.renamings.entry(axes.to_vec()).or_insert_with(|| {
+                Substitution::new(axes.iter().copied().zip(counters.iter().copied()))
+            });
+            let entry = renaming.apply(self.graph, id);
+            return self.graph.map(&counters, entry);
+        }
         let graph = &mut *self.graph;
         *self.tables.entry((id, axes.to_vec())).or_insert_with(|| {
             let extents = axes.iter().map(|&counter| graph.extent(counter));

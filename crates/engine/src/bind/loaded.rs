@@ -8,7 +8,7 @@ use forge_compiler::ir::{Field, Id, Input, Map, Node};
 use forge_compiler::regroup::MOST_TABLES;
 use forge_front::model::DataId;
 use forge_inference::density::Fault;
-use forge_runtime::execute::{Instance, ThreadPool, Words, tiled};
+use forge_runtime::execute::{Instance, ThreadPool, Words, into_tiled, tiled};
 use itertools::Itertools;
 
 use crate::environment::{self, Environment};
@@ -54,7 +54,7 @@ impl<'a> LoadedModule<'a> {
         let (imports, copies, matrices) = Default::default();
         let mut loaded = Self { module, env, imports, copies, matrices, tables, loading };
         for &(import, slot) in &module.load.imports {
-            let word = loaded.resolve(import);
+            let word = loaded.resolve(import, false);
             loaded.loading.frame.set(slot, word);
         }
         let Environment { dataset, peers, .. } = env;
@@ -78,10 +78,12 @@ impl<'a> LoadedModule<'a> {
         }
         let main = module.main.imports.iter().map(|&(import, _)| import);
         let wanted: Vec<Import> = main.chain(module.findings().map(Import::Node)).collect();
+        // What is computed at load and read in tiles alone need not be held twice. Nor need a field.
         for &import in &wanted {
-            loaded.resolve(import);
+            let is_last_use = matches!(import, Import::Tiled(id)
+                if matches!(module.graph[id], Node::Collect(_)) && !wanted.contains(&Import::Node(id)));
+            loaded.resolve(import, is_last_use);
         }
-        // A field that is read in tiles alone need not be held twice.
         for &import in &wanted {
             if let Import::Tiled(id) = import
                 && let Node::Input { input: Input::Table(table, field), .. } = module.graph[id]
@@ -130,22 +132,22 @@ impl<'a> LoadedModule<'a> {
         instance
     }
 
-    fn resolve(&mut self, import: Import) -> u64 {
+    fn resolve(&mut self, import: Import, is_last_use: bool) -> u64 {
         if let Some(&word) = self.imports.get(&import) {
             return word;
         }
         let word = match import {
             Import::Node(id) => self.given(id),
-            Import::Tiled(id) => self.tiled(id),
+            Import::Tiled(id) => self.tiled(id, is_last_use),
             Import::Position => 0,
         };
         self.imports.insert(import, word);
         word
     }
 
-    fn tiled(&mut self, id: Id) -> u64 {
+    fn tiled(&mut self, id: Id, is_last_use: bool) -> u64 {
         let (Module { graph, whole, row_axes, .. }, dataset) = (self.module, self.env.dataset);
-        let address = self.resolve(Import::Node(id)) as *const u64;
+        let address = self.resolve(Import::Node(id), false) as *mut u64;
         let shape = self.env.extents(graph, id);
         let is_by_row = row_axes.contains(&graph.shape(id)[0]) && !whole.contains(&id);
         let rows = match graph.table_of(graph.shape(id)[0]) {
@@ -157,13 +159,18 @@ impl<'a> LoadedModule<'a> {
         if rows.is_empty() && shape[0] * width > 0 {
             return 0;
         }
-        let start = address.wrapping_add(rows.start * width);
-        // SAFETY: the address is of an array of this shape, whose held rows `self` keeps alive.
-        let matrix = unsafe { std::slice::from_raw_parts(start, rows.len() * width) };
-        if matrix.is_empty() {
+        let (start, length) = (address.wrapping_add(rows.start * width), rows.len() * width);
+        if length == 0 {
             return self.keep(Vec::new(), &shape);
         }
-        let copy = self.matrices.push_mut(tiled(matrix, width));
+        // SAFETY: the address is of an array of this shape, whose held rows `self` keeps alive. At
+        // its last use it is one that `loading` owns, and to which nothing else refers.
+        let copy = self.matrices.push_mut(unsafe {
+            match is_last_use {
+                true => into_tiled(std::slice::from_raw_parts_mut(start, length), width),
+                false => tiled(std::slice::from_raw_parts(start, length), width),
+            }
+        });
         origin(copy.as_ptr() as u64, rows.start * width)
     }
 
