@@ -11,17 +11,22 @@ use forge_runtime::kernels::ode::Query;
 use super::Import;
 use super::emitter::{Emitter, WORD, offset};
 use crate::ir::{Id, Kind, Node};
-use crate::schedule::{Order, Pass, Statement, past_of};
+use crate::schedule::{Order, Pass, Statement, past_of, walk};
 
 /// A pass with more totals leaves them in memory. Cranelift's compile time grows with the live
 /// values times the blocks.
 const MOST_HELD_TOTALS: usize = 128;
+/// So does one with more totals times branches.
+const MOST_HELD_IN_BRANCHES: usize = 512;
 
 impl Emitter<'_, '_> {
     pub fn pass(&mut self, pass: &Pass, reductions: &[Reduction]) {
         let mut scalars = Vec::new();
+        let branches = walk(&pass.rows.body).filter(|one| matches!(one, Statement::When { .. }));
+        let is_crowded = reductions.len() > MOST_HELD_TOTALS
+            || reductions.len() * branches.count() > MOST_HELD_IN_BRANCHES;
         for (storage, reduction) in pass.reduced.iter().zip(reductions) {
-            if reductions.len() > MOST_HELD_TOTALS {
+            if is_crowded {
                 self.partials.insert(storage.array, reduction.partial);
                 continue;
             }

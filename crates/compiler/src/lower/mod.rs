@@ -11,13 +11,14 @@ mod switches;
 mod walkers;
 
 use forge_front::model::{
-    DataId, DataKind, Element, ExprId, LoopId, Model, OdeId, Op, ParamId, Scalar, ScanId, Size,
+    DataId, DataKind, Element, Enclosing, ExprId, LoopId, Model, OdeId, Op, ParamId, Scalar,
+    ScanId, Size,
 };
 use forge_runtime::kernels::Matrix;
 pub use statements::Probe;
 use switches::Composite;
 
-use crate::ir::{Binary, Graph, Id, Input, Kind, Map, Node};
+use crate::ir::{Binary, Graph, Id, Input, Kind, Map, Node, Scope, Substitution};
 
 /// What the position's coordinates are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,10 @@ pub struct Lowering<'m> {
     row_axes: Vec<Id>,
     lowered: Map<ExprId, Id>,
     counters: Map<LoopId, Id>,
+    /// What enclosed the last statement, with the scopes up to each. The next shares most of them.
+    nest: Vec<(Enclosing, Vec<Scope>)>,
+    /// From a loop's counter to the one that all probes in that loop share.
+    probe_loops: Map<Id, Substitution>,
     /// Where each parameter's coordinates start, for as many as have been needed.
     offsets: Vec<Id>,
     pasts: Map<(ScanId, usize), Id>,
@@ -59,6 +64,8 @@ impl<'m> Lowering<'m> {
             row_axes: Vec::new(),
             lowered: Map::default(),
             counters: Map::default(),
+            nest: Vec::new(),
+            probe_loops: Map::default(),
             offsets,
             pasts: Map::default(),
             recurrences: Map::default(),

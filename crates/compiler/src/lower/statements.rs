@@ -5,6 +5,10 @@ use forge_front::model::{Check, Enclosing, ExprId, Op, Reduction, ScanId, Term};
 use super::{Lowering, Space};
 use crate::ir::{Fill, Id, Kind, Map, Part, Scope, Substitution};
 
+/// Branches that are nested deeper than this, as in a chain of `else if`s, are one branch on the
+/// conjunction of their conditions. The arms of a chain share all of that but its last step.
+const MOST_NESTED: usize = 4;
+
 /// A search for the first element at which something is wrong.
 pub struct Probe {
     /// Has one iteration for each such element.
@@ -18,15 +22,28 @@ pub struct Probe {
 
 impl Lowering<'_> {
     pub(super) fn scopes(&mut self, within: &[Enclosing]) -> Vec<Scope> {
-        let scope = |&enclosing: &Enclosing| match enclosing {
-            Enclosing::Loop(over) => Scope::Loop(self.counter(over)),
-            Enclosing::Branch(condition, taken) => {
-                let condition = self.expr(condition);
-                let is_zero = self.graph.is_zero(condition);
-                Scope::When(if taken { self.graph.not(is_zero) } else { is_zero })
-            }
-        };
-        within.iter().map(scope).collect()
+        let shared =
+            self.nest.iter().zip(within).take_while(|(known, new)| known.0 == **new).count();
+        self.nest.truncate(shared);
+        let mut scopes = self.nest.last().map_or(Vec::new(), |(_, scopes)| scopes.clone());
+        for &enclosing in &within[shared..] {
+            let scope = match enclosing {
+                Enclosing::Loop(over) => Scope::Loop(self.counter(over)),
+                Enclosing::Branch(condition, taken) => {
+                    let condition = self.expr(condition);
+                    let is_zero = self.graph.is_zero(condition);
+                    let holds = if taken { self.graph.not(is_zero) } else { is_zero };
+                    let branches =
+                        scopes.iter().rev().take_while(|scope| scope.counter().is_none());
+                    let is_deep = branches.count() == MOST_NESTED;
+                    let outer = scopes.pop_if(|_| is_deep);
+                    Scope::When(outer.map_or(holds, |outer| self.graph.and(outer.id(), holds)))
+                }
+            };
+            scopes.push(scope);
+            self.nest.push((enclosing, scopes.clone()));
+        }
+        scopes
     }
 
     /// The sum of the terms and, for a sampler, the log Jacobians. Ask for it before any check.
@@ -128,7 +145,8 @@ impl Lowering<'_> {
         // The probe gets loops of its own, and reads each scan's states from its finished history.
         let mut part = Part { scopes, at: wanted, value: element };
         for &over in loops.iter().rev() {
-            let (counter, mut renaming) = (self.counter(over), Substitution::new([]));
+            let counter = self.counter(over);
+            let renaming = self.probe_loops.entry(counter).or_insert_with(|| Substitution::new([]));
             renaming.rename(&mut self.graph, counter);
             renaming.apply_to_operands(&mut self.graph, &mut part);
             if let Some(scan) = model.scans.iter().position(|scan| scan.over == over) {

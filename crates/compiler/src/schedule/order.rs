@@ -6,6 +6,9 @@ use super::ready::{Job, JobKey, ReadyList};
 use super::{Loop, Order, Phase, Statement, Storage, Write, fission};
 use crate::ir::{Graph, Id, Map, Node, Part, Scope, Set, Substitution, Unary};
 
+/// Work that this many branches of a block need is done before them, though none may be taken.
+const MANY_ARMS: usize = 3;
+
 /// The statements that compute `roots`.
 pub fn schedule(graph: &mut Graph, roots: &[Id], row_axes: &[Id], phase: Phase) -> Vec<Statement> {
     let row_axes = row_axes.iter().copied().collect();
@@ -129,7 +132,7 @@ impl Scheduler<'_> {
             }
             surveyed = jobs.len();
             if wanted.is_empty() {
-                wanted = self.needed_by_both_arms(&jobs, &own);
+                wanted = self.shared_by_arms(&jobs, &own);
             }
             let Some(id) = wanted.pop() else { break };
             if own.insert(id) {
@@ -151,9 +154,9 @@ impl Scheduler<'_> {
         ReadyList::new(own.clone(), jobs, of_job, of_node)
     }
 
-    /// What is needed whether or not some condition holds. Computing it in each arm would double
-    /// the code at every level of nesting.
-    fn needed_by_both_arms(&self, jobs: &[Job], own: &Set<Id>) -> Vec<Id> {
+    /// What is needed whether or not some condition holds, or else by many branches. Computing it in
+    /// each arm would double the code at every level of nesting, and repeat it along a chain.
+    fn shared_by_arms(&self, jobs: &[Job], own: &Set<Id>) -> Vec<Id> {
         let graph = &*self.graph;
         let mut arms: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
         for job in jobs {
@@ -162,17 +165,24 @@ impl Scheduler<'_> {
             }
         }
         let is_due = |id| !own.contains(&id) && !self.is_there(id);
-        let shared = arms.iter().flat_map(|(&condition, first)| {
-            let Node::Unary(Unary::Not, opposite) = graph[condition] else { return Vec::new() };
-            let second =
-                graph.reachable_where(arms.get(&opposite).map_or(&[], Vec::as_slice), is_due);
-            let is_shared =
-                |id| second.binary_search(&id).is_ok() && graph.uses_only(id, &self.bound);
-            let unshared = graph.reachable_where(first, |id| is_due(id) && !is_shared(id));
-            let used = unshared.iter().flat_map(|&id| graph.operands(id)).chain(first);
-            used.copied().filter(|&id| is_shared(id)).collect()
-        });
-        shared.collect()
+        let mut needed_by: Map<Id, Vec<Id>> = Map::default();
+        for (&condition, operands) in arms.iter().filter(|_| arms.len() > 1) {
+            for id in graph.reachable_where(operands, is_due) {
+                needed_by.entry(id).or_default().push(condition);
+            }
+        }
+        let is_shared = |id| {
+            let is_enough = |conditions: &Vec<Id>| match conditions[..] {
+                [first, second] => graph[second] == Node::Unary(Unary::Not, first),
+                _ => conditions.len() >= MANY_ARMS,
+            };
+            needed_by.get(&id).is_some_and(is_enough) && graph.uses_only(id, &self.bound)
+        };
+        let roots: Vec<Id> = arms.into_values().flatten().collect();
+        let unshared =
+            graph.reachable_where(&roots, |id| needed_by.contains_key(&id) && !is_shared(id));
+        let used = unshared.iter().flat_map(|&id| graph.operands(id)).chain(&roots);
+        used.copied().filter(|&id| is_shared(id)).collect()
     }
 
     /// What completes a node, once its jobs are done.
