@@ -93,6 +93,7 @@ const SCALAR: Forms = &[
     "sum([sum([<K {} * j> for j in 1:$]) for $ in 1:K]) / K^2",
     "(ode(drift, [{}, {}], squash({}) - 2, [squash({}), 2], {K})[2, 1] / 20)",
     "hmm_marginal(outer({K}, {3}), softmax(outer({3}, v)), log_softmax({3}))",
+    "(logsumexp([sum(logpdf(binomial($, inv_logit({})), count)) for $ in 1:4]) / (N + 1))",
     "({3}[1 + sum(w > 0.13) % 3] * sum({K} > 0.13) / K)",
 ];
 
@@ -114,6 +115,10 @@ const ROWS: Forms = &[
     "[<N solve_lower(outer(p, w) + 3 * eye(K), {K}) @ {K}> for $ in 1:N]",
     "logpdf(mixture(p, normal({K}, 1 + s)), {N})",
     "({N} * (count // 2 - hit))",
+    "((X > 0.13) @ {K})",
+    "(if x > 0.13 { logpdf(lognormal({N}, 1 + s), x) } else { {N} })",
+    "log_add_exp(logpdf(exponential(1 + square({N})), x), {N})",
+    "[<N if x[$] < -0.71 { {} } else if y[$] < -0.51 { sin({}) } else if e[$] > 0.63 { a } else if hit[$] { s } else if x[$] > 0.81 { exp(a) } else if count[$] == 2 { {} } else if !(e[$] > 0.13) { 2 } else { y[$] }> for $ in 1:N]",
     "{3}[if x > 0.13 { 1 } else { 1 + (count + hit) % 3 }]",
     "[<N if {} > 0.13 { sin({J}[[g[$], 1][1 + (x[$] > 0.21)]]) } else { {} }> for $ in 1:N]",
     "[<N if {} > 0.13 { sin({J}[if hit[$] { max(fill(g[$], K)) } else { 1 }]) } else { {} }> for $ in 1:N]",
@@ -230,6 +235,7 @@ const STATEMENTS: Forms = &[
     "target += squash({NK})",
     "for $ in 1:N { <N y[$] ~ normal({}, 2)> }",
     "for $ in 1:N { <N if hit[$] { y[$] ~ logistic({}, 1) } else { target += {} }> }",
+    "for $ in 1:N { <N if x[$] < -0.71 { target += {} } else if hit[$] { y[$] ~ normal(a, s) } else if e[$] > 0.63 { target += a } else if x[$] > 0.51 { x[$] ~ lognormal({}, 1) } else if count[$] == 2 { target += {} } else { y[$] ~ cauchy({}, 1) }> }",
     "for $ in 1:K { <K target += squash({N}) * {}> }",
     "if {} > 0.1 { y ~ normal({N}, 2) } else { target += {K} }",
 ];

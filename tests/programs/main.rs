@@ -3,6 +3,7 @@
 mod case;
 mod corners;
 mod generate;
+mod guards;
 mod kernels;
 mod matrices;
 mod odes;

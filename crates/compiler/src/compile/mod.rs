@@ -4,12 +4,14 @@
 //! zero adjoint meets an infinity, and has cheap guards that test this. Where a guard fails, the
 //! *fallback*, which assumes nothing, gives the answer. Which is used depends only on the model,
 //! the data and the position. Most runs never need the fallback, so it is compiled on demand.
-//! So is the fast path, since the data chooses among its forms; see `lengths` and `regroup`.
+//! So is the fast path, since the data chooses among its forms (see `lengths` and `regroup`), and
+//! may have it waive some of its assumptions.
 
 mod on_demand;
 mod pipeline;
 mod results;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use forge_front::deep_stack::on_deep_stack;
@@ -19,7 +21,7 @@ use forge_front::shard::{self, ShardPlan};
 use forge_front::source::Sources;
 use forge_runtime::cuda::{self, Binary, Image};
 use forge_runtime::execute::walkers::Quantity;
-use on_demand::{OnDemand, Variants, variants};
+use on_demand::{Memo, OnDemand, Variants, variants};
 use pipeline::Pipeline;
 pub use results::{Gradient, Results, Values};
 use serde::{Deserialize, Serialize};
@@ -59,6 +61,26 @@ pub struct Options {
     pub listing: Option<Listing>,
 }
 
+/// What a fast path does not assume, since some data goes against it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Waivers {
+    /// From the `guard_sites` of a module with the same lengths.
+    pub sites: BTreeSet<Id>,
+    /// Whether it allows for a zero adjoint that meets an infinite partial.
+    pub weak_zeros: bool,
+}
+
+/// The programs that depend on the waivers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Specialised {
+    /// Its main program is empty. It has the failures of each guard on the data apart.
+    Guards(Lengths),
+    /// As `Compiled::columns`.
+    Columns(Lengths),
+    /// As `Compiled::fast_path`.
+    FastPath(Choice),
+}
+
 /// A fault in the compiler, not in the model.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("forge has a bug: {stage} went wrong: {fault}")]
@@ -79,6 +101,8 @@ pub struct Module {
     pub prepared: Vec<Id>,
     /// Reals, known at load, of which any but 0 means that the data does not suit this module.
     pub guard_failures: Vec<Id>,
+    /// Where each of those assumptions is made, if it is its job to test them apart.
+    pub guard_sites: Vec<Vec<Id>>,
     /// The axes whose columns it prepares, if that is its job.
     pub candidates: Vec<Candidate>,
     pub main: Executable,
@@ -110,6 +134,9 @@ pub struct Compiled {
     columns: Variants<Result<Module>>,
     /// By the number of a choice.
     fast_path: Variants<Result<Module>>,
+    /// What only unusual data needs. There is too much of it for a built model to carry.
+    #[serde(skip)]
+    unusual: Memo<(Specialised, Waivers), Result<Module>>,
     fallback: OnDemand<Result<Module>>,
     /// The fallback, then the fast path.
     for_gpus: [OnDemand<Result<Module>>; 2],
@@ -155,6 +182,7 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled> {
             measures: OnDemand::default(),
             columns: variants(Lengths::COUNT),
             fast_path: variants(Choice::COUNT),
+unusual: Memo::default(),
             fallback: OnDemand::default(),
             for_gpus: Default::default(),
             plan: OnDemand::default(),
@@ -209,13 +237,35 @@ impl Compiled {
 
     /// Its main program is empty. It prepares the columns of each axis that can take other forms.
     pub fn columns(&self, model: &Model, lengths: Lengths) -> Result<&Module> {
-        self.once(&self.columns[lengths.number()], model, |pipeline| pipeline.columns(lengths))
+        self.specialised(model, Specialised::Columns(lengths), &Waivers::default())
     }
 
     /// Gives a `Gradient`. The choice is among the candidates of `columns`.
     pub fn fast_path(&self, model: &Model, choice: Choice) -> Result<&Module> {
-        let module = &self.fast_path[choice.number()];
-        self.once(module, model, |pipeline| pipeline.fast_path_gradient(choice))
+        self.specialised(model, Specialised::FastPath(choice), &Waivers::default())
+    }
+
+    pub fn specialised(
+        &self,
+        model: &Model,
+        which: Specialised,
+        waivers: &Waivers,
+    ) -> Result<&Module> {
+        let weak_zeros = waivers.weak_zeros && matches!(which, Specialised::FastPath(_));
+        let waivers = &Waivers { weak_zeros, ..waivers.clone() };
+        let module = match (which, *waivers == Waivers::default()) {
+            (Specialised::Columns(lengths), true) => &self.columns[lengths.number()],
+            (Specialised::FastPath(choice), true) => &self.fast_path[choice.number()],
+            _ => self.unusual.at(&(which, waivers.clone())),
+        };
+        self.once(module, model, |pipeline| {
+            let pipeline = pipeline.waiving(waivers.clone());
+            match which {
+                Specialised::Guards(lengths) => pipeline.guards(lengths),
+                Specialised::Columns(lengths) => pipeline.columns(lengths),
+                Specialised::FastPath(choice) => pipeline.fast_path_gradient(choice),
+            }
+        })
     }
 
     /// Gives a `Gradient`.
@@ -244,7 +294,7 @@ impl Compiled {
     /// The time spent on the gradients that have been compiled on demand for the CPU.
     pub fn time_on_gradients(&self) -> Duration {
         let modules = self.fast_path.iter().chain(&self.columns);
-        let modules = modules.chain([&self.measures, &self.fallback]);
+        let modules = modules.chain([&self.measures, &self.fallback]).chain(self.unusual.values());
         modules.filter_map(|module| Some(module.0.get()?.as_ref().ok()?.took)).sum()
     }
 
@@ -272,7 +322,20 @@ impl Compiled {
         Ok(())
     }
 
-    /// Every module that a run may come to load.
+    /// Every module that a run may come to load, once these sites are waived.
+    pub fn modules_waiving(&self, model: &Model, lengths: Lengths, sites: &BTreeSet<Id>) -> Result<Vec<&Module>> {
+        let waivers = [false, true].map(|weak_zeros| Waivers { sites: sites.clone(), weak_zeros });
+        let columns = self.specialised(model, Specialised::Columns(lengths), &waivers[0])?;
+        let mut modules = vec![columns, self.specialised(model, Specialised::Guards(lengths), &waivers[0])?];
+        for choice in Choice::among(lengths, &columns.candidates) {
+            for waivers in &waivers {
+                modules.push(self.specialised(model, Specialised::FastPath(choice), waivers)?);
+            }
+        }
+        Ok(modules)
+    }
+
+    /// Every module that a run may come to load, if its data needs no waivers.
     pub fn modules(&self, model: &Model, on_gpus: bool) -> Result<Vec<&Module>> {
         let mut modules = vec![&self.checks];
         if model.vmc.is_some() {

@@ -7,14 +7,14 @@ use std::time::Instant;
 use forge_front::model::{Model, ParamId, Scatter};
 use forge_front::shard;
 
-use super::{Bug, Exported, Gradient, Listing, Module, Options, Result, Results, Values};
+use super::{Bug, Exported, Gradient, Listing, Module, Options, Result, Results, Values, Waivers};
 use crate::autodiff::{self, StrongZeros};
 use crate::cpu::{self, CodeRequest, Executable, Import};
 use crate::cuda::{self, Generated};
 use crate::ir::{self, Graph, Id};
 use crate::lengths::{Lengths, Sizes};
 use crate::lower::Lowering;
-use crate::optimise::{self, GuardFailures, IrPass};
+use crate::optimise::{self, Guard, GuardFailures, IrPass};
 use crate::regroup::{self, Candidate, Choice};
 use crate::schedule::{self, Phase, Step, Workload};
 
@@ -24,6 +24,8 @@ pub struct Pipeline<'m> {
     row_axes: Vec<Id>,
     options: Options,
     for_gpus: bool,
+    waivers: Waivers,
+    guard_sites: Vec<Vec<Id>>,
     candidates: Vec<Candidate>,
     listing: String,
     began: Instant,
@@ -64,13 +66,28 @@ impl<'m> Pipeline<'m> {
         let began = Instant::now();
         let mut lowering = Lowering::new(model, options.space());
         let row_axes = lowering.set_row_axes(&shard::row_axes(model));
-        let (candidates, listing) = Default::default();
-        Self { model, lowering, row_axes, options, for_gpus: false, candidates, listing, began }
+        let (for_gpus, waivers, guard_sites, candidates, listing) = Default::default();
+        Self {
+            model,
+            lowering,
+            row_axes,
+            options,
+            for_gpus,
+            waivers,
+            guard_sites,
+            candidates,
+            listing,
+            began,
+        }
     }
 
     /// Has the passes of the main program written as CUDA too.
     pub fn for_gpus(self) -> Self {
         Self { for_gpus: true, ..self }
+    }
+
+    pub fn waiving(self, waivers: Waivers) -> Self {
+        Self { waivers, ..self }
     }
 
     pub fn checks(mut self) -> Result<Module> {
@@ -128,6 +145,15 @@ impl<'m> Pipeline<'m> {
         self.finish("columns", Results::None, Vec::new())
     }
 
+    pub fn guards(mut self, lengths: Lengths) -> Result<Module> {
+        let (_, mut guards) = self.specialise(lengths)?;
+        guards.retain(|guard| self.lowering.graph.is_known_at_load(guard.failures));
+        let mut failures: Vec<Id> = guards.iter().map(|guard| guard.failures).collect();
+        self.guard_sites = guards.into_iter().map(|guard| guard.sites).collect();
+        self.close("specialising", optimise::HOISTING, &mut failures)?;
+        self.finish("guards", Results::None, failures)
+    }
+
     pub fn fast_path_gradient(mut self, choice: Choice) -> Result<Module> {
         let mut density = self.specialised_density(choice.lengths)?;
         if choice.forms != Choice::default().forms {
@@ -138,7 +164,9 @@ impl<'m> Pipeline<'m> {
             })?;
             self.run(optimise::REGROUPED, density.roots())?;
         }
-        self.gradient("gradient", density, StrongZeros::InBranches)
+        let zeros =
+            if self.waivers.weak_zeros { StrongZeros::Everywhere } else { StrongZeros::InBranches };
+        self.gradient("gradient", density, zeros)
     }
 
     pub fn fallback_gradient(mut self) -> Result<Module> {
@@ -214,11 +242,18 @@ impl<'m> Pipeline<'m> {
         Ok(density)
     }
 
-    fn specialised_density(&mut self, lengths: Lengths) -> Result<LogDensity> {
+    fn specialise(&mut self, lengths: Lengths) -> Result<(LogDensity, Vec<Guard>)> {
         self.lowering.keep_hints();
         let mut density = self.density(lengths)?;
         self.run(optimise::BEFORE_SPECIALISING, [&mut density.value])?;
-        density.guard_failures = optimise::specialise(&mut self.lowering.graph, &mut density.value);
+        let guards =
+            optimise::specialise(&mut self.lowering.graph, &mut density.value, &self.waivers.sites);
+        Ok((density, guards))
+    }
+
+    fn specialised_density(&mut self, lengths: Lengths) -> Result<LogDensity> {
+        let (mut density, guards) = self.specialise(lengths)?;
+        density.guard_failures = GuardFailures::of(&mut self.lowering.graph, &guards);
         self.run(optimise::FAST_PATH, density.roots())?;
         self.simplify(&mut density)?;
         Ok(density)
@@ -318,12 +353,13 @@ impl<'m> Pipeline<'m> {
                 .map(|work| [*rows, work.axes.get(rows).map_or(none, |a| a.widest)])
         });
         let cuts = cuts.collect();
-        let Self { lowering, row_axes, candidates, listing, began, .. } = self;
+        let Self { lowering, row_axes, guard_sites, candidates, listing, began, .. } = self;
         Ok(Module {
             graph: lowering.graph,
             load,
             prepared,
             guard_failures,
+            guard_sites,
             candidates,
             results: results.map(|id| main.slots[&id]),
             main,

@@ -1,7 +1,8 @@
 //! Demand analysis: keeps an ODE from being solved where only an untaken branch would use it.
 //!
 //! Any other value may be computed needlessly, and is hoisted and shared freely. A solve is long and
-//! may fail, so it carries the condition on which it is needed, wherever later passes put it.
+//! may fail, so it carries the condition on which it is needed, wherever later passes put it. The
+//! fast path's guards are tested on such conditions too.
 
 use crate::ir::{Binary, Graph, Id, Map, Node, Ode, Part, Scope, Set, Substitution, rewrite};
 
@@ -27,31 +28,11 @@ fn as_ode(graph: &Graph, id: Id) -> Option<&Ode> {
 /// `pending` has the times of this solve and the later ones, on which its guard may not wait.
 fn guard(graph: &mut Graph, roots: &mut [Id], solve: Id, pending: &[Id]) {
     let nodes = graph.reachable(roots);
-    let users_of = |is_source: &dyn Fn(Id) -> bool| {
-        let mut users = Set::default();
-        for &id in &nodes {
-            if is_source(id) || graph.operands(id).iter().any(|operand| users.contains(operand)) {
-                users.insert(id);
-            }
-        }
-        users
-    };
-    let users = users_of(&|id| id == solve);
-    let late = users_of(&|id| as_ode(graph, id).is_some_and(|ode| pending.contains(&ode.time)));
-    let pasts = nodes.iter().filter_map(|&id| match &graph[id] {
-        Node::Recurrence(scan) => Some(scan.tracks.iter().map(|track| (track.past, scan.counter))),
-        _ => None,
+    let late = users_of(graph, &nodes, |id| {
+        as_ode(graph, id).is_some_and(|ode| pending.contains(&ode.time))
     });
-    let steps = pasts.flatten().collect();
-    let mut demand = Demand { graph, users, late, steps, uses: Map::default() };
-    let always = demand.graph.boolean(true);
-    roots.iter().for_each(|&root| demand.note(root, Vec::new(), always));
-    for &id in nodes.iter().rev().take_while(|&&id| id > solve) {
-        if demand.users.contains(&id) {
-            demand.pass_on(id);
-        }
-    }
-    let is_needed = demand.need(solve, &[]);
+    let is_early = |_: &Graph, condition| Some(condition).filter(|id| !late.contains(id));
+    let (is_needed, always) = (needs(graph, roots, &[solve], &is_early)[0], graph.boolean(true));
     // What is solved once, at load, is better left there.
     if is_needed == always || graph.binding_time(is_needed) > graph.binding_time(solve) {
         return;
@@ -60,6 +41,45 @@ fn guard(graph: &mut Graph, roots: &mut [Id], solve: Id, pending: &[Id]) {
         Node::Ode(ode) if old == solve => graph.add(Node::Ode(Ode { is_needed, ..ode })),
         _ => graph.add(node),
     });
+}
+
+/// Those of `nodes` that are sources, or depend on one.
+fn users_of(graph: &Graph, nodes: &[Id], is_source: impl Fn(Id) -> bool) -> Set<Id> {
+    let mut users = Set::default();
+    for &id in nodes {
+        if is_source(id) || graph.operands(id).iter().any(|operand| users.contains(operand)) {
+            users.insert(id);
+        }
+    }
+    users
+}
+
+/// What to test in place of a branch's condition, or `None` to count both of its arms as taken.
+type Testable<'a> = &'a dyn Fn(&Graph, Id) -> Option<Id>;
+
+/// For each of `sources`, a condition that holds wherever `roots` depend on its value.
+pub(super) fn needs(
+    graph: &mut Graph,
+    roots: &[Id],
+    sources: &[Id],
+    testable: Testable,
+) -> Vec<Id> {
+    let (nodes, wanted) = (graph.reachable(roots), Set::from_iter(sources.iter().copied()));
+    let users = users_of(graph, &nodes, |id| wanted.contains(&id));
+    let pasts = nodes.iter().filter_map(|&id| match &graph[id] {
+        Node::Recurrence(scan) => Some(scan.tracks.iter().map(|track| (track.past, scan.counter))),
+        _ => None,
+    });
+    let steps = pasts.flatten().collect();
+    let mut demand = Demand { graph, users, testable, steps, uses: Map::default() };
+    let always = demand.graph.boolean(true);
+    roots.iter().for_each(|&root| demand.note(root, Vec::new(), always));
+    for &id in nodes.iter().rev() {
+        if demand.graph.operands(id).iter().any(|operand| demand.users.contains(operand)) {
+            demand.pass_on(id);
+        }
+    }
+    sources.iter().map(|&source| demand.need(source, &[])).collect()
 }
 
 /// A condition on which an element of a node is read, or with no indices all of it.
@@ -71,10 +91,9 @@ struct Use {
 
 struct Demand<'g> {
     graph: &'g mut Graph,
-    /// The nodes that depend on the solve.
+    /// The nodes that depend on a source.
     users: Set<Id>,
-    /// The nodes that its guard may not use.
-    late: Set<Id>,
+    testable: Testable<'g>,
     /// The counter of the scan that each past belongs to.
     steps: Map<Id, Id>,
     uses: Map<Id, Vec<Use>>,
@@ -82,15 +101,18 @@ struct Demand<'g> {
 
 impl Demand<'_> {
     fn note(&mut self, id: Id, at: Vec<Id>, when: Id) {
+        if !self.users.contains(&id) {
+            return;
+        }
         let (uses, new) = (self.uses.entry(id).or_default(), Use { at, when });
-        if self.users.contains(&id) && !uses.contains(&new) {
+        if !uses.contains(&new) {
             uses.push(new);
         }
     }
 
     /// `when`, narrowed to where `condition` is `taken` as far as that can be known beforehand.
     fn within(&mut self, when: Id, condition: Id, taken: bool) -> Id {
-        if !self.late.contains(&condition) {
+        if let Some(condition) = (self.testable)(self.graph, condition) {
             let holds = if taken { condition } else { self.graph.not(condition) };
             return self.graph.and(when, holds);
         }

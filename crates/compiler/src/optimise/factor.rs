@@ -155,7 +155,7 @@ impl TermSplitter<'_> {
 }
 
 /// A datum or coordinate has no rounding error, so a difference from it may cancel exactly.
-fn is_exact(graph: &Graph, id: Id) -> bool {
+pub(super) fn is_exact(graph: &Graph, id: Id) -> bool {
     let Node::Load(array, _) = graph[id] else { return false };
     matches!(graph[array], Node::Input { .. } | Node::Coordinates { .. })
 }

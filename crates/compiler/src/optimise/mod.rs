@@ -2,6 +2,7 @@
 //! on the model alone, never on the machine or the layout.
 
 mod branch;
+mod chain;
 mod demand;
 mod determinant;
 mod factor;
@@ -11,6 +12,7 @@ mod in_place;
 mod keep;
 mod pick;
 mod ragged;
+mod linear;
 mod scale;
 mod scan;
 mod select;
@@ -22,7 +24,7 @@ mod transpose;
 mod unroll;
 
 pub(crate) use branch::is_costly;
-pub use specialise::{GuardFailures, specialise};
+pub use specialise::{Guard, GuardFailures, specialise};
 
 use crate::ir::{Fill, Graph, Id, Map, Node, Part};
 
@@ -64,6 +66,7 @@ pub const BEFORE_SPECIALISING: &[IrPass] =
 pub const FAST_PATH: &[IrPass] = &[
     IrPass { name: "drop implied guards", run: specialise::drop_implied_guards },
     IrPass { name: "gather addends", run: specialise::gather_addends },
+    IrPass { name: "sum data ahead", run: linear::sum_data_ahead },
     IrPass { name: "separate ragged sums", run: ragged::separate_sums },
     IrPass { name: "read consecutively", run: ragged::read_consecutively },
 ];
@@ -74,6 +77,7 @@ pub const SCALAR_BRANCHING: &[IrPass] =
 
 /// For every program, once it is fused.
 pub const HOISTING: &[IrPass] = &[
+    IrPass { name: "balance chains", run: chain::balance },
     IrPass { name: "branch", run: branch::make_costly_selects_lazy },
     IrPass { name: "reciprocals", run: factor::hoist_reciprocals },
 ];

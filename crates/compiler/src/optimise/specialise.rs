@@ -1,11 +1,11 @@
 //! Makes the fast path: specialises a log density to arguments that are not extreme, and builds the
 //! guards that test whether they are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use forge_runtime::kernels::Function;
 
-use super::terms_of;
+use super::{demand, terms_of};
 use crate::ir::{
     Binary, BindingTime, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Unary, rewrite,
 };
@@ -20,24 +20,65 @@ pub struct GuardFailures {
     pub at_position: Id,
 }
 
-/// Takes each condition that the standard library marks as rare to be false, and each condition on
-/// data that keeps a value from being infinite or NaN to be true.
-pub fn specialise(graph: &mut Graph, density: &mut Id) -> GuardFailures {
-    let mut specialiser = Specialiser {
-        depths: nesting(graph, *density),
-        graph,
-        assumed: BTreeMap::new(),
-        done: Map::default(),
-    };
-    *density = specialiser.rebuild(*density);
-    let zero = specialiser.graph.real(0.0);
-    let (mut at_load, mut at_position) = (zero, zero);
-    for (condition, loops) in specialiser.assumed {
-        let failures = guard(graph, condition, Scope::loops(&loops));
-        let total = if graph.is_known_at_load(failures) { &mut at_load } else { &mut at_position };
-        *total = graph.plus(*total, failures);
+/// The test of one assumption.
+pub struct Guard {
+    /// The nodes, in the density as it was given, at which that is made.
+    pub sites: Vec<Id>,
+    /// A real that is 0 where it holds.
+    pub failures: Id,
+}
+
+impl GuardFailures {
+    pub fn of(graph: &mut Graph, guards: &[Guard]) -> Self {
+        let zero = graph.real(0.0);
+        let (mut at_load, mut at_position) = (zero, zero);
+        for &Guard { failures, .. } in guards {
+            let total =
+                if graph.is_known_at_load(failures) { &mut at_load } else { &mut at_position };
+            *total = graph.plus(*total, failures);
+        }
+        Self { at_load, at_position }
     }
-    GuardFailures { at_load, at_position }
+}
+
+/// Takes each condition that the standard library marks as rare to be false, and each condition on
+/// data that keeps a value from being infinite or NaN to be true. At the `waived` sites it does not.
+pub fn specialise(graph: &mut Graph, density: &mut Id, waived: &BTreeSet<Id>) -> Vec<Guard> {
+    let (original, depths) = (*density, nesting(graph, *density));
+    let (assumed, done) = Default::default();
+    let mut specialiser = Specialiser { graph, waived, assumed, done };
+    *density = specialiser.rebuild(original);
+    let tests = specialiser.tests(original).into_iter();
+    let guards = tests.map(|([condition, is_needed], sites)| {
+        let scopes = scopes_of_test(graph, &depths, condition, is_needed);
+        Guard { sites, failures: guard(graph, condition, scopes) }
+    });
+    guards.collect()
+}
+
+/// The loops that two conditions vary with, and a branch on the second as far out as it can be.
+fn scopes_of_test(
+    graph: &Graph,
+    depths: &Map<u32, usize>,
+    condition: Id,
+    is_needed: Id,
+) -> Vec<Scope> {
+    let mut loops = [graph.free(condition), graph.free(is_needed)].concat();
+    loops.sort_by_key(|&counter| tag_of(graph, counter).map(|tag| depths[&tag]));
+    loops.dedup();
+    let outer = loops.iter().rposition(|&counter| graph.uses(is_needed, counter));
+    let mut scopes = Scope::loops(&loops);
+    scopes.insert(outer.map_or(0, |last| last + 1), Scope::When(is_needed));
+    scopes
+}
+
+fn tag_of(graph: &Graph, variable: Id) -> Option<u32> {
+    if let Node::Counter { tag, .. } = graph[variable] { Some(tag) } else { None }
+}
+
+/// False for a condition on the state of a recurrence or ODE.
+fn can_be_tested_apart(graph: &Graph, condition: Id) -> bool {
+    graph.free(condition).iter().all(|&variable| tag_of(graph, variable).is_some())
 }
 
 /// For each counter's tag, a number that is larger for an inner loop than for one around it.
@@ -57,9 +98,9 @@ fn nesting(graph: &Graph, root: Id) -> Map<u32, usize> {
 
 struct Specialiser<'g> {
     graph: &'g mut Graph,
-    depths: Map<u32, usize>,
-    /// What is taken to hold, and in which loops.
-    assumed: BTreeMap<Id, Vec<Id>>,
+    waived: &'g BTreeSet<Id>,
+    /// What is taken to hold, by its site.
+    assumed: BTreeMap<Id, Id>,
     done: Map<Id, Id>,
 }
 
@@ -72,9 +113,9 @@ impl Specialiser<'_> {
             Node::Unary(Unary::Rarely, condition) => {
                 let condition = self.rebuild(condition);
                 let usual = self.graph.not(condition);
-                if self.assume(usual) { self.graph.boolean(false) } else { condition }
+                if self.assume(id, usual) { self.graph.boolean(false) } else { condition }
             }
-            Node::Select(condition, then, otherwise) => self.select(condition, then, otherwise),
+            Node::Select(condition, then, otherwise) => self.select(id, condition, then, otherwise),
             _ => {
                 let node = self.graph[id].clone().map_operands(|operand| self.rebuild(operand));
                 self.graph.add(node)
@@ -85,7 +126,7 @@ impl Specialiser<'_> {
     }
 
     /// An arm that is assumed away is not entered, so nothing in it is assumed or tested.
-    fn select(&mut self, condition: Id, then: Id, otherwise: Id) -> Id {
+    fn select(&mut self, site: Id, condition: Id, then: Id, otherwise: Id) -> Id {
         let condition = self.rebuild(condition);
         let (is_on_data, negated) =
             (self.graph.binding_time(condition) == BindingTime::Data, self.graph.not(condition));
@@ -93,7 +134,7 @@ impl Specialiser<'_> {
             let is_guard = is_on_data
                 && is_never_finite(self.graph, other)
                 && !is_never_finite(self.graph, taken);
-            if holds == self.graph.boolean(true) || (is_guard && self.assume(holds)) {
+            if holds == self.graph.boolean(true) || (is_guard && self.assume(site, holds)) {
                 return self.rebuild(taken);
             }
         }
@@ -101,21 +142,35 @@ impl Specialiser<'_> {
         self.graph.select(condition, then, otherwise)
     }
 
-    /// Fails for a condition on the state of a recurrence or ODE, which cannot be tested apart.
-    fn assume(&mut self, condition: Id) -> bool {
-        let depth = |&variable: &Id| match self.graph[variable] {
-            Node::Counter { tag, .. } => Some((self.depths[&tag], variable)),
-            _ => None,
+    fn assume(&mut self, site: Id, condition: Id) -> bool {
+        let may = !self.waived.contains(&site)
+            && can_be_tested_apart(self.graph, condition)
+            && self.graph.binding_time(condition) > BindingTime::Constant;
+        self.assumed.extend(may.then_some((site, condition)));
+        may
+    }
+
+    /// The sites, by what they assume and the condition on data under which that matters. In a branch
+    /// that the data does not take, anything may stand.
+    fn tests(self, original: Id) -> BTreeMap<[Id; 2], Vec<Id>> {
+        let Self { graph, assumed, done, .. } = self;
+        let settled: Set<Id> = assumed.values().flat_map(|&id| [id, graph.not(id)]).collect();
+        let is_open = |graph: &Graph, id| {
+            graph.binding_time(id) == BindingTime::Data && !settled.contains(&id)
         };
-        let loops: Option<BTreeMap<usize, Id>> =
-            self.graph.free(condition).iter().map(depth).collect();
-        let Some(loops) =
-            loops.filter(|_| self.graph.binding_time(condition) > BindingTime::Constant)
-        else {
-            return false;
-        };
-        self.assumed.insert(condition, loops.into_values().collect());
-        true
+        let testable =
+            |graph: &Graph, old| done.get(&old).copied().filter(|&id| is_open(graph, id));
+        let sites: Vec<Id> = assumed.keys().copied().collect();
+        let (needs, always) =
+            (demand::needs(graph, &[original], &sites, &testable), graph.boolean(true));
+        let mut tests: BTreeMap<[Id; 2], Vec<Id>> = BTreeMap::new();
+        for ((site, condition), is_needed) in assumed.into_iter().zip(needs) {
+            let is_usable =
+                can_be_tested_apart(graph, is_needed) && !graph.uses_parameters(is_needed);
+            let is_needed = if is_usable { is_needed } else { always };
+            tests.entry([condition, is_needed]).or_default().push(site);
+        }
+        tests
     }
 }
 
@@ -126,20 +181,20 @@ fn is_never_finite(graph: &Graph, id: Id) -> bool {
     }
 }
 
-/// A real that is 0 only if `condition` holds throughout `loops`.
-fn guard(graph: &mut Graph, condition: Id, loops: Vec<Scope>) -> Id {
+/// A real that is 0 only if `condition` holds throughout `scopes`.
+fn guard(graph: &mut Graph, condition: Id, scopes: Vec<Scope>) -> Id {
     let (zero, one) = (graph.real(0.0), graph.real(1.0));
     if let Node::Binary(Binary::Less, value, bound) = graph[condition]
         && graph.as_real(bound).is_some_and(|bound| bound >= VAST)
     {
         let is_square = matches!(graph[value], Node::Binary(Binary::Multiply, a, b) if a == b);
         let magnitude = if is_square { value } else { graph.abs(value) };
-        let total = graph.sum(loops, magnitude);
+        let total = graph.sum(scopes, magnitude);
         let holds = graph.less(total, bound);
         return graph.select(holds, zero, one);
     }
     let failure = graph.select(condition, zero, one);
-    graph.sum(loops, failure)
+    graph.sum(scopes, failure)
 }
 
 /// Drops each addend that is NaN unless some argument is finite, where the rest of the term would

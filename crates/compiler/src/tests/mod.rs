@@ -162,6 +162,20 @@ fn a_gather_from_a_matrix_gets_one_index_at_load() {
 }
 
 #[test]
+fn the_data_in_a_linear_sum_is_summed_at_load() {
+    let trace =
+        Trace::fused("data x: real[N]\nparam a\ntarget += sin(sum(x * exp(a) + a^2))\ntarget += a");
+    trace.show("before").run(optimise::FAST_PATH).show("after").assert_snapshot("optimise_linear");
+}
+
+#[test]
+fn a_long_chain_of_selects_becomes_a_binary_search() {
+    let arms = String::from_iter((1..8).map(|k| format!("if a < {k} {{ {k}.5 }} else ")));
+    let trace = Trace::fused(&format!("param a\ntarget += {arms}{{ a }}"));
+    trace.show("before").run(optimise::HOISTING).show("after").assert_snapshot("optimise_chain");
+}
+
+#[test]
 fn the_adjoint_of_a_gather_is_a_scatter() {
     let trace = Trace::fused("data g: index(J)[N]\nparam a: real[J]\ntarget += exp(a[g])");
     let trace = trace.show("before").differentiate(StrongZeros::InBranches).show("after");

@@ -1,5 +1,6 @@
 //! Chooses a mesh among several processes, and has each read the rows that it needs for that.
 
+use forge_compiler::compile::{Module, Waivers};
 use forge_compiler::regroup::Choice;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::DataId;
@@ -10,10 +11,10 @@ use forge_runtime::execute::Peers;
 use forge_runtime::kernels::Kernels;
 
 use super::ChainPlanner;
-use crate::bind::ShardReader;
+use crate::bind::{BoundModel, ShardReader};
 use crate::data::{DataSource, Dataset};
 use crate::environment::Environment;
-use crate::posterior::Posterior;
+use crate::posterior::{Posterior, chosen_lengths, waive_failed_guards};
 use crate::{Error, Program};
 
 /// Data of fewer bytes than this is read once, and held whole.
@@ -56,15 +57,15 @@ impl<'a> ChainPlanner<'a> {
         let chosen = self.choose_mesh(&cost, chains)?;
         let group = self.chosen.insert(chosen).mesh.process_group();
         let peers = (group > 1).then(|| Peers::new(world.split(world.rank() / group)));
-        if is_surveyed {
-            dataset = agreed(match &peers {
-                Some(peers) => {
-                    // The back end is chosen from the data, so the share must serve for either.
-                    let has_gpus = job.least([self.backend.available()]) > [0];
-                    files.read_share(&dataset, &compiled.modules(model, has_gpus)?, peers.share())
-                }
-                None => files.read_all(),
-            })?;
+        match &peers {
+            _ if !is_surveyed => {}
+            None => dataset = agreed(files.read_all())?,
+            Some(peers) => {
+                // The back end is chosen from the data, so the share must serve for either.
+                let has_gpus = job.least([self.backend.available()]) > [0];
+                let read = |modules: &[&Module]| agreed(files.read_share(&dataset, modules, peers.share()));
+                dataset = self.share_for_waivers(compiled.modules(model, has_gpus)?, peers, read)?;
+            }
         }
         observer.show(&dataset.warnings, &program.sources);
         for (id, data) in model.data.iter().enumerate().filter(|_| is_surveyed && group > 1) {
@@ -78,6 +79,37 @@ impl<'a> ChainPlanner<'a> {
             }
         }
         Ok(LocalShard { program, world, dataset, peers, kernels, for_gpus })
+    }
+
+    /// Reads a share for `modules`. That shows which assumptions the data goes against, and if the
+    /// programs that waive those need other rows, it reads again.
+    fn share_for_waivers(
+        &self,
+        mut modules: Vec<&'a Module>,
+        peers: &Peers,
+        read: impl Fn(&[&Module]) -> Result<Dataset, Error>,
+    ) -> Result<Dataset, Error> {
+        let (program @ Program { model, compiled, .. }, kernels) = (self.program, self.job.kernels()?);
+        let (mut share, mut waivers) = (read(&modules)?, Waivers::default());
+        let fail = |error| program.fail(&[error]);
+        let env = Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
+        // Any fault of the data is reported after its warnings, when the posterior is made.
+        let Ok(lengths) = BoundModel::new(env, compiled).and_then(|_| chosen_lengths(compiled, env)) else {
+            return Ok(share);
+        };
+        loop {
+            let env = Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
+            let further = compiled.modules_waiving(model, lengths, &waivers.sites)?;
+            let lacking = further.iter().filter(|module| !env.holds_enough_for(module)).count();
+            modules.extend(further);
+            if self.job.least([usize::from(lacking == 0)]) == [0] {
+                share = read(&modules)?;
+            }
+            let env = Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
+            if !waive_failed_guards(compiled, env, lengths, &mut waivers).map_err(fail)? {
+                return Ok(share);
+            }
+        }
     }
 }
 

@@ -7,11 +7,12 @@ mod gpu_check;
 mod lockstep;
 mod meaning;
 mod regrouping;
+mod waivers;
 
 use std::sync::OnceLock;
 
 use accelerated::Acceleration;
-use forge_compiler::compile::{Compiled, Module};
+use forge_compiler::compile::{Compiled, Module, Waivers};
 use forge_compiler::lengths::Lengths;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::DataId;
@@ -23,6 +24,8 @@ use forge_runtime::execute::Peers;
 use forge_runtime::random::mix;
 use regrouping::RegroupingReport;
 pub use regrouping::{Obstacle, Regrouping};
+pub(crate) use regrouping::lengths as chosen_lengths;
+pub(crate) use waivers::waive_failed_guards;
 
 use crate::bind::{BoundModel, LoadedModule};
 use crate::diagnose;
@@ -32,8 +35,9 @@ use crate::mesh::Cost;
 
 pub struct Posterior<'a> {
     pub bound: BoundModel<'a>,
-    /// Absent if the data fails the fast path's guards.
+    /// Absent without optimisation, or on GPUs if the data fails its guards.
     fast_path: Option<LoadedModule<'a>>,
+    waivers: Waivers,
     rows: RegroupingReport,
     fallback: OnceLock<Result<LoadedModule<'a>, Fault>>,
     record: Option<LoadedModule<'a>>,
@@ -55,18 +59,12 @@ impl<'a> Posterior<'a> {
 
     /// Prepares the gradient for the CPU, in place of any for GPUs.
     fn load_for_cpu(&mut self) -> Result<(), Diagnostic> {
-        let BoundModel { env, compiled, .. } = self.bound;
         (self.fast_path, self.rows, self.fallback) =
             (None, RegroupingReport::default(), OnceLock::new());
-        if compiled.options.optimise {
-            let (loaded, rows) = regrouping::load_fast_path(compiled, env)?;
-            if loaded.guard_failures().count() == 0 {
-                (self.fast_path, self.rows) = (Some(loaded), rows);
-            } else {
-                self.rows.obstacles.push(Obstacle::Unusual);
-            }
-        }
-        if self.fast_path.is_none() {
+        if self.bound.compiled.options.optimise {
+            let waivers::FastPath { loaded, rows, waivers } = waivers::load(&self.bound)?;
+            (self.fast_path, self.rows, self.waivers) = (Some(loaded), rows, waivers);
+        } else {
             self.fallback().map_err(|fault| self.explain_fault(fault, &[], None))?;
         }
         Ok(())
@@ -85,6 +83,7 @@ impl<'a> Posterior<'a> {
         Ok(Self {
             bound,
             fast_path: None,
+            waivers: Waivers::default(),
             rows: RegroupingReport::default(),
             fallback: OnceLock::new(),
             record: record.transpose().map_err(diagnose::failed_load)?,
@@ -104,6 +103,7 @@ impl<'a> Posterior<'a> {
         };
         (self.fast_path, self.rows, self.fallback) =
             (None, RegroupingReport::default(), OnceLock::new());
+        self.waivers = Waivers::default();
         let fast_path = tries_fast_path.then(|| load(true)).transpose()?;
         self.fast_path = fast_path.filter(|loaded| loaded.guard_failures().count() == 0);
         if self.fast_path.is_none() {
@@ -177,9 +177,14 @@ impl<'a> Posterior<'a> {
         (self.devices, self.threads) = (devices, threads);
     }
 
-    /// Whether the data lets the fast path be used.
+    /// What the data keeps the fast path from assuming.
+    pub fn waivers(&self) -> &Waivers {
+        &self.waivers
+    }
+
+    /// Whether the data passes all of the fast path's guards, as it must for GPUs to run that.
     pub fn has_fast_path(&self) -> bool {
-        self.fast_path.is_some()
+        self.fast_path.is_some() && self.waivers.sites.is_empty()
     }
 
     /// Moves the passes over the rows to GPUs. Each group of them shares out the rows and serves one

@@ -13,7 +13,7 @@ mod rows;
 mod sorted;
 mod sufficient;
 
-use forge_compiler::compile::{Compiled, Module};
+use forge_compiler::compile::{Compiled, Module, Specialised, Waivers};
 use forge_compiler::ir::Set;
 use forge_compiler::lengths::{Lengths, Measures};
 use forge_compiler::regroup::{self, Candidate, Choice, Form};
@@ -35,10 +35,11 @@ const ALWAYS_FITS: usize = 1 << 22;
 pub fn load_fast_path<'a>(
     compiled: &'a Compiled,
     mut env: Environment<'a>,
+    waivers: &Waivers,
 ) -> Result<(LoadedModule<'a>, RegroupingReport), Diagnostic> {
     let lengths = lengths(compiled, env)?;
     let (mut choice, mut tables) = (Choice { lengths, ..Choice::default() }, Tables::default());
-    let (columns, mut unfilled) = (columns(compiled, env, lengths)?, Vec::new());
+    let (columns, mut unfilled) = (columns(compiled, env, lengths, waivers)?, Vec::new());
     let mut report = RegroupingReport { lengths, ..RegroupingReport::default() };
     report.obstacles.extend(columns.as_ref().err());
     let candidates = columns.iter().flat_map(|loaded| {
@@ -69,7 +70,8 @@ pub fn load_fast_path<'a>(
         }
         report.obstacles.extend(obstacle);
     }
-    let module = compiled.fast_path(env.model, choice).map_err(diagnose::bug)?;
+    let module = compiled.specialised(env.model, Specialised::FastPath(choice), waivers);
+    let module = module.map_err(diagnose::bug)?;
     for ([main, rest], batches) in unfilled {
         let held = env.table_needs(module, main).map_err(diagnose::failed_load)?;
         [tables[main], tables[rest]] = batches.fill(held);
@@ -79,7 +81,7 @@ pub fn load_fast_path<'a>(
     Ok((loaded, report))
 }
 
-fn lengths(compiled: &Compiled, env: Environment) -> Result<Lengths, Diagnostic> {
+pub fn lengths(compiled: &Compiled, env: Environment) -> Result<Lengths, Diagnostic> {
     let module = compiled.measures(env.model).map_err(diagnose::bug)?;
     let loaded = LoadedModule::new(module, env).map_err(diagnose::failed_load)?;
     let measures = module.measures().into_array().map(|id| f64::from_bits(loaded.word(id)));
@@ -91,13 +93,14 @@ fn columns<'a>(
     compiled: &'a Compiled,
     env: Environment<'a>,
     lengths: Lengths,
+    waivers: &Waivers,
 ) -> Result<Result<LoadedModule<'a>, Obstacle>, Diagnostic> {
     let shapes = || env.dataset.arrays.iter().flatten().map(|array| &array.shape);
     if shapes().all(|shape| shape.first() < Some(&FEWEST_ROWS)) {
         return Ok(Err(Obstacle::Few));
     }
     let module @ Module { graph, candidates, .. } =
-        compiled.columns(env.model, lengths).map_err(diagnose::bug)?;
+        compiled.specialised(env.model, Specialised::Columns(lengths), waivers).map_err(diagnose::bug)?;
     let words = |shape: &[usize]| shape.iter().fold(1, |n: usize, &side| n.saturating_mul(side));
     let given: usize = shapes().map(|shape| words(shape)).sum();
     let needed = Set::from_iter(candidates.iter().flat_map(Candidate::columns))

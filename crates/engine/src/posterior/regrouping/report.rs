@@ -53,8 +53,6 @@ pub enum Obstacle {
     Extreme,
     #[error("the columns are so large beside their noise that a summary would lose digits")]
     Cancelling,
-    #[error("the data has values that only the fallback gradient handles")]
-    Unusual,
     #[error("they are too few to gain from it")]
     FewToSort,
     #[error("too many of them are in small groups")]

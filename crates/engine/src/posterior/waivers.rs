@@ -1,0 +1,66 @@
+//! Fits the fast path to the data, by waiving each assumption that the data goes against. What is
+//! waived depends on the model and the data alone.
+
+use forge_compiler::compile::{Compiled, Specialised, Waivers};
+use forge_compiler::lengths::Lengths;
+use forge_front::diagnostic::Diagnostic;
+use forge_inference::density::Fault;
+use forge_runtime::execute::ThreadPool;
+use forge_runtime::random::Stream;
+
+use super::regrouping::{RegroupingReport, load_fast_path};
+use crate::bind::invocation::Invocation;
+use crate::bind::{BoundModel, LoadedModule};
+use crate::diagnose;
+use crate::environment::Environment;
+
+pub struct FastPath<'a> {
+    pub loaded: LoadedModule<'a>,
+    pub rows: RegroupingReport,
+    pub waivers: Waivers,
+}
+
+pub fn load<'a>(bound: &BoundModel<'a>) -> Result<FastPath<'a>, Diagnostic> {
+    let mut waivers = Waivers::default();
+    loop {
+        let (loaded, rows) = load_fast_path(bound.compiled, bound.env, &waivers)?;
+        if loaded.guard_failures().next().is_some() {
+            drop(loaded);
+ let mut waive = || waive_failed_guards(bound.compiled, bound.env, rows.lengths, &mut waivers);
+            if !waive()? {
+                return Err(diagnose::bug("forge has a bug: the guards fail only together"));
+            }
+            // An arm that is no longer assumed away may have assumptions of its own.
+            while waive()? {}
+        } else if !waivers.weak_zeros
+            && has_undefined_gradient(bound, &loaded).map_err(diagnose::failed_load)?
+        {
+            waivers.weak_zeros = true;
+        } else {
+            return Ok(FastPath { loaded, rows, waivers });
+        }
+    }
+}
+
+/// Tells whether any failed.
+pub fn waive_failed_guards(compiled: &Compiled, env: Environment, lengths: Lengths, waivers: &mut Waivers) -> Result<bool, Diagnostic> {
+    let module = compiled.specialised(env.model, Specialised::Guards(lengths), waivers);
+    let (module, before) = (module.map_err(diagnose::bug)?, waivers.sites.len());
+    let loaded = LoadedModule::new(module, env).map_err(diagnose::failed_load)?;
+    waivers.sites.extend(loaded.guard_failures().flat_map(|guard| &module.guard_sites[guard]));
+    Ok(waivers.sites.len() > before)
+}
+
+/// Whether the gradient is NaN at an ordinary position with a finite density. That is the sign of a
+/// zero which the data puts there at every position, as in `log(p * is_possible)`.
+fn has_undefined_gradient(bound: &BoundModel, loaded: &LoadedModule) -> Result<bool, Fault> {
+    let mut stream = Stream::new(0, 0, 0, 0);
+    let position: Vec<f64> = (0..bound.dimension).map(|_| stream.uniform()).collect();
+    let (mut invocation, mut gradient) =
+        (Invocation::new(loaded, bound), vec![0.0; position.len()]);
+    match invocation.gradient(&position, &mut ThreadPool::serial(), &mut gradient) {
+        Ok((density, _)) => Ok(density.is_finite() && gradient.iter().any(|x| x.is_nan())),
+        Err(Fault::Check) => Ok(false),
+        Err(fault) => Err(fault),
+    }
+}
