@@ -7,7 +7,7 @@
 /// Brackets around anything else, such as a physicist's `⟨x⟩`, are left alone.
 #[rustfmt::skip]
 pub const NAMES: &[&str] = &[
-    "backend", "burn-in", "chains", "checkpoint-every", "clip", "coordinator-address", "cpu",
+    "at", "backend", "burn-in", "chains", "checkpoint-every", "clip", "coordinator-address", "cpu",
     "cuda-arch", "data", "devices", "dim", "draws", "drop-missing", "fit-data", "force",
     "in-memory", "init", "initialization-timeout", "keep", "launcher", "learning-rate", "lib", "max-depth",
     "measure-steps", "metric", "moves", "num-processes", "only", "optimiser", "out", "prior",

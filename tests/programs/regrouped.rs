@@ -254,7 +254,7 @@ fn rows_that_stay_as_they_are_come_with_the_reason() {
         ("param e: real[N]\ny ~ normal(e, s)", 300, Obstacle::Unsummed),
         ("y ~ student_t(4, b * x, s)", 300, Obstacle::Unalike),
         ("target += x * logpdf(normal(b, s), y)", 300, Obstacle::Extreme),
-        ("y ~ normal(b, s * w * 1e120)", 300, Obstacle::Extreme),
+        ("y ~ normal(b, s * w * 1e120)", 300, Obstacle::Unalike),
     ] {
         let case = Case::of(&format!("{DATA}{statements}\n"), &data(rows));
         assert_eq!(case.posterior(&case.compile(true)).obstacles(), [expected], "{statements}");

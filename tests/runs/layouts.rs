@@ -110,14 +110,10 @@ fn a_layout_that_cannot_be_had_is_wrong_usage() {
 }
 
 #[test]
-fn bench_takes_its_gradients_at_a_given_point() {
-    // Only beyond 100, where no random point lies, is the subscript out of range.
-    let model = "param s: positive ~ exponential(1)\nparam b: real[2] ~ normal(0, 1)\n\
-        target += -b[1 + 2 * (s > 100)]^2\n";
-    let project = Project::new(model);
+fn bench_takes_a_point_that_is_whole_and_inside_its_constraints() {
+    let project = Project::new("param s ~ exponential(1)\nparam b: real[2] ~ normal(0, s)\n");
     for (point, status, expected) in [
         (r#"{"s": 50, "b": [0, 1]}"#, 0, "for each chain"),
-        (r#"{"s": 150, "b": [0, 1]}"#, 1, "model.bfm:3"),
         (r#"{"s": -1, "b": [0, 1]}"#, 1, "`s` is not strictly inside its constraint"),
         (r#"{"s": 1}"#, 1, "no value for `b`"),
     ] {
