@@ -1,6 +1,7 @@
 //! `forge run` and `forge summary` as processes: signals, crashes, full disks and usage.
 
 mod backends;
+mod explain;
 mod formats;
 mod fuzzed;
 mod gpus;

@@ -81,8 +81,10 @@ impl<'a> Pullback<'a> {
 
     pub fn run_noting_repeats(mut self) -> (BTreeMap<Id, Vec<Part>>, Map<Id, StepValue>) {
         let mut inputs: BTreeMap<Id, Vec<Part>> = BTreeMap::new();
+        let outer = self.graph.set_origin(None);
         // Users have the larger ids, so a node's adjoint is complete when it is taken.
         while let Some((id, contributions)) = self.pending.pop_last() {
+            self.graph.set_origin(self.graph.origin(id));
             if (self.is_input)(self.graph, id) {
                 inputs.entry(id).or_default().extend(contributions.into_iter().map(|c| c.part));
                 continue;
@@ -97,6 +99,7 @@ impl<'a> Pullback<'a> {
                 _ => self.through_node(id, contributions),
             }
         }
+        self.graph.set_origin(outer);
         (inputs, self.repeats)
     }
 

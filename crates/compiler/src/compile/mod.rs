@@ -27,13 +27,13 @@ pub use results::{Gradient, Results, Values};
 use serde::{Deserialize, Serialize};
 
 use crate::cpu::Executable;
-pub use crate::cpu::{Import, Level, Listing};
+pub use crate::cpu::{Cause, Import, Level, Listing, Work};
 pub use crate::cuda::Generated;
 use crate::ir::{Graph, Id};
 use crate::lengths::{Lengths, Measures};
 use crate::lower::Space;
 use crate::regroup::{Candidate, Choice};
-use crate::schedule::{Statement, Workload};
+use crate::schedule::{Phase, Statement, Workload};
 
 type Result<T, E = Bug> = std::result::Result<T, E>;
 
@@ -75,6 +75,8 @@ pub struct Waivers {
 pub enum Specialised {
     /// Its main program is empty. It has the failures of each guard on the data apart.
     Guards(Lengths),
+    /// Gives the `Values` of the failures of each other guard.
+    GuardsAtPosition(Lengths),
     /// As `Compiled::columns`.
     Columns(Lengths),
     /// As `Compiled::fast_path`.
@@ -118,6 +120,9 @@ pub struct Module {
     /// The length and the widest result of each row axis, in each of the two programs.
     pub cuts: Vec<[Id; 2]>,
     pub listing: String,
+    /// Where the time of `main` goes, if that was asked for.
+    #[serde(skip)]
+    pub profile: Vec<Work>,
     /// How long this process took to compile it.
     #[serde(skip)]
     pub took: Duration,
@@ -182,7 +187,7 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled> {
             measures: OnDemand::default(),
             columns: variants(Lengths::COUNT),
             fast_path: variants(Choice::COUNT),
-unusual: Memo::default(),
+            unusual: Memo::default(),
             fallback: OnDemand::default(),
             for_gpus: Default::default(),
             plan: OnDemand::default(),
@@ -261,7 +266,10 @@ impl Compiled {
         self.once(module, model, |pipeline| {
             let pipeline = pipeline.waiving(waivers.clone());
             match which {
-                Specialised::Guards(lengths) => pipeline.guards(lengths),
+                Specialised::Guards(lengths) => pipeline.guards(lengths, Phase::Load),
+                Specialised::GuardsAtPosition(lengths) => {
+                    pipeline.guards(lengths, Phase::Evaluation)
+                }
                 Specialised::Columns(lengths) => pipeline.columns(lengths),
                 Specialised::FastPath(choice) => pipeline.fast_path_gradient(choice),
             }
@@ -323,10 +331,16 @@ impl Compiled {
     }
 
     /// Every module that a run may come to load, once these sites are waived.
-    pub fn modules_waiving(&self, model: &Model, lengths: Lengths, sites: &BTreeSet<Id>) -> Result<Vec<&Module>> {
+    pub fn modules_waiving(
+        &self,
+        model: &Model,
+        lengths: Lengths,
+        sites: &BTreeSet<Id>,
+    ) -> Result<Vec<&Module>> {
         let waivers = [false, true].map(|weak_zeros| Waivers { sites: sites.clone(), weak_zeros });
         let columns = self.specialised(model, Specialised::Columns(lengths), &waivers[0])?;
-        let mut modules = vec![columns, self.specialised(model, Specialised::Guards(lengths), &waivers[0])?];
+        let mut modules =
+            vec![columns, self.specialised(model, Specialised::Guards(lengths), &waivers[0])?];
         for choice in Choice::among(lengths, &columns.candidates) {
             for waivers in &waivers {
                 modules.push(self.specialised(model, Specialised::FastPath(choice), waivers)?);

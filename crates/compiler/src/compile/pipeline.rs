@@ -145,13 +145,17 @@ impl<'m> Pipeline<'m> {
         self.finish("columns", Results::None, Vec::new())
     }
 
-    pub fn guards(mut self, lengths: Lengths) -> Result<Module> {
-        let (_, mut guards) = self.specialise(lengths)?;
-        guards.retain(|guard| self.lowering.graph.is_known_at_load(guard.failures));
+    pub fn guards(mut self, lengths: Lengths, phase: Phase) -> Result<Module> {
+        let ((_, mut guards), at_load) = (self.specialise(lengths)?, phase == Phase::Load);
+        guards.retain(|guard| self.lowering.graph.is_known_at_load(guard.failures) == at_load);
         let mut failures: Vec<Id> = guards.iter().map(|guard| guard.failures).collect();
         self.guard_sites = guards.into_iter().map(|guard| guard.sites).collect();
         self.close("specialising", optimise::HOISTING, &mut failures)?;
-        self.finish("guards", Results::None, failures)
+        if at_load {
+            return self.finish("guards", Results::None, failures);
+        }
+        let results = Values { check_failures: self.lowering.graph.real(0.0), values: failures };
+        self.finish("guards", Results::Values(results), Vec::new())
     }
 
     pub fn fast_path_gradient(mut self, choice: Choice) -> Result<Module> {
@@ -334,6 +338,10 @@ impl<'m> Pipeline<'m> {
         let (main, workload) =
             self.emit(&steps, &[&roots[..], &operands].concat(), Phase::Evaluation)?;
         self.list(name, roots, &steps, &main);
+        let profile = match self.options.listing {
+            Some(Listing::Profile) => cpu::profile(&mut self.lowering.graph, &steps, &main),
+            _ => Vec::new(),
+        };
         let imports = main.imports.iter().filter_map(|(import, _)| match *import {
             Import::Node(id) | Import::Tiled(id) => Some(id),
             Import::Position => None,
@@ -369,6 +377,7 @@ impl<'m> Pipeline<'m> {
             whole,
             cuts,
             listing,
+            profile,
             took: began.elapsed(),
         })
     }
@@ -400,7 +409,7 @@ impl<'m> Pipeline<'m> {
     fn list(&mut self, name: &str, roots: &[Id], steps: &[Step], executable: &Executable) {
         let graph = &self.lowering.graph;
         let text = match self.options.listing.filter(|_| !roots.is_empty()) {
-            None => return,
+            None | Some(Listing::Profile) => return,
             Some(Listing::Ir) => ir::print(graph, roots),
             Some(Listing::Loops) => schedule::print(graph, steps),
             Some(Listing::Clif | Listing::Assembly) => executable.listing.clone(),

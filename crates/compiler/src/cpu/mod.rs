@@ -13,8 +13,10 @@ mod level;
 mod link;
 mod nest;
 mod operations;
+mod profile;
 mod statements;
 mod tile;
+mod vectorisation;
 mod wide;
 
 use cranelift_codegen::Context;
@@ -23,7 +25,9 @@ use cranelift_frontend::FunctionBuilderContext;
 use emitter::Emitter;
 use forge_runtime::execute::{self, Code, Entry, Filled, Program, Reduction, Routine, Slot, Slots};
 pub use level::Level;
+pub use profile::{Cause, Work, profile};
 use serde::{Deserialize, Serialize};
+use vectorisation::{Obstacle, Vectorisation};
 
 use crate::ir::{Fill, Graph, Id, Kind, Map};
 use crate::schedule::{Order, Pass, Phase, Step, Workload};
@@ -46,6 +50,8 @@ pub struct Executable {
     pub slots: Map<Id, Slot>,
     /// The code as text, if that was asked for.
     pub listing: String,
+    #[serde(skip)]
+    vectorisation: Vectorisation,
 }
 
 /// What to compile.
@@ -68,6 +74,8 @@ pub enum Listing {
     Loops,
     Clif,
     Assembly,
+    /// No text, but the module's `profile`.
+    Profile,
 }
 
 /// What a program's functions share.
@@ -89,6 +97,7 @@ struct Unit<'a> {
     /// Those that the function at hand calls.
     wide_loops: Vec<wide::Assembled>,
     listing: Option<Listing>,
+    vectorisation: Vectorisation,
 }
 
 impl Unit<'_> {
@@ -139,6 +148,7 @@ pub fn compile(graph: &mut Graph, request: &CodeRequest) -> Result<Executable, S
         width: level::width(&isa),
         wide_loops: Vec::new(),
         listing: request.listing,
+        vectorisation: Vectorisation::default(),
     };
     unit.scratch.take(Routine::WORDS);
     for &id in request.kept {
@@ -162,7 +172,13 @@ pub fn compile(graph: &mut Graph, request: &CodeRequest) -> Result<Executable, S
         Code::new(&bytes).map_err(|error| format!("there is no executable memory: {error}"))?;
     let program = Program { code, steps, frame, scratch, tiles, solvers };
     let listing = texts.into_iter().rev().collect::<Vec<_>>().join("\n");
-    Ok(Executable { program, imports: unit.imports, slots: unit.slots, listing })
+    Ok(Executable {
+        program,
+        imports: unit.imports,
+        slots: unit.slots,
+        listing,
+        vectorisation: unit.vectorisation,
+    })
 }
 
 impl Compiler<'_> {

@@ -52,6 +52,7 @@ impl Emitter<'_, '_> {
     pub fn serial_loop(&mut self, repeat: &Loop) {
         let (zero, extent) = (self.int(0), self.extent(repeat.counter));
         if let Some(nest) = collapse(self.unit.graph, repeat) {
+            self.unit.vectorisation.note(repeat, None);
             self.collapsed(repeat.counter, &nest, zero..extent);
             return nest.rest.iter().for_each(|rest| self.serial_loop(rest));
         }
@@ -94,6 +95,7 @@ impl Emitter<'_, '_> {
             return self.tiled_if_possible(repeat, range);
         }
         if let Some(nest) = collapse(graph, repeat) {
+            self.unit.vectorisation.note(repeat, None);
             // Chains may take turns at each tile of rows, which must not change the order of a sum.
             return self.repeat(range.clone(), TILE as i64, |this, first| {
                 let next = this.plus(first, TILE as i64);

@@ -1,5 +1,6 @@
 //! The store of nodes, and what is known of each.
 
+use forge_front::model::ExprId;
 use forge_runtime::kernels::Matrix;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -13,6 +14,9 @@ pub enum BindingTime {
     Parameter,
 }
 
+/// The expression of the model for which a node was first made. A stored graph has none.
+pub type Origin = Option<ExprId>;
+
 #[derive(Clone, Debug)]
 struct NodeInfo {
     node: Node,
@@ -22,6 +26,7 @@ struct NodeInfo {
     binding_time: BindingTime,
     /// The variables used but not bound, sorted.
     free: Vec<Id>,
+    origin: Origin,
 }
 
 /// Hash-consed: equal nodes have one id. Nodes are only ever added.
@@ -31,6 +36,8 @@ pub struct Graph {
     entries: Vec<NodeInfo>,
     interned: Map<Node, Id>,
     tags: u32,
+    /// That of the nodes that are being made. Without one, each takes the last of its operands'.
+    origin: Origin,
 }
 
 /// The nodes alone are stored, since all else follows from them.
@@ -78,6 +85,23 @@ impl Graph {
 
     pub fn shape(&self, id: Id) -> &[Id] {
         &self.entry(id).shape
+    }
+
+    pub fn origin(&self, id: Id) -> Origin {
+        self.entry(id).origin
+    }
+
+    /// Sets the origin of the nodes that are made from now on, and gives the one before.
+    pub(crate) fn set_origin(&mut self, origin: Origin) -> Origin {
+        std::mem::replace(&mut self.origin, origin)
+    }
+
+    /// Adds a node that takes the place of `old`, and so has its origin.
+    pub(crate) fn add_for(&mut self, old: Id, node: Node) -> Id {
+        let outer = self.set_origin(self.origin(old));
+        let id = self.add(node);
+        self.set_origin(outer);
+        id
     }
 
     pub(crate) fn binding_time(&self, id: Id) -> BindingTime {
@@ -241,8 +265,11 @@ impl Graph {
         if matches!(node, Node::Counter { .. } | Node::Bound { .. }) {
             free.push(id);
         }
+        let is_shared = matches!(node, Node::Literal(..) | Node::Counter { .. });
+        let inherited = || operands.iter().filter_map(|&operand| self.origin(operand)).max();
+        let origin = self.origin.or_else(inherited).filter(|_| !is_shared);
         self.interned.insert(node.clone(), id);
-        self.entries.push(NodeInfo { node, operands, kind, shape, binding_time, free });
+        self.entries.push(NodeInfo { node, operands, kind, shape, binding_time, free, origin });
         id
     }
 

@@ -17,7 +17,7 @@ mod simplify;
 mod verify;
 
 pub(crate) use affine::Affine;
-pub use graph::{BindingTime, Graph};
+pub use graph::{BindingTime, Graph, Origin};
 pub use interpret::{Inputs, Interpreter, Value};
 pub use node::*;
 pub(crate) use print::{describe, print};

@@ -12,7 +12,9 @@ pub fn rewrite(
     let mut replaced: Map<Id, Id> = Map::default();
     for old in graph.reachable(roots) {
         let node = graph[old].clone().map_operands(|operand| replaced[&operand]);
+        let outer = graph.set_origin(graph.origin(old));
         replaced.insert(old, rule(graph, old, node));
+        graph.set_origin(outer);
     }
     for root in roots {
         *root = replaced[root];
@@ -43,7 +45,7 @@ impl Substitution {
             self.rename(graph, variable);
         }
         let node = graph[id].clone().map_operands(|operand| self.apply(graph, operand));
-        let new = graph.add(node);
+        let new = graph.add_for(id, node);
         self.replaced.insert(id, new);
         new
     }

@@ -160,7 +160,9 @@ impl<'m> Lowering<'m> {
         if let Some(&lowered) = self.lowered.get(&id) {
             return lowered;
         }
+        let outer = self.graph.set_origin(Some(id));
         let lowered = self.lower(id);
+        self.graph.set_origin(outer);
         self.lowered.insert(id, lowered);
         lowered
     }

@@ -147,7 +147,7 @@ impl Fusion<'_> {
             Some(&replacement) => self.rebuild(replacement),
             None => {
                 let node = self.graph[id].clone().map_operands(|operand| self.rebuild(operand));
-                self.graph.add(node)
+                self.graph.add_for(id, node)
             }
         };
         self.done.insert(id, new);

@@ -118,7 +118,7 @@ impl Specialiser<'_> {
             Node::Select(condition, then, otherwise) => self.select(id, condition, then, otherwise),
             _ => {
                 let node = self.graph[id].clone().map_operands(|operand| self.rebuild(operand));
-                self.graph.add(node)
+                self.graph.add_for(id, node)
             }
         };
         self.done.insert(id, new);
@@ -139,7 +139,7 @@ impl Specialiser<'_> {
             }
         }
         let (then, otherwise) = (self.rebuild(then), self.rebuild(otherwise));
-        self.graph.select(condition, then, otherwise)
+        self.graph.add_for(site, Node::Select(condition, then, otherwise))
     }
 
     fn assume(&mut self, site: Id, condition: Id) -> bool {

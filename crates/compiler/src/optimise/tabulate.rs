@@ -121,7 +121,7 @@ impl Tabulation<'_> {
                 node = node.map_operands(|operand| self.visit(operand, &around, moves_to_load));
             }
         }
-        self.graph.add(node)
+        self.graph.add_for(id, node)
     }
 
     fn visit_parts(&mut self, parts: &mut [Part], around: &[Id], moves_to_load: bool) {

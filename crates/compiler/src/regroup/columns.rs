@@ -78,7 +78,7 @@ impl Columns {
                 for operand in node.operands_mut() {
                     *operand = self.rebuild(graph, *operand, done, read)?;
                 }
-                graph.add(node)
+                graph.add_for(id, node)
             }
         };
         done.insert(id, new);

@@ -186,7 +186,7 @@ fn replace(graph: &mut Graph, id: Id, replacements: &Replacements, done: &mut Ma
     for operand in node.operands_mut() {
         *operand = replace(graph, *operand, replacements, done);
     }
-    let new = graph.add(node);
+    let new = graph.add_for(id, node);
     done.insert(id, new);
     new
 }

@@ -1,6 +1,8 @@
-//! What forge makes of a model, as text: where its work runs, and each stage of compiling it.
+//! What forge makes of a model: where its work runs, what is slow, and each stage of compiling it.
 
+mod fallback;
 mod shard_plan;
+mod speed;
 mod walkers;
 
 use std::path::Path;
@@ -9,11 +11,15 @@ use forge_compiler::compile::{Generated, Listing, Options, Purpose};
 use forge_compiler::lengths::Lengths;
 use forge_compiler::regroup::Choice;
 use forge_runtime::cuda::nvrtc;
+use forge_runtime::execute::walkers::Quantity;
+use forge_runtime::kernels::TILE;
 use forge_runtime::options::Spelling;
 pub use shard_plan::{shard_plan, shortened};
+pub use speed::{Finding, Line, Speed};
 
-use crate::data::DataSource;
+use crate::data::{DataSource, PointSource};
 use crate::environment::Environment;
+use crate::evaluate::free_position;
 use crate::posterior::Posterior;
 use crate::{Error, Job, Observer, Program};
 
@@ -44,25 +50,51 @@ pub struct ListingOptions<'a> {
     pub architecture: &'a str,
 }
 
-/// How the model is sharded, what becomes of any data's rows, and what would run on GPUs.
-pub fn plan(
+pub struct Explanation {
+    /// How the model is sharded, what becomes of any data's rows, and what would run on GPUs.
+    pub plan: String,
+    pub speed: Speed,
+}
+
+/// Whether the fast path answers is tried at `point`, or without one, where a sampler might start.
+pub fn explain(
     path: &Path,
     data: &DataSource,
+    point: Option<PointSource>,
     spelling: Spelling,
     observer: &dyn Observer,
-) -> Result<String, Error> {
-    let program = Program::open(path, Purpose::Sample, observer)?;
-    let Program { model, sources, compiled } = &program;
+) -> Result<Explanation, Error> {
+    let options = Options { listing: Some(Listing::Profile), ..Options::new(Purpose::Sample) };
+    let program = Program::open_with(path, options, observer)?;
+    let (Program { model, sources, compiled }, kernels) = (&program, Job::ALONE.kernels()?);
+    if model.vmc.is_some() && point.is_some() {
+        return Err(Error::usage("⟨at⟩ does not apply to a walker model, which has no fallback"));
+    }
+    let has_data = !data.is_empty() || model.data.is_empty() || point.is_some();
+    let dataset = has_data.then(|| program.load(data, kernels, observer)).transpose()?;
+    let env = dataset.as_ref().map(|dataset| Environment::new(model, dataset, kernels));
     let with_gpus = format!("With {}", spelling("backend", Some("cuda")));
     if model.vmc.is_some() {
         let (on_devices, on_gpus) = (walkers::on_devices(model), walkers::on_gpus(&program)?);
-        return Ok(format!("{on_devices}\n\n{with_gpus}\n{on_gpus}"));
+        let module = compiled.walkers(model, Quantity::Observables, false)?;
+        let speed = Speed::of(&program, module, env.map(|env| env.of_batch(TILE)));
+        return Ok(Explanation { plan: format!("{on_devices}\n\n{with_gpus}\n{on_gpus}"), speed });
     }
-    let on_cpus = with_posterior(&program, data, observer, |posterior| Ok(posterior.map(on_cpus)))?;
+    let (speed, on_cpus) = match env {
+        None => (Speed::of(&program, compiled.fast_path(model, Choice::default())?, None), None),
+        Some(env) => {
+            let mut posterior = program.posterior(env, false)?;
+            let at =
+                point.map(|point| free_position(&program, &mut posterior, point)).transpose()?;
+            let mut speed = Speed::of(&program, posterior.module(), Some(posterior.environment()));
+            speed.findings.splice(..0, fallback::findings(&program, &posterior, at)?);
+            (speed, (!data.is_empty()).then(|| on_cpus(&posterior)))
+        }
+    };
     let kernels = compiled.for_gpus(model, true)?.kernels.as_ref();
     let on_gpus = on_gpus(kernels.expect("it was compiled for GPUs"));
     let (plan, on_cpus) = (shard_plan(model, sources, spelling), on_cpus.unwrap_or_default());
-    Ok(format!("{plan}\n\n{on_cpus}{with_gpus}\n{on_gpus}"))
+    Ok(Explanation { plan: format!("{plan}\n\n{on_cpus}{with_gpus}\n{on_gpus}"), speed })
 }
 
 /// Each of the model's programs. With data, the gradient is the one that the data chooses.

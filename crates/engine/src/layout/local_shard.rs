@@ -63,8 +63,11 @@ impl<'a> ChainPlanner<'a> {
             Some(peers) => {
                 // The back end is chosen from the data, so the share must serve for either.
                 let has_gpus = job.least([self.backend.available()]) > [0];
-                let read = |modules: &[&Module]| agreed(files.read_share(&dataset, modules, peers.share()));
-                dataset = self.share_for_waivers(compiled.modules(model, has_gpus)?, peers, read)?;
+                let read = |modules: &[&Module]| {
+                    agreed(files.read_share(&dataset, modules, peers.share()))
+                };
+                dataset =
+                    self.share_for_waivers(compiled.modules(model, has_gpus)?, peers, read)?;
             }
         }
         observer.show(&dataset.warnings, &program.sources);
@@ -89,23 +92,28 @@ impl<'a> ChainPlanner<'a> {
         peers: &Peers,
         read: impl Fn(&[&Module]) -> Result<Dataset, Error>,
     ) -> Result<Dataset, Error> {
-        let (program @ Program { model, compiled, .. }, kernels) = (self.program, self.job.kernels()?);
+        let (program @ Program { model, compiled, .. }, kernels) =
+            (self.program, self.job.kernels()?);
         let (mut share, mut waivers) = (read(&modules)?, Waivers::default());
         let fail = |error| program.fail(&[error]);
         let env = Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
         // Any fault of the data is reported after its warnings, when the posterior is made.
-        let Ok(lengths) = BoundModel::new(env, compiled).and_then(|_| chosen_lengths(compiled, env)) else {
+        let Ok(lengths) =
+            BoundModel::new(env, compiled).and_then(|_| chosen_lengths(compiled, env))
+        else {
             return Ok(share);
         };
         loop {
-            let env = Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
+            let env =
+                Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
             let further = compiled.modules_waiving(model, lengths, &waivers.sites)?;
             let lacking = further.iter().filter(|module| !env.holds_enough_for(module)).count();
             modules.extend(further);
             if self.job.least([usize::from(lacking == 0)]) == [0] {
                 share = read(&modules)?;
             }
-            let env = Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
+            let env =
+                Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
             if !waive_failed_guards(compiled, env, lengths, &mut waivers).map_err(fail)? {
                 return Ok(share);
             }

@@ -23,8 +23,8 @@ use forge_runtime::cuda::Gpu;
 use forge_runtime::execute::Peers;
 use forge_runtime::random::mix;
 use regrouping::RegroupingReport;
-pub use regrouping::{Obstacle, Regrouping};
 pub(crate) use regrouping::lengths as chosen_lengths;
+pub use regrouping::{Obstacle, Regrouping};
 pub(crate) use waivers::waive_failed_guards;
 
 use crate::bind::{BoundModel, LoadedModule};
@@ -150,6 +150,11 @@ impl<'a> Posterior<'a> {
     /// What that program takes the lengths of its short loops to be.
     pub fn lengths(&self) -> Lengths {
         self.rows.lengths
+    }
+
+    /// What that program runs in, with the lengths of its tables.
+    pub(crate) fn environment(&self) -> Environment<'a> {
+        self.usual().env
     }
 
     /// What that program's tables make of the rows.

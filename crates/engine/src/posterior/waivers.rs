@@ -26,7 +26,8 @@ pub fn load<'a>(bound: &BoundModel<'a>) -> Result<FastPath<'a>, Diagnostic> {
         let (loaded, rows) = load_fast_path(bound.compiled, bound.env, &waivers)?;
         if loaded.guard_failures().next().is_some() {
             drop(loaded);
- let mut waive = || waive_failed_guards(bound.compiled, bound.env, rows.lengths, &mut waivers);
+            let mut waive =
+                || waive_failed_guards(bound.compiled, bound.env, rows.lengths, &mut waivers);
             if !waive()? {
                 return Err(diagnose::bug("forge has a bug: the guards fail only together"));
             }
@@ -43,7 +44,12 @@ pub fn load<'a>(bound: &BoundModel<'a>) -> Result<FastPath<'a>, Diagnostic> {
 }
 
 /// Tells whether any failed.
-pub fn waive_failed_guards(compiled: &Compiled, env: Environment, lengths: Lengths, waivers: &mut Waivers) -> Result<bool, Diagnostic> {
+pub fn waive_failed_guards(
+    compiled: &Compiled,
+    env: Environment,
+    lengths: Lengths,
+    waivers: &mut Waivers,
+) -> Result<bool, Diagnostic> {
     let module = compiled.specialised(env.model, Specialised::Guards(lengths), waivers);
     let (module, before) = (module.map_err(diagnose::bug)?, waivers.sites.len());
     let loaded = LoadedModule::new(module, env).map_err(diagnose::failed_load)?;

@@ -59,11 +59,10 @@ struct Tile<'p> {
 impl Emitter<'_, '_> {
     /// Emits the loop over `range` and gives true, unless it cannot be run in tiles.
     pub fn tiled_loop(&mut self, repeat: &Loop, range: Range<Value>) -> bool {
-        let Some(uniformity) =
-            Uniformity::of(self.unit.graph, repeat, self.unit.phase == Phase::Evaluation)
-        else {
-            return false;
-        };
+        let uniformity =
+            Uniformity::of(self.unit.graph, repeat, self.unit.phase == Phase::Evaluation);
+        self.unit.vectorisation.note(repeat, uniformity.as_ref().err().copied());
+        let Ok(uniformity) = uniformity else { return false };
         let plan = plan::plan(self.unit.graph, &uniformity, &repeat.body);
         self.repeat(range.clone(), TILE as i64, |this, first| {
             let (left, most) = (this.b.ins().isub(range.end, first), this.int(TILE as i64));

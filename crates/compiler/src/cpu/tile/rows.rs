@@ -186,6 +186,7 @@ impl<'t, 'p> Rows<'t, 'p> {
                 RowValues::Pair(e.operation(id, &operands))
             }
             _ => self.each(|this, lane| {
+                e.unit.vectorisation.by_row.extend((lane > 0).then_some(id));
                 let operands = this.lanes(e, &operands, lane);
                 e.operation(id, &operands)
             }),

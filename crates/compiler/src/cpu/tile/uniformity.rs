@@ -1,5 +1,6 @@
 //! Uniformity analysis, as in a vectoriser: what differs from row to row, and with what stride.
 
+use crate::cpu::Obstacle;
 use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Set};
 use crate::schedule::{Loop, Order, Statement, Storage, Write, walk};
 
@@ -14,8 +15,8 @@ pub struct Uniformity {
 }
 
 impl Uniformity {
-    /// `None` unless all rows of the loop can go through its body in lockstep.
-    pub fn of(graph: &Graph, repeat: &Loop, may_tile: bool) -> Option<Uniformity> {
+    /// Fails unless all rows of the loop can go through its body in lockstep.
+    pub fn of(graph: &Graph, repeat: &Loop, may_tile: bool) -> Result<Uniformity, Obstacle> {
         let row = repeat.counter;
         let mut uniformity =
             Uniformity { row, variables: vec![row], local: Set::default(), tiled: Set::default() };
@@ -51,10 +52,10 @@ impl Uniformity {
                 Statement::Write(_) | Statement::When { .. } => true,
             };
             if !is_in_step {
-                return None;
+                return Err(Obstacle::at(statement));
             }
         }
-        (repeat.order == Order::Any).then_some(uniformity)
+        (repeat.order == Order::Any).then_some(uniformity).ok_or(Obstacle::Sequential)
     }
 
     pub fn varies(&self, graph: &Graph, id: Id) -> bool {

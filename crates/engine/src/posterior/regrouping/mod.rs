@@ -99,8 +99,9 @@ fn columns<'a>(
     if shapes().all(|shape| shape.first() < Some(&FEWEST_ROWS)) {
         return Ok(Err(Obstacle::Few));
     }
-    let module @ Module { graph, candidates, .. } =
-        compiled.specialised(env.model, Specialised::Columns(lengths), waivers).map_err(diagnose::bug)?;
+    let module @ Module { graph, candidates, .. } = compiled
+        .specialised(env.model, Specialised::Columns(lengths), waivers)
+        .map_err(diagnose::bug)?;
     let words = |shape: &[usize]| shape.iter().fold(1, |n: usize, &side| n.saturating_mul(side));
     let given: usize = shapes().map(|shape| words(shape)).sum();
     let needed = Set::from_iter(candidates.iter().flat_map(Candidate::columns))
