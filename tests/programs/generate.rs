@@ -135,6 +135,7 @@ const ACROSS_ROWS: Forms = &[
     "(sum(outer({N}, {N}), axis = 2) / (N + 1))",
     "squash(segment_sum({N}, g))[g]",
     "(scan $ in 1:N from m = {} { <N squash(m + {})> })",
+    "last(scan $ in 1:K from $m = {N} { <K squash(sum(earlier($m), axis = 1) * {})> })",
     "[<N {} + {N}[N + 1 - $]> for $ in 1:N]",
     "({N} + squash({N} @ {N}))",
     "({K} @ transpose({NK}))",
@@ -154,6 +155,7 @@ const INNER: Forms = &[
     "[<K {}> for $ in 1:K]",
     "(scan $ in 1:K from m = {} { <K squash(m * {}) + {}> })",
     "last(scan $ in 1:3 from m = {K} { squash({KK} @ m) })",
+    "(scan $ in 1:K from $m = {} { <K squash(earlier($m) @ reverse({K}[1:$])) + {}> })",
     "solve_lower(cholesky(outer(beta, beta) + (1 + square({})) * eye(K)), {K})",
     "solve(squash({KK}) + 2 * K * eye(K), {K})",
 ];

@@ -92,6 +92,48 @@ fn no_step_copies_a_state_that_is_updated_in_place() {
     }
 }
 
+#[test]
+fn a_step_may_read_all_that_came_before() {
+    let declarations = "data A: int\ndata B: int\nparam a\n";
+    let outputs = |scan: &str| {
+        let model = format!("{declarations}output z = {scan}\ntarget += sin(z)\n");
+        let data = json!({ "A": -1, "B": 4 });
+        assert_right(&model, &data);
+        let case = Case::of(&model, &data);
+        evaluate(&case.posterior(&case.compile(true)), &[1.0]).record[1..].to_vec()
+    };
+    for range in ["A:B", "3:8"] {
+        let doubling = format!("scan t in {range} from s = a {{ sum(earlier(s)) }}");
+        assert_eq!(outputs(&doubling), [1.0, 2.0, 4.0, 8.0, 16.0, 32.0]);
+        let catalan =
+            format!("scan t in {range} from s = 1 {{ earlier(s) @ reverse(earlier(s)) }}");
+        assert_eq!(outputs(&format!("a * ({catalan})")), [1.0, 2.0, 5.0, 14.0, 42.0, 132.0]);
+    }
+    let fibonacci =
+        "scan t in 1:B + 2 from s = a { s + (if t > 1 { earlier(s)[t - 1] } else { 0 }) }";
+    assert_eq!(outputs(fibonacci), [1.0, 2.0, 3.0, 5.0, 8.0, 13.0]);
+    let columns = "last(scan t in 1:B from s = [a, 0] { reverse(sum(earlier(s), axis = 1)) })";
+    assert_eq!(outputs(columns), [4.0, 4.0]);
+}
+
+#[test]
+fn only_a_state_has_earlier_values_and_a_model_may_have_its_own_earlier() {
+    let errors = |text: &str| {
+        let analysis =
+            forge_front::check::analyse("model.bfm", text.into(), &mut |_| unreachable!());
+        analysis.model.is_none().then(|| format!("{:?}", analysis.diagnostics))
+    };
+    for wrong in ["earlier(2)", "scan t in 1:3 from s = 1 { sum(earlier(s + t)) }"] {
+        assert!(
+            errors(&format!("output z = {wrong}\n")).unwrap().contains("takes a state of a scan")
+        );
+    }
+    assert_eq!(
+        errors("fn earlier(t) { t - 1 }\nlet earlier = 2\noutput z = earlier(earlier)\n"),
+        None
+    );
+}
+
 const RAGGED: &str = "data first: int[N]\ndata m: int[N]\ndata y: int[N]\ndata x: real[M]\n\
     data X: real[M, N]\nparam a\nparam b: real[M]\n";
 

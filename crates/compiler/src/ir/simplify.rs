@@ -4,7 +4,7 @@
 use forge_runtime::execute::Combine;
 
 use super::{
-    Binary, Collect, Fill, Graph, Id, Input, Kind, Node, Part, Scope, Substitution, Unary,
+    Affine, Binary, Collect, Fill, Graph, Id, Input, Kind, Node, Part, Scope, Substitution, Unary,
     arithmetic,
 };
 
@@ -242,7 +242,16 @@ impl Graph {
             self.as_int(extent).is_some_and(|n| n > 0)
                 || self.passes_index_on(map, axis)
                 || !self.involves_clamp(index)
+                || self.counts_from_one(extent)
         })
+    }
+
+    /// Whether an extent is a counter and a positive constant, as in a triangular loop.
+    fn counts_from_one(&self, extent: Id) -> bool {
+        let Affine { terms, constant } = Affine::of(self, self.unfloored(extent));
+        let is_counter =
+            |(&id, &factor): (&Id, &i64)| factor == 1 && matches!(self[id], Node::Counter { .. });
+        (1..=i64::from(i32::MAX)).contains(&constant) && terms.iter().all(is_counter)
     }
 
     /// Whether a map is of reals that it loads, at its own index on an axis of the same extent.

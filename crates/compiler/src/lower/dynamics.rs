@@ -1,6 +1,6 @@
 //! Scans and ODEs. A scan's state is kept for every step, with its start in row 0.
 
-use forge_front::model::{ExprId, OdeId, ScanId, Stage};
+use forge_front::model::{ExprId, LoopId, OdeId, ScanId, Stage};
 use forge_runtime::kernels::ode::Query;
 
 use super::switches::{self, Variables};
@@ -29,9 +29,10 @@ impl Lowering<'_> {
         past
     }
 
-    pub(super) fn state(&mut self, id: ScanId, state: usize) -> Id {
+    /// A state before the step that the loop `steps` has reached.
+    pub(super) fn state(&mut self, id: ScanId, state: usize, steps: LoopId) -> Id {
         let scan = &self.model[id];
-        let (past, step) = (self.past(id, state), self.counter(scan.over));
+        let (past, step) = (self.past(id, state), self.counter(steps));
         self.build(scan.states[state].1, |this, at| this.graph.load(past, &[&[step], at].concat()))
     }
 

@@ -189,7 +189,8 @@ impl<'m> Lowering<'m> {
                 let (first, counter) = (self.size(&model[over].first), self.counter(over));
                 self.graph.plus(first, counter)
             }
-            &Op::State(scan, state) => self.state(scan, state),
+            &Op::State(scan, state) => self.state(scan, state, model[scan].over),
+            &Op::EarlierState(scan, state, steps) => self.state(scan, state, steps),
             &Op::Scan(scan, state) => self.scan(id, scan, state),
             &Op::OdeTime(ode) => self.ode_variables(ode).0,
             &Op::OdeState(ode) => self.ode_variables(ode).1,

@@ -46,7 +46,7 @@ fn copied_nodes(graph: &Graph, ids: impl Iterator<Item = Id>, variables: &[Id]) 
 }
 
 /// The history of each state, if the scan is short and its states have become scalars.
-/// It takes a scan as lowering makes it, whose step reads one row and writes the next.
+/// It takes a scan as lowering makes it, whose step writes the next row.
 fn unroll_scan(graph: &mut Graph, id: Id, budget: i64) -> Option<Vec<Id>> {
     let scan = graph.recurrence(id).clone();
     let Recurrence { counter, ref tracks, .. } = scan;
@@ -54,6 +54,7 @@ fn unroll_scan(graph: &mut Graph, id: Id, budget: i64) -> Option<Vec<Id>> {
     let parts = || tracks.iter().flat_map(|track| track.start.iter().chain(&track.step));
     let variables: Vec<Id> = scan.variables().collect();
     if parts().any(|part| !part.scopes.is_empty())
+        || reads_earlier_rows(graph, id)
         || length * copied_nodes(graph, parts().flat_map(Part::operands), &variables) > budget
     {
         return None;
@@ -74,6 +75,15 @@ fn unroll_scan(graph: &mut Graph, id: Id, budget: i64) -> Option<Vec<Id>> {
     }
     let histories = tracks.iter().zip(written);
     Some(histories.map(|(track, parts)| graph.collect_like(track.past, Fill::Set, parts)).collect())
+}
+
+fn reads_earlier_rows(graph: &Graph, id: Id) -> bool {
+    let scan = graph.recurrence(id);
+    let pasts: Vec<Id> = scan.tracks.iter().map(|track| track.past).collect();
+    let step = graph.reachable_where(graph.operands(id), |id| graph.uses_any(id, &pasts));
+    step.into_iter().any(|id| {
+        matches!(&graph[id], Node::Load(array, at) if pasts.contains(array) && at[0] != scan.counter)
+    })
 }
 
 /// An array like `past` that repeats the one row which `row` writes.

@@ -94,7 +94,7 @@ fn culprit(env: &Environment, log_psi: ExprId, varied: usize, crossing: Crossing
     loop {
         condition = Some(culprit).filter(|&id| model[id].element == Element::Int).or(condition);
         let mut operands = match model[culprit].op {
-            Op::State(scan, _) => model.operands(&Op::Scan(scan, 0)),
+            Op::State(scan, _) | Op::EarlierState(scan, ..) => model.operands(&Op::Scan(scan, 0)),
             Op::CustomDerivative { value, .. } => vec![value],
             ref op => model.operands(op),
         };
@@ -108,7 +108,7 @@ fn culprit(env: &Environment, log_psi: ExprId, varied: usize, crossing: Crossing
         match next {
             Some(operand) => culprit = operand,
             // A scan's state has led round in a circle.
-            None if matches!(model[culprit].op, Op::State(..)) => {
+            None if matches!(model[culprit].op, Op::State(..) | Op::EarlierState(..)) => {
                 return condition.unwrap_or(culprit);
             }
             None => return culprit,

@@ -218,7 +218,7 @@ impl Checker {
         for user in live {
             let span = self.model.written(self.model[user].origin).span;
             let values = match &self.model[user].op {
-                Op::Counter(_) | Op::State(..) => Vec::new(),
+                Op::Counter(_) | Op::State(..) | Op::EarlierState(..) => Vec::new(),
                 Op::Comprehension { .. } | Op::Scan(..) => self.model.numeric_operands(user),
                 Op::Index { subscripts, .. } => Subscript::indices(subscripts).collect(),
                 op => self.model.operands(op),

@@ -151,7 +151,7 @@ impl Checker {
         };
         let parts = self.model.search([id], |id| match &self.model[id].op {
             _ if !is_open(id) => Vec::new(),
-            Op::State(scan, at) => {
+            Op::State(scan, at) | Op::EarlierState(scan, at, _) => {
                 self.model[*scan].states.get(*at).map_or(Vec::new(), |state| vec![state.0, state.1])
             }
             _ => self.model.numeric_operands(id),

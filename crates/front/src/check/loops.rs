@@ -139,6 +139,28 @@ impl Checker {
         Ok(Value::from_parts(results))
     }
 
+    /// The values that a state has had, from its start to this step.
+    pub fn earlier_states(&mut self, given: Operand) -> Checked<ExprId> {
+        let label = self.model.as_label(given.id);
+        let state = label.map_or(given.id, |(_, positions)| positions);
+        let Op::State(scan, at) = self.model[state].op else {
+            let error = Diagnostic::error("call::arguments", "`earlier` takes a state of a scan")
+                .label(given.span, "this is not one")
+                .help("call it within the step of a `scan`, on a name that follows `from`");
+            return self.fail(error);
+        };
+        let over = self.model[scan].over;
+        let counter = self.model.ids().find(|&id| self.model[id].op == Op::Counter(over));
+        let done = self.size(counter.expect("a loop has a counter")) - &self.model[over].first;
+        let (steps, _) = self.unnamed_loop(done + &Size::constant(1));
+        let (element, shape) = (self.model[state].element, self.shape(state).to_vec());
+        let one =
+            self.add_at_stage(Op::EarlierState(scan, at, steps), element, shape, self.stage(state));
+        self.known[one].provenance.has_sentinel = self.known[state].provenance.has_sentinel;
+        let all = self.comprehension(steps, one);
+        Ok(label.map_or(all, |(dimension, _)| self.label(dimension, all)))
+    }
+
     fn require_steady(&mut self, state: Operand, next: Operand) -> Checked<()> {
         if self.shape(state.id) == self.shape(next.id) {
             return Ok(());

@@ -202,8 +202,7 @@ impl Checker {
             return None;
         }
         let loops = self.known.loops.of(value).to_vec();
-        let is_carried =
-            |op: &Op| matches!(*op, Op::State(scan, _) if loops.contains(&self.model[scan].over));
+        let is_carried = |op: &Op| matches!(*op, Op::State(scan, _) | Op::EarlierState(scan, ..) if loops.contains(&self.model[scan].over));
         let is_rectangular = self.known.loops.are_rectangular(&self.model, value);
         if is_rectangular && !self.model.dependencies([value]).has(is_carried) {
             let value = self.comprehensions(&loops, value);

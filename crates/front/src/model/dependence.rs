@@ -71,6 +71,9 @@ impl Model {
             Op::OdeTime(_) | Op::OdeState(_) => Vec::new(),
             Op::Counter(over) => range(*over).collect(),
             Op::State(scan, _) => range(self[*scan].over).collect(),
+            Op::EarlierState(scan, _, steps) => {
+                range(self[*scan].over).chain(range(*steps)).collect()
+            }
             Op::Scan(scan, _) => {
                 let states = self[*scan].states.iter().flat_map(|&(start, next)| [start, next]);
                 states.chain(range(self[*scan].over)).collect()
@@ -122,7 +125,7 @@ impl Model {
             Op::Index { base: inner, .. }
             | Op::Comprehension { body: inner, .. }
             | Op::SegmentSum { values: inner, .. } => vec![*inner],
-            Op::Counter(_) | Op::State(..) => Vec::new(),
+            Op::Counter(_) | Op::State(..) | Op::EarlierState(..) => Vec::new(),
             op => self.operands(op),
         }
     }

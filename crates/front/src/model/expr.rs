@@ -53,6 +53,8 @@ pub enum Op {
     Counter(LoopId),
     /// Within a scan's body, one of its states before the step.
     State(ScanId, usize),
+    /// The same before an earlier step, or this one. A loop within the body counts those steps.
+    EarlierState(ScanId, usize, LoopId),
     /// One of a scan's states after each step, stacked.
     Scan(ScanId, usize),
     /// Within an ODE's slope, the time.

@@ -23,6 +23,7 @@ impl Loops {
         match &expr.op {
             Op::Counter(over) => loops.push(*over),
             Op::State(scan, _) => loops.push(model[*scan].over),
+            Op::EarlierState(scan, _, steps) => loops.extend([model[*scan].over, *steps]),
             Op::Random { within, .. } => loops.extend(within),
             Op::Comprehension { over, .. } => loops.retain(|other| other != over),
             Op::Scan(scan, _) => loops.retain(|&other| other != model[*scan].over),

@@ -50,6 +50,10 @@ impl Model {
             (Op::State(s, i), Op::State(t, j)) => {
                 i == j && paired.contains(&(self[*s].over, self[*t].over))
             }
+            (Op::EarlierState(s, i, l), Op::EarlierState(t, j, m)) => {
+                let loops = [(self[*s].over, self[*t].over), (*l, *m)];
+                i == j && loops.iter().all(|pair| paired.contains(pair))
+            }
             (Op::Apply(f, _), Op::Apply(g, _)) => f == g,
             (Op::Matrix(f, _), Op::Matrix(g, _)) => f == g,
             (

@@ -134,6 +134,10 @@ impl<'m> Flow<'m> {
                 self.recall(Binder::Scan(scan), &mut value);
                 self.vary(&mut value, &[model[scan].over]);
             }
+            &Op::EarlierState(scan, _, steps) => {
+                self.recall(Binder::Scan(scan), &mut value);
+                self.vary(&mut value, &[model[scan].over, steps]);
+            }
             &Op::Scan(scan, _) => {
                 value.loops.retain(|&other| other != model[scan].over);
                 self.remember(Binder::Scan(scan), &value);

@@ -29,6 +29,10 @@ pub fn end(checker: &mut Checker, name: &str, given: &Operands) -> Checked<ExprI
     Ok(checker.index(array.id, vec![Subscript::At { index, proved }]))
 }
 
+pub fn earlier(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
+    checker.earlier_states(given.at(0))
+}
+
 pub fn concat(checker: &mut Checker, _: &str, given: &Operands) -> Checked<ExprId> {
     let written = given.all();
     let as_array = |piece: &Operand| match checker.rank(piece.id) {

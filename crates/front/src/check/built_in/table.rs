@@ -68,6 +68,9 @@ pub const TABLE: &[BuiltIn] = table! {
         "eye(size)" => Values(arrays::eye),
     }
     dynamics {
+        /// In a step of a `scan`, all the values that a state has had, stacked: its start, and then the
+        /// result of each earlier step. The last is `state` itself.
+        "earlier(state)" => Values(arrays::earlier),
         /// Solves dy/dt = `f(t, y, args...)` from the vector `y0` at `t0`, and gives `y` at each of
         /// the ascending `times`, with shape `[T, D]`. It steps to each switch in `f`. Without
         /// `atol`, the error follows the scale of each state.
