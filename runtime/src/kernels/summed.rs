@@ -41,9 +41,10 @@ pub fn map<F: Additive, Group: Vector, Eight: Vector>(input: &[f64], output: &mu
     if n == TILE {
         let Folded { joined, least } = fold::<F, Eight>(&input[..TILE], &mut output[..TILE]);
         // NaN may slip past `least`, but not past a join.
-        if Eight::all(Eight::both(least.above(F::FLOOR), F::covers(joined))) {
+        if Eight::all(Eight::both(least.above(F::FLOOR), F::is_plain(joined))) {
             // The logarithms take long to come, so they go where they are read last.
-            return F::finish(joined, F::reduce(joined)).store(&mut output[TILE - Eight::LANES..]);
+            return F::finish_plainly(joined, F::reduce(joined))
+                .store(&mut output[TILE - Eight::LANES..]);
         }
     }
     tile::map::<F, Group, Eight>(input, output, n);

@@ -60,12 +60,22 @@ pub fn map<F: Elementary, Group: Vector, Eight: Vector>(
         done += 8;
     }
     if !covered {
-        mend::<F>(&input[..n], output);
+        mend::<F, Eight>(input, output, n);
+    }
+}
+
+/// Finds the rows that the algorithm does not cover, eight at a time.
+#[inline(always)]
+fn mend<F: Elementary, Eight: Vector>(input: &[f64], output: &mut [f64], n: usize) {
+    for first in (0..n).step_by(8) {
+        if !Eight::all(F::covers(Eight::load(&input[first..]))) {
+            mend_rows::<F>(&input[first..n.min(first + 8)], &mut output[first..]);
+        }
     }
 }
 
 #[cold]
-fn mend<F: Elementary>(input: &[f64], output: &mut [f64]) {
+fn mend_rows<F: Elementary>(input: &[f64], output: &mut [f64]) {
     for (y, &x) in output.iter_mut().zip(input) {
         if !F::covers(Lane::<false>::splat(x)) {
             *y = F::FALLBACK(x);

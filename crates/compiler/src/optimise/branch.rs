@@ -94,9 +94,7 @@ fn arms_that_alone_need(graph: &Graph, roots: &[Id]) -> Map<Id, Vec<Arm>> {
 
 pub fn is_costly(node: &Node) -> bool {
     match node {
-        Node::Unary(Unary::Function(_), _) | Node::Binary(Binary::Power | Binary::Atan2, ..) => {
-            true
-        }
+        _ if node.is_function() => true,
         Node::Random(..) | Node::Matrix(..) | Node::Recurrence(_) | Node::Ode(_) => true,
         Node::Collect(collect) => collect.parts.iter().any(|part| part.counters().next().is_some()),
         _ => false,

@@ -3,7 +3,7 @@
 
 use super::Statement;
 use super::ready::Job;
-use crate::ir::{Graph, Id, Map, Node, Set, Unary};
+use crate::ir::{Graph, Id, Map, Node, Set};
 
 /// Fewer jobs than this always share one loop.
 const MANY_JOBS: usize = 200;
@@ -76,7 +76,7 @@ fn costly_work(graph: &Graph, jobs: &[Job]) -> Set<Id> {
     let mut costs: Map<Id, usize> = Map::default();
     for id in graph.reachable_where(&roots, is_work) {
         let own = match graph[id] {
-            Node::Unary(Unary::Function(_), _) => CHEAP + 1,
+            _ if graph[id].is_function() => CHEAP + 1,
             Node::Load(..) | Node::Unary(..) | Node::Binary(..) | Node::Select(..) => 1,
             _ => CHEAP + 1,
         };

@@ -77,7 +77,7 @@ impl Elementary for Lgamma {
         if V::all(V::both(x.above(0.5), x.below(STIRLING_FROM))) {
             return moderate;
         }
-        let (one, log) = (V::splat(1.0), Log::finish(x, Log::reduce(x)));
+        let (one, log) = (V::splat(1.0), Log::finish_plainly(x, Log::reduce(x)));
         let inverse = one / x;
         let rest = inverse
             .mul_add((inverse * inverse).polynomial(&REMAINDER), V::splat(STIRLING_CONSTANT));

@@ -50,6 +50,14 @@ impl<V: Vector> Split<V> {
     }
 }
 
+/// A logarithm whose argument is at or below its pole. Rows that skip a branch are often there, and
+/// should not hold the others up.
+#[inline(always)]
+fn down_to_pole<V: Vector>(log: V, x: V, pole: f64) -> V {
+    let beyond = V::splat(f64::NEG_INFINITY).only_where(x.equals(V::splat(pole)));
+    V::select(x.above(pole), log, beyond)
+}
+
 pub struct Log;
 
 impl Elementary for Log {
@@ -58,7 +66,7 @@ impl Elementary for Log {
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
-        V::both(x.above(f64::MIN_POSITIVE), x.below(f64::INFINITY))
+        Self::is_plain(V::select(x.above(0.0), x, V::splat(1.0)))
     }
 
     #[inline(always)]
@@ -68,7 +76,17 @@ impl Elementary for Log {
     }
 
     #[inline(always)]
-    fn finish<V: Vector>(_: V, split: Split<V>) -> V {
+    fn finish<V: Vector>(x: V, split: Split<V>) -> V {
+        down_to_pole(split.log(), x, 0.0)
+    }
+
+    #[inline(always)]
+    fn is_plain<V: Vector>(x: V) -> V::Mask {
+        V::both(x.above(f64::MIN_POSITIVE), x.below(f64::INFINITY))
+    }
+
+    #[inline(always)]
+    fn finish_plainly<V: Vector>(_: V, split: Split<V>) -> V {
         split.log()
     }
 }
@@ -81,7 +99,7 @@ impl Elementary for Log1p {
 
     #[inline(always)]
     fn covers<V: Vector>(x: V) -> V::Mask {
-        V::both(x.above(-1.0), x.below(1e300))
+        Self::is_plain(V::select(x.above(-1.0), x, V::splat(1.0)))
     }
 
     #[inline(always)]
@@ -95,6 +113,16 @@ impl Elementary for Log1p {
 
     #[inline(always)]
     fn finish<V: Vector>(x: V, split: Split<V>) -> V {
+        down_to_pole(Self::finish_plainly(x, split), x, -1.0)
+    }
+
+    #[inline(always)]
+    fn is_plain<V: Vector>(x: V) -> V::Mask {
+        V::both(x.above(-1.0), x.below(1e300))
+    }
+
+    #[inline(always)]
+    fn finish_plainly<V: Vector>(x: V, split: Split<V>) -> V {
         split.log() | x.sign_bit()
     }
 }

@@ -34,13 +34,13 @@ pub trait Elementary {
     /// For the arguments that it does not cover.
     const FALLBACK: fn(f64) -> f64;
 
-    /// Where the algorithm is right. It includes 1 and excludes NaN.
+    /// Where the algorithm is right. It includes 1.
     fn covers<V: Vector>(x: V) -> V::Mask;
     fn reduce<V: Vector>(x: V) -> Self::Reduced<V>;
     /// A branch may skip work that no lane needs, but never changes the bits of a lane.
     fn finish<V: Vector>(x: V, reduced: Self::Reduced<V>) -> V;
 
-    /// Where, within what it covers, `finish_plainly` gives the same bits as `finish`.
+    /// Where, within what it covers, `finish_plainly` gives the same bits as `finish`. It excludes NaN.
     #[inline(always)]
     fn is_plain<V: Vector>(x: V) -> V::Mask {
         Self::covers(x)

@@ -127,7 +127,6 @@ impl Components {
         self.blocks.iter_mut().enumerate().map(|(place, block)| (place * LANES, block))
     }
 
-    #[inline(always)]
     fn write(&self, values: &mut [f64], value: impl Fn(&Block) -> Quad) {
         for (place, block) in self.blocks.iter().enumerate() {
             value(block).write(values, place * LANES);
@@ -191,13 +190,14 @@ impl Components {
     #[inline(always)]
     pub fn interpolate(&self, step: f64, gone: f64, values: &mut [f64]) {
         let left = 1.0 - gone;
-        self.write(values, |block| {
+        for (place, block) in self.blocks.iter().enumerate() {
             let rise = block.end - block.start;
             let quadratic = step * block.slopes[0] - rise;
             let cubic = rise - step * block.slopes[STAGES - 1] - quadratic;
             let quartic = step * block.weigh(&QUARTIC);
-            block.start + gone * (rise + left * (quadratic + gone * (cubic + left * quartic)))
-        });
+            let curve = quadratic + gone * (cubic + left * quartic);
+            (block.start + gone * (rise + left * curve)).write(values, place * LANES);
+        }
     }
 }
 

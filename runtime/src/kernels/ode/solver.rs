@@ -244,6 +244,7 @@ impl Solver {
     }
 
     /// Never past the last time or a known event: the equations may not hold there.
+    #[inline(always)]
     fn end_of(&self, step: f64) -> f64 {
         let SolveProgress { time, stop, cut_step, .. } = self.progress;
         let limit = stop.map_or(self.times[self.times.len() - 1], |stop| stop.before);
@@ -403,8 +404,10 @@ impl Solver {
     #[inline(always)]
     fn accept_step(&mut self, point: &mut [f64], answer: &Answer, out: &mut [f64]) -> Awaited {
         let (step, SolveProgress { time, step_end, .. }) = (self.step(), self.progress);
-        if self.write_rows(out, step_end, |y, at, row| y.interpolate(step, (at - time) / step, row))
-        {
+        while let Some((at, row)) = self.next_row(step_end, out) {
+            self.components.interpolate(step, (at - time) / step, row);
+        }
+        if self.is_written() {
             return Awaited::Done;
         }
         self.components.move_on();
@@ -445,7 +448,10 @@ impl Solver {
             return self.next_step(point);
         }
         let (time, last) = (self.progress.time, self.jump.after.time.next_down());
-        if self.write_rows(out, last, |y, at, row| y.write_tangent(at - time, row)) {
+        while let Some((at, row)) = self.next_row(last, out) {
+            self.components.write_tangent(at - time, row);
+        }
+        if self.is_written() {
             return Awaited::Done;
         }
         self.jump.after.ask(point);
@@ -511,23 +517,24 @@ impl Solver {
         self.ask_restart(point)
     }
 
+    /// Gives whether those were the last.
     fn write_present_rows(&mut self, out: &mut [f64]) -> bool {
-        self.write_rows(out, self.progress.time, |y, _, row| y.write_start(row))
+        while let Some((_, row)) = self.next_row(self.progress.time, out) {
+            self.components.write_start(row);
+        }
+        self.is_written()
     }
 
-    /// Writes the rows of the times up to `until`. Gives whether those were the last.
+    /// The next time, if it is no later than `until`, and its row, which the caller must write.
     #[inline(always)]
-    fn write_rows(
-        &mut self,
-        out: &mut [f64],
-        until: f64,
-        write: impl Fn(&Components, f64, &mut [f64]),
-    ) -> bool {
-        let (n, written) = (self.components.count(), &mut self.progress.written);
-        while let Some(&time) = self.times.get(*written).filter(|&&time| time <= until) {
-            write(&self.components, time, &mut out[*written * n..][..n]);
-            *written += 1;
-        }
-        *written == self.times.len()
+    fn next_row<'o>(&mut self, until: f64, out: &'o mut [f64]) -> Option<(f64, &'o mut [f64])> {
+        let (n, written) = (self.components.count(), self.progress.written);
+        let time = *self.times.get(written).filter(|&&time| time <= until)?;
+        self.progress.written += 1;
+        Some((time, &mut out[written * n..][..n]))
+    }
+
+    fn is_written(&self) -> bool {
+        self.progress.written == self.times.len()
     }
 }

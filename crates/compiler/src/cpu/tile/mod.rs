@@ -18,6 +18,7 @@ mod widen;
 use std::ops::Range;
 
 use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I8, I64, I64X2};
 use cranelift_codegen::ir::{InstBuilder, Value};
 use forge_runtime::execute::Routine;
 use forge_runtime::kernels::TILE;
@@ -26,7 +27,7 @@ use product::Product;
 use uniformity::Uniformity;
 
 use super::Import;
-use super::emitter::{Emitter, WORD, offset};
+use super::emitter::{Emitter, WORD, offset, plain};
 use crate::ir::{Id, Kind, Map, Set};
 use crate::schedule::{Loop, Phase, Storage};
 
@@ -164,27 +165,32 @@ impl Tile<'_> {
         }
     }
 
-    /// Whether all of a mask's conditions hold in some row.
+    /// Whether all of a mask's conditions hold in some row. The search stops at the first.
     fn any(&mut self, e: &mut Emitter, mask: &[Id]) -> Value {
         let columns: Vec<Value> = mask.iter().map(|&condition| self.column(e, condition)).collect();
-        let (zero, fours) = (e.int(0), e.int(!3));
-        let found = e.b.declare_var(e.type_of(zero));
-        e.b.def_var(found, zero);
-        let whole = e.b.ins().band(self.rows, fours);
-        for (range, step) in [(zero..whole, 4), (whole..self.rows, 1)] {
-            e.repeat(range, step, |e, row| {
+        let (done, eights) = (e.b.create_block(), e.int(!7));
+        let found = e.b.append_block_param(done, I8);
+        let (zero, whole) = (e.int(0), e.b.ins().band(self.rows, eights));
+        for (range, ty, loads) in [(zero..whole, I64X2, 4), (whole..self.rows, I64, 1)] {
+            e.repeat(range, i64::from(loads * ty.lane_count()), |e, row| {
                 let starts: Vec<Value> = columns.iter().map(|&at| e.advance(at, row)).collect();
-                let mut so_far = e.b.use_var(found);
-                for offset in (0..step).map(|skip| (skip * WORD) as i32) {
-                    let words = starts.iter().map(|&start| e.read(Kind::Int, start, offset));
+                let mut bits = None;
+                for offset in (0..loads).map(|skip| (skip * ty.bytes()) as i32) {
+                    let words = starts.iter().map(|&at| e.b.ins().load(ty, plain(), at, offset));
                     let words = words.collect();
                     let holds = e.all_of(words).expect("a branch has a condition");
-                    so_far = e.b.ins().bor(so_far, holds);
+                    bits = Some(bits.map_or(holds, |so_far| e.b.ins().bor(so_far, holds)));
                 }
-                e.b.def_var(found, so_far);
+                let bits = bits.expect("there is a load");
+                let holds = if ty.is_vector() { e.b.ins().vany_true(bits) } else { bits };
+                let (yes, further) = (e.literal(Kind::Bool, 1), e.b.create_block());
+                e.b.ins().brif(holds, done, &[yes.into()], further, &[]);
+                e.b.switch_to_block(further);
             });
         }
-        let found = e.b.use_var(found);
-        e.compare(IntCC::NotEqual, found, 0)
+        let no = e.literal(Kind::Bool, 0);
+        e.b.ins().jump(done, &[no.into()]);
+        e.b.switch_to_block(done);
+        found
     }
 }
