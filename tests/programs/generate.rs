@@ -188,6 +188,7 @@ fn forms(shape: &str) -> (Forms, Forms) {
                 "{3}[[3, 1, 1]]",
                 "kalman({3}, {})",
                 "cumsum({3})",
+                "solve_lower(cholesky(exp_quad_cov({3}, 1, 1 + s) + eye(3)), {3})",
             ],
         ),
         "NK" => (

@@ -120,6 +120,8 @@ fn gathers_from_matrices_reach_the_right_elements() {
     let indices = "let g = [1 + (7 * i) % N for i in 1:N]\nlet h = 1 + grade[:, 1] % K\n";
     for term in [
         "x ~ normal(Z[g, h] + exp(Z)[g, 1] * exp(Z)[1, h], 1)",
+        "x ~ logistic(log_inv_logit(a * Z[g, h]), exp(b[h]))",
+        "target += [logsumexp(log1p_exp(Z[g[i]]) * x[i]) for i in 1:N]",
         "x ~ logistic([Y[i] @ Z[g[i]] for i in 1:N], 1)",
         "Y ~ logistic([[sin(Z[g[i], 1 + grade[i, j] % K]) for j in 1:K] for i in 1:N], 1)",
         "let W = [[Z[i, j] * b for j in 1:K] for i in 1:N]\n\
@@ -128,4 +130,41 @@ fn gathers_from_matrices_reach_the_right_elements() {
     ] {
         check(&format!("{indices}{term}"), &[[1, 1], [5, 9], [14, 3], [133, 2], [1300, 2]]);
     }
+}
+
+#[test]
+fn each_row_may_have_a_tiny_matrix() {
+    for side in 1..=5 {
+        let term = format!(
+            "for i in 1:N {{\nlet v = [sin(j * c[i]) for j in 1:{side}]\n\
+            let A = outer(v, v) + diag(fill(2 + a * x[i], {side}))\n\
+            v ~ multi_normal(fill(a, {side}), A)\ntarget += sin(solve_lower(A, cholesky(A)))\n}}"
+        );
+        check(&term, &[[1, 1], [9, 1]]);
+    }
+}
+
+#[test]
+fn a_tiny_factorisation_fails_as_a_whole_and_shares_its_derivative() {
+    let text = "param A: real[2, 2]\ntarget += cholesky(A)[2, 1]\noutput L = cholesky(A)\n";
+    let case = Case::of(text, &json!({}));
+    let compiled = case.compile(true);
+    let at = |a: [f64; 4]| evaluate(&case.posterior(&compiled), &a);
+    let sound = at([4.0, 2.0, 2.0, 10.0]);
+    assert_eq!(sound.record[4..], [2.0, 0.0, 1.0, 3.0]);
+    assert_eq!(sound.gradient, [-0.125, 0.25, 0.25, 0.0]);
+    for a in [[4.0, 2.0, 2.0, 1.0], [4.0, 2.1, 2.0, 10.0], [4.0, 2.0, 2.0, f64::INFINITY]] {
+        assert!(at(a).record[4..].iter().all(|x| x.is_nan()), "{a:?}");
+    }
+}
+
+#[test]
+fn a_function_of_a_gather_ignores_the_elements_that_no_row_reads() {
+    let text = "data g: int[N]\nparam p: real[12]\ntarget += log(p[g]) * sqrt(p[g])\n";
+    let case = Case::of(text, &json!({ "g": [1, 1, 4] }));
+    let (compiled, mut position) = (case.compile(true), [-1.0; 12]);
+    (position[0], position[1], position[3]) = (1.0, 0.0, 1.0);
+    let (got, mut expected) = (evaluate(&case.posterior(&compiled), &position), [0.0; 12]);
+    (expected[0], expected[3]) = (2.0, 1.0);
+    assert_eq!((got.density, &got.gradient[..]), (0.0, &expected[..]));
 }

@@ -42,6 +42,10 @@ impl Share {
 impl Blocks {
     /// For `rows` rows that each hold `depth` rows of the data, where a block's result takes `words`.
     pub fn new(rows: usize, depth: usize, words: usize) -> Self {
+        // The divisions below would give the same, and take a tiny model a few percent of its time.
+        if depth == 1 && rows <= SMALLEST {
+            return Self { rows, size: SMALLEST };
+        }
         let grain = (GRAIN / depth).next_multiple_of(TILE);
         let ample = words.saturating_mul(ROWS_PER_WORD) / depth;
         let size = ample.min(rows / FEWEST / grain * grain).max(SMALLEST / depth / grain * grain);

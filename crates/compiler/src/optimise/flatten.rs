@@ -46,7 +46,7 @@ fn flatten(graph: &mut Graph, shape: &[Id], at: &mut [Id], columns: &mut Map<Id,
 }
 
 /// Whether an index differs by iteration, and comes out of the data.
-fn is_gathered(graph: &Graph, index: Id) -> bool {
+pub fn is_gathered(graph: &Graph, index: Id) -> bool {
     let moves = |id| !graph.free(id).is_empty();
     let is_load = |id| matches!(graph[id], Node::Load(..));
     !graph.uses_parameters(index) && graph.reachable_where(&[index], moves).into_iter().any(is_load)

@@ -11,6 +11,7 @@ mod fuse;
 mod in_place;
 mod keep;
 mod linear;
+mod lookup;
 mod pick;
 mod ragged;
 mod scale;
@@ -20,6 +21,7 @@ mod slice;
 mod solve;
 mod specialise;
 mod tabulate;
+mod tiny;
 mod transpose;
 mod unroll;
 
@@ -38,6 +40,7 @@ pub struct IrPass {
 pub const FUSING: &[IrPass] = &[
     IrPass { name: "guard solves", run: demand::guard_solves },
     IrPass { name: "fuse", run: fuse::fuse },
+    IrPass { name: "write out tiny matrices", run: tiny::write_out },
     IrPass { name: "pick elements", run: pick::pick_elements },
     IrPass { name: "unroll", run: unroll::unroll },
     IrPass { name: "write out solves", run: solve::write_out },
@@ -84,6 +87,7 @@ pub const HOISTING: &[IrPass] = &[
 
 /// For a program whose first root is a log density, before it is differentiated.
 pub const BEFORE_DERIVATIVE: &[IrPass] = &[
+    IrPass { name: "apply before gathers", run: lookup::apply_before_gathers },
     IrPass { name: "split density", run: factor::split_density },
     IrPass { name: "tabulate invariants", run: tabulate::invariants },
 ];

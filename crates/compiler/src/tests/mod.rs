@@ -176,6 +176,25 @@ fn a_long_chain_of_selects_becomes_a_binary_search() {
 }
 
 #[test]
+fn a_function_goes_before_a_gather() {
+    let trace = Trace::fused(
+        "data g: index(J)[N]\ndata w: real[N]\nparam p: real[J]\ntarget += w * log(p[g])",
+    );
+    trace
+        .show("before")
+        .run(optimise::BEFORE_DERIVATIVE)
+        .show("after")
+        .assert_snapshot("optimise_lookup");
+}
+
+#[test]
+fn a_tiny_solve_is_arithmetic() {
+    let trace =
+        Trace::lowered("param L: real[2, 2]\nparam b: real[2]\ntarget += solve_lower(L, b)");
+    trace.show("before").run(optimise::FUSING).show("after").assert_snapshot("optimise_tiny");
+}
+
+#[test]
 fn the_adjoint_of_a_gather_is_a_scatter() {
     let trace = Trace::fused("data g: index(J)[N]\nparam a: real[J]\ntarget += exp(a[g])");
     let trace = trace.show("before").differentiate(StrongZeros::InBranches).show("after");

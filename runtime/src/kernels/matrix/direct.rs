@@ -1,6 +1,47 @@
-//! Plain loops over small row-major matrices.
+//! Plain loops over tiny row-major matrices.
 
 use super::Triangle;
+use super::small::Strided;
+
+pub fn multiply([n, k, m]: [usize; 3], a: Strided, b: Strided, out: &mut [f64]) {
+    for i in 0..n {
+        for (j, entry) in out[i * m..][..m].iter_mut().enumerate() {
+            *entry = (0..k).fold(0.0, |sum, l| sum + a.entry(i, l) * b.entry(l, j));
+        }
+    }
+}
+
+pub fn cholesky(n: usize, a: &[f64], out: &mut [f64]) -> Option<()> {
+    for i in 0..n {
+        for j in 0..=i {
+            let rest = (0..j).fold(a[i * n + j], |rest, l| rest - out[i * n + l] * out[j * n + l]);
+            out[j * n + i] = 0.0;
+            out[i * n + j] = if i == j { rest.sqrt() } else { rest / out[j * n + j] };
+        }
+        (out[i * n + i] > 0.0).then_some(())?;
+    }
+    Some(())
+}
+
+/// Undoes each step of `cholesky` in turn. `g` is the adjoint of the factor `l`.
+pub fn cholesky_adjoint(n: usize, l: &[f64], g: &[f64], out: &mut [f64]) {
+    out.copy_from_slice(g);
+    for i in (0..n).rev() {
+        for j in (0..=i).rev() {
+            let rest = out[i * n + j] / l[j * n + j] * if i == j { 0.5 } else { 1.0 };
+            for k in 0..j {
+                out[i * n + k] -= rest * l[j * n + k];
+                out[j * n + k] -= rest * l[i * n + k];
+            }
+            if i == j {
+                out[i * n + i] = rest;
+            } else {
+                out[j * n + j] -= rest * l[i * n + j];
+                (out[i * n + j], out[j * n + i]) = (0.5 * rest, 0.5 * rest);
+            }
+        }
+    }
+}
 
 /// LU with partial pivoting, in place. Swaps `rows` along with the rows, and counts the swaps.
 pub fn factor(a: &mut [f64], rows: &mut [usize]) -> usize {

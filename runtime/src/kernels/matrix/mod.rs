@@ -1,6 +1,7 @@
 //! Operations on whole matrices. Those that fit in the cache have kernels of our own, and the rest
 //! go through faer.
 
+pub(super) mod arrange;
 mod blocked;
 mod direct;
 pub(super) mod small;
@@ -9,6 +10,7 @@ mod tests;
 
 use std::f64::consts::LN_2;
 
+use arrange::{Arrangement, Layout};
 use small::{Entries, LANES, Strided, Task};
 
 use super::{Kernels, Matrix};
@@ -19,8 +21,9 @@ const DIRECT_SUBSTITUTION_TERMS: usize = 1024;
 const SMALL_CHOLESKY_SIZE: usize = 64;
 const SMALL_TERMS: usize = 1 << 18;
 const SMALL_WORDS: usize = 1 << 13;
-/// A solve with no more terms than this is not worth padding to whole vectors.
+/// Up to these, a matrix is not worth padding to whole vectors.
 const UNPADDED_TERMS: usize = 36;
+const UNPADDED_SIZE: usize = 4;
 
 /// Working memory for [`Matrix::apply`]. It allocates only to grow.
 pub struct MatrixScratch {
@@ -134,7 +137,7 @@ fn is_small([n, k, m]: [usize; 3]) -> bool {
 impl Operands {
     fn multiply(
         &mut self,
-        sizes @ [n, k, _]: [usize; 3],
+        sizes @ [n, k, m]: [usize; 3],
         (values, left): (&[f64], Factor),
         (b, right): (&[f64], Factor),
         out: &mut [f64],
@@ -145,6 +148,10 @@ impl Operands {
         }
         let (down, across) = if is_transposed[0] { (1, n) } else { (k, 1) };
         let (a, is_upper) = (Strided { values, down, across }, left == Factor::LowerTransposed);
+        if n * k * m <= UNPADDED_TERMS {
+            let (down, across) = if is_transposed[1] { (1, k) } else { (m, 1) };
+            return direct::multiply(sizes, a, Strided { values: b, down, across }, out);
+        }
         let wanted = if is_upper { Entries::Lower } else { Entries::All };
         self.run_small(sizes, (b, right), out, |b| Task::Multiply { a, k, is_upper, b, wanted });
     }
@@ -189,8 +196,16 @@ impl Operands {
             if m < width {
                 copy.fill(0.0);
             }
-            let (down, across) = if right == Factor::Plain { (m, 1) } else { (1, k) };
-            copy_entries([k, m], Strided { values: b, down, across }, copy, width);
+            let (how, from_width) = match right {
+                Factor::Plain => (Arrangement::COPY, m),
+                _ => (Arrangement::TRANSPOSE, k),
+            };
+            self.kernels.arrange(
+                how,
+                Layout { sides: [k, m], from_width, to_width: width },
+                b,
+                copy,
+            );
             task(copy)
         };
         if m == width {
@@ -198,94 +213,67 @@ impl Operands {
         }
         let padded = self.result.get(n * width);
         self.kernels.small_matrix(&task, n, width, padded);
-        copy_entries([n, m], Strided { values: padded, down: width, across: 1 }, out, m);
-    }
-}
-
-/// Into rows that start `width` values apart.
-fn copy_entries([n, m]: [usize; 2], from: Strided, to: &mut [f64], width: usize) {
-    if n == 0 || m == 0 {
-        return;
-    }
-    assert!((n - 1) * from.down + (m - 1) * from.across < from.values.len());
-    assert!((n - 1) * width + m <= to.len());
-    // The longer side goes innermost.
-    let mut sides = [(n, from.down, width), (m, from.across, 1)];
-    sides.rotate_left(usize::from(n > m));
-    let [(outer, outer_from, outer_to), (inner, inner_from, inner_to)] = sides;
-    for i in 0..outer {
-        for j in 0..inner {
-            // SAFETY: the last entry lies furthest on both sides, and was checked.
-            unsafe {
-                *to.get_unchecked_mut(i * outer_to + j * inner_to) =
-                    *from.values.get_unchecked(i * outer_from + j * inner_from);
-            }
-        }
+        let layout = Layout { sides: [n, m], from_width: width, to_width: m };
+        self.kernels.arrange(Arrangement::COPY, layout, padded, out);
     }
 }
 
 fn cholesky(n: usize, a: &[f64], out: &mut [f64], scratch: &mut MatrixScratch) -> Option<()> {
-    // The transpose of the lower triangle, in padded rows.
-    let width = n.next_multiple_of(LANES);
-    let (upper, scales) = (scratch.factors.get(n * width), &mut out[..n]);
-    upper.fill(0.0);
-    for i in 0..n {
-        // An entry is measured against its diagonal, since one that should be zero may be all rounding.
-        scales[i] = 1e-4 * a[i * n + i].sqrt();
-        let mut is_sound = scales[i].is_finite();
-        for (j, (&entry, &scale)) in a[i * n..][..=i].iter().zip(&*scales).enumerate() {
-            is_sound &= (entry - a[j * n + i]).abs() <= scales[i] * scale;
-            upper[j * width + i] = entry;
-        }
-        if !is_sound {
-            return None;
-        }
+    let (kernels, width) = (scratch.operands.kernels, n.next_multiple_of(LANES));
+    let square = |from_width, to_width| Layout { sides: [n, n], from_width, to_width };
+    kernels.arrange(Arrangement::TRANSPOSE, square(n, n), a, out);
+    let is_exact =
+        a.iter().zip(&*out).fold(true, |all, (entry, mirrored)| all & (entry == mirrored));
+    let is_finite = (0..n).all(|i| a[i * n + i].is_finite());
+    (is_finite && (is_exact || is_nearly_symmetric(n, a, &mut out[..n]))).then_some(())?;
+    if n <= UNPADDED_SIZE {
+        return direct::cholesky(n, a, out);
     }
+    let upper = scratch.factors.get(n * width);
+    if n < width {
+        upper.fill(0.0);
+    }
+    kernels.arrange(Arrangement::LOWER_TO_UPPER, square(n, width), a, upper);
     if n <= SMALL_CHOLESKY_SIZE {
-        scratch.operands.kernels.small_matrix(&Task::Cholesky, n, width, upper);
+        kernels.small_matrix(&Task::Cholesky, n, width, upper);
         (upper[(n - 1) * width + n - 1] > 0.0).then_some(())?;
     } else {
         blocked::cholesky(n, width, upper, &mut scratch.blocked)?;
     }
-    out.fill(0.0);
-    for i in 0..n {
-        for (j, entry) in out[i * n..][..=i].iter_mut().enumerate() {
-            *entry = upper[j * width + i];
-        }
-    }
+    kernels.arrange(Arrangement::UPPER_TO_LOWER, square(width, n), upper, out);
     Some(())
+}
+
+/// An entry is measured against its diagonal, since one that should be zero may be all rounding.
+fn is_nearly_symmetric(n: usize, a: &[f64], scales: &mut [f64]) -> bool {
+    (0..n).all(|i| {
+        scales[i] = 1e-4 * a[i * n + i].sqrt();
+        (0..i).all(|j| (a[i * n + j] - a[j * n + i]).abs() <= scales[i] * scales[j])
+    })
 }
 
 /// With A = LLᵀ and Φ the lower triangle with half the diagonal, dL = L Φ(L⁻¹ dA L⁻ᵀ). So where `g` is the
 /// adjoint of L, that of A is L⁻ᵀ Φ(Lᵀg) L⁻¹, made symmetric.
 fn cholesky_adjoint(n: usize, l: &[f64], g: &[f64], out: &mut [f64], scratch: &mut MatrixScratch) {
-    // Rows are padded once, rather than by each step. faer's results go to aligned memory.
-    let width = n.max(LANES);
+    if n <= UNPADDED_SIZE {
+        return direct::cholesky_adjoint(n, l, g, out);
+    }
+    // Rows are padded once, rather than by each step.
+    let (operands, width) = (&mut scratch.operands, n.next_multiple_of(LANES));
     let (x, y) = (scratch.factors.get(n * width), scratch.intermediate.get(n * width));
-    let operands = &mut scratch.operands;
-    x.fill(0.0);
-    for i in 0..n {
-        x[i * width..][..=i].copy_from_slice(&g[i * n..][..=i]);
+    let kernels = operands.kernels;
+    let square = |from_width, to_width| Layout { sides: [n, n], from_width, to_width };
+    if n < width {
+        x.fill(0.0);
     }
+    kernels.arrange(Arrangement::LOWER, square(n, width), g, x);
     operands.multiply([n, n, width], (l, Factor::LowerTransposed), (x, Factor::Plain), y);
-    mirror(n, 0.5, (y, width), (x, width));
+    let halved = Arrangement { scale: 0.5, ..Arrangement::MIRROR_LOWER };
+    kernels.arrange(halved, square(width, width), y, x);
     operands.substitute(Triangle::LowerTransposed, [n, width], l, x, (y, Entries::All));
-    copy_entries([n, n], Strided { values: y, down: 1, across: width }, x, width);
+    kernels.arrange(Arrangement::TRANSPOSE, square(width, width), y, x);
     operands.substitute(Triangle::LowerTransposed, [n, width], l, x, (y, Entries::Lower));
-    mirror(n, 1.0, (y, width), (out, n));
-}
-
-/// Fills both triangles with a multiple of a lower one. Each square comes with the width of its rows.
-fn mirror(n: usize, scale: f64, (from, step): (&[f64], usize), (to, width): (&mut [f64], usize)) {
-    assert!((n - 1) * width + n <= to.len());
-    for i in 0..n {
-        for (j, entry) in from[i * step..][..=i].iter().enumerate() {
-            for place in [i * width + j, j * width + i] {
-                // SAFETY: the last entry of the diagonal lies furthest, and was checked.
-                unsafe { *to.get_unchecked_mut(place) = scale * entry };
-            }
-        }
-    }
+    kernels.arrange(Arrangement::MIRROR_LOWER, square(width, n), y, out);
 }
 
 /// Leaves the LU factors in `scratch`, and gives the number of row swaps. After the first zero on

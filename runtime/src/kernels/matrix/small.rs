@@ -10,12 +10,18 @@ use crate::kernels::vector::Vector;
 
 pub const LANES: usize = 8;
 
-/// A left factor or a triangle, whose entry (i, j) is `values[i * down + j * across]`.
+/// A left factor or a triangle, whose entry (i, j) is `values[i * down + j * across]`. One stride is 1.
 #[derive(Clone, Copy)]
 pub struct Strided<'a> {
     pub values: &'a [f64],
     pub down: usize,
     pub across: usize,
+}
+
+impl Strided<'_> {
+    pub fn entry(self, i: usize, j: usize) -> f64 {
+        self.values[i * self.down + j * self.across]
+    }
 }
 
 /// `b` and `out` have rows of `width` values, and `out` has `n` of them.
@@ -81,7 +87,9 @@ fn rows<V: Vector, Wide: Vector, const R: usize>(task: &Task, block: Block, out:
         Task::Cholesky if first == 0 => return,
         Task::Cholesky => first / LANES * LANES..width,
         Task::Multiply { wanted: Entries::Lower, .. }
-        | Task::Solve { wanted: Entries::Lower, .. } => 0..(first + R).clamp(LANES, width),
+        | Task::Solve { wanted: Entries::Lower, .. } => {
+            0..(first + R).next_multiple_of(LANES).min(width)
+        }
         _ => 0..width,
     };
     let mut scales = [0.0; R];
@@ -195,14 +203,41 @@ fn add_terms<V: Vector, const R: usize>(
     let last = terms.end - 1;
     assert!((i + R - 1) * a.down + last * a.across < a.values.len());
     assert!(last * width + column + V::LANES <= b.len());
-    for l in terms {
-        // SAFETY: the last term reads furthest, and was checked.
-        let row = unsafe { V::read(b.as_ptr().add(l * width + column)) };
-        for (r, sum) in sums.iter_mut().enumerate() {
-            // SAFETY: likewise.
-            let factor = unsafe { *a.values.get_unchecked((i + r) * a.down + l * a.across) };
-            *sum = V::splat(factor).mul_add(row, *sum);
+    // One of the strides is 1, and each case has code of its own, with next to no arithmetic on addresses.
+    let mut row = b[terms.start * width + column..].as_ptr();
+    let first = a.values[i * a.down + terms.start * a.across..].as_ptr();
+    if a.across == 1 {
+        for l in 0..terms.len() {
+            // SAFETY: the last term reads furthest, and was checked.
+            sums = unsafe { add_term(sums, first.add(l), a.down, row) };
+            row = row.wrapping_add(width);
         }
+    } else {
+        assert!(a.down == 1);
+        let mut factors = first;
+        for _ in terms {
+            // SAFETY: likewise.
+            sums = unsafe { add_term(sums, factors, 1, row) };
+            (factors, row) = (factors.wrapping_add(a.across), row.wrapping_add(width));
+        }
+    }
+    sums
+}
+
+/// # Safety
+/// A vector can be read at `row`, and `R` values that lie `down` apart at `factors`.
+#[inline(always)]
+unsafe fn add_term<V: Vector, const R: usize>(
+    mut sums: [V; R],
+    factors: *const f64,
+    down: usize,
+    row: *const f64,
+) -> [V; R] {
+    // SAFETY: the caller's promise.
+    let row = unsafe { V::read(row) };
+    for (r, sum) in sums.iter_mut().enumerate() {
+        // SAFETY: likewise.
+        *sum = V::splat(unsafe { *factors.add(r * down) }).mul_add(row, *sum);
     }
     sums
 }

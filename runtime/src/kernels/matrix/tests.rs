@@ -77,6 +77,39 @@ fn products_match_the_definition() {
 }
 
 #[test]
+fn arrangements_put_each_entry_in_its_place() {
+    use arrange::Source;
+    let all = [
+        Arrangement::COPY,
+        Arrangement::TRANSPOSE,
+        Arrangement::LOWER,
+        Arrangement { scale: 0.5, ..Arrangement::MIRROR_LOWER },
+        Arrangement::LOWER_TO_UPPER,
+        Arrangement::UPPER_TO_LOWER,
+    ];
+    let from = normals(31 * 31, 0);
+    for (isa, how) in Isa::supported().into_iter().flat_map(|isa| all.map(|how| (isa, how))) {
+        for sides @ [n, m] in [[0, 3], [1, 1], [7, 9], [8, 8], [9, 9], [13, 30], [30, 13], [24, 24]]
+        {
+            let (mut to, layout) =
+                (vec![7.0; n * 33], Layout { sides, from_width: 31, to_width: 33 });
+            Kernels::new(isa).unwrap().arrange(how, layout, &from, &mut to);
+            for (at, &entry) in to.iter().enumerate() {
+                let (i, j) = (at / 33, at % 33);
+                let is_lower = j < i || (j == i && how.lower != Source::Zero);
+                let expected = match if is_lower { how.lower } else { how.upper } {
+                    _ if j >= m => 7.0,
+                    Source::Same => how.scale * from[i * 31 + j],
+                    Source::Transposed => how.scale * from[j * 31 + i],
+                    Source::Zero => 0.0,
+                };
+                assert_eq!(entry, expected, "({i}, {j}) of {sides:?} on {isa:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn cholesky_recovers_the_factor() {
     for n in SIZES {
         assert_near(&run(Matrix::Cholesky, [n, n, 0], &covariance(n), &[]), &lower(n, 0.0));
