@@ -10,6 +10,7 @@ mod odes;
 mod planted;
 mod powers;
 mod processes;
+mod products;
 mod promises;
 mod regrouped;
 mod scans;

@@ -7,7 +7,7 @@ use forge_engine::environment::Environment;
 use forge_engine::wavefunction::TrialWavefunction;
 use forge_inference::method::Settings;
 use forge_inference::vmc::{
-    Ensemble, OptimiserKind, Quantity, VmcSettings, VmcState, WalkerPlacement, Wavefunction,
+    BLOCK, Ensemble, OptimiserKind, Quantity, VmcSettings, VmcState, WalkerPlacement, Wavefunction,
 };
 use forge_runtime::cluster::{World, on_threads};
 use forge_runtime::cuda::open_emulated;
@@ -58,7 +58,7 @@ fn assert_agrees_with_differences(case: &Case, seed: u64) {
     let energy = interpreted(&position, problem.potential.1) - (laplacian + squared) / 2.0;
 
     let [amplitude, derivatives, observables] =
-        Quantity::ALL.map(|quantity| wavefunction.at(quantity, &position).unwrap());
+        Quantity::ESSENTIAL.map(|quantity| wavefunction.at(quantity, &position).unwrap());
     assert_close("log|ψ|", &[amplitude[1], derivatives[1], observables[1]], &[log_psi; 3], 1e-11);
     assert_close("the local energy", &[derivatives[2], observables[2]], &[energy; 2], 1e-5);
     assert_close(
@@ -70,6 +70,20 @@ fn assert_agrees_with_differences(case: &Case, seed: u64) {
     let heading = |at: usize| if at < dimension { (at as f64 + 1.0).sin() } else { 0.0 };
     let slope: f64 = derivatives[3..].iter().enumerate().map(|(at, by)| heading(at) * by).sum();
     assert_close("the derivative in the parameters", &[slope], &[differences(&heading).0], 1e-7);
+
+    assert_close(
+        "the energy",
+        &wavefunction.at(Quantity::Energy, &position).unwrap(),
+        &derivatives[..3],
+        1e-11,
+    );
+    // Every walker of the block is at that position, with weights that add up to 1.
+    let (parameters, walker) = position.split_at(dimension);
+    let weights = (0..BLOCK).map(|lane| (2 * lane + 1) as f64 / (BLOCK * BLOCK) as f64);
+    let block: Vec<f64> = walker.iter().flat_map(|&x| [x; BLOCK]).chain(weights).collect();
+    let mut evaluator = wavefunction.evaluator(1).unwrap();
+    let force = evaluator.evaluate(Quantity::Force, parameters, &mut [&block[..]].into_iter());
+    assert_close("the force", force.unwrap(), &derivatives[3..], 1e-11);
 }
 
 /// With `particles` as a number or as `N`, so that the sizes are known or are not.
@@ -110,6 +124,16 @@ fn walkers_may_be_scalars_several_arrays_or_many_particles() {
     });
 }
 
+/// Its layers take inputs that particles share. With 14 particles, the determinants are not written out.
+#[test]
+fn a_network_with_two_streams_has_its_laplacian() {
+    let sizes = ["let U = 2", "data U: int", "let U = 7"];
+    for_each_seed(sizes.len() as u64, |seed| {
+        let model = format!("{}\n{}", sizes[seed as usize], include_str!("network.bfm"));
+        assert_agrees_with_differences(&Case::of(&model, &json!({ "U": 2 })), seed);
+    });
+}
+
 fn examples() -> Vec<Case> {
     let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/walkers"));
     let texts =
@@ -144,17 +168,17 @@ fn kernels_give_the_local_energies_of_the_cpu() {
     });
 }
 
-/// One model is factorised and the other takes conjugate gradients. Some processes get no walker.
+/// The steps are factorised, by conjugate gradients and by a summed force. Some processes get no walker.
 #[test]
 fn any_number_of_processes_takes_the_same_steps() {
-    for (parameters, walkers) in [(3, 700), (201, 300)] {
+    use OptimiserKind::{Adam, Sr};
+    for (parameters, walkers, optimiser) in [(3, 700, Sr), (201, 300, Sr), (256, 300, Adam)] {
         let model = format!(
             "walker x: real[2]\nparam k: real(lower = 0)[{parameters}] ~ uniform(1, 2)\n\
              wavefunction -mean(k^2) * sum(x^2)\npotential sum(x^4)\n"
         );
         let case = Case::of(&model, &json!({}));
         let (compiled, kernels) = (case.compile(true), case.kernels);
-        let (optimiser, learning_rate) = (OptimiserKind::Sr, None);
         let settings = VmcSettings {
             walkers,
             steps: 4,
@@ -162,7 +186,7 @@ fn any_number_of_processes_takes_the_same_steps() {
             moves: 3,
             burn_in: 2,
             optimiser,
-            learning_rate,
+            learning_rate: None,
             clip: None,
             seed: 1,
         };
@@ -178,5 +202,41 @@ fn any_number_of_processes_takes_the_same_steps() {
         };
         let alone = on_threads(1, walk).remove(0);
         assert!((2..=4).all(|processes| on_threads(processes, walk)[0] == alone));
+    }
+}
+
+/// Unused parameters make Adam sum its force. The second wavefunction's sum is NaN, from an
+/// infinite partial under a zero, and the third has walkers that do not count.
+#[test]
+fn a_summed_force_takes_the_steps_of_each_walkers_derivatives() {
+    let problems = [
+        "wavefunction -k * sum(x^2) + c * sin(x[1])\npotential sum(x^4)",
+        "wavefunction -k * sum(x^2) + 0 * c * sqrt(k - k)\npotential sum(x^4)",
+        "wavefunction -k * sum(x^2) + c * sin(x[1])\npotential sum(x^4) + log(x[1] + 1.2)",
+    ];
+    for problem in problems {
+        let [kept, summed] = [1, 300].map(|unused| {
+            let model = format!(
+                "walker x: real[2] ~ normal(0, 0.5)\nparam k: real(lower = 0) = 1\nparam c = 0.1\n\
+                 param unused: real[{unused}]\n{problem}\n"
+            );
+            let case = Case::of(&model, &json!({}));
+            let compiled = case.compile(true);
+            let (wavefunction, kernels) = (wavefunction(&case, &compiled), case.kernels);
+            let (optimiser, base) = (OptimiserKind::Adam, VmcSettings::new(1));
+            let settings = VmcSettings { walkers: 200, steps: 5, burn_in: 2, optimiser, ..base };
+            let walk = |world: &dyn World| {
+                let layout = WalkerPlacement { world, devices: 1, threads: 1, kernels };
+                let mut ensemble = Ensemble::new(&wavefunction, 200, layout).unwrap();
+                let mut state = VmcState::new(&mut ensemble, &settings).unwrap();
+                while state.steps() < 4 {
+                    state.advance(&mut ensemble, &settings).unwrap();
+                }
+                state.parameters
+            };
+            on_threads(1, walk).remove(0)
+        });
+        assert!(kept[0].abs() > 0.01, "the parameters have moved");
+        assert_close(problem, &summed[..2], &kept[..2], 1e-9);
     }
 }

@@ -97,7 +97,7 @@ pub fn time(
     let mut times = (0..count as u64).map(step).collect::<Result<Vec<_>, _>>()?;
     Ok(Timing {
         seconds: times.select_nth_unstable(count / 2).1.as_secs_f64(),
-        compiling: Duration::ZERO,
+        compiling: program.compiled.time_on_gradients(),
         report,
         description,
         instruction_set: kernels.isa().name(),

@@ -4,7 +4,9 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::{Slot, memory};
 use crate::kernels::ode::{Answer, Problem, Query, Solver, Status};
-use crate::kernels::{BinaryFunction, Function, Isa, Kernels, Matrix, MatrixScratch, Variate};
+use crate::kernels::{
+    BinaryFunction, Function, Isa, Kernels, Matrix, MatrixScratch, Product, Variate,
+};
 use crate::random;
 
 /// Lists each routine once, with its address. The first group has one for every `Function`.
@@ -55,8 +57,10 @@ impl Routine {
     pub const STATE: Slot = FAMILIES.len() * Function::ALL.len() + SINGLES.len();
     /// Holds a [`Turn`](crate::kernels::Turn), in two words.
     pub const TURN: Slot = Self::STATE + 1;
+    /// Holds the [`Product`](kernels::Product) that is about to be taken.
+    pub const PRODUCT: Slot = Self::TURN + 2;
     /// How many words at the start of the scratch are taken.
-    pub const WORDS: usize = Self::TURN + 2;
+    pub const WORDS: usize = Self::PRODUCT + Product::WORDS;
 
     pub(super) fn all() -> impl Iterator<Item = Routine> {
         let of = |&function| FAMILIES.iter().map(move |family| family(function));

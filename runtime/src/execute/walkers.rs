@@ -1,7 +1,7 @@
 //! The rows of results that a walker model's compiled code gives for a batch of walkers.
 
 crate::named_enum! {
-    /// What to find for each walker. The first rows are always those of [`row`].
+    /// What to find for a batch. Except for the force, the first rows are those of [`row`].
     Quantity {
         /// Up to `row::LOG_PSI`.
         Amplitude = "amplitude",
@@ -9,7 +9,17 @@ crate::named_enum! {
         Derivatives = "local energy with derivatives",
         /// After `row::ENERGY`, the `IDENTITIES`, then the outputs.
         Observables = "local energy with outputs",
+        /// Up to `row::ENERGY`.
+        Energy = "local energy",
+        /// One number for each of the parameters' coordinates: the derivative of the sum of log|ψ| over
+        /// the batch, with weights that follow the walkers' coordinates.
+        Force = "force",
     }
+}
+
+impl Quantity {
+    /// Any run can do with these, and they are all that a GPU finds.
+    pub const ESSENTIAL: [Quantity; 3] = [Self::Amplitude, Self::Derivatives, Self::Observables];
 }
 
 /// With L for log|ψ| and sums over coordinates, ΔL / 2 + |∇L|², Σ ∂L and Σ (1 + 2 x ∂L). By parts,

@@ -6,17 +6,17 @@ use super::elementary::{
 };
 use super::matrix::arrange::{self, Arrangement, Layout};
 use super::matrix::small;
-use super::product::{self, MatrixTile, Turn};
+use super::product::{self, Product};
 use super::summed::{self, Additive};
 use super::tile::{self, Argument, Shared};
 use super::vector::{self, Lane, Pair};
-use super::{BinaryFunction, Function, Isa, IsaError, TILE};
+use super::{BinaryFunction, Function, Isa, IsaError};
 
 pub type ScalarKernel = extern "C" fn(f64) -> f64;
 
 /// Sets `output[i]` to a function of `input[i]` alone, for `i < n`.
 ///
-/// `n` is at most [`TILE`]. The buffers are distinct, and have room for `n` rounded up
+/// `n` is at most [`TILE`](super::TILE). The buffers are distinct, and have room for `n` rounded up
 /// to 8. The input's padding may hold any bits, and the output's may be overwritten.
 pub type TileKernel = unsafe extern "C" fn(input: *const f64, output: *mut f64, n: usize);
 
@@ -32,33 +32,8 @@ pub type BinaryTileKernel = unsafe extern "C" fn(
     shared: Shared,
 );
 
-/// Adds `Σₖ x[k * stride + i] * v[k]` to `out[i]`, for `i < stride`, in order of `k`.
-///
-/// `stride` is a multiple of 8. `x` holds `stride * columns` values and `v` holds `columns`. `out`
-/// holds `stride` and overlaps neither. With a `turn`, it fetches the next tile meanwhile.
-pub type TileProduct = unsafe extern "C" fn(
-    x: *const f64,
-    stride: usize,
-    columns: usize,
-    v: *const f64,
-    out: *mut f64,
-    turn: Option<&Turn>,
-);
-
-/// Adds `Σᵢ x[k * stride + i] * w[i]`, over `i < n`, to `out[k]`, for `k < columns`.
-///
-/// `stride` is `n` rounded up to 8, and `n` is at least 1. `x` holds `stride * columns` values,
-/// zero in the padding rows. `w` holds `stride`, with any bits in its padding. `out` holds
-/// `columns` and overlaps neither.
-pub type TileProductTransposed = unsafe extern "C" fn(
-    x: *const f64,
-    stride: usize,
-    columns: usize,
-    w: *const f64,
-    n: usize,
-    out: *mut f64,
-    turn: Option<&Turn>,
-);
+/// Takes a [`Product`] whose fields are as it documents them.
+pub type ProductKernel = unsafe extern "C" fn(&Product);
 
 /// The kernels of an instruction set that this processor supports.
 #[derive(Clone, Copy, Debug)]
@@ -72,8 +47,8 @@ struct KernelTable {
     binary: fn(BinaryFunction) -> (UncheckedBinaryKernel, BinaryTileKernel),
     log_summed: TileKernel,
     log1p_summed: TileKernel,
-    product: TileProduct,
-    product_transposed: TileProductTransposed,
+    product: ProductKernel,
+    product_transposed: ProductKernel,
     small_matrix: unsafe fn(&small::Task, usize, usize, &mut [f64]),
     arrange: unsafe fn(Arrangement, Layout, &[f64], &mut [f64]),
     add: unsafe fn(&mut [f64], &[f64]),
@@ -132,11 +107,14 @@ impl Kernels {
         (self.0.binary)(function).1
     }
 
-    pub fn tile_product(self) -> TileProduct {
+    /// Adds `weights[m, k] * inputs[k]` to `outputs[m]` in each row, in order of `k`.
+    pub fn tile_product(self) -> ProductKernel {
         self.0.product
     }
 
-    pub fn tile_product_transposed(self) -> TileProductTransposed {
+    /// Adds the sum over the rows of `outputs[m] * inputs[k]` to `weights[m, k]`. Where there are
+    /// several outputs, a subnormal one counts as 0.
+    pub fn tile_product_transposed(self) -> ProductKernel {
         self.0.product_transposed
     }
 
@@ -166,6 +144,9 @@ macro_rules! instruction_set {
     ) => {
         mod $module {
             use super::*;
+
+            /// Whether the registers hold 32 vectors of 8 lanes.
+            const HAS_ROOM: bool = matches!(Isa::$isa, Isa::Avx512);
 
             pub static TABLE: KernelTable = KernelTable {
                 isa: Isa::$isa,
@@ -252,44 +233,15 @@ macro_rules! instruction_set {
             }
 
             $(#[target_feature(enable = $features)])?
-            unsafe extern "C" fn product(
-                x: *const f64,
-                stride: usize,
-                columns: usize,
-                v: *const f64,
-                out: *mut f64,
-                turn: Option<&Turn>,
-            ) {
-                let tile = |stride| MatrixTile { x, stride, columns };
-                // SAFETY: the caller keeps the contract of `TileProduct`.
-                unsafe {
-                    // A whole tile gets a copy of the code in which the stride is a constant.
-                    match stride {
-                        TILE => product::forward::<$eight>(tile(TILE), v, out, turn),
-                        _ => product::forward::<$eight>(tile(stride), v, out, turn),
-                    }
-                }
+            unsafe extern "C" fn product(of: &Product) {
+                // SAFETY: the caller keeps the contract of `ProductKernel`.
+                unsafe { product::forward::<$eight, { HAS_ROOM }>(of) }
             }
 
             $(#[target_feature(enable = $features)])?
-            unsafe extern "C" fn product_transposed(
-                x: *const f64,
-                stride: usize,
-                columns: usize,
-                w: *const f64,
-                n: usize,
-                out: *mut f64,
-                turn: Option<&Turn>,
-            ) {
-                let tile = |stride| MatrixTile { x, stride, columns };
-                // SAFETY: the caller keeps the contract of `TileProductTransposed`.
-                unsafe {
-                    // Likewise. By the contract, a whole tile of rows has that stride.
-                    match n {
-                        TILE => product::transposed::<$eight>(tile(TILE), w, TILE, out, turn),
-                        _ => product::transposed::<$eight>(tile(stride), w, n, out, turn),
-                    }
-                }
+            unsafe extern "C" fn product_transposed(of: &Product) {
+                // SAFETY: the caller keeps the contract of `ProductKernel`.
+                unsafe { product::transposed::<$eight, { HAS_ROOM }>(of) }
             }
 
             $(#[target_feature(enable = $features)])?

@@ -15,13 +15,12 @@ mod variate;
 mod vector;
 
 pub use dispatch::{
-    BinaryScalarKernel, BinaryTileKernel, Kernels, ScalarKernel, TileKernel, TileProduct,
-    TileProductTransposed,
+    BinaryScalarKernel, BinaryTileKernel, Kernels, ProductKernel, ScalarKernel, TileKernel,
 };
 pub use isa::{Isa, IsaError};
 pub use matrix::MatrixScratch;
 pub use names::{BinaryFunction, Function, Matrix, Variate};
-pub use product::Turn;
+pub use product::{Columns, Product, Turn};
 pub use tile::Shared;
 
 /// The most rows in a tile.

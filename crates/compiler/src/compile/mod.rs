@@ -150,7 +150,7 @@ pub struct Compiled {
     plan: OnDemand<ShardPlan>,
     /// A walker model has these in place of the gradients and the record: by quantity, for the CPU
     /// and then for GPUs.
-    walkers: [[OnDemand<Result<Module>>; 3]; 2],
+    walkers: [[OnDemand<Result<Module>>; Quantity::ALL.len()]; 2],
 }
 
 /// An `export fn`, ready to be written as C.
@@ -197,8 +197,11 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled> {
                 .transpose()?,
         })
     })?;
-    for &quantity in compiled.quantities(model) {
-        compiled.walkers(model, quantity, false)?;
+    // The optimiser decides which of the others a run needs.
+    for quantity in [Quantity::Amplitude, Quantity::Observables] {
+        if compiled.quantities(model).contains(&quantity) {
+            compiled.walkers(model, quantity, false)?;
+        }
     }
     Ok(compiled)
 }
@@ -303,6 +306,8 @@ impl Compiled {
     pub fn time_on_gradients(&self) -> Duration {
         let modules = self.fast_path.iter().chain(&self.columns);
         let modules = modules.chain([&self.measures, &self.fallback]).chain(self.unusual.values());
+        let optimising = [Quantity::Derivatives, Quantity::Energy, Quantity::Force];
+        let modules = modules.chain(optimising.map(|quantity| &self.walkers[0][quantity as usize]));
         modules.filter_map(|module| Some(module.0.get()?.as_ref().ok()?.took)).sum()
     }
 
@@ -355,6 +360,7 @@ impl Compiled {
         if model.vmc.is_some() {
             for &quantity in self.quantities(model) {
                 modules.push(self.walkers(model, quantity, false)?);
+                let on_gpus = on_gpus && Quantity::ESSENTIAL.contains(&quantity);
                 modules.extend(on_gpus.then(|| self.walkers(model, quantity, true)).transpose()?);
             }
             return Ok(modules);

@@ -14,7 +14,7 @@ use crate::cuda::{self, Generated};
 use crate::ir::{self, Graph, Id};
 use crate::lengths::{Lengths, Sizes};
 use crate::lower::Lowering;
-use crate::optimise::{self, Guard, GuardFailures, IrPass};
+use crate::optimise::{self, Guard, GuardFailures, IrPass, Rows};
 use crate::regroup::{self, Candidate, Choice};
 use crate::schedule::{self, Phase, Step, Workload};
 
@@ -243,7 +243,17 @@ impl<'m> Pipeline<'m> {
             })?;
         }
         self.run(optimise::FUSING, density.roots())?;
+        self.form_products(Rows::Data(&self.row_axes.clone()), density.roots())?;
         Ok(density)
+    }
+
+    fn form_products<'r>(&mut self, rows: Rows, roots: impl Roots<'r>) -> Result<()> {
+        in_place(roots, |roots| {
+            if self.options.optimise {
+                optimise::form_products(&mut self.lowering.graph, roots, rows);
+            }
+            self.verify("forming products", roots)
+        })
     }
 
     fn specialise(&mut self, lengths: Lengths) -> Result<(LogDensity, Vec<Guard>)> {

@@ -11,7 +11,7 @@ pub enum Results<T = Slot> {
     None,
     Gradient(Gradient<T>),
     Values(Values<T>),
-    /// A matrix of reals, with a column for each walker and the rows that its `Quantity` lists.
+    /// The reals that a `Quantity` lists. Each row has a column for each walker.
     Batch(T),
 }
 

@@ -117,7 +117,7 @@ impl Emitter<'_, '_> {
         }
     }
 
-    fn matrix(&mut self, id: Id, op: Matrix, arguments: &[Id]) -> Value {
+    pub fn matrix(&mut self, id: Id, op: Matrix, arguments: &[Id]) -> Value {
         let (out, shape) = (self.allocate(id, 1), self.shape(id));
         let (length, a) = (self.product(&shape), self.value(arguments[0]));
         let [n, k, _] = self.unit.graph.matrix_sizes(op, arguments).map(|size| self.value(size));

@@ -54,17 +54,39 @@ impl Lowering<'_> {
         self.input(Input::Batch, Kind::Int, Vec::new())
     }
 
-    /// The matrix with a row for each element of one walker's `results`, and a column for each walker.
-    pub(crate) fn batched(&mut self, mut results: Vec<Id>) -> Id {
+    /// Makes one walker's `results` those of any walker of a batch, and gives the counter that picks it.
+    fn in_batch(&mut self, results: &mut [Id]) -> Id {
         let size = self.batch_size();
         let batches: Map<Id, Id> =
             self.walkers().into_iter().zip(self.walker_arrays(&[size])).collect();
-        let graph = &mut self.graph;
-        let walker = graph.counter(size);
-        rewrite(graph, &mut results, |graph, old, node| match batches.get(&old) {
+        let walker = self.graph.counter(size);
+        rewrite(&mut self.graph, results, |graph, old, node| match batches.get(&old) {
             Some(&batch) => column(graph, batch, walker),
             None => graph.add(node),
         });
+        walker
+    }
+
+    /// The sum of one walker's `value` over a batch, with the weights that end the position.
+    pub(crate) fn weighted_sum(&mut self, mut value: Id) -> Id {
+        let (size, walker) = (self.batch_size(), self.in_batch(std::slice::from_mut(&mut value)));
+        let (params, arrays) = (self.model.params.len(), self.walker_arrays(&[size]));
+        let (parameter, mut offset) = (params + arrays.len(), self.offset(params));
+        let graph = &mut self.graph;
+        for array in arrays {
+            let length = graph.length(array);
+            offset = graph.plus(offset, length);
+        }
+        let weights = graph.add(Node::Coordinates { parameter, offset, shape: vec![size] });
+        let weight = graph.load(weights, &[walker]);
+        let term = graph.times(weight, value);
+        graph.sum(vec![Scope::Loop(walker)], term)
+    }
+
+    /// The matrix with a row for each element of one walker's `results`, and a column for each walker.
+    pub(crate) fn batched(&mut self, mut results: Vec<Id>) -> Id {
+        let (size, walker) = (self.batch_size(), self.in_batch(&mut results));
+        let graph = &mut self.graph;
         let (rows, parts) = graph.end_to_end(&results);
         let parts = parts.iter().map(|part| Part {
             at: vec![part.at[0], walker],

@@ -4,6 +4,7 @@
 //! Consumers are decided before producers, so "one place" means one place once everything
 //! downstream has been fused. A fused map's counters simply become the indices at which it is read.
 
+use super::product::inputs_of;
 use crate::ir::{Graph, Id, Map, Node, Set};
 
 pub fn fuse(graph: &mut Graph, roots: &mut [Id]) {
@@ -40,6 +41,10 @@ impl Uses {
             match &graph[id] {
                 Node::Load(array, _) => uses.loads.entry(*array).or_default().push(id),
                 _ => uses.needed_whole.extend(graph.operands(id)),
+            }
+            if let Node::Collect(collect) = &graph[id] {
+                let inputs = collect.parts.iter().filter_map(|part| inputs_of(graph, part));
+                uses.needed_whole.extend(inputs);
             }
             if let Node::Recurrence(recurrence) = &graph[id] {
                 uses.serial.insert(recurrence.counter);

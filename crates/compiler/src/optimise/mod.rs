@@ -13,6 +13,7 @@ mod keep;
 mod linear;
 mod lookup;
 mod pick;
+mod product;
 mod ragged;
 mod scale;
 mod scan;
@@ -26,6 +27,7 @@ mod transpose;
 mod unroll;
 
 pub(crate) use branch::is_costly;
+pub use product::{Rows, form_products};
 pub use specialise::{Guard, GuardFailures, specialise};
 
 use crate::ir::{Fill, Graph, Id, Map, Node, Part};
@@ -48,7 +50,10 @@ pub const FUSING: &[IrPass] = &[
     IrPass { name: "update in place", run: in_place::update_in_place },
 ];
 
-/// For one walker, in place of `FUSING`: scalar replacement of small arrays. It runs to a fixed point,
+/// For one walker, before its products are formed.
+pub const FUSING_A_WALKER: &[IrPass] = &[IrPass { name: "fuse", run: fuse::fuse }];
+
+/// For one walker, after that: scalar replacement of small arrays. It runs to a fixed point,
 /// since a triangular loop gets its length only when the loop around it is unrolled, and each layer
 /// of a network comes apart only after the next.
 pub const SCALARISING: &[IrPass] = &[

@@ -195,6 +195,17 @@ fn a_tiny_solve_is_arithmetic() {
 }
 
 #[test]
+fn dot_products_with_the_rows_of_a_matrix_become_one_product() {
+    let model =
+        "data X: real[N, K]\nshard X\ndata H: int\nparam W: real[K, H]\ntarget += sin(X @ W)";
+    let mut trace = Trace::fused(model).show("before");
+    let rows = optimise::Rows::Data(&trace.row_axes);
+    optimise::form_products(&mut trace.graph, &mut trace.roots, rows);
+    let trace = trace.show("after").differentiate(StrongZeros::InBranches);
+    trace.show_schedule().assert_snapshot("optimise_products");
+}
+
+#[test]
 fn the_adjoint_of_a_gather_is_a_scatter() {
     let trace = Trace::fused("data g: index(J)[N]\nparam a: real[J]\ntarget += exp(a[g])");
     let trace = trace.show("before").differentiate(StrongZeros::InBranches).show("after");

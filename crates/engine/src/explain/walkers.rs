@@ -22,7 +22,7 @@ pub fn on_devices(model: &Model) -> String {
 
 pub fn on_gpus(Program { model, compiled, .. }: &Program) -> Result<String, Error> {
     let mut lines = Vec::new();
-    for quantity in Quantity::ALL {
+    for quantity in Quantity::ESSENTIAL {
         let place = compiled.walkers(model, quantity, true)?.on_host().next();
         let place = place
             .map_or("runs on the GPUs".into(), |why| format!("stays on the host, since {why}"));

@@ -41,7 +41,7 @@ fn accelerate(
     blocks: &[usize],
 ) -> Result<(), GpuError> {
     let mut opened = Some(gpus);
-    for quantity in Quantity::ALL {
+    for quantity in Quantity::ESSENTIAL {
         let gpus = opened.take().map_or_else(|| selector.open(), Ok)?;
         wavefunction.accelerate(quantity, gpus, blocks)?;
     }
@@ -50,7 +50,7 @@ fn accelerate(
 
 fn on_host(wavefunction: &TrialWavefunction) -> Result<Vec<String>, Bug> {
     let mut reasons = Vec::new();
-    for quantity in Quantity::ALL {
+    for quantity in Quantity::ESSENTIAL {
         reasons.extend(wavefunction.module(quantity, true)?.on_host().map(String::from));
     }
     reasons.dedup();

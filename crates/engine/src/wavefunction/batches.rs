@@ -18,16 +18,17 @@ const MOST_PER_LAUNCH: usize = 1 << 25;
 pub struct LoadedGpu {
     pub blocks: usize,
     /// By quantity. One that has none is evaluated on the CPU.
-    groups: [Option<GpuGroup>; 3],
+    groups: [Option<GpuGroup>; Quantity::ALL.len()],
 }
 
 pub struct Batches<'a, 'm> {
     wavefunction: &'a TrialWavefunction<'m>,
     lanes: usize,
-    /// The parameters, then a run of the batch for each coordinate. It is never reallocated.
+    /// The parameters, then a run of the batch for each coordinate, and one for the force's
+    /// weights. It is never reallocated.
     position: Vec<f64>,
     /// By quantity. Each is loaded when it is first asked for.
-    programs: [Option<LoadedQuantity<'a>>; 3],
+    programs: [Option<LoadedQuantity<'a>>; Quantity::ALL.len()],
     /// It goes back to the wavefunction when this is dropped.
     gpu: Option<LoadedGpu>,
     pool: ThreadPool,
@@ -48,6 +49,7 @@ impl<'m> TrialWavefunction<'m> {
         gpus: Vec<Box<dyn Gpu>>,
         blocks: &[usize],
     ) -> Result<(), GpuError> {
+        self.is_on_cpu = false;
         let mut loaded_gpus = lock(&self.gpus);
         let busy = gpus.into_iter().zip(blocks).filter(|&(_, &blocks)| blocks > 0);
         for (place, (gpu, &blocks)) in busy.enumerate() {
@@ -65,13 +67,14 @@ impl<'m> TrialWavefunction<'m> {
     }
 
     pub fn leave_gpus(&mut self) {
+        self.is_on_cpu = true;
         lock(&self.gpus).clear();
     }
 
     /// How many of a GPU's blocks one launch takes.
     fn lanes(&self, blocks: usize) -> usize {
         let widest =
-            Quantity::ALL.map(|quantity| self.rows(quantity)).into_iter().fold(0, usize::max);
+            Quantity::ESSENTIAL.map(|quantity| self.rows(quantity)).into_iter().fold(0, usize::max);
         (MOST_PER_LAUNCH / (BLOCK * (widest + self.coordinates()))).clamp(1, blocks)
     }
 
@@ -106,7 +109,7 @@ impl<'a, 'm> Batches<'a, 'm> {
 
     fn new(wavefunction: &'a TrialWavefunction<'m>, lanes: usize, gpu: Option<LoadedGpu>) -> Self {
         let position =
-            wavefunction.bound.blank_position(wavefunction.coordinates() * lanes * BLOCK);
+            wavefunction.bound.blank_position((wavefunction.coordinates() + 1) * lanes * BLOCK);
         let (programs, pool) = (Default::default(), ThreadPool::serial());
         Self { wavefunction, lanes, position, programs, gpu, pool }
     }
@@ -167,7 +170,8 @@ impl WalkerEvaluator for Batches<'_, '_> {
         outcome?;
         let Results::Batch(slot) = loaded.module.results else { return Err(Fault::Compiler) };
         let results = instance.frame.get(slot) as *const f64;
-        // SAFETY: the program has run, and its result has that many rows of the batch.
-        Ok(unsafe { std::slice::from_raw_parts(results, *rows * self.lanes * BLOCK) })
+        let columns = if quantity == Quantity::Force { 1 } else { self.lanes * BLOCK };
+        // SAFETY: the program has run, and its result has that many rows and columns.
+        Ok(unsafe { std::slice::from_raw_parts(results, *rows * columns) })
     }
 }

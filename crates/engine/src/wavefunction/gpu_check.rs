@@ -30,7 +30,7 @@ impl TrialWavefunction<'_> {
         // Each gives its GPU back when it is dropped.
         let idle = std::mem::take(&mut *lock(&self.gpus));
         let mut gpus = Vec::from_iter(idle.into_iter().map(|gpu| Batches::on_gpu(self, gpu)));
-        for quantity in Quantity::ALL {
+        for quantity in Quantity::ESSENTIAL {
             if gpus.iter().all(|gpu| gpu.names(quantity).is_none()) {
                 continue;
             }

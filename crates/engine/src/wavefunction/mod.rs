@@ -33,6 +33,7 @@ pub struct TrialWavefunction<'a> {
     problem: &'a VmcProblem,
     pub walkers: Vec<Variable>,
     fermions: Fermions,
+    is_on_cpu: bool,
     /// The GPUs that no evaluator has.
     gpus: Mutex<Vec<LoadedGpu>>,
     /// What made an evaluation end in `Fault::Device`.
@@ -51,7 +52,7 @@ impl<'a> TrialWavefunction<'a> {
         let walkers: Vec<Variable> = walkers.collect::<Result<_, Diagnostic>>()?;
         let fermions = fermions::find(&bound, problem, &walkers)?;
         let (gpus, failure) = Default::default();
-        Ok(Self { bound, problem, walkers, fermions, gpus, failure })
+        Ok(Self { bound, problem, walkers, fermions, is_on_cpu: true, gpus, failure })
     }
 
     pub fn parameters(&self) -> &[Variable] {
@@ -71,6 +72,8 @@ impl<'a> TrialWavefunction<'a> {
         let outputs = &self.bound.variables[self.parameters().len()..];
         match quantity {
             Quantity::Amplitude => 2,
+            Quantity::Energy => 3,
+            Quantity::Force => self.bound.dimension,
             Quantity::Derivatives => 3 + self.bound.dimension,
             Quantity::Observables => {
                 3 + IDENTITIES + outputs.iter().map(Variable::elements).sum::<usize>()
@@ -207,6 +210,10 @@ impl Wavefunction for TrialWavefunction<'_> {
         let values =
             env.model.params.iter().map(|param| env.reals(Space::Unconstrained, param.value));
         Ok(values.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn is_on_cpu(&self) -> bool {
+        self.is_on_cpu
     }
 
     fn evaluator(&self, blocks: usize) -> Result<Box<dyn WalkerEvaluator + '_>, Fault> {

@@ -53,6 +53,7 @@ pub struct Sweep<'a> {
     pub seed: u64,
     /// With the seed, the walker and the move, this keys the random numbers.
     pub number: u64,
+    /// With none, the last sweep is only measured again.
     pub moves: u32,
     /// Each coordinate moves by up to this much either way.
     pub width: f64,
@@ -163,7 +164,7 @@ impl WalkerBlock {
         self.results.extend((row::ENERGY..results.rows()).map(|row| results.row(row, lane)));
         // An output may be NaN, and then its mean says so.
         let needed =
-            if quantity == Quantity::Derivatives { self.results.len() } else { 1 + IDENTITIES };
+            if quantity == Quantity::Observables { 1 + IDENTITIES } else { self.results.len() };
         let mut probe = results.row(row::LOG_PSI, lane).map(|value| value * 0.0);
         for row in &self.results[..needed] {
             probe.iter_mut().zip(row).for_each(|(probe, value)| *probe += value * 0.0);
@@ -228,6 +229,18 @@ pub fn sweep(
     sweep: &Sweep,
     kernels: Kernels,
 ) -> Result<()> {
+    if sweep.moves > 0 {
+        make_moves(blocks, evaluator, sweep, kernels)?;
+    }
+    sweep.quantity.map_or(Ok(()), |quantity| measure(blocks, evaluator, sweep.parameters, quantity))
+}
+
+fn make_moves(
+    blocks: &mut [WalkerBlock],
+    evaluator: &mut dyn WalkerEvaluator,
+    sweep: &Sweep,
+    kernels: Kernels,
+) -> Result<()> {
     let (amplitude, parameters) = (Quantity::Amplitude, sweep.parameters);
     let results = evaluate(evaluator, amplitude, parameters, blocks, |block| &block.positions)?;
     for (lane, block) in blocks.iter_mut().enumerate() {
@@ -243,8 +256,15 @@ pub fn sweep(
             block.accept_or_reject(results.row(row::LOG_PSI, lane));
         }
     }
-    let Some(quantity) = sweep.quantity else { return Ok(()) };
+    Ok(())
+}
 
+fn measure(
+    blocks: &mut [WalkerBlock],
+    evaluator: &mut dyn WalkerEvaluator,
+    parameters: &[f64],
+    quantity: Quantity,
+) -> Result<()> {
     // The sweep as a whole satisfies detailed balance, so undoing it is an ordinary rejection.
     for may_revert in [true, false] {
         let results = evaluate(evaluator, quantity, parameters, blocks, |block| &block.positions)?;

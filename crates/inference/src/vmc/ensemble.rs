@@ -40,6 +40,16 @@ struct DeviceWalkers<'a> {
     result: Result<()>,
 }
 
+pub(super) trait BlockSum:
+    Fn(&mut WalkerBlock, &mut dyn WalkerEvaluator, &mut [f64]) -> Result<()> + Sync
+{
+}
+
+impl<F> BlockSum for F where
+    F: Fn(&mut WalkerBlock, &mut dyn WalkerEvaluator, &mut [f64]) -> Result<()> + Sync
+{
+}
+
 impl WalkerPlacement<'_> {
     /// How many walkers each device of this process holds.
     pub fn shares(&self, walkers: usize) -> Vec<usize> {
@@ -202,19 +212,35 @@ impl<'a> Ensemble<'a> {
         words: usize,
         of_block: impl Fn(&mut WalkerBlock, &mut [f64]) + Sync,
     ) -> Vec<f64> {
+        self.reduce(words, |block, _, sums| {
+            of_block(block, sums);
+            Ok(())
+        })
+    }
+
+    /// Like `sum`, for work that needs an evaluator and may fail.
+    pub(super) fn try_sum(&mut self, words: usize, of_block: impl BlockSum) -> Result<Vec<f64>> {
+        let sums = self.reduce(words, of_block);
+        self.agree(self.result()).map(|()| sums)
+    }
+
+    fn reduce(&mut self, words: usize, of_block: impl BlockSum) -> Vec<f64> {
         let (kernels, world) = (self.kernels, self.world);
         let add = move |into: &mut [u64], from: &[u64]| {
             kernels.add(bytemuck::cast_slice_mut(into), bytemuck::cast_slice(from));
         };
-        self.on_each(|DeviceWalkers { run, blocks, tree, .. }| {
+        self.on_each(|DeviceWalkers { evaluator, run, blocks, tree, .. }| {
             tree.clear();
+            let mut result = Ok(());
             for (number, block) in run.clone().zip(blocks) {
                 let mut partial = tree.spare();
                 partial.resize(words, 0);
-                of_block(block, bytemuck::cast_slice_mut(&mut partial));
+                let sums = bytemuck::cast_slice_mut(&mut partial);
+                // The other processes expect a result for every block.
+                result = result.and_then(|()| of_block(block, &mut **evaluator, sums));
                 tree.push(number..number + 1, partial, add);
             }
-            Ok(())
+            result
         });
         self.total.merge(self.devices.iter().flat_map(|device| device.tree.results()), add);
         let nodes = |rank| Blocks::nodes(self.partition.share(rank, world.size()));

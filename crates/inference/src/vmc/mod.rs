@@ -8,6 +8,7 @@ pub mod audit;
 mod block;
 mod ensemble;
 mod estimate;
+mod force;
 mod mixing;
 mod optimiser;
 mod reconfiguration;
@@ -50,6 +51,9 @@ pub trait Wavefunction: Sync {
 
     /// Each parameter's own values in turn, in row-major order.
     fn declared(&self, parameters: &[f64]) -> Result<Vec<f64>, Fault>;
+
+    /// Whether its evaluators take one block at a time, and can find any `Quantity`.
+    fn is_on_cpu(&self) -> bool;
 
     /// For a device that holds this many blocks.
     fn evaluator(&self, blocks: usize) -> Result<Box<dyn WalkerEvaluator + '_>, Fault>;

@@ -49,6 +49,11 @@ impl OptimiserState {
         }
     }
 
+    /// Whether it needs the force alone, and not each walker's derivatives.
+    pub fn needs_only_the_force(&self) -> bool {
+        matches!(self, Self::Adam { .. })
+    }
+
     /// Takes step number `step`, from 0.
     pub fn update(
         &mut self,

@@ -3,9 +3,10 @@
 //! With O the derivatives of log|ψ|, the force F = cov(O, local energy) is half the gradient, and
 //! S = cov(O, O) measures how far a step moves the wavefunction. S⁻¹F is a step in imaginary time.
 
-use forge_runtime::kernels::{Kernels, Matrix, MatrixScratch, Turn};
+use forge_runtime::kernels::{Columns, Kernels, Matrix, MatrixScratch, Product, Turn};
 
 use super::block::PerWalker;
+use super::force::Clipping;
 use super::{BLOCK, Ensemble};
 
 /// Up to this many parameters S is formed and factorised. Beyond, it is only ever multiplied by.
@@ -30,42 +31,48 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// Adds each row's dot product with `weights` to `into`.
-fn add_dots(kernels: Kernels, rows: &[PerWalker], weights: &PerWalker, into: &mut [f64]) {
+/// The product of `rows` with one vector.
+fn product(rows: &[PerWalker], vector: *mut PerWalker, weights: *mut f64) -> Product<'static> {
+    Product {
+        inputs: Columns {
+            start: rows.as_ptr().cast_mut().cast(),
+            stride: BLOCK,
+            count: rows.len(),
+        },
+        outputs: Columns { start: vector.cast(), stride: BLOCK, count: 1 },
+        rows: BLOCK,
+        weights,
+        output_step: 0,
+        input_step: 1,
+        has_strong_zeros: 0,
+        overwrites: 0,
+        turn: Some(&Turn::ALONE),
+    }
+}
+
+/// Adds each row's dot product with `vector` to `into`.
+fn add_dots(kernels: Kernels, rows: &[PerWalker], vector: &PerWalker, into: &mut [f64]) {
     assert!(into.len() >= rows.len());
-    let product = kernels.tile_product_transposed();
-    let (matrix, weights, into) =
-        (rows.as_flattened().as_ptr(), weights.as_ptr(), into.as_mut_ptr());
-    // SAFETY: the rows are whole tiles with no padding, and `into` has a place for each.
-    unsafe { product(matrix, BLOCK, rows.len(), weights, BLOCK, into, Some(&Turn::ALONE)) };
+    let product = product(rows, std::ptr::from_ref(vector).cast_mut(), into.as_mut_ptr());
+    // SAFETY: the rows are whole tiles, and `into`, which alone is written, has a place for each.
+    unsafe { kernels.tile_product_transposed()(&product) };
 }
 
 /// The sum of the rows, each times its weight.
 fn combination(kernels: Kernels, rows: &[PerWalker], weights: &[f64]) -> PerWalker {
     assert!(weights.len() >= rows.len());
-    let (product, mut sum) = (kernels.tile_product(), [0.0; BLOCK]);
-    let (matrix, weights, into) =
-        (rows.as_flattened().as_ptr(), weights.as_ptr(), sum.as_mut_ptr());
-    // SAFETY: the rows are whole tiles, and there is a weight for each.
-    unsafe { product(matrix, BLOCK, rows.len(), weights, into, Some(&Turn::ALONE)) };
+    let mut sum = [0.0; BLOCK];
+    let product = product(rows, &raw mut sum, weights.as_ptr().cast_mut());
+    // SAFETY: the rows are whole tiles with a weight for each, and `sum` alone is written.
+    unsafe { kernels.tile_product()(&product) };
     sum
-}
-
-/// The median of some finite energies, and how far from it they are clipped. Clipping moves the
-/// optimum, so by default it only keeps one walker from outweighing the standard error of all.
-fn clipping(energies: &mut [f64], clip: Option<f64>) -> (f64, f64) {
-    let median = *energies.select_nth_unstable_by(energies.len() / 2, f64::total_cmp).1;
-    let deviations: f64 = energies.iter().map(|energy| (energy - median).abs()).sum();
-    let count = energies.len() as f64;
-    (median, clip.unwrap_or(count.sqrt()) * deviations / count)
 }
 
 impl<'e, 'a> EnergyGradient<'e, 'a> {
     /// `energies` are those of the walkers that count.
     pub fn new(ensemble: &'e mut Ensemble<'a>, mut energies: Vec<f64>, clip: Option<f64>) -> Self {
         let (dimension, kernels) = (ensemble.wavefunction.dimension(), ensemble.kernels);
-        let (weight, (median, reach)) =
-            (1.0 / energies.len() as f64, clipping(&mut energies, clip));
+        let (weight, clipping) = (1.0 / energies.len() as f64, Clipping::new(&mut energies, clip));
         let sums = ensemble.sum(dimension, |block, sums| {
             add_dots(kernels, &block.results[1..], &[1.0; BLOCK], sums);
         });
@@ -74,12 +81,17 @@ impl<'e, 'a> EnergyGradient<'e, 'a> {
             for (row, sum) in block.results[1..].iter_mut().zip(&sums) {
                 row.iter_mut().zip(&counted).for_each(|(value, one)| *value -= sum * weight * one);
             }
-            // The derivatives are centred, so the energies need not be. `max` and `min` drop a NaN.
-            let clipped = block.results[0].map(|energy| (energy - median).max(-reach).min(reach));
+            // The derivatives are centred, so the energies need not be.
+            let clipped = block.results[0].map(|energy| clipping.apply(energy));
             add_dots(kernels, &block.results[1..], &clipped, force);
         });
         force.iter_mut().for_each(|force| *force *= weight);
         EnergyGradient { ensemble, weight, force }
+    }
+
+    /// For an optimiser that never asks for the natural gradient.
+    pub fn of_force(ensemble: &'e mut Ensemble<'a>, walkers: usize, force: Vec<f64>) -> Self {
+        EnergyGradient { ensemble, weight: 1.0 / walkers as f64, force }
     }
 
     /// S⁻¹F, with S shifted so that what hardly changes the wavefunction hardly moves.

@@ -6,7 +6,7 @@ use super::audit::{PROVISIONAL, STRICT, UnvisitedMode, audit, unvisited};
 use super::block::{MoveCounts, Sweep, WalkerBlock, adapted_width};
 use super::optimiser::OptimiserState;
 use super::reconfiguration::EnergyGradient;
-use super::{Ensemble, FailureCause, Quantity, Result, VmcSettings, WalkerFailure};
+use super::{Ensemble, FailureCause, Quantity, Result, VmcSettings, WalkerFailure, force};
 use crate::method::Settings as _;
 
 const FIRST_WIDTH: f64 = 0.5;
@@ -43,6 +43,13 @@ pub struct TraceRow {
     pub acceptance: f64,
     pub width: f64,
     pub rejected: u64,
+}
+
+/// What a sweep found.
+struct Swept {
+    counts: MoveCounts,
+    energies: Vec<f64>,
+    force: Option<Vec<f64>>,
 }
 
 impl TraceRow {
@@ -151,7 +158,8 @@ impl VmcState {
     ) -> Result<Option<TraceRow>> {
         let (phase, sweep) = (self.phase(settings), self.next_sweep(settings));
         let Sweep { moves, width, quantity, .. } = sweep;
-        let (MoveCounts { accepted, rejected, reverted }, mut energies) = ensemble.sweep(&sweep)?;
+        let Swept { counts, mut energies, force } = self.sweep(ensemble, sweep, settings.clip)?;
+        let MoveCounts { accepted, rejected, reverted } = counts;
         self.sweeps += 1;
         let acceptance = accepted as f64 / (settings.walkers as f64 * f64::from(moves));
         // Adapting the width while measuring would bias the estimates.
@@ -169,7 +177,11 @@ impl VmcState {
         let (energy, variance) = moments(&energies);
         match phase {
             VmcPhase::Optimise => {
-                self.optimise(EnergyGradient::new(ensemble, energies, settings.clip), settings)
+                let gradient = match force {
+                    Some(force) => EnergyGradient::of_force(ensemble, energies.len(), force),
+                    None => EnergyGradient::new(ensemble, energies, settings.clip),
+                };
+                self.optimise(gradient, settings)
             }
             VmcPhase::Measure => {
                 self.reverted += reverted;
@@ -180,6 +192,25 @@ impl VmcState {
             TraceRow { phase, energy, variance, acceptance, width, rejected: rejected + reverted };
         self.trace.push(step);
         Ok(Some(step))
+    }
+
+    /// Sums the force in place of keeping each walker's derivatives, where that is faster.
+    fn sweep(&self, ensemble: &mut Ensemble, mut sweep: Sweep, clip: Option<f64>) -> Result<Swept> {
+        if sweep.quantity == Some(Quantity::Derivatives)
+            && self.optimiser.needs_only_the_force()
+            && self.parameters.len() >= force::FEWEST_TO_SUM
+            && ensemble.wavefunction.is_on_cpu()
+        {
+            let (counts, energies) =
+                ensemble.sweep(&Sweep { quantity: Some(Quantity::Energy), ..sweep })?;
+            let force = force::summed(ensemble, &self.parameters, &energies, clip)?;
+            if force.is_some() {
+                return Ok(Swept { counts, energies, force });
+            }
+            sweep.moves = 0;
+        }
+        let (counts, energies) = ensemble.sweep(&sweep)?;
+        Ok(Swept { counts, energies, force: None })
     }
 
     fn optimise(&mut self, gradient: EnergyGradient, settings: &VmcSettings) {

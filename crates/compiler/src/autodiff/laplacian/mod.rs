@@ -18,6 +18,8 @@ use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Scope, Unary};
 
 /// With more coordinates than this, or an unknown number, a loop takes one particle at a time.
 const MOST_DIRECTIONS: i64 = 48;
+/// The same holds if the value's nodes, times the coordinates, are more than this.
+const MOST_NODES: i64 = 60_000;
 /// The longest last axis that counts as one particle's.
 const PARTICLE: i64 = 4;
 
@@ -39,7 +41,8 @@ pub struct Curvature {
 pub fn curvature(graph: &mut Graph, value: Id, walkers: &[Id]) -> Curvature {
     let zero = graph.real(0.0);
     let mut total = Curvature { laplacian: zero, squared_gradient: zero };
-    for (loops, directions) in groups(graph, walkers) {
+    let most = MOST_DIRECTIONS.min(MOST_NODES / graph.reachable(&[value]).len() as i64);
+    for (loops, directions) in groups(graph, walkers, most) {
         let (gradients, laplacians, inverses, chosen) = Default::default();
         let mut forward = Forward { graph, directions, gradients, laplacians, inverses, chosen };
         let gradient = forward.gradient(value);
@@ -54,7 +57,7 @@ pub fn curvature(graph: &mut Graph, value: Id, walkers: &[Id]) -> Curvature {
 }
 
 /// Directions that are carried together, within loops that make them cover every coordinate once.
-fn groups(graph: &mut Graph, walkers: &[Id]) -> Vec<(Vec<Id>, Vec<WalkerElement>)> {
+fn groups(graph: &mut Graph, walkers: &[Id], most: i64) -> Vec<(Vec<Id>, Vec<WalkerElement>)> {
     let lengths = |graph: &Graph, shape: &[Id]| -> Option<Vec<i64>> {
         shape.iter().map(|&extent| graph.as_int(extent)).collect()
     };
@@ -62,7 +65,7 @@ fn groups(graph: &mut Graph, walkers: &[Id]) -> Vec<(Vec<Id>, Vec<WalkerElement>
         let lengths = lengths(graph, graph.shape(array))?;
         count.checked_add(lengths.into_iter().try_fold(1, i64::checked_mul)?)
     });
-    let is_few = count.is_some_and(|count| count <= MOST_DIRECTIONS);
+    let is_few = count.is_some_and(|count| count <= most);
     let groups = walkers.iter().map(|&array| {
         let shape = graph.shape(array).to_vec();
         let has_particles =

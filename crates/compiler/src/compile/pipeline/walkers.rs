@@ -6,7 +6,7 @@ use super::Pipeline;
 use crate::autodiff::{self, Curvature, StrongZeros};
 use crate::compile::{Module, Result, Results};
 use crate::ir::{Graph, Id, Scope};
-use crate::optimise;
+use crate::optimise::{self, Rows};
 
 /// How often to go through `optimise::SCALARISING`, if it does not settle sooner.
 const MOST_ROUNDS: usize = 12;
@@ -45,11 +45,15 @@ impl Pipeline<'_> {
         let mut results = WalkerResults {
             check_failures,
             log_psi: lowering.reals(problem.wavefunction.1),
-            energy: (quantity != Quantity::Amplitude).then(|| lowering.reals(problem.potential.1)),
+            energy: (!matches!(quantity, Quantity::Amplitude | Quantity::Force))
+                .then(|| lowering.reals(problem.potential.1)),
             from_derivatives: Vec::new(),
             outputs: outputs.iter().map(|output| lowering.reals(output.value)).collect(),
         };
         self.verify("lowering", &results.rows())?;
+        self.run(optimise::FUSING_A_WALKER, results.roots())?;
+        let walkers = self.lowering.walkers();
+        self.form_products(Rows::Walkers(&walkers), results.roots())?;
         for _ in 0..MOST_ROUNDS {
             let before = results.clone();
             self.run(optimise::SCALARISING, results.roots())?;
@@ -57,15 +61,24 @@ impl Pipeline<'_> {
                 break;
             }
         }
-        self.add_derivatives(&mut results, quantity);
-        let mut rows = results.rows();
-        self.verify("differentiation", &rows)?;
-        autodiff::erase_derivatives(&mut self.lowering.graph, &mut rows);
-        let mut batch = self.lowering.batched(rows);
-        self.verify("batching", &[batch])?;
-        self.run(&[optimise::BATCHED, optimise::CLOSING].concat(), [&mut batch])?;
+        let mut batch = if quantity == Quantity::Force {
+            self.force(results.log_psi)
+        } else {
+            self.add_derivatives(&mut results, quantity);
+            self.verify("differentiation", &results.rows())?;
+            self.lowering.batched(results.rows())
+        };
+        self.close("batching", optimise::BATCHED, [&mut batch])?;
         self.row_axes = vec![self.lowering.batch_size()];
         self.finish(quantity.name(), Results::Batch(batch), Vec::new())
+    }
+
+    /// It is NaN where a zero adjoint meets an infinite partial, and the run then does without it.
+    fn force(&mut self, log_psi: Id) -> Id {
+        let (sum, parameters) = (self.lowering.weighted_sum(log_psi), self.lowering.coordinates());
+        let graph = &mut self.lowering.graph;
+        let (_, derivatives) = autodiff::gradient(graph, sum, &parameters, StrongZeros::InBranches);
+        graph.join(&derivatives)
     }
 
     fn add_derivatives(&mut self, results: &mut WalkerResults, quantity: Quantity) {
@@ -80,7 +93,7 @@ impl Pipeline<'_> {
         if quantity == Quantity::Derivatives {
             (_, results.from_derivatives) =
                 autodiff::gradient(graph, log_psi, &parameters, StrongZeros::Everywhere);
-        } else {
+        } else if quantity == Quantity::Observables {
             let by_parts = graph.times(squared_gradient, half);
             let kinetic = graph.plus(by_parts, negated_kinetic);
             let coordinates = [&parameters[..], &walkers].concat();

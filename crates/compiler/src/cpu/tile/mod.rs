@@ -7,6 +7,8 @@
 
 mod divide;
 mod kernel;
+mod matrix;
+mod memory;
 mod plan;
 mod product;
 mod rows;
@@ -17,24 +19,15 @@ mod widen;
 
 use std::ops::Range;
 
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I64, I64X2};
 use cranelift_codegen::ir::{InstBuilder, Value};
-use forge_runtime::execute::Routine;
-use forge_runtime::kernels::TILE;
 use plan::{Task, Tiling};
-use product::Product;
 use uniformity::Uniformity;
 
 use super::Import;
-use super::emitter::{Emitter, WORD, offset, plain};
+use super::emitter::{Emitter, WORD, plain};
 use crate::ir::{Id, Kind, Map, Set};
 use crate::schedule::{Loop, Phase, Storage};
-
-/// A column is a cache line longer than a tile, so that columns do not compete for cache sets.
-const COLUMN: i64 = TILE as i64 + 8;
-/// A matrix of up to this many words stays in the cache, and is not worth fetching ahead.
-const CACHED_WORDS: i64 = 1 << 17;
 
 /// Elements of an array that lie side by side, one for each row.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,8 +58,8 @@ impl Emitter<'_, '_> {
         self.unit.vectorisation.note(repeat, uniformity.as_ref().err().copied());
         let Ok(uniformity) = uniformity else { return false };
         let plan = plan::plan(self.unit.graph, &uniformity, &repeat.body);
-        self.repeat(range.clone(), TILE as i64, |this, first| {
-            let (left, most) = (this.b.ins().isub(range.end, first), this.int(TILE as i64));
+        self.repeat(range.clone(), plan.height, |this, first| {
+            let (left, most) = (this.b.ins().isub(range.end, first), this.int(plan.height));
             let rows = this.b.ins().smin(left, most);
             let (above, mask) = (this.plus(rows, 7), this.int(!7));
             let padded = this.b.ins().band(above, mask);
@@ -80,17 +73,23 @@ impl Emitter<'_, '_> {
                 fetched: Set::default(),
             };
             tile.tasks(this, &plan.tasks);
-            this.unit.tile_words = this.unit.tile_words.max(tile.columns.len() * COLUMN as usize);
+            this.unit.tile_words =
+                this.unit.tile_words.max(tile.columns.len() * tile.column_words() as usize);
         });
         true
     }
 }
 
 impl Tile<'_> {
+    /// A column is a cache line longer than a tile, so that columns do not compete for cache sets.
+    fn column_words(&self) -> i64 {
+        self.plan.height + 8
+    }
+
     /// Where a node's column starts, in bytes from the start of the tile memory.
     fn column_offset(&mut self, id: Id) -> i64 {
         let next = self.columns.len() as i64;
-        *self.columns.entry(id).or_insert(next) * COLUMN * WORD
+        self.column_words() * *self.columns.entry(id).or_insert(next) * WORD
     }
 
     fn column(&mut self, e: &mut Emitter, id: Id) -> Value {
@@ -102,12 +101,15 @@ impl Tile<'_> {
         for task in tasks {
             match *task {
                 Task::Uniform(ref statement) => e.statement(statement),
-                Task::Declare(storage) => self.declare(e, storage),
+                Task::Declare { storage, is_cleared, in_place_of } => {
+                    self.declare(e, storage, is_cleared, in_place_of);
+                }
                 Task::Sweep(index) => {
                     self.plan.sweeps[index].iter().for_each(|part| self.sweep(e, part));
                 }
                 Task::Kernel(id) => self.kernel(e, id),
                 Task::Product(ref product) => self.product(e, product),
+                Task::Matrix(id) => self.matrix(e, id),
                 Task::Loop { counter, order, ref tasks } => {
                     let range = e.int(0)..e.extent(counter);
                     e.count(counter, order, range, |e| self.tasks(e, tasks));
@@ -125,44 +127,39 @@ impl Tile<'_> {
     }
 
     /// A varying array has a column for each of its elements.
-    fn declare(&mut self, e: &mut Emitter, storage: Storage) {
+    fn declare(
+        &mut self,
+        e: &mut Emitter,
+        storage: Storage,
+        is_cleared: bool,
+        in_place_of: Option<Id>,
+    ) {
         let array = storage.array;
         let (address, length) = if e.unit.graph.is_scalar(array) {
             (self.column(e, array), self.padded)
         } else {
-            let (address, mut shape) = (e.allocate(array, COLUMN), e.shape(array));
+            let address = match in_place_of {
+                Some(other) => e.value(other),
+                None => e.allocate(array, self.column_words()),
+            };
+            let mut shape = e.shape(array);
             e.values.insert(array, address);
-            shape.push(e.int(COLUMN));
+            shape.push(e.int(self.column_words()));
             (address, e.product(&shape))
         };
-        if let Some(identity) = e.identity(storage) {
+        if let Some(identity) = e.identity(storage).filter(|_| is_cleared) {
             e.fill(address, length, identity);
         }
     }
 
-    /// Where this tile of a data matrix starts.
-    fn matrix_tile(&self, e: &mut Emitter, matrix: Id) -> Value {
-        let mut factors = e.shape(matrix);
+    /// Where one column of this tile of a data matrix starts.
+    fn tiled_column(&self, e: &mut Emitter, matrix: Id, at: &[Value]) -> Value {
+        let (shape, mut factors) = (e.unit.graph.shape(matrix)[1..].to_vec(), e.shape(matrix));
         factors[0] = self.first;
         let (base, before) = (e.import(Import::Tiled(matrix)), e.product(&factors));
-        e.advance(base, before)
-    }
-
-    fn product(&mut self, e: &mut Emitter, product: &Product) {
-        let (tile, columns) = (self.matrix_tile(e, product.matrix), e.shape(product.matrix)[1]);
-        let at = [e.values_of(&product.vector_at), vec![e.int(0)]].concat();
-        let (vector, column) = (e.address(product.vector, &at), self.column(e, product.column));
-        let shape = e.shape(product.matrix);
-        let (words, none) = (e.product(&shape), e.int(0));
-        let is_large = e.compare(IntCC::SignedGreaterThan, words, CACHED_WORDS);
-        let turn = e.plus(e.scratch, offset(Routine::TURN).into());
-        let turn = e.b.ins().select(is_large, turn, none);
-        if product.is_transposed {
-            let arguments = [tile, self.padded, columns, column, self.rows, vector, turn];
-            e.call(Routine::TileProductTransposed, &arguments, None);
-        } else {
-            e.call(Routine::TileProduct, &[tile, self.padded, columns, vector, column, turn], None);
-        }
+        let (tile, column) = (e.advance(base, before), e.position(&shape, at));
+        let before = e.b.ins().imul(column, self.padded);
+        e.advance(tile, before)
     }
 
     /// Whether all of a mask's conditions hold in some row. The search stops at the first.

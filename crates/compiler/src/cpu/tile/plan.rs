@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use super::divide::divide;
 use super::product::{self, Product};
-use super::summed;
 use super::uniformity::Uniformity;
+use super::{memory, summed};
 use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Set};
 use crate::schedule::{Loop, Order, Statement, Storage, Write, walk, writes};
 
@@ -19,15 +19,25 @@ pub struct Tiling {
     pub sweeps: Vec<Vec<Sweep>>,
     /// The values that are needed row by row, and not just summed over the rows.
     pub by_row: Set<Id>,
+    /// The most rows in a tile.
+    pub height: i64,
 }
 
 pub enum Task {
     Uniform(Statement),
-    Declare(Storage),
+    Declare {
+        storage: Storage,
+        /// False if a product is about to set all of it.
+        is_cleared: bool,
+        /// An array of the same shape that is no longer needed.
+        in_place_of: Option<Id>,
+    },
     Sweep(usize),
     /// A function, from the columns of its operands to its own.
     Kernel(Id),
     Product(Product),
+    /// An operation on each row's own matrices.
+    Matrix(Id),
     Loop {
         counter: Id,
         order: Order,
@@ -72,9 +82,13 @@ pub fn plan(graph: &mut Graph, uniformity: &Uniformity, body: &[Statement]) -> T
         homes: Map::default(),
         branches: Vec::new(),
     };
-    let tasks = planner.block(body);
-    let sweeps = planner.sweeps.into_iter().map(|sweep| divide(graph, uniformity, sweep)).collect();
-    Tiling { tasks, sweeps, by_row: summed::needed_by_row(graph, uniformity, body) }
+    let mut tasks = planner.block(body);
+    let sweeps: Vec<_> =
+        planner.sweeps.into_iter().map(|sweep| divide(graph, uniformity, sweep)).collect();
+    let words = memory::share(graph, &sweeps, &mut tasks);
+    // The copies of data matrices are laid out in whole tiles.
+    let height = memory::height(if uniformity.has_tiled_loads() { 0 } else { words });
+    Tiling { tasks, sweeps, height, by_row: summed::needed_by_row(graph, uniformity, body) }
 }
 
 struct Planner<'a> {
@@ -99,6 +113,8 @@ struct Branch {
 struct OpenBlock {
     tasks: Vec<Task>,
     writes: Vec<(Write, Mask)>,
+    /// The task that declares each storage that nothing has been written to yet.
+    untouched: Map<Id, usize>,
 }
 
 impl Planner<'_> {
@@ -114,11 +130,22 @@ impl Planner<'_> {
                     self.await_operands(&mut block, statement);
                     self.put_off(id);
                 }
+                Statement::Compute(id)
+                    if self.varies(id) && matches!(self.graph[id], Node::Matrix(..)) =>
+                {
+                    self.await_operands(&mut block, statement);
+                    block.tasks.push(Task::Matrix(id));
+                }
                 Statement::Declare(storage) if self.varies(storage.array) => {
                     if let Some(branch) = self.branches.last_mut() {
                         branch.declared.insert(storage.array);
                     }
-                    block.tasks.push(Task::Declare(storage));
+                    block.untouched.insert(storage.array, block.tasks.len());
+                    block.tasks.push(Task::Declare {
+                        storage,
+                        is_cleared: true,
+                        in_place_of: None,
+                    });
                 }
                 Statement::Write(ref write)
                     if self.uniformity.is_written_by_row(self.graph, write.to) =>
@@ -139,6 +166,9 @@ impl Planner<'_> {
                     block.tasks.push(Task::When { condition, tasks: self.block(body) });
                 }
                 _ => block.tasks.push(Task::Uniform(statement.clone())),
+            }
+            for write in writes(std::slice::from_ref(statement)) {
+                block.untouched.remove(&write.to.array);
             }
         }
         self.flush(&mut block, &[]);
@@ -167,30 +197,21 @@ impl Planner<'_> {
     }
 
     fn inner_loop(&mut self, block: &mut OpenBlock, repeat: &Loop) {
-        let takes_all_rows =
-            writes(&repeat.body).all(|write| self.depth_of(write.to) == self.branches.len());
-        let products = takes_all_rows
-            .then(|| product::recognise(self.graph, self.uniformity, repeat))
-            .flatten();
-        let general = |this: &mut Self| Task::Loop {
-            counter: repeat.counter,
-            order: repeat.order,
-            tasks: this.block(&repeat.body),
-        };
-        let Some((products, is_exact)) = products else { return block.tasks.push(general(self)) };
-        let weights =
-            products.iter().filter(|product| product.is_transposed).map(|product| product.column);
-        self.flush(block, &weights.collect::<Vec<_>>());
-        let tasks = products.into_iter().map(Task::Product).collect();
-        match is_exact {
-            None => block.tasks.extend(tasks),
-            Some(condition) => {
-                block.tasks.push(Task::When { condition, tasks });
-                block.tasks.push(Task::When {
-                    condition: self.graph.not(condition),
-                    tasks: vec![general(self)],
-                });
+        let takes_all_rows = |storage| self.depth_of(storage) == self.branches.len();
+        let (products, rest) =
+            product::extract(self.graph, self.uniformity, repeat, &takes_all_rows);
+        self.flush(block, &products.iter().flat_map(Product::columns).collect::<Vec<_>>());
+        for mut product in products {
+            let declaration = product.writes_to().and_then(|array| block.untouched.remove(&array));
+            if let Some(task) = declaration.filter(|_| product.writes_all(self.graph))
+                && let Task::Declare { is_cleared, .. } = &mut block.tasks[task]
+            {
+                (*is_cleared, product.overwrites) = (false, true);
             }
+            block.tasks.push(Task::Product(product));
+        }
+        if let Some(Loop { counter, order, body }) = rest {
+            block.tasks.push(Task::Loop { counter, order, tasks: self.block(&body) });
         }
     }
 

@@ -7,7 +7,7 @@ use cranelift_frontend::Variable;
 
 use super::plan::Sweep;
 use super::rows::{Invariants, Rows};
-use super::{COLUMN, Tile, UnitStride};
+use super::{Tile, UnitStride};
 use crate::cpu::emitter::Emitter;
 use crate::ir::{Id, Kind, Node};
 use crate::schedule::Write;
@@ -93,10 +93,8 @@ impl Tile<'_> {
     pub(super) fn start_of(&mut self, e: &mut Emitter, run: &UnitStride) -> Value {
         let UnitStride { array, ref at, is_tiled } = *run;
         if is_tiled {
-            let (shape, at) = (e.unit.graph.shape(array)[1..].to_vec(), e.values_of(&at[1..]));
-            let (tile, column) = (self.matrix_tile(e, array), e.position(&shape, &at));
-            let before = e.b.ins().imul(column, self.padded);
-            return e.advance(tile, before);
+            let at = e.values_of(&at[1..]);
+            return self.tiled_column(e, array, &at);
         }
         let at: Vec<Value> = at.iter().map(|&index| self.in_first_row(e, index)).collect();
         let base = e.value(array);
@@ -119,8 +117,10 @@ impl Tile<'_> {
     pub(super) fn element(&self, e: &mut Emitter, array: Id, base: Value, at: &[Value]) -> Value {
         let shape = e.unit.graph.shape(array).to_vec();
         let position = e.position(&shape, at);
-        let words =
-            e.times(position, if self.uniformity.varies(e.unit.graph, array) { COLUMN } else { 1 });
+        let words = e.times(
+            position,
+            if self.uniformity.varies(e.unit.graph, array) { self.column_words() } else { 1 },
+        );
         e.advance(base, words)
     }
 }

@@ -35,7 +35,10 @@ impl Uniformity {
                 // Even a uniform solve cannot, since its own tiled loops would overwrite the columns.
                 Statement::Solve { .. } => false,
                 Statement::Compute(id) => match &graph[id] {
-                    Node::Matrix(..) => !uniformity.varies(graph, id),
+                    // Walkers fill their tiles. Rows of data with a matrix each are often few and large.
+                    Node::Matrix(..) => {
+                        !uniformity.varies(graph, id) || graph.is_batch(graph.extent(row))
+                    }
                     &Node::Load(array, ref at) => {
                         if may_tile
                             && graph.is_known_at_load(array)
@@ -77,6 +80,10 @@ impl Uniformity {
             && write.to.fill != Fill::Set
             && !self.varies(graph, write.to.array)
             && !self.any_varies(graph, &write.at)
+    }
+
+    pub fn has_tiled_loads(&self) -> bool {
+        !self.tiled.is_empty()
     }
 
     pub fn is_tiled(&self, load: Id) -> bool {
