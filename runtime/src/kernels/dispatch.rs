@@ -4,7 +4,6 @@ use super::elementary::{
     self, Acos, Asin, Atan, Atan2, Bivariate, Cos, Cosh, Elementary, Erf, Erfc, Exp, Expm1, Lgamma,
     Log, Log1p, Power, Sin, Sinh, Tan, Tanh,
 };
-use super::matrix::arrange::{self, Arrangement, Layout};
 use super::matrix::small;
 use super::product::{self, Product};
 use super::summed::{self, Additive};
@@ -50,7 +49,6 @@ struct KernelTable {
     product: ProductKernel,
     product_transposed: ProductKernel,
     small_matrix: unsafe fn(&small::Task, usize, usize, &mut [f64]),
-    arrange: unsafe fn(Arrangement, Layout, &[f64], &mut [f64]),
     add: unsafe fn(&mut [f64], &[f64]),
 }
 
@@ -123,11 +121,6 @@ impl Kernels {
         unsafe { (self.0.small_matrix)(task, n, width, out) }
     }
 
-    pub(super) fn arrange(self, how: Arrangement, layout: Layout, from: &[f64], to: &mut [f64]) {
-        // SAFETY: it requires only the instruction set, which `new` checked.
-        unsafe { (self.0.arrange)(how, layout, from, to) }
-    }
-
     /// Adds element by element. The lengths must be equal.
     pub fn add(self, into: &mut [f64], from: &[f64]) {
         assert_eq!(into.len(), from.len());
@@ -157,7 +150,6 @@ macro_rules! instruction_set {
                 product,
                 product_transposed,
                 small_matrix,
-                arrange,
                 add,
             };
 
@@ -247,11 +239,6 @@ macro_rules! instruction_set {
             $(#[target_feature(enable = $features)])?
             fn small_matrix(task: &small::Task, n: usize, width: usize, out: &mut [f64]) {
                 small::run::<$eight, $group>(task, n, width, out);
-            }
-
-            $(#[target_feature(enable = $features)])?
-            fn arrange(how: Arrangement, layout: Layout, from: &[f64], to: &mut [f64]) {
-                arrange::run::<$eight>(how, layout, from, to);
             }
 
             $(#[target_feature(enable = $features)])?

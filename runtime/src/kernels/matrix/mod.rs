@@ -1,7 +1,7 @@
 //! Operations on whole matrices. Those that fit in the cache have kernels of our own, and the rest
 //! go through faer.
 
-pub(super) mod arrange;
+mod arrange;
 mod blocked;
 mod direct;
 pub(super) mod small;
@@ -200,12 +200,7 @@ impl Operands {
                 Factor::Plain => (Arrangement::COPY, m),
                 _ => (Arrangement::TRANSPOSE, k),
             };
-            self.kernels.arrange(
-                how,
-                Layout { sides: [k, m], from_width, to_width: width },
-                b,
-                copy,
-            );
+            how.apply(Layout { sides: [k, m], from_width, to_width: width }, b, copy);
             task(copy)
         };
         if m == width {
@@ -214,14 +209,14 @@ impl Operands {
         let padded = self.result.get(n * width);
         self.kernels.small_matrix(&task, n, width, padded);
         let layout = Layout { sides: [n, m], from_width: width, to_width: m };
-        self.kernels.arrange(Arrangement::COPY, layout, padded, out);
+        Arrangement::COPY.apply(layout, padded, out);
     }
 }
 
 fn cholesky(n: usize, a: &[f64], out: &mut [f64], scratch: &mut MatrixScratch) -> Option<()> {
     let (kernels, width) = (scratch.operands.kernels, n.next_multiple_of(LANES));
     let square = |from_width, to_width| Layout { sides: [n, n], from_width, to_width };
-    kernels.arrange(Arrangement::TRANSPOSE, square(n, n), a, out);
+    Arrangement::TRANSPOSE.apply(square(n, n), a, out);
     let is_exact =
         a.iter().zip(&*out).fold(true, |all, (entry, mirrored)| all & (entry == mirrored));
     let is_finite = (0..n).all(|i| a[i * n + i].is_finite());
@@ -233,14 +228,14 @@ fn cholesky(n: usize, a: &[f64], out: &mut [f64], scratch: &mut MatrixScratch) -
     if n < width {
         upper.fill(0.0);
     }
-    kernels.arrange(Arrangement::LOWER_TO_UPPER, square(n, width), a, upper);
+    Arrangement::LOWER_TO_UPPER.apply(square(n, width), a, upper);
     if n <= SMALL_CHOLESKY_SIZE {
         kernels.small_matrix(&Task::Cholesky, n, width, upper);
         (upper[(n - 1) * width + n - 1] > 0.0).then_some(())?;
     } else {
         blocked::cholesky(n, width, upper, &mut scratch.blocked)?;
     }
-    kernels.arrange(Arrangement::UPPER_TO_LOWER, square(width, n), upper, out);
+    Arrangement::UPPER_TO_LOWER.apply(square(width, n), upper, out);
     Some(())
 }
 
@@ -261,19 +256,18 @@ fn cholesky_adjoint(n: usize, l: &[f64], g: &[f64], out: &mut [f64], scratch: &m
     // Rows are padded once, rather than by each step.
     let (operands, width) = (&mut scratch.operands, n.next_multiple_of(LANES));
     let (x, y) = (scratch.factors.get(n * width), scratch.intermediate.get(n * width));
-    let kernels = operands.kernels;
     let square = |from_width, to_width| Layout { sides: [n, n], from_width, to_width };
     if n < width {
         x.fill(0.0);
     }
-    kernels.arrange(Arrangement::LOWER, square(n, width), g, x);
+    Arrangement::LOWER.apply(square(n, width), g, x);
     operands.multiply([n, n, width], (l, Factor::LowerTransposed), (x, Factor::Plain), y);
     let halved = Arrangement { scale: 0.5, ..Arrangement::MIRROR_LOWER };
-    kernels.arrange(halved, square(width, width), y, x);
+    halved.apply(square(width, width), y, x);
     operands.substitute(Triangle::LowerTransposed, [n, width], l, x, (y, Entries::All));
-    kernels.arrange(Arrangement::TRANSPOSE, square(width, width), y, x);
+    Arrangement::TRANSPOSE.apply(square(width, width), y, x);
     operands.substitute(Triangle::LowerTransposed, [n, width], l, x, (y, Entries::Lower));
-    kernels.arrange(Arrangement::MIRROR_LOWER, square(width, n), y, out);
+    Arrangement::MIRROR_LOWER.apply(square(width, n), y, out);
 }
 
 /// Leaves the LU factors in `scratch`, and gives the number of row swaps. After the first zero on

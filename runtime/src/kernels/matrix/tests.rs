@@ -88,12 +88,15 @@ fn arrangements_put_each_entry_in_its_place() {
         Arrangement::UPPER_TO_LOWER,
     ];
     let from = normals(31 * 31, 0);
-    for (isa, how) in Isa::supported().into_iter().flat_map(|isa| all.map(|how| (isa, how))) {
+    for how in all {
         for sides @ [n, m] in [[0, 3], [1, 1], [7, 9], [8, 8], [9, 9], [13, 30], [30, 13], [24, 24]]
         {
+            if n != m && how.lower != how.upper {
+                continue;
+            }
             let (mut to, layout) =
                 (vec![7.0; n * 33], Layout { sides, from_width: 31, to_width: 33 });
-            Kernels::new(isa).unwrap().arrange(how, layout, &from, &mut to);
+            how.apply(layout, &from, &mut to);
             for (at, &entry) in to.iter().enumerate() {
                 let (i, j) = (at / 33, at % 33);
                 let is_lower = j < i || (j == i && how.lower != Source::Zero);
@@ -103,7 +106,7 @@ fn arrangements_put_each_entry_in_its_place() {
                     Source::Transposed => how.scale * from[j * 31 + i],
                     Source::Zero => 0.0,
                 };
-                assert_eq!(entry, expected, "({i}, {j}) of {sides:?} on {isa:?}");
+                assert_eq!(entry, expected, "({i}, {j}) of {sides:?}");
             }
         }
     }

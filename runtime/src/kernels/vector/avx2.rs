@@ -54,14 +54,6 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
-    fn interleave(self, other: Self) -> (Self, Self) {
-        let even = intrinsic!(_mm256_unpacklo_pd(self.0, other.0));
-        let odd = intrinsic!(_mm256_unpackhi_pd(self.0, other.0));
-        let first = intrinsic!(_mm256_permute2f128_pd::<0x20>(even, odd));
-        (Self(first), Self(intrinsic!(_mm256_permute2f128_pd::<0x31>(even, odd))))
-    }
-
-    #[inline(always)]
     unsafe fn read(from: *const f64) -> Self {
         // SAFETY: the caller vouches for the memory.
         unsafe { Self(_mm256_loadu_pd(from)) }

@@ -54,14 +54,6 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
-    fn interleave(self, other: Self) -> (Self, Self) {
-        let first = intrinsic!(_mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11));
-        let second = intrinsic!(_mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15));
-        let first = intrinsic!(_mm512_permutex2var_pd(self.0, first, other.0));
-        (Self(first), Self(intrinsic!(_mm512_permutex2var_pd(self.0, second, other.0))))
-    }
-
-    #[inline(always)]
     unsafe fn read(from: *const f64) -> Self {
         // SAFETY: the caller vouches for the memory.
         unsafe { Self(_mm512_loadu_pd(from)) }

@@ -26,7 +26,6 @@ impl<const FUSED: bool> Vector for Lane<FUSED> {
         fn mul_add(self, factor: Self, term: Self) -> Self =
             if FUSED { Self(self.0.mul_add(factor.0, term.0)) } else { self * factor + term };
         fn sum(self) -> f64 = self.0;
-        fn interleave(self, other: Self) -> (Self, Self) = (self, other);
         fn sqrt(self) -> Self = Self(self.0.sqrt());
         fn add_bits(self, other: Self) -> Self =
             Self::splat_bits(self.0.to_bits().wrapping_add(other.0.to_bits()));

@@ -92,8 +92,6 @@ pub trait Vector:
     fn sqrt(self) -> Self;
     /// Adds the upper half of the lanes to the lower half until one is left.
     fn sum(self) -> f64;
-    /// The lanes of the two by turns, starting with `self`'s first.
-    fn interleave(self, other: Self) -> (Self, Self);
 
     fn add_bits(self, other: Self) -> Self;
     fn sub_bits(self, other: Self) -> Self;

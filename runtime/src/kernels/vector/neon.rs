@@ -54,14 +54,6 @@ impl Vector for Neon {
     }
 
     #[inline(always)]
-    fn interleave(self, other: Self) -> (Self, Self) {
-        (
-            Self(intrinsic!(vzip1q_f64(self.0, other.0))),
-            Self(intrinsic!(vzip2q_f64(self.0, other.0))),
-        )
-    }
-
-    #[inline(always)]
     unsafe fn read(from: *const f64) -> Self {
         // SAFETY: the caller vouches for the memory.
         unsafe { Self(vld1q_f64(from)) }

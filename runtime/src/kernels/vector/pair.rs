@@ -47,12 +47,6 @@ impl<V: Vector> Vector for Pair<V> {
     }
 
     #[inline(always)]
-    fn interleave(self, other: Self) -> (Self, Self) {
-        let (first, second) = (self.0.interleave(other.0), self.1.interleave(other.1));
-        (Self(first.0, first.1), Self(second.0, second.1))
-    }
-
-    #[inline(always)]
     unsafe fn read(from: *const f64) -> Self {
         // SAFETY: the caller vouches for the memory.
         unsafe { Self(V::read(from), V::read(from.add(V::LANES))) }
