@@ -105,7 +105,7 @@ def compare(session: Session, name: str, turns: int) -> tuple[float, float]:
     options = ["--chains", 1, "--devices", 1, "--backend", "cpu", "--format", "json"]
     own, peer = math.inf, math.inf
     for _ in range(turns):
-        report = json.loads(session.forge("bench", *case.files(), *options))
+        report = json.loads(session.forge("bench", *case.files(), "--at", case.point, *options))
         own = min(own, report["seconds_per_gradient"])
         peer = min(peer, twin.seconds(twin.free(values(point))))
     return own, peer

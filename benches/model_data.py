@@ -232,6 +232,14 @@ def growth(rng: Generator) -> Problem:
     )
 
 
+def outbreak(rng: Generator) -> Problem:
+    days = np.arange(1, 21)
+    cases = rng.poisson(3 + 280 * np.exp(-(((days - 7) / 3) ** 2)))
+    return dict(T=len(days), days=days * 1.0, cases=cases, population=760.0), dict(
+        contact=between(rng, 1.5, 1.9), recovery=between(rng, 0.4, 0.6), phi=positive(rng)
+    )
+
+
 def plates(rng: Generator) -> Problem:
     n = 24
     sown, (variety, extract) = rng.integers(5, 80, n), rng.integers(2, size=(2, n))
@@ -406,6 +414,7 @@ PROBLEMS: dict[str, Callable[[Generator], Problem]] = {
         loss_curve,
         mixture_loop,
         occupancy,
+        outbreak,
         plates,
         rasch,
         raters,
