@@ -26,6 +26,8 @@ const MODELS: &[&str] = &[
     "for n in 1:N { y[n] ~ normal(sum([tanh(T[n, t] @ W) @ b for t in 1:3]), s) }",
     "for n in 1:N {\n let h = scan t in 1:3 from h = b { tanh(V @ h + T[n, t] @ W) }\n\
         y[n] ~ normal(sum(h), s) }",
+    "y ~ logistic(X @ E[1] * (1 + X @ sin(E[2])), exp(X @ E[3]))",
+    "let A = X > 0\ny ~ logistic(A @ exp(E[1]) * y + A @ (s * E[2]), 1)",
     "param U: real[11, 14]\nfor n in 1:N {\n let own = [sin(k * s * y[n]) for k in 1:10]\n\
         y[n] ~ normal(sum(tanh(U @ concat(1, own, [s, s^2, 2]))), 1) }",
     "param U: real[300, 3]\nparam R: real[12, 300]\n\

@@ -41,6 +41,7 @@ impl Tabulation<'_> {
         if matches!(self.graph[id], Node::Counter { .. } | Node::Bound { .. } | Node::Literal(..)) {
             return id;
         }
+        let id = if moves_to_load { self.with_shared_counters(id) } else { id };
         let depth = around.iter().rposition(|&variable| self.uses(id, variable));
         let around = &around[..depth.map_or(0, |last| last + 1)];
         let moves_to_load = moves_to_load && !self.graph.is_known_at_load(id);
@@ -62,6 +63,17 @@ impl Tabulation<'_> {
         };
         self.done.insert(key, new);
         new
+    }
+
+    /// Each use of a whole array of data may have made its own. This makes them one.
+    fn with_shared_counters(&mut self, id: Id) -> Id {
+        match self.graph.as_map(id) {
+            Some(part) if self.graph.is_known_at_load(id) && self.graph.free(id).is_empty() => {
+                let (entry, axes) = (part.value, part.at.clone());
+                self.table_of_data(entry, &axes)
+            }
+            _ => id,
+        }
     }
 
     /// In place of converting an element that is gathered from data, converts the array.
@@ -163,15 +175,19 @@ impl Tabulation<'_> {
             .or_else(|| used_from(around.iter().position(|&variable| !self.uses(id, variable))?))
     }
 
+    fn table_of_data(&mut self, entry: Id, axes: &[Id]) -> Id {
+        let counters = self.shared_counters(axes.iter().map(|&v| self.graph.extent(v)).collect());
+        let renaming = self.renamings.entry(axes.to_vec()).or_insert_with(|| {
+            Substitution::new(axes.iter().copied().zip(counters.iter().copied()))
+        });
+        let entry = renaming.apply(self.graph, entry);
+        self.graph.map(&counters, entry)
+    }
+
     fn table(&mut self, id: Id, axes: &[Id]) -> Id {
         let graph = &*self.graph;
         if graph.is_scalar(id) && !graph.uses_parameters(id) && graph.uses_only(id, axes) {
-            let counters = self.shared_counters(axes.iter().map(|&v| graph.extent(v)).collect());
-            let renaming = self.renamings.entry(axes.to_vec()).or_insert_with(|| {
-                Substitution::new(axes.iter().copied().zip(counters.iter().copied()))
-            });
-            let entry = renaming.apply(self.graph, id);
-            return self.graph.map(&counters, entry);
+            return self.table_of_data(id, axes);
         }
         let graph = &mut *self.graph;
         *self.tables.entry((id, axes.to_vec())).or_insert_with(|| {

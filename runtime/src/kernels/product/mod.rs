@@ -19,7 +19,8 @@ use super::TILE;
 use super::vector::Vector;
 
 /// A vector for each row, as a column for each element. Column `k` starts `k * stride` values after
-/// `start`, and has room for the rows rounded up to 8. That padding may hold any bits.
+/// `start`, and has room for the rows rounded up to 8. That padding may hold any bits. A stride
+/// wraps, so it can lead from any column to a second one.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Columns {
@@ -53,7 +54,7 @@ pub struct Product<'a> {
 impl Columns {
     #[inline(always)]
     fn at(self, column: usize, row: usize) -> *mut f64 {
-        self.start.wrapping_add(column * self.stride + row)
+        self.start.wrapping_add(column.wrapping_mul(self.stride).wrapping_add(row))
     }
 }
 
@@ -62,7 +63,8 @@ impl Product<'_> {
 
     #[inline(always)]
     fn weight(&self, output: usize, input: usize) -> *mut f64 {
-        self.weights.wrapping_add(output * self.output_step + input * self.input_step)
+        let row = self.weights.wrapping_add(output.wrapping_mul(self.output_step));
+        row.wrapping_add(input * self.input_step)
     }
 
     #[inline(always)]

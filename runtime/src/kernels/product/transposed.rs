@@ -3,6 +3,7 @@
 //! Row `i` goes to lane `i % 8` of a sum, and the lanes are added at the end.
 
 use std::hint::black_box;
+use std::mem::MaybeUninit;
 
 use super::{Columns, Prefetcher, Product, TILE, Vector, add_product, are_finite, next_block};
 
@@ -63,14 +64,15 @@ unsafe fn all_outputs<V: Vector, const MOST: usize, const INPUTS: usize>(
     ahead: &mut Prefetcher,
 ) {
     let (mut first, whole) = (0, product.inputs.count / INPUTS * INPUTS);
-    let mut copy = [[V::splat(0.0); TILE / 8]; MOST];
+    let mut copy = [[MaybeUninit::<V>::uninit(); TILE / 8]; MOST];
     while first < product.outputs.count {
         let count = next_block(product.outputs.count - first, MOST);
         // SAFETY: that many outputs are left, and each call is given no more inputs than are left.
+        // The kernel reads only those rows of the copy that are written here.
         unsafe {
             for (output, copy) in (first..).zip(&mut copy[..count]) {
                 for (row, copy) in (0..product.rows).step_by(8).zip(copy) {
-                    *copy = without_subnormals(V::read(product.outputs.at(output, row)));
+                    copy.write(without_subnormals(V::read(product.outputs.at(output, row))));
                 }
             }
             let outputs = Columns { start: copy.as_mut_ptr().cast(), stride: TILE, count };

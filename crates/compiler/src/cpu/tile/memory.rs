@@ -70,7 +70,7 @@ fn for_each_array(graph: &Graph, sweeps: &[Vec<Sweep>], task: &Task, visit: &mut
         }
         Task::Kernel(_) => {}
         &Task::Matrix(id) => graph.operands(id).iter().copied().for_each(visit),
-        Task::Product(product) => product.arrays().into_iter().for_each(visit),
+        Task::Product(product) => product.arrays().for_each(visit),
         Task::Loop { tasks, .. } | Task::When { tasks, .. } | Task::WhenAny { tasks, .. } => {
             tasks.iter().for_each(|task| for_each_array(graph, sweeps, task, visit));
         }

@@ -201,6 +201,7 @@ impl Planner<'_> {
         let (products, rest) =
             product::extract(self.graph, self.uniformity, repeat, &takes_all_rows);
         self.flush(block, &products.iter().flat_map(Product::columns).collect::<Vec<_>>());
+        let mut merged: Vec<Product> = Vec::new();
         for mut product in products {
             let declaration = product.writes_to().and_then(|array| block.untouched.remove(&array));
             if let Some(task) = declaration.filter(|_| product.writes_all(self.graph))
@@ -208,8 +209,11 @@ impl Planner<'_> {
             {
                 (*is_cleared, product.overwrites) = (false, true);
             }
-            block.tasks.push(Task::Product(product));
+            if !merged.last_mut().is_some_and(|earlier| earlier.absorb(&product)) {
+                merged.push(product);
+            }
         }
+        block.tasks.extend(merged.into_iter().map(Task::Product));
         if let Some(Loop { counter, order, body }) = rest {
             block.tasks.push(Task::Loop { counter, order, tasks: self.block(&body) });
         }

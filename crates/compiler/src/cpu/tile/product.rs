@@ -24,9 +24,12 @@ pub struct Product {
     has_strong_zeros: bool,
     /// Whether it is the first write to its outputs, which then need not be cleared.
     pub overwrites: bool,
+    /// The output and weights of a second dot product with the same inputs, which are then read once.
+    second: Option<[UnitStride; 2]>,
 }
 
 /// An element for each row and each value of `counter`. With no indices, it is a scalar's column.
+#[derive(PartialEq)]
 struct Vectors {
     elements: UnitStride,
     counter: Option<Id>,
@@ -40,8 +43,25 @@ impl Product {
         scalars.map(|vectors| vectors.elements.array)
     }
 
-    pub fn arrays(&self) -> [Id; 3] {
-        [self.inputs.elements.array, self.outputs.elements.array, self.weights.array]
+    pub fn arrays(&self) -> impl Iterator<Item = Id> {
+        let first = [&self.inputs.elements, &self.outputs.elements, &self.weights];
+        first.into_iter().chain(self.second.iter().flatten()).map(|elements| elements.array)
+    }
+
+    /// Takes on the work of another, if both are dot products with the same inputs.
+    pub fn absorb(&mut self, other: &Product) -> bool {
+        let kind = |one: &Product| (one.is_transposed, one.has_strong_zeros, one.overwrites);
+        let is_dot = |one: &Product| {
+            one.outputs.counter.is_none() && one.weights.at == one.inputs.counter.as_slice()
+        };
+        let fits = self.second.is_none()
+            && (&self.inputs, kind(self)) == (&other.inputs, kind(other))
+            && (is_dot(self) && is_dot(other))
+            && self.outputs.elements.array != other.outputs.elements.array;
+        if fits {
+            self.second = Some([other.outputs.elements.clone(), other.weights.clone()]);
+        }
+        fits
     }
 
     /// The storage that it adds to, if that differs from row to row.
@@ -151,6 +171,7 @@ impl Extractor<'_> {
             is_transposed,
             has_strong_zeros,
             overwrites: false,
+            second: None,
         })
     }
 
@@ -198,15 +219,19 @@ impl Tile<'_> {
     pub(super) fn product(&mut self, e: &mut Emitter, product: &Product) {
         let Product { inputs, outputs, weights, .. } = product;
         let nest: Vec<Id> = [outputs.counter, inputs.counter].into_iter().flatten().collect();
-        let mut words = Vec::new();
-        for Vectors { elements, counter } in [inputs, outputs] {
+        let [from, mut to] = [inputs, outputs].map(|Vectors { elements, counter }| {
             let (start, [stride]) = self.start_and_steps(e, elements, &nest, [*counter]);
-            words.extend([start, stride]);
-            words.push(if let Some(counter) = *counter { e.extent(counter) } else { e.int(1) });
-        }
-        let (start, steps) =
+            [start, stride, if let Some(counter) = *counter { e.extent(counter) } else { e.int(1) }]
+        });
+        let (start, mut steps) =
             self.start_and_steps(e, weights, &nest, [outputs.counter, inputs.counter]);
-        words.extend([self.rows, start].into_iter().chain(steps));
+        if let Some(second) = &product.second {
+            let [output, weight] =
+                second.each_ref().map(|elements| self.address_in_nest(e, elements, &nest, None));
+            to = [to[0], words_between(e, to[0], output), e.int(2)];
+            steps[0] = words_between(e, start, weight);
+        }
+        let mut words = [&from[..], &to, &[self.rows, start], &steps].concat();
         words.extend([product.has_strong_zeros, product.overwrites].map(|flag| e.int(flag.into())));
         words.push(self.turn(e, inputs));
         assert_eq!(words.len(), kernels::Product::WORDS);
@@ -232,8 +257,7 @@ impl Tile<'_> {
         let start = self.address_in_nest(e, elements, nest, None);
         let steps = counters.map(|counter| {
             let next = self.address_in_nest(e, elements, nest, counter);
-            let (bytes, shift) = (e.b.ins().isub(next, start), e.int(WORD.ilog2().into()));
-            e.b.ins().ushr(bytes, shift)
+            words_between(e, start, next)
         });
         (start, steps)
     }
@@ -277,6 +301,11 @@ impl Tile<'_> {
         let turn = e.plus(e.scratch, offset(Routine::TURN).into());
         e.b.ins().select(is_large, turn, none)
     }
+}
+
+fn words_between(e: &mut Emitter, from: Value, to: Value) -> Value {
+    let (bytes, shift) = (e.b.ins().isub(to, from), e.int(WORD.ilog2().into()));
+    e.b.ins().sshr(bytes, shift)
 }
 
 fn index_in_nest(e: &mut Emitter, index: Id, nest: &[Id], advanced: Option<Id>) -> Value {
