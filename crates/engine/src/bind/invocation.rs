@@ -5,7 +5,8 @@ use forge_compiler::ir::{Input, Node};
 use forge_inference::density::Fault;
 use forge_runtime::execute::{Instance, Peers, Shares, Slot, ThreadPool, run_together};
 
-use super::{BoundModel, LoadedModule};
+use super::BoundModel;
+use crate::environment::LoadedModule;
 
 pub struct Invocation<'a> {
     pub instance: Instance<'a>,

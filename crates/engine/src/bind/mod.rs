@@ -2,7 +2,6 @@
 
 pub(crate) mod invocation;
 mod limits;
-mod loaded;
 mod shard_reader;
 
 use forge_compiler::compile::{Compiled, Module};
@@ -12,12 +11,11 @@ use forge_front::model::{Element, Model, Param, ParamId, Size};
 use forge_inference::density::{Axis, Fault, Variable};
 use forge_runtime::kernels::Kernels;
 pub use limits::{declared_sizes, require_memory};
-pub(crate) use loaded::{LoadedModule, RegroupedRows, Tables};
 pub use shard_reader::ShardReader;
 
 use crate::data::{self, DataSource, Dataset};
 use crate::diagnose::{self, cannot_start, not_finite};
-use crate::environment::Environment;
+use crate::environment::{Environment, LoadedModule};
 
 pub fn load_data(
     model: &Model,

@@ -3,6 +3,7 @@
 //! The IR's interpreter evaluates them here without optimising. That answers the rare questions,
 //! such as sizes, starts and which row is at fault, and is what compiled code is tested against.
 
+mod loaded;
 pub(crate) mod owned_rows;
 mod sizes;
 
@@ -17,6 +18,7 @@ use forge_front::model::{DataId, Element, ExprId, Model, Size};
 use forge_inference::density::Fault;
 use forge_runtime::execute::{Blocks, Peers};
 use forge_runtime::kernels::Kernels;
+pub(crate) use loaded::{LoadedModule, RegroupedRows, Tables};
 
 use crate::data::Dataset;
 use crate::mesh::{AxisCost, Cost};

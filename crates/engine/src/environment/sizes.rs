@@ -5,9 +5,8 @@ use forge_compiler::compile::compile_sizes;
 use forge_compiler::ir::{Graph, Id, Input, Inputs, Interpreter, Kind, Node};
 use forge_front::model::DataId;
 
-use super::Environment;
 use super::owned_rows::data_in;
-use crate::bind::LoadedModule;
+use super::{Environment, LoadedModule};
 
 /// Fewer numbers are interpreted in less time than it takes to compile.
 const FEWEST_WORDS: usize = 512;

@@ -9,9 +9,9 @@ use itertools::Itertools;
 
 use super::{Finding, Line};
 use crate::bench::positions;
-use crate::bind::LoadedModule;
 use crate::bind::invocation::Invocation;
 use crate::diagnose::not_finite;
+use crate::environment::LoadedModule;
 use crate::posterior::Posterior;
 use crate::{Error, Program};
 

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use forge_runtime::cuda::{self, Gpu, GpuGroup};
 
-use crate::bind::LoadedModule;
+use crate::environment::LoadedModule;
 use crate::gpu_check::lock;
 
 pub struct Acceleration {

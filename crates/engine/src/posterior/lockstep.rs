@@ -8,8 +8,8 @@ use forge_inference::density::{Evaluator, Fault, Query};
 use super::Posterior;
 use super::accelerated::Lease;
 use super::evaluator::CpuEvaluator;
-use crate::bind::LoadedModule;
 use crate::bind::invocation::{Invocation, run};
+use crate::environment::LoadedModule;
 
 /// Data of fewer bytes than this stays in the cache from one gradient to the next.
 const CACHED: usize = 16 << 20;

@@ -27,9 +27,9 @@ pub(crate) use regrouping::lengths as chosen_lengths;
 pub use regrouping::{Obstacle, Regrouping};
 pub(crate) use waivers::waive_failed_guards;
 
-use crate::bind::{BoundModel, LoadedModule};
+use crate::bind::BoundModel;
 use crate::diagnose;
-use crate::environment::Environment;
+use crate::environment::{Environment, LoadedModule};
 use crate::gpu_check::GpuError;
 use crate::mesh::Cost;
 

@@ -9,10 +9,13 @@ use forge_runtime::execute::ThreadPool;
 use forge_runtime::random::Stream;
 
 use super::regrouping::{RegroupingReport, load_fast_path};
+use crate::bind::BoundModel;
 use crate::bind::invocation::Invocation;
-use crate::bind::{BoundModel, LoadedModule};
 use crate::diagnose;
-use crate::environment::Environment;
+use crate::environment::{Environment, LoadedModule};
+
+/// With more coordinates no position is tried, since memory for one has not been asked for yet.
+const MOST_TRIED: usize = 1 << 22;
 
 pub struct FastPath<'a> {
     pub loaded: LoadedModule<'a>,
@@ -60,6 +63,9 @@ pub fn waive_failed_guards(
 /// Whether the gradient is NaN at an ordinary position with a finite density. That is the sign of a
 /// zero which the data puts there at every position, as in `log(p * is_possible)`.
 fn has_undefined_gradient(bound: &BoundModel, loaded: &LoadedModule) -> Result<bool, Fault> {
+    if bound.dimension > MOST_TRIED {
+        return Ok(false);
+    }
     let mut stream = Stream::new(0, 0, 0, 0);
     let position: Vec<f64> = (0..bound.dimension).map(|_| stream.uniform()).collect();
     let (mut invocation, mut gradient) =

@@ -15,10 +15,10 @@ use forge_runtime::random::mix;
 use itertools::Itertools;
 
 use super::Fit;
+use crate::bind::BoundModel;
 use crate::bind::invocation::Invocation;
-use crate::bind::{BoundModel, LoadedModule};
 use crate::data::Dataset;
-use crate::environment::Environment;
+use crate::environment::{Environment, LoadedModule};
 use crate::{Error, Observer, diagnose};
 
 /// About how many numbers a batch of draws holds.

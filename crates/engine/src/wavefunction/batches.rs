@@ -7,8 +7,8 @@ use forge_runtime::cuda::{Gpu, GpuGroup};
 use forge_runtime::execute::{Instance, Share, ThreadPool, run_together};
 
 use super::TrialWavefunction;
-use crate::bind::LoadedModule;
 use crate::diagnose;
+use crate::environment::LoadedModule;
 use crate::gpu_check::{GpuError, lock};
 
 /// The most numbers that the results of one launch on a GPU may hold.

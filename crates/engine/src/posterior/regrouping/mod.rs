@@ -21,9 +21,8 @@ use forge_front::diagnostic::Diagnostic;
 pub use report::{Obstacle, Regrouping, RegroupingReport};
 use rows::RowReader;
 
-use crate::bind::{LoadedModule, RegroupedRows, Tables};
 use crate::diagnose;
-use crate::environment::Environment;
+use crate::environment::{Environment, LoadedModule, RegroupedRows, Tables};
 
 /// Fewer rows cost too little to be worth a look.
 const FEWEST_ROWS: usize = 64;

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
+use crate::environment::LoadedModule;
 use forge_compiler::ir::{Field, Id, Kind};
 use forge_compiler::regroup::TableColumns;
 use forge_runtime::cluster::World;
-
-use crate::bind::LoadedModule;
 
 const PAGE_WORDS: usize = 1 << 14;
 

@@ -11,7 +11,7 @@ use forge_inference::density::Fault;
 use forge_runtime::execute::{Instance, ThreadPool, Words, into_tiled, tiled};
 use itertools::Itertools;
 
-use crate::environment::{self, Environment};
+use super::{Environment, words};
 
 /// The rows that stand in for those of the data, once they have been regrouped.
 #[derive(Default)]
@@ -197,7 +197,7 @@ impl<'a> LoadedModule<'a> {
                 let (first, words) = self.env.dataset.words(DataId(data));
                 origin(words.as_ptr() as u64, first)
             }
-            Node::Input { input, .. } => match environment::words(self.env.dataset, input) {
+            Node::Input { input, .. } => match words(self.env.dataset, input) {
                 words if graph.is_scalar(id) => words[0],
                 Cow::Borrowed(words) if !words.is_empty() => words.as_ptr() as u64,
                 words => self.keep(words.into_owned(), &self.env.extents(graph, id)),
