@@ -14,6 +14,7 @@ mod products;
 mod promises;
 mod regrouped;
 mod scans;
+mod sizes;
 mod speed;
 #[path = "../support/tools.rs"]
 mod tools;

@@ -104,6 +104,17 @@ fn random_models_give_the_same_bits_on_any_number_of_processes() {
 }
 
 #[test]
+fn so_does_a_size_that_depends_on_rounding() {
+    let text =
+        format!("{DATA}param c: real[sum(x > mean(x))] ~ normal(b, 1)\ny ~ normal(b * x, 1)\n");
+    for value in [0.1, 0.7] {
+        let mut data = data(5500);
+        data["x"] = json!(vec![value; 5500]);
+        Case::of(&text, &data).assert_alike(3, |posterior| results(&posterior));
+    }
+}
+
+#[test]
 fn so_do_regrouped_rows() {
     let cases = [
         ("y ~ normal(a[g] + X @ beta, s)", 9000),

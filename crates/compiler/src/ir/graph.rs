@@ -170,6 +170,23 @@ impl Graph {
         !self.uses_parameters(id) && self.free(id).is_empty()
     }
 
+    /// Whether two programs that compute a node may disagree on it, through rounding.
+    pub(crate) fn depends_on_rounding(&self, id: Id, known: &mut Map<Id, bool>) -> bool {
+        for id in self.reachable_where(&[id], |id| !known.contains_key(&id)) {
+            let rounds = self.kind(id) == Kind::Real && self[id].rounds_freely();
+            known.insert(id, rounds || self.operands(id).iter().any(|operand| known[operand]));
+        }
+        known[&id]
+    }
+
+    /// Those of all its nodes, whether or not anything still uses them.
+    pub fn inputs(&self) -> impl Iterator<Item = Input> {
+        self.entries.iter().filter_map(|entry| match entry.node {
+            Node::Input { input, .. } => Some(input),
+            _ => None,
+        })
+    }
+
     pub(crate) fn as_int(&self, id: Id) -> Option<i64> {
         match self[id] {
             Node::Literal(Kind::Int, bits) => Some(bits as i64),

@@ -15,7 +15,7 @@ use super::{
 
 /// What a program reads from outside.
 pub trait Inputs {
-    fn input(&self, input: Input) -> Vec<u64>;
+    fn input(&self, input: Input) -> Result<Vec<u64>, Fault>;
     fn position(&self) -> &[f64];
 
     /// Whether an input is too large to have at once, and is read by `page` instead.
@@ -25,7 +25,7 @@ pub trait Inputs {
 
     /// At least one of its words, from an offset on.
     fn page(&self, input: Input, offset: usize) -> Result<Vec<u64>, Fault> {
-        Ok(self.input(input).split_off(offset))
+        Ok(self.input(input)?.split_off(offset))
     }
 }
 
@@ -266,7 +266,7 @@ impl<'a> Interpreter<'a> {
                 }
                 Ok(Value { shape, words })
             }
-            Node::Input { input, .. } => Ok(Value { shape, words: self.inputs.input(*input) }),
+            Node::Input { input, .. } => Ok(Value { shape, words: self.inputs.input(*input)? }),
             Node::Coordinates { offset, .. } => {
                 let (offset, length) = (self.word(*offset)? as usize, shape.iter().product());
                 Ok(Value::of_reals(shape, &self.inputs.position()[offset..][..length]))

@@ -80,6 +80,8 @@ pub enum Input {
     Data(usize),
     /// The number that each label of a dimension stands for.
     Labels(usize, Kind),
+    /// The value of the model's expression of this number: a size that rounding could change.
+    Size(usize),
     /// Seeds the model's own draws; it changes with each draw.
     Seed,
     /// How many walkers one evaluation takes.
@@ -290,6 +292,17 @@ impl Node {
             self,
             Node::Unary(Unary::Function(_), _) | Node::Binary(Binary::Power | Binary::Atan2, ..)
         )
+    }
+
+    /// Whether its last bits, if it is real, may depend on the program around it.
+    pub(crate) fn rounds_freely(&self) -> bool {
+        match self {
+            Node::Collect(collect) => {
+                matches!(collect.fill, Fill::Combine(Combine::Sum | Combine::Product))
+            }
+            Node::Binary(Binary::Ratio, ..) | Node::Matrix(..) | Node::Ode(_) => true,
+            _ => self.is_function(),
+        }
     }
 
     /// Every id in the node, the variables that it binds included.

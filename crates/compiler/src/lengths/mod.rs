@@ -10,11 +10,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use forge_runtime::execute::Combine;
+use forge_runtime::kernels::Matrix;
 
 use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Part, Scope, rewrite};
 
 const FIXED: [usize; 7] = [2, 3, 4, 5, 6, 7, 8];
-/// Each is one short of what a tile takes as an inner loop, since `concat(0, x)` is common.
+/// Every length that is unrolled, and then steps of about √2, which bound both the waste and the
+/// number of forms. The last is one short of the 32 that a tile takes as an inner loop, since
+/// `concat(0, x)` is common.
 const PADDED: [usize; 12] = [1, 2, 3, 4, 5, 6, 7, 8, 11, 15, 22, 31];
 /// Padding may multiply the iterations by this much.
 const MOST_WASTE: f64 = 4.0;
@@ -25,7 +28,7 @@ const ROWS_PER_ITERATION: f64 = 2.0;
 pub enum Lengths {
     #[default]
     AsWritten,
-    /// The size that the model's scans and softmaxes loop over most is this.
+    /// The size that the model's scans, softmaxes and factorisations loop over most is this.
     Fixed(usize),
     /// No length that differs by row is more than this, and every row goes that far under a mask.
     Padded(usize),
@@ -158,7 +161,8 @@ fn as_rising(graph: &Graph, extent: Id) -> Option<(Binary, Id, Id)> {
     rises.then_some((op, a, b))
 }
 
-/// The size of the most loops that a scan's steps hold, or that are a row's own scans and softmaxes.
+/// The size of the most loops that a scan's steps hold, or that are a row's own scans, softmaxes and
+/// factorisations.
 fn fixable(graph: &Graph, nodes: &[Id], row_axes: &[Id]) -> Option<Id> {
     let is_state = |&v: &Id| matches!(graph[v], Node::Bound { .. });
     let states: Vec<Id> = nodes
@@ -170,16 +174,17 @@ fn fixable(graph: &Graph, nodes: &[Id], row_axes: &[Id]) -> Option<Id> {
     let mut loops: BTreeMap<Id, usize> = BTreeMap::new();
     for &id in nodes.iter().filter(|&&id| graph.uses_parameters(id)) {
         let is_in_row = graph.free(id).iter().any(is_row);
-        let counters = match &graph[id] {
-            Node::Recurrence(scan) if is_in_row => vec![scan.counter],
+        let extents = |counters: Vec<Id>| Vec::from_iter(counters.iter().map(|&v| graph.extent(v)));
+        let extents = match &graph[id] {
+            Node::Recurrence(scan) if is_in_row => vec![graph.extent(scan.counter)],
+            Node::Matrix(Matrix::Cholesky, _) if is_in_row => graph.shape(id).to_vec(),
             node @ Node::Collect(peak) if is_in_row && peak.fill == Fill::Combine(Combine::Max) => {
-                node.binds()
+                extents(node.binds())
             }
-            node @ Node::Collect(_) if graph.uses_any(id, &states) => node.binds(),
+            node @ Node::Collect(_) if graph.uses_any(id, &states) => extents(node.binds()),
             _ => continue,
         };
-        for size in counters.into_iter().flat_map(|counter| sizes_in(graph, graph.extent(counter)))
-        {
+        for size in extents.into_iter().flat_map(|extent| sizes_in(graph, extent)) {
             *loops.entry(size).or_default() += 1;
         }
     }

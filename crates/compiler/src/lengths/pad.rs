@@ -30,7 +30,9 @@ pub fn ragged(graph: &Graph, nodes: &[Id]) -> Vec<Id> {
     let mut ragged = sizes(&Vec::from_iter(counters.iter().filter_map(extent_of)));
     ragged.sort_unstable();
     ragged.dedup();
-    ragged.retain(is_ragged);
+    // Another program measures the longest.
+    let mut rounding = Map::default();
+    ragged.retain(|size| is_ragged(size) && !graph.depends_on_rounding(*size, &mut rounding));
 
     let is_padded = |extents: &[Id]| sizes(extents).iter().any(|size| ragged.contains(size));
     let padded = nodes.iter().filter(|id| extent_of(id).is_some_and(|extent| is_padded(&[extent])));

@@ -6,6 +6,7 @@ mod division;
 mod dynamics;
 mod scalars;
 mod scatter;
+mod sizes;
 mod statements;
 mod switches;
 mod walkers;
@@ -50,6 +51,7 @@ pub struct Lowering<'m> {
     recurrences: Map<ScanId, Id>,
     ode_variables: Map<OdeId, (Id, Id)>,
     composites: Map<Id, Composite>,
+    given_sizes: sizes::GivenSizes,
 }
 
 impl<'m> Lowering<'m> {
@@ -71,6 +73,7 @@ impl<'m> Lowering<'m> {
             recurrences: Map::default(),
             ode_variables: Map::default(),
             composites: Map::default(),
+            given_sizes: Default::default(),
         }
     }
 
@@ -162,6 +165,7 @@ impl<'m> Lowering<'m> {
         }
         let outer = self.graph.set_origin(Some(id));
         let lowered = self.lower(id);
+        let lowered = self.given_size(id, lowered).unwrap_or(lowered);
         self.graph.set_origin(outer);
         self.lowered.insert(id, lowered);
         lowered

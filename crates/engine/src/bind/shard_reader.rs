@@ -6,10 +6,10 @@
 use std::ops::Range;
 
 use forge_compiler::compile::Module;
-use forge_compiler::ir::Id;
+use forge_compiler::ir::{Graph, Id, Input};
 use forge_compiler::lower::{Lowering, Space};
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{DataId, DataKind, Model};
+use forge_front::model::{DataId, DataKind, ExprId, Model};
 use forge_front::shard;
 use forge_runtime::execute::Share;
 use forge_runtime::kernels::Kernels;
@@ -98,6 +98,12 @@ impl ShardReader<'_> {
             let sizes: Vec<Id> = work.chain([workload.serial]).chain(cuts.concat()).collect();
             keep_whole(graph, &[whole.clone(), graph.reachable(&sizes)].concat());
         }
+        let graphs = modules.iter().map(|module| &module.graph).chain([&lowering.graph]);
+        let given = graphs.flat_map(Graph::inputs).filter_map(|input| match input {
+            Input::Size(id) => Some(ExprId(id)),
+            _ => None,
+        });
+        model.dependencies(given).data().into_iter().for_each(|data| by_row[data.0] = false);
         by_row
     }
 }

@@ -6,6 +6,7 @@
 //! shape and index is checked (`shapes`). A process may keep only some of the rows (`window`).
 
 mod columns;
+mod computed;
 mod file;
 mod gather;
 mod header;
@@ -36,6 +37,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use computed::{Computation, ComputedSizes};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, DimensionId, Model, Size};
 use itertools::Itertools;
@@ -108,6 +110,7 @@ pub struct Dataset {
     pub warnings: Vec<Diagnostic>,
     /// The length of each row axis that processes share out, and the rows that this one holds.
     pub own_rows: Vec<(usize, Range<usize>)>,
+    pub(crate) sizes: ComputedSizes,
     /// By `DataId`.
     parts: Vec<Option<window::HeldRows>>,
     /// By `DataId`.

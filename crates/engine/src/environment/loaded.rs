@@ -6,7 +6,7 @@ use std::ops::Range;
 use forge_compiler::compile::{Import, Module};
 use forge_compiler::ir::{Field, Id, Input, Map, Node};
 use forge_compiler::regroup::MOST_TABLES;
-use forge_front::model::DataId;
+use forge_front::model::{DataId, ExprId};
 use forge_inference::density::Fault;
 use forge_runtime::execute::{Instance, ThreadPool, Words, into_tiled, tiled};
 use itertools::Itertools;
@@ -53,6 +53,15 @@ impl<'a> LoadedModule<'a> {
         let loading = Instance::new(&module.load.program, env.kernels);
         let (imports, copies, matrices) = Default::default();
         let mut loaded = Self { module, env, imports, copies, matrices, tables, loading };
+        let main = module.main.imports.iter().map(|&(import, _)| import);
+        let wanted: Vec<Import> = main.chain(module.findings().map(Import::Node)).collect();
+        for &import in module.load.imports.iter().map(|(import, _)| import).chain(&wanted) {
+            if let Import::Node(id) = import
+                && let Node::Input { input: Input::Size(size), .. } = module.graph[id]
+            {
+                loaded.imports.insert(import, env.given_size(ExprId(size))?);
+            }
+        }
         for &(import, slot) in &module.load.imports {
             let word = loaded.resolve(import, false);
             loaded.loading.frame.set(slot, word);
@@ -76,8 +85,6 @@ impl<'a> LoadedModule<'a> {
             let slot = module.load.slots[&id];
             loaded.imports.insert(Import::Node(id), loaded.loading.frame.get(slot));
         }
-        let main = module.main.imports.iter().map(|&(import, _)| import);
-        let wanted: Vec<Import> = main.chain(module.findings().map(Import::Node)).collect();
         // What is computed at load and read in tiles alone need not be held twice. Nor need a field.
         for &import in &wanted {
             let is_last_use = matches!(import, Import::Tiled(id)
@@ -132,6 +139,16 @@ impl<'a> LoadedModule<'a> {
         instance
     }
 
+    /// An array's shape, with the module's own value of each extent that it has computed.
+    fn extents(&self, array: Id) -> Vec<usize> {
+        let graph = &self.module.graph;
+        let extent = |&id: &Id| match self.imports.get(&Import::Node(id)) {
+            Some(&word) => word as usize,
+            None => self.env.extent(graph, id),
+        };
+        graph.shape(array).iter().map(extent).collect()
+    }
+
     fn resolve(&mut self, import: Import, is_last_use: bool) -> u64 {
         if let Some(&word) = self.imports.get(&import) {
             return word;
@@ -148,7 +165,7 @@ impl<'a> LoadedModule<'a> {
     fn tiled(&mut self, id: Id, is_last_use: bool) -> u64 {
         let (Module { graph, whole, row_axes, .. }, dataset) = (self.module, self.env.dataset);
         let address = self.resolve(Import::Node(id), false) as *mut u64;
-        let shape = self.env.extents(graph, id);
+        let shape = self.extents(id);
         let is_by_row = row_axes.contains(&graph.shape(id)[0]) && !whole.contains(&id);
         let rows = match graph.table_of(graph.shape(id)[0]) {
             _ if !is_by_row => 0..shape[0],

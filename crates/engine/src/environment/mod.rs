@@ -49,18 +49,21 @@ pub fn words(dataset: &Dataset, input: Input) -> Cow<'_, [u64]> {
             let element = if kind == Kind::Int { Element::Int } else { Element::Real };
             dataset.dimensions[id].as_ref().expect(LOADED).values(element).into()
         }
-        Input::Seed | Input::Batch | Input::Table(..) => unreachable!("these are not data"),
+        Input::Size(_) | Input::Seed | Input::Batch | Input::Table(..) => {
+            unreachable!("these are not data")
+        }
     }
 }
 
 impl Inputs for Environment<'_> {
-    fn input(&self, input: Input) -> Vec<u64> {
-        match input {
+    fn input(&self, input: Input) -> Result<Vec<u64>, Fault> {
+        Ok(match input {
+            Input::Size(id) => vec![self.given_size(ExprId(id))?],
             Input::Seed => vec![self.seed],
             Input::Batch => vec![self.batch as u64],
             Input::Table(table, Field::Rows { .. }) => vec![self.table_rows[table] as u64],
             _ => words(self.dataset, input).into_owned(),
-        }
+        })
     }
 
     fn is_paged(&self, input: Input) -> bool {

@@ -3,10 +3,13 @@
 
 use forge_compiler::compile::compile_sizes;
 use forge_compiler::ir::{Graph, Id, Input, Inputs, Interpreter, Kind, Node};
-use forge_front::model::DataId;
+use forge_compiler::lower::{Lowering, Space};
+use forge_front::model::{DataId, ExprId};
+use forge_inference::density::Fault;
 
 use super::owned_rows::data_in;
 use super::{Environment, LoadedModule};
+use crate::data::Computation;
 
 /// Fewer numbers are interpreted in less time than it takes to compile.
 const FEWEST_WORDS: usize = 512;
@@ -25,14 +28,47 @@ impl Environment<'_> {
         let mut interpreter = self.interpreter(graph);
         // Where this fails, the interpreter meets the same fault or does without.
         if !sizes.is_empty()
-            && let Ok(module) = compile_sizes(self.model, graph, &sizes)
-            && let Ok(loaded) = LoadedModule::new(&module, Environment { peers: None, ..*self })
+            && let Ok(words) = self.once(graph, &sizes, || self.run_compiled(graph, &sizes))
         {
-            for (size, result) in sizes.into_iter().zip(module.findings()) {
-                interpreter.assume(size, loaded.word(result));
-            }
+            sizes.into_iter().zip(words).for_each(|(size, word)| interpreter.assume(size, word));
         }
         interpreter
+    }
+
+    /// The value of an `Input::Size`. It takes whole arrays, so that no layout changes it.
+    pub(super) fn given_size(&self, id: ExprId) -> Result<u64, Fault> {
+        let mut lowering = Lowering::new(self.model, Space::Declared);
+        let (size, alone) = (lowering.definition_of_size(id), Environment { peers: None, ..*self });
+        let compute = || Ok(vec![alone.sizer(&lowering.graph, &[size]).word(size)?]);
+        Ok(self.once(&lowering.graph, &[size], compute)?[0])
+    }
+
+    fn run_compiled(&self, graph: &Graph, sizes: &[Id]) -> Result<Vec<u64>, Fault> {
+        let module = compile_sizes(self.model, graph, sizes).map_err(|_| Fault::Compiler)?;
+        let loaded = LoadedModule::new(&module, Environment { peers: None, ..*self })?;
+        Ok(module.findings().map(|size| loaded.word(size)).collect())
+    }
+
+    fn once(
+        &self,
+        graph: &Graph,
+        sizes: &[Id],
+        compute: impl FnOnce() -> Result<Vec<u64>, Fault>,
+    ) -> Result<Vec<u64>, Fault> {
+        let nodes =
+            Vec::from_iter(graph.reachable(sizes).into_iter().map(|id| (id, graph[id].clone())));
+        let (mut arrays, mut words) = (Vec::new(), Vec::new());
+        for (_, node) in &nodes {
+            match *node {
+                Node::Input { input: Input::Data(at), .. } => {
+                    arrays.extend(self.dataset.arrays[at].as_ref().map(|array| array.words.clone()))
+                }
+                Node::Input { input, .. } => words.extend(self.input(input)?),
+                _ => {}
+            }
+        }
+        let key = Computation { sizes: sizes.to_vec(), nodes, arrays, words };
+        self.dataset.sizes.get_or_compute(key, compute)
     }
 
     /// Whether a node is an int that is computed from much data, all of which this process holds.

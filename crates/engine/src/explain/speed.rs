@@ -60,7 +60,8 @@ impl Line {
 impl Speed {
     /// The module was compiled with its profile.
     pub(super) fn of(program: &Program, module: &Module, env: Option<Environment>) -> Speed {
-        let mut interpreter = env.as_ref().map(|env| env.interpreter(&module.graph));
+        let repeats = Vec::from_iter(module.profile.iter().map(|work| work.repeats));
+        let mut interpreter = env.as_ref().map(|env| env.sizer(&module.graph, &repeats));
         let (mut by_origin, mut by_blame) = (BTreeMap::new(), BTreeMap::new());
         for &Work { origin, blame, repeats, nanoseconds } in &module.profile {
             let repeats =
