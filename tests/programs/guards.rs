@@ -106,6 +106,38 @@ fn a_zero_that_the_data_puts_under_a_logarithm_needs_no_fallback() {
 }
 
 #[test]
+fn data_is_not_summed_ahead_at_the_cost_of_cancelling_or_overflowing() {
+    let density = |term: &str, data: Value, a: f64| {
+        let text = format!("data x: real[N]\ndata z: real[N]\nparam a\ntarget += sin({term})\n");
+        let case = Case::of(&text, &data);
+        evaluate(&case.posterior(&case.compile(true)), &[a]).density
+    };
+    // Every term is exact, and the sums of the data are not.
+    let x = Vec::from_iter((0..1024).map(|i| 1e12 + f64::from(i * i % 97) / 1024.0));
+    let near = json!({ "x": x, "z": Vec::from_iter(x.iter().map(|x| x + 1.0 / 8192.0)) });
+    for term in ["sum(x * a - z * a)", "sum(x * a - z * sqrt(a / 2))", "sum(x * a - z / 2)"] {
+        assert!((density(term, near.clone(), 0.5) - (-0.0625_f64).sin()).abs() < 1e-15, "{term}");
+    }
+    let vast = json!({ "x": vec![2_f64.powi(1020); 1024], "z": vec![0; 1024] });
+    let found = density("sum(x * a) / 1024", vast, 2_f64.powi(-1020));
+    assert!((found - 1_f64.sin()).abs() < 1e-15, "{found}");
+}
+
+#[test]
+fn a_large_origin_cancels_in_each_row() {
+    // Times in seconds, whose products with a half are exact.
+    let offsets = Vec::from_iter((0..20_000).map(|i| f64::from(i * i % 9973) / 1048576.0));
+    let data = json!({ "t": Vec::from_iter(offsets.iter().map(|offset| 1.7e9 + offset)) });
+    let total = offsets.iter().sum::<f64>() / 2.0;
+    for (term, expected) in [("t * s - t0 * s", total), ("sqrt(sum(t * s - t0 * s))", total.sqrt())]
+    {
+        let case =
+            Case::of(&format!("data t: real[N]\nparam t0\nparam s\ntarget += {term}\n"), &data);
+        assert_eq!(evaluate(&case.posterior(&case.compile(true)), &[1.7e9, 0.5]).density, expected);
+    }
+}
+
+#[test]
 fn data_that_is_summed_ahead_meets_an_infinite_coefficient_as_each_term_would() {
     // The coefficient is infinite, and the data has one sign, a zero, both signs or no rows.
     for (term, rows) in [("k + 1", 5), ("k", 5), ("2 * x", 5), ("2 * x", 0)] {

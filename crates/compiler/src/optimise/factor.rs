@@ -1,5 +1,7 @@
 //! Takes out of a sum whatever is the same in all of its terms: addends, factors and divisors.
 
+use forge_runtime::kernels::Function;
+
 use super::{count_users, terms_of};
 use crate::ir::{Binary, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set, Unary, rewrite};
 
@@ -119,7 +121,7 @@ impl TermSplitter<'_> {
                 self.split(rest, coefficient, scopes);
             }
             Node::Binary(op @ (Binary::Add | Binary::Subtract), a, b)
-                if is_own && !is_exact(graph, a) && !is_exact(graph, b) =>
+                if is_own && !may_cancel(graph, [a, b], &counters) =>
             {
                 let signed =
                     if op == Binary::Add { coefficient } else { graph.negate(coefficient) };
@@ -158,6 +160,34 @@ impl TermSplitter<'_> {
 pub(super) fn is_exact(graph: &Graph, id: Id) -> bool {
     let Node::Load(array, _) = graph[id] else { return false };
     matches!(graph[array], Node::Input { .. } | Node::Coordinates { .. })
+}
+
+/// Whether two addends may be far larger than their sum in each iteration, as in `t * s - t0 * s`.
+/// Their own sums would then lose digits that the terms keep.
+pub(super) fn may_cancel(graph: &Graph, addends: [Id; 2], counters: &[Id]) -> bool {
+    let varies = |id| graph.uses_any(id, counters);
+    let is_linear = |id| match graph[id] {
+        _ if !varies(id) => false,
+        Node::Binary(Binary::Multiply, a, b) => !(varies(a) && varies(b)),
+        Node::Binary(Binary::Divide | Binary::Ratio, _, b) => !varies(b),
+        Node::Binary(Binary::Add | Binary::Subtract, ..) | Node::Unary(Unary::Negate, _) => true,
+        _ => is_exact(graph, id),
+    };
+    let has_datum = || {
+        let steps = graph.reachable_where(&addends, is_linear);
+        steps.into_iter().any(|id| is_exact(graph, id) && !graph.uses_parameters(id))
+    };
+    addends.iter().any(|&id| is_exact(graph, id))
+        || (has_datum() && !has_logarithm(graph, &addends))
+}
+
+/// In a density, the addends with logarithms are of the term's own order.
+pub(super) fn has_logarithm(graph: &Graph, scalars: &[Id]) -> bool {
+    use Function::{Lgamma, Log, Log1p};
+    let is_step = |id| !matches!(graph[id], Node::Load(..) | Node::Collect(_));
+    let is_logarithm =
+        |id| matches!(graph[id], Node::Unary(Unary::Function(Log | Log1p | Lgamma), _));
+    graph.reachable_where(scalars, is_step).into_iter().any(is_logarithm)
 }
 
 /// Pulls constant factors out of the sums in derivatives. The density's own nodes, those under the

@@ -3,11 +3,13 @@
 
 use forge_runtime::execute::Combine;
 
-use super::factor::is_exact;
+use super::factor::{has_logarithm, is_exact, may_cancel};
 use crate::ir::{Binary, Fill, Graph, Id, Kind, Node, Part, Scope, Unary, rewrite};
 
 /// A sum is taken apart into no more addends than this.
 const MOST_ADDENDS: usize = 16;
+/// No sum of finite numbers overflows once they are divided by this. It is 2^64, so that is exact.
+const HEADROOM: f64 = (1_u128 << 64) as f64;
 
 /// The first root is left to `factor::split_density`.
 pub fn sum_data_ahead(graph: &mut Graph, roots: &mut [Id]) {
@@ -53,10 +55,10 @@ impl Addend {
     fn total(&self, graph: &mut Graph) -> Id {
         let sum = graph.sum(self.scopes.clone(), self.data);
         let Some((coefficient, product)) = self.coefficient else { return sum };
-        let total = graph.scale(sum, coefficient);
-        if graph.as_real(self.data).is_some_and(|data| data != 0.0) {
-            return total;
+        if graph.as_real(self.data).is_some_and(|data| data != 0.0 && data.abs() < HEADROOM) {
+            return graph.scale(sum, coefficient);
         }
+        let total = self.without_overflow(graph, sum, coefficient);
         // An infinite coefficient makes NaN of terms with both signs, and of a weak zero.
         let [least, most] = [Combine::Min, Combine::Max].map(|combine| {
             let part = Part::scalar(self.scopes.clone(), self.data);
@@ -72,6 +74,39 @@ impl Addend {
         let undefined = graph.masked(is_mixed, spread);
         graph.plus(total, undefined)
     }
+
+    /// `sum × coefficient`, where the data's sum may overflow though that of the terms does not.
+    fn without_overflow(&self, graph: &mut Graph, sum: Id, coefficient: Id) -> Id {
+        if matches!(graph[self.data], Node::Unary(Unary::ToReal, _)) {
+            return graph.scale(sum, coefficient);
+        }
+        let (fits, one, headroom) = (graph.is_finite(sum), graph.real(1.0), graph.real(HEADROOM));
+        let shrunk = graph.over(self.data, headroom);
+        let shrunk = graph.sum(self.scopes.clone(), shrunk);
+        let (sum, unit) = (graph.select(fits, sum, shrunk), graph.select(fits, one, headroom));
+        let total = graph.scale(sum, coefficient);
+        graph.times(total, unit)
+    }
+
+    /// Whether it varies, and may be far larger than the term.
+    fn may_be_vast(&self, graph: &Graph) -> bool {
+        let coefficient = self.coefficient.map_or(self.data, |it| it.0);
+        !is_choice_of_constants(graph, self.data)
+            && !has_logarithm(graph, &[self.data, coefficient])
+    }
+
+    /// Whether the sums of two addends could lose digits that the terms keep, as in `x * a - z * a`.
+    fn may_cancel_with(&self, graph: &Graph, other: &Addend) -> bool {
+        let [own, theirs] = [self, other].map(|addend| addend.coefficient.map(|it| it.0));
+        (own.is_some() && own == theirs) || (self.may_be_vast(graph) && other.may_be_vast(graph))
+    }
+}
+
+fn is_choice_of_constants(graph: &Graph, id: Id) -> bool {
+    match graph[id] {
+        Node::Select(_, a, b) => [a, b].iter().all(|&arm| is_choice_of_constants(graph, arm)),
+        _ => graph.as_real(id).is_some(),
+    }
 }
 
 struct LinearForm<'g> {
@@ -86,10 +121,8 @@ impl LinearForm<'_> {
         let graph = &mut *self.graph;
         let is_data = |id| !graph.uses_parameters(id);
         let is_shared = |id| !graph.uses_any(id, &self.counters);
-        let may_cancel = |id| match graph[id] {
-            Node::Unary(Unary::ToReal, int) => is_exact(graph, int),
-            _ => is_exact(graph, id),
-        };
+        let is_exact_int =
+            |id| matches!(graph[id], Node::Unary(Unary::ToReal, int) if is_exact(graph, int));
         let (data, coefficient) = match graph[value] {
             _ if is_data(value) => (value, None),
             _ if is_shared(value) => (graph.real(1.0), Some((value, Binary::Multiply))),
@@ -103,10 +136,17 @@ impl LinearForm<'_> {
             }
             Node::Unary(Unary::Negate, a) => return self.add(a, scopes, !is_negated),
             Node::Binary(op @ (Binary::Add | Binary::Subtract), a, b)
-                if !may_cancel(a) && !may_cancel(b) =>
+                if !(is_exact_int(a)
+                    || is_exact_int(b)
+                    || may_cancel(graph, [a, b], &self.counters)) =>
             {
+                let first = self.addends.len();
                 self.add(a, scopes, is_negated)?;
-                return self.add(b, scopes, is_negated != (op == Binary::Subtract));
+                let count = self.addends.len() - first;
+                self.add(b, scopes, is_negated != (op == Binary::Subtract))?;
+                let (left, right) = self.addends[first..].split_at(count);
+                let cancels = |a: &Addend| right.iter().any(|b| a.may_cancel_with(self.graph, b));
+                return (!left.iter().any(cancels)).then_some(());
             }
             Node::Select(condition, a, b) if is_data(condition) => {
                 let arms = [(condition, a), (graph.not(condition), b)];

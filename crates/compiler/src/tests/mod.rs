@@ -164,7 +164,7 @@ fn a_gather_from_a_matrix_gets_one_index_at_load() {
 #[test]
 fn the_data_in_a_linear_sum_is_summed_at_load() {
     let trace =
-        Trace::fused("data x: real[N]\nparam a\ntarget += sin(sum(x * exp(a) + a^2))\ntarget += a");
+        Trace::fused("data x: real[N]\nparam a\ntarget += sin(sum(log(a) - x * a))\ntarget += a");
     trace.show("before").run(optimise::FAST_PATH).show("after").assert_snapshot("optimise_linear");
 }
 
