@@ -138,6 +138,23 @@ fn a_large_origin_cancels_in_each_row() {
 }
 
 #[test]
+fn a_root_of_what_the_data_makes_zero_has_a_gradient() {
+    for (root, when) in [
+        ("(k[i] / s)^p", "k[i]"),
+        ("sqrt(k[i] * s)", "k[i]"),
+        ("sqrt(sum((A[i, 1:2] / exp(b[1:2]))^2))", "A[i, 1] + A[i, 2]"),
+    ] {
+        let statement = |mean: &str| format!("for i in 1:N {{ x[i] ~ normal({mean}, 1) }}");
+        let [bare, guarded] = [root, &format!("if {when} > 0 {{ {root} }} else {{ 0 }}")]
+            .map(|mean| Case::of(&format!("{DATA}{}\n", statement(mean)), &data(131)));
+        let expected = guarded.interpreted(&[0.1; 6]);
+        assert!(expected.gradient.iter().all(|x| x.is_finite()));
+        assert_agree(root, &evaluate(&bare.posterior(&bare.compile(true)), &[0.1; 6]), &expected);
+        assert_eq!(waived(&statement(root), 131), (false, true));
+    }
+}
+
+#[test]
 fn data_that_is_summed_ahead_meets_an_infinite_coefficient_as_each_term_would() {
     // The coefficient is infinite, and the data has one sign, a zero, both signs or no rows.
     for (term, rows) in [("k + 1", 5), ("k", 5), ("2 * x", 5), ("2 * x", 0)] {

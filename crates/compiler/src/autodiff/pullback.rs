@@ -6,7 +6,7 @@ use forge_runtime::execute::Combine;
 
 use super::StrongZeros;
 use super::saved::StepValue;
-use crate::ir::{Collect, Fill, Graph, Id, Kind, Map, Node, Part, Scope};
+use crate::ir::{Collect, Fill, Graph, Id, Kind, Map, Node, Part, Scope, Set};
 
 /// An addition to a node's adjoint. Its scopes are all those around the use.
 struct Contribution {
@@ -33,6 +33,8 @@ pub struct Pullback<'a> {
     pub track_adjoints: Map<Id, Vec<(usize, Part)>>,
     /// The nodes that compute a costly value of some scan's step again, from its finished states.
     pub repeats: Map<Id, StepValue>,
+    /// The nodes under a root or a power, whose adjoints may be infinite where that is of 0.
+    pub under_roots: Set<Id>,
 }
 
 impl<'a> Pullback<'a> {
@@ -48,6 +50,7 @@ impl<'a> Pullback<'a> {
             pending: BTreeMap::new(),
             track_adjoints: Map::default(),
             repeats: Map::default(),
+            under_roots: Set::default(),
         }
     }
 

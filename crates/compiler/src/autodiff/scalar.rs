@@ -4,8 +4,9 @@ use std::f64::consts::FRAC_2_SQRT_PI;
 
 use forge_runtime::kernels::Function;
 
+use super::StrongZeros;
 use super::pullback::{Adjoint, Pullback};
-use crate::ir::{Binary, Graph, Id, Node, Part, Scope, Unary};
+use crate::ir::{Binary, BindingTime, Graph, Id, Node, Part, Scope, Unary};
 
 /// What a derivative is multiplied by on its way through an operation.
 pub enum Partial {
@@ -18,6 +19,7 @@ pub enum Partial {
 impl Pullback<'_> {
     pub fn through_scalar(&mut self, id: Id, adjoint: &Adjoint) {
         use Partial::{Over, Times};
+        let adjoint = &adjoint.with(self.unless_zero_by_data(id, adjoint.value));
         let graph = &mut *self.graph;
         match graph[id] {
             Node::Binary(Binary::Multiply, a, b) if a == b => {
@@ -50,6 +52,29 @@ impl Pullback<'_> {
                 }
             }
         }
+    }
+
+    /// Where the data makes a product 0, as in `sqrt(dose * rate)`, nothing changes it. So it passes
+    /// on none of its adjoint, though that is infinite.
+    fn unless_zero_by_data(&mut self, id: Id, adjoint: Id) -> Id {
+        let Self { graph, under_roots, strong_zeros, .. } = self;
+        let factors = match graph[id] {
+            _ if *strong_zeros != StrongZeros::Everywhere => return adjoint,
+            Node::Unary(Unary::Sqrt, base) | Node::Binary(Binary::Power, base, _) => {
+                let is_new = |id| graph.uses_parameters(id) && !under_roots.contains(&id);
+                under_roots.extend(graph.reachable_where(&[base], is_new));
+                return adjoint;
+            }
+            _ if !under_roots.contains(&id) => return adjoint,
+            Node::Binary(Binary::Multiply | Binary::Scale, a, b) => vec![a, b],
+            Node::Binary(Binary::Divide | Binary::Ratio, a, _) => vec![a],
+            _ => return adjoint,
+        };
+        let data = factors.into_iter().find(|&id| graph.binding_time(id) == BindingTime::Data);
+        data.map_or(adjoint, |data| {
+            let is_nonzero = graph.is_nonzero(data);
+            graph.masked(is_nonzero, adjoint)
+        })
     }
 
     fn accumulate(&mut self, operand: Id, adjoint: &Adjoint, partial: Partial) {
