@@ -1,6 +1,7 @@
 //! Data that goes against what the fast path assumes, and long chains of branches.
 
 use forge_compiler::compile::{Listing, Options, Purpose, compile};
+use forge_compiler::lengths::Lengths;
 use forge_inference::density::Density;
 use serde_json::{Value, json};
 
@@ -31,7 +32,7 @@ fn data(rows: usize) -> Value {
     })
 }
 
-/// Whether guards and weak zeros were waived, once the fast path has given the interpreter's answer.
+/// Whether guards were waived and zeros made strong, once the fast path has given the interpreter's answer.
 fn waived(statements: &str, rows: usize) -> (bool, bool) {
     println!("{statements}, on {rows} rows");
     let mut case = Case::of(&format!("{DATA}{statements}\n"), &data(rows));
@@ -41,7 +42,7 @@ fn waived(statements: &str, rows: usize) -> (bool, bool) {
     let posterior = case.posterior(&compiled);
     assert_agree("optimised", &evaluate(&posterior, &position), &case.interpreted(&position));
     assert!(posterior.fast_path_answers(&position, &mut vec![0.0; dimension]).unwrap());
-    (!posterior.waivers().sites.is_empty(), posterior.waivers().weak_zeros)
+    (!posterior.waivers().sites.is_empty(), posterior.waivers().strong_zeros)
 }
 
 #[test]
@@ -106,6 +107,39 @@ fn a_zero_that_the_data_puts_under_a_logarithm_needs_no_fallback() {
 }
 
 #[test]
+fn a_root_of_what_the_data_makes_zero_has_a_gradient() {
+    for (root, when) in [
+        ("(k[i] / s)^p", "k[i]"),
+        ("sqrt(k[i] * s)", "k[i]"),
+        ("sqrt(sum((A[i, 1:2] / exp(b[1:2]))^2))", "A[i, 1] + A[i, 2]"),
+    ] {
+        let statement = |mean: &str| format!("for i in 1:N {{ x[i] ~ normal({mean}, 1) }}");
+        let [bare, guarded] = [root, &format!("if {when} > 0 {{ {root} }} else {{ 0 }}")]
+            .map(|mean| Case::of(&format!("{DATA}{}\n", statement(mean)), &data(131)));
+        let expected = guarded.interpreted(&[0.1; 6]);
+        assert!(expected.gradient.iter().all(|x| x.is_finite()));
+        assert_agree(root, &evaluate(&bare.posterior(&bare.compile(true)), &[0.1; 6]), &expected);
+        assert_eq!(waived(&statement(root), 131), (false, true));
+    }
+}
+
+#[test]
+fn padding_that_fails_a_guard_does_not_keep_gpus_from_the_fast_path() {
+    for (last, is_usual) in [("k[i]", true), ("k[i] + 1", false)] {
+        let statement = format!(
+            "for i in 1:N {{ target += logsumexp([logpdf(binomial(k[i], p), j) + a * j for j in 0:{last}]) }}"
+        );
+        let case = Case::of(&format!("{DATA}{statement}\n"), &data(131));
+        let compiled = case.compile(true);
+        let posterior = case.posterior(&compiled);
+        assert!(matches!(posterior.lengths(), Lengths::Padded(_)));
+        assert_eq!(posterior.gpus_take_fast_path(), is_usual);
+        assert_eq!(posterior.unusual_data().is_empty(), is_usual);
+        assert_agree(last, &evaluate(&posterior, &[0.1; 6]), &case.interpreted(&[0.1; 6]));
+    }
+}
+
+#[test]
 fn data_is_not_summed_ahead_at_the_cost_of_cancelling_or_overflowing() {
     let density = |term: &str, data: Value, a: f64| {
         let text = format!("data x: real[N]\ndata z: real[N]\nparam a\ntarget += sin({term})\n");
@@ -134,23 +168,6 @@ fn a_large_origin_cancels_in_each_row() {
         let case =
             Case::of(&format!("data t: real[N]\nparam t0\nparam s\ntarget += {term}\n"), &data);
         assert_eq!(evaluate(&case.posterior(&case.compile(true)), &[1.7e9, 0.5]).density, expected);
-    }
-}
-
-#[test]
-fn a_root_of_what_the_data_makes_zero_has_a_gradient() {
-    for (root, when) in [
-        ("(k[i] / s)^p", "k[i]"),
-        ("sqrt(k[i] * s)", "k[i]"),
-        ("sqrt(sum((A[i, 1:2] / exp(b[1:2]))^2))", "A[i, 1] + A[i, 2]"),
-    ] {
-        let statement = |mean: &str| format!("for i in 1:N {{ x[i] ~ normal({mean}, 1) }}");
-        let [bare, guarded] = [root, &format!("if {when} > 0 {{ {root} }} else {{ 0 }}")]
-            .map(|mean| Case::of(&format!("{DATA}{}\n", statement(mean)), &data(131)));
-        let expected = guarded.interpreted(&[0.1; 6]);
-        assert!(expected.gradient.iter().all(|x| x.is_finite()));
-        assert_agree(root, &evaluate(&bare.posterior(&bare.compile(true)), &[0.1; 6]), &expected);
-        assert_eq!(waived(&statement(root), 131), (false, true));
     }
 }
 

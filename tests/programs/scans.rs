@@ -17,7 +17,7 @@ fn assert_right(model: &str, data: &Value) -> Lengths {
     let [position, direction] = [dimension; 2].map(|length| case.generator.reals(length));
     let (mut posterior, expected) = (case.posterior(&compiled), case.interpreted(&position));
     let lengths = posterior.lengths();
-    assert!(posterior.has_fast_path());
+    assert!(posterior.gpus_take_fast_path());
     assert_agree("fast", &evaluate(&posterior, &position), &expected);
     posterior.use_fallback();
     assert_agree("fallback", &evaluate(&posterior, &position), &expected);

@@ -85,7 +85,13 @@ fn each_cause_is_blamed_on_the_line_that_has_it() {
             "fn fall(t, z, rate) { -rate * z }\ntarget += ode(fall, [1.0], 0, [1.0], a[1])[1, 1]",
             vec![("ode", Some(5))],
         ),
-        ("(y > 0.5) ~ binomial(5, inv_logit(a[1]) * y)", vec![("structural_zero", None)]),
+        ("y ~ normal(sqrt(exp(a[1]) * y), 1)", vec![("structural_zero", None)]),
+        // Only the padding goes beyond the number of trials.
+        (
+            "let m = k % 4\nfor i in 1:N {\n\
+             target += logsumexp([logpdf(binomial(m[i], inv_logit(a[1] + y[i])), j) for j in 0:m[i]])\n}",
+            vec![],
+        ),
     ] {
         let found = explained(&project(&format!("{head}{statements}\n")), "--data data.json");
         assert_eq!(causes(&found), expected, "{statements}");

@@ -67,7 +67,7 @@ pub struct Waivers {
     /// From the `guard_sites` of a module with the same lengths.
     pub sites: BTreeSet<Id>,
     /// Whether it allows for a zero adjoint that meets an infinite partial.
-    pub weak_zeros: bool,
+    pub strong_zeros: bool,
 }
 
 /// The programs that depend on the waivers.
@@ -101,7 +101,8 @@ pub struct Module {
     pub load: Executable,
     /// All that depends on data alone and takes computing.
     pub prepared: Vec<Id>,
-    /// Reals, known at load, of which any but 0 means that the data does not suit this module.
+    /// Scalars that the host reads once the data is loaded. For gradients, guards and checks they
+    /// are reals that are 0 where the data passes. For sizes and measures they are the answers.
     pub guard_failures: Vec<Id>,
     /// Where each of those assumptions is made, if it is its job to test them apart.
     pub guard_sites: Vec<Vec<Id>>,
@@ -259,8 +260,8 @@ impl Compiled {
         which: Specialised,
         waivers: &Waivers,
     ) -> Result<&Module> {
-        let weak_zeros = waivers.weak_zeros && matches!(which, Specialised::FastPath(_));
-        let waivers = &Waivers { weak_zeros, ..waivers.clone() };
+        let strong_zeros = waivers.strong_zeros && matches!(which, Specialised::FastPath(_));
+        let waivers = &Waivers { strong_zeros, ..waivers.clone() };
         let module = match (which, *waivers == Waivers::default()) {
             (Specialised::Columns(lengths), true) => &self.columns[lengths.number()],
             (Specialised::FastPath(choice), true) => &self.fast_path[choice.number()],
@@ -335,17 +336,22 @@ impl Compiled {
         Ok(())
     }
 
-    /// Every module that a run may come to load, once these sites are waived.
+    /// What a run with these lengths may load beside `common_modules`, once these sites are waived.
     pub fn modules_waiving(
         &self,
         model: &Model,
         lengths: Lengths,
         sites: &BTreeSet<Id>,
     ) -> Result<Vec<&Module>> {
-        let waivers = [false, true].map(|weak_zeros| Waivers { sites: sites.clone(), weak_zeros });
+        let waivers =
+            [false, true].map(|strong_zeros| Waivers { sites: sites.clone(), strong_zeros });
         let columns = self.specialised(model, Specialised::Columns(lengths), &waivers[0])?;
         let mut modules =
             vec![columns, self.specialised(model, Specialised::Guards(lengths), &waivers[0])?];
+        if !sites.is_empty() {
+            let as_written = Specialised::Guards(Lengths::AsWritten);
+            modules.push(self.specialised(model, as_written, &Waivers::default())?);
+        }
         for choice in Choice::among(lengths, &columns.candidates) {
             for waivers in &waivers {
                 modules.push(self.specialised(model, Specialised::FastPath(choice), waivers)?);
@@ -356,6 +362,22 @@ impl Compiled {
 
     /// Every module that a run may come to load, if its data needs no waivers.
     pub fn modules(&self, model: &Model, on_gpus: bool) -> Result<Vec<&Module>> {
+        let mut modules = self.common_modules(model, on_gpus)?;
+        if model.vmc.is_none() {
+            let measures = self.measures(model)?;
+            for lengths in Lengths::among(&measures.graph, measures.measures()) {
+                let columns = self.columns(model, lengths)?;
+                modules.push(columns);
+                for choice in Choice::among(lengths, &columns.candidates) {
+                    modules.push(self.fast_path(model, choice)?);
+                }
+            }
+        }
+        Ok(modules)
+    }
+
+    /// Those of `modules` that are the same whatever lengths the data chooses.
+    pub fn common_modules(&self, model: &Model, on_gpus: bool) -> Result<Vec<&Module>> {
         let mut modules = vec![&self.checks];
         if model.vmc.is_some() {
             for &quantity in self.quantities(model) {
@@ -367,15 +389,7 @@ impl Compiled {
         }
         modules.push(self.fallback(model)?);
         modules.extend(&self.record);
-        let measures = self.measures(model)?;
-        modules.push(measures);
-        for lengths in Lengths::among(&measures.graph, measures.measures()) {
-            let columns = self.columns(model, lengths)?;
-            modules.push(columns);
-            for choice in Choice::among(lengths, &columns.candidates) {
-                modules.push(self.fast_path(model, choice)?);
-            }
-        }
+        modules.push(self.measures(model)?);
         if on_gpus {
             modules.extend([self.for_gpus(model, false)?, self.for_gpus(model, true)?]);
         }

@@ -168,8 +168,11 @@ impl<'m> Pipeline<'m> {
             })?;
             self.run(optimise::REGROUPED, density.roots())?;
         }
-        let zeros =
-            if self.waivers.weak_zeros { StrongZeros::Everywhere } else { StrongZeros::InBranches };
+        let zeros = if self.waivers.strong_zeros {
+            StrongZeros::Everywhere
+        } else {
+            StrongZeros::InBranches
+        };
         self.gradient("gradient", density, zeros)
     }
 

@@ -48,6 +48,12 @@ pub fn specialise(graph: &mut Graph, density: &mut Id, waived: &BTreeSet<Id>) ->
     let (assumed, done) = Default::default();
     let mut specialiser = Specialiser { graph, waived, assumed, done };
     *density = specialiser.rebuild(original);
+    // The sites come from another compilation, which must have numbered its nodes alike.
+    let is_site = |site: &Id| {
+        specialiser.done.contains_key(site)
+            && matches!(specialiser.graph[*site], Node::Unary(Unary::Rarely, _) | Node::Select(..))
+    };
+    assert!(waived.iter().all(is_site), "a waived site makes no assumption");
     let tests = specialiser.tests(original).into_iter();
     let guards = tests.map(|([condition, is_needed], sites)| {
         let scopes = scopes_of_test(graph, &depths, condition, is_needed);

@@ -101,8 +101,7 @@ fn reasons(
 }
 
 fn waived(program: &Program, posterior: &Posterior) -> impl Iterator<Item = Finding> {
-    let (waivers, graph) = (posterior.waivers(), &posterior.module().graph);
-    let lines = waivers.sites.iter().map(|&site| Line::of(program, graph.origin(site)));
+    let lines = posterior.unusual_data().iter().map(|&origin| Line::of(program, origin));
     let sites = lines.sorted().dedup().map(|line| Finding {
         code: "unusual_data",
         line,
@@ -110,7 +109,7 @@ fn waived(program: &Program, posterior: &Posterior) -> impl Iterator<Item = Find
         message: "some data here is extreme or makes a term infinite, so the gradient has a branch for it".into(),
         help: "this costs little on the CPU, but GPUs run the fallback gradient",
     });
-    sites.chain(waivers.weak_zeros.then(|| Finding {
+    sites.chain(posterior.waivers().strong_zeros.then(|| Finding {
         code: "structural_zero",
         line: None,
         share: None,

@@ -14,7 +14,7 @@ pub fn weigh(
     rate: f64,
     chains: usize,
 ) -> Result<(), Unsuitable> {
-    let module = program.compiled.for_gpus(&program.model, posterior.has_fast_path());
+    let module = program.compiled.for_gpus(&program.model, posterior.gpus_take_fast_path());
     let module = module.map_err(Unsuitable::unusable)?;
     if let Some(why) = module.on_host().next() {
         return Err(Unsuitable::Slow(format!("a pass over the rows cannot run on a GPU: {why}")));
@@ -36,7 +36,7 @@ impl ChainPlanner<'_> {
         chains: usize,
     ) -> Result<Result<(MeshChoice, Vec<String>), BackendReason>, Error> {
         let program = self.program;
-        let module = program.compiled.for_gpus(&program.model, posterior.has_fast_path())?;
+        let module = program.compiled.for_gpus(&program.model, posterior.gpus_take_fast_path())?;
         let chosen = match &self.chosen {
             Some(chosen) if self.backend.is_required() => chosen.clone(),
             _ => self.mesh_of_found(gpus.len(), &posterior.cost_with(module), chains)?,

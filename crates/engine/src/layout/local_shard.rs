@@ -66,8 +66,8 @@ impl<'a> ChainPlanner<'a> {
                 let read = |modules: &[&Module]| {
                     agreed(files.read_share(&dataset, modules, peers.share()))
                 };
-                dataset =
-                    self.share_for_waivers(compiled.modules(model, has_gpus)?, peers, read)?;
+                let modules = [compiled.common_modules(model, has_gpus)?, vec![gradient]].concat();
+                dataset = self.share_for_data(modules, peers, read)?;
             }
         }
         observer.show(&dataset.warnings, &program.sources);
@@ -84,9 +84,9 @@ impl<'a> ChainPlanner<'a> {
         Ok(LocalShard { program, world, dataset, peers, kernels, for_gpus })
     }
 
-    /// Reads a share for `modules`. That shows which assumptions the data goes against, and if the
-    /// programs that waive those need other rows, it reads again.
-    fn share_for_waivers(
+    /// Reads a share for `modules`. That shows which lengths the data chooses and which assumptions
+    /// it goes against. If the programs for those need other rows, it reads again.
+    fn share_for_data(
         &self,
         mut modules: Vec<&'a Module>,
         peers: &Peers,
@@ -98,18 +98,19 @@ impl<'a> ChainPlanner<'a> {
         let fail = |error| program.fail(&[error]);
         let env = Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
         // Any fault of the data is reported after its warnings, when the posterior is made.
-        let Ok(lengths) =
-            BoundModel::new(env, compiled).and_then(|_| chosen_lengths(compiled, env))
-        else {
+        let is_all_well = |is_well: bool| self.job.least([is_well.into()]) == [1];
+        if !is_all_well(BoundModel::new(env, compiled).is_ok()) {
             return Ok(share);
-        };
+        }
+        let lengths = chosen_lengths(compiled, env);
+        let (true, Ok(lengths)) = (is_all_well(lengths.is_ok()), lengths) else { return Ok(share) };
         loop {
             let env =
                 Environment { peers: Some(peers), ..Environment::new(model, &share, kernels) };
             let further = compiled.modules_waiving(model, lengths, &waivers.sites)?;
             let lacking = further.iter().filter(|module| !env.holds_enough_for(module)).count();
             modules.extend(further);
-            if self.job.least([usize::from(lacking == 0)]) == [0] {
+            if !is_all_well(lacking == 0) {
                 share = read(&modules)?;
             }
             let env =

@@ -82,7 +82,9 @@ impl Posterior<'_> {
         let mut results = vec![0.0; 1 + self.bound.dimension];
         // SAFETY: it is a gradient program, and has run.
         match unsafe { invocation.result(&mut results[1..]) } {
-            Ok((density, is_sure)) if is_sure || !self.has_fast_path() => results[0] = density,
+            Ok((density, is_sure)) if is_sure || !self.gpus_take_fast_path() => {
+                results[0] = density
+            }
             _ => results.fill(f64::NAN),
         }
         results

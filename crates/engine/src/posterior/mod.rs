@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 
 use accelerated::Acceleration;
 use forge_compiler::compile::{Compiled, Module, Waivers};
+use forge_compiler::ir::Origin;
 use forge_compiler::lengths::Lengths;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::DataId;
@@ -38,6 +39,7 @@ pub struct Posterior<'a> {
     /// Absent without optimisation, or on GPUs if the data fails its guards.
     fast_path: Option<LoadedModule<'a>>,
     waivers: Waivers,
+    unusual: Vec<Origin>,
     rows: RegroupingReport,
     fallback: OnceLock<Result<LoadedModule<'a>, Fault>>,
     record: Option<LoadedModule<'a>>,
@@ -62,8 +64,9 @@ impl<'a> Posterior<'a> {
         (self.fast_path, self.rows, self.fallback) =
             (None, RegroupingReport::default(), OnceLock::new());
         if self.bound.compiled.options.optimise {
-            let waivers::FastPath { loaded, rows, waivers } = waivers::load(&self.bound)?;
+            let waivers::FastPath { loaded, rows, waivers, unusual } = waivers::load(&self.bound)?;
             (self.fast_path, self.rows, self.waivers) = (Some(loaded), rows, waivers);
+            self.unusual = unusual;
         } else {
             self.fallback().map_err(|fault| self.explain_fault(fault, &[], None))?;
         }
@@ -84,6 +87,7 @@ impl<'a> Posterior<'a> {
             bound,
             fast_path: None,
             waivers: Waivers::default(),
+            unusual: Vec::new(),
             rows: RegroupingReport::default(),
             fallback: OnceLock::new(),
             record: record.transpose().map_err(diagnose::failed_load)?,
@@ -103,7 +107,7 @@ impl<'a> Posterior<'a> {
         };
         (self.fast_path, self.rows, self.fallback) =
             (None, RegroupingReport::default(), OnceLock::new());
-        self.waivers = Waivers::default();
+        (self.waivers, self.unusual) = Default::default();
         let fast_path = tries_fast_path.then(|| load(true)).transpose()?;
         self.fast_path = fast_path.filter(|loaded| loaded.guard_failures().count() == 0);
         if self.fast_path.is_none() {
@@ -187,9 +191,14 @@ impl<'a> Posterior<'a> {
         &self.waivers
     }
 
-    /// Whether the data passes all of the fast path's guards, as it must for GPUs to run that.
-    pub fn has_fast_path(&self) -> bool {
-        self.fast_path.is_some() && self.waivers.sites.is_empty()
+    /// Where the data fails a guard of the model as it is written.
+    pub fn unusual_data(&self) -> &[Origin] {
+        &self.unusual
+    }
+
+    /// They take the lengths as written and have no waivers, so the data must pass every guard.
+    pub fn gpus_take_fast_path(&self) -> bool {
+        self.fast_path.is_some() && self.unusual.is_empty()
     }
 
     /// Moves the passes over the rows to GPUs. Each group of them shares out the rows and serves one
@@ -200,7 +209,7 @@ impl<'a> Posterior<'a> {
         chains: usize,
     ) -> Result<(), GpuError> {
         if self.module().kernels.is_none() {
-            self.load_for_gpus(self.has_fast_path())?;
+            self.load_for_gpus(self.gpus_take_fast_path())?;
         }
         self.acceleration = Some(Acceleration::new(self.usual(), groups, chains)?);
         Ok(())

@@ -2,7 +2,9 @@
 //! waived depends on the model and the data alone.
 
 use forge_compiler::compile::{Compiled, Specialised, Waivers};
+use forge_compiler::ir::Origin;
 use forge_compiler::lengths::Lengths;
+use forge_compiler::lower::Space;
 use forge_front::diagnostic::Diagnostic;
 use forge_inference::density::Fault;
 use forge_runtime::execute::ThreadPool;
@@ -16,11 +18,15 @@ use crate::environment::{Environment, LoadedModule};
 
 /// With more coordinates no position is tried, since memory for one has not been asked for yet.
 const MOST_TRIED: usize = 1 << 22;
+/// Nor with a gradient of more nanoseconds, by estimate, since nothing can interrupt it.
+const LONGEST_TRIED: f64 = 1e9;
 
 pub struct FastPath<'a> {
     pub loaded: LoadedModule<'a>,
     pub rows: RegroupingReport,
     pub waivers: Waivers,
+    /// Where the data itself fails a guard. Padding may fail others.
+    pub unusual: Vec<Origin>,
 }
 
 pub fn load<'a>(bound: &BoundModel<'a>) -> Result<FastPath<'a>, Diagnostic> {
@@ -36,14 +42,25 @@ pub fn load<'a>(bound: &BoundModel<'a>) -> Result<FastPath<'a>, Diagnostic> {
             }
             // An arm that is no longer assumed away may have assumptions of its own.
             while waive()? {}
-        } else if !waivers.weak_zeros
+        } else if !waivers.strong_zeros
             && has_undefined_gradient(bound, &loaded).map_err(diagnose::failed_load)?
         {
-            waivers.weak_zeros = true;
+            waivers.strong_zeros = true;
         } else {
-            return Ok(FastPath { loaded, rows, waivers });
+            let unusual = if waivers.sites.is_empty() { Vec::new() } else { unusual(bound)? };
+            return Ok(FastPath { loaded, rows, waivers, unusual });
         }
     }
+}
+
+/// The guards that fail with the lengths as written.
+fn unusual(bound: &BoundModel) -> Result<Vec<Origin>, Diagnostic> {
+    let which = Specialised::Guards(Lengths::AsWritten);
+    let module = bound.compiled.specialised(bound.env.model, which, &Waivers::default());
+    let module = module.map_err(diagnose::bug)?;
+    let loaded = LoadedModule::new(module, bound.env).map_err(diagnose::failed_load)?;
+    let sites = loaded.guard_failures().flat_map(|guard| &module.guard_sites[guard]);
+    Ok(sites.map(|&site| module.graph.origin(site)).collect())
 }
 
 /// Tells whether any failed.
@@ -63,7 +80,12 @@ pub fn waive_failed_guards(
 /// Whether the gradient is NaN at an ordinary position with a finite density. That is the sign of a
 /// zero which the data puts there at every position, as in `log(p * is_possible)`.
 fn has_undefined_gradient(bound: &BoundModel, loaded: &LoadedModule) -> Result<bool, Fault> {
-    if bound.dimension > MOST_TRIED {
+    // On the declared scale, a position at random may break the constraints.
+    if bound.compiled.options.space() == Space::Declared || bound.dimension > MOST_TRIED {
+        return Ok(false);
+    }
+    let cost = loaded.env.cost(loaded.module);
+    if cost.serial + cost.axes.iter().map(|axis| axis.time).sum::<f64>() > LONGEST_TRIED {
         return Ok(false);
     }
     let mut stream = Stream::new(0, 0, 0, 0);
