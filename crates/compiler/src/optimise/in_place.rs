@@ -11,9 +11,35 @@ use crate::ir::{
 };
 
 pub fn update_in_place(graph: &mut Graph, roots: &mut [Id]) {
-    while let Some((scan, track, buffer)) = find(graph, roots) {
-        replace(graph, roots, scan, track, &buffer);
-    }
+    // By the old scan and track: the buffer, and the shape of the history that it stands for.
+    let mut buffers: Map<(Id, usize), (Buffer, Vec<Id>)> = Map::default();
+    let mut histories: Map<Id, Id> = Map::default();
+    rewrite(graph, roots, |graph, old, node| {
+        let buffer_of = |history| match graph[history] {
+            Node::History(scan, track) => buffers.get(&(scan, track)),
+            _ => None,
+        };
+        match node {
+            Node::Recurrence(_) => {
+                let mut scan = graph.add(node);
+                while let Some((track, buffer)) = find(graph, scan) {
+                    let shape = graph.shape(graph.recurrence(scan).tracks[track].past).to_vec();
+                    scan = replace(graph, scan, track, &buffer);
+                    buffers.insert((old, track), (buffer, shape));
+                }
+                scan
+            }
+            Node::History(..) if let Some((buffer, shape)) = buffer_of(old) => {
+                let history = graph.add(node);
+                histories.insert(old, history);
+                graph.build(shape, |graph, at| buffer.read(graph, history, at))
+            }
+            Node::Load(_, ref at) if let Some((buffer, _)) = buffer_of(graph.operands(old)[0]) => {
+                buffer.read(graph, histories[&graph.operands(old)[0]], at)
+            }
+            _ => graph.add(node),
+        }
+    });
 }
 
 /// A track as lowering makes it, with the axis of the state along which it may be updated.
@@ -46,16 +72,14 @@ enum Layout {
     Versions(Id),
 }
 
-fn find(graph: &mut Graph, roots: &[Id]) -> Option<(Id, usize, Buffer)> {
-    for id in graph.reachable(roots) {
-        let Node::Recurrence(scan) = graph[id].clone() else { continue };
-        for (number, track) in scan.tracks.iter().enumerate() {
-            for axis in 0..graph.shape(track.past).len() - 1 {
-                if let Some(state) = State::of(graph, &scan, track, axis)
-                    && let Some(buffer) = state.window(graph).or_else(|| state.updates(graph, id))
-                {
-                    return Some((id, number, buffer));
-                }
+fn find(graph: &mut Graph, id: Id) -> Option<(usize, Buffer)> {
+    let Node::Recurrence(scan) = graph[id].clone() else { return None };
+    for (number, track) in scan.tracks.iter().enumerate() {
+        for axis in 0..graph.shape(track.past).len() - 1 {
+            if let Some(state) = State::of(graph, &scan, track, axis)
+                && let Some(buffer) = state.window(graph).or_else(|| state.updates(graph, id))
+            {
+                return Some((number, buffer));
             }
         }
     }
@@ -315,31 +339,23 @@ fn is_below(graph: &Graph, index: Id, end: Id, length: Id) -> bool {
     excess.as_constant().is_some_and(|excess| excess < 0)
 }
 
-fn replace(graph: &mut Graph, roots: &mut [Id], id: Id, track: usize, buffer: &Buffer) {
+/// The scan with a buffer in place of a track.
+fn replace(graph: &mut Graph, id: Id, track: usize, buffer: &Buffer) -> Id {
     let mut scan = graph.recurrence(id).clone();
     let past = std::mem::replace(&mut scan.tracks[track], buffer.track.clone()).past;
-    let redirect = |graph: &mut Graph, node: Node, is_state, array| match node {
-        Node::Load(_, at) if is_state => buffer.read(graph, array, &at),
-        _ => graph.add(node),
-    };
-    let loads =
-        |graph: &Graph, id, array| matches!(graph[id], Node::Load(from, _) if from == array);
-
     let steps = scan.tracks.iter_mut().flat_map(|track| &mut track.step);
     let places: Vec<&mut Id> = steps.flat_map(Part::operands_mut).collect();
-    let mut operands: Vec<Id> = places.iter().map(|place| **place).collect();
-    rewrite(graph, &mut operands, |graph, old, node| {
-        redirect(graph, node, loads(graph, old, past), buffer.track.past)
-    });
-    places.into_iter().zip(operands).for_each(|(place, operand)| *place = operand);
-
-    let new = graph.add(Node::Recurrence(scan));
-    let [old_history, history] = [id, new].map(|scan| graph.add(Node::History(scan, track)));
-    rewrite(graph, roots, |graph, old, node| match old {
-        _ if old == id => new,
-        _ if old == old_history => {
-            graph.build_like(old, |graph, at| buffer.read(graph, history, at))
-        }
-        _ => redirect(graph, node, loads(graph, old, old_history), history),
-    });
+    let operands: Vec<Id> = places.iter().map(|place| **place).collect();
+    let mut new: Map<Id, Id> = Map::default();
+    for old in graph.reachable_where(&operands, |id| id != past && graph.uses(id, past)) {
+        let outer = graph.set_origin(graph.origin(old));
+        let id = match graph[old].clone().map_operands(|id| new.get(&id).copied().unwrap_or(id)) {
+            Node::Load(array, at) if array == past => buffer.read(graph, buffer.track.past, &at),
+            node => graph.add(node),
+        };
+        graph.set_origin(outer);
+        new.insert(old, id);
+    }
+    places.into_iter().for_each(|place| *place = new.get(place).copied().unwrap_or(*place));
+    graph.add(Node::Recurrence(scan))
 }
