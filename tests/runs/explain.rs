@@ -97,3 +97,13 @@ fn each_cause_is_blamed_on_the_line_that_has_it() {
         assert_eq!(causes(&found), expected, "{statements}");
     }
 }
+
+#[test]
+fn bench_says_when_the_density_at_its_point_is_not_finite() {
+    let project = Project::new("param a ~ normal(0, 1)\ntarget += log(a)\n");
+    for (a, is_noted) in [(1, false), (-1, true)] {
+        project.write("at.json", &json!({ "a": a }).to_string());
+        let (_, said) = project.expect(0, "forge bench model.bfm --at at.json");
+        assert_eq!(said.contains("the log density is -inf"), is_noted, "{said}");
+    }
+}

@@ -242,7 +242,7 @@ fn eval_gives_the_amplitude_and_the_local_energy() {
             .0
             .contains("seconds_per_step")
     );
-    assert!(project.expect(2, "forge bench model.bfm --at at.json").1.contains("`--at` does not"));
+    assert!(project.expect(2, "forge bench model.bfm --at at.json").1.contains("--at does not"));
     assert!(project.expect(0, "forge explain model.bfm").0.contains("walkers"));
 }
 

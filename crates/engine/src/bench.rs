@@ -68,6 +68,7 @@ pub fn time(
             chains,
             ChainPlanner::new(program, options, job, observer)?,
             job,
+            observer,
         );
     }
     if point.is_some() {
@@ -112,6 +113,7 @@ fn time_gradient(
     chains: usize,
     mut planner: ChainPlanner,
     job: Job,
+    observer: &dyn Observer,
 ) -> Result<Timing, Error> {
     let shard = planner.read(data, chains)?;
     let mut posterior = shard.posterior()?;
@@ -119,6 +121,11 @@ fn time_gradient(
     let at = point.map(|point| free_position(program, &mut posterior, point)).transpose()?;
     let layout = planner.apply(&mut posterior, chains, None)?;
     let dimension = posterior.dimension();
+    if let Some(at) = &at
+        && posterior.evaluator().gradient(at, &mut vec![0.0; dimension]) == Ok(f64::NEG_INFINITY)
+    {
+        observer.note("the log density is -inf at this point, so this may not be the time of a usual gradient");
+    }
     let own: Vec<usize> = shard.process_groups().chains(chains).collect();
     let threads = own.len().min(layout.mesh.groups());
     let workers = (0..threads).map(|thread| Worker {
