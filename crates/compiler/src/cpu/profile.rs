@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::{Executable, Obstacle, Vectorisation};
-use crate::ir::{Binary, Graph, Id, Node, Origin, Scope, Unary};
+use crate::ir::{Graph, Id, Node, Origin, Scope, Unary};
 use crate::schedule::{Loop, Order, Statement, Step, Write, writes};
 
 // Rough nanoseconds for each element.
@@ -31,8 +31,6 @@ pub enum Cause {
     MatrixInLoop(&'static str),
     /// It is in the slope of an ODE, or is scalar code in a loop around a solve.
     Ode,
-    /// This function is called for one element at a time, in a loop that is otherwise vectorised.
-    NoWideKernel(&'static str),
     /// A scan copies elements of its state from each step to the next.
     CopiedState,
     /// A pass over the rows is started in each iteration of a loop.
@@ -162,7 +160,7 @@ impl Profiler<'_> {
         self.statements(&repeat.body, place);
     }
 
-    fn compute(&mut self, id: Id, mut place: Place) {
+    fn compute(&mut self, id: Id, place: Place) {
         let origin = self.graph.origin(id);
         if let Node::Matrix(_, arguments) = &self.graph[id] {
             let sides = [self.graph.shape(id), &self.graph.shape(arguments[0])[..1]].concat();
@@ -170,16 +168,12 @@ impl Profiler<'_> {
             let place = sides.into_iter().fold(place, |place, side| self.along(place, side));
             return self.add(origin, place, SCALAR);
         }
-        let (function, is_wide) =
-            (function(&self.graph[id]), place.is_tiled && !self.code.by_row.contains(&id));
-        if let Some(name) = function.filter(|_| place.is_tiled && !is_wide) {
-            place.blame = Some((Cause::NoWideKernel(name), origin));
-        }
-        let nanoseconds = match (function, is_wide) {
-            (None, true) => WIDE,
-            (None, false) => SCALAR,
-            (Some(_), true) => WIDE_FUNCTION,
-            (Some(_), false) => SCALAR_FUNCTION,
+        let is_wide = place.is_tiled && !self.code.by_row.contains(&id);
+        let nanoseconds = match (self.graph[id].is_function(), is_wide) {
+            (false, true) => WIDE,
+            (false, false) => SCALAR,
+            (true, true) => WIDE_FUNCTION,
+            (true, false) => SCALAR_FUNCTION,
         };
         self.add(origin, place, nanoseconds);
     }
@@ -231,15 +225,6 @@ impl Profiler<'_> {
             graph.real(UNKNOWN_LENGTH)
         };
         Place { repeats: graph.times(place.repeats, length), ..place }
-    }
-}
-
-fn function(node: &Node) -> Option<&'static str> {
-    match *node {
-        Node::Unary(Unary::Function(function), _) => Some(function.name()),
-        Node::Binary(Binary::Power, ..) => Some("^"),
-        Node::Binary(Binary::Atan2, ..) => Some("atan2"),
-        _ => None,
     }
 }
 

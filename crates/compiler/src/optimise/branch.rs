@@ -45,7 +45,7 @@ fn make_lazy(graph: &mut Graph, roots: &mut [Id], is_costly: fn(&Node) -> bool, 
                 && (graph.uses_parameters(id) || !arm.is_repeated)
         };
         for &Arm { condition, taken, .. } in arms.iter().filter(saves) {
-            let is_by_row = matches!(graph[id], Node::Unary(Unary::Function(_), _))
+            let is_by_row = graph[id].is_function()
                 && graph.binding_time(condition) == BindingTime::Data
                 && !graph.free(id).is_empty()
                 && graph.free(id) == graph.free(condition)

@@ -1,7 +1,7 @@
 //! Keeps the costly values of a loop for its derivative, where that has to be a later loop and would
 //! compute them again. Such are the exponentials of a covariance matrix, a `softmax` or a `logsumexp`.
 
-use crate::ir::{Binary, Graph, Id, Map, Node, Part, Scope, Set, Unary, rewrite};
+use crate::ir::{Graph, Id, Map, Node, Part, Scope, Set, rewrite};
 
 /// The first root is a log density, and the others hold its derivatives.
 pub fn keep_costly_values(graph: &mut Graph, roots: &mut [Id]) {
@@ -15,7 +15,7 @@ pub fn keep_costly_values(graph: &mut Graph, roots: &mut [Id]) {
             && (graph.as_map(id).is_some() || awaited.contains(&id))
         {
             let counters: Vec<Id> = part.counters().collect();
-            let values = costly_values(graph, part, &counters);
+            let values = function_values(graph, part, &counters);
             loops.extend(values.into_iter().map(|value| (value, counters.clone())));
         }
     }
@@ -59,7 +59,7 @@ fn awaited_sums(graph: &Graph, roots: &[Id], primal: &[Id]) -> Set<Id> {
 }
 
 /// Those that every iteration of a rectangular nest computes, and no two share.
-fn costly_values(graph: &Graph, part: &Part, counters: &[Id]) -> Vec<Id> {
+fn function_values(graph: &Graph, part: &Part, counters: &[Id]) -> Vec<Id> {
     let is_rectangular = part.scopes == Scope::loops(counters)
         && counters.iter().all(|&counter| !graph.uses_any(graph.extent(counter), counters));
     let is_own = |id| {
@@ -71,8 +71,6 @@ fn costly_values(graph: &Graph, part: &Part, counters: &[Id]) -> Vec<Id> {
         return Vec::new();
     }
     let mut values = graph.reachable_where(&[part.value], is_own);
-    values.retain(|&id| {
-        matches!(graph[id], Node::Unary(Unary::Function(_), _) | Node::Binary(Binary::Power, ..))
-    });
+    values.retain(|&id| graph[id].is_function());
     values
 }

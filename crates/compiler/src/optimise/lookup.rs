@@ -2,7 +2,7 @@
 //! An array that rows gather from is seldom longer than they are, and costs as much to make anyway.
 
 use super::flatten::is_gathered;
-use crate::ir::{Graph, Id, Kind, Map, Node, Set, Unary, rewrite};
+use crate::ir::{Graph, Id, Kind, Map, Node, Set, rewrite};
 
 /// A scalar whose only part that differs by iteration is one gather.
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ fn derive(graph: &Graph, id: Id, derived: &Map<Id, Derived>) -> Option<Derived> 
                 let other = derived.get(operand).filter(|other| other.gather == own.gather)?;
                 own.calls_function |= other.calls_function;
             }
-            own.calls_function |= matches!(graph[id], Node::Unary(Unary::Function(_), _));
+            own.calls_function |= graph[id].is_function();
             Some(own)
         }
         _ => None,

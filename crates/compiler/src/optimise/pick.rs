@@ -2,7 +2,7 @@
 //! chances on either side of an observed grade, computes just those elements.
 
 use crate::ir::{
-    Binary, Fill, Graph, Id, Input, Kind, Map, Node, Part, Scope, Substitution, rewrite,
+    Affine, Fill, Graph, Id, Input, Kind, Map, Node, Part, Scope, Substitution, rewrite,
 };
 
 const MOST_PICKS: usize = 3;
@@ -63,7 +63,8 @@ fn element(graph: &mut Graph, array: Id, at: &[Id]) -> Option<Id> {
         let (is_here, value) = match part.scopes[..] {
             [] => (graph.equal(index, part.at[0]), part.value),
             [Scope::Loop(counter)] if is_safe_when_empty(graph, part) => {
-                let start = start_of_run(graph, part.at[0], counter)?;
+                let run = Affine::of(graph, part.at[0]).split(graph, counter);
+                let start = run.filter(|&(stride, _)| stride == 1)?.1.build(graph);
                 let place = graph.minus(index, start);
                 let (inside, length) =
                     (graph.clamp(place, graph.extent(counter)), graph.extent(counter));
@@ -79,22 +80,9 @@ fn element(graph: &mut Graph, array: Id, at: &[Id]) -> Option<Id> {
     chosen
 }
 
-/// Where an index starts, if it goes up by one with `counter`.
-fn start_of_run(graph: &mut Graph, index: Id, counter: Id) -> Option<Id> {
-    match graph[index] {
-        _ if index == counter => Some(graph.int(0)),
-        Node::Binary(Binary::Add, a, b) if graph.uses(a, counter) != graph.uses(b, counter) => {
-            let (run, shift) = if graph.uses(a, counter) { (a, b) } else { (b, a) };
-            let start = start_of_run(graph, run, counter)?;
-            Some(graph.plus(start, shift))
-        }
-        _ => None,
-    }
-}
-
 /// Whether a part's value may be computed with its counters at 0, even if their loops never run. So
 /// it may where they decide no size, and any index that they move is then 0 or is clamped.
-fn is_safe_when_empty(graph: &mut Graph, part: &Part) -> bool {
+fn is_safe_when_empty(graph: &Graph, part: &Part) -> bool {
     let counters: Vec<Id> = part.counters().collect();
     if counters.iter().all(|&counter| is_positive(graph, graph.extent(counter))) {
         return true;
@@ -104,7 +92,7 @@ fn is_safe_when_empty(graph: &mut Graph, part: &Part) -> bool {
         Node::Load(array, at) => at.into_iter().enumerate().all(|(axis, index)| {
             !graph.uses_any(index, &counters)
                 || (counters.len() == 1 && counters.contains(&index))
-                || is_clamped(graph, index, graph.shape(array)[axis])
+                || graph.unclamped(index, graph.shape(array)[axis]).is_some()
         }),
         Node::Counter { extent, .. } => !graph.uses_any(extent, &counters),
         Node::Recurrence(_) | Node::Ode(_) => false,
@@ -112,16 +100,8 @@ fn is_safe_when_empty(graph: &mut Graph, part: &Part) -> bool {
     })
 }
 
-fn is_clamped(graph: &mut Graph, index: Id, extent: Id) -> bool {
-    let Node::Binary(Binary::Max, capped, _) = graph[index] else { return false };
-    let Node::Binary(Binary::Min, unclamped, _) = graph[capped] else { return false };
-    graph.clamp(unclamped, extent) == index
-}
-
 fn is_positive(graph: &Graph, extent: Id) -> bool {
     let is_dimension = |id| matches!(graph[id], Node::Input { input: Input::Dimension(_), .. });
-    match graph[extent] {
-        Node::Binary(Binary::Max, length, _) => is_positive(graph, length),
-        _ => graph.split_offset(extent).is_some_and(|(base, by)| is_dimension(base) && by > 0),
-    }
+    let Affine { terms, constant } = Affine::of(graph, graph.unfloored(extent));
+    constant > 0 && terms.iter().all(|(&id, &coefficient)| is_dimension(id) && coefficient > 0)
 }

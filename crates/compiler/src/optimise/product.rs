@@ -145,7 +145,7 @@ fn product(graph: &mut Graph, contraction: Contraction, rows: Rows) -> Id {
     let mut groups: BTreeMap<Vec<Id>, Vec<Part>> = BTreeMap::new();
     for piece in pieces(graph, k, input) {
         let (loops, counters) = (outer_variables(graph, &piece), Vec::from_iter(piece.counters()));
-        let fill = if is_gathered(graph, piece.value, rows) { Fill::SUM } else { Fill::Set };
+        let fill = if lies_elsewhere(graph, piece.value, rows) { Fill::SUM } else { Fill::Set };
         let input = stored(graph, &counters, piece.value, fill);
         let weight = Substitution::new([(k, piece.at[0])]).apply(graph, weight);
         let scopes = [&[Scope::Loop(m)], &piece.scopes[..]].concat();
@@ -188,7 +188,7 @@ fn outer_variables(graph: &Graph, part: &Part) -> Vec<Id> {
 }
 
 /// Whether a row's inputs lie neither in an array of its own nor in its row of the data.
-fn is_gathered(graph: &Graph, input: Id, rows: Rows) -> bool {
+fn lies_elsewhere(graph: &Graph, input: Id, rows: Rows) -> bool {
     let Node::Load(array, ref at) = graph[input] else { return false };
     match graph[array] {
         _ if graph.is_known_at_load(array) => !matches!(graph[at[0]], Node::Counter { .. }),

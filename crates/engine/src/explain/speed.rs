@@ -121,11 +121,6 @@ fn described(cause: Cause) -> Finding {
             "an ODE is solved step by step in scalar code, with a sensitivity for each parameter that it reads".into(),
             "looser tolerances take fewer steps, and a closed form takes none",
         ),
-        Cause::NoWideKernel(name) => (
-            "no_wide_kernel",
-            format!("`{name}` has no wide kernel, so it is called for one element at a time"),
-            "if few of its arguments differ, compute it for those and pick from the results",
-        ),
         Cause::CopiedState => (
             "copied_state",
             "a scan copies elements of its state from each step to the next".into(),
