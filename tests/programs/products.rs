@@ -1,12 +1,14 @@
 //! Dense layers and other products across rows give what the interpreter gives.
 
 use forge_inference::density::Density;
+use forge_runtime::cuda::open_emulated;
 use forge_runtime::kernels::{Isa, Kernels};
 use forge_runtime::random::Stream;
 use serde_json::{Value, json};
 
 use crate::assert_agree;
 use crate::case::{Case, evaluate, for_each_seed};
+use crate::tools::has_program;
 
 const DECLARATIONS: &str = "data y: real[N]\ndata X: real[N, D]\ndata g: index(J)[N]\n\
     data F: real[H, D]\ndata T: real[N, 3, D]\nparam W: real[D, H]\nparam V: real[H, H]\n\
@@ -80,6 +82,21 @@ fn layers_give_the_same_bits_on_any_number_of_devices() {
         let whole = evaluate(&posterior, &position);
         posterior.shard(3, 2);
         assert!(evaluate(&posterior, &position) == whole, "{}", MODELS[seed as usize]);
+    });
+}
+
+#[test]
+fn layers_agree_on_the_cuda_emulator() {
+    let data = data(131, 5, 7);
+    for_each_seed(if has_program("c++") { MODELS.len() as u64 } else { 0 }, |seed| {
+        let mut case = Case::of(&format!("{DECLARATIONS}{}", MODELS[seed as usize]), &data);
+        let compiled = case.compile(true);
+        let dimension = case.posterior(&compiled).dimension();
+        let (position, mut posterior) =
+            (case.generator.reals(dimension), case.posterior(&compiled));
+        let on_cpu = evaluate(&posterior, &position);
+        posterior.accelerate(vec![open_emulated("2", 2).unwrap()], 1).unwrap();
+        assert_agree(MODELS[seed as usize], &evaluate(&posterior, &position), &on_cpu);
     });
 }
 
