@@ -3,7 +3,6 @@
 use crate::ir::{
     BindingTime, Fill, Graph, Id, Map, Node, Part, Recurrence, Scope, Set, Track, rewrite,
 };
-use crate::optimise::is_costly;
 
 /// A scalar in the step of a scan.
 #[derive(Clone, Copy)]
@@ -33,7 +32,7 @@ pub fn costly_values(graph: &Graph, id: Id) -> Vec<Id> {
             Node::Recurrence(_) | Node::Ode(_) => continue,
             _ => stack.extend(graph.operands(id)),
         }
-        if is_costly(&graph[id]) && graph.is_scalar(id) && graph.uses_only(id, &variables) {
+        if graph[id].is_costly() && graph.is_scalar(id) && graph.uses_only(id, &variables) {
             found.push(id);
         }
     }

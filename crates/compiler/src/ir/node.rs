@@ -305,6 +305,17 @@ impl Node {
         }
     }
 
+    /// Whether it is a call or holds a loop.
+    pub(crate) fn is_costly(&self) -> bool {
+        match self {
+            Node::Random(..) | Node::Matrix(..) | Node::Recurrence(_) | Node::Ode(_) => true,
+            Node::Collect(collect) => {
+                collect.parts.iter().any(|part| part.counters().next().is_some())
+            }
+            _ => self.is_function(),
+        }
+    }
+
     /// Every id in the node, the variables that it binds included.
     pub(crate) fn operands_mut(&mut self) -> Vec<&mut Id> {
         match self {

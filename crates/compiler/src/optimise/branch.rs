@@ -15,7 +15,7 @@ struct Arm {
 }
 
 pub fn make_costly_selects_lazy(graph: &mut Graph, roots: &mut [Id]) {
-    make_lazy(graph, roots, is_costly, 1);
+    make_lazy(graph, roots, Node::is_costly, 1);
 }
 
 /// In code that takes one element at a time, a branch also beats a division or a square root.
@@ -90,13 +90,4 @@ fn arms_that_alone_need(graph: &Graph, roots: &[Id]) -> Map<Id, Vec<Arm>> {
         }
     }
     needed_by
-}
-
-pub fn is_costly(node: &Node) -> bool {
-    match node {
-        _ if node.is_function() => true,
-        Node::Random(..) | Node::Matrix(..) | Node::Recurrence(_) | Node::Ode(_) => true,
-        Node::Collect(collect) => collect.parts.iter().any(|part| part.counters().next().is_some()),
-        _ => false,
-    }
 }

@@ -26,7 +26,6 @@ mod tiny;
 mod transpose;
 mod unroll;
 
-pub(crate) use branch::is_costly;
 pub use product::{Rows, form_products};
 pub use specialise::{Guard, GuardFailures, specialise};
 

@@ -1,7 +1,6 @@
 //! Makes wide loops of the sums whose lengths vary, such as convolutions and sums over a group's run.
 //! Rows cannot go through those in step, so each such loop has to be wide by itself.
 
-use super::branch::is_costly;
 use crate::ir::{Affine, Fill, Graph, Id, Map, Node, Part, Scope, Substitution, rewrite};
 
 /// The most operations in a loop that is compiled twice, to be rid of its clamps.
@@ -43,7 +42,7 @@ fn separable_sums(graph: &Graph, value: Id, row: Id) -> Vec<Id> {
             .any(|v| matches!(graph[v], Node::Counter { extent, .. } if graph.uses(extent, row)))
     };
     let outer = graph.reachable_where(&[value], |id| varies(id) && !is_ragged(id));
-    if !outer.iter().any(|&id| is_costly(&graph[id]) && graph[id].binds().is_empty()) {
+    if !outer.iter().any(|&id| graph[id].is_costly() && graph[id].binds().is_empty()) {
         return Vec::new();
     }
     let operands = outer.iter().flat_map(|&id| graph.operands(id)).copied();

@@ -3,7 +3,6 @@
 //! outer one, such as `log(sigma[k])` within a loop over rows, and a value that differs by row but
 //! depends on data alone.
 
-use super::branch::is_costly;
 use crate::ir::{Binary, Graph, Id, Kind, Map, Node, Part, Scope, Substitution, Unary};
 
 pub fn invariants(graph: &mut Graph, roots: &mut [Id]) {
@@ -244,5 +243,5 @@ fn is_worth_its_memory(graph: &Graph, id: Id, axes: &[Id]) -> bool {
     };
     let has_pairs = (1..long.len()).any(|later| long[..later].contains(&long[later]));
     (graph.is_scalar(id) && body.iter().any(covers))
-        || (!has_pairs && body.iter().any(|&node| is_costly(&graph[node])))
+        || (!has_pairs && body.iter().any(|&node| graph[node].is_costly()))
 }
