@@ -1,5 +1,6 @@
 //! Properties of the compiler, over seeded random models.
 
+mod calibration;
 mod case;
 mod corners;
 mod generate;

@@ -194,6 +194,18 @@ fn every_checkpoint_of_a_posterior_goes_on_to_more_draws() {
     }
 }
 
+/// It was stopped as it began to measure a new recentring. Version 1 has none.
+#[test]
+fn a_recentred_chain_goes_on() {
+    for project in every_version().into_iter().filter(|project| project.has("recentring")) {
+        project.expect(0, "forge run multilevel.bfm --resume --out recentring");
+        let summary = project.read_json("recentring/summary.json");
+        assert_eq!(summary["divergences"], 0);
+        assert_near(&summary["variables"]["v"]["mean"], 0.0, 0.25);
+        assert_near(&summary["variables"]["v"]["sd"], 1.0, 0.2);
+    }
+}
+
 /// A checkpoint holds unconstrained coordinates and their log density. The priors are so tight that
 /// a chain cannot go on if either has changed its meaning.
 #[test]

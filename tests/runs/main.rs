@@ -4,6 +4,7 @@ mod backends;
 mod explain;
 mod formats;
 mod fuzzed;
+mod geometry;
 mod gpus;
 mod interrupts;
 mod keeping;
@@ -13,6 +14,7 @@ mod project;
 mod repl;
 mod report;
 mod resuming;
+mod starts;
 #[path = "../support/tools.rs"]
 mod tools;
 mod unwritable;
@@ -194,7 +196,7 @@ fn a_full_disk_gives_a_message_and_loses_nothing() {
 
 #[test]
 fn starting_values_rescue_a_failed_start_and_cannot_change_on_resuming() {
-    let project = Project::new("param x ~ normal(100, 1)\ntarget += log(x - 50)\n");
+    let project = Project::new("param x\ntarget += -(x - 100)^2 / 2\ntarget += log(x - 50)\n");
     assert!(project.expect(1, "forge run model.bfm").1.contains("target += log(x - 50)"));
     assert!(!project.has("runs"));
     project.write("init.json", r#"{"x": 60}"#);

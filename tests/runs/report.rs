@@ -42,7 +42,7 @@ fn a_funnel_is_condemned_and_its_divergences_are_shown_along_its_scale() {
     let project = Project::new(
         "param z: real[5] ~ normal(0, 1)\nparam tau ~ lognormal(0, 3)\nparam x: real[8] ~ normal(0, tau)\n",
     );
-    let page = page(&project, "", "--plot tau");
+    let page = page(&project, "--metric stan", "--plot tau");
     assert!(page.contains("Do not rely on this fit") && page.contains("diverged: part of"));
     assert_eq!(page.matches("rotate(-90)\">log(tau)<").count(), 3);
     assert_eq!(

@@ -106,7 +106,7 @@ mod tests {
             ess_tail: ess,
             r_hat,
         };
-        VariableSummary { name: name.into(), is_parameter: true, estimates }
+        VariableSummary { name: name.into(), is_parameter: true, estimates, divergence_score: 0.0 }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The elements of a model's variables, as the columns of a table of draws.
 
-use crate::density::Variable;
+use crate::density::{Density, Evaluator, Variable};
 
 /// One element of a variable.
 #[derive(Clone, Copy)]
@@ -10,6 +10,26 @@ pub struct Column<'a> {
     pub slot: usize,
     /// Its place in the variable, first index fastest.
     pub element: usize,
+}
+
+/// The first element of a parameter that an unconstrained coordinate moves, with its value at
+/// `position`, or else at zero.
+pub fn moved_by(
+    coordinate: usize,
+    position: Option<&[f64]>,
+    density: &dyn Density,
+    evaluator: &mut dyn Evaluator,
+) -> Option<(String, f64)> {
+    let mut position = position.map_or_else(|| vec![0.0; density.dimension()], Vec::from);
+    let [mut before, mut after] =
+        [(); 2].map(|()| vec![0; density.variables().iter().map(Variable::elements).sum()]);
+    evaluator.record(&position, 0, &mut before).ok()?;
+    position[coordinate] += 0.5 + 1e-6 * position[coordinate].abs();
+    evaluator.record(&position, 0, &mut after).ok()?;
+    let columns = of(density.variables(), &[]);
+    let mut parameters = columns.iter().filter(|column| column.variable.is_parameter);
+    let moved = parameters.find(|column| before[column.slot] != after[column.slot])?;
+    Some((moved.name(), f64::from_bits(before[moved.slot])))
 }
 
 impl<'a> Column<'a> {

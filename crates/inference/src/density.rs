@@ -3,6 +3,8 @@
 pub use forge_runtime::execute::Fault;
 use serde::{Deserialize, Serialize};
 
+use crate::hierarchy::Multilevel;
+
 /// A model with its data, shared by all chains.
 pub trait Density: Sync {
     /// The number of unconstrained coordinates. It may be zero.
@@ -40,6 +42,16 @@ pub trait Evaluator: Send {
 
     /// Overwrites the coordinates of the parameters that were given a starting value.
     fn start(&mut self, position: &mut [f64]) -> Result<(), Fault>;
+
+    /// Overwrites the coordinates that it can draw from their priors. `key` seeds the draws.
+    fn draw_from_prior(&mut self, _position: &mut [f64], _key: u64) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn multilevel(&mut self) -> &mut dyn Multilevel {
+        // It has no size, so nothing is leaked.
+        Box::leak(Box::new(()))
+    }
 
     /// How many ODE solves this evaluator has given up on.
     fn failed_solves(&self) -> u64;

@@ -7,6 +7,7 @@
 pub mod columns;
 pub mod density;
 pub mod driver;
+pub mod hierarchy;
 pub mod method;
 pub mod nuts;
 pub mod statistics;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use forge_compiler::compile::Compiled;
+use forge_compiler::compile::{Compiled, Module};
 use forge_engine::bind::ShardReader;
 use forge_engine::data::{DataSource, Dataset, Missing};
 use forge_engine::environment::Environment;
@@ -48,10 +48,12 @@ fn case(statements: &str) -> Case {
 fn read_share(
     files: ShardReader,
     compiled: &Compiled,
+    guides: &[&Module],
     share: Share,
 ) -> Result<Dataset, Vec<Diagnostic>> {
     let survey = files.survey(compiled.fast_path(files.model, Default::default()).unwrap())?;
-    files.read_share(&survey, &compiled.modules(files.model, true).unwrap(), share)
+    let modules = [&compiled.modules(files.model, true).unwrap(), guides].concat();
+    files.read_share(&survey, &modules, share)
 }
 
 impl Case {
@@ -65,7 +67,8 @@ impl Case {
         let (model, kernels, paths) = (&self.model, self.kernels, &[self.file.path().into()]);
         let files =
             ShardReader { model, source: &DataSource::files(paths, Missing::Refuse), kernels };
-        let own = peers.map(|peers| read_share(files, compiled, peers.share()).unwrap());
+        let guides = || compiled.guides(model, &self.sources).unwrap();
+        let own = peers.map(|peers| read_share(files, compiled, &guides(), peers.share()).unwrap());
         let env = Environment::new(model, own.as_ref().unwrap_or(&self.dataset), kernels);
         work(Posterior::new(Environment { peers, ..env }, compiled))
     }

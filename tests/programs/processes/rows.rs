@@ -37,7 +37,7 @@ fn read_table(
         source: &DataSource::files(paths, missing),
         kernels: case.kernels,
     };
-    let shares = QUARTERS.map(|share| read_share(files, &compiled, share));
+    let shares = QUARTERS.map(|share| read_share(files, &compiled, &[], share));
     let all = [files.read_all()].into_iter().chain(shares);
     all.map(|read| read.map_err(|errors| errors[0].message.clone())).collect()
 }
@@ -79,7 +79,7 @@ fn a_window_on_parquet_leaves_out_rows_whose_lists_are_null() {
     let (model, kernels) = (&case.model, case.kernels);
     let paths = &["crates/engine/src/data/tests/fixtures/kinds.parquet".into()];
     let files = ShardReader { model, source: &DataSource::files(paths, Missing::Drop), kernels };
-    let share = read_share(files, &case.compile(true), QUARTERS[0]).unwrap();
+    let share = read_share(files, &case.compile(true), &[], QUARTERS[0]).unwrap();
     assert_eq!(share.held(DataId(0)), Some(0..1));
     assert_eq!(share.words(DataId(0)).1, [3.0, 4.0].map(f64::to_bits));
 }
@@ -162,7 +162,7 @@ fn rows_that_are_not_held_are_never_read() {
         source: &DataSource::files(paths, Missing::Refuse),
         kernels: case.kernels,
     };
-    let quarter = read_share(files, &compiled, QUARTERS[1]).unwrap();
+    let quarter = read_share(files, &compiled, &[], QUARTERS[1]).unwrap();
     let alone = Posterior::new(Environment::new(&case.model, &quarter, case.kernels), &compiled);
     assert!(alone.err().unwrap().message.contains("lacks rows"));
 }

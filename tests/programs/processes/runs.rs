@@ -23,6 +23,7 @@ struct Job {
     if_exists: IfExists,
     stop_after: Option<u64>,
     keep: Vec<String>,
+    warmup: u64,
     /// The process that has had a signal.
     interrupted: Option<usize>,
     /// If present, the checkpoint goes through this.
@@ -40,6 +41,7 @@ impl Job {
             if_exists,
             stop_after: None,
             keep: Vec::new(),
+            warmup: 30,
             interrupted: None,
             hand_over: None,
         }
@@ -57,7 +59,7 @@ impl Job {
     ) -> Vec<Result<RunOutcome<()>, String>> {
         let tuning = Tuning {
             seed: 7,
-            warmup: 30,
+            warmup: self.warmup,
             target_accept: 0.8,
             max_depth: 4,
             metric: MetricKind::Auto,
@@ -84,7 +86,8 @@ impl Job {
                 observer: &Silent,
             };
             let outcome = self.case.among(&self.compiled, peers.as_ref(), |posterior| {
-                let posterior = posterior.unwrap();
+                let mut posterior = posterior.unwrap();
+                posterior.load_guides(&self.case.sources).unwrap();
                 let data_hash = format!("{:?}", posterior.bound.data_hash());
                 let provenance = Provenance { data_hash, ..Provenance::default() };
                 let manifest = Manifest::new(
@@ -135,6 +138,20 @@ fn any_process_groups_write_the_same_files() {
                 "{layout:?}\n{statements}"
             );
         }
+    }
+}
+
+/// The prior of `a` reads rows that other processes hold.
+#[test]
+fn so_do_they_where_the_chains_recentre() {
+    let statements = "param tau ~ half_normal(1)\nparam a: real[J] ~ normal(segment_sum(x, g) / 50, tau)\n\
+        y ~ student_t(5, a[g] / 100 + b * x, 1)\n";
+    let job = Job { warmup: 90, ..Job::new(statements) };
+    let alone = job.finish("alone", (1, 1));
+    let checkpoint = std::fs::read(job.path("alone/checkpoint")).unwrap();
+    assert!(checkpoint.windows(9).any(|word| word == b"curvature"));
+    for layout in [(3, 3), (4, 2), (2, 1)] {
+        assert!(job.finish(&format!("{layout:?}"), layout) == alone, "{layout:?}");
     }
 }
 

@@ -83,7 +83,7 @@ impl Repl {
             self.sample(text, folder, MOST_SUMMARISED)?;
         let rows = elements.into_iter().map(|(name, draws)| {
             let estimates = Estimator::new(chains, draws.len() / chains).estimate(&draws);
-            VariableSummary { name, is_parameter: false, estimates }
+            VariableSummary { name, is_parameter: false, estimates, divergence_score: 0.0 }
         });
         print(table(&rows.collect::<Vec<_>>(), false).text.trim_end())?;
         note_left_out(left_out);

@@ -58,7 +58,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "P", help_heading = SAMPLING, value_parser = probability)]
     pub target_accept: Option<f64>,
 
-    /// An iteration takes fewer than 2^N gradients [default: 10]
+    /// A trajectory has fewer than 2^N steps [default: 10]
     #[arg(long, value_name = "N", help_heading = SAMPLING)]
     #[arg(value_parser = value_parser!(u32).range(1..=NutsSettings::MAX_DEPTH as i64))]
     pub max_depth: Option<u32>,

@@ -7,6 +7,7 @@
 //! So is the fast path, since the data chooses among its forms (see `lengths` and `regroup`), and
 //! may have it waive some of its assumptions.
 
+mod guides;
 mod on_demand;
 mod pipeline;
 mod results;
@@ -21,6 +22,7 @@ use forge_front::shard::{self, ShardPlan};
 use forge_front::source::Sources;
 use forge_runtime::cuda::{self, Binary, Image};
 use forge_runtime::execute::walkers::Quantity;
+pub use guides::Guide;
 use on_demand::{Memo, OnDemand, Variants, variants};
 use pipeline::Pipeline;
 pub use results::{Gradient, Results, Values};
@@ -148,6 +150,8 @@ pub struct Compiled {
     for_gpus: [OnDemand<Result<Module>>; 2],
     /// Gives the `Values` of the parameters and outputs.
     pub record: Option<Module>,
+    /// By `Guide`.
+    guides: [OnDemand<Result<Option<Module>>>; Guide::ALL.len()],
     plan: OnDemand<ShardPlan>,
     /// A walker model has these in place of the gradients and the record: by quantity, for the CPU
     /// and then for GPUs.
@@ -191,6 +195,7 @@ pub fn compile(model: &Model, options: Options) -> Result<Compiled> {
             unusual: Memo::default(),
             fallback: OnDemand::default(),
             for_gpus: Default::default(),
+            guides: Default::default(),
             plan: OnDemand::default(),
             walkers: Default::default(),
             record: (has_density && options.purpose == Purpose::Sample)
@@ -321,6 +326,7 @@ impl Compiled {
         if self.options.purpose != Purpose::Check {
             self.plan(model, sources);
             self.modules(model, true)?;
+            self.guides(model, sources)?;
         }
         Ok(())
     }

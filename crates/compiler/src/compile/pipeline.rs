@@ -1,5 +1,6 @@
 //! The stages that each of a model's programs goes through.
 
+mod guides;
 mod walkers;
 
 use std::time::Instant;

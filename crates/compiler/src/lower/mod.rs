@@ -4,6 +4,7 @@
 mod arrays;
 mod division;
 mod dynamics;
+mod hierarchy;
 mod scalars;
 mod scatter;
 mod sizes;

@@ -39,8 +39,13 @@ pub unsafe fn run(
 
 impl<'a> Invocation<'a> {
     pub fn new(loaded: &'a LoadedModule<'a>, bound: &BoundModel) -> Self {
+        Self::with_further(loaded, bound, 0)
+    }
+
+    /// For a program that reads `further` numbers after the position.
+    pub fn with_further(loaded: &'a LoadedModule<'a>, bound: &BoundModel, further: usize) -> Self {
         let Module { graph, main, results, .. } = loaded.module;
-        let position = bound.blank_position(0);
+        let position = bound.blank_position(further);
         let is_seed = |id| matches!(graph[id], Node::Input { input: Input::Seed, .. });
         let seed = main.imports.iter().find(|one| matches!(one.0, Import::Node(id) if is_seed(id)));
         let (instance, seed) = (loaded.instance(&position), seed.map(|import| import.1));
@@ -56,6 +61,10 @@ impl<'a> Invocation<'a> {
 
     pub fn move_to(&mut self, position: &[f64]) {
         self.position[..self.dimension].copy_from_slice(position);
+    }
+
+    pub fn set_further(&mut self, numbers: &[f64]) {
+        self.position[self.dimension..][..numbers.len()].copy_from_slice(numbers);
     }
 
     fn run(&mut self, position: &[f64], pool: &mut ThreadPool) -> Result<(), Fault> {

@@ -1,9 +1,10 @@
 //! Sampling a Bayesian model with NUTS.
 
 use forge_compiler::compile::Purpose;
+use forge_front::model::Param;
 use forge_front::transform::{self, Prior};
 use forge_inference::density::Density;
-use forge_inference::nuts::{Nuts, NutsFailure, SAMPLER_COLUMNS};
+use forge_inference::nuts::{MetricKind, Nuts, NutsFailure, SAMPLER_COLUMNS};
 
 use super::{Destination, FitOutcome, Fitting, Placed, Run, override_nuts};
 use crate::bind::require_memory;
@@ -30,8 +31,10 @@ impl Fitting<'_> {
         let mut provenance = self.start(&mut posterior.bound)?;
         let layout = planner.apply(&mut posterior, settings.chains, began_on)?;
         provenance.platform.backend.clone_from(&layout.report.backend);
-        let manifest =
+        let mut manifest =
             Manifest::new(&settings, posterior.dimension(), posterior.variables(), &provenance);
+        let line = |param: &Param| (param.name.clone(), program.sources.position(param.span).0);
+        manifest.lines = program.model.params.iter().map(line).collect();
         self.require_same_meaning(&posterior, &manifest)?;
         let (columns, groups) = (manifest.columns()?, shard.process_groups());
         if matches!(options.destination, Destination::Memory) {
@@ -48,6 +51,9 @@ impl Fitting<'_> {
         let (report, threads) = (&layout.report, layout.mesh.groups());
         let placed =
             Placed { provenance: &provenance, report, description: &layout.description, threads };
+        if settings.tuning.metric != MetricKind::Stan {
+            posterior.load_guides(&program.sources).map_err(fail)?;
+        }
         let mut nuts = Nuts::new(&posterior, &settings, groups, threads);
         let explain = |failure: NutsFailure| Error {
             diagnostics: posterior.explain_run(&failure).into_iter().collect(),

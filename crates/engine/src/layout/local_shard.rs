@@ -66,7 +66,9 @@ impl<'a> ChainPlanner<'a> {
                 let read = |modules: &[&Module]| {
                     agreed(files.read_share(&dataset, modules, peers.share()))
                 };
-                let modules = [compiled.common_modules(model, has_gpus)?, vec![gradient]].concat();
+                let guides = compiled.guides(model, &program.sources)?;
+                let modules =
+                    [compiled.common_modules(model, has_gpus)?, guides, vec![gradient]].concat();
                 dataset = self.share_for_data(modules, peers, read)?;
             }
         }

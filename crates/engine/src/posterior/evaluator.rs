@@ -1,9 +1,11 @@
 //! Evaluates a posterior by running its machine code.
 
 use forge_inference::density::{Evaluator, Fault};
+use forge_inference::hierarchy::Multilevel;
 use forge_runtime::execute::ThreadPool;
 
 use super::Posterior;
+use super::guides::GuideInvocations;
 use crate::bind::invocation::Invocation;
 
 impl Posterior<'_> {
@@ -21,6 +23,7 @@ pub struct CpuEvaluator<'a, 'm> {
     fast_path: Option<Invocation<'a>>,
     fallback: Option<Invocation<'a>>,
     record: Option<Invocation<'a>>,
+    guides: GuideInvocations<'a>,
 }
 
 impl<'a, 'm> CpuEvaluator<'a, 'm> {
@@ -28,7 +31,14 @@ impl<'a, 'm> CpuEvaluator<'a, 'm> {
         let [fast_path, record] = [&posterior.fast_path, &posterior.record]
             .map(|loaded| loaded.as_ref().map(|loaded| Invocation::new(loaded, &posterior.bound)));
         let pool = ThreadPool::new(posterior.devices, posterior.threads).shared_by(posterior.lanes);
-        Self { posterior, pool, fast_path, fallback: None, record }
+        Self {
+            posterior,
+            pool,
+            fast_path,
+            fallback: None,
+            record,
+            guides: posterior.guides.invocations(&posterior.bound),
+        }
     }
 
     pub fn fallback_gradient(
@@ -64,6 +74,14 @@ impl Evaluator for CpuEvaluator<'_, '_> {
 
     fn start(&mut self, position: &mut [f64]) -> Result<(), Fault> {
         self.posterior.bound.apply_starts(position)
+    }
+
+    fn draw_from_prior(&mut self, position: &mut [f64], key: u64) -> Result<(), Fault> {
+        self.guides.draw_from_prior(position, key)
+    }
+
+    fn multilevel(&mut self) -> &mut dyn Multilevel {
+        &mut self.guides
     }
 
     fn failed_solves(&self) -> u64 {

@@ -10,6 +10,7 @@ use super::Posterior;
 use crate::diagnose::{
     broken_term, cannot_start, caused, failed_check, not_finite, out_of_memory, solves_ode,
 };
+use crate::environment::Environment;
 
 impl Posterior<'_> {
     /// Why evaluating at `position` gave `fault`. `key` is that of the draw, if one was recorded.
@@ -81,9 +82,20 @@ impl Posterior<'_> {
         let env = self.bound.env.at(position, 0);
         let space = self.bound.compiled.options.space();
         let warning = |message| Diagnostic::warning("run::point", message);
+        let reals = |env: Environment, space, id| env.reals(space, id).unwrap_or_default();
+        let free = |param: &Param| reals(env, Space::Declared, param.unconstrained);
+        // A value that nearly meets its constraint has coordinates, but they lead back to another.
+        let coordinates = Vec::from_iter(env.model.params.iter().flat_map(free));
         let is_outside = |param: &&Param| {
-            let free = env.reals(Space::Declared, param.unconstrained);
-            free.is_ok_and(|free| free.iter().any(|x| x.is_nan()))
+            let given = reals(env, Space::Declared, param.value);
+            let is_moved = || {
+                let back = reals(env.at(&coordinates, 0), Space::Unconstrained, param.value);
+                let size = 1.0 + given.iter().map(|x| x.abs()).sum::<f64>();
+                given.iter().zip(back).any(|(given, back)| (given - back).abs() > 1e-8 * size)
+            };
+            let shapes = [param.value, param.free].map(|id| &env.model[id].shape);
+            free(param).iter().any(|x| x.is_nan())
+                || (shapes[0] != shapes[1] && failed_solves == 0 && is_moved())
         };
         let params = env.model.params.iter();
         let params =

@@ -4,6 +4,7 @@
 
 use forge_compiler::compile::{Import, Module};
 use forge_inference::density::{Evaluator, Fault, Query};
+use forge_inference::hierarchy::Multilevel;
 
 use super::Posterior;
 use super::accelerated::Lease;
@@ -131,6 +132,14 @@ impl Evaluator for LockstepEvaluator<'_, '_> {
 
     fn start(&mut self, position: &mut [f64]) -> Result<(), Fault> {
         self.host.start(position)
+    }
+
+    fn draw_from_prior(&mut self, position: &mut [f64], key: u64) -> Result<(), Fault> {
+        self.host.draw_from_prior(position, key)
+    }
+
+    fn multilevel(&mut self) -> &mut dyn Multilevel {
+        self.host.multilevel()
     }
 
     fn failed_solves(&self) -> u64 {

@@ -4,6 +4,7 @@ mod accelerated;
 mod evaluator;
 mod faults;
 mod gpu_check;
+mod guides;
 mod lockstep;
 mod meaning;
 mod regrouping;
@@ -43,6 +44,7 @@ pub struct Posterior<'a> {
     rows: RegroupingReport,
     fallback: OnceLock<Result<LoadedModule<'a>, Fault>>,
     record: Option<LoadedModule<'a>>,
+    guides: guides::Guides<'a>,
     /// How many devices share the rows in each evaluator, and how many threads they run on.
     devices: usize,
     threads: usize,
@@ -91,6 +93,7 @@ impl<'a> Posterior<'a> {
             rows: RegroupingReport::default(),
             fallback: OnceLock::new(),
             record: record.transpose().map_err(diagnose::failed_load)?,
+            guides: guides::Guides::default(),
             devices: 1,
             threads: 1,
             lanes: 1,

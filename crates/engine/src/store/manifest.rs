@@ -1,5 +1,6 @@
 //! `run.json`: what a run is a run of.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -96,6 +97,9 @@ pub struct Manifest<S = NutsSettings> {
     pub dimension: usize,
     /// All of the model's, kept or not.
     pub variables: Vec<Variable>,
+    /// The line on which each parameter is declared, for the warnings. The first release has none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lines: BTreeMap<String, usize>,
 }
 
 /// The fields that every version has.
@@ -138,6 +142,7 @@ impl<S: StoredMethod> Manifest<S> {
             hash: blake3::hash(source.text.as_bytes()).to_string(),
         });
         Manifest {
+            lines: BTreeMap::new(),
             format: Format { format: S::FORMAT.into(), format_version: VERSION },
             language_version: LANGUAGE_VERSION,
             settings: settings.clone(),

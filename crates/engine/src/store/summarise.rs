@@ -12,6 +12,7 @@ use forge_inference::statistics::{
     BatchEstimator, BatchMeans, ChainSummary, Estimates, Estimator, MAX_R_HAT, MIN_ESS_PER_CHAIN,
     Summary, Totals, VariableSummary, energy_bfmi, is_constant,
 };
+use itertools::Itertools;
 
 use super::draws::{DrawBlock, Draws};
 use super::folder::chain_file;
@@ -44,12 +45,12 @@ pub(super) fn summarise(
             (&read, (!all_fit).then_some(files))
         }
     };
-    let cut = Cut::of(blocks);
+    let cut = &Cut::of(blocks);
     let scalars = match files {
-        Some(files) => files.estimate(&cut, variables)?,
+        Some(files) => files.estimate(cut, variables)?,
         None => {
             let chains: Vec<_> = cut.chains.iter().map(|&chain| &blocks[chain]).collect();
-            estimate(&chains, cut.rows, variables, threads)?
+            estimate(&chains, cut, variables, threads)?
         }
     };
 
@@ -71,6 +72,7 @@ pub(super) fn summarise(
         name: column.name(),
         is_parameter: column.variable.is_parameter,
         estimates: scalar.estimates,
+        divergence_score: scalar.divergence_score,
     };
     // The checkpoint also counts thinned-out iterations, and the file may be ahead of the checkpoint.
     let totals = blocks.iter().enumerate().map(|(index, block)| {
@@ -82,7 +84,7 @@ pub(super) fn summarise(
     let unchecked = settings.unkept(&manifest.variables).filter(|_| is_unrecorded);
     let mut summary = Summary {
         variables: columns.iter().zip(&scalars).map(variable_summary).collect(),
-        unkept: doubtful_unkept(manifest, saved, &cut, threads)?,
+        unkept: doubtful_unkept(manifest, saved, cut, threads)?,
         unchecked: unchecked.map(|(variable, _)| variable.name.clone()).collect(),
         totals: totals
             .fold(Totals::default(), |sum, totals| sum.combine(totals, u64::saturating_add)),
@@ -93,7 +95,8 @@ pub(super) fn summarise(
         chains: cut.chains.iter().enumerate().map(chain_summary).collect(),
         warnings: Vec::new(),
     };
-    summary.warnings = warnings(&summary, &settings.tuning);
+    let findings = Vec::from_iter(saved.iter().map(|chain| &chain.findings));
+    summary.warnings = warnings(&summary, &settings.tuning, &findings, &manifest.lines);
     let by_variable = summary.unkept.chunk_by(|a, b| a.variable() == b.variable());
     let worst = by_variable.flat_map(|elements| {
         let places = worst_places(elements.iter().map(|element| &element.estimates));
@@ -125,7 +128,12 @@ fn doubtful_unkept(
             let is_poor = estimates.r_hat > MAX_R_HAT || estimates.least_ess() < needed;
             if is_poor || !estimates.mean.is_finite() || worst.contains(&slot) {
                 let name = columns::Column::at(variable, slot).name();
-                doubtful.push(VariableSummary { name, is_parameter: true, estimates });
+                doubtful.push(VariableSummary {
+                    name,
+                    is_parameter: true,
+                    estimates,
+                    divergence_score: 0.0,
+                });
             }
         }
     }
@@ -159,17 +167,23 @@ fn count(block: &DrawBlock, max_depth: u32) -> Totals {
 struct Cut {
     chains: Vec<usize>,
     rows: usize,
+    /// Places among those draws, chain after chain.
+    divergent: Vec<usize>,
 }
 
 impl Cut {
     fn of(blocks: &[DrawBlock]) -> Cut {
         let chains: Vec<_> = (0..blocks.len()).filter(|&index| blocks[index].rows() > 0).collect();
-        Cut { rows: chains.iter().map(|&index| blocks[index].rows()).min().unwrap_or(0), chains }
+        let rows = chains.iter().map(|&index| blocks[index].rows()).min().unwrap_or(0);
+        let flags = chains.iter().flat_map(|&index| blocks[index].column(DIVERGENT).take(rows));
+        let divergent = flags.positions(|flag| flag == 1.0).collect();
+        Cut { chains, rows, divergent }
     }
 }
 
 struct Scalar {
     estimates: Estimates,
+    divergence_score: f64,
     /// The chains, by their place in the cut, in which it never changes.
     still_in: Vec<usize>,
 }
@@ -217,7 +231,7 @@ impl Files<'_> {
             }
             scalars.extend(estimate(
                 &blocks.iter().collect::<Vec<_>>(),
-                cut.rows,
+                cut,
                 0..width,
                 self.threads,
             )?);
@@ -228,7 +242,7 @@ impl Files<'_> {
 
 fn estimate(
     chains: &[&DrawBlock],
-    rows: usize,
+    &Cut { rows, ref divergent, .. }: &Cut,
     columns: Range<usize>,
     threads: usize,
 ) -> Result<Vec<Scalar>, Error> {
@@ -240,7 +254,9 @@ fn estimate(
             let still_in = (0..chains.len())
                 .filter(|place| is_constant(&draws[place * rows..][..rows]))
                 .collect();
-            Scalar { estimates: estimator.estimate(&draws), still_in }
+            let estimates = estimator.estimate(&draws);
+            let divergence_score = estimates.score(divergent.iter().map(|&at| draws[at]));
+            Scalar { estimates, divergence_score, still_in }
         };
         share.map(scalar).collect()
     })

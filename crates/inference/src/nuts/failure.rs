@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::START_ATTEMPTS;
+use super::warnings::ridge_clause;
 use crate::density::Fault;
 use crate::method::Failure;
 
@@ -15,10 +16,15 @@ pub enum NutsFailure {
     #[error("chain {} stopped in iteration {}: {fault}", site.chain, site.iteration + 1)]
     Fault { fault: Fault, site: Site },
     #[error(
-        "the posterior seems to be improper: in chain {chain}, {} ran away towards infinity",
-        variable.as_ref().map_or("a parameter".into(), |name| format!("`{name}`"))
+        "the posterior seems to be improper: in chain {chain}, {} ran away towards infinity{}",
+        variable.as_ref().map_or("a parameter".into(), |name| format!("`{name}`")),
+        ridge_clause(ridge).map_or(String::new(), |clause| format!("; {clause}"))
     )]
-    Improper { chain: usize, variable: Option<String> },
+    Improper { chain: usize, variable: Option<String>, ridge: Vec<String> },
+    #[error(
+        "this release of forge finds another multilevel structure in the model than the checkpoint's"
+    )]
+    OtherHierarchy,
     #[error("cannot start a thread: {0}")]
     Thread(String),
 }
@@ -52,6 +58,7 @@ impl NutsFailure {
                 Some("Give every parameter a proper prior, or data that pin it down.")
             }
             NutsFailure::Thread(_) => Some("Try fewer ⟨devices⟩."),
+            NutsFailure::OtherHierarchy => Some("Fit the model again."),
             NutsFailure::Fault { .. } => None,
         }
     }
@@ -62,7 +69,7 @@ impl Failure for NutsFailure {
         match self {
             NutsFailure::NoStart(_) | NutsFailure::Improper { .. } => true,
             NutsFailure::Fault { fault, .. } => *fault == Fault::Check,
-            NutsFailure::Thread(_) => false,
+            NutsFailure::Thread(_) | NutsFailure::OtherHierarchy => false,
         }
     }
 
@@ -70,7 +77,7 @@ impl Failure for NutsFailure {
         match self {
             NutsFailure::NoStart(site) | NutsFailure::Fault { site, .. } => site.chain,
             NutsFailure::Improper { chain, .. } => *chain,
-            NutsFailure::Thread(_) => 0,
+            NutsFailure::Thread(_) | NutsFailure::OtherHierarchy => 0,
         }
     }
 }

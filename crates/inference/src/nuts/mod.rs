@@ -7,11 +7,15 @@
 mod adapt;
 mod chain;
 mod failure;
+mod matrix;
 mod metric;
+mod moments;
 mod queue;
+mod recentre;
 mod sampler;
 mod settings;
 mod skew;
+mod start;
 mod task;
 mod trajectory;
 mod vector;
@@ -25,7 +29,10 @@ pub use failure::{Activity, NutsFailure, Site};
 pub use sampler::{Nuts, ProcessGroups};
 use serde::{Deserialize, Serialize};
 pub use settings::{NutsSettings, NutsState, SavedChain};
+pub use start::Findings;
 pub use warnings::warnings;
+
+use crate::density::Fault;
 
 type Result<T, E = NutsFailure> = std::result::Result<T, E>;
 
@@ -57,7 +64,7 @@ forge_runtime::named_enum! {
 }
 
 /// How one iteration went.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Transition {
     pub log_density: f64,
     pub accept_stat: f64,
@@ -89,6 +96,18 @@ pub mod column {
 }
 
 impl Transition {
+    /// As one with the `count` that went before it in an iteration.
+    fn after(self, earlier: Transition, count: u32) -> Transition {
+        Transition {
+            accept_stat: earlier.accept_stat
+                + (self.accept_stat - earlier.accept_stat) / f64::from(count + 1),
+            depth: self.depth.max(earlier.depth),
+            leapfrogs: self.leapfrogs.saturating_add(earlier.leapfrogs),
+            divergent: self.divergent || earlier.divergent,
+            ..self
+        }
+    }
+
     fn words(&self) -> [u64; SAMPLER_COLUMNS.len()] {
         let [log_density, accept_stat, step_size, energy] =
             [self.log_density, self.accept_stat, self.step_size, self.energy].map(f64::to_bits);
@@ -104,4 +123,12 @@ pub enum ChainFailure {
     NoStart,
     /// The position or the step size grows without limit, as it does on an improper posterior.
     Runaway { coordinate: usize },
+    /// In the model's scales.
+    Fault(Fault),
+}
+
+impl From<Fault> for ChainFailure {
+    fn from(fault: Fault) -> Self {
+        ChainFailure::Fault(fault)
+    }
 }

@@ -3,8 +3,9 @@
 use forge_runtime::cluster::World;
 use forge_runtime::execute::Peers;
 
+use super::start::Survey;
 use super::task::{ChainTask, ChainWorker, Plan};
-use super::{NutsFailure, NutsSettings, NutsState, Result, SavedChain, queue};
+use super::{MetricKind, NutsFailure, NutsSettings, NutsState, Result, SavedChain, queue};
 use crate::columns::{self, Column};
 use crate::density::Density;
 use crate::method::{Method, Progress, Record};
@@ -81,11 +82,17 @@ impl Method for Nuts<'_> {
         let peers = self.groups.peers;
         let gives_up =
             || peers.map_or_else(should_give_up, |all| all.should_pause(should_give_up()));
+        let Some(worker) = self.workers.first_mut() else { return Ok(true) };
+        let mut survey = Survey::default();
+        if saved.is_none() && settings.tuning.metric != MetricKind::Stan {
+            let Some(found) = worker.survey(&settings.tuning, &gives_up)? else { return Ok(false) };
+            survey = found;
+        }
         for index in self.groups.chains(settings.chains) {
-            let first = || SavedChain::new(settings.tuning, index, density.dimension());
+            let first = || SavedChain::new(settings.tuning, index, density.dimension(), &survey);
             let chain = saved.as_ref().map_or_else(first, |saved| saved.chains[index].clone());
-            let task = self.tasks.push_mut(ChainTask::new(index, chain));
-            if !task.start(&mut self.workers[0], gives_up)? {
+            let task = self.tasks.push_mut(ChainTask::new(index, chain, worker)?);
+            if !task.start(worker, gives_up)? {
                 return Ok(false);
             }
         }

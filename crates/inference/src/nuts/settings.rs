@@ -4,7 +4,8 @@ use std::ops::{Range, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChainState, MetricKind, Tuning};
+use super::start::Survey;
+use super::{ChainState, Findings, MetricKind, Tuning};
 use crate::density::Variable;
 use crate::method::Settings;
 use crate::statistics::{BatchMeans, Totals};
@@ -34,12 +35,24 @@ pub struct SavedChain {
     /// Batch means of the parameters that are not kept, for their R-hat and effective size.
     #[serde(default)]
     pub unkept: BatchMeans,
+    #[serde(default)]
+    pub findings: Findings,
 }
 
 impl SavedChain {
-    pub(super) fn new(tuning: Tuning, index: usize, dimension: usize) -> SavedChain {
-        let state = ChainState::new(tuning, index, dimension);
-        SavedChain { state, totals: Totals::default(), unkept: BatchMeans::default() }
+    pub(super) fn new(
+        tuning: Tuning,
+        index: usize,
+        dimension: usize,
+        survey: &Survey,
+    ) -> SavedChain {
+        let mut state = ChainState::new(tuning, index, dimension);
+        if let Some(place) = index.checked_rem(survey.starts.len()) {
+            state.start_from(&survey.starts[place], survey.restart.clone());
+        }
+        state.count_gradients(if index == 0 { survey.gradients } else { 0 });
+        let (totals, unkept) = Default::default();
+        SavedChain { state, totals, unkept, findings: survey.findings.clone() }
     }
 }
 
@@ -136,10 +149,11 @@ impl Settings for NutsSettings {
 
     fn fits(&self, saved: &NutsState, dimension: usize, variables: &[Variable]) -> bool {
         let scalars = self.unkept(variables).map(|(_, slots)| slots.len()).sum();
-        let fits = |(index, SavedChain { state, unkept, .. }): (usize, &SavedChain)| {
+        let fits = |(index, SavedChain { state, unkept, findings, .. }): (usize, &SavedChain)| {
             state.fits(&self.tuning, index, dimension)
                 && state.iteration() <= self.total_steps()
                 && unkept.fits(scalars)
+                && findings.fits(dimension)
         };
         saved.chains.len() == self.chains && saved.chains.iter().enumerate().all(fits)
     }

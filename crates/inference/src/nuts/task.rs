@@ -1,8 +1,9 @@
 //! One chain at work: answering its requests for gradients, and recording its draws.
 
+use super::start::{self, Interruption, Survey};
 use super::{
-    Activity, Chain, ChainFailure, GradientRequest, NutsFailure, NutsSettings, Result, SavedChain,
-    Site, Transition,
+    Activity, Chain, ChainFailure, Findings, GradientRequest, NutsFailure, NutsSettings, Result,
+    SavedChain, Site, Transition, Tuning,
 };
 use crate::columns::{self, Column};
 use crate::density::{Density, Evaluator, Fault, Query, Variable};
@@ -51,6 +52,22 @@ impl<'a> ChainWorker<'a> {
         self.evaluator.lanes()
     }
 
+    /// Searches for the chains' starts. Gives `None` if it gave up.
+    pub fn survey(
+        &mut self,
+        tuning: &Tuning,
+        should_give_up: &dyn Fn() -> bool,
+    ) -> Result<Option<Survey>> {
+        match start::survey(&mut *self.evaluator, self.density, tuning, should_give_up) {
+            Ok(survey) => Ok(Some(survey)),
+            Err(Interruption::GaveUp) => Ok(None),
+            Err(Interruption::Fault { fault, position, activity }) => Err(NutsFailure::Fault {
+                fault,
+                site: Site { chain: 1, iteration: 0, position, activity },
+            }),
+        }
+    }
+
     /// The solves that have failed since this was last asked.
     fn newly_failed_solves(&mut self) -> u64 {
         let failed = self.evaluator.failed_solves();
@@ -64,6 +81,7 @@ pub struct ChainTask {
     chain: Chain,
     totals: Totals,
     unkept: BatchMeans,
+    findings: Findings,
     /// Rows that have not been handed on.
     rows: Vec<u64>,
     /// Failed in the trajectory under way. They count when it ends, since a restart repeats it.
@@ -71,15 +89,16 @@ pub struct ChainTask {
 }
 
 impl ChainTask {
-    pub fn new(index: usize, SavedChain { state, totals, unkept }: SavedChain) -> ChainTask {
-        ChainTask {
-            index,
-            chain: Chain::new(state),
-            totals,
-            unkept,
-            rows: Vec::new(),
-            failed_solves: 0,
+    pub fn new(index: usize, saved: SavedChain, worker: &mut ChainWorker) -> Result<ChainTask> {
+        let SavedChain { state, totals, unkept, findings } = saved;
+        if !state.suits(worker.evaluator.multilevel().hierarchy()) {
+            return Err(NutsFailure::OtherHierarchy);
         }
+        let (iteration, position) = (state.iteration(), state.position().to_vec());
+        let site = Site { chain: index + 1, iteration, position, activity: Activity::Gradient };
+        let chain = Chain::new(state, worker.evaluator.multilevel());
+        let chain = chain.map_err(|fault| NutsFailure::Fault { fault, site })?;
+        Ok(ChainTask { index, chain, totals, unkept, findings, rows: Vec::new(), failed_solves: 0 })
     }
 
     pub fn iteration(&self) -> u64 {
@@ -94,7 +113,7 @@ impl ChainTask {
 
     pub fn save(&self) -> SavedChain {
         let (state, unkept) = (self.chain.state().clone(), self.unkept.clone());
-        SavedChain { state, totals: self.totals, unkept }
+        SavedChain { state, totals: self.totals, unkept, findings: self.findings.clone() }
     }
 
     /// Finds a start, unless it has one. Gives false if it gave up.
@@ -184,23 +203,39 @@ impl ChainTask {
     /// Takes an answer, and records the draw if that ends an iteration.
     #[inline]
     fn proceed(&mut self, answer: Reply, plan: &Plan, worker: &mut ChainWorker) -> Result<()> {
-        if let Some(transition) = self.feed(answer, worker)? {
-            self.record(&transition, plan, worker)?;
+        let (before, is_drawing) =
+            (self.chain.state().gradients(), self.iteration() >= plan.settings.tuning.warmup);
+        let finished = self.feed(answer, worker)?;
+        if let Some(transition) = &finished {
+            self.record(transition, plan, worker)?;
+        }
+        // The state counts a trajectory's gradients when it ends.
+        if finished.is_some() || self.chain.state().gradients() != before {
             let failed = std::mem::take(&mut self.failed_solves) + worker.newly_failed_solves();
-            self.totals.failed_solves += if self.totals.transitions > 0 { failed } else { 0 };
+            self.totals.failed_solves += if is_drawing { failed } else { 0 };
         }
         Ok(())
     }
 
     #[inline]
     fn feed(&mut self, answer: Reply, worker: &mut ChainWorker) -> Result<Option<Transition>> {
-        let log_density =
-            answer.map_err(|fault| self.fault_at_request(fault, Activity::Gradient))?;
-        self.chain.feed(log_density).map_err(|breakdown| match breakdown {
-            ChainFailure::NoStart => {
-                NutsFailure::NoStart(self.site(self.chain.state().position(), Activity::Gradient))
+        let log_density = match answer {
+            // No chain has been there.
+            Err(Fault::Check) if self.chain.is_probing() => f64::NAN,
+            answer => answer.map_err(|fault| self.fault_at_request(fault, Activity::Gradient))?,
+        };
+        self.chain.feed(log_density, worker.evaluator.multilevel()).map_err(|breakdown| {
+            match breakdown {
+                ChainFailure::NoStart => NutsFailure::NoStart(
+                    self.site(self.chain.state().position(), Activity::Gradient),
+                ),
+                ChainFailure::Runaway { coordinate } => {
+                    let moved =
+                        columns::moved_by(coordinate, None, worker.density, &mut *worker.evaluator);
+                    self.improper(moved.map(|(name, _)| name))
+                }
+                ChainFailure::Fault(fault) => self.fault_at_request(fault, Activity::Gradient),
             }
-            ChainFailure::Runaway { coordinate } => self.improper(parameter_at(coordinate, worker)),
         })
     }
 
@@ -215,6 +250,7 @@ impl ChainTask {
         self.totals.transitions += 1;
         self.totals.divergences += u64::from(transition.divergent);
         self.totals.max_depth_hits += u64::from(transition.depth == tuning.max_depth);
+        self.findings.visit(self.chain.state().position());
         if !draw.is_multiple_of(*thin) {
             return Ok(());
         }
@@ -239,7 +275,9 @@ impl ChainTask {
     }
 
     fn improper(&self, variable: Option<String>) -> NutsFailure {
-        NutsFailure::Improper { chain: self.index + 1, variable }
+        let is_on_ridge = variable.as_ref().is_some_and(|name| self.findings.ridge.contains(name));
+        let ridge = if is_on_ridge { self.findings.ridge.clone() } else { Vec::new() };
+        NutsFailure::Improper { chain: self.index + 1, variable, ridge }
     }
 
     fn site(&self, position: &[f64], activity: Activity) -> Site {
@@ -260,17 +298,4 @@ fn overflowing<'a>(variables: &'a [Variable], mut row: &[u64]) -> Option<Column<
         let slot = own.iter().position(|&bits| f64::from_bits(bits).abs() > OVERFLOWING)?;
         Some(Column::at(variable, slot))
     })
-}
-
-/// The name of the first parameter element that an unconstrained coordinate moves.
-fn parameter_at(coordinate: usize, worker: &mut ChainWorker) -> Option<String> {
-    let mut position = vec![0.0; worker.density.dimension()];
-    worker.evaluator.record(&position, 0, &mut worker.row).ok()?;
-    let before = worker.row.clone();
-    position[coordinate] = 0.5;
-    worker.evaluator.record(&position, 0, &mut worker.row).ok()?;
-    let moved = |column: &&Column| {
-        column.variable.is_parameter && before[column.slot] != worker.row[column.slot]
-    };
-    columns::of(worker.density.variables(), &[]).iter().find(moved).map(Column::name)
 }

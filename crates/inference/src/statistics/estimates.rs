@@ -20,6 +20,15 @@ pub struct Estimates {
 }
 
 impl Estimates {
+    /// About standard normal for draws that are picked at random. It goes by their quantiles alone.
+    pub fn score(&self, picked: impl ExactSizeIterator<Item = f64>) -> f64 {
+        // The mean of a standard normal between each two of those quantiles.
+        const SCORES: [f64; 6] = [-2.06, -1.07, -0.32, 0.32, 1.07, 2.06];
+        let (count, [first, .., last]) = (picked.len() as f64, self.quantiles);
+        let scores = picked.map(|draw| SCORES[self.quantiles.partition_point(|&at| at < draw)]);
+        if first < last && count > 0.0 { scores.sum::<f64>() / count.sqrt() } else { 0.0 }
+    }
+
     pub(super) const UNKNOWN: Estimates = Estimates {
         mean: f64::NAN,
         sd: f64::NAN,

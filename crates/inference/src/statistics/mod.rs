@@ -31,6 +31,7 @@ pub fn nearest_quantile(sorted: &[f64], probability: f64) -> f64 {
 }
 
 /// The sum of `term(a[i], b[i])`, in an order that vectorises.
+#[inline(always)]
 pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     let (a_groups, a_rest) = a.as_chunks::<8>();
     let (b_groups, b_rest) = b[..a.len()].as_chunks::<8>();

@@ -35,6 +35,8 @@ pub struct VariableSummary {
     pub name: String,
     pub is_parameter: bool,
     pub estimates: Estimates,
+    /// How far above its median the divergent draws lie, in standard errors of their mean.
+    pub divergence_score: f64,
 }
 
 /// Counts that cover thinned-out iterations too.

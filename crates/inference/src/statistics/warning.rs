@@ -12,6 +12,8 @@ pub const MIN_E_BFMI: f64 = 0.3;
 pub enum WarningCode {
     Stuck,
     Divergences,
+    MissedMode,
+    Ridge,
     RHat,
     LowEss,
     TreeDepth,

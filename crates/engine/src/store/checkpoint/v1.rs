@@ -64,7 +64,8 @@ frozen! {
     }
     struct SkewTransform { coordinate: u64, centre: f64, width: f64, asymmetry: f64 }
 
-    struct Adaptation { dual_averaging: DualAveraging, windows: Windows, near_divergences: u64 }
+    // The last was a count of near-divergences. It means nothing where there is no restart.
+    struct Adaptation { dual_averaging: DualAveraging, windows: Windows, low_iterations: u64 }
     struct DualAveraging {
         shrinkage_target: f64, shrinkage: f64, count: f64, mean_shortfall: f64, mean_log_step: f64,
     }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::matrix::{
+use crate::nuts::matrix::{
     Eigen, covariance, orthonormalise, product, product_transposed, remove_components, transpose,
 };
 use crate::nuts::metric::Eigenpair;

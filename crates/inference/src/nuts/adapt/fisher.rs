@@ -8,9 +8,9 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::directions::{self, RankRule};
-use super::moments::RunningVariance;
 use super::skew;
 use crate::nuts::metric::Metric;
+use crate::nuts::moments::RunningVariance;
 use crate::nuts::trajectory::Point;
 use crate::nuts::vector::Vector;
 use crate::nuts::{MetricKind, Tuning};
@@ -93,19 +93,23 @@ impl WindowMoments {
     }
 }
 
-/// The metric before any draws. One unit from its mean, a normal's gradient is 1 / variance.
-pub fn first_guess(gradient: &Vector) -> Metric {
-    Metric::diagonal(Vector::from_fn(gradient.dimension(), |i| match gradient.values()[i].abs() {
+/// The metric before any draws, from any `known` scales. One unit from its mean, a normal's gradient
+/// is 1 / variance.
+pub fn first_guess(gradient: &Vector, known: Option<&Vector>) -> Metric {
+    let guess = |i: usize| match gradient.values()[i].abs() {
+        _ if let Some(known) = known.filter(|known| known.values()[i] > 0.0) => known.values()[i],
         0.0 => 1.0,
         slope => (1.0 / slope.sqrt()).clamp(1e-10, 1e6),
-    }))
+    };
+    Metric::diagonal(Vector::from_fn(gradient.dimension(), guess))
 }
 
 impl FisherWindows {
-    pub fn new(tuning: &Tuning, dimension: usize) -> FisherWindows {
+    /// The first window follows iteration `start`.
+    pub fn new(tuning: &Tuning, start: u64, dimension: usize) -> FisherWindows {
         FisherWindows {
-            start: 0,
-            end: FIRST_WINDOW,
+            start,
+            end: start + FIRST_WINDOW,
             // The rest of warm-up tunes the step size for the final metric.
             last_end: tuning.warmup - (tuning.warmup * 15 / 100).max(10),
             windows_finished: 0,
@@ -142,6 +146,22 @@ impl FisherWindows {
 
     pub fn is_learning(&self) -> bool {
         self.start < self.end
+    }
+
+    /// Of the last window, once it has ended.
+    pub fn draws(&self) -> &[Point] {
+        &self.draws
+    }
+
+    /// Starts again from those draws in other coordinates, and gives the metric for them.
+    pub fn replace_draws(&mut self, kind: MetricKind, draws: Vec<Point>) -> Metric {
+        let dimension = draws[0].position.dimension();
+        self.last_two = WindowMoments::new(dimension);
+        draws.iter().for_each(|draw| self.last_two.add(draw));
+        self.highest_log_density =
+            draws.iter().map(|draw| draw.log_density).fold(f64::MIN, f64::max);
+        (self.draws, self.leading_directions, self.outgrew_low_rank) = (draws, Vec::new(), false);
+        self.estimate(kind, &Vector::from_fn(dimension, |_| 1.0), self.rank_rule(kind, dimension))
     }
 
     /// `draw` is `None` where the chain stayed put, which says nothing new.

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::moments::RunningVariance;
 use crate::nuts::metric::Metric;
+use crate::nuts::moments::RunningVariance;
 use crate::nuts::vector::Vector;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -70,16 +70,6 @@ impl DualAveraging {
             .clamp(-MAX_LOG_STEP, MAX_LOG_STEP)
     }
 
-    /// Whether the step size has swung well above its average, where even a normal is unstable.
-    pub fn is_above_average(&self) -> bool {
-        self.log_step() > self.mean_log_step + 0.1
-    }
-
-    /// Whether the first wide swings are over.
-    pub fn has_settled(&self) -> bool {
-        self.count >= 20.0
-    }
-
     pub fn average(&self) -> f64 {
         libm::exp(self.mean_log_step)
     }

@@ -4,9 +4,12 @@
 //! Its finished parts wait on a stack with one slot for each height, and the trailing zeros of the
 //! step count say how many of them the latest step merges.
 
+mod refine;
+
 use std::mem::swap;
 
 use forge_runtime::random::Stream;
+use refine::{Attempt, Refinement, TOLERANCE};
 use serde::{Deserialize, Serialize};
 
 use super::Transition;
@@ -15,10 +18,6 @@ use super::vector::{F64x8, Vector, dot};
 
 /// The energy error that counts as a divergence, as in Stan.
 const DIVERGENCE: f64 = 1000.0;
-
-/// An energy error that a stable step size hardly ever gives. Warm-up shortens steps if it sees
-/// one.
-const NEAR_DIVERGENCE: f64 = 5.0;
 
 /// Keeps sums of weights finite. A chain in equilibrium never meets a weight this large.
 const MAX_LOG_WEIGHT: f64 = 600.0;
@@ -41,6 +40,11 @@ impl Point {
         [self.position.dimension(), self.gradient.dimension()] == [dimension; 2]
     }
 
+    pub fn is_finite(&self) -> bool {
+        let numbers = self.position.values().iter().chain(self.gradient.values());
+        numbers.chain([&self.log_density]).all(|number| number.is_finite())
+    }
+
     #[inline(always)]
     pub fn copy_from(&mut self, other: &Point) {
         self.position.copy_from(&other.position);
@@ -55,6 +59,17 @@ struct End {
     point: Point,
     momentum: Projected,
     force: Projected,
+    energy: f64,
+}
+
+impl End {
+    #[inline(always)]
+    fn copy_from(&mut self, other: &End) {
+        self.point.copy_from(&other.point);
+        self.momentum.copy_from(&other.momentum);
+        self.force.copy_from(&other.force);
+        self.energy = other.energy;
+    }
 }
 
 /// What the U-turn checks need of consecutive steps: their first, last and summed momenta.
@@ -82,6 +97,8 @@ pub struct Dynamics {
     /// For warm-up only. A trajectory that gains more log density than any could in equilibrium
     /// then stops at its highest point, since its momentum would carry it far past the posterior.
     pub may_climb: bool,
+    /// Whether a step with a large energy error is taken again in parts.
+    pub may_refine: bool,
 }
 
 #[derive(Default)]
@@ -89,6 +106,11 @@ pub struct Trajectory {
     /// The end that is growing, and the other one.
     head: End,
     tail: End,
+    /// If steps may be refined: where the current attempt began, and that attempt unless it is the
+    /// first.
+    origin: End,
+    attempt: Option<Attempt>,
+    may_refine: bool,
     /// The head's momentum before this doubling, and the sum of all momenta until then.
     junction: Vector,
     momentum_sum: Vector,
@@ -103,15 +125,16 @@ pub struct Trajectory {
     random: Stream,
     /// Negative when the head moves back in time.
     step: f64,
+    /// The time that the leapfrog under way spans.
+    part: f64,
     initial_energy: f64,
-
     inverse_temperature: f64,
     depth: u32,
     max_depth: u32,
     subtree_steps: u64,
     leapfrogs: u64,
+    steps: u64,
     accept_sum: f64,
-    worst_error: f64,
     /// While `climbing`, the highest log density so far. Before that, the one at which climbing
     /// begins.
     climb_above: f64,
@@ -125,7 +148,7 @@ impl Trajectory {
         let zeros = || Vector::zeros(dimension);
         let end = || {
             let [momentum, force] = [dimension; 2].map(Projected::zeros);
-            End { point: Point::origin(dimension), momentum, force }
+            End { point: Point::origin(dimension), momentum, force, energy: 0.0 }
         };
         let choice =
             || Proposal { point: Point::origin(dimension), energy: 0.0, total_weight: 0.0 };
@@ -133,6 +156,7 @@ impl Trajectory {
         Trajectory {
             head: end(),
             tail: end(),
+            origin: end(),
             junction: zeros(),
             momentum_sum: zeros(),
             waiting: vec![subtree.clone(); max_depth as usize],
@@ -154,7 +178,8 @@ impl Trajectory {
     /// Draws a momentum and begins the first leapfrog step from `from`.
     #[inline(always)]
     pub fn begin(&mut self, from: &Point, metric: &Metric, dynamics: Dynamics, random: Stream) {
-        let Dynamics { step_size, max_depth, temperature, may_climb } = dynamics;
+        let Dynamics { step_size, max_depth, temperature, may_climb, may_refine } = dynamics;
+        (self.may_refine, self.attempt) = (may_refine, None);
         (self.random, self.inverse_temperature) = (random, temperature.recip());
         let speed = temperature.sqrt();
         // An overflow in the last trajectory may have reached the padding.
@@ -172,10 +197,11 @@ impl Trajectory {
         self.tail.force.copy_from(&self.head.force);
         self.momentum_sum.copy_from(&self.head.momentum.vector);
         self.initial_energy = 0.5 * dot(&self.momentum_sum, &self.momentum_sum) + potential;
+        (self.head.energy, self.tail.energy) = (self.initial_energy, self.initial_energy);
         (self.chosen.energy, self.chosen.total_weight) = (self.initial_energy, 1.0);
         self.chosen.point.log_density = from.log_density;
         (self.step, self.max_depth) = (step_size, max_depth);
-        (self.depth, self.leapfrogs, self.accept_sum, self.worst_error) = (0, 0, 0.0, 0.0);
+        (self.depth, self.leapfrogs, self.steps, self.accept_sum) = (0, 0, 0, 0.0);
         (self.divergent, self.moved) = (false, false);
         let far_above = from.log_density + 50.0 + 5.0 * from.position.dimension() as f64;
         (self.climb_above, self.climbing) =
@@ -187,8 +213,18 @@ impl Trajectory {
     /// Takes in the gradient at the head. Returns whether the transition is over.
     #[inline(always)]
     pub fn advance(&mut self, metric: &Metric) -> bool {
-        let energy = self.finish_step(metric);
+        let mut energy = self.finish_part(metric);
         self.leapfrogs += 1;
+        let is_accurate = self.attempt.is_none() && (energy - self.head.energy).abs() <= TOLERANCE;
+        let is_refined = self.may_refine && !is_accurate;
+        if is_refined {
+            match self.refine(energy, metric) {
+                Refinement::UnderWay => return false,
+                Refinement::Taken(refined) => energy = refined,
+                Refinement::Irreversible => return true,
+            }
+        }
+        self.head.energy = energy;
         // A gradient that is not finite shows up here, through the momentum.
         if !energy.is_finite() || energy - self.initial_energy > DIVERGENCE {
             self.divergent = true;
@@ -197,8 +233,9 @@ impl Trajectory {
         if self.climbing || self.head.point.log_density > self.climb_above {
             return self.climb(metric);
         }
-        self.worst_error = self.worst_error.max(energy - self.initial_energy);
-        self.weigh_head(energy);
+        let weight = self.weigh_head(energy);
+        // The step size is tuned to the steps as they are first tried, or it would grow without end.
+        self.accept_sum += if is_refined { 0.0 } else { weight.min(1.0) };
         self.subtree_steps += 1;
         if !self.merge_within_subtree() {
             return true;
@@ -217,18 +254,13 @@ impl Trajectory {
     pub fn transition(&self) -> Transition {
         Transition {
             log_density: self.chosen.point.log_density,
-            accept_stat: self.accept_sum / self.leapfrogs as f64,
+            accept_stat: self.accept_sum / self.steps as f64,
             step_size: self.step.abs(),
             depth: self.depth,
             leapfrogs: self.leapfrogs,
             divergent: self.divergent,
             energy: self.chosen.energy,
         }
-    }
-
-    /// Whether the finished transition diverged or came near to it.
-    pub fn nearly_diverged(&self) -> bool {
-        self.divergent || self.worst_error > NEAR_DIVERGENCE
     }
 
     /// Where the finished transition leads, unless it stays put.
@@ -245,8 +277,12 @@ impl Trajectory {
         }
         self.chosen.point.copy_from(&self.head.point);
         (self.climb_above, self.climbing, self.moved) = (self.head.point.log_density, true, true);
+        self.may_refine = false;
+        if self.steps + 1 >= 1 << self.max_depth {
+            return true;
+        }
         self.begin_step(metric);
-        self.leapfrogs + 1 == 1 << self.max_depth
+        false
     }
 
     #[inline(always)]
@@ -261,33 +297,45 @@ impl Trajectory {
 
     #[inline(always)]
     fn begin_step(&mut self, metric: &Metric) {
-        let End { point, momentum, force } = &mut self.head;
-        momentum.add_scaled(0.5 * self.step, force);
-        metric.drift(&mut point.position, self.step, momentum, &mut self.scratch);
+        if self.may_refine {
+            self.origin.point.position.copy_from(&self.head.point.position);
+            self.origin.momentum.copy_from(&self.head.momentum);
+            self.origin.force.copy_from(&self.head.force);
+            self.origin.energy = self.head.energy;
+        }
+        (self.part, self.steps) = (self.step, self.steps + 1);
+        self.begin_part(metric);
+    }
+
+    #[inline(always)]
+    fn begin_part(&mut self, metric: &Metric) {
+        let End { point, momentum, force, .. } = &mut self.head;
+        momentum.add_scaled(0.5 * self.part, force);
+        metric.drift(&mut point.position, self.part, momentum, &mut self.scratch);
     }
 
     /// Returns the energy at the head.
     #[inline(always)]
-    fn finish_step(&mut self, metric: &Metric) -> f64 {
-        let End { point, momentum, force } = &mut self.head;
+    fn finish_part(&mut self, metric: &Metric) -> f64 {
+        let End { point, momentum, force, .. } = &mut self.head;
         let potential = metric.force(point, force, &mut self.scratch);
-        0.5 * momentum.add_scaled(0.5 * self.step, force) + potential
+        0.5 * momentum.add_scaled(0.5 * self.part, force) + potential
     }
 
     /// Weighted reservoir sampling with skips: a candidate chosen at total weight `w` survives
     /// until `v` with probability `w / v`, so one random number settles when it is replaced.
     #[inline(always)]
-    fn weigh_head(&mut self, energy: f64) {
+    fn weigh_head(&mut self, energy: f64) -> f64 {
         let weight = libm::exp(
             ((self.initial_energy - energy) * self.inverse_temperature).min(MAX_LOG_WEIGHT),
         );
-        self.accept_sum += weight.min(1.0);
         self.candidate.total_weight += weight;
         if self.candidate.total_weight > self.replace_at {
             self.candidate.point.copy_from(&self.head.point);
             self.candidate.energy = energy;
             self.replace_at = self.candidate.total_weight / self.random.uniform();
         }
+        weight
     }
 
     /// Merges every pair of sibling subtrees that the last step completed. Returns false at a

@@ -37,6 +37,10 @@ impl RunningVariance {
         self.count
     }
 
+    pub fn mean(&self) -> &Vector {
+        &self.mean
+    }
+
     pub fn variance(&self, coordinate: usize) -> f64 {
         self.sum_of_squares.values()[coordinate] / (self.count - 1.0)
     }
