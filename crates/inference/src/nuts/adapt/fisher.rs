@@ -93,15 +93,12 @@ impl WindowMoments {
     }
 }
 
-/// The metric before any draws, from any `known` scales. One unit from its mean, a normal's gradient
-/// is 1 / variance.
-pub fn first_guess(gradient: &Vector, known: Option<&Vector>) -> Metric {
-    let guess = |i: usize| match gradient.values()[i].abs() {
-        _ if let Some(known) = known.filter(|known| known.values()[i] > 0.0) => known.values()[i],
+/// The metric before any draws. One unit from its mean, a normal's gradient is 1 / variance.
+pub fn first_guess(gradient: &Vector) -> Vector {
+    Vector::from_fn(gradient.dimension(), |i| match gradient.values()[i].abs() {
         0.0 => 1.0,
         slope => (1.0 / slope.sqrt()).clamp(1e-10, 1e6),
-    };
-    Metric::diagonal(Vector::from_fn(gradient.dimension(), guess))
+    })
 }
 
 impl FisherWindows {

@@ -70,7 +70,9 @@ impl Adaptation {
         } else if tuning.metric == MetricKind::Stan {
             Windows::Stan(StanWindows::new(tuning.warmup, dimension))
         } else {
-            *metric = fisher::first_guess(&start.gradient, scale);
+            *metric = Metric::diagonal(
+                scale.cloned().unwrap_or_else(|| fisher::first_guess(&start.gradient)),
+            );
             Windows::Fisher(Box::new(FisherWindows::new(tuning, iteration, dimension)))
         };
         let dual_averaging = DualAveraging::steady(1.0, tuning.target_accept);

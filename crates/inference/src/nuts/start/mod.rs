@@ -50,6 +50,10 @@ const FAR_OUT: f64 = 1e9;
 /// A group scale is not drawn from a prior so vague that five draws span this much.
 const VAGUE: f64 = 8.0;
 
+/// A group scale's first step. It stays nearly still until its effects have settled, which would
+/// otherwise push it out of the mode that it began in.
+const NEARLY_HELD: f64 = 1e-4;
+
 /// Up to this dimension a climb goes on to its mode, whose mass is then estimated.
 const MOST_FOR_MODES: usize = 64;
 
@@ -314,7 +318,10 @@ impl Search<'_> {
             }
         }
         let Lbfgs { point, variances, .. } = optimiser;
-        let scale = Vector::from_fn(self.dimension, |i| variances.values()[i].sqrt());
+        let scale = Vector::from_fn(self.dimension, |i| match variances.values()[i] {
+            0.0 => NEARLY_HELD,
+            variance => variance.sqrt(),
+        });
         let highest = points.push_mut(point).log_density;
         Ok(Climb { points, scale, settled: settled.unwrap_or(highest), highest, mode })
     }
