@@ -99,6 +99,17 @@ fn chains_do_not_agree_on_the_wrong_mode_of_a_group_scale() {
     }
 }
 
+/// The prior holds `v` near -18, and the data near 0.
+#[test]
+fn a_model_that_is_too_large_to_recentre_does_not_start_in_its_funnel() {
+    let project = Project::new(
+        "param v ~ normal(-18, 1)\nparam a: real[5000] ~ normal(0, exp(v))\n\
+         [sin(j) for j in 1:5000] ~ normal(a, 0.1)\n",
+    );
+    let summary = summary(&project, "--seed 1 --warmup 200 --draws 20 --max-depth 5 --keep v");
+    assert!(summary["variables"]["v"]["q5"].as_f64().unwrap() > -1.0);
+}
+
 #[test]
 fn a_start_that_was_rounded_is_moved_onto_its_constraint() {
     let project = Project::new(

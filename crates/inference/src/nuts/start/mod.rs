@@ -224,9 +224,12 @@ impl Search<'_> {
             spread if spread.is_normal() => (30.0 * spread).min(1.0).max(spread / 300.0),
             _ => 1.0,
         });
-        for &at in self.objective.model.multilevel().group_scales() {
+        // A chain that cannot recentre would not get out of the funnel that a small draw puts it in.
+        let model = self.objective.model.multilevel();
+        for &at in model.group_scales() {
             units.values_mut()[at] = 0.0;
-            self.vague.extend((span(at, 0, 4) > VAGUE).then_some(at));
+            self.vague
+                .extend((model.hierarchy().is_none() || span(at, 0, 4) > VAGUE).then_some(at));
         }
         Ok(Some(units))
     }
