@@ -194,7 +194,9 @@ impl Search<'_> {
         let radius = if is_wide { 20.0 } else { 2.0 };
         let uniform = Vector::from_fn(self.dimension, |_| radius * (2.0 * random.uniform() - 1.0));
         let mut position = uniform.clone();
-        if is_from_prior {
+        // A chain that cannot recentre would not get out of the funnel that a small draw puts it in.
+        let model = self.objective.model.multilevel();
+        if is_from_prior && (model.hierarchy().is_some() || model.group_scales().is_empty()) {
             let outcome =
                 self.objective.model.draw_from_prior(position.values_mut(), random.next_u64());
             outcome.map_err(|fault| interruption(fault, &position, Activity::Start))?;
@@ -224,12 +226,9 @@ impl Search<'_> {
             spread if spread.is_normal() => (30.0 * spread).min(1.0).max(spread / 300.0),
             _ => 1.0,
         });
-        // A chain that cannot recentre would not get out of the funnel that a small draw puts it in.
-        let model = self.objective.model.multilevel();
-        for &at in model.group_scales() {
+        for &at in self.objective.model.multilevel().group_scales() {
             units.values_mut()[at] = 0.0;
-            self.vague
-                .extend((model.hierarchy().is_none() || span(at, 0, 4) > VAGUE).then_some(at));
+            self.vague.extend((span(at, 0, 4) > VAGUE).then_some(at));
         }
         Ok(Some(units))
     }
