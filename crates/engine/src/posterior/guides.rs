@@ -46,6 +46,11 @@ impl Posterior<'_> {
             self.guides.group_scales =
                 found.group_scales.iter().flat_map(|param| places[param.0].clone()).collect();
         }
+        // A chain that cannot recentre would not get out of the funnel that a draw of the prior may
+        // put it in, so it has no use for any guide.
+        if self.guides.hierarchy.is_none() && !self.guides.group_scales.is_empty() {
+            return Ok(());
+        }
         // The cost model's time is that of the CPU.
         if self.acceleration.is_none() && self.guides.hierarchy.is_some() {
             let Cost { serial, axes } = self.cost();

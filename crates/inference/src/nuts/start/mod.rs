@@ -194,9 +194,7 @@ impl Search<'_> {
         let radius = if is_wide { 20.0 } else { 2.0 };
         let uniform = Vector::from_fn(self.dimension, |_| radius * (2.0 * random.uniform() - 1.0));
         let mut position = uniform.clone();
-        // A chain that cannot recentre would not get out of the funnel that a small draw puts it in.
-        let model = self.objective.model.multilevel();
-        if is_from_prior && (model.hierarchy().is_some() || model.group_scales().is_empty()) {
+        if is_from_prior {
             let outcome =
                 self.objective.model.draw_from_prior(position.values_mut(), random.next_u64());
             outcome.map_err(|fault| interruption(fault, &position, Activity::Start))?;
@@ -347,8 +345,8 @@ impl Search<'_> {
         });
         let level = |climb: &Climb| climb.mode.map_or(climb.settled, |at| modes[at].log_density);
         let best = climbs.iter().map(level).fold(f64::MIN, f64::max);
-        // A wide mode may be lower than a narrow one and yet hold more.
         let without_mode = best.min(0.0) - MARGINS_SHORT * margin;
+        // A wide mode may be lower than a narrow one and yet hold more.
         let has_best_mode =
             climbs.iter().any(|climb| climb.mode.is_some() && level(climb) > best - 3.0 * margin);
         climbs.retain(|climb| match climb.mode {
