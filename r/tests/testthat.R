@@ -1,0 +1,4 @@
+library(testthat)
+library(forge)
+
+test_check("forge")
