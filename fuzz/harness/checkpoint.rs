@@ -57,7 +57,7 @@ fn resume(manifest: Manifest, out: &Path) {
         if_exists: IfExists::Resume,
         stop_after,
         hand_over: None,
-        sources: &[],
+        copies: Default::default(),
         report: &Default::default(),
         threads: 1,
         observer: &Silent,

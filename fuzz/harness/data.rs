@@ -8,7 +8,7 @@ use forge_front::check::{Analysis, analyse};
 use forge_front::model::{DataId, Model};
 use forge_runtime::kernels::{Isa, Kernels};
 
-use super::show;
+use super::{raw_and_resealed, show};
 
 /// Each with the number of its first arrays of which a process may hold only some rows.
 const MODELS: [(&str, usize); 8] = [
@@ -29,8 +29,14 @@ static ANALYSES: LazyLock<[Analysis; 8]> = LazyLock::new(|| {
 
 pub fn run(input: &[u8]) {
     let Some((&choice, file)) = input.split_first() else { return };
+    // A run's copy of its data has a checksum.
+    let files = raw_and_resealed(file);
+    let count = if file.starts_with(b"forge data") { 2 } else { 1 };
+    files[..count].iter().for_each(|file| read(choice.into(), file));
+}
+
+fn read(choice: usize, file: &[u8]) {
     data::silence_contained_panics();
-    let choice = usize::from(choice);
     let Analysis { model, sources, .. } = &ANALYSES[choice % 8];
     let missing = [Missing::Refuse, Missing::Drop][choice / 8 % 2];
     let folder = tempfile::tempdir().unwrap();

@@ -8,6 +8,8 @@ use forge_engine::data::DataSource;
 use forge_engine::predict::{self, Fit, PredictOptions, RATIOS_IN_MEMORY};
 use forge_engine::store::{PosteriorRun, Source};
 use forge_engine::{Event, Job, Observer, Silent};
+use forge_inference::density::Variable;
+use forge_inference::nuts::SAMPLER_COLUMNS;
 use forge_runtime::options::spell;
 use ndarray::{ArrayD, ArrayViewD};
 
@@ -32,12 +34,18 @@ impl fmt::Debug for Draws {
 
 impl Draws {
     pub(super) fn new(mut run: PosteriorRun, posterior: &Posterior) -> Result<Draws, Error> {
-        let (arrays, summary) = (run.arrays()?, &run.summary);
-        let outer = [summary.chains.len(), summary.draws_per_chain];
-        let [variables, statistics] = [arrays.variables, arrays.statistics].map(|arrays| {
-            let arrays = arrays.into_iter();
-            arrays.map(|(one, values)| (one.name.clone(), shaped(&outer, &one, values))).collect()
+        run.hold()?;
+        let [variables, statistics] = run.groups()?.map(|group| {
+            let arrays = group.arrays.iter().map(|array| &array.variable).zip(group.collect()?);
+            let each = |(one, values): (&Variable, _)| {
+                (one.name.clone(), shaped(&run.samples(), one, values))
+            };
+            Ok::<_, Error>(Vec::from_iter(arrays.map(each)))
         });
+        let variables = variables?.into_iter().collect();
+        let statistics = SAMPLER_COLUMNS.iter().zip(statistics?);
+        let statistics = statistics.map(|(column, (_, array))| (column.0.into(), array)).collect();
+        let summary = &run.summary;
         let warnings =
             summary.warnings.iter().map(|warning| spell(&warning.message, field)).collect();
         let (model, data) = (posterior.model.clone(), posterior.data.clone());

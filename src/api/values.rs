@@ -1,6 +1,6 @@
 //! Arrays by name, on their way in.
 
-use forge_engine::data::{Cells, Supplied};
+use forge_engine::data::{Cells, Supplied, SuppliedArray};
 use ndarray::{ArrayRef, Dimension, arr0};
 
 /// Named scalars and arrays: a model's data, or a value for each of its parameters.
@@ -25,7 +25,8 @@ impl Values {
     /// Adds a copy of an array, which may have any layout in memory. It replaces one of that name.
     #[must_use]
     pub fn array<T: Element, D: Dimension>(mut self, name: &str, array: &ArrayRef<T, D>) -> Values {
-        self.0.insert(name, array.shape().to_vec(), T::cells(array.iter()));
+        let array = SuppliedArray::whole(array.shape().to_vec(), T::cells(array.iter()));
+        self.0.insert(name, Some(array));
         self
     }
 

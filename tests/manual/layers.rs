@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::markdown::Page;
 use super::{files_in, read};
 
-const CRATES: [&str; 6] = [
+const CRATES: [&str; 7] = [
     "runtime/src",
     "crates/front/src",
     "crates/compiler/src",
     "crates/inference/src",
     "crates/engine/src",
     "crates/cli/src",
+    "crates/python/src",
 ];
 
 type Uses = BTreeMap<String, BTreeSet<String>>;

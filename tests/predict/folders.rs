@@ -60,3 +60,36 @@ fn a_walker_model_has_no_prior_and_no_predictions() {
     }
     project.says(2, "run model.bfm --prior", "--prior");
 }
+
+#[test]
+fn the_store_gains_groups_that_go_with_their_draws_and_spare_the_users() {
+    let project = Project::conjugate();
+    project.fit("run", &format!("{CONJUGATE}y ~ normal(mu, 1)"), "--draws 100");
+    let groups = || {
+        let root = project.read_json("run/posterior.zarr/zarr.json");
+        let listed = root["consolidated_metadata"]["metadata"].as_object().unwrap().keys();
+        let mut groups = Vec::from_iter(listed.filter(|path| !path.contains('/')).cloned());
+        groups.sort();
+        let folders = fs::read_dir(project.path("run/posterior.zarr")).unwrap();
+        assert_eq!(folders.count(), groups.len() + 1);
+        groups.join(" ")
+    };
+    project.json("predict run --draws 10");
+    project.json("predict run --data data.json");
+    assert_eq!(groups(), "posterior sample_stats");
+    project.json("loo run");
+    project.json("predict run");
+    assert_eq!(
+        groups(),
+        "log_likelihood observed_data posterior posterior_predictive sample_stats"
+    );
+    let bytes = fs::read(project.path("run/posterior.zarr/observed_data/y/c.0")).unwrap();
+    assert_eq!(bytes, Y.map(f64::to_le_bytes).concat());
+
+    let mine = r#"{"zarr_format": 3, "node_type": "group"}"#;
+    project.write("run/posterior.zarr/log_likelihood/zarr.json", mine);
+    project.says(0, "loo run", "it has log_likelihood, which forge did not write");
+    project.expect(0, "forge run run.bfm --data data.json --out run --resume --draws 120");
+    assert_eq!(groups(), "log_likelihood posterior sample_stats");
+    assert_eq!(project.read("run/posterior.zarr/log_likelihood/zarr.json"), mine);
+}

@@ -332,3 +332,20 @@ fn a_checkpoint_that_does_not_fit_its_run_is_refused_whatever_its_checksum() {
     project.forge_file("drawing/checkpoint", |bytes| bytes.truncate(CHAINS + 1));
     project.refuses(&openers("drawing"), "does not fit the run");
 }
+
+#[test]
+fn a_copy_of_data_from_memory_keeps_its_values_gaps_and_order() {
+    let project = project();
+    let copy = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/copies/v1.bin");
+    let fit = format!("forge run model.bfm --data '{copy}' --seed 1 --out run");
+    assert!(project.expect(1, &fit).1.contains("row 5, column y: a value is missing"));
+    project.expect(0, &format!("{fit} --drop-missing"));
+    assert_eq!(fs::read(project.path("run/source/data-1.bin")).unwrap(), fs::read(copy).unwrap());
+    let variables = &project.read_json("run/summary.json")["variables"];
+    assert_eq!(variables.as_object().unwrap().keys().next().unwrap(), "level[York]");
+    for (name, mean, _) in POSTERIOR {
+        let [found, error] =
+            ["mean", "mcse_mean"].map(|key| variables[name][key].as_f64().unwrap());
+        assert!((found - mean).abs() < 5.0 * error, "{name}");
+    }
+}

@@ -27,8 +27,13 @@ fn batter(sound: &[u8], copies: usize, target: impl Fn(&[u8])) {
 fn no_reader_panics_on_a_changed_byte() {
     batter(&read("examples/penguins/model.bfm"), 20, harness::model::run);
     batter(&read("tests/fixtures/v1/model.forge"), 3, harness::built::run);
-    for sample in ["arrays.json", "codes.tsv", "spreadsheet.csv"] {
-        let file = read(&format!("fuzz/samples/{sample}"));
+    for sample in [
+        "fuzz/samples/arrays.json",
+        "fuzz/samples/codes.tsv",
+        "fuzz/samples/spreadsheet.csv",
+        "tests/fixtures/copies/v1.bin",
+    ] {
+        let file = read(sample);
         (0..16).for_each(|choice| batter(&[&[choice], &file[..]].concat(), 4, harness::data::run));
     }
     let fixtures = harness::checkpoint::Fixtures::of(CHECKOUT.as_ref());

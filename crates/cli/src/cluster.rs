@@ -8,11 +8,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
+use forge_engine::fit::parse_duration;
 use forge_engine::{Error, Job, SAME_FOR_ALL};
 use forge_runtime::cluster::{self, Launcher, ManualLaunch, MpiJob, Secret, Supervision};
 
 use super::failure::{self, MISUSED, STOPPED};
-use super::flags::duration;
 use super::reporter;
 use super::text::with_flags;
 
@@ -48,7 +48,7 @@ pub struct ClusterArgs {
     process_id: Option<u16>,
 
     /// How long to wait for the other processes to start [default: 5m]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     initialization_timeout: Option<Duration>,
 }
 

@@ -11,7 +11,7 @@ use forge_engine::explain::{
 use forge_runtime::options::flag;
 use serde_json::{Value, json};
 
-use super::flags::{Format, ModelArgs};
+use super::flags::{Format, ModelArgs, one_of};
 use super::output::print;
 use super::reporter::Terminal;
 
@@ -34,7 +34,7 @@ pub struct ExplainArgs {
     format: Format,
 
     /// The stage whose output to show, in place of the shard plan and what is slow
-    #[arg(long, value_enum, value_name = "STAGE")]
+    #[arg(long, value_name = "STAGE", value_parser = one_of(Representation::CHOICES))]
     emit: Option<Representation>,
 
     /// Show the fallback gradient, which handles extreme arguments, in place of the fast path

@@ -6,6 +6,7 @@ use clap::Args;
 use forge_engine::Error;
 use forge_engine::data::DataSource;
 use forge_engine::predict::Fit;
+use forge_runtime::options::{flag, spell};
 
 use super::reporter::note;
 use super::text::printable;
@@ -34,5 +35,14 @@ impl FitArgs {
             note(format_args!("warning: in {folder}, {}", printable(&warning.message)));
         }
         Ok(fit)
+    }
+}
+
+/// Says why `what` is not in the run's `posterior.zarr`. The command has done what it was asked.
+pub fn note_if_not_stored(what: &str, stored: Result<(), Error>) {
+    if let Err(Error { message, diagnostics, .. }) = stored {
+        let cause = message.or_else(|| Some(diagnostics.first()?.message.clone()));
+        let cause = spell(&cause.unwrap_or_default(), flag);
+        note(format_args!("note: posterior.zarr does not gain {what}: {cause}"));
     }
 }

@@ -2,8 +2,8 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Duration;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use forge_engine::data::{DataSource, Missing};
 use forge_engine::layout::{Backend, LayoutOptions, ShardMode};
@@ -46,19 +46,19 @@ impl DataArgs {
 #[command(next_help_heading = "Hardware")]
 pub struct HardwareArgs {
     /// What to compute on
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, default_value = "auto", value_parser = one_of(Backend::CHOICES))]
     pub backend: Backend,
 
     /// How many devices to use; the draws do not depend on it [default: every core, or every GPU]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(LayoutOptions::MOST_DEVICES)))]
     pub devices: Option<u16>,
 }
 
 #[derive(Args, Clone, Debug)]
 pub struct ShardArgs {
     /// Whether devices share out a chain's rows; `on` requires that to be safe
-    #[arg(long, value_enum, value_name = "WHEN", env = "FORGE_SHARD", default_value_t)]
-    #[arg(num_args = 0..=1, default_missing_value = "on")]
+    #[arg(long, value_name = "WHEN", env = "FORGE_SHARD", default_value = "auto")]
+    #[arg(num_args = 0..=1, default_missing_value = "on", value_parser = one_of(ShardMode::CHOICES))]
     pub shard: ShardMode,
 }
 
@@ -89,47 +89,21 @@ impl LayoutArgs {
     }
 }
 
+/// Each choice has its name and its help.
+pub fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(&'static str, T, &'static str); N],
+) -> impl TypedValueParser<Value = T> {
+    let names = choices.map(|(name, _, help)| PossibleValue::new(name).help(help));
+    PossibleValuesParser::new(names).try_map(move |name| {
+        choices
+            .iter()
+            .find(|choice| choice.0 == name)
+            .map(|choice| choice.1)
+            .ok_or("no such choice")
+    })
+}
+
 pub fn probability(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|&p| p > 0.0 && p < 1.0);
     number.ok_or("expected a number strictly between 0 and 1")
-}
-
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let number = |text: &str| text.trim().parse::<f64>().ok().filter(|&number| number >= 0.0);
-    let with_unit = |part: &str| {
-        let in_seconds = |(unit, seconds)| Some(number(part.strip_suffix(unit)?)? * seconds);
-        [("d", 86400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0)].into_iter().find_map(in_seconds)
-    };
-    let seconds = match text.split(':').collect::<Vec<_>>()[..] {
-        [""] => None,
-        ref clock @ [_, _, _] => {
-            clock.iter().try_fold(0.0, |total, part| Some(60.0 * total + number(part)?))
-        }
-        _ => {
-            number(text).or_else(|| text.split_inclusive(char::is_alphabetic).map(with_unit).sum())
-        }
-    };
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.ok_or("expected seconds, or a duration such as 15m, 1h30m or 01:30:00")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations_are_seconds_units_or_a_clock() {
-        for (text, seconds) in [
-            ("0.25", 0.25),
-            ("90s", 90.0),
-            ("1h30m", 5400.0),
-            ("1.5d", 129600.0),
-            ("01:02:03", 3723.0),
-        ] {
-            assert_eq!(duration(text), Ok(Duration::from_secs_f64(seconds)));
-        }
-        for text in ["", "-1", "nan", "inf", "1h30", "5ms", "10:00", "h", "1e99"] {
-            assert!(duration(text).is_err(), "{text}");
-        }
-    }
 }

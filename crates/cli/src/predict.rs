@@ -4,15 +4,18 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
-use forge_engine::Error;
 use forge_engine::data::{DataSource, Missing, first_few};
-use forge_engine::predict::{self, PredictOptions, Predicted, PredictedElement, Predictions};
-use forge_engine::store::PREDICTIONS;
+use forge_engine::predict::{
+    self, PredictOptions, Predicted, PredictedElement, Predictions, groups,
+};
+use forge_engine::store::arviz::Group;
+use forge_engine::store::{self, PREDICTIONS};
+use forge_engine::{Error, Silent};
 use forge_inference::columns::Column;
 use forge_inference::statistics::{Estimates, Estimator, json_number};
 use serde_json::{Value, json};
 
-use super::fit::FitArgs;
+use super::fit::{FitArgs, note_if_not_stored};
 use super::flags::Format;
 use super::output::{self, print};
 use super::reporter::{Terminal, note};
@@ -122,6 +125,11 @@ pub fn predict(args: &PredictArgs) -> Result<(), Error> {
     }
     if !hidden.is_empty() {
         note(format_args!("note: {} rows are left out; --all shows them", hidden.len()));
+    }
+    if args.data.is_empty() && draws == fit.draw_count() && args.outputs_of.is_none() {
+        let add = |groups: &[Group]| store::add_groups(&args.folder, &fit.run, groups);
+        let stored = groups::predictive_check(&fit, args.seed, &Silent, &Terminal, add);
+        note_if_not_stored("the predictions", stored);
     }
     let kind = if fit.run.manifest.prior { "prior" } else { "posterior" };
     let out = out.display();

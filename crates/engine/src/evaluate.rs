@@ -7,7 +7,7 @@ use forge_front::deep_stack::on_deep_stack;
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DimensionId, Model};
 use forge_front::source::Sources;
-use forge_inference::density::{Density, Variable};
+use forge_inference::density::{Density, Fault, Variable};
 use forge_inference::vmc::{FailureCause, Quantity, WalkerFailure, row};
 
 use crate::check::read_data;
@@ -100,7 +100,7 @@ self_cell::self_cell!(
 pub struct OwnedPosterior(OwnerAndPosterior);
 
 impl OwnedPosterior {
-    /// The program is of a Bayesian model, and compiled for `Purpose::Evaluate`.
+    /// The program is of a Bayesian model. `log_density` needs it compiled for `Purpose::Evaluate`.
     pub fn new(
         program: Arc<Program>,
         data: &DataSource,
@@ -125,6 +125,17 @@ impl OwnedPosterior {
     /// The parameters, then the outputs.
     pub fn variables(&self) -> &[Variable] {
         self.0.with_dependent(|_, posterior| posterior.variables())
+    }
+
+    pub(crate) fn density(&self) -> &dyn Density {
+        self.0.with_dependent(|_, posterior| posterior as &dyn Density)
+    }
+
+    /// `key` is that of a record.
+    pub(crate) fn explain(&self, fault: Fault, position: &[f64], key: Option<u64>) -> Error {
+        self.0.with_dependent(|(program, _), posterior| {
+            program.fail(&[posterior.explain_fault(fault, position, key)])
+        })
     }
 
     pub fn log_density(&self, point: PointSource) -> Result<LogDensity, Error> {

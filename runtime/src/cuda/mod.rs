@@ -31,7 +31,7 @@ pub enum Error {
     #[error("the NVIDIA driver sees no GPU")]
     NoGpu,
     #[error(
-        "NVRTC was not found; install it with `pip install nvidia-cuda-nvrtc` and set FORGE_NVRTC to the folder that holds libnvrtc.so"
+        "NVRTC was not found; install forge's wheel with its extra `[cuda]`, or run `pip install nvidia-cuda-nvrtc` and set FORGE_NVRTC to the folder that holds libnvrtc.so"
     )]
     NoCompiler,
     #[error(

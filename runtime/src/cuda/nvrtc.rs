@@ -1,7 +1,7 @@
 //! Compiles CUDA C++ with NVRTC, which needs no GPU and no driver.
 
 use std::ffi::{CString, c_char};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cudarc::nvrtc::sys::{nvrtcProgram, nvrtcResult};
@@ -50,24 +50,45 @@ fn nvrtc() -> Result<&'static Nvrtc, Error> {
     NVRTC.get_or_init(open).as_ref().ok_or(Error::NoCompiler)
 }
 
-/// The files in `FORGE_NVRTC` whose names start so.
-fn named_by_user(start: &str) -> Vec<PathBuf> {
-    let folder = std::env::var_os("FORGE_NVRTC").and_then(|folder| std::fs::read_dir(folder).ok());
-    let files = folder.into_iter().flatten().flatten();
-    files
-        .filter(|file| file.file_name().to_string_lossy().starts_with(start))
-        .map(|file| file.path())
-        .collect()
+static PACKAGES: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names the folders in which Python's packages are, for a process that Python runs.
+pub fn search_packages(folders: Vec<PathBuf>) {
+    PACKAGES.get_or_init(|| folders);
+}
+
+fn entries(folder: &Path, start: &str) -> Vec<PathBuf> {
+    let all = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let named = all.filter(|entry| entry.file_name().to_string_lossy().starts_with(start));
+    named.map(|entry| entry.path()).collect()
+}
+
+/// Those of the environment in whose `bin` this executable is, as `pip` puts it.
+fn packages_beside_executable() -> Option<Vec<PathBuf>> {
+    let libraries = std::env::current_exe().ok()?.parent()?.parent()?.join("lib");
+    Some(entries(&libraries, "python3").iter().map(|one| one.join("site-packages")).collect())
+}
+
+/// `FORGE_NVRTC`, or else where NVIDIA's wheels for CUDA 13 or 12 have put it.
+fn folder() -> Option<PathBuf> {
+    std::env::var_os("FORGE_NVRTC").map(PathBuf::from).or_else(|| {
+        let packages = PACKAGES.get().cloned().or_else(packages_beside_executable)?;
+        let within = ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];
+        let mut folders = packages.iter().flat_map(|folder| within.map(|one| folder.join(one)));
+        folders.find(|folder| !entries(folder, "libnvrtc.so").is_empty())
+    })
 }
 
 fn open() -> Option<Nvrtc> {
+    let folder = folder();
+    let in_folder = |start| folder.as_ref().map_or_else(Vec::new, |folder| entries(folder, start));
     // NVRTC opens its builtins by name, which finds a library that is open already.
-    for path in named_by_user("libnvrtc-builtins.so") {
-        // SAFETY: the user names this as part of NVRTC. It stays open for good.
+    for path in in_folder("libnvrtc-builtins.so") {
+        // SAFETY: the user has installed this as part of NVRTC. It stays open for good.
         std::mem::forget(unsafe { Library::new(path) });
     }
     let installed = ["libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12"].map(PathBuf::from);
-    named_by_user("libnvrtc.so").iter().chain(&installed).find_map(|path| {
+    in_folder("libnvrtc.so").iter().chain(&installed).find_map(|path| {
         let (mut major, mut minor) = (0, 0);
         // SAFETY: the library is NVRTC, and the call writes two ints.
         let library = unsafe {

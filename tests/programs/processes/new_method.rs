@@ -145,7 +145,7 @@ impl StoredMethod for AscentSettings {
 
     fn summarise(
         _: &Manifest<Self>,
-        last: &CheckpointFile<AscentState>,
+        last: CheckpointFile<AscentState>,
         _: Draws,
         _: usize,
     ) -> Result<Vec<f64>, Error> {
@@ -184,7 +184,7 @@ fn ascend(
         if_exists: IfExists::Resume,
         stop_after,
         hand_over: None,
-        sources: &[],
+        copies: Default::default(),
         report: &Default::default(),
         threads: 1,
         observer: &Silent,

@@ -80,7 +80,7 @@ impl Job {
                 if_exists: self.if_exists,
                 stop_after: self.stop_after,
                 hand_over: self.hand_over.as_ref(),
-                sources: &[],
+                copies: Default::default(),
                 report: &Default::default(),
                 threads: 1,
                 observer: &Silent,

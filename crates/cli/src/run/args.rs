@@ -7,14 +7,14 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use clap::{Args, FromArgMatches, value_parser};
 use forge_engine::Job;
 use forge_engine::data::PointSource;
-use forge_engine::fit::{Destination, FitOptions, Overrides, RunLimits};
+use forge_engine::fit::{Destination, FitOptions, Overrides, RunLimits, parse_duration};
 use forge_engine::store::IfExists;
 use forge_inference::nuts::{MetricKind, NutsSettings};
 
 use crate::cluster::{ClusterArgs, Given};
 use crate::epoch_messages::Launch;
 use crate::executable;
-use crate::flags::{LayoutArgs, ModelArgs, duration, probability};
+use crate::flags::{LayoutArgs, ModelArgs, probability};
 use crate::walk_flags::WalkArgs;
 
 const SAMPLING: &str = "Sampling";
@@ -88,11 +88,11 @@ pub struct RunArgs {
     pub resume: bool,
 
     /// Time between checkpoints
-    #[arg(long, value_name = "SECONDS", help_heading = STOPPING, default_value = "60", value_parser = duration)]
+    #[arg(long, value_name = "SECONDS", help_heading = STOPPING, default_value = "60", value_parser = parse_duration)]
     pub checkpoint_every: Duration,
 
     /// Stop with a checkpoint after this long, such as 90, 15m, 1h30m or 01:30:00
-    #[arg(long, value_name = "DURATION", help_heading = STOPPING, value_parser = duration)]
+    #[arg(long, value_name = "DURATION", help_heading = STOPPING, value_parser = parse_duration)]
     pub time_limit: Option<Duration>,
 
     /// Stop with a checkpoint after N steps in all, or N iterations of each chain, warm-up included

@@ -14,7 +14,7 @@ use forge_runtime::temporary::{EXECUTABLE, PLAIN, Scratch};
 
 use super::{BuildOptions, OutputFile};
 use crate::bind::{BoundModel, load_data};
-use crate::data::{Cells, DataSource, Dataset, Supplied};
+use crate::data::{Cells, DataSource, Dataset, Supplied, SuppliedArray};
 use crate::environment::Environment;
 use crate::{Error, Job, Observer};
 
@@ -104,7 +104,8 @@ impl LibraryOptions {
             if self.dimensions[..place].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::of(format!("⟨dim⟩ {name} is given twice")));
             }
-            dimensions.insert(name, Vec::new(), Cells::ints([i64::from(*size)]));
+            let size = SuppliedArray::whole(Vec::new(), Cells::ints([i64::from(*size)]));
+            dimensions.insert(name, Some(size));
         }
         Ok(dimensions)
     }
@@ -119,7 +120,11 @@ impl LibraryOptions {
         // Missing data should be asked for, and not looked for among the dimensions.
         let lacks_files = self.data.is_empty() && !model.data.is_empty();
         let supplied = (!self.dimensions.is_empty() && !lacks_files).then(|| dimensions.clone());
-        let source = DataSource { files: self.data.clone(), supplied, ..Default::default() };
+        let source = DataSource {
+            files: self.data.clone(),
+            supplied: Vec::from_iter(supplied),
+            ..Default::default()
+        };
         let dataset = load_data(model, &source, kernels)?;
         let shapes = export.arguments().iter().flat_map(|argument| &model[argument.value].shape);
         let mut used = shapes.flat_map(|size| model.dimension_of(size));

@@ -10,7 +10,7 @@ use forge_front::diagnostic::Diagnostic;
 use super::place::Location;
 use super::values::{CellType, RawArray};
 use super::window::Window;
-use super::{json, parquet, table};
+use super::{Supplied, copy, json, parquet, table};
 
 /// A key or column to look for.
 #[derive(Clone, Copy, Debug)]
@@ -100,6 +100,7 @@ pub fn read(path: &Path, wanted: &[Wanted]) -> Result<FileContents, Diagnostic> 
     let is_object = start.trim_ascii_start().starts_with(b"{");
     let is_parquet = start.starts_with(b"PAR1\x15");
     match extension.as_str() {
+        _ if copy::is_copy(&start) => Supplied::open(path)?.read(wanted),
         _ if is_parquet => parquet::read(file, path, wanted),
         "parquet" | "pq" => parquet::read(file, path, wanted),
         "json" => json::read(file, text, wanted),

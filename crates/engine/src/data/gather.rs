@@ -5,6 +5,7 @@ use forge_front::model::{Data, DataKind, From, Model};
 use itertools::Itertools;
 
 use super::DataSource;
+use super::columns::Selection;
 use super::file::{self, FileContents, Located, Lookup, Wanted, WantedAs};
 use super::place::Location;
 use super::values::{CellType, RawArray, first_few, quote};
@@ -21,11 +22,9 @@ pub struct Gathered {
 /// `windows` is by `DataId`.
 pub fn gather(
     model: &Model,
-    DataSource { files, supplied, .. }: &DataSource,
+    DataSource { files, supplied, sorts_categories, .. }: &DataSource,
     windows: &[Option<Window>],
 ) -> Result<Gathered, Vec<Diagnostic>> {
-    let sizes = model.dimensions.iter();
-    let sizes = sizes.map(|size| Wanted::whole(&size.name, CellType::Int, WantedAs::Size));
     let windows = model.data.iter().enumerate().map(|(id, data)| {
         let window = windows.get(id)?.as_ref()?;
         Some(if matches!(data.from, From::Name(_)) { window.clone() } else { window.on_column() })
@@ -35,14 +34,14 @@ pub fn gather(
         let window = windows[id].as_ref();
         wanted_for(data).into_iter().map(move |wanted| Wanted { window, ..wanted })
     });
-    let all_wanted: Vec<_> = arrays.chain(sizes).collect();
-    let mut contents = all(files.iter().map(|path| file::read(path, &all_wanted)))?;
-    contents.extend(supplied.iter().map(|supplied| supplied.read(&all_wanted)));
+    let all_wanted: Vec<_> = arrays.chain(sizes(model)).collect();
+    let in_files = files.iter().map(|path| file::read(path, &all_wanted));
+    let mut contents = all(in_files.chain(supplied.iter().map(|one| one.read(&all_wanted))))?;
     if contents.is_empty() && !model.data.is_empty() {
         return Err(vec![no_files(&model.data)]);
     }
     let mut requests = all_wanted.iter().enumerate();
-    let sources = all(model.data.iter().map(|data| {
+    let mut sources = all(model.data.iter().map(|data| {
         let own = requests.by_ref().take(wanted_for(data).len());
         let parts: Vec<_> =
             own.map(|(number, wanted)| choose(&mut contents, number, wanted)).collect();
@@ -50,6 +49,9 @@ pub fn gather(
             parts.into_iter().collect::<Result<_, _>>().and_then(|parts| join(data, parts));
         source.map_err(|error| error.label(data.span, "declared here"))
     }))?;
+    if *sorts_categories {
+        sources.iter_mut().for_each(|source| source.values.categories = None);
+    }
     let stated = requests.map(|(number, wanted)| {
         // A key that is read as an array is that array, even if it has one element.
         let mut namesakes = all_wanted.iter().filter(|other| other.name == wanted.name);
@@ -70,6 +72,22 @@ pub fn all<T>(
 ) -> Result<Vec<T>, Vec<Diagnostic>> {
     let (values, errors): (Vec<_>, Vec<_>) = results.partition_result();
     if errors.is_empty() { Ok(values) } else { Err(errors) }
+}
+
+/// What a model reads each of some columns, or else arrays, as: none of the types if it does not.
+pub fn wanted(model: &Model, names: &[String], is_table: bool) -> Vec<Vec<CellType>> {
+    let all_wanted = Vec::from_iter(model.data.iter().flat_map(wanted_for).chain(sizes(model)));
+    if !is_table {
+        let of = |name| all_wanted.iter().filter(move |one| one.name == name).map(|one| one.kind);
+        return names.iter().map(|name| of(name).collect()).collect();
+    }
+    let mut types = vec![Vec::new(); names.len()];
+    Selection::new("", names, &all_wanted).columns().for_each(|(at, kind, _)| types[at].push(kind));
+    types
+}
+
+fn sizes(model: &Model) -> impl Iterator<Item = Wanted<'_>> {
+    model.dimensions.iter().map(|size| Wanted::whole(&size.name, CellType::Int, WantedAs::Size))
 }
 
 fn wanted_for(data: &Data) -> Vec<Wanted<'_>> {

@@ -51,6 +51,7 @@ struct Labels<'a> {
     texts: &'a [String],
     /// Absent unless all are numbers.
     values: Option<Vec<Number>>,
+    /// Whether a key gives their order, or ordered categories do.
     has_key: bool,
 }
 
@@ -63,7 +64,7 @@ impl Labels<'_> {
     fn have_order(&self) -> bool {
         self.has_key
             || (self.ascend() && !are_dotted_codes(self.texts))
-            || self.texts.iter().all(|text| is_date(text))
+            || (self.texts.iter().all(|text| is_date(text)) && self.texts.is_sorted())
             || self.texts.len() < 2
     }
 
@@ -83,18 +84,20 @@ impl Labels<'_> {
 }
 
 impl IndexGroup<'_> {
-    /// `labels` are in their order, which is that of the key if there is one.
+    /// `labels` are in their order. `has_key` says whether that was stated, in the `key` or by
+    /// ordered categories.
     pub(super) fn check_uses(
         &self,
         labels: &[String],
         key: Option<usize>,
+        has_key: bool,
     ) -> Result<(), Diagnostic> {
         let uses = self.dimension.map_or(&[][..], |dimension| &dimension.uses);
         if uses.is_empty() {
             return Ok(());
         }
         let values = labels.iter().map(|label| value(label)).collect();
-        let labels = Labels { texts: labels, values, has_key: key.is_some() };
+        let labels = Labels { texts: labels, values, has_key };
         let mut named = self.members.iter().copied().filter(|&id| Some(id) != key).collect_vec();
         if named.is_empty() {
             named.extend(key);
@@ -236,7 +239,8 @@ impl IndexGroup<'_> {
                 let message = format!(
                     "nothing gives the order of the labels of {all}, which sort as {first}"
                 );
-                needs_key(message, "their order matters here", self.key_help()).filter(|_| !is_met)
+                let help = self.key_help() + "; a table's column may be an ordered factor instead";
+                needs_key(message, "their order matters here", help).filter(|_| !is_met)
             }
         }
     }

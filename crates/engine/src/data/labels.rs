@@ -48,14 +48,18 @@ pub fn resolve(
         ids.iter().map(|&id| texts(&sources[id].values)).collect()
     };
     let mut given: Vec<&String> = spellings(givers).into_iter().flatten().collect();
+    let scale = group.scale(sources).filter(|_| key.is_none()).map(|(_, scale)| scale);
     let is_numeric = givers.iter().all(|&id| !sources[id].values.quoted)
+        && scale.is_none_or(|scale| !scale.quoted)
         && given.iter().all(|text| number(text).is_some());
+    let has_order = key.is_some() || scale.is_some();
     let matching = Matching::of(is_numeric, &spellings(&group.members));
     if key.is_none() {
         given.sort_by_cached_key(|text| {
             (number(text).filter(|_| is_numeric).map(order), matching.identify(text))
         });
         given.dedup_by_key(|text| matching.identify(text));
+        group.arrange(&mut given, sources, |text| matching.identify(text))?;
     }
     let spelling =
         LabelTexts { matching, texts: given.iter().map(|text| text.nfc().collect()).collect() };
@@ -89,7 +93,7 @@ pub fn resolve(
     let are_positions = (1..).zip(&labels).all(|(at, label): (usize, _)| *label == at.to_string());
     let (size, labels) = (labels.len(), (!are_positions).then_some(labels));
     if let Some(labels) = &labels {
-        group.check_uses(labels, key)?;
+        group.check_uses(labels, key, has_order)?;
     }
     if key.is_none() {
         let dropped = group.members.iter().flat_map(|&id| &sources[id].values.dropped_labels);

@@ -5,8 +5,10 @@
 //! refused or dropped (`missing`), the dimensions get their sizes and labels (`labels`), and every
 //! shape and index is checked (`shapes`). A process may keep only some of the rows (`window`).
 
+mod categories;
 mod columns;
 mod computed;
+mod copy;
 mod file;
 mod gather;
 mod header;
@@ -40,12 +42,13 @@ use std::sync::Arc;
 pub(crate) use computed::{Computation, ComputedSizes};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, DimensionId, Model, Size};
+pub use gather::wanted;
 use itertools::Itertools;
 pub use labels::LabelTexts;
 pub use missing::Missing;
 pub use point::PointSource;
-pub use supplied::{Cells, Supplied};
-pub use values::{first_few, quote};
+pub use supplied::{Cells, Order, Supplied, SuppliedArray, Value};
+pub use values::{CellType, first_few, quote};
 pub use window::Window;
 
 pub use self::parquet::silence_contained_panics;
@@ -54,22 +57,39 @@ pub use self::parquet::silence_contained_panics;
 #[derive(Clone, Debug, Default)]
 pub struct DataSource {
     pub files: Vec<PathBuf>,
-    /// Arrays in memory, which count as one more file.
-    pub supplied: Option<Supplied>,
+    /// Arrays and tables in memory, each of which counts as one more file.
+    pub supplied: Vec<Supplied>,
     pub missing: Missing,
+    /// Whether to ignore the order of factors, as a run of the first release did.
+    pub sorts_categories: bool,
 }
 
 impl DataSource {
+    /// The same, with any run's copy of its data among the files read into memory. A new run then
+    /// keeps a copy of its own, even if it takes the old one's place.
+    pub(crate) fn with_copies_read(&self) -> Result<Self, Diagnostic> {
+        let (copies, files): (Vec<_>, _) =
+            self.files.iter().cloned().partition(|path| copy::is_copy_file(path));
+        let mut supplied = self.supplied.clone();
+        copies.iter().try_for_each(|path| Supplied::open(path).map(|one| supplied.push(one)))?;
+        Ok(Self { files, supplied, ..*self })
+    }
+
     pub fn files(files: &[PathBuf], missing: Missing) -> Self {
-        Self { files: files.into(), supplied: None, missing }
+        Self { files: files.into(), missing, ..Self::default() }
     }
 
     pub fn supplied(arrays: &Supplied) -> Self {
-        Self { supplied: Some(arrays.clone()), ..Self::default() }
+        Self { supplied: vec![arrays.clone()], ..Self::default() }
+    }
+
+    /// Whether all of its files are there.
+    pub(crate) fn exists(&self) -> bool {
+        self.files.iter().all(|file| file.exists())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.supplied.is_none()
+        self.files.is_empty() && self.supplied.is_empty()
     }
 }
 
@@ -77,7 +97,7 @@ impl DataSource {
 impl fmt::Display for DataSource {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let files = self.files.iter().map(|file| file.display().to_string());
-        let supplied = self.supplied.iter().map(|arrays| arrays.origin.into());
+        let supplied = self.supplied.iter().map(|arrays| arrays.origin.clone());
         f.write_str(&files.chain(supplied).join(" and "))
     }
 }

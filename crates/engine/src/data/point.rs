@@ -28,7 +28,7 @@ impl PointSource<'_> {
         let wanted = wanted.collect_vec();
         let contents = match self {
             Self::File(path) => json::read(path.display().to_string(), file::open(path)?, &wanted)?,
-            Self::Supplied(arrays) => arrays.read(&wanted),
+            Self::Supplied(arrays) => arrays.read(&wanted)?,
         };
         require_known(&contents, variables)?;
         let read = |(variable, found): (_, Option<_>)| Some(reals(variable, found?));

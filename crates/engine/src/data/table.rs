@@ -15,7 +15,7 @@ use super::place::{Lines, Location};
 use super::quoting::{self, Recorded};
 use super::spaces::{self, SPACE};
 use super::stray::RowPattern;
-use super::totals::{EndRows, Excerpt};
+use super::totals::{self, EndRows, Excerpt};
 use super::values::{CellFault, CellType, RawArray, quote};
 
 /// The header is looked for in this many lines.
@@ -253,7 +253,7 @@ impl TableReader<'_> {
         let excerpts = Vec::from_iter(numbers.map(|column| &column.excerpt));
         let Some(summary) = kept.find(&excerpts) else { return Ok(()) };
         let line = self.lines.of(summary.row).unwrap_or_default();
-        Err(summary.error(&format!("{}, line {line}", self.file)))
+        Err(summary.error(&format!("{}, line {line}", self.file), totals::JSON))
     }
 }
 

@@ -9,6 +9,7 @@ use forge_runtime::options;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::categories::Categories;
 use super::number::Number;
 use super::quoting::Quoting;
 use super::window::RowFilter;
@@ -181,6 +182,8 @@ pub struct RawArray {
     /// The bits of numbers, or positions in `codes` if there are any.
     pub words: Words,
     pub codes: Option<Codes>,
+    /// Present where the file lists the labels in an order of their own.
+    pub categories: Option<Categories>,
     /// Whether the file says that the codes are text, even those that look like numbers.
     pub quoted: bool,
     /// The offsets of the missing values, in order. Their words mean nothing.
@@ -410,6 +413,8 @@ impl RawArray {
         let mut matrix = RawArray {
             shape: vec![columns[0].count(), width],
             codes: columns.iter().any(|column| column.codes.is_some()).then(Codes::default),
+            categories: (columns.iter().map(|column| &column.categories).all_equal_value())
+                .map_or(None, Clone::clone),
             quoted: columns.iter().any(|column| column.quoted),
             filter: RowFilter::side_by_side(&columns),
             ..RawArray::default()

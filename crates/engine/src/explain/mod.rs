@@ -24,22 +24,27 @@ use crate::posterior::Posterior;
 use crate::{Error, Job, Observer, Program};
 
 #[derive(Clone, Copy)]
-#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 pub enum Representation {
-    /// The optimised graph, with its derivatives.
     Ir,
-    /// The same, in the loops that will run.
     Loops,
-    /// What is handed to Cranelift.
     Clif,
-    /// The machine code for this processor.
     Asm,
-    /// The passes over the rows, as CUDA C++.
     Cuda,
-    /// The same, compiled by NVRTC.
     Ptx,
-    /// The registers and spills of each kernel.
     Registers,
+}
+
+impl Representation {
+    /// Each as users name it, and what it means.
+    pub const CHOICES: [(&str, Self, &str); 7] = [
+        ("ir", Self::Ir, "The optimised graph, with its derivatives"),
+        ("loops", Self::Loops, "The same, in the loops that will run"),
+        ("clif", Self::Clif, "What is handed to Cranelift"),
+        ("asm", Self::Asm, "The machine code for this processor"),
+        ("cuda", Self::Cuda, "The passes over the rows, as CUDA C++"),
+        ("ptx", Self::Ptx, "The same, compiled by NVRTC"),
+        ("registers", Self::Registers, "The registers and spills of each kernel"),
+    ];
 }
 
 pub struct ListingOptions<'a> {

@@ -1,5 +1,6 @@
 //! The one call that fits a model, on any layout and back end, into a folder or into memory.
 
+mod duration;
 mod elastic;
 mod policy;
 mod posterior;
@@ -8,6 +9,7 @@ mod walkers;
 
 use std::path::{Path, PathBuf};
 
+pub use duration::parse_duration;
 pub use elastic::{EpochPlan, fit_epoch};
 use forge_front::deep_stack::on_deep_stack;
 use forge_inference::driver::{Driver, RunError, RunOutcome};
@@ -21,8 +23,8 @@ use crate::bind::BoundModel;
 use crate::data::{DataSource, PointSource};
 use crate::layout::LayoutOptions;
 use crate::store::{
-    self, DataFiles, FolderOptions, FolderStore, IfExists, Manifest, MemoryStore, NewFolder,
-    Platform, PosteriorRun, Provenance, ShardReport, Source, StoredMethod, WalkerRun,
+    self, Copies, DataFiles, FolderOptions, FolderStore, IfExists, Manifest, MemoryStore,
+    NewFolder, Platform, PosteriorRun, Provenance, ShardReport, Source, StoredMethod, WalkerRun,
 };
 use crate::{Error, Event, FitStart, Job, Observer, Program, built};
 
@@ -110,11 +112,16 @@ struct Placed<'a> {
 impl Fitting<'_> {
     fn fit(self) -> Result<FitOutcome, Error> {
         self.options.job.require_same_model(self.program)?;
+        let resumed = self.options.destination.resumed();
+        let mut data = self.data.with_copies_read().map_err(|error| self.program.fail(&[error]))?;
+        data.sorts_categories =
+            self.options.job.decide(|| Ok(resumed.is_some_and(store::sorts_categories)))?;
+        let fitting = Fitting { data: &data, ..self };
         let outcome = match self.program.model.vmc {
-            None => self.sample(),
-            Some(_) => self.optimise_walkers(),
+            None => fitting.sample(),
+            Some(_) => fitting.optimise_walkers(),
         };
-        match self.options.destination.resumed() {
+        match resumed {
             Some(folder) => outcome.map_err(|error| store::explain_if_earlier(folder, error)),
             None => outcome,
         }
@@ -207,7 +214,7 @@ impl Fitting<'_> {
                     if_exists: *if_exists,
                     stop_after: limits.stop_after,
                     hand_over: self.epoch.and_then(|epoch| epoch.hand_over),
-                    sources: &provenance.sources,
+                    copies: Copies { sources: &provenance.sources, data: &self.data.supplied },
                     report,
                     threads,
                     observer,

@@ -61,7 +61,11 @@ impl Fitting<'_> {
             help: failure.help().map(String::from),
             ..Error::of(failure)
         };
-        Ok(self.drive(&mut nuts, manifest, placed, explain)?.map(|run| Run::Posterior(run.into())))
+        let outcome = self.drive(&mut nuts, manifest, placed, explain)?;
+        Ok(outcome.map(|mut run| {
+            run.report.clone_from(report);
+            Run::Posterior(run.into())
+        }))
     }
 
     /// The model's prior. The observer hears which statements that leaves out.

@@ -49,7 +49,11 @@ impl Fitting<'_> {
         };
         let on_audit = |held: &[_]| self.epoch.iter().for_each(|epoch| epoch.begin(held, observer));
         let mut vmc = Vmc::new(&wavefunction, &settings, *placement, &on_audit).map_err(explain)?;
-        Ok(self.drive(&mut vmc, manifest, placed, explain)?.map(|run| Run::Walkers(run.into())))
+        let outcome = self.drive(&mut vmc, manifest, placed, explain)?;
+        Ok(outcome.map(|mut run| {
+            run.report.clone_from(report);
+            Run::Walkers(run.into())
+        }))
     }
 
     /// Resuming needs the file of starting values as it was.

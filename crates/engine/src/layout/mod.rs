@@ -25,9 +25,12 @@ pub struct LayoutOptions {
     pub shards: Option<usize>,
 }
 
+impl LayoutOptions {
+    pub const MOST_DEVICES: u16 = 4096;
+}
+
 /// What to compute on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Backend {
     /// The GPUs where they should be faster and agree with the CPU, and otherwise the cores.
@@ -39,9 +42,22 @@ pub enum Backend {
     Cuda,
 }
 
+#[doc(hidden)]
+impl Backend {
+    /// Each as users name it, and what it means.
+    pub const CHOICES: [(&str, Backend, &str); 3] = [
+        (
+            "auto",
+            Backend::Auto,
+            "The GPUs where they should be faster and agree with the CPU, and otherwise the cores",
+        ),
+        ("cpu", Backend::Cpu, "The cores, without opening the NVIDIA driver"),
+        ("cuda", Backend::Cuda, "NVIDIA GPUs, and it is an error if they cannot be used"),
+    ];
+}
+
 /// Whether devices share out a chain's rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum ShardMode {
     /// Where that is safe and faster.
@@ -51,6 +67,16 @@ pub enum ShardMode {
     On,
     /// Never; devices run whole chains.
     Off,
+}
+
+#[doc(hidden)]
+impl ShardMode {
+    /// Each as users name it, and what it means.
+    pub const CHOICES: [(&str, ShardMode, &str); 3] = [
+        ("auto", ShardMode::Auto, "Where that is safe and faster"),
+        ("on", ShardMode::On, "Always, and it is an error if that is not safe"),
+        ("off", ShardMode::Off, "Never; devices run whole chains"),
+    ];
 }
 
 fn warn_of_idle(processes: usize, cure: &str, observer: &dyn Observer) {

@@ -33,6 +33,7 @@ impl Fit {
         data: &DataSource,
     ) -> Result<Fit, Error> {
         let (name, copies) = (folder.display().to_string(), run.manifest.read_sources(folder)?);
+        let data = if data.is_empty() { &run.manifest.data_files.source(folder) } else { data };
         let fit = Fit::of_run(name, run, &copies, data, Job::ALONE.cores());
         let fit = fit.and_then(|fit| require_same_meaning(folder, &fit).map(|()| fit));
         fit.map_err(|error| store::explain_if_earlier(folder, error))
@@ -46,8 +47,8 @@ impl Fit {
         Ok(Fit { model, sources, ..self })
     }
 
-    /// The same as `open`, for a run at hand and `copies` of its model's files. Messages call it
-    /// `name`.
+    /// The same as `open`, for a run at hand, `copies` of its model's files and its data. Messages
+    /// call it `name`.
     pub fn of_run(
         name: String,
         run: Arc<PosteriorRun>,
@@ -92,13 +93,13 @@ fn require_draws(name: &str, run: &PosteriorRun) -> Result<(), Error> {
 
 fn data_source(name: &str, manifest: &Manifest, given: &DataSource) -> Result<DataSource, Error> {
     let recorded = &manifest.data_files;
-    let missing = Missing::dropped_if(recorded.drop_missing);
-    if !given.is_empty() {
-        return Ok(DataSource { missing, ..given.clone() });
-    }
-    let files: Vec<_> = recorded.paths.iter().map(PathBuf::from).collect();
-    let Some(gone) = files.iter().find(|file| !file.is_file()) else {
-        return Ok(DataSource::files(&files, missing));
+    let is_gone = |file: &&PathBuf| {
+        !file.exists() && recorded.paths.iter().any(|path| Path::new(path) == *file)
+    };
+    let Some(gone) = given.files.iter().find(is_gone) else {
+        let missing = Missing::dropped_if(recorded.drop_missing);
+        let sorts_categories = !recorded.factor_order;
+        return Ok(DataSource { missing, sorts_categories, ..given.clone() });
     };
     let gone = gone.display();
     Err(Error::with_help(format!("{name} read its data from {gone}, which is gone"), GIVE_DATA))

@@ -64,16 +64,60 @@ impl Total {
 /// Scores the variables named in `only`, or all if it is empty. Where their importance ratios would
 /// come to more than `room`, it goes through the draws once for each share of the observations.
 pub fn loo(fit: &Fit, only: &[String], room: usize, observer: &dyn Observer) -> Result<Loo, Error> {
-    let (name, draws) = (&fit.name, fit.draw_count());
+    with_likelihoods(fit, only, |evaluator, weights, warnings| {
+        let (name, draws) = (&fit.name, fit.draw_count());
+        let tail = tail_length(draws, efficiency(&fit.run.summary));
+        if tail < SHORTEST_TAIL {
+            let message = format!("{name} has only {draws} draws, too few for importance sampling");
+            let help = "Extend it with `forge run ⟨resume⟩` and more ⟨draws⟩.";
+            return Err(Error::with_help(message, help));
+        }
+        let width = evaluator.width();
+        if width < 2 {
+            let count = if width == 0 { "no observations" } else { "a single observation" };
+            return Err(Error::with_help(
+                format!("the model has {count}, so none can be left out"),
+                "Each value of a multivariate distribution is one observation, however long it is.",
+            ));
+        }
+
+        let (share, mut points) = ((room / (tail + 1)).max(1), Vec::new());
+        while points.len() < width {
+            let count = share.min(width - points.len());
+            points.extend(score(
+                fit,
+                &evaluator,
+                points.len()..points.len() + count,
+                tail,
+                observer,
+            )?);
+        }
+        let mut points = points.into_iter();
+        let variables = evaluator.quantities.into_iter().zip(weights).map(|(quantity, weights)| {
+            let points = points.by_ref().take(quantity.elements.len()).collect();
+            ScoredVariable::new(quantity, points, weights)
+        });
+        let variables = variables.collect();
+        Ok(Loo {
+            name: fit.name.clone(),
+            variables,
+            draws,
+            dropped: fit.dataset.dropped(),
+            warnings,
+        })
+    })
+}
+
+/// Hands over the log likelihood of each observation, the weights and any warnings.
+pub(super) fn with_likelihoods<T>(
+    fit: &Fit,
+    only: &[String],
+    then: impl FnOnce(OutcomeEvaluator, Vec<Vec<Weight>>, Vec<Diagnostic>) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let name = &fit.name;
     if fit.run.manifest.prior {
         let message = format!("{name} is a run of the prior, which has seen no observation");
         return Err(Error::with_help(message, "Run the model without ⟨prior⟩."));
-    }
-    let tail = tail_length(draws, efficiency(&fit.run.summary));
-    if tail < SHORTEST_TAIL {
-        let message = format!("{name} has only {draws} draws, too few for importance sampling");
-        let help = "Extend it with `forge run ⟨resume⟩` and more ⟨draws⟩.";
-        return Err(Error::with_help(message, help));
     }
     let mut model = fit.model.clone();
     // The run has passed them all.
@@ -96,27 +140,7 @@ pub fn loo(fit: &Fit, only: &[String], room: usize, observer: &dyn Observer) -> 
     }
     let mut weights = weight::evaluate(fit, transform::weights(&roles, &outcomes))?;
     evaluator.quantities.iter_mut().zip(&mut weights).for_each(|(one, own)| unmask(one, own));
-    let width = evaluator.width();
-    if width < 2 {
-        let count = if width == 0 { "no observations" } else { "a single observation" };
-        return Err(Error::with_help(
-            format!("the model has {count}, so none can be left out"),
-            "Each value of a multivariate distribution is one observation, however long it is.",
-        ));
-    }
-
-    let (share, mut points) = ((room / (tail + 1)).max(1), Vec::new());
-    while points.len() < width {
-        let count = share.min(width - points.len());
-        points.extend(score(fit, &evaluator, points.len()..points.len() + count, tail, observer)?);
-    }
-    let mut points = points.into_iter();
-    let variables = evaluator.quantities.into_iter().zip(weights).map(|(quantity, weights)| {
-        let points = points.by_ref().take(quantity.elements.len()).collect();
-        ScoredVariable::new(quantity, points, weights)
-    });
-    let variables = variables.collect();
-    Ok(Loo { name: fit.name.clone(), variables, draws, dropped: fit.dataset.dropped(), warnings })
+    then(evaluator, weights, warnings)
 }
 
 /// An element that a weight of 0 or an `if` expression masks is no observation.
@@ -180,9 +204,23 @@ fn score(
     Ok(in_parallel(accumulators.chunks_mut(share), finish)?.concat())
 }
 
+/// The variable and its elements, without the axes along which a single observation runs.
+pub(super) fn by_observation(quantity: &OutcomeArray) -> (Variable, Vec<usize>) {
+    let (mut variable, mut elements) = (quantity.variable.clone(), quantity.elements.clone());
+    while let [_, .., last] = &variable.axes[..]
+        && last.length > 0
+        && elements.iter().all(|slot| slot % last.length == 0)
+    {
+        elements.iter_mut().for_each(|slot| *slot /= last.length);
+        variable.axes.pop();
+    }
+    (variable, elements)
+}
+
 impl ScoredVariable {
     fn new(quantity: OutcomeArray, points: Vec<PointwiseScore>, weights: Vec<Weight>) -> Self {
-        let OutcomeArray { mut variable, mut elements, observed, .. } = quantity;
+        let (variable, by_observation) = by_observation(&quantity);
+        let OutcomeArray { elements, observed, .. } = quantity;
         // An element that is not observed is 0, and how many there are makes no difference.
         let observed = observed.unwrap_or_default();
         let leading = elements.iter().map(|&slot| observed[slot] + 0.0);
@@ -190,14 +228,7 @@ impl ScoredVariable {
         for value in leading.chain(observed.iter().copied().filter(|&value| value != 0.0)) {
             hasher.update(&value.to_le_bytes());
         }
-        while let [_, .., last] = &variable.axes[..]
-            && last.length > 0
-            && elements.iter().all(|slot| slot % last.length == 0)
-        {
-            elements.iter_mut().for_each(|slot| *slot /= last.length);
-            variable.axes.pop();
-        }
-        Self { variable, elements, points, weights, hash: hasher.finalize().into() }
+        Self { variable, elements: by_observation, points, weights, hash: hasher.finalize().into() }
     }
 
     /// Such as `y[3]`, for each point.

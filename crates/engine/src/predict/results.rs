@@ -83,22 +83,41 @@ pub fn predict(
     options: &PredictOptions,
     observer: &dyn Observer,
 ) -> Result<Predictions, Error> {
+    with_predictions(fit, options, observer, |evaluator| collect(fit, evaluator, options, observer))
+}
+
+/// The evaluator lasts only for the call of `then`.
+pub(super) fn with_predictions<T>(
+    fit: &Fit,
+    options: &PredictOptions,
+    observer: &dyn Observer,
+    then: impl FnOnce(&OutcomeEvaluator) -> Result<T, Error>,
+) -> Result<T, Error> {
     let has_new_rows = !options.new_rows.is_empty();
     let rows = has_new_rows.then(|| NewRows::load(fit, &options.new_rows, observer)).transpose()?;
     let prediction = match &rows {
         Some(rows) => Prediction::on_new_rows(fit, rows)?,
         None => Prediction::new(fit)?,
     };
-    let seed = options.seed.unwrap_or(fit.seed());
-    let (evaluator, warnings) = prediction.start(seed)?;
+    let (evaluator, warnings) = prediction.start(options.seed.unwrap_or(fit.seed()))?;
     observer.show(&warnings, &fit.sources);
     if evaluator.width() == 0 {
         let message =
             "there is nothing to predict: no row can be drawn, and no `output` has a value";
         return Err(Error::of(message));
     }
+    then(&evaluator)
+}
+
+fn collect(
+    fit: &Fit,
+    evaluator: &OutcomeEvaluator,
+    options: &PredictOptions,
+    observer: &dyn Observer,
+) -> Result<Predictions, Error> {
+    let seed = options.seed.unwrap_or(fit.seed());
     let draws = options.draws.unwrap_or(usize::MAX).min(fit.draw_count());
-    let mut variables = variables(&evaluator);
+    let mut variables = variables(evaluator);
     let lengths: Vec<usize> = variables.iter().map(|one| one.elements.len()).collect();
     let retained = options.retain.unwrap_or(&retain_all)(lengths, draws)?;
     let mut file = options.file.map(|path| CsvFile::create(path, &variables)).transpose()?;

@@ -29,7 +29,7 @@ impl Draws {
         Draws::Files { folder: folder.into(), max_numbers: MAX_NUMBERS_IN_MEMORY }
     }
 
-    /// Reads any files of a finished run into memory. Each row has `width` numbers.
+    /// Reads the draws that the summary rests on into memory. Each row has `width` numbers.
     pub(super) fn load(
         &mut self,
         summary: &Summary,
@@ -38,7 +38,9 @@ impl Draws {
     ) -> Result<(), Error> {
         if let Draws::Files { .. } = self {
             let mut blocks = Vec::new();
-            for chain in 0..summary.chains.len() {
+            for chain in summary.chains.iter().map(|chain| chain.chain - 1) {
+                // An unfinished run may have no draws of some chains.
+                blocks.resize_with(chain, || DrawBlock::new(width, 0));
                 let block = blocks.push_mut(DrawBlock::new(width, summary.draws_per_chain));
                 self.each_row(chain, header, 0..width, summary.draws_per_chain, |row| {
                     block.values.extend(row);
@@ -119,10 +121,6 @@ impl DrawBlock {
 
     pub fn rows(&self) -> usize {
         self.values.len() / self.width
-    }
-
-    pub fn values(&self) -> &[f64] {
-        &self.values
     }
 
     pub fn column(&self, column: usize) -> impl Iterator<Item = f64> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use forge_runtime::temporary::{self, Cleanup, Scratch, uninterrupted};
 use serde::Serialize;
 
-use super::{Manifest, Source, StoredMethod};
+use super::{Copies, Manifest, StoredMethod};
 use crate::Error;
 
 pub const MANIFEST: &str = "run.json";
@@ -33,13 +33,23 @@ pub fn source_file(index: usize) -> String {
     if index == 0 { format!("{SOURCES}/model.bfm") } else { format!("{SOURCES}/use-{index}.bfm") }
 }
 
+/// For the copy of supplied data number `index`, from 0.
+pub fn data_file(index: usize) -> String {
+    format!("{SOURCES}/data-{}.bin", index + 1)
+}
+
+/// The copies of a run's model and data.
+fn copies_of(manifest: &Manifest<impl StoredMethod>) -> impl Iterator<Item = String> {
+    let sources = (0..manifest.sources.len()).map(source_file);
+    sources.chain((0..manifest.data_files.copies).map(data_file))
+}
+
 /// The files of a run besides its manifest. The checkpoint is first, since it vouches for the rest.
 pub fn files_of<S: StoredMethod>(manifest: &Manifest<S>) -> Vec<String> {
     let common = [CHECKPOINT, FINISHED, SUMMARY, ZARR, SHARD_REPORT, PREDICTIONS, REPORT];
     let results = S::RESULTS.iter().filter(|name| !common.contains(name));
     let named = common.iter().chain(results).map(|&name| name.into());
-    let sources = (0..manifest.sources.len()).map(source_file);
-    named.chain(manifest.settings.stream_files()).chain(sources).collect()
+    named.chain(manifest.settings.stream_files()).chain(copies_of(manifest)).collect()
 }
 
 /// Whether a write has to reach the disk, and so outlast a power cut, before the run goes on.
@@ -111,15 +121,21 @@ impl Folder {
         &self,
         new: &Manifest<impl StoredMethod>,
         old: &[String],
-        sources: &[Source],
+        copies: Copies,
     ) -> Result<(), Error> {
         self.write_manifest(new, old, Durability::Cached)?;
         let directory = self.path.join(SOURCES);
         fs::create_dir_all(&directory).map_err(Error::writing(&directory))?;
-        for (index, source) in sources.iter().enumerate() {
+        for (index, source) in copies.sources.iter().enumerate() {
             self.write(&source_file(index), source.text.as_bytes(), Durability::Cached)?;
         }
-        Ok(())
+        self.write_data(copies)
+    }
+
+    pub fn write_data(&self, copies: Copies) -> Result<(), Error> {
+        copies.data.iter().enumerate().try_for_each(|(index, data)| {
+            self.write(&data_file(index), &data.to_bytes(), Durability::Cached)
+        })
     }
 
     /// Removes a run that has nothing to show.
@@ -132,8 +148,7 @@ impl Folder {
 
     /// Waits until what `begin` wrote is on the disk.
     pub fn sync_beginning(&self, manifest: &Manifest<impl StoredMethod>) -> Result<(), Error> {
-        let sources = (0..manifest.sources.len()).map(source_file);
-        let paths = sources
+        let paths = copies_of(manifest)
             .chain([SOURCES, MANIFEST, "."].map(String::from))
             .map(|name| self.path.join(name));
         paths

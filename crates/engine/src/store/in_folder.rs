@@ -10,7 +10,7 @@ use super::draws::{GrowingDraws, MAX_NUMBERS_IN_MEMORY};
 use super::folder::{CHECKPOINT, Durability, Folder, MANIFEST, SHARD_REPORT};
 use super::resume::Start;
 use super::stream_file::StreamFile;
-use super::{CheckpointFile, Draws, Manifest, ShardReport, Source, StoredMethod};
+use super::{CheckpointFile, Copies, Draws, Manifest, ShardReport, StoredMethod};
 use crate::{Error, Observer};
 
 /// A run that finishes sooner is cheaper to repeat than to wait for the disk.
@@ -64,8 +64,7 @@ pub struct FolderOptions<'a> {
     /// Stands in for the checkpoint's file: a run resumes from what is here, if anything is, and
     /// leaves its checkpoint here when it reaches `stop_after`.
     pub hand_over: Option<&'a HandOver>,
-    /// The model's files, to be copied.
-    pub sources: &'a [Source],
+    pub copies: Copies<'a>,
     pub report: &'a ShardReport,
     /// For summarising.
     pub threads: usize,
@@ -161,13 +160,13 @@ impl<S: StoredMethod> Store<S> for FolderStore<'_, S> {
     }
 
     fn begin(&mut self) -> Result<(), Error> {
-        let FolderOptions { path, sources, report, observer, hand_over, .. } = self.options;
+        let FolderOptions { path, copies, report, observer, hand_over, .. } = self.options;
         let opened = self.opened.as_mut().expect(OPEN);
         match &opened.start {
             Start::Afresh(old) => {
-                opened.folder.start_afresh(&self.manifest, old, sources, observer)?
+                opened.folder.start_afresh(&self.manifest, old, copies, observer)?
             }
-            Start::From(how) => opened.folder.go_on(&mut self.manifest, how, observer)?,
+            Start::From(how) => opened.folder.go_on(&mut self.manifest, how, copies, observer)?,
         }
         opened.has_begun = true;
         // From here on the folder is ahead of what was handed over.
@@ -213,9 +212,17 @@ impl<S: StoredMethod> Store<S> for FolderStore<'_, S> {
         let FolderOptions { path, threads, observer, .. } = self.options;
         let opened = self.opened.as_mut().expect(OPEN);
         let draws = opened.copy.as_mut().map_or_else(|| Draws::in_folder(path), GrowingDraws::take);
-        let last = opened.last.as_ref().expect("a finished run has a checkpoint");
+        let last = opened.last.take().expect("a finished run has a checkpoint");
         let results = S::summarise(&self.manifest, last, draws, threads)?;
         if opened.has_begun {
+            // No checkpoint vouches for this, so an extension cuts it off.
+            let (ending, durability) = (S::ending(&self.manifest), opened.durability);
+            for file in opened.files().filter(|_| !ending.is_empty()) {
+                file.append(ending.as_bytes())?;
+                if durability == Durability::Synced {
+                    file.sync()?;
+                }
+            }
             S::write_results(&results, &opened.folder, opened.durability, observer)?;
         }
         Ok(results)

@@ -44,7 +44,7 @@ impl<S: StoredMethod> Store<S> for MemoryStore<S> {
     }
 
     fn finish(&mut self) -> Result<S::Results, Error> {
-        let last = self.last.as_ref().expect("a finished run has a checkpoint");
+        let last = self.last.take().expect("a finished run has a checkpoint");
         S::summarise(&self.manifest, last, self.draws.take(), self.threads)
     }
 }

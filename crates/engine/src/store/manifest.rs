@@ -9,12 +9,14 @@ use forge_inference::density::Variable;
 use forge_inference::nuts::NutsSettings;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{MANIFEST, source_file};
+use super::folder::{MANIFEST, data_file, source_file};
 use super::{ExistingRun, StoredMethod};
 use crate::Error;
-use crate::data::{DataSource, Missing};
+use crate::data::{DataSource, Missing, Supplied};
 
 const VERSION: u32 = 1;
+/// Far more tables than any model reads.
+const MOST_COPIES: usize = 1 << 16;
 
 /// Goes up with each release that changes what some model or data file means.
 const LANGUAGE_VERSION: u32 = 2;
@@ -47,12 +49,26 @@ impl Source {
     }
 }
 
+/// What a run's folder keeps a copy of.
+#[derive(Clone, Copy, Default)]
+pub struct Copies<'a> {
+    pub sources: &'a [Source],
+    /// The data that is in no file.
+    pub data: &'a [Supplied],
+}
+
 /// Where a run's data was read from, and how.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DataFiles {
     /// Absolute.
     pub paths: Vec<String>,
+    /// How many tables or sets of arrays came from memory. The run's folder has a copy of each.
+    #[serde(default)]
+    pub copies: usize,
     pub drop_missing: bool,
+    /// Whether factors keep their order. The first release sorted their levels.
+    #[serde(default)]
+    pub factor_order: bool,
 }
 
 impl DataFiles {
@@ -61,7 +77,20 @@ impl DataFiles {
             std::path::absolute(path).unwrap_or_else(|_| path.clone()).display().to_string()
         };
         let drop_missing = source.missing == Missing::dropped_if(true);
-        Self { paths: source.files.iter().map(absolute).collect(), drop_missing }
+        let paths = source.files.iter().map(absolute).collect();
+        Self {
+            paths,
+            copies: source.supplied.len(),
+            drop_missing,
+            factor_order: !source.sorts_categories,
+        }
+    }
+
+    /// The data of the run in `folder`.
+    pub fn source(&self, folder: &Path) -> DataSource {
+        let copies = (0..self.copies).map(|index| folder.join(data_file(index)));
+        let files = Vec::from_iter(self.paths.iter().map(PathBuf::from).chain(copies));
+        DataSource::files(&files, Missing::dropped_if(self.drop_missing))
     }
 }
 
@@ -193,6 +222,9 @@ impl<S: StoredMethod> Manifest<S> {
         let manifest: Self = serde_json::from_slice(&text).map_err(damaged)?;
         if let Some(reason) = manifest.settings.fault() {
             return Err(Error::damaged(&path, reason));
+        }
+        if manifest.data_files.copies > MOST_COPIES {
+            return Err(Error::damaged(&path, "it counts too many copies of data"));
         }
         Ok(Some(manifest))
     }

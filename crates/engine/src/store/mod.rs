@@ -1,5 +1,6 @@
 //! Where a run goes: a folder, with checkpoints, or memory. Also reads folders back.
 
+pub mod arviz;
 mod checkpoint;
 mod draws;
 mod error;
@@ -11,6 +12,7 @@ mod manifest;
 mod new_folder;
 mod posterior;
 mod resume;
+mod save;
 mod shard_report;
 mod stream_file;
 mod summarise;
@@ -33,12 +35,13 @@ use forge_inference::vmc::VmcSettings;
 pub use in_folder::{FolderOptions, FolderStore, HandOver, IfExists};
 pub use in_memory::MemoryStore;
 pub use last_draws::{LastDraws, Recomputed};
-pub use manifest::{DataFiles, Manifest, Platform, Provenance, Source};
+pub use manifest::{Copies, DataFiles, Manifest, Platform, Provenance, Source};
 pub use new_folder::NewFolder;
 pub use posterior::{PosteriorRun, Traces};
 pub use shard_report::ShardReport;
 pub use verdict::Verdict;
 pub use walkers::{PARAMETERS, WalkerRun, extends_earlier_language};
+pub use zarr::add_groups;
 
 use crate::{Error, Observer};
 
@@ -57,6 +60,11 @@ pub trait StoredMethod: Settings {
 
     fn streams(manifest: &Manifest<Self>) -> Result<Streams, Error>;
 
+    /// The comments that end each stream's file in a finished run.
+    fn ending(_manifest: &Manifest<Self>) -> String {
+        String::new()
+    }
+
     /// Adds one line to a stream's file.
     fn write_row(row: &[u64], is_int: &[bool], text: &mut Vec<u8>) {
         stream_file::write_csv_row(row, is_int, text);
@@ -70,7 +78,7 @@ pub trait StoredMethod: Settings {
 
     fn summarise(
         manifest: &Manifest<Self>,
-        checkpoint: &CheckpointFile<Self::State>,
+        checkpoint: CheckpointFile<Self::State>,
         draws: Draws,
         threads: usize,
     ) -> Result<Self::Results, Error>;
@@ -111,6 +119,12 @@ struct ExistingRun {
     files: Vec<String>,
     has_failed: bool,
     is_of_earlier_language: bool,
+    sorts_categories: bool,
+}
+
+/// Whether the folder holds a run to go on with that has ignored the order of factors.
+pub(crate) fn sorts_categories(folder: &Path) -> bool {
+    ExistingRun::of(folder).is_some_and(|run| !run.has_failed && run.sorts_categories)
 }
 
 impl ExistingRun {
@@ -126,6 +140,7 @@ impl ExistingRun {
             files: folder::files_of(&manifest),
             has_failed: manifest.failure.is_some(),
             is_of_earlier_language: manifest.is_of_earlier_language(),
+            sorts_categories: !manifest.data_files.factor_order,
         })
     }
 }

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use forge_inference::columns::{self, Column};
-use forge_inference::density::Variable;
 use forge_inference::nuts::{NutsSettings, NutsState, SAMPLER_COLUMNS, column};
 use forge_inference::statistics::Summary;
 
 use super::folder::{SUMMARY, ZARR, chain_file};
 use super::summarise::summarise;
-use super::{CheckpointFile, Draws, Durability, Folder, Manifest, StoredMethod, Streams, zarr};
+use super::{
+    CheckpointFile, Draws, Durability, Folder, Manifest, ShardReport, StoredMethod, Streams, zarr,
+};
 use crate::bind::require_memory;
 use crate::{Error, Observer};
 
@@ -20,20 +21,14 @@ pub struct PosteriorRun {
     /// It also says which draws are used: equally many from each chain that has any.
     pub summary: Summary,
     pub draws: Draws,
+    pub report: ShardReport,
+    pub(super) last: Option<CheckpointFile<NutsState>>,
 }
 
 /// Each holds the draws that a summary rests on, chain after chain.
 pub struct Traces {
     pub elements: Vec<Vec<f64>>,
     pub divergent: Vec<bool>,
-}
-
-/// Each with its values by chain, draw and row-major element.
-pub struct DrawArrays {
-    /// Those that were kept.
-    pub variables: Vec<(Variable, Vec<f64>)>,
-    /// The sampler's own columns.
-    pub statistics: Vec<(Variable, Vec<f64>)>,
 }
 
 impl PosteriorRun {
@@ -43,7 +38,8 @@ impl PosteriorRun {
         let (checkpoint, draws) =
             (CheckpointFile::read(folder, &manifest)?, Draws::in_folder(folder));
         let summary = summarise(&manifest, checkpoint.as_ref(), &draws, threads)?;
-        Ok(PosteriorRun { manifest, summary, draws })
+        let report = ShardReport::read(folder).unwrap_or_default();
+        Ok(PosteriorRun { manifest, summary, draws, report, last: checkpoint })
     }
 
     /// Hands over the parameters of the first `count` draws of a chain, which counts from 0. They lie
@@ -67,43 +63,26 @@ impl PosteriorRun {
     }
 
     /// Hands over the first `width` columns of each draw that the summary rests on, chain after chain.
-    fn each_row(&self, width: usize, mut take: impl FnMut(&[f64])) -> Result<(), Error> {
+    pub(super) fn each_row(
+        &self,
+        width: usize,
+        mut take: impl FnMut(&[f64]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let (header, rows) = (header(&self.manifest.columns()?), self.summary.draws_per_chain);
         self.summary.chains.iter().try_for_each(|chain| {
-            self.draws.each_row(chain.chain - 1, &header, 0..width, rows, |row| {
-                take(row);
-                Ok(())
-            })
+            self.draws.each_row(chain.chain - 1, &header, 0..width, rows, &mut take)
         })
     }
 
-    /// The run keeps a copy too, so that it no longer depends on what becomes of its folder.
-    pub fn arrays(&mut self) -> Result<DrawArrays, Error> {
-        let (columns, own) = (self.manifest.columns()?, SAMPLER_COLUMNS.len());
-        let rows = self.summary.chains.len() * self.summary.draws_per_chain;
-        let bytes = 2 * size_of::<f64>() * rows * (own + columns.len());
+    /// Reads the draws into memory, so that the run no longer depends on what becomes of its folder.
+    pub fn hold(&mut self) -> Result<(), Error> {
+        let Draws::Files { .. } = self.draws else { return Ok(()) };
+        let (columns, [chains, rows]) = (self.manifest.columns()?, self.samples());
+        let width = SAMPLER_COLUMNS.len() + columns.len();
+        let bytes = size_of::<f64>() * chains * rows * width;
         require_memory(bytes as u64, "holding the draws", "take fewer ⟨draws⟩")
             .map_err(|error| Error::diagnosed(&[error], &Default::default()))?;
-        self.draws.load(&self.summary, &header(&columns), own + columns.len())?;
-        // A variable's columns come with its first index fastest, and its slots with the last.
-        let mut places = Vec::from_iter(0..own + columns.len());
-        places[own..].sort_by_key(|place| columns[place - own].slot);
-        let statistics = SAMPLER_COLUMNS.map(|(name, is_int)| Variable {
-            name: name.into(),
-            is_parameter: false,
-            is_int,
-            axes: Vec::new(),
-        });
-        let kept = self.manifest.variables.iter().filter(|one| self.manifest.settings.keeps(one));
-        let empty = |one: &Variable| (one.clone(), Vec::with_capacity(rows * one.elements()));
-        let mut arrays = Vec::from_iter(statistics.iter().chain(kept).map(empty));
-        self.each_row(places.len(), |row| {
-            let mut values = places.iter().map(|&place| row[place]);
-            arrays
-                .iter_mut()
-                .for_each(|(one, array)| array.extend(values.by_ref().take(one.elements())));
-        })?;
-        Ok(DrawArrays { variables: arrays.split_off(own), statistics: arrays })
+        self.draws.load(&self.summary, &header(&columns), width)
     }
 
     /// Some columns, whole, for plotting. `wanted` are places in `summary.variables`.
@@ -115,6 +94,7 @@ impl PosteriorRun {
                 draws.push(row[SAMPLER_COLUMNS.len() + place]);
             }
             traces.divergent.push(row[column::DIVERGENT] != 0.0);
+            Ok(())
         })?;
         Ok(traces)
     }
@@ -160,8 +140,9 @@ impl StoredMethod for NutsSettings {
         let preamble = |id| {
             format!(
                 "# forge_version = {version}\n# id = {id}\n# seed = {}\n# num_warmup = {}\n\
-                 # save_warmup = 0\n# thin = {thin}\n{header}\n",
-                tuning.seed, tuning.warmup,
+                 # save_warmup = 0\n# thin = {thin}\n# method = sample\n# model = model\n\
+                 # max_depth = {}\n{header}\n",
+                tuning.seed, tuning.warmup, tuning.max_depth,
             )
         };
         let is_int = SAMPLER_COLUMNS.into_iter().map(|(_, is_int)| is_int);
@@ -172,14 +153,21 @@ impl StoredMethod for NutsSettings {
         })
     }
 
+    /// Stan's readers want the number of draws, which an extension changes. rstan passes over the
+    /// last comment, and warns unless one has those words.
+    fn ending(manifest: &Manifest) -> String {
+        format!("# num_samples = {}\n# Elapsed Time: see summary.json\n", manifest.settings.draws)
+    }
+
     fn summarise(
         manifest: &Manifest,
-        checkpoint: &CheckpointFile<NutsState>,
+        checkpoint: CheckpointFile<NutsState>,
         draws: Draws,
         threads: usize,
     ) -> Result<PosteriorRun, Error> {
-        let summary = summarise(manifest, Some(checkpoint), &draws, threads)?;
-        Ok(PosteriorRun { manifest: manifest.clone(), summary, draws })
+        let summary = summarise(manifest, Some(&checkpoint), &draws, threads)?;
+        let (report, last) = (ShardReport::default(), Some(checkpoint));
+        Ok(PosteriorRun { manifest: manifest.clone(), summary, draws, report, last })
     }
 
     fn write_results(
@@ -188,7 +176,7 @@ impl StoredMethod for NutsSettings {
         durability: Durability,
         observer: &dyn Observer,
     ) -> Result<(), Error> {
-        zarr::write(folder, &run.manifest, &run.draws, durability, observer)?;
+        zarr::write(folder, run, durability, observer)?;
         folder.write_json(SUMMARY, &run.summary, durability)
     }
 }

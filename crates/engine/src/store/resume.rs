@@ -2,7 +2,7 @@
 
 use super::folder::{CHECKPOINT, Durability, FINISHED, Folder, SUMMARY, ZARR, files_of};
 use super::{
-    CheckpointFile, ExistingRun, FolderOptions, IfExists, Manifest, Platform, Source, StoredMethod,
+    CheckpointFile, Copies, ExistingRun, FolderOptions, IfExists, Manifest, Platform, StoredMethod,
     zarr,
 };
 use crate::{Error, Observer};
@@ -148,7 +148,7 @@ impl Folder {
         &self,
         manifest: &Manifest<S>,
         old: &[String],
-        sources: &[Source],
+        copies: Copies,
         observer: &dyn Observer,
     ) -> Result<(), Error> {
         if old.iter().any(|name| name == ZARR)
@@ -156,7 +156,7 @@ impl Folder {
         {
             zarr::release(self, &replaced, observer)?;
         }
-        self.begin(manifest, old, sources)
+        self.begin(manifest, old, copies)
     }
 
     /// Makes `manifest` the continuation of the recorded run.
@@ -164,6 +164,7 @@ impl Folder {
         &self,
         manifest: &mut Manifest<S>,
         Resumption { recorded, change, is_unfinished }: &Resumption<S>,
+        copies: Copies,
         observer: &dyn Observer,
     ) -> Result<(), Error> {
         // The checkpoint goes first, so that it fits the manifest at every moment.
@@ -178,6 +179,11 @@ impl Folder {
                 ));
             }
             Change::Nothing | Change::Continue => {}
+        }
+        // The data is the same, so any copy still serves, and may be all that is left of it.
+        match recorded.data_files.copies > 0 && recorded.data_files.source(self.path()).exists() {
+            true => manifest.data_files.clone_from(&recorded.data_files),
+            false => self.write_data(copies)?,
         }
         let platform = manifest.platforms[0].clone();
         let moved_from = recorded.platforms.iter().rfind(|&earlier| *earlier != platform);

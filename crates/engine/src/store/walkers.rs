@@ -11,7 +11,9 @@ use forge_inference::vmc::{Average, SavedWalkers, TraceRow, VmcPhase, VmcSetting
 use serde_json::{Map, Value, json};
 
 use super::folder::SUMMARY;
-use super::{CheckpointFile, Draws, Durability, Folder, Manifest, StoredMethod, Streams};
+use super::{
+    CheckpointFile, Draws, Durability, Folder, Manifest, ShardReport, StoredMethod, Streams,
+};
 use crate::{Error, Observer};
 
 pub const PARAMETERS: &str = "parameters.json";
@@ -27,13 +29,18 @@ pub struct WalkerRun {
     pub outputs: Vec<(String, Average)>,
     pub history: Vec<TraceRow>,
     pub seconds: f64,
+    pub report: ShardReport,
+    pub(super) last: CheckpointFile<SavedWalkers>,
 }
 
 impl WalkerRun {
     /// What the run had found at its last checkpoint.
     pub fn open(folder: &Path, manifest: &Manifest<VmcSettings>) -> Result<WalkerRun, Error> {
         match (CheckpointFile::read(folder, manifest)?, &manifest.failure) {
-            (Some(checkpoint), _) => Ok(WalkerRun::new(manifest, &checkpoint)),
+            (Some(checkpoint), _) => {
+                let report = ShardReport::read(folder).unwrap_or_default();
+                Ok(WalkerRun { report, ..WalkerRun::new(manifest, checkpoint) })
+            }
             (None, Some(failure)) => Err(Error::of(format!("this run failed: {failure}"))),
             (None, None) => {
                 Err(Error::of("the run has no checkpoint yet; its trace.csv has each step so far"))
@@ -43,7 +50,7 @@ impl WalkerRun {
 
     fn new(
         manifest: &Manifest<VmcSettings>,
-        checkpoint: &CheckpointFile<SavedWalkers>,
+        checkpoint: CheckpointFile<SavedWalkers>,
     ) -> WalkerRun {
         let outputs = manifest.variables.iter().filter(|one| !one.is_parameter);
         let names =
@@ -57,6 +64,8 @@ impl WalkerRun {
             summary,
             history: saved.shared.trace.clone(),
             seconds: checkpoint.seconds,
+            report: ShardReport::default(),
+            last: checkpoint,
         }
     }
 
@@ -143,7 +152,7 @@ impl StoredMethod for VmcSettings {
 
     fn summarise(
         manifest: &Manifest<Self>,
-        checkpoint: &CheckpointFile<SavedWalkers>,
+        checkpoint: CheckpointFile<SavedWalkers>,
         _: Draws,
         _: usize,
     ) -> Result<WalkerRun, Error> {

@@ -100,18 +100,12 @@ impl Settings for NutsSettings {
     fn fault(&self) -> Option<&'static str> {
         let Tuning { warmup, max_depth, target_accept, .. } = self.tuning;
         let checks = [
-            ((1..=Self::MAX_CHAINS).contains(&self.chains), "the number of chains is out of range"),
-            ((1..=Self::MAX_DEPTH).contains(&max_depth), "the maximum depth is out of range"),
-            (
-                target_accept > 0.0 && target_accept < 1.0,
-                "the target acceptance is not between 0 and 1",
-            ),
-            (
-                (1..=Self::MAX_ITERATIONS).contains(&self.draws),
-                "the number of draws is out of range",
-            ),
-            (warmup <= Self::MAX_ITERATIONS, "the warm-up is too long"),
-            (self.thin > 0, "the thinning is zero"),
+            ((1..=Self::MAX_CHAINS).contains(&self.chains), "⟨chains⟩ is out of range"),
+            ((1..=Self::MAX_DEPTH).contains(&max_depth), "⟨max-depth⟩ is out of range"),
+            (target_accept > 0.0 && target_accept < 1.0, "⟨target-accept⟩ is not between 0 and 1"),
+            ((1..=Self::MAX_ITERATIONS).contains(&self.draws), "⟨draws⟩ is out of range"),
+            (warmup <= Self::MAX_ITERATIONS, "⟨warmup⟩ is too long"),
+            (self.thin > 0, "⟨thin⟩ is zero"),
         ];
         checks.into_iter().find_map(|(holds, fault)| (!holds).then_some(fault))
     }

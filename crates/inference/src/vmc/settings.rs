@@ -88,12 +88,12 @@ impl Settings for VmcSettings {
         let counts = [self.walkers as u64, self.measure_steps, self.moves.into()];
         let mut scales = self.learning_rate.iter().chain(&self.clip);
         let checks = [
-            (!counts.contains(&0), "the walkers, moves or measuring steps are zero"),
+            (!counts.contains(&0), "⟨walkers⟩, ⟨moves⟩ or ⟨measure-steps⟩ is zero"),
             (
                 counts[0].max(counts[1]).max(self.steps).max(self.burn_in) <= Self::MOST,
                 "there are too many walkers or steps",
             ),
-            (scales.all(|&scale| scale > 0.0), "the learning rate or the clip is not positive"),
+            (scales.all(|&scale| scale > 0.0), "⟨learning-rate⟩ or ⟨clip⟩ is not positive"),
         ];
         checks.into_iter().find_map(|(holds, fault)| (!holds).then_some(fault))
     }

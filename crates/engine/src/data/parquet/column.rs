@@ -11,7 +11,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::cells::Meaning;
 use super::pages::CheckedPages;
-use super::units::Units;
+use super::schemas::WriterSchemas;
 use crate::data::number::Number;
 use crate::data::place::Location;
 use crate::data::totals::Excerpt;
@@ -24,7 +24,7 @@ pub struct ParquetFile {
     pub reader: SerializedFileReader<File>,
     /// For reading its pages.
     pub handle: File,
-    pub units: Units,
+    pub schemas: WriterSchemas,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +50,7 @@ impl From<Diagnostic> for ReadFault {
 
 /// A vector, or a matrix if each row holds a list. A vector of numbers also goes to `excerpt`.
 pub fn read(
-    ParquetFile { reader: file, handle, units }: &ParquetFile,
+    ParquetFile { reader: file, handle, schemas }: &ParquetFile,
     at: usize,
     kind: CellType,
     values: RawArray,
@@ -58,7 +58,7 @@ pub fn read(
     excerpt: &mut Excerpt,
 ) -> Result<RawArray, ReadFault> {
     let layout = &file.metadata().file_metadata().schema_descr().column(at);
-    let counted = units.counted(layout.path().parts());
+    let counted = schemas.counted(layout.path().parts());
     let meaning = counted.map_or_else(|| Meaning::of(layout), Err).map_err(|what| {
         let message = format!("{} holds {what}, which forge does not read", place.at(&[]));
         Diagnostic::error("data::value", message).help(match what {

@@ -2,8 +2,9 @@
 
 mod cells;
 mod column;
+mod factor;
 mod pages;
-mod units;
+mod schemas;
 
 use std::cell::Cell;
 use std::fs::File;
@@ -17,12 +18,13 @@ use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::SchemaDescriptor;
-use units::Units;
+use schemas::WriterSchemas;
 
 use super::columns::{self, Selection};
 use super::file::{FileContents, Located, Wanted, unreadable};
 use super::place::Location;
 use super::totals::{self, Excerpt};
+use super::values::CellType;
 
 pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<FileContents, Diagnostic> {
     let handle = File::open(path).map_err(|error| unreadable(&file, &error))?;
@@ -31,8 +33,8 @@ pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<FileContents
     });
     let reader = reader.map_err(|stop| explain(&file, stop))?;
     let footer = reader.metadata().file_metadata();
-    let (names, units) = (names(footer.schema_descr()), Units::of(footer));
-    let opened = ParquetFile { reader, handle, units };
+    let (names, schemas) = (names(footer.schema_descr()), WriterSchemas::of(footer));
+    let opened = ParquetFile { reader, handle, schemas };
     let selection = Selection::new(&file, &names, wanted);
     let (width, mut excerpts) = (selection.count(), Vec::new());
     let read = selection.columns().map(|(at, kind, values)| {
@@ -40,14 +42,18 @@ pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<FileContents
         let mut excerpt = Excerpt::new(width);
         let values = contain_panics(|| {
             check_codec(&opened.reader, at, &file)?;
-            column::read(&opened, at, kind, values, &place, &mut excerpt)
+            let mut values = column::read(&opened, at, kind, values, &place, &mut excerpt)?;
+            if kind == CellType::Index {
+                values.categories = factor::categories(&opened, at)?;
+            }
+            Ok(values)
         });
         excerpts.extend((values.is_ok() && !excerpt.is_empty()).then_some(excerpt));
         values.map(|values| Located { values, place }).map_err(|stop| explain(&file, stop))
     });
     let read: Vec<_> = read.collect();
     if let Some(summary) = totals::find(&Vec::from_iter(&excerpts)) {
-        return Err(summary.error(&format!("{file}, row {}", summary.row + 1)));
+        return Err(summary.error(&format!("{file}, row {}", summary.row + 1), totals::JSON));
     }
     let found = selection.assemble(read.into_iter());
     Ok(FileContents { names: columns::listed(&names), found, file })

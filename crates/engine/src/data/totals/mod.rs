@@ -14,6 +14,9 @@ use sum::Sum;
 pub use titles::EndRows;
 use titles::Title;
 
+/// The form of file that is not searched, for `TotalsRow::error`.
+pub const JSON: &str = "JSON, which is";
+
 /// Totals, means and notes are looked for in this many rows at each end of a table.
 const END_ROWS: usize = 10;
 /// The evidence that is enough at either end of a table, and that which is enough anywhere.
@@ -83,12 +86,13 @@ pub struct TotalsRow {
 }
 
 impl TotalsRow {
-    pub fn error(&self, place: &str) -> Diagnostic {
+    /// `instead` is a form of data that is not searched, and its verb.
+    pub fn error(&self, place: &str, instead: &str) -> Diagnostic {
         let message = format!("{place}: this row holds the {} of other rows", self.holds);
-        Diagnostic::error("data::totals", message).help(
+        Diagnostic::error("data::totals", message).help(format!(
             "remove it, and any other totals, means or notes; if it is an observation after all, \
-             give the data as JSON, which is not searched for totals",
-        )
+             give the data as {instead} not searched for totals",
+        ))
     }
 }
 

@@ -1,6 +1,5 @@
 //! The `checkpoint` file, which lies under a [`Seal`].
 
-mod encoding;
 #[cfg(test)]
 mod tests;
 mod v1;
@@ -15,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use super::folder::CHECKPOINT;
 use super::stream_file::Extent;
 use super::{Manifest, StoredMethod};
-use crate::Error;
 use crate::seal::{Seal, Unreadable};
+use crate::{Error, named_fields};
 
 const VERSION: u32 = 2;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckpointFile<T> {
     /// `Manifest::fingerprint` of the run that it belongs to.
     fingerprint: [u8; 32],
@@ -40,7 +39,7 @@ impl<T: Serialize + DeserializeOwned> CheckpointFile<T> {
     }
 
     pub(super) fn encode<S: StoredMethod>(&self) -> Vec<u8> {
-        Seal { signature: S::SIGNATURE, version: VERSION }.close(&encoding::encode(self))
+        Seal { signature: S::SIGNATURE, version: VERSION }.close(&named_fields::encode(self))
     }
 
     /// The folder's checkpoint, if it has one.
@@ -66,8 +65,8 @@ impl<T: Serialize + DeserializeOwned> CheckpointFile<T> {
             (&folder.join(CHECKPOINT), manifest);
         let opened = Seal { signature: S::SIGNATURE, version: VERSION }.open(bytes);
         let saved = opened.and_then(|(version, contents)| match version {
-            1 => encoding::decode::<Self>(&v1::migrate(S::SIGNATURE, contents)?),
-            _ => encoding::decode(contents),
+            1 => named_fields::decode::<Self>(&v1::migrate(S::SIGNATURE, contents)?),
+            _ => named_fields::decode(contents),
         });
         // A checksum cannot tell whether the sizes and counts are those that such a run can have.
         let fits = |Self { state, files, .. }: &Self| {

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::CheckpointFile;
-use super::encoding::encode;
+use crate::named_fields::encode;
 use crate::seal::{Unreadable, positional};
 use crate::store::stream_file::Extent as FileExtent;
 

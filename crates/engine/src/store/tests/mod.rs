@@ -201,7 +201,7 @@ impl Trial {
             if_exists,
             stop_after,
             hand_over: None,
-            sources: &self.provenance.sources,
+            copies: Copies { sources: &self.provenance.sources, data: &[] },
             report: &Default::default(),
             threads: self.devices,
             observer: &self.notes,

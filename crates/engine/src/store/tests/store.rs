@@ -1,4 +1,4 @@
-//! `posterior.zarr`, decoded as the Zarr specification says. `.ci/arviz` opens it with ArviZ.
+//! `posterior.zarr`, decoded as the Zarr specification says. `.ci/python` opens it with ArviZ.
 
 use serde_json::{Value, json};
 
@@ -55,10 +55,11 @@ fn the_store_holds_the_draws_however_it_is_cut_into_chunks() {
         "\x02\0\0\0\x06\0\0\0AITKIN\x05\0\0\0ANOKA"
     );
 
-    let manifest = Manifest::read(&trial.out).unwrap().unwrap();
-    let seventy_rows = draws::Draws::Files { folder: trial.out.clone(), max_numbers: 70 * 16 };
+    let mut run = PosteriorRun::open(&trial.out, 1).unwrap();
+    let seventy_rows = 70 * run.groups().unwrap()[0].width();
+    run.draws = draws::Draws::Files { folder: trial.out.clone(), max_numbers: seventy_rows };
     let folder = Folder::lock(&trial.out).unwrap();
-    zarr::write(&folder, &manifest, &seventy_rows, Durability::Cached, &crate::Silent).unwrap();
+    zarr::write(&folder, &run, Durability::Cached, &crate::Silent).unwrap();
     assert!(trial.out.join("posterior.zarr/posterior/mu/c.2.2.0").exists());
     assert_holds_the_draws(&trial);
 }

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::{fs, io};
 
-use super::store::{DESCRIPTION, allowed_name};
-use super::tree::contents;
+use super::store::{DESCRIPTION, allowed_name, description};
+use super::tree::{OWN_ARRAYS, names_of};
 use crate::store::Manifest;
 
 /// Paths from the root of the store of the run that `manifest` describes. A folder stands for all
@@ -13,9 +13,10 @@ use crate::store::Manifest;
 pub fn additions(root: &Path, manifest: &Manifest) -> io::Result<Vec<String>> {
     // A name that was taken has gained `_`s.
     let stem = |name: &str| name.trim_end_matches('_').to_owned();
-    let (groups, mut found) = (contents(manifest), Vec::new());
+    let (groups, mut found) = (manifest.group_contents(), Vec::new());
     for group in names_in(root)? {
-        let Some((_, arrays)) = groups.iter().find(|own| own.0 == group) else {
+        let own = groups.iter().find(|own| own.0 == group).map(|own| names_of(&own.1));
+        let Some(arrays) = own.or_else(|| derived_arrays(&root.join(&group))) else {
             found.push(group);
             continue;
         };
@@ -34,8 +35,14 @@ pub fn additions(root: &Path, manifest: &Manifest) -> io::Result<Vec<String>> {
     Ok(found)
 }
 
+/// The arrays that forge wrote in a group, if it is one that forge added after the run.
+fn derived_arrays(group: &Path) -> Option<Vec<String>> {
+    serde_json::from_value(description(group)?.get("attributes")?.get(OWN_ARRAYS)?.clone()).ok()
+}
+
 fn is_chunk(name: &str) -> bool {
-    name.strip_prefix("c.").is_some_and(|key| key.split('.').all(|at| at.parse::<u64>().is_ok()))
+    let mut parts = name.split('.');
+    parts.next() == Some("c") && parts.all(|at| at.parse::<u64>().is_ok())
 }
 
 /// In order, without the node's own description. Anything but a real folder has none.

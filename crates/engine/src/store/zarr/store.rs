@@ -31,6 +31,7 @@ impl NodePath {
     }
 }
 
+#[derive(Clone)]
 pub struct ZarrAxis {
     pub name: String,
     pub length: usize,
@@ -75,7 +76,13 @@ impl ZarrWriter {
         Ok(NodePath(path))
     }
 
-    pub fn array(&mut self, node: &NodePath, kind: DataType, axes: &[ZarrAxis]) -> io::Result<()> {
+    pub fn array(
+        &mut self,
+        node: &NodePath,
+        kind: DataType,
+        axes: &[ZarrAxis],
+        attributes: Value,
+    ) -> io::Result<()> {
         let bytes = json!({"name": "bytes", "configuration": {"endian": "little"}});
         let texts = json!({"name": "vlen-utf8", "configuration": {}});
         let (data_type, fill_value, codec) = match kind {
@@ -98,7 +105,7 @@ impl ZarrWriter {
             },
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
             "codecs": [codec],
-            "attributes": {},
+            "attributes": attributes,
         });
         self.describe(node, description)
     }
@@ -115,9 +122,8 @@ impl ZarrWriter {
 
     /// Adds to the consolidated metadata a node of the store at `other`, and those under it.
     pub fn list(&mut self, other: &Path, path: &str) {
-        let text = fs::read(other.join(path).join(DESCRIPTION)).unwrap_or_default();
         // What has no description is a plain file or folder, which readers pass over.
-        let Ok(description) = serde_json::from_slice::<Value>(&text) else { return };
+        let Some(description) = description(&other.join(path)) else { return };
         let is_group = description["node_type"] == "group";
         self.described.insert(path.into(), description);
         let entries = is_group.then(|| fs::read_dir(other.join(path)).ok()).flatten();
@@ -155,10 +161,15 @@ impl ZarrWriter {
     }
 }
 
+pub fn description(node: &Path) -> Option<Value> {
+    serde_json::from_slice(&fs::read(node.join(DESCRIPTION)).ok()?).ok()
+}
+
 /// The nearest name that Zarr and file systems allow.
 pub fn allowed_name(wanted: &str) -> String {
-    let name = &wanted[..wanted.floor_char_boundary(LONGEST_NAME)];
-    if name.starts_with("__") { format!("x{name}") } else { name.into() }
+    // An outcome is named as the model writes it, which may be `y / n`.
+    let name = wanted[..wanted.floor_char_boundary(LONGEST_NAME)].replace('/', "÷");
+    if name.starts_with("__") { format!("x{name}") } else { name }
 }
 
 fn group(attributes: Value) -> Value {

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::encoding::{decode, encode};
 use super::{CheckpointFile, v1};
+use crate::named_fields::{decode, encode};
 use crate::seal::Unreadable;
 use crate::store::StoredMethod;
 

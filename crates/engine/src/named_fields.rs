@@ -1,7 +1,8 @@
-//! The contents of a checkpoint from version 2 on: MessagePack, with every field and variant named.
+//! The contents of a checkpoint from version 2 on, and of a run's copy of its data: MessagePack,
+//! with every field and variant named.
 //!
 //! So a sampler gains state by adding a field with `#[serde(default)]`, and older files still open.
-//! A name that this forge does not know is refused: to skip it would drop some of a sampler's state.
+//! A name that this forge does not know is refused: to skip it would drop part of what was stored.
 
 use rmp_serde::decode::Error::Syntax;
 use serde::Serialize;

@@ -1,0 +1,125 @@
+"""From what a user gives as data to the engine's files, tables and arrays."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import pandas as pd
+
+from forge import _forge
+from forge._columns import to_array
+from forge._errors import Error
+
+# A pandas, polars or Arrow table, a dict of arrays or of tables, a path, or a list of these.
+Data: TypeAlias = Any
+# For each of some names, of a table's columns or not: `None` if the model does not read it, and
+# else whether it reads it as reals alone.
+Wanted: TypeAlias = Callable[[list[str], bool], list[bool | None]]
+
+
+def gather(data: Data, wanted: Wanted, drop_missing: bool = False) -> _forge.Data:
+    """Only what the model reads is looked at, or copied."""
+    gathered = _forge.Data(bool(drop_missing))
+    if isinstance(data, list | tuple):
+        for index, part in enumerate(data):
+            add(gathered, part, f"data[{index}]", wanted)
+    elif data is not None:
+        add(gathered, data, "the data", wanted)
+    return gathered
+
+
+def point(values: Mapping[str, Any] | str | os.PathLike[str]) -> _forge.Data:
+    """Values for a model's parameters."""
+    gathered = _forge.Data(False)
+    if isinstance(values, str | os.PathLike):
+        gathered.add_file(values)
+    elif isinstance(values, Mapping):
+        arrays = [(str(key), to_array(one, f"init, {key}", True)) for key, one in values.items()]
+        gathered.add_arrays("init", arrays)
+    else:
+        raise Error(f"`init` must be a dict or a path, not {type(values).__name__}", "usage")
+    return gathered
+
+
+def add(gathered: _forge.Data, part: Data, origin: str, wanted: Wanted) -> None:
+    if isinstance(part, str | os.PathLike):
+        gathered.add_file(part)
+    elif is_table(part):
+        names, columns = split(part)
+        places = [f"{origin}, column {name}" for name in names]
+        arrays = convert(columns, places, wanted(names, True))
+        gathered.add_table(origin, list(zip(names, arrays, strict=True)))
+    elif isinstance(part, Mapping):
+        add_mapping(gathered, part, origin, wanted)
+    else:
+        raise Error(
+            f"{origin} is of type {type(part).__name__}\n  help: give a pandas, polars or Arrow "
+            "table, a dict of arrays or of tables, a path, or a list of these",
+            "usage",
+        )
+
+
+def add_mapping(
+    gathered: _forge.Data, mapping: Mapping[Any, Any], origin: str, wanted: Wanted
+) -> None:
+    names = [str(key) for key in mapping]
+    arrays: list[tuple[str, _forge.Array | None]] = []
+    for name, value, as_reals in zip(names, mapping.values(), wanted(names, False), strict=True):
+        place = f"{origin}, {name}"
+        if not is_table(value):
+            arrays.append((name, None if as_reals is None else to_array(value, place, as_reals)))
+        elif as_reals is None or name in split(value)[0]:
+            within = "data" if origin == "the data" else origin
+            add(gathered, value, f"{within}[{name!r}]", wanted)
+        else:
+            # A table under the name of a declaration is that matrix.
+            arrays.append((name, to_array(to_matrix(value), place, as_reals)))
+    if arrays or not mapping:
+        gathered.add_arrays(origin, arrays)
+
+
+def convert(
+    column: Callable[[int], Any], places: Sequence[str], wanted: Sequence[bool | None]
+) -> list[_forge.Array | None]:
+    return [
+        None if as_reals is None else to_array(column(index), place, as_reals)
+        for index, (place, as_reals) in enumerate(zip(places, wanted, strict=True))
+    ]
+
+
+def is_table(value: object) -> bool:
+    # An Arrow column is a stream too, and has no names.
+    return isinstance(value, pd.DataFrame) or any(
+        hasattr(type(value), name) for name in ("collect_schema", "column_names")
+    )
+
+
+def split(table: Any) -> tuple[list[str], Callable[[int], Any]]:
+    """The names of a table's columns, and a way to get each by its position."""
+    if isinstance(table, pd.DataFrame):
+        # A named index, as `groupby` leaves, counts as columns.
+        levels = [name for name in table.index.names if name is not None]
+        levels = [name for name in levels if name not in table.columns]
+        width = table.shape[1]
+
+        def column(at: int) -> Any:
+            return (
+                table.iloc[:, at]
+                if at < width
+                else table.index.get_level_values(levels[at - width])
+            )
+
+        return [str(name) for name in [*table.columns, *levels]], column
+    if hasattr(table, "column_names"):
+        return list(table.column_names), table.column
+    frame = nw.from_native(table)
+    eager = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    return eager.columns, lambda at: eager[:, at].to_native()
+
+
+def to_matrix(table: Any) -> Any:
+    if isinstance(table, pd.DataFrame):
+        return table.to_numpy()
+    frame = nw.from_native(table)
+    return (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).to_numpy()
