@@ -8,6 +8,8 @@ import json
 import os
 import shutil
 import subprocess
+import tarfile
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +17,6 @@ from typing import Any
 
 import maturin
 from maturin import (
-    build_sdist,
     get_requires_for_build_editable,
     get_requires_for_build_sdist,
     get_requires_for_build_wheel,
@@ -64,3 +65,16 @@ def build_wheel(*arguments: Any, **keywords: Any) -> str:
 def build_editable(*arguments: Any, **keywords: Any) -> str:
     with command():
         return str(maturin.build_editable(*arguments, **keywords))
+
+
+def build_sdist(sdist_directory: str, config_settings: Any = None) -> str:
+    """All that git tracks. maturin's own would leave out the crate of the executable."""
+    tracked = subprocess.check_output(["git", "ls-files", "-z"], text=True).split("\0")[:-1]
+    with tempfile.TemporaryDirectory() as scratch:
+        metadata = prepare_metadata_for_build_wheel(scratch, config_settings)
+        name = metadata.removesuffix(".dist-info")
+        with tarfile.open(Path(sdist_directory, f"{name}.tar.gz"), "w:gz", dereference=True) as tar:
+            tar.add(Path(scratch, metadata, "METADATA"), f"{name}/PKG-INFO")
+            for path in tracked:
+                tar.add(path, f"{name}/{path}")
+    return f"{name}.tar.gz"

@@ -41,7 +41,7 @@ def call(
     except BaseException:
         watch.cancel()
         # Loading and compiling cannot be cancelled. They end unwatched, and change nothing.
-        wait([future], None if checkpoints and watch.progress() else PATIENCE)
+        wait([future], None if checkpoints and watch.has_started() else PATIENCE)
         raise
     finally:
         bar.close(watch)

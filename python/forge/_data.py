@@ -1,5 +1,6 @@
 """From what a user gives as data to the engine's files, tables and arrays."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -114,8 +115,12 @@ def split(table: Any) -> tuple[list[str], Callable[[int], Any]]:
     if hasattr(table, "column_names"):
         return list(table.column_names), table.column
     frame = nw.from_native(table)
-    eager = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-    return eager.columns, lambda at: eager[:, at].to_native()
+    names = frame.collect_schema().names()
+    if isinstance(frame, nw.LazyFrame):
+        # Rows of a lazy frame may come in another order each time, so all are collected at once.
+        collect = functools.cache(frame.collect)
+        return names, lambda at: collect()[:, at].to_native()
+    return names, lambda at: frame[:, at].to_native()
 
 
 def to_matrix(table: Any) -> Any:

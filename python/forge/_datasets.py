@@ -1,4 +1,4 @@
-"""The engine's groups of arrays as xarray's datasets, named as in `posterior.zarr`."""
+"""The engine's groups of arrays as xarray's datasets. A name that is taken gains a `_`."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any

@@ -229,7 +229,9 @@ def load(folder: str | os.PathLike[str], data: Data = None) -> Fit:
     `WalkerFit`.
     """
     run = call(lambda _: _forge.Run.open(folder))
-    run.move_data(gather(data, run.wanted))
+    if data is not None:
+        moved = gather(data, run.wanted)
+        call(lambda _: run.move_data(moved))
     fit: Fit = wrap(run)
     if not json.loads(run.summary())["finished"]:
         warn(ForgeWarning(f"the run in {os.fspath(folder)} is unfinished", "unfinished"))

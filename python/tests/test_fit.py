@@ -92,7 +92,8 @@ def test_moved_files_are_given_again_and_checked(fit, frame, command):
         forge.load("run").loo()
     with pytest.raises(forge.Error, match="is not what run had"):
         forge.load("run", frame.assign(x=-frame.x)).loo()
-    assert forge.load("run", frame).loo().elpd_loo == fit.loo().elpd_loo
+    forge.load("run", frame).save("whole")
+    assert forge.load("whole").loo().elpd_loo == fit.loo().elpd_loo
 
 
 def test_a_run_that_sorted_a_factor_goes_on_doing_so(fit, frame, command):

@@ -80,6 +80,19 @@ def test_an_interrupt_ends_the_fit_and_its_threads(out, model, frame):
             assert not thread.is_alive()
 
 
+def test_an_interrupt_during_the_load_replaces_no_run(fit, model, frame):
+    fit.save("run")
+    os.mkfifo("slow.csv")
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.sample("slow.csv", seed=2, out="run", force=True)
+    Path("slow.csv").write_text(frame.to_csv())
+    for thread in threading.enumerate():
+        if thread.name == "forge":
+            thread.join(30)
+    assert forge.load("run")["b"].equals(fit["b"])
+
+
 def test_the_bar_counts_every_chains_iterations(model, frame, capsys):
     with pytest.raises(forge.Stopped):
         model.sample(frame, warmup=10**8, time_limit=0.5, progress=True)

@@ -12,7 +12,7 @@ as_draws_array.forge_fit <- function(x, sampler = FALSE, ...) {
   require_draws(x, "`as_draws()`")
   rows <- x$summary$draws_per_chain
   if (rows == 0) fail("the fit has no draws yet")
-  files <- file.path(x$folder, sprintf("chain-%d.csv", seq_along(x$summary$chains)))
+  files <- file.path(x$folder, sprintf("chain-%d.csv", vapply(x$summary$chains, `[[`, 0, "chain")))
   chains <- lapply(files, read_chain, rows)
   headings <- rownames(chains[[1]])
   draws <- aperm(array(unlist(chains), c(length(headings), rows, length(files))), c(2, 3, 1))

@@ -17,6 +17,11 @@ pub trait Observer: Sync {
     fn is_cancelled(&self) -> bool {
         false
     }
+
+    /// Whether the caller has cancelled, and waits for nothing. A fit that has not begun never does.
+    fn is_abandoned(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -25,7 +25,8 @@ pub fn spelt(message: &str) -> String {
 fn keyword(name: &str, value: Option<&str>) -> String {
     let keyword = name.replace('-', "_");
     match (name, value) {
-        ("data" | "fit-data", _) => "data".into(),
+        ("data", _) => "data".into(),
+        ("fit-data", _) => "forge.load(folder, data)".into(),
         ("drop-missing" | "force" | "prior" | "resume", _) => format!("{keyword}=True"),
         (_, Some(value)) if value.parse::<f64>().is_ok() => format!("{keyword}={value}"),
         (_, Some(value)) => format!("{keyword}={value:?}"),
@@ -100,6 +101,11 @@ impl Watch {
         std::mem::take(&mut self.heard().messages)
     }
 
+    /// Whether a fit may have touched its folder.
+    fn has_started(&self) -> bool {
+        !self.heard().unit.is_empty()
+    }
+
     fn progress(&self) -> Option<(u64, u64, &'static str, u64)> {
         self.heard().progress
     }
@@ -138,5 +144,9 @@ impl Observer for Watch {
 
     fn is_cancelled(&self) -> bool {
         self.is_cancelled.load(Relaxed)
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.is_cancelled()
     }
 }

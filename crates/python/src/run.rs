@@ -50,8 +50,8 @@ impl Run {
         call(py, || HeldRun::open(&folder).map(Run::new))
     }
 
-    fn move_data(&mut self, data: &Data) {
-        self.held.moved_data = data.0.clone();
+    fn move_data(&mut self, py: Python, data: &Data) -> PyResult<()> {
+        call(py, || self.held.move_data(&data.0))
     }
 
     fn wanted(

@@ -69,11 +69,12 @@ fn packages_beside_executable() -> Option<Vec<PathBuf>> {
     Some(entries(&libraries, "python3").iter().map(|one| one.join("site-packages")).collect())
 }
 
-/// `FORGE_NVRTC`, or else where NVIDIA's wheels for CUDA 13 or 12 have put it.
+/// `FORGE_NVRTC`, or else where NVIDIA's wheels for CUDA 12 or 13 have put it. Whoever has both
+/// has the older for the sake of an older driver, and any driver takes its kernels.
 fn folder() -> Option<PathBuf> {
     std::env::var_os("FORGE_NVRTC").map(PathBuf::from).or_else(|| {
         let packages = PACKAGES.get().cloned().or_else(packages_beside_executable)?;
-        let within = ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];
+        let within = ["nvidia/cuda_nvrtc/lib", "nvidia/cu13/lib"];
         let mut folders = packages.iter().flat_map(|folder| within.map(|one| folder.join(one)));
         folders.find(|folder| !entries(folder, "libnvrtc.so").is_empty())
     })

@@ -183,6 +183,10 @@ impl Fitting<'_> {
         explain: impl FnOnce(M::Failure) -> Error,
     ) -> Result<RunOutcome<S::Results>, Error> {
         let (FitOptions { destination, limits, job, .. }, observer) = (self.options, self.observer);
+        // A caller that cancelled during the load may have moved on, so no folder may change now.
+        if job.world.size() == 1 && observer.is_abandoned() {
+            return Ok(RunOutcome::Stopped { reason: Stop::CancelledBeforeStart, steps: 0 });
+        }
         let mut claimed = None;
         let folder = match destination {
             Destination::Memory => None,

@@ -35,7 +35,10 @@ impl Fit {
         let (name, copies) = (folder.display().to_string(), run.manifest.read_sources(folder)?);
         let data = if data.is_empty() { &run.manifest.data_files.source(folder) } else { data };
         let fit = Fit::of_run(name, run, &copies, data, Job::ALONE.cores());
-        let fit = fit.and_then(|fit| require_same_meaning(folder, &fit).map(|()| fit));
+        let fit = fit.and_then(|fit| {
+            let stored = LastDraws::of(folder, &fit.run.manifest);
+            require_same_meaning(stored.as_ref(), &fit).map(|()| fit)
+        });
         fit.map_err(|error| store::explain_if_earlier(folder, error))
     }
 
@@ -83,7 +86,7 @@ fn require_draws(name: &str, run: &PosteriorRun) -> Result<(), Error> {
     }
     if summary.draws_per_chain == 0 {
         let message = format!("the run in {name} has no draws yet");
-        return Err(Error::with_help(message, "Wait for it, or go on with `forge run ⟨resume⟩`."));
+        return Err(Error::with_help(message, "Wait for it, or go on with it by ⟨resume⟩."));
     }
     let mut parameters = manifest.variables.iter().filter(|one| one.is_parameter);
     let Some(lost) = parameters.find(|one| !manifest.settings.keeps(one)) else { return Ok(()) };
@@ -107,8 +110,8 @@ fn data_source(name: &str, manifest: &Manifest, given: &DataSource) -> Result<Da
 
 /// The draws of an earlier release say nothing of a likelihood that has changed since. A prior
 /// that is now renormalised makes no difference here, and `fit.model` has it as written.
-fn require_same_meaning(folder: &Path, fit: &Fit) -> Result<(), Error> {
-    let Some(stored) = LastDraws::of(folder, &fit.run.manifest) else { return Ok(()) };
+pub(crate) fn require_same_meaning(stored: Option<&LastDraws>, fit: &Fit) -> Result<(), Error> {
+    let Some(stored) = stored else { return Ok(()) };
     let sampled = match fit.run.manifest.prior {
         true if let Ok(prior) = prior(&fit.model) => prior.model,
         // Which statements the run left out can no longer be told.
@@ -118,7 +121,7 @@ fn require_same_meaning(folder: &Path, fit: &Fit) -> Result<(), Error> {
     let compiled = compile::compile(&sampled, Options::new(Purpose::Sample))?;
     let env = Environment::new(&sampled, &fit.dataset, fit.kernels);
     let posterior = Posterior::new(env, &compiled).map_err(|error| fit.fail([error]))?;
-    let Some(change) = posterior.change_of_density(&stored) else { return Ok(()) };
+    let Some(change) = posterior.change_of_density(stored) else { return Ok(()) };
     let message = format!("the draws in {} cannot be used further: {change}", fit.name);
     Err(Error::with_help(message, "Fit the model again. `forge summary` still reads this run."))
 }

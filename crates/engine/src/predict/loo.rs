@@ -69,7 +69,7 @@ pub fn loo(fit: &Fit, only: &[String], room: usize, observer: &dyn Observer) -> 
         let tail = tail_length(draws, efficiency(&fit.run.summary));
         if tail < SHORTEST_TAIL {
             let message = format!("{name} has only {draws} draws, too few for importance sampling");
-            let help = "Extend it with `forge run ⟨resume⟩` and more ⟨draws⟩.";
+            let help = "Extend it with ⟨resume⟩ and more ⟨draws⟩.";
             return Err(Error::with_help(message, help));
         }
         let width = evaluator.width();

@@ -22,6 +22,7 @@ pub use check::{Replicated, TestStatistic, replicate};
 pub use compare::{RankedModel, compare};
 pub use fit::Fit;
 pub use folder::analyse;
+pub(crate) use folder::require_same_meaning;
 pub use loo::{Loo, RATIOS_IN_MEMORY, ScoredVariable, Total, loo};
 use new_rows::NewRows;
 pub use psis::PointwiseScore;

@@ -236,9 +236,11 @@ impl<S: StoredMethod> Store<S> for FolderStore<'_, S> {
             return;
         }
         self.manifest.failure = Some(reason);
-        let has_rows = opened.files().any(|file| file.has_grown());
+        // The folder's copy of the data may be the only one.
+        let is_worth_keeping =
+            opened.files().any(|file| file.has_grown()) || self.manifest.data_files.copies > 0;
         // The model's error is the one to report, whatever happens here.
-        let _ = match has_rows {
+        let _ = match is_worth_keeping {
             true => opened.folder.write_json(MANIFEST, &self.manifest, Durability::Cached),
             false => opened.folder.discard(&self.manifest),
         };

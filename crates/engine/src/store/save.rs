@@ -5,9 +5,10 @@ use std::path::Path;
 use forge_inference::method::{Checkpoint, Store};
 
 use super::{
-    CheckpointFile, Copies, ExistingRun, FolderOptions, FolderStore, IfExists, Manifest,
-    PosteriorRun, ShardReport, StoredMethod, WalkerRun,
+    CheckpointFile, Copies, DataFiles, ExistingRun, FolderOptions, FolderStore, IfExists, Manifest,
+    PosteriorRun, ShardReport, Source, StoredMethod, WalkerRun,
 };
+use crate::data::DataSource;
 use crate::{Error, Job, Observer};
 
 /// About how many numbers go to a file at once.
@@ -20,13 +21,20 @@ impl PosteriorRun {
         &self,
         path: &Path,
         if_exists: IfExists,
-        copies: Copies,
+        sources: &[Source],
+        data: &DataSource,
         observer: &dyn Observer,
     ) -> Result<(), Error> {
         let last = self.last.as_ref().filter(|_| self.summary.finished).ok_or_else(unfinished)?;
         let (is_int, rows) = (StoredMethod::streams(&self.manifest)?.is_int, self.samples()[1]);
-        let options = options(path, if_exists, copies, &self.report, observer)?;
-        replay(&self.manifest, last, options, |append| {
+        let options = options(
+            path,
+            if_exists,
+            Copies { sources, data: &data.supplied },
+            &self.report,
+            observer,
+        )?;
+        replay(&self.manifest, last, data, options, |append| {
             let (mut words, mut count) = (Vec::new(), 0);
             self.each_row(is_int.len(), |row| {
                 let bits = |(&value, &is_int): (&f64, &bool)| match is_int {
@@ -49,15 +57,22 @@ impl WalkerRun {
         &self,
         path: &Path,
         if_exists: IfExists,
-        copies: Copies,
+        sources: &[Source],
+        data: &DataSource,
         observer: &dyn Observer,
     ) -> Result<(), Error> {
         if !self.is_finished() {
             return Err(unfinished());
         }
         let rows = self.history.iter().zip(1..).flat_map(|(row, number)| row.words(number));
-        let options = options(path, if_exists, copies, &self.report, observer)?;
-        replay(&self.manifest, &self.last, options, |append| append(0, &Vec::from_iter(rows)))
+        let options = options(
+            path,
+            if_exists,
+            Copies { sources, data: &data.supplied },
+            &self.report,
+            observer,
+        )?;
+        replay(&self.manifest, &self.last, data, options, |append| append(0, &Vec::from_iter(rows)))
     }
 }
 
@@ -84,11 +99,13 @@ fn options<'a>(
 fn replay<S: StoredMethod<State: Clone>>(
     manifest: &Manifest<S>,
     last: &CheckpointFile<S::State>,
+    data: &DataSource,
     options: FolderOptions,
     append_all: impl FnOnce(&Append) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut manifest = manifest.clone();
-    manifest.data_files.copies = options.copies.data.len();
+    let DataFiles { drop_missing, factor_order, .. } = manifest.data_files;
+    manifest.data_files = DataFiles { drop_missing, factor_order, ..DataFiles::of(data) };
     let mut store = FolderStore::new(manifest, options);
     store.open()?;
     store.begin()?;
