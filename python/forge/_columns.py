@@ -23,16 +23,22 @@ def to_array(values: Any, place: str, as_reals: bool) -> Array:
     # xarray offers Arrow's interface too, but for a table of its coordinates and values.
     if type(values).__module__.startswith(("polars", "pyarrow")) and hasattr(values, "null_count"):
         return from_arrow(values, place, as_reals)
-    if np.ma.isMaskedArray(values):
-        return from_numpy(values.data, np.ma.getmaskarray(values), place, as_reals)
     try:
-        array = np.asarray(values)
+        array = np.ma.array(values) if has_mask(values) else np.asarray(values)
     except ValueError:
         raise ragged(place) from None
+    if isinstance(array, np.ma.MaskedArray):
+        return from_numpy(array.data, np.ma.getmaskarray(array), place, as_reals)
     # NumPy would make text of a NaN among labels.
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         array = np.asarray(values, dtype=object)
     return from_numpy(array, None, place, as_reals)
+
+
+def has_mask(values: Any) -> bool:
+    """A list of masked rows has one too, which `np.asarray` would drop."""
+    rows = values if isinstance(values, list | tuple) else [values]
+    return any(isinstance(row, np.ma.MaskedArray) for row in rows)
 
 
 def from_pandas(series: Any, place: str, as_reals: bool) -> Array:
@@ -57,7 +63,8 @@ def from_arrow(column: Any, place: str, as_reals: bool) -> Array:
         column = pyarrow.chunked_array(column)
     series = nw.from_native(column, series_only=True)
     dtype = series.dtype
-    if dtype.is_integer() or dtype.is_float():
+    # NumPy has no integers of 128 bits.
+    if (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype.is_float():
         missing = series.is_null().to_numpy() if series.null_count() else None
         whole = series if missing is None else series.fill_null(0)
         return from_numpy(whole.to_numpy(), missing, place, as_reals)
@@ -83,6 +90,9 @@ def from_numpy(array: Any, missing: Any, place: str, as_reals: bool) -> Array:
         return Array.numbers(np.require(array, native_type(array), "A"), missing, as_reals)
     if kind not in "bOUTM":
         raise unreadable(place, f"values of type {array.dtype}")
+    if kind == "M" and np.datetime_data(array.dtype)[0] in "YMWDhm":
+        # pandas has no unit above a second.
+        array = array.astype("datetime64[s]")
     if kind == "O" and array.ndim == 1 and any(map(is_list, array)):
         return from_lists(array, place, as_reals)
     try:

@@ -34,7 +34,7 @@ def point(values: Mapping[str, Any] | str | os.PathLike[str]) -> _forge.Data:
     """Values for a model's parameters."""
     gathered = _forge.Data(False)
     if isinstance(values, str | os.PathLike):
-        gathered.add_file(values)
+        gathered.add_file(values, None)
     elif isinstance(values, Mapping):
         arrays = [(str(key), to_array(one, f"init, {key}", True)) for key, one in values.items()]
         gathered.add_arrays("init", arrays)
@@ -43,14 +43,17 @@ def point(values: Mapping[str, Any] | str | os.PathLike[str]) -> _forge.Data:
     return gathered
 
 
-def add(gathered: _forge.Data, part: Data, origin: str, wanted: Wanted) -> None:
+def add(
+    gathered: _forge.Data, part: Data, origin: str, wanted: Wanted, table: str | None = None
+) -> None:
+    """`table` is what a model calls this part."""
     if isinstance(part, str | os.PathLike):
-        gathered.add_file(part)
+        gathered.add_file(part, table)
     elif is_table(part):
         names, columns = split(part)
         places = [f"{origin}, column {name}" for name in names]
         arrays = convert(columns, places, wanted(names, True))
-        gathered.add_table(origin, list(zip(names, arrays, strict=True)))
+        gathered.add_table(origin, list(zip(names, arrays, strict=True)), table)
     elif isinstance(part, Mapping):
         add_mapping(gathered, part, origin, wanted)
     else:
@@ -68,14 +71,17 @@ def add_mapping(
     arrays: list[tuple[str, _forge.Array | None]] = []
     for name, value, as_reals in zip(names, mapping.values(), wanted(names, False), strict=True):
         place = f"{origin}, {name}"
-        if not is_table(value):
-            arrays.append((name, None if as_reals is None else to_array(value, place, as_reals)))
-        elif as_reals is None or name in split(value)[0]:
+        if is_table(value) or (as_reals is None and is_path(value)):
+            if as_reals is not None and name not in split(value)[0]:
+                raise Error(
+                    f"{place} is a table, and the model declares an array `{name}`\n  help: name "
+                    'its columns in the model with `from ["a", "b"]`, or give an array',
+                    "usage",
+                )
             within = "data" if origin == "the data" else origin
-            add(gathered, value, f"{within}[{name!r}]", wanted)
+            add(gathered, value, f"{within}[{name!r}]", wanted, name)
         else:
-            # A table under the name of a declaration is that matrix.
-            arrays.append((name, to_array(to_matrix(value), place, as_reals)))
+            arrays.append((name, None if as_reals is None else to_array(value, place, as_reals)))
     if arrays or not mapping:
         gathered.add_arrays(origin, arrays)
 
@@ -87,6 +93,11 @@ def convert(
         None if as_reals is None else to_array(column(index), place, as_reals)
         for index, (place, as_reals) in enumerate(zip(places, wanted, strict=True))
     ]
+
+
+def is_path(value: object) -> bool:
+    """Other text in a dict may be a note that the model does not read."""
+    return isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isfile(value))
 
 
 def is_table(value: object) -> bool:
@@ -121,10 +132,3 @@ def split(table: Any) -> tuple[list[str], Callable[[int], Any]]:
         collect = functools.cache(frame.collect)
         return names, lambda at: collect()[:, at].to_native()
     return names, lambda at: frame[:, at].to_native()
-
-
-def to_matrix(table: Any) -> Any:
-    if isinstance(table, pd.DataFrame):
-        return table.to_numpy()
-    frame = nw.from_native(table)
-    return (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).to_numpy()

@@ -1,6 +1,7 @@
 """What forge raises, and what it warns of."""
 
 import inspect
+import math
 import numbers
 import warnings
 
@@ -60,3 +61,11 @@ def names(given: object) -> list[str]:
     if isinstance(given, str):
         return [name.strip() for name in given.split(",")]
     return [] if given is None else [str(name) for name in given]  # type: ignore[attr-defined]
+
+
+def real(name: str, value: object) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise Error(f"`{name}` must be a finite number, not {value!r}", "usage")
+    return float(value)

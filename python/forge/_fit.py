@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -19,7 +19,7 @@ from forge import _forge
 from forge._call import call
 from forge._data import Data, gather
 from forge._datasets import dataset, datasets, with_labels
-from forge._errors import Error, ForgeWarning, names, warn, whole_number
+from forge._errors import Error, ForgeWarning, names, real, warn, whole_number
 from forge._loo import Loo
 
 COLOURS = {"good": "#2e8540", "doubtful": "#c77c02", "bad": "#cd2026"}
@@ -80,10 +80,21 @@ class Run:
         """Whether to believe the fit, in plain words."""
         return Verdict(*self._run.verdict())
 
-    def summary(self) -> pd.DataFrame:
-        """A row for each element, named as in `summary.json`, such as ``alpha[AITKIN]``."""
+    def summary(
+        self, *, expr: str | Iterable[str] | None = None, interval: float | None = None
+    ) -> pd.DataFrame:
+        """A row for each element, named as in `summary.json`, such as ``alpha[AITKIN]``.
+
+        `expr` adds variables, each written as ``'gap = b["full"] - b["junior"]'``. `interval` is a
+        probability, and adds the columns `lower` and `upper`.
+        """
+        asked, width = texts(expr), real("interval", interval)
+        if asked or width is not None:
+            rows = json.loads(call(lambda watch: self._run.rows(asked, width, watch)))
+        else:
+            rows = self._summary_rows()
         # JSON has what is not finite as text.
-        return pd.DataFrame.from_dict(self._summary_rows(), orient="index").astype(float)
+        return pd.DataFrame.from_dict(rows, orient="index").astype(float)
 
     def _summary_rows(self) -> dict[str, dict[str, Any]]:
         return dict(self.details["variables"])
@@ -134,6 +145,8 @@ class Fit(Run):
         self,
         data: Data = None,
         *,
+        expected: bool = False,
+        questions: str | os.PathLike[str] | None = None,
         draws: int | None = None,
         seed: int | None = None,
         drop_missing: bool = False,
@@ -143,10 +156,17 @@ class Fit(Run):
         `data` has new rows, which need not have the outcome. Without it, the fit's own rows are
         predicted. `draws` takes only so many of the fit's, evenly spaced, as one chain. The seed
         is the fit's by default. `drop_missing` leaves out new rows that lack a predictor.
+
+        `expected` gives each outcome's mean in place of a draw. `questions` is a text of more
+        ``data``, ``let`` and ``output`` lines, or a `Path` to one. Only its outputs are predicted,
+        and if it has ``data`` lines, `data` is for them.
         """
-        rows = gather(data, self._run.wanted, drop_missing)
+        asked = None if questions is None else read_questions(questions)
+        rows = gather(data, partial(self._run.wanted, questions=asked), drop_missing)
         most, seed = whole_number("draws", draws, least=1), whole_number("seed", seed)
-        (group,) = call(lambda watch: self._run.predict(rows, most, seed, watch))
+        (group,) = call(
+            lambda watch: self._run.predict(rows, (most, seed), asked, bool(expected), watch)
+        )
         predicted = dataset(group)
         return predicted.assign({name: with_labels(one) for name, one in predicted.items()})
 
@@ -155,7 +175,7 @@ class Fit(Run):
 
         `only` names the observed variables to score, as the model writes them.
         """
-        return Loo._from_json(call(lambda watch: self._run.loo(outcomes(only), watch)))
+        return Loo._from_json(call(lambda watch: self._run.loo(texts(only), watch)))
 
     def to_arviz(self, *, log_likelihood: bool = True, predictive: bool = True) -> xr.DataTree:
         """The fit as ArviZ's data tree.
@@ -230,7 +250,7 @@ def load(folder: str | os.PathLike[str], data: Data = None) -> Fit:
     """
     run = call(lambda _: _forge.Run.open(folder))
     if data is not None:
-        moved = gather(data, run.wanted)
+        moved = gather(data, partial(run.wanted, questions=None))
         call(lambda _: run.move_data(moved))
     fit: Fit = wrap(run)
     if not json.loads(run.summary())["finished"]:
@@ -243,16 +263,27 @@ def compare(fits: Mapping[str, Fit], *, only: str | Iterable[str] | None = None)
 
     `fits` has each under its name. The columns are those of ``forge compare``.
     """
-    if not isinstance(fits, Mapping) or len(fits) < 2:
+    is_dict = isinstance(fits, Mapping) and all(isinstance(one, Run) for one in fits.values())
+    if not is_dict or len(fits) < 2:
         raise Error("`compare` takes a dict of two or more fits, by name", "usage")
     runs = [(str(name), fit._run) for name, fit in fits.items()]
-    rows = json.loads(call(lambda watch: _forge.compare(runs, outcomes(only), watch)))
+    rows = json.loads(call(lambda watch: _forge.compare(runs, texts(only), watch)))
     return pd.DataFrame(rows).set_index("run").astype(float).astype({"unreliable": int})
 
 
-def outcomes(only: str | Iterable[str] | None) -> list[str]:
-    """The name of an outcome may have commas in it."""
-    return [only] if isinstance(only, str) else names(only)
+def texts(given: str | Iterable[str] | None) -> list[str]:
+    """An outcome's name, or an expression, may have commas in it."""
+    return [given] if isinstance(given, str) else names(given)
+
+
+def read_questions(questions: str | os.PathLike[str]) -> tuple[str, str]:
+    """What messages call them, and their text."""
+    if isinstance(questions, str) and not questions.endswith(".bfm"):
+        return "questions", questions
+    try:
+        return os.fspath(questions), Path(questions).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise Error(f"cannot read {os.fspath(questions)}: {error}", "usage") from None
 
 
 def _unpickle(archive: bytes) -> Run:

@@ -2,17 +2,17 @@
 
 import datetime
 import json
-import math
-import numbers
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias
+
+import pandas as pd
 
 from forge import _forge
 from forge._call import call
 from forge._data import Data, gather, point
 from forge._density import Density
-from forge._errors import Error, names, whole_number
+from forge._errors import Error, names, real, whole_number
 from forge._fit import Fit, wrap
 
 # Seconds, or a text such as "15m", "1h30m" or "01:30:00".
@@ -36,6 +36,21 @@ class Model:
         else:
             self._program = call(lambda watch: _forge.Program.open(path, watch))
 
+    @classmethod
+    def from_formula(cls, formula: str, data: Data, *, family: str = "normal") -> "Model":
+        """The model that ``forge new --formula`` writes, such as for ``"y ~ x + (1 | g)"``.
+
+        `data` gives the labels and the scales of the priors; `sample` takes it again. The model's
+        `text` is there to be read and edited.
+        """
+
+        def wanted(columns: list[str], _: bool) -> list[bool | None]:
+            reads = call(lambda _: _forge.formula_reads(formula, columns))
+            return [False if is_read else None for is_read in reads]
+
+        source = gather(data, wanted)
+        return cls(text=call(lambda _: _forge.write_formula(formula, family, source)))
+
     def __getstate__(self) -> list[tuple[str, str]]:
         return self._program.sources()
 
@@ -54,6 +69,27 @@ class Model:
         """The log density on `data`, with its gradient, for other samplers and optimisers."""
         source = gather(data, self._program.wanted, drop_missing)
         return Density(call(lambda watch: _forge.Density.bind(self._program, source, watch)))
+
+    def calibrate(
+        self,
+        data: Data = None,
+        *,
+        simulations: int = 200,
+        seed: int | None = None,
+        warmup: int | None = None,
+        target_accept: float | None = None,
+        drop_missing: bool = False,
+    ) -> pd.DataFrame:
+        """Simulation-based calibration: a row for each parameter, as ``forge calibrate`` has.
+
+        `data` need not have the outcome. Uneven ranks give a `ForgeWarning`.
+        """
+        source = gather(data, self._program.wanted, drop_missing)
+        count = whole_number("simulations", simulations, least=1) or 0
+        plan = count, whole_number("seed", seed)
+        tuning = whole_number("warmup", warmup), real("target_accept", target_accept)
+        found = json.loads(call(lambda watch: self._program.calibrate(source, plan, tuning, watch)))
+        return pd.DataFrame.from_dict(found["variables"], orient="index")
 
     def sample(
         self,
@@ -170,14 +206,6 @@ class Model:
         run = call(lambda watch: self._program.sample(source, options, watch), progress, bool(out))
         fit: Fit = wrap(run)
         return fit
-
-
-def real(name: str, value: object) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
-        raise Error(f"`{name}` must be a finite number, not {value!r}", "usage")
-    return float(value)
 
 
 def duration(value: Duration | None) -> str | None:

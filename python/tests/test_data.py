@@ -84,7 +84,11 @@ def test_scalars_booleans_decimals_and_matrices():
         assert read("real[N, K]", table({"v": rows})) == rows
     assert read("real[N, K]", {"v": xr.DataArray(rows)}) == rows
     assert read("real[N, K]", pd.DataFrame(rows, columns=["v.1", "v.2"])) == rows
-    assert read("real[N, K]", {"v": pd.DataFrame(rows, columns=["age", "size"])}) == rows
+    assert "from [" in str(fault("real[N, K]", {"v": pd.DataFrame(rows, columns=["a", "b"])}))
+    masked = [np.ma.masked_equal(row, 4) for row in rows]
+    assert fault("real[N, K]", {"v": masked}).code == "data::missing_value"
+    assert read("int[N]", pl.DataFrame({"v": pl.Series([1, 2], dtype=pl.Int128)})) == [1, 2]
+    assert read("real[N]", {"v": np.array(["1970-01-03"], "datetime64[D]")}) == [2]
 
 
 @pytest.mark.parametrize(

@@ -97,11 +97,11 @@ def test_moved_files_are_given_again_and_checked(fit, frame, command):
 
 
 def test_a_run_that_sorted_a_factor_goes_on_doing_so(fit, frame, command):
-    """The first release read a factor as plain text, and did not write `factor_order`."""
+    """The first release read a factor as plain text, and did not write `stated_labels`."""
     frame.to_parquet("rows.parquet")
     command("run model.bfm --data rows.parquet --seed 1 --draws 500 --out run")
     manifest = json.loads(Path("run/run.json").read_text())
-    del manifest["data_files"]["factor_order"]
+    del manifest["data_files"]["stated_labels"]
     Path("run/run.json").write_text(json.dumps(manifest))
     factor = pd.Categorical(frame.town, ["York", "Cork", "Ayr"])
     frame.assign(town=factor).to_parquet("rows.parquet")

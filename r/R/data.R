@@ -1,7 +1,8 @@
 # Turns R's values into files for the executable: tables into Parquet, and the rest into JSON.
 
-# Writes `data`, which messages call `name`, into `folder`. Gives the `paths` of all its files, the
-# `aliases` of those it wrote, and the entries that are `left_out` because no file can hold them.
+# Writes `data`, which messages call `name`, into `folder`. Gives the `paths` of all its files, with
+# the names of any tables, the `aliases` of those it wrote, and the entries that are `left_out`
+# because no file can hold them.
 write_data <- function(data, name, folder) {
   pieces <- data_pieces(data, name)
   files <- list(paths = character(), aliases = character(), left_out = character())
@@ -15,9 +16,15 @@ write_data <- function(data, name, folder) {
       if (length(piece$table)) write_table(piece$table, path) else write_json(piece$arrays, path)
       files$aliases[[path]] <- paste0("`", piece$name, "`")
     }
-    files$paths <- c(files$paths, path)
+    files$paths <- c(files$paths, if (length(path)) stats::setNames(path, piece$key %||% ""))
   }
   files
+}
+
+data_flags <- function(files, name = "data") {
+  keys <- names_of(files$paths)
+  arguments <- paste0(keys, ifelse(nzchar(keys), "=", ""), files$paths)
+  if (length(arguments)) as_flag(name, arguments)
 }
 
 make_folder <- function(folder) {
@@ -26,9 +33,10 @@ make_folder <- function(folder) {
 }
 
 # Each piece is a `path`, a `table` or `arrays`, or else names what is `left_out`.
-data_pieces <- function(data, name) {
+# `key` is what a model calls a table.
+data_pieces <- function(data, name, key = "") {
   if (is.null(data)) return(list())
-  if (is.data.frame(data)) return(table_pieces(data, name))
+  if (is.data.frame(data)) return(table_pieces(data, name, key))
   if (is.character(data) && is.null(dim(data)) && !anyNA(data)) {
     return(lapply(path.expand(data), function(path) list(path = path)))
   }
@@ -46,7 +54,8 @@ list_pieces <- function(data, name) {
   places <- sprintf("%s[[%d]]", name, seq_along(keys))
   places[nzchar(keys)] <- sprintf("%s$%s", name, keys[nzchar(keys)])
   is_source <- !nzchar(keys) | vapply(data, is.data.frame, NA)
-  sources <- unlist(Map(data_pieces, data[is_source], places[is_source]), FALSE, FALSE)
+  sources <- Map(data_pieces, data[is_source], places[is_source], keys[is_source])
+  sources <- unlist(sources, FALSE, FALSE)
   values <- lapply(data[!is_source], plain)
   places <- places[!is_source]
   is_left_out <- vapply(values, is.null, NA)
@@ -57,7 +66,7 @@ list_pieces <- function(data, name) {
   c(sources, columns, list(arrays, list(left_out = places[is_left_out])))
 }
 
-table_pieces <- function(table, name) {
+table_pieces <- function(table, name, key) {
   columns <- lapply(as.list(table), plain)
   is_left_out <- vapply(columns, is.null, NA)
   left_out <- sprintf("%s$%s", name, names(columns)[is_left_out])
@@ -69,7 +78,7 @@ table_pieces <- function(table, name) {
   # nanoparquet writes no table without rows.
   is_array <- is_array | nrow(table) == 0
   list(
-    list(name = name, table = columns[!is_array]),
+    list(name = name, key = chartr("/=", "__", key), table = columns[!is_array]),
     list(name = name, arrays = columns[is_array]),
     list(left_out = left_out)
   )
@@ -91,7 +100,8 @@ plain <- function(x) {
 
 plain_factor <- function(x) {
   labels <- as_utf8(as.character(x))
-  if (is.array(x)) return(array(labels, dim(x)))
+  # Only a column of a table keeps the order of its levels.
+  if (any(dim(x)[-1] > 1)) return(NULL)
   levels <- as_utf8(levels(x))
   factor(labels, levels[!is.na(levels)], ordered = is.ordered(x))
 }

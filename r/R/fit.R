@@ -62,13 +62,18 @@ require_draws <- function(fit, what) {
   }
 }
 
-summary.forge_fit <- function(object, ...) {
+summary.forge_fit <- function(object, ..., expr = NULL, interval = NULL, fit_data = NULL) {
   found <- object$summary
+  if (!is.null(expr) || !is.null(interval)) {
+    require_draws(object, "`summary()` with `expr` or `interval`")
+    found <- go_on(object, "summary", as_flags(list(expr = expr, interval = interval)), fit_data)
+  }
   if (is_walker(object)) {
     return(as_table(c(list(energy = found$energy), found$outputs), c("mean", "mcse")))
   }
   estimates <- c("mean", "sd", "q5", "q25", "q50", "q75", "q95")
-  as_table(found$variables, c(estimates, "mcse_mean", "ess_bulk", "ess_tail", "r_hat"))
+  ends <- if (!is.null(interval)) c("lower", "upper")
+  as_table(found$variables, c(estimates, "mcse_mean", "ess_bulk", "ess_tail", "r_hat", ends))
 }
 
 as_table <- function(rows, fields) {

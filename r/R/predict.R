@@ -1,6 +1,6 @@
 # Prediction and cross-validation, which go on from a run and its data.
 
-predict.forge_fit <- function(object, newdata = NULL, ..., fit_data = NULL) {
+predict.forge_fit <- function(object, newdata = NULL, ..., with = NULL, fit_data = NULL) {
   require_draws(object, "`predict()`")
   if (any(c("data", "out", "format") %in% names(list(...)))) {
     fail("`predict()` takes new rows as `newdata`, and has no `data`, `out` or `format`")
@@ -11,8 +11,10 @@ predict.forge_fit <- function(object, newdata = NULL, ..., fit_data = NULL) {
   files <- write_data(newdata, "newdata", file.path(scratch, "new"))
   if (!is.null(newdata) && length(files$paths) == 0) fail("`newdata` holds no data")
   out <- file.path(scratch, "predictions.csv")
-  flags <- c(as_flags(list(..., out = out)), file_flags("data", files$paths))
-  found <- with_left_out(files$left_out, go_on(object, "predict", flags, fit_data, files$aliases))
+  questions <- if (!is.null(with)) model_file(with, scratch, "with")
+  flags <- c(as_flags(list(..., with = questions$path, out = out)), data_flags(files))
+  aliases <- c(files$aliases, questions$alias)
+  found <- with_left_out(files$left_out, go_on(object, "predict", flags, fit_data, aliases))
 
   labels <- lapply(found$labels, as.character)
   values <- read_predictions(out, labels)
@@ -84,7 +86,7 @@ go_on <- function(fit, command, flags, fit_data, aliases = character()) {
   }
   model <- fit$run$sources[[1]]$name
   if (startsWith(basename(dirname(model)), scratch_prefix)) aliases[[model]] <- "model"
-  flags <- c("--format=json", flags, file_flags("fit_data", files$paths))
+  flags <- c("--format=json", flags, data_flags(files, "fit_data"))
   aliases <- c(aliases, files$aliases, run_alias(fit$folder))
   result <- run_forge(command, fit$folder, flags, aliases)
   relay(result$said)

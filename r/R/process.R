@@ -74,8 +74,6 @@ as_flag <- function(name, value) {
   paste0(flag, "=", if (is.numeric(value)) number_text(value) else as.character(value))
 }
 
-file_flags <- function(name, paths) if (length(paths)) as_flag(name, as.vector(paths))
-
 # Text from which every bit of a number can be read. Whole numbers have no exponent.
 number_text <- function(x) {
   if (inherits(x, "integer64")) return(bit64::as.character.integer64(x))

@@ -1,7 +1,12 @@
 # Fits a model, and keeps the run's data with it.
 
-forge_sample <- function(model, data = NULL, ..., init = NULL, out = NULL,
+forge_sample <- function(model, data = NULL, ..., family = NULL, init = NULL, out = NULL,
                          progress = interactive()) {
+  if (inherits(model, "formula")) {
+    model <- forge_formula(model, data, family %||% "normal")
+  } else if (!is.null(family)) {
+    fail("`family` is for a formula, and `model` is none")
+  }
   flags <- as_flags(list(...))
   if (is.null(out) && "--resume" %in% flags) fail("`resume` needs `out`, the folder of the run")
   folder <- if (is.null(out)) tempfile(temporary_run) else as_path(out, "out")
@@ -19,7 +24,7 @@ forge_sample <- function(model, data = NULL, ..., init = NULL, out = NULL,
   files <- write_data(data, "data", own)
 
   meter <- progress_meter(folder, isTRUE(progress))
-  flags <- c(flags, file_flags("data", files$paths), as_flags(list(init = init$path, out = folder)))
+  flags <- c(flags, data_flags(files), as_flags(list(init = init$path, out = folder)))
   aliases <- c(files$aliases, model$alias, init$alias, run_alias(folder))
   result <- with_left_out(files$left_out, tryCatch(
     run_forge("run", model$path, flags, aliases, meter$tick),
@@ -54,9 +59,9 @@ conclude <- function(result, folder, is_verbose) {
   fit
 }
 
-model_file <- function(model, scratch) {
+model_file <- function(model, scratch, name = "model") {
   if (!is.character(model) || !any(nzchar(model)) || anyNA(model)) {
-    fail("`model` must be the path of a model's file, or the text of a model")
+    fail("`", name, "` must be the path of a model's file, or the text of a model")
   }
   # Every statement has a space in it, so a mistyped path is seldom taken for a model.
   is_path <- is_string(model) && !grepl("\n", model, fixed = TRUE) &&
@@ -65,7 +70,7 @@ model_file <- function(model, scratch) {
   if (is_path) return(list(path = path.expand(model)))
   path <- file.path(scratch, "model.bfm")
   write_lines(model, path)
-  list(path = path, alias = stats::setNames("model", path))
+  list(path = path, alias = stats::setNames(name, path))
 }
 
 init_file <- function(init, scratch) {
@@ -99,7 +104,8 @@ data_paths <- function(folder, run) {
   paths <- as.character(run$data_files$paths)
   moved <- file.path(folder, basename(dirname(paths)), basename(paths))
   is_own <- startsWith(basename(dirname(paths)), data_prefix) & file.exists(moved)
-  structure(replace(paths, is_own, moved[is_own]), is_own = is_own)
+  keys <- vapply(paths, function(path) run$data_files$names[[path]] %||% "", "")
+  structure(replace(paths, is_own, moved[is_own]), names = unname(keys), is_own = is_own)
 }
 
 # The folders of data that the run in `folder` needs. NA if its record cannot be read.

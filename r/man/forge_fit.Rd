@@ -11,13 +11,16 @@
 \usage{
 forge_load(folder)
 
-\method{summary}{forge_fit}(object, ...)
+\method{summary}{forge_fit}(object, ..., expr = NULL, interval = NULL, fit_data = NULL)
 
 \method{print}{forge_fit}(x, max_rows = 30, digits = 3, ...)
 }
 \arguments{
   \item{folder}{A run's folder.}
   \item{x, object}{A fit.}
+  \item{expr}{More variables, each written as \code{'gap = b["full"] - b["junior"]'}.}
+  \item{interval}{A probability, which adds the columns \code{lower} and \code{upper}.}
+  \item{fit_data}{The fit's own data, if it was in files that have moved.}
   \item{max_rows}{The most rows of the summary to show.}
   \item{digits}{Significant digits. A walker model's figures get a few more.}
   \item{...}{Ignored.}

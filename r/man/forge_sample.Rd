@@ -7,19 +7,21 @@
   A seed gives the draws that \command{forge run} gives.
 }
 \usage{
-forge_sample(model, data = NULL, ..., init = NULL, out = NULL,
+forge_sample(model, data = NULL, ..., family = NULL, init = NULL, out = NULL,
              progress = interactive())
 }
 \arguments{
-  \item{model}{The path of a \file{.bfm} file, or the text of a model as one string or as lines.
+  \item{model}{The path of a \file{.bfm} file, a formula, or the text of a model as one string or
+    as lines.
     A model that is given as text can \code{use} other files only by their absolute paths.}
   \item{data}{A data frame; a list of named vectors, factors, matrices and arrays; the paths of
-    files; or a list of any of these. The names of the data frames in a list are ignored.}
+    files; or a list of any of these. A data frame's name in a list is its table's name.}
   \item{...}{The flags of \command{forge run}, with underscores: \code{seed}, \code{chains},
     \code{warmup}, \code{draws}, \code{thin}, \code{target_accept}, \code{max_depth},
     \code{metric}, \code{devices}, \code{time_limit} and the rest. \code{keep} is a vector of names.
     \code{prior}, \code{drop_missing}, \code{force} and \code{resume} are \code{TRUE} or
     \code{FALSE}. Walker models take \code{walkers}, \code{steps} and their like.}
+  \item{family}{For a formula, as in \code{\link{forge_formula}}.}
   \item{init}{A named list of starting values for all chains, or the path of a JSON file of them.}
   \item{out}{The folder for the run. Data that is not in a file is saved there too. By default
     the folder is temporary, and the fit does not outlast \R.}

@@ -8,8 +8,9 @@
 #[rustfmt::skip]
 pub const NAMES: &[&str] = &[
     "at", "backend", "burn-in", "chains", "checkpoint-every", "clip", "coordinator-address", "cpu",
-    "cuda-arch", "data", "devices", "dim", "draws", "drop-missing", "fit-data", "force",
-    "in-memory", "init", "initialization-timeout", "keep", "launcher", "learning-rate", "lib", "max-depth",
+    "cuda-arch", "data", "devices", "dim", "draws", "drop-missing", "expected", "expr", "family",
+    "fit-data", "force", "formula", "in-memory", "init", "interval", "simulations", "with",
+    "initialization-timeout", "keep", "launcher", "learning-rate", "lib", "max-depth",
     "measure-steps", "metric", "moves", "num-processes", "only", "optimiser", "out", "prior",
     "process-id", "resume", "seed", "shard", "shards", "steps", "stop-after", "stride",
     "target-accept", "thin", "time-limit", "walkers", "warmup",

@@ -81,7 +81,7 @@ fn what_does_not_fit_is_an_error() {
     assert_eq!(posterior.evaluate(&point).unwrap_err().code(), Some("data::shape"));
     let mut sampler = Sampler::new(1);
     sampler.chains = 0;
-    assert!(posterior.sample(&sampler).unwrap_err().to_string().contains("number of chains"));
+    assert!(posterior.sample(&sampler).unwrap_err().to_string().contains("chains is out of range"));
 
     let flat = Model::compile("param a\ntarget += a").unwrap();
     let error = flat.bind(&Values::new()).unwrap().sample(&Sampler::new(1)).unwrap_err();

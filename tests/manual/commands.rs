@@ -180,7 +180,7 @@ fn each_page_s_commands_work_in_order_and_print_what_it_shows() {
 fn each_command_in_running_text_is_run_if_it_is_whole_and_otherwise_parsed() {
     let is_a_name = |word: &str| word.contains(['|', '…']) || word.contains(char::is_uppercase);
     // The signatures of binary files start as commands do.
-    let signatures = [" checkpoint", " unkept parameters", " walker snapshots"];
+    let signatures = [" checkpoint", " unkept parameters", " walker snapshots", " data\\0"];
     let is_a_command = |span: &&str| {
         span.starts_with("forge ") && !signatures.iter().any(|ending| span.ends_with(ending))
     };

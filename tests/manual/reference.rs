@@ -17,7 +17,7 @@ argument takes and how many of its last axes are used; a call maps over the othe
 is an optional argument, and `name...` stands for any number of them.
 
 In a distribution's signature the value comes before the `|`, so `normal(x | mu, sigma)` is written
-`x ~ normal(mu, sigma)`. Its last column tells which of `log_cdf`, `log_ccdf` and `draw` it has.
+`x ~ normal(mu, sigma)`. Its last column tells which of `log_cdf`, `log_ccdf`, `draw` and `mean` it has.
 ";
 
 fn title(group: &str) -> &'static str {
@@ -27,6 +27,7 @@ fn title(group: &str) -> &'static str {
         "arrays" => "Arrays",
         "linear_algebra" => "Linear algebra",
         "covariance" => "Covariance kernels",
+        "bases" => "Curves and maps",
         "dynamics" => "Dynamics",
         "quantum" => "Walker models",
         "real" => "Real distributions",

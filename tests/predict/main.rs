@@ -2,12 +2,14 @@
 
 mod drawing;
 mod folders;
+mod formulas;
 mod labels;
 mod loo;
 mod new_rows;
 mod prior;
 #[path = "../support/project.rs"]
 mod project;
+mod questions;
 
 use assert_cmd::cargo::cargo_bin_cmd;
 use project::Project;

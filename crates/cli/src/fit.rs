@@ -1,11 +1,13 @@
 //! What the commands that go on from a run share.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
 use forge_engine::Error;
 use forge_engine::data::DataSource;
 use forge_engine::predict::Fit;
+use forge_engine::store::PosteriorRun;
 use forge_runtime::options::{flag, spell};
 
 use super::reporter::note;
@@ -20,7 +22,7 @@ pub struct FitArgs {
 
 impl FitArgs {
     pub fn data(&self) -> DataSource {
-        DataSource { files: self.fit_data.clone(), ..DataSource::default() }
+        DataSource::files(&self.fit_data, Default::default())
     }
 
     /// Opens a run, and says what is doubtful about its draws.
@@ -35,6 +37,25 @@ impl FitArgs {
             note(format_args!("warning: in {folder}, {}", printable(&warning.message)));
         }
         Ok(fit)
+    }
+}
+
+#[derive(Args)]
+pub struct QuestionArgs {
+    /// Add a variable, such as 'gap = b["full"] - b["junior"]'; may be repeated
+    #[arg(long, value_name = "EXPRESSION", allow_hyphen_values = true)]
+    pub expr: Vec<String>,
+
+    #[command(flatten)]
+    fit: FitArgs,
+}
+
+impl QuestionArgs {
+    /// The fit that predicts the expressions, if there are any.
+    pub fn ask(&self, folder: &Path, run: &Arc<PosteriorRun>) -> Result<Option<Fit>, Error> {
+        let ask =
+            || Fit::in_folder(folder, run.clone(), &self.fit.data())?.with_expressions(&self.expr);
+        (!self.expr.is_empty()).then(ask).transpose()
     }
 }
 

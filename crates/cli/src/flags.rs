@@ -15,6 +15,14 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum TableFormat {
+    #[default]
+    Text,
+    Json,
+    Csv,
+}
+
 #[derive(Args, Clone, Debug)]
 pub struct ModelArgs {
     /// The model's file: .bfm text, or what `forge build` made
@@ -27,7 +35,7 @@ pub struct ModelArgs {
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct DataArgs {
-    /// A JSON, CSV, TSV or Parquet file of data; may be repeated
+    /// A file of data, such as CSV, Excel, Parquet or JSON; NAME=FILE names its table; may be repeated
     #[arg(long = "data", value_name = "FILE")]
     pub files: Vec<PathBuf>,
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod build;
+mod calibrate;
 mod check;
 mod cluster;
 mod devices;
@@ -10,6 +11,7 @@ mod epoch_messages;
 mod eval;
 mod executable;
 mod explain;
+mod export;
 mod failure;
 mod fit;
 mod flags;
@@ -60,10 +62,14 @@ enum Command {
     Report(report::ReportArgs),
     /// Draw what a run's model predicts, for its own rows or for new ones
     Predict(predict::PredictArgs),
+    /// Write a run's draws as one table, with their labels, in CSV or Parquet
+    Export(export::ExportArgs),
     /// Estimate how well a run predicts each observation, had it been left out
     Loo(loo::LooArgs),
     /// Rank runs on the same observations by how well they predict them
     Compare(loo::CompareArgs),
+    /// Check that fits recover the parameters of data that is simulated from the prior
+    Calibrate(calibrate::CalibrateArgs),
     /// Report a model's errors and warnings, and with --data, the data's
     Check(check::CheckArgs),
     /// Print the log density and its gradient at one point
@@ -78,7 +84,7 @@ enum Command {
     Repl(repl::ReplArgs),
     /// List the cores and GPUs that forge can use, or say why not
     Devices,
-    /// Make a folder with a starter model and data to fit it to
+    /// Make a folder with a model: a starter, or one that is written from a formula
     New(new::NewArgs),
     /// Tidy the spacing and indentation of models
     Fmt(fmt::FmtArgs),
@@ -145,7 +151,8 @@ fn execute(words: Vec<OsString>) -> Result<ExitCode, Error> {
 /// Other tools take a data file with no flag before it.
 fn with_tip(mut error: clap::Error) -> clap::Error {
     let word = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
-    let is_data = [".csv", ".tsv", ".json", ".parquet"].iter().any(|end| word.ends_with(end));
+    let endings = [".csv", ".tsv", ".json", ".parquet", ".xlsx", ".arrow", ".feather", ".gz"];
+    let is_data = endings.iter().any(|end| word.ends_with(end));
     if error.kind() == ErrorKind::UnknownArgument && is_data {
         let tip = format!("to give data, use '--data {word}'");
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
@@ -163,6 +170,8 @@ fn dispatch(command: Command) -> Result<ExitCode, Error> {
         Command::Report(args) => report::report(&args),
         Command::Repl(args) => repl::repl(&args),
         Command::Predict(args) => predict::predict(&args),
+        Command::Export(args) => export::export(&args),
+        Command::Calibrate(args) => calibrate::calibrate(&args),
         Command::Loo(args) => loo::loo(&args),
         Command::Compare(args) => loo::compare(&args),
         Command::Check(args) => check::check(&args),

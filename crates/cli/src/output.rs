@@ -9,7 +9,9 @@ use std::sync::Once;
 use std::time::SystemTime;
 
 use forge_engine::Error;
+use forge_engine::predict::spreadsheet_text;
 use forge_runtime::temporary::{PLAIN, Pending};
+use serde_json::Value;
 
 use super::reporter::{self, note};
 
@@ -18,22 +20,54 @@ pub fn print(text: impl Display) -> Result<(), Error> {
     print_exactly(format_args!("{text}\n"))
 }
 
-/// A reader such as `head` may close the pipe on purpose, so that is no failure.
 pub fn print_exactly(text: impl Display) -> Result<(), Error> {
-    static CLOSED: Once = Once::new();
-    if reporter::is_muted() {
-        return Ok(());
-    }
-    let mut stdout = io::stdout().lock();
-    match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => {
-            CLOSED.call_once(|| note("note: standard output was closed before all was written"));
-            Ok(())
+    Ok(Stdout.write_all(text.to_string().as_bytes())?)
+}
+
+/// A reader such as `head` may close the pipe on purpose, so that is no failure.
+pub struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        static CLOSED: Once = Once::new();
+        if reporter::is_muted() {
+            return Ok(bytes.len());
         }
-        done => {
-            done.map_err(|error| Error::of(format!("cannot write to standard output: {error}")))
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                CLOSED
+                    .call_once(|| note("note: standard output was closed before all was written"));
+            }
+            Err(error) => {
+                return Err(io::Error::other(format!("cannot write to standard output: {error}")));
+            }
+            Ok(()) => {}
         }
+        Ok(bytes.len())
     }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Prints named rows of JSON fields as CSV, under the fields of the widest.
+pub fn print_csv(rows: &[(String, Value)]) -> Result<(), Error> {
+    let fields = rows.iter().filter_map(|row| row.1.as_object()).max_by_key(|fields| fields.len());
+    let fields =
+        Vec::from_iter(fields.into_iter().flat_map(|fields| fields.keys()).map(String::as_str));
+    let mut writer = csv::Writer::from_writer(Stdout);
+    writer.write_record(["variable"].iter().chain(&fields))?;
+    for (name, row) in rows {
+        let cells = fields.iter().map(|&field| match &row[field] {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            number => number.to_string(),
+        });
+        writer.write_record([spreadsheet_text(name).into_owned()].into_iter().chain(cells))?;
+    }
+    Ok(writer.flush()?)
 }
 
 pub fn modified(file: &Path) -> Option<SystemTime> {

@@ -11,13 +11,14 @@ use forge_engine::predict::{
 use forge_engine::store::arviz::Group;
 use forge_engine::store::{self, PREDICTIONS};
 use forge_engine::{Error, Silent};
+use forge_front::source;
 use forge_inference::columns::Column;
-use forge_inference::statistics::{Estimates, Estimator, json_number};
+use forge_inference::statistics::{Estimates, Estimator, interval, json_number};
 use serde_json::{Value, json};
 
 use super::fit::{FitArgs, note_if_not_stored};
-use super::flags::Format;
-use super::output::{self, print};
+use super::flags::{TableFormat, probability};
+use super::output::{self, print, print_csv};
 use super::reporter::{Terminal, note};
 use super::table::{FIRST_FEW, LONG_ARRAY, LONG_TABLE, aligned, spread};
 use super::text::{fixed, printable, rounded};
@@ -34,6 +35,18 @@ pub struct PredictArgs {
     /// A file of new rows to predict, which need not have the outcome; may be repeated
     #[arg(long, value_name = "FILE")]
     data: Vec<PathBuf>,
+
+    /// A file of more `data`, `let` and `output` lines, whose outputs are predicted; --data is then for its `data` lines
+    #[arg(long, value_name = "FILE")]
+    with: Option<PathBuf>,
+
+    /// Give each outcome's mean in place of a draw
+    #[arg(long)]
+    expected: bool,
+
+    /// Give the lower and upper end of the central interval with this probability, such as 0.95
+    #[arg(long, value_name = "P", value_parser = probability)]
+    interval: Option<f64>,
 
     /// Leave out each new row in which a predictor is missing, and say how many
     #[arg(long, requires = "data")]
@@ -59,9 +72,9 @@ pub struct PredictArgs {
     #[arg(long)]
     all: bool,
 
-    /// A table for people, or JSON with every element for scripts
+    /// A table for people, or every element for scripts
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: TableFormat,
 
     /// From `forge repl`: a model with the run's density and data, whose outputs are wanted
     #[arg(long, hide = true)]
@@ -77,6 +90,7 @@ struct Shown<'a> {
     of: &'a Predicted,
     observed: Option<f64>,
     estimates: Estimates,
+    interval: Option<[f64; 2]>,
 }
 
 pub fn predict(args: &PredictArgs) -> Result<(), Error> {
@@ -85,10 +99,16 @@ pub fn predict(args: &PredictArgs) -> Result<(), Error> {
     if let Some(path) = &args.outputs_of {
         fit = fit.with_model_in(path)?;
     }
+    let read =
+        |path: &PathBuf| source::read(path).map_err(|cause| Error::cannot("read", path, cause));
+    let name = args.with.as_ref().map(|path| path.display().to_string());
+    let questions = name.as_deref().zip(args.with.as_ref().map(read).transpose()?);
+    let data = DataSource::files(&args.data, Missing::dropped_if(args.drop_missing));
+    let (fit, new_rows) = fit.ask(questions, args.expected, data, &Terminal)?;
     let out = args.out.clone().unwrap_or_else(|| args.folder.join(PREDICTIONS));
     let is_replaced = args.out.is_none() && out.exists();
     let options = PredictOptions {
-        new_rows: DataSource::files(&args.data, Missing::dropped_if(args.drop_missing)),
+        new_rows,
         draws: args.draws,
         seed: args.seed,
         file: Some(&out),
@@ -104,14 +124,16 @@ pub fn predict(args: &PredictArgs) -> Result<(), Error> {
     let (held, hidden): (Vec<_>, Vec<_>) = elements.partition(|(_, one)| !one.draws.is_empty());
     let rows = held.into_iter().map(|(of, PredictedElement { offset, observed, draws, .. })| {
         let name = Column::at(&of.variable, *offset).name();
-        Shown { name, of, observed: *observed, estimates: estimator.estimate(draws) }
+        let interval = args.interval.map(|width| interval(draws, width));
+        Shown { name, of, observed: *observed, estimates: estimator.estimate(draws), interval }
     });
     let labelled = || {
         variables.iter().filter_map(|one| Some((&one.variable.name, one.categories.as_deref()?)))
     };
     let status = match args.format {
-        Format::Text => print(to_text(&Vec::from_iter(rows)).trim_end()),
-        Format::Json => {
+        TableFormat::Text => print(to_text(&Vec::from_iter(rows)).trim_end()),
+        TableFormat::Csv => print_csv(&Vec::from_iter(rows.map(to_json))),
+        TableFormat::Json => {
             let variables = Value::from_iter(rows.map(to_json));
             let labels = Value::from_iter(labelled());
             let all =
@@ -126,20 +148,22 @@ pub fn predict(args: &PredictArgs) -> Result<(), Error> {
     if !hidden.is_empty() {
         note(format_args!("note: {} rows are left out; --all shows them", hidden.len()));
     }
-    if args.data.is_empty() && draws == fit.draw_count() && args.outputs_of.is_none() {
+    let is_plain = args.outputs_of.is_none() && args.with.is_none() && !args.expected;
+    if is_plain && args.data.is_empty() && draws == fit.draw_count() {
         let add = |groups: &[Group]| store::add_groups(&args.folder, &fit.run, groups);
         let stored = groups::predictive_check(&fit, args.seed, &Silent, &Terminal, add);
         note_if_not_stored("the predictions", stored);
     }
     let kind = if fit.run.manifest.prior { "prior" } else { "posterior" };
     let out = out.display();
-    note(format_args!("{draws} {kind} predictive draws with seed {seed}, saved in {out}"));
+    let what = if args.expected { "draws of expected values" } else { "predictive draws" };
+    note(format_args!("{draws} {kind} {what} with seed {seed}, saved in {out}"));
     status
 }
 
 /// How many elements of each variable the table has.
 fn shown(args: &PredictArgs, mut lengths: Vec<usize>, draws: usize) -> Result<Vec<usize>, Error> {
-    if !args.all && args.format == Format::Text && lengths.iter().sum::<usize>() > LONG_TABLE {
+    if !args.all && args.format == TableFormat::Text && lengths.iter().sum::<usize>() > LONG_TABLE {
         lengths.iter_mut().filter(|n| **n > LONG_ARRAY).for_each(|n| *n = FIRST_FEW);
     }
     match lengths.iter().sum::<usize>() {
@@ -153,8 +177,11 @@ fn shown(args: &PredictArgs, mut lengths: Vec<usize>, draws: usize) -> Result<Ve
 
 fn to_text(rows: &[Shown]) -> String {
     let columns = if rows.iter().any(|row| row.observed.is_some()) { 7 } else { 6 };
-    let rows = rows.iter().map(|Shown { name, of, observed, estimates }| {
+    let has_intervals = rows.iter().any(|row| row.interval.is_some());
+    let [lower, upper] = if has_intervals { ["lower", "upper"] } else { ["5%", "95%"] };
+    let rows = rows.iter().map(|Shown { name, of, observed, estimates, interval }| {
         let Estimates { mean, sd, quantiles: [q5, _, q50, _, q95], .. } = *estimates;
+        let [lower, upper] = interval.unwrap_or([q5, q95]);
         let spread = spread(estimates);
         let value = |value| match of.label(value) {
             Some(label) => printable(label),
@@ -162,16 +189,18 @@ fn to_text(rows: &[Shown]) -> String {
             None => rounded(value, spread),
         };
         let moments = [mean, sd].map(|moment| rounded(moment, spread));
-        let values = [q5, q50, q95].into_iter().chain(*observed).map(value);
+        let values = [lower, q50, upper].into_iter().chain(*observed).map(value);
         [name.clone()].into_iter().chain(moments).chain(values).collect()
     });
-    aligned(["", "mean", "sd", "5%", "50%", "95%", "observed"].into_iter().take(columns), rows)
+    aligned(["", "mean", "sd", lower, "50%", upper, "observed"].into_iter().take(columns), rows)
 }
 
-fn to_json(Shown { name, observed, estimates, .. }: Shown) -> (String, Value) {
+fn to_json(Shown { name, observed, estimates, interval, .. }: Shown) -> (String, Value) {
     let Estimates { mean, sd, quantiles, .. } = estimates;
     let quantiles = ["q5", "q25", "q50", "q75", "q95"].into_iter().zip(quantiles);
+    let ends = ["lower", "upper"].into_iter().zip(interval.into_iter().flatten());
     let observed = observed.map(|observed| ("observed", observed));
-    let fields = [("mean", mean), ("sd", sd)].into_iter().chain(quantiles).chain(observed);
+    let fields =
+        [("mean", mean), ("sd", sd)].into_iter().chain(quantiles).chain(ends).chain(observed);
     (name, fields.map(|(key, value)| (key, json_number(value))).collect())
 }

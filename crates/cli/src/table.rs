@@ -1,5 +1,6 @@
 //! The summary as a table for people.
 
+use forge_engine::summary::Row;
 use forge_inference::statistics::{Estimates, VariableSummary};
 
 use super::text::{fixed, printable, rounded};
@@ -19,12 +20,34 @@ pub struct SummaryTable {
 }
 
 pub fn table(elements: &[VariableSummary], abridge: bool) -> SummaryTable {
+    under(HEADINGS, elements, abridge)
+}
+
+/// With any intervals in place of the outer quantiles.
+pub fn with_intervals(rows: &[Row], abridge: bool) -> SummaryTable {
+    let mut headings = HEADINGS;
+    let elements = Vec::from_iter(rows.iter().map(|Row { element, interval }| {
+        let mut element = element.clone();
+        if let Some(ends) = interval {
+            [element.estimates.quantiles[0], element.estimates.quantiles[4]] = *ends;
+            [headings[4], headings[6]] = ["lower", "upper"];
+        }
+        element
+    }));
+    under(headings, &elements, abridge)
+}
+
+fn under(
+    headings: [&str; HEADINGS.len()],
+    elements: &[VariableSummary],
+    abridge: bool,
+) -> SummaryTable {
     let arrays = elements.chunk_by(|a, b| a.variable() == b.variable()).map(|array| {
         let is_long = abridge && elements.len() > LONG_TABLE && array.len() > LONG_ARRAY;
         array.split_at(if is_long { FIRST_FEW } else { array.len() })
     });
     let rows = arrays.clone().flat_map(|(shown, _)| shown).map(|element| cells(element).into());
-    let aligned = aligned(HEADINGS, rows);
+    let aligned = aligned(headings, rows);
     let mut lines = aligned.split_inclusive('\n');
     let mut table = SummaryTable { text: lines.next().unwrap_or_default().into(), hidden: 0 };
     for (shown, rest) in arrays {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use forge_front::model::Model;
 
-use crate::data::DataSource;
+use crate::data::{DataFile, DataSource};
 use crate::fit::Run;
 use crate::predict::{Fit, analyse, require_same_meaning};
 use crate::program::accepted;
@@ -99,7 +99,7 @@ impl HeldRun {
 fn lasting(data: &DataSource) -> Result<DataSource, Error> {
     let data = data.with_copies_read();
     let mut data = data.map_err(|error| Error::diagnosed(&[error], &Default::default()))?;
-    data.files = data.files.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
+    data.files = data.files.iter().map(DataFile::absolute).collect();
     Ok(data)
 }
 

@@ -26,8 +26,11 @@ fn keyword(name: &str, value: Option<&str>) -> String {
     let keyword = name.replace('-', "_");
     match (name, value) {
         ("data", _) => "data".into(),
+        ("with", _) => "`questions`".into(),
         ("fit-data", _) => "forge.load(folder, data)".into(),
-        ("drop-missing" | "force" | "prior" | "resume", _) => format!("{keyword}=True"),
+        ("drop-missing" | "expected" | "force" | "prior" | "resume", _) => {
+            format!("{keyword}=True")
+        }
         (_, Some(value)) if value.parse::<f64>().is_ok() => format!("{keyword}={value}"),
         (_, Some(value)) => format!("{keyword}={value:?}"),
         (_, None) => format!("`{keyword}`"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use forge_engine::Error;
 use forge_engine::data::{
-    self, CellType, Cells, DataSource, Missing, Order, Supplied, SuppliedArray, Value,
+    self, CellType, Cells, DataFile, DataSource, Missing, Order, Supplied, SuppliedArray, Value,
 };
 use forge_front::model::Model;
 use numpy::{Element, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArray};
@@ -127,13 +127,14 @@ impl Data {
         Data(DataSource::files(&[], Missing::dropped_if(drop_missing)))
     }
 
-    fn add_file(&mut self, path: PathBuf) {
-        self.0.files.push(path);
+    /// `name` is what a model calls the table.
+    fn add_file(&mut self, path: PathBuf, name: Option<String>) {
+        self.0.files.push(DataFile { path, name });
     }
 
-    fn add_table(&mut self, origin: &str, columns: Named) {
+    fn add_table(&mut self, origin: &str, columns: Named, name: Option<String>) {
         let columns = columns.into_iter().map(|(name, one)| (name, one.map(|one| one.0.clone())));
-        self.0.supplied.push(Supplied::table(origin, columns.collect()));
+        self.0.supplied.push(Supplied { name, ..Supplied::table(origin, columns.collect()) });
     }
 
     fn add_arrays(&mut self, origin: &str, arrays: Named) {

@@ -1,13 +1,14 @@
 //! A bound model's log density. Python's `Density` inherits its call, which so runs no Python code.
 
+use forge_engine::Error;
 use forge_engine::free_density::FreeDensity;
 use forge_engine::store::arviz::{Group, GroupArray, TakeRow};
 use forge_runtime::random::mix;
-use numpy::{AllowTypeChange, PyArray1, PyArrayLike1, PyReadonlyArray2};
+use numpy::{AllowTypeChange, PyArray1, PyArrayLikeDyn, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use std::sync::Arc;
 
-use crate::call::{Watch, call, guarded};
+use crate::call::{Watch, call, exception, guarded};
 use crate::data::Data;
 use crate::groups::Collected;
 use crate::model::Program;
@@ -36,10 +37,14 @@ impl Density {
     fn __call__<'py>(
         &self,
         py: Python<'py>,
-        x: PyArrayLike1<'py, f64, AllowTypeChange>,
+        x: PyArrayLikeDyn<'py, f64, AllowTypeChange>,
     ) -> PyResult<(f64, Bound<'py, PyArray1<f64>>)> {
+        if x.ndim() != 1 {
+            let message = format!("`x` must be a vector, but its shape is {:?}", x.shape());
+            return Err(exception(Error::usage(message)));
+        }
         // Another thread could change the array once the GIL is released.
-        let position = x.as_array().to_vec();
+        let position = Vec::from_iter(x.as_array().iter().copied());
         let (value, gradient) = py.detach(|| guarded(|| self.0.gradient(&position)))?;
         Ok((value, PyArray1::from_vec(py, gradient)))
     }

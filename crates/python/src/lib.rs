@@ -24,6 +24,8 @@ fn _forge(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<density::Density>()?;
     module.add_class::<model::Program>()?;
     module.add_class::<run::Run>()?;
+    module.add_function(wrap_pyfunction!(model::formula_reads, module)?)?;
+    module.add_function(wrap_pyfunction!(model::write_formula, module)?)?;
     module.add_function(wrap_pyfunction!(run::compare, module)?)?;
     module.add_function(wrap_pyfunction!(nvrtc_version, module)?)?;
     module.add_function(wrap_pyfunction!(find_nvrtc_in, module)?)

@@ -4,7 +4,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forge_engine::fit::{self, FitOutcome, Stop};
+use forge_engine::calibrate::calibrate;
+use forge_engine::fit::{self, FitOutcome, Overrides, Stop};
+use forge_engine::formula::{self, Family};
 use forge_engine::held::HeldRun;
 use forge_engine::store::Source;
 use forge_engine::{self as engine, Purpose};
@@ -51,6 +53,25 @@ impl Program {
         data::wanted(&self.0.model, &names, is_table)
     }
 
+    /// As `forge calibrate` gives it in JSON.
+    fn calibrate(
+        &self,
+        py: Python,
+        data: &Data,
+        plan: (usize, Option<u64>),
+        tuning: (Option<u64>, Option<f64>),
+        watch: &Watch,
+    ) -> PyResult<String> {
+        let ((simulations, seed), (warmup, target_accept)) = (plan, tuning);
+        let tuning =
+            Overrides::default().with("warmup", warmup).with("target_accept", target_accept);
+        call(py, || {
+            let found = calibrate(&self.0, &data.0, simulations, seed, &tuning, watch)?;
+            found.advise(watch);
+            Ok(found.json().to_string())
+        })
+    }
+
     fn sample(&self, py: Python, data: &Data, options: Options, watch: &Watch) -> PyResult<Run> {
         let (data, init) = (&data.0, options.init(py));
         let outcome = call(py, || {
@@ -75,4 +96,14 @@ impl Program {
             raised::Stopped::new_err((spelt(&text), "stopped"))
         })
     }
+}
+
+#[pyfunction]
+pub fn formula_reads(py: Python, formula: &str, names: Vec<String>) -> PyResult<Vec<bool>> {
+    call(py, || names.iter().map(|name| formula::may_read(formula, name)).collect())
+}
+
+#[pyfunction]
+pub fn write_formula(py: Python, formula: &str, family: &str, data: &Data) -> PyResult<String> {
+    call(py, || Ok(formula::write(formula, Family::named(family)?, &data.0)?.text))
 }

@@ -7,7 +7,7 @@ use forge_engine::held::{HeldRun, Results};
 use forge_engine::predict::{self, Fit, Loo, PredictOptions, RATIOS_IN_MEMORY, groups};
 use forge_engine::store::Verdict;
 use forge_engine::store::arviz::GroupArray;
-use forge_engine::{Error, Observer};
+use forge_engine::{Error, Observer, summary};
 use forge_inference::statistics::Warning;
 use forge_inference::vmc::VmcPhase;
 use pyo3::prelude::*;
@@ -59,8 +59,15 @@ impl Run {
         py: Python,
         names: Vec<String>,
         is_table: bool,
+        questions: Option<(String, String)>,
     ) -> PyResult<Vec<Option<bool>>> {
-        call(py, || Ok(data::wanted(&self.held.model()?, &names, is_table)))
+        call(py, || {
+            let model = match questions {
+                Some((name, text)) => self.fit()?.extended(&name, text)?.0,
+                None => self.held.model()?,
+            };
+            Ok(data::wanted(&model, &names, is_table))
+        })
     }
 
     #[getter]
@@ -73,6 +80,26 @@ impl Run {
         call(py, || match &self.held.results {
             Results::Posterior(run) => Ok(serde_json::to_string(&run.summary)?),
             Results::Walkers(run) => Ok(run.json().to_string()),
+        })
+    }
+
+    /// The `variables` of `forge summary` in JSON.
+    fn rows(
+        &self,
+        py: Python,
+        expressions: Vec<String>,
+        interval: Option<f64>,
+        watch: &Watch,
+    ) -> PyResult<String> {
+        call(py, || {
+            let Results::Posterior(run) = &self.held.results else {
+                return Err(Error::usage("⟨expr⟩ and ⟨interval⟩ are for posteriors"));
+            };
+            let asked =
+                (!expressions.is_empty()).then(|| self.fit()?.with_expressions(&expressions));
+            let rows = summary::rows(run, asked.transpose()?.as_ref(), interval, watch)?;
+            Ok(Value::from_iter(rows.iter().map(|row| (row.element.name.clone(), row.json())))
+                .to_string())
         })
     }
 
@@ -131,14 +158,17 @@ impl Run {
         &self,
         py: Python,
         data: &Data,
-        draws: Option<usize>,
-        seed: Option<u64>,
+        plan: (Option<usize>, Option<u64>),
+        questions: Option<(String, String)>,
+        is_expected: bool,
         watch: &Watch,
     ) -> PyResult<Vec<Collected>> {
         call(py, || {
-            let options =
-                PredictOptions { new_rows: data.0.clone(), draws, seed, ..Default::default() };
-            groups::predictions(self.fit()?, &options, watch, Collected::all)
+            let questions = questions.as_ref().map(|(name, text)| (&name[..], text.clone()));
+            let (fit, new_rows) = self.fit()?.ask(questions, is_expected, data.0.clone(), watch)?;
+            let (draws, seed) = plan;
+            let options = PredictOptions { new_rows, draws, seed, ..Default::default() };
+            groups::predictions(&fit, &options, watch, Collected::all)
         })
     }
 

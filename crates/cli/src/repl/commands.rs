@@ -10,6 +10,7 @@ use itertools::Itertools;
 use super::Repl;
 use super::prompt::{FAINT, coloured, has_colour};
 use crate::flags::DataArgs;
+use crate::new::FamilyArgs;
 use crate::output::print;
 
 #[derive(Parser)]
@@ -37,8 +38,14 @@ enum Command {
         #[arg(long, requires = "files")]
         drop_missing: bool,
     },
-    /// Take the model in a file, in place of this one
+    /// Take the model in a file, or the model, data and fit in a run's folder, in place of this one
     Load { file: PathBuf },
+    /// Write the model for a formula such as `y ~ x + (1 | g)`, in place of this one
+    Formula {
+        formula: String,
+        #[command(flatten)]
+        family: FamilyArgs,
+    },
     /// List the model, or the statements that mention these names
     Show { names: Vec<String> },
     /// Remove statements, by name or by line number
@@ -61,6 +68,8 @@ enum Command {
     Plot { expression: Vec<String> },
     /// Draw from the predictive distribution of the last fit, as `forge predict` does
     Predict(Flags),
+    /// Write the draws of the last fit, as `forge export` does
+    Export(Flags),
     /// Cross-validate the last fit, as `forge loo` does
     Loo(Flags),
     /// Write a page about the last fit, as `forge report` does
@@ -90,8 +99,17 @@ impl Repl {
     pub(super) fn command(&mut self, line: &str) -> Result<(), Error> {
         let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         // An expression or a label is not split as a shell would.
-        let words =
-            if name == "plot" { Some(vec!["--".into(), rest.into()]) } else { shlex::split(rest) };
+        let words = match name {
+            "plot" => Some(vec!["--".into(), rest.into()]),
+            "formula" => {
+                let (formula, flags) = rest.split_at(rest.find("--").unwrap_or(rest.len()));
+                let formula = formula.trim().trim_matches(['\'', '"']);
+                let formula = ["--", formula].into_iter().filter(|_| !formula.is_empty());
+                shlex::split(flags)
+                    .map(|flags| flags.into_iter().chain(formula.map(String::from)).collect())
+            }
+            _ => shlex::split(rest),
+        };
         let words = words.ok_or_else(|| Error::of("a quote is not closed"))?;
         if Commands::command().find_subcommand(name).is_none() {
             return Err(unknown(name));
@@ -109,6 +127,7 @@ impl Repl {
                 self.use_data(DataArgs { files, drop_missing })
             }
             Command::Load { file } => self.load(&at_home(&file)),
+            Command::Formula { formula, family } => self.take_formula(&formula, &family),
             Command::Show { names } => self.list(&names),
             Command::Drop { names } => self.drop(&names),
             Command::Undo => self.undo(),
@@ -123,6 +142,7 @@ impl Repl {
             }
             Command::Plot { expression } => self.plot(expression.concat().trim()),
             Command::Predict(Flags { flags })
+            | Command::Export(Flags { flags })
             | Command::Loo(Flags { flags })
             | Command::Report(Flags { flags }) => self.review(name, &flags),
             Command::Shard => self.explain(),
@@ -136,7 +156,7 @@ impl Repl {
         }
     }
 
-    fn list(&self, names: &[String]) -> Result<(), Error> {
+    pub(super) fn list(&self, names: &[String]) -> Result<(), Error> {
         let text = self.draft.text(Path::new("."));
         let entries = self.draft.with_lines();
         let wanted = entries.filter(|(entry, _)| names.iter().any(|name| entry.mentions(name)));

@@ -74,6 +74,9 @@ impl Entry {
         let (sort, keys) = match &statement.kind {
             StatementKind::Data { name, ty, .. } => {
                 let indexed = ty.arguments.iter().filter(|_| ty.kind.text == "index");
+                dimensions.extend(
+                    indexed.clone().filter_map(|listed| Some(listed.name.as_ref()?.text.clone())),
+                );
                 let sizes = indexed.map(|argument| &argument.value).chain(&ty.shape);
                 dimensions.extend(sizes.filter_map(|size| match &size.kind {
                     ExprKind::Name(name) => Some(name.text.clone()),

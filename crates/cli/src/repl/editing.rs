@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use forge_engine::Error;
 use forge_engine::check::read_data;
-use forge_engine::data::{self, Dataset};
+use forge_engine::data::{self, DataFile, Dataset};
 use forge_front::check::{self, Analysis};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::Model;
@@ -225,6 +225,9 @@ impl Repl {
 
     /// Takes the file's model in place of this one.
     pub(super) fn load(&mut self, path: &Path) -> Result<(), Error> {
+        if path.is_dir() {
+            return self.open_run(path);
+        }
         let text = source::read(path).map_err(|error| Error::cannot("read", path, error))?;
         let (stored, text) = (text.clone(), text.trim_start_matches('\u{feff}'));
         let name = path.display().to_string();
@@ -271,8 +274,10 @@ impl Repl {
             return Err(Error::with_help("there is no data yet", "Try `:data FILE`."));
         }
         for file in files {
-            let names = data::names_in(file).map_err(|error| Error::of(error.message))?;
-            print(format_args!("{}: {}", file.display(), listed(&names, LISTED_COLUMNS)))?;
+            let tables = data::names_in(&DataFile::parse(file));
+            for (table, names) in tables.map_err(|error| Error::of(error.message))? {
+                print(format_args!("{table}: {}", listed(&names, LISTED_COLUMNS)))?;
+            }
         }
         if is_change {
             self.data = data;
@@ -281,7 +286,7 @@ impl Repl {
         self.show_data()
     }
 
-    fn show_data(&self) -> Result<(), Error> {
+    pub(super) fn show_data(&self) -> Result<(), Error> {
         self.dataset(&self.draft, true)?;
         self.show_sizes(&self.draft.entries)
     }

@@ -39,6 +39,11 @@ impl Fits {
         Ok(Fits { scratch, last: None, attempted: None, count: 0 })
     }
 
+    /// Takes a saved run of `draft` as the last fit. Later fits leave its folder alone.
+    pub fn adopt(&mut self, folder: PathBuf, draft: Draft) {
+        self.last = Some(Fitted { folder, draft, has_same_data: true });
+    }
+
     pub fn data_changed(&mut self) {
         self.last.iter_mut().for_each(|last| last.has_same_data = false);
     }

@@ -5,6 +5,7 @@ mod draft;
 mod editing;
 mod expression;
 mod fitting;
+mod opening;
 mod prompt;
 mod value;
 
@@ -25,8 +26,8 @@ use super::signals::{self, Response};
 
 #[derive(Args)]
 pub struct ReplArgs {
-    /// A model to start from, as with `:load`
-    #[arg(value_name = "MODEL")]
+    /// A model, or a run's folder, to start from, as with `:load`
+    #[arg(value_name = "MODEL|RUN")]
     model: Option<PathBuf>,
 
     #[command(flatten)]

@@ -47,7 +47,7 @@ fn conclude(outcome: FitOutcome, reporter: RunReporter) -> Result<ExitCode, Erro
         FitOutcome::Finished(Some(Run::Posterior(run))) => {
             let (found, seed) = (&run.summary, run.manifest.settings.tuning.seed);
             let work = format!("{} × {} draws", found.chains.len(), found.draws_per_chain);
-            (summary::show(found, &started.folder, true), work, found.sampling_seconds, seed)
+            (summary::show(found, &started.folder), work, found.sampling_seconds, seed)
         }
         FitOutcome::Finished(Some(Run::Walkers(run))) => {
             let work = format!(

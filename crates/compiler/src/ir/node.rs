@@ -80,6 +80,8 @@ pub enum Input {
     Data(usize),
     /// The number that each label of a dimension stands for.
     Labels(usize, Kind),
+    /// Where along a dimension one of the labels is that the model names, from 1.
+    Position(usize, usize),
     /// The value of the model's expression of this number: a size that rounding could change.
     Size(usize),
     /// Seeds the model's own draws; it changes with each draw.

@@ -206,6 +206,9 @@ impl<'m> Lowering<'m> {
                     scalars::apply(&mut this.graph, Scalar::NotEqual, &operands, true)
                 })
             }
+            &Op::Apply(Scalar::Position(dimension, label), _) => {
+                self.input(Input::Position(dimension.0, label), Kind::Int, vec![])
+            }
             Op::Apply(Scalar::Label(dimension) | Scalar::RealLabel(dimension), positions) => {
                 self.labels(id, *dimension, positions[0])
             }

@@ -32,7 +32,9 @@ pub fn apply(graph: &mut Graph, op: Scalar, operands: &[Id], built_in: bool) -> 
         Ceil => graph.unary(Unary::Ceil, a),
         Function(function) => graph.call(function, a),
         ToReal => a,
-        Label(_) | RealLabel(_) => unreachable!("a label is looked up, and not computed"),
+        Label(_) | RealLabel(_) | Position(..) => {
+            unreachable!("a label is looked up, and not computed")
+        }
         ToInt if on_ints => a,
         ToInt => {
             let whole = graph.unary(Unary::Floor, a);

@@ -39,6 +39,7 @@ pub struct BoundModel<'a> {
 impl<'a> BoundModel<'a> {
     /// Checks the data.
     pub fn new(env: Environment<'a>, compiled: &'a Compiled) -> Result<Self, Diagnostic> {
+        env.dataset.require_named_labels(env.model)?;
         limits::require_modest_arrays(&env)?;
         check_data(&env, &compiled.checks)?;
         let model = env.model;

@@ -121,9 +121,8 @@ impl LibraryOptions {
         let lacks_files = self.data.is_empty() && !model.data.is_empty();
         let supplied = (!self.dimensions.is_empty() && !lacks_files).then(|| dimensions.clone());
         let source = DataSource {
-            files: self.data.clone(),
             supplied: Vec::from_iter(supplied),
-            ..Default::default()
+            ..DataSource::files(&self.data, Default::default())
         };
         let dataset = load_data(model, &source, kernels)?;
         let shapes = export.arguments().iter().flat_map(|argument| &model[argument.value].shape);

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::Located;
-use super::labels::IndexGroup;
+use super::labels::{IndexGroup, number, order};
 use super::values::{Cell, CellType, RawArray, first_few, quote};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +41,22 @@ impl IndexGroup<'_> {
         sources: &'s [Located],
     ) -> impl Iterator<Item = (usize, &'s Categories)> {
         self.members.iter().filter_map(|&id| Some((id, sources[id].values.categories.as_ref()?)))
+    }
+
+    /// Where numbers are taken as positions, any order that they come with must be theirs.
+    pub(super) fn check_scale_ascends(&self, sources: &[Located]) -> Result<(), Diagnostic> {
+        let ascends = |own: &Categories| {
+            own.texts.iter().filter_map(|text| number(text)).map(order).is_sorted()
+        };
+        let mut scales = self.categories(sources).filter(|(_, own)| own.is_ordered && !own.quoted);
+        let Some((id, _)) = scales.find(|(_, own)| !ascends(own)) else { return Ok(()) };
+        let name = &self.model.data[id].name;
+        let message = format!(
+            "the values of `{name}` are positions here, but its categories have another order"
+        );
+        Err(self
+            .error("data::needs_key", id, message)
+            .help("leave the size to the categories alone"))
     }
 
     /// Puts the group's `labels` in the order of any categories that have them all. Ordered ones

@@ -13,16 +13,12 @@ use crate::seal::{Seal, Unreadable};
 
 const SEAL: Seal = Seal { signature: b"forge data\0", version: 1 };
 
-pub fn is_copy(start: &[u8]) -> bool {
-    start.starts_with(SEAL.signature)
-}
-
 /// A pipe is not looked into, since it can be read only once.
 pub fn is_copy_file(path: &Path) -> bool {
     let mut start = [0; SEAL.signature.len()];
     path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && is_copy(&start)
+        && start == SEAL.signature
 }
 
 impl Supplied {

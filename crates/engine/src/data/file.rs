@@ -5,12 +5,14 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 use forge_front::diagnostic::Diagnostic;
 
+use super::columns::fold;
 use super::place::Location;
-use super::values::{CellType, RawArray};
+use super::values::{CellType, RawArray, quote};
 use super::window::Window;
-use super::{Supplied, copy, json, parquet, table};
+use super::{DataFile, Supplied, arrow, copy, json, parquet, table, workbook};
 
 /// A key or column to look for.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +20,8 @@ pub struct Wanted<'a> {
     pub name: &'a str,
     pub kind: CellType,
     pub role: WantedAs,
+    /// The one table to look in.
+    pub table: Option<&'a str>,
     /// Absent if all rows are to be kept.
     pub window: Option<&'a Window>,
 }
@@ -25,7 +29,7 @@ pub struct Wanted<'a> {
 impl<'a> Wanted<'a> {
     /// With all of its rows.
     pub fn whole(name: &'a str, kind: CellType, role: WantedAs) -> Self {
-        Self { name, kind, role, window: None }
+        Self { name, kind, role, table: None, window: None }
     }
 
     /// Where its values are to go.
@@ -75,44 +79,116 @@ pub struct Lookup {
 #[derive(Debug)]
 pub struct FileContents {
     pub file: String,
+    /// What a model may call it, after `in`: the most particular name is last.
+    pub tables: Vec<String>,
     /// Every key or column.
     pub names: Vec<String>,
     /// For each thing wanted.
     pub found: Vec<Option<Lookup>>,
 }
 
-pub fn read(path: &Path, wanted: &[Wanted]) -> Result<FileContents, Diagnostic> {
-    let file = path.display().to_string();
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+impl FileContents {
+    pub fn new(file: String, names: Vec<String>, found: Vec<Option<Lookup>>) -> FileContents {
+        FileContents { file, tables: Vec::new(), names, found }
+    }
+
+    pub fn is_called(&self, table: &str) -> bool {
+        is_among(table, &self.tables)
+    }
+}
+
+fn is_among(table: &str, names: &[String]) -> bool {
+    names.iter().any(|name| fold(name) == fold(table))
+}
+
+/// Reads a table that goes by these names, for what may be looked for in it.
+pub fn read_as(
+    tables: Vec<String>,
+    wanted: &[Wanted],
+    read: impl FnOnce(&[Wanted]) -> Result<FileContents, Diagnostic>,
+) -> Result<FileContents, Diagnostic> {
+    let own = wanted.iter().map(|&one| match one.table {
+        // No column has this name.
+        Some(table) if !is_among(table, &tables) => Wanted { name: "\0", ..one },
+        _ => one,
+    });
+    Ok(FileContents { tables: tables.clone(), ..read(&Vec::from_iter(own))? })
+}
+
+/// A workbook has a table for each sheet, and any other file is one.
+pub fn read(
+    DataFile { path, name }: &DataFile,
+    wanted: &[Wanted],
+) -> Result<Vec<FileContents>, Diagnostic> {
+    let (file, (stem, extension)) = (path.display().to_string(), split_name(path));
     let unsupported = match extension.as_str() {
-        "xlsx" | "xls" | "ods" => Some("workbooks"),
+        "xls" | "ods" => Some("such workbooks"),
         "rds" | "rdata" | "rda" | "r" => Some("R's own formats"),
-        "gz" | "zip" | "bz2" | "xz" | "zst" => Some("compressed files"),
+        "zip" | "bz2" | "xz" | "zst" => Some("such compressed files"),
         _ => None,
     };
     if let Some(format) = unsupported {
         let error = unreadable(&file, format_args!("{format} are not supported"));
-        return Err(error.help("save the data as CSV, TSV, Parquet or JSON"));
+        return Err(error.help("save the data as CSV, .xlsx, Parquet or JSON"));
+    }
+    if copy::is_copy_file(path) {
+        let copy = Supplied::open(path)?;
+        let tables = Vec::from_iter(name.clone().or(copy.name.clone()));
+        return Ok(vec![read_as(tables, wanted, |wanted| copy.read(wanted))?]);
+    }
+    let name = name.clone().unwrap_or(stem);
+    if !matches!(extension.as_str(), "xlsx" | "xlsm") {
+        return Ok(vec![read_as(vec![name], wanted, |own| read_one(file, path, &extension, own))?]);
+    }
+    let sheets = workbook::sheets(path)?.into_iter().map(|sheet| {
+        let file = format!("{file}, sheet {}", quote(&sheet.name));
+        let read = |own: &[Wanted]| table::read(file, &sheet.csv[..], b',', own);
+        read_as(vec![name.clone(), sheet.name.clone()], wanted, read)
+    });
+    sheets.collect()
+}
+
+/// The stem and the extension, in lower case, of a file that may be compressed.
+fn split_name(path: &Path) -> (String, String) {
+    let extension =
+        |path: &Path| path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let path = if extension(path) == "gz" { &path.with_extension("") } else { path };
+    (path.file_stem().unwrap_or_default().to_string_lossy().into(), extension(path))
+}
+
+fn read_one(
+    file: String,
+    path: &Path,
+    extension: &str,
+    wanted: &[Wanted],
+) -> Result<FileContents, Diagnostic> {
+    if path.is_dir() {
+        return parquet::read_folder(file, path, wanted);
     }
     let (mut rest, mut start) = (open(path)?, Vec::new());
     rest.by_ref().take(1 << 10).read_to_end(&mut start).map_err(|e| unreadable(&file, e))?;
     let text = start.chain(rest);
-    let is_object = start.trim_ascii_start().starts_with(b"{");
-    let is_parquet = start.starts_with(b"PAR1\x15");
-    match extension.as_str() {
-        _ if copy::is_copy(&start) => Supplied::open(path)?.read(wanted),
-        _ if is_parquet => parquet::read(file, path, wanted),
-        "parquet" | "pq" => parquet::read(file, path, wanted),
+    match extension {
+        _ if start.starts_with(b"PAR1\x15") => parquet::read(file, &[path.into()], wanted),
+        _ if start.starts_with(b"ARROW1\0") => arrow::read(&file, path, false, wanted),
+        _ if start.starts_with(&[0xff; 4]) => arrow::read(&file, path, true, wanted),
+        "parquet" | "pq" => parquet::read(file, &[path.into()], wanted),
+        "arrow" | "feather" | "ipc" => arrow::read(&file, path, false, wanted),
         "json" => json::read(file, text, wanted),
         "tsv" | "tab" => table::read(file, text, b'\t', wanted),
-        _ if is_object => json::read(file, text, wanted),
+        _ if start.trim_ascii_start().starts_with(b"{") => json::read(file, text, wanted),
         _ => table::read(file, text, b',', wanted),
     }
 }
 
+/// As UTF-8, and unpacked if its name ends in `.gz`.
 pub fn open(path: &Path) -> Result<impl BufRead + use<>, Diagnostic> {
     let file = std::fs::File::open(path).map_err(|error| unreadable(path.display(), error))?;
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let bytes: Box<dyn Read> = match path.extension() {
+        Some(end) if end.eq_ignore_ascii_case("gz") => Box::new(MultiGzDecoder::new(file)),
+        _ => Box::new(file),
+    };
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     Ok(BufReader::with_capacity(1 << 16, text))
 }
 

@@ -1,7 +1,9 @@
 //! Gives each declaration its values, from whichever file has them.
 
+use std::ops::Range;
+
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{Data, DataKind, From, Model};
+use forge_front::model::{Data, DataId, DataKind, From, Model};
 use itertools::Itertools;
 
 use super::DataSource;
@@ -15,41 +17,82 @@ pub struct Gathered {
     /// By `DataId`. Each has the declared rank, unless it is an empty array that does not show its
     /// inner axes.
     pub sources: Vec<Located>,
+    /// The optional ones that no table has. Their sources show no axis.
+    pub absent: Vec<DataId>,
     /// By `DimensionId`: each integer of that name, and its file.
     pub stated: Vec<Vec<(i64, String)>>,
+}
+
+/// Every table of every file, and all that was supplied.
+pub fn read_all(
+    source: &DataSource,
+    wanted: &[Wanted],
+) -> Result<Vec<FileContents>, Vec<Diagnostic>> {
+    let in_files = source.files.iter().map(|one| file::read(one, wanted));
+    let supplied = source.supplied.iter().map(|one| {
+        let tables = Vec::from_iter(one.name.clone());
+        Ok(vec![file::read_as(tables, wanted, |wanted| one.read(wanted))?])
+    });
+    Ok(all(in_files.chain(supplied))?.into_iter().flatten().collect())
 }
 
 /// `windows` is by `DataId`.
 pub fn gather(
     model: &Model,
-    DataSource { files, supplied, sorts_categories, .. }: &DataSource,
+    source: &DataSource,
     windows: &[Option<Window>],
 ) -> Result<Gathered, Vec<Diagnostic>> {
-    let windows = model.data.iter().enumerate().map(|(id, data)| {
+    let first_later = source.later.as_ref().map_or(model.data.len(), |later| later.0.0);
+    let mut gathered = gather_some(model, 0..first_later, source, windows)?;
+    if let Some((_, later)) = &source.later {
+        let more = gather_some(model, first_later..model.data.len(), later, windows)?;
+        gathered.sources.extend(more.sources);
+        gathered.stated.iter_mut().zip(more.stated).for_each(|(all, more)| all.extend(more));
+    }
+    Ok(gathered)
+}
+
+/// For the declarations with these `ids`.
+fn gather_some(
+    model: &Model,
+    ids: Range<usize>,
+    source: &DataSource,
+    windows: &[Option<Window>],
+) -> Result<Gathered, Vec<Diagnostic>> {
+    let declared = &model.data[ids.clone()];
+    let windows = ids.clone().zip(declared).map(|(id, data)| {
         let window = windows.get(id)?.as_ref()?;
         Some(if matches!(data.from, From::Name(_)) { window.clone() } else { window.on_column() })
     });
     let windows: Vec<_> = windows.collect();
-    let arrays = model.data.iter().enumerate().flat_map(|(id, data)| {
+    let arrays = declared.iter().enumerate().flat_map(|(id, data)| {
         let window = windows[id].as_ref();
         wanted_for(data).into_iter().map(move |wanted| Wanted { window, ..wanted })
     });
     let all_wanted: Vec<_> = arrays.chain(sizes(model)).collect();
-    let in_files = files.iter().map(|path| file::read(path, &all_wanted));
-    let mut contents = all(in_files.chain(supplied.iter().map(|one| one.read(&all_wanted))))?;
-    if contents.is_empty() && !model.data.is_empty() {
-        return Err(vec![no_files(&model.data)]);
+    let (mut contents, mut absent) = (read_all(source, &all_wanted)?, Vec::new());
+    if source.is_empty() && !declared.iter().all(|data| data.is_optional) {
+        return Err(vec![no_files(declared)]);
     }
     let mut requests = all_wanted.iter().enumerate();
-    let mut sources = all(model.data.iter().map(|data| {
+    let mut sources = all(ids.zip(declared).map(|(id, data)| {
         let own = requests.by_ref().take(wanted_for(data).len());
         let parts: Vec<_> =
             own.map(|(number, wanted)| choose(&mut contents, number, wanted)).collect();
         let source =
             parts.into_iter().collect::<Result<_, _>>().and_then(|parts| join(data, parts));
-        source.map_err(|error| error.label(data.span, "declared here"))
+        match source {
+            Err(error) if data.is_optional && error.code == "data::missing" => {
+                absent.push(DataId(id));
+                let values =
+                    RawArray { shape: vec![0; data.shape.len().min(1)], ..Default::default() };
+                let place = Location::Key { file: "the data".into(), name: data.name.clone() };
+                Ok(Located { values, place })
+            }
+            source => source.map_err(|error| error.label(data.span, "declared here")),
+        }
     }))?;
-    if *sorts_categories {
+    if source.has_plain_labels {
         sources.iter_mut().for_each(|source| source.values.categories = None);
     }
     let stated = requests.map(|(number, wanted)| {
@@ -63,7 +106,7 @@ pub fn gather(
         });
         integers.collect()
     });
-    Ok(Gathered { sources, stated: stated.collect() })
+    Ok(Gathered { sources, absent, stated: stated.collect() })
 }
 
 /// Every value, or every error.
@@ -100,7 +143,11 @@ fn wanted_for(data: &Data) -> Vec<Wanted<'_>> {
         From::Name(name) => (std::slice::from_ref(name), data.shape.len()),
         From::Columns(names) => (&names[..], 1),
     };
-    names.iter().map(|name| Wanted::whole(name, kind, WantedAs::Array(rank))).collect()
+    let table = data.table.as_deref();
+    names
+        .iter()
+        .map(|name| Wanted { table, ..Wanted::whole(name, kind, WantedAs::Array(rank)) })
+        .collect()
 }
 
 fn choose(
@@ -116,6 +163,13 @@ fn choose(
     for found in found {
         let Located { mut values, place } = found.source?;
         values.settle_doubtful();
+        if values.dates > 0 && values.dates + values.gaps.len() < values.count() {
+            let message =
+                format!("{} in {} holds both dates and numbers", quote(wanted.name), found.file);
+            return Err(
+                Diagnostic::error("data::value", message).help("write every date as in 2024-02-29")
+            );
+        }
         if let WantedAs::Array(rank) = wanted.role {
             unbox(&mut values, rank);
         }
@@ -127,7 +181,7 @@ fn choose(
                 let message =
                     format!("{name} is in both {first} and {}, with different values", found.file);
                 return Err(Diagnostic::error("data::ambiguous", message)
-                    .help("rename or remove one of them"));
+                    .help("end the declaration with `in` and the name of its table"));
             }
         }
     }
@@ -195,12 +249,25 @@ fn no_files(declared: &[Data]) -> Diagnostic {
     let names = first_few(declared.iter().map(|data| quote(&data.name)), 6);
     Diagnostic::error("data::missing", format!("the model needs data for {names}"))
         .label(declared[0].span, "declared here")
-        .help("give a JSON, CSV, TSV or Parquet file with `⟨data FILE⟩`")
+        .help("give a file, such as a CSV file or a workbook, with `⟨data FILE⟩`")
 }
 
-fn absent(contents: &[FileContents], wanted: &Wanted) -> Diagnostic {
+pub fn absent(contents: &[FileContents], wanted: &Wanted) -> Diagnostic {
     const LISTED: usize = 12;
     let name = quote(wanted.name);
+    if let Some(table) =
+        wanted.table.filter(|table| !contents.iter().any(|one| one.is_called(table)))
+    {
+        let known = contents.iter().filter_map(|one| one.tables.last());
+        let known = first_few(known.map(|name| quote(name)), LISTED);
+        let known = if known.is_empty() { known } else { format!("; those given are {known}") };
+        let message = format!("{name} is in the table {}, which is not given", quote(table));
+        return Diagnostic::error("data::missing", message)
+            .help(format!("name a table with ⟨data {table}=FILE⟩{known}"));
+    }
+    let contents =
+        contents.iter().filter(|one| wanted.table.is_none_or(|table| one.is_called(table)));
+    let contents = &Vec::from_iter(contents);
     let files = contents.iter().map(|contents| &contents.file).join(" or ");
     let mut help = Vec::new();
     if let Some(near) = nearest(wanted.name, contents.iter().flat_map(|c| &c.names)) {

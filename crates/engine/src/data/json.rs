@@ -19,7 +19,7 @@ pub fn read(
     wanted: &[Wanted],
 ) -> Result<FileContents, Diagnostic> {
     let found = wanted.iter().map(|_| None).collect();
-    let mut contents = FileContents { file, names: Vec::new(), found };
+    let mut contents = FileContents { file, names: Vec::new(), tables: Vec::new(), found };
     let text = BufReader::with_capacity(1 << 16, Rewritten::new(text, quote_non_finite()));
     let mut parser = serde_json::Deserializer::from_reader(text);
     let object = Object { wanted, contents: &mut contents };

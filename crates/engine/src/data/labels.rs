@@ -32,8 +32,13 @@ pub fn resolve(
     sources: &mut [Located],
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Option<Dimension>, Diagnostic> {
+    let listed = group.dimension.and_then(|dimension| dimension.labels.as_ref());
+    if let Some(listed) = listed.filter(|labels| !labels.are_columns) {
+        return group.look_up(&listed.texts, sources).map(Some);
+    }
     let key = group.key(sources)?;
     if key.is_none() && (group.dimension.is_none() || group.witness.is_some()) {
+        group.check_scale_ascends(sources)?;
         group.check_no_flawed_key(sources)?;
         for &id in &group.members {
             group.take_as_positions(id, &mut sources[id])?;
@@ -237,6 +242,51 @@ fn is_permutation(values: &RawArray) -> bool {
 impl IndexGroup<'_> {
     pub(super) fn error(&self, code: &'static str, id: usize, message: String) -> Diagnostic {
         Diagnostic::error(code, message).label(self.model.data[id].span, "declared here")
+    }
+
+    /// For a dimension whose labels the model lists.
+    fn look_up(&self, listed: &[String], sources: &mut [Located]) -> Result<Dimension, Diagnostic> {
+        let dimension = self.dimension.expect("it has the list");
+        self.members.iter().for_each(|&id| _ = sources[id].values.encode());
+        let arrays = self.members.iter().map(|&id| texts(&sources[id].values));
+        let is_numeric = listed.iter().all(|text| number(text).is_some());
+        let matching = Matching::of(is_numeric, &Vec::from_iter(arrays.chain([listed])));
+        let spelling = LabelTexts { matching, texts: listed.to_vec() };
+        for &id in &self.members {
+            let table = spelling.positions(texts(&sources[id].values));
+            let position = |&word: &u64| table[word as usize];
+            if let Some(at) =
+                sources[id].values.words.iter().position(|word| position(word).is_none())
+            {
+                let (place, value) = (sources[id].place_of(at), sources[id].values.spelling(at));
+                let message = format!(
+                    "{place}: {} is not among the labels of `{}`",
+                    quote(&value),
+                    dimension.name
+                );
+                let error =
+                    self.error("data::index", id, message).label(dimension.span, "listed here");
+                return Err(Diagnostic { help: spelling.near_match(&value), ..error });
+            }
+            let RawArray { words, codes, .. } = &mut sources[id].values;
+            words.to_mut().iter_mut().for_each(|word| *word = position(word).unwrap_or(0));
+            *codes = None;
+            // The rest of its table would be out of step with the labels.
+            let values = &sources[id].values;
+            if self.has_key_shape(id) && is_permutation(values) && !values.words.is_sorted() {
+                let (name, size) = (&self.model.data[id].name, &dimension.name);
+                let message =
+                    format!("the key `{name}` is not in the order of the labels of `{size}`");
+                return Err(self
+                    .error("data::index", id, message)
+                    .help("sort its table, or list them so"));
+            }
+        }
+        let are_positions =
+            (1..).zip(listed).all(|(at, label): (usize, _)| *label == at.to_string());
+        let labels = (!are_positions).then(|| listed.to_vec());
+        labels.iter().try_for_each(|labels| self.check_uses(labels, None, true))?;
+        Ok(Dimension { size: listed.len(), labels, spelling: Some(spelling) })
     }
 
     fn has_key_shape(&self, id: usize) -> bool {

@@ -1,14 +1,16 @@
 //! Data files to the arrays that a model declares.
 //!
-//! Each file is read once, for the names that the model wants (`file`, `json`, `table`, `parquet`).
+//! Each file is read once, for the names that the model wants (`file`, and a module for each format).
 //! Then each declaration takes its values from one of them (`gather`), rows with a missing value are
 //! refused or dropped (`missing`), the dimensions get their sizes and labels (`labels`), and every
 //! shape and index is checked (`shapes`). A process may keep only some of the rows (`window`).
 
+mod arrow;
 mod categories;
 mod columns;
 mod computed;
 mod copy;
+mod dates;
 mod file;
 mod gather;
 mod header;
@@ -22,8 +24,10 @@ mod parquet;
 mod place;
 mod point;
 mod positions;
+mod probe;
 mod quoting;
 mod shapes;
+mod source;
 mod spaces;
 mod stray;
 mod supplied;
@@ -33,74 +37,25 @@ mod tests;
 mod totals;
 mod values;
 mod window;
+mod workbook;
 
-use std::fmt;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use computed::{Computation, ComputedSizes};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, DimensionId, Model, Size};
 pub use gather::wanted;
-use itertools::Itertools;
 pub use labels::LabelTexts;
 pub use missing::Missing;
 pub use point::PointSource;
+pub use probe::{ColumnKind, Probed, probe};
+pub use source::{DataFile, DataSource};
 pub use supplied::{Cells, Order, Supplied, SuppliedArray, Value};
 pub use values::{CellType, first_few, quote};
 pub use window::Window;
 
 pub use self::parquet::silence_contained_panics;
-
-/// Where a model's data comes from. Its clones share the supplied arrays.
-#[derive(Clone, Debug, Default)]
-pub struct DataSource {
-    pub files: Vec<PathBuf>,
-    /// Arrays and tables in memory, each of which counts as one more file.
-    pub supplied: Vec<Supplied>,
-    pub missing: Missing,
-    /// Whether to ignore the order of factors, as a run of the first release did.
-    pub sorts_categories: bool,
-}
-
-impl DataSource {
-    /// The same, with any run's copy of its data among the files read into memory. A new run then
-    /// keeps a copy of its own, even if it takes the old one's place.
-    pub(crate) fn with_copies_read(&self) -> Result<Self, Diagnostic> {
-        let (copies, files): (Vec<_>, _) =
-            self.files.iter().cloned().partition(|path| copy::is_copy_file(path));
-        let mut supplied = self.supplied.clone();
-        copies.iter().try_for_each(|path| Supplied::open(path).map(|one| supplied.push(one)))?;
-        Ok(Self { files, supplied, ..*self })
-    }
-
-    pub fn files(files: &[PathBuf], missing: Missing) -> Self {
-        Self { files: files.into(), missing, ..Self::default() }
-    }
-
-    pub fn supplied(arrays: &Supplied) -> Self {
-        Self { supplied: vec![arrays.clone()], ..Self::default() }
-    }
-
-    /// Whether all of its files are there.
-    pub(crate) fn exists(&self) -> bool {
-        self.files.iter().all(|file| file.exists())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.supplied.is_empty()
-    }
-}
-
-/// Such as "a.csv and b.json".
-impl fmt::Display for DataSource {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let files = self.files.iter().map(|file| file.display().to_string());
-        let supplied = self.supplied.iter().map(|arrays| arrays.origin.clone());
-        f.write_str(&files.chain(supplied).join(" and "))
-    }
-}
 
 /// A row-major array. A scalar has an empty shape.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -130,6 +85,8 @@ pub struct Dataset {
     pub warnings: Vec<Diagnostic>,
     /// The length of each row axis that processes share out, and the rows that this one holds.
     pub own_rows: Vec<(usize, Range<usize>)>,
+    /// The optional arrays that the data lacks. Their values mean nothing.
+    pub absent: Vec<DataId>,
     pub(crate) sizes: ComputedSizes,
     /// By `DataId`.
     parts: Vec<Option<window::HeldRows>>,
@@ -149,18 +106,54 @@ pub fn load(
     windows: &[Option<Window>],
     evaluate: &mut Evaluate,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    shapes::settle(model, gather::gather(model, source, windows)?, source.missing, evaluate)
+    shapes::settle(model, gather::gather(model, source, windows)?, source, evaluate)
 }
 
-/// Every key or column of a file.
-pub fn names_in(path: &std::path::Path) -> Result<Vec<String>, Diagnostic> {
-    Ok(file::read(path, &[])?.names)
+/// What messages call each table of a file, with its keys or columns.
+pub fn names_in(file: &DataFile) -> Result<Vec<(String, Vec<String>)>, Diagnostic> {
+    Ok(file::read(file, &[])?.into_iter().map(|table| (table.file, table.names)).collect())
 }
 
 impl Dataset {
     /// What the data calls each position of a dimension, unless that is just its number.
     pub fn labels(&self, id: DimensionId) -> Option<&Vec<String>> {
         self.dimensions[id.0].as_ref()?.labels.as_ref()
+    }
+
+    /// The position of a label, from 1.
+    pub fn position(&self, id: DimensionId, label: &str) -> Option<u64> {
+        let Dimension { size, labels, spelling } = self.dimensions[id.0].as_ref()?;
+        let spelt = spelling.as_ref().and_then(|spelling| spelling.positions(&[label.into()])[0]);
+        spelt.or_else(|| match labels {
+            Some(labels) => labels.iter().position(|own| own == label).map(|at| at as u64 + 1),
+            None => label.parse().ok().filter(|at| (1..=*size as u64).contains(at)),
+        })
+    }
+
+    /// Refuses a label that the model names and the data lacks.
+    pub fn require_named_labels(&self, model: &Model) -> Result<(), Diagnostic> {
+        for (id, dimension) in (0..).map(DimensionId).zip(&model.dimensions) {
+            let is_lacking = |named: &&(String, _)| self.position(id, &named.0).is_none();
+            let Some((label, span)) = dimension.named.iter().find(is_lacking) else { continue };
+            let help = match self.labels(id) {
+                None => "the data numbers its positions, and gives them no labels".into(),
+                Some(labels) => match gather::nearest(label, labels.iter()) {
+                    Some(near) => format!("did you mean {}?", quote(near)),
+                    None => {
+                        format!("it has {}", first_few(labels.iter().map(|one| quote(one)), 12))
+                    }
+                },
+            };
+            let message = format!("`{}` has no label {}", dimension.name, quote(label));
+            let error = Diagnostic::error("label::unknown", message);
+            return Err(error.label(*span, "not in the data").help(help));
+        }
+        Ok(())
+    }
+
+    /// Whether all of its arrays were read from one table.
+    pub(crate) fn is_of_one_table(&self) -> bool {
+        self.places.windows(2).all(|pair| pair[0].file() == pair[1].file())
     }
 
     /// The rows of the files, from 0, that were dropped for missing values.

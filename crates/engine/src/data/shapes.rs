@@ -1,13 +1,13 @@
 //! Sizes the dimensions, then checks every shape and index against them.
 
 use forge_front::diagnostic::Diagnostic;
-use forge_front::model::{Data, DataKind, DimensionId, Model, Size};
+use forge_front::model::{self, Data, DataId, DataKind, DimensionId, Model, Size};
 
 use super::file::Located;
 use super::gather::{Gathered, all, describe};
 use super::labels::{self, IndexGroup};
 use super::missing::{self, Missing};
-use super::{Array, Dataset, Dimension};
+use super::{Array, DataSource, Dataset, Dimension};
 
 /// What gave a dimension its size.
 #[derive(Clone)]
@@ -22,25 +22,28 @@ pub struct Witness {
 pub fn settle(
     model: &Model,
     gathered: Gathered,
-    missing: Missing,
+    source: &DataSource,
     evaluate: &mut super::Evaluate,
 ) -> Result<Dataset, Vec<Diagnostic>> {
-    let Gathered { mut sources, stated } = gathered;
-    let mut warnings = Vec::new();
+    let Gathered { mut sources, absent, stated } = gathered;
+    let (mut warnings, missing) = (Vec::new(), source.missing);
     if missing == Missing::Refuse {
         missing::refuse(model, &sources)?;
     }
     let stated = (0..).map(DimensionId).zip(&stated);
-    let mut witnesses = all(stated.map(|(id, stated)| witness(model, id, stated, &sources)))?;
+    let mut witnesses =
+        all(stated.map(|(id, stated)| witness(model, id, stated, &sources, &absent)))?;
     if missing == Missing::Drop {
         warnings.extend(missing::drop_rows(model, &mut sources, &mut witnesses)?);
     }
-    let sized = |witness: &Option<Witness>| {
+    let sized = |(witness, declared): (&Option<Witness>, &model::Dimension)| {
         let size = witness.as_ref().map_or(0, |witness| witness.size);
-        Some(Dimension { size, labels: None, spelling: None })
+        let stated = declared.labels.as_ref().filter(|_| !source.has_plain_labels);
+        let labels = stated.map(|stated| stated.texts.clone()).filter(|all| all.len() == size);
+        Some(Dimension { size, labels, spelling: None })
     };
     let mut dataset = Dataset {
-        dimensions: witnesses.iter().map(sized).collect(),
+        dimensions: witnesses.iter().zip(&model.dimensions).map(sized).collect(),
         arrays: vec![None; sources.len()],
         warnings,
         places: sources.iter().map(|source| source.place.clone()).collect(),
@@ -62,6 +65,7 @@ pub fn settle(
     }))?;
     dataset.parts = sources.iter().map(|source| source.values.part()).collect();
     let mut errors = Vec::new();
+    let replaced = &source.replaced;
     for (id, (data, source)) in model.data.iter().zip(sources).enumerate() {
         let mut measure = |size: &Size| {
             let (length, reason) = match (size.as_constant(), model.dimension_of(size)) {
@@ -81,6 +85,17 @@ pub fn settle(
             DataKind::Index(size) => measure(size),
             _ => None,
         };
+        if absent.contains(&DataId(id)) {
+            if range.as_ref().is_some_and(|range| range.0 == 0) {
+                let message = format!("without `{}`, nothing gives its labels", data.name);
+                let help = "give its column, or list them, as in `index(K = [\"no\", \"yes\"])`";
+                let error = Diagnostic::error("data::missing", message).help(help);
+                errors.push(error.label(data.span, "declared here"));
+            }
+            let words = vec![u64::from(range.is_some()); shape.iter().product()].into();
+            dataset.arrays[id] = Some(Array { shape, words });
+            continue;
+        }
         let checked = check_shape(&data.name, &source, &shape).and_then(|()| {
             range.map_or(Ok(()), |(size, why)| check_range(data, &source, size, why))
         });
@@ -91,7 +106,15 @@ pub fn settle(
             Err(error) => errors.push(error.label(data.span, "declared here")),
         }
     }
-    if errors.is_empty() { Ok(dataset) } else { Err(errors) }
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    for (id, words) in replaced {
+        let array = dataset.arrays[id.0].as_mut().expect("all have been loaded");
+        assert_eq!(array.words.len(), words.len(), "it was drawn for this data");
+        array.words = words.clone();
+    }
+    Ok(Dataset { absent, ..dataset })
 }
 
 /// The `index` arrays, grouped by what they index.
@@ -128,11 +151,17 @@ fn witness(
     id: DimensionId,
     stated: &[(i64, String)],
     sources: &[Located],
+    absent: &[DataId],
 ) -> Result<Option<Witness>, Diagnostic> {
     let dimension = &model[id];
     let name = &dimension.name;
-    let mut witnesses = Vec::new();
-    for (number, (data, source)) in model.data.iter().zip(sources).enumerate() {
+    let listed = dimension.labels.iter().filter(|labels| !labels.are_columns).map(|labels| {
+        let size = labels.texts.len();
+        Witness { size, reason: format!("the model lists {size} labels"), data: None }
+    });
+    let mut witnesses = Vec::from_iter(listed);
+    let arrays = model.data.iter().zip(sources).enumerate();
+    for (number, (data, source)) in arrays.filter(|(at, _)| !absent.contains(&DataId(*at))) {
         let lengths = shown(&source.values.shape, data.shape.len());
         for (axis, (declared, &size)) in data.shape.iter().zip(lengths).enumerate() {
             if model.dimension_of(declared) == Some(id) {

@@ -21,9 +21,12 @@ pub struct Supplied {
     /// What messages call it, where they would name a file.
     pub(super) origin: String,
     /// Whether it is read by the rules for a table, or else by those for JSON.
-    is_table: bool,
+    pub(super) is_table: bool,
+    /// What a model calls it, after `in`.
+    #[serde(default)]
+    pub name: Option<String>,
     /// Only the names of those that the model does not read.
-    arrays: Vec<(String, Option<SuppliedArray>)>,
+    pub(super) arrays: Vec<(String, Option<SuppliedArray>)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -184,12 +187,12 @@ impl SuppliedArray {
 impl Supplied {
     /// Arrays of any shapes, under their exact names.
     pub fn new(origin: &str) -> Self {
-        Self { origin: origin.into(), is_table: false, arrays: Vec::new() }
+        Self { origin: origin.into(), is_table: false, name: None, arrays: Vec::new() }
     }
 
     /// Columns of one length. Those of which [`wanted`](super::wanted) says nothing may be `None`.
     pub fn table(origin: &str, columns: Vec<(String, Option<SuppliedArray>)>) -> Self {
-        Self { origin: origin.into(), is_table: true, arrays: columns }
+        Self { origin: origin.into(), is_table: true, name: None, arrays: columns }
     }
 
     /// It replaces any array of that name. One that the model does not read may be `None`.
@@ -210,7 +213,7 @@ impl Supplied {
             (self.origin.clone(), Vec::from_iter(self.arrays.iter().map(|one| one.0.clone())));
         if self.is_table {
             let found = self.read_columns(&names, wanted)?;
-            return Ok(FileContents { file, names: columns::listed(&names), found });
+            return Ok(FileContents::new(file, columns::listed(&names), found));
         }
         let find = |wanted: &Wanted| {
             let (name, array) = self.arrays.iter().find(|(name, _)| name == wanted.name)?;
@@ -221,7 +224,8 @@ impl Supplied {
             };
             Some(Lookup { exact: true, file: file.clone(), source })
         };
-        Ok(FileContents { found: wanted.iter().map(find).collect(), file, names })
+        let found = wanted.iter().map(find).collect();
+        Ok(FileContents::new(file, names, found))
     }
 
     fn read_columns(

@@ -68,7 +68,7 @@ pub fn read(
         values.shape = vec![values.count()];
         Ok(Located { values, place: Location::Column { file, name, lines } })
     }));
-    Ok(FileContents { names: columns::listed(&header.names), found, file })
+    Ok(FileContents::new(file, columns::listed(&header.names), found))
 }
 
 /// Ends every line with `\n`, the last one too, so that the CSV parser's count of lines is right.
@@ -234,7 +234,10 @@ impl TableReader<'_> {
                 Some(cell) => {
                     let number = self.notation.read(cell, line, *at, name);
                     excerpt.push(number.map_or(f64::NAN, Number::real));
-                    number.and_then(|number| values.push_number(*kind, number))
+                    match number {
+                        Ok(number) => values.push_number(*kind, number),
+                        Err(flaw) => values.push_date(*kind, cell, flaw),
+                    }
                 }
             };
             let Err(flaw) = pushed else { continue };

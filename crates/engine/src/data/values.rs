@@ -10,6 +10,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::categories::Categories;
+use super::dates;
 use super::number::Number;
 use super::quoting::Quoting;
 use super::window::RowFilter;
@@ -58,6 +59,7 @@ pub enum CellFault {
     NotWhole,
     TooLarge,
     NotText,
+    Date,
 }
 
 impl CellFault {
@@ -78,6 +80,8 @@ impl CellFault {
             CellFault::NotWhole => value("is not a whole number, which an `int` must be"),
             CellFault::TooLarge => value("is too large to hold exactly")
                 .help("an `int` has 64 bits, and beyond 2^53 it is written without a point or exponent"),
+            CellFault::Date => value("could have its day or its month first")
+                .help("write dates as in 2024-02-29"),
             CellFault::NotText => value("is not UTF-8 text").help("save the file as UTF-8"),
         }
     }
@@ -190,6 +194,8 @@ pub struct RawArray {
     pub gaps: Vec<usize>,
     /// How the file writes the first of them.
     pub gap_spelling: String,
+    /// How many of the values are dates.
+    pub dates: usize,
     /// The offsets of labels such as a quoted `NA`, which among whole numbers are missing values.
     pub doubtful: Vec<usize>,
     /// The spellings in the dropped rows of an `index` array.
@@ -241,10 +247,11 @@ impl RawArray {
                 self.quoted |= !means_missing(text.trim());
                 self.push_label(text.trim(), || Quoting::General)
             }
-            (Cell::Text(text), _) => Number::parse(text).and_then(|number| match number {
-                number if number.real().is_finite() => Err(CellFault::Quoted),
-                number => self.push_number(kind, number),
-            }),
+            (Cell::Text(text), _) => match Number::parse(text) {
+                Ok(number) if number.real().is_finite() => Err(CellFault::Quoted),
+                Ok(number) => self.push_number(kind, number),
+                Err(flaw) => self.push_date(kind, text, flaw),
+            },
         };
         if pushed == Err(CellFault::Missing) {
             self.push_gap(&cell.to_string());
@@ -265,6 +272,21 @@ impl RawArray {
             },
             (CellType::Int, _) => self.push(number.int()? as u64),
         }
+        Ok(())
+    }
+
+    /// For text that is no number, because of `flaw`.
+    #[cold]
+    pub fn push_date(
+        &mut self,
+        kind: CellType,
+        text: &str,
+        flaw: CellFault,
+    ) -> Result<(), CellFault> {
+        let is_possible = kind == CellType::Real && flaw != CellFault::Missing;
+        let days = is_possible.then(|| dates::days(text)).flatten().ok_or(flaw)??;
+        self.dates += 1;
+        self.push(days.to_bits());
         Ok(())
     }
 

@@ -214,7 +214,7 @@ impl<'a> LoadedModule<'a> {
                 let (first, words) = self.env.dataset.words(DataId(data));
                 origin(words.as_ptr() as u64, first)
             }
-            Node::Input { input, .. } => match words(self.env.dataset, input) {
+            Node::Input { input, .. } => match words(self.env.model, self.env.dataset, input) {
                 words if graph.is_scalar(id) => words[0],
                 Cow::Borrowed(words) if !words.is_empty() => words.as_ptr() as u64,
                 words => self.keep(words.into_owned(), &self.env.extents(graph, id)),

@@ -14,7 +14,7 @@ use forge_compiler::compile::Module;
 use forge_compiler::ir::{Field, Graph, Id, Input, Inputs, Interpreter, Kind, Value};
 use forge_compiler::lower::{Lowering, Space};
 use forge_compiler::regroup::MOST_TABLES;
-use forge_front::model::{DataId, Element, ExprId, Model, Size};
+use forge_front::model::{DataId, DimensionId, Element, ExprId, Model, Size};
 use forge_inference::density::Fault;
 use forge_runtime::execute::{Blocks, Peers};
 use forge_runtime::kernels::Kernels;
@@ -38,7 +38,7 @@ pub struct Environment<'a> {
     pub peers: Option<&'a Peers>,
 }
 
-pub fn words(dataset: &Dataset, input: Input) -> Cow<'_, [u64]> {
+pub fn words<'d>(model: &Model, dataset: &'d Dataset, input: Input) -> Cow<'d, [u64]> {
     const LOADED: &str = "a size refers only to what is already loaded";
     match input {
         Input::Dimension(id) => {
@@ -48,6 +48,11 @@ pub fn words(dataset: &Dataset, input: Input) -> Cow<'_, [u64]> {
         Input::Labels(id, kind) => {
             let element = if kind == Kind::Int { Element::Int } else { Element::Real };
             dataset.dimensions[id].as_ref().expect(LOADED).values(element).into()
+        }
+        // Binding refuses a label that is not there.
+        Input::Position(id, label) => {
+            let label = &model.dimensions[id].named[label].0;
+            vec![dataset.position(DimensionId(id), label).unwrap_or(1)].into()
         }
         Input::Size(_) | Input::Seed | Input::Batch | Input::Table(..) => {
             unreachable!("these are not data")
@@ -62,7 +67,7 @@ impl Inputs for Environment<'_> {
             Input::Seed => vec![self.seed],
             Input::Batch => vec![self.batch as u64],
             Input::Table(table, Field::Rows { .. }) => vec![self.table_rows[table] as u64],
-            _ => words(self.dataset, input).into_owned(),
+            _ => words(self.model, self.dataset, input).into_owned(),
         })
     }
 

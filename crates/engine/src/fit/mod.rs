@@ -114,8 +114,8 @@ impl Fitting<'_> {
         self.options.job.require_same_model(self.program)?;
         let resumed = self.options.destination.resumed();
         let mut data = self.data.with_copies_read().map_err(|error| self.program.fail(&[error]))?;
-        data.sorts_categories =
-            self.options.job.decide(|| Ok(resumed.is_some_and(store::sorts_categories)))?;
+        data.has_plain_labels =
+            self.options.job.decide(|| Ok(resumed.is_some_and(store::has_plain_labels)))?;
         let fitting = Fitting { data: &data, ..self };
         let outcome = match self.program.model.vmc {
             None => fitting.sample(),

@@ -126,7 +126,8 @@ impl<'a> ChainPlanner<'a> {
 
 /// A pipe cannot be read twice.
 fn is_divisible(data: &DataSource) -> bool {
-    let files = data.files.iter().map(|path| path.metadata().ok().filter(|about| about.is_file()));
+    let files =
+        data.files.iter().map(|file| file.path.metadata().ok().filter(|about| about.is_file()));
     files.map(|about| Some(about?.len())).sum::<Option<u64>>() >= Some(WORTH_DIVIDING)
 }
 

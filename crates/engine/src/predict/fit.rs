@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::Model;
-use forge_front::source::Sources;
+use forge_front::source::{FileId, Sources};
 use forge_runtime::kernels::Kernels;
 
 use crate::Error;
-use crate::data::Dataset;
+use crate::data::{DataSource, Dataset};
 use crate::store::PosteriorRun;
 
 /// All that prediction and cross-validation need. [`Fit::open`] reads one from a run's folder.
@@ -19,7 +19,11 @@ pub struct Fit {
     /// The whole model, also where the draws are of its prior.
     pub model: Model,
     pub sources: Sources,
+    /// Where the `dataset` was read.
+    pub data: DataSource,
     pub dataset: Dataset,
+    /// The file whose outputs alone are to be predicted, if there is one.
+    pub questions: Option<FileId>,
     pub run: Arc<PosteriorRun>,
     pub kernels: Kernels,
     pub threads: usize,

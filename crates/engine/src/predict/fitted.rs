@@ -56,7 +56,15 @@ pub fn keep(
             dataset.arrays.push(Some(Array { shape: extents, words: value.words.clone().into() }));
             let kind = if element == Element::Int { DataKind::Int } else { DataKind::Real };
             let (from, shape) = (From::Name(name.clone()), shape.clone());
-            model.data.push(Data { from, name, span, kind, shape });
+            model.data.push(Data {
+                from,
+                name,
+                span,
+                kind,
+                shape,
+                table: None,
+                is_optional: false,
+            });
             Op::Data(DataId(model.data.len() - 1))
         } else {
             outputs.push(Outcome::whole(&tabulating, &name, span, table));

@@ -1,13 +1,13 @@
 //! A run, with its model and data, as a [`Fit`].
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use forge_compiler::compile::{self, Options, Purpose};
 use forge_front::check::Analysis;
 use forge_front::source;
-use forge_front::transform::{analyse_to_predict, prior};
+use forge_front::transform::{analyse_to_predict, make_outcomes_optional, prior};
 
 use super::Fit;
 use crate::data::{DataSource, Missing};
@@ -45,8 +45,12 @@ impl Fit {
     /// Takes the model in a file, which has the same density and data but perhaps other outputs.
     pub fn with_model_in(self, path: &Path) -> Result<Fit, Error> {
         let text = source::read(path).map_err(|cause| Error::cannot("read", path, cause))?;
-        let analysis = analyse_to_predict(&path.display().to_string(), text, &mut source::read);
-        let (model, sources) = accepted(analysis, &Silent)?;
+        let analysis =
+            analyse_to_predict(&path.display().to_string(), text, None, &mut source::read);
+        let (mut model, sources) = accepted(analysis, &Silent)?;
+        if self.run.manifest.prior {
+            make_outcomes_optional(&mut model);
+        }
         Ok(Fit { model, sources, ..self })
     }
 
@@ -61,20 +65,32 @@ impl Fit {
     ) -> Result<Fit, Error> {
         let (manifest, kernels) = (&run.manifest, Job::ALONE.kernels()?);
         require_draws(&name, &run)?;
-        let (model, sources) = accepted(analyse(copies), &Silent)?;
+        let (mut model, sources) = accepted(analyse(copies), &Silent)?;
+        if manifest.prior {
+            make_outcomes_optional(&mut model);
+        }
         let source = data_source(&name, manifest, data)?;
-        if source.is_empty() && !model.data.is_empty() {
+        if source.is_empty() && !model.data.iter().all(|data| data.is_optional) {
             let message = format!("{name} does not say where its data is");
             return Err(Error::with_help(message, GIVE_DATA));
         }
         let dataset = bind::load_data(&model, &source, kernels);
         let dataset = dataset.map_err(|errors| Error::diagnosed(&errors, &sources))?;
         if blake3::Hash::from(dataset.hash()).to_string() != manifest.data_hash {
-            let message =
-                format!("the data in {source} is not what {name} had{}", manifest.or_reread());
+            let message = format!("{source} is not what {name} had{}", manifest.or_reread());
             return Err(Error::with_help(message, GIVE_DATA));
         }
-        Ok(Fit { name, model, sources, dataset, kernels, threads, run })
+        Ok(Fit {
+            name,
+            model,
+            sources,
+            data: source,
+            dataset,
+            questions: None,
+            kernels,
+            threads,
+            run,
+        })
     }
 }
 
@@ -96,13 +112,13 @@ fn require_draws(name: &str, run: &PosteriorRun) -> Result<(), Error> {
 
 fn data_source(name: &str, manifest: &Manifest, given: &DataSource) -> Result<DataSource, Error> {
     let recorded = &manifest.data_files;
-    let is_gone = |file: &&PathBuf| {
-        !file.exists() && recorded.paths.iter().any(|path| Path::new(path) == *file)
-    };
-    let Some(gone) = given.files.iter().find(is_gone) else {
-        let missing = Missing::dropped_if(recorded.drop_missing);
-        let sorts_categories = !recorded.factor_order;
-        return Ok(DataSource { missing, sorts_categories, ..given.clone() });
+    let mut paths = given.files.iter().map(|file| &file.path);
+    let Some(gone) = paths
+        .find(|path| !path.exists() && recorded.paths.iter().any(|own| Path::new(own) == *path))
+    else {
+        let (missing, has_plain_labels) =
+            (Missing::dropped_if(recorded.drop_missing), !recorded.stated_labels);
+        return Ok(DataSource { missing, has_plain_labels, ..given.clone() });
     };
     let gone = gone.display();
     Err(Error::with_help(format!("{name} read its data from {gone}, which is gone"), GIVE_DATA))
@@ -129,7 +145,7 @@ pub(crate) fn require_same_meaning(stored: Option<&LastDraws>, fit: &Fit) -> Res
 /// The model in a run's copies of its files.
 pub fn analyse(copies: &[Source]) -> Analysis {
     let (name, text) = copies.first().map_or(("", ""), |own| (&own.name, &own.text));
-    analyse_to_predict(name, text.into(), &mut |path| {
+    analyse_to_predict(name, text.into(), None, &mut |path| {
         let copy = copies.iter().find(|copy| Path::new(&copy.name) == path);
         copy.map(|copy| copy.text.clone()).ok_or(ErrorKind::NotFound.into())
     })

@@ -23,15 +23,19 @@ pub struct NewData {
 
 pub fn load(fit: &Fit, roles: &Roles, source: &DataSource) -> Result<NewData, Error> {
     let (model, mut ids) = (&fit.model, Vec::from_iter((0..fit.model.data.len()).map(DataId)));
+    let source = &DataSource { has_plain_labels: fit.data.has_plain_labels, ..source.clone() };
+    // New rows for a fit of one table are that table's, whatever their file is called.
+    let ignores_tables = fit.dataset.is_of_one_table();
     let NewData { dataset: mut loaded, lacking } =
-        read(roles, &mut ids, source).map_err(|errors| fit.fail(errors))?;
+        read(roles, &mut ids, source, ignores_tables).map_err(|errors| fit.fail(errors))?;
     let mut dataset = fit.dataset.clone();
     dataset.warnings = std::mem::take(&mut loaded.warnings);
     let mut is_anything_given = !ids.is_empty();
     for (id, old) in fit.dataset.dimensions.iter().enumerate() {
         let (id, new) = (DimensionId(id), loaded.dimensions[id].clone());
         // A size that nothing states is loaded as 0.
-        let is_given = has_axis(model, &ids, id) || new.as_ref().is_some_and(|new| new.size > 0);
+        let is_stated = model[id].labels.is_none() && new.as_ref().is_some_and(|new| new.size > 0);
+        let is_given = has_axis(model, &ids, id) || is_stated;
         is_anything_given |= is_given;
         let [size, fitted] = [&new, old].map(|dimension| dimension.as_ref().map(|one| one.size));
         match pinning(model, id) {
@@ -65,6 +69,7 @@ pub fn load(fit: &Fit, roles: &Roles, source: &DataSource) -> Result<NewData, Er
             }
         }
         dataset.replace(id, &mut loaded, at);
+        dataset.absent.retain(|&absent| absent != id);
     }
     Ok(NewData { dataset, lacking })
 }
@@ -74,6 +79,7 @@ fn read(
     roles: &Roles,
     ids: &mut Vec<DataId>,
     source: &DataSource,
+    ignores_tables: bool,
 ) -> Result<NewData, Vec<Diagnostic>> {
     let model = roles.model;
     let outcomes = model.ingredients(roles.likelihoods().map(|taken| taken.value)).data();
@@ -81,7 +87,9 @@ fn read(
     let mut lacking = Vec::new();
     let mut now = DataSource { missing: Missing::Refuse, ..source.clone() };
     loop {
-        let errors = match data::load(&declaring(model, ids), &now, &[], &mut |_, _| Ok(0)) {
+        let mut declared = declaring(model, ids);
+        declared.data.iter_mut().filter(|_| ignores_tables).for_each(|data| data.table = None);
+        let errors = match data::load(&declared, &now, &[], &mut |_, _| Ok(0)) {
             Ok(dataset) => return Ok(NewData { dataset, lacking }),
             Err(errors) => errors,
         };
@@ -140,7 +148,7 @@ fn declaring(model: &Model, ids: &[DataId]) -> Model {
             let (name, span) = ("\0".into(), data.span);
             let op = Op::Dimension(DimensionId(declared.dimensions.len()));
             let value = ExprId(declared.exprs.len());
-            declared.dimensions.push(Dimension { name, span, value, uses: Vec::new() });
+            declared.dimensions.push(Dimension::new(name, span, value));
             let (origin, shape) = (Origin { span, call: None }, Vec::new());
             let (element, stage) = (Element::Int, Stage::Data);
             declared.exprs.push(Expr { op, element, shape, stage, origin, rows: None });
@@ -157,7 +165,7 @@ fn declaring(model: &Model, ids: &[DataId]) -> Model {
             }
             kind => kind.clone(),
         };
-        declared.data.push(Data { shape, kind, ..data.clone() });
+        declared.data.push(Data { shape, kind, is_optional: false, ..data.clone() });
     }
     declared
 }

@@ -47,16 +47,19 @@ pub fn predictive_check<T>(
 ) -> Result<T, Error> {
     let options = PredictOptions { seed, ..PredictOptions::default() };
     with_predictions(fit, &options, warned, |evaluator| {
-        let count = evaluator.quantities.iter().take_while(|one| one.observed.is_some()).count();
+        let count = evaluator.quantities.len() - fit.model.outputs.len();
         let (quantities, is_prior) = (&evaluator.quantities[..count], fit.run.manifest.prior);
         let name = if is_prior { "prior_predictive" } else { "posterior_predictive" };
         let drawn = drawn(name, fit, evaluator, quantities, usize::MAX, observer);
-        let observed = quantities.iter().flat_map(|quantity| {
-            let (numbers, all) = (Numbers::of(quantity), quantity.observed.as_deref());
-            let all = all.unwrap_or_default();
-            quantity.elements.iter().map(move |&slot| numbers.value(all[slot]))
-        });
-        let (observed, arrays) = (observed.collect_vec(), drawn.arrays.clone());
+        let observed =
+            quantities.iter().filter(|one| one.observed.is_some()).flat_map(|quantity| {
+                let (numbers, all) = (Numbers::of(quantity), quantity.observed.as_deref());
+                let all = all.unwrap_or_default();
+                quantity.elements.iter().map(move |&slot| numbers.value(all[slot]))
+            });
+        let arrays = drawn.arrays.iter().zip(quantities).filter(|(_, one)| one.observed.is_some());
+        let (observed, arrays) =
+            (observed.collect_vec(), arrays.map(|pair| pair.0.clone()).collect());
         let each_row = Box::new(|take: &mut TakeRow| take(&observed));
         take(&[drawn, Group { name: "observed_data", samples: None, arrays, each_row }])
     })

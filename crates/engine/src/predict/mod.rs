@@ -14,6 +14,7 @@ mod loo;
 mod new_rows;
 mod prediction;
 mod psis;
+mod questions;
 mod results;
 mod weight;
 
@@ -26,4 +27,7 @@ pub(crate) use folder::require_same_meaning;
 pub use loo::{Loo, RATIOS_IN_MEMORY, ScoredVariable, Total, loo};
 use new_rows::NewRows;
 pub use psis::PointwiseScore;
-pub use results::{PredictOptions, Predicted, PredictedElement, Predictions, last_output, predict};
+pub use results::{
+    PredictOptions, Predicted, PredictedElement, Predictions, last_output, predict,
+    spreadsheet_text,
+};

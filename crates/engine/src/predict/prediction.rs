@@ -7,6 +7,7 @@ use forge_front::transform::{MixedReductions, Outcome, Outcomes, outputs, predic
 
 use super::evaluation::{CompiledOutcomes, OutcomeEvaluator};
 use super::fitted::Varying;
+use super::questions::own_warnings;
 use super::{Fit, NewRows};
 use crate::Error;
 use crate::data::Dataset;
@@ -27,6 +28,7 @@ impl<'f> Prediction<'f> {
     pub fn comparable(fit: &'f Fit) -> Result<Self, Error> {
         let (model, roles) = (&fit.model, Roles::new(&fit.model));
         let Outcomes { found: mut outcomes, mut warnings } = predictive(&roles, &fit.sources);
+        outcomes.retain(|one| !one.data(model).iter().any(|id| fit.dataset.absent.contains(id)));
         for term in roles.selections() {
             let selected =
                 outcomes.extract_if(.., |outcome| outcome.shares_parameters(model, term));
@@ -50,16 +52,24 @@ impl<'f> Prediction<'f> {
     pub fn on_new_rows(fit: &'f Fit, rows: &'f NewRows) -> Result<Self, Error> {
         let (Outcomes { found: mut outcomes, mut warnings }, model) =
             (rows.predictive.clone(), &rows.model);
+        let mut outputs = outputs(model, &outcomes);
         let observed: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.data(model)).collect();
-        let mut predictors: Vec<_> =
-            outcomes.iter().flat_map(|outcome| outcome.needs(model)).collect();
+        // What was asked for in so many words must not be passed over.
+        let is_asked = |output: &&Outcome| {
+            fit.questions == Some(output.span.file)
+                || model.terms.iter().any(|term| term.span == output.span)
+        };
+        let needed = outcomes
+            .iter()
+            .filter(|_| fit.questions.is_none())
+            .chain(outputs.iter().filter(is_asked));
+        let mut predictors: Vec<_> = needed.flat_map(|outcome| outcome.needs(model)).collect();
         predictors.retain(|data| !observed.contains(data));
         let lacking = rows.absent.iter().filter(|(data, _)| predictors.contains(data));
         if lacking.clone().next().is_some() {
             return Err(fit.fail(lacking.map(|(_, error)| error.clone())));
         }
 
-        let mut outputs = outputs(model, &outcomes);
         let absent: Vec<_> = rows.absent.iter().map(|absent| absent.0).collect();
         let computed =
             outputs.iter().filter(|output| rows.first_absent(&output.needs(model)).is_none());
@@ -92,15 +102,22 @@ impl<'f> Prediction<'f> {
     fn of(
         fit: &'f Fit,
         rows: Option<&'f NewRows>,
-        outcomes: Vec<Outcome>,
-        outputs: Vec<Outcome>,
+        mut outcomes: Vec<Outcome>,
+        mut outputs: Vec<Outcome>,
         mut warnings: Vec<Diagnostic>,
     ) -> Result<Self, Error> {
         let (model, dataset) =
             rows.map_or((&fit.model, &fit.dataset), |rows| (&rows.model, &rows.dataset));
+        if let Some(questions) = fit.questions {
+            outcomes.clear();
+            outputs.retain(|output| output.span.file == questions);
+            warnings = own_warnings(&warnings, questions);
+        }
         warnings.extend(conditions(model, &outcomes));
         let is_absent = |outcome: &&Outcome| {
-            rows.is_some_and(|rows| rows.first_absent(&outcome.data(model)).is_some())
+            let data = outcome.data(model);
+            rows.is_some_and(|rows| rows.first_absent(&data).is_some())
+                || data.iter().any(|data| dataset.absent.contains(data))
         };
         let unobserved =
             outcomes.iter().filter(is_absent).map(|outcome| outcome.name.clone()).collect();

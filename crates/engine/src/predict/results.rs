@@ -231,7 +231,7 @@ impl<'a> CsvFile<'a> {
 
 /// A label or heading for a CSV file. What a spreadsheet would run as a formula gains a `'` in
 /// front. So does the same after any `'`s of its own, which keeps different labels apart.
-fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
     let bare = text.trim_start_matches(['\'', ' ']);
     let is_formula = bare.starts_with(['=', '+', '-', '@', '\t', '\r', '\n']);
     let is_number = bare.parse().is_ok_and(f64::is_finite);

@@ -102,10 +102,14 @@ impl Group<'_> {
         (self.rows() as u64).saturating_mul((self.width() * size_of::<f64>()) as u64)
     }
 
+    pub fn require_memory(&self) -> Result<(), Error> {
+        require_memory(self.bytes(), &format!("holding `{}`", self.name), "take fewer ⟨draws⟩")
+            .map_err(|error| Error::diagnosed(&[error], &Default::default()))
+    }
+
     /// Each array's values, by chain, draw and row-major element.
     pub fn collect(&self) -> Result<Vec<Vec<f64>>, Error> {
-        require_memory(self.bytes(), &format!("holding `{}`", self.name), "take fewer ⟨draws⟩")
-            .map_err(|error| Error::diagnosed(&[error], &Default::default()))?;
+        self.require_memory()?;
         let widths = Vec::from_iter(self.arrays.iter().map(|array| array.variable.elements()));
         let mut all = Vec::from_iter(widths.iter().map(|n| Vec::with_capacity(n * self.rows())));
         (self.each_row)(&mut |mut row| {

@@ -64,8 +64,17 @@ pub struct Folder {
     path: PathBuf,
     // These two leave no trace of a run that never began.
     _lock_file: Cleanup,
-    _lock: File,
+    _lock: Lock,
     _folders: Cleanup,
+}
+
+struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing the file would not do it while a forked process still has it open.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 impl Folder {
@@ -92,7 +101,7 @@ impl Folder {
                     let _ = fs::remove_file(name);
                 }
             });
-            Ok(Folder { path: path.into(), _lock_file, _lock, _folders })
+            Ok(Folder { path: path.into(), _lock_file, _lock: Lock(_lock), _folders })
         })?;
         temporary::sweep(path);
         Ok(folder)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use forge_front::source::Sources;
 use forge_inference::density::Variable;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::{MANIFEST, data_file, source_file};
 use super::{ExistingRun, StoredMethod};
 use crate::Error;
-use crate::data::{DataSource, Missing, Supplied};
+use crate::data::{DataFile, DataSource, Missing, Supplied};
 
 const VERSION: u32 = 1;
 /// Far more tables than any model reads.
@@ -62,35 +62,38 @@ pub struct Copies<'a> {
 pub struct DataFiles {
     /// Absolute.
     pub paths: Vec<String>,
+    /// Each table that was given a name, by its path.
+    #[serde(default)]
+    pub names: BTreeMap<String, String>,
     /// How many tables or sets of arrays came from memory. The run's folder has a copy of each.
     #[serde(default)]
     pub copies: usize,
     pub drop_missing: bool,
-    /// Whether factors keep their order. The first release sorted their levels.
+    /// Whether factors keep their order, and columns name their axis. In the first release neither did.
     #[serde(default)]
-    pub factor_order: bool,
+    pub stated_labels: bool,
 }
 
 impl DataFiles {
     pub fn of(source: &DataSource) -> Self {
-        let absolute = |path: &PathBuf| {
-            std::path::absolute(path).unwrap_or_else(|_| path.clone()).display().to_string()
-        };
-        let drop_missing = source.missing == Missing::dropped_if(true);
-        let paths = source.files.iter().map(absolute).collect();
+        let files = Vec::from_iter(source.files.iter().map(DataFile::absolute));
+        let path = |file: &DataFile| file.path.display().to_string();
         Self {
-            paths,
+            paths: files.iter().map(path).collect(),
+            names: files.iter().filter_map(|file| Some((path(file), file.name.clone()?))).collect(),
             copies: source.supplied.len(),
-            drop_missing,
-            factor_order: !source.sorts_categories,
+            drop_missing: source.missing == Missing::Drop,
+            stated_labels: !source.has_plain_labels,
         }
     }
 
     /// The data of the run in `folder`.
     pub fn source(&self, folder: &Path) -> DataSource {
-        let copies = (0..self.copies).map(|index| folder.join(data_file(index)));
-        let files = Vec::from_iter(self.paths.iter().map(PathBuf::from).chain(copies));
-        DataSource::files(&files, Missing::dropped_if(self.drop_missing))
+        let file =
+            |path: &String| DataFile { path: path.into(), name: self.names.get(path).cloned() };
+        let copy = |index| DataFile { path: folder.join(data_file(index)), name: None };
+        let files = self.paths.iter().map(file).chain((0..self.copies).map(copy)).collect();
+        DataSource { files, missing: Missing::dropped_if(self.drop_missing), ..Default::default() }
     }
 }
 

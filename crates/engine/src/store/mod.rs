@@ -119,12 +119,12 @@ struct ExistingRun {
     files: Vec<String>,
     has_failed: bool,
     is_of_earlier_language: bool,
-    sorts_categories: bool,
+    has_plain_labels: bool,
 }
 
-/// Whether the folder holds a run to go on with that has ignored the order of factors.
-pub(crate) fn sorts_categories(folder: &Path) -> bool {
-    ExistingRun::of(folder).is_some_and(|run| !run.has_failed && run.sorts_categories)
+/// Whether the folder holds a run to go on with that reads labels as the first release did.
+pub(crate) fn has_plain_labels(folder: &Path) -> bool {
+    ExistingRun::of(folder).is_some_and(|run| !run.has_failed && run.has_plain_labels)
 }
 
 impl ExistingRun {
@@ -140,7 +140,7 @@ impl ExistingRun {
             files: folder::files_of(&manifest),
             has_failed: manifest.failure.is_some(),
             is_of_earlier_language: manifest.is_of_earlier_language(),
-            sorts_categories: !manifest.data_files.factor_order,
+            has_plain_labels: !manifest.data_files.stated_labels,
         })
     }
 }

@@ -104,8 +104,8 @@ fn replay<S: StoredMethod<State: Clone>>(
     append_all: impl FnOnce(&Append) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut manifest = manifest.clone();
-    let DataFiles { drop_missing, factor_order, .. } = manifest.data_files;
-    manifest.data_files = DataFiles { drop_missing, factor_order, ..DataFiles::of(data) };
+    let DataFiles { drop_missing, stated_labels, .. } = manifest.data_files;
+    manifest.data_files = DataFiles { drop_missing, stated_labels, ..DataFiles::of(data) };
     let mut store = FolderStore::new(manifest, options);
     store.open()?;
     store.begin()?;

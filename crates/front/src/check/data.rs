@@ -7,15 +7,26 @@ use crate::diagnostic::Diagnostic;
 use crate::model::{
     self, Data, DataId, DataKind, Dimension, DimensionId, Element, ExprId, Op, PlacementStatement,
 };
-use crate::syntax::ast::{Columns, Expr, Name, Type};
+use crate::syntax::ast::{Columns, Expr, Name, Text, Type};
 
 impl Checker {
-    pub fn data(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<()> {
+    pub fn data(
+        &mut self,
+        name: &Name,
+        ty: &Type,
+        from: Option<&Columns>,
+        table: Option<&Text>,
+    ) -> Checked<()> {
+        let listed = self.introduce_listed(ty).inspect_err(|&error| {
+            ty.shape.iter().for_each(|size| self.introduce_dimension(size));
+            self.declare_array(name, Err(error));
+        })?;
+        let ty = listed.as_ref().unwrap_or(ty);
         let groups = ty.arguments.iter().filter(|_| ty.kind.text == "index");
         for size in groups.map(|argument| &argument.value).chain(&ty.shape) {
             self.introduce_dimension(size);
         }
-        let id = self.data_array(name, ty, from);
+        let id = self.data_array(name, ty, from, table);
         self.declare_array(name, id);
         // A key gives its dimension's labels, whether or not anything reads it.
         let id = id?;
@@ -30,7 +41,7 @@ impl Checker {
         let Some(name) = self.undeclared(size) else { return };
         let dimension = DimensionId(self.model.dimensions.len());
         let (Name { text, span }, value) = (name.clone(), ExprId(self.model.exprs.len()));
-        self.model.dimensions.push(Dimension { name: text, span, value, uses: Vec::new() });
+        self.model.dimensions.push(Dimension::new(text, span, value));
         let op = Op::Dimension(dimension);
         let id = self.at_name(name, |checker| checker.add(op, Element::Int, Vec::new()));
         self.declare_array(name, Ok(id));
@@ -44,7 +55,13 @@ impl Checker {
         })
     }
 
-    fn data_array(&mut self, name: &Name, ty: &Type, from: Option<&Columns>) -> Checked<ExprId> {
+    fn data_array(
+        &mut self,
+        name: &Name,
+        ty: &Type,
+        from: Option<&Columns>,
+        table: Option<&Text>,
+    ) -> Checked<ExprId> {
         let (constraint, shape) = self.declared(Some(ty), &name.text)?;
         let bounds: Vec<_> = constraint.limits().iter().collect();
         self.each(&bounds, |checker, &bound| checker.require_data(bound, "a bound on data"))?;
@@ -66,7 +83,16 @@ impl Checker {
             self.need_order(size, name.span);
         }
         let (data, Name { text, span }) = (DataId(self.model.data.len()), name.clone());
-        self.model.data.push(Data { name: text, span, kind, shape: shape.clone(), from });
+        let (table, is_optional) = (table.map(|table| table.value.clone()), false);
+        self.model.data.push(Data {
+            name: text,
+            span,
+            kind,
+            shape: shape.clone(),
+            from,
+            table,
+            is_optional,
+        });
         let element = if constraint.kind.is_int() { Element::Int } else { Element::Real };
         let id = self.at_name(name, |checker| checker.add(Op::Data(data), element, shape));
         if constraint.kind == Kind::Index {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::names::Namespace;
 use super::scope::{Meaning, Value};
-use super::{Checked, Checker, Operand};
+use super::{Checked, Checker, Expectation, Operand};
 use crate::diagnostic::Diagnostic;
 use crate::model::{
     Check, Distribution, Enclosing, ExprId, Global, Model, ObservationId, Op, Scalar, Term,
@@ -87,6 +87,15 @@ impl Editor {
         self.in_statement(term, |checker| {
             let distribution = checker.reinstantiate(&observed.distribution)?;
             checker.replica(&distribution, observed.value)
+        })
+    }
+
+    /// What is expected of an observation's value, as an `output` beside `term` would compute it.
+    pub fn expectation(&mut self, observation: ObservationId, term: &Term) -> Edited<Expectation> {
+        let observed = self.checker.model[observation].clone();
+        self.in_statement(term, |checker| {
+            let distribution = checker.reinstantiate(&observed.distribution)?;
+            checker.expectation(&distribution, observed.value)
         })
     }
 

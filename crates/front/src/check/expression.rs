@@ -22,6 +22,7 @@ impl Checker {
         let id = match &expr.kind {
             ExprKind::Int(value) => self.int(*value),
             ExprKind::Real(value) => self.real(*value),
+            ExprKind::Text(_) => return self.misplaced_label(expr.span),
             ExprKind::Name(name) => match self.value_named(name)? {
                 Value::Array(id) => self.labelled(name, id),
                 tuple => return Ok(tuple),

@@ -104,6 +104,9 @@ impl Checker {
                     return self.wrong_shape(role, argument, &shape, &sources);
                 }
             }
+            if Kind::of(formal) == Kind::Index && self.place.in_library {
+                id = self.positions_for(formal, Operand { id, ..argument })?;
+            }
             if Kind::of(formal).is_real() {
                 id = self.real_of(id);
             }
@@ -114,6 +117,26 @@ impl Checker {
             bound.push(Operand { id, ..argument });
         }
         Ok(bound)
+    }
+
+    /// The library takes an `index` for its positions, so it must be one over the formal's own size.
+    fn positions_for(&mut self, formal: &Formal, argument: Operand) -> Checked<ExprId> {
+        let Some((dimension, positions)) = self.model.as_label(argument.id) else {
+            return Ok(argument.id);
+        };
+        let size = self.formal_constraint(formal, argument)?.upper.map(|size| self.size(size.id));
+        if size == Some(self.size_of(dimension)) {
+            return Ok(positions);
+        }
+        let (own, size) = (&self.model[dimension].name, size.unwrap_or_default());
+        let message = format!(
+            "`{}` in `{}` must be an `index({})`",
+            formal.name.text,
+            self.callee(),
+            self.model.describe_size(&size)
+        );
+        let label = format!("this is an `index({own})`");
+        self.fail(Diagnostic::error("shape::factor", message).label(argument.span, label))
     }
 
     fn wrong_shape<T>(

@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = embed![
     "arrays",
     "linear_algebra",
     "covariance",
+    "bases",
     "dynamics",
     "quantum",
     "real",

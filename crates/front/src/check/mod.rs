@@ -20,6 +20,7 @@ mod formals;
 mod graph;
 mod import;
 mod inspect;
+mod label_names;
 mod label_uses;
 mod label_values;
 mod library;
@@ -43,6 +44,7 @@ use std::io;
 use std::path::Path;
 
 pub use constraint::kind_names;
+pub use distribution::Expectation;
 pub use editor::Editor;
 pub use import::normalised;
 pub use inspect::{Named, inspect};
@@ -71,9 +73,17 @@ pub fn analyse(name: &str, text: String, read: Reader) -> Analysis {
 }
 
 /// Like `analyse`, but no prior is renormalised or refused. That serves where the parameters come
-/// from a run, which an earlier release may have made.
-pub fn analyse_priors_as_written(name: &str, text: String, read: Reader) -> Analysis {
-    Checker { priors_as_written: true, ..Checker::new(name, text) }.run(read).finish()
+/// from a run, which an earlier release may have made. The statements of any `questions` follow the
+/// model's, and add nothing to its density.
+pub fn analyse_priors_as_written(
+    name: &str,
+    text: String,
+    questions: Option<File>,
+    read: Reader,
+) -> Analysis {
+    let mut checker = Checker { priors_as_written: true, ..Checker::new(name, text) };
+    checker.questions = questions.map(|file| checker.sources.add(file));
+    checker.run(read).finish()
 }
 
 /// An error has been reported. What depends on this result reports none, to avoid a cascade.
@@ -130,6 +140,7 @@ struct Checker {
     /// Kept only for `inspect`.
     named: Option<Vec<Named>>,
     priors_as_written: bool,
+    questions: Option<FileId>,
     walker_model: Option<walker::VmcDraft>,
 }
 
@@ -143,8 +154,10 @@ impl Checker {
     }
 
     fn run(mut self, read: Reader) -> Self {
-        let statements = self.parse(FileId(0), None).unwrap_or_default();
+        let mut statements = self.parse(FileId(0), None).unwrap_or_default();
+        statements.extend(self.questions());
         self.program(&statements, read);
+        self.label_columns();
         self.refuse_point_mass_priors();
         self.settle_label_values();
         self.settle();

@@ -1,5 +1,6 @@
 //! Prefix and infix operators.
 
+use super::label_names::is_label;
 use super::{Checked, Checker, Operand, Reported};
 use crate::diagnostic::Diagnostic;
 use crate::model::{Element, ExprId, Op, Scalar};
@@ -21,10 +22,23 @@ impl Checker {
             steps.push((*op, right, leftmost.span));
             leftmost = left;
         }
-        let mut left = self.operand(leftmost);
+        let mut left = match steps.pop_if(|step| step.0.compares() && is_label(leftmost)) {
+            Some((op, right, span)) => self.operand(right).and_then(|right| {
+                self.place.span = span;
+                let label = self.label_beside(leftmost, right)?;
+                Ok(Operand { id: self.infix(op, label, right)?, span })
+            }),
+            None => self.operand(leftmost),
+        };
         for (op, right, span) in steps.into_iter().rev() {
             self.place.span = span;
             let right = match (op, left) {
+                (_, Err(_)) if is_label(right) => Err(Reported),
+                (_, Ok(left)) if op.compares() && is_label(right) => self.label_beside(right, left),
+                (_, Ok(left)) if op.compares() => {
+                    let dimension = self.model.as_label(left.id).map(|label| label.0);
+                    self.require_no_bare_label(right, dimension).and_then(|()| self.operand(right))
+                }
                 (Infix::And | Infix::Or, Ok(left)) => {
                     self.in_branch(left.id, op == Infix::And, |checker| checker.operand(right))
                 }

@@ -52,7 +52,7 @@ impl Checker {
 
     fn resolve_clause_name(&mut self, definition: &Definition, at: usize) {
         let allowed: &[&str] = match definition.kind {
-            DefinitionKind::Distribution => &["log_cdf", "log_ccdf", "draw", "requires"],
+            DefinitionKind::Distribution => &["log_cdf", "log_ccdf", "draw", "mean", "requires"],
             _ => &["derivative", "requires"],
         };
         let Name { text, span } = &definition.clauses[at].name;
@@ -112,7 +112,7 @@ impl Checker {
             expr = left;
         }
         match &expr.kind {
-            ExprKind::Int(_) | ExprKind::Real(_) | ExprKind::Infix { .. } => {}
+            ExprKind::Int(_) | ExprKind::Real(_) | ExprKind::Text(_) | ExprKind::Infix { .. } => {}
             ExprKind::Name(name) if self.undeclared(expr).is_some() => {
                 self.report_unknown(name, Namespace::Value)
             }

@@ -27,13 +27,34 @@ impl Checker {
         self.record_globals();
     }
 
+    /// The statements that are asked of a fit, without any that would change it.
+    pub fn questions(&mut self) -> Vec<Statement> {
+        use StatementKind::{Broken, Data, Definition, Let, Output, Use};
+        let all = self.questions.and_then(|file| self.parse(file, None).ok()).unwrap_or_default();
+        let (questions, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|one| {
+            matches!(
+                one.kind,
+                Data { .. } | Let(_) | Output { .. } | Definition(_) | Use(_) | Broken { .. }
+            )
+        });
+        for Statement { span, .. } in others {
+            let error = Diagnostic::error("predict::question", "this would change the model")
+                .label(span, "the draws know nothing of it")
+                .help("ask with `data`, `let` and `output`; for anything else, fit again");
+            self.report(error);
+        }
+        questions
+    }
+
     pub fn statement(&mut self, statement: &Statement) {
         if !self.begin_statement(statement.span) {
             return;
         }
         // The error is recorded, and the statements that follow are independent of it.
         let (Ok(()) | Err(Reported)) = match &statement.kind {
-            StatementKind::Data { name, ty, from } => self.data(name, ty, from.as_ref()),
+            StatementKind::Data { name, ty, from, table } => {
+                self.data(name, ty, from.as_ref(), table.as_ref())
+            }
             StatementKind::Param(unknown) => self.param(unknown),
             StatementKind::Output { name, value } => self.output(name, value),
             StatementKind::Definition(definition) => self.define(definition),

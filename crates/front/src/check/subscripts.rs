@@ -1,5 +1,6 @@
 //! Indexing, slicing and gathering. Each subscript is proved to be in range, or checked.
 
+use super::label_names::is_label;
 use super::positions::Axis;
 use super::{Checked, Checker, Operand};
 use crate::diagnostic::{Diagnostic, count};
@@ -27,7 +28,23 @@ impl Checker {
     }
 
     pub fn subscripted(&mut self, base: &Expr, subscripts: &[ast::Subscript]) -> Checked<ExprId> {
-        let (base, written) = (self.operand(base), self.each(subscripts, Self::written));
+        let base = self.operand(base);
+        let written = self.each(subscripts.iter().enumerate(), |checker, (axis, subscript)| {
+            let size = base.ok().and_then(|base| checker.shape(base.id).get(axis).cloned());
+            match subscript {
+                ast::Subscript::At(label) if is_label(label) => {
+                    // Too many subscripts are reported below.
+                    let Some(size) = size else { return Ok(Written::Whole) };
+                    checker.label_subscript(label, base?, &size).map(Written::At)
+                }
+                ast::Subscript::At(index) => {
+                    let dimension = size.and_then(|size| checker.model.dimension_of(&size));
+                    checker.require_no_bare_label(index, dimension)?;
+                    checker.written(subscript)
+                }
+                _ => checker.written(subscript),
+            }
+        });
         let (base, written) = (base?, written?);
         if written.len() > self.rank(base.id) {
             let (name, axes) = (self.quoted(base.span, "this"), count(self.rank(base.id), "axis"));
@@ -84,8 +101,7 @@ impl Checker {
         if !matches!(self.model[index.id].op, Op::Apply(scalar, _) if scalar.is_test()) {
             return Ok(());
         }
-        let help = "there are no masks; write `for i in 1:N { if f[i] == 1 { … } }` for some \
-                    rows' terms, or `sum(if f == 1 { x } else { 0 })` for their total";
+        let help = "there are no masks; `x[which(f == 1)]` picks the rows where a condition holds";
         let error = Diagnostic::error("type::mismatch", "a condition cannot be an index");
         self.fail(error.label(index.span, "this is 0 or 1, and does not select rows").help(help))
     }

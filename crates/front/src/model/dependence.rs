@@ -136,6 +136,7 @@ impl Model {
         match &self[id].op {
             Op::Apply(scalar, _) if scalar.is_test() => Vec::new(),
             Op::Apply(Scalar::Rarely | Scalar::Label(_) | Scalar::RealLabel(_), _)
+            | Op::Apply(Scalar::Position(..), _)
             | Op::Random { .. } => Vec::new(),
             Op::If { then, otherwise, .. } => vec![*then, *otherwise],
             Op::Scan(scan, at) => <[_; 2]>::from(self[*scan].states[*at]).to_vec(),

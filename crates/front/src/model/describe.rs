@@ -44,6 +44,7 @@ impl Model {
             Op::Data(data) => self[*data].name.clone(),
             Op::Param(param) => self[*param].name.clone(),
             Op::Counter(over) => self[*over].name.clone().unwrap_or_else(|| "…".into()),
+            Op::Apply(Scalar::Position(of, at), _) => format!("{:?}", self[*of].named[*at].0),
             Op::Apply(Scalar::Label(_), position) => self.describe(position[0], detail),
             _ if detail == 0 => "…".into(),
             _ => self.describe_operation(id, detail - 1),

@@ -153,6 +153,8 @@ pub enum Scalar {
     Label(DimensionId),
     /// The same for reals.
     RealLabel(DimensionId),
+    /// The position of one of the labels that the model names. Its operand is the dimension.
+    Position(DimensionId, usize),
 }
 
 impl Subscript {

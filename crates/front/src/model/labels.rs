@@ -40,6 +40,14 @@ pub enum Need {
     Unmixed,
 }
 
+/// Labels that the model itself gives a dimension, in their order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StatedLabels {
+    pub texts: Vec<String>,
+    /// Whether they are the names in a `from`, and not a list in an `index`.
+    pub are_columns: bool,
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct LabelUse {
     pub need: Need,

@@ -19,7 +19,7 @@ mod size;
 pub use access::Access;
 pub use dependence::Dependencies;
 pub use expr::*;
-pub use labels::{LARGEST_LABEL, LabelUse, Need};
+pub use labels::{LARGEST_LABEL, LabelUse, Need, StatedLabels};
 pub use limits::{MOST_RECORDED, too_large};
 pub use loops::Loops;
 pub use observation::{Argument, Distribution, Measure, Observation, Tilde};
@@ -127,6 +127,15 @@ pub struct Dimension {
     pub value: ExprId,
     /// What the model needs of its labels, if the data gives it any.
     pub uses: Vec<LabelUse>,
+    pub labels: Option<StatedLabels>,
+    /// The labels that the model picks or compares with, each where it is first written.
+    pub named: Vec<(String, Span)>,
+}
+
+impl Dimension {
+    pub fn new(name: String, span: Span, value: ExprId) -> Dimension {
+        Dimension { name, span, value, uses: Vec::new(), labels: None, named: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -137,6 +146,10 @@ pub struct Data {
     /// Each size refers only to dimensions and to earlier data.
     pub shape: Vec<Size>,
     pub from: From,
+    /// The one table to look in.
+    pub table: Option<String>,
+    /// Whether the data may lack it, since nothing that is computed reads it.
+    pub is_optional: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

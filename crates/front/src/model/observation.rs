@@ -80,6 +80,21 @@ impl Distribution {
         std::iter::successors(Some(self), |outer| outer.inner.as_deref())
     }
 
+    fn row_arguments(&self, names: &[&str]) -> Vec<ExprId> {
+        let combinators = self.nested().filter(|part| part.built_in && part.inner.is_some());
+        let arguments = combinators.flat_map(|part| &part.arguments);
+        arguments.filter(|one| names.contains(&&*one.name)).map(|one| one.value).collect()
+    }
+
+    /// What says which values are censored, where bounds do not.
+    pub fn flags(&self) -> Vec<ExprId> {
+        self.row_arguments(&["right", "left"])
+    }
+
+    pub fn weight(&self) -> Option<ExprId> {
+        self.row_arguments(&["weight"]).pop()
+    }
+
     pub fn all_arguments(&self) -> impl Iterator<Item = ExprId> + '_ {
         self.nested().flat_map(|part| part.arguments.iter().map(|argument| argument.value))
     }

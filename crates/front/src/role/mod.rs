@@ -70,7 +70,9 @@ impl<'m> Roles<'m> {
     /// The terms that may censor, truncate or otherwise select what other statements observe.
     pub fn selections(&self) -> impl Iterator<Item = &'m Term> + '_ {
         let selections = self.terms.iter().filter(|(term, role)| match role {
-            Role::Likelihood(taken) => taken.iter().any(|taken| taken.measure == Measure::Tail),
+            Role::Likelihood(taken) => taken.iter().any(|taken| {
+                taken.measure == Measure::Tail || !taken.distribution.flags().is_empty()
+            }),
             // Data that only picks parameters, as a map's neighbours do, selects nothing.
             Role::Unclear(READS_DATA) => {
                 term.within.iter().any(Enclosing::is_branch)

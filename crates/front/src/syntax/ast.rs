@@ -25,7 +25,7 @@ pub struct Statement {
 /// `Broken` did not parse: its error has been reported, so uses of `declares` should not be.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StatementKind {
-    Data { name: Name, ty: Type, from: Option<Columns> },
+    Data { name: Name, ty: Type, from: Option<Columns>, table: Option<Text> },
     Param(Unknown),
     Walker(Unknown),
     Output { name: Name, value: Expr },
@@ -141,17 +141,40 @@ impl Expr {
 pub enum ExprKind {
     Int(i64),
     Real(f64),
+    /// A label.
+    Text(Text),
     Name(Name),
     Prefix(Prefix, Box<Expr>),
-    Infix { op: Infix, left: Box<Expr>, right: Box<Expr> },
+    Infix {
+        op: Infix,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
     Call(Call),
-    Index { base: Box<Expr>, subscripts: Vec<Subscript> },
+    Index {
+        base: Box<Expr>,
+        subscripts: Vec<Subscript>,
+    },
     Tuple(Vec<Expr>),
     Stack(Vec<Expr>),
     Block(Block),
-    Comprehension { body: Box<Expr>, name: Name, range: Range },
-    If { condition: Box<Expr>, then: Block, otherwise: Block },
-    Scan { name: Name, range: Range, states: Vec<Name>, start: Box<Expr>, body: Block },
+    Comprehension {
+        body: Box<Expr>,
+        name: Name,
+        range: Range,
+    },
+    If {
+        condition: Box<Expr>,
+        then: Block,
+        otherwise: Block,
+    },
+    Scan {
+        name: Name,
+        range: Range,
+        states: Vec<Name>,
+        start: Box<Expr>,
+        body: Block,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -198,4 +221,11 @@ pub enum Infix {
     Remainder,
     MatrixMultiply,
     Power,
+}
+
+impl Infix {
+    pub fn compares(self) -> bool {
+        use Infix::{Equal, Greater, GreaterEqual, Less, LessEqual, NotEqual};
+        matches!(self, Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual)
+    }
 }

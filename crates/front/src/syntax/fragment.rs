@@ -78,3 +78,8 @@ pub fn looks_like_statement(text: &str) -> bool {
             || (depth == 0 && matches!(token, Assign | PlusAssign) && lexemes[0].token != Scan)
     })
 }
+
+/// Whether a whole text is one name.
+pub fn is_name(text: &str) -> bool {
+    matches!(&lex(text)[..], [only] if only.token == Token::Name && only.end - only.start == text.len())
+}

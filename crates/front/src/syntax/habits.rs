@@ -147,7 +147,7 @@ fn spelling(fault: &ParseFailure) -> Option<Habit> {
             "write `||` for \"or\"; a log density is `logpdf(normal(0, 1), y)`"
         }
         "?" => "write `if COND { A } else { B }`",
-        "'" if fault.expects("text") => "strings take double quotes",
+        "'" if fault.expects("text") && before != ")" => "strings take double quotes",
         "'" => "write `transpose(M)`",
         "." | "$" => {
             "names hold letters, digits and `_`; `data x: real[N] from \"a.b\"` reads any column"

@@ -4,6 +4,7 @@
 //! rewrites the graph with `Model::push` and `Model::redefine`, or with an `Editor` where it needs
 //! types to be inferred or a distribution to be inlined.
 
+mod expected;
 mod hierarchy;
 mod new_rows;
 mod outcome;
@@ -13,12 +14,13 @@ mod prior;
 mod prior_draws;
 mod weights;
 
+pub use expected::with_expectations;
 pub use hierarchy::{Hierarchy, Latent, LocationScale, Monomial, Spread, hierarchy};
 pub use new_rows::{MixedReductions, RowChange};
 pub use outcome::{Outcome, Outcomes};
 pub use pointwise::{PointwiseError, pointwise, unsplittable};
 pub use predictive::{analyse_to_predict, outputs, predictive, skipped, with_replicas};
-pub use prior::{Prior, prior};
+pub use prior::{Prior, make_outcomes_optional, prior};
 pub use prior_draws::{PriorDraws, prior_draws};
 pub use weights::{Weights, weights};
 

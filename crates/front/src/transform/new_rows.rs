@@ -9,7 +9,7 @@ use crate::model::{
 };
 
 /// The built-ins that reduce. The reductions within any other are part of its own working.
-const REDUCTIONS: [&str; 13] = [
+const REDUCTIONS: [&str; 17] = [
     "sum",
     "mean",
     "prod",
@@ -23,6 +23,10 @@ const REDUCTIONS: [&str; 13] = [
     "log_softmax",
     "segment_sum",
     "bincount",
+    "quantile",
+    "median",
+    "correlation",
+    "smooth",
 ];
 
 /// What an expression reads of the new files.

@@ -8,11 +8,16 @@ use crate::check::{self, Analysis, Reader};
 use crate::diagnostic::Diagnostic;
 use crate::model::{Enclosing, Model, ObservationId, Stage, Term, Tilde};
 use crate::role::{CLARIFY, NORMALISES, Role, Roles, TRUNCATE};
-use crate::source::{Sources, Span};
+use crate::source::{File, Sources, Span};
 
-/// Checks a run's model, and gives it its replicas.
-pub fn analyse_to_predict(name: &str, text: String, read: Reader) -> Analysis {
-    let mut analysis = check::analyse_priors_as_written(name, text, read);
+/// Checks a run's model, with any `questions` about it, and gives it its replicas.
+pub fn analyse_to_predict(
+    name: &str,
+    text: String,
+    questions: Option<File>,
+    read: Reader,
+) -> Analysis {
+    let mut analysis = check::analyse_priors_as_written(name, text, questions, read);
     match analysis.model.take().map(|model| with_replicas(model, &analysis.sources)).transpose() {
         Ok(model) => analysis.model = model,
         Err(errors) => analysis.diagnostics = errors,
@@ -55,6 +60,8 @@ pub fn predictive(roles: &Roles, sources: &Sources) -> Outcomes {
             .help("write it with `~`, or add an `output` that uses `draw`")),
     };
     let warnings = roles.terms.iter().filter_map(|(term, role)| match role {
+        // Its probabilities stand in for it.
+        _ if model.outputs.iter().any(|output| output.span == term.span) => None,
         Role::Likelihood(_) => add(term).err(),
         Role::Unclear(reason) => Some(skipped(term.span, *reason).help(CLARIFY)),
         Role::Prior(_) | Role::Constant | Role::Normaliser => None,

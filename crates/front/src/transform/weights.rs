@@ -51,6 +51,8 @@ fn wrapped<'m>(model: &'m Model, outer: &Observation) -> Option<Vec<&'m Observat
 struct Weigher {
     model: Model,
     measures: Map<ExprId, Measure>,
+    /// Of the densities that are `weighted`.
+    factors: Map<ExprId, ExprId>,
     /// The expressions that a density or probability of data goes into.
     carriers: Set<ExprId>,
 }
@@ -62,7 +64,9 @@ impl Weigher {
             roles.likelihoods().flat_map(|taken| wrapped(model, taken).unwrap_or(vec![taken]));
         let measures: Map<_, _> = taken.map(|taken| (taken.result, taken.measure)).collect();
         let carriers = model.in_terms().downstream_of(|id| measures.contains_key(&id));
-        Self { model: model.clone(), measures, carriers }
+        let factor = |taken: &Observation| Some((taken.result, taken.distribution.weight()?));
+        let factors = model.observations.iter().filter_map(factor).collect();
+        Self { model: model.clone(), measures, factors, carriers }
     }
 
     /// The sum of the factors on the log densities and log probabilities in `id`, with its shape.
@@ -100,7 +104,10 @@ impl Weigher {
             _ if !only_probabilities => self.flag(true, id),
             _ => self.is_probability(id),
         };
-        self.model.push(op, Element::Real, self.model[id].shape.clone(), id)
+        let shape = self.model[id].shape.clone();
+        let weight = self.model.push(op, Element::Real, shape.clone(), id);
+        let Some(&factor) = self.factors.get(&id) else { return weight };
+        self.model.push(Op::Apply(Scalar::Multiply, vec![weight, factor]), Element::Real, shape, id)
     }
 
     /// For a density that is taken, or for what combines several, as a mixture written by hand does.

@@ -14,8 +14,20 @@ mod tests;
 
 pub use batches::{BatchEstimator, BatchMeans};
 pub use estimates::{Estimates, Estimator, energy_bfmi};
-pub use summary::{ChainSummary, Summary, Totals, VariableSummary, json_array, json_number};
+pub use summary::{
+    ChainSummary, Summary, Totals, VariableSummary, json_array, json_number, variable_of,
+};
 pub use warning::{MAX_R_HAT, MIN_E_BFMI, MIN_ESS_PER_CHAIN, Warning, WarningCode};
+
+/// The interval with equal tails that holds a share `width` of the draws.
+pub fn interval(draws: &[f64], width: f64) -> [f64; 2] {
+    if draws.is_empty() || draws.iter().any(|draw| draw.is_nan()) {
+        return [f64::NAN; 2];
+    }
+    let mut sorted = Vec::new();
+    ranks::sort(draws, &mut sorted);
+    [1.0 - width, 1.0 + width].map(|twice| ranks::quantile(&sorted, twice / 2.0))
+}
 
 /// The finite values, in order.
 pub fn sorted_finite(values: &[f64]) -> Vec<f64> {

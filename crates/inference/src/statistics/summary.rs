@@ -87,13 +87,18 @@ impl Totals {
 impl VariableSummary {
     /// The name without its indices.
     pub fn variable(&self) -> &str {
-        self.name.split_once('[').map_or(&self.name, |(variable, _)| variable)
+        variable_of(&self.name)
     }
 
     /// Whether `name` is this element's, or its variable's.
     pub fn is_called(&self, name: &str) -> bool {
         self.name == name || self.variable() == name
     }
+}
+
+/// An element's name without its indices.
+pub fn variable_of(element: &str) -> &str {
+    element.split_once('[').map_or(element, |(variable, _)| variable)
 }
 
 fn by_name<S: Serializer>(variables: &[VariableSummary], serializer: S) -> Result<S::Ok, S::Error> {

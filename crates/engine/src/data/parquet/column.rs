@@ -7,7 +7,7 @@ use parquet::column::reader::{ColumnReaderImpl, get_column_reader};
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::schema::types::ColumnDescriptor;
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
 use super::cells::Meaning;
 use super::pages::CheckedPages;
@@ -48,55 +48,10 @@ impl From<Diagnostic> for ReadFault {
     }
 }
 
-/// A vector, or a matrix if each row holds a list. A vector of numbers also goes to `excerpt`.
-pub fn read(
-    ParquetFile { reader: file, handle, schemas }: &ParquetFile,
-    at: usize,
-    kind: CellType,
-    values: RawArray,
-    place: &Location,
-    excerpt: &mut Excerpt,
-) -> Result<RawArray, ReadFault> {
-    let layout = &file.metadata().file_metadata().schema_descr().column(at);
-    let counted = schemas.counted(layout.path().parts());
-    let meaning = counted.map_or_else(|| Meaning::of(layout), Err).map_err(|what| {
-        let message = format!("{} holds {what}, which forge does not read", place.at(&[]));
-        Diagnostic::error("data::value", message).help(match what {
-            "durations" | "periods" | "times" => "store them as numbers, in a unit such as days",
-            _ => "a column holds numbers, booleans, text or dates, or one list of them in each row",
-        })
-    })?;
-    let width = values.filter.as_ref().and_then(|filter| filter.width());
-    let mut column =
-        ColumnDecoder { layout, kind, place, values, excerpt, rows: 0, length: 0, width };
-    let real = |real: f64| Ok(Cell::Number(Number::Real(real)));
-    for group in 0..file.num_row_groups() {
-        let group = file.get_row_group(group)?;
-        let rows = group.metadata().num_rows();
-        let pages = Box::new(CheckedPages::new(handle, group.metadata(), at)?);
-        use parquet::column::reader::ColumnReader::*;
-        match get_column_reader(layout.clone(), pages) {
-            BoolColumnReader(chunk) => column.read(chunk, rows, |x, _| Ok(Cell::Truth(*x))),
-            Int32ColumnReader(chunk) => {
-                column.read(chunk, rows, |x, text| meaning.of_i32(*x, text))
-            }
-            Int64ColumnReader(chunk) => column.read(chunk, rows, |x, _| meaning.of_i64(*x)),
-            FloatColumnReader(chunk) => column.read(chunk, rows, |x, _| real((*x).into())),
-            DoubleColumnReader(chunk) => column.read(chunk, rows, |x, _| real(*x)),
-            ByteArrayColumnReader(chunk) => {
-                column.read(chunk, rows, |x, _| meaning.of_bytes(x.data()))
-            }
-            FixedLenByteArrayColumnReader(chunk) => {
-                column.read(chunk, rows, |x, _| meaning.of_bytes(x.data()))
-            }
-            Int96ColumnReader(_) => Err(ReadFault::damaged("a column has two types")),
-        }?;
-    }
-    column.finish()
-}
-
-struct ColumnDecoder<'a> {
-    layout: &'a ColumnDescriptor,
+/// Gives a vector, or a matrix if each row holds a list. A vector of numbers also goes to `excerpt`.
+pub struct ColumnDecoder<'a> {
+    /// Of the part that is being read.
+    layout: Option<ColumnDescPtr>,
     kind: CellType,
     place: &'a Location,
     values: RawArray,
@@ -109,9 +64,68 @@ struct ColumnDecoder<'a> {
     width: Option<usize>,
 }
 
-impl ColumnDecoder<'_> {
+impl<'a> ColumnDecoder<'a> {
+    pub fn new(
+        kind: CellType,
+        values: RawArray,
+        place: &'a Location,
+        excerpt: &'a mut Excerpt,
+    ) -> Self {
+        let width = values.filter.as_ref().and_then(|filter| filter.width());
+        ColumnDecoder { layout: None, kind, place, values, excerpt, rows: 0, length: 0, width }
+    }
+
+    /// Adds the rows of one file.
+    pub fn read_part(
+        &mut self,
+        ParquetFile { reader: file, handle, schemas }: &ParquetFile,
+        at: usize,
+    ) -> Result<(), ReadFault> {
+        let layout = &file.metadata().file_metadata().schema_descr().column(at);
+        let counted = schemas.counted(layout.path().parts());
+        let meaning = counted.map_or_else(|| Meaning::of(layout), Err).map_err(|what| {
+            let message = format!("{} holds {what}, which forge does not read", self.place.at(&[]));
+            Diagnostic::error("data::value", message).help(match what {
+            "durations" | "periods" | "times" => "store them as numbers, in a unit such as days",
+            _ => "a column holds numbers, booleans, text or dates, or one list of them in each row",
+        })
+        })?;
+        let was_of_lists = self.layout.replace(layout.clone()).map(|old| old.max_rep_level() > 0);
+        if was_of_lists.is_some_and(|was| was != self.holds_lists()) {
+            return Err(ReadFault::damaged("a column has two types"));
+        }
+        let real = |real: f64| Ok(Cell::Number(Number::Real(real)));
+        for group in 0..file.num_row_groups() {
+            let group = file.get_row_group(group)?;
+            let rows = group.metadata().num_rows();
+            let pages = Box::new(CheckedPages::new(handle, group.metadata(), at)?);
+            use parquet::column::reader::ColumnReader::*;
+            match get_column_reader(layout.clone(), pages) {
+                BoolColumnReader(chunk) => self.read(chunk, rows, |x, _| Ok(Cell::Truth(*x))),
+                Int32ColumnReader(chunk) => {
+                    self.read(chunk, rows, |x, text| meaning.of_i32(*x, text))
+                }
+                Int64ColumnReader(chunk) => self.read(chunk, rows, |x, _| meaning.of_i64(*x)),
+                FloatColumnReader(chunk) => self.read(chunk, rows, |x, _| real((*x).into())),
+                DoubleColumnReader(chunk) => self.read(chunk, rows, |x, _| real(*x)),
+                ByteArrayColumnReader(chunk) => {
+                    self.read(chunk, rows, |x, _| meaning.of_bytes(x.data()))
+                }
+                FixedLenByteArrayColumnReader(chunk) => {
+                    self.read(chunk, rows, |x, _| meaning.of_bytes(x.data()))
+                }
+                Int96ColumnReader(_) => Err(ReadFault::damaged("a column has two types")),
+            }?;
+        }
+        Ok(())
+    }
+
+    fn layout(&self) -> &ColumnDescriptor {
+        self.layout.as_deref().expect("a part has been opened")
+    }
+
     fn holds_lists(&self) -> bool {
-        self.layout.max_rep_level() > 0
+        self.layout().max_rep_level() > 0
     }
 
     /// `cell` says what a stored value stands for, and is given room for a spelling.
@@ -122,7 +136,7 @@ impl ColumnDecoder<'_> {
         cell: impl for<'s> Fn(&'s T::T, &'s mut String) -> Result<Cell<'s>, CellFault>,
     ) -> Result<(), ReadFault> {
         let (mut definitions, mut repetitions, mut stored) = (Vec::new(), Vec::new(), Vec::new());
-        let (first, full, mut text) = (self.rows, self.layout.max_def_level(), String::new());
+        let (first, full, mut text) = (self.rows, self.layout().max_def_level(), String::new());
         while (self.rows - first) as i64 <= rows {
             definitions.clear();
             repetitions.clear();
@@ -144,7 +158,7 @@ impl ColumnDecoder<'_> {
                     defined if defined == full => {
                         self.push(stored.next().map_or(Ok(Cell::Null), |one| cell(one, &mut text)))?
                     }
-                    defined if defined < self.layout.repeated_ancestor_def_level() => {}
+                    defined if defined < self.layout().repeated_ancestor_def_level() => {}
                     _ => self.push(Ok(Cell::Null))?,
                 }
             }
@@ -168,7 +182,7 @@ impl ColumnDecoder<'_> {
             }
             _ => None,
         };
-        if self.kind != CellType::Index && self.layout.max_rep_level() == 0 {
+        if self.kind != CellType::Index && self.layout().max_rep_level() == 0 {
             self.excerpt.push(number.unwrap_or(f64::NAN));
         }
         if number.is_some_and(f64::is_nan) {
@@ -201,7 +215,7 @@ impl ColumnDecoder<'_> {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<RawArray, ReadFault> {
+    pub fn finish(mut self) -> Result<RawArray, ReadFault> {
         self.end_list()?;
         self.values.shape = vec![self.rows];
         if self.holds_lists() {

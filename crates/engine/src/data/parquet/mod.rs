@@ -9,11 +9,12 @@ mod schemas;
 use std::cell::Cell;
 use std::fs::File;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Once;
 
-use column::{ParquetFile, ReadFault};
+use column::{ColumnDecoder, ParquetFile, ReadFault};
 use forge_front::diagnostic::Diagnostic;
+use itertools::Itertools;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -24,39 +25,87 @@ use super::columns::{self, Selection};
 use super::file::{FileContents, Located, Wanted, unreadable};
 use super::place::Location;
 use super::totals::{self, Excerpt};
-use super::values::CellType;
+use super::values::{CellType, quote};
 
-pub fn read(file: String, path: &Path, wanted: &[Wanted]) -> Result<FileContents, Diagnostic> {
-    let handle = File::open(path).map_err(|error| unreadable(&file, &error))?;
+/// The parts of one table, in the order of the numbers in their names.
+pub fn read_folder(
+    file: String,
+    folder: &Path,
+    wanted: &[Wanted],
+) -> Result<FileContents, Diagnostic> {
+    let mut parts = Vec::new();
+    for entry in std::fs::read_dir(folder).map_err(|cause| unreadable(&file, cause))? {
+        let entry = entry.map_err(|cause| unreadable(&file, cause))?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        // Writers leave markers and checksums under such names.
+        if name.starts_with(['_', '.']) {
+            continue;
+        }
+        if entry.path().is_dir() {
+            let error = unreadable(&file, format_args!("it holds the folder {}", quote(&name)));
+            return Err(error.help("write the table without partitions, as parts side by side"));
+        }
+        let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        let key =
+            runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec()));
+        parts.push((Vec::from_iter(key), entry.path()));
+    }
+    if parts.is_empty() {
+        return Err(unreadable(&file, "it is a folder with no Parquet files"));
+    }
+    parts.sort();
+    read(file, &Vec::from_iter(parts.into_iter().map(|part| part.1)), wanted)
+}
+
+fn open(path: &Path) -> Result<ParquetFile, Diagnostic> {
+    let handle = File::open(path).map_err(|error| unreadable(path.display(), &error))?;
     let reader = contain_panics(|| {
         Ok(SerializedFileReader::new(handle.try_clone().map_err(ParquetError::from)?)?)
     });
-    let reader = reader.map_err(|stop| explain(&file, stop))?;
-    let footer = reader.metadata().file_metadata();
-    let (names, schemas) = (names(footer.schema_descr()), WriterSchemas::of(footer));
-    let opened = ParquetFile { reader, handle, schemas };
+    let reader = reader.map_err(|stop| explain(&path.display().to_string(), stop))?;
+    let schemas = WriterSchemas::of(reader.metadata().file_metadata());
+    Ok(ParquetFile { reader, handle, schemas })
+}
+
+/// Only one of the `parts` is open at a time, since there may be thousands.
+pub fn read(
+    file: String,
+    parts: &[PathBuf],
+    wanted: &[Wanted],
+) -> Result<FileContents, Diagnostic> {
+    let names_in =
+        |part: &ParquetFile| names(part.reader.metadata().file_metadata().schema_descr());
+    let names = names_in(&open(&parts[0])?);
     let selection = Selection::new(&file, &names, wanted);
     let (width, mut excerpts) = (selection.count(), Vec::new());
     let read = selection.columns().map(|(at, kind, values)| {
         let place = Location::Field { file: file.clone(), name: columns::trim(&names[at]).into() };
-        let mut excerpt = Excerpt::new(width);
-        let values = contain_panics(|| {
-            check_codec(&opened.reader, at, &file)?;
-            let mut values = column::read(&opened, at, kind, values, &place, &mut excerpt)?;
-            if kind == CellType::Index {
-                values.categories = factor::categories(&opened, at)?;
+        let (mut excerpt, mut categories) = (Excerpt::new(width), Vec::new());
+        let mut column = ColumnDecoder::new(kind, values, &place, &mut excerpt);
+        for path in parts {
+            let (part, shown) = (open(path)?, path.display().to_string());
+            if names_in(&part) != names {
+                let cause = format!("its columns are not those of {}", parts[0].display());
+                return Err(unreadable(shown, cause));
             }
-            Ok(values)
-        });
-        excerpts.extend((values.is_ok() && !excerpt.is_empty()).then_some(excerpt));
-        values.map(|values| Located { values, place }).map_err(|stop| explain(&file, stop))
+            let read = contain_panics(|| {
+                check_codec(&part.reader, at, &shown)?;
+                column.read_part(&part, at)?;
+                if kind == CellType::Index { factor::categories(&part, at) } else { Ok(None) }
+            });
+            categories.push(read.map_err(|stop| explain(&shown, stop))?);
+        }
+        let mut values = column.finish().map_err(|stop| explain(&file, stop))?;
+        values.categories = categories.into_iter().all_equal_value().ok().flatten();
+        excerpts.extend((!excerpt.is_empty()).then_some(excerpt));
+        Ok(Located { values, place })
     });
     let read: Vec<_> = read.collect();
     if let Some(summary) = totals::find(&Vec::from_iter(&excerpts)) {
         return Err(summary.error(&format!("{file}, row {}", summary.row + 1), totals::JSON));
     }
     let found = selection.assemble(read.into_iter());
-    Ok(FileContents { names: columns::listed(&names), found, file })
+    Ok(FileContents::new(file, columns::listed(&names), found))
 }
 
 /// A list has the name of its column, without those of the groups that the format wraps it in.
@@ -70,14 +119,10 @@ fn names(schema: &SchemaDescriptor) -> Vec<String> {
 }
 
 fn check_codec(reader: &dyn FileReader, at: usize, file: &str) -> Result<(), ReadFault> {
-    for group in reader.metadata().row_groups() {
-        let codec = match group.column(at).compression() {
-            Compression::BROTLI(_) => "Brotli",
-            Compression::LZO => "LZO",
-            _ => continue,
-        };
-        let error = unreadable(file, format_args!("{codec} compression is not supported"));
-        return Err(error.help("save it with Snappy, Zstandard, gzip or LZ4").into());
+    let mut groups = reader.metadata().row_groups().iter();
+    if groups.any(|group| group.column(at).compression() == Compression::LZO) {
+        let error = unreadable(file, "LZO compression is not supported");
+        return Err(error.help("save it with Snappy, Zstandard, gzip, Brotli or LZ4").into());
     }
     Ok(())
 }
@@ -108,11 +153,16 @@ pub fn silence_contained_panics() {
     });
 }
 
-/// The Parquet library panics on some damaged files. That is the file's fault, so it is an error
-/// like any other.
-fn contain_panics<T>(read: impl FnOnce() -> Result<T, ReadFault>) -> Result<T, ReadFault> {
+/// The Parquet and Arrow libraries panic on some damaged files. That is the file's fault, so it
+/// gives nothing, for the caller to make an error like any other.
+pub fn without_panics<T>(read: impl FnOnce() -> T) -> Option<T> {
     IS_READING.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(read));
     IS_READING.set(false);
-    result.unwrap_or_else(|_| Err(ReadFault::damaged("its parts contradict each other")))
+    result.ok()
+}
+
+fn contain_panics<T>(read: impl FnOnce() -> Result<T, ReadFault>) -> Result<T, ReadFault> {
+    without_panics(read)
+        .unwrap_or_else(|| Err(ReadFault::damaged("its parts contradict each other")))
 }

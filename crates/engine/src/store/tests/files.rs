@@ -59,7 +59,7 @@ fn an_unfinished_run_has_a_summary() {
     fs::write(trial.out.join("chain-2.csv"), trial.text("chain-2.csv") + "\n").unwrap();
     let message = PosteriorRun::open(&trial.out, 1).unwrap_err().message.unwrap();
     assert!(
-        message.ends_with("chain-2.csv is damaged: line 38 has the wrong number of fields"),
+        message.ends_with("chain-2.csv is damaged: line 41 has the wrong number of fields"),
         "{message}"
     );
 }

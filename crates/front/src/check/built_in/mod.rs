@@ -5,6 +5,7 @@ mod arrays;
 mod ode;
 mod primitives;
 mod reductions;
+mod statistics;
 mod table;
 
 use super::arguments::{Operands, Signature, Unchecked};

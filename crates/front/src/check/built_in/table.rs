@@ -1,7 +1,7 @@
 //! The signature and documentation of each built-in that is written in Rust.
 
 use super::Expansion::{Combinator, Syntax, Values};
-use super::{BuiltIn, arrays, ode, reductions};
+use super::{BuiltIn, arrays, ode, reductions, statistics};
 use crate::check::distribution::{self, Form};
 
 /// By group. As in the standard library, the comment above a signature is what the manual shows.
@@ -43,6 +43,11 @@ pub const TABLE: &[BuiltIn] = table! {
         "norm(x, over = N, axis = 1)" => Values(reductions::in_library),
         /// log Σ eˣ without overflow, or log |Σ w eˣ| with `weights`. It is `-inf` for no elements.
         "logsumexp(x, over = N, axis = 1, weights = w)" => Values(reductions::in_library),
+        /// The correlation of two vectors. Given one matrix, which is a covariance or its Cholesky
+        /// factor, the matrix of correlations.
+        "correlation(x, y...)" => Values(statistics::correlation),
+        /// The positions at which a vector of data is true, in order.
+        "which(condition)" => Values(statistics::which),
         /// The size of the first axis.
         "len(x)" => Values(arrays::len),
         /// The first element or row, which must exist.
@@ -67,6 +72,16 @@ pub const TABLE: &[BuiltIn] = table! {
         /// The identity matrix.
         "eye(size)" => Values(arrays::eye),
     }
+    bases {
+        /// The B-splines at `x`, along a new last axis. The `knots` ascend and include both ends, so
+        /// there are `len(knots) + degree - 1`, and they sum to 1. Beyond the ends, the outer
+        /// polynomials go on.
+        "bspline(x, knots, degree = 3)" => Values(statistics::bspline),
+        /// The `k` wiggles of a penalised cubic spline over the range of the vector `x`, as `[N, k]`.
+        /// With weights that are `normal(0, tau)`, the curve strays from a line by about `tau`. Add
+        /// the line itself beside it. Beyond the fit's range, it goes straight on.
+        "smooth(x, k = 10)" => Values(statistics::smooth),
+    }
     dynamics {
         /// In a step of a `scan`, all the values that a state has had, stacked: its start, and then the
         /// result of each earlier step. The last is `state` itself.
@@ -89,8 +104,12 @@ pub const TABLE: &[BuiltIn] = table! {
         /// The distribution of X given `lower` ≤ X ≤ `upper`. Either bound may be left out.
         "truncated(distribution, lower = a, upper = b)" => Combinator(|| Form::Truncated),
         /// The distribution of X clamped to the bounds, so that a value equal to a bound stands for
-        /// that whole tail. Either bound may be left out.
-        "censored(distribution, lower = a, upper = b)" => Combinator(|| Form::Censored),
+        /// that whole tail. Either bound may be left out. With flags in place of bounds, the true
+        /// value is above the given one where `right` is 1, and at most that where `left` is; draws
+        /// are then of true values.
+        "censored(distribution, lower = a, upper = b, right = flag, left = flag)" => Combinator(|| Form::Censored),
+        /// Each value counts `weight` times, which is data and at least 0. Draws ignore the weights.
+        "weighted(weight, distribution)" => Combinator(|| Form::Weighted),
         /// Zero with probability `p_zero`, and otherwise a value from the distribution. Any point
         /// mass that the distribution has at zero adds to that.
         "zero_inflated(p_zero, distribution)" => Combinator(|| Form::ZeroInflated),

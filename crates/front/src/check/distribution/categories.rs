@@ -27,7 +27,7 @@ impl Checker {
                 |part: &Distribution| matches!(part.form, Form::Truncated | Form::Censored);
             if distribution.nested().any(has_limits) {
                 self.need(dimension, Need::Position, distribution.span);
-            } else if is_tail {
+            } else if is_tail || distribution.nested().any(Distribution::has_flags) {
                 self.need(dimension, Need::Order, distribution.span);
             }
         }
@@ -57,11 +57,11 @@ impl Checker {
 
     /// How many categories there are, in a model that has an index to care.
     fn categories(&mut self, distribution: &Distribution) -> Option<Size> {
-        if !self.has_index()
-            || self.place.in_library
-            || !distribution.value_kind().is_int()
-            || distribution.event_rank() > 0
-        {
+        (self.has_index() && !self.place.in_library).then(|| self.count_categories(distribution))?
+    }
+
+    pub(super) fn count_categories(&mut self, distribution: &Distribution) -> Option<Size> {
+        if !distribution.value_kind().is_int() || distribution.event_rank() > 0 {
             return None;
         }
         let (mark, first_made) = (self.mark(), self.model.exprs.len());

@@ -51,6 +51,8 @@ impl Checker {
                     let density = checker.censored_density(member.inner(), limits, value)?;
                     (density, checker.limit_conditions(limits, value))
                 }
+                Form::Flagged => (checker.flagged_density(member, value)?, Vec::new()),
+                Form::Weighted => (checker.weighted_density(member, value, guards)?, Vec::new()),
                 Form::ZeroInflated => (checker.inflated_density(member, value)?, Vec::new()),
                 Form::Mixture => {
                     let each = |checker: &mut Self, one: Member| {
@@ -66,7 +68,9 @@ impl Checker {
                 checker.conjunction(&Vec::from_iter(inside.chain([is_mass])))
             });
             let log = checker.guard_support(support, value, guards, |_| Ok(body))?;
-            if guards == Guards::Checked && !matches!(member.of.form, Form::Truncated) {
+            if guards == Guards::Checked
+                && !matches!(member.of.form, Form::Truncated | Form::Weighted)
+            {
                 checker.check_possible(member, value)?;
             }
             Ok(LogDensity { log, is_mass })

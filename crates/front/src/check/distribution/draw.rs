@@ -107,11 +107,15 @@ impl Checker {
     }
 
     fn draw_one(&mut self, member: Member, event: &[Size]) -> Checked<ExprId> {
+        if let Form::Flagged | Form::Weighted = member.of.form {
+            return self.draw_one(member.inner(), event);
+        }
         self.within(member.of, |checker| {
             let domain = checker.combinator_domain(member)?;
             checker.check_domain(domain);
             let value = match member.of.form {
                 Form::Defined(_) => checker.defined_draw(member, event)?,
+                Form::Flagged | Form::Weighted => unreachable!("these draw from their parts"),
                 Form::Truncated => {
                     let limits = checker.limits(member);
                     checker.inverted(member.inner(), limits)?
@@ -148,7 +152,7 @@ impl Checker {
         })
     }
 
-    fn check_domain(&mut self, domain: Domain) {
+    pub(super) fn check_domain(&mut self, domain: Domain) {
         for condition in domain.into_iter().flatten() {
             self.check_condition("data::domain", condition);
         }

@@ -4,13 +4,16 @@
 mod categories;
 mod density;
 mod draw;
+mod expectation;
 mod prior;
+mod rows;
 mod support;
 mod tails;
 mod uses;
 
 pub use density::Guards;
 pub use draw::draw;
+pub use expectation::Expectation;
 pub use uses::function_of;
 
 use super::arguments::Signature;
@@ -31,6 +34,9 @@ pub enum Form {
     Defined(Function),
     Truncated,
     Censored,
+    /// `censored` with flags in place of bounds.
+    Flagged,
+    Weighted,
     ZeroInflated,
     Mixture,
 }
@@ -211,13 +217,17 @@ impl Checker {
         };
         let inner = inner.map(Box::new);
         let mut made = Distribution { name, span, batch: Vec::new(), form, arguments, inner };
+        if matches!(made.form, Form::Censored) && made.has_flags() {
+            made.form = Form::Flagged;
+        }
+        self.require_sound_rows(&made)?;
         made.batch = match (&made.form, &made.inner) {
             (_, None) => self.within(&made, |checker| {
                 let batches = checker.batches(made.definition(), &made.innermost().1)?;
                 checker.broadcast_batches(&batches)
             }),
             (Form::Mixture, Some(inner)) => self.mixture_batch(inner, operand(&made.arguments[0])),
-            (_, Some(inner)) if inner.event_rank() > 0 => {
+            (form, Some(inner)) if inner.event_rank() > 0 && !matches!(form, Form::Weighted) => {
                 self.lacks(inner, &format!("is not scalar, so it cannot be `{}`", made.name))
             }
             _ => self.broadcast_batches(&self.argument_batches(&made)),
@@ -320,6 +330,7 @@ impl Checker {
         let role = |argument: &str| format!("`{argument}` in `{}`", member.of.name);
         Ok(vec![match member.of.form {
             Form::Defined(_) => Vec::new(),
+            Form::Flagged | Form::Weighted => self.row_conditions(member)?,
             Form::Truncated | Form::Censored => match self.limits(member) {
                 Limits { lower: lower @ Some(_), upper: Some(upper) } => {
                     self.bound_conditions(Limits { lower, upper: None }, upper, &role("upper"))

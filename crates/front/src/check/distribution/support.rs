@@ -37,6 +37,7 @@ impl Checker {
                 let zero = (support.kind == Kind::Positive).then(|| checker.real(0.0));
                 Ok([support.lower.map(|end| end.id).or(zero), support.upper.map(|end| end.id)])
             }
+            Form::Flagged | Form::Weighted => checker.ends(member.inner(), event),
             Form::Truncated | Form::Censored => {
                 let [low, high] = checker.ends(member.inner(), event)?;
                 let Limits { lower, upper } = checker.limits(member);
@@ -91,6 +92,11 @@ impl Checker {
                 let conditions = checker.support_conditions(&opened)?;
                 checker.model.checks.truncate(checks);
                 Ok(checker.as_far_as_known(conditions.iter().map(|one| one.holds)))
+            }
+            Form::Weighted => checker.possible(member.inner(), value),
+            Form::Flagged => {
+                let ways = [checker.is_flagged(member), checker.possible(member.inner(), value)?];
+                Ok(checker.apply(Scalar::Or, &ways))
             }
             Form::Truncated | Form::Censored => {
                 let limits = checker.limits(member);

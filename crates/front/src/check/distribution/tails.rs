@@ -41,6 +41,10 @@ impl Checker {
         self.within(member.of, |checker| {
             let body = match member.of.form {
                 Form::Defined(_) => return checker.defined_tail(member, at, tail),
+                Form::Flagged | Form::Weighted => {
+                    return checker
+                        .lacks(member.of, "says how rows were observed, and has no tails");
+                }
                 Form::Truncated | Form::Censored => {
                     let limits = checker.limits(member);
                     let before =

@@ -208,6 +208,7 @@ impl Checker {
                 Scalar::Negate | Scalar::Abs | Scalar::FloorDivide => of(0),
                 Scalar::Remainder => of(1),
                 Scalar::ToInt => f64::MAX,
+                Scalar::Position(..) => LONGEST as f64,
                 Scalar::Label(_) => (LARGEST_LABEL as f64).max(of(0)),
                 _ => 1.0,
             },

@@ -155,6 +155,7 @@ impl Checker {
             Op::Apply(Scalar::Label(dimension) | Scalar::RealLabel(dimension), _) => {
                 own.labels.push(*dimension);
             }
+            Op::Apply(Scalar::Position(dimension, _), _) => own.along = Some(*dimension),
             Op::Data(data) if let DataKind::Index(size) = &self.model[*data].kind => {
                 own.along = self.model.dimension_of(size);
             }

@@ -88,9 +88,8 @@ impl Checker {
             Negate | Abs | Add | Subtract | Multiply | FloorDivide | Remainder => {
                 self.common_element(operands)
             }
-            Equal | NotEqual | Less | LessEqual | And | Or | Not | Rarely | ToInt | Label(_) => {
-                Element::Int
-            }
+            Equal | NotEqual | Less | LessEqual | And | Or | Not | Rarely | ToInt | Label(_)
+            | Position(..) => Element::Int,
             ToReal | Divide | Power | Atan2 | Sqrt | Floor | Ceil | Function(_) | Scale
             | RealLabel(_) => Element::Real,
         };

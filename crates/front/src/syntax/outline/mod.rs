@@ -188,7 +188,8 @@ impl Outline {
         let items: Vec<_> = lists.flat_map(|list| self.siblings(list + 1)).collect();
         for at in items {
             let is_bare = matches!(self.token(at - 1), Some(OpenRound | OpenSquare | Comma))
-                && self.token(at + 1).is_some_and(|next| next == Comma || next.is_closer());
+                && self.token(at + 1).is_some_and(|next| next == Comma || next.is_closer())
+                || self.token(at + 1) == Some(Assign) && self.token(at + 2) == Some(OpenSquare);
             let name = self.bytes(at);
             let is_it = |old: &Declaration| {
                 !old.sort.is_callable() && text[old.name.clone()] == text[name.clone()]
