@@ -28,7 +28,7 @@ fn check(text: &str, used: &str) {
     // One of the three ways in, since they share nearly all of their code.
     let Analysis { sources, diagnostics, model } = match text.len() % 3 {
         0 => analyse("m.bfm", text.into(), read),
-        1 => analyse_to_predict("m.bfm", text.into(), read),
+        1 => analyse_to_predict("m.bfm", text.into(), None, read),
         _ => inspect("m.bfm", text.into(), read).0,
     };
     show(&diagnostics, &sources);

@@ -49,7 +49,7 @@ class Model:
             return [False if is_read else None for is_read in reads]
 
         source = gather(data, wanted)
-        return cls(text=call(lambda _: _forge.write_formula(formula, family, source)))
+        return cls(text=call(lambda watch: _forge.write_formula(formula, family, source, watch)))
 
     def __getstate__(self) -> list[tuple[str, str]]:
         return self._program.sources()

@@ -52,6 +52,8 @@ WRITERS = {
     "stream.arrows": lambda frame, path: pl.from_pandas(frame).write_ipc_stream(path),
     "brotli.parquet": lambda frame, path: frame.to_parquet(path, compression="brotli"),
     "parts": write_parts,
+    "stamps.parquet": lambda frame, path: frame.astype({"day": "M8[ns]"}).to_parquet(path),
+    "stamps.feather": lambda frame, path: frame.astype({"day": "M8[s]"}).to_feather(path),
 }
 
 
@@ -78,6 +80,19 @@ def test_a_sheet_or_a_key_names_a_table():
     for at, data in enumerate(["book.xlsx", {"survey": SURVEY, "census": "cells.csv"}]):
         model.sample(data, seed=1).save(f"run{at}")
         assert forge.load(f"run{at}").predict()["all"].mean() == pytest.approx(2, abs=0.005)
+
+
+def test_a_merged_cell_belongs_to_each_row_and_a_row_of_spreads_is_refused():
+    rows = pd.DataFrame({"g": list("aaabb"), "day": range(5), "x": [0.125, 7.31, 2.97, 8.5, 4.13]})
+    with pd.ExcelWriter("book.xlsx") as book:
+        rows.set_index(["g", "day"]).to_excel(book, sheet_name="Merged")
+        rows.loc[5] = ["SD", rows.day.std(), rows.x.std()]
+        rows.to_excel(book, sheet_name="Summed", index=False)
+    model = forge.Model(text=ECHO)
+    sums = model.bind({"Merged": "book.xlsx"}).constrain([])["by_label"]
+    assert sums == pytest.approx([10.405, 12.63])
+    with pytest.raises(forge.Error, match="standard deviations"):
+        model.bind({"Summed": "book.xlsx"})
 
 
 def test_a_fit_answers_questions():

@@ -10,7 +10,7 @@ forge_formula <- function(formula, data, family = "normal") {
   if (length(files$paths) == 0) fail("a formula needs `data`")
   flags <- c(as_flags(list(formula = formula, family = family_name(family))), data_flags(files))
   folder <- file.path(scratch, "new")
-  with_left_out(files$left_out, run_forge("new", folder, flags, files$aliases))
+  relay(with_left_out(files$left_out, run_forge("new", folder, flags, files$aliases))$said)
   read_lines(file.path(folder, "model.bfm"))
 }
 

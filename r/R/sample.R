@@ -104,8 +104,8 @@ data_paths <- function(folder, run) {
   paths <- as.character(run$data_files$paths)
   moved <- file.path(folder, basename(dirname(paths)), basename(paths))
   is_own <- startsWith(basename(dirname(paths)), data_prefix) & file.exists(moved)
-  keys <- vapply(paths, function(path) run$data_files$names[[path]] %||% "", "")
-  structure(replace(paths, is_own, moved[is_own]), names = unname(keys), is_own = is_own)
+  keys <- vapply(seq_along(paths), function(i) run$data_files$names[i][[1]] %||% "", "")
+  structure(replace(paths, is_own, moved[is_own]), names = keys, is_own = is_own)
 }
 
 # The folders of data that the run in `folder` needs. NA if its record cannot be read.

@@ -17,12 +17,13 @@ const BEYOND_REACH: [&str; 8] =
 const COMPANIONS: [&str; 5] = ["bash ", "cp ", "printf ", "cc ", "./"];
 
 /// What the words that stand for a reader's own become, in this order.
-const PLACEHOLDERS: [(&str, &str); 12] = [
+const PLACEHOLDERS: [(&str, &str); 13] = [
     ("cargo run --release --", "forge"),
     ("source <(forge completions bash)", "bash -ec 'source <(forge completions bash)'"),
     ("RUN…", "RUN RUN"),
     (" RUN", " radon"),
     ("FILE…", "MODEL"),
+    ("calibrate MODEL", "calibrate model.bfm --data data.csv --simulations 3"),
     (" MODEL", " plain.bfm"),
     ("--data FILE", "--data data.csv"),
     ("-o FILE", "-o built.forge"),

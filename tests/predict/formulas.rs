@@ -114,11 +114,32 @@ fn slopes_vary_by_group_and_a_smooth_follows_a_curve() {
 }
 
 #[test]
+fn labels_and_dates_keep_their_meaning() {
+    let rows = table("blood,day,dots,ok", 120, |row| {
+        let ok = row / 2 % 4 < 1 + 2 * (row % 2);
+        format!(
+            "{},2024-03-{:02},{},{}",
+            ["A+", "A-"][row % 2],
+            1 + row / 8,
+            [".", "1", "2"][row % 3],
+            if ok { "Yes" } else { "no" }
+        )
+    });
+    let (project, found) = fitted(&rows, "'ok ~ blood + day' --family bernoulli");
+    assert_estimates(&found, &[("b_blood_A_minus", 9f64.ln())]);
+    project.write("new.csv", "blood,day\nA+,2024\n");
+    assert!(project.forge(1, "predict run --data new.csv").1.contains("the fit had dates"));
+    assert!(project.forge(1, "new other --data rows.csv --formula day~dots").1.contains("`NA`"));
+}
+
+#[test]
 fn a_faulty_formula_says_why_and_writes_nothing() {
     let project = Project::holding(&[("rows.csv", "g,x,y\na,0,1.5\nb,2,2\na,3,-1\n")]);
     let cases = [
         ("'y ~ z'", "`z`"),
         ("'y ~ log(x)'", "where `x` is 0"),
+        ("'y ~ (0 | g)'", "no effect"),
+        ("'y ~ (1 | g) + (x | g)'", "repeats an effect"),
         ("'y ~ x^2'", "I(x^2)"),
         ("'y ~ x + I(2 * x)'", "follows from the terms before it"),
         ("'y ~ x' --family poisson", "must be a count"),

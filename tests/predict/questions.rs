@@ -70,8 +70,16 @@ fn more_lines_read_more_data_and_may_not_change_the_model() {
     assert!(
         project.forge(1, "predict run --with post.bfm --data cells.csv").1.contains("census=FILE")
     );
+    project.write("census.csv", "state,n\nTX,1\nOH,NA\n");
+    project.forge(1, "predict run --with post.bfm --data census.csv");
+    let found = project.json("predict run --with post.bfm --data census.csv --drop-missing");
+    assert_near(&found["variables"]["all"]["mean"], 2.0, 0.002);
     project.write("census.csv", "state,n\nAK,1\n");
     assert!(project.forge(1, "predict run --with post.bfm --data census.csv").1.contains("`AK`"));
+    project.write("post.bfm", "data n: real[N]\noutput all = sum(n * a[state]) / sum(n)");
+    let found = project.json("predict run --with post.bfm --data cells.csv");
+    assert_near(&found["variables"]["all"]["mean"], 1.4, 0.002);
+    project.forge(1, "predict run --with post.bfm --data survey.csv");
     project.write("post.bfm", "a ~ normal(0, 1)\noutput o = 1");
     assert!(project.forge(1, "predict run --with post.bfm").1.contains("predict::question"));
 }
@@ -143,6 +151,10 @@ fn the_prior_and_calibration_need_no_outcome() {
     assert!(
         project.forge(1, "run model.bfm --data data.json --out other").1.contains("data::missing")
     );
+
+    assert!(project.forge(1, "summary run --expr mean(y)").1.contains("its data has no `y`"));
+    project.write("own.bfm", "data y: real[J]\nparam a: real[J] ~ normal(0, 1)\ny ~ normal(a, 1)");
+    assert!(project.forge(1, "run own.bfm --prior --out other").1.contains("nothing gives `J`"));
 
     let calibrate = "calibrate model.bfm --data data.json --seed 1 --simulations 150 --warmup 150";
     let found = &project.json(calibrate)["variables"]["b"];

@@ -36,7 +36,7 @@ pub struct PredictArgs {
     #[arg(long, value_name = "FILE")]
     data: Vec<PathBuf>,
 
-    /// A file of more `data`, `let` and `output` lines, whose outputs are predicted; --data is then for its `data` lines
+    /// A file of more `data`, `let` and `output` lines, whose outputs are predicted
     #[arg(long, value_name = "FILE")]
     with: Option<PathBuf>,
 

@@ -45,7 +45,10 @@ impl<'a> DrawTable<'a> {
                 |groups: &[Group]| {
                     table.add_headings(&groups[0]);
                     groups[0].require_memory()?;
-                    (groups[0].each_row)(&mut |row| Ok(table.asked.push(row.into())))
+                    (groups[0].each_row)(&mut |row| {
+                        table.asked.push(row.into());
+                        Ok(())
+                    })
                 },
             )?;
         }

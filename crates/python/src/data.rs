@@ -134,7 +134,7 @@ impl Data {
 
     fn add_table(&mut self, origin: &str, columns: Named, name: Option<String>) {
         let columns = columns.into_iter().map(|(name, one)| (name, one.map(|one| one.0.clone())));
-        self.0.supplied.push(Supplied { name, ..Supplied::table(origin, columns.collect()) });
+        self.0.supplied.push_mut(Supplied::table(origin, columns.collect())).name = name;
     }
 
     fn add_arrays(&mut self, origin: &str, arrays: Named) {

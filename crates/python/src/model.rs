@@ -104,6 +104,12 @@ pub fn formula_reads(py: Python, formula: &str, names: Vec<String>) -> PyResult<
 }
 
 #[pyfunction]
-pub fn write_formula(py: Python, formula: &str, family: &str, data: &Data) -> PyResult<String> {
-    call(py, || Ok(formula::write(formula, Family::named(family)?, &data.0)?.text))
+pub fn write_formula(
+    py: Python,
+    formula: &str,
+    family: &str,
+    data: &Data,
+    watch: &Watch,
+) -> PyResult<String> {
+    call(py, || Ok(formula::write(formula, Family::named(family)?, &data.0, watch)?.text))
 }

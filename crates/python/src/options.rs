@@ -43,7 +43,7 @@ impl Options {
         let settings = (settings.iter())
             .fold(Overrides::default(), |all, (name, value)| all.with(name, Some(value)));
         let init = init.and_then(|DataSource { files, supplied, .. }| {
-            let in_file = files.first().map(|path| PointSource::File(path));
+            let in_file = files.first().map(|file| PointSource::File(&file.path));
             in_file.or(supplied.first().map(PointSource::Supplied))
         });
         let (destination, layout, limits) = (self.destination()?, self.layout()?, self.limits()?);

@@ -12,7 +12,7 @@ use forge_runtime::random::Stream;
 use forge_runtime::temporary::uninterrupted;
 use itertools::Itertools;
 
-use super::reporter::note;
+use super::reporter::{Terminal, note};
 use super::text::shell_words;
 
 const SITES: [&str; 8] = ["Ash", "Birch", "Cedar", "Elm", "Hazel", "Larch", "Oak", "Yew"];
@@ -46,7 +46,7 @@ pub struct FamilyArgs {
 impl FamilyArgs {
     pub fn write(&self, formula: &str, files: &[PathBuf]) -> Result<Written, Error> {
         let family = self.family.as_deref().map_or(Ok(Family::Normal), Family::named)?;
-        formula::write(formula, family, &DataSource::files(files, Default::default()))
+        formula::write(formula, family, &DataSource::files(files, Default::default()), &Terminal)
     }
 }
 

@@ -183,7 +183,9 @@ impl Repl {
         if fit.run.manifest.prior {
             note("note: these are draws of the prior");
         }
-        let fit = Fit { model: query.model.clone(), sources: query.sources.clone(), ..fit };
+        let fit = fit
+            .with_model(query.model.clone(), query.sources.clone())
+            .map_err(|error| query.apart(error))?;
         let (mut variable, draws) =
             predict::last_output(&fit, most, &Terminal).map_err(|error| query.apart(error))?;
         let is_bare = variable.axes.is_empty() || fragment::words(text).len() == 1;

@@ -16,9 +16,13 @@ use crate::reporter::note;
 
 impl Repl {
     pub(super) fn open_run(&mut self, folder: &Path) -> Result<(), Error> {
-        let (copies, files) = match Run::open(folder)? {
-            Run::Posterior(run) => (run.manifest.read_sources(folder)?, run.manifest.data_files),
-            Run::Walkers(run) => (run.manifest.read_sources(folder)?, run.manifest.data_files),
+        let (copies, files, is_prior) = match Run::open(folder)? {
+            Run::Posterior(run) => {
+                (run.manifest.read_sources(folder)?, run.manifest.data_files, run.manifest.prior)
+            }
+            Run::Walkers(run) => {
+                (run.manifest.read_sources(folder)?, run.manifest.data_files, false)
+            }
         };
         let name = folder.display();
         let (own, used) =
@@ -41,7 +45,8 @@ impl Repl {
         };
         self.fits.adopt(folder.into(), self.draft.clone());
         note(format_args!("opened {name}"));
-        self.show_data()
+        // The prior's data need not have all that is declared.
+        if is_prior { Ok(()) } else { self.show_data() }
     }
 
     pub(super) fn take_formula(&mut self, formula: &str, family: &FamilyArgs) -> Result<(), Error> {

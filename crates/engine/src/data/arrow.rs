@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Date32Type;
-use arrow_array::{Array, RecordBatch, downcast_integer_array};
+use arrow_array::{Array, Int64Array, RecordBatch, downcast_integer_array};
 use arrow_ipc::reader::{FileReader, StreamReader};
-use arrow_schema::{ArrowError, DataType, Field, SchemaRef};
+use arrow_schema::{ArrowError, DataType, Field, SchemaRef, TimeUnit};
 use forge_front::diagnostic::Diagnostic;
 use rustc_hash::FxHashMap;
 
@@ -118,6 +118,17 @@ fn cells(array: &dyn Array) -> Result<Vec<Option<Value>>, String> {
         DataType::Date32 => each(array.as_primitive::<Date32Type>().iter(), |days| {
             Value::Text(dates::spelling(days.into()).unwrap_or_default())
         }),
+        DataType::Date64 | DataType::Timestamp(_, None) => {
+            let per_second = match array.data_type() {
+                DataType::Timestamp(TimeUnit::Second, _) => 1,
+                DataType::Timestamp(TimeUnit::Microsecond, _) => 1_000_000,
+                DataType::Timestamp(TimeUnit::Nanosecond, _) => 1_000_000_000,
+                _ => 1000,
+            };
+            let ticks = array.to_data().into_builder().data_type(DataType::Int64).build();
+            let ticks = Int64Array::from(ticks.map_err(|error| error.to_string())?);
+            each(ticks.iter(), |ticks| Value::Text(dates::moment(ticks, per_second).unwrap_or_default()))
+        }
         other => return Err(format!("values of the type {other}")),
     ))
 }

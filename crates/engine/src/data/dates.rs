@@ -1,13 +1,13 @@
 //! Dates as numbers: days since the start of 1970.
 
-use chrono::{Datelike, NaiveDate, NaiveTime, Timelike};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Timelike};
 
 use super::values::CellFault;
 
 /// Those in which the day cannot be taken for the month.
 const SPELLINGS: [&str; 8] =
     ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y", "%B %d %Y"];
-const CLOCKS: [&str; 2] = ["%H:%M:%S%.f", "%H:%M"];
+const CLOCKS: [&str; 3] = ["%H:%M:%S%.f", "%H:%M:%S%.fZ", "%H:%M"];
 const SECONDS_IN_A_DAY: f64 = 86_400.0;
 
 /// Nothing if the text is no date. A time of day adds its share.
@@ -41,4 +41,12 @@ fn is_ambiguous(text: &str) -> bool {
 /// Such as `2024-02-29`.
 pub fn spelling(days: i64) -> Option<String> {
     Some(NaiveDate::from_epoch_days(days.try_into().ok()?)?.to_string())
+}
+
+/// A count of `1 / per_second` seconds from 1970. At midnight it is spelt as a date.
+pub fn moment(ticks: i64, per_second: i64) -> Option<String> {
+    let nanoseconds = ticks.rem_euclid(per_second) * (1_000_000_000 / per_second);
+    let time =
+        DateTime::from_timestamp(ticks.div_euclid(per_second), nanoseconds as u32)?.naive_utc();
+    Some(if time.time() == NaiveTime::MIN { time.date().to_string() } else { time.to_string() })
 }

@@ -136,14 +136,19 @@ pub fn read(
         let tables = Vec::from_iter(name.clone().or(copy.name.clone()));
         return Ok(vec![read_as(tables, wanted, |wanted| copy.read(wanted))?]);
     }
-    let name = name.clone().unwrap_or(stem);
+    let (is_given, name) = (name.is_some(), name.clone().unwrap_or(stem));
     if !matches!(extension.as_str(), "xlsx" | "xlsm") {
         return Ok(vec![read_as(vec![name], wanted, |own| read_one(file, path, &extension, own))?]);
     }
-    let sheets = workbook::sheets(path)?.into_iter().map(|sheet| {
+    let mut sheets = workbook::sheets(path)?;
+    // The workbook's name stands for all of its sheets, unless one has it too.
+    let is_named = |sheet: &workbook::Sheet| fold(&sheet.name) == fold(&name);
+    let shared = (!sheets.iter().any(is_named)).then(|| name.clone());
+    sheets.retain(|sheet| !is_given || shared.is_some() || is_named(sheet));
+    let sheets = sheets.into_iter().map(|sheet| {
         let file = format!("{file}, sheet {}", quote(&sheet.name));
         let read = |own: &[Wanted]| table::read(file, &sheet.csv[..], b',', own);
-        read_as(vec![name.clone(), sheet.name.clone()], wanted, read)
+        read_as(shared.iter().chain([&sheet.name]).cloned().collect(), wanted, read)
     });
     sheets.collect()
 }

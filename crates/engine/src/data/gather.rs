@@ -36,6 +36,13 @@ pub fn read_all(
     Ok(all(in_files.chain(supplied))?.into_iter().flatten().collect())
 }
 
+/// Whether any table has something that the model declares.
+pub fn has_any(model: &Model, source: &DataSource) -> bool {
+    let all = model.data.iter().flat_map(wanted_for).map(|one| Wanted { table: None, ..one });
+    let tables = read_all(source, &Vec::from_iter(all)).unwrap_or_default();
+    tables.iter().flat_map(|table| &table.found).any(Option::is_some)
+}
+
 /// `windows` is by `DataId`.
 pub fn gather(
     model: &Model,

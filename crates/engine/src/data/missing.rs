@@ -35,9 +35,10 @@ pub fn first_gap(Located { values, place }: &Located) -> Option<Diagnostic> {
     Some(CellFault::Missing.error(&place, &values.gap_spelling))
 }
 
-pub fn refuse(model: &Model, sources: &[Located]) -> Result<(), Vec<Diagnostic>> {
-    let checked = model.data.iter().zip(sources).map(|(data, source)| {
-        let Some(error) = first_gap(source) else { return Ok(()) };
+/// `drops` says of each array whether its missing values end their rows instead.
+pub fn refuse(model: &Model, sources: &[Located], drops: &[bool]) -> Result<(), Vec<Diagnostic>> {
+    let checked = model.data.iter().zip(sources).zip(drops).map(|((data, source), drops)| {
+        let Some(error) = first_gap(source).filter(|_| !drops) else { return Ok(()) };
         let help = match (rows_of(model, data), source.values.gaps.len()) {
             (Err(_), _) => "fill it in".into(),
             (_, 1) => "fill it in, or leave its row out with ⟨drop-missing⟩".into(),
@@ -57,18 +58,20 @@ pub fn drop_rows(
     model: &Model,
     sources: &mut [Located],
     witnesses: &mut [Option<Witness>],
+    drops: &[bool],
 ) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
-    let losses = all(model.data.iter().zip(&mut *sources).map(|(data, source)| {
-        if matches!(data.kind, DataKind::Real) {
-            source.values.take_nan_as_missing();
-        }
-        let Some(gap) = first_gap(source) else { return Ok(None) };
-        rows_of(model, data).map(Some).map_err(|(span, reason)| {
-            let help = "⟨drop-missing⟩ cannot drop it: fill it in, or mend the file by hand; a \
+    let losses =
+        all(model.data.iter().zip(&mut *sources).zip(drops).map(|((data, source), drops)| {
+            if *drops && matches!(data.kind, DataKind::Real) {
+                source.values.take_nan_as_missing();
+            }
+            let Some(gap) = first_gap(source) else { return Ok(None) };
+            rows_of(model, data).map(Some).map_err(|(span, reason)| {
+                let help = "⟨drop-missing⟩ cannot drop it: fill it in, or mend the file by hand; a \
                         model that needs the rows' numbers can read them from a column";
-            gap.label(span, reason).help(help)
-        })
-    }))?;
+                gap.label(span, reason).help(help)
+            })
+        }))?;
     let mut drops = Vec::new();
     for (id, witness) in witnesses.iter_mut().enumerate() {
         let id = DimensionId(id);

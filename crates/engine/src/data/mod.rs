@@ -45,7 +45,7 @@ use std::sync::Arc;
 pub(crate) use computed::{Computation, ComputedSizes};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, DimensionId, Model, Size};
-pub use gather::wanted;
+pub use gather::{has_any, wanted};
 pub use labels::LabelTexts;
 pub use missing::Missing;
 pub use point::PointSource;
@@ -87,6 +87,8 @@ pub struct Dataset {
     pub own_rows: Vec<(usize, Range<usize>)>,
     /// The optional arrays that the data lacks. Their values mean nothing.
     pub absent: Vec<DataId>,
+    /// The arrays of reals that were given as dates.
+    pub dated: Vec<DataId>,
     pub(crate) sizes: ComputedSizes,
     /// By `DataId`.
     parts: Vec<Option<window::HeldRows>>,

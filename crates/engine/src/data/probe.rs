@@ -17,7 +17,7 @@ pub enum ColumnKind {
 }
 
 pub struct Probed {
-    /// The name of the table that has them all, if there are others.
+    /// The name of the table that has them all, if another has some.
     pub table: Option<String>,
     /// Every column of that table.
     pub names: Vec<String>,
@@ -32,7 +32,8 @@ pub fn probe(source: &DataSource, columns: &[String]) -> Result<Probed, Vec<Diag
     let wanted = Vec::from_iter(columns.iter().flat_map(|name| both(name.as_str())));
     let mut tables = read_all(source, &wanted)?;
     let count = |table: &FileContents| table.found.iter().flatten().count();
-    let (most, has_others) = (tables.iter().map(count).max(), tables.len() > 1);
+    let most = tables.iter().map(count).max();
+    let has_others = tables.iter().filter(|table| count(table) > 0).count() > 1;
     tables.retain(|table| Some(count(table)) == most);
     if let Some(lacking) =
         (0..wanted.len()).find(|&at| tables.first().is_none_or(|t| t.found[at].is_none()))
@@ -48,7 +49,8 @@ pub fn probe(source: &DataSource, columns: &[String]) -> Result<Probed, Vec<Diag
     if let [first, second, ..] = &tables[..] {
         let message = format!("{} and {} both have these columns", first.file, second.file);
         return Err(vec![
-            Diagnostic::error("data::ambiguous", message).help("give only one of them"),
+            Diagnostic::error("data::ambiguous", message)
+                .help("give only one; a sheet is chosen with ⟨data SHEET=FILE⟩"),
         ]);
     }
     let FileContents { names, found, tables: mut own, .. } = tables.remove(0);
@@ -70,6 +72,17 @@ pub fn probe(source: &DataSource, columns: &[String]) -> Result<Probed, Vec<Diag
                     && texts.len() > 5 =>
             {
                 return Err(vec![error]);
+            }
+            // Nor must a mark such as `.` for a missing value.
+            (_, Err(error))
+                if texts.iter().any(|text| is_number(&text))
+                    && texts
+                        .iter()
+                        .all(|text| is_number(&text) || !text.contains(char::is_alphanumeric)) =>
+            {
+                return Err(vec![
+                    error.help("write a missing value as `NA`, or leave its cell empty"),
+                ]);
             }
             (_, Err(error)) if texts.iter().any(|text| super::dates::days(text).is_some()) => {
                 return Err(vec![error]);

@@ -26,16 +26,16 @@ pub fn settle(
     evaluate: &mut super::Evaluate,
 ) -> Result<Dataset, Vec<Diagnostic>> {
     let Gathered { mut sources, absent, stated } = gathered;
-    let (mut warnings, missing) = (Vec::new(), source.missing);
-    if missing == Missing::Refuse {
-        missing::refuse(model, &sources)?;
-    }
+    let drops =
+        Vec::from_iter((0..sources.len()).map(|id| source.missing_in(DataId(id)) == Missing::Drop));
+    missing::refuse(model, &sources, &drops)?;
     let stated = (0..).map(DimensionId).zip(&stated);
     let mut witnesses =
         all(stated.map(|(id, stated)| witness(model, id, stated, &sources, &absent)))?;
-    if missing == Missing::Drop {
-        warnings.extend(missing::drop_rows(model, &mut sources, &mut witnesses)?);
-    }
+    let warnings = match drops.contains(&true) {
+        true => missing::drop_rows(model, &mut sources, &mut witnesses, &drops)?,
+        false => Vec::new(),
+    };
     let sized = |(witness, declared): (&Option<Witness>, &model::Dimension)| {
         let size = witness.as_ref().map_or(0, |witness| witness.size);
         let stated = declared.labels.as_ref().filter(|_| !source.has_plain_labels);
@@ -47,6 +47,7 @@ pub fn settle(
         arrays: vec![None; sources.len()],
         warnings,
         places: sources.iter().map(|source| source.place.clone()).collect(),
+        dated: (0..sources.len()).filter(|&id| sources[id].values.dates > 0).map(DataId).collect(),
         ..Dataset::default()
     };
     all(groups(model).into_iter().map(|(size, members)| {
@@ -89,6 +90,14 @@ pub fn settle(
             if range.as_ref().is_some_and(|range| range.0 == 0) {
                 let message = format!("without `{}`, nothing gives its labels", data.name);
                 let help = "give its column, or list them, as in `index(K = [\"no\", \"yes\"])`";
+                let error = Diagnostic::error("data::missing", message).help(help);
+                errors.push(error.label(data.span, "declared here"));
+            }
+            let mut axes = data.shape.iter().filter_map(|size| model.dimension_of(size));
+            if let Some(size) = axes.find(|size| witnesses[size.0].is_none()) {
+                let size = &model[size].name;
+                let message = format!("without `{}`, nothing gives `{size}`", data.name);
+                let help = format!("give its column, another over `{size}`, or a number `{size}`");
                 let error = Diagnostic::error("data::missing", message).help(help);
                 errors.push(error.label(data.span, "declared here"));
             }

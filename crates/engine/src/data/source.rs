@@ -84,6 +84,11 @@ impl DataSource {
         Ok(Self { files, supplied, ..self.clone() })
     }
 
+    pub(super) fn missing_in(&self, id: DataId) -> Missing {
+        let later = self.later.as_ref().filter(|(first, _)| id.0 >= first.0);
+        later.map_or(self.missing, |(_, later)| later.missing)
+    }
+
     /// Whether all of its files are there.
     pub(crate) fn exists(&self) -> bool {
         self.files.iter().all(|file| file.path.exists())

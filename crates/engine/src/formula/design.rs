@@ -72,6 +72,14 @@ impl Design {
                     parts.push(table.indicators(at).split_off(has_reference.into()));
                 }
             }
+            // As in `a:b` alone: all of its cells together would repeat the intercept.
+            let mut marginals = term.iter().map(|left_out| {
+                Vec::from_iter(term.iter().filter(|one| *one != left_out).cloned())
+            });
+            let has_reference_cell = is_all_factors
+                && spans_intercept
+                && term.len() > 1
+                && !marginals.any(|rest| has(terms, &rest));
             spans_intercept |= is_all_factors;
             if parts.is_empty() {
                 continue;
@@ -82,7 +90,7 @@ impl Design {
                 return Err(too_many(term));
             }
             let may_centre = of_fixed && terms.has_intercept && term.len() == 1;
-            for parts in parts.iter().multi_cartesian_product() {
+            for parts in parts.iter().multi_cartesian_product().skip(has_reference_cell.into()) {
                 design.columns.push(Predictor::new(&parts, may_centre));
             }
         }

@@ -4,7 +4,8 @@ use super::fault;
 use super::parse::Node;
 use super::table::{Table, moments};
 use super::text::{Names, literal, scale};
-use crate::Error;
+use crate::data::quote;
+use crate::{Error, Observer};
 
 forge_runtime::named_enum! {
     Family {
@@ -131,6 +132,7 @@ impl Outcome {
         family: Family,
         offset: &[f64],
         table: &mut Table,
+        observer: &dyn Observer,
     ) -> Result<Outcome, Error> {
         let Response { value, trials, .. } = response;
         let wrong = |needs: &str| {
@@ -155,16 +157,28 @@ impl Outcome {
                         .collect::<Vec<_>>()
                         .join(", ");
                     return wrong(&format!(
-                        "two or more labels in a known order; list them in it, as in `ordered({value}, levels = c({example}))`"
+                        "two or more labels in a known order; list them in it, as in `ordered({}, levels = c({example}))`",
+                        Node::Name(column.heading.clone())
                     ));
                 }
                 let (code, levels) = (column.name.clone(), Some(factor.size.clone()));
                 return Ok(Outcome { code, location: 0.0, spread: 1.0, levels });
             }
-            (Some(at), Family::Bernoulli) => match &table.indicators(at)[..] {
-                [_, second] => second.clone(),
-                _ => return wrong("0 and 1, or two labels"),
-            },
+            (Some(at), Family::Bernoulli) => {
+                let factor = table.columns[at].factor.as_ref().expect("it is a factor");
+                let [first, second] = &factor.labels[..] else {
+                    return wrong("0 and 1, or two labels");
+                };
+                // Capitals sort first, which must not make `no` the success beside `Yes`.
+                let is_swapped = !factor.has_order
+                    && first < second
+                    && first.to_lowercase() > second.to_lowercase();
+                observer.note(format_args!(
+                    "the model is of the chance that `{value}` is {}",
+                    quote(if is_swapped { first } else { second })
+                ));
+                table.indicators(at).swap_remove(usize::from(!is_swapped))
+            }
             (None, Family::Ordinal) => return wrong("a column"),
             _ => table.number(value)?,
         };

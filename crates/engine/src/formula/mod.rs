@@ -22,7 +22,7 @@ use text::Names;
 
 use crate::data::{self, ColumnKind, DataSource};
 use crate::program::accepted;
-use crate::{Error, Silent};
+use crate::{Error, Observer, Silent};
 
 pub struct Written {
     pub text: String,
@@ -42,12 +42,18 @@ pub fn may_read(formula: &str, name: &str) -> Result<bool, Error> {
 }
 
 /// The data gives the kind of each column, the labels and the scales of the priors.
-pub fn write(formula: &str, family: Family, source: &DataSource) -> Result<Written, Error> {
+pub fn write(
+    formula: &str,
+    family: Family,
+    source: &DataSource,
+    observer: &dyn Observer,
+) -> Result<Written, Error> {
     if source.is_empty() {
         return Err(Error::usage("a formula needs ⟨data⟩"));
     }
     let (left, right) = parse::parse(formula)?;
-    let title = format!("# {left} ~ {right}").replace(char::is_control, " ");
+    let title =
+        format!("# {}", formula.split_whitespace().join(" ")).replace(char::is_control, " ");
     let probe = |columns: &[String]| {
         data::probe(source, columns).map_err(|all| Error::diagnosed(&all, &Default::default()))
     };
@@ -56,6 +62,9 @@ pub fn write(formula: &str, family: Family, source: &DataSource) -> Result<Writt
     others.retain(|name| !own.iter().any(|own| own.eq_ignore_ascii_case(name)));
     let (response, terms) = (Response::of(left)?, Terms::of(&right, &others)?);
 
+    if terms.variables().contains(&&response.value) {
+        return Err(fault(format!("`{}` stands on both sides", response.value)));
+    }
     // As in R.
     let family = if family == Family::Binomial && response.trials.is_none() {
         Family::Bernoulli
@@ -96,7 +105,14 @@ pub fn write(formula: &str, family: Family, source: &DataSource) -> Result<Writt
     }
     table.load(source)?;
 
-    let body = write::body(&response, &terms, family, &mut table, names)?;
+    let body = write::body(&response, &terms, family, &mut table, names, observer)?;
+    let factors = table.columns.iter().filter_map(|column| column.factor.as_ref());
+    let mut listed = factors.filter(|factor| factor.is_listed).flat_map(|factor| &factor.labels);
+    if let Some(label) = listed.find(|label| label.contains(['\n', '\r'])) {
+        return Err(fault(format!(
+            "the label {label:?} has a line break, which a model cannot spell"
+        )));
+    }
     let text =
         format!("{title}\n# The family is {}.\n\n{}\n{body}", family.name(), table.declarations());
     accepted(

@@ -6,14 +6,15 @@ use itertools::Itertools;
 
 use super::fault;
 use super::parse::Node;
-use super::text::{Names, literal, rounded};
+use super::text::{Names, in_words, literal, rounded};
 use crate::data::{ColumnKind, DataSource, Dataset, Missing, quote};
 use crate::program::accepted;
 use crate::{Error, Silent, check};
 
 /// What makes labels of a column.
 const FACTORS: [&str; 4] = ["factor", "as.factor", "ordered", "C"];
-const FUNCTIONS: [(&str, fn(f64) -> f64); 9] = [
+type Function = fn(f64) -> f64;
+const FUNCTIONS: [(&str, Function); 9] = [
     ("log", f64::ln),
     ("log2", f64::log2),
     ("log10", f64::log10),
@@ -56,7 +57,7 @@ pub struct Values {
 
 pub struct Table {
     pub columns: Vec<Column>,
-    /// Its name, where there are others.
+    /// Its name, where another has some of its columns.
     pub name: Option<String>,
     pub rows: usize,
     pub lacks_values: bool,
@@ -190,7 +191,7 @@ impl Table {
         let factor = factor.as_mut().expect("it is a factor");
         factor.is_listed = true;
         let each = factor.labels.iter().enumerate().map(|(at, label)| Values {
-            name: format!("{name}_{label}"),
+            name: format!("{name}_{}", in_words(label)),
             code: format!("({name} == {})", literal(label)),
             rows: values.iter().map(|&own| f64::from(own == at as f64)).collect(),
             is_indicator: true,
@@ -241,7 +242,7 @@ impl Table {
             code = format!("({code})");
         }
         let is_indicator = rows.iter().all(|&value| value == 0.0 || value == 1.0);
-        let name = node.to_string().replace("I(", "(");
+        let name = in_words(&node.to_string().replace("I(", "("));
         Ok(Values { name, code, rows, is_indicator })
     }
 

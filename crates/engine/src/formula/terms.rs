@@ -53,8 +53,20 @@ impl Terms {
             Node::Brackets(inner)
                 if is_added && let Node::Binary(bar @ ("|" | "||"), effects, by) = &**inner =>
             {
+                if node.columns().contains(&".") {
+                    return Err(fault(format!("`{node}` must name its columns, with no `.`")));
+                }
                 for by in expand(by, &[])? {
                     let effects = Terms::of(effects, &[])?;
+                    if !effects.has_intercept && effects.fixed.is_empty() {
+                        return Err(fault(format!("`{node}` has no effect that could vary")));
+                    }
+                    let mut earlier = self.varying.iter().filter(|one| is_same(&one.by, &by));
+                    if earlier.any(|one| one.effects.overlaps(&effects)) {
+                        return Err(fault(format!(
+                            "`{node}` repeats an effect; a slope alone is written `(0 + x | g)`"
+                        )));
+                    }
                     if !(effects.varying.is_empty()
                         && effects.smooths.is_empty()
                         && effects.offsets.is_empty())
@@ -65,6 +77,7 @@ impl Terms {
                 }
             }
             Node::Call(name, arguments) if is_added && name == "offset" => match &arguments[..] {
+                [(None, value)] if self.offsets.contains(value) => {}
                 [(None, value)] => self.offsets.push(value.clone()),
                 _ => return Err(fault("`offset` takes one argument")),
             },
@@ -80,6 +93,9 @@ impl Terms {
                         )));
                     }
                 };
+                if self.smooths.iter().any(|(variable, _)| *variable == arguments[0].1) {
+                    return Err(fault(format!("`{}` has two smooths", arguments[0].1)));
+                }
                 self.smooths.push((arguments[0].1.clone(), wiggles));
                 // Its straight part is not penalised.
                 self.fixed = distinct(self.fixed.drain(..).chain([vec![arguments[0].1.clone()]]))?;
@@ -93,6 +109,11 @@ impl Terms {
             }
         }
         Ok(())
+    }
+
+    fn overlaps(&self, other: &Terms) -> bool {
+        let mut pairs = self.fixed.iter().cartesian_product(&other.fixed);
+        (self.has_intercept && other.has_intercept) || pairs.any(|(a, b)| is_same(a, b))
     }
 
     /// Every variable but those that effects vary by.

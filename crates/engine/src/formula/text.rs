@@ -24,6 +24,25 @@ impl Names {
     }
 }
 
+/// A label for part of a name, with words for the signs that tell it from others.
+pub fn in_words(label: &str) -> String {
+    let signs = [
+        ("<=", " to "),
+        ("≤", " to "),
+        (">=", " from "),
+        ("≥", " from "),
+        ("<", " under "),
+        (">", " over "),
+        ("+", " plus "),
+    ];
+    let words = signs.iter().fold(label.to_owned(), |text, (sign, word)| text.replace(sign, word));
+    match (words.strip_prefix('-'), words.strip_suffix('-')) {
+        (Some(rest), _) => format!("minus {rest}"),
+        (_, Some(rest)) => format!("{rest} minus"),
+        _ => words,
+    }
+}
+
 pub fn literal(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
 }

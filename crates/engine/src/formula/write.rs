@@ -9,7 +9,7 @@ use super::parse::Node;
 use super::table::Table;
 use super::terms::{Terms, Varying};
 use super::text::{Names, less, literal, number, rounded, scale};
-use crate::Error;
+use crate::{Error, Observer};
 
 /// A prior's scale, in units of what would account for all of the outcome's spread.
 const WEAK: f64 = 2.5;
@@ -35,11 +35,12 @@ pub fn body(
     family: Family,
     table: &mut Table,
     names: Names,
+    observer: &dyn Observer,
 ) -> Result<String, Error> {
     let offsets: Vec<_> = terms.offsets.iter().map(|offset| table.number(offset)).try_collect()?;
     let offset =
         Vec::from_iter((0..table.rows).map(|row| offsets.iter().map(|one| one.rows[row]).sum()));
-    let outcome = Outcome::new(response, family, &offset, table)?;
+    let outcome = Outcome::new(response, family, &offset, table, observer)?;
     let mut writer = Writer {
         table,
         names,
@@ -48,7 +49,7 @@ pub fn body(
         addends: vec![],
         outputs: String::new(),
     };
-    let cuts = writer.fixed(terms, family)?;
+    let cuts = writer.fixed(terms, family, observer)?;
     terms.smooths.iter().try_for_each(|(variable, wiggles)| writer.smooth(variable, *wiggles))?;
     terms.varying.iter().try_for_each(|varying| writer.varying(varying))?;
     writer.addends.extend(offsets.into_iter().map(|offset| offset.code));
@@ -60,7 +61,12 @@ pub fn body(
 
 impl Writer<'_> {
     /// Gives the name of the intercept, or of the cuts that take its place.
-    fn fixed(&mut self, terms: &Terms, family: Family) -> Result<String, Error> {
+    fn fixed(
+        &mut self,
+        terms: &Terms,
+        family: Family,
+        observer: &dyn Observer,
+    ) -> Result<String, Error> {
         if family == Family::Ordinal && !terms.has_intercept {
             return Err(fault(
                 "the cuts of an ordinal outcome are its intercept, which cannot be left out",
@@ -78,6 +84,9 @@ impl Writer<'_> {
                 if unit.is_none() { "  # No row tells this from the effects above." } else { "" };
             lines +=
                 &format!("param {name} ~ normal(0, {}){remark}\n", scale(reach * column.size()));
+            if unit.is_none() {
+                observer.warn(format_args!("no row tells `{name}` from the effects before it, as where a cell is empty, so the prior alone parts them"));
+            }
             self.addends.push(format!("{name} * {}", values.code));
             if *centre != 0.0 {
                 shift += &format!(

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use forge_compiler::compile::{self, Options, Purpose};
 use forge_front::check::Analysis;
-use forge_front::source;
+use forge_front::diagnostic::Diagnostic;
+use forge_front::model::Model;
+use forge_front::source::{self, Sources};
 use forge_front::transform::{analyse_to_predict, make_outcomes_optional, prior};
 
 use super::Fit;
@@ -47,11 +49,23 @@ impl Fit {
         let text = source::read(path).map_err(|cause| Error::cannot("read", path, cause))?;
         let analysis =
             analyse_to_predict(&path.display().to_string(), text, None, &mut source::read);
-        let (mut model, sources) = accepted(analysis, &Silent)?;
+        let (model, sources) = accepted(analysis, &Silent)?;
+        self.with_model(model, sources)
+    }
+
+    /// The same for a model at hand. Its outputs cannot read an outcome that the data lacked.
+    pub fn with_model(self, mut model: Model, sources: Sources) -> Result<Fit, Error> {
         if self.run.manifest.prior {
             make_outcomes_optional(&mut model);
         }
-        Ok(Fit { model, sources, ..self })
+        let fit = Fit { model, sources, ..self };
+        let mut absent = fit.dataset.absent.iter().map(|&id| &fit.model[id]);
+        let Some(data) = absent.find(|data| !data.is_optional) else { return Ok(fit) };
+        let message =
+            format!("{} is a run of the prior, and its data has no `{}`", fit.name, data.name);
+        Err(fit.fail([
+            Diagnostic::error("data::missing", message).label(data.span, "an output needs it")
+        ]))
     }
 
     /// The same as `open`, for a run at hand, `copies` of its model's files and its data. Messages

@@ -68,6 +68,18 @@ pub fn load(fit: &Fit, roles: &Roles, source: &DataSource) -> Result<NewData, Er
                 return Err(fit.fail([error.label(data.span, "declared here")]));
             }
         }
+        let [was_dated, is_dated] = [fit.dataset.dated.contains(&id), loaded.dated.contains(&at)];
+        if was_dated != is_dated && !fit.dataset.absent.contains(&id) {
+            let [old, new] = [was_dated, is_dated].map(|is| if is { "dates" } else { "numbers" });
+            let message = format!(
+                "{}: the fit had {old} as `{}`, and these are {new}",
+                loaded.place(at, 0),
+                data.name
+            );
+            return Err(fit.fail([
+                Diagnostic::error("data::value", message).label(data.span, "declared here")
+            ]));
+        }
         dataset.replace(id, &mut loaded, at);
         dataset.absent.retain(|&absent| absent != id);
     }
@@ -206,6 +218,6 @@ fn relabel(
     let (place, name) = (loaded.place(at, row), &data.name);
     let message = format!("{place}: the fit has no `{name}` called {}", data::quote(label));
     let help = (fitted.and_then(|fitted| fitted.near_match(label)))
-        .unwrap_or_else(|| "to predict for a new group, draw its effect in an `output`".into());
+        .unwrap_or_else(|| "to predict for a group with no rows, list its label in the model or in a key, and fit again".into());
     Err(Diagnostic::error("predict::label", message).label(data.span, "declared here").help(help))
 }

@@ -50,7 +50,8 @@ impl NewRows {
             let range = if let DataKind::Index(size) = &data.kind { Some(size) } else { None };
             let lack = lacking.iter().find(|lack| lack.0 == id);
             if let Some(lack) = lack
-                && data.shape.iter().chain(range).any(|size| change.is_replaced(size))
+                && (old.absent.contains(&id)
+                    || data.shape.iter().chain(range).any(|size| change.is_replaced(size)))
             {
                 let words = vec![u64::from(range.is_some()); shape.iter().product()].into();
                 dataset.arrays[id.0] = Some(Array { shape, words });

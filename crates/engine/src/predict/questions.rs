@@ -7,10 +7,11 @@ use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, DimensionId, Model};
 use forge_front::source::{self, File, FileId, Sources};
 use forge_front::syntax::fragment;
-use forge_front::transform::{analyse_to_predict, make_outcomes_optional, with_expectations};
+use forge_front::transform::{analyse_to_predict, with_expectations};
+use itertools::Itertools;
 
 use super::Fit;
-use crate::data::{DataSource, Dataset, quote};
+use crate::data::{self, DataSource, Dataset, quote};
 use crate::program::accepted;
 use crate::store::Source;
 use crate::{Error, Observer, Silent, bind};
@@ -29,41 +30,57 @@ impl Fit {
         accepted(analyse_to_predict(&own.name, own.text.clone(), file, &mut read), &Silent)
     }
 
-    /// The same fit, which now predicts only the outputs in `text`. Its `data` lines read `data`,
-    /// or the fit's own if that is empty.
+    /// The same fit, which now predicts only the outputs in `text`, and any new rows to do so on.
+    /// `data` is new rows unless it is for the `data` lines alone: if those have a size of their own,
+    /// or it has nothing of the model's. With no `data` they read the fit's.
     fn with_questions(
         &self,
         name: &str,
         text: String,
-        data: &DataSource,
+        data: DataSource,
         observer: &dyn Observer,
-    ) -> Result<Fit, Error> {
-        let (mut model, sources) = self.extended(name, text)?;
+    ) -> Result<(Fit, DataSource), Error> {
+        let (model, sources) = self.extended(name, text)?;
         let Some(output) = model.outputs.get(self.model.outputs.len()) else {
             return Err(Error::with_help(format!("{name} asks nothing"), "Give it an `output`."));
         };
         let (questions, first) = (output.span.file, DataId(self.model.data.len()));
-        if self.run.manifest.prior {
-            make_outcomes_optional(&mut model);
+        let mut fit =
+            Fit { questions: Some(questions), ..self.clone() }.with_model(model, sources)?;
+        if fit.model.data.len() == first.0 {
+            return Ok((fit, data));
         }
-        let mut fit = Fit { model, sources, questions: Some(questions), ..self.clone() };
-        if fit.model.data.len() > first.0 {
-            let later =
-                Some((first, if data.is_empty() { &self.data } else { data }.clone().into()));
-            let dataset = bind::load_data(
-                &fit.model,
-                &DataSource { later, ..self.data.clone() },
-                fit.kernels,
-            );
-            fit.dataset = dataset.map_err(|errors| fit.fail(errors))?;
-            fit.require_fitted_data(&self.dataset)?;
-            observer.show(&own_warnings(&fit.dataset.warnings, questions), &fit.sources);
+        let (has_own, has_new_size) = (
+            data::has_any(&self.model, &data),
+            fit.model.dimensions.len() > self.model.dimensions.len(),
+        );
+        let (later, new_rows) = match data.is_empty() {
+            true => (self.data.clone(), data),
+            false if has_own && !has_new_size => (DataSource::default(), data),
+            false => (data, DataSource::default()),
+        };
+        // What comes with new rows is absent from the fit's.
+        let mut declared = fit.model.clone();
+        declared.data[first.0..]
+            .iter_mut()
+            .for_each(|data| data.is_optional = !new_rows.is_empty());
+        let source = DataSource { later: Some((first, later.into())), ..self.data.clone() };
+        fit.dataset =
+            bind::load_data(&declared, &source, fit.kernels).map_err(|errors| fit.fail(errors))?;
+        fit.require_fitted_data(&self.dataset)?;
+        observer.show(&own_warnings(&fit.dataset.warnings, questions), &fit.sources);
+        let asked = fit.model.outputs[self.model.outputs.len()..].iter().map(|output| output.value);
+        let kept = fit.model.ingredients(asked).data().into_iter().filter(|id| id.0 < first.0);
+        let kept = kept.map(|id| &fit.model[id].name).join(", ");
+        if has_own && has_new_size && !kept.is_empty() {
+            observer.note(format_args!(
+                "these are the fit's own, since {name} has a size of its own: {kept}"
+            ));
         }
-        Ok(fit)
+        Ok((fit, new_rows))
     }
 
-    /// `data` is for the `data` lines of the questions if they have any, and else it is new rows.
-    /// This gives the fit and the new rows.
+    /// The fit that predicts what is asked, and any new rows in `data` to do so on.
     pub fn ask(
         &self,
         questions: Option<(&str, String)>,
@@ -71,12 +88,10 @@ impl Fit {
         data: DataSource,
         observer: &dyn Observer,
     ) -> Result<(Fit, DataSource), Error> {
-        let fit = match questions {
-            Some((name, text)) => self.with_questions(name, text, &data, observer)?,
-            None => self.clone(),
+        let (fit, new_rows) = match questions {
+            Some((name, text)) => self.with_questions(name, text, data, observer)?,
+            None => (self.clone(), data),
         };
-        let new_rows =
-            if fit.model.data.len() > self.model.data.len() { DataSource::default() } else { data };
         Ok((if is_expected { fit.with_expectations()? } else { fit }, new_rows))
     }
 
@@ -91,12 +106,8 @@ impl Fit {
             true => format!("output {}\n", text.trim()),
             false => format!("output _expression_{number} = {}\n", text.trim()),
         });
-        let mut fit = self.with_questions(
-            "the expression",
-            lines.collect(),
-            &DataSource::default(),
-            &Silent,
-        )?;
+        let (mut fit, _) =
+            self.with_questions("the expression", lines.collect(), DataSource::default(), &Silent)?;
         for (output, text) in
             fit.model.outputs[self.model.outputs.len()..].iter_mut().zip(expressions)
         {

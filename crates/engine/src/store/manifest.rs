@@ -62,9 +62,9 @@ pub struct Copies<'a> {
 pub struct DataFiles {
     /// Absolute.
     pub paths: Vec<String>,
-    /// Each table that was given a name, by its path.
+    /// For each path, any name that its table was given.
     #[serde(default)]
-    pub names: BTreeMap<String, String>,
+    pub names: Vec<Option<String>>,
     /// How many tables or sets of arrays came from memory. The run's folder has a copy of each.
     #[serde(default)]
     pub copies: usize,
@@ -80,7 +80,7 @@ impl DataFiles {
         let path = |file: &DataFile| file.path.display().to_string();
         Self {
             paths: files.iter().map(path).collect(),
-            names: files.iter().filter_map(|file| Some((path(file), file.name.clone()?))).collect(),
+            names: files.iter().map(|file| file.name.clone()).collect(),
             copies: source.supplied.len(),
             drop_missing: source.missing == Missing::Drop,
             stated_labels: !source.has_plain_labels,
@@ -89,10 +89,13 @@ impl DataFiles {
 
     /// The data of the run in `folder`.
     pub fn source(&self, folder: &Path) -> DataSource {
-        let file =
-            |path: &String| DataFile { path: path.into(), name: self.names.get(path).cloned() };
+        let file = |(at, path): (usize, &String)| DataFile {
+            path: path.into(),
+            name: self.names.get(at).cloned().flatten(),
+        };
         let copy = |index| DataFile { path: folder.join(data_file(index)), name: None };
-        let files = self.paths.iter().map(file).chain((0..self.copies).map(copy)).collect();
+        let files =
+            self.paths.iter().enumerate().map(file).chain((0..self.copies).map(copy)).collect();
         DataSource { files, missing: Missing::dropped_if(self.drop_missing), ..Default::default() }
     }
 }

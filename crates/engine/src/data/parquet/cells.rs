@@ -1,9 +1,10 @@
 //! What Parquet's stored values stand for.
 
-use parquet::basic::{ConvertedType, LogicalType, Type};
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::record::Field;
 use parquet::schema::types::ColumnDescriptor;
 
+use crate::data::dates;
 use crate::data::number::Number;
 use crate::data::values::{Cell, CellFault};
 
@@ -15,6 +16,8 @@ pub enum Meaning {
     Decimal(i32),
     /// Days from 1970, which are read as text such as `2024-02-29`.
     Date,
+    /// A time with no zone, in so many parts of a second, which is read as text too.
+    Moment(i64),
 }
 
 impl Meaning {
@@ -26,6 +29,13 @@ impl Meaning {
             (C::DECIMAL, ..) => Ok(Meaning::Decimal(column.type_scale())),
             (C::DATE, ..) => Ok(Meaning::Date),
             (C::UINT_32 | C::UINT_64, ..) => Ok(Meaning::Unsigned),
+            (_, Some(LogicalType::Timestamp(time)), _) if !time.is_adjusted_to_u_t_c => {
+                Ok(Meaning::Moment(match time.unit {
+                    TimeUnit::MILLIS => 1000,
+                    TimeUnit::MICROS => 1_000_000,
+                    TimeUnit::NANOS => 1_000_000_000,
+                }))
+            }
             (C::TIME_MILLIS | C::TIME_MICROS | C::TIMESTAMP_MILLIS | C::TIMESTAMP_MICROS, ..)
             | (_, Some(LogicalType::Time(_) | LogicalType::Timestamp(_)), _)
             | (.., Type::INT96) => Err("times"),
@@ -40,7 +50,7 @@ impl Meaning {
     /// `text` is room for a spelling.
     pub fn of_i32(self, stored: i32, text: &mut String) -> Result<Cell<'_>, CellFault> {
         match self {
-            Meaning::Plain => Ok(Cell::Number(Number::Int(stored.into()))),
+            Meaning::Plain | Meaning::Moment(_) => Ok(Cell::Number(Number::Int(stored.into()))),
             Meaning::Unsigned => Ok(Cell::Number(Number::Int(stored.cast_unsigned().into()))),
             Meaning::Decimal(scale) => decimal(stored.into(), scale),
             Meaning::Date => {
@@ -50,8 +60,12 @@ impl Meaning {
         }
     }
 
-    pub fn of_i64<'a>(self, stored: i64) -> Result<Cell<'a>, CellFault> {
+    pub fn of_i64(self, stored: i64, text: &mut String) -> Result<Cell<'_>, CellFault> {
         match self {
+            Meaning::Moment(per_second) => {
+                *text = dates::moment(stored, per_second).ok_or(CellFault::TooLarge)?;
+                Ok(Cell::Text(text))
+            }
             Meaning::Unsigned => Ok(Cell::Number(stored.cast_unsigned().into())),
             Meaning::Decimal(scale) => decimal(stored.into(), scale),
             _ => Ok(Cell::Number(Number::Int(stored))),

@@ -83,7 +83,11 @@ impl<'a> ColumnDecoder<'a> {
     ) -> Result<(), ReadFault> {
         let layout = &file.metadata().file_metadata().schema_descr().column(at);
         let counted = schemas.counted(layout.path().parts());
-        let meaning = counted.map_or_else(|| Meaning::of(layout), Err).map_err(|what| {
+        let meaning = match (Meaning::of(layout), counted) {
+            (Ok(moment @ Meaning::Moment(_)), _) => Ok(moment),
+            (meaning, counted) => counted.map_or(meaning, Err),
+        };
+        let meaning = meaning.map_err(|what| {
             let message = format!("{} holds {what}, which forge does not read", self.place.at(&[]));
             Diagnostic::error("data::value", message).help(match what {
             "durations" | "periods" | "times" => "store them as numbers, in a unit such as days",
@@ -105,7 +109,9 @@ impl<'a> ColumnDecoder<'a> {
                 Int32ColumnReader(chunk) => {
                     self.read(chunk, rows, |x, text| meaning.of_i32(*x, text))
                 }
-                Int64ColumnReader(chunk) => self.read(chunk, rows, |x, _| meaning.of_i64(*x)),
+                Int64ColumnReader(chunk) => {
+                    self.read(chunk, rows, |x, text| meaning.of_i64(*x, text))
+                }
                 FloatColumnReader(chunk) => self.read(chunk, rows, |x, _| real((*x).into())),
                 DoubleColumnReader(chunk) => self.read(chunk, rows, |x, _| real(*x)),
                 ByteArrayColumnReader(chunk) => {

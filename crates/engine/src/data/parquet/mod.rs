@@ -153,7 +153,7 @@ pub fn silence_contained_panics() {
     });
 }
 
-/// The Parquet and Arrow libraries panic on some damaged files. That is the file's fault, so it
+/// The libraries for binary formats panic on some damaged files. That is the file's fault, so it
 /// gives nothing, for the caller to make an error like any other.
 pub fn without_panics<T>(read: impl FnOnce() -> T) -> Option<T> {
     IS_READING.set(true);

@@ -142,11 +142,13 @@ impl Search<'_> {
                 if once.max(twice - 1.0) >= needed {
                     return Some(TotalsRow { row, holds: "totals" });
                 }
-                // Means are of an ordinary size, so the row's text must set it apart.
-                if matches!(title, Title::Apart | Title::Total)
-                    && self.evidence_of_means(&sums, row) >= needed
-                {
-                    return Some(TotalsRow { row, holds: "means" });
+                // These are of an ordinary size, so they need many digits or a text that sets them apart.
+                let is_apart = matches!(title, Title::Apart | Title::Total);
+                let needed = needed + if is_apart { 0.0 } else { SURE };
+                for (holds, of_spread) in [("means", false), ("standard deviations", true)] {
+                    if self.evidence_of_moments(&sums, row, of_spread) >= needed {
+                        return Some(TotalsRow { row, holds });
+                    }
                 }
             }
             self.add(&mut sums, next);
@@ -233,9 +235,10 @@ impl Search<'_> {
         title - choices.sum::<f64>() - f64::from(others > 0) + combined(matches)
     }
 
-    fn evidence_of_means(&self, sums: &[Sum], row: usize) -> f64 {
+    fn evidence_of_moments(&self, sums: &[Sum], row: usize, of_spread: bool) -> f64 {
         let cells = self.cells(sums, row).filter(|(_, sum)| sum.count > 2);
-        let all: Option<Vec<_>> = cells.map(|(value, sum)| sum.evidence_of_mean(value)).collect();
+        let all: Option<Vec<_>> =
+            cells.map(|(value, sum)| sum.evidence_of_moment(value, of_spread)).collect();
         all.map_or(0.0, combined)
     }
 }

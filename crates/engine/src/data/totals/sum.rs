@@ -21,6 +21,7 @@ pub struct Sum {
     /// In magnitude.
     pub largest: f64,
     total: f64,
+    squares: f64,
     /// The first terms that are not zero.
     sample: Vec<f64>,
 }
@@ -33,6 +34,7 @@ impl Sum {
             self.count += 1;
             self.terms += usize::from(term != 0.0);
             self.total += term;
+            self.squares += term * term;
             self.largest = self.largest.max(term.abs());
             if self.sample.len() < SAMPLE && term != 0.0 {
                 self.sample.push(term);
@@ -74,12 +76,18 @@ impl Sum {
         }
     }
 
-    /// The evidence that `value` is the mean of the terms, or `None` if it is not.
-    pub fn evidence_of_mean(&self, value: f64) -> Option<f64> {
+    /// The evidence that `value` is the mean of the terms or their standard deviation, or `None` if it is not.
+    pub fn evidence_of_moment(&self, value: f64, of_spread: bool) -> Option<f64> {
         let unit = last_place(value).min(1.0).max(NOISE * value.abs());
         let spread = self.sample.iter().map(|term| (term - value).abs()).fold(0.0, f64::max);
-        let is_mean = (value - self.total / self.count as f64).abs() <= unit * (0.5 + NOISE);
-        is_mean.then(|| (spread / unit).log10().max(0.0))
+        let (count, mean) = (self.count as f64, self.total / self.count as f64);
+        let sd = |count: f64| ((self.squares - self.total * mean) / count).sqrt();
+        let (moment, range) = match of_spread {
+            true => (vec![sd(count - 1.0), sd(count)], value.abs()),
+            false => (vec![mean], spread),
+        };
+        let is_match = moment.iter().any(|moment| (value - moment).abs() <= unit * (0.5 + NOISE));
+        is_match.then(|| (range / unit).log10().max(0.0))
     }
 }
 
