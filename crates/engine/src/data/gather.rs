@@ -54,6 +54,7 @@ pub fn gather(
     if let Some((_, later)) = &source.later {
         let more = gather_some(model, first_later..model.data.len(), later, windows)?;
         gathered.sources.extend(more.sources);
+        gathered.absent.extend(more.absent);
         gathered.stated.iter_mut().zip(more.stated).for_each(|(all, more)| all.extend(more));
     }
     Ok(gathered)

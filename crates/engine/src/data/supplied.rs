@@ -23,7 +23,7 @@ pub struct Supplied {
     /// Whether it is read by the rules for a table, or else by those for JSON.
     pub(super) is_table: bool,
     /// What a model calls it, after `in`.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Only the names of those that the model does not read.
     pub(super) arrays: Vec<(String, Option<SuppliedArray>)>,

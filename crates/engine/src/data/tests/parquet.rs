@@ -12,7 +12,7 @@ fn fixture(name: &str) -> [(&'static str, Vec<u8>); 1] {
 #[test]
 fn every_codec_and_writer_reads_like_the_csv_file() {
     let clean = loaded(ROWS, &[("d.csv", "x,y,g\n1.5,-2,York\n1,3,Bath\n-0.25,7,York")]);
-    for name in ["none", "snappy", "gzip", "zstd", "lz4", "encodings", "polars"] {
+    for name in ["none", "snappy", "gzip", "zstd", "lz4", "brotli", "encodings", "polars"] {
         assert_eq!(try_load(ROWS, &fixture(name)).unwrap().hash(), clean.hash(), "{name}");
     }
     let [(_, bytes)] = fixture("snappy");
@@ -50,6 +50,13 @@ fn rows_run_on_across_batches_pages_and_groups() {
 }
 
 #[test]
+fn dates_and_times_are_days() {
+    let dataset = try_load("data day: real[N]\ndata time: real[N]", &fixture("kinds")).unwrap();
+    assert_eq!(reals(&dataset, 0)[..2], [19_782.0, -1.0]);
+    assert_eq!(reals(&dataset, 1), [19_723.0; 3]);
+}
+
+#[test]
 fn nulls_can_be_dropped() {
     let drop = |text| load_with(text, &fixture("kinds"), Missing::Drop).unwrap();
     assert_eq!(ints(&drop("data small: int[N]\ndata gappy: real[N]"), 0), [-128, 127]);
@@ -64,8 +71,7 @@ fn faults_name_their_row_and_column() {
         "huge: int[N]",
         "single: int[N]",
         "level: real[N]",
-        "day: real[N]",
-        "time: real[N]",
+        "day: int[N]",
         "X: real[N]",
         "ragged: real[N, K]",
         "cube: real[N, 1, 1]",
@@ -75,8 +81,7 @@ fn faults_name_their_row_and_column() {
         "flags: int[N]",
     ];
     let fault = |text| try_load(&format!("data {text}"), &fixture("kinds")).unwrap_err();
-    let mut listing = declarations.map(fault).concat();
-    listing += &try_load("data x: real[N]", &fixture("brotli")).unwrap_err();
+    let listing = declarations.map(fault).concat();
     insta::assert_snapshot!(listing);
 }
 
