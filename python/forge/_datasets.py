@@ -1,24 +1,29 @@
 """The engine's groups of arrays as xarray's datasets. A name that is taken gains a `_`."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from forge import _forge
 
-if TYPE_CHECKING:
-    from forge._forge import Group
+# The name that it asks for, and its coordinates.
+Dimension: TypeAlias = tuple[str, NDArray[np.int64] | list[str]]
+# Its name, dimensions, flat values and type, and any labels that its values are positions among.
+GroupArray: TypeAlias = tuple[str, list[Dimension], NDArray[np.float64], str, list[str] | None]
+# Its name, any numbers of chains and draws, and its arrays.
+Group: TypeAlias = tuple[str, list[int] | None, list[GroupArray]]
 
 SAMPLE_DIMENSIONS = ("chain", "draw")
 
 
-def datasets(groups: Iterable["Group"]) -> dict[str, xr.Dataset]:
+def datasets(groups: Iterable[Group]) -> dict[str, xr.Dataset]:
     return {group[0]: dataset(group) for group in groups}
 
 
-def dataset(group: "Group") -> xr.Dataset:
+def dataset(group: Group) -> xr.Dataset:
     _, samples, arrays = group
     coordinates: dict[str, Any] = {
         name: np.arange(length)

@@ -6,14 +6,26 @@ from typing import Any, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from typing_extensions import disjoint_base
 
-StrPath: TypeAlias = str | os.PathLike[str]
-# The name that it asks for, and its coordinates.
-Dimension: TypeAlias = tuple[str, NDArray[np.int64] | list[str]]
-# Its name, dimensions, flat values and type, and any labels that its values are positions among.
-GroupArray: TypeAlias = tuple[str, list[Dimension], NDArray[np.float64], str, list[str] | None]
-# Its name, any numbers of chains and draws, and its arrays.
-Group: TypeAlias = tuple[str, list[int] | None, list[GroupArray]]
+from forge._datasets import Group
+
+_StrPath: TypeAlias = str | os.PathLike[str]
+
+__all__ = [
+    "VERSION",
+    "Array",
+    "Data",
+    "Density",
+    "Program",
+    "Run",
+    "Watch",
+    "compare",
+    "find_nvrtc_in",
+    "formula_reads",
+    "nvrtc_version",
+    "write_formula",
+]
 
 VERSION: str
 
@@ -43,7 +55,7 @@ class Array:
 @final
 class Data:
     def __new__(cls, drop_missing: bool) -> Self: ...
-    def add_file(self, path: StrPath, name: str | None) -> None: ...
+    def add_file(self, path: _StrPath, name: str | None) -> None: ...
     def add_table(
         self, origin: str, columns: Sequence[tuple[str, Array | None]], name: str | None
     ) -> None: ...
@@ -52,7 +64,7 @@ class Data:
 @final
 class Program:
     @staticmethod
-    def open(path: StrPath, watch: Watch) -> Program: ...
+    def open(path: _StrPath, watch: Watch) -> Program: ...
     @staticmethod
     def compile(sources: Sequence[tuple[str, str]], watch: Watch) -> Program: ...
     def sources(self) -> list[tuple[str, str]]: ...
@@ -66,6 +78,7 @@ class Program:
     ) -> str: ...
     def sample(self, data: Data, options: Mapping[str, object], watch: Watch) -> Run: ...
 
+@disjoint_base
 class Density:
     def __new__(cls, bound: Density) -> Self: ...
     @staticmethod
@@ -80,7 +93,7 @@ class Density:
 @final
 class Run:
     @staticmethod
-    def open(folder: StrPath) -> Run: ...
+    def open(folder: _StrPath) -> Run: ...
     def move_data(self, data: Data) -> None: ...
     def wanted(
         self, names: Sequence[str], is_table: bool, questions: tuple[str, str] | None
@@ -105,4 +118,4 @@ class Run:
     def predictive_check(self, watch: Watch) -> list[Group]: ...
     def log_likelihood(self, watch: Watch) -> list[Group]: ...
     def loo(self, only: Sequence[str], watch: Watch) -> str: ...
-    def save(self, folder: StrPath, force: bool, watch: Watch) -> None: ...
+    def save(self, folder: _StrPath, force: bool, watch: Watch) -> None: ...

@@ -22,7 +22,7 @@ in_r_terms <- function(lines, aliases) {
 with_arguments <- function(lines) {
   lines <- gsub("`forge run --resume`", "`resume = TRUE`", lines, fixed = TRUE)
   lines <- gsub("--init RUN/parameters.json", "`init = fit$parameters`", lines, fixed = TRUE)
-  lines <- gsub("a JSON, CSV, TSV or Parquet file with", "a data frame, list or path as", lines)
+  lines <- gsub("a file, such as .* workbook, with", "a data frame, list or path as", lines)
   lines <- gsub("give the data as JSON", "give the data as a list", lines, fixed = TRUE)
   value <- "(?: (<[A-Z]+>|FILE|[0-9]+|auto|dense|on|off|cuda)(?![[:alnum:]]))?"
   pattern <- paste0("(?<![^ (])([`']?)--([a-z]+(?:-[a-z]+)*)", value, "\\1")

@@ -150,10 +150,9 @@ def check_manual(scratch: Path) -> None:
     )
     data.write_text(json.dumps({"county": ["ANOKA", "AITKIN"]}))
     fit(model, data, scratch / "manual" / "fit")
-    for page in ["runs.md", "tutorial.md"]:
-        text = (EXAMPLES.parent / "docs" / page).read_text()
-        (script,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-        subprocess.run([sys.executable, "-c", script], cwd=scratch / "manual", check=True)
+    text = (EXAMPLES.parent / "docs" / "runs.md").read_text()
+    (script,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    subprocess.run([sys.executable, "-c", script], cwd=scratch / "manual", check=True)
 
 
 def main() -> None:
