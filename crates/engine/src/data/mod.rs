@@ -46,6 +46,7 @@ pub(crate) use computed::{Computation, ComputedSizes};
 use forge_front::diagnostic::Diagnostic;
 use forge_front::model::{DataId, DimensionId, Model, Size};
 pub use gather::{has_any, wanted};
+use itertools::Itertools;
 pub use labels::LabelTexts;
 pub use missing::Missing;
 pub use point::PointSource;
@@ -155,7 +156,8 @@ impl Dataset {
 
     /// Whether all of its arrays were read from one table.
     pub(crate) fn is_of_one_table(&self) -> bool {
-        self.places.windows(2).all(|pair| pair[0].file() == pair[1].file())
+        let read = (0..self.places.len()).filter(|&id| !self.absent.contains(&DataId(id)));
+        read.map(|id| self.places[id].file()).all_equal()
     }
 
     /// The rows of the files, from 0, that were dropped for missing values.

@@ -168,8 +168,8 @@ impl<'a> Formatter<'a> {
         level.item.get_or_insert(indent);
         match token {
             Comma if level.is_list() => level.item = None,
-            Fn | Dist | For | If | Scan => level.head = indent,
-            In => level.in_header = true,
+            Fn | Dist | If => level.head = indent,
+            For | Scan => (level.head, level.in_header) = (indent, true),
             OpenRound | OpenSquare | OpenCurly => {
                 level.in_header &= !opens_body;
                 let outer = if opens_body { level.head } else { indent };
@@ -222,6 +222,12 @@ mod tests {
         let gaps = ends.zip(starts).flat_map(|(end, start)| text[end..start].split(['\r', '\n']));
         let comments = gaps.map(str::trim).filter(|piece| piece.contains('#'));
         (lexemes.iter().map(|lexeme| (lexeme.token, spelt(lexeme))).collect(), comments.collect())
+    }
+
+    #[test]
+    fn a_table_s_name_starts_no_range() {
+        let tidy = "data x: real[N] in census\nparam b: real[N]\n";
+        assert_eq!(formatted(&tidy.replace(": ", ":")), tidy);
     }
 
     fn assert_sound(text: &str) -> String {
