@@ -86,8 +86,8 @@ def test_a_merged_cell_belongs_to_each_row_and_a_row_of_spreads_is_refused():
     rows = pd.DataFrame({"g": list("aaabb"), "day": range(5), "x": [0.125, 7.31, 2.97, 8.5, 4.13]})
     with pd.ExcelWriter("book.xlsx") as book:
         rows.set_index(["g", "day"]).to_excel(book, sheet_name="Merged")
-        spreads = pd.DataFrame({"g": ["SD"], "day": rows.day.std(), "x": rows.x.std()})
-        pd.concat([rows, spreads]).to_excel(book, sheet_name="Summed", index=False)
+        spreads = pd.DataFrame({"day": rows.day.std(), "x": rows.x.std()}, index=["SD"])
+        pd.concat([rows, spreads]).fillna("a").to_excel(book, sheet_name="Summed")
     model = forge.Model(text=ECHO)
     sums = model.bind({"Merged": "book.xlsx"}).constrain([])["by_label"]
     assert sums == pytest.approx([10.405, 12.63])

@@ -144,7 +144,7 @@ impl Search<'_> {
                 }
                 // These are of an ordinary size, so they need many digits or a text that sets them apart.
                 let is_apart = matches!(title, Title::Apart | Title::Total);
-                let needed = needed + if is_apart { 0.0 } else { SURE - LIKELY };
+                let needed = needed + if is_apart { 0.0 } else { SURE };
                 for (holds, of_spread) in [("means", false), ("standard deviations", true)] {
                     if self.evidence_of_moments(&sums, row, of_spread) >= needed {
                         return Some(TotalsRow { row, holds });
